@@ -1,0 +1,53 @@
+# `make help` lists the tasks. Everything that they fetch goes into .cache/.
+
+TEST_FLAGS ?=
+KEEP ?=
+
+BUF       := github.com/bufbuild/buf/cmd/buf@v1.75.0
+LINTER    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
+             google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
+             github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-grpc-gateway@v2.34.0 \
+             github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-openapiv2@v2.34.0
+TOOLS     := $(CURDIR)/.cache/tools
+WITH_TOOLS := PATH="$(TOOLS):$$PATH"
+
+.PHONY: help build demo test lint generate check-generated clean
+
+help: ## List the tasks
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build muster and muster-ccm into bin/
+	go build -o bin/ ./cmd/...
+
+demo: ## Initialise Nodes on a real API server; KEEP=1 leaves it running
+	@scripts/fetch-kubernetes 1.34.3
+	@scripts/with-progress "Building the demo (minutes, the first time)" go build -o .cache/demo ./test/demo
+	@.cache/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+test: ## Run every test, end-to-end ones included
+	@scripts/fetch-kubernetes 1.34.3
+	go test -count=1 -timeout 40m $(TEST_FLAGS) ./...
+
+lint: ## Run gofmt, go vet, golangci-lint and buf lint
+	@scripts/fetch-go-tools "$(TOOLS)" $(LINTER) $(BUF)
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); \
+	  test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	go vet ./...
+	$(WITH_TOOLS) golangci-lint run
+	$(WITH_TOOLS) buf lint
+	$(WITH_TOOLS) buf format --diff --exit-code
+
+generate: ## Regenerate the API's Go code and OpenAPI from proto/
+	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)
+	$(WITH_TOOLS) buf generate
+
+check-generated: ## Fail if generated files or go.mod are stale
+	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)
+	rm -rf .cache/generated
+	$(WITH_TOOLS) buf generate --output .cache/generated
+	diff -r -x '*.proto' -x '*.yaml' -x openapi.go proto .cache/generated/proto
+	go mod tidy -diff
+
+clean: ## Remove everything built or fetched
+	rm -rf bin .cache

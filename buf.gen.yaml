@@ -1,0 +1,22 @@
+# Run through `make generate`, which puts the pinned plugins on PATH.
+version: v2
+plugins:
+  - local: protoc-gen-go
+    out: proto
+    opt: paths=source_relative
+  - local: protoc-gen-go-grpc
+    out: proto
+    opt: paths=source_relative
+  - local: protoc-gen-grpc-gateway
+    out: proto
+    opt:
+      - paths=source_relative
+      - grpc_api_configuration=proto/muster/v1/http.yaml
+  - local: protoc-gen-openapiv2
+    out: proto
+    strategy: all
+    opt:
+      - grpc_api_configuration=proto/muster/v1/http.yaml
+      - openapi_configuration=proto/muster/v1/openapi.yaml
+      - allow_merge=true
+      - merge_file_name=muster/v1/muster

@@ -1,0 +1,37 @@
+# The REST routes. They live here, not in annotations, so that generating the
+# code needs no schema registry.
+type: google.api.Service
+config_version: 3
+http:
+  rules:
+    - selector: muster.v1.InventoryService.CreateInstance
+      post: /v1/instances
+      body: instance
+    - selector: muster.v1.InventoryService.GetInstance
+      get: /v1/instances/{ref}
+    - selector: muster.v1.InventoryService.ListInstances
+      get: /v1/instances
+    - selector: muster.v1.InventoryService.PutInstance
+      put: /v1/instances/{ref}
+      body: instance
+    - selector: muster.v1.InventoryService.UpdateInstance
+      patch: /v1/instances/{ref}
+      body: instance
+    - selector: muster.v1.InventoryService.RetireInstance
+      delete: /v1/instances/{ref}
+    - selector: muster.v1.InventoryService.ReinstateInstance
+      post: /v1/instances/{ref}:reinstate
+      body: "*"
+    - selector: muster.v1.InventoryService.PurgeInstance
+      post: /v1/instances/{ref}:purge
+      body: "*"
+    - selector: muster.v1.InventoryService.ReportPower
+      post: /v1/instances/{ref}:reportPower
+      body: "*"
+    - selector: muster.v1.InventoryService.ListInstanceHistory
+      get: /v1/instances/{ref}/history
+    - selector: muster.v1.InventoryService.WatchInstances
+      get: /v1/instances:watch
+    - selector: muster.v1.InventoryService.ResolveNode
+      post: /v1/nodes:resolve
+      body: "*"
