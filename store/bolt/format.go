@@ -1,0 +1,98 @@
+package bolt
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/cespare/xxhash/v2"
+	"go.etcd.io/bbolt"
+
+	"github.com/muster-ccm/muster/store"
+)
+
+const metaBucket = "_meta"
+
+// meta is the content of metaBucket, apart from the format.
+type meta struct {
+	head   store.Head
+	digest uint64
+}
+
+func (m *meta) fields() map[string]*uint64 {
+	return map[string]*uint64{"revision": &m.head.Revision, "nonce": &m.head.Nonce, "digest": &m.digest}
+}
+
+func readMeta(tx *bbolt.Tx) (m meta, err error) {
+	for key, field := range m.fields() {
+		if *field, err = readNumber(tx, key); err != nil {
+			return meta{}, err
+		}
+	}
+	return m, nil
+}
+
+func (m *meta) write(tx *bbolt.Tx) error {
+	for key, field := range m.fields() {
+		if err := writeNumber(tx, key, *field); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readNumber(tx *bbolt.Tx, key string) (uint64, error) {
+	if bucket := tx.Bucket([]byte(metaBucket)); bucket != nil {
+		if value := bucket.Get([]byte(key)); len(value) == 8 {
+			return binary.BigEndian.Uint64(value), nil
+		}
+	}
+	return 0, fmt.Errorf("it has no %s entry", key)
+}
+
+func writeNumber(tx *bbolt.Tx, key string, n uint64) error {
+	bucket, err := tx.CreateBucketIfNotExists([]byte(metaBucket))
+	if err != nil {
+		return err
+	}
+	return bucket.Put([]byte(key), binary.BigEndian.AppendUint64(nil, n))
+}
+
+func hashEntry(bucket, key, value []byte) uint64 {
+	var h xxhash.Digest
+	h.Reset()
+	for _, part := range [][]byte{bucket, binary.AppendUvarint([]byte{0}, uint64(len(key))), key, value} {
+		_, _ = h.Write(part) // never fails
+	}
+	return h.Sum64()
+}
+
+// create makes an empty store under another name and then renames it. A crash
+// thus leaves no half-made file, and an empty file at path always means damage.
+func create(path string) error {
+	draft := path + ".new"
+	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	db, err := openFile(draft, false)
+	if err != nil {
+		return err
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		return errors.Join(writeNumber(tx, "format", store.Format), new(meta).write(tx))
+	})
+	if err := errors.Join(err, db.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
