@@ -1,0 +1,122 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+// An edit is what a request wants done to one record.
+type edit struct {
+	action musterv1.HistoryEntry_Action
+	old    *record            // nil to create
+	next   *musterv1.Instance // a copy that the edit owns; nil to purge
+}
+
+type writeRequest interface{ GetValidateOnly() bool }
+
+// write is the one way in which records change. It asks decide for the edit,
+// which it checks, stamps, adds to the history and commits.
+func (inv *Inventory) write(ctx context.Context, caller Caller, req writeRequest, decide func(*index) (edit, error)) (*musterv1.Instance, error) {
+	var result *musterv1.Instance
+	err := inv.ledger.Write(ctx, func(s *ledger.Snapshot) (ops []store.Op, err error) {
+		e, err := decide(indexOf(s))
+		if err != nil {
+			return nil, err
+		}
+		if result, ops, err = e.plan(indexOf(s), caller, time.Now()); req.GetValidateOnly() {
+			ops = nil
+		}
+		return ops, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+type refRequest interface {
+	writeRequest
+	GetRef() string
+}
+
+// change is write for a request about a record that exists.
+func (inv *Inventory) change(ctx context.Context, caller Caller, req refRequest, etag string, decide func(*index, *record) (edit, error)) (*musterv1.Instance, error) {
+	return inv.write(ctx, caller, req, func(ix *index) (edit, error) {
+		old, err := ix.lookup(req.GetRef())
+		if err != nil {
+			return edit{}, err
+		}
+		if err := old.checkEtag(etag); err != nil {
+			return edit{}, err
+		}
+		return decide(ix, old)
+	})
+}
+
+func (r *record) checkEtag(etag string) error {
+	if etag != "" && etag != r.Etag {
+		return refusal.OfField(refusal.Stale, "etag", "%s has changed since it was read; get it again and repeat the change", r.Name)
+	}
+	return nil
+}
+
+func (e edit) plan(ix *index, caller Caller, now time.Time) (*musterv1.Instance, []store.Op, error) {
+	switch {
+	case e.next == nil:
+		return e.old.Instance, e.old.erase(), nil
+	case e.old != nil && proto.Equal(e.old.Instance, e.next):
+		return e.old.Instance, nil, nil
+	}
+
+	r := &record{Instance: e.next, seq: ix.nextSeq(), changes: 1}
+	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.action}
+	if e.old != nil {
+		r.seq, r.changes = e.old.seq, e.old.changes+1
+		entry.Changes = Diff(e.old.Instance, e.next)
+	}
+	if err := ix.checkUnique(r); err != nil {
+		return nil, nil, err
+	}
+	entry.Time = e.stamp(now)
+
+	stored, err := r.encode()
+	if err != nil {
+		return nil, nil, err
+	}
+	history, err := r.appendHistory(entry)
+	return r.Instance, append(history, stored), err
+}
+
+// stamp sets the times and the etag, and returns the time of the change.
+func (e edit) stamp(now time.Time) *timestamppb.Timestamp {
+	now = now.Truncate(time.Microsecond)
+	if e.action == musterv1.HistoryEntry_POWER {
+		e.next.Power.ObserveTime = timestamppb.New(now)
+		return e.next.Power.ObserveTime
+	}
+	// Shims recognise a restored backup by an updateTime that went back, so it
+	// must rise even if the clock does not.
+	if e.old != nil && !now.After(e.old.UpdateTime.AsTime()) {
+		now = e.old.UpdateTime.AsTime().Add(time.Microsecond)
+	}
+	e.next.UpdateTime = timestamppb.New(now)
+	// Random, because a counter would repeat its values after a restore.
+	e.next.Etag = fmt.Sprintf("%016x", rand.Uint64())
+	switch e.action {
+	case musterv1.HistoryEntry_CREATE:
+		e.next.CreateTime = e.next.UpdateTime
+	case musterv1.HistoryEntry_RETIRE:
+		e.next.RetireTime = e.next.UpdateTime
+	}
+	return e.next.UpdateTime
+}

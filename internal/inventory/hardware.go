@@ -1,0 +1,109 @@
+package inventory
+
+import (
+	"encoding/hex"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func (c *checker) hardware(in *musterv1.Hardware) *musterv1.Hardware {
+	out := &musterv1.Hardware{Serial: c.text("hardware.serial", in.GetSerial())}
+	if value := strings.TrimSpace(in.GetSystemUuid()); value != "" {
+		if id, ok := parseUUID(value); ok {
+			out.SystemUuid = id.String()
+		} else {
+			c.Add("hardware.systemUuid", "%s is not a UUID; give the 32 hex digits in /sys/class/dmi/id/product_uuid", refusal.Quote(value))
+		}
+	}
+	if c.within("hardware.macs", len(in.GetMacs()), maxMACs) {
+		for i, value := range in.GetMacs() {
+			if mac, ok := parseMAC(value); !ok {
+				c.Add(item("hardware.macs", i), "%s is not a MAC address; write it like 00:00:5e:00:53:07", refusal.Quote(value))
+			} else if !slices.Contains(out.Macs, mac) {
+				out.Macs = append(out.Macs, mac)
+			}
+		}
+	}
+	if out.SystemUuid == "" && out.Serial == "" && len(out.Macs) == 0 {
+		return nil
+	}
+	return out
+}
+
+type uuid [16]byte
+
+// parseUUID accepts any case and grouping, braces and a URN. A kubelet on a host
+// without SMBIOS reports its machine-id, which is 32 bare digits.
+func parseUUID(value string) (id uuid, ok bool) {
+	digits := strings.Map(func(r rune) rune {
+		if r == '-' || r == ' ' || r == '{' || r == '}' {
+			return -1
+		}
+		return r
+	}, strings.TrimPrefix(fold(value), "urn:uuid:"))
+	if len(digits) != 2*len(id) {
+		return id, false
+	}
+	_, err := hex.Decode(id[:], []byte(digits))
+	return id, err == nil
+}
+
+func (id uuid) String() string {
+	s := hex.EncodeToString(id[:])
+	return s[:8] + "-" + s[8:12] + "-" + s[12:16] + "-" + s[16:20] + "-" + s[20:]
+}
+
+// identity is the same for both byte orders of the first three fields. Tools
+// disagree on the order, and a BIOS update can flip it.
+func (id uuid) identity() string {
+	flipped := id
+	slices.Reverse(flipped[0:4])
+	slices.Reverse(flipped[4:6])
+	slices.Reverse(flipped[6:8])
+	return min(string(id[:]), string(flipped[:]))
+}
+
+// placeholderUUIDs are what boards report when their maker left the field unset.
+var placeholderUUIDs = func() map[string]bool {
+	set := map[string]bool{}
+	for _, value := range []string{
+		"00000000-0000-0000-0000-000000000000",
+		"ffffffff-ffff-ffff-ffff-ffffffffffff",
+		"01010101-0101-0101-0101-010101010101",
+		"03000200-0400-0500-0006-000700080009",
+		"03020100-0504-0706-0809-0a0b0c0d0e0f",
+		"10000000-0000-8000-0040-000000000000",
+	} {
+		id, _ := parseUUID(value)
+		set[id.identity()] = true
+	}
+	return set
+}()
+
+// uuidIdentity returns what a UUID is compared by, or "" if it identifies nothing.
+func uuidIdentity(value string) string {
+	id, ok := parseUUID(value)
+	if identity := id.identity(); ok && !placeholderUUIDs[identity] {
+		return identity
+	}
+	return ""
+}
+
+// parseMAC accepts colons, hyphens, Cisco's dots, bare digits and dropped leading zeros.
+func parseMAC(value string) (string, bool) {
+	value = strings.TrimSpace(value)
+	if octets := strings.Split(value, ":"); len(octets) == 6 {
+		for i, octet := range octets {
+			if len(octet) == 1 {
+				octets[i] = "0" + octet
+			}
+		}
+		value = strings.Join(octets, ":")
+	}
+	mac, err := net.ParseMAC(value)
+	return mac.String(), err == nil
+}

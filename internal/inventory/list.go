@@ -1,0 +1,83 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+const (
+	defaultPageSize = 500
+	maxPageBytes    = 3 << 20 // gRPC clients accept 4 MiB unless told otherwise
+)
+
+// List returns one page of records, in order of name.
+func (inv *Inventory) List(ctx context.Context, _ Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+	keep, err := listFilter(req)
+	if err != nil {
+		return nil, err
+	}
+	query := fmt.Sprintf("%q %d", []string{req.Cluster, req.Zone, req.Rack, req.LabelSelector}, req.State)
+	size, start, err := readPage(req, query, defaultPageSize)
+	if err != nil {
+		return nil, err
+	}
+	ix, err := inv.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	// Only the first page counts the matches, or a full listing would be quadratic.
+	counting := req.PageToken == ""
+	resp := new(musterv1.ListInstancesResponse)
+	total, bytes := start.Total, 0
+	var next *record
+	for e := range ix.from(byName, start.Name, start.Seq) {
+		if !keep(e.record) {
+			continue
+		}
+		if counting {
+			total++
+		}
+		if len(resp.Instances) < size && bytes < maxPageBytes {
+			resp.Instances = append(resp.Instances, e.record.Instance)
+			bytes += proto.Size(e.record.Instance)
+		} else if next == nil {
+			next = e.record
+		} else if !counting {
+			break
+		}
+	}
+	resp.TotalSize = int32(total)
+	if next != nil {
+		resp.NextPageToken = cursor{Seq: next.seq, Total: total, Name: next.Name}.token(query)
+	}
+	return resp, nil
+}
+
+func listFilter(req *musterv1.ListInstancesRequest) (filter, error) {
+	var bad refusal.Fields
+	selector, err := labels.Parse(req.LabelSelector)
+	if err != nil {
+		bad.Add("labelSelector", "%s is not a selector (%.200s); write it like example.com/gpu=a100,tier!=edge", refusal.Quote(req.LabelSelector), err)
+	}
+	for _, state := range req.State {
+		if state < pending || state > retired {
+			bad.Add("state", "must be PENDING, ACTIVE or RETIRED")
+		}
+	}
+	cluster := fold(req.Cluster)
+	return func(r *record) bool {
+		return (len(req.State) == 0 && r.live() || slices.Contains(req.State, r.State)) &&
+			(req.Cluster == "" || r.Cluster == cluster) &&
+			(req.Zone == "" || r.Zone == req.Zone) &&
+			(req.Rack == "" || r.Rack == req.Rack) &&
+			selector.Matches(labels.Set(r.Labels))
+	}, bad.Err(refusal.Invalid)
+}

@@ -1,0 +1,196 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+type verdict = musterv1.ResolveNodeResponse
+
+// Resolve says which machine a Node is, and why. Having no answer is not an error.
+func (inv *Inventory) Resolve(ctx context.Context, _ Caller, req *musterv1.ResolveNodeRequest) (*musterv1.ResolveNodeResponse, error) {
+	node, err := readNode(req)
+	if err != nil {
+		return nil, err
+	}
+	ix, err := inv.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if node.providerID != "" {
+		return ix.resolveByProviderID(node), nil
+	}
+	return ix.resolveByFacts(node), nil
+}
+
+// nodeFacts is a request in the index's spelling.
+type nodeFacts struct {
+	cluster, name, providerID string
+	uuid                      string // as uuidIdentity gives it
+	reportedUUID              string
+	ips                       []string
+}
+
+func readNode(req *musterv1.ResolveNodeRequest) (nodeFacts, error) {
+	node := nodeFacts{
+		cluster: fold(req.Cluster), name: foldName(req.Name), providerID: req.ProviderId,
+		uuid: uuidIdentity(req.SystemUuid), reportedUUID: req.SystemUuid,
+	}
+	var c checker
+	if req.Name == "" && req.ProviderId == "" && req.SystemUuid == "" && len(req.NodeIps) == 0 {
+		c.Add("name", "is required, unless providerId, systemUuid or nodeIps is given")
+	}
+	if c.within("nodeIps", len(req.NodeIps), maxAddresses) {
+		for i, value := range req.NodeIps {
+			node.ips = append(node.ips, c.address(item("nodeIps", i), internalIP, strings.TrimSpace(value)).Address)
+		}
+	}
+	for i := range c.Fields {
+		c.Fields[i].Path = strings.TrimSuffix(c.Fields[i].Path, ".address")
+	}
+	return node, c.Err(refusal.Invalid)
+}
+
+func (n nodeFacts) ours(r *record) bool      { return r.live() && r.usableBy(n.cluster) }
+func (n nodeFacts) gone(r *record) bool      { return !r.live() && r.usableBy(n.cluster) }
+func (n nodeFacts) elsewhere(r *record) bool { return r.live() && !r.usableBy(n.cluster) }
+
+// otherBoard reports whether both know their UUID, and the two differ.
+func (n nodeFacts) otherBoard(r *record) bool {
+	recorded := uuidIdentity(r.Hardware.GetSystemUuid())
+	return n.uuid != "" && recorded != "" && recorded != n.uuid
+}
+
+func (ix *index) resolveByProviderID(n nodeFacts) *verdict {
+	f, value := byProviderID, n.providerID
+	id, own := ParseProviderID(n.providerID)
+	if own {
+		f, value = byID, fold(id)
+	}
+	for _, keep := range []filter{n.ours, n.gone, n.elsewhere} {
+		if found := slices.Collect(ix.find(f, value, keep)); len(found) > 0 {
+			return n.conclude(foremost(found), musterv1.ResolveNodeResponse_PROVIDER_ID)
+		}
+	}
+	if own {
+		return unmatched("no instance has the id %s; restore the inventory, or register the machine with that id", refusal.Quote(id))
+	}
+	return unmatched("no instance has the providerId %s; to have muster serve this Node, give its record that providerId", refusal.Quote(n.providerID))
+}
+
+// resolveByFacts tries the strong evidence, UUID and name, and then the weak.
+func (ix *index) resolveByFacts(n nodeFacts) *verdict {
+	board, named := ix.withUUID(n, n.ours), ix.withName(n, n.ours)
+	goneBoard := ix.withUUID(n, n.gone)
+	switch {
+	case board != nil && named != nil && board != named:
+		return &verdict{Outcome: musterv1.ResolveNodeResponse_AMBIGUOUS, Reason: fmt.Sprintf(
+			"the Node has the system UUID of %s but the name of %s; correct one of those records, or the host name", board.describe(), named.describe())}
+	case board != nil && named != nil:
+		return n.conclude(board, musterv1.ResolveNodeResponse_SYSTEM_UUID, n.nameEvidence(named))
+	case board != nil:
+		return n.conclude(board, musterv1.ResolveNodeResponse_SYSTEM_UUID)
+	case named != nil && (goneBoard == nil || !n.otherBoard(named)):
+		return n.conclude(named, n.nameEvidence(named))
+	case goneBoard != nil:
+		return n.conclude(goneBoard, musterv1.ResolveNodeResponse_SYSTEM_UUID)
+	}
+
+	if v := n.choose(ix.withShortName(n, n.ours), musterv1.ResolveNodeResponse_SHORT_NAME); v != nil {
+		return v
+	}
+	// A retired machine that boots again must not be taken for the heir to its address.
+	if v := ix.recognise(n, n.gone); v != nil {
+		return v
+	}
+	if v := n.choose(ix.withIP(n, n.ours), musterv1.ResolveNodeResponse_NODE_IP); v != nil {
+		return v
+	}
+	if v := ix.recognise(n, n.elsewhere); v != nil {
+		return v
+	}
+	return unmatched("no instance matches the Node's name %s, its system UUID or its node IP; register the machine, or give its record that name as an alias",
+		refusal.Quote(n.name))
+}
+
+// recognise explains a refusal by a record that fits the Node but cannot serve it.
+func (ix *index) recognise(n nodeFacts, keep filter) *verdict {
+	if r := ix.withUUID(n, keep); r != nil {
+		return n.conclude(r, musterv1.ResolveNodeResponse_SYSTEM_UUID)
+	}
+	if r := ix.withName(n, keep); r != nil {
+		return n.conclude(r, n.nameEvidence(r))
+	}
+	if r := foremost(ix.withShortName(n, keep)); r != nil {
+		return n.conclude(r, musterv1.ResolveNodeResponse_SHORT_NAME)
+	}
+	return nil
+}
+
+// withUUID finds nothing by a UUID that live machines share, in whichever clusters.
+func (ix *index) withUUID(n nodeFacts, keep filter) *record {
+	if n.uuid == "" || len(ix.collect(byUUID, n.uuid, (*record).live)) > 1 {
+		return nil
+	}
+	return foremost(ix.collect(byUUID, n.uuid, keep))
+}
+
+func (ix *index) withName(n nodeFacts, keep filter) *record {
+	return foremost(append(ix.collect(byName, n.name, keep), ix.collect(byAlias, n.name, keep)...))
+}
+
+// withShortName pairs n1 with n1.example.com in either direction, but never two domains.
+func (ix *index) withShortName(n nodeFacts, keep filter) []*record {
+	short, dotted := shortName(n.name)
+	if !dotted {
+		return ix.collect(byShortName, short, keep)
+	}
+	inNoDomain := func(r *record) bool {
+		return keep(r) && !slices.ContainsFunc(r.names(), func(name string) bool { return strings.HasPrefix(name, short+".") })
+	}
+	return append(ix.collect(byName, short, inNoDomain), ix.collect(byAlias, short, inNoDomain)...)
+}
+
+func (ix *index) withIP(n nodeFacts, keep filter) (found []*record) {
+	for _, ip := range n.ips {
+		holders := ix.collect(byInternalIP, ip, keep)
+		if len(holders) == 0 {
+			holders = ix.collect(byExternalIP, ip, keep)
+		}
+		for _, r := range holders {
+			if !slices.Contains(found, r) {
+				found = append(found, r)
+			}
+		}
+	}
+	return found
+}
+
+// shortName returns the first label of a dotted name. An IP used as a name has none.
+func shortName(name string) (short string, dotted bool) {
+	short, _, dotted = strings.Cut(name, ".")
+	if !dotted {
+		return name, false
+	}
+	if _, isIP := parseIP(name); isIP {
+		return name, false
+	}
+	return short, true
+}
+
+// foremost picks among records that rightly share a value: an active one before
+// a pending one, and of the retired the last to go.
+func foremost(records []*record) *record {
+	if len(records) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(records, func(a, b *record) int {
+		return cmp.Or(cmp.Compare(a.State, b.State), a.RetireTime.AsTime().Compare(b.RetireTime.AsTime()))
+	})
+}

@@ -1,0 +1,79 @@
+package inventory
+
+import (
+	"fmt"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+)
+
+// checkUnique refuses a record that claims what another holds:
+//
+//   - An id is unique for as long as its record exists, and is nobody else's name.
+//   - A name is unique among live records.
+//   - Aliases, providerIds and InternalIPs are unique among the active records
+//     that one cluster may use, and so no alias is the name of another of those.
+func (ix *index) checkUnique(r *record) error {
+	var taken refusal.Fields
+	claim := func(path, value string, f facet, as string, rival filter) {
+		holder := ix.first(f, foldFor(f, value), func(other *record) bool { return other.seq != r.seq && (rival == nil || rival(other)) })
+		if holder != nil {
+			taken.Add(path, "%s %s %s; %s", value, as, holder.describe(), wayOut(holder, f))
+		}
+	}
+	neighbour := func(other *record) bool {
+		return r.State == active && other.State == active && other.sharesCluster(r.Instance)
+	}
+
+	claim("id", r.Id, byID, "is already the id of", nil)
+	claim("id", r.Id, byName, "is the name of", nil)
+	claim("name", r.Name, byID, "is the id of", nil)
+	if r.live() {
+		claim("name", r.Name, byName, "is already the name of", (*record).live)
+	}
+	claim("name", r.Name, byAlias, "is an alias of", neighbour)
+	for i, alias := range r.Aliases {
+		claim(item("aliases", i), alias, byName, "is the name of", neighbour)
+		claim(item("aliases", i), alias, byAlias, "is an alias of", neighbour)
+	}
+	claim("providerId", r.ProviderId, byProviderID, "belongs to", neighbour)
+	for i, a := range r.Addresses {
+		if a.Type == internalIP {
+			claim(item("addresses", i), a.Address, byInternalIP, "belongs to", neighbour)
+		}
+	}
+	return taken.Err(refusal.Taken)
+}
+
+func foldFor(f facet, value string) string {
+	if f == byID || f == byName {
+		return fold(value)
+	}
+	return value
+}
+
+func (r *record) describe() string { return fmt.Sprintf("%s (%s)", r.Name, r.Id) }
+
+func wayOut(holder *record, f facet) string {
+	switch {
+	case !holder.live():
+		return "choose another, or purge that retired instance first"
+	case f == byID:
+		return "choose another"
+	default:
+		return "change or retire that instance first"
+	}
+}
+
+// checkNotRevived refuses to give a retired record's name to another. Only an
+// explicit create may: a provisioning hook that runs again on a retired machine
+// must not bring it back under a new id.
+func (ix *index) checkNotRevived(name string) error {
+	if ix.first(byName, name, (*record).live) != nil {
+		return nil // reused already, which checkUnique reports
+	}
+	if holder := ix.first(byName, name, nil); holder != nil {
+		return refusal.OfField(refusal.WrongState, "name",
+			"%s is retired; reinstate or purge it, or create a new instance of that name", holder.describe())
+	}
+	return nil
+}

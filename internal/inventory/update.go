@@ -1,0 +1,84 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/muster-ccm/muster/internal/apijson"
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Update changes the fields that the request's mask names. A retired record can
+// be updated too: that is how to give up an address before reinstating it.
+func (inv *Inventory) Update(ctx context.Context, caller Caller, req *musterv1.UpdateInstanceRequest) (*musterv1.Instance, error) {
+	paths := req.UpdateMask.GetPaths()
+	if len(paths) == 0 {
+		paths = populated(req.Instance.ProtoReflect())
+	}
+	etag := cmp.Or(req.Etag, req.Instance.GetEtag())
+	return inv.change(ctx, caller, req, etag, func(ix *index, old *record) (edit, error) {
+		in := proto.CloneOf(old.Instance)
+		var bad refusal.Fields
+		for _, path := range paths {
+			if problem := copyField(in.ProtoReflect(), req.Instance.ProtoReflect(), path); problem != "" {
+				bad.Add("updateMask", "%s %s", refusal.Quote(path), problem)
+			}
+		}
+		if err := bad.Err(refusal.Invalid); err != nil {
+			return edit{}, err
+		}
+		next, err := old.normalizeOver(in)
+		if err != nil {
+			return edit{}, err
+		}
+		next.ProviderId = cmp.Or(next.ProviderId, ProviderID(next.Id))
+		if next.Name != old.Name && old.live() {
+			err = ix.checkNotRevived(next.Name)
+		}
+		return edit{musterv1.HistoryEntry_UPDATE, old, next}, err
+	})
+}
+
+// populated returns the paths of the fields that are set.
+func populated(m protoreflect.Message) (paths []string) {
+	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if !hasSubfields(field) {
+			paths = append(paths, string(field.Name()))
+			return true
+		}
+		for _, path := range populated(value.Message()) {
+			paths = append(paths, string(field.Name())+"."+path)
+		}
+		return true
+	})
+	return paths
+}
+
+func hasSubfields(field protoreflect.FieldDescriptor) bool {
+	return field.Message() != nil && field.Cardinality() != protoreflect.Repeated
+}
+
+// copyField makes one path of to equal that of from, or says what is wrong with the path.
+func copyField(to, from protoreflect.Message, path string) (problem string) {
+	name, rest, nested := strings.Cut(path, ".")
+	field := apijson.Field(to.Descriptor(), name)
+	switch {
+	case field == nil:
+		return "is not a field; " + refusal.Suggest(name, apijson.FieldNames(to.Descriptor()))
+	case nested && !hasSubfields(field):
+		return "is not a field; " + field.JSONName() + " can only be replaced whole"
+	case nested:
+		return copyField(to.Mutable(field).Message(), from.Get(field).Message(), rest)
+	case from.Has(field):
+		// A copy, since a later path may change what is inside it.
+		to.Set(field, proto.Clone(from.Interface()).ProtoReflect().Get(field))
+	default:
+		to.Clear(field)
+	}
+	return ""
+}

@@ -1,0 +1,114 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/muster-ccm/muster/store"
+)
+
+// ErrDropped ends a follower that has missed commits. It must start again.
+var ErrDropped = errors.New("the watch has missed changes")
+
+// maxLag is how many commits a follower may leave unread. Writers never wait for it.
+const maxLag = 4096
+
+// A Step is one commit, with the snapshots on either side of it.
+type Step struct {
+	Before, After *Snapshot
+	Ops           []store.Op
+}
+
+// Follow calls start with a snapshot as fresh as Read's, and then step for each
+// later commit. It returns the first error of theirs, of ctx, or ErrDropped.
+func (l *Ledger) Follow(ctx context.Context, start func(*Snapshot) error, step func(Step) error) error {
+	if _, err := l.Read(ctx); err != nil {
+		return err
+	}
+	f := &follower{steps: make(chan *Step, maxLag)}
+	defer l.followers.drop(f, nil)
+	var first *Snapshot
+	err := l.advance(ctx, func() error {
+		first = l.current.Load()
+		l.followers.add(f)
+		return nil
+	})
+	if err == nil {
+		err = start(first)
+	}
+	for err == nil {
+		select {
+		case s, ok := <-f.steps:
+			if !ok {
+				return f.reason
+			}
+			err = step(*s)
+		case <-l.stopping:
+			err = errClosed
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
+}
+
+// publish makes next, which is the current snapshot plus commit, visible. It runs within advance.
+func (l *Ledger) publish(next *Snapshot, commit store.Commit) {
+	next.Head = commit.Head
+	l.followers.send(&Step{Before: l.current.Swap(next), After: next, Ops: commit.Ops})
+}
+
+type follower struct {
+	steps  chan *Step
+	reason error // set before steps is closed
+}
+
+type followers struct {
+	mu  sync.Mutex
+	all map[*follower]struct{}
+}
+
+func (fs *followers) add(f *follower) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.all == nil {
+		fs.all = map[*follower]struct{}{}
+	}
+	fs.all[f] = struct{}{}
+}
+
+func (fs *followers) send(step *Step) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for f := range fs.all {
+		select {
+		case f.steps <- step:
+		default:
+			fs.dropLocked(f, fmt.Errorf("%w: it fell %d commits behind", ErrDropped, maxLag))
+		}
+	}
+}
+
+func (fs *followers) drop(f *follower, reason error) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if _, ok := fs.all[f]; ok {
+		fs.dropLocked(f, reason)
+	}
+}
+
+func (fs *followers) dropAll(reason error) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for f := range fs.all {
+		fs.dropLocked(f, reason)
+	}
+}
+
+func (fs *followers) dropLocked(f *follower, reason error) {
+	delete(fs.all, f)
+	f.reason = reason
+	close(f.steps)
+}

@@ -1,0 +1,169 @@
+// Package ledger keeps a store's content in memory, and is its only writer.
+//
+// Readers get an immutable Snapshot, so they never wait for the disk. A write is
+// a function from a snapshot to ops. One goroutine runs the waiting writes in
+// turn, each seeing those before it, commits their ops together, and only then
+// publishes the result and answers them. Tables are built from the stored bytes
+// alone, whether those come from a write here, from another daemon or from the
+// disk at start-up, so memory cannot disagree with the store.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster-ccm/muster/store"
+)
+
+// ErrUnavailable wraps any failure to reach the store. A write that fails with
+// it may have happened.
+var ErrUnavailable = errors.New("the store is unavailable")
+
+var errClosed = fmt.Errorf("%w: the daemon is stopping", ErrUnavailable)
+
+// storeTimeout bounds one attempt to commit or catch up.
+const storeTimeout = time.Minute
+
+// A Ledger is safe for concurrent use.
+type Ledger struct {
+	store   store.Store
+	schemas []Schema
+	log     *slog.Logger
+
+	current atomic.Pointer[Snapshot]
+	// advancing is held by whoever makes the next snapshot. It is a channel so
+	// that a reader can stop waiting for it.
+	advancing chan struct{}
+	writes    chan *write
+	followers followers
+
+	stopping <-chan struct{}
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// Open loads the tables from the store, which the caller closes after the ledger.
+func Open(ctx context.Context, st store.Store, log *slog.Logger, schemas ...Schema) (*Ledger, error) {
+	l := &Ledger{store: st, schemas: schemas, log: log, advancing: make(chan struct{}, 1), writes: make(chan *write)}
+	snapshot, err := load(ctx, st, schemas)
+	if err != nil {
+		return nil, err
+	}
+	l.current.Store(snapshot)
+
+	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
+	l.stopping = ctx.Done()
+	l.running.Go(func() { l.commitWrites(ctx) })
+	l.running.Go(func() { l.followStore(ctx) })
+	return l, nil
+}
+
+// Close ends all writing and following.
+func (l *Ledger) Close() {
+	l.stop()
+	l.running.Wait()
+	l.followers.dropAll(errClosed)
+}
+
+// Read returns a snapshot with every write that any daemon acknowledged before the call.
+func (l *Ledger) Read(ctx context.Context) (*Snapshot, error) {
+	before := l.current.Load()
+	head, err := l.store.Head(ctx)
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	// An older snapshot with a higher revision means that the store went back in
+	// time. Only one made during this call can be trusted to be past the head.
+	fresh := func(s *Snapshot) bool { return s.Head == head || s != before && s.Head.Revision > head.Revision }
+	if s := l.current.Load(); fresh(s) {
+		return s, nil
+	}
+	err = l.advance(ctx, func() error {
+		if fresh(l.current.Load()) {
+			return nil
+		}
+		return l.catchUp(ctx)
+	})
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	return l.current.Load(), nil
+}
+
+// Latest returns the newest snapshot in memory, which may lag behind another daemon.
+func (l *Ledger) Latest() *Snapshot { return l.current.Load() }
+
+// Scan reads a range that no table holds straight from the store.
+func (l *Ledger) Scan(ctx context.Context, r store.Range, visit func(store.Op) error) error {
+	if _, err := l.store.Scan(ctx, []store.Range{r}, visit); err != nil {
+		return unavailable(err)
+	}
+	return nil
+}
+
+// advance runs step with the sole right to publish snapshots.
+func (l *Ledger) advance(ctx context.Context, step func() error) error {
+	select {
+	case l.advancing <- struct{}{}:
+		defer func() { <-l.advancing }()
+		return step()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// catchUp publishes what the store has and memory lacks. It runs within advance.
+func (l *Ledger) catchUp(ctx context.Context) error {
+	commits, err := l.store.Since(ctx, l.current.Load().Head)
+	if errors.Is(err, store.ErrGap) {
+		return l.reload(ctx)
+	}
+	for _, commit := range commits {
+		next := l.current.Load().draft()
+		if err := next.apply(commit.Ops); err != nil {
+			return err
+		}
+		l.publish(next.Snapshot, commit)
+	}
+	return err
+}
+
+func (l *Ledger) reload(ctx context.Context) error {
+	// A reader's deadline may be too short for a reload ever to finish.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	snapshot, err := load(ctx, l.store, l.schemas)
+	if err != nil {
+		return err
+	}
+	l.log.Warn("reloaded the store", "from", l.current.Swap(snapshot).Head.Revision, "to", snapshot.Head.Revision)
+	l.followers.dropAll(fmt.Errorf("%w: the store was reloaded", ErrDropped))
+	return nil
+}
+
+// followStore keeps followers up to date with other daemons' commits.
+func (l *Ledger) followStore(ctx context.Context) {
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.store.Moved():
+		case <-retry:
+		}
+		attempt, cancel := context.WithTimeout(ctx, storeTimeout)
+		_, err := l.Read(attempt)
+		cancel()
+		if retry = nil; err != nil && ctx.Err() == nil {
+			l.log.Warn("cannot follow the store", "error", err)
+			retry = time.After(time.Second)
+		}
+	}
+}
+
+func unavailable(err error) error { return fmt.Errorf("%w: %w", ErrUnavailable, err) }

@@ -1,0 +1,211 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/muster-ccm/muster/store"
+	"github.com/muster-ccm/muster/store/bolt"
+)
+
+const bucket = "words"
+
+type words map[string]string
+
+func (w words) Fork() Table { return maps.Clone(w) }
+
+func (w words) Apply(key string, value []byte) error {
+	if w[key] = string(value); len(value) == 0 {
+		delete(w, key)
+	}
+	return nil
+}
+
+// faulty is a real store whose commits a test can hold up or break.
+type faulty struct {
+	store.Store
+	limits store.Limits
+	around func(commit func() error) error
+}
+
+func (f *faulty) Limits() store.Limits { return f.limits }
+
+func (f *faulty) Commit(ctx context.Context, base store.Head, ops []store.Op) (head store.Head, err error) {
+	err = f.around(func() (err error) {
+		head, err = f.Store.Commit(ctx, base, ops)
+		return err
+	})
+	return head, err
+}
+
+func open(t *testing.T) (*Ledger, *faulty) {
+	file, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	st := &faulty{Store: file, around: func(commit func() error) error { return commit() }}
+	l, err := Open(t.Context(), st, slog.New(slog.DiscardHandler), Schema{bucket, func() Table { return words{} }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		l.Close()
+		st.Close()
+	})
+	return l, st
+}
+
+func read(t *testing.T, l *Ledger) words {
+	t.Helper()
+	s, err := l.Read(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.Table(bucket).(words)
+}
+
+func set(key, value string) Plan {
+	return func(*Snapshot) ([]store.Op, error) {
+		return []store.Op{{Bucket: bucket, Key: key, Value: []byte(value)}}, nil
+	}
+}
+
+func increment(s *Snapshot) ([]store.Op, error) {
+	n, _ := strconv.Atoi(s.Table(bucket).(words)["n"])
+	return set("n", strconv.Itoa(n+1))(s)
+}
+
+// together queues plans, in order, behind a held commit, and returns their errors.
+func together(t *testing.T, l *Ledger, st *faulty, plans ...Plan) []error {
+	release, then := make(chan struct{}), st.around
+	st.around = func(commit func() error) error {
+		<-release
+		st.around = then
+		return commit()
+	}
+	var wg sync.WaitGroup
+	errs := make([]error, 1+len(plans))
+	for i, plan := range append([]Plan{set("first", "1")}, plans...) {
+		wg.Go(func() { errs[i] = l.Write(t.Context(), plan) })
+		synctest.Wait()
+	}
+	if got := read(t, l); len(got) > 0 {
+		t.Errorf("%v is visible before it is on disk", got)
+	}
+	close(release)
+	wg.Wait()
+	return errs[1:]
+}
+
+func TestWritesShareACommitAndFailAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, st := open(t)
+		bad := errors.New("bad")
+		errs := together(t, l, st,
+			increment,
+			func(*Snapshot) ([]store.Op, error) { return []store.Op{{Bucket: bucket, Key: "n"}}, bad },
+			func(*Snapshot) ([]store.Op, error) { panic("worse") },
+			increment)
+		if errs[0] != nil || !errors.Is(errs[1], bad) || errs[2] == nil || errs[3] != nil {
+			t.Errorf("errors: %v", errs)
+		}
+		if n, revision := read(t, l)["n"], l.Latest().Head.Revision; n != "2" || revision != 2 {
+			t.Errorf("n is %s at revision %d, want 2 and 2", n, revision)
+		}
+	})
+}
+
+func TestBatchesKeepToTheStoresLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, st := open(t)
+		st.limits = store.Limits{Ops: 2, Bytes: 100}
+		errs := together(t, l, st, increment, increment, set("huge", string(make([]byte, 100))), increment, increment, increment)
+		if !errors.Is(errs[2], store.ErrTooLarge) || errors.Join(append(errs[:2:2], errs[3:]...)...) != nil {
+			t.Errorf("errors: %v", errs)
+		}
+		if n, revision := read(t, l)["n"], l.Latest().Head.Revision; n != "5" || revision != 4 {
+			t.Errorf("n is %s at revision %d, want 5 and 4", n, revision)
+		}
+	})
+}
+
+// A refusal that rested on a write which then failed would be a lie.
+func TestAFailedCommitFailsItsWholeBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, st := open(t)
+		st.around = func(func() error) error { return store.ErrFull }
+		errs := together(t, l, st, increment, func(*Snapshot) ([]store.Op, error) { return nil, errors.New("n is taken") })
+		if !errors.Is(errs[0], store.ErrFull) || !errors.Is(errs[1], store.ErrFull) || read(t, l)["n"] != "" {
+			t.Errorf("errors %v, content %v", errs, read(t, l))
+		}
+	})
+}
+
+func TestMemoryFollowsTheStoreAfterACommitOfUnknownOutcome(t *testing.T) {
+	l, st := open(t)
+	st.around = func(commit func() error) error { return errors.Join(commit(), errors.New("fsync failed")) }
+	if err := l.Write(t.Context(), increment); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("got %v, want ErrUnavailable", err)
+	}
+	if n := read(t, l)["n"]; n != "1" {
+		t.Errorf("n is %q, but the store has 1", n)
+	}
+}
+
+func TestAWriteThatLosesARaceIsCheckedAgain(t *testing.T) {
+	l, st := open(t)
+	plain := st.around
+	st.around = func(commit func() error) error {
+		st.around = plain
+		_, err := st.Store.Commit(t.Context(), store.Head{}, []store.Op{{Bucket: bucket, Key: "n", Value: []byte("41")}})
+		return errors.Join(err, commit())
+	}
+	if err := l.Write(t.Context(), increment); err != nil || read(t, l)["n"] != "42" {
+		t.Errorf("got %v and %v, want n to be 42", err, read(t, l))
+	}
+}
+
+// What a follower has been given has no gap, and writers do not wait for it.
+func TestASlowFollowerIsDropped(t *testing.T) {
+	l, st := open(t)
+	st.Store = &memoryOnly{Store: st.Store}
+	started, resume, done := make(chan struct{}), make(chan struct{}), make(chan error)
+	seen := 0
+	go func() {
+		done <- l.Follow(t.Context(),
+			func(*Snapshot) error { close(started); <-resume; return nil },
+			func(step Step) error {
+				if seen++; step.After.Table(bucket).(words)["n"] != strconv.Itoa(seen) {
+					return fmt.Errorf("step %d has %v", seen, step.After.Table(bucket))
+				}
+				return nil
+			})
+	}()
+	<-started
+	for range maxLag + 1 {
+		if err := l.Write(t.Context(), increment); err != nil {
+			t.Fatal(err)
+		}
+	}
+	close(resume)
+	if err := <-done; !errors.Is(err, ErrDropped) || seen != maxLag {
+		t.Errorf("got %v after %d steps", err, seen)
+	}
+}
+
+// memoryOnly saves a test of thousands of commits from waiting for the disk.
+type memoryOnly struct{ store.Store }
+
+func (*memoryOnly) Commit(_ context.Context, base store.Head, _ []store.Op) (store.Head, error) {
+	return base.Next(), nil
+}
+
+func (*memoryOnly) Since(context.Context, store.Head) ([]store.Commit, error) { return nil, nil }

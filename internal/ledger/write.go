@@ -1,0 +1,156 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/muster-ccm/muster/store"
+)
+
+// maxBatch bounds how long the first write of a commit waits for the others.
+const maxBatch = 512
+
+// A Plan checks a write against a snapshot, and returns the ops that make it.
+// It may run more than once, and only the last run counts. It must not keep the
+// snapshot, and must not block: every other write is waiting.
+type Plan func(*Snapshot) ([]store.Op, error)
+
+type write struct {
+	abandoned <-chan struct{}
+	plan      Plan
+	refusal   error // from the last run of plan
+	done      chan error
+}
+
+// Write runs plan at the head, and returns once its ops are durable and visible.
+// If ctx ends first the write may still happen, and plan may still be running.
+func (l *Ledger) Write(ctx context.Context, plan Plan) error {
+	w := &write{abandoned: ctx.Done(), plan: plan, done: make(chan error, 1)}
+	select {
+	case l.writes <- w:
+	case <-l.stopping:
+		return errClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-w.done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *Ledger) commitWrites(ctx context.Context) {
+	var queue []*write
+	for {
+		if len(queue) == 0 {
+			select {
+			case w := <-l.writes:
+				queue = append(queue, w)
+			case <-ctx.Done():
+				return
+			}
+		}
+		queue = l.drain(queue)
+
+		// Refusals wait for the commit too: one may rest on an earlier write of the batch.
+		served, err := l.commitBatch(ctx, queue)
+		if err != nil && !errors.Is(err, store.ErrFull) {
+			err = unavailable(err)
+		}
+		for _, w := range queue[:served] {
+			if err != nil {
+				w.done <- err
+			} else {
+				w.done <- w.refusal
+			}
+		}
+		queue = queue[served:]
+	}
+}
+
+func (l *Ledger) drain(queue []*write) []*write {
+	for len(queue) < maxBatch {
+		select {
+		case w := <-l.writes:
+			queue = append(queue, w)
+		default:
+			return queue
+		}
+	}
+	return queue
+}
+
+// commitBatch serves as many writes from the front of the queue as one commit holds.
+func (l *Ledger) commitBatch(ctx context.Context, queue []*write) (served int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	release, err := l.store.Turn(ctx)
+	if err != nil {
+		return len(queue), err
+	}
+	defer release()
+
+	for {
+		served = len(queue)
+		err = l.advance(ctx, func() error {
+			if err := l.catchUp(ctx); err != nil {
+				return err
+			}
+			next := l.current.Load().draft()
+			ops, planned, err := l.planBatch(next, queue)
+			if served = planned; err != nil || len(ops) == 0 {
+				return err
+			}
+			head, err := l.store.Commit(ctx, next.Head, ops)
+			if err == nil {
+				l.publish(next.Snapshot, store.Commit{Head: head, Ops: ops})
+			}
+			return err
+		})
+		if !errors.Is(err, store.ErrConflict) {
+			return served, err
+		}
+	}
+}
+
+func (l *Ledger) planBatch(next draft, queue []*write) (batch []store.Op, planned int, err error) {
+	limits, size := l.store.Limits(), 0
+	for i, w := range queue {
+		var ops []store.Op
+		if ops, w.refusal = l.runPlan(w, next.Snapshot); w.refusal != nil {
+			continue
+		}
+		opsSize := store.Size(ops)
+		if !limits.Allow(len(ops), opsSize) {
+			w.refusal = store.ErrTooLarge
+			continue
+		}
+		if size += opsSize; !limits.Allow(len(batch)+len(ops), size) {
+			return batch, i, nil
+		}
+		if err := next.apply(ops); err != nil {
+			return nil, i + 1, err
+		}
+		batch = append(batch, ops...)
+	}
+	return batch, len(queue), nil
+}
+
+func (l *Ledger) runPlan(w *write, s *Snapshot) (ops []store.Op, err error) {
+	select {
+	case <-w.abandoned:
+		return nil, context.Canceled
+	default:
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.log.Error("a write panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("the write panicked: %v", cause)
+		}
+	}()
+	return w.plan(s)
+}
