@@ -1,0 +1,106 @@
+// Package client connects Go programs to a muster daemon.
+package client
+
+import (
+	"context"
+	"iter"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
+	"google.golang.org/protobuf/proto"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A Client has the API's methods, and is safe for concurrent use. Their errors
+// carry gRPC statuses.
+type Client struct {
+	musterv1.InventoryServiceClient
+	conn *grpc.ClientConn
+}
+
+// New checks the settings and their files. It connects when first used, and
+// again whenever the connection is lost.
+func New(config Config) (*Client, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	options, err := config.security()
+	if err != nil {
+		return nil, err
+	}
+
+	var state resolver.State
+	for _, server := range config.Servers {
+		host, port, _ := splitServer(server)
+		address := resolver.Address{Addr: net.JoinHostPort(host, port), ServerName: host}
+		state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{address}})
+	}
+	servers := manual.NewBuilderWithScheme("muster")
+	servers.InitialState(state)
+
+	conn, err := grpc.NewClient("muster:///", append(options,
+		grpc.WithResolvers(servers),
+		// gRPC's own back-off grows to two minutes, all of which a new Node would wait.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
+			MinConnectTimeout: 5 * time.Second,
+		}),
+		// Without pings, a watch on a daemon that lost power would seem merely quiet.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
+	)...)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{InventoryServiceClient: musterv1.NewInventoryServiceClient(conn), conn: conn}, nil
+}
+
+func (c Config) security() ([]grpc.DialOption, error) {
+	if c.Plaintext {
+		return []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, nil
+	}
+	tlsConfig, err := c.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	options := []grpc.DialOption{grpc.WithTransportCredentials(freshTLS{credentials.NewTLS(tlsConfig), c})}
+	if c.Token == "" && c.TokenFile == "" {
+		return options, nil
+	}
+	token, err := newBearer(c)
+	return append(options, grpc.WithPerRPCCredentials(token)), err
+}
+
+// Close ends the connection, and any calls on it.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Instances yields every record that the request's filters match, page after
+// page. An error ends the sequence.
+func (c *Client) Instances(ctx context.Context, req *musterv1.ListInstancesRequest) iter.Seq2[*musterv1.Instance, error] {
+	return func(yield func(*musterv1.Instance, error) bool) {
+		next := new(musterv1.ListInstancesRequest)
+		proto.Merge(next, req)
+		for {
+			page, err := c.ListInstances(ctx, next)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, instance := range page.Instances {
+				if !yield(instance, nil) {
+					return
+				}
+			}
+			if next.PageToken = page.NextPageToken; next.PageToken == "" {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+)
+
+// Config says how to reach a daemon. Its keys are the same in the CLI's
+// configuration file and the shim's cloud-config.
+type Config struct {
+	// Servers are the daemons' gRPC addresses, as host:port; the port defaults to
+	// 7440. They must all serve the same inventory.
+	Servers []string `json:"servers,omitempty"`
+	// CA is the PEM of the certificates that verify the daemon. With neither it
+	// nor CAFile, the system's are used.
+	CA string `json:"ca,omitempty"`
+	// CAFile holds the same, and is read for each new connection.
+	CAFile string `json:"caFile,omitempty"`
+	// Token is the secret to call with. With neither it nor TokenFile, none is sent.
+	Token string `json:"token,omitempty"`
+	// TokenFile holds the same, and is read again when it changes.
+	TokenFile string `json:"tokenFile,omitempty"`
+	// Plaintext turns TLS off, for a daemon that runs with --dev.
+	Plaintext bool `json:"plaintext,omitempty"`
+}
+
+// Validate reports every problem with the settings, without reading their files.
+func (c Config) Validate() error {
+	var problems []error
+	if len(c.Servers) == 0 {
+		problems = append(problems, errors.New("servers: is required; give the daemon's gRPC address, such as muster.example.com:7440"))
+	}
+	for i, server := range c.Servers {
+		if _, _, ok := splitServer(server); !ok {
+			problems = append(problems, fmt.Errorf("servers[%d]: %q is not HOST:PORT; write it like muster.example.com:7440, with no scheme", i, server))
+		}
+	}
+	if c.CA != "" && c.CAFile != "" {
+		problems = append(problems, errors.New("ca: is set beside caFile; keep one"))
+	}
+	if c.Token != "" && c.TokenFile != "" {
+		problems = append(problems, errors.New("token: is set beside tokenFile; keep one"))
+	}
+	if c.Plaintext && c.CA+c.CAFile+c.Token+c.TokenFile != "" {
+		problems = append(problems, errors.New("plaintext: is for a --dev daemon, which has no CA or token; remove it or them"))
+	}
+	return errors.Join(problems...)
+}
+
+func splitServer(server string) (host, port string, ok bool) {
+	host, port, err := net.SplitHostPort(server)
+	if err != nil {
+		host, port = strings.Trim(server, "[]"), "7440"
+	}
+	_, err = strconv.ParseUint(port, 10, 16)
+	return host, port, err == nil && host != "" && (net.ParseIP(host) != nil || !strings.ContainsAny(host, ":/@, "))
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func addCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add NAME",
+		Short: "Register a machine",
+		Example: `  muster add r12-n07 --ip 192.0.2.7 --zone fra-a
+  muster add r12-n08 --ip 192.0.2.8,2001:db8::8 --label example.com/gpu=a100 --taint dedicated=ml:NoSchedule`,
+		Args: arguments(1, 1),
+	}
+	addFieldFlags(cmd.Flags())
+	id := cmd.Flags().String("id", "", "a permanent id, such as an asset tag (default: generated)")
+	b := newBatch(cmd.Flags())
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
+		in := &musterv1.Instance{Name: args[0], Id: *id}
+		if _, err := applyFieldFlags(cmd.Flags(), in); err != nil {
+			return err
+		}
+		in, err := s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, ValidateOnly: b.dryRun})
+		if err != nil {
+			return err
+		}
+		if s.forPrograms() {
+			return s.message(in)
+		}
+		b.report(s, in, "created")
+		return nil
+	})
+}

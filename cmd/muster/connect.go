@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster-ccm/muster/client"
+)
+
+// A session is one command's connection to the daemon, and its output.
+type session struct {
+	*client.Client
+	printer
+	where string // the servers, and how they were chosen
+}
+
+// clientCommand completes a command that talks to a daemon.
+func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session, args []string) error) *cobra.Command {
+	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
+	flags.StringSlice("servers", nil, "the daemons' gRPC `addresses` (default: the daemon on this machine)")
+	flags.String("ca", "", "`PEM` that verifies the daemon")
+	flags.String("ca-file", "", "`file` that verifies the daemon, such as its ca.crt")
+	flags.String("token", "", "`secret` to call with; other users can see it, so prefer MUSTER_TOKEN or a file")
+	flags.String("token-file", "", "`file` that holds the secret")
+	flags.Bool("plaintext", false, "use no TLS, for a --dev daemon")
+
+	output := formatTable
+	cmd.Flags().SortFlags = false
+	cmd.Flags().VarP(&output, "output", "o", "table, wide, json or yaml")
+	cmd.Flags().AddFlagSet(flags)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		config, source, err := connectionSettings(cmd, flags)
+		if err != nil {
+			return err
+		}
+		c, err := client.New(config)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		s := &session{
+			Client:  c,
+			printer: printer{out: cmd.OutOrStdout(), notes: cmd.ErrOrStderr(), format: output},
+			where:   strings.Join(config.Servers, ", ") + source,
+		}
+		return s.explain(run(cmd.Context(), s, args))
+	}
+	return cmd
+}
+
+// connectionSettings falls back on the local daemon's file only if no server is
+// named, so that its admin token is never sent to another.
+func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client.Config, source string, err error) {
+	file := given(cmd, "config")
+	if file == "" && given(cmd, "servers") == "" {
+		if file, err = findClientFile(given(cmd, "data-dir")); err != nil {
+			return config, "", err
+		}
+	}
+	if err := readSettings(&config, flags, file, "cluster"); err != nil {
+		return config, "", err
+	}
+
+	// A value and its file are one setting, in which a flag or variable wins.
+	for _, pair := range []struct {
+		flag        string
+		value, file *string
+	}{{"ca", &config.CA, &config.CAFile}, {"token", &config.Token, &config.TokenFile}} {
+		switch value, file := rank(cmd, pair.flag), rank(cmd, pair.flag+"-file"); {
+		case value > file:
+			*pair.file = ""
+		case file > value:
+			*pair.value = ""
+		}
+	}
+
+	if file != "" {
+		source = " (settings from " + file + ")"
+	} else if len(config.Servers) == 0 {
+		config.Servers = []string{"127.0.0.1:7440"}
+		config.Plaintext = config.Plaintext || config.CA+config.CAFile+config.Token+config.TokenFile == ""
+	}
+	return config, source, nil
+}
+
+// rank orders the places that a setting can come from.
+func rank(cmd *cobra.Command, flag string) int {
+	switch {
+	case cmd.Flag(flag).Changed:
+		return 2
+	case os.Getenv(envName(flag)) != "":
+		return 1
+	default:
+		return 0
+	}
+}
+
+// findClientFile returns the file that a daemon on this machine left, if any.
+func findClientFile(dir string) (string, error) {
+	if dir != "" {
+		file := dataDir(dir).path(clientFile)
+		if _, err := os.Stat(file); err != nil {
+			return "", fmt.Errorf("%w; has a daemon run on that data directory?", err)
+		}
+		return file, nil
+	}
+	dirs := []string{systemDataDir}
+	if own, err := defaultDataDir(); err == nil {
+		dirs = []string{own, systemDataDir}
+	}
+	for _, dir := range dirs {
+		file := dataDir(dir).path(clientFile)
+		if _, err := os.Stat(file); err == nil {
+			return file, nil
+		} else if errors.Is(err, fs.ErrPermission) {
+			return "", fmt.Errorf("%w; run as the daemon's user, or give --config or --servers", err)
+		}
+	}
+	return "", nil
+}
+
+// explain turns a gRPC status into words for a terminal.
+func (s *session) explain(err error) error {
+	call, ok := err.(interface{ GRPCStatus() *status.Status }) // a wrapped status has been explained
+	if !ok {
+		return err
+	}
+	switch st := call.GRPCStatus(); {
+	case st.Code() != codes.Unavailable:
+		return errors.New(st.Message())
+	case strings.Contains(st.Message(), "does not look like a TLS handshake"):
+		return fmt.Errorf("the daemon at %s has no TLS; if it runs with --dev, add --plaintext", s.where)
+	case strings.Contains(st.Message(), "connection refused"):
+		return fmt.Errorf("no daemon answers at %s; start one with muster serve, or give --servers", s.where)
+	default:
+		return fmt.Errorf("the daemon at %s is unavailable: %s", s.where, st.Message())
+	}
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+)
+
+// fileFlags say where the daemon and the client find their files.
+func fileFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("files", pflag.ContinueOnError)
+	flags.String("config", "", "YAML `file` of settings; flags and MUSTER_* variables beat it")
+	flags.String("data-dir", "", "the daemon's `directory` (default ~/.local/share/muster)")
+	return flags
+}
+
+func envName(flag string) string {
+	return "MUSTER_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// keyName is a flag's key in a file: data-dir is dataDir.
+func keyName(flag string) string {
+	words := strings.Split(flag, "-")
+	for i := 1; i < len(words); i++ {
+		words[i] = strings.ToUpper(words[i][:1]) + words[i][1:]
+	}
+	return strings.Join(words, "")
+}
+
+// given returns a string flag's value, or else its variable's.
+func given(cmd *cobra.Command, flag string) string {
+	if f := cmd.Flag(flag); f.Changed {
+		return f.Value.String()
+	}
+	return os.Getenv(envName(flag))
+}
+
+func defaultDataDir() (string, error) {
+	home, err := os.UserHomeDir()
+	if os.Getenv("XDG_DATA_HOME") == "" && err != nil {
+		return "", fmt.Errorf("%w; give --data-dir", err)
+	}
+	return filepath.Join(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local", "share")), "muster"), nil
+}
+
+// readSettings fills a struct from flags, else MUSTER_* variables, else the file
+// if there is one. The file may also hold the ignored keys.
+func readSettings(into any, flags *pflag.FlagSet, file string, ignored ...string) error {
+	v := viper.New()
+	if file != "" {
+		if err := readSettingsFile(v, flags, file, ignored); err != nil {
+			return fmt.Errorf("%s: %w", file, err)
+		}
+	}
+	var problems []error
+	flags.VisitAll(func(f *pflag.Flag) {
+		problems = append(problems, v.BindPFlag(keyName(f.Name), f), v.BindEnv(keyName(f.Name), envName(f.Name)))
+	})
+	if err := v.Unmarshal(into); err != nil {
+		problems = append(problems, fmt.Errorf("a setting has the wrong type: %w", cmp.Or(errors.Unwrap(err), err)))
+	}
+	return errors.Join(problems...)
+}
+
+func readSettingsFile(v *viper.Viper, flags *pflag.FlagSet, file string, ignored []string) error {
+	v.SetConfigFile(file)
+	v.SetConfigType("yaml")
+	if err := v.ReadInConfig(); err != nil {
+		return err
+	}
+
+	var known []string
+	flags.VisitAll(func(f *pflag.Flag) {
+		key := keyName(f.Name)
+		known = append(known, key)
+		v.RegisterAlias(f.Name, key) // the flag's spelling works too
+
+		// A path in a file means the same from whichever directory the command runs.
+		if kind, _ := pflag.UnquoteUsage(f); kind == "file" || kind == "directory" {
+			if path := v.GetString(key); path != "" && !filepath.IsAbs(path) {
+				_ = v.MergeConfigMap(map[string]any{key: filepath.Join(filepath.Dir(file), path)}) // never fails
+			}
+		}
+	})
+
+	var bad refusal.Fields
+	for _, key := range slices.Sorted(slices.Values(v.AllKeys())) {
+		key, _, _ = strings.Cut(key, ".")
+		same := func(name string) bool { return strings.EqualFold(name, key) }
+		if flags.Lookup(key) == nil && !slices.ContainsFunc(known, same) && !slices.ContainsFunc(ignored, same) {
+			bad.Add(key, "is not a setting of this command; %s", refusal.Suggest(key, known))
+		}
+	}
+	return bad.Err(refusal.Invalid)
+}

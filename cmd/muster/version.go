@@ -1,0 +1,23 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/version"
+	"github.com/muster-ccm/muster/store"
+)
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print this program's version",
+		Args:  arguments(0, 0),
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "muster %s (store format %d, %s, %s/%s)\n",
+				version.String(), store.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
+}

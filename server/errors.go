@@ -1,0 +1,89 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/store"
+)
+
+var refusalCodes = map[refusal.Kind]codes.Code{
+	refusal.Invalid:    codes.InvalidArgument,
+	refusal.NotFound:   codes.NotFound,
+	refusal.Taken:      codes.AlreadyExists,
+	refusal.Stale:      codes.Aborted,
+	refusal.WrongState: codes.FailedPrecondition,
+}
+
+// toStatus is the one place where errors become status codes.
+func toStatus(err error) *status.Status {
+	if r, ok := errors.AsType[*refusal.Error](err); ok {
+		return withFields(status.New(refusalCodes[r.Kind], r.Message), r.Fields)
+	}
+	switch {
+	case errors.Is(err, store.ErrFull):
+		return status.Newf(codes.ResourceExhausted, "nothing was written: %v; make room, and try again", err)
+	case errors.Is(err, store.ErrTooLarge):
+		return status.Newf(codes.InvalidArgument, "%v; send less at once", err)
+	case errors.Is(err, ledger.ErrDropped):
+		return status.Newf(codes.Unavailable, "%v; watch again", err)
+	case errors.Is(err, ledger.ErrUnavailable) && !errors.Is(err, context.Canceled):
+		return status.New(codes.Unavailable, err.Error())
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return status.FromContextError(err)
+	}
+	if st, ok := status.FromError(err); ok {
+		return st
+	}
+	return status.New(codes.Internal, err.Error())
+}
+
+func withFields(st *status.Status, fields refusal.Fields) *status.Status {
+	if len(fields) == 0 {
+		return st
+	}
+	details := new(errdetails.BadRequest)
+	for _, f := range fields {
+		details.FieldViolations = append(details.FieldViolations, &errdetails.BadRequest_FieldViolation{Field: f.Path, Description: f.Problem})
+	}
+	if detailed, err := st.WithDetails(details); err == nil {
+		return detailed
+	}
+	return st
+}
+
+func httpCode(code codes.Code) int {
+	switch code {
+	case codes.FailedPrecondition:
+		return http.StatusConflict
+	case codes.ResourceExhausted:
+		return http.StatusInsufficientStorage
+	default:
+		return runtime.HTTPStatusFromCode(code)
+	}
+}
+
+// writeError answers a REST request with a google.rpc.Status.
+func writeError(w http.ResponseWriter, err error) {
+	st := toStatus(err)
+	writeStatus(w, httpCode(st.Code()), st)
+}
+
+func writeStatus(w http.ResponseWriter, httpCode int, st *status.Status) {
+	body, err := codec.Marshal(st.Proto())
+	if err != nil {
+		http.Error(w, st.Message(), httpCode)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(httpCode)
+	_, _ = w.Write(body) // the client has gone
+}

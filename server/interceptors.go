@@ -1,0 +1,157 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path"
+	"runtime/debug"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+
+	"github.com/muster-ccm/muster/internal/inventory"
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+var (
+	errStopping = status.Error(codes.Unavailable, "the daemon is stopping; try again, or try another")
+	errStalled  = status.Error(codes.Unavailable, "the stream was not being read, and was dropped; start it again")
+)
+
+// interceptors is the chain that every call passes, whatever its protocol:
+// admit, handle, turn the error into a status, count and log.
+type interceptors struct {
+	*Server
+	protocol string
+}
+
+func (in interceptors) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (resp any, err error) {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+
+	ctx, err = in.admit(ctx, info.FullMethod)
+	if err == nil && rules[info.FullMethod].writes {
+		err = checkAllKnown(req.(proto.Message))
+	}
+	if err == nil {
+		err = in.recovering(func() (err error) {
+			resp, err = handle(ctx, req)
+			return err
+		})
+	}
+	return resp, in.finish(ctx, info.FullMethod, began, req, resp, err)
+}
+
+func (in interceptors) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	began := time.Now()
+	ctx, err := in.admit(stream.Context(), info.FullMethod)
+	if err != nil {
+		return in.finish(ctx, info.FullMethod, began, nil, nil, err)
+	}
+	open := in.metrics.streams.WithLabelValues(path.Base(info.FullMethod))
+	open.Inc()
+	defer open.Dec()
+
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer context.AfterFunc(in.stopping, func() { end(errStopping) })()
+
+	// Only returning from here frees a handler that is blocked on its client, so
+	// the handler runs in another goroutine.
+	done := make(chan error, 1)
+	go func() {
+		done <- in.recovering(func() error {
+			return handle(service, &guardedStream{stream, ctx, end, in.stallTimeout})
+		})
+	}()
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return in.finish(ctx, info.FullMethod, began, nil, nil, err)
+}
+
+// A guardedStream ends when its client stops reading.
+type guardedStream struct {
+	grpc.ServerStream
+	ctx          context.Context
+	end          context.CancelCauseFunc
+	stallTimeout time.Duration
+}
+
+func (s *guardedStream) Context() context.Context { return s.ctx }
+
+func (s *guardedStream) SendMsg(m any) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	defer time.AfterFunc(s.stallTimeout, func() { s.end(errStalled) }).Stop()
+	return s.ServerStream.SendMsg(m)
+}
+
+func (in interceptors) recovering(handle func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			in.log.Error("a handler panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("the handler panicked: %v", cause)
+		}
+	}()
+	return handle()
+}
+
+// checkAllKnown refuses a write from a newer client that would be only half obeyed.
+func checkAllKnown(req proto.Message) error {
+	return protorange.Range(req.ProtoReflect(), func(v protopath.Values) error {
+		if v.Index(-1).Step.Kind() != protopath.UnknownAccessStep {
+			return nil
+		}
+		return refusal.New(refusal.Invalid, "%s has a field that this daemon does not know; upgrade the daemon", v.Path[:v.Len()-1])
+	})
+}
+
+// finish counts and logs a call, and returns its error as a status.
+func (in interceptors) finish(ctx context.Context, method string, began time.Time, req, resp any, err error) error {
+	st, took, name := toStatus(err), time.Since(began), path.Base(method)
+	in.metrics.requests.WithLabelValues(in.protocol, name, st.Code().String()).Inc()
+	if req != nil {
+		in.metrics.duration.WithLabelValues(name).Observe(took.Seconds())
+	}
+
+	level := slog.LevelDebug
+	switch code := st.Code(); {
+	case code == codes.Internal || code == codes.ResourceExhausted:
+		level = slog.LevelError
+	case code == codes.Unavailable && in.stopping.Err() == nil:
+		level = slog.LevelWarn
+	case rules[method].writes:
+		level = slog.LevelInfo
+	}
+	if !in.log.Enabled(ctx, level) {
+		return st.Err()
+	}
+
+	caller, _ := ctx.Value(callerKey{}).(inventory.Caller)
+	attrs := []any{"method", name, "protocol", in.protocol, "caller", caller.Name, "code", st.Code().String(), "took", took}
+	if instance, _ := resp.(*musterv1.Instance); instance != nil {
+		attrs = append(attrs, "instance", instance.Name, "id", instance.Id)
+	}
+	if r, ok := req.(interface{ GetValidateOnly() bool }); ok && r.GetValidateOnly() {
+		attrs = append(attrs, "validateOnly", true)
+	}
+	if err != nil {
+		attrs = append(attrs, "error", err.Error())
+	}
+	in.log.Log(ctx, level, "request", attrs...)
+	return st.Err()
+}

@@ -1,0 +1,61 @@
+package server
+
+import (
+	"context"
+
+	"github.com/muster-ccm/muster/internal/inventory"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+type inventoryService struct {
+	musterv1.UnimplementedInventoryServiceServer
+	inventory *inventory.Inventory
+}
+
+func (s inventoryService) CreateInstance(ctx context.Context, req *musterv1.CreateInstanceRequest) (*musterv1.Instance, error) {
+	return s.inventory.Create(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) GetInstance(ctx context.Context, req *musterv1.GetInstanceRequest) (*musterv1.Instance, error) {
+	return s.inventory.Get(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) ListInstances(ctx context.Context, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+	return s.inventory.List(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) PutInstance(ctx context.Context, req *musterv1.PutInstanceRequest) (*musterv1.Instance, error) {
+	return s.inventory.Put(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) UpdateInstance(ctx context.Context, req *musterv1.UpdateInstanceRequest) (*musterv1.Instance, error) {
+	return s.inventory.Update(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) RetireInstance(ctx context.Context, req *musterv1.RetireInstanceRequest) (*musterv1.Instance, error) {
+	return s.inventory.Retire(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) ReinstateInstance(ctx context.Context, req *musterv1.ReinstateInstanceRequest) (*musterv1.Instance, error) {
+	return s.inventory.Reinstate(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) PurgeInstance(ctx context.Context, req *musterv1.PurgeInstanceRequest) (*musterv1.Instance, error) {
+	return s.inventory.Purge(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) ReportPower(ctx context.Context, req *musterv1.ReportPowerRequest) (*musterv1.Instance, error) {
+	return s.inventory.ReportPower(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) ListInstanceHistory(ctx context.Context, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {
+	return s.inventory.History(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) ResolveNode(ctx context.Context, req *musterv1.ResolveNodeRequest) (*musterv1.ResolveNodeResponse, error) {
+	return s.inventory.Resolve(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) WatchInstances(req *musterv1.WatchInstancesRequest, stream musterv1.InventoryService_WatchInstancesServer) error {
+	return s.inventory.Watch(stream.Context(), callerOf(stream.Context()), req, stream.Send)
+}

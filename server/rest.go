@@ -1,0 +1,134 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+	"unicode/utf8"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func dialGateway(pipe *bufconn.Listener) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///gateway",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), // the pipe never leaves the process
+		grpc.WithUnaryInterceptor(unaryWithQuery),
+		grpc.WithStreamInterceptor(streamWithQuery),
+	)
+}
+
+func (s *Server) httpHandler(ctx context.Context) (http.Handler, error) {
+	noHeader := func(string) (string, bool) { return "", false }
+	gateway := runtime.NewServeMux(
+		runtime.WithMarshalerOption(runtime.MIMEWildcard, codec),
+		runtime.WithDisablePathLengthFallback(), // or a POST of a form runs the GET
+		runtime.WithIncomingHeaderMatcher(noHeader),
+		runtime.WithOutgoingHeaderMatcher(noHeader),
+		runtime.WithErrorHandler(func(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, _ *http.Request, err error) {
+			writeError(w, restoreFields(err))
+		}),
+		runtime.WithRoutingErrorHandler(func(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, code int) {
+			writeStatus(w, code, status.Newf(codes.NotFound, "there is no route %.16s %s; /openapi.json lists them", r.Method, refusal.Quote(r.URL.Path)))
+		}),
+	)
+	if err := musterv1.RegisterInventoryServiceHandler(ctx, gateway, s.gateway); err != nil {
+		return nil, err
+	}
+
+	// A ServeMux would redirect /v1/instances/n1/../n2, and a script that follows would change n2.
+	open := map[string]http.Handler{
+		"/healthz":      http.HandlerFunc(serveAlive),
+		"/readyz":       http.HandlerFunc(s.serveReady),
+		"/metrics":      promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}),
+		"/openapi.json": http.HandlerFunc(serveOpenAPI),
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w = deadlineWriter{w, s.stallTimeout}
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if err := checkNotForged(r); err != nil {
+			writeError(w, err)
+		} else if handler := open[r.URL.Path]; handler != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+			handler.ServeHTTP(w, r)
+		} else {
+			serveAPI(gateway, w, r)
+		}
+	}), nil
+}
+
+// serveAPI refuses whatever the gateway would ignore, since an ignored
+// validateOnly is a write, and hands it the rest.
+func serveAPI(gateway http.Handler, w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		err := refusal.OfField(refusal.Invalid, "body", "is over the limit of 1 MiB; send less")
+		writeStatus(w, http.StatusRequestEntityTooLarge, toStatus(err))
+		return
+	}
+
+	var bad refusal.Fields
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	if err != nil {
+		bad.Add("body", "could not be read (%v); send it again", err)
+	} else if len(body) > 0 && string(body) != "{}" && (r.Method == http.MethodGet || r.Method == http.MethodDelete) {
+		bad.Add("body", "%s takes none; use query parameters", r.Method)
+	}
+	if !utf8.ValidString(r.URL.Path) {
+		bad.Add("path", "is not UTF-8; check its escapes")
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		bad.Add("query", "%.200v; separate parameters with & and escape their values", err)
+	}
+	if err := bad.Err(refusal.Invalid); err != nil {
+		writeError(w, err)
+		return
+	}
+
+	r = r.Clone(context.WithValue(r.Context(), queryKey{}, query))
+	r.URL.RawQuery, r.Body = "", io.NopCloser(bytes.NewReader(body))
+	r.Header.Del("Content-Type") // the body is JSON, whatever curl calls it
+	gateway.ServeHTTP(w, r)
+}
+
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, musterv1.OpenAPI())
+}
+
+// A deadlineWriter drops a client that stops reading. The server's WriteTimeout
+// cannot, as it would also end every healthy watch.
+type deadlineWriter struct {
+	http.ResponseWriter
+	timeout time.Duration
+}
+
+func (w deadlineWriter) Write(p []byte) (int, error) {
+	if err := http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {
+		return 0, err
+	}
+	return w.ResponseWriter.Write(p)
+}
+
+// FlushError lifts the deadline once nothing is left to send: a watch may be quiet for long.
+func (w deadlineWriter) FlushError() error {
+	controller := http.NewResponseController(w.ResponseWriter)
+	if err := controller.Flush(); err != nil {
+		return err
+	}
+	return controller.SetWriteDeadline(time.Time{})
+}
