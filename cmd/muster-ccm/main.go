@@ -1,0 +1,89 @@
+// Command muster-ccm is Kubernetes' cloud-controller-manager, with a muster
+// daemon as its cloud.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/cloud-provider/options"
+	"k8s.io/component-base/cli"
+	cliflag "k8s.io/component-base/cli/flag"
+	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // client-go's metrics
+
+	"github.com/muster-ccm/muster/internal/version"
+	"github.com/muster-ccm/muster/shim"
+)
+
+func main() {
+	opts, err := options.NewCloudControllerManagerOptions()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+	setDefaults(opts)
+	os.Exit(cli.Run(command(opts)))
+}
+
+func setDefaults(opts *options.CloudControllerManagerOptions) {
+	opts.KubeCloudShared.CloudProvider.Name = shim.ProviderName
+	// A distribution's built-in provider may hold upstream's Lease and port.
+	opts.Generic.LeaderElection.ResourceName = "muster-ccm"
+	opts.SecureServing.BindPort = 10268
+	// Upstream's limits initialise about 7 Nodes a second. API Priority and
+	// Fairness protects the API server from these.
+	opts.Generic.ClientConnection.QPS = 2000
+	opts.Generic.ClientConnection.Burst = 4000
+	opts.NodeController.ConcurrentNodeSyncs = 32
+	opts.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 16
+}
+
+func command(opts *options.CloudControllerManagerOptions) *cobra.Command {
+	// They stay known, so that a --controllers list written for another provider works.
+	app.ControllersDisabledByDefault.Insert(names.ServiceLBController, names.NodeRouteController)
+
+	var cloud *shim.Cloud
+	cmd := app.NewCloudControllerManagerCommand(opts, func(*config.CompletedConfig) cloudprovider.Interface { return cloud },
+		app.DefaultInitFuncConstructors, names.CCMControllerAliases(), cliflag.NamedFlagSets{}, wait.NeverStop)
+	cmd.Use = "muster-ccm --cloud-config=FILE"
+	cmd.Long = "muster-ccm is Kubernetes' cloud-controller-manager, with a muster daemon as its cloud."
+
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if cmd.Flags().Changed("version") { // upstream would print that of Kubernetes' source tree
+			fmt.Fprintln(cmd.OutOrStdout(), "muster-ccm", version.String())
+			return nil
+		}
+		if cloud, err = newCloud(opts.KubeCloudShared.CloudProvider); err != nil {
+			return err
+		}
+		return run(cmd, args)
+	}
+	return cmd
+}
+
+func newCloud(opts *options.CloudProviderOptions) (*shim.Cloud, error) {
+	if opts.Name != shim.ProviderName {
+		return nil, fmt.Errorf("--cloud-provider is %q, but this program provides only %q; leave the flag out", opts.Name, shim.ProviderName)
+	}
+	if opts.CloudConfigFile == "" {
+		return nil, errors.New("--cloud-config is required: a YAML file that says where the daemon is")
+	}
+	data, err := os.ReadFile(opts.CloudConfigFile)
+	if err != nil {
+		return nil, fmt.Errorf("--cloud-config: %w", err)
+	}
+	cloud, err := shim.New(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", opts.CloudConfigFile, err)
+	}
+	return cloud, nil
+}

@@ -1,0 +1,150 @@
+// Command demo shows muster's main job on a real API server. Run it with make demo.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-ccm/muster/test/rig"
+)
+
+func main() {
+	keep := flag.Bool("keep", false, "stay up until interrupted")
+	flag.Parse()
+	if err := run(*keep); err != nil {
+		fmt.Fprintln(os.Stderr, "\nerror:", err)
+		os.Exit(1)
+	}
+}
+
+type demo struct {
+	rig      *rig.Rig
+	cluster  *rig.Cluster
+	daemon   *rig.Daemon
+	machines []string
+}
+
+func run(keep bool) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	d := new(demo)
+	if d.rig, err = rig.New(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, d.rig.Close()) }()
+
+	for _, s := range []struct {
+		title string
+		do    func(context.Context) error
+		show  bool
+	}{
+		{"Building muster, muster-ccm and etcd", build, false},
+		{"Starting etcd and kube-apiserver", d.startCluster, false},
+		{"Starting muster", d.startDaemon, false},
+		{"Registering examples/machines over REST", d.register, false},
+		{"Creating their Nodes, as kubelets would", d.createNodes, true},
+		{"Starting muster-ccm", d.initialise, true},
+	} {
+		if err := step(s.title, func() error { return s.do(ctx) }); err != nil {
+			return err
+		}
+		if s.show {
+			if err := printNodes(ctx, d.cluster); err != nil {
+				return err
+			}
+		}
+	}
+
+	if !keep {
+		fmt.Println("Cleaning up. To try it by hand, run: make demo KEEP=1")
+		return nil
+	}
+	printInstructions(d)
+	<-ctx.Done()
+	fmt.Println("\nCleaning up.")
+	return nil
+}
+
+func build(context.Context) error {
+	for _, pkg := range []string{"cmd/muster", "cmd/muster-ccm", "test/etcd"} {
+		if _, err := rig.Build(pkg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *demo) startCluster(ctx context.Context) (err error) {
+	d.cluster, err = d.rig.StartCluster(ctx, "1.34")
+	return err
+}
+
+func (d *demo) startDaemon(ctx context.Context) (err error) {
+	d.daemon, err = d.rig.StartDaemon(ctx)
+	return err
+}
+
+func (d *demo) register(ctx context.Context) error {
+	files, err := filepath.Glob(filepath.Join(rig.Root(), "examples", "machines", "*.json"))
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		body, err := os.ReadFile(file)
+		if err != nil {
+			return err
+		}
+		reply, err := d.daemon.REST(ctx, http.MethodPost, "/v1/instances", string(body))
+		if err != nil {
+			return fmt.Errorf("%s: %w", file, err)
+		}
+		var record struct{ Name string }
+		if err := json.Unmarshal([]byte(reply), &record); err != nil {
+			return err
+		}
+		d.machines = append(d.machines, record.Name)
+	}
+	return nil
+}
+
+func (d *demo) createNodes(ctx context.Context) error {
+	for _, name := range d.machines {
+		if _, err := d.cluster.CoreV1().Nodes().Create(ctx, rig.NewNode(name), metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *demo) initialise(ctx context.Context) error {
+	config, err := d.daemon.CloudConfig(ctx, "prod")
+	if err != nil {
+		return err
+	}
+	shim, err := d.rig.StartShim(d.cluster.Kubeconfig, config)
+	if err != nil {
+		return err
+	}
+	return shim.Await(ctx, func() error {
+		nodes, err := d.cluster.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, node := range nodes.Items {
+			if !rig.Initialised(&node) {
+				return fmt.Errorf("%s is still waiting", node.Name)
+			}
+		}
+		return nil
+	})
+}

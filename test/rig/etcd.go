@@ -1,0 +1,70 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// An EtcdMember is one server of an etcd cluster.
+type EtcdMember struct {
+	*Process
+	URL string
+
+	rig  *Rig
+	args []string
+}
+
+// StartEtcd starts a cluster, and waits until it serves.
+func (r *Rig) StartEtcd(ctx context.Context, size int, args ...string) ([]*EtcdMember, error) {
+	dir, err := os.MkdirTemp(r.Dir, "etcd-")
+	if err != nil {
+		return nil, err
+	}
+	var peers []string
+	for i := range size {
+		peers = append(peers, fmt.Sprintf("m%d=http://%s", i, FreeAddress()))
+	}
+
+	var members []*EtcdMember
+	for _, peer := range peers {
+		name, peerURL, _ := strings.Cut(peer, "=")
+		m := &EtcdMember{rig: r, URL: "http://" + FreeAddress()}
+		m.args = append([]string{
+			"--name", name, "--data-dir", filepath.Join(dir, name), "--log-level", "warn",
+			"--listen-client-urls", m.URL, "--advertise-client-urls", m.URL,
+			"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
+			"--initial-cluster", strings.Join(peers, ","),
+		}, args...)
+		if err := m.Start(); err != nil {
+			return nil, err
+		}
+		members = append(members, m)
+	}
+	for _, m := range members {
+		if err := m.AwaitHealthy(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return members, nil
+}
+
+// Start runs the member, or runs it again after it has ended.
+func (m *EtcdMember) Start() error {
+	program, err := Build("test/etcd")
+	if err == nil {
+		m.Process, err = m.rig.Start(program, m.args...)
+	}
+	return err
+}
+
+// AwaitHealthy waits until the member is part of a quorum.
+func (m *EtcdMember) AwaitHealthy(ctx context.Context) error {
+	return m.Await(ctx, func() error {
+		_, err := Fetch(ctx, http.DefaultClient, http.MethodGet, m.URL+"/health", "")
+		return err
+	})
+}

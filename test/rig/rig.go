@@ -1,0 +1,138 @@
+// Package rig runs the real programs on loopback, for the end-to-end tests and
+// the demo: etcd, kube-apiserver, muster and muster-ccm.
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Rig owns a directory, and the processes started in it.
+type Rig struct {
+	Dir string
+
+	mu        sync.Mutex
+	processes []*Process
+}
+
+// New makes a rig in a new temporary directory.
+func New() (*Rig, error) {
+	dir, err := os.MkdirTemp("", "muster-")
+	return &Rig{Dir: dir}, err
+}
+
+// Processes returns every process that the rig has started, running or not.
+func (r *Rig) Processes() []*Process {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.processes)
+}
+
+// Close kills the processes and removes the directory.
+func (r *Rig) Close() error {
+	for _, p := range slices.Backward(r.Processes()) {
+		p.Kill()
+	}
+	return os.RemoveAll(r.Dir)
+}
+
+// WriteFile writes a new file whose name starts with prefix, and returns its path.
+func (r *Rig) WriteFile(prefix string, content []byte) (string, error) {
+	file, err := os.CreateTemp(r.Dir, prefix+"-")
+	if err != nil {
+		return "", err
+	}
+	_, err = file.Write(content)
+	return file.Name(), errors.Join(err, file.Close())
+}
+
+// Root returns the directory of the source tree that holds the working directory.
+var Root = sync.OnceValue(func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+})
+
+// ErrMissing means that a program which the rig cannot build is not installed.
+var ErrMissing = errors.New("is missing")
+
+// KubernetesProgram finds a program of a release such as "1.34".
+func KubernetesProgram(release, name string) (string, error) {
+	path, err := exec.LookPath(filepath.Join(Root(), ".cache", "kubernetes", release, "bin", name))
+	if err != nil {
+		return "", fmt.Errorf("%s %s %w; make test fetches it where it can", name, release, ErrMissing)
+	}
+	return path, nil
+}
+
+var builds sync.Map // package → func() (string, error)
+
+// Build compiles a main package, such as "cmd/muster", once for this process.
+// muster's own programs get the race detector if this one has it.
+func Build(pkg string) (string, error) {
+	build, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
+		dir, race := "bin", raceDetector && filepath.Dir(pkg) == "cmd"
+		if race {
+			dir = "bin-race"
+		}
+		path := filepath.Join(Root(), ".cache", dir, filepath.Base(pkg))
+		cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", path, "./"+pkg)
+		cmd.Dir = Root()
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, output)
+		}
+		return path, nil
+	}))
+	return build.(func() (string, error))()
+}
+
+var (
+	firstPort = rand.Int32N(12000)
+	lastPort  atomic.Int32
+)
+
+// FreeAddress returns a loopback address that nothing listens on. Its port is
+// below those that the kernel gives to outgoing connections, so it stays free
+// until a program starts, and while that restarts.
+func FreeAddress() string {
+	for {
+		address := fmt.Sprint("127.0.0.1:", 20000+(firstPort+lastPort.Add(1))%12000)
+		if listener, err := net.Listen("tcp", address); err == nil || lastPort.Load() > 12000 {
+			if err == nil {
+				listener.Close()
+			}
+			return address
+		}
+	}
+}
+
+// Await repeats check until it passes. After two minutes it returns the last failure.
+func Await(ctx context.Context, check func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for {
+		err := check()
+		if err == nil || errors.Is(err, errExited) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
