@@ -35,7 +35,7 @@ func TestEveryRoute(t *testing.T) {
 	d.expect(`PATCH /v1/instances/n1?updateMask=rack,instanceType {'rack':'r','zone':'ignored'}`, 200, `'zone':'','rack':'r'`)
 	d.expect("PATCH /v1/instances/n1 "+record, 409, "has changed since it was read")
 
-	d.expect(`POST /v1/instances/n1:reportPower {'state':'OFF'}`, 200, `'power':{'state':'OFF','source':'REPORTED'`)
+	d.expect(`POST /v1/instances/n1:reportPower {'state':'off'}`, 200, `'power':{'state':'OFF','source':'REPORTED'`)
 	d.expect(`POST /v1/nodes:resolve {'name':'n1.example.com'}`, 200, `'evidence':['SHORT_NAME']`)
 	d.expect("GET /v1/instances?pageSize=1&zone=b", 200, `'totalSize':1`)
 	d.expect("DELETE /v1/instances/n1", 200, `'state':'RETIRED'`)
@@ -77,7 +77,8 @@ func TestBadRequestsNameTheCureAndChangeNothing(t *testing.T) {
 		{`PUT /v1/instances/n1`, 400, "send the whole record"},
 		{`PATCH /v1/instances/n1 {'zome':'z'}`, 400, "zome: is not a field"},
 		{`PATCH /v1/instances/n1?etag=stale {'zone':'z'}`, 409, "etag:"},
-		{`POST /v1/instances/n1:reportPower {'state':'off'}`, 400, "did you mean 'OFF'"},
+		{`POST /v1/instances/n1:reportPower {'state':'of'}`, 400, "use one of ON, OFF, UNKNOWN"},
+		{`POST /v1/instances {'name':'a','createTime':'today'}`, 400, "createTime: 'today' is not a time"},
 
 		{`GET /v1/instances?pageToken=nonsense`, 400, "pageToken: is not from this listing"},
 		{`GET /v1/instances?pageSize=many`, 400, "use a whole number"},

@@ -101,12 +101,12 @@ func start(ctx context.Context, cfg Config, stallTimeout time.Duration) (_ *Serv
 
 	grpcListener, err := listen(ctx, cmp.Or(cfg.GRPCListen, ":7440"), cfg.Dev)
 	if err != nil {
-		return nil, fmt.Errorf("listen for gRPC: %w", err)
+		return nil, fmt.Errorf("--grpc-listen: %w", err)
 	}
 	undo = append(undo, func() { grpcListener.Close() })
 	httpListener, err := listen(ctx, cmp.Or(cfg.HTTPListen, ":7441"), cfg.Dev)
 	if err != nil {
-		return nil, fmt.Errorf("listen for HTTP: %w", err)
+		return nil, fmt.Errorf("--http-listen: %w", err)
 	}
 	undo = append(undo, func() { httpListener.Close() })
 	s.grpcAddr, s.httpAddr = grpcListener.Addr(), httpListener.Addr()

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +22,9 @@ func addCommand() *cobra.Command {
 	b := newBatch(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
+		if ips, _ := cmd.Flags().GetStringSlice("ip"); cmd.Flags().Changed("ip") && len(ips) == 0 {
+			return errors.New("--ip is empty; give an address, or leave the flag out")
+		}
 		in := &musterv1.Instance{Name: args[0], Id: *id}
 		if _, err := applyFieldFlags(cmd.Flags(), in); err != nil {
 			return err

@@ -140,6 +140,8 @@ func (s *session) explain(err error) error {
 		return errors.New(st.Message())
 	case strings.Contains(st.Message(), "does not look like a TLS handshake"):
 		return fmt.Errorf("the daemon at %s has no TLS; if it runs with --dev, add --plaintext", s.where)
+	case strings.Contains(st.Message(), "HTTP/1.1"):
+		return fmt.Errorf("%s does not speak gRPC; give the daemon's gRPC port, which is usually 7440", s.where)
 	case strings.Contains(st.Message(), "connection refused"):
 		return fmt.Errorf("no daemon answers at %s; start one with muster serve, or give --servers", s.where)
 	default:

@@ -90,6 +90,8 @@ func (p printer) instances(all []*musterv1.Instance, single bool) error {
 	switch {
 	case p.forPrograms() && single && len(all) == 1:
 		return p.message(all[0])
+	case p.format == formatYAML && len(all) == 0:
+		return p.document([]byte(`{"instances": []}`))
 	case p.forPrograms():
 		return p.message(&musterv1.ListInstancesResponse{Instances: all, TotalSize: int32(len(all))})
 	case len(all) == 0:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc/grpclog"
 
 	"github.com/muster-ccm/muster/internal/version"
 	"github.com/muster-ccm/muster/server"
@@ -48,6 +49,8 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			// gRPC and its gateway would print clients' failures to stderr, in a format of their own.
+			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()))
 			return serve(cmd.Context(), settings, log)
 		},
 	}

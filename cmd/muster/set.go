@@ -63,6 +63,9 @@ filters are written with --where.`,
 		if len(refs) == 0 && len(b.filters) == 0 {
 			return errors.New("name the instances, or pick them with --where or -l, as in: muster set --where rack=r12 --zone fra-b")
 		}
+		if flags.Changed("name") && len(refs) != 1 {
+			return errors.New("--name renames one instance; name it")
+		}
 		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
 			for attempt := 1; ; attempt++ {
 				req, err := request(old)

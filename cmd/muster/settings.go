@@ -87,8 +87,8 @@ func readSettingsFile(v *viper.Viper, flags *pflag.FlagSet, file string, ignored
 
 		// A path in a file means the same from whichever directory the command runs.
 		if kind, _ := pflag.UnquoteUsage(f); kind == "file" || kind == "directory" {
-			if path := v.GetString(key); path != "" && !filepath.IsAbs(path) {
-				_ = v.MergeConfigMap(map[string]any{key: filepath.Join(filepath.Dir(file), path)}) // never fails
+			if path := v.GetString(key); path != "" {
+				_ = v.MergeConfigMap(map[string]any{key: resolvePath(filepath.Dir(file), path)}) // never fails
 			}
 		}
 	})
@@ -102,4 +102,14 @@ func readSettingsFile(v *viper.Viper, flags *pflag.FlagSet, file string, ignored
 		}
 	}
 	return bad.Err(refusal.Invalid)
+}
+
+func resolvePath(dir, path string) string {
+	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return filepath.Join(home, path[1:])
+	}
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
 }

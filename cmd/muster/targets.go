@@ -48,8 +48,10 @@ func (f filters) setter(name string) func(string) error {
 func (s *session) list(ctx context.Context, f filters) (all []*musterv1.Instance, err error) {
 	req := &musterv1.ListInstancesRequest{Cluster: f["cluster"], Zone: f["zone"], Rack: f["rack"], LabelSelector: f["selector"], PageSize: 5000}
 	states := strings.ReplaceAll(strings.ToUpper(f["state"]), "ALL", "PENDING,ACTIVE,RETIRED")
-	for name := range strings.FieldsFuncSeq(states, func(r rune) bool { return r == ',' }) {
-		req.State = append(req.State, musterv1.Instance_State(musterv1.Instance_State_value[name])) // the daemon refuses an unknown one
+	if states != "" {
+		for name := range strings.SplitSeq(states, ",") { // the daemon refuses an unknown or empty one
+			req.State = append(req.State, musterv1.Instance_State(musterv1.Instance_State_value[name]))
+		}
 	}
 	for in, err := range s.Instances(ctx, req) {
 		if err != nil {

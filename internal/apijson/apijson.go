@@ -6,17 +6,18 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	kjson "sigs.k8s.io/json"
 
 	"github.com/muster-ccm/muster/internal/refusal"
 )
@@ -53,23 +54,35 @@ func Unmarshal(data []byte, m proto.Message) error {
 	// protojson stops at the first fault, and gives an offset rather than a field.
 	var d diagnosis
 	var tree any
-	syntax, malformed := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &tree))
+	duplicates, syntax := kjson.UnmarshalStrict(data, &tree, kjson.DisallowDuplicateFields)
+	_, offset := kjson.SyntaxErrorOffset(syntax)
 	switch {
 	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
 		d.Add("body", "is not UTF-8; save the JSON in that encoding")
-	case malformed:
-		line := 1 + bytes.Count(data[:syntax.Offset], []byte("\n"))
-		d.Add("body", `is not JSON: line %d, byte %d: %v; send one object, such as {"name": "n1"}`, line, syntax.Offset, syntax)
+	case syntax != nil:
+		line := 1 + bytes.Count(data[:offset], []byte("\n"))
+		d.Add("body", `is not JSON: line %d, byte %d: %v; send one object, such as {"name": "n1"}`, line, offset, syntax)
+	case len(duplicates) > 0:
+		d.Add("body", "%.200v; keep one", duplicates[0])
 	default:
 		d.message("", m.ProtoReflect().Descriptor(), tree)
 	}
-	if len(d.Fields) == 0 {
+	if len(d.Fields) == 0 && d.respelt {
+		if data, err = json.Marshal(tree); err == nil {
+			err = protojson.Unmarshal(data, m)
+		}
+	}
+	if len(d.Fields) == 0 && err != nil {
 		d.Add("body", "%.200s; correct or remove it", strings.TrimSpace(strings.TrimPrefix(err.Error(), "proto:")))
 	}
 	return d.Err(refusal.Invalid)
 }
 
-type diagnosis struct{ refusal.Fields }
+// A diagnosis walks decoded JSON beside its descriptor.
+type diagnosis struct {
+	refusal.Fields
+	respelt bool // it has put an enum's value in upper case
+}
 
 var plainKey = regexp.MustCompile(`^[\w-]{1,64}$`)
 
@@ -92,6 +105,9 @@ func (d *diagnosis) message(path string, message protoreflect.MessageDescriptor,
 		if field := Field(message, key); field == nil {
 			d.Add(child, "is not a field; %s", refusal.Suggest(key, FieldNames(message)))
 		} else if object[key] != nil {
+			if text, ok := object[key].(string); ok && field.Enum() != nil {
+				object[key], d.respelt = strings.ToUpper(text), true
+			}
 			d.field(child, field, object[key])
 		}
 	}
@@ -126,6 +142,10 @@ func (d *diagnosis) single(path string, field protoreflect.FieldDescriptor, valu
 		d.message(path, field.Message(), value)
 	case (kind == protoreflect.StringKind || kind == protoreflect.MessageKind) && !isText:
 		d.Add(path, "must be a string; put it in double quotes")
+	case kind == protoreflect.MessageKind && field.Message().Name() == "Timestamp":
+		if _, err := time.Parse(time.RFC3339, text); err != nil {
+			d.Add(path, "%s is not a time; write it like 2030-01-31T12:00:00Z", refusal.Quote(text))
+		}
 	case kind == protoreflect.BoolKind && !isBool:
 		d.Add(path, "must be true or false, without quotes")
 	case kind == protoreflect.EnumKind && isText && field.Enum().Values().ByName(protoreflect.Name(text)) == nil:

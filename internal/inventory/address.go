@@ -20,8 +20,9 @@ const (
 
 var addressTypes = []string{internalIP, externalIP, internalDNS, externalDNS, hostname}
 
-// A mistyped IP, such as 192.0.2.300, would otherwise pass as a DNS name.
-var meantAsIP = regexp.MustCompile(`^[0-9.]*\.[0-9.]*$|^([0-9]+\.){3}[^.]*$|[:/]`)
+// A mistyped IP, such as 192.O.2.7, would otherwise pass as a DNS name. No real
+// one ends in a number, or has a colon or slash.
+var meantAsIP = regexp.MustCompile(`\.[0-9]+\.?$|^([0-9]+\.){3}[^.]*$|[:/]`)
 
 func (c *checker) addresses(in []*musterv1.Address) (out []*musterv1.Address) {
 	if !c.within("addresses", len(in), maxAddresses) {
@@ -56,7 +57,7 @@ func (c *checker) address(path, kind, value string) *musterv1.Address {
 		c.Add(path, "is required; give an IP address or a DNS name")
 	case isIP && (kind == internalDNS || kind == externalDNS):
 		c.Add(path, "%s is an IP address, not a name; use the type %s or %s", ip, internalIP, externalIP)
-	case isIP && (ip.IsUnspecified() || ip.IsMulticast()):
+	case isIP && (ip.IsUnspecified() || ip.IsMulticast() || ip == netip.AddrFrom4([4]byte{255, 255, 255, 255})):
 		c.Add(path, "%s cannot belong to one machine; give its own address", ip)
 	case isIP && wantsIP:
 		value = ip.String()

@@ -51,6 +51,9 @@ func normalize(in *musterv1.Instance) (*musterv1.Instance, error) {
 		Source:       c.word("source", in.GetSource()),
 	}
 	out.Aliases = c.aliases(in.GetAliases(), out.Name)
+	if strings.Contains(out.ProviderId, " ") {
+		c.Add("providerId", "%s has a space; copy the Node's spec.providerID exactly", refusal.Quote(out.ProviderId))
+	}
 	if id, ours := ParseProviderID(out.ProviderId); ours {
 		if out.Id == "" && id != "" && len(content.IsLabelValue(id)) == 0 {
 			out.Id = id // the way to register a machine again for a Node that muster once served

@@ -60,6 +60,9 @@ func TestInvalidFieldsAreNamedWithTheirCure(t *testing.T) {
 		`'aliases':['ok','not ok']`:              "aliases[1]:",
 
 		`'addresses':[{'address':'192.0.2.300'}]`:                    `addresses[0].address: "192.0.2.300" is not an IP address`,
+		`'addresses':[{'address':'192.O.2.7'}]`:                      "is not an IP address",
+		`'addresses':[{'address':'192.0.2.7-192.0.2.9'}]`:            "is not an IP address",
+		`'addresses':[{'address':'255.255.255.255'}]`:                "cannot belong to one machine",
 		`'addresses':[{'address':'192.0.2'}]`:                        "is not an IP address",
 		`'addresses':[{'address':'192.0.2.07'}]`:                     "is not an IP address",
 		`'addresses':[{'address':'192.0.2.7x'}]`:                     "is not an IP address",

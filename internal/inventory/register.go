@@ -48,7 +48,7 @@ func (inv *Inventory) Put(ctx context.Context, caller Caller, req *musterv1.PutI
 			return edit{}, err
 		}
 		if !old.live() {
-			return edit{}, refusal.New(refusal.WrongState, "%s is retired; reinstate or purge it, or create a new instance of that name", old.describe())
+			return edit{}, old.errRetired()
 		}
 		if err := old.checkEtag(etag); err != nil {
 			return edit{}, err
@@ -69,7 +69,7 @@ func (ix *index) putNew(ref, etag string, in *musterv1.Instance) (edit, error) {
 	if in.Name != foldName(ref) && (in.Id == "" || fold(in.Id) != fold(ref)) {
 		return edit{}, refusal.OfField(refusal.Invalid, "name", "%s differs from %s in the path; make them equal, or give the latter as id", in.Name, refusal.Quote(ref))
 	}
-	return creation(in), ix.checkNotRevived(in.Name)
+	return creation(in), ix.checkNotRevived(in)
 }
 
 // putOver keeps what ties a record to its Node unless in has it, so that a

@@ -73,7 +73,10 @@ func (ix *index) resolveByProviderID(n nodeFacts) *verdict {
 	if own {
 		f, value = byID, fold(id)
 	}
-	for _, keep := range []filter{n.ours, n.gone, n.elsewhere} {
+	// A retired record without a cluster may be what a live one in another cluster
+	// replaced. That is doubt, and must not read as gone.
+	goneFromHere := func(r *record) bool { return n.gone(r) && r.Cluster != "" }
+	for _, keep := range []filter{n.ours, goneFromHere, n.elsewhere, n.gone} {
 		if found := slices.Collect(ix.find(f, value, keep)); len(found) > 0 {
 			return n.conclude(foremost(found), musterv1.ResolveNodeResponse_PROVIDER_ID)
 		}
@@ -102,35 +105,32 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 		return n.conclude(goneBoard, musterv1.ResolveNodeResponse_SYSTEM_UUID)
 	}
 
+	// Strong evidence for a machine that cannot serve outweighs weak evidence for
+	// one that can, which may be its namesake or the heir to its address. A name in
+	// another cluster is no such evidence: every cluster has a cp-1.
+	if r := ix.withName(n, n.gone); r != nil {
+		return n.conclude(r, n.nameEvidence(r))
+	}
+	if r := ix.withUUID(n, n.elsewhere); r != nil {
+		return n.conclude(r, musterv1.ResolveNodeResponse_SYSTEM_UUID)
+	}
 	if v := n.choose(ix.withShortName(n, n.ours), musterv1.ResolveNodeResponse_SHORT_NAME); v != nil {
 		return v
 	}
-	// A retired machine that boots again must not be taken for the heir to its address.
-	if v := ix.recognise(n, n.gone); v != nil {
-		return v
+	if r := foremost(ix.withShortName(n, n.gone)); r != nil {
+		return n.conclude(r, musterv1.ResolveNodeResponse_SHORT_NAME)
 	}
 	if v := n.choose(ix.withIP(n, n.ours), musterv1.ResolveNodeResponse_NODE_IP); v != nil {
 		return v
 	}
-	if v := ix.recognise(n, n.elsewhere); v != nil {
-		return v
+	if r := ix.withName(n, n.elsewhere); r != nil {
+		return n.conclude(r, n.nameEvidence(r))
+	}
+	if r := foremost(ix.withShortName(n, n.elsewhere)); r != nil {
+		return n.conclude(r, musterv1.ResolveNodeResponse_SHORT_NAME)
 	}
 	return unmatched("no instance matches the Node's name %s, its system UUID or its node IP; register the machine, or give its record that name as an alias",
 		refusal.Quote(n.name))
-}
-
-// recognise explains a refusal by a record that fits the Node but cannot serve it.
-func (ix *index) recognise(n nodeFacts, keep filter) *verdict {
-	if r := ix.withUUID(n, keep); r != nil {
-		return n.conclude(r, musterv1.ResolveNodeResponse_SYSTEM_UUID)
-	}
-	if r := ix.withName(n, keep); r != nil {
-		return n.conclude(r, n.nameEvidence(r))
-	}
-	if r := foremost(ix.withShortName(n, keep)); r != nil {
-		return n.conclude(r, musterv1.ResolveNodeResponse_SHORT_NAME)
-	}
-	return nil
 }
 
 // withUUID finds nothing by a UUID that live machines share, in whichever clusters.

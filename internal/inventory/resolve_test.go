@@ -63,10 +63,14 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 		{"a pending record initialises nothing", []string{`'name':'n1','state':'PENDING'`}, `'name':'n1'`, "PENDING r0 [NAME]", "approve it"},
 		{"a retired machine is recognised", []string{`'name':'a',$hwA,$retired`}, `'name':'n1',$uuidA`, "RETIRED r0 [SYSTEM_UUID]", ""},
 		{"it is not the heir to its address", []string{`'name':'n1',$ip1,$retired`, `'name':'heir',$ip1`}, `'name':'n1','nodeIps':['192.0.2.1']`, "RETIRED r0 [NAME]", ""},
+		{"nor its namesake in some domain", []string{`'name':'n1',$retired`, `'name':'n1.example.com'`}, `'name':'n1'`, "RETIRED r0 [NAME]", ""},
 		{"nor the heir to its name", []string{`'name':'n1',$hwA,$retired`, `'name':'n1',$hwB`}, `'name':'n1',$uuidA`, "RETIRED r0 [SYSTEM_UUID]", ""},
 		{"but it can be registered anew", []string{`'name':'n1',$hwA,$retired`, `'name':'n1'`}, `'name':'n1',$uuidA`, "MATCHED r1 [NAME]", ""},
 		{"another cluster's record is only named", []string{`'name':'n1','cluster':'b'`}, `'name':'n1'`, "OTHER_CLUSTER  [NAME]", `in cluster "b", not "a"`},
-		{"and does not hide ours", []string{`'name':'n1','cluster':'b',$hwA`, `'name':'n1.a.test','cluster':'a'`}, `'name':'n1',$uuidA`, "MATCHED r1 [SHORT_NAME]", ""},
+		{"its UUID outweighs an address of ours", []string{`'name':'a','cluster':'b',$hwA`, `'name':'c','cluster':'a',$ip1`}, `'name':'n1',$uuidA,'nodeIps':['192.0.2.1']`, "OTHER_CLUSTER  [SYSTEM_UUID]", ""},
+		{"its providerID casts doubt on a retirement", []string{`'name':'a','providerId':'k3s://n',$retired`, `'name':'b','cluster':'b','providerId':'k3s://n'`}, `'providerId':'k3s://n'`, "OTHER_CLUSTER  [PROVIDER_ID]", ""},
+		{"unless that names our cluster", []string{`'name':'a','cluster':'a','providerId':'k3s://n',$retired`, `'name':'b','cluster':'b','providerId':'k3s://n'`}, `'providerId':'k3s://n'`, "RETIRED r0 [PROVIDER_ID]", ""},
+		{"its name does not hide ours", []string{`'name':'n1','cluster':'b',$hwB`, `'name':'n1.a.test','cluster':'a'`}, `'name':'n1',$uuidA`, "MATCHED r1 [SHORT_NAME]", ""},
 	} {
 		t.Run(c.promise, func(t *testing.T) {
 			f := open(t)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // checkUnique refuses a record that claims what another holds:
@@ -64,16 +65,29 @@ func wayOut(holder *record, f facet) string {
 	}
 }
 
-// checkNotRevived refuses to give a retired record's name to another. Only an
-// explicit create may: a provisioning hook that runs again on a retired machine
-// must not bring it back under a new id.
-func (ix *index) checkNotRevived(name string) error {
-	if ix.first(byName, name, (*record).live) != nil {
-		return nil // reused already, which checkUnique reports
+// checkNotRevived refuses a record that would be a retired machine under a new
+// id, as its names or UUID show. Only an explicit create may do that: a
+// provisioning hook that runs again must not bring the machine back.
+func (ix *index) checkNotRevived(in *musterv1.Instance) error {
+	type clue struct {
+		facet facet
+		value string
 	}
-	if holder := ix.first(byName, name, nil); holder != nil {
-		return refusal.OfField(refusal.WrongState, "name",
-			"%s is retired; reinstate or purge it, or create a new instance of that name", holder.describe())
+	clues := []clue{{byUUID, uuidIdentity(in.Hardware.GetSystemUuid())}}
+	for _, name := range append([]string{in.Name}, in.Aliases...) {
+		clues = append(clues, clue{byName, name}, clue{byAlias, name})
+	}
+	for _, c := range clues {
+		// A name is unique everywhere; the rest count within a cluster.
+		counts := func(r *record) bool { return r.sharesCluster(in) || r.Name == in.Name || c.facet == byUUID }
+		holder := ix.first(c.facet, c.value, counts)
+		if holder != nil && ix.first(c.facet, c.value, func(r *record) bool { return counts(r) && r.live() }) == nil {
+			return holder.errRetired()
+		}
 	}
 	return nil
+}
+
+func (r *record) errRetired() error {
+	return refusal.New(refusal.WrongState, "that machine is %s, which is retired; reinstate or purge it, or create a new instance with POST or muster add", r.describe())
 }

@@ -40,7 +40,11 @@ func (n nodeFacts) conclude(r *record, by ...evidence) *verdict {
 	switch {
 	case !r.usableBy(n.cluster):
 		v.Outcome, v.Instance = musterv1.ResolveNodeResponse_OTHER_CLUSTER, nil
-		v.Reason += fmt.Sprintf(", but that instance is in cluster %q, not %q; correct its cluster, or the shim's", r.Cluster, n.cluster)
+		if n.cluster == "" {
+			v.Reason += fmt.Sprintf(", but that instance is in cluster %q; name that cluster, with --cluster or in the cloud-config", r.Cluster)
+		} else {
+			v.Reason += fmt.Sprintf(", but that instance is in cluster %q, not %q; correct its cluster, or the shim's", r.Cluster, n.cluster)
+		}
 	case r.State == retired:
 		v.Outcome = musterv1.ResolveNodeResponse_RETIRED
 		v.Reason += ", which is retired; reinstate it if the machine is to serve again"

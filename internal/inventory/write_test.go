@@ -75,7 +75,8 @@ func TestPutReplacesButKeepsWhatTiesARecordToItsNode(t *testing.T) {
 }
 
 func TestPutNeverRenamesRevivesOrApproves(t *testing.T) {
-	f := open(t, `{'id':'i','name':'n'}`, `{'id':'old','name':'gone','state':'RETIRED'}`, `{'name':'new','state':'PENDING'}`)
+	f := open(t, `{'id':'i','name':'n'}`, `{'name':'new','state':'PENDING'}`,
+		`{'id':'old','name':'gone','state':'RETIRED','aliases':['alias'],'hardware':{'systemUuid':'00112233445566778899aabbccddeeff'}}`)
 	for _, c := range []struct {
 		ref, record string
 		kind        refusal.Kind
@@ -86,6 +87,9 @@ func TestPutNeverRenamesRevivesOrApproves(t *testing.T) {
 		{"x", `{'name':'y'}`, refusal.Invalid, "differs"},
 		{"x", `{'etag':'1'}`, refusal.Stale, "leave the etag out"},
 		{"gone", `{}`, refusal.WrongState, "is retired"},
+		{"alias", `{}`, refusal.WrongState, "is retired"},
+		{"x", `{'aliases':['gone']}`, refusal.WrongState, "is retired"},
+		{"x", `{'hardware':{'systemUuid':'33221100554477668899aabbccddeeff'}}`, refusal.WrongState, "is retired"},
 		{"old", `{}`, refusal.WrongState, "is retired"},
 		{"fresh-id", `{'id':'fresh-id','name':'gone'}`, refusal.WrongState, "is retired"},
 	} {

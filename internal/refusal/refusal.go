@@ -91,6 +91,8 @@ func Suggest(word string, known []string) string {
 	for _, candidate := range known {
 		if d := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); d < bestDistance {
 			best, bestDistance = candidate, d
+		} else if d == bestDistance {
+			best = "" // a guess between two would be as likely to mislead
 		}
 	}
 	switch {

@@ -74,8 +74,8 @@ func printInstructions(d *demo) {
   muster list
   curl %s/v1/instances/r12-n07
 
-Press Ctrl-C to stop and clean up.
-`, d.rig.Dir, shellQuote(programs), shellQuote(d.cluster.Kubeconfig), shellQuote(d.daemon.DataDir), d.daemon.URL())
+Press Ctrl-C, or kill %d, to stop and clean up.
+`, d.rig.Dir, shellQuote(programs), shellQuote(d.cluster.Kubeconfig), shellQuote(d.daemon.DataDir), d.daemon.URL(), os.Getpid())
 }
 
 func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
