@@ -13,18 +13,18 @@ import (
 type Config struct {
 	// Servers are the daemons' gRPC addresses, as host:port; the port defaults to
 	// 7440. They must all serve the same inventory.
-	Servers []string `json:"servers,omitempty"`
+	Servers []string `json:"servers,omitempty" yaml:"servers,omitempty"`
 	// CA is the PEM of the certificates that verify the daemon. With neither it
 	// nor CAFile, the system's are used.
-	CA string `json:"ca,omitempty"`
+	CA string `json:"ca,omitempty" yaml:"ca,omitempty"`
 	// CAFile holds the same, and is read for each new connection.
-	CAFile string `json:"caFile,omitempty"`
+	CAFile string `json:"caFile,omitempty" yaml:"caFile,omitempty"`
 	// Token is the secret to call with. With neither it nor TokenFile, none is sent.
-	Token string `json:"token,omitempty"`
+	Token string `json:"token,omitempty" yaml:"token,omitempty"`
 	// TokenFile holds the same, and is read again when it changes.
-	TokenFile string `json:"tokenFile,omitempty"`
+	TokenFile string `json:"tokenFile,omitempty" yaml:"tokenFile,omitempty"`
 	// Plaintext turns TLS off, for a daemon that runs with --dev.
-	Plaintext bool `json:"plaintext,omitempty"`
+	Plaintext bool `json:"plaintext,omitempty" yaml:"plaintext,omitempty"`
 }
 
 // Validate reports every problem with the settings, without reading their files.

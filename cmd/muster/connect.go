@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/cloudconfig"
 )
 
 // A session is one command's connection to the daemon, and its output.
@@ -67,7 +68,7 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 			return config, "", err
 		}
 	}
-	if err := readSettings(&config, flags, file, "cluster"); err != nil {
+	if err := readSettings(&config, flags, file, cloudconfig.Keys()...); err != nil {
 		return config, "", err
 	}
 

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/nodekeys"
 )
 
 // A facet is a way to find records.
@@ -94,7 +95,7 @@ func (r *record) eachEntry(visit func(facet, string)) {
 			visit(byShortName, short)
 		}
 	}
-	if _, ours := ParseProviderID(r.ProviderId); !ours {
+	if _, ours := nodekeys.ParseProviderID(r.ProviderId); !ours {
 		visit(byProviderID, r.ProviderId)
 	}
 	for _, a := range r.Addresses {

@@ -7,25 +7,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
-
-const (
-	roleLabelPrefix     = "node-role.kubernetes.io/"
-	excludeFromLBsLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
-)
-
-// ControlPlaneRoles are the node-role.kubernetes.io names by which distributions
-// mark the Nodes that a cluster cannot do without. A record may not grant them.
-var ControlPlaneRoles = []string{"control-plane", "controlplane", "master", "etcd"}
 
 // fieldForLabel names the field to use for a label that muster derives itself.
 var fieldForLabel = map[string]string{
 	"topology.kubernetes.io/region":    "region",
 	"topology.kubernetes.io/zone":      "zone",
 	"node.kubernetes.io/instance-type": "instanceType",
-	"muster.internal/rack":             "rack",
+	nodekeys.RackLabel:                 "rack",
 }
 
 var taintEffects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
@@ -37,14 +29,13 @@ func (c *checker) labels(in map[string]string) map[string]string {
 	out := make(map[string]string, len(in))
 	for _, key := range slices.Sorted(maps.Keys(in)) {
 		path := "labels[" + refusal.Quote(key) + "]"
-		role, isRole := strings.CutPrefix(key, roleLabelPrefix)
 		switch {
 		case !c.key(path, key):
 		case fieldForLabel[key] != "":
 			c.Add(path, "is set by muster; use the field %s", fieldForLabel[key])
-		case isRole && slices.Contains(ControlPlaneRoles, strings.ToLower(role)):
+		case nodekeys.ControlPlaneRole(key):
 			c.Add(path, "would attract control-plane pods; leave that role to the cluster's installer")
-		case !isRole && key != excludeFromLBsLabel:
+		case !nodekeys.RecordLabel(key):
 			c.unreserved(path, key)
 		}
 		out[key] = c.word(path, in[key])
@@ -84,10 +75,7 @@ func (c *checker) key(path, key string) (valid bool) {
 }
 
 func (c *checker) unreserved(path, key string) {
-	domain, _, qualified := strings.Cut(key, "/")
-	for _, reserved := range []string{"kubernetes.io", "k8s.io", "muster.internal"} {
-		if qualified && strings.HasSuffix("."+domain, "."+reserved) {
-			c.Add(path, "keys under %s are reserved; use a domain of your own", reserved)
-		}
+	if domain := nodekeys.ReservedDomain(key); domain != "" {
+		c.Add(path, "keys under %s are reserved; use a domain of your own", domain)
 	}
 }

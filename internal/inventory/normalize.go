@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -54,12 +55,12 @@ func normalize(in *musterv1.Instance) (*musterv1.Instance, error) {
 	if strings.Contains(out.ProviderId, " ") {
 		c.Add("providerId", "%s has a space; copy the Node's spec.providerID exactly", refusal.Quote(out.ProviderId))
 	}
-	if id, ours := ParseProviderID(out.ProviderId); ours {
+	if id, ours := nodekeys.ParseProviderID(out.ProviderId); ours {
 		if out.Id == "" && id != "" && len(content.IsLabelValue(id)) == 0 {
 			out.Id = id // the way to register a machine again for a Node that muster once served
 		} else if out.Id == "" || !strings.EqualFold(id, out.Id) {
 			c.Add("providerId", "%s would be another instance's; after %s must come this one's id",
-				refusal.Quote(out.ProviderId), providerScheme)
+				refusal.Quote(out.ProviderId), nodekeys.ProviderScheme)
 		}
 	}
 	return out, c.Err(refusal.Invalid)

@@ -3,7 +3,6 @@ package inventory
 import (
 	"encoding/binary"
 	"errors"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -75,13 +74,3 @@ func (r *record) sharesCluster(other *musterv1.Instance) bool {
 
 // names returns the name, and then the aliases.
 func (r *record) names() []string { return append([]string{r.Name}, r.Aliases...) }
-
-const providerScheme = "muster://"
-
-// ProviderID returns the providerID that always resolves to the record with this id.
-func ProviderID(id string) string { return providerScheme + id }
-
-// ParseProviderID returns the id in a providerID of muster's own scheme.
-func ParseProviderID(providerID string) (id string, ok bool) {
-	return strings.CutPrefix(providerID, providerScheme)
-}

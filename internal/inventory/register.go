@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -28,7 +29,7 @@ func creation(normal *musterv1.Instance) edit {
 	if next.Id == "" {
 		next.Id = fmt.Sprintf("i-%016x", rand.Uint64())
 	}
-	next.ProviderId = cmp.Or(next.ProviderId, ProviderID(next.Id))
+	next.ProviderId = cmp.Or(next.ProviderId, nodekeys.ProviderID(next.Id))
 	next.State = active
 	return edit{action: musterv1.HistoryEntry_CREATE, next: next}
 }

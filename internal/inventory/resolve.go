@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -69,7 +70,7 @@ func (n nodeFacts) otherBoard(r *record) bool {
 
 func (ix *index) resolveByProviderID(n nodeFacts) *verdict {
 	f, value := byProviderID, n.providerID
-	id, own := ParseProviderID(n.providerID)
+	id, own := nodekeys.ParseProviderID(n.providerID)
 	if own {
 		f, value = byID, fold(id)
 	}

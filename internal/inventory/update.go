@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/internal/apijson"
+	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -36,7 +37,7 @@ func (inv *Inventory) Update(ctx context.Context, caller Caller, req *musterv1.U
 		if err != nil {
 			return edit{}, err
 		}
-		next.ProviderId = cmp.Or(next.ProviderId, ProviderID(next.Id))
+		next.ProviderId = cmp.Or(next.ProviderId, nodekeys.ProviderID(next.Id))
 		if next.Name != old.Name && old.live() {
 			err = ix.checkNotRevived(&musterv1.Instance{Name: next.Name, Cluster: next.Cluster})
 		}

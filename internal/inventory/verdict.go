@@ -18,8 +18,7 @@ var evidenceWords = map[evidence]string{
 	musterv1.ResolveNodeResponse_NODE_IP:     "node IP",
 }
 
-// DescribeEvidence puts evidence into words, such as "system UUID and name".
-func DescribeEvidence(all []musterv1.ResolveNodeResponse_Evidence) string {
+func describeEvidence(all []evidence) string {
 	words := make([]string, len(all))
 	for i, e := range all {
 		words[i] = evidenceWords[e]
@@ -36,7 +35,7 @@ func (n nodeFacts) nameEvidence(r *record) evidence {
 
 // conclude gives the verdict on a Node that is r.
 func (n nodeFacts) conclude(r *record, by ...evidence) *verdict {
-	v := &verdict{Instance: r.Instance, Evidence: by, Reason: "matches " + r.describe() + " by " + DescribeEvidence(by)}
+	v := &verdict{Instance: r.Instance, Evidence: by, Reason: "matches " + r.describe() + " by " + describeEvidence(by)}
 	switch {
 	case !r.usableBy(n.cluster):
 		v.Outcome, v.Instance = musterv1.ResolveNodeResponse_OTHER_CLUSTER, nil

@@ -1,0 +1,54 @@
+package cloudconfig
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+)
+
+func TestSilentKeysKeepTheirDefaultsAndTextStaysAsTyped(t *testing.T) {
+	got, err := Parse([]byte("---\nservers: [a:1]\ncluster: no\ntoken: 0123\ndeletion: {after: 1h}\n"))
+	want := Config{client.Config{Servers: []string{"a:1"}, Token: "0123"}, nodeplan.DefaultSettings()}
+	want.Settings.Cluster, want.Settings.Deletion.After = "no", time.Hour
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
+	}
+}
+
+func TestEveryProblemNamesItsKey(t *testing.T) {
+	for file, want := range map[string]string{
+		"":                                   "holds 0 YAML documents",
+		"cluster: a\n---\ncluster: b":        "holds 2 YAML documents",
+		"- a":                                "the file: line 1 must be keys",
+		"clustr: a\nadoptnodes: true":        "clustr: is not a setting; did you mean \"cluster\"?\nadoptnodes: is not a setting; did you mean \"adoptNodes\"?",
+		"cluster: a\ncluster: b":             "cluster: is given twice",
+		"deletion:\n  enabled:":              "deletion.enabled: line 2 has no value",
+		"deletion: false":                    "deletion: line 1 must be keys",
+		"deletion: {after: 15}":              "deletion.after: line 1 must be a duration with its unit",
+		"deletion: {maxNodes: 0.5}":          "deletion.maxNodes",
+		"servers: a:1":                       "servers: line 1 must be a list",
+		"deletion: {maxNodes: 0, per: 0s}":   "deletion.maxNodes: must be at least 1; to delete nothing, set deletion.enabled to false\ndeletion.per:",
+		"cluster: prod.":                     "cannot be any record's cluster",
+		"ipFamilies: []":                     "ipFamilies: is empty",
+		"trustedNodeCIDRs: [192.0.2.1]":      "trustedNodeCIDRs[0]:",
+		"outOfServiceTaint: true":            "outOfServiceTaint:",
+		"servers: ['http://a']":              "servers[0]:",
+		"servers: [a]\nca: x\ncaFile: y":     "ca: is set beside caFile",
+		"{plaintext: true, tokenFile: file}": "plaintext:",
+	} {
+		config, err := Parse([]byte(file))
+		if err == nil {
+			_, err = nodeplan.NewPlanner(config.Settings)
+			err = errors.Join(err, config.Connection.Validate())
+		}
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q:\n got %v\nwant %s", file, err, want)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package nodeplan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-ccm/muster/internal/nodekeys"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Claims returns the keys by which a Node is tied to a record: its providerID,
+// and the id in its note.
+func Claims(node *v1.Node) (keys []string) {
+	if node.Spec.ProviderID != "" {
+		keys = append(keys, claimKey(node.Spec.ProviderID))
+	}
+	if last, _ := readNote(node); last.ID != "" {
+		keys = append(keys, claimKey(nodekeys.ProviderID(last.ID)))
+	}
+	return slices.Compact(keys)
+}
+
+// ClaimsOn returns the keys by which Nodes can be tied to a record.
+func ClaimsOn(in *musterv1.Instance) []string {
+	return slices.Compact([]string{claimKey(in.ProviderId), claimKey(nodekeys.ProviderID(in.Id))})
+}
+
+func claimKey(providerID string) string {
+	if _, ours := nodekeys.ParseProviderID(providerID); ours {
+		return strings.ToLower(providerID) // ids are compared in any case
+	}
+	return providerID
+}
+
+// rival returns another Node that keeps this one from being the machine. Any
+// other claim does, unless this Node is served already and has the better one:
+// a newcomer must not be able to unseat it.
+func rival(node *v1.Node, in *musterv1.Instance, claimants func(string) []*v1.Node) *v1.Node {
+	if claimants == nil {
+		return nil
+	}
+	keys := ClaimsOn(in)
+	follows := func(n *v1.Node) bool {
+		last, _ := readNote(n)
+		return last.ID != "" && slices.Contains(keys, claimKey(n.Spec.ProviderID))
+	}
+	standing := func(n *v1.Node) (rank int) {
+		if slices.Contains(keys, claimKey(n.Spec.ProviderID)) && !Tainted(n) {
+			rank += 2
+		}
+		if follows(n) {
+			rank++
+		}
+		return rank
+	}
+	better := func(a, b *v1.Node) int {
+		return cmp.Or(cmp.Compare(standing(b), standing(a)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	}
+
+	var others []*v1.Node
+	for _, key := range keys {
+		others = append(others, claimants(key)...)
+	}
+	if others = slices.DeleteFunc(others, func(other *v1.Node) bool { return other.Name == node.Name }); len(others) == 0 {
+		return nil
+	}
+	if best := slices.MinFunc(others, better); !follows(node) || better(best, node) < 0 {
+		return best
+	}
+	return nil
+}

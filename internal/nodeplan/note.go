@@ -1,0 +1,69 @@
+package nodeplan
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-ccm/muster/internal/nodekeys"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A note is all that the shim remembers about a Node, kept on the Node as JSON:
+// which version of which record it last followed, and what it may remove again.
+// Notes outlive the release that wrote them.
+type note struct {
+	ID         string    `json:"id"`
+	UpdateTime time.Time `json:"updateTime"`
+	Labels     []string  `json:"labels,omitempty"`
+	Taints     []string  `json:"taints,omitempty"`    // key:effect
+	Addresses  []string  `json:"addresses,omitempty"` // as addressKind gives them
+}
+
+// Noted reports whether the shim has left its note on a Node.
+func Noted(node *v1.Node) bool { return metav1.HasAnnotation(node.ObjectMeta, nodekeys.NoteAnnotation) }
+
+// readNote returns the zero note if the Node has none.
+func readNote(node *v1.Node) (n note, err error) {
+	if !Noted(node) {
+		return note{}, nil
+	}
+	if json.Unmarshal([]byte(node.Annotations[nodekeys.NoteAnnotation]), &n) != nil || n.ID == "" || n.UpdateTime.IsZero() {
+		return note{}, errors.New("it is not JSON with an id and an updateTime")
+	}
+	return n, nil
+}
+
+func (n note) write(node *v1.Node) {
+	data, _ := json.Marshal(n) // strings and a valid time
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodekeys.NoteAnnotation, string(data))
+}
+
+// doubt says why a record cannot be a later state of what the Node has followed, or returns "".
+func (n note) doubt(in *musterv1.Instance) string {
+	retired := in.State == musterv1.Instance_RETIRED
+	switch {
+	case n.ID == "":
+		return ""
+	case in.UpdateTime.AsTime().Before(n.UpdateTime):
+		return fmt.Sprintf("the record of %s dates from %s, but the Node has followed one from %s", in.Name, stamp(in.UpdateTime.AsTime()), stamp(n.UpdateTime))
+	// Only active records are noted, so a true retirement comes after the note.
+	// Editing a stale one moves its updateTime, but not its retireTime.
+	case retired && !in.RetireTime.AsTime().After(n.UpdateTime):
+		return fmt.Sprintf("%s was retired at %s, but the Node has seen it in service at %s", in.Name, stamp(in.RetireTime.AsTime()), stamp(n.UpdateTime))
+	case retired && in.Id != n.ID:
+		return fmt.Sprintf("its providerID names the retired instance %s, but the Node has followed %s", in.Id, n.ID)
+	default:
+		return ""
+	}
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func forget(node *v1.Node) string {
+	return fmt.Sprintf("run: kubectl annotate node %s %s-", node.Name, nodekeys.NoteAnnotation)
+}

@@ -1,0 +1,56 @@
+package nodeplan
+
+import musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+
+// A Notice becomes an Event. Its message says why, and what to do.
+type Notice struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+}
+
+// A Reason is an Event's reason. People alert on these, so they do not change.
+type Reason string
+
+// The reasons, each of which docs/shim.md explains.
+const (
+	ReasonInstanceNotFound       Reason = "InstanceNotFound"
+	ReasonInstanceAmbiguous      Reason = "InstanceAmbiguous"
+	ReasonInstancePending        Reason = "InstancePending"
+	ReasonInstanceRetired        Reason = "InstanceRetired"
+	ReasonInstanceInOtherCluster Reason = "InstanceInOtherCluster"
+	ReasonInstanceInUse          Reason = "InstanceInUse"
+	ReasonNoAddress              Reason = "NoAddress"
+	ReasonNodeIPMismatch         Reason = "NodeIPMismatch"
+	ReasonAddressesContested     Reason = "AddressesContested"
+	ReasonHardwareChanged        Reason = "HardwareChanged"
+	ReasonRecordMissing          Reason = "RecordMissing"
+	ReasonRecordOutdated         Reason = "RecordOutdated"
+	ReasonNoteUnreadable         Reason = "AnnotationUnreadable"
+	ReasonInventoryUnavailable   Reason = "InventoryUnavailable"
+	ReasonUpdateRefused          Reason = "NodeUpdateRefused"
+	ReasonTopologyChanged        Reason = "TopologyChanged"
+	ReasonDeletionScheduled      Reason = "DeletionScheduled"
+	ReasonDeletionHeld           Reason = "DeletionHeld"
+	ReasonServingCertApproved    Reason = "ServingCertApproved"
+	ReasonServingCertPending     Reason = "ServingCertPending"
+)
+
+// Routine reports whether the reason tells of muster working as it was asked to.
+func (r Reason) Routine() bool {
+	return r == ReasonTopologyChanged || r == ReasonDeletionScheduled || r == ReasonServingCertApproved
+}
+
+func reasonFor(outcome musterv1.ResolveNodeResponse_Outcome) Reason {
+	switch outcome {
+	case musterv1.ResolveNodeResponse_AMBIGUOUS:
+		return ReasonInstanceAmbiguous
+	case musterv1.ResolveNodeResponse_PENDING:
+		return ReasonInstancePending
+	case musterv1.ResolveNodeResponse_RETIRED:
+		return ReasonInstanceRetired
+	case musterv1.ResolveNodeResponse_OTHER_CLUSTER:
+		return ReasonInstanceInOtherCluster
+	default:
+		return ReasonInstanceNotFound
+	}
+}

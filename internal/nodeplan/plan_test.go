@@ -1,0 +1,217 @@
+package nodeplan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cloud-provider/node/helpers"
+	"pgregory.net/rapid"
+
+	"github.com/muster-ccm/muster/internal/nodekeys"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+var noon = time.Date(2026, 1, 5, 12, 0, 0, 0, time.UTC)
+
+type (
+	failer interface{ Fatal(...any) }
+	edit   = func(*Settings)
+)
+
+func planner(t failer, edits ...edit) *Planner {
+	settings := DefaultSettings()
+	for _, edit := range edits {
+		edit(&settings)
+	}
+	p, err := NewPlanner(settings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// matched is the verdict for a record that was last changed at noon. In fields, ' stands for ".
+func matched(t failer, fields string) *musterv1.ResolveNodeResponse {
+	in := new(musterv1.Instance)
+	if err := protojson.Unmarshal([]byte("{"+strings.ReplaceAll(fields, "'", `"`)+"}"), in); err != nil {
+		t.Fatal(err)
+	}
+	in.Id, in.Name, in.ProviderId, in.State, in.UpdateTime = "i", "n", "muster://i", musterv1.Instance_ACTIVE, timestamppb.New(noon)
+	return &musterv1.ResolveNodeResponse{Outcome: musterv1.ResolveNodeResponse_MATCHED, Instance: in}
+}
+
+const (
+	v4       = `{'type':'InternalIP','address':'192.0.2.1'}`
+	v6       = `{'type':'InternalIP','address':'2001:db8::1'}`
+	external = `{'type':'ExternalIP','address':'203.0.113.1'}`
+)
+
+// served returns a Node that has followed a record, and lost the cloud taint.
+func served(t failer, p *Planner, fields string) *v1.Node {
+	node := Joining("n", "", "", "")
+	node.CreationTimestamp.Time = noon
+	node = p.Plan(Facts{Node: node, Verdict: matched(t, fields)}).Node
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudTaint })
+	return node
+}
+
+func reasons(plan Plan) (text string) {
+	for _, notice := range plan.Notices {
+		text += " " + string(notice.Reason)
+	}
+	return string(plan.Outcome) + text
+}
+
+func TestAddresses(t *testing.T) {
+	families := func(all ...string) edit { return func(s *Settings) { s.IPFamilies = all } }
+	for _, c := range []struct {
+		promise, record, nodeIP string
+		settings                edit
+		want                    string
+	}{
+		{"ipFamilies orders them", v4 + "," + v6, "", families("ipv6", "IPv4"), "InternalIP=2001:db8::1,InternalIP=192.0.2.1"},
+		{"ipFamilies filters them", v6 + "," + v4, "", families("IPv4"), "InternalIP=192.0.2.1"},
+		{"but not the kubelet's choice", v6 + "," + v4, "2001:db8::1", families("IPv4"), "InternalIP=2001:db8::1"},
+		{"a Node with none of its families waits", v6, "", families("IPv4"), "Waiting NoAddress"},
+		{"--node-ip displaces only its own type", external + "," + v6 + "," + v4, "192.0.2.1", nil, "InternalIP=192.0.2.1,ExternalIP=203.0.113.1"},
+		{"both halves of --node-ip must be recorded", v4, "192.0.2.1,2001:db8::1", nil, "Waiting NodeIPMismatch"},
+		{"a name is no IP", `{'type':'InternalDNS','address':'n.test'}`, "192.0.2.9", nil, "InternalIP=192.0.2.9,InternalDNS=n.test"},
+		{"an unspecified --node-ip is refused", "", "0.0.0.0", nil, "Waiting NodeIPMismatch"},
+		{"so are two of a family", "", "192.0.2.1,192.0.2.2", nil, "Waiting NodeIPMismatch"},
+	} {
+		p := planner(t)
+		if c.settings != nil {
+			p = planner(t, c.settings)
+		}
+		plan := p.Plan(Facts{Node: Joining("n", "", "", c.nodeIP), Verdict: matched(t, "'addresses':["+c.record+"]")})
+		got := reasons(plan)
+		if plan.Node != nil {
+			got = addressesText(plan.Node.Status.Addresses)
+		}
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", c.promise, got, c.want)
+		}
+	}
+}
+
+func TestOnlyWhatMusterSetIsRemoved(t *testing.T) {
+	const full = `'addresses':[` + v4 + `,` + v6 + `],'zone':'a','labels':{'ours':''},'taints':[{'key':'ours','effect':'NoSchedule'}]`
+	for _, c := range []struct {
+		promise, record string
+		settings        edit
+		tamper          func(*v1.Node)
+		want            string
+	}{
+		{"others' labels, taints and kinds of address stay", `'addresses':[` + v4 + `]`, nil, func(n *v1.Node) {
+			n.Labels["theirs"] = ""
+			n.Spec.Taints = append(n.Spec.Taints, v1.Taint{Key: "ours", Effect: v1.TaintEffectNoExecute})
+			n.Status.Addresses = append(n.Status.Addresses, v1.NodeAddress{Type: v1.NodeHostName, Address: "n"})
+		}, `Managed [addresses: InternalIP=192.0.2.1,InternalIP=2001:db8::1,Hostname=n -> InternalIP=192.0.2.1,Hostname=n ` +
+			`label failure-domain.beta.kubernetes.io/zone: a -> <none> label ours: "" -> <none> label topology.kubernetes.io/zone: a -> <none> taint ours:NoSchedule: "" -> <none>]`},
+		{"a running Node keeps its last IP", strings.Replace(full, v4+","+v6, "", 1), nil, nil, "Managed NoAddress []"},
+		{"without syncTopology the zone stays", strings.Replace(full, `'zone':'a'`, `'zone':'b','rack':'r'`, 1), func(s *Settings) { s.SyncTopology = false }, nil,
+			"Managed [label muster.internal/rack: <none> -> r]"},
+		{"a forged note cannot have Kubernetes' own keys removed", full, nil, func(n *v1.Node) {
+			n.Labels["node-restriction.kubernetes.io/x"] = ""
+			n.Spec.Taints = append(n.Spec.Taints, v1.Taint{Key: "node.kubernetes.io/unreachable", Effect: v1.TaintEffectNoExecute})
+			note{ID: "i", UpdateTime: noon, Labels: []string{"node-restriction.kubernetes.io/x"}, Taints: []string{"node.kubernetes.io/unreachable:NoExecute"}}.write(n)
+		}, "Managed []"},
+		{"a broken note freezes the Node", "", nil, func(n *v1.Node) { n.Annotations[nodekeys.NoteAnnotation] = "{" }, "Frozen AnnotationUnreadable []"},
+	} {
+		p := planner(t)
+		if c.settings != nil {
+			p = planner(t, c.settings)
+		}
+		node := served(t, p, full)
+		if c.tamper != nil {
+			c.tamper(node)
+		}
+		plan := p.Plan(Facts{Node: node, Verdict: matched(t, c.record)})
+		if got := fmt.Sprint(reasons(plan), " ", plan.Changes); got != c.want {
+			t.Errorf("%s:\n got %s\nwant %s", c.promise, got, c.want)
+		}
+	}
+}
+
+// A note that an earlier release wrote must keep its meaning.
+func TestTheNotesFormat(t *testing.T) {
+	node := served(t, planner(t), `'addresses':[`+v4+`],'rack':'r','taints':[{'key':'k','effect':'NoSchedule'}]`)
+	const want = `{"id":"i","updateTime":"2026-01-05T12:00:00Z","labels":["muster.internal/rack"],"taints":["k:NoSchedule"],"addresses":["InternalIP/IPv4"]}`
+	if got := node.Annotations["muster.internal/instance"]; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestWhenANodeMayBeDeleted(t *testing.T) {
+	at := func(minutes int) time.Time { return noon.Add(time.Duration(minutes) * time.Minute) }
+	for _, c := range []struct {
+		promise string
+		edit    func(*Planner, *Facts)
+		want    string
+	}{
+		{"retired and not Ready for long enough", func(*Planner, *Facts) {}, "due"},
+		{"retired only lately", func(_ *Planner, f *Facts) { f.Verdict.Instance.RetireTime = timestamppb.New(at(46)) }, "Retired DeletionScheduled"},
+		{"not Ready only lately", func(_ *Planner, f *Facts) { f.Node.Status.Conditions[0].LastTransitionTime.Time = at(46) }, "Retired DeletionScheduled"},
+		{"seen by this shim only lately", func(_ *Planner, f *Facts) { f.SeenDoomed = at(46) }, "Retired DeletionScheduled"},
+		{"never seen before", func(_ *Planner, f *Facts) { f.SeenDoomed = time.Time{} }, "Retired DeletionScheduled"},
+		{"Ready", func(_ *Planner, f *Facts) { f.Node.Status.Conditions[0].Status = v1.ConditionTrue }, "Retired InstanceRetired"},
+		{"deletion is off", func(p *Planner, _ *Facts) { p.Deletion.Enabled = false }, "Retired DeletionHeld"},
+		{"tainted as etcd", func(_ *Planner, f *Facts) { f.Node.Spec.Taints = []v1.Taint{{Key: "node-role.kubernetes.io/etcd"}} }, "Retired DeletionHeld"},
+		{"created later", func(_ *Planner, f *Facts) { f.Node.CreationTimestamp.Time = at(11) }, "Retired DeletionHeld"},
+		{"created in that second, and served", func(_ *Planner, f *Facts) { f.Node.CreationTimestamp.Time = at(10) }, "due"},
+		{"created in that second, and never served", func(_ *Planner, f *Facts) { f.Node.CreationTimestamp.Time, f.Node.Annotations = at(10), nil }, "Retired DeletionHeld"},
+		{"seen in service since", func(_ *Planner, f *Facts) { note{ID: "i", UpdateTime: at(15)}.write(f.Node) }, "Frozen RecordOutdated"},
+		{"served by another record", func(_ *Planner, f *Facts) { note{ID: "other", UpdateTime: noon}.write(f.Node) }, "Frozen RecordOutdated"},
+		{"without a providerID", func(p *Planner, f *Facts) { f.Node.Spec.ProviderID, p.AdoptNodes = "", true }, "Waiting InstanceRetired"},
+		{"an outcome from a later daemon", func(_ *Planner, f *Facts) { f.Verdict.Outcome = 99 }, "Frozen RecordMissing"},
+	} {
+		p := planner(t)
+		f := Facts{Node: served(t, p, "'addresses':["+v4+"]"), Verdict: matched(t, ""), SeenDoomed: at(20), Now: at(60)}
+		f.Node.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionUnknown, LastTransitionTime: metav1.NewTime(at(20))}}
+		f.Verdict.Outcome, f.Verdict.Instance.State = musterv1.ResolveNodeResponse_RETIRED, musterv1.Instance_RETIRED
+		f.Verdict.Instance.RetireTime, f.Verdict.Instance.UpdateTime = timestamppb.New(at(10)), timestamppb.New(at(50))
+		c.edit(p, &f)
+		plan := p.Plan(f)
+		got := reasons(plan)
+		if plan.Deletion.Due(f.Now) {
+			got = "due"
+		}
+		if got != c.want || plan.Node != nil {
+			t.Errorf("%s: got %s, want %s", c.promise, got, c.want)
+		}
+	}
+}
+
+// Upstream passes our addresses through its own helper as it lifts the taint. If
+// that changed them, or a second plan did, the Node would never come to rest.
+func TestPlansComeToRest(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pool := []string{v4, v6, external, `{'type':'ExternalIP','address':'192.0.2.1'}`, `{'type':'InternalIP','address':'192.0.2.2'}`, `{'type':'Hostname','address':'h'}`}
+		recorded := rapid.SliceOfDistinct(rapid.SampledFrom(pool), rapid.ID).Draw(t, "addresses")
+		nodeIP := rapid.SampledFrom([]string{"", "192.0.2.1", "203.0.113.1", "2001:db8::1,192.0.2.1", "198.51.100.1"}).Draw(t, "nodeIP")
+		p := planner(t, func(s *Settings) { s.TrustedNodeCIDRs = []string{"198.51.100.0/24"} })
+		facts := Facts{Node: Joining("n", "", "", nodeIP), Verdict: matched(t, "'zone':'a','addresses':["+strings.Join(recorded, ",")+"]")}
+
+		first := p.Plan(facts).Node
+		if first == nil {
+			return
+		}
+		facts.Node = first.DeepCopy()
+		if nodeIP != "" {
+			var err error
+			if facts.Node.Status.Addresses, err = helpers.GetNodeAddressesFromNodeIP(nodeIP, first.Status.Addresses); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if again := p.Plan(facts); len(again.Changes) > 0 || again.Node.Annotations[nodekeys.NoteAnnotation] != first.Annotations[nodekeys.NoteAnnotation] {
+			t.Fatal("the second plan changes", again.Changes)
+		}
+	})
+}
