@@ -27,6 +27,7 @@ demo: ## Initialise Nodes on a real API server; KEEP=1 leaves it running
 
 test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.34.3
+	@scripts/fetch-kubernetes 1.24.3
 	go test -count=1 -timeout 40m $(TEST_FLAGS) ./...
 
 lint: ## Run gofmt, go vet, golangci-lint and buf lint

@@ -2,78 +2,69 @@ package shim
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
-	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/muster-ccm/muster/internal/nodeplan"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// instances answers upstream's node and node lifecycle controllers.
-type instances struct{ *Cloud }
+// instances answers upstream's node and node lifecycle controllers. Every answer
+// comes from one plan, and doubt is an error.
+type instances struct{ nodes *nodeController }
 
-func (c *Cloud) resolve(ctx context.Context, node *v1.Node) (*musterv1.ResolveNodeResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	return c.daemon.ResolveNode(ctx, &musterv1.ResolveNodeRequest{
-		Cluster:    c.config.Cluster,
-		Name:       node.Name,
-		ProviderId: node.Spec.ProviderID,
-		SystemUuid: node.Status.NodeInfo.SystemUUID,
-		NodeIps:    strings.FieldsFunc(node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr], func(r rune) bool { return r == ',' }),
-	})
-}
-
-// InstanceExists says no only for a retired record, found by providerID.
-// Upstream deletes the Node on a single no.
-func (i instances) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	if node.Spec.ProviderID == "" {
-		return true, nil
-	}
-	verdict, err := i.resolve(ctx, node)
-	return verdict.GetOutcome() != musterv1.ResolveNodeResponse_RETIRED, err
-}
-
-func (i instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	if node.Spec.ProviderID == "" {
-		return false, nil
-	}
-	verdict, err := i.resolve(ctx, node)
-	return verdict.GetInstance().GetPower().GetState() == musterv1.Power_OFF, err
-}
-
+// InstanceMetadata lets upstream lift the cloud taint, once the Node shows all
+// that its record calls for.
 func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	tainted := slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintExternalCloudProvider })
-	if !tainted && node.Spec.ProviderID == "" {
+	if !nodeplan.Tainted(node) {
+		// Without addresses upstream writes nothing. On nil it would crash.
 		return new(cloudprovider.InstanceMetadata), nil
 	}
-	verdict, err := i.resolve(ctx, node)
-	switch {
-	case err != nil:
-		return nil, err
-	case verdict.Outcome != musterv1.ResolveNodeResponse_MATCHED && tainted:
-		return nil, errors.New(verdict.Reason)
-	case verdict.Outcome != musterv1.ResolveNodeResponse_MATCHED:
-		return new(cloudprovider.InstanceMetadata), nil // nil would crash upstream
+	plan, err := i.nodes.plan(ctx, node)
+	if err != nil || !settled(node, plan) {
+		return nil, err // nil skips a tainted Node, until it is handed over again
+	}
+	return &cloudprovider.InstanceMetadata{
+		ProviderID:    node.Spec.ProviderID,
+		NodeAddresses: plan.Node.DeepCopy().Status.Addresses,
+		Region:        plan.Instance.Region,
+		Zone:          plan.Instance.Zone,
+		InstanceType:  plan.Instance.InstanceType,
+	}, nil
+}
+
+// InstanceShutdown is asked about Nodes that are not Ready.
+func (i instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
+	plan, err := i.nodes.plan(ctx, node)
+	return plan.Instance.GetPower().GetState() == musterv1.Power_OFF, err
+}
+
+// InstanceExists is asked about Nodes that are not Ready, and one no deletes the
+// Node. Upstream's copy may be old, and it deletes by name; so before saying no,
+// this reads the Node afresh, and after that the record.
+func (i instances) InstanceExists(ctx context.Context, cached *v1.Node) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if state := i.nodes.states.get(cached); state.seenDoomed.IsZero() || state.held != "" {
+		return true, nil
+	}
+	if plan, err := i.nodes.plan(ctx, cached); err != nil || !plan.Deletion.Due(time.Now()) {
+		return true, err
 	}
 
-	in := verdict.Instance
-	metadata := &cloudprovider.InstanceMetadata{
-		ProviderID: in.ProviderId, InstanceType: in.InstanceType, Zone: in.Zone, Region: in.Region,
-		AdditionalLabels: map[string]string{},
+	node, err := i.nodes.kube.CoreV1().Nodes().Get(ctx, cached.Name, metav1.GetOptions{})
+	if err != nil || node.UID != cached.UID || node.DeletionTimestamp != nil {
+		return true, err
 	}
-	maps.Copy(metadata.AdditionalLabels, in.Labels)
-	if in.Rack != "" {
-		metadata.AdditionalLabels["muster.internal/rack"] = in.Rack
+	if plan, err := i.nodes.plan(ctx, node); err != nil || !plan.Deletion.Due(time.Now()) {
+		return true, err
 	}
-	for _, a := range in.Addresses {
-		metadata.NodeAddresses = append(metadata.NodeAddresses, v1.NodeAddress{Type: v1.NodeAddressType(a.Type), Address: a.Address})
+	if !i.nodes.budget.spend(node.UID, time.Now()) {
+		i.nodes.queue.Add(node.Name) // to say so
+		return true, nil
 	}
-	return metadata, nil
+	return false, nil
 }

@@ -26,11 +26,15 @@ import (
 func main() {
 	opts, err := options.NewCloudControllerManagerOptions()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
+		fail(err)
 	}
 	setDefaults(opts)
 	os.Exit(cli.Run(command(opts)))
+}
+
+func fail(err error) {
+	fmt.Fprintln(os.Stderr, "error:", err)
+	os.Exit(1)
 }
 
 func setDefaults(opts *options.CloudControllerManagerOptions) {
@@ -51,7 +55,7 @@ func command(opts *options.CloudControllerManagerOptions) *cobra.Command {
 	app.ControllersDisabledByDefault.Insert(names.ServiceLBController, names.NodeRouteController)
 
 	var cloud *shim.Cloud
-	cmd := app.NewCloudControllerManagerCommand(opts, func(*config.CompletedConfig) cloudprovider.Interface { return cloud },
+	cmd := app.NewCloudControllerManagerCommand(opts, func(c *config.CompletedConfig) cloudprovider.Interface { return cloud.Attach(c) },
 		app.DefaultInitFuncConstructors, names.CCMControllerAliases(), cliflag.NamedFlagSets{}, wait.NeverStop)
 	cmd.Use = "muster-ccm --cloud-config=FILE"
 	cmd.Long = "muster-ccm is Kubernetes' cloud-controller-manager, with a muster daemon as its cloud."
@@ -63,7 +67,7 @@ func command(opts *options.CloudControllerManagerOptions) *cobra.Command {
 			return nil
 		}
 		if cloud, err = newCloud(opts.KubeCloudShared.CloudProvider); err != nil {
-			return err
+			fail(err) // upstream would quote and escape it, as one line of log
 		}
 		return run(cmd, args)
 	}

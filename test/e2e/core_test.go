@@ -17,7 +17,16 @@ import (
 
 // A machine that is registered over REST gives its Node a real provider's identity.
 func TestRegisteredMachineInitialisesItsNode(t *testing.T) {
-	w := withCluster(t, currentRelease)
+	for _, release := range []string{currentRelease, oldestRelease} {
+		t.Run(release, func(t *testing.T) { testRegisteredMachine(t, release) })
+	}
+}
+
+func testRegisteredMachine(t *testing.T, release string) {
+	w := withCluster(t, release)
+	if version, err := w.cluster.Version(); err != nil || !strings.HasPrefix(version, release+".") {
+		t.Fatalf("the API server is %s (%v)", version, err)
+	}
 	example, err := os.ReadFile(filepath.Join(rig.Root(), "examples", "machines", "r12-n07.json"))
 	must(t, err)
 	registered := w.rest("POST", "/v1/instances", string(example))

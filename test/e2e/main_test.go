@@ -10,13 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-ccm/muster/test/rig"
 )
 
-const currentRelease = "1.34"
+const currentRelease, oldestRelease = "1.34", "1.24"
 
 // An API server is slow to start, so tests take turns on one for each release.
 var (
@@ -46,13 +45,13 @@ func must(t testing.TB, err error) {
 
 // A world is one test's daemon and, if it has asked for one, its empty cluster.
 type world struct {
-	*testing.T
+	testing.TB
 	rig     *rig.Rig
 	daemon  *rig.Daemon
 	cluster *rig.Cluster
 }
 
-func newRig(t *testing.T) *rig.Rig {
+func newRig(t testing.TB) *rig.Rig {
 	r, err := rig.New()
 	must(t, err)
 	t.Cleanup(func() {
@@ -68,15 +67,15 @@ func newRig(t *testing.T) *rig.Rig {
 	return r
 }
 
-func withDaemon(t *testing.T) *world {
-	w := &world{T: t, rig: newRig(t)}
+func withDaemon(t testing.TB) *world {
+	w := &world{TB: t, rig: newRig(t)}
 	var err error
 	w.daemon, err = w.rig.StartDaemon(t.Context())
 	must(t, err)
 	return w
 }
 
-func withCluster(t *testing.T, release string) *world {
+func withCluster(t testing.TB, release string) *world {
 	if clusters[release] == nil {
 		cluster, err := clusterRig.StartCluster(context.Background(), release)
 		must(t, err)
@@ -120,52 +119,7 @@ func (w *world) muster(stdin string, args ...string) (string, error) {
 	return string(output), err
 }
 
-// startShim serves the cluster "prod", with more cloud-config and flags.
-func (w *world) startShim(config string, args ...string) *rig.Process {
-	w.Helper()
-	base, err := w.daemon.CloudConfig(w.Context(), "prod")
-	must(w, err)
-	shim, err := w.rig.StartShim(w.cluster.Kubeconfig, base+config, append([]string{"--node-monitor-period=200ms"}, args...)...)
-	must(w, err)
-	return shim
-}
-
 func (w *world) await(check func() error) {
 	w.Helper()
 	must(w, rig.Await(w.Context(), check))
-}
-
-// join creates a Node as a kubelet would, after any edits.
-func (w *world) join(name string, edits ...func(*v1.Node)) *v1.Node {
-	w.Helper()
-	node := rig.NewNode(name)
-	for _, edit := range edits {
-		edit(node)
-	}
-	node, err := w.cluster.CoreV1().Nodes().Create(w.Context(), node, metav1.CreateOptions{})
-	must(w, err)
-	return node
-}
-
-func (w *world) node(name string) *v1.Node {
-	w.Helper()
-	node, err := w.cluster.CoreV1().Nodes().Get(w.Context(), name, metav1.GetOptions{})
-	must(w, err)
-	return node
-}
-
-func (w *world) awaitNode(name, what string, check func(*v1.Node) bool) (node *v1.Node) {
-	w.Helper()
-	w.await(func() error {
-		if node = w.node(name); !check(node) {
-			return fmt.Errorf("%s never %s: %v %v %v %v", name, what, node.Spec, node.Labels, node.Annotations, node.Status.Addresses)
-		}
-		return nil
-	})
-	return node
-}
-
-func (w *world) awaitInitialised(name string) *v1.Node {
-	w.Helper()
-	return w.awaitNode(name, "was initialised", rig.Initialised)
 }

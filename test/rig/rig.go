@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,9 +71,14 @@ var Root = sync.OnceValue(func() string {
 // ErrMissing means that a program which the rig cannot build is not installed.
 var ErrMissing = errors.New("is missing")
 
+// ProgramsVariable names a directory that holds every program, ready built. It is
+// for a test that runs where neither the source tree nor Go can be reached.
+const ProgramsVariable = "RIG_PROGRAMS"
+
 // KubernetesProgram finds a program of a release such as "1.34".
 func KubernetesProgram(release, name string) (string, error) {
-	path, err := exec.LookPath(filepath.Join(Root(), ".cache", "kubernetes", release, "bin", name))
+	dir := cmp.Or(os.Getenv(ProgramsVariable), filepath.Join(Root(), ".cache", "kubernetes", release, "bin"))
+	path, err := exec.LookPath(filepath.Join(dir, name))
 	if err != nil {
 		return "", fmt.Errorf("%s %s %w; make test fetches it where it can", name, release, ErrMissing)
 	}
@@ -84,6 +90,9 @@ var builds sync.Map // package → func() (string, error)
 // Build compiles a main package, such as "cmd/muster", once for this process.
 // muster's own programs get the race detector if this one has it.
 func Build(pkg string) (string, error) {
+	if dir := os.Getenv(ProgramsVariable); dir != "" {
+		return filepath.Join(dir, filepath.Base(pkg)), nil
+	}
 	build, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
 		dir, race := "bin", raceDetector && filepath.Dir(pkg) == "cmd"
 		if race {

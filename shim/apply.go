@@ -1,0 +1,111 @@
+package shim
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-ccm/muster/internal/nodekeys"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+)
+
+type object = map[string]any
+
+// settled reports whether a Node is as its plan wants it.
+func settled(node *v1.Node, plan nodeplan.Plan) bool {
+	return plan.Node != nil && specPatch(node, plan) == nil && statusPatch(node, plan) == nil
+}
+
+func specPatch(node *v1.Node, plan nodeplan.Plan) object {
+	labels, spec := object{}, object{}
+	for _, change := range plan.Changes {
+		switch change.What {
+		case "label":
+			labels[change.Key] = change.New
+		case "taint":
+			spec["taints"] = plan.Node.Spec.Taints
+		case "providerID":
+			spec["providerID"] = change.New
+		}
+	}
+	note := plan.Node.Annotations[nodekeys.NoteAnnotation]
+	if len(labels)+len(spec) == 0 && note == node.Annotations[nodekeys.NoteAnnotation] {
+		return nil
+	}
+	return object{"metadata": object{"labels": labels, "annotations": object{nodekeys.NoteAnnotation: note}}, "spec": spec}
+}
+
+func statusPatch(node *v1.Node, plan nodeplan.Plan) object {
+	if slices.Equal(node.Status.Addresses, plan.Node.Status.Addresses) {
+		return nil
+	}
+	return object{"metadata": object{}, "status": object{"addresses": plan.Node.Status.Addresses}}
+}
+
+// apply carries out a plan, on the condition that the Node has not changed since it was made.
+func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan.Plan, state *state) error {
+	if settled(node, plan) {
+		if nodeplan.Tainted(node) {
+			c.view.handOver(node)
+		}
+		return nil
+	}
+
+	version := node.ResourceVersion
+	send := func(patch object, subresource ...string) error {
+		if patch == nil {
+			return nil
+		}
+		patch["metadata"].(object)["resourceVersion"] = version
+		data, err := json.Marshal(patch)
+		if err != nil {
+			return err
+		}
+		written, err := c.kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: component}, subresource...)
+		if err != nil {
+			return err
+		}
+		if written.ResourceVersion == version { // a webhook undid the patch, and no update will follow
+			return nil
+		}
+		state.overwritten, version = append(state.overwritten, version), written.ResourceVersion
+		nodeWrites.Inc()
+		if len(subresource) > 0 {
+			state.contest.wrote(node, plan, time.Now())
+		}
+		return nil
+	}
+	steps := []func() error{
+		func() error { return send(statusPatch(node, plan), "status") },
+		func() error { return send(specPatch(node, plan)) },
+	}
+	// The note says which addresses may be removed, so it is replaced after they
+	// are. A first note comes first, since it is what claims the machine.
+	if !nodeplan.Noted(node) || node.Spec.ProviderID == "" {
+		slices.Reverse(steps)
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+
+	klog.V(2).InfoS("Updated Node", "node", node.Name, "instance", plan.Instance.Id, "changes", plan.Changes)
+	var moves []string
+	for _, change := range plan.Changes {
+		if change.OfTopology() && !nodeplan.Tainted(node) {
+			moves = append(moves, strings.TrimPrefix(change.String(), "label "))
+		}
+	}
+	if len(moves) == 0 {
+		return nil
+	}
+	return c.events.post(ctx, node, nodeplan.Notice{Reason: nodeplan.ReasonTopologyChanged, Message: strings.Join(moves, "; ")})
+}

@@ -1,0 +1,174 @@
+package shim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// How soon a Node is looked at again for causes that no watch reports.
+const (
+	rivalRecheck  = 500 * time.Millisecond // the other Node may go
+	noticeRecheck = time.Minute            // another cluster's record may change, and Events expire
+)
+
+// The nodeController makes each Node follow its record.
+type nodeController struct {
+	daemon  *client.Client
+	planner *nodeplan.Planner
+	kube    kubernetes.Interface
+	events  *events
+
+	informer cache.SharedIndexInformer
+	lister   corelisters.NodeLister
+	queue    queue
+	claims   *claims
+	states   *states
+	budget   *budget
+	view     *view
+
+	afterSync func(nodeName string)
+}
+
+func newNodeController(daemon *client.Client, planner *nodeplan.Planner, nodes coreinformers.NodeInformer) *nodeController {
+	c := &nodeController{
+		daemon: daemon, planner: planner,
+		informer: nodes.Informer(), lister: nodes.Lister(), queue: newQueue("muster_nodes"),
+		claims: newClaims(nodes.Informer()), states: newStates(), budget: newBudget(planner.Deletion),
+		afterSync: func(string) {},
+	}
+	c.view = &view{visible: func(node *v1.Node) bool {
+		return planner.Selects(node) && (nodeplan.Noted(node) || c.states.get(node).outcome == nodeplan.Retired)
+	}}
+	utilruntime.Must(c.informer.SetTransform(slim)) // these fail only on an informer that has started
+	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    c.queue.addObject,
+		DeleteFunc: c.queue.addObject,
+		UpdateFunc: func(old, node any) {
+			if !samePlan(old.(*v1.Node), node.(*v1.Node)) {
+				c.queue.addObject(node)
+			}
+		},
+	})
+	utilruntime.Must(err)
+	return c
+}
+
+// slim drops the bulk of a cached Node. An update without these leaves them as they are.
+func slim(object any) (any, error) {
+	if node, ok := object.(*v1.Node); ok {
+		node.ManagedFields, node.Status.Images = nil, nil
+	}
+	return object, nil
+}
+
+// samePlan reports whether an update, such as a heartbeat, left alone all that a plan reads.
+func samePlan(a, b *v1.Node) bool {
+	aReady, aSince := nodeplan.Readiness(a)
+	bReady, bSince := nodeplan.Readiness(b)
+	return a.UID == b.UID && aReady == bReady && aSince.Equal(bSince) &&
+		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		slices.Equal(a.Status.Addresses, b.Status.Addresses) && a.Status.NodeInfo.SystemUUID == b.Status.NodeInfo.SystemUUID &&
+		equality.Semantic.DeepEqual(a.Spec, b.Spec)
+}
+
+func (c *nodeController) run(ctx context.Context, workers int) {
+	if cache.WaitForCacheSync(ctx.Done(), c.informer.HasSynced) {
+		c.queue.work(ctx, workers, c.sync)
+		c.followInventory(ctx)
+	}
+}
+
+// ask gathers the facts about a Node, with the daemon's verdict as of now.
+func (c *nodeController) ask(ctx context.Context, node *v1.Node) (nodeplan.Facts, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var verdict *musterv1.ResolveNodeResponse
+	var err error
+	if c.planner.Concerns(node) {
+		verdict, err = c.daemon.ResolveNode(ctx, c.planner.Question(node))
+	}
+	return nodeplan.Facts{Node: node, Verdict: verdict, Claimants: c.claims.cached, SeenDoomed: c.states.get(node).seenDoomed, Now: time.Now()}, err
+}
+
+// plan is for those who only read. A writer must use claims.plan.
+func (c *nodeController) plan(ctx context.Context, node *v1.Node) (nodeplan.Plan, error) {
+	facts, err := c.ask(ctx, node)
+	if err != nil {
+		return nodeplan.Plan{}, fmt.Errorf("ask muster about Node %s: %w", node.Name, err)
+	}
+	return c.planner.Plan(facts), nil
+}
+
+func (c *nodeController) sync(ctx context.Context, name string) error {
+	defer c.afterSync(name)
+	node, err := c.lister.Get(name)
+	if apierrors.IsNotFound(err) {
+		c.states.forget(name)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	state := c.states.get(node)
+	if slices.Contains(state.overwritten, node.ResourceVersion) {
+		c.queue.AddAfter(name, time.Second) // the cache has yet to show our own write
+		return nil
+	}
+	state.overwritten = nil
+	defer func() { c.states.put(node, state) }()
+
+	facts, err := c.ask(ctx, node)
+	if err != nil {
+		if nodeplan.Tainted(node) && (node.Spec.ProviderID == "" || nodeplan.Ours(node)) {
+			state.outcome = nodeplan.Waiting
+			err = errors.Join(err, c.events.stand(ctx, node, &state.posted, unavailable(err)))
+		}
+		return err
+	}
+
+	plan := c.claims.plan(c.planner, facts)
+	state.outcome = plan.Outcome
+	plan.Notices = append(plan.Notices, c.trackDeletion(node, plan, &state, facts.Now)...)
+	if plan.Node != nil {
+		plan.Notices = append(plan.Notices, state.contest.referee(node, plan, facts.Now)...)
+		err = c.apply(ctx, node, plan, &state)
+		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+			plan.Notices = append(plan.Notices, nodeplan.Notice{
+				Reason: nodeplan.ReasonUpdateRefused, Message: fmt.Sprintf("%v; check the shim's RBAC rights, and admission policies on Nodes", err),
+			})
+		}
+	}
+
+	for _, notice := range plan.Notices {
+		if notice.Reason == nodeplan.ReasonInstanceInUse {
+			c.queue.AddAfter(name, rivalRecheck)
+		}
+		c.queue.AddAfter(name, noticeRecheck)
+	}
+	return errors.Join(err, c.events.stand(ctx, node, &state.posted, plan.Notices...))
+}
+
+// unavailable leaves out the error's own words, which differ with each attempt.
+func unavailable(err error) nodeplan.Notice {
+	return nodeplan.Notice{
+		Reason:  nodeplan.ReasonInventoryUnavailable,
+		Message: fmt.Sprintf("the muster daemon gives no answer (%s); the log of muster-ccm has the details", status.Code(err)),
+	}
+}

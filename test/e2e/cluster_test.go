@@ -1,0 +1,261 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/muster-ccm/muster/test/rig"
+)
+
+// join creates a Node as a kubelet would, after any edits.
+func (w *world) join(name string, edits ...func(*v1.Node)) *v1.Node {
+	w.Helper()
+	node := rig.NewNode(name)
+	for _, edit := range edits {
+		edit(node)
+	}
+	node, err := w.cluster.CoreV1().Nodes().Create(w.Context(), node, metav1.CreateOptions{})
+	must(w, err)
+	return node
+}
+
+func (w *world) node(name string) *v1.Node {
+	w.Helper()
+	node, err := w.cluster.CoreV1().Nodes().Get(w.Context(), name, metav1.GetOptions{})
+	must(w, err)
+	return node
+}
+
+func (w *world) awaitNode(name, what string, check func(*v1.Node) bool) (node *v1.Node) {
+	w.Helper()
+	w.await(func() error {
+		if node = w.node(name); !check(node) {
+			return fmt.Errorf("%s never %s: %v %v %v %v", name, what, node.Spec, node.Labels, node.Annotations, node.Status.Addresses)
+		}
+		return nil
+	})
+	return node
+}
+
+func (w *world) awaitInitialised(name string) *v1.Node {
+	w.Helper()
+	return w.awaitNode(name, "was initialised", rig.Initialised)
+}
+
+func providerID(id string) func(*v1.Node) { return func(n *v1.Node) { n.Spec.ProviderID = id } }
+
+func systemUUID(id string) func(*v1.Node) {
+	return func(n *v1.Node) { n.Status.NodeInfo.SystemUUID = id }
+}
+
+func nodeIP(ips string) func(*v1.Node) {
+	return func(n *v1.Node) { n.Annotations["alpha.kubernetes.io/provided-node-ip"] = ips }
+}
+
+func label(key, value string) func(*v1.Node) { return func(n *v1.Node) { n.Labels[key] = value } }
+
+func taint(key string) func(*v1.Node) {
+	return func(n *v1.Node) {
+		n.Spec.Taints = append(n.Spec.Taints, v1.Taint{Key: key, Effect: v1.TaintEffectNoSchedule})
+	}
+}
+
+// running makes a Node that some other provider, or none, has brought up.
+func running(ip string) func(*v1.Node) {
+	return func(n *v1.Node) {
+		n.Spec.Taints = nil
+		n.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: ip}, {Type: v1.NodeHostName, Address: n.Name}}
+	}
+}
+
+func readiness(status v1.ConditionStatus) func(*v1.Node) {
+	return func(n *v1.Node) {
+		n.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: status, LastTransitionTime: metav1.Now()}}
+	}
+}
+
+var ready, notReady = readiness(v1.ConditionTrue), readiness(v1.ConditionUnknown)
+
+// edit changes a Node's spec and status, as someone other than muster.
+func (w *world) edit(name string, edits ...func(*v1.Node)) {
+	w.Helper()
+	nodes := w.cluster.CoreV1().Nodes()
+	for _, update := range []func(*v1.Node) (*v1.Node, error){
+		func(n *v1.Node) (*v1.Node, error) { return nodes.Update(w.Context(), n, metav1.UpdateOptions{}) },
+		func(n *v1.Node) (*v1.Node, error) { return nodes.UpdateStatus(w.Context(), n, metav1.UpdateOptions{}) },
+	} {
+		must(w, retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			node := w.node(name)
+			for _, edit := range edits {
+				edit(node)
+			}
+			_, err := update(node)
+			return err
+		}))
+	}
+}
+
+func (w *world) exists(name string) bool {
+	w.Helper()
+	_, err := w.cluster.CoreV1().Nodes().Get(w.Context(), name, metav1.GetOptions{})
+	if !apierrors.IsNotFound(err) {
+		must(w, err)
+	}
+	return err == nil
+}
+
+func (w *world) awaitDeleted(name string) {
+	w.Helper()
+	w.await(func() error { return unless(!w.exists(name), "%s was never deleted", name) })
+}
+
+func unless(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+func (w *world) awaitLabel(name, key, value string) *v1.Node {
+	w.Helper()
+	return w.awaitNode(name, "got "+key+"="+value, func(n *v1.Node) bool { return n.Labels[key] == value })
+}
+
+func addresses(node *v1.Node) string {
+	var all []string
+	for _, a := range node.Status.Addresses {
+		all = append(all, a.Address)
+	}
+	return strings.Join(all, " ")
+}
+
+func (w *world) awaitAddresses(name, want string) {
+	w.Helper()
+	w.awaitNode(name, "got the addresses "+want, func(n *v1.Node) bool { return rig.Initialised(n) && addresses(n) == want })
+}
+
+// untouched checks that nobody has written to a Node since it was read.
+func (w *world) untouched(before *v1.Node) {
+	w.Helper()
+	if after := w.node(before.Name); after.ResourceVersion != before.ResourceVersion {
+		w.Errorf("%s was changed:\n%v\n%v", before.Name, before, after)
+	}
+}
+
+func (w *world) events(name string) []v1.Event {
+	w.Helper()
+	list, err := w.cluster.CoreV1().Events("").List(w.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + name})
+	must(w, err)
+	return list.Items
+}
+
+func (w *world) awaitEvent(name, reason string, words ...string) (found v1.Event) {
+	w.Helper()
+	w.await(func() error {
+		var seen []string
+		for _, found = range w.events(name) {
+			lacks := func(word string) bool { return !strings.Contains(found.Message, word) }
+			if found.Reason == reason && !slices.ContainsFunc(words, lacks) {
+				return nil
+			}
+			seen = append(seen, found.Reason+": "+found.Message)
+		}
+		return fmt.Errorf("%s has no Event %s with %q, only %q", name, reason, words, seen)
+	})
+	return found
+}
+
+// subtest shares the cluster with its siblings, so it uses Nodes of its own.
+func (w *world) subtest(promise string, test func(w *world)) {
+	w.TB.(*testing.T).Run(promise, func(t *testing.T) {
+		sub := *w
+		sub.TB = t
+		test(&sub)
+	})
+}
+
+// A shim is a running muster-ccm.
+type shim struct {
+	*rig.Process
+	address string
+}
+
+// startShim serves the cluster "prod", with more cloud-config and flags.
+func (w *world) startShim(config string, args ...string) *shim {
+	w.Helper()
+	base, err := w.daemon.CloudConfig(w.Context(), "prod")
+	must(w, err)
+	return w.startShimWith(base+config, args...)
+}
+
+func (w *world) startShimWith(config string, args ...string) *shim {
+	w.Helper()
+	s := &shim{address: rig.FreeAddress()}
+	_, port, _ := net.SplitHostPort(s.address)
+	var err error
+	s.Process, err = w.rig.StartShim(w.cluster.Kubeconfig, config, append([]string{
+		"--node-monitor-period=100ms", "--secure-port=" + port, "--authorization-always-allow-paths=/metrics,/healthz",
+	}, args...)...)
+	must(w, err)
+	return s
+}
+
+// The shim makes up its serving certificate in memory, so there is nothing to verify it by.
+var trusting = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+
+// values returns those of the series that match a pattern.
+func (w *world) values(s *shim, pattern string) (values []float64) {
+	w.Helper()
+	var text string
+	must(w, s.Await(w.Context(), func() (err error) {
+		text, err = rig.Fetch(w.Context(), trusting, http.MethodGet, "https://"+s.address+"/metrics", "")
+		return err
+	}))
+	for _, match := range regexp.MustCompile(`(?m)^`+pattern+` (.*)$`).FindAllStringSubmatch(text, -1) {
+		value, err := strconv.ParseFloat(match[len(match)-1], 64)
+		must(w, err)
+		values = append(values, value)
+	}
+	return values
+}
+
+func (w *world) sum(s *shim, pattern string) (sum float64) {
+	for _, value := range w.values(s, pattern) {
+		sum += value
+	}
+	return sum
+}
+
+// metric returns the value of a series, or -1 if the shim has none such.
+func (w *world) metric(s *shim, series string) float64 {
+	return append(w.values(s, regexp.QuoteMeta(series)), -1)[0]
+}
+
+func (w *world) awaitMetric(s *shim, series string, want float64) {
+	w.Helper()
+	w.await(func() error {
+		got := w.metric(s, series)
+		return unless(got == want, "%s is %v, want %v", series, got, want)
+	})
+}
+
+// awaitPasses lets upstream's lifecycle controller look at every Node several
+// times, after which a Node that it has not deleted is one that it was told to keep.
+func (w *world) awaitPasses(s *shim) {
+	w.Helper()
+	const passes = "cloud_node_lifecycle_controller_monitor_nodes_duration_seconds_count"
+	goal := max(w.metric(s, passes), 0) + 5
+	w.await(func() error { return unless(w.metric(s, passes) >= goal, "the lifecycle controller is not running") })
+}

@@ -1,0 +1,139 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	v1 "k8s.io/api/core/v1"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+	"github.com/muster-ccm/muster/store/bolt"
+	"github.com/muster-ccm/muster/test/rig"
+)
+
+// restartOn kills the daemon, and starts it on another data directory.
+func (w *world) restartOn(dir string) {
+	w.Helper()
+	w.daemon.Kill()
+	w.daemon.DataDir = dir
+	must(w, w.daemon.Start(w.Context()))
+}
+
+func (w *world) copyOfData() string {
+	w.Helper()
+	dir := filepath.Join(w.TempDir(), "copy")
+	must(w, w.daemon.Stop())
+	must(w, os.CopyFS(dir, os.DirFS(w.daemon.DataDir)))
+	must(w, w.daemon.Start(w.Context()))
+	return dir
+}
+
+// makePending rewrites the stored records as PENDING, a state that no call leads to.
+func (w *world) makePending() {
+	must(w, w.daemon.Stop())
+	st, err := bolt.Open(filepath.Join(w.daemon.DataDir, "muster.db"))
+	must(w, err)
+	state, err := proto.Marshal(&musterv1.Instance{State: musterv1.Instance_PENDING})
+	must(w, err)
+	var ops []store.Op
+	head, err := st.Scan(w.Context(), []store.Range{{Bucket: "instances"}}, func(op store.Op) error {
+		op.Value = append(append([]byte{}, op.Value...), state...) // in protobuf, the last value of a field wins
+		ops = append(ops, op)
+		return nil
+	})
+	must(w, err)
+	_, err = st.Commit(w.Context(), head, ops)
+	must(w, err)
+	must(w, st.Close())
+	must(w, w.daemon.Start(w.Context()))
+}
+
+// With every guard but doubt turned off, no state of the daemon harms a Node.
+func TestOutage(t *testing.T) {
+	const count = 50
+	w := withCluster(t, currentRelease)
+	each := func(do func(i int, name string)) {
+		for i := range count {
+			do(i, fmt.Sprint("n", i))
+		}
+	}
+
+	// In the old copy, half of the machines are retired, and none has its label.
+	each(func(i int, name string) {
+		w.register(`{"name": %q, "providerId": %q, "addresses": [{"address": "192.0.2.%d"}]}`, name, []string{"", "", "k3s://" + name}[i%3], i+1)
+		w.join(name)
+	})
+	s := w.startShim("deletion: {after: 0s, maxNodes: 1000, controlPlane: true}\n", "--node-status-update-frequency=200ms")
+	each(func(i int, name string) {
+		if w.awaitInitialised(name); i%2 == 0 {
+			w.retire(name)
+		}
+	})
+	current, old := w.daemon.DataDir, w.copyOfData()
+	each(func(_ int, name string) {
+		w.rest("POST", "/v1/instances/"+name+":reinstate", "")
+		w.rest("PATCH", "/v1/instances/"+name, `{"labels": {"added": "later"}}`)
+	})
+	var nodes []*v1.Node
+	each(func(_ int, name string) {
+		w.awaitLabel(name, "added", "later")
+		w.edit(name, notReady)
+		nodes = append(nodes, w.node(name))
+	})
+	unharmed := func() {
+		t.Helper()
+		w.awaitPasses(s)
+		for _, node := range nodes {
+			w.untouched(node)
+		}
+	}
+
+	w.daemon.Kill()
+	w.awaitMetric(s, "muster_ccm_inventory_connected", 0)
+	w.awaitEvent(w.join("latecomer").Name, "InventoryUnavailable")
+	unharmed()
+
+	w.restartOn(w.emptyData())
+	each(func(_ int, name string) { w.awaitEvent(name, "RecordMissing") })
+	unharmed()
+
+	w.restartOn(old)
+	each(func(_ int, name string) { w.awaitEvent(name, "RecordOutdated", "kubectl annotate node "+name) })
+	// An edit moves a stale record's updateTime, but does not make its retirement true.
+	w.rest("PATCH", "/v1/instances/n0", `{"rack": "edited"}`)
+	w.awaitEvent("n0", "RecordOutdated", "was retired at")
+	w.awaitMetric(s, `muster_ccm_nodes{outcome="Frozen"}`, count)
+	unharmed()
+
+	w.restartOn(current)
+	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, count)
+	unharmed()
+	w.rest("PATCH", "/v1/instances/n7", `{"zone": "afterwards"}`)
+	w.awaitLabel("n7", zoneLabel, "afterwards")
+	w.register(`{"name": "latecomer", "addresses": [{"address": "192.0.2.200"}]}`)
+	w.awaitInitialised("latecomer")
+}
+
+// emptyData returns a data directory without records.
+func (w *world) emptyData() string { return w.TempDir() }
+
+// Removing the annotation, as the Event says, accepts a restored record and removes nothing.
+func TestThawingAFrozenNode(t *testing.T) {
+	w := withCluster(t, currentRelease)
+	w.startShim("")
+	w.register(`{"name": "n1", "zone": "a", "addresses": [{"address": "192.0.2.1"}]}`)
+	old := w.copyOfData()
+	w.rest("PATCH", "/v1/instances/n1", `{"zone": "b", "labels": {"added": "later"}}`)
+	w.awaitInitialised(w.join("n1").Name)
+
+	w.restartOn(old)
+	w.awaitEvent("n1", "RecordOutdated", note+"-")
+	w.edit("n1", func(n *v1.Node) { delete(n.Annotations, note) })
+	if node := w.awaitLabel("n1", zoneLabel, "a"); node.Labels["added"] != "later" || !rig.Initialised(node) {
+		t.Errorf("the Node became %v", node)
+	}
+}
