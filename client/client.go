@@ -2,6 +2,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	_ "google.golang.org/grpc/health" // for healthCheckConfig
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
@@ -19,10 +21,33 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// failover spreads calls over the daemons that say they are ready, and repeats a
+// read whose daemon fails. A write is not repeated, since it may have happened.
+const failover = `{
+	"loadBalancingConfig": [{"round_robin": {}}],
+	"healthCheckConfig": {"serviceName": ""},
+	"methodConfig": [{
+		"name": [
+			{"service": "muster.v1.InventoryService", "method": "GetInstance"},
+			{"service": "muster.v1.InventoryService", "method": "ListInstances"},
+			{"service": "muster.v1.InventoryService", "method": "ListInstanceHistory"},
+			{"service": "muster.v1.InventoryService", "method": "ResolveNode"},
+			{"service": "muster.v1.TokenService", "method": "GetToken"},
+			{"service": "muster.v1.TokenService", "method": "ListTokens"}
+		],
+		"retryPolicy": {
+			"maxAttempts": 3, "initialBackoff": "0.05s", "maxBackoff": "0.2s", "backoffMultiplier": 2,
+			"retryableStatusCodes": ["UNAVAILABLE"]
+		}
+	}]
+}`
+
 // A Client has the API's methods, and is safe for concurrent use. Their errors
-// carry gRPC statuses.
+// carry gRPC statuses. A write that fails with Unavailable may have happened.
 type Client struct {
 	musterv1.InventoryServiceClient
+	musterv1.TokenServiceClient
+	musterv1.BackupServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -40,7 +65,7 @@ func New(config Config) (*Client, error) {
 	var state resolver.State
 	for _, server := range config.Servers {
 		host, port, _ := splitServer(server)
-		address := resolver.Address{Addr: net.JoinHostPort(host, port), ServerName: host}
+		address := resolver.Address{Addr: net.JoinHostPort(host, port), ServerName: cmp.Or(config.ServerName, host)}
 		state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{address}})
 	}
 	servers := manual.NewBuilderWithScheme("muster")
@@ -48,6 +73,7 @@ func New(config Config) (*Client, error) {
 
 	conn, err := grpc.NewClient("muster:///", append(options,
 		grpc.WithResolvers(servers),
+		grpc.WithDefaultServiceConfig(failover),
 		// gRPC's own back-off grows to two minutes, all of which a new Node would wait.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
@@ -59,7 +85,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{InventoryServiceClient: musterv1.NewInventoryServiceClient(conn), conn: conn}, nil
+	return &Client{musterv1.NewInventoryServiceClient(conn), musterv1.NewTokenServiceClient(conn), musterv1.NewBackupServiceClient(conn), conn}, nil
 }
 
 func (c Config) security() ([]grpc.DialOption, error) {

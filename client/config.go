@@ -19,9 +19,11 @@ type Config struct {
 	CA string `json:"ca,omitempty" yaml:"ca,omitempty"`
 	// CAFile holds the same, and is read for each new connection.
 	CAFile string `json:"caFile,omitempty" yaml:"caFile,omitempty"`
+	// ServerName is the name that the certificate must have. Empty means each server's host.
+	ServerName string `json:"serverName,omitempty" yaml:"serverName,omitempty"`
 	// Token is the secret to call with. With neither it nor TokenFile, none is sent.
 	Token string `json:"token,omitempty" yaml:"token,omitempty"`
-	// TokenFile holds the same, and is read again when it changes.
+	// TokenFile holds the same, and is read for each call if the last reading is a second old.
 	TokenFile string `json:"tokenFile,omitempty" yaml:"tokenFile,omitempty"`
 	// Plaintext turns TLS off, for a daemon that runs with --dev.
 	Plaintext bool `json:"plaintext,omitempty" yaml:"plaintext,omitempty"`

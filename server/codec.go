@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/apijson"
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/token"
 )
 
 // codec writes every field, so that scripts need not guess at defaults, and reads strictly.
@@ -60,5 +61,5 @@ func restoreFields(err error) error {
 			fields.Add(path, "%s", problem)
 		}
 	}
-	return withFields(status.New(st.Code(), st.Message()), fields).Err()
+	return withFields(status.New(st.Code(), token.Redact(st.Message())), fields).Err()
 }

@@ -12,21 +12,24 @@ import (
 
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/token"
 	"github.com/muster-ccm/muster/store"
 )
 
 var refusalCodes = map[refusal.Kind]codes.Code{
-	refusal.Invalid:    codes.InvalidArgument,
-	refusal.NotFound:   codes.NotFound,
-	refusal.Taken:      codes.AlreadyExists,
-	refusal.Stale:      codes.Aborted,
-	refusal.WrongState: codes.FailedPrecondition,
+	refusal.Invalid:         codes.InvalidArgument,
+	refusal.NotFound:        codes.NotFound,
+	refusal.Taken:           codes.AlreadyExists,
+	refusal.Stale:           codes.Aborted,
+	refusal.WrongState:      codes.FailedPrecondition,
+	refusal.Unauthenticated: codes.Unauthenticated,
+	refusal.Forbidden:       codes.PermissionDenied,
 }
 
 // toStatus is the one place where errors become status codes.
 func toStatus(err error) *status.Status {
 	if r, ok := errors.AsType[*refusal.Error](err); ok {
-		return withFields(status.New(refusalCodes[r.Kind], r.Message), r.Fields)
+		return withFields(status.New(refusalCodes[r.Kind], token.Redact(r.Message)), r.Fields)
 	}
 	switch {
 	case errors.Is(err, store.ErrFull):
@@ -52,7 +55,9 @@ func withFields(st *status.Status, fields refusal.Fields) *status.Status {
 	}
 	details := new(errdetails.BadRequest)
 	for _, f := range fields {
-		details.FieldViolations = append(details.FieldViolations, &errdetails.BadRequest_FieldViolation{Field: f.Path, Description: f.Problem})
+		details.FieldViolations = append(details.FieldViolations, &errdetails.BadRequest_FieldViolation{
+			Field: token.Redact(f.Path), Description: token.Redact(f.Problem),
+		})
 	}
 	if detailed, err := st.WithDetails(details); err == nil {
 		return detailed
@@ -84,6 +89,9 @@ func writeStatus(w http.ResponseWriter, httpCode int, st *status.Status) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
+	if httpCode == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
 	w.WriteHeader(httpCode)
 	_, _ = w.Write(body) // the client has gone
 }

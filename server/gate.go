@@ -2,56 +2,85 @@ package server
 
 import (
 	"context"
+	"path"
+	"slices"
+	"strings"
+	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
-	healthpb "google.golang.org/grpc/health/grpc_health_v1"
-	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
-	reflectionalphapb "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/muster-ccm/muster/internal/inventory"
+	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A rule says how the gate treats one RPC.
-type rule struct {
-	writes bool // it changes something, so it is logged and read strictly
+// A pass is what the gate has found out about a call.
+type pass struct {
+	caller inventory.Caller
+	token  *musterv1.Token // nil if none was needed
+	hash   token.Hash
 }
 
-// rules has every RPC. One that is missing here is denied.
-var rules = map[string]rule{
-	musterv1.InventoryService_GetInstance_FullMethodName:         {},
-	musterv1.InventoryService_ListInstances_FullMethodName:       {},
-	musterv1.InventoryService_ListInstanceHistory_FullMethodName: {},
-	musterv1.InventoryService_WatchInstances_FullMethodName:      {},
-	musterv1.InventoryService_ResolveNode_FullMethodName:         {},
-	musterv1.InventoryService_CreateInstance_FullMethodName:      {writes: true},
-	musterv1.InventoryService_PutInstance_FullMethodName:         {writes: true},
-	musterv1.InventoryService_UpdateInstance_FullMethodName:      {writes: true},
-	musterv1.InventoryService_RetireInstance_FullMethodName:      {writes: true},
-	musterv1.InventoryService_ReinstateInstance_FullMethodName:   {writes: true},
-	musterv1.InventoryService_PurgeInstance_FullMethodName:       {writes: true},
-	musterv1.InventoryService_ReportPower_FullMethodName:         {writes: true},
+type passKey struct{}
 
-	healthpb.Health_Check_FullMethodName:                                   {},
-	healthpb.Health_List_FullMethodName:                                    {},
-	healthpb.Health_Watch_FullMethodName:                                   {},
-	reflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName:      {},
-	reflectionalphapb.ServerReflection_ServerReflectionInfo_FullMethodName: {},
-}
+// callerOf panics if the call has not been through the gate.
+func callerOf(ctx context.Context) inventory.Caller { return ctx.Value(passKey{}).(pass).caller }
 
-type callerKey struct{}
-
-// admit decides whether a call may go on, and returns a context that knows its caller.
-func (s *Server) admit(ctx context.Context, method string) (context.Context, error) {
-	if _, known := rules[method]; !known {
-		return ctx, status.Errorf(codes.PermissionDenied, "%s has no access rule", method)
+// admit is the gate. It decides whether a call of either protocol may go on, and
+// returns the context to handle it in. The pass names a known caller even if it is refused.
+func (s *Server) admit(ctx context.Context, method string) (context.Context, pass, error) {
+	rule, known := rules[method]
+	switch {
+	case !known:
+		return ctx, pass{}, refusal.New(refusal.Forbidden, "%s has no access rule", method)
+	case rule.public:
+		return ctx, pass{}, nil
 	}
-	return context.WithValue(ctx, callerKey{}, inventory.Caller{Name: "dev"}), nil
+	ctx, p, err := s.authenticate(ctx, metadata.ValueFromIncomingContext(ctx, "authorization"))
+	if err == nil && p.token != nil && !slices.Contains(rule.roles, p.token.Role) {
+		err = refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
+			p.token.Name, p.token.Role, path.Base(method), strings.Join(rule.roles, ", "))
+	}
+	return context.WithValue(ctx, passKey{}, p), p, err
 }
 
-// callerOf panics if the call has not passed the gate.
-func callerOf(ctx context.Context) inventory.Caller {
-	return ctx.Value(callerKey{}).(inventory.Caller)
+// authenticate checks the Authorization headers against the head of the store,
+// so a token that any replica has revoked is refused.
+func (s *Server) authenticate(ctx context.Context, headers []string) (context.Context, pass, error) {
+	if s.dev {
+		return ctx, pass{caller: inventory.Caller{Name: token.DevActor}}, nil
+	}
+	words := strings.Fields(strings.Join(headers, " "))
+	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
+		return ctx, pass{}, refusal.New(refusal.Unauthenticated,
+			`a token is required; send one header "Authorization: Bearer SECRET", or give the client a token or tokenFile`)
+	}
+	ctx, snapshot, err := s.ledger.Begin(ctx)
+	if err != nil {
+		return ctx, pass{}, err
+	}
+	hash := token.HashOf(words[1])
+	t, err := token.Check(snapshot, hash)
+	return ctx, pass{inventory.Caller{Name: t.GetName(), Cluster: t.GetCluster()}, t, hash}, err
+}
+
+// recheck says whether a pass still holds.
+func (p pass) recheck(s *ledger.Snapshot) (err error) {
+	if p.token != nil {
+		_, err = token.Check(s, p.hash)
+	}
+	return err
+}
+
+// endWithToken ends a stream when its token is revoked or expires, even if the stream is quiet.
+func (s *Server) endWithToken(ctx context.Context, p pass, end context.CancelCauseFunc) {
+	if p.token.ExpireTime != nil {
+		expiry := time.AfterFunc(time.Until(p.token.ExpireTime.AsTime()), func() {
+			end(refusal.New(refusal.Unauthenticated, "the token %s has expired; ask an administrator for a new one", p.token.Name))
+		})
+		defer expiry.Stop()
+	}
+	end(s.ledger.Follow(ctx, p.recheck, func(step ledger.Step) error { return p.recheck(step.After) }))
 }

@@ -15,7 +15,6 @@ import (
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 
-	"github.com/muster-ccm/muster/internal/inventory"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -34,11 +33,8 @@ type interceptors struct {
 
 func (in interceptors) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (resp any, err error) {
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-
-	ctx, err = in.admit(ctx, info.FullMethod)
-	if err == nil && rules[info.FullMethod].writes {
+	ctx, p, err := in.admit(ctx, info.FullMethod)
+	if err == nil && rules[info.FullMethod].audited {
 		err = checkAllKnown(req.(proto.Message))
 	}
 	if err == nil {
@@ -47,14 +43,16 @@ func (in interceptors) unary(ctx context.Context, req any, info *grpc.UnaryServe
 			return err
 		})
 	}
-	return resp, in.finish(ctx, info.FullMethod, began, req, resp, err)
+	return resp, in.finish(ctx, p, info.FullMethod, began, req, resp, err)
 }
 
 func (in interceptors) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 	began := time.Now()
-	ctx, err := in.admit(stream.Context(), info.FullMethod)
+	// The gate's context would pin a snapshot for as long as the stream lasts.
+	_, p, err := in.admit(stream.Context(), info.FullMethod)
+	ctx := context.WithValue(stream.Context(), passKey{}, p)
 	if err != nil {
-		return in.finish(ctx, info.FullMethod, began, nil, nil, err)
+		return in.finish(ctx, p, info.FullMethod, began, nil, nil, err)
 	}
 	open := in.metrics.streams.WithLabelValues(path.Base(info.FullMethod))
 	open.Inc()
@@ -63,13 +61,16 @@ func (in interceptors) stream(service any, stream grpc.ServerStream, info *grpc.
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	defer context.AfterFunc(in.stopping, func() { end(errStopping) })()
+	if p.token != nil {
+		go in.endWithToken(ctx, p, end)
+	}
 
 	// Only returning from here frees a handler that is blocked on its client, so
 	// the handler runs in another goroutine.
 	done := make(chan error, 1)
 	go func() {
 		done <- in.recovering(func() error {
-			return handle(service, &guardedStream{stream, ctx, end, in.stallTimeout})
+			return handle(service, &guardedStream{stream, in.Server, p, ctx, end})
 		})
 	}()
 	select {
@@ -79,24 +80,28 @@ func (in interceptors) stream(service any, stream grpc.ServerStream, info *grpc.
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return in.finish(ctx, info.FullMethod, began, nil, nil, err)
+	return in.finish(ctx, p, info.FullMethod, began, nil, nil, err)
 }
 
-// A guardedStream ends when its client stops reading.
+// A guardedStream ends when its client stops reading, and sends nothing once its token is void.
 type guardedStream struct {
 	grpc.ServerStream
-	ctx          context.Context
-	end          context.CancelCauseFunc
-	stallTimeout time.Duration
+	server *Server
+	pass   pass
+	ctx    context.Context
+	end    context.CancelCauseFunc
 }
 
 func (s *guardedStream) Context() context.Context { return s.ctx }
 
 func (s *guardedStream) SendMsg(m any) error {
+	if err := s.pass.recheck(s.server.ledger.Latest()); err != nil {
+		s.end(err)
+	}
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	}
-	defer time.AfterFunc(s.stallTimeout, func() { s.end(errStalled) }).Stop()
+	defer time.AfterFunc(s.server.timeouts.stall, func() { s.end(errStalled) }).Stop()
 	return s.ServerStream.SendMsg(m)
 }
 
@@ -121,7 +126,7 @@ func checkAllKnown(req proto.Message) error {
 }
 
 // finish counts and logs a call, and returns its error as a status.
-func (in interceptors) finish(ctx context.Context, method string, began time.Time, req, resp any, err error) error {
+func (in interceptors) finish(ctx context.Context, p pass, method string, began time.Time, req, resp any, err error) error {
 	st, took, name := toStatus(err), time.Since(began), path.Base(method)
 	in.metrics.requests.WithLabelValues(in.protocol, name, st.Code().String()).Inc()
 	if req != nil {
@@ -134,23 +139,25 @@ func (in interceptors) finish(ctx context.Context, method string, began time.Tim
 		level = slog.LevelError
 	case code == codes.Unavailable && in.stopping.Err() == nil:
 		level = slog.LevelWarn
-	case rules[method].writes:
+	case rules[method].audited:
 		level = slog.LevelInfo
 	}
 	if !in.log.Enabled(ctx, level) {
 		return st.Err()
 	}
 
-	caller, _ := ctx.Value(callerKey{}).(inventory.Caller)
-	attrs := []any{"method", name, "protocol", in.protocol, "caller", caller.Name, "code", st.Code().String(), "took", took}
+	attrs := []any{"method", name, "protocol", in.protocol, "caller", p.caller.Name, "code", st.Code().String(), "took", took}
 	if instance, _ := resp.(*musterv1.Instance); instance != nil {
 		attrs = append(attrs, "instance", instance.Name, "id", instance.Id)
+	}
+	if t, _ := resp.(*musterv1.Token); t != nil {
+		attrs = append(attrs, "token", t.Name, "role", t.Role, "cluster", t.Cluster)
 	}
 	if r, ok := req.(interface{ GetValidateOnly() bool }); ok && r.GetValidateOnly() {
 		attrs = append(attrs, "validateOnly", true)
 	}
 	if err != nil {
-		attrs = append(attrs, "error", err.Error())
+		attrs = append(attrs, "error", st.Message())
 	}
 	in.log.Log(ctx, level, "request", attrs...)
 	return st.Err()

@@ -4,6 +4,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/muster-ccm/muster/internal/inventory"
 )
 
 // Anyone may read the metrics, so no label holds a value from a record.
@@ -19,10 +21,10 @@ func newMetrics(s *Server) *metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(registry)
 
-	for state := range s.inventory.Count() {
+	for state := range inventory.Count(s.ledger.Latest()) {
 		auto.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "muster_instances", Help: "Records, by state.", ConstLabels: prometheus.Labels{"state": state.String()},
-		}, func() float64 { return float64(s.inventory.Count()[state]) })
+		}, func() float64 { return float64(inventory.Count(s.ledger.Latest())[state]) })
 	}
 	auto.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "muster_store_revision", Help: "The number of commits in the store, as far as this daemon has read.",

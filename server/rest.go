@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"time"
 	"unicode/utf8"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -20,6 +19,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -43,10 +43,13 @@ func (s *Server) httpHandler(ctx context.Context) (http.Handler, error) {
 			writeError(w, restoreFields(err))
 		}),
 		runtime.WithRoutingErrorHandler(func(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, code int) {
-			writeStatus(w, code, status.Newf(codes.NotFound, "there is no route %.16s %s; /openapi.json lists them", r.Method, refusal.Quote(r.URL.Path)))
+			writeStatus(w, code, status.Newf(codes.NotFound, "there is no route %.16s %s; /openapi.json lists them", r.Method, token.Redact(refusal.Quote(r.URL.Path))))
 		}),
 	)
-	if err := musterv1.RegisterInventoryServiceHandler(ctx, gateway, s.gateway); err != nil {
+	if err := errors.Join(
+		musterv1.RegisterInventoryServiceHandler(ctx, gateway, s.gateway),
+		musterv1.RegisterTokenServiceHandler(ctx, gateway, s.gateway),
+	); err != nil {
 		return nil, err
 	}
 
@@ -58,16 +61,30 @@ func (s *Server) httpHandler(ctx context.Context) (http.Handler, error) {
 		"/openapi.json": http.HandlerFunc(serveOpenAPI),
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w = deadlineWriter{w, s.stallTimeout}
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if err := checkNotForged(r); err != nil {
+		w.Header().Set("Cache-Control", "no-store")
+		if err := checkNotForged(r); s.dev && err != nil {
 			writeError(w, err)
 		} else if handler := open[r.URL.Path]; handler != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
 			handler.ServeHTTP(w, r)
+		} else if err := s.mayHaveBody(r); err != nil {
+			writeError(w, err)
 		} else {
 			serveAPI(gateway, w, r)
 		}
 	}), nil
+}
+
+// mayHaveBody keeps a stranger from having a body read and parsed. It grants
+// nothing: the call that follows still goes through the gate.
+func (s *Server) mayHaveBody(r *http.Request) (err error) {
+	if r.ContentLength == 0 {
+		return nil
+	}
+	if _, _, err = s.authenticate(r.Context(), r.Header.Values("Authorization")); err != nil {
+		s.metrics.requests.WithLabelValues("rest", "unread", toStatus(err).Code().String()).Inc()
+	}
+	return err
 }
 
 // serveAPI refuses whatever the gateway would ignore, since an ignored
@@ -108,27 +125,4 @@ func serveAPI(gateway http.Handler, w http.ResponseWriter, r *http.Request) {
 func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = io.WriteString(w, musterv1.OpenAPI())
-}
-
-// A deadlineWriter drops a client that stops reading. The server's WriteTimeout
-// cannot, as it would also end every healthy watch.
-type deadlineWriter struct {
-	http.ResponseWriter
-	timeout time.Duration
-}
-
-func (w deadlineWriter) Write(p []byte) (int, error) {
-	if err := http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {
-		return 0, err
-	}
-	return w.ResponseWriter.Write(p)
-}
-
-// FlushError lifts the deadline once nothing is left to send: a watch may be quiet for long.
-func (w deadlineWriter) FlushError() error {
-	controller := http.NewResponseController(w.ResponseWriter)
-	if err := controller.Flush(); err != nil {
-		return err
-	}
-	return controller.SetWriteDeadline(time.Time{})
 }

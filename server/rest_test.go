@@ -7,7 +7,7 @@ import (
 )
 
 func TestEveryRoute(t *testing.T) {
-	d := startDev(t, openStore(t), 0)
+	d := startSecure(t)
 	d.expect("GET /v1/instances", 200, `{'instances':[],'nextPageToken':'','totalSize':0}`)
 	d.expect(`POST /v1/instances {'id':'i-1','name':'N1','zone':'a','hardware':{'serial':'S'}}`, 200, `'providerId':'muster://i-1'`)
 	record := d.expect("GET /v1/instances/n1", 200, `'state':'ACTIVE'`)
@@ -49,7 +49,7 @@ func TestEveryRoute(t *testing.T) {
 }
 
 func TestBadRequestsNameTheCureAndChangeNothing(t *testing.T) {
-	d := startDev(t, openStore(t), 0)
+	d := startSecure(t)
 	d.expect("POST /v1/instances \ufeff{'name':'n1'}", 200, "")
 	d.expect(`POST /v1/instances {'name':'gone'}`, 200, "")
 	d.expect("DELETE /v1/instances/gone", 200, "")

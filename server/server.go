@@ -8,34 +8,25 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/test/bufconn"
 
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/inventory"
 	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/tables"
+	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
-)
-
-// The limits on every listener.
-const (
-	maxRequestBytes = 1 << 20
-	maxHeaderBytes  = 32 << 10
-	maxStreams      = 1000 // per connection
-	headerTimeout   = 10 * time.Second
-	requestTimeout  = time.Minute
-	idleTimeout     = 5 * time.Minute
 )
 
 // Config says how to run a daemon.
@@ -46,19 +37,26 @@ type Config struct {
 	GRPCListen, HTTPListen string
 	// Dev serves without TLS or tokens, and so only on loopback.
 	Dev bool
+	// TLSCert and TLSKey are PEM files, read again when they change. Empty means
+	// certificates from the store's own CA.
+	TLSCert, TLSKey string
+	// TLSSANs are more names and IPs for the certificates from that CA.
+	TLSSANs []string
+	// Announce, unless nil, is told how a client on this machine reaches the daemon,
+	// before any request is served. The Token is set only if this start made the
+	// admin token, whose secret is kept nowhere else.
+	Announce func(client.Config) error
 	// Log receives the daemon's log. Nil means slog's default.
 	Log *slog.Logger
 }
 
 // A Server is a running daemon.
 type Server struct {
-	log       *slog.Logger
-	ledger    *ledger.Ledger
-	inventory *inventory.Inventory
-	metrics   *metrics
-
-	// stallTimeout is how long a client may leave a response unread.
-	stallTimeout time.Duration
+	log      *slog.Logger
+	ledger   *ledger.Ledger
+	dev      bool
+	timeouts timeouts
+	metrics  *metrics
 
 	grpc, behindREST   *grpc.Server
 	gateway            *grpc.ClientConn
@@ -73,14 +71,11 @@ type Server struct {
 // Start loads the store, and returns once the daemon is listening. The context
 // covers only that; the daemon runs until Shutdown.
 func Start(ctx context.Context, cfg Config) (*Server, error) {
-	return start(ctx, cfg, 30*time.Second)
+	return start(ctx, cfg, defaultTimeouts)
 }
 
-func start(ctx context.Context, cfg Config, stallTimeout time.Duration) (_ *Server, err error) {
-	if !cfg.Dev {
-		return nil, errors.New("this version has no TLS or tokens, so it runs only with --dev")
-	}
-	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), stallTimeout: stallTimeout, failed: make(chan error, 3)}
+func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
+	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), dev: cfg.Dev, timeouts: t, failed: make(chan error, 3)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 
 	var undo []func()
@@ -92,11 +87,10 @@ func start(ctx context.Context, cfg Config, stallTimeout time.Duration) (_ *Serv
 		}
 	}()
 
-	if s.ledger, err = ledger.Open(ctx, cfg.Store, s.log, inventory.Schema); err != nil {
+	if s.ledger, err = ledger.Open(ctx, cfg.Store, s.log, tables.All...); err != nil {
 		return nil, fmt.Errorf("load the store: %w", err)
 	}
 	undo = append(undo, s.ledger.Close)
-	s.inventory = inventory.New(s.ledger)
 	s.metrics = newMetrics(s)
 
 	grpcListener, err := listen(ctx, cmp.Or(cfg.GRPCListen, ":7440"), cfg.Dev)
@@ -115,48 +109,53 @@ func start(ctx context.Context, cfg Config, stallTimeout time.Duration) (_ *Serv
 	if s.gateway, err = dialGateway(pipe); err != nil {
 		return nil, err
 	}
+	undo = append(undo, func() { s.gateway.Close() })
 	handler, err := s.httpHandler(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.grpc, s.behindREST = s.newGRPCServer("grpc", networkLimits()...), s.newGRPCServer("rest")
-	s.http = &http.Server{
-		Handler:           handler,
-		MaxHeaderBytes:    maxHeaderBytes,
-		ReadHeaderTimeout: headerTimeout,
-		ReadTimeout:       requestTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	tlsConfig, local, err := s.secure(ctx, cfg)
+	if err == nil && cfg.Announce != nil {
+		err = cfg.Announce(local)
 	}
+	if err != nil {
+		return nil, err
+	}
+
+	s.http = s.timeouts.httpServer(handler)
+	s.http.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
+	serveHTTP, network := s.http.Serve, networkLimits()
+	if tlsConfig != nil {
+		s.http.TLSConfig, network = tlsConfig, append(network, grpc.Creds(credentials.NewTLS(tlsConfig)))
+		serveHTTP = func(listener net.Listener) error { return s.http.ServeTLS(listener, "", "") }
+	}
+	s.grpc, s.behindREST = s.newGRPCServer(cfg, "grpc", network...), s.newGRPCServer(cfg, "rest")
 
 	go s.serve(s.grpc.Serve, grpcListener)
 	go s.serve(s.behindREST.Serve, pipe)
-	go s.serve(s.http.Serve, httpListener)
+	go s.serve(serveHTTP, httpListener)
 	return s, nil
 }
 
-func (s *Server) newGRPCServer(protocol string, options ...grpc.ServerOption) *grpc.Server {
-	chain := interceptors{s, protocol}
-	g := grpc.NewServer(append(options,
-		grpc.UnaryInterceptor(chain.unary),
-		grpc.StreamInterceptor(chain.stream),
-		grpc.MaxRecvMsgSize(maxRequestBytes),
-		grpc.MaxHeaderListSize(2*maxHeaderBytes),
-		grpc.ConnectionTimeout(headerTimeout),
-	)...)
-	musterv1.RegisterInventoryServiceServer(g, inventoryService{inventory: s.inventory})
+func (s *Server) newGRPCServer(cfg Config, protocol string, options ...grpc.ServerOption) *grpc.Server {
+	chain, unary := interceptors{s, protocol}, map[string]bool{}
+	options = append(options, grpc.UnaryInterceptor(chain.unary), grpc.StreamInterceptor(chain.stream))
+	g := grpc.NewServer(append(options, s.timeouts.grpcLimits(unary)...)...)
+
+	musterv1.RegisterInventoryServiceServer(g, inventoryService{inventory: inventory.New(s.ledger)})
+	musterv1.RegisterTokenServiceServer(g, tokenService{
+		tokens: token.Tokens{Ledger: s.ledger}, server: func() string { return s.advertised(cfg.TLSSANs) },
+	})
+	musterv1.RegisterBackupServiceServer(g, backupService{store: cfg.Store, busy: make(chan struct{}, 1)})
 	healthpb.RegisterHealthServer(g, healthService{server: s})
 	reflection.Register(g)
-	return g
-}
 
-// networkLimits are for connections from other machines, which can vanish or hoard streams.
-func networkLimits() []grpc.ServerOption {
-	return []grpc.ServerOption{
-		grpc.MaxConcurrentStreams(maxStreams),
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: time.Minute, Timeout: 20 * time.Second}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	for service, info := range g.GetServiceInfo() {
+		for _, method := range info.Methods {
+			unary["/"+service+"/"+method.Name] = !method.IsClientStream && !method.IsServerStream
+		}
 	}
+	return g
 }
 
 func (s *Server) serve(serve func(net.Listener) error, listener net.Listener) {

@@ -1,8 +1,9 @@
 package server
 
 import (
-	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -22,6 +24,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 
+	"github.com/muster-ccm/muster/client"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 	"github.com/muster-ccm/muster/store/bolt"
@@ -38,9 +41,13 @@ func must(t testing.TB, err error) {
 type daemon struct {
 	*Server
 	musterv1.InventoryServiceClient
-	t    *testing.T
-	conn *grpc.ClientConn
-	logs *buffer
+	t           *testing.T
+	conn        *grpc.ClientConn
+	logs        *buffer
+	local       client.Config
+	tls         *tls.Config
+	web         *http.Client
+	url, secret string
 }
 
 type buffer struct {
@@ -67,20 +74,60 @@ func openStore(t *testing.T) store.Store {
 	return st
 }
 
-func startDev(t *testing.T, st store.Store, stallTimeout time.Duration) *daemon {
-	d := &daemon{t: t, logs: new(buffer)}
-	log := slog.New(slog.NewTextHandler(d.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
+func startDev(t *testing.T, st store.Store) *daemon {
+	return startWith(t, Config{Store: st, Dev: true}, defaultTimeouts)
+}
+
+// startSecure returns a daemon whose clients have the admin token.
+func startSecure(t *testing.T) *daemon {
+	return startWith(t, Config{Store: openStore(t)}, defaultTimeouts)
+}
+
+func startWith(t *testing.T, cfg Config, limits timeouts) *daemon {
+	d := &daemon{t: t, logs: new(buffer), url: "http://", web: http.DefaultClient}
+	cfg.GRPCListen, cfg.HTTPListen = "127.0.0.1:0", "127.0.0.1:0"
+	cfg.Log = slog.New(slog.NewTextHandler(d.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	cfg.Announce = func(local client.Config) error { d.local = local; return nil }
 	var err error
-	d.Server, err = start(t.Context(), Config{Store: st, GRPCListen: ":0", HTTPListen: ":0", Dev: true, Log: log}, cmp.Or(stallTimeout, time.Minute))
+	d.Server, err = start(t.Context(), cfg, limits)
 	must(t, err)
-	d.conn, err = grpc.NewClient(d.GRPCAddr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(64<<10))
-	must(t, err)
-	d.InventoryServiceClient = musterv1.NewInventoryServiceClient(d.conn)
-	t.Cleanup(func() {
-		d.conn.Close()
-		d.Shutdown(context.Background())
-	})
-	return d
+	t.Cleanup(func() { d.Shutdown(context.Background()) })
+
+	if !cfg.Dev {
+		d.tls = &tls.Config{RootCAs: x509.NewCertPool()}
+		d.tls.RootCAs.AppendCertsFromPEM([]byte(d.local.CA))
+		d.url, d.web = "https://", &http.Client{Transport: &http.Transport{TLSClientConfig: d.tls.Clone(), ForceAttemptHTTP2: true}}
+		t.Cleanup(d.web.CloseIdleConnections)
+	}
+	d.url += d.HTTPAddr().String()
+	return d.as(d.local.Token)
+}
+
+// as returns the daemon with clients that send another secret, or none.
+func (d *daemon) as(secret string) *daemon {
+	other := *d
+	other.secret = secret
+	options := []grpc.DialOption{grpc.WithStaticStreamWindowSize(64 << 10), grpc.WithTransportCredentials(insecure.NewCredentials())}
+	if d.tls != nil {
+		options[1] = grpc.WithTransportCredentials(credentials.NewTLS(d.tls))
+	}
+	if secret != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(secret)))
+	}
+	var err error
+	other.conn, err = grpc.NewClient(d.GRPCAddr().String(), options...)
+	must(d.t, err)
+	d.t.Cleanup(func() { other.conn.Close() })
+	other.InventoryServiceClient = musterv1.NewInventoryServiceClient(other.conn)
+	return &other
+}
+
+type bearer string
+
+func (bearer) RequireTransportSecurity() bool { return true }
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
 }
 
 // send makes a request as curl -d would. In the body, ' stands for ".
@@ -88,16 +135,19 @@ func (d *daemon) send(request string, headers ...string) *http.Response {
 	d.t.Helper()
 	parts := append(strings.SplitN(request, " ", 3), "")
 	body := strings.NewReader(strings.ReplaceAll(parts[2], "'", `"`))
-	req, err := http.NewRequestWithContext(d.t.Context(), parts[0], "http://"+d.HTTPAddr().String()+parts[1], body)
+	req, err := http.NewRequestWithContext(d.t.Context(), parts[0], d.url+parts[1], body)
 	must(d.t, err)
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if d.secret != "" {
+		req.Header.Set("Authorization", "Bearer "+d.secret)
+	}
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		if req.Header.Set(name, value); name == "Host" {
 			req.Host = value
 		}
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := d.web.Do(req)
 	must(d.t, err)
 	return resp
 }
@@ -126,7 +176,7 @@ func await(t *testing.T, what string, check func() bool) {
 }
 
 func TestBothProtocolsPassOneChain(t *testing.T) {
-	d := startDev(t, openStore(t), 0)
+	d := startDev(t, openStore(t))
 	d.expect(`POST /v1/instances {'name':'by-rest'}`, 200, "")
 	_, err := d.CreateInstance(t.Context(), &musterv1.CreateInstanceRequest{Instance: &musterv1.Instance{Name: "by-grpc"}})
 	must(t, err)
@@ -144,7 +194,7 @@ func TestBothProtocolsPassOneChain(t *testing.T) {
 
 func TestHealthAndReflection(t *testing.T) {
 	st := openStore(t)
-	d := startDev(t, st, 0)
+	d := startDev(t, st)
 	health := func() healthpb.HealthCheckResponse_ServingStatus {
 		resp, err := healthpb.NewHealthClient(d.conn).Check(t.Context(), new(healthpb.HealthCheckRequest))
 		must(t, err)
@@ -173,7 +223,7 @@ func TestHealthAndReflection(t *testing.T) {
 }
 
 func TestGRPCRefusesWhatItWouldHalfObey(t *testing.T) {
-	d := startDev(t, openStore(t), 0)
+	d := startDev(t, openStore(t))
 	newer := &musterv1.Instance{Name: "n", Hardware: new(musterv1.Hardware)}
 	newer.Hardware.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
 	for code, in := range map[codes.Code]*musterv1.Instance{
@@ -200,7 +250,7 @@ func (s slowStore) Commit(ctx context.Context, base store.Head, ops []store.Op) 
 
 func TestShutdownEndsWatchesAndFinishesWrites(t *testing.T) {
 	st := slowStore{openStore(t), make(chan struct{}), make(chan struct{})}
-	d := startDev(t, st, 0)
+	d := startDev(t, st)
 	watch, err := d.WatchInstances(t.Context(), new(musterv1.WatchInstancesRequest))
 	must(t, err)
 	_, err = watch.Recv()
@@ -218,7 +268,7 @@ func TestShutdownEndsWatchesAndFinishesWrites(t *testing.T) {
 }
 
 func TestAWatcherThatStopsReadingIsDropped(t *testing.T) {
-	d := startDev(t, openStore(t), 500*time.Millisecond)
+	d := startWith(t, Config{Store: openStore(t)}, timeouts{request: time.Minute, stall: 2 * time.Second})
 	_, err := d.WatchInstances(t.Context(), new(musterv1.WatchInstancesRequest))
 	must(t, err)
 	resp := d.send("GET /v1/instances:watch")
@@ -241,6 +291,23 @@ func TestAWatcherThatStopsReadingIsDropped(t *testing.T) {
 	})
 }
 
+func TestARequestThatNeverArrivesIsTimedOut(t *testing.T) {
+	d := startWith(t, Config{Store: openStore(t)}, timeouts{request: time.Second, stall: time.Minute})
+	stream, err := d.as("").conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, musterv1.InventoryService_GetInstance_FullMethodName)
+	must(t, err)
+	if err := stream.RecvMsg(new(musterv1.Instance)); status.Code(err) != codes.DeadlineExceeded {
+		t.Errorf("gRPC: %v", err)
+	}
+
+	conn, err := tls.Dial("tcp", d.HTTPAddr().String(), d.tls)
+	must(t, err)
+	defer conn.Close()
+	fmt.Fprintf(conn, "POST /v1/instances HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nContent-Length: 100\r\n\r\n{", d.secret)
+	if reply, _ := io.ReadAll(conn); !strings.Contains(string(reply), "could not be read") {
+		t.Errorf("REST: %s", reply)
+	}
+}
+
 func TestDevModeKeepsToThisMachine(t *testing.T) {
 	for _, address := range []string{"0.0.0.0:0", "[::]:0", "192.0.2.1:0", "example.com:0"} {
 		_, err := Start(t.Context(), Config{Store: openStore(t), GRPCListen: ":0", HTTPListen: address, Dev: true})
@@ -249,7 +316,7 @@ func TestDevModeKeepsToThisMachine(t *testing.T) {
 		}
 	}
 
-	d := startDev(t, openStore(t), 0)
+	d := startDev(t, openStore(t))
 	for header, code := range map[string]int{
 		"Host: rebound.example:7441": 403, "Host: localhost.example": 403, "Host: localhost:7441": 200, "Host: [::1]:7441": 200,
 		"Origin: https://page.example": 403, "Origin: null": 403, "Origin: http://localhost:3000": 403,

@@ -72,11 +72,15 @@ type Op struct {
 	Value  []byte
 }
 
-// A Range is the keys of one bucket that start with a prefix.
+// A Range is the keys of one bucket that start with a prefix. The zero Range is
+// every key of every bucket.
 type Range struct {
 	Bucket Bucket
 	Prefix string
 }
+
+// Everything is the ranges for a scan of the whole store.
+var Everything = []Range{{}}
 
 // A Commit is one step of a store's history.
 type Commit struct {

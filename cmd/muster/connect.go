@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,13 +16,15 @@ import (
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
+	"github.com/muster-ccm/muster/internal/pki"
 )
 
 // A session is one command's connection to the daemon, and its output.
 type session struct {
 	*client.Client
 	printer
-	where string // the servers, and how they were chosen
+	config client.Config
+	where  string // the servers, and how they were chosen
 }
 
 // clientCommand completes a command that talks to a daemon.
@@ -30,13 +33,15 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session,
 	flags.StringSlice("servers", nil, "the daemons' gRPC `addresses` (default: the daemon on this machine)")
 	flags.String("ca", "", "`PEM` that verifies the daemon")
 	flags.String("ca-file", "", "`file` that verifies the daemon, such as its ca.crt")
+	flags.String("server-name", "", "the `name` in the daemon's certificate (default: each server's host)")
 	flags.String("token", "", "`secret` to call with; other users can see it, so prefer MUSTER_TOKEN or a file")
 	flags.String("token-file", "", "`file` that holds the secret")
 	flags.Bool("plaintext", false, "use no TLS, for a --dev daemon")
 
-	output := formatTable
 	cmd.Flags().SortFlags = false
-	cmd.Flags().VarP(&output, "output", "o", "table, wide, json or yaml")
+	if cmd.Flags().Lookup("output") == nil {
+		addOutputFlag(cmd.Flags(), formatTable, formatWide, formatJSON, formatYAML)
+	}
 	cmd.Flags().AddFlagSet(flags)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -45,13 +50,16 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session,
 			return err
 		}
 		c, err := client.New(config)
-		if err != nil {
+		if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) && filepath.Base(missing.Path) == adminTokenFile {
+			return fmt.Errorf("%w; %s", err, noAdminTokenCure)
+		} else if err != nil {
 			return err
 		}
 		defer c.Close()
 		s := &session{
 			Client:  c,
-			printer: printer{out: cmd.OutOrStdout(), notes: cmd.ErrOrStderr(), format: output},
+			config:  config,
+			printer: printer{out: cmd.OutOrStdout(), notes: cmd.ErrOrStderr(), format: format(cmd.Flag("output").Value.String())},
 			where:   strings.Join(config.Servers, ", ") + source,
 		}
 		return s.explain(run(cmd.Context(), s, args))
@@ -132,7 +140,10 @@ func findClientFile(dir string) (string, error) {
 
 // explain turns a gRPC status into words for a terminal.
 func (s *session) explain(err error) error {
-	call, ok := err.(interface{ GRPCStatus() *status.Status }) // a wrapped status has been explained
+	call, ok := errors.AsType[interface {
+		error
+		GRPCStatus() *status.Status
+	}](err)
 	if !ok {
 		return err
 	}
@@ -141,6 +152,14 @@ func (s *session) explain(err error) error {
 		return errors.New(st.Message())
 	case strings.Contains(st.Message(), "does not look like a TLS handshake"):
 		return fmt.Errorf("the daemon at %s has no TLS; if it runs with --dev, add --plaintext", s.where)
+	case strings.Contains(st.Message(), "x509: "):
+		_, cause, _ := strings.Cut(st.Message(), "x509: ")
+		return fmt.Errorf("cannot verify the daemon at %s: %s; give its ca.crt as --ca-file, and --server-name %s if you reach it by a name that it does not know",
+			s.where, strings.TrimSuffix(cause, `"`), pki.ServerName)
+	case s.config.Plaintext && strings.Contains(st.Message(), "server preface") && !strings.Contains(st.Message(), "HTTP/1.1"):
+		return fmt.Errorf("the daemon at %s seems to use TLS; give its --data-dir, or --ca-file and --token-file", s.where)
+	case strings.Contains(st.Message(), "health check"):
+		return fmt.Errorf("the daemon at %s is not ready, or that is not its gRPC port; see its log", s.where)
 	case strings.Contains(st.Message(), "HTTP/1.1"):
 		return fmt.Errorf("%s does not speak gRPC; give the daemon's gRPC port, which is usually 7440", s.where)
 	case strings.Contains(st.Message(), "connection refused"):

@@ -1,24 +1,28 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"net"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-ccm/muster/client"
-	"github.com/muster-ccm/muster/store"
-	"github.com/muster-ccm/muster/store/bolt"
 )
 
 // The files in a data directory.
 const (
-	databaseFile = "muster.db"
-	clientFile   = "client.yaml"
+	databaseFile   = "muster.db"
+	clientFile     = "client.yaml"
+	caFile         = "ca.crt"
+	adminTokenFile = "admin.token"
 )
+
+const noAdminTokenCure = "copy admin.token from the daemon that made it, or replace it with muster token reset-admin"
 
 // systemDataDir is where a daemon that runs as a service keeps its data.
 const systemDataDir = "/var/lib/muster"
@@ -42,29 +46,56 @@ func makeDataDir(path string) (dataDir, error) {
 
 func (d dataDir) path(file string) string { return filepath.Join(string(d), file) }
 
-func (d dataDir) openStore() (store.Store, error) {
-	st, err := bolt.Open(d.path(databaseFile))
+func (d dataDir) has(file string) bool {
+	_, err := os.Stat(d.path(file))
+	return err == nil
+}
+
+// announce leaves what the CLI on this machine needs to reach the daemon. Only the
+// loss of a new secret is an error: a daemon on a full disk can still serve reads.
+func (d dataDir) announce(local client.Config, log *slog.Logger) error {
+	var problem error
 	switch {
-	case errors.Is(err, bolt.ErrLocked):
-		return nil, fmt.Errorf("%w; stop the daemon that uses it, or give another --data-dir", err)
-	case errors.Is(err, bolt.ErrDamaged):
-		return nil, fmt.Errorf("%w; the file was left as it is: move it aside, and restore a backup", err)
-	case err != nil:
-		return nil, err
+	case local.Token != "":
+		if err := d.saveAdminToken(local.Token); err != nil {
+			return err
+		}
+		log.Info("made the admin token", "file", d.path(adminTokenFile))
+	case !local.Plaintext && !d.has(adminTokenFile):
+		log.Warn("the CLI on this machine has no token: "+noAdminTokenCure, "file", d.path(adminTokenFile))
 	}
-	return st, nil
+	if !local.Plaintext {
+		problem = d.update(caFile, []byte(local.CA), 0o644)
+		local.CA, local.CAFile, local.Token, local.TokenFile = "", caFile, "", adminTokenFile
+	}
+	settings, err := yaml.Marshal(local)
+	if err := errors.Join(problem, err, d.update(clientFile, settings, 0o600)); err != nil {
+		log.Warn("the CLI on this machine will need connection flags", "error", err)
+	}
+	return nil
 }
 
-// writeClientConfig tells the CLI on this machine how to reach the daemon.
-func (d dataDir) writeClientConfig(grpcAddr net.Addr) error {
-	data, err := yaml.Marshal(client.Config{Servers: []string{grpcAddr.String()}, Plaintext: true})
-	if err != nil {
-		return err
+// saveAdminToken keeps the one before, which may be the only way into a backup.
+func (d dataDir) saveAdminToken(secret string) error {
+	path := d.path(adminTokenFile)
+	var err error
+	if d.has(adminTokenFile) {
+		err = os.Rename(path, path+time.Now().UTC().Format(".before-20060102T150405Z"))
 	}
-	return writeFile(d.path(clientFile), data, 0o600)
+	if err = errors.Join(err, writeFile(path, []byte(secret+"\n"), 0o600)); err != nil {
+		return fmt.Errorf("save the new admin token: %w; mend that, and run muster token reset-admin", err)
+	}
+	return nil
 }
 
-// writeFile replaces a file at once, so that no reader sees a part of it.
+func (d dataDir) update(file string, data []byte, mode os.FileMode) error {
+	if current, err := os.ReadFile(d.path(file)); err == nil && bytes.Equal(current, data) {
+		return nil
+	}
+	return writeFile(d.path(file), data, mode)
+}
+
+// writeFile replaces a file at once and durably, so that no reader or crash leaves a part of it.
 func writeFile(path string, data []byte, mode os.FileMode) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
@@ -75,5 +106,12 @@ func writeFile(path string, data []byte, mode os.FileMode) error {
 	if err := errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/muster-ccm/muster/internal/token"
 	"github.com/muster-ccm/muster/internal/version"
 )
 
@@ -20,7 +21,7 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second signal kills
 
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		for line := range strings.Lines(err.Error() + "\n") {
+		for line := range strings.Lines(token.Redact(err.Error()) + "\n") {
 			fmt.Fprint(os.Stderr, "error: ", line)
 		}
 		os.Exit(1)
@@ -31,7 +32,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "muster",
 		Short: "The machine inventory behind a Kubernetes cloud provider for your own hardware",
-		Example: `  muster serve --dev &
+		Example: `  muster serve &
   muster add r12-n07 --ip 192.0.2.7 --zone fra-a
   muster list`,
 		Version:       version.String(),
@@ -51,7 +52,8 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		serveCommand(), addCommand(), getCommand(), listCommand(), setCommand(),
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
-		historyCommand(), watchCommand(), explainCommand(), versionCommand(),
+		historyCommand(), watchCommand(), explainCommand(),
+		tokenCommand(), backupCommand(), restoreCommand(), versionCommand(),
 	)
 	return root
 }

@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -30,14 +31,33 @@ const (
 	formatYAML  format = "yaml"
 )
 
-func (f *format) String() string { return string(*f) }
-func (f *format) Type() string   { return "format" }
+// outputFlag is -o. The first of its choices is the default.
+type outputFlag struct {
+	value   format
+	choices []format
+}
 
-func (f *format) Set(value string) error {
-	if *f = format(value); !slices.Contains([]format{formatTable, formatWide, formatJSON, formatYAML}, *f) {
-		return errors.New("use table, wide, json or yaml")
+func addOutputFlag(flags *pflag.FlagSet, choices ...format) {
+	f := &outputFlag{choices[0], choices}
+	flags.VarP(f, "output", "o", f.list())
+}
+
+func (f *outputFlag) String() string { return string(f.value) }
+func (f *outputFlag) Type() string   { return "format" }
+
+func (f *outputFlag) Set(value string) error {
+	if f.value = format(value); !slices.Contains(f.choices, f.value) {
+		return errors.New("use " + f.list())
 	}
 	return nil
+}
+
+func (f *outputFlag) list() (text string) {
+	last := len(f.choices) - 1
+	for _, choice := range f.choices[:last] {
+		text += string(choice) + ", "
+	}
+	return strings.TrimSuffix(text, ", ") + " or " + string(f.choices[last])
 }
 
 // A printer writes results to out, and everything else to notes.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/grpclog"
 
+	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/version"
 	"github.com/muster-ccm/muster/server"
 )
@@ -19,7 +20,10 @@ import (
 const shutdownGrace = 15 * time.Second
 
 type serveSettings struct {
-	DataDir    string
+	Storage    storageSettings `mapstructure:",squash"`
+	TLSCert    string
+	TLSKey     string
+	TLSSAN     []string
 	GRPCListen string
 	HTTPListen string
 	Dev        bool
@@ -27,18 +31,30 @@ type serveSettings struct {
 	LogFormat  string
 }
 
-func serveCommand() *cobra.Command {
+func serveFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
 	flags.String("grpc-listen", ":7440", "`address` for gRPC")
 	flags.String("http-listen", ":7441", "`address` for REST, health and metrics")
+	flags.String("tls-cert", "", "PEM `file` with a certificate to serve, reloaded when it changes (default: the daemon makes its own)")
+	flags.String("tls-key", "", "PEM `file` with its key")
+	flags.StringSlice("tls-san", nil, "more `names` or IPs for the daemon's own certificate")
 	flags.Bool("dev", false, "serve without TLS or tokens, on loopback only")
 	flags.String("log-level", "info", "debug, info, warn or error; debug logs reads too")
 	flags.String("log-format", "text", "text or json")
+	return flags
+}
 
+func serveCommand() *cobra.Command {
+	flags := serveFlags()
+	flags.AddFlagSet(etcdFlags())
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the inventory daemon",
-		Args:  arguments(0, 0),
+		Long: `Run the inventory daemon.
+
+The first start makes a CA and an admin token, and writes ca.crt, admin.token and
+client.yaml into the data directory, where the other commands find them.`,
+		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var settings serveSettings
 			flags.AddFlag(cmd.Flag("data-dir"))
@@ -59,18 +75,19 @@ func serveCommand() *cobra.Command {
 }
 
 func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error {
-	dir, err := makeDataDir(settings.DataDir)
-	if err != nil {
-		return err
-	}
-	st, err := dir.openStore()
+	dir, st, err := settings.Storage.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer st.Close()
+	if len(settings.Storage.Etcd) > 0 && dir.has(databaseFile) {
+		log.Warn("with --etcd this file is not used; to move its records, use muster backup and muster restore", "file", dir.path(databaseFile))
+	}
 
 	daemon, err := server.Start(ctx, server.Config{
 		Store: st, GRPCListen: settings.GRPCListen, HTTPListen: settings.HTTPListen, Dev: settings.Dev, Log: log,
+		TLSCert: settings.TLSCert, TLSKey: settings.TLSKey, TLSSANs: settings.TLSSAN,
+		Announce: func(local client.Config) error { return dir.announce(local, log) },
 	})
 	if err != nil {
 		return err
@@ -82,9 +99,6 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 		log.Info("stopped")
 	}()
 
-	if err := dir.writeClientConfig(daemon.GRPCAddr()); err != nil {
-		log.Warn("the CLI on this machine will need connection flags", "error", err)
-	}
 	log.Info("serving", "grpc", daemon.GRPCAddr().String(), "http", daemon.HTTPAddr().String(),
 		"dataDir", dir, "dev", settings.Dev, "version", version.String())
 

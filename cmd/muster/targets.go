@@ -141,12 +141,16 @@ func (b *batch) run(ctx context.Context, s *session, refs []string, do change) e
 	return errors.Join(problems...)
 }
 
-func (b *batch) report(s *session, in *musterv1.Instance, outcome string) {
+func (b *batch) qualify(outcome string) string {
 	if b.dryRun {
-		outcome += " (dry run)"
+		return outcome + " (dry run)"
 	}
+	return outcome
+}
+
+func (b *batch) report(s *session, in *musterv1.Instance, outcome string) {
 	if !s.forPrograms() {
-		fmt.Fprintf(s.out, "instance/%s %s\n", in.Name, outcome)
+		fmt.Fprintf(s.out, "instance/%s %s\n", in.Name, b.qualify(outcome))
 	}
 }
 

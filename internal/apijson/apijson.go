@@ -10,6 +10,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -145,6 +146,10 @@ func (d *diagnosis) single(path string, field protoreflect.FieldDescriptor, valu
 	case kind == protoreflect.MessageKind && field.Message().Name() == "Timestamp":
 		if _, err := time.Parse(time.RFC3339, text); err != nil {
 			d.Add(path, "%s is not a time; write it like 2030-01-31T12:00:00Z", refusal.Quote(text))
+		}
+	case kind == protoreflect.MessageKind && field.Message().Name() == "Duration":
+		if _, err := strconv.ParseFloat(strings.TrimSuffix(text, "s"), 64); err != nil || !strings.HasSuffix(text, "s") {
+			d.Add(path, `%s is not a number of seconds; write it like "3600s"`, refusal.Quote(text))
 		}
 	case kind == protoreflect.BoolKind && !isBool:
 		d.Add(path, "must be true or false, without quotes")

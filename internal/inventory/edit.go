@@ -30,6 +30,9 @@ func (inv *Inventory) write(ctx context.Context, caller Caller, req writeRequest
 	var result *musterv1.Instance
 	err := inv.ledger.Write(ctx, func(s *ledger.Snapshot) (ops []store.Op, err error) {
 		e, err := decide(indexOf(s))
+		if err == nil {
+			err = caller.confine(e)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -52,7 +55,7 @@ type refRequest interface {
 // change is write for a request about a record that exists.
 func (inv *Inventory) change(ctx context.Context, caller Caller, req refRequest, etag string, decide func(*index, *record) (edit, error)) (*musterv1.Instance, error) {
 	return inv.write(ctx, caller, req, func(ix *index) (edit, error) {
-		old, err := ix.lookup(req.GetRef())
+		old, err := ix.lookup(caller, req.GetRef())
 		if err != nil {
 			return edit{}, err
 		}
@@ -84,7 +87,7 @@ func (e edit) plan(ix *index, caller Caller, now time.Time) (*musterv1.Instance,
 		r.seq, r.changes = e.old.seq, e.old.changes+1
 		entry.Changes = Diff(e.old.Instance, e.next)
 	}
-	if err := ix.checkUnique(r); err != nil {
+	if err := ix.checkUnique(caller, r); err != nil {
 		return nil, nil, err
 	}
 	entry.Time = e.stamp(now)

@@ -35,12 +35,12 @@ func (r *record) erase() []store.Op {
 }
 
 // History returns a record's changes, newest first.
-func (inv *Inventory) History(ctx context.Context, _ Caller, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {
+func (inv *Inventory) History(ctx context.Context, caller Caller, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {
 	ix, err := inv.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r, err := ix.lookup(req.Ref)
+	r, err := ix.lookup(caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}

@@ -25,12 +25,6 @@ type Inventory struct {
 // New returns the inventory in a ledger that was opened with Schema.
 func New(l *ledger.Ledger) *Inventory { return &Inventory{ledger: l} }
 
-// A Caller is whoever makes a request.
-type Caller struct {
-	// Name goes into the history.
-	Name string
-}
-
 func indexOf(s *ledger.Snapshot) *index { return s.Table(instancesBucket).(*index) }
 
 func (inv *Inventory) read(ctx context.Context) (*index, error) {
@@ -42,39 +36,40 @@ func (inv *Inventory) read(ctx context.Context) (*index, error) {
 }
 
 // Get returns one record.
-func (inv *Inventory) Get(ctx context.Context, _ Caller, req *musterv1.GetInstanceRequest) (*musterv1.Instance, error) {
+func (inv *Inventory) Get(ctx context.Context, caller Caller, req *musterv1.GetInstanceRequest) (*musterv1.Instance, error) {
 	ix, err := inv.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r, err := ix.lookup(req.Ref)
+	r, err := ix.lookup(caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}
 	return r.Instance, nil
 }
 
-// Count returns the number of records in each state, without waiting for the store.
-func (inv *Inventory) Count() map[musterv1.Instance_State]int {
-	counts := indexOf(inv.ledger.Latest()).counts
+// Count returns the number of records in each state.
+func Count(s *ledger.Snapshot) map[musterv1.Instance_State]int {
+	counts := indexOf(s).counts
 	return map[musterv1.Instance_State]int{pending: counts[pending], active: counts[active], retired: counts[retired]}
 }
 
 // lookup finds the record that a ref means: an id, else a live record's name,
 // else the name of exactly one retired record.
-func (ix *index) lookup(ref string) (*record, error) {
-	if r := ix.first(byID, fold(ref), nil); r != nil {
+func (ix *index) lookup(caller Caller, ref string) (*record, error) {
+	live := func(r *record) bool { return r.live() && caller.sees(r) }
+	if r := ix.first(byID, fold(ref), caller.sees); r != nil {
 		return r, nil
 	}
 	name := foldName(ref)
-	if r := ix.first(byName, name, (*record).live); r != nil {
+	if r := ix.first(byName, name, live); r != nil {
 		return r, nil
 	}
-	switch named := ix.collect(byName, name, nil); len(named) {
+	switch named := ix.collect(byName, name, caller.sees); len(named) {
 	case 1:
 		return named[0], nil
 	case 0:
-		if r := ix.first(byAlias, name, (*record).live); r != nil {
+		if r := ix.first(byAlias, name, live); r != nil {
 			return nil, refusal.New(refusal.NotFound, "%s is only an alias of %s; use that name", name, r.Name)
 		}
 		return nil, refusal.New(refusal.NotFound, "no instance has the id or name %s; list the instances to see what there is", refusal.Quote(ref))

@@ -18,8 +18,8 @@ const (
 )
 
 // List returns one page of records, in order of name.
-func (inv *Inventory) List(ctx context.Context, _ Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
-	keep, err := listFilter(req)
+func (inv *Inventory) List(ctx context.Context, caller Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+	keep, err := listFilter(caller, req)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (inv *Inventory) List(ctx context.Context, _ Caller, req *musterv1.ListInst
 	return resp, nil
 }
 
-func listFilter(req *musterv1.ListInstancesRequest) (filter, error) {
+func listFilter(caller Caller, req *musterv1.ListInstancesRequest) (filter, error) {
 	var bad refusal.Fields
 	selector, err := labels.Parse(req.LabelSelector)
 	if err != nil {
@@ -72,9 +72,13 @@ func listFilter(req *musterv1.ListInstancesRequest) (filter, error) {
 			bad.Add("state", "must be PENDING, ACTIVE or RETIRED")
 		}
 	}
-	cluster := fold(req.Cluster)
+	cluster, err := caller.scope(req.Cluster)
+	if err != nil {
+		return nil, err
+	}
 	return func(r *record) bool {
-		return (len(req.State) == 0 && r.live() || slices.Contains(req.State, r.State)) &&
+		return caller.sees(r) &&
+			(len(req.State) == 0 && r.live() || slices.Contains(req.State, r.State)) &&
 			(req.Cluster == "" || r.Cluster == cluster) &&
 			(req.Zone == "" || r.Zone == req.Zone) &&
 			(req.Rack == "" || r.Rack == req.Rack) &&

@@ -42,14 +42,14 @@ func (inv *Inventory) Put(ctx context.Context, caller Caller, req *musterv1.PutI
 	etag := cmp.Or(req.Etag, req.Instance.Etag)
 	return inv.write(ctx, caller, req, func(ix *index) (edit, error) {
 		in := proto.CloneOf(req.Instance)
-		old, err := ix.lookup(req.Ref)
+		old, err := ix.lookup(caller, req.Ref)
 		if missing, ok := errors.AsType[*refusal.Error](err); ok && missing.Kind == refusal.NotFound {
-			return ix.putNew(req.Ref, etag, in)
+			return ix.putNew(caller, req.Ref, etag, in)
 		} else if err != nil {
 			return edit{}, err
 		}
 		if !old.live() {
-			return edit{}, old.errRetired()
+			return edit{}, errRetired(caller, old)
 		}
 		if err := old.checkEtag(etag); err != nil {
 			return edit{}, err
@@ -58,7 +58,7 @@ func (inv *Inventory) Put(ctx context.Context, caller Caller, req *musterv1.PutI
 	})
 }
 
-func (ix *index) putNew(ref, etag string, in *musterv1.Instance) (edit, error) {
+func (ix *index) putNew(caller Caller, ref, etag string, in *musterv1.Instance) (edit, error) {
 	if etag != "" {
 		return edit{}, refusal.OfField(refusal.Stale, "etag", "there is no instance %s; leave the etag out to create it", refusal.Quote(ref))
 	}
@@ -70,7 +70,8 @@ func (ix *index) putNew(ref, etag string, in *musterv1.Instance) (edit, error) {
 	if in.Name != foldName(ref) && (in.Id == "" || fold(in.Id) != fold(ref)) {
 		return edit{}, refusal.OfField(refusal.Invalid, "name", "%s differs from %s in the path; make them equal, or give the latter as id", in.Name, refusal.Quote(ref))
 	}
-	return creation(in), ix.checkNotRevived(in)
+	in.Cluster = cmp.Or(in.Cluster, caller.Cluster)
+	return creation(in), ix.checkNotRevived(caller, in)
 }
 
 // putOver keeps what ties a record to its Node unless in has it, so that a

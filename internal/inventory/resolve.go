@@ -15,8 +15,8 @@ import (
 type verdict = musterv1.ResolveNodeResponse
 
 // Resolve says which machine a Node is, and why. Having no answer is not an error.
-func (inv *Inventory) Resolve(ctx context.Context, _ Caller, req *musterv1.ResolveNodeRequest) (*musterv1.ResolveNodeResponse, error) {
-	node, err := readNode(req)
+func (inv *Inventory) Resolve(ctx context.Context, caller Caller, req *musterv1.ResolveNodeRequest) (*musterv1.ResolveNodeResponse, error) {
+	node, err := readNode(caller, req)
 	if err != nil {
 		return nil, err
 	}
@@ -32,15 +32,20 @@ func (inv *Inventory) Resolve(ctx context.Context, _ Caller, req *musterv1.Resol
 
 // nodeFacts is a request in the index's spelling.
 type nodeFacts struct {
+	caller                    Caller
 	cluster, name, providerID string
 	uuid                      string // as uuidIdentity gives it
 	reportedUUID              string
 	ips                       []string
 }
 
-func readNode(req *musterv1.ResolveNodeRequest) (nodeFacts, error) {
+func readNode(caller Caller, req *musterv1.ResolveNodeRequest) (nodeFacts, error) {
+	cluster, err := caller.scope(req.Cluster)
+	if err != nil {
+		return nodeFacts{}, err
+	}
 	node := nodeFacts{
-		cluster: fold(req.Cluster), name: foldName(req.Name), providerID: req.ProviderId,
+		caller: caller, cluster: cluster, name: foldName(req.Name), providerID: req.ProviderId,
 		uuid: uuidIdentity(req.SystemUuid), reportedUUID: req.SystemUuid,
 	}
 	var c checker

@@ -1,8 +1,6 @@
 package inventory
 
 import (
-	"fmt"
-
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -13,12 +11,12 @@ import (
 //   - A name is unique among live records.
 //   - Aliases, providerIds and InternalIPs are unique among the active records
 //     that one cluster may use, and so no alias is the name of another of those.
-func (ix *index) checkUnique(r *record) error {
+func (ix *index) checkUnique(caller Caller, r *record) error {
 	var taken refusal.Fields
 	claim := func(path, value string, f facet, as string, rival filter) {
 		holder := ix.first(f, foldFor(f, value), func(other *record) bool { return other.seq != r.seq && (rival == nil || rival(other)) })
 		if holder != nil {
-			taken.Add(path, "%s %s %s; %s", value, as, holder.describe(), wayOut(holder, f))
+			taken.Add(path, "%s %s %s; %s", value, as, caller.describe(holder), wayOut(holder, f))
 		}
 	}
 	neighbour := func(other *record) bool {
@@ -52,8 +50,6 @@ func foldFor(f facet, value string) string {
 	return value
 }
 
-func (r *record) describe() string { return fmt.Sprintf("%s (%s)", r.Name, r.Id) }
-
 func wayOut(holder *record, f facet) string {
 	switch {
 	case !holder.live():
@@ -68,7 +64,7 @@ func wayOut(holder *record, f facet) string {
 // checkNotRevived refuses a record that would be a retired machine under a new
 // id, as its names or UUID show. Only an explicit create may do that: a
 // provisioning hook that runs again must not bring the machine back.
-func (ix *index) checkNotRevived(in *musterv1.Instance) error {
+func (ix *index) checkNotRevived(caller Caller, in *musterv1.Instance) error {
 	type clue struct {
 		facet facet
 		value string
@@ -82,12 +78,12 @@ func (ix *index) checkNotRevived(in *musterv1.Instance) error {
 		counts := func(r *record) bool { return r.sharesCluster(in) || r.Name == in.Name || c.facet == byUUID }
 		holder := ix.first(c.facet, c.value, counts)
 		if holder != nil && ix.first(c.facet, c.value, func(r *record) bool { return counts(r) && r.live() }) == nil {
-			return holder.errRetired()
+			return errRetired(caller, holder)
 		}
 	}
 	return nil
 }
 
-func (r *record) errRetired() error {
-	return refusal.New(refusal.WrongState, "that machine is %s, which is retired; reinstate or purge it, or create a new instance with POST or muster add", r.describe())
+func errRetired(caller Caller, r *record) error {
+	return refusal.New(refusal.WrongState, "that machine is %s, which is retired; reinstate or purge it, or create a new instance with POST or muster add", caller.describe(r))
 }

@@ -39,7 +39,7 @@ func (inv *Inventory) Update(ctx context.Context, caller Caller, req *musterv1.U
 		}
 		next.ProviderId = cmp.Or(next.ProviderId, nodekeys.ProviderID(next.Id))
 		if next.Name != old.Name && old.live() {
-			err = ix.checkNotRevived(&musterv1.Instance{Name: next.Name, Cluster: next.Cluster})
+			err = ix.checkNotRevived(caller, &musterv1.Instance{Name: next.Name, Cluster: next.Cluster})
 		}
 		return edit{musterv1.HistoryEntry_UPDATE, old, next}, err
 	})

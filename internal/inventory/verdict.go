@@ -35,11 +35,13 @@ func (n nodeFacts) nameEvidence(r *record) evidence {
 
 // conclude gives the verdict on a Node that is r.
 func (n nodeFacts) conclude(r *record, by ...evidence) *verdict {
-	v := &verdict{Instance: r.Instance, Evidence: by, Reason: "matches " + r.describe() + " by " + describeEvidence(by)}
+	v := &verdict{Instance: r.Instance, Evidence: by, Reason: "matches " + n.caller.describe(r) + " by " + describeEvidence(by)}
 	switch {
 	case !r.usableBy(n.cluster):
 		v.Outcome, v.Instance = musterv1.ResolveNodeResponse_OTHER_CLUSTER, nil
-		if n.cluster == "" {
+		if !n.caller.sees(r) {
+			v.Reason += fmt.Sprintf("; if that is this machine, set its cluster to %q", n.cluster)
+		} else if n.cluster == "" {
 			v.Reason += fmt.Sprintf(", but that instance is in cluster %q; name that cluster, with --cluster or in the cloud-config", r.Cluster)
 		} else {
 			v.Reason += fmt.Sprintf(", but that instance is in cluster %q, not %q; correct its cluster, or the shim's", r.Cluster, n.cluster)

@@ -9,8 +9,11 @@ import (
 
 // Watch sends the current records, a marker, and then each commit's changes. It
 // ends with an error: ctx's, send's, or ledger.ErrDropped if send is too slow.
-func (inv *Inventory) Watch(ctx context.Context, _ Caller, req *musterv1.WatchInstancesRequest, send func(*musterv1.WatchInstancesResponse) error) error {
-	cluster := fold(req.Cluster)
+func (inv *Inventory) Watch(ctx context.Context, caller Caller, req *musterv1.WatchInstancesRequest, send func(*musterv1.WatchInstancesResponse) error) error {
+	cluster, err := caller.scope(req.Cluster)
+	if err != nil {
+		return err
+	}
 	watched := func(r *record) bool { return cluster == "" || r.usableBy(cluster) }
 
 	start := func(s *ledger.Snapshot) error {

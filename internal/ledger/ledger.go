@@ -70,8 +70,23 @@ func (l *Ledger) Close() {
 	l.followers.dropAll(errClosed)
 }
 
+type freshKey struct{}
+
+// Begin reads, and returns a context in which Read returns that snapshot. One
+// request thus asks the store once, however many layers read.
+func (l *Ledger) Begin(ctx context.Context) (context.Context, *Snapshot, error) {
+	s, err := l.Read(ctx)
+	if err != nil {
+		return ctx, nil, err
+	}
+	return context.WithValue(ctx, freshKey{}, s), s, nil
+}
+
 // Read returns a snapshot with every write that any daemon acknowledged before the call.
 func (l *Ledger) Read(ctx context.Context) (*Snapshot, error) {
+	if s, ok := ctx.Value(freshKey{}).(*Snapshot); ok {
+		return s, nil
+	}
 	before := l.current.Load()
 	head, err := l.store.Head(ctx)
 	if err != nil {
@@ -146,22 +161,29 @@ func (l *Ledger) reload(ctx context.Context) error {
 	return nil
 }
 
-// followStore keeps followers up to date with other daemons' commits.
+// followStore keeps followers up to date with other daemons' commits. When it
+// cannot, it drops them, so that they go to a daemon that can.
 func (l *Ledger) followStore(ctx context.Context) {
-	var retry <-chan time.Time
-	for {
+	if l.store.Moved() == nil {
+		return
+	}
+	for lost := false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-l.store.Moved():
-		case <-retry:
+		case <-time.After(time.Second): // a store that is gone says nothing
 		}
-		attempt, cancel := context.WithTimeout(ctx, storeTimeout)
-		_, err := l.Read(attempt)
-		cancel()
-		if retry = nil; err != nil && ctx.Err() == nil {
-			l.log.Warn("cannot follow the store", "error", err)
-			retry = time.After(time.Second)
+		_, err := l.Read(ctx)
+		switch {
+		case ctx.Err() != nil:
+		case err != nil && !lost:
+			l.log.Error("lost the store", "error", err)
+		case err == nil && lost:
+			l.log.Info("the store is back")
+		}
+		if lost = err != nil; lost {
+			l.followers.dropAll(err)
 		}
 	}
 }

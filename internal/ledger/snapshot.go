@@ -51,18 +51,31 @@ func (d draft) apply(ops []store.Op) error {
 		}
 		if table, ok := d.tables[op.Bucket]; ok {
 			if err := table.Apply(op.Key, op.Value); err != nil {
-				return fmt.Errorf("decode entry %x of %s: %w", op.Key, op.Bucket, err)
+				return fmt.Errorf("entry %q of %s: %w", op.Key, op.Bucket, err)
 			}
 		}
 	}
 	return nil
 }
 
-func load(ctx context.Context, st store.Store, schemas []Schema) (*Snapshot, error) {
+func blank(schemas []Schema) draft {
 	d := draft{Snapshot: &Snapshot{tables: map[store.Bucket]Table{}}}
-	var ranges []store.Range
 	for _, schema := range schemas {
 		d.tables[schema.Bucket] = schema.New()
+	}
+	return d
+}
+
+// Decode returns the snapshot of a store that holds just these entries.
+func Decode(entries []store.Op, schemas ...Schema) (*Snapshot, error) {
+	d := blank(schemas)
+	return d.Snapshot, d.apply(entries)
+}
+
+func load(ctx context.Context, st store.Store, schemas []Schema) (*Snapshot, error) {
+	d := blank(schemas)
+	var ranges []store.Range
+	for _, schema := range schemas {
 		ranges = append(ranges, store.Range{Bucket: schema.Bucket})
 	}
 	head, err := st.Scan(ctx, ranges, func(op store.Op) error { return d.apply([]store.Op{op}) })

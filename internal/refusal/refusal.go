@@ -14,11 +14,13 @@ type Kind int
 
 // The kinds of refusal.
 const (
-	Invalid    Kind = iota + 1 // the request is wrong, whatever is stored
-	NotFound                   // it names something that does not exist
-	Taken                      // a unique value belongs to another record
-	Stale                      // the record has changed since it was read
-	WrongState                 // the record's state does not allow it
+	Invalid         Kind = iota + 1 // the request is wrong, whatever is stored
+	NotFound                        // it names something that does not exist
+	Taken                           // a unique value belongs to another record
+	Stale                           // the record has changed since it was read
+	WrongState                      // the record's state does not allow it
+	Unauthenticated                 // the caller has no token that works
+	Forbidden                       // the caller's token does not reach that far
 )
 
 // Error is a refusal. Nothing was changed.

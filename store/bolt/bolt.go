@@ -134,23 +134,31 @@ func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store
 			return err
 		}
 		for _, r := range ranges {
-			bucket := tx.Bucket([]byte(r.Bucket))
-			if bucket == nil {
-				continue
-			}
-			prefix, cursor := []byte(r.Prefix), bucket.Cursor()
-			for k, v := cursor.Seek(prefix); k != nil && bytes.HasPrefix(k, prefix); k, v = cursor.Next() {
-				if err := ctx.Err(); err != nil {
-					return err
+			err := tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
+				if string(name) == metaBucket || r.Bucket != "" && string(r.Bucket) != string(name) {
+					return nil
 				}
-				if err := visit(store.Op{Bucket: r.Bucket, Key: string(k), Value: v}); err != nil {
-					return err
-				}
+				return scan(ctx, store.Bucket(name), bucket.Cursor(), []byte(r.Prefix), visit)
+			})
+			if err != nil {
+				return err
 			}
 		}
 		return nil
 	})
 	return m.head, err
+}
+
+func scan(ctx context.Context, bucket store.Bucket, cursor *bbolt.Cursor, prefix []byte, visit func(store.Op) error) error {
+	for k, v := cursor.Seek(prefix); k != nil && bytes.HasPrefix(k, prefix); k, v = cursor.Next() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := visit(store.Op{Bucket: bucket, Key: string(k), Value: v}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Commit implements store.Store.

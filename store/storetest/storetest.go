@@ -113,7 +113,7 @@ func startsEmpty(s *subject) {
 	if head := s.head(); head != (store.Head{}) {
 		s.Errorf("the head is %v", head)
 	}
-	s.expect(fruit)
+	s.expect(store.Range{})
 }
 
 func scansInOrder(s *subject) {
@@ -123,6 +123,7 @@ func scansInOrder(s *subject) {
 	s.expect(store.Range{Bucket: fruit.Bucket, Prefix: "a"}, put("a", "3"), put("a\xff", "2"))
 	s.expect(store.Range{Bucket: fruit.Bucket, Prefix: "\xff"}, put("\xff\xff", "5"))
 	s.expect(store.Range{Bucket: "fruits"}, other)
+	s.expect(store.Range{}, put("\x00/", "4"), put("a", "3"), put("a\xff", "2"), put("b", "1"), put("\xff\xff", "5"), other)
 }
 
 func lastOpWins(s *subject) {

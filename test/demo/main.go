@@ -50,7 +50,7 @@ func run(keep bool) (err error) {
 	}{
 		{"Building muster, muster-ccm and etcd", build, false},
 		{"Starting etcd and kube-apiserver", d.startCluster, false},
-		{"Starting muster", d.startDaemon, false},
+		{"Starting muster, with TLS and tokens", d.startDaemon, false},
 		{"Registering examples/machines over REST", d.register, false},
 		{"Creating their Nodes, as kubelets would", d.createNodes, true},
 		{"Starting muster-ccm", d.initialise, true},
@@ -89,9 +89,9 @@ func (d *demo) startCluster(ctx context.Context) (err error) {
 	return err
 }
 
-func (d *demo) startDaemon(ctx context.Context) (err error) {
-	d.daemon, err = d.rig.StartDaemon(ctx)
-	return err
+func (d *demo) startDaemon(ctx context.Context) error {
+	d.daemon = d.rig.NewDaemon()
+	return d.daemon.Start(ctx)
 }
 
 func (d *demo) register(ctx context.Context) error {

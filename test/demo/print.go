@@ -72,7 +72,9 @@ func printInstructions(d *demo) {
 
   kubectl get nodes -L topology.kubernetes.io/zone
   muster list
-  curl %s/v1/instances/r12-n07
+  muster set r12-n07 --zone fra-c
+  curl --cacert "$MUSTER_DATA_DIR/ca.crt" --oauth2-bearer "$(cat "$MUSTER_DATA_DIR/admin.token")" \
+    %s/v1/instances/r12-n07
 
 Press Ctrl-C, or kill %d, to stop and clean up.
 `, d.rig.Dir, shellQuote(programs), shellQuote(d.cluster.Kubeconfig), shellQuote(d.daemon.DataDir), d.daemon.URL(), os.Getpid())

@@ -98,7 +98,7 @@ func TestDaemonRefusesADatabaseItCannotUse(t *testing.T) {
 		t.Helper()
 		before, err := os.ReadFile(path)
 		must(t, err)
-		output, err := w.muster("", "serve", "--dev", "--grpc-listen=127.0.0.1:0", "--http-listen=127.0.0.1:0")
+		output, err := w.muster("", "serve", "--grpc-listen=127.0.0.1:0", "--http-listen=127.0.0.1:0")
 		if err == nil || !strings.Contains(output, path+want) || strings.Count(output, "\n") != 1 {
 			t.Errorf("got %v and %q, want one line with %q", err, output, want)
 		}

@@ -124,14 +124,12 @@ func TestJoining(t *testing.T) {
 			{w.join("no-ip"), "NoAddress", []string{"muster set no-ip --ip"}, "set no-ip --ip 192.0.2.26"},
 			{w.join("wrong-ip", nodeIP("198.51.100.10")), "NodeIPMismatch", []string{"192.0.2.20", "198.51.100.10"}, "set wrong-ip --ip 198.51.100.10"},
 			{w.join("either"), "InstanceAmbiguous", []string{"either.a.test", "either.b.test"}, "set either.b.test --alias either"},
-			{w.join("theirs"), "InstanceInOtherCluster", []string{`"stage"`}, "set theirs --cluster prod"},
+			{w.join("theirs"), "InstanceInOtherCluster", []string{"another cluster"}, "set theirs --cluster prod"},
 			{w.join("gone"), "InstanceRetired", []string{"reinstate"}, "reinstate gone"},
 			{w.join("lost-id", providerID("muster://i-lost")), "InstanceNotFound", []string{"i-lost"}, "add found --id i-lost --ip 192.0.2.27"},
 		} {
 			w.waits(c.node, c.reason, c.words...)
-			if output, err := w.muster("", strings.Fields(c.cure)...); err != nil {
-				w.Fatalf("muster %s: %s", c.cure, output)
-			}
+			w.run(strings.Fields(c.cure)...)
 			w.awaitInitialised(c.node.Name)
 		}
 	})

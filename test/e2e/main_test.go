@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -69,9 +68,8 @@ func newRig(t testing.TB) *rig.Rig {
 
 func withDaemon(t testing.TB) *world {
 	w := &world{TB: t, rig: newRig(t)}
-	var err error
-	w.daemon, err = w.rig.StartDaemon(t.Context())
-	must(t, err)
+	w.daemon = w.rig.NewDaemon()
+	must(t, w.daemon.Start(t.Context()))
 	return w
 }
 
@@ -110,13 +108,16 @@ func (w *world) register(record string, args ...any) {
 // muster runs the CLI beside the daemon.
 func (w *world) muster(stdin string, args ...string) (string, error) {
 	w.Helper()
-	program, err := rig.Build("cmd/muster")
+	stdout, stderr, err := w.daemon.CLI(w.Context(), stdin, args...)
+	return stdout + stderr, err
+}
+
+// run is muster for a command that must succeed, and returns its standard output.
+func (w *world) run(args ...string) string {
+	w.Helper()
+	stdout, _, err := w.daemon.CLI(w.Context(), "", args...)
 	must(w, err)
-	cmd := exec.CommandContext(w.Context(), program, args...)
-	cmd.Env = append(w.rig.Environment(), "MUSTER_DATA_DIR="+w.daemon.DataDir)
-	cmd.Dir, cmd.Stdin = w.rig.Dir, strings.NewReader(stdin)
-	output, err := cmd.CombinedOutput()
-	return string(output), err
+	return stdout
 }
 
 func (w *world) await(check func() error) {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
 
@@ -62,12 +63,14 @@ func TestOutage(t *testing.T) {
 		}
 	}
 
+	s := w.startShim("deletion: {after: 0s, maxNodes: 1000, controlPlane: true}\n", "--node-status-update-frequency=200ms")
+	empty := w.copyOfData() // it knows the shim's token, but no machine
+
 	// In the old copy, half of the machines are retired, and none has its label.
 	each(func(i int, name string) {
 		w.register(`{"name": %q, "providerId": %q, "addresses": [{"address": "192.0.2.%d"}]}`, name, []string{"", "", "k3s://" + name}[i%3], i+1)
 		w.join(name)
 	})
-	s := w.startShim("deletion: {after: 0s, maxNodes: 1000, controlPlane: true}\n", "--node-status-update-frequency=200ms")
 	each(func(i int, name string) {
 		if w.awaitInitialised(name); i%2 == 0 {
 			w.retire(name)
@@ -97,7 +100,12 @@ func TestOutage(t *testing.T) {
 	w.awaitEvent(w.join("latecomer").Name, "InventoryUnavailable")
 	unharmed()
 
-	w.restartOn(w.emptyData())
+	// A daemon on an empty directory has another CA, so the shim does not even ask it.
+	w.restartOn(t.TempDir())
+	unharmed()
+	w.awaitMetric(s, "muster_ccm_inventory_connected", 0)
+
+	w.restartOn(empty)
 	each(func(_ int, name string) { w.awaitEvent(name, "RecordMissing") })
 	unharmed()
 
@@ -118,8 +126,47 @@ func TestOutage(t *testing.T) {
 	w.awaitInitialised("latecomer")
 }
 
-// emptyData returns a data directory without records.
-func (w *world) emptyData() string { return w.TempDir() }
+// A shim whose token is revoked harms nothing, and takes up a new one without a restart.
+func TestTokenRotation(t *testing.T) {
+	w := withCluster(t, currentRelease)
+	tokenFile := filepath.Join(t.TempDir(), "token")
+	issue := func(name string) {
+		must(t, os.WriteFile(tokenFile, []byte(w.run("token", "create", name, "--role", "ccm", "--cluster", "prod")), 0o600))
+	}
+	issue("first")
+	s := w.startShimWith(fmt.Sprintf("{servers: [%q], cluster: prod, caFile: %q, tokenFile: %q, deletion: {after: 0s}}", w.daemon.GRPCAddr, w.daemon.CAFile(), tokenFile))
+	w.serving("stays", notReady)
+	w.serving("goes", notReady)
+
+	w.run("token", "revoke", "first")
+	w.awaitMetric(s, "muster_ccm_inventory_connected", 0)
+	w.retire("goes")
+	w.rest("PATCH", "/v1/instances/stays", `{"zone": "a"}`)
+	w.awaitEvent(w.join("latecomer").Name, "InventoryUnavailable", "Unauthenticated")
+	w.kept(s, "stays", "goes")
+
+	issue("second")
+	w.awaitLabel("stays", zoneLabel, "a")
+	w.awaitDeleted("goes")
+}
+
+// After the daemon's disk is lost, records with the Nodes' own ids change no Node.
+func TestRebuildingALostInventory(t *testing.T) {
+	w := withCluster(t, currentRelease)
+	s := w.startShim("")
+	empty := w.copyOfData()
+	const record = `{"name": "n1", "zone": "a", "labels": {"gpu": "a100"}, "addresses": [{"address": "192.0.2.1"}], "providerId": %q}`
+	w.register(record, "")
+	before := w.awaitInitialised(w.join("n1").Name)
+
+	w.restartOn(empty)
+	w.awaitMetric(s, `muster_ccm_nodes{outcome="Frozen"}`, 1)
+	w.register(record, before.Spec.ProviderID)
+	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 1)
+	if after := w.node("n1"); !cmp.Equal([]any{before.Labels, before.Spec, before.Status}, []any{after.Labels, after.Spec, after.Status}) {
+		t.Errorf("%v became %v", before, after)
+	}
+}
 
 // Removing the annotation, as the Event says, accepts a restored record and removes nothing.
 func TestThawingAFrozenNode(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -13,6 +14,9 @@ import (
 type EtcdMember struct {
 	*Process
 	URL string
+	// SecureURL serves too, if the member was given a --cert-file.
+	SecureURL string
+	DataDir   string
 
 	rig  *Rig
 	args []string
@@ -32,10 +36,15 @@ func (r *Rig) StartEtcd(ctx context.Context, size int, args ...string) ([]*EtcdM
 	var members []*EtcdMember
 	for _, peer := range peers {
 		name, peerURL, _ := strings.Cut(peer, "=")
-		m := &EtcdMember{rig: r, URL: "http://" + FreeAddress()}
+		m := &EtcdMember{rig: r, URL: "http://" + FreeAddress(), DataDir: filepath.Join(dir, name)}
+		urls := m.URL
+		if slices.Contains(args, "--cert-file") {
+			m.SecureURL = "https://" + FreeAddress()
+			urls += "," + m.SecureURL
+		}
 		m.args = append([]string{
-			"--name", name, "--data-dir", filepath.Join(dir, name), "--log-level", "warn",
-			"--listen-client-urls", m.URL, "--advertise-client-urls", m.URL,
+			"--name", name, "--data-dir", m.DataDir, "--log-level", "warn",
+			"--listen-client-urls", urls, "--advertise-client-urls", m.URL,
 			"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
 			"--initial-cluster", strings.Join(peers, ","),
 		}, args...)

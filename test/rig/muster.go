@@ -2,12 +2,14 @@ package rig
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
 	"net/http"
 	"os"
-
-	"sigs.k8s.io/yaml"
-
-	"github.com/muster-ccm/muster/client"
+	"os/exec"
+	"path/filepath"
+	"strings"
 )
 
 // A Daemon is muster serve. It keeps its addresses when it is started again.
@@ -18,52 +20,88 @@ type Daemon struct {
 	// Args are added to the command line at each start.
 	Args []string
 
-	rig *Rig
+	rig  *Rig
+	http *http.Client
 }
 
-// StartDaemon starts a daemon on a new data directory, and waits until it is ready.
-func (r *Rig) StartDaemon(ctx context.Context, args ...string) (*Daemon, error) {
-	dir, err := os.MkdirTemp(r.Dir, "data-")
-	if err != nil {
-		return nil, err
-	}
-	d := &Daemon{rig: r, DataDir: dir, GRPCAddr: FreeAddress(), HTTPAddr: FreeAddress(), Args: args}
-	return d, d.Start(ctx)
+// NewDaemon returns a daemon with a new data directory, and does not start it.
+func (r *Rig) NewDaemon(args ...string) *Daemon {
+	d := &Daemon{rig: r, GRPCAddr: FreeAddress(), HTTPAddr: FreeAddress(), Args: args}
+	d.DataDir = filepath.Join(r.Dir, "data-"+strings.TrimPrefix(d.GRPCAddr, "127.0.0.1:"))
+	return d
 }
 
-// Start runs the daemon, or runs it again after it has ended.
+// Start runs the daemon, or runs it again after it has ended, and waits until it is ready.
 func (d *Daemon) Start(ctx context.Context) error {
 	program, err := Build("cmd/muster")
 	if err != nil {
 		return err
 	}
-	args := []string{"serve", "--dev", "--data-dir", d.DataDir, "--grpc-listen", d.GRPCAddr, "--http-listen", d.HTTPAddr}
+	args := []string{"serve", "--data-dir", d.DataDir, "--grpc-listen", d.GRPCAddr, "--http-listen", d.HTTPAddr}
 	if d.Process, err = d.rig.Start(program, append(args, d.Args...)...); err != nil {
 		return err
 	}
 	return d.Await(ctx, func() error {
-		_, err := d.REST(ctx, http.MethodGet, "/readyz", "")
+		ca, err := os.ReadFile(d.CAFile())
+		if err != nil {
+			return err
+		}
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(ca)
+		d.http = &http.Client{Transport: bearer{d.TokenFile(), &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}}
+		_, err = d.REST(ctx, http.MethodGet, "/readyz", "")
 		return err
 	})
 }
 
+// bearer sends the token in a file, if there is one.
+type bearer struct {
+	file string
+	http.RoundTripper
+}
+
+func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+	if secret, err := os.ReadFile(b.file); err == nil {
+		req = req.Clone(req.Context())
+		req.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(secret)))
+	}
+	return b.RoundTripper.RoundTrip(req)
+}
+
+// CAFile is the path of the daemon's ca.crt.
+func (d *Daemon) CAFile() string { return filepath.Join(d.DataDir, "ca.crt") }
+
+// TokenFile is the path of the daemon's admin.token.
+func (d *Daemon) TokenFile() string { return filepath.Join(d.DataDir, "admin.token") }
+
 // URL is the base of the REST API.
-func (d *Daemon) URL() string { return "http://" + d.HTTPAddr }
+func (d *Daemon) URL() string { return "https://" + d.HTTPAddr }
 
 // REST calls a route as the administrator.
 func (d *Daemon) REST(ctx context.Context, method, path, body string) (string, error) {
-	return Fetch(ctx, http.DefaultClient, method, d.URL()+path, body)
+	return Fetch(ctx, d.http, method, d.URL()+path, body)
 }
 
-// ClientConfig is how the administrator reaches the daemon over gRPC.
-func (d *Daemon) ClientConfig() client.Config {
-	return client.Config{Servers: []string{d.GRPCAddr}, Plaintext: true}
+// CLI runs muster beside the daemon, and returns its standard output and error.
+func (d *Daemon) CLI(ctx context.Context, stdin string, args ...string) (stdout, stderr string, err error) {
+	program, err := Build("cmd/muster")
+	if err != nil {
+		return "", "", err
+	}
+	var out, notes strings.Builder
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir, cmd.Env = d.rig.Dir, append(d.rig.Environment(), "MUSTER_DATA_DIR="+d.DataDir)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &notes
+	if err = cmd.Run(); err != nil {
+		err = fmt.Errorf("muster %s: %w: %s", strings.Join(args, " "), err, &notes)
+	}
+	return out.String(), notes.String(), err
 }
 
-// CloudConfig returns a cloud-config for one cluster, to which more keys can be appended.
-func (d *Daemon) CloudConfig(_ context.Context, cluster string) (string, error) {
-	data, err := yaml.Marshal(d.ClientConfig())
-	return string(data) + "cluster: " + cluster + "\n", err
+// CloudConfig returns a cloud-config with a new token for one cluster. More keys can be appended.
+func (d *Daemon) CloudConfig(ctx context.Context, cluster string, args ...string) (string, error) {
+	config, _, err := d.CLI(ctx, "", append([]string{"token", "create", "--role", "ccm", "--cluster", cluster, "-o", "cloud-config"}, args...)...)
+	return config, err
 }
 
 // StartShim starts muster-ccm, and does not wait for it.

@@ -16,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // A Rig owns a directory, and the processes started in it.
@@ -99,6 +101,12 @@ func Build(pkg string) (string, error) {
 			dir = "bin-race"
 		}
 		path := filepath.Join(Root(), ".cache", dir, filepath.Base(pkg))
+		// Several packages' tests may want the same program at once.
+		lock := flock.New(path + ".lock")
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), lock.Lock()); err != nil {
+			return "", err
+		}
+		defer lock.Close()
 		cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", path, "./"+pkg)
 		cmd.Dir = Root()
 		if output, err := cmd.CombinedOutput(); err != nil {

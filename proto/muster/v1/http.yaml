@@ -35,3 +35,12 @@ http:
     - selector: muster.v1.InventoryService.ResolveNode
       post: /v1/nodes:resolve
       body: "*"
+    - selector: muster.v1.TokenService.CreateToken
+      post: /v1/tokens
+      body: token
+    - selector: muster.v1.TokenService.GetToken
+      get: /v1/tokens/{ref}
+    - selector: muster.v1.TokenService.ListTokens
+      get: /v1/tokens
+    - selector: muster.v1.TokenService.RevokeToken
+      delete: /v1/tokens/{ref}

@@ -1,6 +1,7 @@
+# The merged document takes its options from the first file in alphabetical order.
 openapiOptions:
   file:
-    - file: muster/v1/instance.proto
+    - file: muster/v1/backup.proto
       option:
         info:
           title: muster
@@ -8,3 +9,14 @@ openapiOptions:
           version: v1
           license:
             name: Apache-2.0
+        schemes: [HTTPS]
+        securityDefinitions:
+          security:
+            token:
+              type: TYPE_API_KEY
+              in: IN_HEADER
+              name: Authorization
+              description: Bearer SECRET
+        security:
+          - securityRequirement:
+              token: {}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/token"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+const (
+	formatSecret      format = "secret"
+	formatCloudConfig format = "cloud-config"
+)
+
+func tokenCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create [NAME] --role ROLE",
+		Short: "Create a token, and print its secret this once",
+		Long: `Create a token, and print its secret this once.
+
+-o cloud-config prints a whole file with the daemon's address, its CA and the
+secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
+		Example: `  muster token create netbox-sync --role editor --ttl 2160h > netbox.token
+  muster token create --role ccm --cluster prod -o cloud-config > cloud-config.yaml`,
+		Args: arguments(0, 1),
+	}
+	flags, in := cmd.Flags(), new(musterv1.Token)
+	flags.StringVar(&in.Role, "role", "", strings.Join(token.Roles, ", "))
+	flags.StringVar(&in.Cluster, "cluster", "", "confine the token to this cluster")
+	ttl := flags.Duration("ttl", 0, "how long the token works, such as 720h (default: for ever)")
+	advertise := flags.StringSlice("advertise", nil, "the daemons' `addresses` for the cloud-config (default: those in use, or the daemon's guess)")
+	addOutputFlag(flags, formatSecret, formatCloudConfig, formatJSON, formatYAML)
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
+		if in.Name = strings.Join(args, ""); flags.Changed("ttl") {
+			in.Ttl = durationpb.New(*ttl)
+		}
+		if flags.Changed("cluster") && in.Cluster == "" {
+			return errors.New("--cluster is empty; name one, or leave it out for a token that reaches all")
+		}
+		// Whatever can fail does so before there is a secret to lose.
+		file, err := portable(s.config, *advertise)
+		if err != nil {
+			return err
+		}
+		t, err := s.CreateToken(ctx, &musterv1.CreateTokenRequest{Token: in})
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(s.notes, "token/%s created\n", t.Name)
+
+		switch s.format {
+		case formatSecret:
+			_, err = fmt.Fprintln(s.out, t.Secret)
+			return err
+		case formatCloudConfig:
+			if len(*advertise) == 0 && !slices.ContainsFunc(file.Servers, isRemote) {
+				file.Servers = []string{t.Server}
+				fmt.Fprintf(s.notes, "The file says that the daemon is at %s. If it is reached otherwise, edit servers.\n", t.Server)
+			}
+			return s.cloudConfig(file, t)
+		default:
+			return s.message(t)
+		}
+	})
+}
+
+// portable returns the CLI's own connection settings without its token, and naming no file.
+func portable(config client.Config, servers []string) (client.Config, error) {
+	if len(servers) > 0 {
+		config.Servers = servers
+	}
+	if config.CAFile != "" {
+		ca, err := os.ReadFile(config.CAFile)
+		if err != nil {
+			return config, err
+		}
+		config.CA = string(ca)
+	}
+	config.CAFile, config.Token, config.TokenFile = "", "", ""
+	return config, config.Validate()
+}
+
+func isRemote(server string) bool {
+	host, _, err := net.SplitHostPort(server)
+	if err != nil {
+		host = strings.Trim(server, "[]")
+	}
+	return host != "localhost" && !net.ParseIP(host).IsLoopback()
+}
+
+func (p printer) cloudConfig(connection client.Config, t *musterv1.Token) error {
+	if !connection.Plaintext {
+		connection.Token = t.Secret
+	}
+	encoder := yaml.NewEncoder(p.out)
+	encoder.SetIndent(2)
+	return encoder.Encode(struct {
+		Cluster    string        `yaml:"cluster,omitempty"`
+		Connection client.Config `yaml:",inline"`
+	}{t.Cluster, connection})
+}

@@ -1,0 +1,83 @@
+// Package backup copies a store to a file, and a file into a store of either kind.
+//
+// A backup is:
+//
+//	"muster backup\n"
+//	uvarint    store.Format
+//	entries    bucket, key and value, each as a uvarint length and that many bytes
+//	32 bytes   the SHA-256 of all that comes before
+package backup
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+
+	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/tables"
+	"github.com/muster-ccm/muster/store"
+)
+
+// Magic starts every backup.
+const Magic = "muster backup\n"
+
+// Take returns a backup as of one commit. It is made in memory, so that neither
+// a slow reader nor a full disk can hold the store up.
+func Take(ctx context.Context, st store.Store) ([]byte, error) {
+	file := binary.AppendUvarint([]byte(Magic), store.Format)
+	_, err := st.Scan(ctx, store.Everything, func(op store.Op) error {
+		for _, part := range [][]byte{[]byte(op.Bucket), []byte(op.Key), op.Value} {
+			file = append(binary.AppendUvarint(file, uint64(len(part))), part...)
+		}
+		return nil
+	})
+	sum := sha256.Sum256(file)
+	return append(file, sum[:]...), err
+}
+
+// A Backup is a file that has been verified.
+type Backup struct {
+	entries []store.Op
+	// Snapshot is its content as a daemon would load it.
+	Snapshot *ledger.Snapshot
+}
+
+var errDamaged = errors.New("it is damaged or cut short; use another backup")
+
+// Read verifies a file's checksum and format, and that a daemon could load it.
+func Read(file []byte) (*Backup, error) {
+	if !bytes.HasPrefix(file, []byte(Magic)) {
+		return nil, errors.New("it is not a file that muster backup wrote")
+	}
+	format, n := binary.Uvarint(file[len(Magic):])
+	start, end := len(Magic)+n, len(file)-sha256.Size
+	if n <= 0 || end < start {
+		return nil, errDamaged
+	}
+	if err := store.CheckFormat(format); err != nil {
+		return nil, err
+	}
+	if sha256.Sum256(file[:end]) != [sha256.Size]byte(file[end:]) {
+		return nil, errDamaged
+	}
+
+	b := new(Backup)
+	for rest := file[start:end]; len(rest) > 0; {
+		var parts [3][]byte
+		for i := range parts {
+			length, n := binary.Uvarint(rest)
+			if n <= 0 || length == 0 || length > uint64(len(rest)-n) {
+				return nil, errDamaged
+			}
+			parts[i], rest = rest[n:][:length], rest[n:][length:]
+		}
+		b.entries = append(b.entries, store.Op{Bucket: store.Bucket(parts[0]), Key: string(parts[1]), Value: parts[2]})
+	}
+	var err error
+	if b.Snapshot, err = ledger.Decode(b.entries, tables.All...); err != nil {
+		return nil, err
+	}
+	return b, nil
+}

@@ -1,0 +1,37 @@
+package server
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/backup"
+	"github.com/muster-ccm/muster/internal/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+type backupService struct {
+	musterv1.UnimplementedBackupServiceServer
+	store store.Store
+	// busy is full while a backup is in memory, so that there is one at a time.
+	busy chan struct{}
+}
+
+func (s backupService) StreamBackup(_ *musterv1.StreamBackupRequest, stream musterv1.BackupService_StreamBackupServer) error {
+	select {
+	case s.busy <- struct{}{}:
+		defer func() { <-s.busy }()
+	case <-stream.Context().Done():
+		return stream.Context().Err()
+	}
+	file, err := backup.Take(stream.Context(), s.store)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
+	}
+	for part := range slices.Chunk(file, 256<<10) {
+		if err := stream.Send(&musterv1.StreamBackupResponse{Data: part}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,249 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/muster-ccm/muster/internal/backup"
+	"github.com/muster-ccm/muster/internal/token"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// with makes a token, and returns the daemon as its bearer sees it.
+func (d *daemon) with(fields string) *daemon {
+	d.t.Helper()
+	var created struct{ Secret string }
+	must(d.t, json.Unmarshal([]byte(d.expect("POST /v1/tokens {"+fields+"}", 200, "")), &created))
+	return d.as(created.Secret)
+}
+
+// call sends an RPC an empty request, and returns the first thing to come of it.
+func (d *daemon) call(method string) codes.Code {
+	ctx, cancel := context.WithCancel(d.t.Context())
+	defer cancel()
+	stream, err := d.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
+	must(d.t, err)
+	_ = stream.SendMsg(new(emptypb.Empty)) // a refusal shows on receiving
+	return status.Code(stream.RecvMsg(new(emptypb.Empty)))
+}
+
+// The RPCs come from the running server and the routes from its OpenAPI, so one
+// that is added fails here until someone has said who may call it.
+func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
+	const anyone, readers, writers = "anyone", "admin editor viewer", "admin editor"
+	allowed := map[string]string{
+		"GetInstance": readers, "ListInstances": readers, "ListInstanceHistory": readers,
+		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm",
+		"CreateInstance": writers, "PutInstance": writers, "UpdateInstance": writers, "ReportPower": writers,
+		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers,
+		"CreateToken": "admin", "GetToken": "admin", "ListTokens": "admin", "RevokeToken": "admin", "StreamBackup": "admin",
+		"Check": anyone, "List": anyone, "Watch": anyone, "ServerReflectionInfo": anyone,
+	}
+	d := startSecure(t)
+	callers := map[string]*daemon{"no token": d.as(""), "an unknown token": d.as("muster_" + strings.Repeat("A", 26)), "a revoked token": d.with(`'name':'old','role':'admin'`)}
+	d.expect("DELETE /v1/tokens/old", 200, "")
+	for _, role := range token.Roles {
+		callers[role] = d.with(`'role':'` + strings.ToUpper(role) + `'`)
+	}
+	walk := func(what, rpc string, try func(*daemon) codes.Code) {
+		if allowed[rpc] == "" {
+			t.Errorf("%s: this test does not say who may call it", what)
+		}
+		for who, caller := range callers {
+			want := codes.Unauthenticated
+			if allowed[rpc] == anyone || slices.Contains(strings.Fields(allowed[rpc]), who) {
+				want = codes.OK
+			} else if slices.Contains(token.Roles, who) {
+				want = codes.PermissionDenied
+			}
+			got := try(caller)
+			if got != codes.Unauthenticated && got != codes.PermissionDenied {
+				got = codes.OK // it was let in, whatever became of its empty request
+			}
+			if got != want {
+				t.Errorf("%s with %s: got %v, want %v", what, who, got, want)
+			}
+		}
+	}
+
+	rpcs := 0
+	for service, info := range d.grpc.GetServiceInfo() {
+		for _, m := range info.Methods {
+			rpcs++
+			method := "/" + service + "/" + m.Name
+			walk(method, m.Name, func(caller *daemon) codes.Code { return caller.call(method) })
+		}
+	}
+	if rpcs != len(rules) {
+		t.Errorf("there are %d RPCs, but %d rules", rpcs, len(rules))
+	}
+
+	var api struct {
+		Paths map[string]map[string]struct{ OperationID string }
+	}
+	must(t, json.Unmarshal([]byte(musterv1.OpenAPI()), &api))
+	if len(api.Paths) == 0 {
+		t.Fatal("the OpenAPI has no routes")
+	}
+	for route, operations := range api.Paths {
+		for verb, operation := range operations {
+			request := strings.ToUpper(verb) + " " + strings.ReplaceAll(route, "{ref}", "x")
+			walk(request, path.Base(strings.ReplaceAll(operation.OperationID, "_", "/")), func(caller *daemon) codes.Code {
+				resp := caller.send(request)
+				defer resp.Body.Close()
+				return map[int]codes.Code{401: codes.Unauthenticated, 403: codes.PermissionDenied}[resp.StatusCode]
+			})
+		}
+	}
+	for _, route := range []string{"/healthz", "/readyz", "/metrics", "/openapi.json"} {
+		callers["no token"].expect("GET "+route, 200, "")
+	}
+}
+
+func TestTheGateDeniesWhatItDoesNotKnow(t *testing.T) {
+	if _, _, err := startDev(t, openStore(t)).admit(t.Context(), "/muster.v1.InventoryService/New"); toStatus(err).Code() != codes.PermissionDenied {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAStrangersBodyIsNotRead(t *testing.T) {
+	d := startSecure(t)
+	d.as("").expect("POST /v1/instances {", 401, "Authorization: Bearer SECRET")
+	d.as("").expect("GET /v1/instances", 401, "", "Grpc-Metadata-Authorization: Bearer "+d.secret)
+}
+
+func TestAConfinedTokenStaysInItsCluster(t *testing.T) {
+	d := startSecure(t)
+	d.expect(`POST /v1/instances {'name':'shared'}`, 200, "")
+	d.expect(`POST /v1/instances {'name':'theirs','id':'hidden-id','cluster':'hidden'}`, 200, "")
+	editor := d.with(`'name':'ci','role':'editor','cluster':'Prod'`)
+
+	for _, c := range []struct {
+		request string
+		code    int
+		text    string
+	}{
+		{`POST /v1/instances {'name':'a'}`, 200, `'cluster':'prod'`},
+		{`PUT /v1/instances/b {}`, 200, `'cluster':'prod'`},
+		{`GET /v1/instances/a/history`, 200, `'actor':'ci'`},
+		{`GET /v1/instances`, 200, `'totalSize':3`},
+		{`GET /v1/instances/shared`, 200, ""},
+		{`POST /v1/nodes:resolve {'name':'a'}`, 200, "MATCHED"},
+
+		{`POST /v1/instances {'name':'c','cluster':'stage'}`, 403, "keeps records in the cluster prod"},
+		{`PATCH /v1/instances/a {'cluster':'stage'}`, 403, ""},
+		{`PATCH /v1/instances/a {'cluster':''}`, 403, ""},
+		{`PATCH /v1/instances/shared {'cluster':'prod'}`, 403, "has no cluster"},
+		{`PUT /v1/instances/shared {}`, 403, ""},
+		{`DELETE /v1/instances/shared`, 403, ""},
+		{`POST /v1/instances/shared:reportPower {'state':'OFF'}`, 403, ""},
+		{`GET /v1/instances?cluster=stage`, 403, "confined to the cluster prod"},
+		{`GET /v1/instances:watch?cluster=stage`, 403, ""},
+		{`POST /v1/nodes:resolve {'name':'a','cluster':'stage'}`, 403, ""},
+
+		{`GET /v1/instances/theirs`, 404, ""},
+		{`GET /v1/instances/theirs/history`, 404, ""},
+		{`DELETE /v1/instances/theirs`, 404, ""},
+		{`PUT /v1/instances/theirs {}`, 409, "an instance of another cluster"},
+		{`POST /v1/nodes:resolve {'name':'theirs'}`, 200, "OTHER_CLUSTER"},
+	} {
+		if reply := editor.expect(c.request, c.code, c.text); strings.Contains(reply, "hidden") {
+			t.Errorf("%s tells of another cluster: %s", c.request, reply)
+		}
+	}
+
+	watch, err := editor.WatchInstances(t.Context(), new(musterv1.WatchInstancesRequest))
+	must(t, err)
+	for _, want := range []string{"a", "b", "shared", ""} {
+		if event, err := watch.Recv(); err != nil || event.Instance.GetName() != want {
+			t.Errorf("the watch sent %v (%v), want %q", event, err, want)
+		}
+	}
+}
+
+func TestAWatchEndsWithItsToken(t *testing.T) {
+	d := startSecure(t)
+	revoked := d.with(`'name':'revoked','role':'ccm'`)
+	resp := revoked.send("GET /v1/instances:watch")
+	defer resp.Body.Close()
+	var watches []musterv1.InventoryService_WatchInstancesClient
+	for _, caller := range []*daemon{revoked, d.with(`'name':'brief','role':'viewer','ttl':'3s'`)} {
+		watch, err := caller.WatchInstances(t.Context(), new(musterv1.WatchInstancesRequest))
+		must(t, err)
+		_, err = watch.Recv()
+		must(t, err)
+		watches = append(watches, watch)
+	}
+
+	if _, err := watches[1].Recv(); status.Code(err) != codes.Unauthenticated || !strings.Contains(err.Error(), "expired") {
+		t.Errorf("the brief watch ended with %v", err)
+	}
+	d.expect("DELETE /v1/tokens/revoked", 200, "")
+	d.expect(`POST /v1/instances {'name':'afterwards'}`, 200, "")
+	if event, err := watches[0].Recv(); status.Code(err) != codes.Unauthenticated {
+		t.Errorf("the revoked watch got %v, %v", event, err)
+	}
+	if rest, _ := io.ReadAll(resp.Body); strings.Contains(string(rest), "afterwards") || !strings.Contains(string(rest), "revoked") {
+		t.Errorf("the revoked REST watch got %s", rest)
+	}
+}
+
+func TestTokenRules(t *testing.T) {
+	d := startSecure(t)
+	d.expect(`POST /v1/tokens {'role':'ccm','cluster':'prod'}`, 200, `'name':'ccm-prod-`)
+	d.expect(`POST /v1/tokens?validateOnly=true {'name':'dry','role':'viewer'}`, 200, `'secret':''`)
+	d.expect("GET /v1/tokens/dry", 404, "")
+	d.expect("DELETE /v1/tokens/admin", 409, "the last admin token")
+	d.expect(`POST /v1/tokens {'name':'Admin','role':'viewer'}`, 409, "there is a token admin already")
+	for fields, want := range map[string]string{
+		``:                                "role: '' is not a role; use one of admin, editor",
+		`'role':'admin','cluster':'prod'`: "cannot confine an admin",
+		`'role':'viewer','cluster':' '`:   "cluster: is blank",
+		`'role':'viewer','name':'a/b'`:    "name: 'a/b' is not valid",
+		`'role':'viewer','name':'dev'`:    "without a token",
+		`'role':'viewer','ttl':'24h'`:     "ttl: '24h' is not a number of seconds",
+		`'role':'viewer','ttl':'0s'`:      "ttl: must end in the future",
+		`'role':'viewer','expireTime':'2001-01-01T00:00:00Z'`: "expireTime: must end in the future",
+	} {
+		d.expect("POST /v1/tokens {"+fields+"}", 400, want)
+	}
+}
+
+// A secret is in the response that creates it and nowhere else, even if it is pasted in the wrong place.
+func TestNoSecretIsKeptOrRepeated(t *testing.T) {
+	st := openStore(t)
+	d := startWith(t, Config{Store: st}, defaultTimeouts)
+	editor := d.with(`'name':'ci','role':'editor'`)
+	editor.expect(`POST /v1/instances {'name':'n'}`, 200, "")
+
+	var said strings.Builder
+	for _, request := range []string{
+		"GET /v1/tokens", "GET /v1/tokens/ci", "GET /v1/instances/n/history", "GET /metrics",
+		"DELETE /v1/tokens/%s", "GET /v1/instances/%s", "GET /%s", "GET /v1/instances?%s", "GET /v1/instances?pageSize=%s",
+		"POST /v1/instances {'name':'%s'}", "POST /v1/instances {'%s':1}", "POST /v1/tokens {'role':'viewer','name':'%s'}",
+	} {
+		resp := d.send(strings.ReplaceAll(request, "%s", editor.secret))
+		_, err := io.Copy(&said, resp.Body)
+		must(t, errors.Join(err, resp.Body.Close()))
+	}
+	stored, err := backup.Take(t.Context(), st)
+	must(t, err)
+	everything := strings.ToUpper(fmt.Sprint(&said, d.logs, string(stored)))
+	for _, secret := range []string{d.secret, editor.secret} {
+		if random := strings.TrimPrefix(secret, "muster_"); len(random) != 26 || strings.Contains(everything, random) {
+			t.Errorf("a secret shows in:\n%s\n%s", &said, d.logs)
+		}
+	}
+}

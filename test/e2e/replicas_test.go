@@ -1,0 +1,142 @@
+package e2e
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/test/rig"
+)
+
+// startReplicas replaces the world's daemon with the first of several, each with its own flags.
+func (w *world) startReplicas(args ...[]string) (all []*rig.Daemon) {
+	w.Helper()
+	for _, args := range args {
+		d := w.rig.NewDaemon(args...)
+		if len(all) > 0 {
+			copyFile(w, all[0].TokenFile(), d.TokenFile())
+		}
+		must(w, d.Start(w.Context()))
+		all = append(all, d)
+	}
+	w.daemon = all[0]
+	return all
+}
+
+func TestReplicasBehaveAsOne(t *testing.T) {
+	w := &world{TB: t, rig: newRig(t)}
+	etcd, err := w.rig.StartEtcd(t.Context(), 3)
+	must(t, err)
+	// Each knows one member only, so that it alone can lose etcd.
+	replicas := w.startReplicas([]string{"--etcd", etcd[0].URL}, []string{"--etcd", etcd[1].URL})
+	a, b, both := w.connect(replicas[0]), w.connect(replicas[1]), w.connect(replicas...)
+	watch := func(d *rig.Daemon, secret string) musterv1.InventoryService_WatchInstancesClient {
+		stream, err := w.connectAs(secret, d).WatchInstances(t.Context(), new(musterv1.WatchInstancesRequest))
+		must(t, err)
+		for event := new(musterv1.WatchInstancesResponse); event.Type != musterv1.WatchInstancesResponse_SYNCED; {
+			event, err = stream.Recv()
+			must(t, err)
+		}
+		return stream
+	}
+
+	w.subtest("a token that one makes works on the other, until the first revokes it", func(w *world) {
+		token, err := a.CreateToken(t.Context(), &musterv1.CreateTokenRequest{Token: &musterv1.Token{Role: "viewer"}})
+		must(w, err)
+		stream := watch(replicas[1], token.Secret)
+		w.register(`{"name": "n1"}`)
+		if event, err := stream.Recv(); event.GetInstance().GetName() != "n1" {
+			w.Errorf("the other's watch got %v, %v", event, err)
+		}
+		_, err = a.RevokeToken(t.Context(), &musterv1.RevokeTokenRequest{Ref: token.Name})
+		must(w, err)
+		_, getErr := w.connectAs(token.Secret, replicas[1]).GetInstance(t.Context(), &musterv1.GetInstanceRequest{Ref: "n1"})
+		if _, err := stream.Recv(); status.Code(err) != codes.Unauthenticated || status.Code(getErr) != codes.Unauthenticated {
+			w.Errorf("the watch got %v, and a read %v", err, getErr)
+		}
+	})
+
+	w.subtest("one that loses etcd is not ready, and its clients go to the other", func(w *world) {
+		stream := watch(replicas[1], "")
+		etcd[1].Kill()
+		if _, err := stream.Recv(); status.Code(err) != codes.Unavailable {
+			w.Errorf("its watch ended with %v", err)
+		}
+		if _, err := replicas[1].REST(t.Context(), "GET", "/readyz", ""); !strings.Contains(fmt.Sprint(err), "503") {
+			w.Errorf("/readyz: %v", err)
+		}
+		if _, err := b.GetInstance(t.Context(), &musterv1.GetInstanceRequest{Ref: "n1"}); status.Code(err) != codes.Unavailable {
+			w.Errorf("a read that may be stale got %v", err)
+		}
+		for i := range 10 {
+			_, err := both.CreateInstance(t.Context(), &musterv1.CreateInstanceRequest{Instance: &musterv1.Instance{Name: fmt.Sprint("meanwhile-", i)}})
+			must(w, err)
+		}
+
+		must(w, etcd[1].Start())
+		w.await(func() error {
+			_, err := b.GetInstance(t.Context(), &musterv1.GetInstanceRequest{Ref: "meanwhile-9"})
+			if status.Code(err) == codes.NotFound {
+				w.Fatal("it answered before it had caught up")
+			}
+			return err
+		})
+	})
+
+	w.subtest("the admin token can be replaced while they run", func(w *world) {
+		w.run("token", "reset-admin", "--etcd", etcd[2].URL)
+		w.run("get", "n1")
+		if _, err := replicas[1].REST(t.Context(), "GET", "/v1/instances", ""); !strings.Contains(fmt.Sprint(err), "401") {
+			w.Errorf("the old one got %v", err)
+		}
+	})
+}
+
+func TestEtcdWithClientCertificates(t *testing.T) {
+	w := &world{TB: t, rig: newRig(t)}
+	crt, key := w.selfSigned()
+	etcd, err := w.rig.StartEtcd(t.Context(), 1, "--cert-file", crt, "--key-file", key, "--trusted-ca-file", crt, "--client-cert-auth")
+	must(t, err)
+
+	w.daemon = w.rig.NewDaemon("--etcd", etcd[0].SecureURL)
+	if err := w.daemon.Start(t.Context()); !strings.Contains(fmt.Sprint(err), "x509") {
+		t.Errorf("without the CA: %v", err)
+	}
+	w.daemon.Args = append(w.daemon.Args, "--etcd-ca", crt, "--etcd-cert", crt, "--etcd-key", key)
+	must(t, w.daemon.Start(t.Context()))
+	w.run("add", "n1")
+}
+
+// selfSigned returns the files of a certificate that is good as a CA, a server's and a client's.
+func (w *world) selfSigned() (certFile, keyFile string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(w, err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		IPAddresses: []net.IP{{127, 0, 0, 1}},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(w, err)
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
+	must(w, err)
+	certFile, err = w.rig.WriteFile("crt", pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: der}))
+	must(w, err)
+	keyFile, err = w.rig.WriteFile("key", keyPEM)
+	must(w, err)
+	return certFile, keyFile
+}
