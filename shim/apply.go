@@ -3,6 +3,7 @@ package shim
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -77,9 +78,6 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 		}
 		state.overwritten, version = append(state.overwritten, version), written.ResourceVersion
 		nodeWrites.Inc()
-		if len(subresource) > 0 {
-			state.contest.wrote(node, plan, time.Now())
-		}
 		return nil
 	}
 	steps := []func() error{
@@ -98,14 +96,23 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 	}
 
 	klog.V(2).InfoS("Updated Node", "node", node.Name, "instance", plan.Instance.Id, "changes", plan.Changes)
-	var moves []string
-	for _, change := range plan.Changes {
-		if change.OfTopology() && !nodeplan.Tainted(node) {
-			moves = append(moves, strings.TrimPrefix(change.String(), "label "))
-		}
-	}
-	if len(moves) == 0 {
+	state.contest.wrote(plan, time.Now())
+	if nodeplan.Tainted(node) {
 		return nil
 	}
-	return c.events.post(ctx, node, nodeplan.Notice{Reason: nodeplan.ReasonTopologyChanged, Message: strings.Join(moves, "; ")})
+	return c.announce(ctx, node, plan.Changes)
+}
+
+// announce writes Events for the changes to a running Node that its workloads may feel.
+func (c *nodeController) announce(ctx context.Context, node *v1.Node, changes []nodeplan.Change) (err error) {
+	byReason := map[nodeplan.Reason][]string{}
+	for _, change := range changes {
+		if reason := change.Reason(); reason != "" {
+			byReason[reason] = append(byReason[reason], strings.TrimPrefix(change.String(), "label "))
+		}
+	}
+	for reason, lines := range byReason {
+		err = errors.Join(err, c.events.post(ctx, node, nodeplan.Notice{Reason: reason, Message: strings.Join(lines, "; ")}))
+	}
+	return err
 }

@@ -4,50 +4,51 @@ import (
 	"fmt"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-
+	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/nodeplan"
 )
 
-// After this many repairs of the same addresses, each soon after the last, the
-// shim leaves them alone for a while.
+// After this many identical repairs, each soon after the last, the shim makes
+// that repair only once in each truce.
 const (
 	contestRounds = 5
 	contestGap    = time.Minute
-	contestTruce  = time.Hour
+	contestTruce  = 15 * time.Minute
 )
 
-// A contest notices another writer of a Node's addresses, such as a kubelet that
-// runs without --cloud-provider=external. Addresses that flap every few seconds
-// are worse than either side's.
+// A contest notices another writer of what the record sets, such as a kubelet
+// that runs without --cloud-provider=external. A value that flaps every moment is
+// worse than either side's.
 type contest struct {
-	wanted, found string
-	rounds        int
-	last          time.Time
+	repair string
+	rounds int
+	last   time.Time
 }
 
-// wrote counts a change of addresses.
-func (c *contest) wrote(node *v1.Node, plan nodeplan.Plan, now time.Time) {
-	if !c.repeats(node, plan) || now.Sub(c.last) > contestGap {
-		*c = contest{wanted: fmt.Sprint(plan.Node.Status.Addresses), found: fmt.Sprint(node.Status.Addresses)}
+// repairOf includes the note, so that a change of the record always goes through.
+func repairOf(plan nodeplan.Plan) string {
+	return fmt.Sprint(plan.Changes, plan.Node.Annotations[nodekeys.NoteAnnotation])
+}
+
+// wrote counts a plan that was carried out.
+func (c *contest) wrote(plan nodeplan.Plan, now time.Time) {
+	gap := contestGap
+	if c.rounds >= contestRounds {
+		gap += contestTruce + noticeRecheck
+	}
+	if repair := repairOf(plan); repair != c.repair || now.Sub(c.last) > gap {
+		*c = contest{repair: repair}
 	}
 	c.rounds++
 	c.last = now
 }
 
-func (c *contest) repeats(node *v1.Node, plan nodeplan.Plan) bool {
-	return c.wanted == fmt.Sprint(plan.Node.Status.Addresses) && c.found == fmt.Sprint(node.Status.Addresses)
-}
-
-// referee takes the addresses out of a plan during a truce, and says so.
-func (c *contest) referee(node *v1.Node, plan nodeplan.Plan, now time.Time) []nodeplan.Notice {
-	if c.rounds < contestRounds || now.Sub(c.last) > contestTruce || !c.repeats(node, plan) || nodeplan.Tainted(node) {
-		return nil
+// truce reports whether a plan is to be left undone for now, and if so says why.
+func (c *contest) truce(plan nodeplan.Plan, now time.Time) (nodeplan.Notice, bool) {
+	if c.rounds < contestRounds || now.Sub(c.last) > contestTruce || repairOf(plan) != c.repair {
+		return nodeplan.Notice{}, false
 	}
-	plan.Node.Status.Addresses = node.Status.Addresses
-	return []nodeplan.Notice{{
-		Reason: nodeplan.ReasonAddressesContested,
-		Message: "something keeps setting other addresses than the record's, so they are left alone for an hour; " +
-			"run the kubelet with --cloud-provider=external, and turn off any other cloud provider",
-	}}
+	return nodeplan.Notice{Reason: nodeplan.ReasonContested, Message: fmt.Sprintf(
+		"something keeps undoing this, so it is repaired only every %v: %.500v; stop the other writer, which may be another cloud provider, or a kubelet without --cloud-provider=external",
+		contestTruce, fmt.Sprint(plan.Changes))}, true
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
@@ -22,6 +24,22 @@ func TestTheBudgetCountsNodesInASlidingPeriod(t *testing.T) {
 	} {
 		if got := b.spend(c.node, start.Add(c.minute*time.Minute)); got != c.want {
 			t.Errorf("minute %d, Node %s: got %v", c.minute, c.node, got)
+		}
+	}
+}
+
+// A Node's clock may give any time, but any change of it means that the Node was heard from.
+func TestTheWaitStartsAgainWhenANodeMayHaveBeenReady(t *testing.T) {
+	then := time.Now().Add(-time.Hour)
+	s := state{seenDoomed: then, readinessSince: then}
+	for _, c := range []struct {
+		status v1.ConditionStatus
+		since  time.Time
+		kept   bool
+	}{{v1.ConditionUnknown, then, true}, {v1.ConditionTrue, then, false}, {v1.ConditionFalse, time.Unix(0, 0), false}} {
+		node := &v1.Node{Status: v1.NodeStatus{Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: c.status, LastTransitionTime: metav1.NewTime(c.since)}}}}
+		if got := s.doomedSince(node); got.IsZero() == c.kept {
+			t.Errorf("%s since %v: got %v", c.status, c.since, got)
 		}
 	}
 }

@@ -38,6 +38,9 @@ func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudp
 
 // InstanceShutdown is asked about Nodes that are not Ready.
 func (i instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
+	if !nodeplan.Noted(node) { // it may be another machine, and upstream may not see it again to lift the taint
+		return false, nil
+	}
 	plan, err := i.nodes.plan(ctx, node)
 	return plan.Instance.GetPower().GetState() == musterv1.Power_OFF, err
 }

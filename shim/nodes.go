@@ -105,7 +105,7 @@ func (c *nodeController) ask(ctx context.Context, node *v1.Node) (nodeplan.Facts
 	if c.planner.Concerns(node) {
 		verdict, err = c.daemon.ResolveNode(ctx, c.planner.Question(node))
 	}
-	return nodeplan.Facts{Node: node, Verdict: verdict, Claimants: c.claims.cached, SeenDoomed: c.states.get(node).seenDoomed, Now: time.Now()}, err
+	return nodeplan.Facts{Node: node, Verdict: verdict, Claimants: c.claims.cached, SeenDoomed: c.states.get(node).doomedSince(node), Now: time.Now()}, err
 }
 
 // plan is for those who only read. A writer must use claims.plan.
@@ -131,7 +131,9 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 		c.queue.AddAfter(name, time.Second) // the cache has yet to show our own write
 		return nil
 	}
-	state.overwritten = nil
+	// The wait for deletion is judged here, as it must also be while the daemon is down.
+	state.overwritten, state.seenDoomed = nil, state.doomedSince(node)
+	_, state.readinessSince = nodeplan.Readiness(node)
 	defer func() { c.states.put(node, state) }()
 
 	facts, err := c.ask(ctx, node)
@@ -147,9 +149,9 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 	state.outcome = plan.Outcome
 	plan.Notices = append(plan.Notices, c.trackDeletion(node, plan, &state, facts.Now)...)
 	if plan.Node != nil {
-		plan.Notices = append(plan.Notices, state.contest.referee(node, plan, facts.Now)...)
-		err = c.apply(ctx, node, plan, &state)
-		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		if notice, truce := state.contest.truce(plan, facts.Now); truce {
+			plan.Notices = append(plan.Notices, notice)
+		} else if err = c.apply(ctx, node, plan, &state); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 			plan.Notices = append(plan.Notices, nodeplan.Notice{
 				Reason: nodeplan.ReasonUpdateRefused, Message: fmt.Sprintf("%v; check the shim's RBAC rights, and admission policies on Nodes", err),
 			})

@@ -13,14 +13,23 @@ import (
 // A state is what the shim knows about a Node beyond its note. Losing it in a
 // restart costs a repeated Event, and a longer wait before a deletion.
 type state struct {
-	uid        types.UID
-	outcome    nodeplan.Outcome // "" until the daemon has answered
-	seenDoomed time.Time
-	held       nodeplan.Hold
-	posted     posted
-	contest    contest
+	uid            types.UID
+	outcome        nodeplan.Outcome // "" until the daemon has answered
+	seenDoomed     time.Time
+	readinessSince time.Time // as the Node gave it at the last sync
+	held           nodeplan.Hold
+	posted         posted
+	contest        contest
 	// overwritten are the Node's resource versions that the last sync replaced.
 	overwritten []string
+}
+
+// doomedSince returns seenDoomed, unless the Node is or may have been Ready since.
+func (s state) doomedSince(node *v1.Node) time.Time {
+	if ready, since := nodeplan.Readiness(node); ready || !since.Equal(s.readinessSince) {
+		return time.Time{}
+	}
+	return s.seenDoomed
 }
 
 // states holds them by Node name, and keeps the gauges in step. Only a Node's sync puts its state.

@@ -130,16 +130,19 @@ func (s *session) explainNodes(ctx context.Context, planner *nodeplan.Planner, n
 		if plan.Node != nil {
 			claim(plan.Node)
 		}
-		if plan.Outcome == nodeplan.Foreign { // say which record would have to name its providerID
+		if plan.Outcome == nodeplan.Foreign && verdict.Outcome == musterv1.ResolveNodeResponse_UNMATCHED { // say which record would have to name its providerID
 			question.ProviderId = ""
 			if verdict, err = s.ResolveNode(ctx, question); err != nil {
 				return nil, err
 			}
 			if verdict.Outcome != musterv1.ResolveNodeResponse_MATCHED {
-				verdict.Instance, verdict.Evidence = nil, nil
+				verdict = new(musterv1.ResolveNodeResponse)
 			}
 		}
 		all[i] = newExplanation(node, verdict, plan)
+		if planner.Cluster == "" && plan.Outcome != nodeplan.Excluded && verdict.Outcome == musterv1.ResolveNodeResponse_OTHER_CLUSTER {
+			all[i].Blocked = true // a forgotten --cluster must not pass for a sound cluster
+		}
 	}
 	return all, nil
 }

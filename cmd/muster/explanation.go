@@ -17,6 +17,7 @@ type explanation struct {
 	Node       string            `json:"node"`
 	Outcome    nodeplan.Outcome  `json:"outcome"`
 	Blocked    bool              `json:"blocked"`
+	Deleted    bool              `json:"deleted"`
 	Instance   string            `json:"instance"`
 	InstanceID string            `json:"instanceId"`
 	Evidence   []string          `json:"evidence"`
@@ -28,7 +29,7 @@ type explanation struct {
 
 func newExplanation(node *v1.Node, verdict *musterv1.ResolveNodeResponse, plan nodeplan.Plan) explanation {
 	e := explanation{
-		Node: node.Name, Outcome: plan.Outcome, Blocked: plan.Blocked(),
+		Node: node.Name, Outcome: plan.Outcome, Blocked: plan.Blocked(), Deleted: plan.Deletion != nil && plan.Deletion.Held == "",
 		Instance: verdict.Instance.GetName(), InstanceID: verdict.Instance.GetId(), Evidence: []string{},
 		Changes: append([]nodeplan.Change{}, plan.Changes...), Notices: append([]nodeplan.Notice{}, plan.Notices...),
 	}
@@ -39,11 +40,11 @@ func newExplanation(node *v1.Node, verdict *musterv1.ResolveNodeResponse, plan n
 	switch {
 	case plan.Outcome == nodeplan.Foreign && matched:
 		e.Hint = fmt.Sprintf("to have muster serve it, set the providerId of %s to %s", e.Instance, refusal.Quote(node.Spec.ProviderID))
-	case plan.Outcome == nodeplan.Foreign:
+	case plan.Outcome == nodeplan.Foreign && verdict.Outcome != musterv1.ResolveNodeResponse_OTHER_CLUSTER:
 		e.Hint = fmt.Sprintf("no record in this cluster has the providerId %s", refusal.Quote(node.Spec.ProviderID))
 	case plan.Outcome == nodeplan.Unmanaged && matched:
 		e.Hint = "it has neither a providerID nor the cloud taint; to have muster serve it, set adoptNodes (--adopt-nodes shows the result)"
-	case plan.Outcome == nodeplan.Unmanaged:
+	case plan.Outcome == nodeplan.Unmanaged || plan.Outcome == nodeplan.Foreign:
 		e.Hint = verdict.Reason
 	}
 	return e
@@ -83,7 +84,11 @@ func (p printer) printExplanations(all []explanation) error {
 	var details strings.Builder
 	for _, e := range all {
 		evidence := strings.ToLower(strings.ReplaceAll(strings.Join(e.Evidence, ","), "_", "-"))
-		rows = append(rows, []string{e.Node, string(e.Outcome), e.Instance, evidence, fmt.Sprint(len(e.Changes))})
+		changes := fmt.Sprint(len(e.Changes))
+		if e.Deleted {
+			changes = "DELETE"
+		}
+		rows = append(rows, []string{e.Node, string(e.Outcome), e.Instance, evidence, changes})
 		if len(e.Changes)+len(e.Notices) > 0 || e.Hint != "" {
 			fmt.Fprintf(&details, "\n%s:\n", e.Node)
 		}

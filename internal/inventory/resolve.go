@@ -84,11 +84,15 @@ func (ix *index) resolveByProviderID(n nodeFacts) *verdict {
 	goneFromHere := func(r *record) bool { return n.gone(r) && r.Cluster != "" }
 	for _, keep := range []filter{n.ours, goneFromHere, n.elsewhere, n.gone} {
 		if found := slices.Collect(ix.find(f, value, keep)); len(found) > 0 {
-			return n.conclude(foremost(found), musterv1.ResolveNodeResponse_PROVIDER_ID)
+			v := n.conclude(foremost(found), musterv1.ResolveNodeResponse_PROVIDER_ID)
+			if heir := ix.first(byName, v.Instance.GetName(), n.ours); heir != nil && v.Outcome == musterv1.ResolveNodeResponse_RETIRED {
+				v.Warnings = append(v.Warnings, n.heirWarning(heir, own))
+			}
+			return v
 		}
 	}
 	if own {
-		return unmatched("no instance has the id %s; restore the inventory, or register the machine with that id", refusal.Quote(id))
+		return unmatched("no instance has the id %s; restore the inventory, or register the machine in full with that id", refusal.Quote(id))
 	}
 	return unmatched("no instance has the providerId %s; to have muster serve this Node, give its record that providerId", refusal.Quote(n.providerID))
 }

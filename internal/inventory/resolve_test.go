@@ -51,6 +51,7 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 
 		{"a short Node finds a long record", []string{`'name':'n1.example.com'`}, `'name':'n1'`, "MATCHED r0 [SHORT_NAME]", ""},
 		{"a long Node finds a short record", []string{`'name':'n1'`}, `'name':'n1.example.com'`, "MATCHED r0 [SHORT_NAME]", ""},
+		{"a short name is too weak for a new board", []string{`'name':'n1.example.com',$hwB`}, `'name':'n1',$uuidA`, "AMBIGUOUS", "its system UUID does not"},
 		{"two domains never match", []string{`'name':'n1.example.org'`}, `'name':'n1.example.com'`, "UNMATCHED", ""},
 		{"nor by way of an alias", []string{`'name':'n1','aliases':['n1.example.org']`}, `'name':'n1.example.com'`, "UNMATCHED", ""},
 		{"an IP has no short name", []string{`'name':'192'`}, `'name':'192.0.2.1'`, "UNMATCHED", ""},

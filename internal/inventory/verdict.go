@@ -69,11 +69,23 @@ func (n nodeFacts) choose(candidates []*record, by evidence) *verdict {
 	case 0:
 		return nil
 	case 1:
+		if r := candidates[0]; n.otherBoard(r) {
+			return &verdict{Outcome: musterv1.ResolveNodeResponse_AMBIGUOUS, Reason: fmt.Sprintf(
+				"the Node's %s fits %s, but its system UUID does not; if it is that machine, update the record's UUID", evidenceWords[by], r.describe())}
+		}
 		return n.conclude(candidates[0], by)
 	}
 	return &verdict{Outcome: musterv1.ResolveNodeResponse_AMBIGUOUS, Reason: fmt.Sprintf(
 		"the Node's %s fits several instances: %s; give the right one the Node's name as an alias",
 		evidenceWords[by], enumerate(candidates, (*record).describe))}
+}
+
+// heirWarning is for a Node of a retired record whose name has been registered again.
+func (n nodeFacts) heirWarning(heir *record, ownScheme bool) string {
+	if ownScheme {
+		return fmt.Sprintf("%s has that name now, so retire it before reinstating; or for the Node to become it, delete the Node and restart its kubelet", heir.describe())
+	}
+	return fmt.Sprintf("%s has that name now; if it is this machine, give it the Node's providerID instead of reinstating", heir.describe())
 }
 
 func unmatched(format string, args ...any) *verdict {

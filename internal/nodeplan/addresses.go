@@ -83,6 +83,9 @@ func (p *Planner) setAddresses(node *v1.Node, in *musterv1.Instance, last note, 
 	if !slices.ContainsFunc(want, isIP) && slices.ContainsFunc(node.Status.Addresses, isIP) {
 		return p.noAddress(in) // the API server could no longer reach the kubelet
 	}
+	if _, chosen := node.Annotations[nodeIPAnnotation]; !chosen {
+		slices.SortStableFunc(want, p.byFamily) // an address that was kept may be the primary one
+	}
 	slices.SortStableFunc(want, byType)
 	if have := slices.SortedStableFunc(slices.Values(node.Status.Addresses), byType); !slices.Equal(have, want) {
 		node.Status.Addresses = want // only the order within a type means anything
@@ -108,11 +111,11 @@ func (p *Planner) addresses(node *v1.Node, in *musterv1.Instance) ([]v1.NodeAddr
 	if problem != nil {
 		return nil, problem
 	}
-	var recorded, chosen []v1.NodeAddress
+	var chosen []v1.NodeAddress
 	var recordedIPs []string
-	for _, a := range in.Addresses {
-		address := v1.NodeAddress{Type: v1.NodeAddressType(a.Type), Address: a.Address}
-		if recorded = append(recorded, address); isIP(address) {
+	recorded := recordedAddresses(in)
+	for _, a := range recorded {
+		if isIP(a) {
 			recordedIPs = append(recordedIPs, a.Address)
 		}
 	}
@@ -131,8 +134,19 @@ func (p *Planner) addresses(node *v1.Node, in *musterv1.Instance) ([]v1.NodeAddr
 	rest := slices.DeleteFunc(recorded, func(a v1.NodeAddress) bool {
 		return isIP(a) && !slices.Contains(p.IPFamilies, family(a)) || slices.ContainsFunc(chosen, func(c v1.NodeAddress) bool { return c.Type == a.Type })
 	})
-	slices.SortStableFunc(rest, func(a, b v1.NodeAddress) int {
-		return cmp.Compare(slices.Index(p.IPFamilies, family(a)), slices.Index(p.IPFamilies, family(b)))
-	})
+	slices.SortStableFunc(rest, p.byFamily)
 	return append(chosen, rest...), nil
+}
+
+func recordedAddresses(in *musterv1.Instance) (all []v1.NodeAddress) {
+	for _, a := range in.Addresses {
+		all = append(all, v1.NodeAddress{Type: v1.NodeAddressType(a.Type), Address: a.Address})
+	}
+	return all
+}
+
+// byFamily puts the first of ipFamilies before all else.
+func (p *Planner) byFamily(a, b v1.NodeAddress) int {
+	first := p.IPFamilies[:1]
+	return cmp.Compare(slices.Index(first, family(b)), slices.Index(first, family(a)))
 }

@@ -31,9 +31,16 @@ func (c Change) String() string {
 	return fmt.Sprintf("%s: %s -> %s", strings.TrimSpace(c.What+" "+c.Key), show(c.Old), show(c.New))
 }
 
-// OfTopology reports whether the change moves the Node, or changes its type.
-func (c Change) OfTopology() bool {
-	return c.What == "label" && slices.Contains([]string{v1.LabelTopologyRegion, v1.LabelTopologyZone, nodekeys.RackLabel, v1.LabelInstanceTypeStable}, c.Key)
+// Reason returns that of the Event which the change deserves on a running Node, or "".
+func (c Change) Reason() Reason {
+	switch {
+	case c.What == "addresses":
+		return ReasonAddressesChanged
+	case c.What == "label" && slices.Contains([]string{v1.LabelTopologyRegion, v1.LabelTopologyZone, nodekeys.RackLabel, v1.LabelInstanceTypeStable}, c.Key):
+		return ReasonTopologyChanged
+	default:
+		return ""
+	}
 }
 
 func changes(from, to *v1.Node) (all []Change) {

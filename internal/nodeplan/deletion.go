@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -54,7 +55,8 @@ func (p *Planner) retire(f Facts) Plan {
 	node, in := f.Node, f.Verdict.Instance
 	plan := Plan{Outcome: Retired, Instance: in}
 	notice := func(reason Reason, format string, args ...any) Plan {
-		plan.Notices = append(plan.Notices, Notice{reason, in.Name + " is retired" + fmt.Sprintf(format, args...)})
+		message := in.Name + " is retired" + fmt.Sprintf(format, args...)
+		plan.Notices = append(plan.Notices, Notice{reason, strings.Join(append([]string{message}, f.Verdict.Warnings...), "; ")})
 		return plan
 	}
 	ready, notReadySince := Readiness(node)

@@ -20,22 +20,38 @@ func topology(in *musterv1.Instance) map[string]string {
 	}
 }
 
-// setLabels gives a Node its record's labels, and returns the keys that muster
-// has set. One that the Node had already, with that value, is not among them.
-func setLabels(node *v1.Node, in *musterv1.Instance, owned []string, withTopology bool) (nowOwned []string) {
-	place := topology(in)
-	want := map[string]string{}
-	if withTopology {
-		maps.Copy(want, place)
+// hasTopology reports whether a Node has a topology label, under either of its keys.
+func hasTopology(node *v1.Node, key string) bool {
+	pairs := topology(&musterv1.Instance{Region: "region", Zone: "zone", InstanceType: "type"})
+	for other, field := range pairs {
+		if _, has := node.Labels[other]; has && field == pairs[key] {
+			return true
+		}
 	}
-	want[nodekeys.RackLabel] = in.Rack
-	maps.DeleteFunc(want, func(_, value string) bool { return value == "" })
-	maps.Copy(want, in.Labels)
+	return false
+}
+
+// labelsOf returns every label that a record calls for.
+func labelsOf(in *musterv1.Instance) map[string]string {
+	all := topology(in)
+	all[nodekeys.RackLabel] = in.Rack
+	maps.DeleteFunc(all, func(_, value string) bool { return value == "" })
+	maps.Copy(all, in.Labels)
+	return all
+}
+
+// setLabels gives a Node its record's labels, and returns the keys that muster
+// has set. One that the Node had already, with that value, is not among them. A
+// topology label is left as it is unless follow allows.
+func setLabels(node *v1.Node, in *musterv1.Instance, owned []string, follow func(key string) bool) (nowOwned []string) {
+	place, want := topology(in), labelsOf(in)
+	pinned := func(key string) bool { _, isPlace := place[key]; return isPlace && !follow(key) }
+	maps.DeleteFunc(want, func(key, _ string) bool { return pinned(key) })
 
 	for _, key := range owned {
 		_, wanted := want[key]
 		switch _, isPlace := place[key]; {
-		case wanted || isPlace && !withTopology:
+		case wanted || pinned(key):
 			nowOwned = append(nowOwned, key)
 		case isPlace || key == nodekeys.RackLabel || nodekeys.RecordLabel(key): // a kubelet can edit its note
 			delete(node.Labels, key)
@@ -53,13 +69,17 @@ func setLabels(node *v1.Node, in *musterv1.Instance, owned []string, withTopolog
 	return slices.Compact(nowOwned)
 }
 
+func taintOf(t *musterv1.Taint) v1.Taint {
+	return v1.Taint{Key: t.Key, Value: t.Value, Effect: v1.TaintEffect(t.Effect)}
+}
+
 func taintKey(t v1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
 // setTaints is setLabels for taints.
 func setTaints(node *v1.Node, in *musterv1.Instance, owned []string) (nowOwned []string) {
 	wanted := map[string]bool{}
 	for _, t := range in.Taints {
-		want := v1.Taint{Key: t.Key, Value: t.Value, Effect: v1.TaintEffect(t.Effect)}
+		want := taintOf(t)
 		key := taintKey(want)
 		wanted[key] = true
 		switch i := slices.IndexFunc(node.Spec.Taints, func(have v1.Taint) bool { return taintKey(have) == key }); {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -60,6 +61,17 @@ func (n note) doubt(in *musterv1.Instance) string {
 	default:
 		return ""
 	}
+}
+
+// within returns the note with only the keys that a record has.
+func (n note) within(in *musterv1.Instance) note {
+	labels := labelsOf(in)
+	n.Labels = slices.DeleteFunc(n.Labels, func(key string) bool { _, ok := labels[key]; return !ok })
+	n.Taints = slices.DeleteFunc(n.Taints, func(key string) bool {
+		return !slices.ContainsFunc(in.Taints, func(t *musterv1.Taint) bool { return taintKey(taintOf(t)) == key })
+	})
+	n.Addresses = nil
+	return n
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

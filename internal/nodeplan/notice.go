@@ -21,7 +21,9 @@ const (
 	ReasonInstanceInUse          Reason = "InstanceInUse"
 	ReasonNoAddress              Reason = "NoAddress"
 	ReasonNodeIPMismatch         Reason = "NodeIPMismatch"
-	ReasonAddressesContested     Reason = "AddressesContested"
+	ReasonContested              Reason = "NodeContested"
+	ReasonLeavesSelector         Reason = "LeavesNodeSelector"
+	ReasonAddressesChanged       Reason = "AddressesChanged"
 	ReasonHardwareChanged        Reason = "HardwareChanged"
 	ReasonRecordMissing          Reason = "RecordMissing"
 	ReasonRecordOutdated         Reason = "RecordOutdated"
@@ -37,7 +39,7 @@ const (
 
 // Routine reports whether the reason tells of muster working as it was asked to.
 func (r Reason) Routine() bool {
-	return r == ReasonTopologyChanged || r == ReasonDeletionScheduled || r == ReasonServingCertApproved
+	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled || r == ReasonServingCertApproved
 }
 
 func reasonFor(outcome musterv1.ResolveNodeResponse_Outcome) Reason {

@@ -127,7 +127,7 @@ func (p *Planner) Plan(f Facts) Plan {
 	bound := node.Spec.ProviderID != ""
 	if verdict.Instance != nil && (bound || verdict.Outcome == musterv1.ResolveNodeResponse_MATCHED) {
 		if doubt := last.doubt(verdict.Instance); doubt != "" {
-			return refuse(Frozen, ReasonRecordOutdated, "%s, as after restoring a backup; restore a later one, or to accept the record as it is, %s", doubt, forget(node))
+			return refuse(Frozen, ReasonRecordOutdated, "%s, as after restoring a backup; restore a later one, or to go on from this record and leave what muster has set on the Node, %s", doubt, forget(node))
 		}
 	}
 
@@ -166,6 +166,15 @@ func (p *Planner) serve(f Facts, last note) Plan {
 			f.Verdict.Reason, other.Name)
 	}
 
+	if doubtfulAdoption(node, f.Verdict) {
+		return refuse(Waiting, ReasonInstanceAmbiguous, "%s, but has none of its IPs; if it is that machine, give the record the alias %s", f.Verdict.Reason, node.Name)
+	}
+	// A record that is younger than the note was made anew, perhaps in haste after a
+	// loss. What it lacks was never taken out of it, and so stays on the Node.
+	if in.CreateTime.AsTime().After(last.UpdateTime) {
+		last = last.within(in)
+	}
+
 	plan := Plan{Outcome: Managed, Instance: in, Node: node.DeepCopy()}
 	next := note{ID: in.Id, UpdateTime: in.UpdateTime.AsTime()}
 	if problem := p.setAddresses(plan.Node, in, last, &next); problem != nil {
@@ -183,11 +192,27 @@ func (p *Planner) serve(f Facts, last note) Plan {
 	if node.Spec.ProviderID == "" {
 		plan.Node.Spec.ProviderID = in.ProviderId
 	}
-	next.Labels = setLabels(plan.Node, in, last.Labels, p.SyncTopology || Tainted(node) || last.ID == "")
+	next.Labels = setLabels(plan.Node, in, last.Labels, func(key string) bool {
+		return p.SyncTopology || Tainted(node) || last.ID == "" && !hasTopology(node, key)
+	})
+	if !p.Selects(plan.Node) { // no correction of the record could reach it there
+		return refuse(Waiting, ReasonLeavesSelector, "the labels of %s would take the Node out of nodeSelector (%s); change one of them", in.Name, p.NodeSelector)
+	}
 	next.Taints = setTaints(plan.Node, in, last.Taints)
 	next.write(plan.Node)
 	plan.Changes = changes(node, plan.Node)
 	return plan
+}
+
+// doubtfulAdoption reports whether a running Node would be bound for good, and
+// given other IPs, on no better evidence than its short name.
+func doubtfulAdoption(node *v1.Node, verdict *musterv1.ResolveNodeResponse) bool {
+	if Tainted(node) || !slices.Contains(verdict.Evidence, musterv1.ResolveNodeResponse_SHORT_NAME) {
+		return false
+	}
+	recorded := slices.DeleteFunc(recordedAddresses(verdict.Instance), func(a v1.NodeAddress) bool { return !isIP(a) })
+	return len(recorded) > 0 && slices.ContainsFunc(node.Status.Addresses, isIP) &&
+		!slices.ContainsFunc(recorded, func(a v1.NodeAddress) bool { return slices.Contains(node.Status.Addresses, a) })
 }
 
 func refuse(outcome Outcome, reason Reason, format string, args ...any) Plan {

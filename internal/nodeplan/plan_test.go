@@ -215,3 +215,35 @@ func TestPlansComeToRest(t *testing.T) {
 		}
 	})
 }
+
+// Taking over a Node that is at work must not move it, or strand it.
+func TestTakingOverARunningNode(t *testing.T) {
+	for _, c := range []struct {
+		promise, record string
+		edit            func(*Settings, *Facts)
+		want            string
+	}{
+		{"an IPv6 address does not displace the primary IPv4 one", `'addresses':[` + v6 + `]`, func(*Settings, *Facts) {},
+			"Managed [addresses: InternalIP=192.0.2.9 -> InternalIP=192.0.2.9,InternalIP=2001:db8::1]"},
+		{"without syncTopology only blanks are filled", `'zone':'b','region':'r'`, func(s *Settings, _ *Facts) { s.SyncTopology = false },
+			"Managed [label failure-domain.beta.kubernetes.io/region: <none> -> r label topology.kubernetes.io/region: <none> -> r]"},
+		{"a label may not take it out of nodeSelector", `'labels':{'pool':'legacy'}`, func(s *Settings, _ *Facts) { s.NodeSelector = "pool!=legacy" },
+			"Waiting LeavesNodeSelector []"},
+		{"a short name and other IPs do not get it adopted", `'addresses':[` + v4 + `]`, func(s *Settings, f *Facts) {
+			s.AdoptNodes, f.Node.Spec.ProviderID = true, ""
+			f.Verdict.Evidence = []musterv1.ResolveNodeResponse_Evidence{musterv1.ResolveNodeResponse_SHORT_NAME}
+		}, "Waiting InstanceAmbiguous []"},
+		{"a record that was made anew strips nothing", `'createTime':'2026-01-05T12:00:00Z'`, func(_ *Settings, f *Facts) {
+			f.Node.Spec.Taints = []v1.Taint{{Key: "k", Effect: v1.TaintEffectNoSchedule}}
+			note{"i", noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}}.write(f.Node)
+		}, "Managed []"},
+	} {
+		f := Facts{Node: Joining("n", "muster://i", "", ""), Verdict: matched(t, c.record)}
+		f.Node.Spec.Taints, f.Node.Labels = nil, map[string]string{v1.LabelTopologyZone: "a"}
+		f.Node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "192.0.2.9"}}
+		plan := planner(t, func(s *Settings) { c.edit(s, &f) }).Plan(f)
+		if got := fmt.Sprint(reasons(plan), " ", plan.Changes); got != c.want {
+			t.Errorf("%s:\n got %s\nwant %s", c.promise, got, c.want)
+		}
+	}
+}

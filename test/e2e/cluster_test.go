@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,6 +16,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/muster-ccm/muster/test/rig"
@@ -88,23 +91,23 @@ func readiness(status v1.ConditionStatus) func(*v1.Node) {
 
 var ready, notReady = readiness(v1.ConditionTrue), readiness(v1.ConditionUnknown)
 
-// edit changes a Node's spec and status, as someone other than muster.
+// edit changes a Node, as someone other than muster. Of the spec, only the taints count.
 func (w *world) edit(name string, edits ...func(*v1.Node)) {
 	w.Helper()
 	nodes := w.cluster.CoreV1().Nodes()
-	for _, update := range []func(*v1.Node) (*v1.Node, error){
-		func(n *v1.Node) (*v1.Node, error) { return nodes.Update(w.Context(), n, metav1.UpdateOptions{}) },
-		func(n *v1.Node) (*v1.Node, error) { return nodes.UpdateStatus(w.Context(), n, metav1.UpdateOptions{}) },
-	} {
-		must(w, retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			node := w.node(name)
-			for _, edit := range edits {
-				edit(node)
-			}
-			_, err := update(node)
-			return err
-		}))
-	}
+	must(w, retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		before := w.node(name)
+		node := before.DeepCopy()
+		for _, edit := range edits {
+			edit(node)
+		}
+		written, err := nodes.UpdateStatus(w.Context(), node, metav1.UpdateOptions{})
+		if err == nil && !reflect.DeepEqual(before.Spec, node.Spec) {
+			patch, _ := json.Marshal(map[string]any{"spec": map[string]any{"taints": node.Spec.Taints}})
+			_, err = nodes.Patch(w.Context(), written.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+		return err
+	}))
 }
 
 func (w *world) exists(name string) bool {

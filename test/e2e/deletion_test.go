@@ -66,11 +66,14 @@ func TestDeletion(t *testing.T) {
 
 	w.subtest("a Node that was created after the retirement is kept", func(w *world) {
 		w.register(`{"name": "reborn", "providerId": "k3s://reborn"}`)
+		w.rest("POST", "/v1/instances/reborn:reportPower", `{"state": "OFF"}`)
 		w.retire("reborn")
 		w.join("reborn", running("192.0.2.2"), providerID("k3s://reborn"), notReady)
 		w.awaitEvent("reborn", "DeletionHeld", "created after")
 		w.awaitMetric(s, `muster_ccm_deletions_held{reason="NodeNewerThanRetirement"}`, 1)
-		w.kept(s, "reborn")
+		if w.kept(s, "reborn"); rig.HasTaint(w.node("reborn"), shutdownTaint) {
+			w.Error("it was tainted for another machine's power")
+		}
 	})
 
 	w.subtest("control-plane and etcd Nodes are kept", func(w *world) {

@@ -32,6 +32,7 @@ func TestLiveSync(t *testing.T) {
 			w.Errorf("got  %s\nwant %s", got, want)
 		}
 		w.awaitEvent("n1", "TopologyChanged", "topology.kubernetes.io/zone: a -> b", "rack: r1 -> <none>")
+		w.awaitEvent("n1", "AddressesChanged", "192.0.2.1", "192.0.2.2")
 	})
 
 	w.subtest("drift is repaired", func(w *world) {
@@ -85,19 +86,27 @@ func TestLiveSync(t *testing.T) {
 		}
 	})
 
-	w.subtest("the shim does not fight another writer of addresses for ever", func(w *world) {
-		w.register(`{"name": "contested", "addresses": [{"address": "192.0.2.5"}]}`)
-		w.awaitInitialised(w.join("contested").Name)
-		kubelet := func(n *v1.Node) {
-			n.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "198.51.100.5"}}
+	w.subtest("the shim does not fight another writer for ever", func(w *world) {
+		for name, other := range map[string]func(*v1.Node){
+			"kubelet": func(n *v1.Node) {
+				n.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "198.51.100.5"}}
+			},
+			"controller": label("gpu", "none"),
+		} {
+			w.register(`{"name": %q, "labels": {"gpu": "a100"}}`, name)
+			w.awaitInitialised(w.join(name, nodeIP("192.0.2.5")).Name)
+			repaired := func(n *v1.Node) bool { return addresses(n) == "192.0.2.5" && n.Labels["gpu"] == "a100" }
+			for range 5 {
+				w.edit(name, other)
+				w.awaitNode(name, "was repaired", repaired)
+			}
+			w.edit(name, other)
+			if w.awaitEvent(name, "NodeContested", "stop the other writer"); repaired(w.node(name)) {
+				w.Errorf("the shim still fights the %s", name)
+			}
+			w.rest("PATCH", "/v1/instances/"+name, `{"rack": "changed"}`)
+			w.awaitLabel(name, "muster.internal/rack", "changed")
 		}
-		for range 5 {
-			w.edit("contested", kubelet)
-			w.awaitAddresses("contested", "192.0.2.5")
-		}
-		w.edit("contested", kubelet)
-		w.awaitEvent("contested", "AddressesContested", "--cloud-provider=external")
-		w.awaitAddresses("contested", "198.51.100.5")
 	})
 
 	w.subtest("a Node whose record is missing or has moved is frozen", func(w *world) {
