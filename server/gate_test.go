@@ -232,7 +232,8 @@ func TestNoSecretIsKeptOrRepeated(t *testing.T) {
 	for _, request := range []string{
 		"GET /v1/tokens", "GET /v1/tokens/ci", "GET /v1/instances/n/history", "GET /metrics",
 		"DELETE /v1/tokens/%s", "GET /v1/instances/%s", "GET /%s", "GET /v1/instances?%s", "GET /v1/instances?pageSize=%s",
-		"POST /v1/instances {'name':'%s'}", "POST /v1/instances {'%s':1}", "POST /v1/tokens {'role':'viewer','name':'%s'}",
+		"POST /v1/instances {'name':'%s'}", "POST /v1/instances {'%s':1}", "POST /v1/instances {'name':'m','id':'%s'}",
+		"PATCH /v1/instances/n {'labels':{'a':'%s'}}", "PATCH /v1/instances/n {'labels':{'%s':''}}", "POST /v1/tokens {'role':'viewer','name':'%s'}",
 	} {
 		resp := d.send(strings.ReplaceAll(request, "%s", editor.secret))
 		_, err := io.Copy(&said, resp.Body)

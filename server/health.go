@@ -14,9 +14,10 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// ready reports whether the daemon could answer a read now.
+// ready reports whether the daemon could answer a read now. It waits out an etcd
+// election, or every replica would call itself unready at the same moment.
 func (s *Server) ready(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	_, err := s.ledger.Read(ctx)
 	return err == nil && s.stopping.Err() == nil

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"path"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -35,7 +37,7 @@ func (in interceptors) unary(ctx context.Context, req any, info *grpc.UnaryServe
 	began := time.Now()
 	ctx, p, err := in.admit(ctx, info.FullMethod)
 	if err == nil && rules[info.FullMethod].audited {
-		err = checkAllKnown(req.(proto.Message))
+		err = checkWrite(req.(proto.Message))
 	}
 	if err == nil {
 		err = in.recovering(func() (err error) {
@@ -115,13 +117,19 @@ func (in interceptors) recovering(handle func() error) (err error) {
 	return handle()
 }
 
-// checkAllKnown refuses a write from a newer client that would be only half obeyed.
-func checkAllKnown(req proto.Message) error {
+// checkWrite refuses a write from a newer client, which would be only half obeyed,
+// and one with a token's secret in it, which would be stored and logged.
+func checkWrite(req proto.Message) error {
 	return protorange.Range(req.ProtoReflect(), func(v protopath.Values) error {
-		if v.Index(-1).Step.Kind() != protopath.UnknownAccessStep {
-			return nil
+		last := v.Index(-1)
+		text, _ := last.Value.Interface().(string)
+		switch {
+		case last.Step.Kind() == protopath.UnknownAccessStep:
+			return refusal.New(refusal.Invalid, "%s has a field that this daemon does not know; upgrade the daemon", v.Path[:v.Len()-1])
+		case token.HasSecret(text) || last.Step.Kind() == protopath.MapIndexStep && token.HasSecret(last.Step.MapIndex().String()):
+			return refusal.OfField(refusal.Invalid, strings.TrimPrefix(v.Path[1:].String(), "."), "holds a token's secret; remove it, and revoke that token")
 		}
-		return refusal.New(refusal.Invalid, "%s has a field that this daemon does not know; upgrade the daemon", v.Path[:v.Len()-1])
+		return nil
 	})
 }
 
@@ -149,6 +157,8 @@ func (in interceptors) finish(ctx context.Context, p pass, method string, began 
 	attrs := []any{"method", name, "protocol", in.protocol, "caller", p.caller.Name, "code", st.Code().String(), "took", took}
 	if instance, _ := resp.(*musterv1.Instance); instance != nil {
 		attrs = append(attrs, "instance", instance.Name, "id", instance.Id)
+	} else if r, ok := req.(interface{ GetRef() string }); ok {
+		attrs = append(attrs, "ref", token.Redact(fmt.Sprintf("%.253s", r.GetRef())))
 	}
 	if t, _ := resp.(*musterv1.Token); t != nil {
 		attrs = append(attrs, "token", t.Name, "role", t.Role, "cluster", t.Cluster)

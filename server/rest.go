@@ -83,6 +83,7 @@ func (s *Server) mayHaveBody(r *http.Request) (err error) {
 	}
 	if _, _, err = s.authenticate(r.Context(), r.Header.Values("Authorization")); err != nil {
 		s.metrics.requests.WithLabelValues("rest", "unread", toStatus(err).Code().String()).Inc()
+		s.log.Info("request", "method", r.Method, "protocol", "rest", "path", token.Redact(refusal.Quote(r.URL.Path)), "error", err)
 	}
 	return err
 }

@@ -65,7 +65,12 @@ func (d dataDir) announce(local client.Config, log *slog.Logger) error {
 		log.Warn("the CLI on this machine has no token: "+noAdminTokenCure, "file", d.path(adminTokenFile))
 	}
 	if !local.Plaintext {
-		problem = d.update(caFile, []byte(local.CA), 0o644)
+		if old, err := os.ReadFile(d.path(caFile)); err == nil && string(old) != local.CA {
+			log.Error("this store has another CA than the last one here, so existing clients will not trust the daemon; "+
+				"if that is a surprise, check --data-dir and --etcd-prefix, or restore a backup into a new store", "file", d.path(caFile))
+			problem = d.setAside(caFile)
+		}
+		problem = errors.Join(problem, d.update(caFile, []byte(local.CA), 0o644))
 		local.CA, local.CAFile, local.Token, local.TokenFile = "", caFile, "", adminTokenFile
 	}
 	settings, err := yaml.Marshal(local)
@@ -77,15 +82,17 @@ func (d dataDir) announce(local client.Config, log *slog.Logger) error {
 
 // saveAdminToken keeps the one before, which may be the only way into a backup.
 func (d dataDir) saveAdminToken(secret string) error {
-	path := d.path(adminTokenFile)
-	var err error
-	if d.has(adminTokenFile) {
-		err = os.Rename(path, path+time.Now().UTC().Format(".before-20060102T150405Z"))
-	}
-	if err = errors.Join(err, writeFile(path, []byte(secret+"\n"), 0o600)); err != nil {
+	if err := errors.Join(d.setAside(adminTokenFile), writeFile(d.path(adminTokenFile), []byte(secret+"\n"), 0o600)); err != nil {
 		return fmt.Errorf("save the new admin token: %w; mend that, and run muster token reset-admin", err)
 	}
 	return nil
+}
+
+func (d dataDir) setAside(file string) error {
+	if !d.has(file) {
+		return nil
+	}
+	return os.Rename(d.path(file), d.path(file)+time.Now().UTC().Format(".before-20060102T150405.000Z"))
 }
 
 func (d dataDir) update(file string, data []byte, mode os.FileMode) error {
@@ -99,7 +106,7 @@ func (d dataDir) update(file string, data []byte, mode os.FileMode) error {
 func writeFile(path string, data []byte, mode os.FileMode) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
-		return err
+		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
 	_, err = draft.Write(data)

@@ -123,7 +123,7 @@ func (b *batch) run(ctx context.Context, s *session, refs []string, do change) e
 	}
 	var done []*musterv1.Instance
 	var problems []error
-	for _, old := range targets {
+	for i, old := range targets {
 		in, outcome, err := do(old)
 		if err == nil {
 			done = append(done, in)
@@ -132,6 +132,9 @@ func (b *batch) run(ctx context.Context, s *session, refs []string, do change) e
 		}
 		problems = append(problems, fmt.Errorf("%s: %w", old.Name, s.explain(err)))
 		if !refused(err) {
+			if left := len(targets) - i - 1; left > 0 {
+				problems = append(problems, fmt.Errorf("%d more were not tried; it is safe to run the command again", left))
+			}
 			break
 		}
 	}

@@ -84,6 +84,10 @@ Give the daemon's --data-dir, --etcd or --config. On bbolt, stop the daemon firs
 The token called admin stops working, and its successor is written to admin.token.`,
 		Args: arguments(0, 0),
 	}, func(cmd *cobra.Command, storage storageSettings, _ []string) error {
+		errNoStore := errors.New("that store is empty; give the daemon's own --data-dir, --etcd or --config")
+		if storage.DataDir != "" && len(storage.Etcd) == 0 && !dataDir(storage.DataDir).has(databaseFile) {
+			return errNoStore
+		}
 		dir, st, err := storage.open(cmd.Context())
 		if err != nil {
 			return err
@@ -95,7 +99,7 @@ The token called admin stops working, and its successor is written to admin.toke
 		}
 		defer l.Close()
 		if l.Latest().Head.Revision == 0 {
-			return errors.New("that store is empty; give the daemon's own --data-dir, --etcd or --config")
+			return errNoStore
 		}
 		secret, err := token.Tokens{Ledger: l}.ResetAdmin(cmd.Context())
 		if err == nil {

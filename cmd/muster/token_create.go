@@ -59,20 +59,26 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 			return err
 		}
 		fmt.Fprintf(s.notes, "token/%s created\n", t.Name)
+		if t.Role == token.CCM && t.Cluster == "" {
+			fmt.Fprintln(s.notes, "warning: without --cluster this token can watch every cluster's records, and its shim serves only those that have no cluster")
+		}
 
 		switch s.format {
 		case formatSecret:
 			_, err = fmt.Fprintln(s.out, t.Secret)
-			return err
 		case formatCloudConfig:
 			if len(*advertise) == 0 && !slices.ContainsFunc(file.Servers, isRemote) {
 				file.Servers = []string{t.Server}
 				fmt.Fprintf(s.notes, "The file says that the daemon is at %s. If it is reached otherwise, edit servers.\n", t.Server)
 			}
-			return s.cloudConfig(file, t)
+			err = s.cloudConfig(file, t)
 		default:
-			return s.message(t)
+			err = s.message(t)
 		}
+		if err != nil {
+			return fmt.Errorf("%w; the secret is lost, so run: muster token revoke %s", err, t.Name)
+		}
+		return nil
 	})
 }
 

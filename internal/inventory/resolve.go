@@ -143,9 +143,9 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 		refusal.Quote(n.name))
 }
 
-// withUUID finds nothing by a UUID that live machines share, in whichever clusters.
+// withUUID finds nothing by a UUID that several of the cluster's live machines share.
 func (ix *index) withUUID(n nodeFacts, keep filter) *record {
-	if n.uuid == "" || len(ix.collect(byUUID, n.uuid, (*record).live)) > 1 {
+	if n.uuid == "" || len(ix.collect(byUUID, n.uuid, n.ours)) > 1 {
 		return nil
 	}
 	return foremost(ix.collect(byUUID, n.uuid, keep))

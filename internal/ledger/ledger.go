@@ -140,8 +140,8 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 	}
 	for _, commit := range commits {
 		next := l.current.Load().draft()
-		if err := next.apply(commit.Ops); err != nil {
-			return err
+		if next.apply(commit.Ops) != nil {
+			return l.reload(ctx) // a later commit may have put it right, as the last of a restore does
 		}
 		l.publish(next.Snapshot, commit)
 	}
@@ -156,7 +156,11 @@ func (l *Ledger) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.log.Warn("reloaded the store", "from", l.current.Swap(snapshot).Head.Revision, "to", snapshot.Head.Revision)
+	if from, to := l.current.Swap(snapshot).Head.Revision, snapshot.Head.Revision; to < from {
+		l.log.Error("the store has gone back in time: it was emptied, or restored from a copy", "from", from, "to", to)
+	} else {
+		l.log.Warn("reloaded the store", "from", from, "to", to)
+	}
 	l.followers.dropAll(fmt.Errorf("%w: the store was reloaded", ErrDropped))
 	return nil
 }

@@ -46,12 +46,15 @@ func (f *faulty) Commit(ctx context.Context, base store.Head, ops []store.Op) (h
 	return head, err
 }
 
-func open(t *testing.T) (*Ledger, *faulty) {
+func open(t *testing.T, wraps ...func(store.Store) store.Store) (*Ledger, *faulty) {
 	file, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	st := &faulty{Store: file, around: func(commit func() error) error { return commit() }}
+	for _, wrap := range wraps {
+		st.Store = wrap(st.Store)
+	}
 	l, err := Open(t.Context(), st, slog.New(slog.DiscardHandler), Schema{bucket, func() Table { return words{} }})
 	if err != nil {
 		t.Fatal(err)
@@ -175,8 +178,7 @@ func TestAWriteThatLosesARaceIsCheckedAgain(t *testing.T) {
 
 // What a follower has been given has no gap, and writers do not wait for it.
 func TestASlowFollowerIsDropped(t *testing.T) {
-	l, st := open(t)
-	st.Store = &memoryOnly{Store: st.Store}
+	l, _ := open(t, func(st store.Store) store.Store { return &memoryOnly{st} })
 	started, resume, done := make(chan struct{}), make(chan struct{}), make(chan error)
 	seen := 0
 	go func() {

@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -38,6 +39,7 @@ type Issuer struct {
 	names  []string
 
 	mu     sync.Mutex
+	ca     *tls.Certificate
 	issued map[string]issued // by the address that was dialled
 }
 
@@ -67,12 +69,14 @@ func validName(name string) bool {
 // Certificate returns a current certificate that also covers the local address
 // of a connection, so it stays right when the host gains an address.
 func (i *Issuer) Certificate(local net.IP, now time.Time) (*tls.Certificate, error) {
-	ca := caOf(i.ledger.Latest())
-	if ca == nil {
-		return nil, errors.New("the store has lost its CA")
-	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
+	// If the store is emptied, the last CA lets clients connect and be told so.
+	i.ca = cmp.Or(caOf(i.ledger.Latest()), i.ca)
+	ca := i.ca
+	if ca == nil {
+		return nil, errors.New("the store has no CA")
+	}
 	// The wall clock is what clients judge by, and it can jump either way.
 	last := i.issued[local.String()]
 	if age := now.Round(0).Sub(last.at); last.ca == ca && age >= 0 && age < renewal {

@@ -38,6 +38,11 @@ func newSecret() string { return "muster_" + rand.Text() }
 
 var secretPattern = regexp.MustCompile(`(?i)muster[_-][a-z2-7]{26}`)
 
+var exactSecret = regexp.MustCompile(`muster_[A-Z2-7]{26}`)
+
+// HasSecret reports whether a text has a secret in it.
+func HasSecret(text string) bool { return exactSecret.MatchString(text) }
+
 // Redact hides secrets in a message, which may quote one that was pasted in the wrong place.
 func Redact(text string) string { return secretPattern.ReplaceAllString(text, "[secret]") }
 

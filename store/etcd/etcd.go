@@ -16,6 +16,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -67,7 +68,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if len(prefix) > maxPrefix {
 		return nil, fmt.Errorf("the prefix is over %d bytes long", maxPrefix)
 	}
-	client, err := clientv3.New(clientv3.Config{
+	settings := clientv3.Config{
 		Endpoints: config.Endpoints, TLS: config.TLS, Logger: zap.NewNop(),
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: attemptTimeout,
 		// gRPC's own back-off would keep a daemon waiting for two minutes after etcd is back.
@@ -75,7 +76,10 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 			Backoff:           backoff.Config{BaseDelay: retryPause, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 5 * time.Second,
 		}), grpc.WithChainUnaryInterceptor(keepCause)},
-	})
+	}
+	members, own := new(members), settings
+	own.DialOptions = append(slices.Clip(own.DialOptions), grpc.WithContextDialer(members.dial))
+	client, err := clientv3.New(own)
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +99,11 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	}
 	s.log.restart(at)
 	s.running.Go(s.follow)
+	if len(config.Endpoints) > 1 {
+		for _, endpoint := range config.Endpoints {
+			s.running.Go(func() { members.probe(s.closing, settings, endpoint, s.headKey()) })
+		}
+	}
 	return s, nil
 }
 

@@ -7,9 +7,12 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -104,6 +107,47 @@ func TestReplicasBehaveAsOne(t *testing.T) {
 			w.Errorf("the old one got %v", err)
 		}
 	})
+}
+
+// A member that loses power closes no connection. The daemon must not wait for gRPC to notice.
+func TestASilentEtcdMember(t *testing.T) {
+	w := &world{TB: t, rig: newRig(t)}
+	etcd, err := w.rig.StartEtcd(t.Context(), 3)
+	must(t, err)
+	w.startReplicas([]string{"--etcd", etcd[0].URL + "," + etcd[1].URL + "," + etcd[2].URL})
+	for i, member := range etcd {
+		member.Signal(syscall.SIGSTOP)
+		for j := range 6 {
+			w.rest("GET", "/readyz", "")
+			w.register(`{"name": "n%d-%d"}`, i, j)
+		}
+		member.Signal(syscall.SIGCONT)
+		must(t, member.AwaitHealthy(t.Context()))
+	}
+}
+
+// Daemons that outlive their etcd's data serve again once a backup is restored under them.
+func TestRestoreUnderARunningDaemon(t *testing.T) {
+	w := &world{TB: t, rig: newRig(t)}
+	etcd, err := w.rig.StartEtcd(t.Context(), 1)
+	must(t, err)
+	w.startReplicas([]string{"--etcd", etcd[0].URL})
+	for i := range 150 { // several commits' worth
+		w.register(`{"name": "n%d"}`, i)
+	}
+	w.run("backup", "backup")
+
+	etcd[0].Kill()
+	must(t, errors.Join(os.RemoveAll(etcd[0].DataDir), etcd[0].Start()))
+	w.await(func() error {
+		output, _ := w.muster("", "list")
+		return unless(strings.Contains(output, "the token is not known here"), "the emptied daemon says %s", output)
+	})
+	w.run("restore", "backup", "--etcd", etcd[0].URL)
+	w.await(func() error { _, err := w.muster("", "get", "n149"); return err })
+	if !strings.Contains(w.daemon.Log(), "gone back in time") {
+		t.Error("the log does not say what happened")
+	}
 }
 
 func TestEtcdWithClientCertificates(t *testing.T) {
