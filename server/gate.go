@@ -38,7 +38,12 @@ func (s *Server) admit(ctx context.Context, method string) (context.Context, pas
 	case rule.public:
 		return ctx, pass{}, nil
 	}
-	ctx, p, err := s.authenticate(ctx, metadata.ValueFromIncomingContext(ctx, "authorization"))
+	return s.authorize(ctx, method, metadata.ValueFromIncomingContext(ctx, "authorization"))
+}
+
+func (s *Server) authorize(ctx context.Context, method string, headers []string) (context.Context, pass, error) {
+	rule := rules[method]
+	ctx, p, err := s.authenticate(ctx, headers)
 	if err == nil && p.token != nil && !slices.Contains(rule.roles, p.token.Role) {
 		err = refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
 			p.token.Name, p.token.Role, path.Base(method), strings.Join(rule.roles, ", "))

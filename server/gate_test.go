@@ -47,7 +47,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"GetInstance": readers, "ListInstances": readers, "ListInstanceHistory": readers,
 		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm",
 		"CreateInstance": writers, "PutInstance": writers, "UpdateInstance": writers, "ReportPower": writers,
-		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers,
+		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers, "ImportInstances": writers,
 		"CreateToken": "admin", "GetToken": "admin", "ListTokens": "admin", "RevokeToken": "admin", "StreamBackup": "admin",
 		"Check": anyone, "List": anyone, "Watch": anyone, "ServerReflectionInfo": anyone,
 	}

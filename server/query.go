@@ -14,8 +14,10 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/apijson"
 	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // The gateway ignores unknown query parameters, and all of them on a route whose
@@ -43,6 +45,14 @@ type queryStream struct {
 func (s queryStream) SendMsg(req any) error {
 	if err := applyQuery(s.ctx, req); err != nil {
 		return err
+	}
+	if whole, ok := req.(*musterv1.ImportInstancesRequest); ok {
+		for _, part := range client.SplitImport(whole) {
+			if err := s.ClientStream.SendMsg(part); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	return s.ClientStream.SendMsg(req)
 }

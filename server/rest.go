@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -26,7 +27,8 @@ import (
 func dialGateway(pipe *bufconn.Listener) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///gateway",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), // the pipe never leaves the process
+		grpc.WithTransportCredentials(insecure.NewCredentials()),            // the pipe never leaves the process
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)), // an import's report
 		grpc.WithUnaryInterceptor(unaryWithQuery),
 		grpc.WithStreamInterceptor(streamWithQuery),
 	)
@@ -81,7 +83,12 @@ func (s *Server) mayHaveBody(r *http.Request) (err error) {
 	if r.ContentLength == 0 {
 		return nil
 	}
-	if _, _, err = s.authenticate(r.Context(), r.Header.Values("Authorization")); err != nil {
+	if r.URL.Path == importRoute { // its body may be large, so it takes the right to import
+		_, _, err = s.authorize(r.Context(), musterv1.InventoryService_ImportInstances_FullMethodName, r.Header.Values("Authorization"))
+	} else {
+		_, _, err = s.authenticate(r.Context(), r.Header.Values("Authorization"))
+	}
+	if err != nil {
 		s.metrics.requests.WithLabelValues("rest", "unread", toStatus(err).Code().String()).Inc()
 		s.log.Info("request", "method", r.Method, "protocol", "rest", "path", token.Redact(refusal.Quote(r.URL.Path)), "error", err)
 	}
@@ -91,9 +98,13 @@ func (s *Server) mayHaveBody(r *http.Request) (err error) {
 // serveAPI refuses whatever the gateway would ignore, since an ignored
 // validateOnly is a write, and hands it the rest.
 func serveAPI(gateway http.Handler, w http.ResponseWriter, r *http.Request) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+	limit := int64(maxRequestBytes)
+	if r.URL.Path == importRoute {
+		limit = maxImportBytes
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		err := refusal.OfField(refusal.Invalid, "body", "is over the limit of 1 MiB; send less")
+		err := refusal.OfField(refusal.Invalid, "body", "is over the limit of %d MiB; send less", limit>>20)
 		writeStatus(w, http.StatusRequestEntityTooLarge, toStatus(err))
 		return
 	}

@@ -39,6 +39,7 @@ var rules = map[string]rule{
 	musterv1.InventoryService_ReinstateInstance_FullMethodName:   write,
 	musterv1.InventoryService_PurgeInstance_FullMethodName:       write,
 	musterv1.InventoryService_ReportPower_FullMethodName:         write,
+	musterv1.InventoryService_ImportInstances_FullMethodName:     write,
 
 	musterv1.TokenService_GetToken_FullMethodName:      inspect,
 	musterv1.TokenService_ListTokens_FullMethodName:    inspect,

@@ -53,7 +53,7 @@ func rootCommand() *cobra.Command {
 		serveCommand(), addCommand(), getCommand(), listCommand(), setCommand(),
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
-		tokenCommand(), backupCommand(), restoreCommand(), versionCommand(),
+		importCommand(), exportCommand(), tokenCommand(), backupCommand(), restoreCommand(), versionCommand(),
 	)
 	return root
 }

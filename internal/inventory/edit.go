@@ -81,23 +81,35 @@ func (e edit) plan(ix *index, caller Caller, now time.Time) (*musterv1.Instance,
 		return e.old.Instance, nil, nil
 	}
 
-	r := &record{Instance: e.next, seq: ix.nextSeq(), changes: 1}
-	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.action}
-	if e.old != nil {
-		r.seq, r.changes = e.old.seq, e.old.changes+1
-		entry.Changes = Diff(e.old.Instance, e.next)
-	}
+	r := e.record(ix.nextSeq())
 	if err := ix.checkUnique(caller, r); err != nil {
 		return nil, nil, err
 	}
-	entry.Time = e.stamp(now)
+	ops, err := e.ops(r, caller, now)
+	return r.Instance, ops, err
+}
 
+// record returns the edit's result. A new record takes newSeq.
+func (e edit) record(newSeq uint64) *record {
+	if e.old == nil {
+		return &record{Instance: e.next, seq: newSeq, changes: 1}
+	}
+	return &record{Instance: e.next, seq: e.old.seq, changes: e.old.changes + 1}
+}
+
+// ops stamps the edit's record, and returns what stores it and its history entry.
+func (e edit) ops(r *record, caller Caller, now time.Time) ([]store.Op, error) {
+	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.action}
+	if e.old != nil {
+		entry.Changes = Diff(e.old.Instance, e.next)
+	}
+	entry.Time = e.stamp(now)
 	stored, err := r.encode()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	history, err := r.appendHistory(entry)
-	return r.Instance, append(history, stored), err
+	return append(history, stored), err
 }
 
 // stamp sets the times and the etag, and returns the time of the change.

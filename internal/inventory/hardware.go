@@ -93,6 +93,40 @@ func uuidIdentity(value string) string {
 	return ""
 }
 
+var placeholderSerials = []string{
+	"to be filled by o.e.m.", "default string", "system serial number", "chassis serial number", "not specified",
+	"not available", "not present", "n/a", "none", "unknown", "0123456789", "123456789", "1234567890",
+}
+
+// serialIdentity returns what a serial is compared by, or "" if it identifies nothing.
+func serialIdentity(serial string) string {
+	serial = fold(serial)
+	if serial == "" || strings.Trim(serial, serial[:1]) == "" || strings.HasPrefix(serial, "ds=nocloud") || slices.Contains(placeholderSerials, serial) {
+		return ""
+	}
+	return serial
+}
+
+// The last is that of a BMC's USB NIC, on many unrelated hosts.
+var placeholderMACs = []string{"00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff", "be:3a:f2:b6:05:9f"}
+
+// hardwareClues returns the values that may identify a machine, placeholders apart.
+func hardwareClues(h *musterv1.Hardware) []clue {
+	clues := []clue{{byUUID, uuidIdentity(h.GetSystemUuid())}, {bySerial, serialIdentity(h.GetSerial())}}
+	for _, mac := range h.GetMacs() {
+		clues = append(clues, clue{byMAC, mac})
+	}
+	return slices.DeleteFunc(clues, func(c clue) bool {
+		return c.value == "" || c.facet == byMAC && slices.Contains(placeholderMACs, c.value)
+	})
+}
+
+// otherUUID reports whether both have a UUID that identifies them, and the two differ.
+func otherUUID(a, b *musterv1.Hardware) bool {
+	x, y := uuidIdentity(a.GetSystemUuid()), uuidIdentity(b.GetSystemUuid())
+	return x != "" && y != "" && x != y
+}
+
 // parseMAC accepts colons, hyphens, Cisco's dots, bare digits and dropped leading zeros.
 func parseMAC(value string) (string, bool) {
 	value = strings.TrimSpace(value)

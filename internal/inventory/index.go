@@ -22,9 +22,17 @@ const (
 	byProviderID // only those of another scheme; muster:// is found by id
 	byInternalIP
 	byExternalIP
-	byUUID // in the form that uuidIdentity gives
+	byUUID   // in the form that uuidIdentity gives
+	bySerial // in the form that serialIdentity gives
+	byMAC
 	facets
 )
+
+// A clue is a value to look up in a facet.
+type clue struct {
+	facet facet
+	value string
+}
 
 // An entry files a record under one value. A value may have many records, in
 // any state; which of them may coexist is decided in unique.go.
@@ -68,8 +76,7 @@ func (ix *index) Fork() ledger.Table {
 // Apply implements ledger.Table.
 func (ix *index) Apply(key string, value []byte) error {
 	if old := ix.first(bySeq, key, nil); old != nil {
-		ix.counts[old.State]--
-		old.eachEntry(func(f facet, v string) { ix.trees[f].Delete(entry{v, old}) })
+		ix.remove(old)
 	}
 	if len(value) == 0 {
 		return nil
@@ -78,9 +85,18 @@ func (ix *index) Apply(key string, value []byte) error {
 	if err != nil {
 		return err
 	}
+	ix.add(r)
+	return nil
+}
+
+func (ix *index) add(r *record) {
 	ix.counts[r.State]++
 	r.eachEntry(func(f facet, v string) { ix.trees[f].Set(entry{v, r}) })
-	return nil
+}
+
+func (ix *index) remove(r *record) {
+	ix.counts[r.State]--
+	r.eachEntry(func(f facet, v string) { ix.trees[f].Delete(entry{v, r}) })
 }
 
 func (r *record) eachEntry(visit func(facet, string)) {
@@ -106,8 +122,8 @@ func (r *record) eachEntry(visit func(facet, string)) {
 			visit(byExternalIP, a.Address)
 		}
 	}
-	if uuid := uuidIdentity(r.Hardware.GetSystemUuid()); uuid != "" {
-		visit(byUUID, uuid)
+	for _, c := range hardwareClues(r.Hardware) {
+		visit(c.facet, c.value)
 	}
 }
 

@@ -34,6 +34,11 @@ type checker struct {
 // not judge them against other records, and it fills in no id or providerId.
 func normalize(in *musterv1.Instance) (*musterv1.Instance, error) {
 	var c checker
+	out := c.instance(in)
+	return out, c.Err(refusal.Invalid)
+}
+
+func (c *checker) instance(in *musterv1.Instance) *musterv1.Instance {
 	out := &musterv1.Instance{
 		Id:           c.word("id", in.GetId()),
 		Name:         c.name(in.GetName()),
@@ -63,7 +68,7 @@ func normalize(in *musterv1.Instance) (*musterv1.Instance, error) {
 				refusal.Quote(out.ProviderId), nodekeys.ProviderScheme)
 		}
 	}
-	return out, c.Err(refusal.Invalid)
+	return out
 }
 
 func item(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }

@@ -13,10 +13,18 @@ import (
 //     that one cluster may use, and so no alias is the name of another of those.
 func (ix *index) checkUnique(caller Caller, r *record) error {
 	var taken refusal.Fields
+	ix.conflicts(r, func(path, problem string, f facet, holder *record) {
+		taken.Add(path, "%s %s; %s", problem, caller.describe(holder), wayOut(holder, f))
+	})
+	return taken.Err(refusal.Taken)
+}
+
+// conflicts visits the holders of what a record claims.
+func (ix *index) conflicts(r *record, visit func(path, problem string, f facet, holder *record)) {
 	claim := func(path, value string, f facet, as string, rival filter) {
-		holder := ix.first(f, foldFor(f, value), func(other *record) bool { return other.seq != r.seq && (rival == nil || rival(other)) })
-		if holder != nil {
-			taken.Add(path, "%s %s %s; %s", value, as, caller.describe(holder), wayOut(holder, f))
+		holders := ix.collect(f, foldFor(f, value), func(other *record) bool { return other.seq != r.seq && (rival == nil || rival(other)) })
+		for _, holder := range holders {
+			visit(path, value+" "+as, f, holder)
 		}
 	}
 	neighbour := func(other *record) bool {
@@ -40,7 +48,6 @@ func (ix *index) checkUnique(caller Caller, r *record) error {
 			claim(item("addresses", i), a.Address, byInternalIP, "belongs to", neighbour)
 		}
 	}
-	return taken.Err(refusal.Taken)
 }
 
 func foldFor(f facet, value string) string {
@@ -65,10 +72,6 @@ func wayOut(holder *record, f facet) string {
 // id, as its names or UUID show. Only an explicit create may do that: a
 // provisioning hook that runs again must not bring the machine back.
 func (ix *index) checkNotRevived(caller Caller, in *musterv1.Instance) error {
-	type clue struct {
-		facet facet
-		value string
-	}
 	clues := []clue{{byUUID, uuidIdentity(in.Hardware.GetSystemUuid())}}
 	for _, name := range append([]string{in.Name}, in.Aliases...) {
 		clues = append(clues, clue{byName, name}, clue{byAlias, name})

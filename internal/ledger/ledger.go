@@ -113,6 +113,9 @@ func (l *Ledger) Read(ctx context.Context) (*Snapshot, error) {
 // Latest returns the newest snapshot in memory, which may lag behind another daemon.
 func (l *Ledger) Latest() *Snapshot { return l.current.Load() }
 
+// Limits returns the most that one write may hold.
+func (l *Ledger) Limits() store.Limits { return l.store.Limits() }
+
 // Scan reads a range that no table holds straight from the store.
 func (l *Ledger) Scan(ctx context.Context, r store.Range, visit func(store.Op) error) error {
 	if _, err := l.store.Scan(ctx, []store.Range{r}, visit); err != nil {

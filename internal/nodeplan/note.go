@@ -39,6 +39,23 @@ func readNote(node *v1.Node) (n note, err error) {
 	return n, nil
 }
 
+// Recover returns what a Node's note tells of its record: the id, and the labels and taints that muster set.
+func Recover(node *v1.Node) *musterv1.Instance {
+	n, _ := readNote(node)
+	in := &musterv1.Instance{Id: n.ID, Labels: map[string]string{}}
+	for _, key := range n.Labels {
+		if value, ok := node.Labels[key]; ok && nodekeys.RecordLabel(key) {
+			in.Labels[key] = value
+		}
+	}
+	for _, t := range node.Spec.Taints {
+		if slices.Contains(n.Taints, taintKey(t)) {
+			in.Taints = append(in.Taints, &musterv1.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})
+		}
+	}
+	return in
+}
+
 func (n note) write(node *v1.Node) {
 	data, _ := json.Marshal(n) // strings and a valid time
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodekeys.NoteAnnotation, string(data))

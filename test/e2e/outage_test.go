@@ -150,18 +150,22 @@ func TestTokenRotation(t *testing.T) {
 	w.awaitDeleted("goes")
 }
 
-// After the daemon's disk is lost, records with the Nodes' own ids change no Node.
+// After the daemon's disk is lost, importing the Nodes brings their records back, and changes none of them.
 func TestRebuildingALostInventory(t *testing.T) {
 	w := withCluster(t, currentRelease)
 	s := w.startShim("")
 	empty := w.copyOfData()
-	const record = `{"name": "n1", "zone": "a", "labels": {"gpu": "a100"}, "addresses": [{"address": "192.0.2.1"}], "providerId": %q}`
-	w.register(record, "")
-	before := w.awaitInitialised(w.join("n1").Name)
+	w.run("add", "n1", "--cluster", "prod", "--zone", "a", "--rack", "r", "--ip", "192.0.2.1,2001:db8::1", "--label", "gpu=a100", "--taint", "ml=yes:NoSchedule")
+	before, exported := w.awaitInitialised(w.join("n1", label("theirs", "x"), taint("theirs")).Name), w.run("export")
 
 	w.restartOn(empty)
 	w.awaitMetric(s, `muster_ccm_nodes{outcome="Frozen"}`, 1)
-	w.register(record, before.Spec.ProviderID)
+	nodes, err := w.cluster.CoreV1().RESTClient().Get().Resource("nodes").SetHeader("Accept", "application/json").DoRaw(t.Context())
+	must(t, err)
+	_, err = w.muster(string(nodes), "import", "-", "--set", "cluster=prod")
+	if must(t, err); w.run("export") != exported {
+		t.Errorf("the records are:\n%s\nwant:\n%s", w.run("export"), exported)
+	}
 	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 1)
 	if after := w.node("n1"); !cmp.Equal([]any{before.Labels, before.Spec, before.Status}, []any{after.Labels, after.Spec, after.Status}) {
 		t.Errorf("%v became %v", before, after)

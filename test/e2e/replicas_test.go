@@ -184,3 +184,19 @@ func (w *world) selfSigned() (certFile, keyFile string) {
 	must(w, err)
 	return certFile, keyFile
 }
+
+func TestALargeImportFitsEtcdsLimits(t *testing.T) {
+	w := &world{TB: t, rig: newRig(t)}
+	etcd, err := w.rig.StartEtcd(t.Context(), 1)
+	must(t, err)
+	w.startReplicas([]string{"--etcd", etcd[0].URL})
+	for shift, want := range []string{"1000 created", "1000 updated"} { // the second time, each takes its neighbour's address
+		table := "name,ip\n"
+		for i := range 1000 {
+			table += fmt.Sprintf("n%d,2001:db8::%d\n", i, 1+i+shift)
+		}
+		if output, err := w.muster(table, "import", "-", "--force"); err != nil || !strings.Contains(output, want) {
+			t.Fatalf("want %s, got %v", want, err)
+		}
+	}
+}

@@ -28,6 +28,9 @@ http:
     - selector: muster.v1.InventoryService.ReportPower
       post: /v1/instances/{ref}:reportPower
       body: "*"
+    - selector: muster.v1.InventoryService.ImportInstances
+      post: /v1/instances:import
+      body: "*"
     - selector: muster.v1.InventoryService.ListInstanceHistory
       get: /v1/instances/{ref}/history
     - selector: muster.v1.InventoryService.WatchInstances

@@ -1265,7 +1265,7 @@ var File_muster_v1_inventory_proto protoreflect.FileDescriptor
 
 const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a google/protobuf/field_mask.proto\x1a\x18muster/v1/instance.proto\"m\n" +
+	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a google/protobuf/field_mask.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\"m\n" +
 	"\x15CreateInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"&\n" +
@@ -1365,7 +1365,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x05ALIAS\x10\x04\x12\x0e\n" +
 	"\n" +
 	"SHORT_NAME\x10\x05\x12\v\n" +
-	"\aNODE_IP\x10\x062\xad\a\n" +
+	"\aNODE_IP\x10\x062\x89\b\n" +
 	"\x10InventoryService\x12G\n" +
 	"\x0eCreateInstance\x12 .muster.v1.CreateInstanceRequest\x1a\x13.muster.v1.Instance\x12A\n" +
 	"\vGetInstance\x12\x1d.muster.v1.GetInstanceRequest\x1a\x13.muster.v1.Instance\x12R\n" +
@@ -1375,7 +1375,8 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x0eRetireInstance\x12 .muster.v1.RetireInstanceRequest\x1a\x13.muster.v1.Instance\x12M\n" +
 	"\x11ReinstateInstance\x12#.muster.v1.ReinstateInstanceRequest\x1a\x13.muster.v1.Instance\x12E\n" +
 	"\rPurgeInstance\x12\x1f.muster.v1.PurgeInstanceRequest\x1a\x13.muster.v1.Instance\x12A\n" +
-	"\vReportPower\x12\x1d.muster.v1.ReportPowerRequest\x1a\x13.muster.v1.Instance\x12d\n" +
+	"\vReportPower\x12\x1d.muster.v1.ReportPowerRequest\x1a\x13.muster.v1.Instance\x12Z\n" +
+	"\x0fImportInstances\x12!.muster.v1.ImportInstancesRequest\x1a\".muster.v1.ImportInstancesResponse(\x01\x12d\n" +
 	"\x13ListInstanceHistory\x12%.muster.v1.ListInstanceHistoryRequest\x1a&.muster.v1.ListInstanceHistoryResponse\x12W\n" +
 	"\x0eWatchInstances\x12 .muster.v1.WatchInstancesRequest\x1a!.muster.v1.WatchInstancesResponse0\x01\x12L\n" +
 	"\vResolveNode\x12\x1d.muster.v1.ResolveNodeRequest\x1a\x1e.muster.v1.ResolveNodeResponseB7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
@@ -1419,6 +1420,8 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(*fieldmaskpb.FieldMask)(nil),       // 21: google.protobuf.FieldMask
 	(Power_State)(0),                    // 22: muster.v1.Power.State
 	(*HistoryEntry)(nil),                // 23: muster.v1.HistoryEntry
+	(*ImportInstancesRequest)(nil),      // 24: muster.v1.ImportInstancesRequest
+	(*ImportInstancesResponse)(nil),     // 25: muster.v1.ImportInstancesResponse
 }
 var file_muster_v1_inventory_proto_depIdxs = []int32{
 	19, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
@@ -1443,23 +1446,25 @@ var file_muster_v1_inventory_proto_depIdxs = []int32{
 	10, // 19: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
 	11, // 20: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
 	12, // 21: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	13, // 22: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	15, // 23: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	17, // 24: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	19, // 25: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	19, // 26: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 27: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	19, // 28: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	19, // 29: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	19, // 30: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	19, // 31: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	19, // 32: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	19, // 33: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	14, // 34: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	16, // 35: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	18, // 36: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	25, // [25:37] is the sub-list for method output_type
-	13, // [13:25] is the sub-list for method input_type
+	24, // 22: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	13, // 23: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	15, // 24: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	17, // 25: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	19, // 26: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	19, // 27: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 28: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	19, // 29: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	19, // 30: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	19, // 31: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	19, // 32: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	19, // 33: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	19, // 34: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	25, // 35: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	14, // 36: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	16, // 37: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	18, // 38: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	26, // [26:39] is the sub-list for method output_type
+	13, // [13:26] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -1470,6 +1475,7 @@ func file_muster_v1_inventory_proto_init() {
 	if File_muster_v1_inventory_proto != nil {
 		return
 	}
+	file_muster_v1_import_proto_init()
 	file_muster_v1_instance_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -28,6 +28,7 @@ const (
 	InventoryService_ReinstateInstance_FullMethodName   = "/muster.v1.InventoryService/ReinstateInstance"
 	InventoryService_PurgeInstance_FullMethodName       = "/muster.v1.InventoryService/PurgeInstance"
 	InventoryService_ReportPower_FullMethodName         = "/muster.v1.InventoryService/ReportPower"
+	InventoryService_ImportInstances_FullMethodName     = "/muster.v1.InventoryService/ImportInstances"
 	InventoryService_ListInstanceHistory_FullMethodName = "/muster.v1.InventoryService/ListInstanceHistory"
 	InventoryService_WatchInstances_FullMethodName      = "/muster.v1.InventoryService/WatchInstances"
 	InventoryService_ResolveNode_FullMethodName         = "/muster.v1.InventoryService/ResolveNode"
@@ -61,6 +62,8 @@ type InventoryServiceClient interface {
 	PurgeInstance(ctx context.Context, in *PurgeInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Records that a machine is on or off.
 	ReportPower(ctx context.Context, in *ReportPowerRequest, opts ...grpc.CallOption) (*Instance, error)
+	// Merges many records, checked as a whole.
+	ImportInstances(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportInstancesRequest, ImportInstancesResponse], error)
 	// Returns a record's changes, newest first.
 	ListInstanceHistory(ctx context.Context, in *ListInstanceHistoryRequest, opts ...grpc.CallOption) (*ListInstanceHistoryResponse, error)
 	// Streams the current records, a marker, then changes. When the stream ends, watch again.
@@ -167,6 +170,19 @@ func (c *inventoryServiceClient) ReportPower(ctx context.Context, in *ReportPowe
 	return out, nil
 }
 
+func (c *inventoryServiceClient) ImportInstances(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportInstancesRequest, ImportInstancesResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &InventoryService_ServiceDesc.Streams[0], InventoryService_ImportInstances_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ImportInstancesRequest, ImportInstancesResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type InventoryService_ImportInstancesClient = grpc.ClientStreamingClient[ImportInstancesRequest, ImportInstancesResponse]
+
 func (c *inventoryServiceClient) ListInstanceHistory(ctx context.Context, in *ListInstanceHistoryRequest, opts ...grpc.CallOption) (*ListInstanceHistoryResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListInstanceHistoryResponse)
@@ -179,7 +195,7 @@ func (c *inventoryServiceClient) ListInstanceHistory(ctx context.Context, in *Li
 
 func (c *inventoryServiceClient) WatchInstances(ctx context.Context, in *WatchInstancesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchInstancesResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &InventoryService_ServiceDesc.Streams[0], InventoryService_WatchInstances_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &InventoryService_ServiceDesc.Streams[1], InventoryService_WatchInstances_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -234,6 +250,8 @@ type InventoryServiceServer interface {
 	PurgeInstance(context.Context, *PurgeInstanceRequest) (*Instance, error)
 	// Records that a machine is on or off.
 	ReportPower(context.Context, *ReportPowerRequest) (*Instance, error)
+	// Merges many records, checked as a whole.
+	ImportInstances(grpc.ClientStreamingServer[ImportInstancesRequest, ImportInstancesResponse]) error
 	// Returns a record's changes, newest first.
 	ListInstanceHistory(context.Context, *ListInstanceHistoryRequest) (*ListInstanceHistoryResponse, error)
 	// Streams the current records, a marker, then changes. When the stream ends, watch again.
@@ -276,6 +294,9 @@ func (UnimplementedInventoryServiceServer) PurgeInstance(context.Context, *Purge
 }
 func (UnimplementedInventoryServiceServer) ReportPower(context.Context, *ReportPowerRequest) (*Instance, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReportPower not implemented")
+}
+func (UnimplementedInventoryServiceServer) ImportInstances(grpc.ClientStreamingServer[ImportInstancesRequest, ImportInstancesResponse]) error {
+	return status.Error(codes.Unimplemented, "method ImportInstances not implemented")
 }
 func (UnimplementedInventoryServiceServer) ListInstanceHistory(context.Context, *ListInstanceHistoryRequest) (*ListInstanceHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListInstanceHistory not implemented")
@@ -469,6 +490,13 @@ func _InventoryService_ReportPower_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _InventoryService_ImportInstances_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(InventoryServiceServer).ImportInstances(&grpc.GenericServerStream[ImportInstancesRequest, ImportInstancesResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type InventoryService_ImportInstancesServer = grpc.ClientStreamingServer[ImportInstancesRequest, ImportInstancesResponse]
+
 func _InventoryService_ListInstanceHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListInstanceHistoryRequest)
 	if err := dec(in); err != nil {
@@ -569,6 +597,11 @@ var InventoryService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ImportInstances",
+			Handler:       _InventoryService_ImportInstances_Handler,
+			ClientStreams: true,
+		},
 		{
 			StreamName:    "WatchInstances",
 			Handler:       _InventoryService_WatchInstances_Handler,

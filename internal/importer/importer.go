@@ -1,0 +1,176 @@
+// Package importer reads the inventories that people already have, and writes
+// muster's own. It only takes files apart: the daemon judges the values, and
+// decides which record each row is.
+//
+// Every format becomes a sheet of entries with named cells, so that picking rows
+// and columns works alike for all. A silent misread is the worst fault here.
+package importer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// MaxBytes is the size of the largest file.
+const MaxBytes = 128 << 20
+
+// Options are the user's say in how a file is read. Each entry is as it was typed.
+type Options struct {
+	Map   []string // FIELD=COLUMN
+	Set   []string // FIELD=VALUE, for rows that lack the field
+	Where []string // COLUMN=VALUE or COLUMN!=VALUE
+	Only  []string // FIELD
+	// Path is the file, if it is one. Ansible finds variables beside it.
+	Path string
+}
+
+// A File is what was made of an inventory.
+type File struct {
+	Rows []*musterv1.ImportRow
+	// Only is Options.Only in the API's terms.
+	Only []string
+	// Partial means that the file is one page of more, and must prune nothing.
+	Partial bool
+	// Report says how it was read, a line for each point.
+	Report []string
+}
+
+// A sheet is a file in the form that all formats share.
+type sheet struct {
+	format  string
+	columns []string
+	entries []entry
+	// reading is the field for each column that has one.
+	reading map[int]field
+	// tabular sheets are reported column by column, and have no fields beyond their cells.
+	tabular bool
+	partial bool
+	notes   []string
+}
+
+// An entry is one machine. Its cells line up with the sheet's columns, or end early.
+type entry struct {
+	*musterv1.ImportRow
+	cells []string
+}
+
+func newEntry(location string, cells ...string) entry {
+	return entry{&musterv1.ImportRow{Location: location, Instance: new(musterv1.Instance)}, cells}
+}
+
+func (e entry) cell(column int) string {
+	if column < len(e.cells) {
+		return e.cells[column]
+	}
+	return ""
+}
+
+func (e entry) problem(format string, args ...any) {
+	e.Problems = append(e.Problems, fmt.Sprintf(format, args...))
+}
+
+// Read recognises a file's format by its content.
+func Read(ctx context.Context, data []byte, options Options) (*File, error) {
+	c, err := parseOptions(options)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.recognise(ctx, data)
+	if err != nil {
+		return nil, err
+	}
+	return c.apply(s)
+}
+
+var (
+	iniSection = regexp.MustCompile(`(?m)^\s*\[[\w.:-]+\]\s*([#;].*)?$`)
+	iniHost    = regexp.MustCompile(`(?m)^\S+[ \t]+.*\bansible_\w+=`)
+	yamlStart  = regexp.MustCompile(`\A(\s*#.*\n|\s*\n)*\s*(---|%YAML|- |-\n|[\[{]|["']?[\w.-]+["']?:\s)`)
+	jsonStart  = regexp.MustCompile(`\A\s*(\{|\[\s*[\]{])`)
+)
+
+func (c *choices) recognise(ctx context.Context, data []byte) (*sheet, error) {
+	switch {
+	case len(data) > MaxBytes:
+		return nil, fmt.Errorf("it is over the limit of %d MiB; split it", MaxBytes>>20)
+	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
+		return c.readWorkbook(data)
+	case bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
+		return nil, errors.New("it is an old or encrypted Excel file; save it as .xlsx or CSV, without a password")
+	}
+	text, err := decodeText(data)
+	if err != nil {
+		return nil, err
+	}
+	if strings.TrimSpace(text) == "" {
+		return &sheet{format: "an empty file"}, nil
+	}
+
+	var treeErr error
+	start := text[:min(len(text), 64<<10)]
+	switch {
+	case jsonStart.MatchString(start):
+		documents, err := parseJSON(text)
+		if err != nil {
+			return nil, err
+		}
+		return c.readTrees(ctx, documents, text)
+	case iniSection.MatchString(text) || iniHost.MatchString(start):
+		if s, err := c.readDelimited(text); err == nil && len(s.reading) > 1 { // a group called node is no header
+			return s, nil
+		}
+		return c.runAnsible(ctx, "ini", text)
+	case yamlStart.MatchString(start):
+		var documents []any
+		if documents, treeErr = parseYAML(text); treeErr == nil && !isTitle(documents) {
+			return c.readTrees(ctx, documents, text)
+		}
+	}
+	s, err := c.readDelimited(text) // a title such as "Site: Frankfurt" looks like YAML
+	if errors.Is(err, errNoHeader) && treeErr != nil {
+		return nil, treeErr
+	}
+	return s, err
+}
+
+// isTitle reports whether YAML is just "Key: text", where the text may be a whole table.
+func isTitle(documents []any) bool {
+	top, _ := append(documents, nil)[0].(map[string]any)
+	for key, value := range top {
+		if _, isText := value.(string); isText && len(top) == 1 && !slices.Contains([]string{"name", "id"}, key) {
+			return true
+		}
+	}
+	return false
+}
+
+// decodeText returns UTF-8 with Unix line ends, from whatever Windows or a spreadsheet wrote.
+func decodeText(data []byte) (string, error) {
+	var decoder transform.Transformer = transform.Nop
+	switch {
+	case len(data) > 3 && data[0] != 0 && data[1] == 0 && data[3] == 0:
+		decoder = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case len(data) > 3 && data[0] == 0 && data[1] != 0 && data[2] == 0:
+		decoder = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	case !utf8.Valid(data):
+		decoder = charmap.Windows1252.NewDecoder()
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(decoder), data)
+	text := strings.TrimRight(string(data), "\x00\x1a")
+	if err != nil || strings.ContainsRune(text, 0) {
+		return "", errors.New("it is neither text nor an .xlsx file")
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "", "\u200b", "").Replace(text), nil
+}

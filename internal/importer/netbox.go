@@ -1,0 +1,80 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// readNetBox reads devices by their display names, which is how NetBox's CSV has them.
+func readNetBox(devices []any) *sheet {
+	var rows []map[string]string
+	for _, device := range devices {
+		row := map[string]string{}
+		for key, value := range members(device) {
+			row[key] = display(value)
+		}
+		for key, value := range members(at(device, "custom_fields")) {
+			row["cf_"+key] = display(value)
+		}
+		row["role"], row["manufacturer"] = cmp.Or(row["role"], row["device_role"]), display(at(device, "device_type", "manufacturer"))
+		rows = append(rows, row)
+	}
+	s := sheetOf("NetBox's devices", rows, func(i int) string { return fmt.Sprint("device ", i+1) }, map[string]string{
+		"name": "name", "serial": "serial", "rack": "rack", "device_type": "instanceType", "oob_ip": "bmc",
+		"primary_ip": "ip", "primary_ip4": "ip", "primary_ip6": "ip",
+	})
+	for i, e := range s.entries {
+		if strings.TrimSpace(rows[i]["name"]) == "" {
+			s.skipUnnamed(e)
+		}
+	}
+	return s
+}
+
+func display(value any) string {
+	var parts []string
+	for _, element := range items(value) {
+		parts = append(parts, display(element))
+	}
+	return cmp.Or(textAt(value), textAt(value, "address"), textAt(value, "model"), textAt(value, "name"), textAt(value, "label"), strings.Join(parts, ","))
+}
+
+// skipUnnamed is for NetBox, where a device without a name is usually a shelf or a patch panel.
+func (s *sheet) skipUnnamed(e entry) {
+	e.Filtered, s.notes = true, append(s.notes, "warning: "+e.Location+" has no name, and is left out")
+}
+
+// netBoxPartial reports whether pages are missing. Their URLs are never followed.
+func netBoxPartial(pages []any, devices int) bool {
+	count, _ := strconv.Atoi(textAt(pages[0], "count"))
+	return count > devices || textAt(pages[0], "previous") != "" || textAt(pages[len(pages)-1], "next") != ""
+}
+
+// sheetOf lines up rows of named values, and reads some of the names as fields.
+func sheetOf(format string, rows []map[string]string, location func(int) string, reading map[string]string) *sheet {
+	s, names := &sheet{format: format, tabular: true, reading: map[int]field{}}, map[string]bool{}
+	for _, row := range rows {
+		for name, value := range row {
+			names[name] = names[name] || value != "" || reading[name] == ""
+		}
+	}
+	maps.DeleteFunc(names, func(_ string, used bool) bool { return !used })
+	s.columns = slices.Sorted(maps.Keys(names))
+	for i, name := range s.columns {
+		if f, _, ok := fieldNamed(reading[name]); ok {
+			s.reading[i] = f
+		}
+	}
+	for i, row := range rows {
+		e := newEntry(location(i))
+		for _, name := range s.columns {
+			e.cells = append(e.cells, row[name])
+		}
+		s.entries = append(s.entries, e)
+	}
+	return s
+}

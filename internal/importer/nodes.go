@@ -1,0 +1,56 @@
+package importer
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-ccm/muster/internal/nodekeys"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// readNodes takes identity, addresses and topology from kubectl's Nodes, and whatever muster once set on them.
+func readNodes(all []any) (*sheet, error) {
+	s := &sheet{format: "Kubernetes Nodes"}
+	for i, tree := range all {
+		// Only these parts, since a tree's numbers are text, which the rest of a Node would refuse.
+		data, _ := json.Marshal(map[string]any{
+			"metadata": map[string]any{"name": at(tree, "metadata", "name"), "labels": at(tree, "metadata", "labels"), "annotations": at(tree, "metadata", "annotations")},
+			"spec":     map[string]any{"providerID": at(tree, "spec", "providerID"), "taints": at(tree, "spec", "taints")},
+			"status":   map[string]any{"addresses": at(tree, "status", "addresses")},
+		})
+		var node v1.Node
+		if json.Unmarshal(data, &node) != nil || node.Name == "" || cmp.Or(textAt(tree, "kind"), "Node") != "Node" {
+			return nil, fmt.Errorf("item %d is not a Node with a name; give the output of: kubectl get nodes -o json", i+1)
+		}
+
+		e, labels := newEntry("Node "+node.Name), node.Labels
+		in := nodeplan.Recover(&node)
+		e.Instance, e.KeepName = in, true
+		in.Name, in.ProviderId, in.Rack = node.Name, node.Spec.ProviderID, labels[nodekeys.RackLabel]
+		in.Region = cmp.Or(labels[v1.LabelTopologyRegion], labels[v1.LabelFailureDomainBetaRegion])
+		in.Zone = cmp.Or(labels[v1.LabelTopologyZone], labels[v1.LabelFailureDomainBetaZone])
+		// Built-in providers put their own name here, which is no machine's type.
+		if kind := cmp.Or(labels[v1.LabelInstanceTypeStable], labels[v1.LabelInstanceType]); !slices.Contains([]string{"k3s", "rke2"}, kind) {
+			in.InstanceType = kind
+		}
+		hardware(in).SystemUuid = textAt(tree, "status", "nodeInfo", "systemUUID")
+		for _, a := range node.Status.Addresses {
+			switch _, err := netip.ParseAddr(a.Address); {
+			case a.Type == v1.NodeHostName: // the kubelet's own
+			case err != nil && (a.Type == v1.NodeInternalIP || a.Type == v1.NodeExternalIP):
+				s.notes = append(s.notes, fmt.Sprintf("warning: %s: its %s is %s, which is left out", refusal.Quote(node.Name), a.Type, refusal.Quote(a.Address)))
+			default:
+				in.Addresses = append(in.Addresses, &musterv1.Address{Type: string(a.Type), Address: a.Address})
+			}
+		}
+		s.addRecord(e)
+	}
+	return s, nil
+}

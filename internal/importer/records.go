@@ -1,0 +1,89 @@
+package importer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/apijson"
+)
+
+// readTrees tells the formats that are JSON or YAML apart.
+func (c *choices) readTrees(ctx context.Context, documents []any, text string) (*sheet, error) {
+	if len(documents) == 1 && isAnsible(documents[0]) {
+		if hasKey(documents[0], "_meta") {
+			return readAnsible(documents[0]), nil
+		}
+		return c.runAnsible(ctx, "yaml", text)
+	}
+
+	var all []any
+	partial, nodes := false, false
+	for _, document := range documents {
+		list, isList := document.([]any)
+		for _, key := range []string{"instances", "results", "items"} {
+			if hasKey(document, key) {
+				if list, isList = at(document, key).([]any); !isList && at(document, key) != nil {
+					return nil, fmt.Errorf("its %s must be a list", key)
+				}
+				isList = true
+			}
+		}
+		if !isList {
+			list = []any{document}
+		}
+		all = append(all, list...)
+		nodes = nodes || hasKey(document, "kind")
+		partial = partial || textAt(document, "nextPageToken")+textAt(document, "metadata", "continue") != ""
+	}
+
+	var s *sheet
+	var err error
+	switch {
+	case nodes || slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "kind") }):
+		s, err = readNodes(all)
+	case slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "device_type") }):
+		s, partial = readNetBox(all), netBoxPartial(documents, len(all))
+	case slices.ContainsFunc(documents, func(tree any) bool { return hasKey(tree, "results") }) && len(all) > 0:
+		err = errors.New("it is a NetBox list, but not of devices; fetch /api/dcim/devices/ without brief=1")
+	default:
+		s = readRecords(all)
+	}
+	if err == nil && partial {
+		s.partial, s.notes = true, append(s.notes, "warning: this is one page of several, so nothing is pruned; fetch them all")
+	}
+	return s, err
+}
+
+// readRecords reads muster's own.
+func readRecords(all []any) *sheet {
+	s := &sheet{format: "muster's records"}
+	for i, tree := range all {
+		e := newEntry(fmt.Sprint("record ", i+1))
+		for j, address := range items(at(tree, "addresses")) {
+			if bare, ok := address.(string); ok {
+				items(at(tree, "addresses"))[j] = map[string]any{"address": bare}
+			}
+		}
+		data, _ := json.Marshal(tree) // it holds only what JSON can
+		if err := apijson.Unmarshal(data, e.Instance); err != nil {
+			e.Problems = strings.Split(strings.TrimPrefix(err.Error(), "body: "), "\n")
+			e.Instance = &instance{Id: textAt(tree, "id"), Name: textAt(tree, "name")} // enough to keep it from being pruned
+		}
+		s.addRecord(e)
+	}
+	return s
+}
+
+// addRecord adds an entry that has its fields already. They are its cells too, for --where and --map.
+func (s *sheet) addRecord(e entry) {
+	for _, f := range fields {
+		if e.cells = append(e.cells, f.get(e.Instance)); len(s.entries) == 0 {
+			s.columns = append(s.columns, f.name)
+		}
+	}
+	s.entries = append(s.entries, e)
+}

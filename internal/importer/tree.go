@@ -1,0 +1,161 @@
+package importer
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+)
+
+// JSON and YAML both become trees of map[string]any, []any, string and nil. Every
+// scalar is the text that was typed, so a serial 0123 and a zone no stay as they are.
+
+const maxDepth = 100
+
+var errTooDeep = errors.New("it is nested too deeply, or its aliases expand too far")
+
+// parseJSON returns each document, of which JSON Lines has many.
+func parseJSON(text string) (documents []any, _ error) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	for strings.TrimSpace(text[decoder.InputOffset():min(len(text), int(decoder.InputOffset())+4096)]) != "" || decoder.More() {
+		document, err := jsonValue(decoder, 0)
+		if errors.Is(err, io.EOF) {
+			err = errors.New("it ends too soon")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("it is not valid JSON: line %d: %w", 1+strings.Count(text[:decoder.InputOffset()], "\n"), err)
+		}
+		documents = append(documents, document)
+	}
+	return documents, nil
+}
+
+func jsonValue(decoder *json.Decoder, depth int) (any, error) {
+	token, err := decoder.Token()
+	switch {
+	case err != nil || token == nil:
+		return nil, err
+	case depth > maxDepth:
+		return nil, errTooDeep
+	case token != json.Delim('{') && token != json.Delim('['):
+		if _, closing := token.(json.Delim); closing {
+			return nil, errors.New("a value is missing")
+		}
+		return fmt.Sprint(token), nil
+	}
+
+	object, list := map[string]any{}, []any{}
+	for decoder.More() {
+		var key any
+		if token == json.Delim('{') {
+			if key, err = decoder.Token(); err != nil {
+				return nil, err
+			}
+		}
+		value, err := jsonValue(decoder, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if name, ok := key.(string); !ok {
+			list = append(list, value)
+		} else if err := put(object, name, value); err != nil {
+			return nil, err
+		}
+	}
+	if _, err = decoder.Token(); token == json.Delim('{') {
+		return object, err
+	}
+	return list, err
+}
+
+func put(object map[string]any, key string, value any) error {
+	if _, repeated := object[key]; repeated {
+		return fmt.Errorf("the key %s is given twice", refusal.Quote(key))
+	}
+	object[key] = value
+	return nil
+}
+
+func parseYAML(text string) (documents []any, _ error) {
+	decoder, budget := yaml.NewDecoder(strings.NewReader(text)), 10*len(text)
+	for {
+		var node yaml.Node
+		err := decoder.Decode(&node)
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		var document any
+		if err == nil {
+			document, err = yamlValue(node.Content[0], 0, &budget)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("it is not valid YAML: %w", err)
+		}
+		if document != nil {
+			documents = append(documents, document)
+		}
+	}
+}
+
+func yamlValue(node *yaml.Node, depth int, budget *int) (any, error) {
+	if *budget--; *budget < 0 || depth > maxDepth {
+		return nil, errTooDeep
+	}
+	if node.Kind == yaml.AliasNode {
+		return yamlValue(node.Alias, depth+1, budget)
+	}
+	children := make([]any, len(node.Content))
+	for i, child := range node.Content {
+		var err error
+		if children[i], err = yamlValue(child, depth+1, budget); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case node.Kind == yaml.SequenceNode:
+		return children, nil
+	case node.Kind == yaml.ScalarNode && node.Tag != "!!null":
+		return node.Value, nil
+	case node.Kind != yaml.MappingNode:
+		return nil, nil
+	}
+
+	own, merged := map[string]any{}, map[string]any{}
+	for i := 0; i+1 < len(children); i += 2 {
+		if key := node.Content[i]; key.Tag != "!!merge" {
+			if err := put(own, key.Value, children[i+1]); err != nil {
+				return nil, fmt.Errorf("line %d: %w", key.Line, err)
+			}
+			continue
+		}
+		sources := append(items(children[i+1]), children[i+1])
+		for j := range sources { // the first one wins
+			maps.Copy(merged, members(sources[len(sources)-1-j]))
+		}
+	}
+	maps.Copy(merged, own)
+	return merged, nil
+}
+
+func members(tree any) map[string]any { object, _ := tree.(map[string]any); return object }
+
+func items(tree any) []any { list, _ := tree.([]any); return list }
+
+// at follows keys into a tree.
+func at(tree any, keys ...string) any {
+	for _, key := range keys {
+		tree = members(tree)[key]
+	}
+	return tree
+}
+
+func textAt(tree any, keys ...string) string { text, _ := at(tree, keys...).(string); return text }
+
+func hasKey(tree any, key string) bool { _, ok := members(tree)[key]; return ok }

@@ -1,0 +1,182 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A row is one machine of an import, normalised.
+type row struct {
+	*musterv1.ImportRow
+	facts    *musterv1.Instance // all that it says, to find its record by
+	values   *musterv1.Instance // what it writes
+	nodeName string             // its name before the prefix, if there is one
+	bareBMC  bool               // it gave the BMC's host, but not how to speak to it
+	notes    []string
+	problems []string
+}
+
+func readRows(caller Caller, req *musterv1.ImportInstancesRequest) ([]*row, error) {
+	var c checker
+	req.Source = c.word("source", req.Source)
+	if req.Prune && req.Source == "" {
+		c.Add("prune", "needs a source, whose records are the ones to prune")
+	}
+	for _, path := range req.Only {
+		if problem := copyField(new(musterv1.Instance).ProtoReflect(), new(musterv1.Instance).ProtoReflect(), path); problem != "" {
+			c.Add("only", "%s %s", refusal.Quote(path), problem)
+		}
+	}
+	if err := c.Err(refusal.Invalid); err != nil {
+		return nil, err
+	}
+
+	var rows []*row
+	for i, in := range req.Instances {
+		rows = append(rows, readRow(caller, req, &musterv1.ImportRow{Instance: in, Location: item("instances", i)}))
+	}
+	for i, given := range req.Rows {
+		given.Location = cmp.Or(given.Location, item("rows", i))
+		rows = append(rows, readRow(caller, req, given))
+	}
+	return rows, nil
+}
+
+func readRow(caller Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *row {
+	r, in := &row{ImportRow: given, problems: given.Problems}, new(musterv1.Instance)
+	proto.Merge(in, given.Instance)
+	in.Cluster = cmp.Or(in.Cluster, caller.Cluster)
+	if req.NamePrefix != "" && in.Name != "" {
+		if r.nodeName, in.Name = foldName(in.Name), req.NamePrefix+strings.TrimSpace(in.Name); in.Cluster == "" {
+			r.problems = append(r.problems, "cluster: is required with a name prefix; add --set cluster=NAME")
+		}
+	}
+	r.facts, _ = normalize(in) // what is wrong in it matches nothing
+
+	if len(req.Only) > 0 {
+		all := in
+		in = &musterv1.Instance{Name: all.Name}
+		for _, path := range req.Only {
+			copyField(in.ProtoReflect(), all.ProtoReflect(), path)
+		}
+	}
+	in.Source = cmp.Or(req.Source, in.Source)
+	r.convert(in)
+
+	var c checker
+	r.values = c.instance(in)
+	for _, f := range c.Fields {
+		if f.Path != "name" || strings.TrimSpace(in.Name) != "" { // its id or hardware may find a record
+			r.problems = append(r.problems, f.Path+": "+f.Problem)
+		}
+	}
+	return r
+}
+
+// convert turns what other systems hold, such as display names, into values, and says so.
+func (r *row) convert(in *musterv1.Instance) {
+	for _, field := range []struct {
+		name  string
+		value *string
+	}{{"region", &in.Region}, {"zone", &in.Zone}, {"rack", &in.Rack}, {"instanceType", &in.InstanceType}} {
+		if given := strings.TrimSpace(*field.value); len(content.IsLabelValue(given)) > 0 {
+			if word := plainWord(given); word != "" {
+				*field.value, r.notes = word, append(r.notes, fmt.Sprintf("%s %s is stored as %s", field.name, refusal.Quote(given), word))
+			}
+		}
+	}
+	if host := strings.TrimSpace(in.Bmc.GetUrl()); host != "" && !strings.Contains(host, "://") {
+		if ip, ok := parseIP(host); ok && ip.Is6() {
+			host = "[" + ip.String() + "]"
+		} else if ok {
+			host = ip.String()
+		}
+		in.Bmc.Url, r.bareBMC = "redfish://"+host, true
+	}
+}
+
+// plainWord drops accents and punctuation. It returns "" rather than drop letters
+// or cut the word short, which could make one zone of two.
+func plainWord(display string) string {
+	plain := strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Mn, r) {
+			return -1
+		}
+		return r
+	}, norm.NFD.String(strings.ReplaceAll(display, "ß", "ss")))
+	if word := strings.Trim(notInWord.ReplaceAllString(plain, "-"), "-_."); len(word) <= content.LabelValueMaxLength &&
+		!strings.ContainsFunc(plain, func(r rune) bool { return r > unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) }) {
+		return word
+	}
+	return ""
+}
+
+// mergeOver returns a record with the fields that the row has.
+func (r *row) mergeOver(old *musterv1.Instance, rename bool) *musterv1.Instance {
+	next, v := proto.CloneOf(old), proto.CloneOf(r.values)
+	if !rename {
+		v.Name = ""
+	}
+	if r.bareBMC && hostOf(old.Bmc.GetUrl()) == hostOf(v.Bmc.GetUrl()) {
+		v.Bmc.Url = ""
+	}
+	// proto.Merge appends to a list, where a row replaces it.
+	if len(v.Aliases) > 0 {
+		next.Aliases = nil
+	}
+	if len(v.Taints) > 0 {
+		next.Taints = nil
+	}
+	if len(v.Hardware.GetMacs()) > 0 && next.Hardware != nil {
+		next.Hardware.Macs = nil
+	}
+	next.Addresses, v.Addresses, v.Id = mergeAddresses(next.Addresses, v.Addresses), nil, ""
+	proto.Merge(next, v)
+	if r.nodeName != "" {
+		next.Aliases = append(next.Aliases, r.nodeName)
+	}
+	return next
+}
+
+func hostOf(address string) string {
+	if u, err := url.Parse(address); err == nil {
+		return u.Hostname()
+	}
+	return address
+}
+
+// mergeAddresses replaces the addresses of each type and family that given has,
+// in place. A file with one IP column thus leaves IPv6 and ExternalIPs alone.
+func mergeAddresses(old, given []*musterv1.Address) (merged []*musterv1.Address) {
+	kind := func(a *musterv1.Address) string { return fmt.Sprint(a.Type, strings.Contains(a.Address, ":")) }
+	waiting := map[string][]*musterv1.Address{}
+	for _, a := range given {
+		waiting[kind(a)] = append(waiting[kind(a)], a)
+	}
+	replaced := maps.Clone(waiting)
+	for _, a := range old {
+		if k := kind(a); replaced[k] == nil {
+			merged = append(merged, a)
+		} else if len(waiting[k]) > 0 {
+			merged, waiting[k] = append(merged, waiting[k][0]), waiting[k][1:]
+		}
+	}
+	for _, a := range given {
+		if slices.Contains(waiting[kind(a)], a) {
+			merged = append(merged, a)
+		}
+	}
+	return merged
+}
