@@ -48,6 +48,7 @@ type Client struct {
 	musterv1.InventoryServiceClient
 	musterv1.TokenServiceClient
 	musterv1.BackupServiceClient
+	musterv1.BootProfileServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -66,6 +67,9 @@ func New(config Config) (*Client, error) {
 	for _, server := range config.Servers {
 		host, port, _ := splitServer(server)
 		address := resolver.Address{Addr: net.JoinHostPort(host, port), ServerName: cmp.Or(config.ServerName, host)}
+		if config.CAHash != "" {
+			address.ServerName = cmp.Or(config.ServerName, OwnName)
+		}
 		state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{address}})
 	}
 	servers := manual.NewBuilderWithScheme("muster")
@@ -85,7 +89,10 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{musterv1.NewInventoryServiceClient(conn), musterv1.NewTokenServiceClient(conn), musterv1.NewBackupServiceClient(conn), conn}, nil
+	return &Client{
+		musterv1.NewInventoryServiceClient(conn), musterv1.NewTokenServiceClient(conn),
+		musterv1.NewBackupServiceClient(conn), musterv1.NewBootProfileServiceClient(conn), conn,
+	}, nil
 }
 
 func (c Config) security() ([]grpc.DialOption, error) {

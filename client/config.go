@@ -19,6 +19,9 @@ type Config struct {
 	CA string `json:"ca,omitempty" yaml:"ca,omitempty"`
 	// CAFile holds the same, and is read for each new connection.
 	CAFile string `json:"caFile,omitempty" yaml:"caFile,omitempty"`
+	// CAHash stands in for the CA where a file is hard to come by, as on a kernel
+	// command line. It is "sha256:" and the hash of the CA's public key, as in kubeadm.
+	CAHash string `json:"caHash,omitempty" yaml:"caHash,omitempty"`
 	// ServerName is the name that the certificate must have. Empty means each server's host.
 	ServerName string `json:"serverName,omitempty" yaml:"serverName,omitempty"`
 	// Token is the secret to call with. With neither it nor TokenFile, none is sent.
@@ -43,10 +46,13 @@ func (c Config) Validate() error {
 	if c.CA != "" && c.CAFile != "" {
 		problems = append(problems, errors.New("ca: is set beside caFile; keep one"))
 	}
+	if c.CAHash != "" && (c.CA+c.CAFile != "" || !caHashPattern.MatchString(c.CAHash)) {
+		problems = append(problems, errors.New("caHash: must be sha256: and 64 hex digits, and goes without ca and caFile"))
+	}
 	if c.Token != "" && c.TokenFile != "" {
 		problems = append(problems, errors.New("token: is set beside tokenFile; keep one"))
 	}
-	if c.Plaintext && c.CA+c.CAFile+c.Token+c.TokenFile != "" {
+	if c.Plaintext && c.CA+c.CAFile+c.CAHash+c.Token+c.TokenFile != "" {
 		problems = append(problems, errors.New("plaintext: is for a --dev daemon, which has no CA or token; remove it or them"))
 	}
 	return errors.Join(problems...)

@@ -17,6 +17,9 @@ import (
 
 func (c Config) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if c.CAHash != "" {
+		return pinned(c.CAHash), nil
+	}
 	pem, source := []byte(c.CA), "ca"
 	if c.CAFile != "" {
 		var err error

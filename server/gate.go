@@ -25,8 +25,10 @@ type pass struct {
 
 type passKey struct{}
 
-// callerOf panics if the call has not been through the gate.
-func callerOf(ctx context.Context) inventory.Caller { return ctx.Value(passKey{}).(pass).caller }
+// passOf panics if the call has not been through the gate.
+func passOf(ctx context.Context) pass { return ctx.Value(passKey{}).(pass) }
+
+func callerOf(ctx context.Context) inventory.Caller { return passOf(ctx).caller }
 
 // admit is the gate. It decides whether a call of either protocol may go on, and
 // returns the context to handle it in. The pass names a known caller even if it is refused.

@@ -47,7 +47,9 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"GetInstance": readers, "ListInstances": readers, "ListInstanceHistory": readers,
 		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm",
 		"CreateInstance": writers, "PutInstance": writers, "UpdateInstance": writers, "ReportPower": writers,
-		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers, "ImportInstances": writers,
+		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers, "ImportInstances": writers, "ApproveInstance": writers,
+		"EnrollInstance": writers + " enroll",
+		"PutBootProfile": "admin", "GetBootProfile": "admin", "ListBootProfiles": "admin", "DeleteBootProfile": "admin", "BootData": "admin boot",
 		"CreateToken": "admin", "GetToken": "admin", "ListTokens": "admin", "RevokeToken": "admin", "StreamBackup": "admin",
 		"Check": anyone, "List": anyone, "Watch": anyone, "ServerReflectionInfo": anyone,
 	}
@@ -86,7 +88,11 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 			walk(method, m.Name, func(caller *daemon) codes.Code { return caller.call(method) })
 		}
 	}
-	if rpcs != len(rules) {
+	walk("the boot listener", "BootData", func(caller *daemon) codes.Code {
+		code, _ := caller.boot("self/meta-data")
+		return map[int]codes.Code{401: codes.Unauthenticated, 403: codes.PermissionDenied}[code]
+	})
+	if rpcs+1 != len(rules) {
 		t.Errorf("there are %d RPCs, but %d rules", rpcs, len(rules))
 	}
 

@@ -36,7 +36,7 @@ type interceptors struct {
 func (in interceptors) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (resp any, err error) {
 	began := time.Now()
 	ctx, p, err := in.admit(ctx, info.FullMethod)
-	if err == nil && rules[info.FullMethod].audited {
+	if rule := rules[info.FullMethod]; err == nil && rule.audited && !rule.opaque {
 		err = checkWrite(req.(proto.Message))
 	}
 	if err == nil {
@@ -155,8 +155,11 @@ func (in interceptors) finish(ctx context.Context, p pass, method string, began 
 	}
 
 	attrs := []any{"method", name, "protocol", in.protocol, "caller", p.caller.Name, "code", st.Code().String(), "took", took}
-	if instance, _ := resp.(*musterv1.Instance); instance != nil {
-		attrs = append(attrs, "instance", instance.Name, "id", instance.Id)
+	if instance, ok := resp.(interface {
+		GetId() string
+		GetName() string
+	}); ok && err == nil {
+		attrs = append(attrs, "instance", instance.GetName(), "id", instance.GetId())
 	} else if r, ok := req.(interface{ GetRef() string }); ok {
 		attrs = append(attrs, "ref", token.Redact(fmt.Sprintf("%.253s", r.GetRef())))
 	}

@@ -59,3 +59,12 @@ func (s inventoryService) ResolveNode(ctx context.Context, req *musterv1.Resolve
 func (s inventoryService) WatchInstances(req *musterv1.WatchInstancesRequest, stream musterv1.InventoryService_WatchInstancesServer) error {
 	return s.inventory.Watch(stream.Context(), callerOf(stream.Context()), req, stream.Send)
 }
+
+func (s inventoryService) ApproveInstance(ctx context.Context, req *musterv1.ApproveInstanceRequest) (*musterv1.Instance, error) {
+	return s.inventory.Approve(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) EnrollInstance(ctx context.Context, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
+	t := passOf(ctx).token
+	return s.inventory.Enroll(ctx, callerOf(ctx), inventory.Enrolment{Region: t.GetRegion(), Zone: t.GetZone(), AutoApprove: t.GetAutoApprove()}, req)
+}

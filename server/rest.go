@@ -50,6 +50,7 @@ func (s *Server) httpHandler(ctx context.Context) (http.Handler, error) {
 	)
 	if err := errors.Join(
 		musterv1.RegisterInventoryServiceHandler(ctx, gateway, s.gateway),
+		musterv1.RegisterBootProfileServiceHandler(ctx, gateway, s.gateway),
 		musterv1.RegisterTokenServiceHandler(ctx, gateway, s.gateway),
 	); err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ type rule struct {
 	public  bool     // it needs no token, and tells nothing about the inventory
 	roles   []string // who else may call it
 	audited bool     // it changes something, or gives out secrets: it is logged, and read strictly
+	opaque  bool     // its content is not ours to read, and may rightly hold a token
 }
 
 var (
@@ -22,8 +23,12 @@ var (
 	follow  = rule{roles: []string{token.Admin, token.Editor, token.Viewer, token.CCM}}
 	write   = rule{roles: []string{token.Admin, token.Editor}, audited: true}
 	inspect = rule{roles: []string{token.Admin}}
+	enroll  = rule{roles: []string{token.Admin, token.Editor, token.Enroll}, audited: true}
 	govern  = rule{roles: []string{token.Admin}, audited: true}
 )
+
+// bootMethod stands in the rules for the boot listener's routes, which are no RPC.
+const bootMethod = "/boot/BootData"
 
 // rules has every RPC. One that is missing here is denied to all.
 var rules = map[string]rule{
@@ -40,6 +45,14 @@ var rules = map[string]rule{
 	musterv1.InventoryService_PurgeInstance_FullMethodName:       write,
 	musterv1.InventoryService_ReportPower_FullMethodName:         write,
 	musterv1.InventoryService_ImportInstances_FullMethodName:     write,
+	musterv1.InventoryService_ApproveInstance_FullMethodName:     write,
+	musterv1.InventoryService_EnrollInstance_FullMethodName:      enroll,
+
+	musterv1.BootProfileService_GetBootProfile_FullMethodName:    inspect,
+	musterv1.BootProfileService_ListBootProfiles_FullMethodName:  inspect,
+	musterv1.BootProfileService_DeleteBootProfile_FullMethodName: govern,
+	musterv1.BootProfileService_PutBootProfile_FullMethodName:    {roles: govern.roles, audited: true, opaque: true},
+	bootMethod: {roles: []string{token.Admin, token.Boot}},
 
 	musterv1.TokenService_GetToken_FullMethodName:      inspect,
 	musterv1.TokenService_ListTokens_FullMethodName:    inspect,

@@ -23,6 +23,7 @@ import (
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/inventory"
 	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/profile"
 	"github.com/muster-ccm/muster/internal/tables"
 	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -35,6 +36,11 @@ type Config struct {
 	Store store.Store
 	// GRPCListen and HTTPListen are host:port. Empty means :7440 and :7441.
 	GRPCListen, HTTPListen string
+	// BootListen is where machines fetch boot data. Empty means nowhere.
+	BootListen string
+	// BootTLSCert and BootTLSKey are PEM files for that listener. Empty means plain
+	// HTTP, since stock images trust no private CA.
+	BootTLSCert, BootTLSKey string
 	// Dev serves without TLS or tokens, and so only on loopback.
 	Dev bool
 	// TLSCert and TLSKey are PEM files, read again when they change. Empty means
@@ -58,10 +64,11 @@ type Server struct {
 	timeouts timeouts
 	metrics  *metrics
 
-	grpc, behindREST   *grpc.Server
-	gateway            *grpc.ClientConn
-	http               *http.Server
-	grpcAddr, httpAddr net.Addr
+	grpc, behindREST             *grpc.Server
+	gateway                      *grpc.ClientConn
+	http                         *http.Server
+	boot                         *http.Server
+	grpcAddr, httpAddr, bootAddr net.Addr
 
 	stopping context.Context // ends when Shutdown begins
 	stop     context.CancelFunc
@@ -75,7 +82,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 }
 
 func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
-	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), dev: cfg.Dev, timeouts: t, failed: make(chan error, 3)}
+	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), dev: cfg.Dev, timeouts: t, failed: make(chan error, 4)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 
 	var undo []func()
@@ -104,6 +111,13 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 	undo = append(undo, func() { httpListener.Close() })
 	s.grpcAddr, s.httpAddr = grpcListener.Addr(), httpListener.Addr()
+
+	bootListener, err := s.listenForBoot(ctx, cfg)
+	if err != nil {
+		return nil, err
+	} else if bootListener != nil {
+		undo = append(undo, func() { bootListener.Close() })
+	}
 
 	pipe := bufconn.Listen(256 << 10)
 	if s.gateway, err = dialGateway(pipe); err != nil {
@@ -134,6 +148,9 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	go s.serve(s.grpc.Serve, grpcListener)
 	go s.serve(s.behindREST.Serve, pipe)
 	go s.serve(serveHTTP, httpListener)
+	if bootListener != nil {
+		go s.serve(s.boot.Serve, bootListener)
+	}
 	return s, nil
 }
 
@@ -144,9 +161,10 @@ func (s *Server) newGRPCServer(cfg Config, protocol string, options ...grpc.Serv
 
 	musterv1.RegisterInventoryServiceServer(g, inventoryService{inventory: inventory.New(s.ledger)})
 	musterv1.RegisterTokenServiceServer(g, tokenService{
-		tokens: token.Tokens{Ledger: s.ledger}, server: func() string { return s.advertised(cfg.TLSSANs) },
+		tokens: token.Tokens{Ledger: s.ledger}, inventory: inventory.New(s.ledger), server: func() string { return s.advertised(cfg.TLSSANs) },
 	})
 	musterv1.RegisterBackupServiceServer(g, backupService{store: cfg.Store, busy: make(chan struct{}, 1)})
+	musterv1.RegisterBootProfileServiceServer(g, profileService{profiles: profile.Profiles{Ledger: s.ledger}})
 	healthpb.RegisterHealthServer(g, healthService{server: s})
 	reflection.Register(g)
 
@@ -170,6 +188,9 @@ func (s *Server) GRPCAddr() net.Addr { return s.grpcAddr }
 // HTTPAddr returns where the daemon listens for REST.
 func (s *Server) HTTPAddr() net.Addr { return s.httpAddr }
 
+// BootAddr returns where the daemon serves boot data, or nil.
+func (s *Server) BootAddr() net.Addr { return s.bootAddr }
+
 // Failed receives an error if a listener breaks. Shutdown must still be called.
 func (s *Server) Failed() <-chan error { return s.failed }
 
@@ -178,6 +199,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.stop()
 	defer context.AfterFunc(ctx, func() {
 		s.http.Close()
+		s.boot.Close()
 		s.grpc.Stop()
 	})()
 
@@ -187,6 +209,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 		s.grpc.GracefulStop()
 	}()
 	_ = s.http.Shutdown(ctx) // fails only when ctx ends, which closes everything
+	_ = s.boot.Shutdown(ctx)
 	<-drained
 
 	s.gateway.Close()

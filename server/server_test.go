@@ -85,7 +85,7 @@ func startSecure(t *testing.T) *daemon {
 
 func startWith(t *testing.T, cfg Config, limits timeouts) *daemon {
 	d := &daemon{t: t, logs: new(buffer), url: "http://", web: http.DefaultClient}
-	cfg.GRPCListen, cfg.HTTPListen = "127.0.0.1:0", "127.0.0.1:0"
+	cfg.GRPCListen, cfg.HTTPListen, cfg.BootListen = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
 	cfg.Log = slog.New(slog.NewTextHandler(d.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	cfg.Announce = func(local client.Config) error { d.local = local; return nil }
 	var err error

@@ -3,17 +3,26 @@ package server
 import (
 	"context"
 
+	"github.com/muster-ccm/muster/internal/inventory"
 	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 type tokenService struct {
 	musterv1.UnimplementedTokenServiceServer
-	tokens token.Tokens
-	server func() string
+	tokens    token.Tokens
+	inventory *inventory.Inventory
+	server    func() string
 }
 
 func (s tokenService) CreateToken(ctx context.Context, req *musterv1.CreateTokenRequest) (*musterv1.Token, error) {
+	if ref := req.Token.GetInstance(); ref != "" { // a name may pass to another machine
+		in, err := s.inventory.Get(ctx, callerOf(ctx), &musterv1.GetInstanceRequest{Ref: ref})
+		if err != nil {
+			return nil, err
+		}
+		req.Token.Instance = in.Id
+	}
 	created, err := s.tokens.Create(ctx, req)
 	if err == nil {
 		created.Server = s.server()

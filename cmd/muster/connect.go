@@ -33,6 +33,7 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session,
 	flags.StringSlice("servers", nil, "the daemons' gRPC `addresses` (default: the daemon on this machine)")
 	flags.String("ca", "", "`PEM` that verifies the daemon")
 	flags.String("ca-file", "", "`file` that verifies the daemon, such as its ca.crt")
+	flags.String("ca-hash", "", "`sha256:HEX` of the daemon's CA, instead of its file")
 	flags.String("server-name", "", "the `name` in the daemon's certificate (default: each server's host)")
 	flags.String("token", "", "`secret` to call with; other users can see it, so prefer MUSTER_TOKEN or a file")
 	flags.String("token-file", "", "`file` that holds the secret")
@@ -93,11 +94,15 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 		}
 	}
 
+	if rank(cmd, "ca-hash") > max(rank(cmd, "ca"), rank(cmd, "ca-file")) {
+		config.CA, config.CAFile = "", ""
+	}
+
 	if file != "" {
 		source = " (settings from " + file + ")"
 	} else if len(config.Servers) == 0 {
 		config.Servers = []string{"127.0.0.1:7440"}
-		config.Plaintext = config.Plaintext || config.CA+config.CAFile+config.Token+config.TokenFile == ""
+		config.Plaintext = config.Plaintext || config.CA+config.CAFile+config.CAHash+config.Token+config.TokenFile == ""
 	}
 	return config, source, nil
 }

@@ -53,7 +53,8 @@ func rootCommand() *cobra.Command {
 		serveCommand(), addCommand(), getCommand(), listCommand(), setCommand(),
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
-		importCommand(), exportCommand(), tokenCommand(), backupCommand(), restoreCommand(), versionCommand(),
+		importCommand(), exportCommand(), enrollCommand(), approveCommand(), profileCommand(),
+		tokenCommand(), backupCommand(), restoreCommand(), versionCommand(),
 	)
 	return root
 }

@@ -20,15 +20,18 @@ import (
 const shutdownGrace = 15 * time.Second
 
 type serveSettings struct {
-	Storage    storageSettings `mapstructure:",squash"`
-	TLSCert    string
-	TLSKey     string
-	TLSSAN     []string
-	GRPCListen string
-	HTTPListen string
-	Dev        bool
-	LogLevel   string
-	LogFormat  string
+	Storage     storageSettings `mapstructure:",squash"`
+	BootListen  string
+	BootTLSCert string
+	BootTLSKey  string
+	TLSCert     string
+	TLSKey      string
+	TLSSAN      []string
+	GRPCListen  string
+	HTTPListen  string
+	Dev         bool
+	LogLevel    string
+	LogFormat   string
 }
 
 func serveFlags() *pflag.FlagSet {
@@ -38,6 +41,9 @@ func serveFlags() *pflag.FlagSet {
 	flags.String("tls-cert", "", "PEM `file` with a certificate to serve, reloaded when it changes (default: the daemon makes its own)")
 	flags.String("tls-key", "", "PEM `file` with its key")
 	flags.StringSlice("tls-san", nil, "more `names` or IPs for the daemon's own certificate")
+	flags.String("boot-listen", "", "`address` for boot data, such as :7442 (default: none)")
+	flags.String("boot-tls-cert", "", "PEM `file` with a certificate for boot data (default: plain HTTP)")
+	flags.String("boot-tls-key", "", "PEM `file` with its key")
 	flags.Bool("dev", false, "serve without TLS or tokens, on loopback only")
 	flags.String("log-level", "info", "debug, info, warn or error; debug logs reads too")
 	flags.String("log-format", "text", "text or json")
@@ -87,6 +93,7 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 	daemon, err := server.Start(ctx, server.Config{
 		Store: st, GRPCListen: settings.GRPCListen, HTTPListen: settings.HTTPListen, Dev: settings.Dev, Log: log,
 		TLSCert: settings.TLSCert, TLSKey: settings.TLSKey, TLSSANs: settings.TLSSAN,
+		BootListen: settings.BootListen, BootTLSCert: settings.BootTLSCert, BootTLSKey: settings.BootTLSKey,
 		Announce: func(local client.Config) error { return dir.announce(local, log) },
 	})
 	if err != nil {
@@ -100,7 +107,7 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 	}()
 
 	log.Info("serving", "grpc", daemon.GRPCAddr().String(), "http", daemon.HTTPAddr().String(),
-		"dataDir", dir, "dev", settings.Dev, "version", version.String())
+		"boot", fmt.Sprint(daemon.BootAddr()), "dataDir", dir, "dev", settings.Dev, "version", version.String())
 
 	select {
 	case <-ctx.Done():

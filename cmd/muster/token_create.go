@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -38,6 +37,10 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 	flags, in := cmd.Flags(), new(musterv1.Token)
 	flags.StringVar(&in.Role, "role", "", strings.Join(token.Roles, ", "))
 	flags.StringVar(&in.Cluster, "cluster", "", "confine the token to this cluster")
+	flags.StringVar(&in.Region, "region", "", "for enroll: the region of its machines")
+	flags.StringVar(&in.Zone, "zone", "", "for enroll: their zone")
+	flags.BoolVar(&in.AutoApprove, "auto-approve", false, "for enroll: make new machines active at once")
+	flags.StringVar(&in.Instance, "instance", "", "for boot: the one machine whose data it may read")
 	ttl := flags.Duration("ttl", 0, "how long the token works, such as 720h (default: for ever)")
 	advertise := flags.StringSlice("advertise", nil, "the daemons' `addresses` for the cloud-config (default: those in use, or the daemon's guess)")
 	addOutputFlag(flags, formatSecret, formatCloudConfig, formatJSON, formatYAML)
@@ -46,8 +49,10 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		if in.Name = strings.Join(args, ""); flags.Changed("ttl") {
 			in.Ttl = durationpb.New(*ttl)
 		}
-		if flags.Changed("cluster") && in.Cluster == "" {
-			return errors.New("--cluster is empty; name one, or leave it out for a token that reaches all")
+		for _, limit := range []string{"cluster", "instance"} {
+			if flags.Changed(limit) && cmd.Flag(limit).Value.String() == "" {
+				return fmt.Errorf("--%s is empty; name one, or leave it out for a token that reaches all", limit)
+			}
 		}
 		// Whatever can fail does so before there is a secret to lose.
 		file, err := portable(s.config, *advertise)
@@ -59,6 +64,9 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 			return err
 		}
 		fmt.Fprintf(s.notes, "token/%s created\n", t.Name)
+		if hash, err := client.HashCA([]byte(file.CA)); err == nil && t.Role == token.Enroll {
+			fmt.Fprintf(s.notes, "On a machine, with the secret in MUSTER_TOKEN: muster enroll --servers %s --ca-hash %s\n", t.Server, hash)
+		}
 		if t.Role == token.CCM && t.Cluster == "" {
 			fmt.Fprintln(s.notes, "warning: without --cluster this token can watch every cluster's records, and its shim serves only those that have no cluster")
 		}

@@ -63,6 +63,7 @@ func readAnsible(tree any) *sheet {
 		rows = append(rows, row)
 	}
 	s := sheetOf("an Ansible inventory", rows, func(i int) string { return "host " + hosts[i] }, map[string]string{"inventory_hostname": "name", "ip": "ip", "ip6": "ip"})
+	s.retyped = true
 	s.notes = append(s.notes, "  A host without ip has its ansible_host, or else its name, if that is an address.")
 	return s
 }

@@ -101,13 +101,23 @@ func (c *choices) apply(s *sheet) (*File, error) {
 			e.Filtered = true
 			filtered++
 		}
+		if !s.tabular && len(c.only) > 0 { // the daemon's paths cannot tell one label or type of address from another
+			e.keepOnly(append(c.only, c.filledFields()...))
+		}
 		for _, column := range read {
+			if cell := e.cell(column); s.retyped && !e.Filtered && (isNumber(cell) || cell == "true" || cell == "false") && s.reading[column].name != "name" {
+				e.problem("%s: Ansible has read it as %s, which may not be what was typed; start it with a letter, or use another format", s.columns[column], cell)
+			}
 			if f := s.reading[column]; c.writes(f) || f.path != "addresses" {
 				e.fill(f, s.columns[column], e.cell(column), c.writes(f))
 			}
 		}
 		for _, fill := range c.filled {
-			if fill.get(e.Instance) == "" {
+			if fill.name == "labels" { // key by key
+				own := maps.Clone(e.Instance.Labels)
+				e.fill(fill.field, "--set", fill.text, true)
+				maps.Copy(e.Instance.Labels, own) // own is empty if they are nil
+			} else if fill.get(e.Instance) == "" {
 				e.fill(fill.field, "--set", fill.text, true)
 			}
 		}
@@ -122,6 +132,16 @@ func (c *choices) apply(s *sheet) (*File, error) {
 		file.Report = append(file.Report, fmt.Sprintf("--where leaves out %d of them.", filtered))
 	}
 	return file, nil
+}
+
+func (e entry) keepOnly(only []field) {
+	all := &instance{Addresses: e.Instance.Addresses, Labels: e.Instance.Labels}
+	e.Instance.Addresses, e.Instance.Labels = nil, nil
+	for _, f := range only {
+		if f.path == "addresses" || f.path == "labels" {
+			e.fill(f, f.name, f.get(all), true)
+		}
+	}
 }
 
 // filledFields are written even under --only.
@@ -214,7 +234,7 @@ func (c *choices) describe(s *sheet) (lines []string) {
 
 var (
 	blanks        = []string{"-", "--", "—", "–", "n/a", "null"}
-	mangledByCalc = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$|^#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)$`)
+	mangledByCalc = regexp.MustCompile(`^\d([.,]\d+)?[Ee]\+\d+$|^#(N/A|NV|\p{Lu}[\p{Lu}/0]+[!?]|#+)$`)
 )
 
 // clean returns a cell's text without padding, or the apostrophe that marks it as text. A dash is a blank.

@@ -57,6 +57,8 @@ type sheet struct {
 	// tabular sheets are reported column by column, and have no fields beyond their cells.
 	tabular bool
 	partial bool
+	// retyped sheets have been through a program that reads 0123 as 83, and no as false.
+	retyped bool
 	notes   []string
 }
 
@@ -158,6 +160,7 @@ func isTitle(documents []any) bool {
 
 // decodeText returns UTF-8 with Unix line ends, from whatever Windows or a spreadsheet wrote.
 func decodeText(data []byte) (string, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff")) // what follows it may not be UTF-8 after all
 	var decoder transform.Transformer = transform.Nop
 	switch {
 	case len(data) > 3 && data[0] != 0 && data[1] == 0 && data[3] == 0:

@@ -61,6 +61,7 @@ func savedForms(t testing.TB) map[string]string {
 	}
 	zeros, _ := book.NewStyle(&excelize.Style{CustomNumFmt: new("0000")})
 	_ = book.SetCellStyle("Sheet1", "C4", "C4", zeros)
+	_ = book.MergeCell("Sheet1", "A1", "D1")
 	xlsx, err := book.WriteToBuffer()
 	if err != nil {
 		t.Fatal(err)
@@ -90,6 +91,18 @@ func TestHoweverAFileIsSavedItReadsTheSame(t *testing.T) {
 	}
 }
 
+func TestMergedCellsCountForEachRow(t *testing.T) {
+	book := excelize.NewFile()
+	for i, row := range [][]any{{"name", "zone"}, {"a", "z"}, {"b"}} {
+		_ = book.SetSheetRow("Sheet1", fmt.Sprint("A", i+1), &row)
+	}
+	_ = book.MergeCell("Sheet1", "B2", "B3")
+	xlsx, _ := book.WriteToBuffer()
+	if got := read(t, xlsx.String(), Options{}); got != "name=a zone=z; name=b zone=z" {
+		t.Error(got)
+	}
+}
+
 const netboxCSV = "ID,Name,Status,Site,Rack,Role,Type,Cluster,IP Address\n7,n1,Active,FRA 1,Rack 12,Server,R650,vmware,192.0.2.1/24\n8,sw1,Active,FRA 1,—,Core Switch,QFX,,\n9,,Active,FRA 1,,Server,Shelf,,\n"
 
 var samples = []struct {
@@ -109,6 +122,17 @@ var samples = []struct {
 	{"a mangled serial is an error", "name,serial\nn1,1.23457E+11\n", Options{}, "name=n1 serial: a spreadsheet has turned"},
 	{"an inch sign is no quote", "name,rack\nn1,19\" A\nn2,b\n", Options{}, `name=n1 rack=19" A; name=n2 rack=b`},
 	{"an open quote swallows no row", "name,rack\nn1,\"a\nn2,b\n", Options{}, "error: "},
+	{"nor do ditto marks", "name,notes,ip\na,\",192.0.2.1\nb,\",192.0.2.2\n", Options{}, "error: line 2 has a cell that runs on"},
+	{"a note may span lines", "name,notes,ip\na,\"one\ntwo\",192.0.2.1\n", Options{}, "name=a ip=192.0.2.1"},
+	{"a row is never taken for the header", "Hostname,Role,Kind,Password\nsrv1,Server,Rack,hunter2\n", Options{}, "name=srv1"},
+	{"a second header is an error", "name,ip,x\na,192.0.2.1\nHostname,IP Address,Serial\n", Options{}, "name=a ip=192.0.2.1; name=Hostname ip=IP Address it looks like"},
+	{"passwords by other names", "name,BMC Credentials,labels.bmc_password\nn1,hunter2,hunter2\n", Options{}, "name=n1"},
+	{"a password with a comma shifts nothing", "name,password,rack\na,x,hunter2,r\nb,x,hunter2,r\n", Options{}, "name=a it has 4 cells"},
+	{"one row that spills over is an error", "name,rack,zone\na,r,z,\nb,r,1,z\n", Options{}, "name=a zone=z rack=r; name=b it has 4 cells"},
+	{"a sheet of one's own keeps its cluster", "Name,Site,Role,Cluster\ncp-1,ams,cp,edge\n", Options{}, "name=cp-1 cluster=edge"},
+	{"labels are filled key by key", "name,labels\nn1,a=own\n", Options{Set: []string{"labels=a=1", "labels=b=2"}}, "name=n1 labels=a=own b=2"},
+	{"only means one label", "name: n1\nlabels: {x: a, y: b}", Options{Only: []string{"labels.x"}}, "name=n1 labels=x=a"},
+	{"Ansible's numbers are not trusted", `{"_meta":{"hostvars":{"a":{"serial":83}}}}`, Options{Map: []string{"serial=serial"}}, "name=a serial=83 serial: Ansible has read it"},
 	{"a table needs a header", "n1,192.0.2.1\n", Options{}, "error: no row is a header"},
 
 	{"JSON Lines", `{"name":"n1","hardware":{"serial":123456789012345678901}}` + "\n" + `{"name":"n2","zome":"a"}`, Options{}, "name=n1 serial=123456789012345678901; name=n2 zome: is not a field"},

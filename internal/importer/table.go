@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -10,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/xuri/excelize/v2"
 
 	"github.com/muster-ccm/muster/internal/refusal"
 )
@@ -31,26 +28,28 @@ func (l line) blank() bool {
 	return !slices.ContainsFunc(l.cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
 }
 
-// header returns the line that names the most fields, one of them a way to find a record, and its score.
+// header returns the first line with a column that can find a record, and a score
+// for how many fields it names. A line of one cell is a title if a wider one follows.
 func (c *choices) header(lines []line) (at, best int) {
 	for i, l := range lines[:min(len(lines), titleRows)] {
-		score, identifies := 0, false
+		named, cells, identifies := 0, 0, false
 		for _, heading := range l.cells {
 			f, _, ok := fieldNamed(heading)
 			if m := slices.IndexFunc(c.mapped, func(m assignment) bool { return m.text != "" && squeeze(m.text) == squeeze(heading) }); m >= 0 {
 				f, ok = c.mapped[m].field, true
 			}
 			if ok {
-				score += 1000
+				named++
 				identifies = identifies || slices.Contains([]string{"name", "id", "serial", "systemUuid", "macs"}, f.name)
 			}
 			if strings.TrimSpace(heading) != "" {
-				score++
+				cells++
 			}
 		}
-		// A later line must name more fields to win: a row of data may be wider than its header.
-		if identifies && score/1000 > best/1000 {
-			at, best = i, score
+		if identifies && cells > 1 {
+			return i, 1000*named + cells
+		} else if identifies && best == 0 {
+			at, best = i, 1000
 		}
 	}
 	return at, best
@@ -89,62 +88,15 @@ func splitLines(text string, delimiter rune, lenient bool, most int) (lines []li
 			return lines, err
 		}
 		number, _ := r.FieldPos(0)
-		// Leniently read, a quote that is never closed would swallow the rows after it.
-		if lenient && most < 0 && strings.Contains(strings.Join(cells, ""), "\n") {
+		// A stray quote swallows whole rows, and with them as many separators as they have.
+		swallows := func(cell string) bool {
+			breaks := strings.Count(cell, "\n")
+			return breaks > 0 && (lenient || strings.Count(cell, string(delimiter)) == breaks*(len(cells)-1))
+		}
+		if most < 0 && slices.ContainsFunc(cells, swallows) {
 			return lines, fmt.Errorf("line %d has a cell that runs on into the next", number)
 		}
 		lines = append(lines, line{fmt.Sprint("line ", number), cells})
-	}
-	return lines, nil
-}
-
-func (c *choices) readWorkbook(data []byte) (*sheet, error) {
-	book, err := excelize.OpenReader(bytes.NewReader(data), excelize.Options{UnzipSizeLimit: 8 * MaxBytes, UnzipXMLSizeLimit: 8 * MaxBytes})
-	if err != nil {
-		return nil, fmt.Errorf("it is a zip file, but not a sound .xlsx one (%w); save it as .xlsx or CSV", err)
-	}
-	defer book.Close()
-
-	var names []string
-	var chosen []line
-	for _, name := range book.GetSheetList() {
-		if visible, _ := book.GetSheetVisible(name); !visible {
-			continue
-		}
-		lines, err := readSheet(book, name)
-		if err != nil {
-			return nil, fmt.Errorf("sheet %s: %w", refusal.Quote(name), err)
-		}
-		if _, score := c.header(lines); score > 0 {
-			names, chosen = append(names, refusal.Quote(name)), lines
-		}
-	}
-	switch len(names) {
-	case 0:
-		return nil, errNoHeader
-	case 1:
-		return c.tabulate("the sheet "+names[0], chosen, false)
-	default:
-		return nil, fmt.Errorf("the sheets %s all list machines; hide the others, or save the one to import as CSV", strings.Join(names, ", "))
-	}
-}
-
-// readSheet takes each cell as it is shown, which keeps a serial's leading zeros, unless that drops digits.
-func readSheet(book *excelize.File, name string) (lines []line, _ error) {
-	shown, err := book.GetRows(name)
-	if err != nil {
-		return nil, err
-	}
-	for i, cells := range shown {
-		for j, cell := range cells {
-			if cells[j] = strings.ReplaceAll(cell, "\u00a0", " "); mangledByCalc.MatchString(cell) {
-				at, _ := excelize.CoordinatesToCellName(j+1, i+1)
-				if raw, _ := book.GetCellValue(name, at, excelize.Options{RawCellValue: true}); len(raw) <= 15 && isNumber(raw) {
-					cells[j] = raw // Excel keeps 15 digits
-				}
-			}
-		}
-		lines = append(lines, line{fmt.Sprint("row ", i+1), cells})
 	}
 	return lines, nil
 }
@@ -160,17 +112,17 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 	if score == 0 {
 		return nil, errNoHeader
 	}
-	s := &sheet{format: format, tabular: true}
+	s := &sheet{format: format + " with its header at " + lines[at].location, tabular: true}
 	for _, heading := range lines[at].cells {
 		s.columns = append(s.columns, strings.TrimSpace(heading))
 	}
 	body := slices.DeleteFunc(lines[at+1:], func(l line) bool {
-		return l.blank() || slices.Equal(l.cells, lines[at].cells) || strings.HasPrefix(strings.TrimSpace(l.cells[0]), "# ")
+		return l.blank() || slices.Equal(l.cells, lines[at].cells)
 	})
 	for _, l := range body {
 		s.entries = append(s.entries, newEntry(l.location, l.cells...))
 	}
-	netbox := s.has("site") && s.has("role", "devicerole", "manufacturer", "tenant")
+	netbox := s.has("site") && s.has("status") && s.has("role", "devicerole") && s.has("manufacturer", "tenant", "type", "devicetype")
 	if err := s.guessColumns(netbox); err != nil {
 		return nil, err
 	}
@@ -183,10 +135,14 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 			continue
 		}
 		for _, e := range s.entries {
-			if name := strings.ToLower(clean(e.cell(column))); netbox && name == "" {
+			switch name := strings.ToLower(clean(e.cell(column))); {
+			case len(e.Problems) > 0 || s.has("providerid"): // muster's own export has only machines
+			case netbox && name == "":
 				s.skipUnnamed(e)
-			} else if slices.Contains([]string{"total", "totals", "subtotal", "sum"}, name) {
-				e.problem("it looks like a row of totals; remove it")
+			case strings.HasPrefix(name, "# ") && column == 0:
+				e.Filtered, s.notes = true, append(s.notes, "  Left out: the comment at "+e.Location+".")
+			case slices.Contains([]string{"total", "totals", "subtotal", "sum", "name", "hostname"}, squeeze(name)):
+				e.problem("it looks like a row of totals, or a second header; remove it, or import each table by itself")
 			}
 		}
 	}
@@ -208,11 +164,13 @@ func (s *sheet) guessColumns(netbox bool) error {
 		// NetBox's ID and Cluster are its own, and a column of plain numbers is a row count.
 		theirs := netbox && (f.name == "id" || f.name == "cluster") ||
 			f.name == "id" && !s.has("providerid") && !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(i) != "" && !isNumber(e.cell(i)) })
+		// In a sheet that people keep, "BMC Credentials" is the password itself.
+		secret := secretHeading.MatchString(heading) || f.name == "bmcCredentials" && !s.has("providerid")
 		switch rival, taken := chosen[f.name]; {
-		case !ok || theirs:
-		case f.list:
+		case !ok || theirs || secret:
+		case f.list && slices.Index(s.columns, heading) == i:
 			s.reading[i] = f
-		case taken && rival[1] == rank:
+		case f.list || taken && rival[1] == rank:
 			return fmt.Errorf("two columns are called %s; rename or remove one", refusal.Quote(heading))
 		case !taken || rank < rival[1]:
 			maps.DeleteFunc(s.reading, func(_ int, other field) bool { return other.name == f.name })
@@ -222,30 +180,34 @@ func (s *sheet) guessColumns(netbox bool) error {
 	return nil
 }
 
-// checkLengths allows surplus cells only if every row has them. A row that fails
+// checkLengths allows surplus cells only if every row has them alike. A row that fails
 // keeps just its first cell, since the others may be a password in the wrong column.
 func (s *sheet) checkLengths(netbox bool) {
 	if len(s.entries) == 0 {
 		return
 	}
-	width := len(s.columns)
-	shortest := slices.MinFunc(s.entries, func(a, b entry) int { return len(a.cells) - len(b.cells) })
-	if surplus := (line{cells: shortest.cells[min(width, len(shortest.cells)):]}); len(surplus.cells) > 0 && (netbox || len(s.entries) > 1 || surplus.blank()) {
-		if width = len(shortest.cells); !surplus.blank() {
-			s.notes = append(s.notes, fmt.Sprintf("  Left out: %d cells without a heading, at the end of every row.", len(surplus.cells)))
-		}
-	}
 	named := len(s.columns)
 	for named > 0 && s.columns[named-1] == "" {
 		named--
 	}
+	spills := func(e entry) bool { return !(line{cells: e.cells[min(len(s.columns), len(e.cells)):]}).blank() }
 	secrets := slices.ContainsFunc(s.columns, secretHeading.MatchString)
+	allSpill := !secrets && len(s.entries) > 1 && !slices.ContainsFunc(s.entries, func(e entry) bool { return !spills(e) })
+	width := max(len(s.columns), len(slices.MinFunc(s.entries, func(a, b entry) int { return len(a.cells) - len(b.cells) }).cells))
+
+	spilt := false
 	for i := range s.entries {
-		if e := &s.entries[i]; len(e.cells) > width || secrets && len(e.cells) < named {
-			e.problem("it has %d cells, but the header has %d; look for a stray or missing separator", len(e.cells), len(s.columns))
-			if e.cells = e.cells[:1]; secretHeading.MatchString(s.columns[0]) {
-				e.cells = nil
-			}
+		e := &s.entries[i]
+		if len(e.cells) <= width && (!spills(*e) || allSpill || netbox) && (!secrets || len(e.cells) >= named) {
+			spilt = spilt || spills(*e)
+			continue
 		}
+		e.problem("it has %d cells, but the header has %d; look for a stray or missing separator", len(e.cells), len(s.columns))
+		if e.cells = e.cells[:1]; secretHeading.MatchString(s.columns[0]) {
+			e.cells = nil
+		}
+	}
+	if spilt {
+		s.notes = append(s.notes, "  Left out: the cells without a heading, at the end of every row.")
 	}
 }

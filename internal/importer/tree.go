@@ -96,7 +96,9 @@ func parseYAML(text string) (documents []any, _ error) {
 			document, err = yamlValue(node.Content[0], 0, &budget)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("it is not valid YAML: %w", err)
+			// An unquoted password that starts with * is reported as an unknown anchor, by name.
+			problem, _, _ := strings.Cut(err.Error(), "anchor '")
+			return nil, errors.New("it is not valid YAML: " + strings.Replace(problem, "unknown ", "an unknown alias; quote a value that starts with *", 1))
 		}
 		if document != nil {
 			documents = append(documents, document)

@@ -24,22 +24,30 @@ type edit struct {
 
 type writeRequest interface{ GetValidateOnly() bool }
 
-// write is the one way in which records change. It asks decide for the edit,
+// write changes one record. It asks decide for the edit,
 // which it checks, stamps, adds to the history and commits.
 func (inv *Inventory) write(ctx context.Context, caller Caller, req writeRequest, decide func(*index) (edit, error)) (*musterv1.Instance, error) {
-	var result *musterv1.Instance
-	err := inv.ledger.Write(ctx, func(s *ledger.Snapshot) (ops []store.Op, err error) {
-		e, err := decide(indexOf(s))
-		if err == nil {
-			err = caller.confine(e)
-		}
+	return inv.writeAll(ctx, caller, req, func(ix *index) ([]edit, error) {
+		e, err := decide(ix)
 		if err != nil {
 			return nil, err
 		}
-		if result, ops, err = e.plan(indexOf(s), caller, time.Now()); req.GetValidateOnly() {
-			ops = nil
+		return []edit{e}, caller.confine(e)
+	})
+}
+
+// writeAll commits edits that do not bear on each other's unique values, and returns the last one's record.
+func (inv *Inventory) writeAll(ctx context.Context, caller Caller, req writeRequest, decide func(*index) ([]edit, error)) (*musterv1.Instance, error) {
+	var result *musterv1.Instance
+	err := inv.ledger.Write(ctx, func(s *ledger.Snapshot) (all []store.Op, _ error) {
+		edits, err := decide(indexOf(s))
+		for i := 0; err == nil && i < len(edits); i++ {
+			var ops []store.Op
+			if result, ops, err = edits[i].plan(indexOf(s), caller, time.Now()); !req.GetValidateOnly() {
+				all = append(all, ops...)
+			}
 		}
-		return ops, err
+		return all, err
 	})
 	if err != nil {
 		return nil, err
@@ -115,8 +123,10 @@ func (e edit) ops(r *record, caller Caller, now time.Time) ([]store.Op, error) {
 // stamp sets the times and the etag, and returns the time of the change.
 func (e edit) stamp(now time.Time) *timestamppb.Timestamp {
 	now = now.Truncate(time.Microsecond)
-	if e.action == musterv1.HistoryEntry_POWER {
+	if e.next.Power != nil && e.next.Power.ObserveTime == nil {
 		e.next.Power.ObserveTime = timestamppb.New(now)
+	}
+	if e.action == musterv1.HistoryEntry_POWER {
 		return e.next.Power.ObserveTime
 	}
 	// Shims recognise a restored backup by an updateTime that went back, so it

@@ -95,7 +95,7 @@ func uuidIdentity(value string) string {
 
 var placeholderSerials = []string{
 	"to be filled by o.e.m.", "default string", "system serial number", "chassis serial number", "not specified",
-	"not available", "not present", "n/a", "none", "unknown", "0123456789", "123456789", "1234567890",
+	"not available", "not present", "n/a", "none", "unknown", "tbd", "tba", "na", "0123456789", "123456789", "1234567890",
 }
 
 // serialIdentity returns what a serial is compared by, or "" if it identifies nothing.

@@ -81,9 +81,9 @@ func (inv *Inventory) Import(ctx context.Context, caller Caller, req *musterv1.I
 }
 
 func (im *importing) plan() {
-	present := im.matchRows()
+	present, certain := im.matchRows()
 	// An empty file is more likely a failed export than a wish to retire everything.
-	if im.Prune && len(im.rows) > 0 {
+	if im.Prune && certain && len(im.rows) > 0 {
 		for e := range im.ix.from(byName, "", 0) {
 			if r := e.record; r.State == active && r.Source == im.Source && !present[r] && (im.caller.Cluster == "" || r.Cluster == im.caller.Cluster) {
 				next := proto.CloneOf(r.Instance)

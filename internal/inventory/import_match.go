@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-ccm/muster/internal/nodekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -22,11 +21,12 @@ const (
 	leadID        = "id"
 	leadName      = "name"
 	leadShortName = "short name"
-	leadHardware  = "hardware"
+	leadSerial    = "serial"
 )
 
-// matchRows makes a step for each row, and returns every record that any row may be about.
-func (im *importing) matchRows() (present map[*record]bool) {
+// matchRows makes a step for each row, and returns every record that any row may be
+// about. That is not certain if a row is too broken to say which machine it is.
+func (im *importing) matchRows() (present map[*record]bool, certain bool) {
 	// A value that rows share identifies none of them, and a record that a row names is not another row's.
 	repeats, named := map[clue]int{}, map[string]bool{}
 	for _, r := range im.rows {
@@ -36,7 +36,7 @@ func (im *importing) matchRows() (present map[*record]bool) {
 		named[r.facts.Name] = true
 	}
 
-	present = map[*record]bool{}
+	present, certain = map[*record]bool{}, true
 	first := map[any]string{} // the first row about each record, or each new name
 	for _, r := range im.rows {
 		leads := im.leads(r, (*record).live, repeats, named)
@@ -58,7 +58,13 @@ func (im *importing) matchRows() (present map[*record]bool) {
 			s.refuse(musterv1.ImportResult_SKIPPED, im.caller.describe(gone[0].record)+" is retired; reinstate it to have it back")
 		case len(leads) == 0 && (r.Instance.GetState() == retired || r.Instance.GetState() == pending):
 			s.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.Instance.State.String())
-		case len(problems) > 0:
+		case len(problems) > 0 || len(leads) == 0 && r.facts.Name == "":
+			if len(problems) == 0 {
+				problems = []string{"name: is required for a new machine"}
+			}
+			if im.Prune && len(leads) == 0 && (len(r.Problems) > 0 || !isName(r.facts.Name)) {
+				certain, problems = false, append(problems, "it could be any machine, so nothing is pruned")
+			}
 			s.refuse(musterv1.ImportResult_INVALID, problems...)
 		default:
 			var subject any = r.facts.Name
@@ -73,7 +79,7 @@ func (im *importing) matchRows() (present map[*record]bool) {
 			first[subject] = cmp.Or(first[subject], r.Location)
 		}
 	}
-	return present
+	return present, certain
 }
 
 // leads finds a row's record by id, or else as a Node would be found.
@@ -109,7 +115,7 @@ func (im *importing) leads(r *row, state filter, repeats map[clue]int, named map
 		}
 		if repeats[c] == 1 && len(holders) == 1 && state(holders[0]) && !otherUUID(holders[0].Hardware, facts.Hardware) &&
 			(byOwnName || c.facet == byUUID || !named[holders[0].Name]) {
-			add(leadHardware, holders)
+			add(map[facet]string{byUUID: "system UUID", bySerial: leadSerial, byMAC: "MAC"}[c.facet], holders)
 		}
 	}
 	if len(all) == 0 && facts.Name != "" && im.ix.first(byName, facts.Name, nil) == nil {
@@ -132,12 +138,19 @@ func (im *importing) doubts(r *row, leads []lead) []string {
 		}
 	}
 	// Without a cluster on both sides, other hardware is as likely another cluster's cp-1 as a new board.
-	unsure := found.by != leadID && found.Cluster != facts.Cluster && otherUUID(found.Hardware, facts.Hardware)
+	unsure := found.by != leadID && (found.Cluster != facts.Cluster || facts.Cluster == "") && otherUUID(found.Hardware, facts.Hardware)
+	// Blades share their chassis's serial, and people write the same stand-in twice.
+	onlySerial := len(leads) == 1 && found.by == leadSerial && len(facts.Addresses) > 0 && len(found.Addresses) > 0 &&
+		!slices.ContainsFunc(facts.Addresses, func(a *musterv1.Address) bool {
+			return slices.ContainsFunc(found.Addresses, func(b *musterv1.Address) bool { return proto.Equal(a, b) })
+		})
 	switch {
 	case !found.sharesCluster(facts) || !im.caller.sees(found.record):
 		return []string{fmt.Sprintf("its %s is that of %s, and an import takes no record from another cluster; if it is another machine, use --name-prefix", found.by, describe(found.record))}
 	case unsure:
-		return []string{fmt.Sprintf("%s has its %s but another system UUID; for a new board give both the same cluster, and for another machine use --name-prefix", describe(found.record), found.by)}
+		return []string{fmt.Sprintf("%s has its %s but another system UUID; for a new board give the row its id, and for another machine use --name-prefix", describe(found.record), found.by)}
+	case onlySerial:
+		return []string{fmt.Sprintf("it has the serial of %s, but another name and address; if that is the same machine give the row its id, and if not leave the serial out", describe(found.record))}
 	case facts.Id != "" && found.by != leadID:
 		return []string{fmt.Sprintf("id: its %s is that of %s, whose id never changes; remove the row's id", found.by, describe(found.record))}
 	}
@@ -156,7 +169,9 @@ func (im *importing) decide(s *step, r *row, leads []lead) error {
 			return err
 		}
 		s.Action, s.edit = musterv1.ImportResult_CREATED, creation(normal)
-		s.Changes = Diff(&musterv1.Instance{Name: normal.Name, State: active, ProviderId: nodekeys.ProviderID(s.edit.next.Id)}, s.edit.next)
+		if s.Changes = Diff(&musterv1.Instance{Name: normal.Name}, normal); normal.Id != "" {
+			s.Changes = append(s.Changes, &musterv1.FieldChange{Field: "id", NewValue: normal.Id})
+		}
 		return im.caller.confine(s.edit)
 	}
 

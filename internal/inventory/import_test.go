@@ -50,7 +50,7 @@ func TestAnImportMerges(t *testing.T) {
 		{"a shared serial identifies nothing", []string{`'name':'blade1','hardware':{'serial':'CH1'}`},
 			`'instances':[{'name':'blade2','hardware':{'serial':'CH1'}},{'name':'blade3','hardware':{'serial':'CH1'}}]`, "CREATED blade2; CREATED blade3"},
 		{"nor does a placeholder", []string{`'name':'a','hardware':{'serial':'Default string'}`}, `'instances':[{'name':'b','hardware':{'serial':'Default string'}}]`, "CREATED b"},
-		{"evidence that disagrees is an error", []string{`'name':'a',` + uuidA, `'name':'b'`}, `'instances':[{'name':'b',` + uuidA + `}]`, "INVALID b / its name points to b…its hardware to a"},
+		{"evidence that disagrees is an error", []string{`'name':'a',` + uuidA, `'name':'b'`}, `'instances':[{'name':'b',` + uuidA + `}]`, "INVALID b / its name points to b…its system UUID to a"},
 		{"two rows for one machine", nil, `'instances':[{'name':'a'},{'name':'A'}]`, "CREATED a; INVALID a / it is the same machine as instances[0]"},
 		{"another cluster's record is not taken", []string{`'name':'cp-1','cluster':'a'`}, `'instances':[{'name':'cp-1','cluster':'b'}]`, "INVALID cp-1…--name-prefix"},
 		{"even if the row names no cluster", []string{`'name':'cp-1','cluster':'a',` + uuidA}, `'instances':[{'name':'cp-1',` + uuidB + `}]`, "INVALID cp-1…another system UUID"},
@@ -65,6 +65,11 @@ func TestAnImportMerges(t *testing.T) {
 			[]string{`'name':'filtered','source':'s'`, `'name':'invalid','source':'s'`, `'name':'other','source':'t'`, `'name':'gone','source':'s',` + ip(1)},
 			`'source':'s','prune':true,'rows':[{'filtered':true,'instance':{'name':'filtered'}},{'problems':['bad'],'instance':{'name':'invalid'}},{'instance':{'name':'heir',` + ip(1) + `}}]`,
 			"INVALID invalid / bad; CREATED heir; RETIRED gone"},
+		{"a row that could be any machine prunes nothing", []string{`'name':'a','source':'s'`, `'name':'b','source':'s'`},
+			`'source':'s','prune':true,'instances':[{'name':'a'},{'name':'b x'}]`, "UNCHANGED a; INVALID b x…nothing is pruned"},
+		{"a serial alone does not overwrite a machine", []string{`'name':'a','hardware':{'serial':'CH1'},` + ip(1)},
+			`'instances':[{'name':'b','hardware':{'serial':'CH1'},` + ip(2) + `}]`, "INVALID b / it has the serial of a"},
+		{"two clusters without a name are kept apart", []string{`'name':'cp-1',` + uuidA}, `'instances':[{'name':'cp-1',` + uuidB + `}]`, "INVALID cp-1…another system UUID"},
 		{"an empty import prunes nothing", []string{`'name':'a','source':'s'`}, `'source':'s','prune':true`, ""},
 	} {
 		t.Run(c.promise, func(t *testing.T) {
@@ -82,6 +87,9 @@ func TestAnImportMerges(t *testing.T) {
 				}
 			}
 			if !strings.Contains(c.want, "…") && !strings.Contains(c.want, "INVALID") && got != c.want {
+				t.Errorf("got  %s\nwant %s", got, c.want)
+			}
+			if strings.Count(got, "RETIRED ") != strings.Count(c.want, "RETIRED ") {
 				t.Errorf("got  %s\nwant %s", got, c.want)
 			}
 			revision := f.revision()

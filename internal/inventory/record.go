@@ -64,6 +64,8 @@ func decodeRecord(key string, value []byte) (*record, error) {
 
 func (r *record) live() bool { return r.State != retired }
 
+func (r *record) isActive() bool { return r.State == active }
+
 // usableBy reports whether a cluster's Nodes may be this machine.
 func (r *record) usableBy(cluster string) bool { return r.Cluster == "" || r.Cluster == cluster }
 

@@ -99,7 +99,15 @@ func (ix *index) resolveByProviderID(n nodeFacts) *verdict {
 
 // resolveByFacts tries the strong evidence, UUID and name, and then the weak.
 func (ix *index) resolveByFacts(n nodeFacts) *verdict {
-	board, named := ix.withUUID(n, n.ours), ix.withName(n, n.ours)
+	// Any machine may enrol, so a pending record never stands in an active one's way.
+	inService := func(r *record) bool { return n.ours(r) && r.isActive() }
+	board, named := ix.withUUID(n, inService), ix.withName(n, inService)
+	if board == nil && named == nil {
+		if waiting := ix.withUUID(n, n.ours); waiting != nil {
+			return n.conclude(waiting, musterv1.ResolveNodeResponse_SYSTEM_UUID)
+		}
+		named = ix.withName(n, n.ours)
+	}
 	goneBoard := ix.withUUID(n, n.gone)
 	switch {
 	case board != nil && named != nil && board != named:
@@ -124,13 +132,13 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 	if r := ix.withUUID(n, n.elsewhere); r != nil {
 		return n.conclude(r, musterv1.ResolveNodeResponse_SYSTEM_UUID)
 	}
-	if v := n.choose(ix.withShortName(n, n.ours), musterv1.ResolveNodeResponse_SHORT_NAME); v != nil {
+	if v := n.choose(ix.withShortName(n, inService), musterv1.ResolveNodeResponse_SHORT_NAME); v != nil {
 		return v
 	}
 	if r := foremost(ix.withShortName(n, n.gone)); r != nil {
 		return n.conclude(r, musterv1.ResolveNodeResponse_SHORT_NAME)
 	}
-	if v := n.choose(ix.withIP(n, n.ours), musterv1.ResolveNodeResponse_NODE_IP); v != nil {
+	if v := n.choose(ix.withIP(n, inService), musterv1.ResolveNodeResponse_NODE_IP); v != nil {
 		return v
 	}
 	if r := ix.withName(n, n.elsewhere); r != nil {
@@ -145,7 +153,8 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 
 // withUUID finds nothing by a UUID that several of the cluster's live machines share.
 func (ix *index) withUUID(n nodeFacts, keep filter) *record {
-	if n.uuid == "" || len(ix.collect(byUUID, n.uuid, n.ours)) > 1 {
+	shared := ix.collect(byUUID, n.uuid, func(r *record) bool { return n.ours(r) && (r.isActive() || keep(r)) })
+	if n.uuid == "" || len(shared) > 1 {
 		return nil
 	}
 	return foremost(ix.collect(byUUID, n.uuid, keep))

@@ -19,12 +19,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/ledger"
 )
 
 // ServerName is in every certificate that the daemon's own CA signs. That CA
 // vouches for nothing else, so a client can verify by this name at any address.
-const ServerName = "muster.internal"
+const ServerName = client.OwnName
 
 const (
 	lifetime = 90 * 24 * time.Hour

@@ -7,6 +7,7 @@ import (
 	"github.com/muster-ccm/muster/internal/inventory"
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/pki"
+	"github.com/muster-ccm/muster/internal/profile"
 	"github.com/muster-ccm/muster/internal/token"
 	"github.com/muster-ccm/muster/store"
 )
@@ -18,7 +19,7 @@ const Restoring store.Bucket = "restoring"
 // All is what to open a ledger with.
 var All = []ledger.Schema{
 	{Bucket: Restoring, New: func() ledger.Table { return unfinished{} }},
-	inventory.Schema, token.Schema, pki.Schema,
+	inventory.Schema, token.Schema, pki.Schema, profile.Schema,
 }
 
 type unfinished struct{}

@@ -77,10 +77,11 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	fold := func(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 	token := &musterv1.Token{
 		Name: fold(in.GetName()), Role: fold(in.GetRole()), Cluster: fold(in.GetCluster()),
+		Region: strings.TrimSpace(in.GetRegion()), Zone: strings.TrimSpace(in.GetZone()), AutoApprove: in.GetAutoApprove(), Instance: in.GetInstance(),
 		ExpireTime: in.GetExpireTime(), CreateTime: timestamppb.New(now.Truncate(time.Second)),
 	}
 	var bad refusal.Fields
-	for _, field := range [][2]string{{"name", token.Name}, {"cluster", token.Cluster}} {
+	for _, field := range [][2]string{{"name", token.Name}, {"cluster", token.Cluster}, {"region", token.Region}, {"zone", token.Zone}} {
 		if len(content.IsLabelValue(field[1])) > 0 || secretPattern.MatchString(field[1]) {
 			bad.Add(field[0], "%s is not valid; use at most 63 letters, digits, '-', '_' and '.'", refusal.Quote(field[1]))
 		}
@@ -93,6 +94,12 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	}
 	if token.Role == Admin && token.Cluster != "" {
 		bad.Add("cluster", "cannot confine an admin, who can make any token; use the role editor")
+	}
+	if token.Role != Enroll && (token.Region+token.Zone != "" || token.AutoApprove) {
+		bad.Add("role", "must be enroll, for a token with a region, zone or autoApprove")
+	}
+	if token.Role != Boot && token.Instance != "" {
+		bad.Add("role", "must be boot, for a token with an instance")
 	}
 	if token.Cluster == "" && in.GetCluster() != "" {
 		bad.Add("cluster", "is blank; name one, or leave it out for a token that reaches all")

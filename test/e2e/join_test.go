@@ -174,10 +174,11 @@ func TestJoining(t *testing.T) {
 // A pending record initialises nothing.
 func TestPendingRecord(t *testing.T) {
 	w := withCluster(t, currentRelease)
-	w.register(`{"name": "new", "addresses": [{"address": "192.0.2.1"}]}`)
-	w.makePending()
+	w.rest("POST", "/v1/instances:enroll", `{"name": "new", "addresses": [{"address": "192.0.2.1"}], "hardware": {"serial": "S1"}}`)
 	w.startShim("")
 	w.waits(w.join("new"), "InstancePending", "approve it")
+	w.run("approve", "new")
+	w.awaitInitialised("new")
 }
 
 // The shim names a misspelt key and every bad value, and does not start.

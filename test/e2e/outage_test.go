@@ -7,12 +7,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
 
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
-	"github.com/muster-ccm/muster/store/bolt"
 	"github.com/muster-ccm/muster/test/rig"
 )
 
@@ -31,26 +27,6 @@ func (w *world) copyOfData() string {
 	must(w, os.CopyFS(dir, os.DirFS(w.daemon.DataDir)))
 	must(w, w.daemon.Start(w.Context()))
 	return dir
-}
-
-// makePending rewrites the stored records as PENDING, a state that no call leads to.
-func (w *world) makePending() {
-	must(w, w.daemon.Stop())
-	st, err := bolt.Open(filepath.Join(w.daemon.DataDir, "muster.db"))
-	must(w, err)
-	state, err := proto.Marshal(&musterv1.Instance{State: musterv1.Instance_PENDING})
-	must(w, err)
-	var ops []store.Op
-	head, err := st.Scan(w.Context(), []store.Range{{Bucket: "instances"}}, func(op store.Op) error {
-		op.Value = append(append([]byte{}, op.Value...), state...) // in protobuf, the last value of a field wins
-		ops = append(ops, op)
-		return nil
-	})
-	must(w, err)
-	_, err = st.Commit(w.Context(), head, ops)
-	must(w, err)
-	must(w, st.Close())
-	must(w, w.daemon.Start(w.Context()))
 }
 
 // With every guard but doubt turned off, no state of the daemon harms a Node.

@@ -47,3 +47,18 @@ http:
       get: /v1/tokens
     - selector: muster.v1.TokenService.RevokeToken
       delete: /v1/tokens/{ref}
+    - selector: muster.v1.InventoryService.EnrollInstance
+      post: /v1/instances:enroll
+      body: instance
+    - selector: muster.v1.InventoryService.ApproveInstance
+      post: /v1/instances/{ref}:approve
+      body: "*"
+    - selector: muster.v1.BootProfileService.PutBootProfile
+      put: /v1/bootProfiles/{ref}
+      body: profile
+    - selector: muster.v1.BootProfileService.GetBootProfile
+      get: /v1/bootProfiles/{ref}
+    - selector: muster.v1.BootProfileService.ListBootProfiles
+      get: /v1/bootProfiles
+    - selector: muster.v1.BootProfileService.DeleteBootProfile
+      delete: /v1/bootProfiles/{ref}

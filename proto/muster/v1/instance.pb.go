@@ -194,6 +194,9 @@ const (
 	HistoryEntry_RETIRE             HistoryEntry_Action = 3
 	HistoryEntry_REINSTATE          HistoryEntry_Action = 4
 	HistoryEntry_POWER              HistoryEntry_Action = 5
+	// A machine filled blanks in its own record.
+	HistoryEntry_ENROLL  HistoryEntry_Action = 6
+	HistoryEntry_APPROVE HistoryEntry_Action = 7
 )
 
 // Enum value maps for HistoryEntry_Action.
@@ -205,6 +208,8 @@ var (
 		3: "RETIRE",
 		4: "REINSTATE",
 		5: "POWER",
+		6: "ENROLL",
+		7: "APPROVE",
 	}
 	HistoryEntry_Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -213,6 +218,8 @@ var (
 		"RETIRE":             3,
 		"REINSTATE":          4,
 		"POWER":              5,
+		"ENROLL":             6,
+		"APPROVE":            7,
 	}
 )
 
@@ -982,12 +989,12 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bREPORTED\x10\x01\x12\a\n" +
-	"\x03BMC\x10\x02\"\x9e\x02\n" +
+	"\x03BMC\x10\x02\"\xb7\x02\n" +
 	"\fHistoryEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x126\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x1e.muster.v1.HistoryEntry.ActionR\x06action\x120\n" +
-	"\achanges\x18\x04 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\"^\n" +
+	"\achanges\x18\x04 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\"w\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -997,7 +1004,10 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
 	"\x06RETIRE\x10\x03\x12\r\n" +
 	"\tREINSTATE\x10\x04\x12\t\n" +
-	"\x05POWER\x10\x05\"]\n" +
+	"\x05POWER\x10\x05\x12\n" +
+	"\n" +
+	"\x06ENROLL\x10\x06\x12\v\n" +
+	"\aAPPROVE\x10\a\"]\n" +
 	"\vFieldChange\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x1b\n" +
 	"\told_value\x18\x02 \x01(\tR\boldValue\x12\x1b\n" +

@@ -83,7 +83,7 @@ func (x WatchInstancesResponse_Type) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WatchInstancesResponse_Type.Descriptor instead.
 func (WatchInstancesResponse_Type) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{13, 0}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{16, 0}
 }
 
 // The verdict. Only MATCHED may initialise a Node.
@@ -151,7 +151,7 @@ func (x ResolveNodeResponse_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ResolveNodeResponse_Outcome.Descriptor instead.
 func (ResolveNodeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{15, 0}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // A fact about the Node that led to the record.
@@ -213,7 +213,7 @@ func (x ResolveNodeResponse_Evidence) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ResolveNodeResponse_Evidence.Descriptor instead.
 func (ResolveNodeResponse_Evidence) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{15, 1}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18, 1}
 }
 
 type CreateInstanceRequest struct {
@@ -887,6 +887,228 @@ func (x *ReportPowerRequest) GetValidateOnly() bool {
 	return false
 }
 
+type EnrollInstanceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only name, instanceType, addresses and hardware.
+	Instance *Instance `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Check the request and return its result, but write nothing.
+	ValidateOnly  bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EnrollInstanceRequest) Reset() {
+	*x = EnrollInstanceRequest{}
+	mi := &file_muster_v1_inventory_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EnrollInstanceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EnrollInstanceRequest) ProtoMessage() {}
+
+func (x *EnrollInstanceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_inventory_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EnrollInstanceRequest.ProtoReflect.Descriptor instead.
+func (*EnrollInstanceRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *EnrollInstanceRequest) GetInstance() *Instance {
+	if x != nil {
+		return x.Instance
+	}
+	return nil
+}
+
+func (x *EnrollInstanceRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+// What a machine may know of its own record.
+type EnrollInstanceResponse struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	State      Instance_State         `protobuf:"varint,3,opt,name=state,proto3,enum=muster.v1.Instance_State" json:"state,omitempty"`
+	ProviderId string                 `protobuf:"bytes,4,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	// Those of the addresses sent that are InternalIPs of the record, in its order.
+	NodeIps []string `protobuf:"bytes,5,rep,name=node_ips,json=nodeIps,proto3" json:"node_ips,omitempty"`
+	// What was converted or left out.
+	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EnrollInstanceResponse) Reset() {
+	*x = EnrollInstanceResponse{}
+	mi := &file_muster_v1_inventory_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EnrollInstanceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EnrollInstanceResponse) ProtoMessage() {}
+
+func (x *EnrollInstanceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_inventory_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EnrollInstanceResponse.ProtoReflect.Descriptor instead.
+func (*EnrollInstanceResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *EnrollInstanceResponse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *EnrollInstanceResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *EnrollInstanceResponse) GetState() Instance_State {
+	if x != nil {
+		return x.State
+	}
+	return Instance_STATE_UNSPECIFIED
+}
+
+func (x *EnrollInstanceResponse) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
+func (x *EnrollInstanceResponse) GetNodeIps() []string {
+	if x != nil {
+		return x.NodeIps
+	}
+	return nil
+}
+
+func (x *EnrollInstanceResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+type ApproveInstanceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An id or a name.
+	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// A new name for the record.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// An active record that gets this one's hardware. This one is then erased.
+	Replaces string `protobuf:"bytes,3,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	// Write only if the record still has this etag.
+	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
+	// Check the request and return its result, but write nothing.
+	ValidateOnly  bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApproveInstanceRequest) Reset() {
+	*x = ApproveInstanceRequest{}
+	mi := &file_muster_v1_inventory_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApproveInstanceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApproveInstanceRequest) ProtoMessage() {}
+
+func (x *ApproveInstanceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_inventory_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApproveInstanceRequest.ProtoReflect.Descriptor instead.
+func (*ApproveInstanceRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ApproveInstanceRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ApproveInstanceRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ApproveInstanceRequest) GetReplaces() string {
+	if x != nil {
+		return x.Replaces
+	}
+	return ""
+}
+
+func (x *ApproveInstanceRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *ApproveInstanceRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
 type ListInstanceHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An id or a name.
@@ -901,7 +1123,7 @@ type ListInstanceHistoryRequest struct {
 
 func (x *ListInstanceHistoryRequest) Reset() {
 	*x = ListInstanceHistoryRequest{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[10]
+	mi := &file_muster_v1_inventory_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1135,7 @@ func (x *ListInstanceHistoryRequest) String() string {
 func (*ListInstanceHistoryRequest) ProtoMessage() {}
 
 func (x *ListInstanceHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[10]
+	mi := &file_muster_v1_inventory_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1148,7 @@ func (x *ListInstanceHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstanceHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListInstanceHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListInstanceHistoryRequest) GetRef() string {
@@ -961,7 +1183,7 @@ type ListInstanceHistoryResponse struct {
 
 func (x *ListInstanceHistoryResponse) Reset() {
 	*x = ListInstanceHistoryResponse{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[11]
+	mi := &file_muster_v1_inventory_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1195,7 @@ func (x *ListInstanceHistoryResponse) String() string {
 func (*ListInstanceHistoryResponse) ProtoMessage() {}
 
 func (x *ListInstanceHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[11]
+	mi := &file_muster_v1_inventory_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1208,7 @@ func (x *ListInstanceHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstanceHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListInstanceHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListInstanceHistoryResponse) GetEntries() []*HistoryEntry {
@@ -1013,7 +1235,7 @@ type WatchInstancesRequest struct {
 
 func (x *WatchInstancesRequest) Reset() {
 	*x = WatchInstancesRequest{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[12]
+	mi := &file_muster_v1_inventory_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1247,7 @@ func (x *WatchInstancesRequest) String() string {
 func (*WatchInstancesRequest) ProtoMessage() {}
 
 func (x *WatchInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[12]
+	mi := &file_muster_v1_inventory_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1260,7 @@ func (x *WatchInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchInstancesRequest.ProtoReflect.Descriptor instead.
 func (*WatchInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchInstancesRequest) GetCluster() string {
@@ -1058,7 +1280,7 @@ type WatchInstancesResponse struct {
 
 func (x *WatchInstancesResponse) Reset() {
 	*x = WatchInstancesResponse{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[13]
+	mi := &file_muster_v1_inventory_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1292,7 @@ func (x *WatchInstancesResponse) String() string {
 func (*WatchInstancesResponse) ProtoMessage() {}
 
 func (x *WatchInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[13]
+	mi := &file_muster_v1_inventory_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1305,7 @@ func (x *WatchInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchInstancesResponse.ProtoReflect.Descriptor instead.
 func (*WatchInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchInstancesResponse) GetType() WatchInstancesResponse_Type {
@@ -1119,7 +1341,7 @@ type ResolveNodeRequest struct {
 
 func (x *ResolveNodeRequest) Reset() {
 	*x = ResolveNodeRequest{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[14]
+	mi := &file_muster_v1_inventory_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1131,7 +1353,7 @@ func (x *ResolveNodeRequest) String() string {
 func (*ResolveNodeRequest) ProtoMessage() {}
 
 func (x *ResolveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[14]
+	mi := &file_muster_v1_inventory_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1144,7 +1366,7 @@ func (x *ResolveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveNodeRequest.ProtoReflect.Descriptor instead.
 func (*ResolveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResolveNodeRequest) GetCluster() string {
@@ -1198,7 +1420,7 @@ type ResolveNodeResponse struct {
 
 func (x *ResolveNodeResponse) Reset() {
 	*x = ResolveNodeResponse{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[15]
+	mi := &file_muster_v1_inventory_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1432,7 @@ func (x *ResolveNodeResponse) String() string {
 func (*ResolveNodeResponse) ProtoMessage() {}
 
 func (x *ResolveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[15]
+	mi := &file_muster_v1_inventory_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1445,7 @@ func (x *ResolveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveNodeResponse.ProtoReflect.Descriptor instead.
 func (*ResolveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ResolveNodeResponse) GetOutcome() ResolveNodeResponse_Outcome {
@@ -1313,7 +1535,24 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.muster.v1.Power.StateR\x05state\x12\x12\n" +
 	"\x04etag\x18\x03 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"j\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"m\n" +
+	"\x15EnrollInstanceRequest\x12/\n" +
+	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\xbf\x01\n" +
+	"\x16EnrollInstanceResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12/\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x19.muster.v1.Instance.StateR\x05state\x12\x1f\n" +
+	"\vprovider_id\x18\x04 \x01(\tR\n" +
+	"providerId\x12\x19\n" +
+	"\bnode_ips\x18\x05 \x03(\tR\anodeIps\x12\x14\n" +
+	"\x05notes\x18\x06 \x03(\tR\x05notes\"\x93\x01\n" +
+	"\x16ApproveInstanceRequest\x12\x10\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\breplaces\x18\x03 \x01(\tR\breplaces\x12\x12\n" +
+	"\x04etag\x18\x04 \x01(\tR\x04etag\x12#\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\"j\n" +
 	"\x1aListInstanceHistoryRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -1365,7 +1604,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x05ALIAS\x10\x04\x12\x0e\n" +
 	"\n" +
 	"SHORT_NAME\x10\x05\x12\v\n" +
-	"\aNODE_IP\x10\x062\x89\b\n" +
+	"\aNODE_IP\x10\x062\xab\t\n" +
 	"\x10InventoryService\x12G\n" +
 	"\x0eCreateInstance\x12 .muster.v1.CreateInstanceRequest\x1a\x13.muster.v1.Instance\x12A\n" +
 	"\vGetInstance\x12\x1d.muster.v1.GetInstanceRequest\x1a\x13.muster.v1.Instance\x12R\n" +
@@ -1375,7 +1614,9 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x0eRetireInstance\x12 .muster.v1.RetireInstanceRequest\x1a\x13.muster.v1.Instance\x12M\n" +
 	"\x11ReinstateInstance\x12#.muster.v1.ReinstateInstanceRequest\x1a\x13.muster.v1.Instance\x12E\n" +
 	"\rPurgeInstance\x12\x1f.muster.v1.PurgeInstanceRequest\x1a\x13.muster.v1.Instance\x12A\n" +
-	"\vReportPower\x12\x1d.muster.v1.ReportPowerRequest\x1a\x13.muster.v1.Instance\x12Z\n" +
+	"\vReportPower\x12\x1d.muster.v1.ReportPowerRequest\x1a\x13.muster.v1.Instance\x12U\n" +
+	"\x0eEnrollInstance\x12 .muster.v1.EnrollInstanceRequest\x1a!.muster.v1.EnrollInstanceResponse\x12I\n" +
+	"\x0fApproveInstance\x12!.muster.v1.ApproveInstanceRequest\x1a\x13.muster.v1.Instance\x12Z\n" +
 	"\x0fImportInstances\x12!.muster.v1.ImportInstancesRequest\x1a\".muster.v1.ImportInstancesResponse(\x01\x12d\n" +
 	"\x13ListInstanceHistory\x12%.muster.v1.ListInstanceHistoryRequest\x1a&.muster.v1.ListInstanceHistoryResponse\x12W\n" +
 	"\x0eWatchInstances\x12 .muster.v1.WatchInstancesRequest\x1a!.muster.v1.WatchInstancesResponse0\x01\x12L\n" +
@@ -1394,7 +1635,7 @@ func file_muster_v1_inventory_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_inventory_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_inventory_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_muster_v1_inventory_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_muster_v1_inventory_proto_goTypes = []any{
 	(WatchInstancesResponse_Type)(0),    // 0: muster.v1.WatchInstancesResponse.Type
 	(ResolveNodeResponse_Outcome)(0),    // 1: muster.v1.ResolveNodeResponse.Outcome
@@ -1409,65 +1650,74 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(*ReinstateInstanceRequest)(nil),    // 10: muster.v1.ReinstateInstanceRequest
 	(*PurgeInstanceRequest)(nil),        // 11: muster.v1.PurgeInstanceRequest
 	(*ReportPowerRequest)(nil),          // 12: muster.v1.ReportPowerRequest
-	(*ListInstanceHistoryRequest)(nil),  // 13: muster.v1.ListInstanceHistoryRequest
-	(*ListInstanceHistoryResponse)(nil), // 14: muster.v1.ListInstanceHistoryResponse
-	(*WatchInstancesRequest)(nil),       // 15: muster.v1.WatchInstancesRequest
-	(*WatchInstancesResponse)(nil),      // 16: muster.v1.WatchInstancesResponse
-	(*ResolveNodeRequest)(nil),          // 17: muster.v1.ResolveNodeRequest
-	(*ResolveNodeResponse)(nil),         // 18: muster.v1.ResolveNodeResponse
-	(*Instance)(nil),                    // 19: muster.v1.Instance
-	(Instance_State)(0),                 // 20: muster.v1.Instance.State
-	(*fieldmaskpb.FieldMask)(nil),       // 21: google.protobuf.FieldMask
-	(Power_State)(0),                    // 22: muster.v1.Power.State
-	(*HistoryEntry)(nil),                // 23: muster.v1.HistoryEntry
-	(*ImportInstancesRequest)(nil),      // 24: muster.v1.ImportInstancesRequest
-	(*ImportInstancesResponse)(nil),     // 25: muster.v1.ImportInstancesResponse
+	(*EnrollInstanceRequest)(nil),       // 13: muster.v1.EnrollInstanceRequest
+	(*EnrollInstanceResponse)(nil),      // 14: muster.v1.EnrollInstanceResponse
+	(*ApproveInstanceRequest)(nil),      // 15: muster.v1.ApproveInstanceRequest
+	(*ListInstanceHistoryRequest)(nil),  // 16: muster.v1.ListInstanceHistoryRequest
+	(*ListInstanceHistoryResponse)(nil), // 17: muster.v1.ListInstanceHistoryResponse
+	(*WatchInstancesRequest)(nil),       // 18: muster.v1.WatchInstancesRequest
+	(*WatchInstancesResponse)(nil),      // 19: muster.v1.WatchInstancesResponse
+	(*ResolveNodeRequest)(nil),          // 20: muster.v1.ResolveNodeRequest
+	(*ResolveNodeResponse)(nil),         // 21: muster.v1.ResolveNodeResponse
+	(*Instance)(nil),                    // 22: muster.v1.Instance
+	(Instance_State)(0),                 // 23: muster.v1.Instance.State
+	(*fieldmaskpb.FieldMask)(nil),       // 24: google.protobuf.FieldMask
+	(Power_State)(0),                    // 25: muster.v1.Power.State
+	(*HistoryEntry)(nil),                // 26: muster.v1.HistoryEntry
+	(*ImportInstancesRequest)(nil),      // 27: muster.v1.ImportInstancesRequest
+	(*ImportInstancesResponse)(nil),     // 28: muster.v1.ImportInstancesResponse
 }
 var file_muster_v1_inventory_proto_depIdxs = []int32{
-	19, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
-	20, // 1: muster.v1.ListInstancesRequest.state:type_name -> muster.v1.Instance.State
-	19, // 2: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
-	19, // 3: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
-	19, // 4: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
-	21, // 5: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
-	22, // 6: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
-	23, // 7: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
-	0,  // 8: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
-	19, // 9: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
-	1,  // 10: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
-	19, // 11: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
-	2,  // 12: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
-	3,  // 13: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
-	4,  // 14: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
-	5,  // 15: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
-	7,  // 16: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
-	8,  // 17: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
-	9,  // 18: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
-	10, // 19: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
-	11, // 20: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
-	12, // 21: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	24, // 22: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
-	13, // 23: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	15, // 24: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	17, // 25: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	19, // 26: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	19, // 27: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 28: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	19, // 29: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	19, // 30: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	19, // 31: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	19, // 32: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	19, // 33: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	19, // 34: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	25, // 35: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
-	14, // 36: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	16, // 37: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	18, // 38: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	26, // [26:39] is the sub-list for method output_type
-	13, // [13:26] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	22, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
+	23, // 1: muster.v1.ListInstancesRequest.state:type_name -> muster.v1.Instance.State
+	22, // 2: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
+	22, // 3: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
+	22, // 4: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
+	24, // 5: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
+	25, // 6: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
+	22, // 7: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
+	23, // 8: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
+	26, // 9: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
+	0,  // 10: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
+	22, // 11: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
+	1,  // 12: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
+	22, // 13: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
+	2,  // 14: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
+	3,  // 15: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
+	4,  // 16: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
+	5,  // 17: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
+	7,  // 18: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
+	8,  // 19: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
+	9,  // 20: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
+	10, // 21: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
+	11, // 22: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
+	12, // 23: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
+	13, // 24: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
+	15, // 25: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
+	27, // 26: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	16, // 27: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	18, // 28: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	20, // 29: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	22, // 30: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	22, // 31: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 32: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	22, // 33: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	22, // 34: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	22, // 35: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	22, // 36: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	22, // 37: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	22, // 38: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	14, // 39: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
+	22, // 40: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
+	28, // 41: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	17, // 42: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	19, // 43: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	21, // 44: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	30, // [30:45] is the sub-list for method output_type
+	15, // [15:30] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_inventory_proto_init() }
@@ -1483,7 +1733,7 @@ func file_muster_v1_inventory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_inventory_proto_rawDesc), len(file_muster_v1_inventory_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   16,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

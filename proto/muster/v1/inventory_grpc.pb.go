@@ -28,6 +28,8 @@ const (
 	InventoryService_ReinstateInstance_FullMethodName   = "/muster.v1.InventoryService/ReinstateInstance"
 	InventoryService_PurgeInstance_FullMethodName       = "/muster.v1.InventoryService/PurgeInstance"
 	InventoryService_ReportPower_FullMethodName         = "/muster.v1.InventoryService/ReportPower"
+	InventoryService_EnrollInstance_FullMethodName      = "/muster.v1.InventoryService/EnrollInstance"
+	InventoryService_ApproveInstance_FullMethodName     = "/muster.v1.InventoryService/ApproveInstance"
 	InventoryService_ImportInstances_FullMethodName     = "/muster.v1.InventoryService/ImportInstances"
 	InventoryService_ListInstanceHistory_FullMethodName = "/muster.v1.InventoryService/ListInstanceHistory"
 	InventoryService_WatchInstances_FullMethodName      = "/muster.v1.InventoryService/WatchInstances"
@@ -62,6 +64,10 @@ type InventoryServiceClient interface {
 	PurgeInstance(ctx context.Context, in *PurgeInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Records that a machine is on or off.
 	ReportPower(ctx context.Context, in *ReportPowerRequest, opts ...grpc.CallOption) (*Instance, error)
+	// Takes a machine's own facts. A new machine is pending; a known one has its blanks filled.
+	EnrollInstance(ctx context.Context, in *EnrollInstanceRequest, opts ...grpc.CallOption) (*EnrollInstanceResponse, error)
+	// Puts a pending machine into service, or gives its hardware to another record.
+	ApproveInstance(ctx context.Context, in *ApproveInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Merges many records, checked as a whole.
 	ImportInstances(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportInstancesRequest, ImportInstancesResponse], error)
 	// Returns a record's changes, newest first.
@@ -170,6 +176,26 @@ func (c *inventoryServiceClient) ReportPower(ctx context.Context, in *ReportPowe
 	return out, nil
 }
 
+func (c *inventoryServiceClient) EnrollInstance(ctx context.Context, in *EnrollInstanceRequest, opts ...grpc.CallOption) (*EnrollInstanceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EnrollInstanceResponse)
+	err := c.cc.Invoke(ctx, InventoryService_EnrollInstance_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *inventoryServiceClient) ApproveInstance(ctx context.Context, in *ApproveInstanceRequest, opts ...grpc.CallOption) (*Instance, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Instance)
+	err := c.cc.Invoke(ctx, InventoryService_ApproveInstance_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *inventoryServiceClient) ImportInstances(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportInstancesRequest, ImportInstancesResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &InventoryService_ServiceDesc.Streams[0], InventoryService_ImportInstances_FullMethodName, cOpts...)
@@ -250,6 +276,10 @@ type InventoryServiceServer interface {
 	PurgeInstance(context.Context, *PurgeInstanceRequest) (*Instance, error)
 	// Records that a machine is on or off.
 	ReportPower(context.Context, *ReportPowerRequest) (*Instance, error)
+	// Takes a machine's own facts. A new machine is pending; a known one has its blanks filled.
+	EnrollInstance(context.Context, *EnrollInstanceRequest) (*EnrollInstanceResponse, error)
+	// Puts a pending machine into service, or gives its hardware to another record.
+	ApproveInstance(context.Context, *ApproveInstanceRequest) (*Instance, error)
 	// Merges many records, checked as a whole.
 	ImportInstances(grpc.ClientStreamingServer[ImportInstancesRequest, ImportInstancesResponse]) error
 	// Returns a record's changes, newest first.
@@ -294,6 +324,12 @@ func (UnimplementedInventoryServiceServer) PurgeInstance(context.Context, *Purge
 }
 func (UnimplementedInventoryServiceServer) ReportPower(context.Context, *ReportPowerRequest) (*Instance, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReportPower not implemented")
+}
+func (UnimplementedInventoryServiceServer) EnrollInstance(context.Context, *EnrollInstanceRequest) (*EnrollInstanceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EnrollInstance not implemented")
+}
+func (UnimplementedInventoryServiceServer) ApproveInstance(context.Context, *ApproveInstanceRequest) (*Instance, error) {
+	return nil, status.Error(codes.Unimplemented, "method ApproveInstance not implemented")
 }
 func (UnimplementedInventoryServiceServer) ImportInstances(grpc.ClientStreamingServer[ImportInstancesRequest, ImportInstancesResponse]) error {
 	return status.Error(codes.Unimplemented, "method ImportInstances not implemented")
@@ -490,6 +526,42 @@ func _InventoryService_ReportPower_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _InventoryService_EnrollInstance_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EnrollInstanceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InventoryServiceServer).EnrollInstance(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InventoryService_EnrollInstance_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InventoryServiceServer).EnrollInstance(ctx, req.(*EnrollInstanceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _InventoryService_ApproveInstance_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ApproveInstanceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InventoryServiceServer).ApproveInstance(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InventoryService_ApproveInstance_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InventoryServiceServer).ApproveInstance(ctx, req.(*ApproveInstanceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _InventoryService_ImportInstances_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(InventoryServiceServer).ImportInstances(&grpc.GenericServerStream[ImportInstancesRequest, ImportInstancesResponse]{ServerStream: stream})
 }
@@ -586,6 +658,14 @@ var InventoryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReportPower",
 			Handler:    _InventoryService_ReportPower_Handler,
+		},
+		{
+			MethodName: "EnrollInstance",
+			Handler:    _InventoryService_EnrollInstance_Handler,
+		},
+		{
+			MethodName: "ApproveInstance",
+			Handler:    _InventoryService_ApproveInstance_Handler,
 		},
 		{
 			MethodName: "ListInstanceHistory",

@@ -41,7 +41,15 @@ type Token struct {
 	// Output only, and only on creation. Send it as "Authorization: Bearer SECRET".
 	Secret string `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
 	// Output only, and only on creation: the daemon's guess at its gRPC address as other machines see it.
-	Server        string `protobuf:"bytes,8,opt,name=server,proto3" json:"server,omitempty"`
+	Server string `protobuf:"bytes,8,opt,name=server,proto3" json:"server,omitempty"`
+	// For the role enroll: the region of its machines.
+	Region string `protobuf:"bytes,9,opt,name=region,proto3" json:"region,omitempty"`
+	// For the role enroll: their zone.
+	Zone string `protobuf:"bytes,10,opt,name=zone,proto3" json:"zone,omitempty"`
+	// For the role enroll: a new machine is active at once.
+	AutoApprove bool `protobuf:"varint,11,opt,name=auto_approve,json=autoApprove,proto3" json:"auto_approve,omitempty"`
+	// For the role boot: the one instance whose data it may read. A name is stored as its id.
+	Instance      string `protobuf:"bytes,12,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +136,34 @@ func (x *Token) GetSecret() string {
 func (x *Token) GetServer() string {
 	if x != nil {
 		return x.Server
+	}
+	return ""
+}
+
+func (x *Token) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *Token) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Token) GetAutoApprove() bool {
+	if x != nil {
+		return x.AutoApprove
+	}
+	return false
+}
+
+func (x *Token) GetInstance() string {
+	if x != nil {
+		return x.Instance
 	}
 	return ""
 }
@@ -368,7 +404,7 @@ var File_muster_v1_token_proto protoreflect.FileDescriptor
 
 const file_muster_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa0\x02\n" +
+	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x03\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x18\n" +
@@ -379,7 +415,12 @@ const file_muster_v1_token_proto_rawDesc = "" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12\x16\n" +
 	"\x06secret\x18\a \x01(\tR\x06secret\x12\x16\n" +
-	"\x06server\x18\b \x01(\tR\x06server\"a\n" +
+	"\x06server\x18\b \x01(\tR\x06server\x12\x16\n" +
+	"\x06region\x18\t \x01(\tR\x06region\x12\x12\n" +
+	"\x04zone\x18\n" +
+	" \x01(\tR\x04zone\x12!\n" +
+	"\fauto_approve\x18\v \x01(\bR\vautoApprove\x12\x1a\n" +
+	"\binstance\x18\f \x01(\tR\binstance\"a\n" +
 	"\x12CreateTokenRequest\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.muster.v1.TokenR\x05token\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"#\n" +

@@ -1,0 +1,129 @@
+// Package discover reads a machine's own identity and stable addresses.
+package discover
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"unicode"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A link is a network interface, as far as it matters here.
+type link struct {
+	name, kind    string // kind is as `ip -details link` has it, or "device"
+	index, master int
+	up            bool
+	mac           net.HardwareAddr
+	addresses     []address // oldest first
+	// gateway tells whether it has the default route, of IPv4 and of IPv6.
+	gateway [2]bool
+}
+
+type address struct {
+	netip.Prefix
+	fleeting bool // temporary, deprecated or failed, or added beside the primary one
+	leased   bool // from DHCP or a router
+}
+
+// Facts describes this machine. sysfs is where that file system is mounted.
+func Facts(sysfs string) (*musterv1.Instance, error) {
+	var problems []error
+	read := func(files ...string) (value string) {
+		for _, file := range files {
+			data, err := os.ReadFile(filepath.Join(sysfs, file))
+			if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EINVAL) {
+				problems = append(problems, fmt.Errorf("%w; run this as root", err))
+			}
+			value = cmp.Or(value, strings.TrimSpace(strings.Map(printable, strings.ToValidUTF8(string(data), ""))))
+		}
+		return value
+	}
+	in := &musterv1.Instance{
+		InstanceType: read("class/dmi/id/product_name", "firmware/devicetree/base/model"),
+		Hardware: &musterv1.Hardware{
+			SystemUuid: read("class/dmi/id/product_uuid"),
+			Serial:     read("class/dmi/id/product_serial", "firmware/devicetree/base/serial-number"),
+		},
+	}
+	if unsetModel.MatchString(in.InstanceType) {
+		in.InstanceType = ""
+	}
+	in.Name, _ = os.Hostname() // without one, the daemon makes one up
+	links, err := readLinks()
+	describe(in, links)
+	return in, errors.Join(append(problems, err)...)
+}
+
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return -1
+}
+
+var (
+	unsetModel = regexp.MustCompile(`(?i)^(to be filled|default string|system product name|not specified)`)
+	// In a system container, or a test, the NIC is of a virtual kind but has a NIC's name.
+	nicName = regexp.MustCompile(`^(eth|en|em|ib)[a-z0-9]*$`)
+	// A BMC's USB NIC has the same addresses on every host.
+	bmcName = regexp.MustCompile(`^(idrac|usb\d+|enp\w+u\d\w*)$`)
+)
+
+func (l link) hasGateway() bool { return l.gateway[0] || l.gateway[1] }
+
+func (l link) isNIC() bool {
+	if bmcName.MatchString(l.name) {
+		return l.hasGateway()
+	}
+	return l.kind == "device" || l.kind == "ipoib" || nicName.MatchString(l.name)
+}
+
+// leadsOutside tells the machine's own interfaces from those of containers and
+// overlays. A bridge or bond does if one of its members does.
+func (l link) leadsOutside(all []link) bool {
+	return l.isNIC() || l.hasGateway() || slices.Contains([]string{"bond", "team", "vlan"}, l.kind) ||
+		slices.ContainsFunc(all, func(member link) bool { return member.master == l.index && member.leadsOutside(all) })
+}
+
+func describe(in *musterv1.Instance, links []link) {
+	const most = 64 // as a record may have
+	links = slices.Clone(links)
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(links, func(a, b link) int { return rank[a.hasGateway()] - rank[b.hasGateway()] })
+	for _, l := range links {
+		if mac := l.mac.String(); l.isNIC() && len(l.mac) == 6 && !slices.Contains(in.Hardware.Macs, mac) && len(in.Hardware.Macs) < most {
+			in.Hardware.Macs = append(in.Hardware.Macs, mac)
+		}
+		for _, ip := range l.stableIPs() {
+			if l.up && l.leadsOutside(links) && len(in.Addresses) < most {
+				in.Addresses = append(in.Addresses, &musterv1.Address{Type: "InternalIP", Address: ip.String()})
+			}
+		}
+	}
+}
+
+// stableIPs leaves out what may move to another machine. A virtual IP is added
+// later than the machine's own, in the same subnet or with no subnet at all.
+func (l link) stableIPs() (ips []netip.Addr) {
+	for family, is := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
+		usable := slices.DeleteFunc(slices.Clone(l.addresses), func(a address) bool { return !is(a.Addr()) || !a.Addr().IsGlobalUnicast() || a.fleeting })
+		for i, a := range usable {
+			virtual := a.IsSingleIP() && !a.leased && (i > 0 || !l.gateway[family] || slices.ContainsFunc(usable, func(b address) bool { return !b.IsSingleIP() }))
+			if !virtual && !slices.ContainsFunc(usable[:i], func(b address) bool { return b.Masked() == a.Masked() }) {
+				ips = append(ips, a.Addr())
+			}
+		}
+	}
+	return ips
+}

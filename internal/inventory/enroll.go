@@ -1,0 +1,193 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// maxPending bounds what a leaked enrolment token can fill the store with.
+const maxPending = 1000
+
+// Enrolment is what a token says about the machines that enrol with it.
+type Enrolment struct {
+	Region, Zone string
+	AutoApprove  bool
+}
+
+// Enroll takes a machine's own facts. It is safe on every boot: it overwrites nothing.
+func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
+	facts, converted, err := readFacts(req.Instance)
+	if err != nil {
+		return nil, err
+	}
+	facts.Cluster, facts.Region, facts.Zone = caller.Cluster, terms.Region, terms.Zone
+
+	var notes []string
+	in, err := inv.writeAll(ctx, caller, req, func(ix *index) ([]edit, error) {
+		var e edit
+		switch known := ix.recognise(facts); {
+		case known == nil && ix.counts[pending] >= maxPending:
+			return nil, refusal.New(refusal.WrongState, "%d machines await approval, which is the limit; approve or purge some", maxPending)
+		case known == nil:
+			e, notes = ix.newcomer(facts, terms.AutoApprove)
+		case !caller.sees(known):
+			return nil, refusal.New(refusal.Forbidden, "this machine is an instance of another cluster than the token's; use that cluster's token, or change the record")
+		case !known.live():
+			return nil, errRetired(caller, known)
+		default:
+			e, notes = ix.fillBlanks(known, facts)
+		}
+		if e.next.Power.GetState() != musterv1.Power_ON {
+			e.next.Power = &musterv1.Power{State: musterv1.Power_ON, Source: musterv1.Power_REPORTED}
+		}
+		return []edit{e}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	resp := &musterv1.EnrollInstanceResponse{Id: in.Id, Name: in.Name, State: in.State, ProviderId: in.ProviderId, Notes: append(converted, notes...)}
+	for _, a := range in.Addresses {
+		if slices.ContainsFunc(facts.Addresses, func(b *musterv1.Address) bool { return proto.Equal(a, b) }) {
+			resp.NodeIps = append(resp.NodeIps, a.Address)
+		}
+	}
+	return resp, nil
+}
+
+// readFacts takes only what a machine can know about itself. Its place and its labels are not for it to choose.
+func readFacts(in *musterv1.Instance) (facts *musterv1.Instance, notes []string, err error) {
+	facts = &musterv1.Instance{Name: in.GetName(), InstanceType: in.GetInstanceType(), Addresses: in.GetAddresses(), Hardware: in.GetHardware()}
+	if in != nil && !proto.Equal(facts, in) {
+		return nil, nil, refusal.OfField(refusal.Invalid, "instance", "may have only name, instanceType, addresses and hardware; the token gives the rest")
+	}
+	if word := plainWord(facts.InstanceType); word != facts.InstanceType {
+		facts.InstanceType, notes = word, []string{fmt.Sprintf("instanceType %s is taken as %q", refusal.Quote(facts.InstanceType), word)}
+	}
+	if facts.Name = foldName(facts.Name); !isName(facts.Name) {
+		facts.Name = cmp.Or(strings.ReplaceAll(slug(facts.Name, notInName), ".", "-"), "localhost")
+	}
+
+	var c checker
+	facts = c.instance(facts)
+	if len(hardwareClues(facts.Hardware)) == 0 {
+		c.Add("hardware", "needs a systemUuid, serial or MAC that is no placeholder, by which the machine is known again")
+	}
+	if slices.ContainsFunc(facts.Addresses, func(a *musterv1.Address) bool { return a.Type != internalIP }) {
+		c.Add("addresses", "may be only InternalIPs, since a recorded name can go into a certificate")
+	}
+	return facts, notes, c.Err(refusal.Invalid)
+}
+
+func isName(name string) bool {
+	var c checker
+	c.dnsName("", name)
+	return len(c.Fields) == 0
+}
+
+// recognise finds a machine's record by its hardware, or else by its name if that record has no hardware yet.
+func (ix *index) recognise(facts *musterv1.Instance) *record {
+	n := nodeFacts{name: facts.Name}
+	for _, state := range []filter{(*record).live, func(r *record) bool { return !r.live() }} {
+		var best *record
+		bestScore, tied := 0, false
+		for _, c := range hardwareClues(facts.Hardware) {
+			for _, r := range ix.collect(c.facet, c.value, state) {
+				if score := likeness(r, facts); score > bestScore {
+					best, bestScore, tied = r, score, false
+				} else if score == bestScore && r != best {
+					tied = true
+				}
+			}
+		}
+		if best != nil && (!tied || !best.live()) {
+			return best
+		}
+
+		blank := func(r *record) bool { return state(r) && r.sharesCluster(facts) && len(hardwareClues(r.Hardware)) == 0 }
+		named := append(ix.collect(byName, n.name, blank), ix.collect(byAlias, n.name, blank)...)
+		if len(named) == 0 && ix.withName(n, nil) == nil {
+			named = ix.withShortName(n, blank)
+		}
+		if len(named) == 1 {
+			return named[0]
+		}
+	}
+	return nil
+}
+
+// likeness scores how well a record's hardware fits a machine; 0 means that it is
+// another. Boards do share UUIDs and blades share serials, so either counts only
+// if nothing speaks against it.
+func likeness(r *record, facts *musterv1.Instance) int {
+	recorded, reported := hardwareClues(r.Hardware), hardwareClues(facts.Hardware)
+	agrees, differs := map[facet]bool{}, map[facet]bool{}
+	for _, c := range reported {
+		agrees[c.facet] = agrees[c.facet] || slices.Contains(recorded, c)
+	}
+	for _, c := range recorded {
+		if agreed, compared := agrees[c.facet]; compared && !agreed {
+			differs[c.facet] = true
+		}
+	}
+	named := slices.Contains(r.names(), facts.Name)
+	newNICs := agrees[byUUID] && named && r.State != pending
+	if differs[byUUID] || len(differs) > 0 && !agrees[byMAC] && !newNICs {
+		return 0
+	}
+	score := 0
+	for weight, holds := range map[int]bool{16: agrees[byMAC], 8: agrees[byUUID], 4: agrees[bySerial], 2: named, 1: r.State == pending} {
+		if holds {
+			score += weight
+		}
+	}
+	return score
+}
+
+func (ix *index) newcomer(facts *musterv1.Instance, approve bool) (e edit, notes []string) {
+	e = creation(facts)
+	name := facts.Name
+	if short, _ := shortName(name); short == "localhost" || ix.withName(nodeFacts{name: name}, nil) != nil || ix.first(byID, name, nil) != nil {
+		e.next.Name = slug(short[:min(len(short), 40)], notInName) + "-" + e.next.Id[len(e.next.Id)-8:]
+		notes = append(notes, fmt.Sprintf("the name %s is not this machine's alone, so it is registered as %s", name, e.next.Name))
+	}
+	if approve && ix.checkUnique(Caller{}, e.record(0)) != nil {
+		approve, notes = false, append(notes, "it is not approved automatically, since one of its addresses belongs to another instance")
+	}
+	if !approve {
+		e.next.State = pending
+	}
+	return e, notes
+}
+
+func (ix *index) fillBlanks(old *record, facts *musterv1.Instance) (e edit, notes []string) {
+	next, had := proto.CloneOf(old.Instance), old.Hardware
+	next.Cluster, next.InstanceType = cmp.Or(next.Cluster, facts.Cluster), cmp.Or(next.InstanceType, facts.InstanceType)
+	next.Region, next.Zone = cmp.Or(next.Region, facts.Region), cmp.Or(next.Zone, facts.Zone)
+	next.Hardware = &musterv1.Hardware{
+		SystemUuid: cmp.Or(had.GetSystemUuid(), facts.Hardware.SystemUuid), Serial: cmp.Or(had.GetSerial(), facts.Hardware.Serial), Macs: had.GetMacs(),
+	}
+	if len(next.Hardware.Macs) == 0 {
+		next.Hardware.Macs = facts.Hardware.Macs
+	}
+	e = edit{musterv1.HistoryEntry_ENROLL, old, next}
+
+	hasIP := slices.ContainsFunc(next.Addresses, func(a *musterv1.Address) bool { return a.Type == internalIP })
+	if kept := next.Addresses; !hasIP && len(kept)+len(facts.Addresses) <= maxAddresses {
+		if next.Addresses = append(slices.Clone(facts.Addresses), kept...); ix.checkUnique(Caller{}, e.record(0)) != nil {
+			next.Addresses, notes = kept, []string{"its addresses are not recorded, since one of them belongs to another instance"}
+		}
+	}
+	if proto.Equal(next, old.Instance) {
+		e.action = musterv1.HistoryEntry_POWER
+	}
+	return e, notes
+}

@@ -1,0 +1,109 @@
+package inventory
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/muster-ccm/muster/internal/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+var enroller = Caller{Name: "hook", Cluster: "prod"}
+
+func (f *fixture) enroll(terms Enrolment, facts string) (*musterv1.EnrollInstanceResponse, error) {
+	return f.Enroll(ctx, enroller, terms, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + facts + "}")})
+}
+
+func (f *fixture) enrolled(facts string) *musterv1.EnrollInstanceResponse {
+	f.t.Helper()
+	resp, err := f.enroll(Enrolment{Zone: "z"}, facts)
+	must(f.t, err)
+	return resp
+}
+
+func board(uuid, mac int) string {
+	return fmt.Sprintf(`'hardware':{'systemUuid':'a%031d','macs':['02005e%06d']}`, uuid, mac)
+}
+
+// They even share a UUID, as some boards do.
+func TestFortyMachinesCalledUbuntuStayApart(t *testing.T) {
+	f := open(t)
+	for range 2 {
+		for i := range 40 {
+			f.enrolled(`'name':'ubuntu',` + ip(1) + "," + board(1, i))
+		}
+	}
+	if Count(f.ledger.Latest())[pending] != 40 || f.revision() != 40 {
+		t.Errorf("%v after %d commits, want 40 pending after 40", Count(f.ledger.Latest()), f.revision())
+	}
+	f.ok(f.create(`{'name':'other',` + ip(1) + `}`))
+}
+
+func TestAKnownMachineHasOnlyItsBlanksFilled(t *testing.T) {
+	f := open(t, `{'id':'i','name':'n1.example.com','zone':'kept',`+ip(9)+`}`)
+	resp := f.enrolled(`'name':'n1','instanceType':'PowerEdge™ R660',` + ip(1) + "," + board(1, 1))
+	got := f.ok(f.get("i"))
+	if resp.Id != "i" || got.Zone != "kept" || got.Cluster != "prod" || got.InstanceType != "PowerEdge-R660" || len(resp.Notes) != 1 ||
+		addressesText(got.Addresses) != "192.0.2.9" || len(resp.NodeIps) != 0 || got.Power.State != musterv1.Power_ON {
+		t.Errorf("got %v and %v", resp, got)
+	}
+
+	f.ok(f.power("i", musterv1.Power_OFF))
+	if again := f.enrolled(`'name':'localhost',` + board(1, 1)); again.Id != "i" || f.ok(f.get("i")).Power.State != musterv1.Power_ON || f.ok(f.get("i")).Etag != got.Etag {
+		t.Errorf("the next boot gave %v", f.ok(f.get("i")))
+	}
+}
+
+func TestANewBoardReplacesTheOld(t *testing.T) {
+	f := open(t, `{'id':'i','name':'n1','cluster':'prod',`+ip(1)+","+board(1, 1)+`}`)
+	resp := f.enrolled(`'name':'n1',` + ip(1) + "," + board(2, 2))
+	if resp.State != pending || !strings.HasPrefix(resp.Name, "n1-") {
+		t.Fatalf("got %v", resp)
+	}
+	// Meanwhile the pending record does not get in the Node's way.
+	v, err := f.Resolve(ctx, enroller, &musterv1.ResolveNodeRequest{Name: "n1", SystemUuid: fmt.Sprintf("a%031d", 2)})
+	if must(t, err); v.Instance.GetId() != "i" {
+		t.Errorf("got %v", v)
+	}
+	_, err = f.Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id})
+	refused(t, err, refusal.Taken, "belongs to n1")
+
+	f.ok(f.Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id, Replaces: "n1"}))
+	if again := f.enrolled(`'name':'n1',` + board(2, 2)); again.Id != "i" || len(f.all()) != 1 {
+		t.Errorf("got %v among %v", again, f.all())
+	}
+}
+
+func TestEnrolmentsThatAreRefused(t *testing.T) {
+	f := open(t, `{'name':'gone','state':'RETIRED',`+board(1, 1)+`}`, `{'name':'blank','state':'RETIRED'}`, `{'name':'theirs','cluster':'b',`+board(2, 2)+`}`)
+	for facts, kind := range map[string]refusal.Kind{
+		`'name':'x',` + board(1, 1):                        refusal.WrongState,
+		`'name':'blank',` + board(3, 3):                    refusal.WrongState,
+		`'name':'x',` + board(2, 2):                        refusal.Forbidden,
+		`'name':'x','labels':{'a':'b'},` + board(3, 3):     refusal.Invalid,
+		`'name':'x','hardware':{'serial':'Not Specified'}`: refusal.Invalid,
+	} {
+		_, err := f.enroll(Enrolment{AutoApprove: true}, facts)
+		refused(t, err, kind, "")
+	}
+
+	var wg sync.WaitGroup
+	for i := range maxPending + 5 {
+		wg.Go(func() { _, _ = f.enroll(Enrolment{}, board(10+i, 10+i)) })
+	}
+	wg.Wait()
+	if got := Count(f.ledger.Latest())[pending]; got != maxPending {
+		t.Errorf("%d are pending", got)
+	}
+}
+
+func TestAutomaticApproval(t *testing.T) {
+	f := open(t)
+	for i, want := range []musterv1.Instance_State{active, pending} { // the second has the first one's address
+		if resp, err := f.enroll(Enrolment{AutoApprove: true}, fmt.Sprintf(`'name':'n%d',%s,%s`, i, ip(1), board(i+1, i+1))); resp.GetState() != want {
+			t.Errorf("got %v (%v), want %v", resp, err, want)
+		}
+	}
+}

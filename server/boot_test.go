@@ -1,0 +1,84 @@
+package server
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/muster-ccm/muster/client"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func (d *daemon) boot(path string) (int, string) {
+	d.t.Helper()
+	req, err := http.NewRequestWithContext(d.t.Context(), "GET", "http://"+d.BootAddr().String()+"/boot/"+cmp.Or(d.secret, "none")+"/"+path, nil)
+	must(d.t, err)
+	req.Header.Set("X-Forwarded-For", "192.0.2.2")
+	resp, err := http.DefaultClient.Do(req)
+	must(d.t, err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	must(d.t, err)
+	return resp.StatusCode, string(body)
+}
+
+func TestBootData(t *testing.T) {
+	d := startSecure(t)
+	for _, request := range []string{
+		`POST /v1/instances {'id':'i-1','name':'n1','zone':'no','addresses':[{'address':'127.0.0.1'}],
+			'hardware':{'systemUuid':'00112233445566778899aabbccddeeff','serial':'A/B 1','macs':['00005e005301']}}`,
+		`POST /v1/instances {'name':'n2','cluster':'b','bootProfile':'gpu','addresses':[{'address':'192.0.2.2'}],'hardware':{'serial':'twin'}}`,
+		`POST /v1/instances {'name':'n3','bootProfile':'missing','hardware':{'serial':'twin'}}`,
+		`POST /v1/instances {'name':'gone'}`, `DELETE /v1/instances/gone`,
+		`POST /v1/instances:enroll {'name':'new','hardware':{'serial':'S9'}}`,
+		`PUT /v1/bootProfiles/default {'userData':'plain\r\n'}`, `PUT /v1/bootProfiles/gpu {'userData':'gpu','networkConfig':'net'}`,
+	} {
+		d.expect(request, 200, "")
+	}
+	all, one, prod := d.with(`'role':'boot'`), d.with(`'role':'boot','instance':'n1'`), d.with(`'role':'boot','cluster':'prod'`)
+	check := func(who *daemon, path string, code int, text string) {
+		t.Helper()
+		if gotCode, got := who.boot(path); gotCode != code || !strings.Contains(got, text) {
+			t.Errorf("%s: got %d %q, want %d %q", path, gotCode, got, code, text)
+		}
+	}
+
+	for _, machine := range []string{"i-1/", "N1/", "33221100-5544-7766-8899-aabbccddeeff/", "A/B%201/", "00-00-5e-00-53-01/", "self/", "__dmi.system-uuid__"} {
+		check(one, machine+"meta-data", 200, `"provider-id": "muster://i-1"`)
+	}
+	check(all, "n1/user-data", 200, "plain\r\n")
+	check(all, "n1/vendor-data", 204, "")
+	check(all, "self/network-config?machine=n2", 200, "net")
+	check(all, "n3/user-data", 503, "no boot profile")
+	check(all, "twin/user-data", 409, "several")
+	check(all, "S9/meta-data", 503, "awaits approval")
+	check(all, "gone/meta-data", 410, "")
+	check(all, "stranger/user-data", 404, "discovery")
+
+	d.expect(`PUT /v1/bootProfiles/discovery {'userData':'enrol with `+d.with(`'role':'enroll'`).secret+`'}`, 200, "")
+	check(all, "stranger/user-data", 200, "enrol with")
+	check(all, "stranger/meta-data", 200, `"instance-id": "discovery"`)
+	check(one, "n2/user-data", 403, "")
+	check(one, "stranger/user-data", 403, "")
+	check(prod, "n2/user-data", 403, "")
+	check(all, all.secret+"/other", 404, "")
+	if logs := d.logs.String(); strings.Contains(logs, "muster_") || !strings.Contains(logs, "protocol=boot") {
+		t.Errorf("the log:\n%s", logs)
+	}
+}
+
+func TestACAHashVerifiesOnlyItsOwnDaemon(t *testing.T) {
+	d, other := startSecure(t), startSecure(t)
+	for ca, trusted := range map[string]bool{d.local.CA: true, other.local.CA: false} {
+		hash, err := client.HashCA([]byte(ca))
+		must(t, err)
+		c, err := client.New(client.Config{Servers: d.local.Servers, CAHash: hash, Token: d.secret})
+		must(t, err)
+		if _, err := c.ListTokens(t.Context(), new(musterv1.ListTokensRequest)); (err == nil) != trusted {
+			t.Errorf("trusted is %v, but got %v", trusted, err)
+		}
+		c.Close()
+	}
+}
