@@ -63,7 +63,7 @@ func (s *Server) serveBoot(w http.ResponseWriter, r *http.Request) {
 	}
 	// Older cloud-inits send the placeholder itself. A forwarded header is never read: anyone can write one.
 	machine, file := parts[2], parts[3]
-	if machine == "self" || strings.HasPrefix(machine, "__dmi.") {
+	if machine == "self" || machine == "" || strings.HasPrefix(machine, "__dmi.") {
 		source, _, _ := net.SplitHostPort(r.RemoteAddr)
 		machine = cmp.Or(r.URL.Query().Get("machine"), source)
 	}
@@ -81,7 +81,7 @@ func (s *Server) serveBoot(w http.ResponseWriter, r *http.Request) {
 		code, body = httpCode(st.Code()), st.Message()+"\n"
 	}
 	s.metrics.requests.WithLabelValues("boot", file, st.Code().String()).Inc()
-	s.log.Info("request", "method", file, "protocol", "boot", "caller", p.caller.Name, "machine", token.Redact(refusal.Quote(machine)), "status", code)
+	s.log.Info("request", "method", file, "protocol", "boot", "caller", p.caller.Name, "machine", fmt.Sprintf("%.253s", token.Redact(machine)), "status", code)
 	if code == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "10")
 	}

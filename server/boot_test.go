@@ -45,7 +45,7 @@ func TestBootData(t *testing.T) {
 		}
 	}
 
-	for _, machine := range []string{"i-1/", "N1/", "33221100-5544-7766-8899-aabbccddeeff/", "A/B%201/", "00-00-5e-00-53-01/", "self/", "__dmi.system-uuid__"} {
+	for _, machine := range []string{"i-1/", "N1/", "33221100-5544-7766-8899-aabbccddeeff/", "A/B%201/", "00-00-5e-00-53-01/", "self/", "/", "__dmi.system-uuid__"} {
 		check(one, machine+"meta-data", 200, `"provider-id": "muster://i-1"`)
 	}
 	check(all, "n1/user-data", 200, "plain\r\n")
@@ -63,6 +63,9 @@ func TestBootData(t *testing.T) {
 	check(one, "n2/user-data", 403, "")
 	check(one, "stranger/user-data", 403, "")
 	check(prod, "n2/user-data", 403, "")
+	check(prod, "self/user-data?machine=192.0.2.2", 403, "")
+	d.expect(`POST /v1/instances:enroll {'name':'twin2','hardware':{'systemUuid':'00112233445566778899aabbccddeeff','macs':['00005e005302']}}`, 200, "PENDING")
+	check(all, "00112233445566778899aabbccddeeff/meta-data", 409, "several")
 	check(all, all.secret+"/other", 404, "")
 	if logs := d.logs.String(); strings.Contains(logs, "muster_") || !strings.Contains(logs, "protocol=boot") {
 		t.Errorf("the log:\n%s", logs)

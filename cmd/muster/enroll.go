@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"strings"
 	"time"
 
@@ -60,7 +61,7 @@ known machine has its blanks filled, and nothing overwritten.`,
 			if err != nil {
 				return err
 			} else if waiting == "" {
-				return s.enrolled(facts, record)
+				return s.enrolled(record)
 			} else if waiting != said && ctx.Err() == nil {
 				fmt.Fprintln(s.notes, "Waiting:", waiting)
 				said = waiting
@@ -109,7 +110,7 @@ func (s *session) enroll(ctx context.Context, facts *musterv1.Instance, approval
 	}
 }
 
-func (p printer) enrolled(facts *musterv1.Instance, record *musterv1.EnrollInstanceResponse) (err error) {
+func (p printer) enrolled(record *musterv1.EnrollInstanceResponse) (err error) {
 	for _, note := range record.Notes {
 		fmt.Fprintln(p.notes, "note:", note)
 	}
@@ -121,7 +122,8 @@ func (p printer) enrolled(facts *musterv1.Instance, record *musterv1.EnrollInsta
 	case record.State != musterv1.Instance_ACTIVE:
 		err = fmt.Errorf("%s is pending, and may yet be renamed; add --wait", record.Name)
 	default:
-		_, err = fmt.Fprintln(p.out, kubeletFlags(facts.Name, record))
+		hostname, _ := os.Hostname() // what the kubelet would go by
+		_, err = fmt.Fprintln(p.out, kubeletFlags(hostname, record))
 	}
 	return err
 }

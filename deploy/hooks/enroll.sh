@@ -9,6 +9,7 @@ plain() { tr -cd 'A-Za-z0-9.:-'; }
 
 macs=
 for nic in "$sysfs"/class/net/*; do
+  case $(readlink "$nic/device" || true) in *[0-9]-[0-9]*:*) continue ;; esac # on USB, as a BMC's is
   if [ -e "$nic/device" ]; then macs="$macs${macs:+,}\"$(plain <"$nic/address")\""; fi
 done
 uuid=$(plain <"$sysfs/class/dmi/id/product_uuid")

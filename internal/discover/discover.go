@@ -38,7 +38,8 @@ type address struct {
 
 // Facts describes this machine. sysfs is where that file system is mounted.
 func Facts(sysfs string) (*musterv1.Instance, error) {
-	var problems []error
+	_, missing := os.Stat(sysfs)
+	problems := []error{missing}
 	read := func(files ...string) (value string) {
 		for _, file := range files {
 			data, err := os.ReadFile(filepath.Join(sysfs, file))

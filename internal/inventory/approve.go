@@ -56,6 +56,9 @@ func (ix *index) replaceBoard(caller Caller, board *record, ref string) ([]edit,
 	if old.State != active {
 		return nil, refusal.OfField(refusal.WrongState, "replaces", "%s is not active; name the record that is to stay, and reinstate it first if it is retired", old.describe())
 	}
+	if !old.sharesCluster(board.Instance) {
+		return nil, refusal.OfField(refusal.WrongState, "replaces", "%s is in the cluster %s, but the machine enrolled in %s; correct one of them", old.Name, old.Cluster, board.Cluster)
+	}
 	next := proto.CloneOf(old.Instance)
 	next.Hardware = board.Hardware
 	edits := []edit{{old: board}, {musterv1.HistoryEntry_APPROVE, old, next}}

@@ -60,6 +60,9 @@ func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment
 			resp.NodeIps = append(resp.NodeIps, a.Address)
 		}
 	}
+	if len(resp.NodeIps) == 0 && len(facts.Addresses) > 0 && len(in.Addresses) > 0 {
+		resp.Notes = append(resp.Notes, fmt.Sprintf("the record has none of this machine's addresses; check it with: muster get %s", in.Name))
+	}
 	return resp, nil
 }
 
@@ -93,65 +96,6 @@ func isName(name string) bool {
 	return len(c.Fields) == 0
 }
 
-// recognise finds a machine's record by its hardware, or else by its name if that record has no hardware yet.
-func (ix *index) recognise(facts *musterv1.Instance) *record {
-	n := nodeFacts{name: facts.Name}
-	for _, state := range []filter{(*record).live, func(r *record) bool { return !r.live() }} {
-		var best *record
-		bestScore, tied := 0, false
-		for _, c := range hardwareClues(facts.Hardware) {
-			for _, r := range ix.collect(c.facet, c.value, state) {
-				if score := likeness(r, facts); score > bestScore {
-					best, bestScore, tied = r, score, false
-				} else if score == bestScore && r != best {
-					tied = true
-				}
-			}
-		}
-		if best != nil && (!tied || !best.live()) {
-			return best
-		}
-
-		blank := func(r *record) bool { return state(r) && r.sharesCluster(facts) && len(hardwareClues(r.Hardware)) == 0 }
-		named := append(ix.collect(byName, n.name, blank), ix.collect(byAlias, n.name, blank)...)
-		if len(named) == 0 && ix.withName(n, nil) == nil {
-			named = ix.withShortName(n, blank)
-		}
-		if len(named) == 1 {
-			return named[0]
-		}
-	}
-	return nil
-}
-
-// likeness scores how well a record's hardware fits a machine; 0 means that it is
-// another. Boards do share UUIDs and blades share serials, so either counts only
-// if nothing speaks against it.
-func likeness(r *record, facts *musterv1.Instance) int {
-	recorded, reported := hardwareClues(r.Hardware), hardwareClues(facts.Hardware)
-	agrees, differs := map[facet]bool{}, map[facet]bool{}
-	for _, c := range reported {
-		agrees[c.facet] = agrees[c.facet] || slices.Contains(recorded, c)
-	}
-	for _, c := range recorded {
-		if agreed, compared := agrees[c.facet]; compared && !agreed {
-			differs[c.facet] = true
-		}
-	}
-	named := slices.Contains(r.names(), facts.Name)
-	newNICs := agrees[byUUID] && named && r.State != pending
-	if differs[byUUID] || len(differs) > 0 && !agrees[byMAC] && !newNICs {
-		return 0
-	}
-	score := 0
-	for weight, holds := range map[int]bool{16: agrees[byMAC], 8: agrees[byUUID], 4: agrees[bySerial], 2: named, 1: r.State == pending} {
-		if holds {
-			score += weight
-		}
-	}
-	return score
-}
-
 func (ix *index) newcomer(facts *musterv1.Instance, approve bool) (e edit, notes []string) {
 	e = creation(facts)
 	name := facts.Name
@@ -162,6 +106,9 @@ func (ix *index) newcomer(facts *musterv1.Instance, approve bool) (e edit, notes
 	if approve && ix.checkUnique(Caller{}, e.record(0)) != nil {
 		approve, notes = false, append(notes, "it is not approved automatically, since one of its addresses belongs to another instance")
 	}
+	if approve && ix.checkNotRevived(Caller{}, &musterv1.Instance{Name: e.next.Name, Hardware: facts.Hardware}) != nil {
+		approve, notes = false, append(notes, "it is not approved automatically, since a retired machine has its UUID")
+	}
 	if !approve {
 		e.next.State = pending
 	}
@@ -170,7 +117,7 @@ func (ix *index) newcomer(facts *musterv1.Instance, approve bool) (e edit, notes
 
 func (ix *index) fillBlanks(old *record, facts *musterv1.Instance) (e edit, notes []string) {
 	next, had := proto.CloneOf(old.Instance), old.Hardware
-	next.Cluster, next.InstanceType = cmp.Or(next.Cluster, facts.Cluster), cmp.Or(next.InstanceType, facts.InstanceType)
+	next.InstanceType = cmp.Or(next.InstanceType, facts.InstanceType) // a blank cluster is no blank: it means any
 	next.Region, next.Zone = cmp.Or(next.Region, facts.Region), cmp.Or(next.Zone, facts.Zone)
 	next.Hardware = &musterv1.Hardware{
 		SystemUuid: cmp.Or(had.GetSystemUuid(), facts.Hardware.SystemUuid), Serial: cmp.Or(had.GetSerial(), facts.Hardware.Serial), Macs: had.GetMacs(),

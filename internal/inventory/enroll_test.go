@@ -42,10 +42,10 @@ func TestFortyMachinesCalledUbuntuStayApart(t *testing.T) {
 }
 
 func TestAKnownMachineHasOnlyItsBlanksFilled(t *testing.T) {
-	f := open(t, `{'id':'i','name':'n1.example.com','zone':'kept',`+ip(9)+`}`)
+	f := open(t, `{'id':'i','name':'n1.example.com','zone':'kept',`+ip(9)+`,'aliases':['n1']}`)
 	resp := f.enrolled(`'name':'n1','instanceType':'PowerEdge™ R660',` + ip(1) + "," + board(1, 1))
 	got := f.ok(f.get("i"))
-	if resp.Id != "i" || got.Zone != "kept" || got.Cluster != "prod" || got.InstanceType != "PowerEdge-R660" || len(resp.Notes) != 1 ||
+	if resp.Id != "i" || got.Zone != "kept" || got.Cluster != "" || got.InstanceType != "PowerEdge-R660" || len(resp.Notes) != 2 ||
 		addressesText(got.Addresses) != "192.0.2.9" || len(resp.NodeIps) != 0 || got.Power.State != musterv1.Power_ON {
 		t.Errorf("got %v and %v", resp, got)
 	}
@@ -53,6 +53,41 @@ func TestAKnownMachineHasOnlyItsBlanksFilled(t *testing.T) {
 	f.ok(f.power("i", musterv1.Power_OFF))
 	if again := f.enrolled(`'name':'localhost',` + board(1, 1)); again.Id != "i" || f.ok(f.get("i")).Power.State != musterv1.Power_ON || f.ok(f.get("i")).Etag != got.Etag {
 		t.Errorf("the next boot gave %v", f.ok(f.get("i")))
+	}
+}
+
+func TestTwoMachinesAreNeverMerged(t *testing.T) {
+	const uuid = `'systemUuid':'a0000000000000000000000000000001'`
+	for _, c := range []struct {
+		promise string
+		records []string // their ids are r0, r1, …
+		facts   string
+		want    string // an id, or a state
+	}{
+		{"a chassis's serial yields to a blade's name", []string{`'name':'b1','hardware':{'serial':'CH1'}`, `'name':'b2'`}, `'name':'b2','hardware':{'serial':'CH1',` + uuid + `}`, "r1"},
+		{"a UUID alone finds a machine by any name", []string{`'name':'b1','hardware':{` + uuid + `}`}, `'name':'ubuntu',` + board(1, 1), "r0"},
+		{"new NICs keep a record", []string{`'name':'n',` + board(1, 1)}, `'name':'n',` + board(1, 2), "r0"},
+		{"another serial does not", []string{`'name':'n','hardware':{'serial':'S1',` + uuid + `}`}, `'name':'n','hardware':{'serial':'S2',` + uuid + `}`, "ACTIVE"},
+		{"one shared MAC is not enough", []string{`'name':'a','hardware':{'serial':'S1','macs':['02005e000001','02005e000009']}`},
+			`'name':'b','hardware':{'serial':'S2','macs':['02005e000002','02005e000009']}`, "ACTIVE"},
+		{"nor is a short name at another address", []string{`'name':'n.example.com',` + ip(1)}, `'name':'n',` + ip(2) + "," + board(1, 1), "ACTIVE"},
+		{"retired hardware does not take its successor's record", []string{`'name':'n','state':'RETIRED',` + board(1, 1), `'name':'n'`}, `'name':'n',` + board(1, 1), "refused"},
+		{"nor is its UUID approved automatically", []string{`'name':'n','state':'RETIRED',` + board(1, 1)}, `'name':'x',` + board(1, 2), "PENDING"},
+	} {
+		f := open(t)
+		for i, record := range c.records {
+			f.seed(fmt.Sprintf("{'id':'r%d',%s}", i, record))
+		}
+		resp, err := f.enroll(Enrolment{AutoApprove: true}, c.facts)
+		got := resp.GetId()
+		if err != nil {
+			got = "refused"
+		} else if strings.HasPrefix(got, "i-") {
+			got = resp.State.String()
+		}
+		if got != c.want {
+			t.Errorf("%s: got %s (%v), want %s", c.promise, got, err, c.want)
+		}
 	}
 }
 

@@ -25,8 +25,12 @@ func (inv *Inventory) Identify(ctx context.Context, caller Caller, text string) 
 	for _, state := range []musterv1.Instance_State{active, pending, retired} {
 		for _, c := range clues {
 			found := ix.collect(c.facet, c.value, func(r *record) bool { return r.State == state && caller.sees(r) })
-			if len(found) > 1 && state == active {
-				return nil, refusal.New(refusal.WrongState, "%s fits several instances: %s; ask by id or MAC", refusal.Quote(text), enumerate(found, (*record).describe))
+			rivals := found
+			if c.facet == byUUID || c.facet == bySerial || c.facet == byMAC { // a pending record holds no address, but its board is as real as any
+				rivals = ix.collect(c.facet, c.value, func(r *record) bool { return r.live() && caller.sees(r) })
+			}
+			if len(found) > 0 && len(rivals) > 1 && state == active {
+				return nil, refusal.New(refusal.WrongState, "%s fits several instances: %s; ask by id or MAC", refusal.Quote(text), enumerate(rivals, (*record).describe))
 			} else if len(found) > 0 {
 				return foremost(found).Instance, nil
 			}
@@ -34,7 +38,7 @@ func (inv *Inventory) Identify(ctx context.Context, caller Caller, text string) 
 	}
 	// Another cluster's machine must not be taken for a new one, and installed afresh.
 	for _, c := range clues {
-		if c.facet != byInternalIP && ix.first(c.facet, c.value, (*record).live) != nil {
+		if ix.first(c.facet, c.value, nil) != nil {
 			return nil, refusal.New(refusal.Forbidden, "%s is an instance of another cluster than the token's", refusal.Quote(text))
 		}
 	}

@@ -141,9 +141,7 @@ func (im *importing) doubts(r *row, leads []lead) []string {
 	unsure := found.by != leadID && (found.Cluster != facts.Cluster || facts.Cluster == "") && otherUUID(found.Hardware, facts.Hardware)
 	// Blades share their chassis's serial, and people write the same stand-in twice.
 	onlySerial := len(leads) == 1 && found.by == leadSerial && len(facts.Addresses) > 0 && len(found.Addresses) > 0 &&
-		!slices.ContainsFunc(facts.Addresses, func(a *musterv1.Address) bool {
-			return slices.ContainsFunc(found.Addresses, func(b *musterv1.Address) bool { return proto.Equal(a, b) })
-		})
+		!sharesAddress(found.Instance, facts)
 	switch {
 	case !found.sharesCluster(facts) || !im.caller.sees(found.record):
 		return []string{fmt.Sprintf("its %s is that of %s, and an import takes no record from another cluster; if it is another machine, use --name-prefix", found.by, describe(found.record))}

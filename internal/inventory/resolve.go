@@ -102,6 +102,14 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 	// Any machine may enrol, so a pending record never stands in an active one's way.
 	inService := func(r *record) bool { return n.ours(r) && r.isActive() }
 	board, named := ix.withUUID(n, inService), ix.withName(n, inService)
+	if named == nil && n.uuid != "" { // but one with both the Node's name and its UUID is no twin's to take
+		own := func(r *record) bool {
+			return r.usableBy(n.cluster) && uuidIdentity(r.Hardware.GetSystemUuid()) == n.uuid
+		}
+		if r := ix.withName(n, own); r != nil {
+			return n.conclude(r, musterv1.ResolveNodeResponse_SYSTEM_UUID, n.nameEvidence(r))
+		}
+	}
 	if board == nil && named == nil {
 		if waiting := ix.withUUID(n, n.ours); waiting != nil {
 			return n.conclude(waiting, musterv1.ResolveNodeResponse_SYSTEM_UUID)

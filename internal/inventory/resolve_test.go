@@ -63,6 +63,8 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 		{"node IPs of two machines refuse", []string{`'name':'a',$ip1`, `'name':'b','addresses':[{'address':'2001:db8::1'}]`}, `'name':'n1','nodeIps':['2001:db8::1','192.0.2.1']`, "AMBIGUOUS", ""},
 
 		{"a pending record initialises nothing", []string{`'name':'n1','state':'PENDING'`}, `'name':'n1'`, "PENDING r0 [NAME]", "approve it"},
+		{"nor does its twin in its place", []string{`'name':'a',$hwA`, `'name':'n1','state':'PENDING',$hwA`}, `'name':'n1',$uuidA`, "PENDING r1 [SYSTEM_UUID NAME]", ""},
+		{"a retired machine is not its twin", []string{`'name':'a',$hwA`, `'name':'n1',$retired,$hwA`}, `'name':'n1',$uuidA`, "RETIRED r1 [SYSTEM_UUID NAME]", ""},
 		{"a retired machine is recognised", []string{`'name':'a',$hwA,$retired`}, `'name':'n1',$uuidA`, "RETIRED r0 [SYSTEM_UUID]", ""},
 		{"it is not the heir to its address", []string{`'name':'n1',$ip1,$retired`, `'name':'heir',$ip1`}, `'name':'n1','nodeIps':['192.0.2.1']`, "RETIRED r0 [NAME]", ""},
 		{"nor its namesake in some domain", []string{`'name':'n1',$retired`, `'name':'n1.example.com'`}, `'name':'n1'`, "RETIRED r0 [NAME]", ""},

@@ -36,7 +36,8 @@ func HashOf(secret string) Hash { return sha256.Sum256([]byte(secret)) }
 // The prefix lets people, scanners and Redact recognise a secret.
 func newSecret() string { return "muster_" + rand.Text() }
 
-var secretPattern = regexp.MustCompile(`(?i)muster[_-][a-z2-7]{26}`)
+// It also fits a secret that a message has cut short, or respelt as a name.
+var secretPattern = regexp.MustCompile(`(?i:muster[_-][a-z2-7]{26})|muster_[A-Z2-7]{8,25}`)
 
 var exactSecret = regexp.MustCompile(`muster_[A-Z2-7]{26}`)
 
