@@ -48,6 +48,11 @@ func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Co
 	if local.Token, err = (token.Tokens{Ledger: s.ledger}).EnsureAdmin(ctx); err != nil {
 		return nil, local, fmt.Errorf("make the admin token: %w", err)
 	}
+	for _, seeded := range cfg.SeedTokens {
+		if t, err := token.Check(s.ledger.Latest(), token.HashOf(seeded.Secret)); err == nil && t.Role == token.Admin {
+			local.Token = seeded.Secret
+		}
+	}
 
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,

@@ -24,6 +24,7 @@ import (
 	"github.com/muster-ccm/muster/internal/inventory"
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/profile"
+	"github.com/muster-ccm/muster/internal/seed"
 	"github.com/muster-ccm/muster/internal/tables"
 	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -48,9 +49,15 @@ type Config struct {
 	TLSCert, TLSKey string
 	// TLSSANs are more names and IPs for the certificates from that CA.
 	TLSSANs []string
+	// SeedTokens, each with its name and secret, are created or replaced whenever
+	// they differ from those of the last start.
+	SeedTokens []*musterv1.Token
+	// SeedInventory adds the machines that the inventory lacks, whenever it differs
+	// from that of the last start.
+	SeedInventory []*musterv1.ImportRow
 	// Announce, unless nil, is told how a client on this machine reaches the daemon,
-	// before any request is served. The Token is set only if this start made the
-	// admin token, whose secret is kept nowhere else.
+	// before any request is served. The Token is set only if it is an admin's among
+	// SeedTokens, or if this start made it, and then its secret is kept nowhere else.
 	Announce func(client.Config) error
 	// Log receives the daemon's log. Nil means slog's default.
 	Log *slog.Logger
@@ -127,6 +134,12 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	handler, err := s.httpHandler(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if err := seed.Tokens(ctx, s.ledger, cfg.SeedTokens, s.log); err != nil {
+		return nil, fmt.Errorf("--seed-tokens: %w", err)
+	}
+	if err := seed.Inventory(ctx, s.ledger, cfg.SeedInventory, s.log); err != nil {
+		return nil, fmt.Errorf("--seed-inventory: %w", err)
 	}
 	tlsConfig, local, err := s.secure(ctx, cfg)
 	if err == nil && cfg.Announce != nil {

@@ -56,11 +56,11 @@ func (d dataDir) has(file string) bool {
 func (d dataDir) announce(local client.Config, log *slog.Logger) error {
 	var problem error
 	switch {
-	case local.Token != "":
+	case local.Token != "" && !d.holds(adminTokenFile, []byte(local.Token+"\n")):
 		if err := d.saveAdminToken(local.Token); err != nil {
 			return err
 		}
-		log.Info("made the admin token", "file", d.path(adminTokenFile))
+		log.Info("saved the admin token", "file", d.path(adminTokenFile))
 	case !local.Plaintext && !d.has(adminTokenFile):
 		log.Warn("the CLI on this machine has no token: "+noAdminTokenCure, "file", d.path(adminTokenFile))
 	}
@@ -95,8 +95,13 @@ func (d dataDir) setAside(file string) error {
 	return os.Rename(d.path(file), d.path(file)+time.Now().UTC().Format(".before-20060102T150405.000Z"))
 }
 
+func (d dataDir) holds(file string, data []byte) bool {
+	current, err := os.ReadFile(d.path(file))
+	return err == nil && bytes.Equal(current, data)
+}
+
 func (d dataDir) update(file string, data []byte, mode os.FileMode) error {
-	if current, err := os.ReadFile(d.path(file)); err == nil && bytes.Equal(current, data) {
+	if d.holds(file, data) {
 		return nil
 	}
 	return writeFile(d.path(file), data, mode)

@@ -39,6 +39,7 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 	flags.StringVar(&req.NamePrefix, "name-prefix", "", "put `text` before each name, and keep the name as an alias")
 	flags.StringVar(&req.Source, "source", "", "mark the records as managed by the import of this `name`")
 	flags.BoolVar(&req.Prune, "prune", false, "retire the source's records that the file lacks")
+	flags.BoolVar(&req.CreateOnly, "create-only", false, "register new machines, and change no record")
 	flags.BoolVar(&req.SkipInvalid, "skip-invalid", false, "take the valid rows though others are not")
 	flags.BoolVar(&req.Force, "force", false, "go on though many running machines would be disturbed")
 	flags.BoolVar(&req.ValidateOnly, "dry-run", false, "show what would change, and stop")

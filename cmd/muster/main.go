@@ -54,7 +54,7 @@ func rootCommand() *cobra.Command {
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
 		importCommand(), exportCommand(), enrollCommand(), approveCommand(), profileCommand(),
-		tokenCommand(), backupCommand(), restoreCommand(), versionCommand(),
+		tokenCommand(), backupCommand(), restoreCommand(), versionCommand(), prepareCommand(),
 	)
 	return root
 }

@@ -10,6 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster-ccm/muster/client"
@@ -59,12 +62,13 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		if err != nil {
 			return err
 		}
-		t, err := s.CreateToken(ctx, &musterv1.CreateTokenRequest{Token: in})
+		var daemon peer.Peer
+		t, err := s.CreateToken(ctx, &musterv1.CreateTokenRequest{Token: in}, grpc.Peer(&daemon))
 		if err != nil {
 			return err
 		}
 		fmt.Fprintf(s.notes, "token/%s created\n", t.Name)
-		if hash, err := client.HashCA([]byte(file.CA)); err == nil && t.Role == token.Enroll {
+		if hash, err := client.HashCA([]byte(file.CA)); err == nil && t.Role == token.Enroll && hasOwnCertificate(daemon) {
 			fmt.Fprintf(s.notes, "On a machine, with the secret in MUSTER_TOKEN: muster enroll --servers %s --ca-hash %s\n", t.Server, hash)
 		}
 		if t.Role == token.CCM && t.Cluster == "" {
@@ -88,6 +92,12 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		}
 		return nil
 	})
+}
+
+// hasOwnCertificate reports whether the CLI's CA is the daemon's own, which is the only one that --ca-hash can name.
+func hasOwnCertificate(daemon peer.Peer) bool {
+	info, ok := daemon.AuthInfo.(credentials.TLSInfo)
+	return ok && info.State.PeerCertificates[0].VerifyHostname(client.OwnName) == nil
 }
 
 // portable returns the CLI's own connection settings without its token, and naming no file.

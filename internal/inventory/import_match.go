@@ -187,6 +187,10 @@ func (im *importing) decide(s *step, r *row, leads []lead) error {
 		s.Action, s.Notes = musterv1.ImportResult_UNCHANGED, nil
 		return nil
 	}
+	if im.CreateOnly {
+		s.refuse(musterv1.ImportResult_SKIPPED, "it differs from the record of "+old.Name+", and only new machines are taken; change that record itself")
+		return nil
+	}
 	if next.Name != old.Name {
 		if err := im.ix.checkNotRevived(im.caller, &musterv1.Instance{Name: next.Name, Cluster: next.Cluster}); err != nil {
 			return err

@@ -34,6 +34,9 @@ func readRows(caller Caller, req *musterv1.ImportInstancesRequest) ([]*row, erro
 	if req.Prune && req.Source == "" {
 		c.Add("prune", "needs a source, whose records are the ones to prune")
 	}
+	if req.Prune && req.CreateOnly {
+		c.Add("prune", "changes records, which createOnly forbids; keep one")
+	}
 	for _, path := range req.Only {
 		if problem := copyField(new(musterv1.Instance).ProtoReflect(), new(musterv1.Instance).ProtoReflect(), path); problem != "" {
 			c.Add("only", "%s %s", refusal.Quote(path), problem)

@@ -8,6 +8,7 @@ import (
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/pki"
 	"github.com/muster-ccm/muster/internal/profile"
+	"github.com/muster-ccm/muster/internal/seed"
 	"github.com/muster-ccm/muster/internal/token"
 	"github.com/muster-ccm/muster/store"
 )
@@ -19,7 +20,7 @@ const Restoring store.Bucket = "restoring"
 // All is what to open a ledger with.
 var All = []ledger.Schema{
 	{Bucket: Restoring, New: func() ledger.Table { return unfinished{} }},
-	inventory.Schema, token.Schema, pki.Schema, profile.Schema,
+	inventory.Schema, token.Schema, pki.Schema, profile.Schema, seed.Schema,
 }
 
 type unfinished struct{}

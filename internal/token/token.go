@@ -24,6 +24,8 @@ const (
 	firstAdmin = "admin"
 	// DevActor stands in the history for a change that was made without a token. No token may have that name.
 	DevActor = "dev"
+	// SeedActor does the same for a daemon's seed.
+	SeedActor = "seed"
 	// maxTokens keeps their list within one response.
 	maxTokens = 10000
 )
@@ -86,8 +88,8 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 			bad.Add(field[0], "%s is not valid; use at most 63 letters, digits, '-', '_' and '.'", refusal.Quote(field[1]))
 		}
 	}
-	if token.Name == DevActor {
-		bad.Add("name", "%s stands for changes made without a token; choose another", DevActor)
+	if token.Name == DevActor || token.Name == SeedActor {
+		bad.Add("name", "%s stands for changes made without a token; choose another", token.Name)
 	}
 	if !slices.Contains(Roles, token.Role) {
 		bad.Add("role", "%s is not a role; %s", refusal.Quote(token.Role), refusal.Suggest(token.Role, Roles))

@@ -31,7 +31,7 @@ const (
 	ImportResult_UNCHANGED          ImportResult_Action = 3
 	// Pruned.
 	ImportResult_RETIRED ImportResult_Action = 4
-	// The machine is retired, and stays so.
+	// The machine is retired and stays so, or createOnly keeps its record as it is.
 	ImportResult_SKIPPED ImportResult_Action = 5
 	ImportResult_INVALID ImportResult_Action = 6
 )
@@ -108,7 +108,9 @@ type ImportInstancesRequest struct {
 	// Answer a refused import with its full report, and not with an error.
 	AlwaysReport bool `protobuf:"varint,9,opt,name=always_report,json=alwaysReport,proto3" json:"always_report,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,10,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,10,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Register new machines, and skip each row that would change a record.
+	CreateOnly    bool `protobuf:"varint,11,opt,name=create_only,json=createOnly,proto3" json:"create_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -209,6 +211,13 @@ func (x *ImportInstancesRequest) GetAlwaysReport() bool {
 func (x *ImportInstancesRequest) GetValidateOnly() bool {
 	if x != nil {
 		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *ImportInstancesRequest) GetCreateOnly() bool {
+	if x != nil {
+		return x.CreateOnly
 	}
 	return false
 }
@@ -430,7 +439,7 @@ var File_muster_v1_import_proto protoreflect.FileDescriptor
 
 const file_muster_v1_import_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/import.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\xdb\x02\n" +
+	"\x16muster/v1/import.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\xfc\x02\n" +
 	"\x16ImportInstancesRequest\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12(\n" +
 	"\x04rows\x18\x02 \x03(\v2\x14.muster.v1.ImportRowR\x04rows\x12\x16\n" +
@@ -443,7 +452,9 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"namePrefix\x12#\n" +
 	"\ralways_report\x18\t \x01(\bR\falwaysReport\x12#\n" +
 	"\rvalidate_only\x18\n" +
-	" \x01(\bR\fvalidateOnly\"\xad\x01\n" +
+	" \x01(\bR\fvalidateOnly\x12\x1f\n" +
+	"\vcreate_only\x18\v \x01(\bR\n" +
+	"createOnly\"\xad\x01\n" +
 	"\tImportRow\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12\x1a\n" +

@@ -1,0 +1,112 @@
+// Package seed gives a daemon its first tokens and records from files, for where
+// nobody can call it yet: in a cluster whose Nodes are all waiting for it.
+//
+// The files stay mounted for ever, and must not undo what people do afterwards.
+// So the store remembers what was planted, and a seed counts only when it changes.
+package seed
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/internal/inventory"
+	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/token"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+// In store format 1:
+//
+//	seeds  "inventory", or "token/" + name → SHA-256 of what was last planted
+const bucket store.Bucket = "seeds"
+
+const inventoryKey = "inventory"
+
+// Schema is what the ledger must be opened with.
+var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table { return table{} }}
+
+type table map[string][]byte
+
+func (t table) Fork() ledger.Table { return maps.Clone(t) }
+
+func (t table) Apply(key string, value []byte) error {
+	t[key] = bytes.Clone(value)
+	return nil
+}
+
+// mark returns the op that remembers a seed.
+func mark(key string, seed proto.Message) (store.Op, error) {
+	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(seed)
+	digest := sha256.Sum256(data)
+	return store.Op{Bucket: bucket, Key: key, Value: digest[:]}, err
+}
+
+func planted(s *ledger.Snapshot, mark store.Op) bool {
+	return bytes.Equal(s.Table(bucket).(table)[mark.Key], mark.Value)
+}
+
+// Tokens creates or replaces each token that is new or changed since the last
+// time. One that was revoked stays so until its seed changes.
+func Tokens(ctx context.Context, l *ledger.Ledger, tokens []*musterv1.Token, log *slog.Logger) error {
+	puts, err := token.Supplied(tokens)
+	if err != nil {
+		return err
+	}
+	for i, put := range puts {
+		done, err := mark("token/"+put.Key, tokens[i])
+		if err != nil {
+			return err
+		}
+		if planted(l.Latest(), done) {
+			continue
+		}
+		err = l.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
+			if planted(s, done) { // by another replica
+				return nil, nil
+			}
+			return []store.Op{put, done}, token.CheckUnshared(s, put.Key, tokens[i].Secret)
+		})
+		if err != nil {
+			return err
+		}
+		log.Info("seeded a token", "name", put.Key)
+	}
+	return nil
+}
+
+// Inventory registers the machines that the inventory lacks, and changes no
+// record: a file that has fallen behind would re-address running Nodes.
+//
+// An invalid row is an error only while there are no records. Later it may merely
+// clash with a newer one, which is no reason to leave a cluster without its daemon.
+func Inventory(ctx context.Context, l *ledger.Ledger, rows []*musterv1.ImportRow, log *slog.Logger) error {
+	done, err := mark(inventoryKey, &musterv1.ImportInstancesRequest{Rows: rows})
+	if err != nil || len(rows) == 0 || planted(l.Latest(), done) {
+		return err
+	}
+	established := slices.Max(slices.Collect(maps.Values(inventory.Count(l.Latest())))) > 0
+	report, err := inventory.New(l).Import(ctx, inventory.Caller{Name: token.SeedActor},
+		&musterv1.ImportInstancesRequest{Rows: rows, CreateOnly: true, SkipInvalid: established})
+	if err != nil {
+		return err
+	}
+	created := 0
+	for _, result := range report.Results {
+		switch result.Action {
+		case musterv1.ImportResult_CREATED:
+			created++
+		case musterv1.ImportResult_INVALID, musterv1.ImportResult_SKIPPED:
+			log.Warn("left out a row of the seed", "row", result.Location, "name", result.Name, "why", strings.Join(result.Notes, "; "))
+		}
+	}
+	log.Info("seeded the inventory", "rows", len(rows), "created", created)
+	return l.Write(ctx, func(*ledger.Snapshot) ([]store.Op, error) { return []store.Op{done}, nil })
+}
