@@ -2,9 +2,16 @@
 
 TEST_FLAGS ?=
 KEEP ?=
+VERSION ?= $(shell sed -n 's/^version: //p' deploy/chart/Chart.yaml)
+ARCHS ?= amd64 arm64
+ARCH ?= $(shell go env GOARCH)
+IMAGE ?= localhost/muster:$(VERSION)
+DIST ?= dist
 
 BUF       := github.com/bufbuild/buf/cmd/buf@v1.75.0
 LINTER    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+HELM      := helm.sh/helm/v4/cmd/helm@v4.3.2
+NFPM      := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
              google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
              github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-grpc-gateway@v2.34.0 \
@@ -12,13 +19,27 @@ PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
 TOOLS     := $(CURDIR)/.cache/tools
 WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 
-.PHONY: help build demo test lint generate check-generated clean
+.PHONY: help build binaries dist image demo test lint generate check-generated clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build muster and muster-ccm into bin/
 	go build -o bin/ ./cmd/...
+
+binaries: ## Build static programs for Linux into dist/; ARCHS="amd64 arm64"
+	for arch in $(ARCHS); do \
+	  CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -trimpath -o "$(DIST)/linux-$$arch/" \
+	    -ldflags '-s -w -X github.com/muster-ccm/muster/internal/version.release=$(VERSION)' ./cmd/... || exit; \
+	done
+
+dist: binaries ## Pack a release into dist/: archives, .deb, .rpm, chart, manifest and checksums
+	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM)
+	$(WITH_TOOLS) scripts/dist "$(DIST)" $(VERSION) $(ARCHS)
+
+image: ## Build the image with docker, podman or buildah; IMAGE=NAME:TAG ARCH=arm64
+	@$(MAKE) --no-print-directory binaries ARCHS=$(ARCH)
+	scripts/build-image "$(DIST)" $(IMAGE) $(ARCH)
 
 demo: ## Initialise Nodes on a real API server; KEEP=1 leaves it running
 	@scripts/fetch-kubernetes 1.34.3
@@ -28,27 +49,31 @@ demo: ## Initialise Nodes on a real API server; KEEP=1 leaves it running
 test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/fetch-kubernetes 1.24.3
+	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM)
 	go test -count=1 -timeout 40m $(TEST_FLAGS) ./...
 
-lint: ## Run gofmt, go vet, golangci-lint and buf lint
-	@scripts/fetch-go-tools "$(TOOLS)" $(LINTER) $(BUF)
+lint: ## Run gofmt, go vet, golangci-lint, buf lint and helm lint
+	@scripts/fetch-go-tools "$(TOOLS)" $(LINTER) $(BUF) $(HELM)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); \
 	  test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(WITH_TOOLS) golangci-lint run
 	$(WITH_TOOLS) buf lint
 	$(WITH_TOOLS) buf format --diff --exit-code
+	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
 
-generate: ## Regenerate the API's Go code and OpenAPI from proto/
-	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)
+generate: ## Regenerate the API's Go code and OpenAPI, and the plain manifest
+	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
 	$(WITH_TOOLS) buf generate
+	$(WITH_TOOLS) scripts/render-manifest deploy/chart >deploy/muster.yaml
 
 check-generated: ## Fail if generated files or go.mod are stale
-	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)
+	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
 	rm -rf .cache/generated
 	$(WITH_TOOLS) buf generate --output .cache/generated
 	diff -r -x '*.proto' -x '*.yaml' -x openapi.go proto .cache/generated/proto
+	$(WITH_TOOLS) scripts/render-manifest deploy/chart | diff deploy/muster.yaml -
 	go mod tidy -diff
 
 clean: ## Remove everything built or fetched
-	rm -rf bin .cache
+	rm -rf bin dist .cache

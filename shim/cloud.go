@@ -43,10 +43,10 @@ type Cloud struct {
 	nodes     *nodeController
 }
 
-// New reads a cloud-config, and reports all of its problems at once. It does not
-// need the daemon to be up.
-func New(cloudConfig []byte) (*Cloud, error) {
-	config, err := cloudconfig.Parse(cloudConfig)
+// New reads a cloud-config and any extra keys for it, and reports all of their
+// problems at once. It does not need the daemon to be up.
+func New(cloudConfig, extra []byte) (*Cloud, error) {
+	config, err := cloudconfig.Parse(cloudConfig, extra)
 	if err != nil {
 		return nil, err
 	}

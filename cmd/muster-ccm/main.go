@@ -54,9 +54,15 @@ func command(opts *options.CloudControllerManagerOptions) *cobra.Command {
 	// They stay known, so that a --controllers list written for another provider works.
 	app.ControllersDisabledByDefault.Insert(names.ServiceLBController, names.NodeRouteController)
 
+	var own cliflag.NamedFlagSets
+	extra := own.FlagSet("muster").String("cloud-config-extra", "",
+		"More keys for the cloud-config, as YAML, so that settings need not share a file with the token. A key in both is an error.")
+	fallbacks := own.FlagSet("muster").StringSlice("fallback-api-servers", nil,
+		"In a pod: HOST:PORT addresses to try, in order, if the kubernetes Service does not answer at the start, as before kube-proxy runs.")
+
 	var cloud *shim.Cloud
 	cmd := app.NewCloudControllerManagerCommand(opts, func(c *config.CompletedConfig) cloudprovider.Interface { return cloud.Attach(c) },
-		app.DefaultInitFuncConstructors, names.CCMControllerAliases(), cliflag.NamedFlagSets{}, wait.NeverStop)
+		app.DefaultInitFuncConstructors, names.CCMControllerAliases(), own, wait.NeverStop)
 	cmd.Use = "muster-ccm --cloud-config=FILE"
 	cmd.Long = "muster-ccm is Kubernetes' cloud-controller-manager, with a muster daemon as its cloud."
 
@@ -66,15 +72,18 @@ func command(opts *options.CloudControllerManagerOptions) *cobra.Command {
 			fmt.Fprintln(cmd.OutOrStdout(), "muster-ccm", version.String())
 			return nil
 		}
-		if cloud, err = newCloud(opts.KubeCloudShared.CloudProvider); err != nil {
+		if cloud, err = newCloud(opts.KubeCloudShared.CloudProvider, *extra); err != nil {
 			fail(err) // upstream would quote and escape it, as one line of log
+		}
+		if err := findAPIServer(cmd.Context(), opts, *fallbacks); err != nil {
+			fail(err)
 		}
 		return run(cmd, args)
 	}
 	return cmd
 }
 
-func newCloud(opts *options.CloudProviderOptions) (*shim.Cloud, error) {
+func newCloud(opts *options.CloudProviderOptions, extra string) (*shim.Cloud, error) {
 	if opts.Name != shim.ProviderName {
 		return nil, fmt.Errorf("--cloud-provider is %q, but this program provides only %q; leave the flag out", opts.Name, shim.ProviderName)
 	}
@@ -85,7 +94,7 @@ func newCloud(opts *options.CloudProviderOptions) (*shim.Cloud, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--cloud-config: %w", err)
 	}
-	cloud, err := shim.New(data)
+	cloud, err := shim.New(data, []byte(extra))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", opts.CloudConfigFile, err)
 	}

@@ -81,7 +81,7 @@ func readPlanSettings(file string) (nodeplan.Settings, error) {
 	if err != nil {
 		return nodeplan.Settings{}, err
 	}
-	config, err := cloudconfig.Parse(data)
+	config, err := cloudconfig.Parse(data, nil)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", file, err)
 	}

@@ -33,27 +33,50 @@ func Keys() []string {
 }
 
 // Parse reads a file over the defaults, and names every key that it cannot read.
-// The values are judged by client.New and nodeplan.NewPlanner.
-func Parse(data []byte) (Config, error) {
+// The values are judged by client.New and nodeplan.NewPlanner. Extra, unless
+// empty, holds more keys; neither part overrides the other.
+func Parse(file, extra []byte) (Config, error) {
 	config := Config{Settings: nodeplan.DefaultSettings()}
+	root, err := onlyDocument(file)
+	if err != nil {
+		return config, err
+	}
+	var bad refusal.Fields
+	if len(extra) > 0 {
+		more, err := onlyDocument(extra)
+		if err != nil || more.Kind != yaml.MappingNode {
+			return config, errors.New("--cloud-config-extra: must be YAML keys with their values, such as {adoptNodes: true}")
+		}
+		for pair := range slices.Chunk(more.Content, 2) {
+			for own := range slices.Chunk(root.Content, 2) {
+				if own[0].Value == pair[0].Value {
+					bad.Add(apijson.Key(own[0].Value), "is both in the file and in --cloud-config-extra (the chart's config); keep one")
+				}
+			}
+		}
+		read(&bad, "", more, reflect.ValueOf(&config).Elem())
+	}
+	read(&bad, "", root, reflect.ValueOf(&config).Elem())
+	return config, bad.Err(refusal.Invalid)
+}
+
+func onlyDocument(data []byte) (*yaml.Node, error) {
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return config, err
+			return nil, err
 		}
 		if root := document.Content[0]; root.Tag != "!!null" {
 			documents = append(documents, root)
 		}
 	}
 	if len(documents) != 1 {
-		return config, fmt.Errorf("holds %d YAML documents; it needs exactly one, with keys such as servers and cluster", len(documents))
+		return nil, fmt.Errorf("holds %d YAML documents; it needs exactly one, with keys such as servers and cluster", len(documents))
 	}
-	var bad refusal.Fields
-	read(&bad, "", documents[0], reflect.ValueOf(&config).Elem())
-	return config, bad.Err(refusal.Invalid)
+	return documents[0], nil
 }
 
 // read decodes key by key, because the library's errors name Go types and not keys.

@@ -13,11 +13,23 @@ import (
 )
 
 func TestSilentKeysKeepTheirDefaultsAndTextStaysAsTyped(t *testing.T) {
-	got, err := Parse([]byte("---\nservers: [a:1]\ncluster: no\ntoken: 0123\ndeletion: {after: 1h}\n"))
+	got, err := Parse([]byte("---\nservers: [a:1]\ncluster: no\ntoken: 0123\n"), []byte(`{"deletion": {"after": "1h"}}`))
 	want := Config{client.Config{Servers: []string{"a:1"}, Token: "0123"}, nodeplan.DefaultSettings()}
 	want.Settings.Cluster, want.Settings.Deletion.After = "no", time.Hour
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
+	}
+}
+
+func TestExtraKeysOverrideNothing(t *testing.T) {
+	for extra, want := range map[string]string{
+		"cluster: b":  "cluster: is both in the file and in --cloud-config-extra",
+		"adopt: true": "adopt: is not a setting",
+		"adoptNodes":  "--cloud-config-extra: must be YAML keys",
+	} {
+		if _, err := Parse([]byte("cluster: a"), []byte(extra)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q:\n got %v\nwant %s", extra, err, want)
+		}
 	}
 }
 
@@ -42,7 +54,7 @@ func TestEveryProblemNamesItsKey(t *testing.T) {
 		"servers: [a]\nca: x\ncaFile: y":     "ca: is set beside caFile",
 		"{plaintext: true, tokenFile: file}": "plaintext:",
 	} {
-		config, err := Parse([]byte(file))
+		config, err := Parse([]byte(file), nil)
 		if err == nil {
 			_, err = nodeplan.NewPlanner(config.Settings)
 			err = errors.Join(err, config.Connection.Validate())

@@ -11,7 +11,7 @@ type Notice struct {
 // A Reason is an Event's reason. People alert on these, so they do not change.
 type Reason string
 
-// The reasons, each of which docs/shim.md explains.
+// The reasons, each of which docs/troubleshooting.md explains.
 const (
 	ReasonInstanceNotFound       Reason = "InstanceNotFound"
 	ReasonInstanceAmbiguous      Reason = "InstanceAmbiguous"

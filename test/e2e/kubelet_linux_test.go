@@ -11,6 +11,24 @@ import (
 	"github.com/muster-ccm/muster/test/rig"
 )
 
+// startKubelet runs containerd and a kubelet, within inNamespaces, and waits for the Node.
+func (w *world) startKubelet(name string, args ...string) *rig.Process {
+	t := w.TB.(*testing.T)
+	giveAddress(t)
+	setUp(t, "mount -t tmpfs none /run", "mount -t tmpfs none /var/lib", "mount -t tmpfs none /var/log")
+	w.writeFile("containerd.toml", containerdConfig)
+	w.writeFile("kubelet.yaml", kubeletConfig)
+
+	containerd, err := w.rig.Start("containerd", "--config=containerd.toml")
+	must(t, err)
+	must(t, containerd.Await(t.Context(), func() error { _, err := os.Stat("/run/containerd/containerd.sock"); return err }))
+	kubeconfig, err := w.cluster.KubeconfigAs("system:node:"+name, "system:nodes")
+	must(t, err)
+	kubelet := w.startKubernetes("kubelet", append(args, "--kubeconfig="+kubeconfig, "--config=kubelet.yaml", "--hostname-override="+name, "--cloud-provider=external")...)
+	must(t, kubelet.Await(t.Context(), func() error { return unless(w.exists(name), "the Node is not registered") }))
+	return kubelet
+}
+
 // A real kubelet registers, is initialised, and serves a certificate that muster
 // approved and a real kube-controller-manager signed.
 func TestRealKubelet(t *testing.T) {
@@ -19,35 +37,10 @@ func TestRealKubelet(t *testing.T) {
 	if !inNamespaces(t, "kubelet", "kube-controller-manager", "kube-apiserver", "test/etcd", "cmd/muster", "cmd/muster-ccm") {
 		return
 	}
-	setUp(t, "ip link add node type veth peer name switch", "ip address add 192.0.2.7/24 dev node", "ip link set node up", "ip link set switch up",
-		"mount -t tmpfs none /run", "mount -t tmpfs none /var/lib", "mount -t tmpfs none /var/log")
 	w := withCluster(t, currentRelease)
-	file := func(name, content string) string {
-		path, err := w.rig.WriteFile(name, []byte(content))
-		must(t, err)
-		return path
-	}
-	start := func(name string, args ...string) *rig.Process {
-		program, err := rig.KubernetesProgram(currentRelease, name)
-		must(t, err)
-		p, err := w.rig.Start(program, args...)
-		must(t, err)
-		return p
-	}
-
 	ca, key := w.selfSigned()
-	start("kube-controller-manager", "--kubeconfig="+w.cluster.Kubeconfig, "--controllers=csrsigning", "--leader-elect=false", "--secure-port=0",
-		"--cluster-signing-cert-file="+ca, "--cluster-signing-key-file="+key)
-
-	containerd, err := w.rig.Start("containerd", "--config", file("containerd", containerdConfig))
-	must(t, err)
-	must(t, containerd.Await(t.Context(), func() error { _, err := os.Stat("/run/containerd/containerd.sock"); return err }))
-	kubeconfig, err := w.cluster.KubeconfigAs("system:node:r12-n07", "system:nodes")
-	must(t, err)
-	kubelet := start("kubelet", "--kubeconfig="+kubeconfig, "--config="+file("kubelet", kubeletConfig),
-		"--hostname-override=r12-n07", "--cloud-provider=external", "--node-ip=192.0.2.7")
-
-	must(t, kubelet.Await(t.Context(), func() error { return unless(w.exists("r12-n07"), "the Node is not registered") }))
+	w.startControl("kube-controller-manager", "--controllers=csrsigning", "--cluster-signing-cert-file="+ca, "--cluster-signing-key-file="+key)
+	kubelet := w.startKubelet("r12-n07", "--node-ip=192.0.2.7")
 	if !rig.HasTaint(w.node("r12-n07"), cloudTaint) {
 		t.Fatal("the kubelet registered without the cloud taint")
 	}
@@ -73,7 +66,9 @@ func TestRealKubelet(t *testing.T) {
 const containerdConfig = `
 version = 2
 [plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "localhost/pause:1"
   disable_cgroup = true
+  disable_hugetlb_controller = true
   disable_apparmor = true
   restrict_oom_score_adj = true
 [plugins."io.containerd.grpc.v1.cri".containerd]

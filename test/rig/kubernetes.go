@@ -85,9 +85,24 @@ func (r *Rig) StartCluster(ctx context.Context, release string) (*Cluster, error
 
 // KubeconfigAs writes a kubeconfig for a user, or for the administrator if user is empty.
 func (c *Cluster) KubeconfigAs(user string, groups ...string) (string, error) {
+	return c.kubeconfig(&clientcmdapi.AuthInfo{Token: c.token, Impersonate: user, ImpersonateGroups: groups})
+}
+
+// KubeconfigWith writes a kubeconfig for a bearer token, such as a ServiceAccount's.
+func (c *Cluster) KubeconfigWith(token string) (string, error) {
+	return c.kubeconfig(&clientcmdapi.AuthInfo{Token: token})
+}
+
+// Address returns the API server's host and port.
+func (c *Cluster) Address() string { return strings.TrimPrefix(c.url, "https://") }
+
+// CAFile is the path of the certificates that verify the API server.
+func (c *Cluster) CAFile() string { return filepath.Join(c.dir, "apiserver.crt") }
+
+func (c *Cluster) kubeconfig(user *clientcmdapi.AuthInfo) (string, error) {
 	config := clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"rig": {Server: c.url, CertificateAuthority: filepath.Join(c.dir, "apiserver.crt")}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"rig": {Token: c.token, Impersonate: user, ImpersonateGroups: groups}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"rig": {Server: c.url, CertificateAuthority: c.CAFile()}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"rig": user},
 		Contexts:       map[string]*clientcmdapi.Context{"rig": {Cluster: "rig", AuthInfo: "rig"}},
 		CurrentContext: "rig",
 	}

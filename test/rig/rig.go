@@ -87,6 +87,15 @@ func KubernetesProgram(release, name string) (string, error) {
 	return path, nil
 }
 
+// Tool finds a program that the Makefile builds, such as helm.
+func Tool(name string) (string, error) {
+	path, err := exec.LookPath(filepath.Join(cmp.Or(os.Getenv(ProgramsVariable), filepath.Join(Root(), ".cache", "tools")), name))
+	if err != nil {
+		return "", fmt.Errorf("%s %w; make test builds it", name, ErrMissing)
+	}
+	return path, nil
+}
+
 var builds sync.Map // package → func() (string, error)
 
 // Build compiles a main package, such as "cmd/muster", once for this process.

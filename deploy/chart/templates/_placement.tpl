@@ -1,0 +1,59 @@
+{{/* Distributions give these keys different values, so only their presence counts. */}}
+{{- define "muster.controlPlaneTerm" -}}
+matchExpressions: [{key: node-role.kubernetes.io/{{ . }}, operator: Exists}]
+{{- end }}
+
+{{- define "muster.placement" -}}
+{{- $roles := list "control-plane" "controlplane" "master" }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- if include "muster.pinned" . }}
+{{- if .Values.affinity }}
+  {{- fail "affinity: would take the daemon away from its inventory on daemon.nodeName; remove it" }}
+{{- end }}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchFields: [{key: metadata.name, operator: In, values: [{{ quote .Values.daemon.nodeName }}]}]
+tolerations:
+  - operator: Exists # it has nowhere else to go
+{{- else }}
+affinity:
+  {{- if .Values.affinity }}
+  {{- if .Values.controlPlaneOnly }}
+    {{- fail "affinity: would replace controlPlaneOnly; keep one" }}
+  {{- end }}
+  {{- toYaml .Values.affinity | nindent 2 }}
+  {{- else if .Values.controlPlaneOnly }}
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        {{- range $roles }}
+        - {{ include "muster.controlPlaneTerm" . }}
+        {{- end }}
+  {{- else }}
+  nodeAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      {{- range $roles }}
+      - weight: {{ ternary 1 100 (eq . "master") }}
+        preference:
+          {{ include "muster.controlPlaneTerm" . }}
+      {{- end }}
+  {{- end }}
+tolerations:
+  - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+  - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists}
+  - {key: node.kubernetes.io/not-ready, operator: Exists}
+  - {key: node.kubernetes.io/network-unavailable, operator: Exists}
+  - {key: node.cilium.io/agent-not-ready, operator: Exists}
+  - {key: CriticalAddonsOnly, operator: Exists}
+  {{- range append $roles "etcd" }}
+  - {key: node-role.kubernetes.io/{{ . }}, operator: Exists}
+  {{- end }}
+  {{- with .Values.extraTolerations }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,66 @@
+{{- define "muster.binding" }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ . }}
+  {{- end }}
+  labels: {{- include "muster.labels" .chart | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .role | default .name }}}
+subjects: [{kind: ServiceAccount, name: muster-ccm, namespace: {{ .chart.Release.Namespace }}}]
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster-ccm
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "muster.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-ccm
+  labels: {{- include "muster.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, update{{ if dig "deletion" "enabled" true .Values.config }}, delete{{ end }}]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  # To check who asks for its metrics.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- if .Values.config.approveServingCerts }}
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch]}
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]}
+  - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}
+  {{- end }}
+---
+{{ include "muster.binding" (dict "chart" . "name" "muster-ccm") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-ccm-leader
+  namespace: kube-system
+  labels: {{- include "muster.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-ccm], verbs: [get, update]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+---
+{{ include "muster.binding" (dict "chart" . "name" "muster-ccm-leader" "namespace" "kube-system") }}
+---
+{{ include "muster.binding" (dict "chart" . "name" "muster-ccm-authentication" "namespace" "kube-system" "role" "extension-apiserver-authentication-reader") }}
+---
+# Events about Nodes belong in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-ccm-events
+  namespace: default
+  labels: {{- include "muster.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create, get, patch, update]}
+---
+{{ include "muster.binding" (dict "chart" . "name" "muster-ccm-events" "namespace" "default") }}

@@ -1,0 +1,94 @@
+image:
+  # `make image` builds this one. Side-load it, or push it and name it here.
+  repository: localhost/muster
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The Secret that says how to reach the daemon, under the key cloud-config.yaml.
+# All of its keys appear in /etc/muster. Not used with daemon.enabled.
+cloudConfigSecret: muster-cloud-config
+
+# The cloud-config's settings about Nodes, such as approveServingCerts. Give them
+# here and not in the Secret, since the shim's rights follow from them.
+config: {}
+
+# Flags for muster-ccm, by name without dashes, over the chart's own defaults:
+# bind-address, leader-elect and profiling. An empty value drops a default.
+extraArgs: {}
+
+# Each needs a Node of its own; one that finds none stays Pending, and does no harm.
+replicas: 2
+
+# Health and metrics, on the host's network.
+port: 10268
+
+apiServer:
+  # Replaces the address of the kubernetes Service. It must be in the API server's certificate.
+  host: ""
+  port: 6443
+  # Tried in order when that does not answer, as before kube-proxy runs.
+  fallbacks:
+    - 127.0.0.1:6443 # kubeadm, k3s, RKE2, RKE1
+    - 127.0.0.1:7445 # Talos's KubePrism
+    - 127.0.0.1:7443 # k0s's node-local load balancer
+    - 127.0.0.1:443 # kOps
+
+# Control-plane Nodes are always preferred. This forbids the others, which keeps the
+# shim's rights off the workers. k0s may have no control-plane Node.
+controlPlaneOnly: false
+nodeSelector: {}
+# Replaces the chart's own affinity.
+affinity: {}
+extraTolerations: []
+priorityClassName: system-cluster-critical
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+podAnnotations: {}
+podLabels: {}
+# Merged over the chart's own, such as for seLinuxOptions.
+podSecurityContext: {}
+extraEnv: []
+# Mounted in both containers.
+extraVolumes: []
+extraVolumeMounts: []
+
+# Runs the daemon beside the shim, in the same pod.
+daemon:
+  enabled: false
+  # Either the one Node that keeps the inventory, in hostPath...
+  nodeName: ""
+  hostPath: /var/lib/muster-in-cluster
+  # ...or an etcd cluster, and then each replica has a daemon.
+  etcd:
+    endpoints: []
+    prefix: ""
+    # A Secret with ca.crt, tls.crt and tls.key.
+    tlsSecret: ""
+  # The first machines, as the text of a file that `muster import` reads:
+  # --set-file daemon.seedInventory=machines.csv
+  seedInventory: ""
+  # Names and IPs for its certificate, besides localhost.
+  tlsSANs: []
+  # A Secret with tls.crt, tls.key, tokens.yaml and cloud-config.yaml, instead of the
+  # one that the chart makes. Use it where `helm template` would make a new one each time.
+  existingSecret: ""
+  # On the host's network. Empty means all of its addresses; 127.0.0.1 keeps it to the Node.
+  listenAddress: ""
+  grpcPort: 7440
+  httpPort: 7441
+  # Flags for `muster serve`.
+  extraArgs: {}
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+
+# Both need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+alerts:
+  enabled: false
+  labels: {}

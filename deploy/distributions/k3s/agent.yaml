@@ -1,0 +1,3 @@
+# /etc/rancher/k3s/config.yaml.d/muster.yaml, on every agent.
+kubelet-arg+:
+  - cloud-provider=external

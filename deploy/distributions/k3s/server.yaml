@@ -1,0 +1,5 @@
+# /etc/rancher/k3s/config.yaml.d/muster.yaml, on every server.
+disable-cloud-controller: true
+# The + adds to the list in config.yaml.
+kubelet-arg+:
+  - cloud-provider=external

@@ -1,0 +1,4 @@
+# Merge into every InstanceGroup.
+spec:
+  kubelet:
+    cloudProvider: external

@@ -1,0 +1,3 @@
+# /etc/rancher/rke2/config.yaml.d/muster.yaml, on every server.
+disable-cloud-controller: true
+cloud-provider-name: external
