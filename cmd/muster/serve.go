@@ -89,15 +89,18 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 	if err != nil {
 		return fmt.Errorf("--seed-tokens: %w", err)
 	}
-	machines, err := readSeedInventory(ctx, settings.SeedInventory, log)
-	if err != nil {
-		return fmt.Errorf("--seed-inventory: %w", err)
-	}
 	dir, st, err := settings.Storage.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer st.Close()
+	machines, err := readSeedInventory(ctx, settings.SeedInventory, log)
+	if err != nil {
+		if head, _ := st.Head(ctx); head.Revision == 0 {
+			return fmt.Errorf("--seed-inventory: %w", err)
+		}
+		log.Warn("the seed cannot be read, so the daemon serves what it has", "file", settings.SeedInventory, "error", err)
+	}
 	if len(settings.Storage.Etcd) > 0 && dir.has(databaseFile) {
 		log.Warn("with --etcd this file is not used; to move its records, use muster backup and muster restore", "file", dir.path(databaseFile))
 	}

@@ -3,6 +3,7 @@ image:
   repository: localhost/muster
   # Default: the chart's appVersion.
   tag: ""
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 

@@ -14,6 +14,8 @@ type Caller struct {
 	// Cluster confines the caller. It sees what that cluster may use, but changes
 	// only what is that cluster's own: a record without one may be another's Node.
 	Cluster string
+	// Seeding dates the caller's records to nodekeys.SeedTime.
+	Seeding bool
 }
 
 func (c Caller) sees(r *record) bool { return c.Cluster == "" || r.usableBy(c.Cluster) }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -111,7 +112,9 @@ func (e edit) ops(r *record, caller Caller, now time.Time) ([]store.Op, error) {
 	if e.old != nil {
 		entry.Changes = Diff(e.old.Instance, e.next)
 	}
-	entry.Time = e.stamp(now)
+	if entry.Time = e.stamp(now); caller.Seeding {
+		e.next.UpdateTime = timestamppb.New(nodekeys.SeedTime)
+	}
 	stored, err := r.encode()
 	if err != nil {
 		return nil, err

@@ -116,7 +116,7 @@ func TestARefusedImportChangesNothing(t *testing.T) {
 	}
 	_, err = f.imports(tester, `'instances':[{'name':'ok'},{'name':'a b'},{'name':'c',`+ip(1)+`}]`)
 	refused(t, err, refusal.Invalid, "instances[2]: addresses[0]: 192.0.2.1 belongs to n0")
-	_, err = f.imports(Caller{"ci", "prod"}, `'instances':[{'name':'n0','zone':'b'}]`)
+	_, err = f.imports(Caller{Name: "ci", Cluster: "prod"}, `'instances':[{'name':'n0','zone':'b'}]`)
 	refused(t, err, refusal.Invalid, "changes only the records of prod")
 	for _, request := range []string{
 		fleet(6, func(int) string { return "'zone':'b'" }),

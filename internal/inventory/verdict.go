@@ -42,7 +42,7 @@ func (n nodeFacts) conclude(r *record, by ...evidence) *verdict {
 		if !n.caller.sees(r) {
 			v.Reason += fmt.Sprintf("; if that is this machine, set its cluster to %q", n.cluster)
 		} else if n.cluster == "" {
-			v.Reason += fmt.Sprintf(", but that instance is in cluster %q; name that cluster, with --cluster or in the cloud-config", r.Cluster)
+			v.Reason += fmt.Sprintf(", but that instance is in cluster %q; name that cluster, with --cluster, in the cloud-config or as the chart's config.cluster", r.Cluster)
 		} else {
 			v.Reason += fmt.Sprintf(", but that instance is in cluster %q, not %q; correct its cluster, or the shim's", r.Cluster, n.cluster)
 		}

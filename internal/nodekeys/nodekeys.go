@@ -5,6 +5,7 @@ package nodekeys
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 const (
@@ -18,6 +19,10 @@ const (
 	rolePrefix          = "node-role.kubernetes.io/"
 	excludeFromLBsLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
 )
+
+// SeedTime is the updateTime of a record as a daemon's seed made it. Being older than
+// any change, such a record cannot take a Node back after the daemon's disk is lost.
+var SeedTime = time.Unix(0, 0)
 
 // ProviderID returns the providerID that always resolves to the record with this id.
 func ProviderID(id string) string { return ProviderScheme + id }

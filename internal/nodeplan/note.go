@@ -67,6 +67,8 @@ func (n note) doubt(in *musterv1.Instance) string {
 	switch {
 	case n.ID == "":
 		return ""
+	case in.UpdateTime.AsTime().Equal(nodekeys.SeedTime) && n.UpdateTime.After(nodekeys.SeedTime):
+		return fmt.Sprintf("the record of %s is the daemon's seed, but the Node has followed a change from %s", in.Name, stamp(n.UpdateTime))
 	case in.UpdateTime.AsTime().Before(n.UpdateTime):
 		return fmt.Sprintf("the record of %s dates from %s, but the Node has followed one from %s", in.Name, stamp(in.UpdateTime.AsTime()), stamp(n.UpdateTime))
 	// Only active records are noted, so a true retirement comes after the note.

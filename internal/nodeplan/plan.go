@@ -171,7 +171,7 @@ func (p *Planner) serve(f Facts, last note) Plan {
 	}
 	// A record that is younger than the note was made anew, perhaps in haste after a
 	// loss. What it lacks was never taken out of it, and so stays on the Node.
-	if in.CreateTime.AsTime().After(last.UpdateTime) {
+	if in.CreateTime.AsTime().After(last.UpdateTime) && !last.UpdateTime.Equal(nodekeys.SeedTime) {
 		last = last.within(in)
 	}
 

@@ -25,10 +25,11 @@ import (
 
 // In store format 1:
 //
-//	seeds  "inventory", or "token/" + name → SHA-256 of what was last planted
+//	seeds  "instance/" or "token/", + name → SHA-256 of what was last planted
 const bucket store.Bucket = "seeds"
 
-const inventoryKey = "inventory"
+// marksPerCommit is within what any store takes.
+const marksPerCommit = 100
 
 // Schema is what the ledger must be opened with.
 var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table { return table{} }}
@@ -82,31 +83,45 @@ func Tokens(ctx context.Context, l *ledger.Ledger, tokens []*musterv1.Token, log
 	return nil
 }
 
-// Inventory registers the machines that the inventory lacks, and changes no
-// record: a file that has fallen behind would re-address running Nodes.
+// Inventory registers the machines of new or changed rows if the inventory lacks them.
+// A file that has fallen behind must not re-address running Nodes. So it changes no
+// record, and those that it makes on an empty disk yield to what a Node has followed.
 //
 // An invalid row is an error only while there are no records. Later it may merely
 // clash with a newer one, which is no reason to leave a cluster without its daemon.
 func Inventory(ctx context.Context, l *ledger.Ledger, rows []*musterv1.ImportRow, log *slog.Logger) error {
-	done, err := mark(inventoryKey, &musterv1.ImportInstancesRequest{Rows: rows})
-	if err != nil || len(rows) == 0 || planted(l.Latest(), done) {
-		return err
+	req := &musterv1.ImportInstancesRequest{CreateOnly: true, SkipInvalid: slices.Max(slices.Collect(maps.Values(inventory.Count(l.Latest())))) > 0}
+	var marks []store.Op
+	for _, row := range rows {
+		done, err := mark("instance/"+row.Instance.GetName(), row.Instance)
+		if err != nil {
+			return err
+		} else if !planted(l.Latest(), done) {
+			req.Rows, marks = append(req.Rows, row), append(marks, done)
+		}
 	}
-	established := slices.Max(slices.Collect(maps.Values(inventory.Count(l.Latest())))) > 0
-	report, err := inventory.New(l).Import(ctx, inventory.Caller{Name: token.SeedActor},
-		&musterv1.ImportInstancesRequest{Rows: rows, CreateOnly: true, SkipInvalid: established})
+	if len(req.Rows) == 0 {
+		return nil
+	}
+	report, err := inventory.New(l).Import(ctx, inventory.Caller{Name: token.SeedActor, Seeding: true}, req)
 	if err != nil {
 		return err
 	}
-	created := 0
-	for _, result := range report.Results {
-		switch result.Action {
-		case musterv1.ImportResult_CREATED:
-			created++
-		case musterv1.ImportResult_INVALID, musterv1.ImportResult_SKIPPED:
+
+	var done []store.Op
+	for i, result := range report.Results {
+		if result.Action == musterv1.ImportResult_INVALID || result.Action == musterv1.ImportResult_SKIPPED {
 			log.Warn("left out a row of the seed", "row", result.Location, "name", result.Name, "why", strings.Join(result.Notes, "; "))
 		}
+		if result.Action != musterv1.ImportResult_INVALID {
+			done = append(done, marks[i])
+		}
 	}
-	log.Info("seeded the inventory", "rows", len(rows), "created", created)
-	return l.Write(ctx, func(*ledger.Snapshot) ([]store.Op, error) { return []store.Op{done}, nil })
+	log.Info("seeded the inventory", "rows", len(done))
+	for batch := range slices.Chunk(done, marksPerCommit) {
+		if err := l.Write(ctx, func(*ledger.Snapshot) ([]store.Op, error) { return batch, nil }); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -58,23 +58,27 @@ extraArgs:
 func TestTheChartRefusesWithTheCause(t *testing.T) {
 	w := bare(t)
 	for values, want := range map[string]string{
-		"extraArgs: {secure-port: 1}":                                           "extraArgs.secure-port: the chart owns this flag; set port",
-		"extraArgs: {--cloud_config: x}":                                        "the chart owns this flag; set cloudConfigSecret",
-		"extraArgs: {leader-elect-resource-name: x}":                            "RBAC",
-		"extraArgs: {v: 1, --v: 2}":                                             "are one flag",
-		"extraArgs: {cloud-config=x: y}":                                        "cloud-config=x",
-		"extraArgs: {leader-elect: false}":                                      "replicas=1",
-		"extraArgs: {bind-address: 192.0.2.1}":                                  "the probes go to 127.0.0.1",
-		"extraArgs: {authorization-always-allow-paths: /metrics}":               "need /healthz",
-		"extraArgs: [--v=2]":                                                    "extraArgs",
-		"replica: 1":                                                            "replica",
-		"config: {token: x}":                                                    "token",
-		"config: {deletion: {after: 15}}":                                       "after",
-		"daemon: {enabled: true}":                                               "give either nodeName",
+		"extraArgs: {secure-port: 1}":                                       "extraArgs.secure-port: the chart owns this flag; set port",
+		"extraArgs: {--cloud_config: x}":                                    "the chart owns this flag; set cloudConfigSecret",
+		"extraArgs: {leader-elect-resource-name: x}":                        "RBAC",
+		"extraArgs: {v: 1, --v: 2}":                                         "are one flag",
+		"extraArgs: {cloud-config=x: y}":                                    "cloud-config=x",
+		"extraArgs: {leader-elect: false}":                                  "replicas=1",
+		"extraArgs: {bind-address: 192.0.2.1}":                              "the probes go to 127.0.0.1",
+		"extraArgs: {authorization-always-allow-paths: /metrics}":           "need /healthz",
+		"extraArgs: [--v=2]":                                                "extraArgs",
+		"image: {repository: 'example.com:5000/muster:1'}":                  "image.repository: has a tag",
+		"{port: 7440, daemon: {enabled: true, nodeName: a}}":                "must all differ",
+		"daemon: {enabled: true, nodeName: a, seedInventory: machines.csv}": "use --set-file",
+		"daemon: {enabled: true, nodeName: a, etcd: {prefix: /a/}}":         "no endpoints",
+		"replica: 1":                      "replica",
+		"config: {token: x}":              "token",
+		"config: {deletion: {after: 15}}": "after",
+		"daemon: {enabled: true}":         "give either nodeName",
 		"daemon: {enabled: true, nodeName: a, etcd: {endpoints: [http://a:1]}}": "give either nodeName",
-		"daemon: {nodeName: a}":                                                 "set daemon.enabled=true",
-		"daemon: {enabled: true, nodeName: a, hostPath: /var}":                  "hostPath",
-		"daemon: {enabled: true, nodeName: a, extraArgs: {dev: true}}":          "daemon.extraArgs.dev: the chart owns this flag",
+		"daemon: {nodeName: a}":                                        "set daemon.enabled=true",
+		"daemon: {enabled: true, nodeName: a, hostPath: /var}":         "hostPath",
+		"daemon: {enabled: true, nodeName: a, extraArgs: {dev: true}}": "daemon.extraArgs.dev: the chart owns this flag",
 	} {
 		// The error repeats the command, but not the values.
 		if _, err := w.render(values); err == nil || !strings.Contains(err.Error(), want) {
@@ -87,7 +91,7 @@ func TestEveryRenderedFlagIsOneThatTheProgramKnows(t *testing.T) {
 	w := bare(t)
 	pod := w.renderPod(`
 config: {adoptNodes: true}
-daemon: {enabled: true, seedInventory: x, tlsSANs: [a], etcd: {endpoints: ["https://a:1"], prefix: /a/, tlsSecret: a}}`)
+daemon: {enabled: true, seedInventory: "name: x", tlsSANs: [a], etcd: {endpoints: ["https://a:1"], prefix: /a/, tlsSecret: a}}`)
 	for _, container := range pod.Containers {
 		program, err := rig.Build("cmd/" + container.Command[0])
 		must(t, err)

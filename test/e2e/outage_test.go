@@ -164,3 +164,33 @@ func TestThawingAFrozenNode(t *testing.T) {
 		t.Errorf("the Node became %v", node)
 	}
 }
+
+func TestASeedOnAnEmptyDiskTakesNoNodeBack(t *testing.T) {
+	w := withCluster(t, currentRelease)
+	const secret = "muster_AAAAAAAAAAAAAAAAAAAAAAAAAA"
+	w.writeFile("tokens.yaml", "tokens: [{name: root, role: admin, secret: "+secret+"}]")
+	w.writeFile("seed.csv", "id,name,ip,labels\na1,moved,192.0.2.1,old=1\na2,same,192.0.2.2,\n")
+	cert, key := w.selfSigned()
+	w.daemon.Args = []string{"--seed-tokens=tokens.yaml", "--seed-inventory=seed.csv", "--tls-cert=" + cert, "--tls-key=" + key}
+	start := func(dir string) {
+		w.daemon.Kill()
+		w.daemon.DataDir = dir
+		must(t, w.daemon.Launch())
+	}
+	first := t.TempDir()
+	start(first)
+	s := w.startShimWith(fmt.Sprintf("{servers: [%q], caFile: %q, token: %s}", w.daemon.GRPCAddr, cert, secret))
+	w.awaitInitialised(w.join("moved").Name)
+	same := w.awaitInitialised(w.join("same").Name)
+	w.run("set", "moved", "--ip", "192.0.2.11", "--label", "old-")
+	w.awaitAddresses("moved", "192.0.2.11")
+	moved := w.awaitLabel("moved", "old", "")
+
+	start(t.TempDir())
+	w.awaitEvent("moved", "RecordOutdated", "the daemon's seed")
+	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 1)
+	start(first)
+	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 2)
+	w.untouched(moved)
+	w.untouched(same)
+}

@@ -154,6 +154,12 @@ func TestTheChartBootstrapsAnEmptyCluster(t *testing.T) {
 	w.shell(admin + "--servers 192.0.2.7 set cp-1 --zone fra-b")
 	w.awaitLabel("cp-1", zoneLabel, "fra-b")
 
+	for _, stray := range []string{install + " --set daemon.nodeName=n2", "helm upgrade muster " + chart + " -n kube-system --set replicas=0"} {
+		if _, err := w.tryShell(stray); err == nil || !strings.Contains(err.Error(), "would leave it behind") {
+			t.Errorf("%s: %v", stray, err)
+		}
+	}
+
 	// An upgrade keeps the credentials and the change, and adds the new machine.
 	w.writeFile("machines.csv", "id,name,zone,ip\nasset-1,cp-1,fra-a,192.0.2.7\nasset-2,n2,fra-a,192.0.2.8\n")
 	w.shell(install + " --set 'daemon.tlsSANs={192.0.2.7}'")

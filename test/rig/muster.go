@@ -31,14 +31,20 @@ func (r *Rig) NewDaemon(args ...string) *Daemon {
 	return d
 }
 
-// Start runs the daemon, or runs it again after it has ended, and waits until it is ready.
-func (d *Daemon) Start(ctx context.Context) error {
+// Launch runs the daemon, or runs it again after it has ended.
+func (d *Daemon) Launch() error {
 	program, err := Build("cmd/muster")
 	if err != nil {
 		return err
 	}
 	args := []string{"serve", "--data-dir", d.DataDir, "--grpc-listen", d.GRPCAddr, "--http-listen", d.HTTPAddr}
-	if d.Process, err = d.rig.Start(program, append(args, d.Args...)...); err != nil {
+	d.Process, err = d.rig.Start(program, append(args, d.Args...)...)
+	return err
+}
+
+// Start is Launch, and waits until the daemon is ready. It must serve a certificate from its own CA.
+func (d *Daemon) Start(ctx context.Context) error {
+	if err := d.Launch(); err != nil {
 		return err
 	}
 	return d.Await(ctx, func() error {

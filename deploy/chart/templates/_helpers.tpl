@@ -10,7 +10,12 @@ app.kubernetes.io/part-of: muster
 {{- end }}
 
 {{- define "muster.image" -}}
-{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- with .Values.image }}
+  {{- if regexMatch "[:@][^/]*$" .repository }}
+    {{- fail "image.repository: has a tag or digest; give those as image.tag and image.digest" }}
+  {{- end }}
+  {{- print .repository ":" (.tag | default $.Chart.AppVersion) (and .digest (print "@" .digest)) | quote }}
+{{- end }}
 {{- end }}
 
 {{- define "muster.daemonSecret" -}}
@@ -19,13 +24,17 @@ app.kubernetes.io/part-of: muster
 
 {{/* Not empty if the daemon keeps the inventory on one Node's disk. */}}
 {{- define "muster.pinned" -}}
+{{- .Values.daemon.nodeName }}
+{{- end }}
+
+{{/* Where the chart's daemon keeps the inventory, or nothing. */}}
+{{- define "muster.store" -}}
 {{- with .Values.daemon }}
-  {{- if and .enabled (eq (empty .nodeName) (empty .etcd.endpoints)) }}
-    {{- fail "daemon: give either nodeName, the Node whose disk keeps the inventory, or etcd.endpoints" }}
-  {{- else if and (not .enabled) (or .nodeName .etcd.endpoints .seedInventory) }}
-    {{- fail "daemon: has settings, but is off; set daemon.enabled=true, or remove them" }}
+  {{- if .nodeName }}
+    {{- print .nodeName ":" (clean .hostPath) }}
+  {{- else if .enabled }}
+    {{- print "etcd:" (.etcd.prefix | default "/muster/") }}
   {{- end }}
-  {{- .nodeName }}
 {{- end }}
 {{- end }}
 

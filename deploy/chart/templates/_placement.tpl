@@ -9,9 +9,6 @@ matchExpressions: [{key: node-role.kubernetes.io/{{ . }}, operator: Exists}]
 nodeSelector: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- if include "muster.pinned" . }}
-{{- if .Values.affinity }}
-  {{- fail "affinity: would take the daemon away from its inventory on daemon.nodeName; remove it" }}
-{{- end }}
 affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:
@@ -22,9 +19,6 @@ tolerations:
 {{- else }}
 affinity:
   {{- if .Values.affinity }}
-  {{- if .Values.controlPlaneOnly }}
-    {{- fail "affinity: would replace controlPlaneOnly; keep one" }}
-  {{- end }}
   {{- toYaml .Values.affinity | nindent 2 }}
   {{- else if .Values.controlPlaneOnly }}
   nodeAffinity:

@@ -1,3 +1,4 @@
+{{- include "muster.checks" . }}
 {{- $daemon := .Values.daemon }}
 {{- $pinned := include "muster.pinned" . }}
 {{- $security := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") }}
@@ -14,6 +15,10 @@ metadata:
   name: muster-ccm
   namespace: {{ .Release.Namespace }}
   labels: {{- include "muster.labels" . | nindent 4 }}
+  {{- with include "muster.store" . }}
+  annotations:
+    muster.internal/store: {{ quote . }}
+  {{- end }}
 spec:
   replicas: {{ if $pinned }}{{ min 1 .Values.replicas }}{{ else }}{{ int .Values.replicas }}{{ end }}
   # A new pod needs an old one's host port. Anything gentler would wait for ever on a
