@@ -32,6 +32,7 @@ const failover = `{
 			{"service": "muster.v1.InventoryService", "method": "ListInstances"},
 			{"service": "muster.v1.InventoryService", "method": "ListInstanceHistory"},
 			{"service": "muster.v1.InventoryService", "method": "ResolveNode"},
+			{"service": "muster.v1.InventoryService", "method": "CheckPower"},
 			{"service": "muster.v1.TokenService", "method": "GetToken"},
 			{"service": "muster.v1.TokenService", "method": "ListTokens"}
 		],

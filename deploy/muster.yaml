@@ -47,6 +47,18 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-ccm], verbs: [get, update]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
+# For outOfServiceTaint, to see whether a kubelet is still alive.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-ccm-heartbeats
+  namespace: kube-node-lease
+  labels:
+    app.kubernetes.io/name: muster-ccm
+    app.kubernetes.io/part-of: muster
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+---
 # Events about Nodes belong in this namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -79,6 +91,17 @@ metadata:
     app.kubernetes.io/name: muster-ccm
     app.kubernetes.io/part-of: muster
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects: [{kind: ServiceAccount, name: muster-ccm, namespace: kube-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-ccm-heartbeats
+  namespace: kube-node-lease
+  labels:
+    app.kubernetes.io/name: muster-ccm
+    app.kubernetes.io/part-of: muster
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-ccm-heartbeats}
 subjects: [{kind: ServiceAccount, name: muster-ccm, namespace: kube-system}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

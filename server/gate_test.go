@@ -45,7 +45,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 	const anyone, readers, writers = "anyone", "admin editor viewer", "admin editor"
 	allowed := map[string]string{
 		"GetInstance": readers, "ListInstances": readers, "ListInstanceHistory": readers,
-		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm",
+		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm", "CheckPower": readers + " ccm",
 		"CreateInstance": writers, "PutInstance": writers, "UpdateInstance": writers, "ReportPower": writers,
 		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers, "ImportInstances": writers, "ApproveInstance": writers,
 		"EnrollInstance": writers + " enroll",

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 
+	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -10,6 +11,7 @@ import (
 type inventoryService struct {
 	musterv1.UnimplementedInventoryServiceServer
 	inventory *inventory.Inventory
+	prober    *bmc.Prober
 }
 
 func (s inventoryService) CreateInstance(ctx context.Context, req *musterv1.CreateInstanceRequest) (*musterv1.Instance, error) {
@@ -46,6 +48,10 @@ func (s inventoryService) PurgeInstance(ctx context.Context, req *musterv1.Purge
 
 func (s inventoryService) ReportPower(ctx context.Context, req *musterv1.ReportPowerRequest) (*musterv1.Instance, error) {
 	return s.inventory.ReportPower(ctx, callerOf(ctx), req)
+}
+
+func (s inventoryService) CheckPower(ctx context.Context, req *musterv1.CheckPowerRequest) (*musterv1.CheckPowerResponse, error) {
+	return s.inventory.CheckPower(ctx, callerOf(ctx), s.prober, req)
 }
 
 func (s inventoryService) ListInstanceHistory(ctx context.Context, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {

@@ -37,6 +37,7 @@ var rules = map[string]rule{
 	musterv1.InventoryService_ListInstanceHistory_FullMethodName: read,
 	musterv1.InventoryService_WatchInstances_FullMethodName:      follow,
 	musterv1.InventoryService_ResolveNode_FullMethodName:         follow,
+	musterv1.InventoryService_CheckPower_FullMethodName:          follow,
 	musterv1.InventoryService_CreateInstance_FullMethodName:      write,
 	musterv1.InventoryService_PutInstance_FullMethodName:         write,
 	musterv1.InventoryService_UpdateInstance_FullMethodName:      write,

@@ -21,6 +21,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/inventory"
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/profile"
@@ -49,6 +50,8 @@ type Config struct {
 	TLSCert, TLSKey string
 	// TLSSANs are more names and IPs for the certificates from that CA.
 	TLSSANs []string
+	// BMCCredentials is a YAML file, read again when it changes. Empty means that no BMC is asked.
+	BMCCredentials string
 	// SeedTokens, each with its name and secret, are created or replaced whenever
 	// they differ from those of the last start.
 	SeedTokens []*musterv1.Token
@@ -67,6 +70,7 @@ type Config struct {
 type Server struct {
 	log      *slog.Logger
 	ledger   *ledger.Ledger
+	prober   *bmc.Prober
 	dev      bool
 	timeouts timeouts
 	metrics  *metrics
@@ -106,6 +110,10 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 	undo = append(undo, s.ledger.Close)
 	s.metrics = newMetrics(s)
+	if s.prober, err = bmc.NewProber(cfg.BMCCredentials, s.log, s.metrics.registry); err != nil {
+		return nil, fmt.Errorf("--bmc-credentials: %w", err)
+	}
+	undo = append(undo, s.prober.Close)
 
 	grpcListener, err := listen(ctx, cmp.Or(cfg.GRPCListen, ":7440"), cfg.Dev)
 	if err != nil {
@@ -172,7 +180,7 @@ func (s *Server) newGRPCServer(cfg Config, protocol string, options ...grpc.Serv
 	options = append(options, grpc.UnaryInterceptor(chain.unary), grpc.StreamInterceptor(chain.stream))
 	g := grpc.NewServer(append(options, s.timeouts.grpcLimits(unary)...)...)
 
-	musterv1.RegisterInventoryServiceServer(g, inventoryService{inventory: inventory.New(s.ledger)})
+	musterv1.RegisterInventoryServiceServer(g, inventoryService{inventory: inventory.New(s.ledger), prober: s.prober})
 	musterv1.RegisterTokenServiceServer(g, tokenService{
 		tokens: token.Tokens{Ledger: s.ledger}, inventory: inventory.New(s.ledger), server: func() string { return s.advertised(cfg.TLSSANs) },
 	})
@@ -210,6 +218,7 @@ func (s *Server) Failed() <-chan error { return s.failed }
 // Shutdown ends watches, and lets other requests finish for as long as ctx allows.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.stop()
+	s.prober.Close()
 	defer context.AfterFunc(ctx, func() {
 		s.http.Close()
 		s.boot.Close()

@@ -8,7 +8,7 @@
 // single answer. So the work is divided in a way that leaves nothing to fight over:
 //
 //   - Our node controller writes everything, at first and ever after: providerID,
-//     labels, taints and addresses.
+//     labels, taints and addresses. It also sets the out-of-service taint.
 //   - Upstream's node controller is then handed the Node, and lifts the cloud taint.
 //   - Upstream's lifecycle controller sets the shutdown taint, and deletes a Node
 //     when InstanceExists allows it.

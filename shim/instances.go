@@ -9,7 +9,6 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // instances answers upstream's node and node lifecycle controllers. Every answer
@@ -41,8 +40,9 @@ func (i instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, e
 	if !nodeplan.Noted(node) { // it may be another machine, and upstream may not see it again to lift the taint
 		return false, nil
 	}
-	plan, err := i.nodes.plan(ctx, node)
-	return plan.Instance.GetPower().GetState() == musterv1.Power_OFF, err
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return i.nodes.checkPower(ctx, node)
 }
 
 // InstanceExists is asked about Nodes that are not Ready, and one no deletes the

@@ -25,6 +25,9 @@ var (
 	certsApproved = metrics.NewCounter(&metrics.CounterOpts{
 		Name: "muster_ccm_serving_certs_approved_total", Help: "Kubelet serving certificates approved.",
 	})
+	takenOutOfService = metrics.NewCounter(&metrics.CounterOpts{
+		Name: "muster_ccm_out_of_service_total", Help: "Nodes given the out-of-service taint.",
+	})
 	inventoryConnected = metrics.NewGauge(&metrics.GaugeOpts{
 		Name: "muster_ccm_inventory_connected", Help: "1 while the watch on the daemon is up.",
 	})
@@ -32,7 +35,7 @@ var (
 
 // registerMetrics is for the leader alone, so that a standby does not seem disconnected.
 var registerMetrics = sync.OnceFunc(func() {
-	legacyregistry.MustRegister(nodesByOutcome, deletionsHeld, deletionsAllowed, nodeWrites, certsApproved, inventoryConnected)
+	legacyregistry.MustRegister(nodesByOutcome, deletionsHeld, deletionsAllowed, nodeWrites, certsApproved, takenOutOfService, inventoryConnected)
 	for _, outcome := range nodeplan.Outcomes {
 		nodesByOutcome.WithLabelValues(string(outcome))
 	}

@@ -41,6 +41,7 @@ type nodeController struct {
 	queue    queue
 	claims   *claims
 	states   *states
+	outages  *outages
 	budget   *budget
 	view     *view
 
@@ -51,7 +52,7 @@ func newNodeController(daemon *client.Client, planner *nodeplan.Planner, nodes c
 	c := &nodeController{
 		daemon: daemon, planner: planner,
 		informer: nodes.Informer(), lister: nodes.Lister(), queue: newQueue("muster_nodes"),
-		claims: newClaims(nodes.Informer()), states: newStates(), budget: newBudget(planner.Deletion),
+		claims: newClaims(nodes.Informer()), states: newStates(), outages: newOutages(), budget: newBudget(planner.Deletion),
 		afterSync: func(string) {},
 	}
 	c.view = &view{visible: func(node *v1.Node) bool {
@@ -122,6 +123,7 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 	node, err := c.lister.Get(name)
 	if apierrors.IsNotFound(err) {
 		c.states.forget(name)
+		c.outages.forget(name)
 		return nil
 	} else if err != nil {
 		return err
@@ -130,6 +132,11 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 	if slices.Contains(state.overwritten, node.ResourceVersion) {
 		c.queue.AddAfter(name, time.Second) // the cache has yet to show our own write
 		return nil
+	}
+	if ready, _ := nodeplan.Readiness(node); !ready {
+		c.outages.of(node)
+	} else if c.outages.forget(name); c.planner.Selects(node) && slices.ContainsFunc(node.Spec.Taints, isOurOutOfService) {
+		return c.returnToService(ctx, node) // its write brings the Node here again
 	}
 	// The wait for deletion is judged here, as it must also be while the daemon is down.
 	state.overwritten, state.seenDoomed = nil, state.doomedSince(node)
@@ -158,6 +165,7 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 		}
 	}
 
+	c.refreshPower(ctx, node, plan)
 	for _, notice := range plan.Notices {
 		if notice.Reason == nodeplan.ReasonInstanceInUse {
 			c.queue.AddAfter(name, rivalRecheck)

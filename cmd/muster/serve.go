@@ -20,20 +20,21 @@ import (
 const shutdownGrace = 15 * time.Second
 
 type serveSettings struct {
-	Storage       storageSettings `mapstructure:",squash"`
-	BootListen    string
-	BootTLSCert   string
-	BootTLSKey    string
-	TLSCert       string
-	TLSKey        string
-	TLSSAN        []string
-	GRPCListen    string
-	HTTPListen    string
-	SeedTokens    string
-	SeedInventory string
-	Dev           bool
-	LogLevel      string
-	LogFormat     string
+	Storage        storageSettings `mapstructure:",squash"`
+	BootListen     string
+	BootTLSCert    string
+	BootTLSKey     string
+	TLSCert        string
+	TLSKey         string
+	TLSSAN         []string
+	GRPCListen     string
+	HTTPListen     string
+	BMCCredentials string
+	SeedTokens     string
+	SeedInventory  string
+	Dev            bool
+	LogLevel       string
+	LogFormat      string
 }
 
 func serveFlags() *pflag.FlagSet {
@@ -46,6 +47,7 @@ func serveFlags() *pflag.FlagSet {
 	flags.String("boot-listen", "", "`address` for boot data, such as :7442 (default: none)")
 	flags.String("boot-tls-cert", "", "PEM `file` with a certificate for boot data (default: plain HTTP)")
 	flags.String("boot-tls-key", "", "PEM `file` with its key")
+	flags.String("bmc-credentials", "", "YAML `file` of the credentials with which to ask BMCs, reloaded when it changes")
 	flags.String("seed-tokens", "", "YAML `file` of first tokens, each with a name, role and secret")
 	flags.String("seed-inventory", "", "`file` of first machines, in any format that import reads")
 	flags.Bool("dev", false, "serve without TLS or tokens, on loopback only")
@@ -109,7 +111,7 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 		Store: st, GRPCListen: settings.GRPCListen, HTTPListen: settings.HTTPListen, Dev: settings.Dev, Log: log,
 		TLSCert: settings.TLSCert, TLSKey: settings.TLSKey, TLSSANs: settings.TLSSAN,
 		BootListen: settings.BootListen, BootTLSCert: settings.BootTLSCert, BootTLSKey: settings.BootTLSKey,
-		SeedTokens: tokens, SeedInventory: machines,
+		BMCCredentials: settings.BMCCredentials, SeedTokens: tokens, SeedInventory: machines,
 		Announce: func(local client.Config) error { return dir.announce(local, log) },
 	})
 	if err != nil {

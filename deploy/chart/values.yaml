@@ -71,6 +71,8 @@ daemon:
   # The first machines, as the text of a file that `muster import` reads:
   # --set-file daemon.seedInventory=machines.csv
   seedInventory: ""
+  # A Secret with the key credentials.yaml, and any files that it names.
+  bmcCredentialsSecret: ""
   # Names and IPs for its certificate, besides localhost.
   tlsSANs: []
   # A Secret with tls.crt, tls.key, tokens.yaml and cloud-config.yaml, instead of the

@@ -4,4 +4,5 @@ dataDir: /var/lib/muster
 
 # grpcListen: :7440
 # httpListen: :7441
+# bmcCredentials: /etc/muster/bmc.yaml
 # tlsSan: [muster.example.com]

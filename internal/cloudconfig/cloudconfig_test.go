@@ -49,7 +49,6 @@ func TestEveryProblemNamesItsKey(t *testing.T) {
 		"cluster: prod.":                     "cannot be any record's cluster",
 		"ipFamilies: []":                     "ipFamilies: is empty",
 		"trustedNodeCIDRs: [192.0.2.1]":      "trustedNodeCIDRs[0]:",
-		"outOfServiceTaint: true":            "outOfServiceTaint:",
 		"servers: ['http://a']":              "servers[0]:",
 		"servers: [a]\nca: x\ncaFile: y":     "ca: is set beside caFile",
 		"{plaintext: true, tokenFile: file}": "plaintext:",

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -100,7 +101,7 @@ func (r *row) convert(in *musterv1.Instance) {
 			}
 		}
 	}
-	if host := strings.TrimSpace(in.Bmc.GetUrl()); host != "" && !strings.Contains(host, "://") {
+	if host := strings.TrimSpace(in.Bmc.GetUrl()); host != "" && !strings.Contains(bmc.WithScheme(host), "://") {
 		if ip, ok := parseIP(host); ok && ip.Is6() {
 			host = "[" + ip.String() + "]"
 		} else if ok {

@@ -42,17 +42,3 @@ func (inv *Inventory) Purge(ctx context.Context, caller Caller, req *musterv1.Pu
 		return edit{old: old}, nil
 	})
 }
-
-// ReportPower records that a machine is on or off. Only a change is stored.
-func (inv *Inventory) ReportPower(ctx context.Context, caller Caller, req *musterv1.ReportPowerRequest) (*musterv1.Instance, error) {
-	if req.State < musterv1.Power_ON || req.State > musterv1.Power_UNKNOWN {
-		return nil, refusal.OfField(refusal.Invalid, "state", "must be ON, OFF or UNKNOWN")
-	}
-	return inv.change(ctx, caller, req, req.Etag, func(_ *index, old *record) (edit, error) {
-		next := proto.CloneOf(old.Instance)
-		if old.Power.GetState() != req.State {
-			next.Power = &musterv1.Power{State: req.State, Source: musterv1.Power_REPORTED}
-		}
-		return edit{musterv1.HistoryEntry_POWER, old, next}, nil
-	})
-}

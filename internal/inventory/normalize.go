@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -130,20 +130,15 @@ func (c *checker) text(path, value string) string {
 	return value
 }
 
-var bmcSchemes = []string{"redfish", "redfish+http", "redfish+https", "ipmi"}
-
 // bmc never repeats a URL in a message, since it may hold a password.
 func (c *checker) bmc(in *musterv1.Bmc) *musterv1.Bmc {
-	out := &musterv1.Bmc{Url: strings.TrimSpace(in.GetUrl()), Credentials: c.word("bmc.credentials", in.GetCredentials())}
+	out := &musterv1.Bmc{Url: bmc.WithScheme(strings.TrimSpace(in.GetUrl())), Credentials: c.word("bmc.credentials", in.GetCredentials())}
 	if out.Url == "" && out.Credentials == "" {
 		return nil
 	}
-	switch u, err := url.Parse(out.Url); {
-	case strings.Contains(out.Url, "@"):
-		c.Add("bmc.url", "must not hold a user or password; name a set of credentials in bmc.credentials instead")
-	case err != nil || !slices.Contains(bmcSchemes, u.Scheme) || u.Hostname() == "" || u.RawQuery != "":
-		c.Add("bmc.url", "must be SCHEME://HOST[:PORT][/PATH], where SCHEME is one of %s", strings.Join(bmcSchemes, ", "))
-	default:
+	if err := bmc.CheckURL(out.Url); err != nil {
+		c.Add("bmc.url", "%v", err)
+	} else {
 		c.text("bmc.url", out.Url)
 	}
 	return out

@@ -76,7 +76,7 @@ func TestInvalidFieldsAreNamedWithTheirCure(t *testing.T) {
 		`'hardware':{'systemUuid':'1234'}`:         "hardware.systemUuid:",
 		`'hardware':{'macs':['00:00:5e:00:53']}`:   "hardware.macs[0]:",
 		`'bmc':{'url':'ipmi://root:hunter2@host'}`: "must not hold a user or password",
-		`'bmc':{'url':'bmc.example.com'}`:          "bmc.url: must be SCHEME://HOST",
+		`'bmc':{'url':'bmc.example.com'}`:          "bmc.url: must be redfish://HOST",
 
 		`'labels':{'a b':'c'}`:                                  `labels["a b"]: "a b" is not a valid key`,
 		`'labels':{'a':'b c'}`:                                  `such as "b-c"`,

@@ -35,11 +35,15 @@ const (
 	ReasonDeletionHeld           Reason = "DeletionHeld"
 	ReasonServingCertApproved    Reason = "ServingCertApproved"
 	ReasonServingCertPending     Reason = "ServingCertPending"
+	ReasonPowerUnknown           Reason = "PowerUnknown"
+	ReasonOutOfService           Reason = "OutOfService"
+	ReasonOutOfServiceHeld       Reason = "OutOfServiceHeld"
+	ReasonBackInService          Reason = "BackInService"
 )
 
 // Routine reports whether the reason tells of muster working as it was asked to.
 func (r Reason) Routine() bool {
-	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled || r == ReasonServingCertApproved
+	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled || r == ReasonServingCertApproved || r == ReasonBackInService
 }
 
 func reasonFor(outcome musterv1.ResolveNodeResponse_Outcome) Reason {

@@ -30,7 +30,7 @@ type Settings struct {
 	Deletion     Deletion `yaml:"deletion"`
 	// ApproveServingCerts approves kubelets' serving certificates that the record bears out.
 	ApproveServingCerts bool `yaml:"approveServingCerts"`
-	// OutOfServiceTaint must be false: it needs a BMC's word that a machine is off.
+	// OutOfServiceTaint has Kubernetes release the pods and volumes of a Node whose BMC confirms that it is off.
 	OutOfServiceTaint bool `yaml:"outOfServiceTaint"`
 }
 
@@ -101,9 +101,6 @@ func NewPlanner(settings Settings) (*Planner, error) {
 	}
 	if settings.Deletion.Per <= 0 {
 		bad.Add("deletion.per", "must be more than zero, such as 10m")
-	}
-	if settings.OutOfServiceTaint {
-		bad.Add("outOfServiceTaint", "needs power readings from a BMC, which this version does not take; set it to false")
 	}
 	return p, bad.Err(refusal.Invalid)
 }

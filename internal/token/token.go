@@ -26,6 +26,8 @@ const (
 	DevActor = "dev"
 	// SeedActor does the same for a daemon's seed.
 	SeedActor = "seed"
+	// BMCActor does the same for a change of power that a BMC told of.
+	BMCActor = "bmc"
 	// maxTokens keeps their list within one response.
 	maxTokens = 10000
 )
@@ -88,7 +90,7 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 			bad.Add(field[0], "%s is not valid; use at most 63 letters, digits, '-', '_' and '.'", refusal.Quote(field[1]))
 		}
 	}
-	if token.Name == DevActor || token.Name == SeedActor {
+	if slices.Contains([]string{DevActor, SeedActor, BMCActor}, token.Name) {
 		bad.Add("name", "%s stands for changes made without a token; choose another", token.Name)
 	}
 	if !slices.Contains(Roles, token.Role) {

@@ -91,7 +91,7 @@ func TestEveryRenderedFlagIsOneThatTheProgramKnows(t *testing.T) {
 	w := bare(t)
 	pod := w.renderPod(`
 config: {adoptNodes: true}
-daemon: {enabled: true, seedInventory: "name: x", tlsSANs: [a], etcd: {endpoints: ["https://a:1"], prefix: /a/, tlsSecret: a}}`)
+daemon: {enabled: true, seedInventory: "name: x", bmcCredentialsSecret: a, tlsSANs: [a], etcd: {endpoints: ["https://a:1"], prefix: /a/, tlsSecret: a}}`)
 	for _, container := range pod.Containers {
 		program, err := rig.Build("cmd/" + container.Command[0])
 		must(t, err)

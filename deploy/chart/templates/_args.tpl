@@ -88,6 +88,7 @@ A command line, sorted. It takes:
   "tls-san" (list .tlsSANs "set daemon.tlsSANs")
   "seed-tokens" (list "/etc/muster/daemon/tokens.yaml" "set daemon.existingSecret")
   "seed-inventory" (list (and .seedInventory "/etc/muster/seed/inventory") "set daemon.seedInventory")
+  "bmc-credentials" (list (and .bmcCredentialsSecret "/etc/muster/bmc/credentials.yaml") "set daemon.bmcCredentialsSecret")
   "etcd" (list .etcd.endpoints "set daemon.etcd.endpoints")
   "etcd-prefix" (list .etcd.prefix "set daemon.etcd.prefix")
   "etcd-ca" (list (and $etcdTLS (print $etcdTLS "ca.crt")) "set daemon.etcd.tlsSecret")

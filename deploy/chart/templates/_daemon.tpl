@@ -30,6 +30,9 @@ Node has an address and no Service works.
     {{- if .Values.daemon.seedInventory }}
     - {name: seed, mountPath: /etc/muster/seed, readOnly: true}
     {{- end }}
+    {{- if .Values.daemon.bmcCredentialsSecret }}
+    - {name: bmc, mountPath: /etc/muster/bmc, readOnly: true}
+    {{- end }}
     {{- if .Values.daemon.etcd.tlsSecret }}
     - {name: etcd, mountPath: /etc/muster/etcd, readOnly: true}
     {{- end }}
@@ -71,6 +74,9 @@ Node has an address and no Service works.
     items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}, {key: tokens.yaml, path: tokens.yaml}]
 {{- if .Values.daemon.seedInventory }}
 - {name: seed, secret: {secretName: muster-seed}}
+{{- end }}
+{{- with .Values.daemon.bmcCredentialsSecret }}
+- {name: bmc, secret: {secretName: {{ quote . }}}}
 {{- end }}
 {{- with .Values.daemon.etcd.tlsSecret }}
 - {name: etcd, secret: {secretName: {{ quote . }}}}

@@ -53,6 +53,18 @@ rules:
 ---
 {{ include "muster.binding" (dict "chart" . "name" "muster-ccm-authentication" "namespace" "kube-system" "role" "extension-apiserver-authentication-reader") }}
 ---
+# For outOfServiceTaint, to see whether a kubelet is still alive.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-ccm-heartbeats
+  namespace: kube-node-lease
+  labels: {{- include "muster.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+---
+{{ include "muster.binding" (dict "chart" . "name" "muster-ccm-heartbeats" "namespace" "kube-node-lease") }}
+---
 # Events about Nodes belong in this namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -28,6 +28,9 @@ http:
     - selector: muster.v1.InventoryService.ReportPower
       post: /v1/instances/{ref}:reportPower
       body: "*"
+    - selector: muster.v1.InventoryService.CheckPower
+      post: /v1/instances/{ref}:checkPower
+      body: "*"
     - selector: muster.v1.InventoryService.ImportInstances
       post: /v1/instances:import
       body: "*"

@@ -674,9 +674,9 @@ func (x *Taint) GetEffect() string {
 // Bmc says where a machine's management controller is. It holds no secret.
 type Bmc struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Such as redfish://HOST or ipmi://HOST.
+	// redfish://HOST[:PORT][/SYSTEM], redfish+http://… or ipmi://HOST[:PORT], or one of Metal3's spellings.
 	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	// The name of a set of credentials, never the password itself.
+	// The name of a set of credentials, never the password itself. Without it, the BMC is never asked.
 	Credentials   string `protobuf:"bytes,2,opt,name=credentials,proto3" json:"credentials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -9,6 +9,7 @@ package musterv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	reflect "reflect"
 	sync "sync"
@@ -83,7 +84,7 @@ func (x WatchInstancesResponse_Type) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WatchInstancesResponse_Type.Descriptor instead.
 func (WatchInstancesResponse_Type) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{16, 0}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // The verdict. Only MATCHED may initialise a Node.
@@ -151,7 +152,7 @@ func (x ResolveNodeResponse_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ResolveNodeResponse_Outcome.Descriptor instead.
 func (ResolveNodeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18, 0}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{20, 0}
 }
 
 // A fact about the Node that led to the record.
@@ -213,7 +214,7 @@ func (x ResolveNodeResponse_Evidence) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ResolveNodeResponse_Evidence.Descriptor instead.
 func (ResolveNodeResponse_Evidence) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18, 1}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{20, 1}
 }
 
 type CreateInstanceRequest struct {
@@ -887,6 +888,139 @@ func (x *ReportPowerRequest) GetValidateOnly() bool {
 	return false
 }
 
+type CheckPowerRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An id or a name.
+	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Wait for the BMC, for up to 20 s. Otherwise the answer is at once, from its latest reading.
+	Wait          bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckPowerRequest) Reset() {
+	*x = CheckPowerRequest{}
+	mi := &file_muster_v1_inventory_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckPowerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckPowerRequest) ProtoMessage() {}
+
+func (x *CheckPowerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_inventory_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckPowerRequest.ProtoReflect.Descriptor instead.
+func (*CheckPowerRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CheckPowerRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *CheckPowerRequest) GetWait() bool {
+	if x != nil {
+		return x.Wait
+	}
+	return false
+}
+
+type CheckPowerResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// A fresh reading from the BMC, else a reported state, else UNKNOWN.
+	Power *Power `protobuf:"bytes,3,opt,name=power,proto3" json:"power,omitempty"`
+	// Why the BMC does not say ON or OFF, and what to do. Empty while it has yet to answer.
+	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	// How long ago this daemon began the reading that power or problem comes from, if one does.
+	ReadingAge    *durationpb.Duration `protobuf:"bytes,5,opt,name=reading_age,json=readingAge,proto3" json:"reading_age,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckPowerResponse) Reset() {
+	*x = CheckPowerResponse{}
+	mi := &file_muster_v1_inventory_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckPowerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckPowerResponse) ProtoMessage() {}
+
+func (x *CheckPowerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_inventory_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckPowerResponse.ProtoReflect.Descriptor instead.
+func (*CheckPowerResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CheckPowerResponse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *CheckPowerResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CheckPowerResponse) GetPower() *Power {
+	if x != nil {
+		return x.Power
+	}
+	return nil
+}
+
+func (x *CheckPowerResponse) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *CheckPowerResponse) GetReadingAge() *durationpb.Duration {
+	if x != nil {
+		return x.ReadingAge
+	}
+	return nil
+}
+
 type EnrollInstanceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only name, instanceType, addresses and hardware.
@@ -899,7 +1033,7 @@ type EnrollInstanceRequest struct {
 
 func (x *EnrollInstanceRequest) Reset() {
 	*x = EnrollInstanceRequest{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[10]
+	mi := &file_muster_v1_inventory_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1045,7 @@ func (x *EnrollInstanceRequest) String() string {
 func (*EnrollInstanceRequest) ProtoMessage() {}
 
 func (x *EnrollInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[10]
+	mi := &file_muster_v1_inventory_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +1058,7 @@ func (x *EnrollInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrollInstanceRequest.ProtoReflect.Descriptor instead.
 func (*EnrollInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EnrollInstanceRequest) GetInstance() *Instance {
@@ -958,7 +1092,7 @@ type EnrollInstanceResponse struct {
 
 func (x *EnrollInstanceResponse) Reset() {
 	*x = EnrollInstanceResponse{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[11]
+	mi := &file_muster_v1_inventory_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1104,7 @@ func (x *EnrollInstanceResponse) String() string {
 func (*EnrollInstanceResponse) ProtoMessage() {}
 
 func (x *EnrollInstanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[11]
+	mi := &file_muster_v1_inventory_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1117,7 @@ func (x *EnrollInstanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrollInstanceResponse.ProtoReflect.Descriptor instead.
 func (*EnrollInstanceResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EnrollInstanceResponse) GetId() string {
@@ -1046,7 +1180,7 @@ type ApproveInstanceRequest struct {
 
 func (x *ApproveInstanceRequest) Reset() {
 	*x = ApproveInstanceRequest{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[12]
+	mi := &file_muster_v1_inventory_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1192,7 @@ func (x *ApproveInstanceRequest) String() string {
 func (*ApproveInstanceRequest) ProtoMessage() {}
 
 func (x *ApproveInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[12]
+	mi := &file_muster_v1_inventory_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1205,7 @@ func (x *ApproveInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveInstanceRequest.ProtoReflect.Descriptor instead.
 func (*ApproveInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ApproveInstanceRequest) GetRef() string {
@@ -1123,7 +1257,7 @@ type ListInstanceHistoryRequest struct {
 
 func (x *ListInstanceHistoryRequest) Reset() {
 	*x = ListInstanceHistoryRequest{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[13]
+	mi := &file_muster_v1_inventory_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1269,7 @@ func (x *ListInstanceHistoryRequest) String() string {
 func (*ListInstanceHistoryRequest) ProtoMessage() {}
 
 func (x *ListInstanceHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[13]
+	mi := &file_muster_v1_inventory_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1282,7 @@ func (x *ListInstanceHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstanceHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListInstanceHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListInstanceHistoryRequest) GetRef() string {
@@ -1183,7 +1317,7 @@ type ListInstanceHistoryResponse struct {
 
 func (x *ListInstanceHistoryResponse) Reset() {
 	*x = ListInstanceHistoryResponse{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[14]
+	mi := &file_muster_v1_inventory_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1329,7 @@ func (x *ListInstanceHistoryResponse) String() string {
 func (*ListInstanceHistoryResponse) ProtoMessage() {}
 
 func (x *ListInstanceHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[14]
+	mi := &file_muster_v1_inventory_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1342,7 @@ func (x *ListInstanceHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstanceHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListInstanceHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListInstanceHistoryResponse) GetEntries() []*HistoryEntry {
@@ -1235,7 +1369,7 @@ type WatchInstancesRequest struct {
 
 func (x *WatchInstancesRequest) Reset() {
 	*x = WatchInstancesRequest{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[15]
+	mi := &file_muster_v1_inventory_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1381,7 @@ func (x *WatchInstancesRequest) String() string {
 func (*WatchInstancesRequest) ProtoMessage() {}
 
 func (x *WatchInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[15]
+	mi := &file_muster_v1_inventory_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1394,7 @@ func (x *WatchInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchInstancesRequest.ProtoReflect.Descriptor instead.
 func (*WatchInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WatchInstancesRequest) GetCluster() string {
@@ -1280,7 +1414,7 @@ type WatchInstancesResponse struct {
 
 func (x *WatchInstancesResponse) Reset() {
 	*x = WatchInstancesResponse{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[16]
+	mi := &file_muster_v1_inventory_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1292,7 +1426,7 @@ func (x *WatchInstancesResponse) String() string {
 func (*WatchInstancesResponse) ProtoMessage() {}
 
 func (x *WatchInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[16]
+	mi := &file_muster_v1_inventory_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1305,7 +1439,7 @@ func (x *WatchInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchInstancesResponse.ProtoReflect.Descriptor instead.
 func (*WatchInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WatchInstancesResponse) GetType() WatchInstancesResponse_Type {
@@ -1341,7 +1475,7 @@ type ResolveNodeRequest struct {
 
 func (x *ResolveNodeRequest) Reset() {
 	*x = ResolveNodeRequest{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[17]
+	mi := &file_muster_v1_inventory_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1487,7 @@ func (x *ResolveNodeRequest) String() string {
 func (*ResolveNodeRequest) ProtoMessage() {}
 
 func (x *ResolveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[17]
+	mi := &file_muster_v1_inventory_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1500,7 @@ func (x *ResolveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveNodeRequest.ProtoReflect.Descriptor instead.
 func (*ResolveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResolveNodeRequest) GetCluster() string {
@@ -1420,7 +1554,7 @@ type ResolveNodeResponse struct {
 
 func (x *ResolveNodeResponse) Reset() {
 	*x = ResolveNodeResponse{}
-	mi := &file_muster_v1_inventory_proto_msgTypes[18]
+	mi := &file_muster_v1_inventory_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1566,7 @@ func (x *ResolveNodeResponse) String() string {
 func (*ResolveNodeResponse) ProtoMessage() {}
 
 func (x *ResolveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_inventory_proto_msgTypes[18]
+	mi := &file_muster_v1_inventory_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1579,7 @@ func (x *ResolveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveNodeResponse.ProtoReflect.Descriptor instead.
 func (*ResolveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResolveNodeResponse) GetOutcome() ResolveNodeResponse_Outcome {
@@ -1487,7 +1621,7 @@ var File_muster_v1_inventory_proto protoreflect.FileDescriptor
 
 const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a google/protobuf/field_mask.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\"m\n" +
+	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\"m\n" +
 	"\x15CreateInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"&\n" +
@@ -1535,7 +1669,17 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.muster.v1.Power.StateR\x05state\x12\x12\n" +
 	"\x04etag\x18\x03 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"m\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"9\n" +
+	"\x11CheckPowerRequest\x12\x10\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
+	"\x04wait\x18\x02 \x01(\bR\x04wait\"\xb6\x01\n" +
+	"\x12CheckPowerResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
+	"\x05power\x18\x03 \x01(\v2\x10.muster.v1.PowerR\x05power\x12\x18\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\x12:\n" +
+	"\vreading_age\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"readingAge\"m\n" +
 	"\x15EnrollInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\xbf\x01\n" +
@@ -1604,7 +1748,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x05ALIAS\x10\x04\x12\x0e\n" +
 	"\n" +
 	"SHORT_NAME\x10\x05\x12\v\n" +
-	"\aNODE_IP\x10\x062\xab\t\n" +
+	"\aNODE_IP\x10\x062\xf6\t\n" +
 	"\x10InventoryService\x12G\n" +
 	"\x0eCreateInstance\x12 .muster.v1.CreateInstanceRequest\x1a\x13.muster.v1.Instance\x12A\n" +
 	"\vGetInstance\x12\x1d.muster.v1.GetInstanceRequest\x1a\x13.muster.v1.Instance\x12R\n" +
@@ -1614,7 +1758,9 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x0eRetireInstance\x12 .muster.v1.RetireInstanceRequest\x1a\x13.muster.v1.Instance\x12M\n" +
 	"\x11ReinstateInstance\x12#.muster.v1.ReinstateInstanceRequest\x1a\x13.muster.v1.Instance\x12E\n" +
 	"\rPurgeInstance\x12\x1f.muster.v1.PurgeInstanceRequest\x1a\x13.muster.v1.Instance\x12A\n" +
-	"\vReportPower\x12\x1d.muster.v1.ReportPowerRequest\x1a\x13.muster.v1.Instance\x12U\n" +
+	"\vReportPower\x12\x1d.muster.v1.ReportPowerRequest\x1a\x13.muster.v1.Instance\x12I\n" +
+	"\n" +
+	"CheckPower\x12\x1c.muster.v1.CheckPowerRequest\x1a\x1d.muster.v1.CheckPowerResponse\x12U\n" +
 	"\x0eEnrollInstance\x12 .muster.v1.EnrollInstanceRequest\x1a!.muster.v1.EnrollInstanceResponse\x12I\n" +
 	"\x0fApproveInstance\x12!.muster.v1.ApproveInstanceRequest\x1a\x13.muster.v1.Instance\x12Z\n" +
 	"\x0fImportInstances\x12!.muster.v1.ImportInstancesRequest\x1a\".muster.v1.ImportInstancesResponse(\x01\x12d\n" +
@@ -1635,7 +1781,7 @@ func file_muster_v1_inventory_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_inventory_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_inventory_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_muster_v1_inventory_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_muster_v1_inventory_proto_goTypes = []any{
 	(WatchInstancesResponse_Type)(0),    // 0: muster.v1.WatchInstancesResponse.Type
 	(ResolveNodeResponse_Outcome)(0),    // 1: muster.v1.ResolveNodeResponse.Outcome
@@ -1650,74 +1796,82 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(*ReinstateInstanceRequest)(nil),    // 10: muster.v1.ReinstateInstanceRequest
 	(*PurgeInstanceRequest)(nil),        // 11: muster.v1.PurgeInstanceRequest
 	(*ReportPowerRequest)(nil),          // 12: muster.v1.ReportPowerRequest
-	(*EnrollInstanceRequest)(nil),       // 13: muster.v1.EnrollInstanceRequest
-	(*EnrollInstanceResponse)(nil),      // 14: muster.v1.EnrollInstanceResponse
-	(*ApproveInstanceRequest)(nil),      // 15: muster.v1.ApproveInstanceRequest
-	(*ListInstanceHistoryRequest)(nil),  // 16: muster.v1.ListInstanceHistoryRequest
-	(*ListInstanceHistoryResponse)(nil), // 17: muster.v1.ListInstanceHistoryResponse
-	(*WatchInstancesRequest)(nil),       // 18: muster.v1.WatchInstancesRequest
-	(*WatchInstancesResponse)(nil),      // 19: muster.v1.WatchInstancesResponse
-	(*ResolveNodeRequest)(nil),          // 20: muster.v1.ResolveNodeRequest
-	(*ResolveNodeResponse)(nil),         // 21: muster.v1.ResolveNodeResponse
-	(*Instance)(nil),                    // 22: muster.v1.Instance
-	(Instance_State)(0),                 // 23: muster.v1.Instance.State
-	(*fieldmaskpb.FieldMask)(nil),       // 24: google.protobuf.FieldMask
-	(Power_State)(0),                    // 25: muster.v1.Power.State
-	(*HistoryEntry)(nil),                // 26: muster.v1.HistoryEntry
-	(*ImportInstancesRequest)(nil),      // 27: muster.v1.ImportInstancesRequest
-	(*ImportInstancesResponse)(nil),     // 28: muster.v1.ImportInstancesResponse
+	(*CheckPowerRequest)(nil),           // 13: muster.v1.CheckPowerRequest
+	(*CheckPowerResponse)(nil),          // 14: muster.v1.CheckPowerResponse
+	(*EnrollInstanceRequest)(nil),       // 15: muster.v1.EnrollInstanceRequest
+	(*EnrollInstanceResponse)(nil),      // 16: muster.v1.EnrollInstanceResponse
+	(*ApproveInstanceRequest)(nil),      // 17: muster.v1.ApproveInstanceRequest
+	(*ListInstanceHistoryRequest)(nil),  // 18: muster.v1.ListInstanceHistoryRequest
+	(*ListInstanceHistoryResponse)(nil), // 19: muster.v1.ListInstanceHistoryResponse
+	(*WatchInstancesRequest)(nil),       // 20: muster.v1.WatchInstancesRequest
+	(*WatchInstancesResponse)(nil),      // 21: muster.v1.WatchInstancesResponse
+	(*ResolveNodeRequest)(nil),          // 22: muster.v1.ResolveNodeRequest
+	(*ResolveNodeResponse)(nil),         // 23: muster.v1.ResolveNodeResponse
+	(*Instance)(nil),                    // 24: muster.v1.Instance
+	(Instance_State)(0),                 // 25: muster.v1.Instance.State
+	(*fieldmaskpb.FieldMask)(nil),       // 26: google.protobuf.FieldMask
+	(Power_State)(0),                    // 27: muster.v1.Power.State
+	(*Power)(nil),                       // 28: muster.v1.Power
+	(*durationpb.Duration)(nil),         // 29: google.protobuf.Duration
+	(*HistoryEntry)(nil),                // 30: muster.v1.HistoryEntry
+	(*ImportInstancesRequest)(nil),      // 31: muster.v1.ImportInstancesRequest
+	(*ImportInstancesResponse)(nil),     // 32: muster.v1.ImportInstancesResponse
 }
 var file_muster_v1_inventory_proto_depIdxs = []int32{
-	22, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
-	23, // 1: muster.v1.ListInstancesRequest.state:type_name -> muster.v1.Instance.State
-	22, // 2: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
-	22, // 3: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
-	22, // 4: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
-	24, // 5: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
-	25, // 6: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
-	22, // 7: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
-	23, // 8: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
-	26, // 9: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
-	0,  // 10: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
-	22, // 11: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
-	1,  // 12: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
-	22, // 13: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
-	2,  // 14: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
-	3,  // 15: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
-	4,  // 16: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
-	5,  // 17: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
-	7,  // 18: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
-	8,  // 19: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
-	9,  // 20: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
-	10, // 21: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
-	11, // 22: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
-	12, // 23: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	13, // 24: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
-	15, // 25: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
-	27, // 26: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
-	16, // 27: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	18, // 28: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	20, // 29: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	22, // 30: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	22, // 31: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 32: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	22, // 33: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	22, // 34: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	22, // 35: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	22, // 36: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	22, // 37: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	22, // 38: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	14, // 39: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
-	22, // 40: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
-	28, // 41: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
-	17, // 42: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	19, // 43: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	21, // 44: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	30, // [30:45] is the sub-list for method output_type
-	15, // [15:30] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	24, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
+	25, // 1: muster.v1.ListInstancesRequest.state:type_name -> muster.v1.Instance.State
+	24, // 2: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
+	24, // 3: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
+	24, // 4: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
+	26, // 5: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
+	27, // 6: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
+	28, // 7: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
+	29, // 8: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
+	24, // 9: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
+	25, // 10: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
+	30, // 11: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
+	0,  // 12: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
+	24, // 13: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
+	1,  // 14: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
+	24, // 15: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
+	2,  // 16: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
+	3,  // 17: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
+	4,  // 18: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
+	5,  // 19: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
+	7,  // 20: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
+	8,  // 21: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
+	9,  // 22: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
+	10, // 23: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
+	11, // 24: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
+	12, // 25: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
+	13, // 26: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
+	15, // 27: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
+	17, // 28: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
+	31, // 29: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	18, // 30: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	20, // 31: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	22, // 32: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	24, // 33: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	24, // 34: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 35: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	24, // 36: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	24, // 37: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	24, // 38: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	24, // 39: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	24, // 40: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	24, // 41: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	14, // 42: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
+	16, // 43: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
+	24, // 44: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
+	32, // 45: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	19, // 46: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	21, // 47: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	23, // 48: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	33, // [33:49] is the sub-list for method output_type
+	17, // [17:33] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_inventory_proto_init() }
@@ -1733,7 +1887,7 @@ func file_muster_v1_inventory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_inventory_proto_rawDesc), len(file_muster_v1_inventory_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

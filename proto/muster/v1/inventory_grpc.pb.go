@@ -28,6 +28,7 @@ const (
 	InventoryService_ReinstateInstance_FullMethodName   = "/muster.v1.InventoryService/ReinstateInstance"
 	InventoryService_PurgeInstance_FullMethodName       = "/muster.v1.InventoryService/PurgeInstance"
 	InventoryService_ReportPower_FullMethodName         = "/muster.v1.InventoryService/ReportPower"
+	InventoryService_CheckPower_FullMethodName          = "/muster.v1.InventoryService/CheckPower"
 	InventoryService_EnrollInstance_FullMethodName      = "/muster.v1.InventoryService/EnrollInstance"
 	InventoryService_ApproveInstance_FullMethodName     = "/muster.v1.InventoryService/ApproveInstance"
 	InventoryService_ImportInstances_FullMethodName     = "/muster.v1.InventoryService/ImportInstances"
@@ -64,6 +65,8 @@ type InventoryServiceClient interface {
 	PurgeInstance(ctx context.Context, in *PurgeInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Records that a machine is on or off.
 	ReportPower(ctx context.Context, in *ReportPowerRequest, opts ...grpc.CallOption) (*Instance, error)
+	// Says whether a machine is on, and has its BMC asked if it has one.
+	CheckPower(ctx context.Context, in *CheckPowerRequest, opts ...grpc.CallOption) (*CheckPowerResponse, error)
 	// Takes a machine's own facts. A new machine is pending; a known one has its blanks filled.
 	EnrollInstance(ctx context.Context, in *EnrollInstanceRequest, opts ...grpc.CallOption) (*EnrollInstanceResponse, error)
 	// Puts a pending machine into service, or gives its hardware to another record.
@@ -176,6 +179,16 @@ func (c *inventoryServiceClient) ReportPower(ctx context.Context, in *ReportPowe
 	return out, nil
 }
 
+func (c *inventoryServiceClient) CheckPower(ctx context.Context, in *CheckPowerRequest, opts ...grpc.CallOption) (*CheckPowerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckPowerResponse)
+	err := c.cc.Invoke(ctx, InventoryService_CheckPower_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *inventoryServiceClient) EnrollInstance(ctx context.Context, in *EnrollInstanceRequest, opts ...grpc.CallOption) (*EnrollInstanceResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(EnrollInstanceResponse)
@@ -276,6 +289,8 @@ type InventoryServiceServer interface {
 	PurgeInstance(context.Context, *PurgeInstanceRequest) (*Instance, error)
 	// Records that a machine is on or off.
 	ReportPower(context.Context, *ReportPowerRequest) (*Instance, error)
+	// Says whether a machine is on, and has its BMC asked if it has one.
+	CheckPower(context.Context, *CheckPowerRequest) (*CheckPowerResponse, error)
 	// Takes a machine's own facts. A new machine is pending; a known one has its blanks filled.
 	EnrollInstance(context.Context, *EnrollInstanceRequest) (*EnrollInstanceResponse, error)
 	// Puts a pending machine into service, or gives its hardware to another record.
@@ -324,6 +339,9 @@ func (UnimplementedInventoryServiceServer) PurgeInstance(context.Context, *Purge
 }
 func (UnimplementedInventoryServiceServer) ReportPower(context.Context, *ReportPowerRequest) (*Instance, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReportPower not implemented")
+}
+func (UnimplementedInventoryServiceServer) CheckPower(context.Context, *CheckPowerRequest) (*CheckPowerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckPower not implemented")
 }
 func (UnimplementedInventoryServiceServer) EnrollInstance(context.Context, *EnrollInstanceRequest) (*EnrollInstanceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method EnrollInstance not implemented")
@@ -526,6 +544,24 @@ func _InventoryService_ReportPower_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _InventoryService_CheckPower_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckPowerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InventoryServiceServer).CheckPower(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InventoryService_CheckPower_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InventoryServiceServer).CheckPower(ctx, req.(*CheckPowerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _InventoryService_EnrollInstance_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(EnrollInstanceRequest)
 	if err := dec(in); err != nil {
@@ -658,6 +694,10 @@ var InventoryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReportPower",
 			Handler:    _InventoryService_ReportPower_Handler,
+		},
+		{
+			MethodName: "CheckPower",
+			Handler:    _InventoryService_CheckPower_Handler,
 		},
 		{
 			MethodName: "EnrollInstance",

@@ -1,0 +1,105 @@
+package bmc
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	reference "github.com/bougou/go-ipmi/pkg/bmc"
+	"github.com/bougou/go-ipmi/pkg/hal/mock"
+	"github.com/bougou/go-ipmi/pkg/server"
+	"github.com/bougou/go-ipmi/pkg/transport/udp"
+	"github.com/bougou/go-ipmi/pkg/types"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/test/bmcsim"
+)
+
+func TestIPMI(t *testing.T) {
+	const guid = "44454c4c370010308058b4c04f564433"
+	bmc := bmcsim.NewIPMI(t, guid)
+	url := "ipmi://" + bmc.Address
+	for i := range 70 { // more than it has sessions
+		bmc.SetPower(i%2 == 0)
+		got := ask(t.Context(), t, url, loopback)
+		if expect(t, fmt.Sprint("reading ", i), got, []musterv1.Power_State{on, off}[i%2], ""); !slices.Contains(got.UUIDs, guid) {
+			t.Fatalf("the UUID is %v", got.UUIDs)
+		}
+	}
+	expect(t, "a wrong password", ask(t.Context(), t, url, strings.Replace(loopback, "hunter2", "hunter3", 1)), 0, "refuses")
+	expect(t, "a wrong user", ask(t.Context(), t, url, strings.Replace(loopback, "monitor", "root", 1)), 0, "refuses")
+	expect(t, "a long password", ask(t.Context(), t, url, strings.Replace(loopback, "hunter2", strings.Repeat("x", 21), 1)), 0, "too long")
+}
+
+// ipmi_sim has only suite 3, so this is against the library's own BMC.
+func TestIPMIWithCipherSuite17(t *testing.T) {
+	bmc := reference.New(reference.DeviceInfo{IPMIVersion: 0x20}, [16]byte{}, mock.New(), reference.WithCipherSuites([]types.CipherSuiteID{types.CipherSuiteID17}))
+	user, err := bmc.Users.Add(2, bmcsim.Username)
+	must(t, err)
+	user.SetPassword([]byte(bmcsim.Password))
+	user.Enabled, user.ChannelAccess[1] = true, reference.UserChannelAccess{MaxPrivilege: reference.PrivilegeLevelUser, Enabled: true}
+	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	must(t, err)
+	defer conn.Close()
+	go func() { _ = server.NewServer(bmc, udp.Wrap(conn)).Serve(t.Context()) }()
+	expect(t, "suite 17", ask(t.Context(), t, "ipmi://"+conn.LocalAddr().String(), loopback), off, "")
+}
+
+// One of the BMC's replies is cut short, or has a byte changed. Whatever the library
+// makes of that, the daemon lives, and a machine that is on is never taken for off.
+func TestAGarbledIPMIReplyIsNeverOff(t *testing.T) {
+	const replies, longest = 8, 96
+	for nth := range replies {
+		t.Run(fmt.Sprint("reply ", nth), func(t *testing.T) {
+			t.Parallel()
+			var bmc *bmcsim.IPMI
+			for at := range longest {
+				if at%12 == 0 { // it keeps the sessions that are left half open
+					bmc = bmcsim.NewIPMI(t, strings.Repeat("0", 32))
+				}
+				for _, garble := range []func([]byte) []byte{
+					func(p []byte) []byte { return p[:min(at, len(p))] },
+					func(p []byte) []byte { p[at%len(p)] ^= 1; return p },
+				} {
+					ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
+					if got := ask(ctx, t, "ipmi://"+relay(t, bmc.Address, nth, garble), loopback); got.State == off {
+						t.Errorf("byte %d made it off", at)
+					}
+					cancel()
+				}
+			}
+		})
+	}
+}
+
+// relay passes datagrams to and from a BMC, and garbles its nth reply.
+func relay(t *testing.T, bmc string, nth int, garble func([]byte) []byte) string {
+	front, err := net.ListenPacket("udp", "127.0.0.1:0")
+	must(t, err)
+	back, err := net.Dial("udp", bmc)
+	must(t, err)
+	t.Cleanup(func() { front.Close(); back.Close() })
+	go func() {
+		buffer := make([]byte, 1024)
+		for i := 0; ; i++ {
+			n, client, err := front.ReadFrom(buffer)
+			if err != nil {
+				return
+			}
+			_, _ = back.Write(buffer[:n])
+			if n, err = back.Read(buffer); err != nil {
+				return
+			}
+			reply := buffer[:n]
+			if i == nth {
+				reply = garble(reply)
+			}
+			_, _ = front.WriteTo(reply, client)
+		}
+	}()
+	return front.LocalAddr().String()
+}

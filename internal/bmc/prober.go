@@ -1,0 +1,239 @@
+// Package bmc asks machines' management controllers whether they are on, over
+// Redfish or IPMI. It never changes anything there.
+//
+// A BMC is asked only while somebody asks about its machine. A healthy fleet thus
+// costs its BMCs nothing, and replicas of the daemon need not agree on who asks.
+package bmc
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Fresh is how long a reading counts, from when it began.
+const Fresh = 30 * time.Second
+
+const (
+	probeTimeout = 15 * time.Second
+	// maxWait is how long a caller may wait for a probe, which may have to wait for its turn.
+	maxWait = 20 * time.Second
+	// pause is the least time between two probes of a machine. After a failure it doubles, up to maxPause.
+	pause, maxPause = 2 * time.Second, time.Minute
+	// A BMC locks an account after a few wrong passwords, and its administrators with it.
+	refusedPause, maxRefusedPause = 5 * time.Minute, time.Hour
+	// BMCs that have failed take turns among themselves, so that however many
+	// hang, they hold up the others for one timeout at most.
+	maxProbes, maxRetries = 256, 64
+)
+
+// A Prober runs at most one probe for each machine. It is safe for concurrent use.
+type Prober struct {
+	keyring          *keyring
+	read             func(context.Context, address, *credential) (Reading, error)
+	log              *slog.Logger
+	results          *prometheus.CounterVec
+	probing, retries chan struct{} // semaphores
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	machines map[string]*machine
+	refused  map[login]*backoff
+	sweptAt  time.Time
+}
+
+// A login is one credential at one BMC, which several machines may share.
+type login struct {
+	host, port string
+	credential [32]byte
+}
+
+type target struct {
+	address
+	credential [32]byte
+}
+
+func (t target) login() login { return login{t.host, t.port, t.credential} }
+
+type machine struct {
+	target target // that last is about
+	last   Reading
+	backoff
+	done chan struct{} // nil unless a probe is under way
+}
+
+type backoff struct {
+	pause time.Duration
+	until time.Time
+}
+
+func (b *backoff) fail(least, most time.Duration) {
+	b.pause = min(max(2*b.pause, least), most)
+	b.until = time.Now().Add(b.pause)
+}
+
+// NewProber fails unless the credentials file is usable now. An empty path means none.
+func NewProber(credentialsFile string, log *slog.Logger, metrics prometheus.Registerer) (*Prober, error) {
+	keyring, err := openKeyring(credentialsFile, log)
+	if err != nil {
+		return nil, err
+	}
+	p := &Prober{
+		keyring: keyring, read: read, log: log, probing: make(chan struct{}, maxProbes), retries: make(chan struct{}, maxRetries),
+		machines: map[string]*machine{}, refused: map[login]*backoff{},
+		results: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "muster_bmc_probes_total", Help: "Times that a BMC was asked, by result.",
+		}, []string{"result"}),
+	}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// Close ends every probe.
+func (p *Prober) Close() {
+	p.mu.Lock()
+	p.stop()
+	p.mu.Unlock()
+	p.running.Wait()
+}
+
+// Latest returns the reading that counts for a machine, which is zero if none does.
+// It starts a probe if one is due, and returns at once unless told to wait. That
+// probe's reading is passed to keep, which may be after Latest has returned.
+func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool, keep func(context.Context, Reading) error) Reading {
+	a, err := parseURL(in.Bmc.Url)
+	if err != nil {
+		return Reading{Problem: "its URL " + err.Error()}
+	}
+	c, err := p.keyring.get(in.Bmc.Credentials)
+	if err != nil {
+		return Reading{Problem: err.Error()}
+	}
+	t := target{a, c.version}
+
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	for asked := time.Now(); ; {
+		reading, done := p.consult(in, t, c, wait, asked, keep)
+		if !wait || done == nil {
+			return reading
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return Reading{Problem: errSilent.Error()}
+		}
+	}
+}
+
+// consult returns the reading that counts, and the end of any probe that would bring a better one.
+func (p *Prober) consult(in *musterv1.Instance, t target, c *credential, urgent bool, asked time.Time, keep func(context.Context, Reading) error) (Reading, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sweep()
+	m := p.machines[in.Id]
+	if m == nil {
+		m = new(machine)
+		p.machines[in.Id] = m
+	}
+	if m.target != t {
+		*m = machine{target: t, done: m.done}
+	}
+	if b := p.refused[t.login()]; b != nil && time.Now().Before(b.until) && m.done == nil {
+		return Reading{Problem: errRefused.Error()}, nil
+	}
+
+	rested := m.until
+	if urgent { // a person who has just mended something does not wait out a back-off
+		rested = m.until.Add(pause - m.pause)
+	}
+	if m.done == nil && asked.After(rested) && p.ctx.Err() == nil {
+		turns := p.probing
+		if m.last.Problem != "" && m.last.State == 0 && !urgent {
+			turns = p.retries
+		}
+		m.done = make(chan struct{})
+		p.running.Go(func() { p.probe(in, m, t, c, turns, keep) })
+	}
+
+	// A failure stands while the next attempt is held back or under way.
+	if time.Since(m.last.Began) > Fresh && (m.last.State != 0 || time.Since(m.until) > Fresh) {
+		return Reading{}, m.done
+	}
+	if m.last.Began.After(asked) && m.until.Before(time.Now()) { // another caller has started the next already
+		return m.last, nil
+	}
+	return m.last, m.done
+}
+
+func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, c *credential, turns chan struct{}, keep func(context.Context, Reading) error) {
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		close(m.done)
+		m.done = nil
+	}()
+	select {
+	case turns <- struct{}{}:
+	case <-p.ctx.Done():
+		return
+	}
+	reading, err := p.read(p.ctx, t.address, c)
+	if <-turns; p.ctx.Err() != nil || !p.note(in, m, t, reading, err) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, probeTimeout)
+	defer cancel()
+	if err := keep(ctx, reading); err != nil && p.ctx.Err() == nil {
+		p.log.Warn("a BMC's reading was not stored", "instance", in.Name, "error", err)
+	}
+}
+
+// note takes in a reading, and reports whether it is still about the machine's BMC.
+func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Reading, err error) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	result := strings.ToLower(reading.State.String())
+	if errors.Is(err, errRefused) {
+		if result = "refused"; p.refused[t.login()] == nil {
+			p.refused[t.login()] = new(backoff)
+		}
+		p.refused[t.login()].fail(refusedPause, maxRefusedPause)
+	} else if err != nil {
+		result = "failed"
+	}
+	p.results.WithLabelValues(result).Inc()
+	if m.target != t {
+		return false
+	}
+
+	if err == nil {
+		m.backoff = backoff{pause, time.Now().Add(pause)}
+	} else if m.fail(pause, maxPause); reading.Problem != m.last.Problem {
+		p.log.Warn("a BMC gives no reading", "instance", in.Name, "problem", reading.Problem)
+	}
+	m.last = reading
+	return true
+}
+
+// sweep forgets what nobody has asked about for long.
+func (p *Prober) sweep() {
+	if time.Since(p.sweptAt) < time.Minute {
+		return
+	}
+	p.sweptAt = time.Now()
+	maps.DeleteFunc(p.machines, func(_ string, m *machine) bool { return m.done == nil && time.Since(m.until) > maxPause })
+	maps.DeleteFunc(p.refused, func(_ login, b *backoff) bool { return time.Since(b.until) > maxRefusedPause })
+}

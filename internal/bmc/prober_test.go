@@ -1,0 +1,145 @@
+package bmc
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A fleet is BMCs that act as their names say, in a synctest bubble's time.
+type fleet struct {
+	*Prober
+	t    *testing.T
+	file string
+
+	mu         sync.Mutex
+	asked      map[string]int
+	busy, peak int
+}
+
+func withFleet(t *testing.T, test func(*fleet)) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fleet{t: t, file: writeFile(t, "c: {"+loopback+"}"), asked: map[string]int{}}
+		var err error
+		f.Prober, err = NewProber(f.file, slog.New(slog.DiscardHandler), nil)
+		must(t, err)
+		defer f.Close()
+		f.read = f.answer
+		test(f)
+	})
+}
+
+func (f *fleet) answer(ctx context.Context, a address, c *credential) (Reading, error) {
+	count := func(delta int) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.asked[a.host], f.busy = f.asked[a.host]+max(delta, 0), f.busy+delta
+		f.peak = max(f.peak, f.busy)
+	}
+	count(+1)
+	defer count(-1)
+	reading := Reading{Began: time.Now()}
+	switch {
+	case strings.HasPrefix(a.host, "hang"):
+		select {
+		case <-time.After(probeTimeout):
+		case <-ctx.Done():
+		}
+		reading.Problem = errSilent.Error()
+		return reading, errSilent
+	case a.host == "locked" && c.Password != "right":
+		reading.Problem = errRefused.Error()
+		return reading, errRefused
+	}
+	time.Sleep(time.Second)
+	reading.State = off
+	return reading, nil
+}
+
+func (f *fleet) latest(id, host string, wait bool) Reading {
+	in := &musterv1.Instance{Id: id, Bmc: &musterv1.Bmc{Url: "ipmi://" + host, Credentials: "c"}}
+	return f.Latest(f.t.Context(), in, wait, func(context.Context, Reading) error { return nil })
+}
+
+func (f *fleet) expectAsked(host string, least, most int) {
+	f.t.Helper()
+	synctest.Wait()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if got := f.asked[host]; got < least || got > most {
+		f.t.Errorf("%s was asked %d times, want %d to %d", host, got, least, most)
+	}
+}
+
+func TestABMCIsAskedOnlyOnDemandAndItsReadingGoesStale(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		for range 100 {
+			expect(t, "before the answer", f.latest("i", "good", false), 0, "")
+		}
+		time.Sleep(time.Second + time.Millisecond)
+		expect(t, "after it", f.latest("i", "good", false), off, "")
+		time.Sleep(Fresh)
+		f.expectAsked("good", 1, 1)
+		expect(t, "stale", f.latest("i", "good", false), 0, "")
+		expect(t, "waited for", f.latest("i", "good", true), off, "")
+		f.expectAsked("good", 2, 2)
+		expect(t, "another BMC's reading", f.latest("i", "hang", false), 0, "")
+		expect(t, "that one's own", f.latest("i", "hang", true), 0, "does not answer")
+	})
+}
+
+func TestHangingBMCsBackOffAndHoldUpNoOthers(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		const period = 5 * time.Second
+		pass := func(hanging int) {
+			for i := range hanging {
+				f.latest(fmt.Sprint(i), fmt.Sprint("hang", i), false)
+			}
+		}
+		answersInOnePeriod := func(id string) {
+			t.Helper()
+			f.latest(id, "good", false)
+			time.Sleep(period)
+			expect(t, id, f.latest(id, "good", false), off, "")
+		}
+		for i := range 120 {
+			pass(200)
+			answersInOnePeriod(fmt.Sprint("beside 200, pass ", i))
+		}
+		f.expectAsked("hang0", 5, 12)
+
+		for range 24 { // each has its first turn
+			pass(2000)
+			time.Sleep(period)
+		}
+		pass(2000)
+		answersInOnePeriod("beside 2,000")
+		if f.Close(); f.peak > maxProbes+maxRetries {
+			t.Errorf("%d probes ran at once", f.peak)
+		}
+	})
+}
+
+func TestARefusedPasswordIsNotTriedAgainUntilItChanges(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		for i := range 50 { // neither haste nor another record gets round it
+			expect(t, "refused", f.latest(fmt.Sprint(i%3), "locked", true), 0, "refuses")
+			time.Sleep(5 * time.Second)
+		}
+		f.expectAsked("locked", 1, 1)
+
+		must(t, os.WriteFile(f.file, []byte("c: {username: "), 0o600))
+		expect(t, "a broken file", f.latest("other", "good", true), off, "")
+		must(t, os.WriteFile(f.file, []byte("c: {username: u, password: right, hosts: [locked]}"), 0o600))
+		time.Sleep(2 * keyringMaxAge)
+		expect(t, "a new password", f.latest("0", "locked", true), off, "")
+	})
+}

@@ -1,0 +1,75 @@
+package bmc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A Reading is what came of asking a BMC once.
+type Reading struct {
+	// State is ON or OFF; UNKNOWN for a machine that is neither; or zero if the BMC did not say.
+	State musterv1.Power_State
+	// Problem says why it is not ON or OFF. Its words stay the same while its cause does.
+	Problem string
+	// UUIDs are the ways to read the one that the BMC gives for its machine.
+	UUIDs []string
+	// Began is when the BMC was asked, so the state is no older than this. It is zero if it was not.
+	Began time.Time
+}
+
+var (
+	errRefused = errors.New("it refuses the username or password; correct them, or touch the daemon's --bmc-credentials file to try again sooner")
+	errSilent  = errors.New("it does not answer in time")
+)
+
+// read asks a BMC. Besides the reading, it returns its problem as an error.
+func read(ctx context.Context, a address, c *credential) (reading Reading, err error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	defer func(began time.Time) {
+		if recover() != nil {
+			err = errors.New("its answer cannot be understood")
+		}
+		if err != nil {
+			reading = Reading{Problem: describe(err)}
+		}
+		reading.Began = began
+	}(time.Now())
+
+	if a.scheme == schemeIPMI {
+		return askIPMI(ctx, a, c)
+	}
+	return askRedfish(ctx, a, c)
+}
+
+// describe drops what differs from one attempt to the next, such as the local port.
+func describe(err error) string {
+	network, fromNetwork := errors.AsType[net.Error](err)
+	if untrusted, ok := errors.AsType[*untrustedError](err); ok {
+		return untrusted.Error()
+	} else if errors.Is(err, errNotAllowed) {
+		return errNotAllowed.Error()
+	} else if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return "its name cannot be resolved"
+	} else if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
+		return "it does not speak TLS on that port; correct bmc.url"
+	} else if fromNetwork && network.Timeout() {
+		return errSilent.Error()
+	} else if fromNetwork && strings.Contains(err.Error(), "tls: ") {
+		return "the TLS handshake fails; for an old BMC, set legacyCiphers in its credentials"
+	} else if op, ok := errors.AsType[*net.OpError](err); ok {
+		return fmt.Sprint("it cannot be reached: ", op.Err)
+	} else if _, ok := errors.AsType[*url.Error](err); ok {
+		return "it ends the connection, or does not speak HTTP"
+	}
+	return err.Error()
+}

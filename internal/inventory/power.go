@@ -1,0 +1,106 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/token"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// ReportPower records that a machine is on or off. Only a change is stored.
+func (inv *Inventory) ReportPower(ctx context.Context, caller Caller, req *musterv1.ReportPowerRequest) (*musterv1.Instance, error) {
+	if req.State < musterv1.Power_ON || req.State > musterv1.Power_UNKNOWN {
+		return nil, refusal.OfField(refusal.Invalid, "state", "must be ON, OFF or UNKNOWN")
+	}
+	return inv.change(ctx, caller, req, req.Etag, func(_ *index, old *record) (edit, error) {
+		next := proto.CloneOf(old.Instance)
+		if old.Power.GetState() != req.State || old.Power.Source == musterv1.Power_BMC { // a reading lapses, and a report does not
+			next.Power = &musterv1.Power{State: req.State, Source: musterv1.Power_REPORTED}
+		}
+		return edit{musterv1.HistoryEntry_POWER, old, next}, nil
+	})
+}
+
+// CheckPower says whether a machine is on: by a fresh reading from its BMC, else by a report.
+func (inv *Inventory) CheckPower(ctx context.Context, caller Caller, prober *bmc.Prober, req *musterv1.CheckPowerRequest) (*musterv1.CheckPowerResponse, error) {
+	in, err := inv.Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: req.Ref})
+	if err != nil {
+		return nil, err
+	}
+	answer := &musterv1.CheckPowerResponse{Id: in.Id, Name: in.Name, Power: &musterv1.Power{State: musterv1.Power_UNKNOWN}}
+	if in.Power.GetSource() == musterv1.Power_REPORTED {
+		answer.Power = in.Power
+	}
+	if in.Bmc.GetCredentials() == "" || in.State != active { // a retired machine's BMC address may have an heir
+		return answer, nil
+	}
+
+	reading := judge(in, prober.Latest(ctx, in, req.Wait, func(ctx context.Context, reading bmc.Reading) error {
+		return inv.keepReading(ctx, in, judge(in, reading))
+	}))
+	if reading.Problem != "" {
+		answer.Problem = fmt.Sprintf("the BMC of %s: %s", in.Name, reading.Problem)
+	}
+	if !reading.Began.IsZero() {
+		answer.ReadingAge = durationpb.New(time.Since(reading.Began))
+	}
+	switch stored := in.Power.GetObserveTime().AsTime(); {
+	case reading.State != 0:
+		answer.Power = &musterv1.Power{State: reading.State, Source: musterv1.Power_BMC, ObserveTime: timestamppb.New(reading.Began)}
+		if in.Power.GetState() == reading.State {
+			answer.Power.ObserveTime = in.Power.ObserveTime
+		}
+	case reading.Problem != "":
+		// A report stands. A machine that is unplugged takes its BMC with it.
+	case in.Power.GetSource() == musterv1.Power_BMC && time.Since(stored).Abs() < bmc.Fresh && stored.After(in.UpdateTime.AsTime()):
+		answer.Power = in.Power // another replica has just asked
+	default:
+		answer.Power = &musterv1.Power{State: musterv1.Power_UNKNOWN} // the BMC is about to have its say
+	}
+	return answer, nil
+}
+
+// judge voids a reading from another machine's BMC.
+func judge(in *musterv1.Instance, reading bmc.Reading) bmc.Reading {
+	contradicts := func(uuid string) bool { return otherUUID(in.Hardware, &musterv1.Hardware{SystemUuid: uuid}) }
+	if len(reading.UUIDs) == 0 || slices.ContainsFunc(reading.UUIDs, func(uuid string) bool { return !contradicts(uuid) }) {
+		return reading
+	}
+	given, _ := parseUUID(reading.UUIDs[0])
+	return bmc.Reading{Began: reading.Began, Problem: fmt.Sprintf(
+		"it is the wrong BMC, since its machine has the UUID %s and not %s; correct bmc.url or hardware.systemUuid", given, in.Hardware.SystemUuid)}
+}
+
+// keepReading stores a change of state, unless the record has moved on since the BMC was asked.
+func (inv *Inventory) keepReading(ctx context.Context, asked *musterv1.Instance, reading bmc.Reading) error {
+	decide := func(ix *index) ([]edit, error) {
+		old, state := ix.first(byID, fold(asked.Id), nil), reading.State
+		if old == nil || old.Etag != asked.Etag || !proto.Equal(old.Power, asked.Power) {
+			return nil, nil
+		}
+		if state == 0 && old.Power.GetSource() == musterv1.Power_BMC {
+			state = musterv1.Power_UNKNOWN
+		}
+		if state == 0 || state == old.Power.GetState() {
+			return nil, nil
+		}
+		next := proto.CloneOf(old.Instance)
+		next.Power = &musterv1.Power{State: state, Source: musterv1.Power_BMC}
+		return []edit{{musterv1.HistoryEntry_POWER, old, next}}, nil
+	}
+	// Most readings change nothing, and need not wait for a turn to write.
+	if edits, _ := decide(indexOf(inv.ledger.Latest())); len(edits) == 0 {
+		return nil
+	}
+	_, err := inv.writeAll(ctx, Caller{Name: token.BMCActor}, new(musterv1.ReportPowerRequest), decide)
+	return err
+}

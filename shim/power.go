@@ -1,0 +1,128 @@
+package shim
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Kubernetes goes by the key. The value says who set the taint, and so may lift it,
+// in a way that holds without the daemon, the record or the note.
+var ourOutOfService = v1.Taint{Key: v1.TaintNodeOutOfService, Value: ProviderName, Effect: v1.TaintEffectNoExecute}
+
+func isOurOutOfService(t v1.Taint) bool {
+	return t.MatchTaint(&ourOutOfService) && t.Value == ourOutOfService.Value
+}
+
+func isOutOfService(t v1.Taint) bool { return t.Key == v1.TaintNodeOutOfService }
+
+// heartbeatLife is how long a kubelet's Lease says that it lives.
+const heartbeatLife = 40 * time.Second
+
+// checkPower reports whether the machine of a Node that is not Ready is off. It never waits for a BMC.
+func (c *nodeController) checkPower(ctx context.Context, node *v1.Node) (bool, error) {
+	outage := c.outages.of(node)
+	plan, err := c.plan(ctx, node)
+	if err != nil || plan.Instance == nil {
+		return false, err
+	}
+	sent := time.Now()
+	answer, err := c.daemon.CheckPower(ctx, &musterv1.CheckPowerRequest{Ref: plan.Instance.Id})
+	if err != nil {
+		return false, fmt.Errorf("ask muster about the power of Node %s: %w", node.Name, err)
+	}
+
+	var notices []nodeplan.Notice
+	if answer.Problem != "" {
+		notices = append(notices, nodeplan.Notice{Reason: nodeplan.ReasonPowerUnknown, Message: answer.Problem})
+	}
+	confirmed := outage.confirmsOff(plan.Instance.Etag, answer, sent, time.Now())
+	if confirmed && c.planner.OutOfServiceTaint && plan.Outcome == nodeplan.Managed && !slices.ContainsFunc(node.Spec.Taints, isOutOfService) {
+		var doubt string
+		if doubt, err = c.doubtOff(ctx, node, plan); doubt != "" {
+			notices = append(notices, nodeplan.Notice{Reason: nodeplan.ReasonOutOfServiceHeld, Message: fmt.Sprintf("the BMC of %s says off, but %s", plan.Instance.Name, doubt)})
+		} else if err == nil {
+			err = c.takeOutOfService(ctx, node, plan.Instance)
+		}
+	}
+	// None of this may cost the Node its shutdown taint, and the next pass tries again.
+	if err = errors.Join(err, c.events.stand(ctx, node, &outage.posted, notices...)); err != nil && !apierrors.IsConflict(err) {
+		klog.ErrorS(err, "Will try again", "node", node.Name)
+	}
+	return answer.Power.GetState() == musterv1.Power_OFF, nil
+}
+
+// doubtOff says why the BMC may be another machine's, or returns "". Releasing the
+// volumes of a machine that still runs would corrupt them.
+func (c *nodeController) doubtOff(ctx context.Context, node *v1.Node, plan nodeplan.Plan) (string, error) {
+	if slices.ContainsFunc(plan.Notices, func(n nodeplan.Notice) bool { return n.Reason == nodeplan.ReasonHardwareChanged }) {
+		return "the Node's system UUID is not the record's; correct the record", nil
+	}
+	// Unknown is the control plane's word that heartbeats have stopped. False is the kubelet's own.
+	if slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady && c.Status == v1.ConditionUnknown }) {
+		return "", nil
+	}
+	lease, err := c.kube.CoordinationV1().Leases(v1.NamespaceNodeLease).Get(ctx, node.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	} else if err == nil && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < heartbeatLife {
+		return "its kubelet has just sent a heartbeat; if that goes on, bmc.url is another machine's", nil
+	}
+	return "", err
+}
+
+func (c *nodeController) takeOutOfService(ctx context.Context, node *v1.Node, in *musterv1.Instance) error {
+	taint := ourOutOfService
+	taint.TimeAdded = new(metav1.Now())
+	if err := c.replaceTaints(ctx, node, append(slices.Clone(node.Spec.Taints), taint)); err != nil {
+		return err
+	}
+	takenOutOfService.Inc()
+	return c.events.post(ctx, node, nodeplan.Notice{
+		Reason:  nodeplan.ReasonOutOfService,
+		Message: fmt.Sprintf("the BMC of %s has said twice that it is off, so Kubernetes may release its pods and volumes; the taint goes when the Node is Ready", in.Name),
+	})
+}
+
+// returnToService asks nobody. A Ready Node must be able to run pods, even the daemon's.
+func (c *nodeController) returnToService(ctx context.Context, node *v1.Node) error {
+	if err := c.replaceTaints(ctx, node, slices.DeleteFunc(slices.Clone(node.Spec.Taints), isOurOutOfService)); err != nil {
+		return err
+	}
+	return c.events.post(ctx, node, nodeplan.Notice{Reason: nodeplan.ReasonBackInService, Message: "the Node is Ready, so its out-of-service taint is lifted"})
+}
+
+// replaceTaints fails if the Node has changed since it was read, such as by becoming Ready.
+func (c *nodeController) replaceTaints(ctx context.Context, node *v1.Node, taints []v1.Taint) error {
+	patch, err := json.Marshal(object{"metadata": object{"resourceVersion": node.ResourceVersion}, "spec": object{"taints": taints}})
+	if err != nil {
+		return err
+	}
+	if _, err = c.kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: component}); err == nil {
+		nodeWrites.Inc()
+	}
+	return err
+}
+
+// refreshPower has the BMC of a Ready Node asked while its record still says off. Nobody else would.
+func (c *nodeController) refreshPower(ctx context.Context, node *v1.Node, plan nodeplan.Plan) {
+	power := plan.Instance.GetPower()
+	if ready, _ := nodeplan.Readiness(node); ready && plan.Outcome == nodeplan.Managed && plan.Instance.Bmc.GetCredentials() != "" &&
+		power.GetSource() == musterv1.Power_BMC && power.State == musterv1.Power_OFF {
+		if answer, err := c.daemon.CheckPower(ctx, &musterv1.CheckPowerRequest{Ref: plan.Instance.Id}); err != nil || answer.Problem == "" {
+			c.queue.AddAfter(node.Name, noticeRecheck)
+		}
+	}
+}
