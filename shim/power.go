@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/klog/v2"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
@@ -38,8 +40,12 @@ func (c *nodeController) checkPower(ctx context.Context, node *v1.Node) (bool, e
 	if err != nil || plan.Instance == nil {
 		return false, err
 	}
+	question := &musterv1.CheckPowerRequest{Ref: plan.Instance.Id}
+	if uuid := node.Status.NodeInfo.SystemUUID; strings.Contains(uuid, "-") { // or else it is a machine-id, which no BMC knows
+		question.SystemUuid = uuid
+	}
 	sent := time.Now()
-	answer, err := c.daemon.CheckPower(ctx, &musterv1.CheckPowerRequest{Ref: plan.Instance.Id})
+	answer, err := c.daemon.CheckPower(ctx, question)
 	if err != nil {
 		return false, fmt.Errorf("ask muster about the power of Node %s: %w", node.Name, err)
 	}
@@ -70,17 +76,20 @@ func (c *nodeController) doubtOff(ctx context.Context, node *v1.Node, plan nodep
 	if slices.ContainsFunc(plan.Notices, func(n nodeplan.Notice) bool { return n.Reason == nodeplan.ReasonHardwareChanged }) {
 		return "the Node's system UUID is not the record's; correct the record", nil
 	}
-	// Unknown is the control plane's word that heartbeats have stopped. False is the kubelet's own.
-	if slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady && c.Status == v1.ConditionUnknown }) {
-		return "", nil
-	}
 	lease, err := c.kube.CoordinationV1().Leases(v1.NamespaceNodeLease).Get(ctx, node.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return "", nil
-	} else if err == nil && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < heartbeatLife {
-		return "its kubelet has just sent a heartbeat; if that goes on, bmc.url is another machine's", nil
+	} else if err != nil || lease.Spec.RenewTime == nil {
+		return "", err
 	}
-	return "", err
+	// Unknown is the control plane's word that heartbeats had stopped by then. False is the kubelet's own.
+	beat := lease.Spec.RenewTime.Time
+	if time.Since(beat) > heartbeatLife || slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+		return c.Type == v1.NodeReady && c.Status == v1.ConditionUnknown && beat.Before(c.LastTransitionTime.Time)
+	}) {
+		return "", nil
+	}
+	return "its kubelet has just sent a heartbeat; if that goes on, bmc.url is another machine's", nil
 }
 
 func (c *nodeController) takeOutOfService(ctx context.Context, node *v1.Node, in *musterv1.Instance) error {
@@ -96,9 +105,10 @@ func (c *nodeController) takeOutOfService(ctx context.Context, node *v1.Node, in
 	})
 }
 
-// returnToService asks nobody. A Ready Node must be able to run pods, even the daemon's.
+// returnToService asks nobody, and heeds no setting. A Ready Node must be able to run pods, even the daemon's.
 func (c *nodeController) returnToService(ctx context.Context, node *v1.Node) error {
-	if err := c.replaceTaints(ctx, node, slices.DeleteFunc(slices.Clone(node.Spec.Taints), isOurOutOfService)); err != nil {
+	lifted := func(t v1.Taint) bool { return isOurOutOfService(t) || t.Key == cloudproviderapi.TaintNodeShutdown }
+	if err := c.replaceTaints(ctx, node, slices.DeleteFunc(slices.Clone(node.Spec.Taints), lifted)); err != nil {
 		return err
 	}
 	return c.events.post(ctx, node, nodeplan.Notice{Reason: nodeplan.ReasonBackInService, Message: "the Node is Ready, so its out-of-service taint is lifted"})
@@ -118,9 +128,8 @@ func (c *nodeController) replaceTaints(ctx context.Context, node *v1.Node, taint
 
 // refreshPower has the BMC of a Ready Node asked while its record still says off. Nobody else would.
 func (c *nodeController) refreshPower(ctx context.Context, node *v1.Node, plan nodeplan.Plan) {
-	power := plan.Instance.GetPower()
 	if ready, _ := nodeplan.Readiness(node); ready && plan.Outcome == nodeplan.Managed && plan.Instance.Bmc.GetCredentials() != "" &&
-		power.GetSource() == musterv1.Power_BMC && power.State == musterv1.Power_OFF {
+		plan.Instance.Power.GetState() == musterv1.Power_OFF {
 		if answer, err := c.daemon.CheckPower(ctx, &musterv1.CheckPowerRequest{Ref: plan.Instance.Id}); err != nil || answer.Problem == "" {
 			c.queue.AddAfter(node.Name, noticeRecheck)
 		}

@@ -48,7 +48,9 @@ func CheckURL(text string) error {
 }
 
 func parseURL(text string) (address, error) {
-	if strings.Contains(text, "@") {
+	if text == "" {
+		return address{}, errors.New("is required with credentials; give the BMC's address, such as redfish://HOST")
+	} else if strings.Contains(text, "@") {
 		return address{}, errors.New("must not hold a user or password; name a set of credentials in bmc.credentials instead")
 	}
 	errShape := errors.New("must be redfish://HOST[:PORT][/SYSTEM], redfish+http://… or ipmi://HOST[:PORT], or one of Metal3's spellings of those")

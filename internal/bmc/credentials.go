@@ -101,10 +101,6 @@ func (k *keyring) reload() {
 }
 
 func readCredentials(path string) (map[string]*credential, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -124,14 +120,14 @@ func readCredentials(path string) (map[string]*credential, error) {
 		if name == "" || len(content.IsLabelValue(name)) > 0 || all[name] != nil {
 			bad.Add(fmt.Sprint("line ", pair[0].Line), "a name must be unique, and of letters, digits, '-', '_' and '.'")
 		} else if strictyaml.Read(&bad, name, pair[1], &c.entry); len(bad) == before {
-			c.complete(&bad, name, filepath.Dir(path), info.ModTime())
+			c.complete(&bad, name, filepath.Dir(path))
 		}
 		all[name] = c
 	}
 	return all, bad.Err(refusal.Invalid)
 }
 
-func (c *credential) complete(bad *refusal.Fields, name, dir string, modified time.Time) {
+func (c *credential) complete(bad *refusal.Fields, name, dir string) {
 	read := func(key, file string) []byte {
 		if !filepath.IsAbs(file) {
 			file = filepath.Join(dir, file)
@@ -181,7 +177,7 @@ func (c *credential) complete(bad *refusal.Fields, name, dir string, modified ti
 	if c.InsecureSkipVerify && c.insistsOnTLS() {
 		bad.Add(name+".insecureSkipVerify", "is set beside caFile or fingerprints; keep one")
 	}
-	c.version = sha256.Sum256(fmt.Appendf(nil, "%#v %s %d", c.entry, ca, modified.UnixNano()))
+	c.version = sha256.Sum256(fmt.Appendf(nil, "%#v %s", c.entry, ca))
 }
 
 func (c *credential) insistsOnTLS() bool { return c.CAFile != "" || len(c.Fingerprints) > 0 }

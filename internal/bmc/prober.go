@@ -29,11 +29,9 @@ const (
 	maxWait = 20 * time.Second
 	// pause is the least time between two probes of a machine. After a failure it doubles, up to maxPause.
 	pause, maxPause = 2 * time.Second, time.Minute
-	// A BMC locks an account after a few wrong passwords, and its administrators with it.
-	refusedPause, maxRefusedPause = 5 * time.Minute, time.Hour
-	// BMCs that have failed take turns among themselves, so that however many
-	// hang, they hold up the others for one timeout at most.
-	maxProbes, maxRetries = 256, 64
+	// BMCs that have hung take turns among themselves, so that however many
+	// there are, they hold up the others only with their first timeout.
+	maxProbes, maxRetries = 256, 256
 )
 
 // A Prober runs at most one probe for each machine. It is safe for concurrent use.
@@ -50,22 +48,14 @@ type Prober struct {
 
 	mu       sync.Mutex
 	machines map[string]*machine
-	refused  map[login]*backoff
+	accounts map[login]*account
 	sweptAt  time.Time
-}
-
-// A login is one credential at one BMC, which several machines may share.
-type login struct {
-	host, port string
-	credential [32]byte
 }
 
 type target struct {
 	address
 	credential [32]byte
 }
-
-func (t target) login() login { return login{t.host, t.port, t.credential} }
 
 type machine struct {
 	target target // that last is about
@@ -84,6 +74,11 @@ func (b *backoff) fail(least, most time.Duration) {
 	b.until = time.Now().Add(b.pause)
 }
 
+// over reports whether the pause has ended. A person who has just mended something waits only the least.
+func (b *backoff) over(now time.Time, urgent bool, least time.Duration) bool {
+	return now.After(b.until) || urgent && now.After(b.until.Add(least-b.pause))
+}
+
 // NewProber fails unless the credentials file is usable now. An empty path means none.
 func NewProber(credentialsFile string, log *slog.Logger, metrics prometheus.Registerer) (*Prober, error) {
 	keyring, err := openKeyring(credentialsFile, log)
@@ -92,7 +87,7 @@ func NewProber(credentialsFile string, log *slog.Logger, metrics prometheus.Regi
 	}
 	p := &Prober{
 		keyring: keyring, read: read, log: log, probing: make(chan struct{}, maxProbes), retries: make(chan struct{}, maxRetries),
-		machines: map[string]*machine{}, refused: map[login]*backoff{},
+		machines: map[string]*machine{}, accounts: map[login]*account{},
 		results: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "muster_bmc_probes_total", Help: "Times that a BMC was asked, by result.",
 		}, []string{"result"}),
@@ -133,7 +128,7 @@ func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool, k
 		select {
 		case <-done:
 		case <-ctx.Done():
-			return Reading{Problem: errSilent.Error()}
+			return Reading{Problem: "it has not answered yet, or still waits for its turn; ask again"}
 		}
 	}
 }
@@ -151,17 +146,12 @@ func (p *Prober) consult(in *musterv1.Instance, t target, c *credential, urgent 
 	if m.target != t {
 		*m = machine{target: t, done: m.done}
 	}
-	if b := p.refused[t.login()]; b != nil && time.Now().Before(b.until) && m.done == nil {
+	if m.done == nil && !p.account(t).over(time.Now(), urgent, refusedPause) {
 		return Reading{Problem: errRefused.Error()}, nil
 	}
-
-	rested := m.until
-	if urgent { // a person who has just mended something does not wait out a back-off
-		rested = m.until.Add(pause - m.pause)
-	}
-	if m.done == nil && asked.After(rested) && p.ctx.Err() == nil {
+	if m.done == nil && m.over(asked, urgent, pause) && p.ctx.Err() == nil {
 		turns := p.probing
-		if m.last.Problem != "" && m.last.State == 0 && !urgent {
+		if m.last.Problem == errSilent.Error() && !urgent {
 			turns = p.retries
 		}
 		m.done = make(chan struct{})
@@ -190,7 +180,7 @@ func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, c *credentia
 	case <-p.ctx.Done():
 		return
 	}
-	reading, err := p.read(p.ctx, t.address, c)
+	reading, err := p.readAs(t, c)
 	if <-turns; p.ctx.Err() != nil || !p.note(in, m, t, reading, err) {
 		return
 	}
@@ -206,11 +196,8 @@ func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Readi
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	result := strings.ToLower(reading.State.String())
-	if errors.Is(err, errRefused) {
-		if result = "refused"; p.refused[t.login()] == nil {
-			p.refused[t.login()] = new(backoff)
-		}
-		p.refused[t.login()].fail(refusedPause, maxRefusedPause)
+	if errors.Is(err, errRefused) || errors.Is(err, errForbidden) {
+		result = "refused"
 	} else if err != nil {
 		result = "failed"
 	}
@@ -219,9 +206,15 @@ func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Readi
 		return false
 	}
 
-	if err == nil {
+	switch {
+	case err == nil:
 		m.backoff = backoff{pause, time.Now().Add(pause)}
-	} else if m.fail(pause, maxPause); reading.Problem != m.last.Problem {
+	case errors.Is(err, errForbidden): // some BMCs count these as wrong passwords
+		m.fail(refusedPause, maxRefusedPause)
+	default:
+		m.fail(pause, maxPause)
+	}
+	if err != nil && reading.Problem != m.last.Problem {
 		p.log.Warn("a BMC gives no reading", "instance", in.Name, "problem", reading.Problem)
 	}
 	m.last = reading
@@ -235,5 +228,5 @@ func (p *Prober) sweep() {
 	}
 	p.sweptAt = time.Now()
 	maps.DeleteFunc(p.machines, func(_ string, m *machine) bool { return m.done == nil && time.Since(m.until) > maxPause })
-	maps.DeleteFunc(p.refused, func(_ login, b *backoff) bool { return time.Since(b.until) > maxRefusedPause })
+	maps.DeleteFunc(p.accounts, func(_ login, a *account) bool { return time.Since(a.usedAt) > 2*maxRefusedPause })
 }

@@ -56,16 +56,20 @@ func (f *fleet) answer(ctx context.Context, a address, c *credential) (Reading, 
 		reading.Problem = errSilent.Error()
 		return reading, errSilent
 	case a.host == "locked" && c.Password != "right":
+		time.Sleep(time.Second)
 		reading.Problem = errRefused.Error()
 		return reading, errRefused
 	}
-	time.Sleep(time.Second)
+	if time.Sleep(time.Second); a.system != "" {
+		reading.Problem = errForbidden.Error()
+		return reading, errForbidden
+	}
 	reading.State = off
 	return reading, nil
 }
 
 func (f *fleet) latest(id, host string, wait bool) Reading {
-	in := &musterv1.Instance{Id: id, Bmc: &musterv1.Bmc{Url: "ipmi://" + host, Credentials: "c"}}
+	in := &musterv1.Instance{Id: id, Bmc: &musterv1.Bmc{Url: "redfish://" + host, Credentials: "c"}}
 	return f.Latest(f.t.Context(), in, wait, func(context.Context, Reading) error { return nil })
 }
 
@@ -128,9 +132,21 @@ func TestHangingBMCsBackOffAndHoldUpNoOthers(t *testing.T) {
 	})
 }
 
+func TestOneForbiddenSystemBlindsNoOther(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		expect(t, "forbidden", f.latest("a", "good/redfish/v1/Systems/a", true), 0, "may not read")
+		expect(t, "its sibling", f.latest("b", "good", true), off, "")
+	})
+}
+
 func TestARefusedPasswordIsNotTriedAgainUntilItChanges(t *testing.T) {
 	withFleet(t, func(f *fleet) {
-		for i := range 50 { // neither haste nor another record gets round it
+		for i := range 8 {
+			f.latest(fmt.Sprint(i), "locked", false)
+		}
+		time.Sleep(2 * time.Second)
+		must(t, os.WriteFile(f.file, []byte("c: {"+loopback+"}\nd: {"+loopback+"}"), 0o600))
+		for i := range 50 { // neither haste, nor another record, nor another entry gets round it
 			expect(t, "refused", f.latest(fmt.Sprint(i%3), "locked", true), 0, "refuses")
 			time.Sleep(5 * time.Second)
 		}

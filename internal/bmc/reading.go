@@ -27,8 +27,9 @@ type Reading struct {
 }
 
 var (
-	errRefused = errors.New("it refuses the username or password; correct them, or touch the daemon's --bmc-credentials file to try again sooner")
-	errSilent  = errors.New("it does not answer in time")
+	errRefused   = errors.New("it refuses the username or password; it is asked again once they change in the daemon's --bmc-credentials, or by muster power after 5 minutes")
+	errForbidden = errors.New("its account may not read that system; give the account the right, or correct bmc.url")
+	errSilent    = errors.New("it does not answer in time")
 )
 
 // read asks a BMC. Besides the reading, it returns its problem as an error.

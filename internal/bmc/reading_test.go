@@ -17,8 +17,8 @@ import (
 const (
 	on, off, unknown = musterv1.Power_ON, musterv1.Power_OFF, musterv1.Power_UNKNOWN
 
-	account  = "username: " + bmcsim.Username + ", password: " + bmcsim.Password
-	loopback = account + ", hosts: [127.0.0.0/8]"
+	monitor  = "username: " + bmcsim.Username + ", password: " + bmcsim.Password
+	loopback = monitor + ", hosts: [127.0.0.0/8]"
 	trusting = loopback + ", insecureSkipVerify: true"
 )
 
@@ -121,7 +121,7 @@ func TestAPasswordGoesOnlyToItsHosts(t *testing.T) {
 	byName := strings.Replace(other.Address(), "127.0.0.1", "localhost", 1)
 	for _, hosts := range []string{"127.0.0.2", "127.0.1.0/24", "'*.localhost'", "'bmc-*'"} {
 		for _, url := range []string{"redfish+http://" + other.Address(), "redfish+http://" + byName, "ipmi://" + other.Address()} {
-			expect(t, url+" with "+hosts, ask(t.Context(), t, url, account+", hosts: ["+hosts+"]"), 0, "not among the hosts")
+			expect(t, url+" with "+hosts, ask(t.Context(), t, url, monitor+", hosts: ["+hosts+"]"), 0, "not among the hosts")
 		}
 	}
 	bmc := bmcsim.NewRedfish(t, nil)
@@ -130,7 +130,7 @@ func TestAPasswordGoesOnlyToItsHosts(t *testing.T) {
 	if n := other.Requests.Load(); n > 0 {
 		t.Errorf("the other host got %d requests", n)
 	}
-	expect(t, "a pattern", ask(t.Context(), t, "redfish+http://"+byName, account+", hosts: [local*]"), off, "")
+	expect(t, "a pattern", ask(t.Context(), t, "redfish+http://"+byName, monitor+", hosts: [local*]"), off, "")
 }
 
 func TestAHangEndsAsUnknown(t *testing.T) {

@@ -119,8 +119,10 @@ func redfishError(path string, err error) error {
 	switch status := statusOf(err); {
 	case err == nil || fromNetwork:
 		return err
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case status == http.StatusUnauthorized:
 		return errRefused
+	case status == http.StatusForbidden:
+		return errForbidden
 	case redirected(err):
 		return errors.New("it answers with a redirect, which is never followed; give its own address and protocol in bmc.url")
 	case status != 0:

@@ -41,11 +41,18 @@ func (inv *Inventory) CheckPower(ctx context.Context, caller Caller, prober *bmc
 		answer.Power = in.Power
 	}
 	if in.Bmc.GetCredentials() == "" || in.State != active { // a retired machine's BMC address may have an heir
+		if req.Wait && in.Bmc != nil {
+			answer.Problem = fmt.Sprintf("the BMC of %s is not asked, since only that of an active record with bmc.credentials is", in.Name)
+		}
 		return answer, nil
 	}
 
-	reading := judge(in, prober.Latest(ctx, in, req.Wait, func(ctx context.Context, reading bmc.Reading) error {
-		return inv.keepReading(ctx, in, judge(in, reading))
+	known := in.Hardware.GetSystemUuid()
+	if given, ok := parseUUID(req.SystemUuid); ok && uuidIdentity(known) == "" {
+		known = given.String()
+	}
+	reading := judge(known, prober.Latest(ctx, in, req.Wait, func(ctx context.Context, reading bmc.Reading) error {
+		return inv.keepReading(ctx, in, judge(in.Hardware.GetSystemUuid(), reading))
 	}))
 	if reading.Problem != "" {
 		answer.Problem = fmt.Sprintf("the BMC of %s: %s", in.Name, reading.Problem)
@@ -70,14 +77,16 @@ func (inv *Inventory) CheckPower(ctx context.Context, caller Caller, prober *bmc
 }
 
 // judge voids a reading from another machine's BMC.
-func judge(in *musterv1.Instance, reading bmc.Reading) bmc.Reading {
-	contradicts := func(uuid string) bool { return otherUUID(in.Hardware, &musterv1.Hardware{SystemUuid: uuid}) }
+func judge(known string, reading bmc.Reading) bmc.Reading {
+	contradicts := func(uuid string) bool {
+		return otherUUID(&musterv1.Hardware{SystemUuid: known}, &musterv1.Hardware{SystemUuid: uuid})
+	}
 	if len(reading.UUIDs) == 0 || slices.ContainsFunc(reading.UUIDs, func(uuid string) bool { return !contradicts(uuid) }) {
 		return reading
 	}
 	given, _ := parseUUID(reading.UUIDs[0])
 	return bmc.Reading{Began: reading.Began, Problem: fmt.Sprintf(
-		"it is the wrong BMC, since its machine has the UUID %s and not %s; correct bmc.url or hardware.systemUuid", given, in.Hardware.SystemUuid)}
+		"it is the wrong BMC, since its machine has the UUID %s and not %s; correct bmc.url or hardware.systemUuid", given, known)}
 }
 
 // keepReading stores a change of state, unless the record has moved on since the BMC was asked.

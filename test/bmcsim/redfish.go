@@ -52,6 +52,7 @@ func NewRedfish(t testing.TB, config *tls.Config) *Redfish {
 		r.Start()
 	}
 	t.Cleanup(func() {
+		_ = r.Listener.Close() // or a new request could hang, and Close with it
 		r.CloseClientConnections()
 		r.Close()
 	})

@@ -54,7 +54,7 @@ func TestPowerFromTheCLI(t *testing.T) {
 
 	w.run("add", "n1", "--uuid", machineUUID, "--bmc", "redfish://"+bmc.Address())
 	w.run("power", "n1", "--report", "off")
-	if shows("n1", `Off +Reported`); bmc.Requests.Load() > 0 {
+	if shows("n1", `(?s)Off +Reported.*is not asked`); bmc.Requests.Load() > 0 {
 		t.Error("a record without credentials was probed")
 	}
 	w.setBMC("n1", "redfish://"+bmc.Address())
@@ -161,7 +161,7 @@ func TestOutOfServiceGuards(t *testing.T) {
 	w := withCluster(t, currentRelease)
 	w.giveBMCCredentials()
 	bmc := bmcsim.NewRedfish(t, nil)
-	bmc.SetSystem("Off", "")
+	bmc.SetSystem("Off", machineUUID)
 	dies := func(name string, edits ...func(*v1.Node)) {
 		w.serving(name, edits...)
 		w.setBMC(name, "redfish+http://"+bmc.Address())
@@ -174,8 +174,9 @@ func TestOutOfServiceGuards(t *testing.T) {
 		t.Error("a Node was taken out of service without outOfServiceTaint")
 	}
 	s.Kill()
-	w.startShim("outOfServiceTaint: true\n", "--leader-elect=false")
+	w.startShim("outOfServiceTaint: true\nnodeSelector: '!repair'\n", "--leader-elect=false")
 
+	dies("mistyped", systemUUID("00112233-4455-6677-8899-aabbccddeeff"))
 	w.serving("reported", notReady)
 	w.run("power", "reported", "--report", "off")
 	dies("theirs")
@@ -191,11 +192,14 @@ func TestOutOfServiceGuards(t *testing.T) {
 	must(t, err)
 	w.serving("alive")
 	w.setBMC("alive", "redfish+http://"+bmc.Address())
-	w.edit("alive", readiness(v1.ConditionFalse))
+	w.edit("alive", notReady)
 
 	// Once a Node that went down later is out of service, an earlier one has had its chance.
-	dies("dead")
+	dies("dead", systemUUID("00112233445566778899aabbccddeeff")) // a machine-id
 	w.awaitEvent("dead", "OutOfService")
+	if w.awaitEvent("mistyped", "PowerUnknown", "wrong BMC"); len(w.node("mistyped").Spec.Taints) > 0 {
+		t.Error("another machine's BMC was believed")
+	}
 	w.awaitEvent("swapped", "OutOfServiceHeld", "system UUID")
 	w.awaitEvent("alive", "OutOfServiceHeld", "heartbeat")
 	for _, name := range []string{"reported", "swapped", "alive"} {
@@ -206,8 +210,8 @@ func TestOutOfServiceGuards(t *testing.T) {
 
 	w.daemon.Kill()
 	w.edit("theirs", ready)
-	w.edit("dead", ready)
-	w.awaitNode("dead", "came back without the daemon", func(n *v1.Node) bool { return len(n.Spec.Taints) == 0 })
+	w.edit("dead", label("repair", "true"), ready)
+	w.awaitNode("dead", "came back without the daemon, and outside nodeSelector", func(n *v1.Node) bool { return len(n.Spec.Taints) == 0 })
 	if node := w.awaitNode("theirs", "lost the shutdown taint", func(n *v1.Node) bool { return !rig.HasTaint(n, shutdownTaint) }); !rig.HasTaint(node, outOfService) {
 		t.Error("an administrator's taint was lifted")
 	}

@@ -893,7 +893,9 @@ type CheckPowerRequest struct {
 	// An id or a name.
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// Wait for the BMC, for up to 20 s. Otherwise the answer is at once, from its latest reading.
-	Wait          bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// The machine's UUID as the caller knows it, to catch a wrong BMC where the record has none.
+	SystemUuid    string `protobuf:"bytes,3,opt,name=system_uuid,json=systemUuid,proto3" json:"system_uuid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -940,6 +942,13 @@ func (x *CheckPowerRequest) GetWait() bool {
 		return x.Wait
 	}
 	return false
+}
+
+func (x *CheckPowerRequest) GetSystemUuid() string {
+	if x != nil {
+		return x.SystemUuid
+	}
+	return ""
 }
 
 type CheckPowerResponse struct {
@@ -1669,10 +1678,12 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.muster.v1.Power.StateR\x05state\x12\x12\n" +
 	"\x04etag\x18\x03 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"9\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"Z\n" +
 	"\x11CheckPowerRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
-	"\x04wait\x18\x02 \x01(\bR\x04wait\"\xb6\x01\n" +
+	"\x04wait\x18\x02 \x01(\bR\x04wait\x12\x1f\n" +
+	"\vsystem_uuid\x18\x03 \x01(\tR\n" +
+	"systemUuid\"\xb6\x01\n" +
 	"\x12CheckPowerResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
