@@ -2,6 +2,7 @@
 
 TEST_FLAGS ?=
 KEEP ?=
+ONLY ?=
 VERSION ?= $(shell sed -n 's/^version: //p' deploy/chart/Chart.yaml)
 ARCHS ?= amd64 arm64
 ARCH ?= $(shell go env GOARCH)
@@ -19,7 +20,7 @@ PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
 TOOLS     := $(CURDIR)/.cache/tools
 WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 
-.PHONY: help build binaries dist image demo test lint generate check-generated clean
+.PHONY: help build binaries dist image demo test bench lint generate check-generated clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -51,6 +52,10 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.24.3
 	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM)
 	go test -count=1 -timeout 40m $(TEST_FLAGS) ./...
+
+bench: ## Measure muster beside its peers; ONLY=nodes, calls, scale or etcd
+	@scripts/fetch-kubernetes 1.34.3
+	go run ./test/bench -only '$(ONLY)'
 
 lint: ## Run gofmt, go vet, golangci-lint, buf lint and helm lint
 	@scripts/fetch-go-tools "$(TOOLS)" $(LINTER) $(BUF) $(HELM)

@@ -88,6 +88,17 @@ func (p *Process) Running() bool {
 	}
 }
 
+// Memory returns how many bytes the process has resident, and the most that it has had. It needs Linux.
+func (p *Process) Memory() (resident, peak int, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	if err != nil {
+		return 0, 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscanf(rest, "%d kB\nVmRSS: %d kB", &peak, &resident)
+	return resident << 10, peak << 10, err
+}
+
 // Log returns the output so far.
 func (p *Process) Log() string {
 	data, _ := os.ReadFile(p.LogFile)

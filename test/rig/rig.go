@@ -150,7 +150,7 @@ func FreeAddress() string {
 func Await(ctx context.Context, check func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	for {
+	for began := time.Now(); ; {
 		err := check()
 		if err == nil || errors.Is(err, errExited) {
 			return err
@@ -158,7 +158,7 @@ func Await(ctx context.Context, check func() error) error {
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(min(2*time.Millisecond+time.Since(began)/50, 50*time.Millisecond)): // finely at first, for the benchmarks
 		}
 	}
 }

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/muster-ccm/muster/internal/importer"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/test/rig"
+)
+
+const cluster = "prod"
+
+// The facts of the nth machine, in no order that would favour a B-tree.
+func nameOf(n int) string { return fmt.Sprintf("r%d-n%02d", n/40, n%40) }
+
+func uuidOf(n int) string {
+	sum := sha256.Sum256([]byte(nameOf(n)))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
+// machine returns a record as full as a real one: about 450 bytes.
+func machine(n int) *musterv1.Instance {
+	uuid := uuidOf(n)
+	return &musterv1.Instance{
+		Name: nameOf(n), Cluster: cluster, Region: "fra", Zone: "fra-" + string(rune('a'+n%3)), Rack: fmt.Sprint("r", n/40), InstanceType: "r650-32c-256g",
+		Addresses: []*musterv1.Address{{Address: fmt.Sprintf("10.%d.%d.%d", n>>16, n>>8&255, n&255)}, {Address: fmt.Sprintf("2001:db8::%x:%x", n>>16, n&0xffff)}},
+		Hardware:  &musterv1.Hardware{SystemUuid: uuid, Serial: strings.ToUpper(uuid[:8]), Macs: []string{"02" + uuid[24:34], "06" + uuid[24:34]}},
+		Labels:    map[string]string{"example.com/gpu": "a100", "example.com/tier": "batch"},
+		Bmc:       &musterv1.Bmc{Url: "redfish://bmc-" + nameOf(n) + ".example.com"},
+	}
+}
+
+// An inventory is a daemon, with TLS and tokens on, and one connection to it.
+type inventory struct {
+	*bench
+	*rig.Daemon
+	musterv1.InventoryServiceClient
+	health healthpb.HealthClient
+	token  string
+	size   int
+}
+
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return true }
+
+func (b *bench) newInventory(args ...string) *inventory {
+	inv := &inventory{bench: b, Daemon: b.NewDaemon(args...)}
+	check(inv.Daemon.Start(b.ctx))
+	inv.token = strings.TrimSpace(inv.muster("", "token", "create", "--role", "editor"))
+	conn := must(grpc.NewClient(inv.GRPCAddr,
+		grpc.WithTransportCredentials(must(credentials.NewClientTLSFromFile(inv.CAFile(), ""))), grpc.WithPerRPCCredentials(bearer(inv.token)),
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(true))))
+	inv.InventoryServiceClient, inv.health = musterv1.NewInventoryServiceClient(conn), healthpb.NewHealthClient(conn)
+	return inv
+}
+
+func (inv *inventory) muster(stdin string, args ...string) string {
+	stdout, _, err := inv.CLI(inv.ctx, stdin, args...)
+	check(err)
+	return stdout
+}
+
+// fill imports machines from a CSV file, and returns how long muster import took.
+func (inv *inventory) fill(size int) figure {
+	progress("Importing %d records", size)
+	all := make([]*musterv1.Instance, size)
+	for n := range all {
+		all[n] = machine(n)
+		for _, a := range all[n].Addresses {
+			a.Type = "InternalIP"
+		}
+	}
+	var table strings.Builder
+	check(importer.WriteCSV(&table, all))
+	inv.size = size
+	return timed(func() { inv.muster(table.String(), "import", "-") })
+}
+
+// resolver asks as the shim does about a new Node: by name and UUID, which is the longer way.
+func (inv *inventory) resolver() call {
+	questions := make([]*musterv1.ResolveNodeRequest, inv.size)
+	for n := range questions {
+		questions[n] = &musterv1.ResolveNodeRequest{Cluster: cluster, Name: nameOf(n), SystemUuid: uuidOf(n)}
+	}
+	return func(n int) error {
+		question := questions[scatter(n, inv.size)]
+		verdict, err := inv.ResolveNode(inv.ctx, question)
+		if err == nil && verdict.Instance.GetName() != question.Name {
+			return fmt.Errorf("%s: %s", question.Name, verdict.Reason)
+		}
+		return err
+	}
+}
+
+func (inv *inventory) register(n int) error {
+	_, err := inv.CreateInstance(inv.ctx, &musterv1.CreateInstanceRequest{Instance: machine(inv.size + n)})
+	return err
+}
+
+func (inv *inventory) rezone(name, zone string) error {
+	_, err := inv.UpdateInstance(inv.ctx, &musterv1.UpdateInstanceRequest{Ref: name, Instance: &musterv1.Instance{Zone: zone}})
+	return err
+}
+
+// memory returns what a process holds now and the most that it has held, mapped files included.
+func memory(p *rig.Process) (now, peak figure) {
+	resident, highest, err := p.Memory()
+	check(err)
+	return figure{float64(resident) / 1e6, " MB"}, figure{float64(highest) / 1e6, " MB"}
+}
