@@ -20,7 +20,7 @@ PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
 TOOLS     := $(CURDIR)/.cache/tools
 WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 
-.PHONY: help build binaries dist image demo test bench lint generate check-generated clean
+.PHONY: help build binaries dist image demo test bench lint generate check-generated freeze clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -57,13 +57,14 @@ bench: ## Measure muster beside its peers; ONLY=nodes, calls, scale or etcd
 	@scripts/fetch-kubernetes 1.34.3
 	go run ./test/bench -only '$(ONLY)'
 
-lint: ## Run gofmt, go vet, golangci-lint, buf lint and helm lint
+lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint
 	@scripts/fetch-go-tools "$(TOOLS)" $(LINTER) $(BUF) $(HELM)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); \
 	  test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(WITH_TOOLS) golangci-lint run
 	$(WITH_TOOLS) buf lint
+	$(WITH_TOOLS) buf breaking --against proto/released.binpb
 	$(WITH_TOOLS) buf format --diff --exit-code
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
 
@@ -76,9 +77,15 @@ check-generated: ## Fail if generated files or go.mod are stale
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
 	rm -rf .cache/generated
 	$(WITH_TOOLS) buf generate --output .cache/generated
-	diff -r -x '*.proto' -x '*.yaml' -x openapi.go proto .cache/generated/proto
+	diff -r -x '*.proto' -x '*.yaml' -x '*.binpb' -x openapi.go proto .cache/generated/proto
 	$(WITH_TOOLS) scripts/render-manifest deploy/chart | diff deploy/muster.yaml -
 	go mod tidy -diff
+
+freeze: ## Record today's API, flags, routes and keys as promised; do it for a release
+	@scripts/fetch-go-tools "$(TOOLS)" $(BUF)
+	$(WITH_TOOLS) buf breaking --against proto/released.binpb
+	$(WITH_TOOLS) buf build --exclude-source-info --output proto/released.binpb
+	go test ./cmd/muster -run Promised -freeze
 
 clean: ## Remove everything built or fetched
 	rm -rf bin dist .cache

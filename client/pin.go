@@ -11,7 +11,8 @@ import (
 	"strings"
 )
 
-// OwnName is in every certificate from a daemon's own CA, whatever its address.
+// OwnName is in every certificate from a daemon's own CA. That CA vouches for
+// nothing else, so a client can verify by this name at any address.
 const OwnName = "muster.internal"
 
 var caHashPattern = regexp.MustCompile(`^sha256:[0-9a-fA-F]{64}$`)

@@ -43,7 +43,7 @@ func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Co
 	if err != nil {
 		return nil, local, fmt.Errorf("make the CA: %w", err)
 	}
-	local.CA, local.ServerName = string(ca), pki.ServerName
+	local.CA, local.ServerName = string(ca), client.OwnName
 	// Last of all that can fail, since its secret exists only in the result.
 	if local.Token, err = (token.Tokens{Ledger: s.ledger}).EnsureAdmin(ctx); err != nil {
 		return nil, local, fmt.Errorf("make the admin token: %w", err)
@@ -58,7 +58,7 @@ func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Co
 		MinVersion: tls.VersionTLS12,
 		// A client that asks for the daemon's own name trusts its own CA, whatever the others get.
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if files != nil && hello.ServerName != pki.ServerName {
+			if files != nil && hello.ServerName != client.OwnName {
 				return files.Certificate(), nil
 			}
 			return issuer.Certificate(hello.Conn.LocalAddr().(*net.TCPAddr).IP, time.Now())

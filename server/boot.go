@@ -69,8 +69,8 @@ func (s *Server) serveBoot(w http.ResponseWriter, r *http.Request) {
 	}
 
 	ctx, p, err := s.authorize(r.Context(), bootMethod, []string{"Bearer " + parts[1]})
-	if err == nil && s.dev {
-		err = checkNotForged(r)
+	if err == nil {
+		err = s.checkNotForged(r)
 	}
 	code, body := 0, ""
 	if err == nil {

@@ -2,10 +2,15 @@ package server
 
 import (
 	"cmp"
+	"crypto/tls"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"k8s.io/client-go/util/cert"
 
 	"github.com/muster-ccm/muster/client"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -84,4 +89,19 @@ func TestACAHashVerifiesOnlyItsOwnDaemon(t *testing.T) {
 		}
 		c.Close()
 	}
+}
+
+func TestBootDataOverTLS(t *testing.T) {
+	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	must(t, err)
+	file := filepath.Join(t.TempDir(), "pair.pem")
+	must(t, os.WriteFile(file, append(certPEM, keyPEM...), 0o600))
+	d := startWith(t, Config{Store: openStore(t), BootTLSCert: file, BootTLSKey: file}, defaultTimeouts)
+	d.expect(`POST /v1/instances {'id':'i-1','name':'n1'}`, 200, "")
+
+	roots, err := cert.NewPoolFromBytes(certPEM)
+	must(t, err)
+	d.url, d.web = "https://"+d.BootAddr().String(), &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	defer d.web.CloseIdleConnections()
+	d.expect("GET /boot/"+d.secret+"/n1/meta-data", 200, "i-1")
 }

@@ -39,7 +39,10 @@ func isLoopback(host string) bool {
 
 // checkNotForged refuses what a web page could make the developer's browser
 // send. Its own requests carry its Origin; with DNS rebinding they carry its Host.
-func checkNotForged(r *http.Request) error {
+func (s *Server) checkNotForged(r *http.Request) error {
+	if !s.dev {
+		return nil
+	}
 	if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
 		return status.Error(codes.PermissionDenied, "Host: a --dev daemon answers only to localhost and loopback addresses")
 	}

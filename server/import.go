@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"io"
+	"runtime/debug"
 
 	"google.golang.org/protobuf/proto"
 
@@ -11,9 +12,10 @@ import (
 )
 
 const (
-	importRoute    = "/v1/instances:import"
-	maxImportRows  = 200_000
-	maxImportBytes = 128 << 20
+	importRoute     = "/v1/instances:import"
+	maxImportRows   = 200_000
+	maxImportBytes  = 128 << 20
+	largeImportRows = 10_000
 )
 
 // ImportInstances does nothing until the client has ended its stream, so a file
@@ -45,6 +47,10 @@ func (s inventoryService) ImportInstances(stream musterv1.InventoryService_Impor
 	}
 	if whole == nil {
 		return refusal.OfField(refusal.Invalid, "instances", `is required; send a body such as {"instances": [{"name": "n1"}]}`)
+	}
+	if len(whole.Instances)+len(whole.Rows) > largeImportRows {
+		// It takes several times the room of its records, which Go would keep for minutes.
+		defer func() { go debug.FreeOSMemory() }()
 	}
 	report, err := s.inventory.Import(stream.Context(), callerOf(stream.Context()), whole)
 	if err != nil {

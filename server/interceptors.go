@@ -6,17 +6,13 @@ import (
 	"log/slog"
 	"path"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protopath"
-	"google.golang.org/protobuf/reflect/protorange"
 
-	"github.com/muster-ccm/muster/internal/refusal"
 	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -115,22 +111,6 @@ func (in interceptors) recovering(handle func() error) (err error) {
 		}
 	}()
 	return handle()
-}
-
-// checkWrite refuses a write from a newer client, which would be only half obeyed,
-// and one with a token's secret in it, which would be stored and logged.
-func checkWrite(req proto.Message) error {
-	return protorange.Range(req.ProtoReflect(), func(v protopath.Values) error {
-		last := v.Index(-1)
-		text, _ := last.Value.Interface().(string)
-		switch {
-		case last.Step.Kind() == protopath.UnknownAccessStep:
-			return refusal.New(refusal.Invalid, "%s has a field that this daemon does not know; upgrade the daemon", v.Path[:v.Len()-1])
-		case token.HasSecret(text) || last.Step.Kind() == protopath.MapIndexStep && token.HasSecret(last.Step.MapIndex().String()):
-			return refusal.OfField(refusal.Invalid, strings.TrimPrefix(v.Path[1:].String(), "."), "holds a token's secret; remove it, and revoke that token")
-		}
-		return nil
-	})
 }
 
 // finish counts and logs a call, and returns its error as a status.

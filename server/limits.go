@@ -27,14 +27,14 @@ type timeouts struct {
 var defaultTimeouts = timeouts{request: time.Minute, stall: 30 * time.Second}
 
 // grpcLimits apply to both protocols. unary is filled in before the server serves.
-func (t timeouts) grpcLimits(unary map[string]bool) []grpc.ServerOption {
+func (t timeouts) grpcLimits(unary methods) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(2 * maxHeaderBytes),
 		grpc.ConnectionTimeout(headerTimeout),
 		// An interceptor runs only once the request has come, which may be never.
 		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
-			if !unary[info.FullMethodName] {
+			if unary[info.FullMethodName] == nil {
 				return ctx, nil
 			}
 			limited, cancel := context.WithTimeout(ctx, t.request)
@@ -48,6 +48,8 @@ func (t timeouts) grpcLimits(unary map[string]bool) []grpc.ServerOption {
 func networkLimits() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.MaxConcurrentStreams(maxStreams),
+		// Growing a new goroutine's stack is a tenth of a lookup. Calls beyond these get one all the same.
+		grpc.NumStreamWorkers(128),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: time.Minute, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}

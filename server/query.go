@@ -14,9 +14,9 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/apijson"
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -24,13 +24,6 @@ import (
 // body is the whole request. So it is shown none: they travel in the context,
 // and are put into the request here, on its way from the gateway to the server.
 type queryKey struct{}
-
-func unaryWithQuery(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	if err := applyQuery(ctx, req); err != nil {
-		return err
-	}
-	return invoke(ctx, method, req, reply, conn, options...)
-}
 
 func streamWithQuery(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	stream, err := open(ctx, desc, conn, method, options...)
@@ -47,7 +40,7 @@ func (s queryStream) SendMsg(req any) error {
 		return err
 	}
 	if whole, ok := req.(*musterv1.ImportInstancesRequest); ok {
-		for _, part := range client.SplitImport(whole) {
+		for _, part := range wire.SplitImport(whole) {
 			if err := s.ClientStream.SendMsg(part); err != nil {
 				return err
 			}
@@ -59,6 +52,9 @@ func (s queryStream) SendMsg(req any) error {
 
 func applyQuery(ctx context.Context, req any) error {
 	query, _ := ctx.Value(queryKey{}).(url.Values)
+	if len(query) == 0 {
+		return nil
+	}
 	m := req.(proto.Message).ProtoReflect()
 	var bad refusal.Fields
 	for _, name := range slices.Sorted(maps.Keys(query)) {

@@ -5,34 +5,19 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math"
-	"net"
 	"net/http"
 	"net/url"
 	"unicode/utf8"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/muster-ccm/muster/internal/refusal"
 	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
-
-func dialGateway(pipe *bufconn.Listener) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///gateway",
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),            // the pipe never leaves the process
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)), // an import's report
-		grpc.WithUnaryInterceptor(unaryWithQuery),
-		grpc.WithStreamInterceptor(streamWithQuery),
-	)
-}
 
 func (s *Server) httpHandler(ctx context.Context) (http.Handler, error) {
 	noHeader := func(string) (string, bool) { return "", false }
@@ -66,7 +51,7 @@ func (s *Server) httpHandler(ctx context.Context) (http.Handler, error) {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		if err := checkNotForged(r); s.dev && err != nil {
+		if err := s.checkNotForged(r); err != nil {
 			writeError(w, err)
 		} else if handler := open[r.URL.Path]; handler != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
 			handler.ServeHTTP(w, r)
@@ -129,7 +114,8 @@ func serveAPI(gateway http.Handler, w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	r = r.Clone(context.WithValue(r.Context(), queryKey{}, query))
+	r = r.WithContext(context.WithValue(r.Context(), queryKey{}, query))
+	r.URL = new(*r.URL)
 	r.URL.RawQuery, r.Body = "", io.NopCloser(bytes.NewReader(body))
 	r.Header.Del("Content-Type") // the body is JSON, whatever curl calls it
 	gateway.ServeHTTP(w, r)

@@ -1,8 +1,7 @@
 // Package server is the muster daemon: the inventory over gRPC and REST.
 //
-// It translates, and holds no rules. REST is a gateway that calls a second gRPC
-// server inside the process, built just like the public one, so a request of
-// either protocol passes the same interceptors and limits.
+// It translates, and holds no rules. REST is a gateway onto a second set of the gRPC
+// services, so a request of either protocol passes the same interceptors and limits.
 package server
 
 import (
@@ -77,6 +76,7 @@ type Server struct {
 
 	grpc, behindREST             *grpc.Server
 	gateway                      *grpc.ClientConn
+	methods                      methods
 	http                         *http.Server
 	boot                         *http.Server
 	grpcAddr, httpAddr, bootAddr net.Addr
@@ -93,7 +93,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 }
 
 func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
-	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), dev: cfg.Dev, timeouts: t, failed: make(chan error, 4)}
+	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), dev: cfg.Dev, timeouts: t, methods: methods{}, failed: make(chan error, 4)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 
 	var undo []func()
@@ -135,7 +135,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 
 	pipe := bufconn.Listen(256 << 10)
-	if s.gateway, err = dialGateway(pipe); err != nil {
+	if s.gateway, err = s.dialGateway(pipe); err != nil {
 		return nil, err
 	}
 	undo = append(undo, func() { s.gateway.Close() })
@@ -176,9 +176,9 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 }
 
 func (s *Server) newGRPCServer(cfg Config, protocol string, options ...grpc.ServerOption) *grpc.Server {
-	chain, unary := interceptors{s, protocol}, map[string]bool{}
+	chain := interceptors{s, protocol}
 	options = append(options, grpc.UnaryInterceptor(chain.unary), grpc.StreamInterceptor(chain.stream))
-	g := grpc.NewServer(append(options, s.timeouts.grpcLimits(unary)...)...)
+	g := registrar{grpc.NewServer(append(options, s.timeouts.grpcLimits(s.methods)...)...), s.methods}
 
 	musterv1.RegisterInventoryServiceServer(g, inventoryService{inventory: inventory.New(s.ledger), prober: s.prober})
 	musterv1.RegisterTokenServiceServer(g, tokenService{
@@ -188,13 +188,7 @@ func (s *Server) newGRPCServer(cfg Config, protocol string, options ...grpc.Serv
 	musterv1.RegisterBootProfileServiceServer(g, profileService{profiles: profile.Profiles{Ledger: s.ledger}})
 	healthpb.RegisterHealthServer(g, healthService{server: s})
 	reflection.Register(g)
-
-	for service, info := range g.GetServiceInfo() {
-		for _, method := range info.Methods {
-			unary["/"+service+"/"+method.Name] = !method.IsClientStream && !method.IsServerStream
-		}
-	}
-	return g
+	return g.Server
 }
 
 func (s *Server) serve(serve func(net.Listener) error, listener net.Listener) {

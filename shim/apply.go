@@ -19,7 +19,7 @@ import (
 
 type object = map[string]any
 
-// settled reports whether a Node is as its plan wants it.
+// settled reports whether a Node is as its plan wants it, but for what upstream does.
 func settled(node *v1.Node, plan nodeplan.Plan) bool {
 	return plan.Node != nil && specPatch(node, plan) == nil && statusPatch(node, plan) == nil
 }
@@ -33,7 +33,9 @@ func specPatch(node *v1.Node, plan nodeplan.Plan) object {
 		case "taint":
 			spec["taints"] = plan.Node.Spec.Taints
 		case "providerID":
-			spec["providerID"] = change.New
+			if !nodeplan.Tainted(node) { // upstream gives it to a new Node, in the write that lifts the taint
+				spec["providerID"] = change.New
+			}
 		}
 	}
 	note := plan.Node.Annotations[nodekeys.NoteAnnotation]
@@ -80,9 +82,14 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 		nodeWrites.Inc()
 		return nil
 	}
+	status, rest := statusPatch(node, plan), specPatch(node, plan)
+	// Writes are what a large cluster's start waits for, and one to the status can carry the metadata too.
+	if nodeplan.Tainted(node) && status != nil && rest != nil && len(rest["spec"].(object)) == 0 {
+		status["metadata"], rest = rest["metadata"], nil
+	}
 	steps := []func() error{
-		func() error { return send(statusPatch(node, plan), "status") },
-		func() error { return send(specPatch(node, plan)) },
+		func() error { return send(status, "status") },
+		func() error { return send(rest) },
 	}
 	// The note says which addresses may be removed, so it is replaced after they
 	// are. A first note comes first, since it is what claims the machine.

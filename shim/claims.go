@@ -1,7 +1,6 @@
 package shim
 
 import (
-	"maps"
 	"slices"
 	"sync"
 
@@ -27,6 +26,7 @@ type claims struct {
 	// the plan was made for. The write is conditional on that version, so once the
 	// cache moves on, it either shows the write or the write can never happen.
 	promised map[string]promise
+	byKey    map[string][]string // their names
 }
 
 type promise struct {
@@ -42,7 +42,7 @@ func newClaims(informer cache.SharedIndexInformer) *claims {
 		}
 		return nodeplan.Claims(node), nil
 	}}))
-	return &claims{cache: informer.GetIndexer(), promised: map[string]promise{}}
+	return &claims{cache: informer.GetIndexer(), promised: map[string]promise{}, byKey: map[string][]string{}}
 }
 
 // cached returns the Nodes that the cache files under a key.
@@ -54,6 +54,38 @@ func (c *claims) cached(key string) (nodes []*v1.Node) {
 	return nodes
 }
 
+// shows reports whether the cache still has that version of a Node.
+func (c *claims) shows(node *v1.Node) bool {
+	current, exists, _ := c.cache.GetByKey(node.Name)
+	return exists && current.(*v1.Node).ResourceVersion == node.ResourceVersion
+}
+
+// claimants needs the lock. It reads the cache last, or a write could slip between the two.
+func (c *claims) claimants(key string) (nodes []*v1.Node) {
+	for _, name := range c.byKey[key] {
+		if node := c.promised[name].node; c.shows(node) {
+			nodes = append(nodes, node)
+		}
+	}
+	return append(nodes, c.cached(key)...)
+}
+
+// settle forgets a Node's promise if the cache has moved on. Each of its syncs begins with it.
+func (c *claims) settle(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p, made := c.promised[name]
+	if !made || c.shows(p.node) {
+		return
+	}
+	delete(c.promised, name)
+	for _, key := range p.keys {
+		if c.byKey[key] = slices.DeleteFunc(c.byKey[key], func(other string) bool { return other == name }); len(c.byKey[key]) == 0 {
+			delete(c.byKey, key)
+		}
+	}
+}
+
 // plan makes a plan that may be written. Of two Nodes that match one machine at
 // the same moment, only the first gets it.
 func (c *claims) plan(planner *nodeplan.Planner, facts nodeplan.Facts) nodeplan.Plan {
@@ -62,28 +94,16 @@ func (c *claims) plan(planner *nodeplan.Planner, facts nodeplan.Facts) nodeplan.
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// This comes before reading the cache, or a write could slip between the two.
-	maps.DeleteFunc(c.promised, func(name string, p promise) bool {
-		current, exists, _ := c.cache.GetByKey(name)
-		return !exists || current.(*v1.Node).ResourceVersion != p.node.ResourceVersion
-	})
-	facts.Claimants = func(key string) []*v1.Node {
-		nodes := c.cached(key)
-		for _, p := range c.promised {
-			if slices.Contains(p.keys, key) {
-				nodes = append(nodes, p.node)
+	facts.Claimants = c.claimants
+	plan := planner.Plan(facts)
+	if name := facts.Node.Name; plan.Node != nil && c.shows(facts.Node) {
+		keys := c.promised[name].keys // an earlier promise stands too: its write may have succeeded
+		for _, key := range nodeplan.Claims(plan.Node) {
+			if !slices.Contains(keys, key) {
+				keys, c.byKey[key] = append(keys, key), append(c.byKey[key], name)
 			}
 		}
-		return nodes
-	}
-
-	plan := planner.Plan(facts)
-	// An earlier promise for this version of the Node stands too: its write may have succeeded.
-	if current, exists, _ := c.cache.GetByKey(facts.Node.Name); plan.Node != nil && exists &&
-		current.(*v1.Node).ResourceVersion == facts.Node.ResourceVersion {
-		keys := append(nodeplan.Claims(plan.Node), c.promised[facts.Node.Name].keys...)
-		slices.Sort(keys)
-		c.promised[facts.Node.Name] = promise{plan.Node, slices.Compact(keys)}
+		c.promised[name] = promise{plan.Node, keys}
 	}
 	return plan
 }

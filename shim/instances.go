@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
+	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
 )
@@ -15,8 +16,8 @@ import (
 // comes from one plan, and doubt is an error.
 type instances struct{ nodes *nodeController }
 
-// InstanceMetadata lets upstream lift the cloud taint, once the Node shows all
-// that its record calls for.
+// InstanceMetadata lets upstream set the providerID and lift the cloud taint, once the Node
+// shows all else that its record calls for.
 func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	if !nodeplan.Tainted(node) {
 		// Without addresses upstream writes nothing. On nil it would crash.
@@ -26,13 +27,15 @@ func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudp
 	if err != nil || !settled(node, plan) {
 		return nil, err // nil skips a tainted Node, until it is handed over again
 	}
-	return &cloudprovider.InstanceMetadata{
-		ProviderID:    node.Spec.ProviderID,
-		NodeAddresses: plan.Node.DeepCopy().Status.Addresses,
-		Region:        plan.Instance.Region,
-		Zone:          plan.Instance.Zone,
-		InstanceType:  plan.Instance.InstanceType,
-	}, nil
+	metadata := &cloudprovider.InstanceMetadata{
+		ProviderID: plan.Node.Spec.ProviderID, Region: plan.Instance.Region, Zone: plan.Instance.Zone, InstanceType: plan.Instance.InstanceType,
+	}
+	// The Node has its addresses. Upstream would write a dual-stack Node's again, so it
+	// is told them only where it insists on checking them.
+	if metav1.HasAnnotation(node.ObjectMeta, cloudproviderapi.AnnotationAlphaProvidedIPAddr) {
+		metadata.NodeAddresses = plan.Node.Status.Addresses
+	}
+	return metadata, nil
 }
 
 // InstanceShutdown is asked about Nodes that are not Ready.

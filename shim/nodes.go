@@ -120,6 +120,7 @@ func (c *nodeController) plan(ctx context.Context, node *v1.Node) (nodeplan.Plan
 
 func (c *nodeController) sync(ctx context.Context, name string) error {
 	defer c.afterSync(name)
+	c.claims.settle(name)
 	node, err := c.lister.Get(name)
 	if apierrors.IsNotFound(err) {
 		c.states.forget(name)

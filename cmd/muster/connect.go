@@ -16,7 +16,6 @@ import (
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
-	"github.com/muster-ccm/muster/internal/pki"
 )
 
 // A session is one command's connection to the daemon, and its output.
@@ -160,7 +159,7 @@ func (s *session) explain(err error) error {
 	case strings.Contains(st.Message(), "x509: "):
 		_, cause, _ := strings.Cut(st.Message(), "x509: ")
 		return fmt.Errorf("cannot verify the daemon at %s: %s; give its ca.crt as --ca-file, and --server-name %s if you reach it by a name that it does not know",
-			s.where, strings.TrimSuffix(cause, `"`), pki.ServerName)
+			s.where, strings.TrimSuffix(cause, `"`), client.OwnName)
 	case s.config.Plaintext && strings.Contains(st.Message(), "server preface") && !strings.Contains(st.Message(), "HTTP/1.1"):
 		return fmt.Errorf("the daemon at %s seems to use TLS; give its --data-dir, or --ca-file and --token-file", s.where)
 	case strings.Contains(st.Message(), "health check"):

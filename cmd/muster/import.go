@@ -8,8 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -87,23 +85,6 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 func isRegular(file *os.File) bool {
 	info, err := file.Stat()
 	return err == nil && info.Mode().IsRegular()
-}
-
-// progress gives a sign of life every few seconds, until done is called.
-func (p printer) progress(what string) (done func()) {
-	var running sync.WaitGroup
-	began, stop := time.Now(), make(chan struct{})
-	running.Go(func() {
-		for {
-			select {
-			case <-time.After(3 * time.Second):
-				fmt.Fprintf(p.notes, "%s (%.0fs)\n", what, time.Since(began).Seconds())
-			case <-stop:
-				return
-			}
-		}
-	})
-	return func() { close(stop); running.Wait() }
 }
 
 func (p printer) importReport(report *musterv1.ImportInstancesResponse, dryRun bool) (err error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +20,9 @@ import (
 
 // shutdownGrace is how long requests get to finish. It is within the 30 s that a pod gets.
 const shutdownGrace = 15 * time.Second
+
+// gcPercent is below Go's 100, since nearly all of the heap is records that stay.
+const gcPercent = 75
 
 type serveSettings struct {
 	Storage        storageSettings `mapstructure:",squash"`
@@ -79,6 +84,9 @@ client.yaml into the data directory, where the other commands find them.`,
 			}
 			// gRPC and its gateway would print clients' failures to stderr, in a format of their own.
 			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()))
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
+			}
 			return serve(cmd.Context(), settings, log)
 		},
 	}
@@ -105,6 +113,10 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 	}
 	if len(settings.Storage.Etcd) > 0 && dir.has(databaseFile) {
 		log.Warn("with --etcd this file is not used; to move its records, use muster backup and muster restore", "file", dir.path(databaseFile))
+	}
+
+	if len(settings.Storage.Etcd) > 0 && settings.Dev {
+		log.Warn("--dev asks for no token, so every user of this machine can change the inventory that the other replicas guard")
 	}
 
 	daemon, err := server.Start(ctx, server.Config{

@@ -15,8 +15,8 @@ import (
 	"github.com/bougou/go-ipmi/pkg/transport/udp"
 	"github.com/bougou/go-ipmi/pkg/types"
 
+	"github.com/muster-ccm/muster/internal/testing/bmcsim"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/test/bmcsim"
 )
 
 func TestIPMI(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/testing/bmcsim"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/test/bmcsim"
 )
 
 const (

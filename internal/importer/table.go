@@ -130,13 +130,14 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 		s.checkLengths(netbox)
 	}
 
+	exported := s.has("providerid") // muster's own export has only machines
 	for column, f := range s.reading {
 		if f.name != "name" {
 			continue
 		}
 		for _, e := range s.entries {
 			switch name := strings.ToLower(clean(e.cell(column))); {
-			case len(e.Problems) > 0 || s.has("providerid"): // muster's own export has only machines
+			case len(e.Problems) > 0 || exported:
 			case netbox && name == "":
 				s.skipUnnamed(e)
 			case strings.HasPrefix(name, "# ") && column == 0:

@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/muster-ccm/muster/internal/refusal"
 )
@@ -28,7 +27,7 @@ func (c Caller) describe(r *record) string {
 	return r.describe()
 }
 
-func (r *record) describe() string { return fmt.Sprintf("%s (%s)", r.Name, r.Id) }
+func (r *record) describe() string { return r.Name + " (" + r.Id + ")" }
 
 // scope returns the cluster that a request is about, which defaults to the caller's.
 func (c Caller) scope(requested string) (string, error) {

@@ -39,16 +39,16 @@ type uuid [16]byte
 // parseUUID accepts any case and grouping, braces and a URN. A kubelet on a host
 // without SMBIOS reports its machine-id, which is 32 bare digits.
 func parseUUID(value string) (id uuid, ok bool) {
-	digits := strings.Map(func(r rune) rune {
-		if r == '-' || r == ' ' || r == '{' || r == '}' {
-			return -1
+	digits := make([]byte, 0, 2*len(id))
+	for _, b := range []byte(strings.TrimPrefix(fold(value), "urn:uuid:")) {
+		if b != '-' && b != ' ' && b != '{' && b != '}' {
+			digits = append(digits, b)
 		}
-		return r
-	}, strings.TrimPrefix(fold(value), "urn:uuid:"))
+	}
 	if len(digits) != 2*len(id) {
 		return id, false
 	}
-	_, err := hex.Decode(id[:], []byte(digits))
+	_, err := hex.Decode(id[:], digits)
 	return id, err == nil
 }
 
@@ -64,7 +64,10 @@ func (id uuid) identity() string {
 	slices.Reverse(flipped[0:4])
 	slices.Reverse(flipped[4:6])
 	slices.Reverse(flipped[6:8])
-	return min(string(id[:]), string(flipped[:]))
+	if slices.Compare(flipped[:], id[:]) < 0 {
+		id = flipped
+	}
+	return string(id[:])
 }
 
 // placeholderUUIDs are what boards report when their maker left the field unset.
@@ -110,15 +113,34 @@ func serialIdentity(serial string) string {
 // The last is that of a BMC's USB NIC, on many unrelated hosts.
 var placeholderMACs = []string{"00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff", "be:3a:f2:b6:05:9f"}
 
-// hardwareClues returns the values that may identify a machine, placeholders apart.
-func hardwareClues(h *musterv1.Hardware) []clue {
-	clues := []clue{{byUUID, uuidIdentity(h.GetSystemUuid())}, {bySerial, serialIdentity(h.GetSerial())}}
-	for _, mac := range h.GetMacs() {
-		clues = append(clues, clue{byMAC, mac})
+// appendIdentities adds the values of one facet that may identify a machine, placeholders apart.
+func appendIdentities(values []string, h *musterv1.Hardware, f facet) []string {
+	var identity string
+	switch f {
+	case byUUID:
+		identity = uuidIdentity(h.GetSystemUuid())
+	case bySerial:
+		identity = serialIdentity(h.GetSerial())
+	case byMAC:
+		for _, mac := range h.GetMacs() {
+			if mac != "" && !slices.Contains(placeholderMACs, mac) {
+				values = append(values, mac)
+			}
+		}
 	}
-	return slices.DeleteFunc(clues, func(c clue) bool {
-		return c.value == "" || c.facet == byMAC && slices.Contains(placeholderMACs, c.value)
-	})
+	if identity != "" {
+		values = append(values, identity)
+	}
+	return values
+}
+
+func hardwareClues(h *musterv1.Hardware) (clues []clue) {
+	for _, f := range []facet{byUUID, bySerial, byMAC} {
+		for _, value := range appendIdentities(nil, h, f) {
+			clues = append(clues, clue{f, value})
+		}
+	}
+	return clues
 }
 
 // otherUUID reports whether both have a UUID that identifies them, and the two differ.

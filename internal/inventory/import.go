@@ -38,7 +38,7 @@ func (s *step) refuse(action musterv1.ImportResult_Action, notes ...string) {
 }
 
 // Import merges many records. It checks them as a whole, and writes all or
-// nothing, unless the store needs several commits for them.
+// nothing, unless the store needs several commits for them. It uses up the request.
 func (inv *Inventory) Import(ctx context.Context, caller Caller, req *musterv1.ImportInstancesRequest) (*musterv1.ImportInstancesResponse, error) {
 	rows, err := readRows(caller, req)
 	if err != nil {
@@ -84,8 +84,8 @@ func (im *importing) plan() {
 	present, certain := im.matchRows()
 	// An empty file is more likely a failed export than a wish to retire everything.
 	if im.Prune && certain && len(im.rows) > 0 {
-		for e := range im.ix.from(byName, "", 0) {
-			if r := e.record; r.State == active && r.Source == im.Source && !present[r] && (im.caller.Cluster == "" || r.Cluster == im.caller.Cluster) {
+		for r := range im.ix.all() {
+			if r.State == active && r.Source == im.Source && !present[r] && (im.caller.Cluster == "" || r.Cluster == im.caller.Cluster) {
 				next := proto.CloneOf(r.Instance)
 				next.State = retired
 				im.steps = append(im.steps, &step{&musterv1.ImportResult{Name: r.Name, Action: musterv1.ImportResult_RETIRED}, edit{musterv1.HistoryEntry_RETIRE, r, next}})
@@ -97,7 +97,7 @@ func (im *importing) plan() {
 
 // dropConflicts marks the rows that would break a uniqueness rule once all the others are made.
 func (im *importing) dropConflicts() {
-	after := im.ix.Fork().(*index)
+	after := im.ix.scratch()
 	records, steps := map[*step]*record{}, map[*record]*step{}
 	for _, s := range im.steps {
 		if s.edit.next != nil {
@@ -173,8 +173,8 @@ func (im *importing) checkGentle() error {
 	if im.Force || disturbed <= disturbedWithoutForce {
 		return nil
 	}
-	for e := range im.ix.from(bySeq, "", 0) {
-		if e.record.State == active && im.caller.sees(e.record) {
+	for r := range im.ix.all() {
+		if r.State == active && im.caller.sees(r) {
 			all++
 		}
 	}

@@ -87,7 +87,7 @@ func checkGroupsFit(groups [][]edit, limits store.Limits) error {
 // rest. Other writes may have come since the plan, so it checks them again.
 func (ix *index) commitGroups(caller Caller, groups [][]edit, limits store.Limits) (ops []store.Op, rest [][]edit, err error) {
 	overtaken := refusal.New(refusal.Stale, "another change got in the way of the import, part of which has been made; run it again to complete it")
-	after, now := ix.Fork().(*index), time.Now()
+	after, now := ix.scratch(), time.Now()
 	count, size := 0, 0
 	for i, group := range groups {
 		groupOps, groupBytes := cost(group)
@@ -99,7 +99,7 @@ func (ix *index) commitGroups(caller Caller, groups [][]edit, limits store.Limit
 		for j := range group {
 			e := &group[j]
 			if e.old != nil {
-				current := after.first(bySeq, seqKey(e.old.seq), nil)
+				current := after.at(e.old.seq)
 				if current == nil || current.Etag != e.old.Etag {
 					return nil, nil, overtaken
 				}

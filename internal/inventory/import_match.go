@@ -56,8 +56,8 @@ func (im *importing) matchRows() (present map[*record]bool, certain bool) {
 		switch problems := append(slices.Clone(r.problems), im.doubts(r, leads)...); {
 		case len(gone) > 0:
 			s.refuse(musterv1.ImportResult_SKIPPED, im.caller.describe(gone[0].record)+" is retired; reinstate it to have it back")
-		case len(leads) == 0 && (r.Instance.GetState() == retired || r.Instance.GetState() == pending):
-			s.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.Instance.State.String())
+		case len(leads) == 0 && (r.state == retired || r.state == pending):
+			s.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.state.String())
 		case len(problems) > 0 || len(leads) == 0 && r.facts.Name == "":
 			if len(problems) == 0 {
 				problems = []string{"name: is required for a new machine"}
@@ -161,10 +161,12 @@ func (im *importing) decide(s *step, r *row, leads []lead) error {
 		s.Notes = append(slices.Clip(s.Notes), "a BMC that is given as a bare address is taken to speak Redfish")
 	}
 	if len(leads) == 0 {
-		in := r.mergeOver(&musterv1.Instance{Id: r.facts.Id, Cluster: r.facts.Cluster}, true)
-		normal, err := normalize(in)
-		if err != nil {
-			return err
+		normal := r.values
+		if r.facts != r.values || r.nodeName != "" {
+			var err error
+			if normal, err = normalize(r.mergeOver(&musterv1.Instance{Id: r.facts.Id, Cluster: r.facts.Cluster}, true)); err != nil {
+				return err
+			}
 		}
 		s.Action, s.edit = musterv1.ImportResult_CREATED, creation(normal)
 		if s.Changes = Diff(&musterv1.Instance{Name: normal.Name}, normal); normal.Id != "" {

@@ -21,14 +21,16 @@ import (
 // A row is one machine of an import, normalised.
 type row struct {
 	*musterv1.ImportRow
-	facts    *musterv1.Instance // all that it says, to find its record by
-	values   *musterv1.Instance // what it writes
-	nodeName string             // its name before the prefix, if there is one
-	bareBMC  bool               // it gave the BMC's host, but not how to speak to it
+	facts    *musterv1.Instance      // all that it says, to find its record by
+	values   *musterv1.Instance      // what it writes
+	state    musterv1.Instance_State // as the file marks it
+	nodeName string                  // its name before the prefix, if there is one
+	bareBMC  bool                    // it gave the BMC's host, but not how to speak to it
 	notes    []string
 	problems []string
 }
 
+// readRows takes the records out of the request, so that a large import is not in memory twice.
 func readRows(caller Caller, req *musterv1.ImportInstancesRequest) ([]*row, error) {
 	var c checker
 	req.Source = c.word("source", req.Source)
@@ -55,21 +57,22 @@ func readRows(caller Caller, req *musterv1.ImportInstancesRequest) ([]*row, erro
 		given.Location = cmp.Or(given.Location, item("rows", i))
 		rows = append(rows, readRow(caller, req, given))
 	}
+	req.Instances, req.Rows = nil, nil
 	return rows, nil
 }
 
 func readRow(caller Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *row {
-	r, in := &row{ImportRow: given, problems: given.Problems}, new(musterv1.Instance)
-	proto.Merge(in, given.Instance)
+	in := cmp.Or(given.Instance, new(musterv1.Instance))
+	r := &row{ImportRow: given, state: in.State, problems: given.Problems}
+	given.Instance = nil
 	in.Cluster = cmp.Or(in.Cluster, caller.Cluster)
 	if req.NamePrefix != "" && in.Name != "" {
 		if r.nodeName, in.Name = foldName(in.Name), req.NamePrefix+strings.TrimSpace(in.Name); in.Cluster == "" {
 			r.problems = append(r.problems, "cluster: is required with a name prefix; add --set cluster=NAME")
 		}
 	}
-	r.facts, _ = normalize(in) // what is wrong in it matches nothing
-
 	if len(req.Only) > 0 {
+		r.facts, _ = normalize(in) // what is wrong in it matches nothing
 		all := in
 		in = &musterv1.Instance{Name: all.Name}
 		for _, path := range req.Only {
@@ -81,6 +84,7 @@ func readRow(caller Caller, req *musterv1.ImportInstancesRequest, given *musterv
 
 	var c checker
 	r.values = c.instance(in)
+	r.facts = cmp.Or(r.facts, r.values)
 	for _, f := range c.Fields {
 		if f.Path != "name" || strings.TrimSpace(in.Name) != "" { // its id or hardware may find a record
 			r.problems = append(r.problems, f.Path+": "+f.Problem)

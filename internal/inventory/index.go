@@ -1,145 +1,133 @@
 package inventory
 
 import (
+	"cmp"
 	"iter"
 	"strings"
 
 	"github.com/tidwall/btree"
 
 	"github.com/muster-ccm/muster/internal/ledger"
-	"github.com/muster-ccm/muster/internal/nodekeys"
 )
 
-// A facet is a way to find records.
-type facet int
-
-const (
-	bySeq facet = iota
-	byID
-	byName
-	byAlias
-	byShortName  // the first label of each dotted name or alias
-	byProviderID // only those of another scheme; muster:// is found by id
-	byInternalIP
-	byExternalIP
-	byUUID   // in the form that uuidIdentity gives
-	bySerial // in the form that serialIdentity gives
-	byMAC
-	facets
-)
-
-// A clue is a value to look up in a facet.
-type clue struct {
-	facet facet
-	value string
+// A place is a record's position in a listing.
+type place struct {
+	name string
+	seq  uint64
 }
 
-// An entry files a record under one value. A value may have many records, in
-// any state; which of them may coexist is decided in unique.go.
-type entry struct {
-	value  string
-	record *record
-}
-
-func entryLess(a, b entry) bool {
-	if c := strings.Compare(a.value, b.value); c != 0 {
-		return c < 0
-	}
-	return a.record.seq < b.record.seq
+func placeLess(a, b place) bool {
+	return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.seq, b.seq)) < 0
 }
 
 // An index is the ledger's table of records. Its trees are copy-on-write, so a
 // fork costs nothing until it is changed.
 type index struct {
-	trees  [facets]*btree.BTreeG[entry]
-	counts [retired + 1]int
+	records *btree.Map[uint64, *record] // by seq
+	listing *btree.BTreeG[place]
+	counts  [retired + 1]int
+	clues   int // how many the records have
+
+	// Forks share these. Only one of them at a time is changed.
+	hints, baseHints *hints // the latter only in a scratch index
+	pool             *pool
 }
 
 func newIndex() *index {
-	ix := new(index)
-	for f := range ix.trees {
-		// Small nodes, because each commit copies every node that it touches.
-		ix.trees[f] = btree.NewBTreeGOptions(entryLess, btree.Options{Degree: 12, NoLocks: true})
+	const degree = 12 // small nodes, because each commit copies every node that it touches
+	return &index{
+		records: btree.NewMap[uint64, *record](degree), listing: btree.NewBTreeGOptions(placeLess, btree.Options{Degree: degree, NoLocks: true}),
+		hints: newHints(), pool: newPool(),
 	}
-	return ix
 }
 
 // Fork implements ledger.Table.
 func (ix *index) Fork() ledger.Table {
 	fork := *ix
-	for f, tree := range ix.trees {
-		fork.trees[f] = tree.Copy()
-	}
+	fork.records, fork.listing = ix.records.Copy(), ix.listing.Copy()
 	return &fork
+}
+
+// scratch returns a fork in which to try edits, and which leaves no hint behind.
+func (ix *index) scratch() *index {
+	fork := ix.Fork().(*index)
+	fork.hints, fork.baseHints = newHints(), ix.hints
+	return fork
 }
 
 // Apply implements ledger.Table.
 func (ix *index) Apply(key string, value []byte) error {
-	if old := ix.first(bySeq, key, nil); old != nil {
-		ix.remove(old)
-	}
-	if len(value) == 0 {
-		return nil
-	}
-	r, err := decodeRecord(key, value)
+	seq, err := decodeKey(key)
 	if err != nil {
 		return err
 	}
-	ix.add(r)
+	var next *record
+	if len(value) > 0 {
+		if next, err = decodeRecord(seq, value); err != nil {
+			return err
+		}
+		ix.pool.share(next.Instance)
+	}
+	if old := ix.at(seq); old != nil {
+		ix.remove(old)
+	}
+	if next != nil {
+		ix.add(next)
+	}
+	ix.renewHints()
 	return nil
 }
 
 func (ix *index) add(r *record) {
 	ix.counts[r.State]++
-	r.eachEntry(func(f facet, v string) { ix.trees[f].Set(entry{v, r}) })
+	ix.records.Set(r.seq, r)
+	ix.listing.Set(place{r.Name, r.seq})
+	ix.hint(r)
+}
+
+func (ix *index) hint(r *record) {
+	r.eachClue(func(c clue) {
+		ix.hints.add(c.hash(), r.seq)
+		ix.clues++
+	})
 }
 
 func (ix *index) remove(r *record) {
 	ix.counts[r.State]--
-	r.eachEntry(func(f facet, v string) { ix.trees[f].Delete(entry{v, r}) })
+	ix.records.Delete(r.seq)
+	ix.listing.Delete(place{r.Name, r.seq})
+	r.eachClue(func(clue) { ix.clues-- })
 }
 
-func (r *record) eachEntry(visit func(facet, string)) {
-	visit(bySeq, seqKey(r.seq))
-	visit(byID, fold(r.Id))
-	visit(byName, r.Name)
-	for _, alias := range r.Aliases {
-		visit(byAlias, alias)
-	}
-	for _, name := range r.names() {
-		if short, dotted := shortName(name); dotted {
-			visit(byShortName, short)
+// renewHints starts afresh once most of them are stale. Older snapshots keep the old ones.
+func (ix *index) renewHints() {
+	if ix.hints.size > 2*ix.clues+64 {
+		ix.hints, ix.clues = newHints(), 0
+		for _, r := range ix.records.Scan {
+			ix.hint(r)
 		}
 	}
-	if _, ours := nodekeys.ParseProviderID(r.ProviderId); !ours {
-		visit(byProviderID, r.ProviderId)
-	}
-	for _, a := range r.Addresses {
-		switch a.Type {
-		case internalIP:
-			visit(byInternalIP, a.Address)
-		case externalIP:
-			visit(byExternalIP, a.Address)
-		}
-	}
-	for _, c := range hardwareClues(r.Hardware) {
-		visit(c.facet, c.value)
-	}
+}
+
+// at returns the record with a seq, or nil.
+func (ix *index) at(seq uint64) *record {
+	r, _ := ix.records.Get(seq)
+	return r
 }
 
 func (ix *index) nextSeq() uint64 {
-	if last, ok := ix.trees[bySeq].Max(); ok {
-		return last.record.seq + 1
-	}
-	return 1
+	last, _, _ := ix.records.Max()
+	return last + 1
 }
 
-// from yields a facet's entries in order, starting at a value and seq.
-func (ix *index) from(f facet, value string, seq uint64) iter.Seq[entry] {
-	return func(yield func(entry) bool) {
-		ix.trees[f].Ascend(entry{value, &record{seq: seq}}, yield)
+// from yields the records in order of name, starting at a place.
+func (ix *index) from(start place) iter.Seq[*record] {
+	return func(yield func(*record) bool) {
+		ix.listing.Ascend(start, func(p place) bool { return yield(ix.at(p.seq)) })
 	}
 }
+
+func (ix *index) all() iter.Seq[*record] { return ix.from(place{}) }
 
 // A filter picks records. Nil picks all.
 type filter func(*record) bool
@@ -147,12 +135,24 @@ type filter func(*record) bool
 // find yields the records filed under a value, oldest first.
 func (ix *index) find(f facet, value string, keep filter) iter.Seq[*record] {
 	return func(yield func(*record) bool) {
-		for e := range ix.from(f, value, 0) {
-			if e.value != value || (keep == nil || keep(e.record)) && !yield(e.record) {
+		c := clue{f, value}
+		hash := c.hash()
+		for seq := ix.hintAfter(hash, 0); seq != 0; seq = ix.hintAfter(hash, seq) {
+			if r := ix.at(seq); r != nil && r.has(c) && (keep == nil || keep(r)) && !yield(r) {
 				return
 			}
 		}
 	}
+}
+
+func (ix *index) hintAfter(hash, seq uint64) uint64 {
+	next := ix.hints.after(hash, seq)
+	if ix.baseHints != nil {
+		if base := ix.baseHints.after(hash, seq); next == 0 || base != 0 && base < next {
+			return base
+		}
+	}
+	return next
 }
 
 func (ix *index) first(f facet, value string, keep filter) *record {

@@ -38,18 +38,18 @@ func (inv *Inventory) List(ctx context.Context, caller Caller, req *musterv1.Lis
 	resp := new(musterv1.ListInstancesResponse)
 	total, bytes := start.Total, 0
 	var next *record
-	for e := range ix.from(byName, start.Name, start.Seq) {
-		if !keep(e.record) {
+	for r := range ix.from(place{start.Name, start.Seq}) {
+		if !keep(r) {
 			continue
 		}
 		if counting {
 			total++
 		}
 		if len(resp.Instances) < size && bytes < maxPageBytes {
-			resp.Instances = append(resp.Instances, e.record.Instance)
-			bytes += proto.Size(e.record.Instance)
+			resp.Instances = append(resp.Instances, r.Instance)
+			bytes += proto.Size(r.Instance)
 		} else if next == nil {
-			next = e.record
+			next = r
 		} else if !counting {
 			break
 		}

@@ -157,14 +157,20 @@ func (f *fixture) all() []*musterv1.Instance {
 	return page.Instances
 }
 
-// dump returns every entry of every tree.
+// dump returns all that the index can find.
 func (f *fixture) dump() map[string]any {
 	ix := indexOf(f.ledger.Latest())
-	all := map[string]any{"counts": ix.counts, "nextSeq": ix.nextSeq()}
-	for facet := range facets {
-		for e := range ix.from(facet, "", 0) {
-			all[fmt.Sprintf("facet %d, %q, seq %d, changes %d", facet, e.value, e.record.seq, e.record.changes)] = e.record.Instance
-		}
+	all := map[string]any{"counts": ix.counts, "clues": ix.clues, "nextSeq": ix.nextSeq()}
+	for seq, r := range ix.records.Scan {
+		all[fmt.Sprintf("seq %d, changes %d", seq, r.changes)] = r.Instance
+		r.eachClue(func(c clue) {
+			for found := range ix.find(c.facet, c.value, nil) {
+				all[fmt.Sprintf("facet %d, %q, seq %d", c.facet, c.value, found.seq)] = true
+			}
+		})
+	}
+	for p := range ix.listing.Scan {
+		all[fmt.Sprint("place ", p)] = true
 	}
 	return all
 }

@@ -47,12 +47,19 @@ func (r *record) encode() (store.Op, error) {
 	return store.Op{Bucket: instancesBucket, Key: seqKey(r.seq), Value: value}, err
 }
 
-func decodeRecord(key string, value []byte) (*record, error) {
+func decodeKey(key string) (seq uint64, err error) {
+	if len(key) != 8 {
+		return 0, errors.New("not a record")
+	}
+	return binary.BigEndian.Uint64([]byte(key)), nil
+}
+
+func decodeRecord(seq uint64, value []byte) (*record, error) {
 	changes, n := binary.Uvarint(value)
-	if len(key) != 8 || n <= 0 {
+	if n <= 0 {
 		return nil, errors.New("not a record")
 	}
-	r := &record{Instance: new(musterv1.Instance), seq: binary.BigEndian.Uint64([]byte(key)), changes: changes}
+	r := &record{Instance: new(musterv1.Instance), seq: seq, changes: changes}
 	if err := proto.Unmarshal(value[n:], r.Instance); err != nil {
 		return nil, err
 	}

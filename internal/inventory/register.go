@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -24,8 +25,10 @@ func (inv *Inventory) Create(ctx context.Context, caller Caller, req *musterv1.C
 	return inv.write(ctx, caller, req, func(*index) (edit, error) { return creation(in), nil })
 }
 
+// creation shares the record's lists and maps, so the edit may only replace those whole.
 func creation(normal *musterv1.Instance) edit {
-	next := proto.CloneOf(normal)
+	next := new(musterv1.Instance)
+	wire.Share(next, normal)
 	if next.Id == "" {
 		next.Id = fmt.Sprintf("i-%016x", rand.Uint64())
 	}

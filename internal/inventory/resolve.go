@@ -116,7 +116,6 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 		}
 		named = ix.withName(n, n.ours)
 	}
-	goneBoard := ix.withUUID(n, n.gone)
 	switch {
 	case board != nil && named != nil && board != named:
 		return &verdict{Outcome: musterv1.ResolveNodeResponse_AMBIGUOUS, Reason: fmt.Sprintf(
@@ -125,6 +124,8 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 		return n.conclude(board, musterv1.ResolveNodeResponse_SYSTEM_UUID, n.nameEvidence(named))
 	case board != nil:
 		return n.conclude(board, musterv1.ResolveNodeResponse_SYSTEM_UUID)
+	}
+	switch goneBoard := ix.withUUID(n, n.gone); {
 	case named != nil && (goneBoard == nil || !n.otherBoard(named)):
 		return n.conclude(named, n.nameEvidence(named))
 	case goneBoard != nil:
@@ -161,11 +162,19 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 
 // withUUID finds nothing by a UUID that several of the cluster's live machines share.
 func (ix *index) withUUID(n nodeFacts, keep filter) *record {
-	shared := ix.collect(byUUID, n.uuid, func(r *record) bool { return n.ours(r) && (r.isActive() || keep(r)) })
-	if n.uuid == "" || len(shared) > 1 {
-		return nil
+	var best *record
+	shared := 0
+	for r := range ix.find(byUUID, n.uuid, nil) {
+		if n.ours(r) && (r.isActive() || keep(r)) {
+			if shared++; shared > 1 {
+				return nil
+			}
+		}
+		if keep(r) && (best == nil || precedence(r, best) > 0) {
+			best = r
+		}
 	}
-	return foremost(ix.collect(byUUID, n.uuid, keep))
+	return best
 }
 
 func (ix *index) withName(n nodeFacts, keep filter) *record {
@@ -217,7 +226,9 @@ func foremost(records []*record) *record {
 	if len(records) == 0 {
 		return nil
 	}
-	return slices.MaxFunc(records, func(a, b *record) int {
-		return cmp.Or(cmp.Compare(a.State, b.State), a.RetireTime.AsTime().Compare(b.RetireTime.AsTime()))
-	})
+	return slices.MaxFunc(records, precedence)
+}
+
+func precedence(a, b *record) int {
+	return cmp.Or(cmp.Compare(a.State, b.State), a.RetireTime.AsTime().Compare(b.RetireTime.AsTime()))
 }

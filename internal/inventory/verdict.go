@@ -54,7 +54,7 @@ func (n nodeFacts) conclude(r *record, by ...evidence) *verdict {
 		v.Reason += ", which is pending; approve it"
 	default:
 		v.Outcome = musterv1.ResolveNodeResponse_MATCHED
-		if n.otherBoard(r) {
+		if by[0] != musterv1.ResolveNodeResponse_SYSTEM_UUID && n.otherBoard(r) {
 			reported, _ := parseUUID(n.reportedUUID)
 			v.Warnings = append(v.Warnings, fmt.Sprintf("the Node's system UUID is %s, but %s records %s; if the board was replaced, update the record",
 				reported, r.Name, r.Hardware.SystemUuid))

@@ -15,13 +15,19 @@ func (inv *Inventory) Watch(ctx context.Context, caller Caller, req *musterv1.Wa
 		return err
 	}
 	watched := func(r *record) bool { return cluster == "" || r.usableBy(cluster) }
+	watchedAt := func(s *ledger.Snapshot, seq uint64) *record {
+		if r := indexOf(s).at(seq); r != nil && watched(r) {
+			return r
+		}
+		return nil
+	}
 
 	start := func(s *ledger.Snapshot) error {
-		for e := range indexOf(s).from(byName, "", 0) {
-			if !watched(e.record) {
+		for r := range indexOf(s).all() {
+			if !watched(r) {
 				continue
 			}
-			if err := send(event(musterv1.WatchInstancesResponse_CURRENT, e.record)); err != nil {
+			if err := send(event(musterv1.WatchInstancesResponse_CURRENT, r)); err != nil {
 				return err
 			}
 		}
@@ -35,8 +41,8 @@ func (inv *Inventory) Watch(ctx context.Context, caller Caller, req *musterv1.Wa
 				continue
 			}
 			seen[op.Key] = true
-			before, after := indexOf(step.Before).first(bySeq, op.Key, watched), indexOf(step.After).first(bySeq, op.Key, watched)
-			for _, e := range events(before, after) {
+			seq, _ := decodeKey(op.Key) // the index has taken it
+			for _, e := range events(watchedAt(step.Before, seq), watchedAt(step.After, seq)) {
 				if err := send(e); err != nil {
 					return err
 				}

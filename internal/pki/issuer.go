@@ -23,10 +23,6 @@ import (
 	"github.com/muster-ccm/muster/internal/ledger"
 )
 
-// ServerName is in every certificate that the daemon's own CA signs. That CA
-// vouches for nothing else, so a client can verify by this name at any address.
-const ServerName = client.OwnName
-
 const (
 	lifetime = 90 * 24 * time.Hour
 	renewal  = 30 * 24 * time.Hour
@@ -51,7 +47,7 @@ type issued struct {
 
 // NewIssuer returns an issuer for this host's names, and some more names or IPs.
 func NewIssuer(l *ledger.Ledger, more []string) (*Issuer, error) {
-	names := []string{ServerName, "localhost", "127.0.0.1", "::1"}
+	names := []string{client.OwnName, "localhost", "127.0.0.1", "::1"}
 	if host, err := os.Hostname(); err == nil && validName(host) {
 		names = append(names, host)
 	}

@@ -97,7 +97,7 @@ func Inventory(ctx context.Context, l *ledger.Ledger, rows []*musterv1.ImportRow
 		if err != nil {
 			return err
 		} else if !planted(l.Latest(), done) {
-			req.Rows, marks = append(req.Rows, row), append(marks, done)
+			req.Rows, marks = append(req.Rows, proto.CloneOf(row)), append(marks, done)
 		}
 	}
 	if len(req.Rows) == 0 {

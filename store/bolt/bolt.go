@@ -85,9 +85,14 @@ func openFile(path string, readOnly bool) (*bbolt.DB, error) {
 		Timeout:      time.Second, // the default is to wait for ever
 		ReadOnly:     readOnly,
 		FreelistType: bbolt.FreelistMapType,
+		// Each time that it outgrows its map, bbolt waits for readers, and copies all of a transaction.
+		InitialMmapSize: 1 << 30,
 	})
 	if errors.Is(err, berrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s is %w", path, ErrLocked)
+	}
+	if err == nil {
+		db.AllocSize = 1 << 20 // with so large a map, the file would grow by 16 MiB at a time
 	}
 	return db, err
 }

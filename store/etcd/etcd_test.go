@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/muster-ccm/muster/internal/testing/rig"
 	"github.com/muster-ccm/muster/store"
 	"github.com/muster-ccm/muster/store/storetest"
-	"github.com/muster-ccm/muster/test/rig"
 )
 
 func must(t *testing.T, err error) {

@@ -11,8 +11,8 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/muster-ccm/muster/internal/importer"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/test/rig"
 )
 
 const cluster = "prod"
@@ -25,14 +25,14 @@ func uuidOf(n int) string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
 }
 
-// machine returns a record as full as a real one: about 450 bytes.
+// machine returns a record as full as a real one: about 400 bytes.
 func machine(n int) *musterv1.Instance {
 	uuid := uuidOf(n)
 	return &musterv1.Instance{
 		Name: nameOf(n), Cluster: cluster, Region: "fra", Zone: "fra-" + string(rune('a'+n%3)), Rack: fmt.Sprint("r", n/40), InstanceType: "r650-32c-256g",
 		Addresses: []*musterv1.Address{{Address: fmt.Sprintf("10.%d.%d.%d", n>>16, n>>8&255, n&255)}, {Address: fmt.Sprintf("2001:db8::%x:%x", n>>16, n&0xffff)}},
 		Hardware:  &musterv1.Hardware{SystemUuid: uuid, Serial: strings.ToUpper(uuid[:8]), Macs: []string{"02" + uuid[24:34], "06" + uuid[24:34]}},
-		Labels:    map[string]string{"example.com/gpu": "a100", "example.com/tier": "batch"},
+		Labels:    map[string]string{"example.com/tier": "batch", "example.com/pdu": fmt.Sprint("pdu-", n/20)},
 		Bmc:       &musterv1.Bmc{Url: "redfish://bmc-" + nameOf(n) + ".example.com"},
 	}
 }

@@ -10,19 +10,19 @@ import (
 
 const (
 	callers = 64
-	rounds  = 5
-	round   = 2 * time.Second
+	rounds  = 10
+	round   = time.Second
 )
 
 // A call does one piece of work, and fails unless the answer is right. No two calls of a race get the same n.
 type call func(n int) error
 
-// race returns the median rate of each call. They take turns, round after round, so
+// race returns the rate of each call over all its rounds. They take turns, round after round, so
 // that whatever else the machine does falls on all alike. The first round only warms up.
 func race(callers int, calls ...call) []figure {
 	var next atomic.Int64
-	rates := make([][]float64, len(calls))
-	for range 1 + rounds {
+	done, took := make([]int64, len(calls)), make([]time.Duration, len(calls))
+	for turn := range 1 + rounds {
 		for i, do := range calls {
 			first, began := next.Load(), time.Now()
 			var group errgroup.Group
@@ -34,15 +34,16 @@ func race(callers int, calls ...call) []figure {
 					return err
 				})
 			}
-			check(group.Wait())
-			rates[i] = append(rates[i], float64(next.Load()-first)/time.Since(began).Seconds())
+			if check(group.Wait()); turn > 0 {
+				done[i], took[i] = done[i]+next.Load()-first, took[i]+time.Since(began)
+			}
 		}
 	}
-	medians := make([]figure, len(calls))
+	rates := make([]figure, len(calls))
 	for i := range rates {
-		medians[i] = figure{percentile(rates[i][1:], 50), "/s"}
+		rates[i] = figure{float64(done[i]) / took[i].Seconds(), "/s"}
 	}
-	return medians
+	return rates
 }
 
 // each does a call for every n below count.

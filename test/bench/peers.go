@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/muster-ccm/muster/test/rig"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
 // securedEtcd starts one member that syncs to disk, with TLS and tokens on.

@@ -3,16 +3,14 @@ package e2e
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/muster-ccm/muster/test/rig"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
 // A machine that is registered over REST gives its Node a real provider's identity.
@@ -68,25 +66,6 @@ func testRegisteredMachine(t *testing.T, release string) {
 	w.register(`{"name": "later", "addresses": [{"address": "192.0.2.8"}]}`)
 	w.join("later")
 	w.awaitInitialised("later")
-}
-
-// The demo shows Nodes before and after, and leaves nothing behind.
-func TestDemo(t *testing.T) {
-	_, err := rig.KubernetesProgram(currentRelease, "kube-apiserver")
-	must(t, err)
-	program, err := rig.Build("test/demo")
-	must(t, err)
-	temp := t.TempDir()
-	cmd := exec.CommandContext(t.Context(), program)
-	cmd.Env = append(os.Environ(), "TMPDIR="+temp)
-	output, err := cmd.CombinedOutput()
-	want := `(?s)r31-n02 +<none> +<none> +<none> +uninitialized\n.*r31-n02 +muster://asset-20417 +198.51.100.2 +fra-b +<none>\n`
-	if err != nil || !regexp.MustCompile(want).Match(output) {
-		t.Errorf("%v:\n%s", err, output)
-	}
-	if left, _ := os.ReadDir(temp); len(left) > 0 {
-		t.Errorf("left behind: %v", left)
-	}
 }
 
 // A daemon that cannot have its database says why, and leaves the file alone.

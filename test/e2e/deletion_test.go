@@ -6,7 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/muster-ccm/muster/test/rig"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
 // serving registers a machine and brings its Node up.

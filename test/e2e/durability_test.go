@@ -15,8 +15,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/test/rig"
 )
 
 // connect returns an administrator's client of some daemons, with the first one's CA and token.

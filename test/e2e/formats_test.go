@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/muster-ccm/muster/test/rig"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
 // Data that a released muster wrote opens, whole, in every later one. The files

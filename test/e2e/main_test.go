@@ -11,7 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster-ccm/muster/test/rig"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
 const currentRelease, oldestRelease = "1.34", "1.24"

@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/muster-ccm/muster/internal/testing/rig"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/test/rig"
 )
 
 // startReplicas replaces the world's daemon with the first of several, each with its own flags.

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/muster-ccm/muster/test/rig"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
 // tryShell runs a script as a user would: in the rig's directory, with deploy/ there,
@@ -69,20 +69,4 @@ func (w *world) commandsIn(page, heading string) (blocks []string) {
 		w.Fatalf("%s has no commands under %q", page, heading)
 	}
 	return blocks
-}
-
-// startKubernetes runs one of the cluster's own programs.
-func (w *world) startKubernetes(name string, args ...string) *rig.Process {
-	w.Helper()
-	program, err := rig.KubernetesProgram(w.cluster.Release, name)
-	must(w, err)
-	p, err := w.rig.Start(program, args...)
-	must(w, err)
-	return p
-}
-
-// startControl runs kube-scheduler or kube-controller-manager.
-func (w *world) startControl(name string, args ...string) *rig.Process {
-	w.Helper()
-	return w.startKubernetes(name, append([]string{"--kubeconfig=" + w.cluster.Kubeconfig, "--leader-elect=false", "--secure-port=0"}, args...)...)
 }

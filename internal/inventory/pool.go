@@ -1,0 +1,38 @@
+package inventory
+
+import musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+
+// A pool lets records share the values that a fleet repeats. A map of labels alone
+// is a quarter of a record's memory.
+type pool struct {
+	words  map[string]string
+	labels map[string]map[string]string
+}
+
+// maxPooled bounds a pool, which starts again when it is full.
+const maxPooled = 4096
+
+func newPool() *pool { return &pool{map[string]string{}, map[string]map[string]string{}} }
+
+func (p *pool) share(in *musterv1.Instance) {
+	for _, word := range []*string{&in.Cluster, &in.Region, &in.Zone, &in.Rack, &in.InstanceType, &in.BootProfile, &in.Source} {
+		*word = pooled(p.words, *word, *word)
+	}
+	for _, a := range in.Addresses {
+		a.Type = pooled(p.words, a.Type, a.Type)
+	}
+	if len(in.Labels) > 0 {
+		in.Labels = pooled(p.labels, labelsOnlyIn(in.Labels, nil), in.Labels) // no label has a comma or an equals sign
+	}
+}
+
+func pooled[T any](known map[string]T, key string, value T) T {
+	if shared, ok := known[key]; ok {
+		return shared
+	}
+	if len(known) >= maxPooled {
+		clear(known)
+	}
+	known[key] = value
+	return value
+}
