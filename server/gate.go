@@ -59,8 +59,8 @@ func (s *Server) authenticate(ctx context.Context, headers []string) (context.Co
 	if s.dev {
 		return ctx, pass{caller: inventory.Caller{Name: token.DevActor}}, nil
 	}
-	words := strings.Fields(strings.Join(headers, " "))
-	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
+	scheme, secret, _ := strings.Cut(strings.TrimSpace(strings.Join(headers, " ")), " ")
+	if secret = strings.TrimSpace(secret); secret == "" || strings.Contains(secret, " ") || !strings.EqualFold(scheme, "Bearer") {
 		return ctx, pass{}, refusal.New(refusal.Unauthenticated,
 			`a token is required; send one header "Authorization: Bearer SECRET", or give the client a token or tokenFile`)
 	}
@@ -68,7 +68,7 @@ func (s *Server) authenticate(ctx context.Context, headers []string) (context.Co
 	if err != nil {
 		return ctx, pass{}, err
 	}
-	hash := token.HashOf(words[1])
+	hash := token.HashOf(secret)
 	t, err := token.Check(snapshot, hash)
 	return ctx, pass{inventory.Caller{Name: t.GetName(), Cluster: t.GetCluster()}, t, hash}, err
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"io"
+	"runtime"
 	"runtime/debug"
 
 	"google.golang.org/protobuf/proto"
@@ -49,12 +50,18 @@ func (s inventoryService) ImportInstances(stream musterv1.InventoryService_Impor
 		return refusal.OfField(refusal.Invalid, "instances", `is required; send a body such as {"instances": [{"name": "n1"}]}`)
 	}
 	if len(whole.Instances)+len(whole.Rows) > largeImportRows {
-		// It takes several times the room of its records, which Go would keep for minutes.
-		defer func() { go debug.FreeOSMemory() }()
+		defer func() { go releaseMemory() }()
 	}
 	report, err := s.inventory.Import(stream.Context(), callerOf(stream.Context()), whole)
 	if err != nil {
 		return err
 	}
 	return stream.SendAndClose(report)
+}
+
+// releaseMemory gives back what a large import took, which is several times the
+// room of its records, and which Go would keep for minutes.
+func releaseMemory() {
+	runtime.GC() // pooled buffers outlive one collection
+	debug.FreeOSMemory()
 }

@@ -72,10 +72,15 @@ func newNodeController(daemon *client.Client, planner *nodeplan.Planner, nodes c
 	return c
 }
 
-// slim drops the bulk of a cached Node. An update without these leaves them as they are.
+// slim drops the bulk of a cached Node. An update without these leaves them as they
+// are, and the status is only ever patched.
 func slim(object any) (any, error) {
 	if node, ok := object.(*v1.Node); ok {
-		node.ManagedFields, node.Status.Images = nil, nil
+		node.ManagedFields = nil
+		node.Status = v1.NodeStatus{
+			Addresses: node.Status.Addresses, NodeInfo: v1.NodeSystemInfo{SystemUUID: node.Status.NodeInfo.SystemUUID},
+			Conditions: slices.Clone(slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type != v1.NodeReady })),
+		}
 	}
 	return object, nil
 }

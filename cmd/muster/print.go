@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -94,14 +95,15 @@ func (p printer) document(compactJSON []byte) error {
 
 // table prints rows as kubectl does.
 func (p printer) table(rows [][]string) error {
-	w := tabwriter.NewWriter(p.out, 6, 4, 3, ' ', 0)
+	buffered := bufio.NewWriter(p.out) // tabwriter writes cell by cell
+	w := tabwriter.NewWriter(buffered, 6, 4, 3, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
 			row[i] = cmp.Or(cell, "<none>")
 		}
 		fmt.Fprintln(w, strings.Join(row, "\t"))
 	}
-	return w.Flush()
+	return errors.Join(w.Flush(), buffered.Flush())
 }
 
 // instances prints records. A program gets a bare record only if one was asked

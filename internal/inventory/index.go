@@ -67,6 +67,7 @@ func (ix *index) Apply(key string, value []byte) error {
 			return err
 		}
 		ix.pool.share(next.Instance)
+		pack(next.Instance)
 	}
 	if old := ix.at(seq); old != nil {
 		ix.remove(old)

@@ -1,6 +1,10 @@
 package inventory
 
-import musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+import (
+	"strings"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
 
 // A pool lets records share the values that a fleet repeats. A map of labels alone
 // is a quarter of a record's memory.
@@ -23,6 +27,32 @@ func (p *pool) share(in *musterv1.Instance) {
 	}
 	if len(in.Labels) > 0 {
 		in.Labels = pooled(p.labels, labelsOnlyIn(in.Labels, nil), in.Labels) // no label has a comma or an equals sign
+	}
+}
+
+// pack moves a record's own texts into one block of memory. Sending a record is
+// mostly a wait for its parts to be fetched, and the garbage collector visits each too.
+func pack(in *musterv1.Instance) {
+	texts := append(make([]*string, 0, 16), &in.Id, &in.Name, &in.ProviderId, &in.Etag)
+	for _, a := range in.Addresses {
+		texts = append(texts, &a.Address)
+	}
+	if h := in.Hardware; h != nil {
+		texts = append(texts, &h.SystemUuid, &h.Serial)
+		for i := range h.Macs {
+			texts = append(texts, &h.Macs[i])
+		}
+	}
+	if in.Bmc != nil {
+		texts = append(texts, &in.Bmc.Url)
+	}
+	parts := make([]string, 0, 16)
+	for _, text := range texts {
+		parts = append(parts, *text)
+	}
+	block := strings.Join(parts, "")
+	for _, text := range texts {
+		*text, block = block[:len(*text)], block[len(*text):]
 	}
 }
 

@@ -85,7 +85,10 @@ func (ix *index) resolveByProviderID(n nodeFacts) *verdict {
 	for _, keep := range []filter{n.ours, goneFromHere, n.elsewhere, n.gone} {
 		if found := slices.Collect(ix.find(f, value, keep)); len(found) > 0 {
 			v := n.conclude(foremost(found), musterv1.ResolveNodeResponse_PROVIDER_ID)
-			if heir := ix.first(byName, v.Instance.GetName(), n.ours); heir != nil && v.Outcome == musterv1.ResolveNodeResponse_RETIRED {
+			if v.Outcome != musterv1.ResolveNodeResponse_RETIRED {
+				return v
+			}
+			if heir := ix.first(byName, v.Instance.Name, n.ours); heir != nil {
 				v.Warnings = append(v.Warnings, n.heirWarning(heir, own))
 			}
 			return v
@@ -101,7 +104,11 @@ func (ix *index) resolveByProviderID(n nodeFacts) *verdict {
 func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 	// Any machine may enrol, so a pending record never stands in an active one's way.
 	inService := func(r *record) bool { return n.ours(r) && r.isActive() }
-	board, named := ix.withUUID(n, inService), ix.withName(n, inService)
+	board := ix.withUUID(n, inService)
+	named := board
+	if board == nil || board.Name != n.name { // or else no other can have that name
+		named = ix.withName(n, inService)
+	}
 	if named == nil && n.uuid != "" { // but one with both the Node's name and its UUID is no twin's to take
 		own := func(r *record) bool {
 			return r.usableBy(n.cluster) && uuidIdentity(r.Hardware.GetSystemUuid()) == n.uuid

@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"fmt"
-	"strings"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -18,14 +17,6 @@ var evidenceWords = map[evidence]string{
 	musterv1.ResolveNodeResponse_NODE_IP:     "node IP",
 }
 
-func describeEvidence(all []evidence) string {
-	words := make([]string, len(all))
-	for i, e := range all {
-		words[i] = evidenceWords[e]
-	}
-	return strings.Join(words, " and ")
-}
-
 func (n nodeFacts) nameEvidence(r *record) evidence {
 	if r.Name == n.name {
 		return musterv1.ResolveNodeResponse_NAME
@@ -35,7 +26,10 @@ func (n nodeFacts) nameEvidence(r *record) evidence {
 
 // conclude gives the verdict on a Node that is r.
 func (n nodeFacts) conclude(r *record, by ...evidence) *verdict {
-	v := &verdict{Instance: r.Instance, Evidence: by, Reason: "matches " + n.caller.describe(r) + " by " + describeEvidence(by)}
+	v := &verdict{Instance: r.Instance, Evidence: by, Reason: "matches " + n.caller.describe(r) + " by " + evidenceWords[by[0]]}
+	for _, more := range by[1:] {
+		v.Reason += " and " + evidenceWords[more]
+	}
 	switch {
 	case !r.usableBy(n.cluster):
 		v.Outcome, v.Instance = musterv1.ResolveNodeResponse_OTHER_CLUSTER, nil

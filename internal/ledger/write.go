@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 
 	"github.com/muster-ccm/muster/store"
 )
@@ -68,7 +69,7 @@ func (l *Ledger) commitWrites(ctx context.Context) {
 				w.done <- w.refusal
 			}
 		}
-		queue = queue[served:]
+		queue = slices.Delete(queue, 0, served) // which lets go of them: an import's plan is large
 	}
 }
 

@@ -57,7 +57,7 @@ func (bearer) RequireTransportSecurity() bool { return true }
 
 func (b *bench) newInventory(args ...string) *inventory {
 	inv := &inventory{bench: b, Daemon: b.NewDaemon(args...)}
-	check(inv.Daemon.Start(b.ctx))
+	check(inv.Start(b.ctx))
 	inv.token = strings.TrimSpace(inv.muster("", "token", "create", "--role", "editor"))
 	conn := must(grpc.NewClient(inv.GRPCAddr,
 		grpc.WithTransportCredentials(must(credentials.NewClientTLSFromFile(inv.CAFile(), ""))), grpc.WithPerRPCCredentials(bearer(inv.token)),
@@ -88,7 +88,7 @@ func (inv *inventory) fill(size int) figure {
 	return timed(func() { inv.muster(table.String(), "import", "-") })
 }
 
-// resolver asks as the shim does about a new Node: by name and UUID, which is the longer way.
+// resolver asks as the shim does about a new Node, which has only a name and a UUID to go by.
 func (inv *inventory) resolver() call {
 	questions := make([]*musterv1.ResolveNodeRequest, inv.size)
 	for n := range questions {

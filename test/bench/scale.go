@@ -16,23 +16,32 @@ var (
 // scale sets a daemon with 100,000 records beside one with 10,000.
 func (b *bench) scale() {
 	const peer = "at 10,000"
-	big, little := b.newInventory(), b.newInventory()
-	b.compare("Import at 100,000 records", big.fill(large), peer, little.fill(small), linear)
-	_, peak := memory(big.Process)
-	b.note("Daemon's memory, at the peak of that import", peak)
-
-	both := func(work string, do func(*inventory)) {
+	medians := func(work string, measure func(i int) figure) {
 		var took [2][]float64
-		for range 3 {
-			for i, inv := range []*inventory{big, little} {
-				took[i] = append(took[i], timed(func() { do(inv) }).value)
-			}
+		for turn := range 6 {
+			took[turn%2] = append(took[turn%2], measure(turn%2).value)
 		}
 		b.compare(work+" at 100,000 records", figure{percentile(took[0], 50), " s"}, peer, figure{percentile(took[1], 50), " s"}, linear)
 	}
+	var pair [2]*inventory
+	medians("Import", func(i int) figure {
+		if pair[i] != nil {
+			pair[i].Kill()
+		}
+		pair[i] = b.newInventory()
+		return pair[i].fill([]int{large, small}[i])
+	})
+	big, little := pair[0], pair[1]
+	imported, peak := memory(big.Process)
+	b.note("Daemon's memory, at the peak of that import", peak)
+	b.bound("Daemon's memory, after it", imported, atMost(500))
+
+	both := func(work string, do func(*inventory)) {
+		medians(work, func(i int) figure { return timed(func() { do(pair[i]) }) })
+	}
 	both("Start-up", func(inv *inventory) {
 		inv.Kill()
-		check(inv.Daemon.Start(b.ctx))
+		check(inv.Start(b.ctx))
 	})
 	resting, _ := memory(big.Process)
 	b.note("Daemon's memory, after start-up", resting)
