@@ -17,7 +17,7 @@ import (
 // methods are the RPCs that are no stream, by full name.
 type methods map[string]func(ctx context.Context, decode func(any) error, chain grpc.UnaryServerInterceptor) (any, error)
 
-// A registrar is a gRPC server that notes its methods.
+// A registrar is a gRPC server that notes its methods. The two servers have the same, so either may.
 type registrar struct {
 	*grpc.Server
 	methods methods

@@ -19,7 +19,7 @@ import (
 
 type object = map[string]any
 
-// settled reports whether a Node is as its plan wants it, but for what upstream does.
+// settled reports whether a Node is as its plan wants it.
 func settled(node *v1.Node, plan nodeplan.Plan) bool {
 	return plan.Node != nil && specPatch(node, plan) == nil && statusPatch(node, plan) == nil
 }
@@ -33,9 +33,8 @@ func specPatch(node *v1.Node, plan nodeplan.Plan) object {
 		case "taint":
 			spec["taints"] = plan.Node.Spec.Taints
 		case "providerID":
-			if !nodeplan.Tainted(node) { // upstream gives it to a new Node, in the write that lifts the taint
-				spec["providerID"] = change.New
-			}
+			// Never left to upstream, which on a conflict gives it to whichever Node then has that name.
+			spec["providerID"] = change.New
 		}
 	}
 	note := plan.Node.Annotations[nodekeys.NoteAnnotation]
@@ -66,12 +65,15 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 		if patch == nil {
 			return nil
 		}
-		patch["metadata"].(object)["resourceVersion"] = version
-		data, err := json.Marshal(patch)
-		if err != nil {
-			return err
+		var written *v1.Node
+		var err error
+		if nodeplan.Tainted(node) && node.Spec.ProviderID == "" && len(subresource) == 0 {
+			// An update costs the API server far less. It would drop fields that we do not
+			// know, so it is only for a Node that upstream is about to update anyway.
+			written, err = c.kube.CoreV1().Nodes().Update(ctx, plan.Node, metav1.UpdateOptions{FieldManager: component})
+		} else {
+			written, err = c.patch(ctx, node.Name, version, patch, subresource...)
 		}
-		written, err := c.kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: component}, subresource...)
 		if err != nil {
 			return err
 		}
@@ -82,14 +84,9 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 		nodeWrites.Inc()
 		return nil
 	}
-	status, rest := statusPatch(node, plan), specPatch(node, plan)
-	// Writes are what a large cluster's start waits for, and one to the status can carry the metadata too.
-	if nodeplan.Tainted(node) && status != nil && rest != nil && len(rest["spec"].(object)) == 0 {
-		status["metadata"], rest = rest["metadata"], nil
-	}
 	steps := []func() error{
-		func() error { return send(status, "status") },
-		func() error { return send(rest) },
+		func() error { return send(statusPatch(node, plan), "status") },
+		func() error { return send(specPatch(node, plan)) },
 	}
 	// The note says which addresses may be removed, so it is replaced after they
 	// are. A first note comes first, since it is what claims the machine.
@@ -108,6 +105,16 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 		return nil
 	}
 	return c.announce(ctx, node, plan.Changes)
+}
+
+// patch fails unless the Node still has that version.
+func (c *nodeController) patch(ctx context.Context, name, version string, patch object, subresource ...string) (*v1.Node, error) {
+	patch["metadata"].(object)["resourceVersion"] = version
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	return c.kube.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: component}, subresource...)
 }
 
 // announce writes Events for the changes to a running Node that its workloads may feel.

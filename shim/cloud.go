@@ -7,10 +7,9 @@
 // Upstream's controllers write a Node once, cannot set taints, and delete on a
 // single answer. So the work is divided in a way that leaves nothing to fight over:
 //
-//   - Our node controller writes labels, taints and addresses, at first and ever
-//     after, with the note that claims the machine.
-//   - Upstream's node controller is then handed a new Node, sets its providerID and
-//     lifts the cloud taint.
+//   - Our node controller writes everything, at first and ever after: providerID,
+//     labels, taints and addresses.
+//   - Upstream's node controller is then handed the Node, and lifts the cloud taint.
 //   - Upstream's lifecycle controller sets the shutdown taint, and deletes a Node
 //     when InstanceExists allows it.
 package shim

@@ -16,8 +16,8 @@ import (
 // comes from one plan, and doubt is an error.
 type instances struct{ nodes *nodeController }
 
-// InstanceMetadata lets upstream set the providerID and lift the cloud taint, once the Node
-// shows all else that its record calls for.
+// InstanceMetadata lets upstream lift the cloud taint, once the Node shows all
+// that its record calls for.
 func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	if !nodeplan.Tainted(node) {
 		// Without addresses upstream writes nothing. On nil it would crash.
@@ -28,7 +28,7 @@ func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudp
 		return nil, err // nil skips a tainted Node, until it is handed over again
 	}
 	metadata := &cloudprovider.InstanceMetadata{
-		ProviderID: plan.Node.Spec.ProviderID, Region: plan.Instance.Region, Zone: plan.Instance.Zone, InstanceType: plan.Instance.InstanceType,
+		ProviderID: node.Spec.ProviderID, Region: plan.Instance.Region, Zone: plan.Instance.Zone, InstanceType: plan.Instance.InstanceType,
 	}
 	// The Node has its addresses. Upstream would write a dual-stack Node's again, so it
 	// is told them only where it insists on checking them.

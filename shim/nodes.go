@@ -111,7 +111,10 @@ func (c *nodeController) ask(ctx context.Context, node *v1.Node) (nodeplan.Facts
 	if c.planner.Concerns(node) {
 		verdict, err = c.daemon.ResolveNode(ctx, c.planner.Question(node))
 	}
-	return nodeplan.Facts{Node: node, Verdict: verdict, Claimants: c.claims.cached, SeenDoomed: c.states.get(node).doomedSince(node), Now: time.Now()}, err
+	return nodeplan.Facts{
+		Node: node, Verdict: verdict, Claimants: c.claims.cached, LastServed: func(n *v1.Node) string { return c.states.get(n).served },
+		SeenDoomed: c.states.get(node).doomedSince(node), Now: time.Now(),
+	}, err
 }
 
 // plan is for those who only read. A writer must use claims.plan.
@@ -159,7 +162,9 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 	}
 
 	plan := c.claims.plan(c.planner, facts)
-	state.outcome = plan.Outcome
+	if state.outcome = plan.Outcome; plan.Outcome == nodeplan.Managed && node.Spec.ProviderID != "" {
+		state.served = plan.Instance.Id
+	}
 	plan.Notices = append(plan.Notices, c.trackDeletion(node, plan, &state, facts.Now)...)
 	if plan.Node != nil {
 		if notice, truce := state.contest.truce(plan, facts.Now); truce {

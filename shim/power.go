@@ -2,7 +2,6 @@ package shim
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/klog/v2"
 
@@ -116,11 +114,8 @@ func (c *nodeController) returnToService(ctx context.Context, node *v1.Node) err
 
 // replaceTaints fails if the Node has changed since it was read, such as by becoming Ready.
 func (c *nodeController) replaceTaints(ctx context.Context, node *v1.Node, taints []v1.Taint) error {
-	patch, err := json.Marshal(object{"metadata": object{"resourceVersion": node.ResourceVersion}, "spec": object{"taints": taints}})
-	if err != nil {
-		return err
-	}
-	if _, err = c.kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: component}); err == nil {
+	_, err := c.patch(ctx, node.Name, node.ResourceVersion, object{"metadata": object{}, "spec": object{"taints": taints}})
+	if err == nil {
 		nodeWrites.Inc()
 	}
 	return err

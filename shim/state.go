@@ -15,6 +15,7 @@ import (
 type state struct {
 	uid            types.UID
 	outcome        nodeplan.Outcome // "" until the daemon has answered
+	served         string           // the id of the record that it last followed
 	seenDoomed     time.Time
 	readinessSince time.Time // as the Node gave it at the last sync
 	held           nodeplan.Hold

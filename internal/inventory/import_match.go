@@ -150,7 +150,7 @@ func (im *importing) doubts(r *row, leads []lead) []string {
 	case onlySerial:
 		return []string{fmt.Sprintf("it has the serial of %s, but another name and address; if that is the same machine give the row its id, and if not leave the serial out", describe(found.record))}
 	case facts.Id != "" && found.by != leadID:
-		return []string{fmt.Sprintf("id: its %s is that of %s, whose id never changes; remove the row's id", found.by, describe(found.record))}
+		return []string{fmt.Sprintf("id: its %s is that of %s, whose id never changes; remove the row's id, or if a Node carries it, retire and purge that record first", found.by, describe(found.record))}
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package inventory
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -26,7 +28,11 @@ func (p *pool) share(in *musterv1.Instance) {
 		a.Type = pooled(p.words, a.Type, a.Type)
 	}
 	if len(in.Labels) > 0 {
-		in.Labels = pooled(p.labels, labelsOnlyIn(in.Labels, nil), in.Labels) // no label has a comma or an equals sign
+		var key []string
+		for _, name := range slices.Sorted(maps.Keys(in.Labels)) {
+			key = append(key, name, in.Labels[name])
+		}
+		in.Labels = pooled(p.labels, strings.Join(key, "\x00"), in.Labels)
 	}
 }
 

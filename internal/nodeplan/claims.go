@@ -38,7 +38,8 @@ func claimKey(providerID string) string {
 // rival returns another Node that keeps this one from being the machine. Any
 // other claim does, unless this Node is served already and has the better one:
 // a newcomer must not be able to unseat it.
-func rival(node *v1.Node, in *musterv1.Instance, claimants func(string) []*v1.Node) *v1.Node {
+func rival(f Facts) *v1.Node {
+	node, in, claimants := f.Node, f.Verdict.Instance, f.Claimants
 	if claimants == nil {
 		return nil
 	}
@@ -48,6 +49,9 @@ func rival(node *v1.Node, in *musterv1.Instance, claimants func(string) []*v1.No
 		return last.ID != "" && slices.Contains(keys, claimKey(n.Spec.ProviderID))
 	}
 	standing := func(n *v1.Node) (rank int) {
+		if f.LastServed != nil && f.LastServed(n) == in.Id { // a kubelet can forge the rest
+			rank += 4
+		}
 		if slices.Contains(keys, claimKey(n.Spec.ProviderID)) && !Tainted(n) {
 			rank += 2
 		}

@@ -64,6 +64,8 @@ type Facts struct {
 	Verdict *musterv1.ResolveNodeResponse
 	// Claimants returns the Nodes whose Claims include a key. Nil means that there are no others.
 	Claimants func(key string) []*v1.Node
+	// LastServed returns the id of the record that the caller last had a Node follow. It may be nil.
+	LastServed func(*v1.Node) string
 	// SeenDoomed is when the caller first saw the Node retired and not Ready. Zero means just now.
 	SeenDoomed time.Time
 	Now        time.Time
@@ -161,7 +163,7 @@ func withoutMachine(node *v1.Node, verdict *musterv1.ResolveNodeResponse) Plan {
 // serve is the plan for a Node that matches an active record.
 func (p *Planner) serve(f Facts, last note) Plan {
 	node, in := f.Node, f.Verdict.Instance
-	if other := rival(node, in, f.Claimants); other != nil {
+	if other := rival(f); other != nil {
 		return refuse(Waiting, ReasonInstanceInUse, "%s, but Node %s is that machine already; delete that Node if it is stale, or else give this machine a record of its own",
 			f.Verdict.Reason, other.Name)
 	}

@@ -195,3 +195,19 @@ func TestBadCloudConfig(t *testing.T) {
 		}
 	}
 }
+
+// Upstream retries its write by name, when the Node may have become another; and
+// admission policies on Nodes do not see a write to the status.
+func TestIdentityAndLabelsComeInOneConditionalWriteBeforeUpstreams(t *testing.T) {
+	w := withCluster(t, currentRelease)
+	w.register(`{"name": "n1", "labels": {"a": "b"}, "addresses": [{"address": "192.0.2.1"}]}`)
+	watch, err := w.cluster.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{ResourceVersion: w.join("n1").ResourceVersion})
+	must(t, err)
+	defer watch.Stop()
+	w.startShim("")
+	w.awaitInitialised("n1")
+	first := (<-watch.ResultChan()).Object.(*v1.Node)
+	if first.Spec.ProviderID == "" || first.Labels["a"] != "b" || first.Annotations[note] == "" || !rig.HasTaint(first, cloudTaint) || len(first.Status.Addresses) > 0 {
+		t.Errorf("after the first write the Node is %v", first)
+	}
+}

@@ -223,3 +223,20 @@ func TestOnlyTheLeaderWrites(t *testing.T) {
 		t.Errorf("the new leader repeated an Event: %v", events)
 	}
 }
+
+func TestAnOlderNodeCannotForgeItsWayToAServedMachine(t *testing.T) {
+	w := withCluster(t, currentRelease)
+	s := w.startShim("")
+	w.join("forger", running("192.0.2.9"))
+	w.register(`{"id": "a1", "name": "victim", "addresses": [{"address": "192.0.2.1"}]}`)
+	w.awaitInitialised(w.join("victim").Name)
+	w.run("set", "victim", "--zone", "a")
+	w.awaitLabel("victim", zoneLabel, "a")
+	w.awaitPasses(s)
+
+	w.shell(`kubectl patch node forger -p '{"spec": {"providerID": "muster://a1"},
+		"metadata": {"annotations": {"` + note + `": "{\"id\": \"a1\", \"updateTime\": \"2020-01-01T00:00:00Z\"}"}}}'`)
+	w.awaitEvent("forger", "InstanceInUse", "victim")
+	w.run("set", "victim", "--zone", "b")
+	w.awaitLabel("victim", zoneLabel, "b")
+}
