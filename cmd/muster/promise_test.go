@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,7 +21,7 @@ var freeze = flag.Bool("freeze", false, "add what is new to the promised names")
 
 // buf guards the RPCs and messages. This guards the other names that people's programs use.
 func TestEveryPromisedNameIsStillThere(t *testing.T) {
-	const file = "testdata/promised.txt"
+	const file = "testdata/promised.list"
 	check := func(err error) {
 		if err != nil {
 			t.Fatal(err)
@@ -28,6 +30,15 @@ func TestEveryPromisedNameIsStillThere(t *testing.T) {
 	names := commandNames(rootCommand())
 	for _, key := range cloudconfig.Keys() {
 		names = append(names, "cloud-config "+key)
+	}
+
+	// The sources are searched, since a metric shows only once something has been counted.
+	for _, file := range []string{"server/metrics.go", "shim/metrics.go", "internal/bmc/prober.go", "internal/nodeplan/notice.go"} {
+		source, err := os.ReadFile("../../" + file)
+		check(err)
+		for _, match := range regexp.MustCompile(`Name: "(muster_\w+)"|Reason = "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
+			names = append(names, cmp.Or(match[1], "Event "+match[2]))
+		}
 	}
 
 	var api struct{ Paths map[string]map[string]any }

@@ -11,8 +11,8 @@ import (
 func purgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "purge NAME|ID...",
-		Short: "Erase retired machines' records and history for good",
-		Long: `Erase retired machines' records and history for good.
+		Short: "Erase retired or pending machines' records and history for good",
+		Long: `Erase retired or pending machines' records and history for good.
 
 Wait until their Nodes are gone: a Node whose record is missing is never deleted.`,
 		Args: arguments(1, -1),

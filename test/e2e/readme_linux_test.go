@@ -29,9 +29,9 @@ func TestTheREADMEsCommands(t *testing.T) {
 			shown = append(shown, block[2])
 		}
 	}
-	home, temp := t.TempDir(), t.TempDir()
+	bin, temp := t.TempDir(), t.TempDir()
 	cmd := exec.CommandContext(t.Context(), "unshare", "-Urnpf", "--kill-child", "--mount-proc", "bash", "-euc", script)
-	cmd.Dir, cmd.Env = rig.Root(), append(os.Environ(), "GOBIN="+home, "PATH="+home+":"+os.Getenv("PATH"), "XDG_DATA_HOME="+home, "TMPDIR="+temp)
+	cmd.Dir, cmd.Env = rig.Root(), append(os.Environ(), "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "XDG_DATA_HOME="+t.TempDir(), "TMPDIR="+temp)
 	output, err := cmd.CombinedOutput()
 	if err != nil || len(shown) == 0 {
 		t.Fatalf("%v:\n%s", err, output)
