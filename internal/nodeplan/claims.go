@@ -49,10 +49,13 @@ func rival(f Facts) *v1.Node {
 		return last.ID != "" && slices.Contains(keys, claimKey(n.Spec.ProviderID))
 	}
 	standing := func(n *v1.Node) (rank int) {
+		if !slices.Contains(keys, claimKey(n.Spec.ProviderID)) {
+			return 0
+		}
 		if f.LastServed != nil && f.LastServed(n) == in.Id { // a kubelet can forge the rest
 			rank += 4
 		}
-		if slices.Contains(keys, claimKey(n.Spec.ProviderID)) && !Tainted(n) {
+		if !Tainted(n) {
 			rank += 2
 		}
 		if follows(n) {

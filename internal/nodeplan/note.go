@@ -20,6 +20,7 @@ import (
 type note struct {
 	ID         string    `json:"id"`
 	UpdateTime time.Time `json:"updateTime"`
+	CreateTime time.Time `json:"createTime,omitzero"` // all seeds have one updateTime
 	Labels     []string  `json:"labels,omitempty"`
 	Taints     []string  `json:"taints,omitempty"`    // key:effect
 	Addresses  []string  `json:"addresses,omitempty"` // as addressKind gives them
@@ -80,6 +81,18 @@ func (n note) doubt(in *musterv1.Instance) string {
 	default:
 		return ""
 	}
+}
+
+// predates reports whether a record was made after the one that the Node has followed.
+func (n note) predates(in *musterv1.Instance) bool {
+	made := in.CreateTime.AsTime()
+	return made.After(n.UpdateTime) && made.After(n.CreateTime)
+}
+
+// otherSeed reports whether the Node has followed a seed, and a record is another planting.
+// Nothing tells which of the two is right.
+func (n note) otherSeed(in *musterv1.Instance) bool {
+	return n.UpdateTime.Equal(nodekeys.SeedTime) && in.UpdateTime.AsTime().Equal(nodekeys.SeedTime) && !in.CreateTime.AsTime().Equal(n.CreateTime)
 }
 
 // within returns the note with only the keys that a record has.

@@ -173,12 +173,12 @@ func (p *Planner) serve(f Facts, last note) Plan {
 	}
 	// A record that is younger than the note was made anew, perhaps in haste after a
 	// loss. What it lacks was never taken out of it, and so stays on the Node.
-	if in.CreateTime.AsTime().After(last.UpdateTime) && !last.UpdateTime.Equal(nodekeys.SeedTime) {
+	if last.predates(in) {
 		last = last.within(in)
 	}
 
 	plan := Plan{Outcome: Managed, Instance: in, Node: node.DeepCopy()}
-	next := note{ID: in.Id, UpdateTime: in.UpdateTime.AsTime()}
+	next := note{ID: in.Id, UpdateTime: in.UpdateTime.AsTime(), CreateTime: in.CreateTime.AsTime()}
 	if problem := p.setAddresses(plan.Node, in, last, &next); problem != nil {
 		// A providerID is for good, so none is given while the addresses say that the match may be wrong.
 		if Tainted(node) || node.Spec.ProviderID == "" {
@@ -202,7 +202,10 @@ func (p *Planner) serve(f Facts, last note) Plan {
 	}
 	next.Taints = setTaints(plan.Node, in, last.Taints)
 	next.write(plan.Node)
-	plan.Changes = changes(node, plan.Node)
+	if plan.Changes = changes(node, plan.Node); len(plan.Changes) > 0 && last.otherSeed(in) {
+		return refuse(Frozen, ReasonRecordOutdated, "the record of %s was seeded anew, as after losing a disk, and differs (%s); restore a backup, correct the record, or to go on from it, %s",
+			in.Name, plan.Changes[0], forget(node))
+	}
 	return plan
 }
 

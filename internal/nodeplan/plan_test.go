@@ -142,8 +142,8 @@ func TestOnlyWhatMusterSetIsRemoved(t *testing.T) {
 
 // A note that an earlier release wrote must keep its meaning.
 func TestTheNotesFormat(t *testing.T) {
-	node := served(t, planner(t), `'addresses':[`+v4+`],'rack':'r','taints':[{'key':'k','effect':'NoSchedule'}]`)
-	const want = `{"id":"i","updateTime":"2026-01-05T12:00:00Z","labels":["muster.internal/rack"],"taints":["k:NoSchedule"],"addresses":["InternalIP/IPv4"]}`
+	node := served(t, planner(t), `'createTime':'2026-01-05T11:00:00Z','addresses':[`+v4+`],'rack':'r','taints':[{'key':'k','effect':'NoSchedule'}]`)
+	const want = `{"id":"i","updateTime":"2026-01-05T12:00:00Z","createTime":"2026-01-05T11:00:00Z","labels":["muster.internal/rack"],"taints":["k:NoSchedule"],"addresses":["InternalIP/IPv4"]}`
 	if got := node.Annotations["muster.internal/instance"]; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -235,7 +235,7 @@ func TestTakingOverARunningNode(t *testing.T) {
 		}, "Waiting InstanceAmbiguous []"},
 		{"a record that was made anew strips nothing", `'createTime':'2026-01-05T12:00:00Z'`, func(_ *Settings, f *Facts) {
 			f.Node.Spec.Taints = []v1.Taint{{Key: "k", Effect: v1.TaintEffectNoSchedule}}
-			note{"i", noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}}.write(f.Node)
+			note{"i", noon.Add(-time.Hour), noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}}.write(f.Node)
 		}, "Managed []"},
 	} {
 		f := Facts{Node: Joining("n", "muster://i", "", ""), Verdict: matched(t, c.record)}

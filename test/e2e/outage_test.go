@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -169,7 +170,8 @@ func TestASeedOnAnEmptyDiskTakesNoNodeBack(t *testing.T) {
 	w := withCluster(t, currentRelease)
 	const secret = "muster_AAAAAAAAAAAAAAAAAAAAAAAAAA"
 	w.writeFile("tokens.yaml", "tokens: [{name: root, role: admin, secret: "+secret+"}]")
-	w.writeFile("seed.csv", "id,name,ip,labels\na1,moved,192.0.2.1,old=1\na2,same,192.0.2.2,\n")
+	const seed = "id,name,ip,labels\na1,moved,192.0.2.1,old=1\na2,same,192.0.2.2,a=1\n"
+	w.writeFile("seed.csv", seed+"a3,edited,192.0.2.3,\na4,dropped,192.0.2.4,gpu=1\n")
 	cert, key := w.selfSigned()
 	w.daemon.Args = []string{"--seed-tokens=tokens.yaml", "--seed-inventory=seed.csv", "--tls-cert=" + cert, "--tls-key=" + key}
 	start := func(dir string) {
@@ -181,16 +183,30 @@ func TestASeedOnAnEmptyDiskTakesNoNodeBack(t *testing.T) {
 	start(first)
 	s := w.startShimWith(fmt.Sprintf("{servers: [%q], caFile: %q, token: %s}", w.daemon.GRPCAddr, cert, secret))
 	w.awaitInitialised(w.join("moved").Name)
-	same := w.awaitInitialised(w.join("same").Name)
+	same, edited := w.awaitInitialised(w.join("same").Name), w.awaitInitialised(w.join("edited").Name)
+	w.awaitInitialised(w.join("dropped").Name)
 	w.run("set", "moved", "--ip", "192.0.2.11", "--label", "old-")
 	w.awaitAddresses("moved", "192.0.2.11")
 	moved := w.awaitLabel("moved", "old", "")
 
+	w.writeFile("seed.csv", seed+"a3,edited,192.0.2.99,\n")
 	start(t.TempDir())
 	w.awaitEvent("moved", "RecordOutdated", "the daemon's seed")
+	w.awaitEvent("edited", "RecordOutdated", "seeded anew", "192.0.2.99")
+	w.awaitEvent("dropped", "RecordMissing")
 	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 1)
+	w.run("add", "dropped", "--id", "a4", "--ip", "192.0.2.4", "--zone", "z")
+	if node := w.awaitLabel("dropped", zoneLabel, "z"); node.Labels["gpu"] != "1" {
+		t.Errorf("a record made in haste left the labels %v", node.Labels)
+	}
+
 	start(first)
-	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 2)
+	w.awaitEvent("dropped", "RecordOutdated")
+	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 3)
 	w.untouched(moved)
-	w.untouched(same)
+	w.untouched(edited)
+	// Its note has named each planting in turn.
+	w.awaitNode("same", "was as before", func(n *v1.Node) bool {
+		return maps.Equal(n.Annotations, same.Annotations) && maps.Equal(n.Labels, same.Labels) && addresses(n) == addresses(same)
+	})
 }
