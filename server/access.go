@@ -49,7 +49,7 @@ func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Co
 		return nil, local, fmt.Errorf("make the admin token: %w", err)
 	}
 	for _, seeded := range cfg.SeedTokens {
-		if t, err := token.Check(s.ledger.Latest(), token.HashOf(seeded.Secret)); err == nil && t.Role == token.Admin {
+		if s.isAdmin(seeded.Secret) && !s.isAdmin(cfg.LastAdminToken) {
 			local.Token = seeded.Secret
 		}
 	}
@@ -64,6 +64,11 @@ func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Co
 			return issuer.Certificate(hello.Conn.LocalAddr().(*net.TCPAddr).IP, time.Now())
 		},
 	}, local, nil
+}
+
+func (s *Server) isAdmin(secret string) bool {
+	t, err := token.Check(s.ledger.Latest(), token.HashOf(secret))
+	return err == nil && t.Role == token.Admin
 }
 
 // addressFrom returns the gRPC listener's address, with ip if it listens on all.

@@ -54,9 +54,11 @@ type Config struct {
 	// SeedTokens, each with its name and secret, are created or replaced whenever
 	// they differ from those of the last start.
 	SeedTokens []*musterv1.Token
-	// SeedInventory adds the machines that the inventory lacks, whenever it differs
-	// from that of the last start.
-	SeedInventory []*musterv1.ImportRow
+	// SeedInventory, unless nil, gives machines. Those that the inventory lacks are added, if they
+	// differ from those of the last start. An error stops only a daemon that has no records.
+	SeedInventory func(context.Context) ([]*musterv1.ImportRow, error)
+	// LastAdminToken is the secret that the caller has. While it is an admin's, no seeded one is announced.
+	LastAdminToken string
 	// Announce, unless nil, is told how a client on this machine reaches the daemon,
 	// before any request is served. The Token is set only if it is an admin's among
 	// SeedTokens, or if this start made it, and then its secret is kept nowhere else.

@@ -80,6 +80,12 @@ func (d dataDir) announce(local client.Config, log *slog.Logger) error {
 	return nil
 }
 
+// adminToken returns "" if there is none to read.
+func (d dataDir) adminToken() string {
+	data, _ := os.ReadFile(d.path(adminTokenFile))
+	return string(bytes.TrimSpace(data))
+}
+
 // saveAdminToken keeps the one before, which may be the only way into a backup.
 func (d dataDir) saveAdminToken(secret string) error {
 	if err := errors.Join(d.setAside(adminTokenFile), writeFile(d.path(adminTokenFile), []byte(secret+"\n"), 0o600)); err != nil {

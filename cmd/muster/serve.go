@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/version"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server"
 )
 
@@ -104,13 +105,6 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 		return err
 	}
 	defer st.Close()
-	machines, err := readSeedInventory(ctx, settings.SeedInventory, log)
-	if err != nil {
-		if head, _ := st.Head(ctx); head.Revision == 0 {
-			return fmt.Errorf("--seed-inventory: %w", err)
-		}
-		log.Warn("the seed cannot be read, so the daemon serves what it has", "file", settings.SeedInventory, "error", err)
-	}
 	if len(settings.Storage.Etcd) > 0 && dir.has(databaseFile) {
 		log.Warn("with --etcd this file is not used; to move its records, use muster backup and muster restore", "file", dir.path(databaseFile))
 	}
@@ -123,7 +117,10 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 		Store: st, GRPCListen: settings.GRPCListen, HTTPListen: settings.HTTPListen, Dev: settings.Dev, Log: log,
 		TLSCert: settings.TLSCert, TLSKey: settings.TLSKey, TLSSANs: settings.TLSSAN,
 		BootListen: settings.BootListen, BootTLSCert: settings.BootTLSCert, BootTLSKey: settings.BootTLSKey,
-		BMCCredentials: settings.BMCCredentials, SeedTokens: tokens, SeedInventory: machines,
+		BMCCredentials: settings.BMCCredentials, SeedTokens: tokens, LastAdminToken: dir.adminToken(),
+		SeedInventory: func(ctx context.Context) ([]*musterv1.ImportRow, error) {
+			return readSeedInventory(ctx, settings.SeedInventory, log)
+		},
 		Announce: func(local client.Config) error { return dir.announce(local, log) },
 	})
 	if err != nil {

@@ -87,10 +87,22 @@ func Tokens(ctx context.Context, l *ledger.Ledger, tokens []*musterv1.Token, log
 // A file that has fallen behind must not re-address running Nodes. So it changes no
 // record, and those that it makes on an empty disk yield to what a Node has followed.
 //
-// An invalid row is an error only while there are no records. Later it may merely
-// clash with a newer one, which is no reason to leave a cluster without its daemon.
-func Inventory(ctx context.Context, l *ledger.Ledger, rows []*musterv1.ImportRow, log *slog.Logger) error {
-	req := &musterv1.ImportInstancesRequest{CreateOnly: true, SkipInvalid: slices.Max(slices.Collect(maps.Values(inventory.Count(l.Latest())))) > 0}
+// A bad file or row is an error only while there are no records. Later a row may merely
+// clash with a newer one, and neither is a reason to leave a cluster without its daemon.
+func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context) ([]*musterv1.ImportRow, error), log *slog.Logger) error {
+	if read == nil {
+		return nil
+	}
+	hasRecords := slices.Max(slices.Collect(maps.Values(inventory.Count(l.Latest())))) > 0
+	rows, err := read(ctx)
+	if err != nil && hasRecords {
+		log.Warn("the seed cannot be read, so the daemon serves what it has", "error", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+
+	req := &musterv1.ImportInstancesRequest{CreateOnly: true, SkipInvalid: hasRecords}
 	var marks []store.Op
 	for _, row := range rows {
 		done, err := mark("instance/"+row.Instance.GetName(), row.Instance)
