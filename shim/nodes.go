@@ -144,7 +144,7 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 	}
 	if ready, _ := nodeplan.Readiness(node); !ready {
 		c.outages.of(node)
-	} else if c.outages.forget(name); slices.ContainsFunc(node.Spec.Taints, isOurOutOfService) {
+	} else if c.outages.forget(name); c.heldBack(node) {
 		return c.returnToService(ctx, node) // its write brings the Node here again
 	}
 	// The wait for deletion is judged here, as it must also be while the daemon is down.

@@ -28,8 +28,18 @@ func isOurOutOfService(t v1.Taint) bool {
 
 func isOutOfService(t v1.Taint) bool { return t.Key == v1.TaintNodeOutOfService }
 
+func isShutdown(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintNodeShutdown }
+
 // heartbeatLife is how long a kubelet's Lease says that it lives.
 const heartbeatLife = 40 * time.Second
+
+func powerQuestion(node *v1.Node, plan nodeplan.Plan) *musterv1.CheckPowerRequest {
+	question := &musterv1.CheckPowerRequest{Ref: plan.Instance.Id}
+	if uuid := node.Status.NodeInfo.SystemUUID; strings.Contains(uuid, "-") { // or else it is a machine-id, which no BMC knows
+		question.SystemUuid = uuid
+	}
+	return question
+}
 
 // checkPower reports whether the machine of a Node that is not Ready is off. It never waits for a BMC.
 func (c *nodeController) checkPower(ctx context.Context, node *v1.Node) (bool, error) {
@@ -38,12 +48,8 @@ func (c *nodeController) checkPower(ctx context.Context, node *v1.Node) (bool, e
 	if err != nil || plan.Instance == nil {
 		return false, err
 	}
-	question := &musterv1.CheckPowerRequest{Ref: plan.Instance.Id}
-	if uuid := node.Status.NodeInfo.SystemUUID; strings.Contains(uuid, "-") { // or else it is a machine-id, which no BMC knows
-		question.SystemUuid = uuid
-	}
 	sent := time.Now()
-	answer, err := c.daemon.CheckPower(ctx, question)
+	answer, err := c.daemon.CheckPower(ctx, powerQuestion(node, plan))
 	if err != nil {
 		return false, fmt.Errorf("ask muster about the power of Node %s: %w", node.Name, err)
 	}
@@ -103,13 +109,20 @@ func (c *nodeController) takeOutOfService(ctx context.Context, node *v1.Node, in
 	})
 }
 
+// heldBack reports whether a Ready Node has a taint from its outage that nobody else will lift.
+// Upstream lifts the shutdown taint, but only from the Nodes that it sees.
+func (c *nodeController) heldBack(node *v1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, isOurOutOfService) ||
+		slices.ContainsFunc(node.Spec.Taints, isShutdown) && nodeplan.Ours(node) && !c.view.visible(node)
+}
+
 // returnToService asks nobody, and heeds no setting. A Ready Node must be able to run pods, even the daemon's.
 func (c *nodeController) returnToService(ctx context.Context, node *v1.Node) error {
-	lifted := func(t v1.Taint) bool { return isOurOutOfService(t) || t.Key == cloudproviderapi.TaintNodeShutdown }
+	lifted := func(t v1.Taint) bool { return isOurOutOfService(t) || isShutdown(t) }
 	if err := c.replaceTaints(ctx, node, slices.DeleteFunc(slices.Clone(node.Spec.Taints), lifted)); err != nil {
 		return err
 	}
-	return c.events.post(ctx, node, nodeplan.Notice{Reason: nodeplan.ReasonBackInService, Message: "the Node is Ready, so its out-of-service taint is lifted"})
+	return c.events.post(ctx, node, nodeplan.Notice{Reason: nodeplan.ReasonBackInService, Message: "the Node is Ready, so the taints of its outage are lifted"})
 }
 
 // replaceTaints fails if the Node has changed since it was read, such as by becoming Ready.
@@ -125,7 +138,7 @@ func (c *nodeController) replaceTaints(ctx context.Context, node *v1.Node, taint
 func (c *nodeController) refreshPower(ctx context.Context, node *v1.Node, plan nodeplan.Plan) {
 	if ready, _ := nodeplan.Readiness(node); ready && plan.Outcome == nodeplan.Managed && plan.Instance.Bmc.GetCredentials() != "" &&
 		plan.Instance.Power.GetState() == musterv1.Power_OFF {
-		if answer, err := c.daemon.CheckPower(ctx, &musterv1.CheckPowerRequest{Ref: plan.Instance.Id}); err != nil || answer.Problem == "" {
+		if answer, err := c.daemon.CheckPower(ctx, powerQuestion(node, plan)); err != nil || answer.Problem == "" {
 			c.queue.AddAfter(node.Name, noticeRecheck)
 		}
 	}

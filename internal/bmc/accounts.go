@@ -57,7 +57,7 @@ func (p *Prober) readAs(t target, c *credential) (Reading, error) {
 		a.scout = make(chan struct{})
 		defer func() { close(a.scout); a.scout = nil }()
 	}
-	if !a.over(time.Now(), true, refusedPause) {
+	if !a.over(time.Now(), true) {
 		return Reading{Problem: errRefused.Error(), Began: time.Now()}, errRefused
 	}
 
@@ -66,7 +66,7 @@ func (p *Prober) readAs(t target, c *credential) (Reading, error) {
 	unlocked(func() { reading, err = p.read(p.ctx, t.address, c) })
 	if err == nil {
 		a.backoff, a.proven = backoff{}, true
-	} else if errors.Is(err, errRefused) && a.over(time.Now(), true, refusedPause) {
+	} else if errors.Is(err, errRefused) && a.over(time.Now(), true) {
 		a.fail(refusedPause, maxRefusedPause)
 		a.proven = false
 	}

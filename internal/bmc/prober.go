@@ -65,18 +65,18 @@ type machine struct {
 }
 
 type backoff struct {
-	pause time.Duration
-	until time.Time
+	least, pause time.Duration
+	until        time.Time
 }
 
 func (b *backoff) fail(least, most time.Duration) {
-	b.pause = min(max(2*b.pause, least), most)
+	b.least, b.pause = least, min(max(2*b.pause, least), most)
 	b.until = time.Now().Add(b.pause)
 }
 
 // over reports whether the pause has ended. A person who has just mended something waits only the least.
-func (b *backoff) over(now time.Time, urgent bool, least time.Duration) bool {
-	return now.After(b.until) || urgent && now.After(b.until.Add(least-b.pause))
+func (b *backoff) over(now time.Time, urgent bool) bool {
+	return now.After(b.until) || urgent && now.After(b.until.Add(b.least-b.pause))
 }
 
 // NewProber fails unless the credentials file is usable now. An empty path means none.
@@ -146,10 +146,10 @@ func (p *Prober) consult(in *musterv1.Instance, t target, c *credential, urgent 
 	if m.target != t {
 		*m = machine{target: t, done: m.done}
 	}
-	if m.done == nil && !p.account(t).over(time.Now(), urgent, refusedPause) {
+	if m.done == nil && !p.account(t).over(time.Now(), urgent) {
 		return Reading{Problem: errRefused.Error()}, nil
 	}
-	if m.done == nil && m.over(asked, urgent, pause) && p.ctx.Err() == nil {
+	if m.done == nil && m.over(asked, urgent) && p.ctx.Err() == nil {
 		turns := p.probing
 		if m.last.Problem == errSilent.Error() && !urgent {
 			turns = p.retries
@@ -208,7 +208,7 @@ func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Readi
 
 	switch {
 	case err == nil:
-		m.backoff = backoff{pause, time.Now().Add(pause)}
+		m.backoff = backoff{pause, pause, time.Now().Add(pause)}
 	case errors.Is(err, errForbidden): // some BMCs count these as wrong passwords
 		m.fail(refusedPause, maxRefusedPause)
 	default:

@@ -136,6 +136,11 @@ func TestOneForbiddenSystemBlindsNoOther(t *testing.T) {
 	withFleet(t, func(f *fleet) {
 		expect(t, "forbidden", f.latest("a", "good/redfish/v1/Systems/a", true), 0, "may not read")
 		expect(t, "its sibling", f.latest("b", "good", true), off, "")
+		for range 5 { // some BMCs count these as wrong passwords
+			time.Sleep(2 * pause)
+			expect(t, "asked again", f.latest("a", "good/redfish/v1/Systems/a", true), 0, "may not read")
+		}
+		f.expectAsked("good", 2, 2)
 	})
 }
 

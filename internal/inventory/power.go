@@ -51,8 +51,10 @@ func (inv *Inventory) CheckPower(ctx context.Context, caller Caller, prober *bmc
 	if given, ok := parseUUID(req.SystemUuid); ok && uuidIdentity(known) == "" {
 		known = given.String()
 	}
+	// A stored reading may have been taken for a caller that knew no UUID.
+	storedCounts := in.Power.GetSource() == musterv1.Power_BMC && known == in.Hardware.GetSystemUuid()
 	reading := judge(known, prober.Latest(ctx, in, req.Wait, func(ctx context.Context, reading bmc.Reading) error {
-		return inv.keepReading(ctx, in, judge(in.Hardware.GetSystemUuid(), reading))
+		return inv.keepReading(ctx, in, judge(known, reading))
 	}))
 	if reading.Problem != "" {
 		answer.Problem = fmt.Sprintf("the BMC of %s: %s", in.Name, reading.Problem)
@@ -68,7 +70,7 @@ func (inv *Inventory) CheckPower(ctx context.Context, caller Caller, prober *bmc
 		}
 	case reading.Problem != "":
 		// A report stands. A machine that is unplugged takes its BMC with it.
-	case in.Power.GetSource() == musterv1.Power_BMC && time.Since(stored).Abs() < bmc.Fresh && stored.After(in.UpdateTime.AsTime()):
+	case storedCounts && time.Since(stored).Abs() < bmc.Fresh && stored.After(in.UpdateTime.AsTime()):
 		answer.Power = in.Power // another replica has just asked
 	default:
 		answer.Power = &musterv1.Power{State: musterv1.Power_UNKNOWN} // the BMC is about to have its say

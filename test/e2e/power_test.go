@@ -200,6 +200,9 @@ func TestOutOfServiceGuards(t *testing.T) {
 	if w.awaitEvent("mistyped", "PowerUnknown", "wrong BMC"); len(w.node("mistyped").Spec.Taints) > 0 {
 		t.Error("another machine's BMC was believed")
 	}
+	if history := w.run("history", "mistyped"); strings.Contains(history, "Power") {
+		t.Errorf("another machine's reading was stored:\n%s", history)
+	}
 	w.awaitEvent("swapped", "OutOfServiceHeld", "system UUID")
 	w.awaitEvent("alive", "OutOfServiceHeld", "heartbeat")
 	for _, name := range []string{"reported", "swapped", "alive"} {
@@ -211,8 +214,27 @@ func TestOutOfServiceGuards(t *testing.T) {
 	w.daemon.Kill()
 	w.edit("theirs", ready)
 	w.edit("dead", label("repair", "true"), ready)
+	w.edit("reported", label("repair", "true"), ready)
+	w.awaitNode("reported", "lost the shutdown taint outside nodeSelector", func(n *v1.Node) bool { return len(n.Spec.Taints) == 0 })
 	w.awaitNode("dead", "came back without the daemon, and outside nodeSelector", func(n *v1.Node) bool { return len(n.Spec.Taints) == 0 })
 	if node := w.awaitNode("theirs", "lost the shutdown taint", func(n *v1.Node) bool { return !rig.HasTaint(n, shutdownTaint) }); !rig.HasTaint(node, outOfService) {
 		t.Error("an administrator's taint was lifted")
+	}
+}
+
+func TestAStoredReadingIsNotTrustedPastTheNodesUUID(t *testing.T) {
+	w := withDaemon(t)
+	w.giveBMCCredentials()
+	bmc := bmcsim.NewRedfish(t, nil)
+	bmc.SetSystem("Off", machineUUID)
+	w.run("add", "m")
+	w.setBMC("m", "redfish+http://"+bmc.Address())
+	if shown := w.run("power", "m"); !strings.Contains(shown, "Off") || !strings.Contains(w.run("history", "m"), "Power") {
+		t.Fatalf("the reading was not stored: %s", shown)
+	}
+	w.restartOn(w.daemon.DataDir) // as good as another replica
+	answer, err := w.daemon.REST(t.Context(), "POST", "/v1/instances/m:checkPower", `{"systemUuid": "00112233-4455-6677-8899-aabbccddeeff"}`)
+	if must(t, err); !strings.Contains(answer, `"UNKNOWN"`) {
+		t.Errorf("the answer is %s", answer)
 	}
 }
