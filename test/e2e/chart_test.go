@@ -87,6 +87,25 @@ func TestTheChartRefusesWithTheCause(t *testing.T) {
 	}
 }
 
+func TestAValueSetToNullIsLeftOut(t *testing.T) {
+	text, err := bare(t).render("image: {digest: null, tag: null}")
+	if must(t, err); strings.Contains(text, "<nil>") || !strings.Contains(text, `"localhost/muster:`) {
+		t.Error(text)
+	}
+}
+
+func TestAnUpgradeKeepsItsEtcd(t *testing.T) {
+	w := withOwnCluster(t, currentRelease)
+	const upgrade = "helm upgrade --install muster deploy/chart -n kube-system --reuse-values --set "
+	w.shell(upgrade + "'daemon.enabled=true,daemon.etcd.endpoints={https://a.example:2379}'")
+	w.shell(upgrade + "'daemon.etcd.prefix=/muster,daemon.etcd.endpoints={https://b.example:2379,https://a.example:2379}'")
+	for _, stray := range []string{"daemon.etcd.prefix=/other", "'daemon.etcd.endpoints={https://c.example:2379}'"} {
+		if _, err := w.tryShell(upgrade + stray); err == nil || !strings.Contains(err.Error(), "would leave it behind") {
+			t.Errorf("%s: %v", stray, err)
+		}
+	}
+}
+
 func TestEveryRenderedFlagIsOneThatTheProgramKnows(t *testing.T) {
 	w := bare(t)
 	pod := w.renderPod(`

@@ -18,8 +18,15 @@
   {{- end }}
 {{- end }}
 
-{{- $was := lookup "apps/v1" "Deployment" .Release.Namespace "muster-ccm" | dig "metadata" "annotations" "muster.internal/store" "" }}
-{{- if and $was (ne $was (include "muster.store" .)) }}
-  {{- fail (printf "daemon: the inventory is in %s, and these values would leave it behind; add --reuse-values, or to move it, take a backup and first run: kubectl -n %s delete deployment muster-ccm" $was .Release.Namespace) }}
+{{- $last := lookup "apps/v1" "Deployment" .Release.Namespace "muster-ccm" | dig "metadata" "annotations" dict }}
+{{- $was := get $last "muster.internal/store" }}
+{{- /* Members come and go, but an etcd that shares none with the last is another. */}}
+{{- $members := get $last "muster.internal/etcd" | splitList "," | compact }}
+{{- $sameEtcd := empty $members }}
+{{- range .Values.daemon.etcd.endpoints }}
+  {{- $sameEtcd = or $sameEtcd (has . $members) }}
+{{- end }}
+{{- if and $was (or (ne $was (include "muster.store" .)) (not $sameEtcd)) }}
+  {{- fail (printf "daemon: the inventory is in %s, and these values would leave it behind; add --reuse-values, or to move it, take a backup and first run: kubectl -n %s delete deployment muster-ccm" (prepend $members $was | join " ") .Release.Namespace) }}
 {{- end }}
 {{- end }}

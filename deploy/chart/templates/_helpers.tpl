@@ -14,7 +14,7 @@ app.kubernetes.io/part-of: muster
   {{- if regexMatch "[:@][^/]*$" .repository }}
     {{- fail "image.repository: has a tag or digest; give those as image.tag and image.digest" }}
   {{- end }}
-  {{- print .repository ":" (.tag | default $.Chart.AppVersion) (and .digest (print "@" .digest)) | quote }}
+  {{- print .repository ":" (.tag | default $.Chart.AppVersion) (empty .digest | ternary "" (print "@" .digest)) | quote }}
 {{- end }}
 {{- end }}
 
@@ -33,7 +33,7 @@ app.kubernetes.io/part-of: muster
   {{- if .nodeName }}
     {{- print .nodeName ":" (clean .hostPath) }}
   {{- else if .enabled }}
-    {{- print "etcd:" (.etcd.prefix | default "/muster/") }}
+    {{- print "etcd:" (.etcd.prefix | default "/muster" | trimSuffix "/") "/" }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -18,6 +18,9 @@ metadata:
   {{- with include "muster.store" . }}
   annotations:
     muster.internal/store: {{ quote . }}
+    {{- with $.Values.daemon.etcd.endpoints }}
+    muster.internal/etcd: {{ join "," . | quote }}
+    {{- end }}
   {{- end }}
 spec:
   replicas: {{ if $pinned }}{{ min 1 .Values.replicas }}{{ else }}{{ int .Values.replicas }}{{ end }}
