@@ -134,7 +134,7 @@ func TestHangingBMCsBackOffAndHoldUpNoOthers(t *testing.T) {
 
 func TestOneForbiddenSystemBlindsNoOther(t *testing.T) {
 	withFleet(t, func(f *fleet) {
-		expect(t, "forbidden", f.latest("a", "good/redfish/v1/Systems/a", true), 0, "may not read")
+		expect(t, "forbidden", f.latest("a", "good/redfish/v1/Systems/a", true), 0, "asks again after 5 minutes")
 		expect(t, "its sibling", f.latest("b", "good", true), off, "")
 		for range 5 { // some BMCs count these as wrong passwords
 			time.Sleep(2 * pause)

@@ -28,7 +28,7 @@ type Reading struct {
 
 var (
 	errRefused   = errors.New("it refuses the username or password; it is asked again once they change in the daemon's --bmc-credentials, or by muster power after 5 minutes")
-	errForbidden = errors.New("its account may not read that system; give the account the right, or correct bmc.url")
+	errForbidden = errors.New("its account may not read that system; correct bmc.url, or give the account the right, and muster power asks again after 5 minutes")
 	errSilent    = errors.New("it does not answer in time")
 )
 
