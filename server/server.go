@@ -145,11 +145,8 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := seed.Tokens(ctx, s.ledger, cfg.SeedTokens, s.log); err != nil {
-		return nil, fmt.Errorf("--seed-tokens: %w", err)
-	}
-	if err := seed.Inventory(ctx, s.ledger, cfg.SeedInventory, s.log); err != nil {
-		return nil, fmt.Errorf("--seed-inventory: %w", err)
+	if err := s.plantSeeds(ctx, cfg); err != nil {
+		return nil, err
 	}
 	tlsConfig, local, err := s.secure(ctx, cfg)
 	if err == nil && cfg.Announce != nil {
@@ -175,6 +172,20 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 		go s.serve(s.boot.Serve, bootListener)
 	}
 	return s, nil
+}
+
+// plantSeeds leaves an empty store empty if either seed is bad, so that a backup can still be restored to it.
+func (s *Server) plantSeeds(ctx context.Context, cfg Config) error {
+	if _, err := token.Supplied(cfg.SeedTokens); err != nil {
+		return fmt.Errorf("--seed-tokens: %w", err)
+	}
+	if err := seed.Inventory(ctx, s.ledger, cfg.SeedInventory, s.log); err != nil {
+		return fmt.Errorf("--seed-inventory: %w", err)
+	}
+	if err := seed.Tokens(ctx, s.ledger, cfg.SeedTokens, s.log); err != nil {
+		return fmt.Errorf("--seed-tokens: %w", err)
+	}
+	return nil
 }
 
 func (s *Server) newGRPCServer(cfg Config, protocol string, options ...grpc.ServerOption) *grpc.Server {
