@@ -31,6 +31,14 @@ func (c Change) String() string {
 	return fmt.Sprintf("%s: %s -> %s", strings.TrimSpace(c.What+" "+c.Key), show(c.Old), show(c.New))
 }
 
+func changesText(all []Change) string {
+	parts := make([]string, len(all))
+	for i, c := range all {
+		parts[i] = c.String()
+	}
+	return strings.Join(parts, "; ")
+}
+
 // Reason returns that of the Event which the change deserves on a running Node, or "".
 func (c Change) Reason() Reason {
 	switch {

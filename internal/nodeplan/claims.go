@@ -2,12 +2,14 @@ package nodeplan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-ccm/muster/internal/nodekeys"
+	"github.com/muster-ccm/muster/internal/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -78,4 +80,12 @@ func rival(f Facts) *v1.Node {
 		return best
 	}
 	return nil
+}
+
+// rivalry says how another Node holds a record, and what to do about it.
+func rivalry(other *v1.Node, in *musterv1.Instance) string {
+	if id := other.Spec.ProviderID; id != "" && !slices.Contains(ClaimsOn(in), claimKey(id)) {
+		return fmt.Sprintf("Node %s has followed that record, and may have its addresses; register that Node with the providerId %s, or delete it if it is stale", other.Name, refusal.Quote(id))
+	}
+	return fmt.Sprintf("Node %s is that machine already; delete that Node if it is stale, or else give this machine a record of its own", other.Name)
 }

@@ -83,29 +83,6 @@ func (n note) doubt(in *musterv1.Instance) string {
 	}
 }
 
-// predates reports whether a record was made after the one that the Node has followed.
-func (n note) predates(in *musterv1.Instance) bool {
-	made := in.CreateTime.AsTime()
-	return made.After(n.UpdateTime) && made.After(n.CreateTime)
-}
-
-// otherSeed reports whether the Node has followed a seed, and a record is another planting.
-// Nothing tells which of the two is right.
-func (n note) otherSeed(in *musterv1.Instance) bool {
-	return n.UpdateTime.Equal(nodekeys.SeedTime) && in.UpdateTime.AsTime().Equal(nodekeys.SeedTime) && !in.CreateTime.AsTime().Equal(n.CreateTime)
-}
-
-// within returns the note with only the keys that a record has.
-func (n note) within(in *musterv1.Instance) note {
-	labels := labelsOf(in)
-	n.Labels = slices.DeleteFunc(n.Labels, func(key string) bool { _, ok := labels[key]; return !ok })
-	n.Taints = slices.DeleteFunc(n.Taints, func(key string) bool {
-		return !slices.ContainsFunc(in.Taints, func(t *musterv1.Taint) bool { return taintKey(taintOf(t)) == key })
-	})
-	n.Addresses = nil
-	return n
-}
-
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func forget(node *v1.Node) string {

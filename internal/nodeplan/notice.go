@@ -27,6 +27,7 @@ const (
 	ReasonHardwareChanged        Reason = "HardwareChanged"
 	ReasonRecordMissing          Reason = "RecordMissing"
 	ReasonRecordOutdated         Reason = "RecordOutdated"
+	ReasonRecordReplaced         Reason = "RecordReplaced"
 	ReasonNoteUnreadable         Reason = "AnnotationUnreadable"
 	ReasonInventoryUnavailable   Reason = "InventoryUnavailable"
 	ReasonUpdateRefused          Reason = "NodeUpdateRefused"

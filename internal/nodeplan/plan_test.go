@@ -216,6 +216,24 @@ func TestPlansComeToRest(t *testing.T) {
 	})
 }
 
+func TestANodeGoesOverOnlyToARecordThatResemblesIt(t *testing.T) {
+	for _, c := range []struct{ promise, name, record, want string }{
+		{"by its name", "N", "", "Managed"},
+		{"by an alias", "x", `'aliases':['n'],`, "Managed"},
+		{"by its InternalIP", "x", `'addresses':[` + v4 + `],`, "Managed"},
+		{"not by an ExternalIP, which may be shared", "x", `'addresses':[` + external + `],`, "Frozen InstanceAmbiguous"},
+		{"not by the providerID alone", "x", `'addresses':[` + v6 + `],`, "Frozen InstanceAmbiguous"},
+	} {
+		p := planner(t)
+		f := Facts{Node: served(t, p, `'addresses':[`+v4+`,`+external+`]`), Verdict: matched(t, c.record+`'zone':'b'`)}
+		f.Node.Spec.ProviderID, f.Verdict.Instance.ProviderId = "metal://1", "metal://1"
+		f.Verdict.Instance.Id, f.Verdict.Instance.Name = "other", c.name
+		if got := strings.TrimSuffix(reasons(p.Plan(f)), " NoAddress"); got != c.want {
+			t.Errorf("%s: got %s, want %s", c.promise, got, c.want)
+		}
+	}
+}
+
 // Taking over a Node that is at work must not move it, or strand it.
 func TestTakingOverARunningNode(t *testing.T) {
 	for _, c := range []struct {
@@ -236,7 +254,7 @@ func TestTakingOverARunningNode(t *testing.T) {
 		{"a record that was made anew strips nothing", `'createTime':'2026-01-05T12:00:00Z'`, func(_ *Settings, f *Facts) {
 			f.Node.Spec.Taints = []v1.Taint{{Key: "k", Effect: v1.TaintEffectNoSchedule}}
 			note{"i", noon.Add(-time.Hour), noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}}.write(f.Node)
-		}, "Managed []"},
+		}, "Managed RecordReplaced []"},
 	} {
 		f := Facts{Node: Joining("n", "muster://i", "", ""), Verdict: matched(t, c.record)}
 		f.Node.Spec.Taints, f.Node.Labels = nil, map[string]string{v1.LabelTopologyZone: "a"}

@@ -171,7 +171,7 @@ func TestASeedOnAnEmptyDiskTakesNoNodeBack(t *testing.T) {
 	const secret = "muster_AAAAAAAAAAAAAAAAAAAAAAAAAA"
 	w.writeFile("tokens.yaml", "tokens: [{name: root, role: admin, secret: "+secret+"}]")
 	const seed = "id,name,ip,labels\na1,moved,192.0.2.1,old=1\na2,same,192.0.2.2,a=1\n"
-	w.writeFile("seed.csv", seed+"a3,edited,192.0.2.3,\na4,dropped,192.0.2.4,gpu=1\n")
+	w.writeFile("seed.csv", seed+"a3,edited,192.0.2.3,\na4,dropped,192.0.2.4,gpu=1\na5,less,192.0.2.5,gpu=1\n")
 	cert, key := w.selfSigned()
 	w.daemon.Args = []string{"--seed-tokens=tokens.yaml", "--seed-inventory=seed.csv", "--tls-cert=" + cert, "--tls-key=" + key}
 	start := func(dir string) {
@@ -185,25 +185,29 @@ func TestASeedOnAnEmptyDiskTakesNoNodeBack(t *testing.T) {
 	w.awaitInitialised(w.join("moved").Name)
 	same, edited := w.awaitInitialised(w.join("same").Name), w.awaitInitialised(w.join("edited").Name)
 	w.awaitInitialised(w.join("dropped").Name)
+	less := w.awaitInitialised(w.join("less").Name)
 	w.run("set", "moved", "--ip", "192.0.2.11", "--label", "old-")
 	w.awaitAddresses("moved", "192.0.2.11")
 	moved := w.awaitLabel("moved", "old", "")
 
-	w.writeFile("seed.csv", seed+"a3,edited,192.0.2.99,\n")
+	w.writeFile("seed.csv", seed+"a3,edited,192.0.2.99,new=1\na5,less,192.0.2.5,\n")
 	start(t.TempDir())
 	w.awaitEvent("moved", "RecordOutdated", "the daemon's seed")
-	w.awaitEvent("edited", "RecordOutdated", "seeded anew", "192.0.2.99")
+	w.awaitEvent("edited", "RecordOutdated", "seeded anew", "192.0.2.99", "label new")
+	w.awaitEvent("less", "RecordOutdated", "seeded anew", "label gpu: 1 -> <none>")
 	w.awaitEvent("dropped", "RecordMissing")
 	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 1)
 	w.run("add", "dropped", "--id", "a4", "--ip", "192.0.2.4", "--zone", "z")
 	if node := w.awaitLabel("dropped", zoneLabel, "z"); node.Labels["gpu"] != "1" {
 		t.Errorf("a record made in haste left the labels %v", node.Labels)
 	}
+	w.awaitEvent("dropped", "RecordReplaced", "label gpu")
 
 	start(first)
 	w.awaitEvent("dropped", "RecordOutdated")
-	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 3)
+	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 4)
 	w.untouched(moved)
+	w.untouched(less)
 	w.untouched(edited)
 	// Its note has named each planting in turn.
 	w.awaitNode("same", "was as before", func(n *v1.Node) bool {

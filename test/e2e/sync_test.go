@@ -240,17 +240,3 @@ func TestAnOlderNodeCannotForgeItsWayToAServedMachine(t *testing.T) {
 	w.run("set", "victim", "--zone", "b")
 	w.awaitLabel("victim", zoneLabel, "b")
 }
-
-func TestSwappedProviderIDsCanBeCorrected(t *testing.T) {
-	w := withCluster(t, currentRelease)
-	w.startShim("")
-	w.join("a", running("192.0.2.1"), providerID("metal://1"))
-	w.join("b", running("192.0.2.2"), providerID("metal://2"))
-	for _, ids := range [][2]string{{"2", "1"}, {"1", "2"}} {
-		w.writeFile("ids.csv", "id,name,zone,providerId\nra,a,za,metal://"+ids[0]+"\nrb,b,zb,metal://"+ids[1]+"\n")
-		w.run("import", "ids.csv")
-		nodes := map[string]string{"1": "a", "2": "b"}
-		w.awaitLabel(nodes[ids[0]], zoneLabel, "za")
-		w.awaitLabel(nodes[ids[1]], zoneLabel, "zb")
-	}
-}

@@ -1,0 +1,61 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+)
+
+// withTwoRunningNodes has the Nodes a and b, which no record names yet.
+func withTwoRunningNodes(t *testing.T) *world {
+	w := withCluster(t, currentRelease)
+	w.startShim("")
+	w.join("a", running("192.0.2.1"), providerID("metal://1"))
+	w.join("b", running("192.0.2.2"), providerID("metal://2"))
+	return w
+}
+
+func (w *world) importProviderIDs(a, b int) {
+	w.Helper()
+	w.writeFile("ids.csv", fmt.Sprintf("name,zone,ip,providerId\na,za,192.0.2.1,metal://%d\nb,zb,192.0.2.2,metal://%d\n", a, b))
+	w.run("import", "ids.csv")
+}
+
+func TestSwappingProviderIDsByMistakeChangesNoNode(t *testing.T) {
+	w := withTwoRunningNodes(t)
+	w.importProviderIDs(1, 2)
+	a, b := w.awaitLabel("a", zoneLabel, "za"), w.awaitLabel("b", zoneLabel, "zb")
+
+	w.importProviderIDs(2, 1)
+	w.awaitEvent("a", "InstanceAmbiguous", "neither changed nor deleted", "now names b")
+	w.awaitEvent("b", "InstanceAmbiguous", "neither changed nor deleted", "now names a")
+	w.untouched(a)
+	w.untouched(b)
+
+	w.importProviderIDs(1, 2)
+	w.run("set", "a", "--zone", "zc")
+	w.awaitLabel("a", zoneLabel, "zc")
+}
+
+func TestSwappedProviderIDsCanBeCorrected(t *testing.T) {
+	w := withTwoRunningNodes(t)
+	w.importProviderIDs(2, 1)
+	w.awaitAddresses("a", "192.0.2.2 a")
+	w.awaitAddresses("b", "192.0.2.1 b")
+	w.importProviderIDs(1, 2)
+	w.awaitAddresses("a", "192.0.2.1 a")
+	w.awaitAddresses("b", "192.0.2.2 b")
+}
+
+func TestOneMistypedProviderIDCanBeCorrected(t *testing.T) {
+	w := withTwoRunningNodes(t)
+	w.run("add", "a", "--ip", "192.0.2.1", "--provider-id", "metal://2", "--label", "gpu=1", "--taint", "ml=1:NoSchedule")
+	w.awaitAddresses("b", "192.0.2.1 b")
+
+	w.run("set", "a", "--provider-id", "metal://1")
+	w.awaitEvent("a", "InstanceInUse", "Node b has followed that record", `register that Node with the providerId "metal://2"`)
+
+	w.run("add", "b", "--ip", "192.0.2.2", "--provider-id", "metal://2")
+	w.awaitAddresses("b", "192.0.2.2 b")
+	w.awaitEvent("b", "RecordReplaced", "label gpu", "taint ml:NoSchedule")
+	w.awaitLabel("a", "gpu", "1")
+}
