@@ -24,10 +24,12 @@ func (inv *Inventory) Resolve(ctx context.Context, caller Caller, req *musterv1.
 	if err != nil {
 		return nil, err
 	}
-	if node.providerID != "" {
-		return ix.resolveByProviderID(node), nil
+	if node.providerID == "" {
+		return ix.resolveByFacts(node), nil
 	}
-	return ix.resolveByFacts(node), nil
+	v := ix.resolveByProviderID(node)
+	v.Corroborated = v.Outcome == musterv1.ResolveNodeResponse_MATCHED && ix.resolveByFacts(node).Instance.GetId() == v.Instance.Id
+	return v, nil
 }
 
 // nodeFacts is a request in the index's spelling.

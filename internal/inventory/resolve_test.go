@@ -30,6 +30,9 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 		{"an alias matches", []string{`'name':'a','aliases':['n1']`}, `'name':'n1'`, "MATCHED r0 [ALIAS]", ""},
 
 		{"a providerID beats the name", []string{`'name':'a'`, `'name':'n1'`}, `'name':'n1','providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID]", ""},
+		{"a short name corroborates it", []string{`'name':'n1'`}, `'name':'n1.test','providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID] corroborated", ""},
+		{"so does the UUID", []string{`'name':'a',$hwA`}, `'name':'n1',$uuidA,'providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID] corroborated", ""},
+		{"but not one that is shared", []string{`'name':'a',$hwA`, `'name':'b',$hwA`}, `'name':'n1',$uuidA,'providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID]", ""},
 		{"a providerID is looked up alone", []string{`'name':'n1',$hwA`}, `'name':'n1',$uuidA,'providerId':'other://x'`, "UNMATCHED", "give its record that providerId"},
 		{"another scheme's providerID matches", []string{`'name':'a','providerId':'rke2://n1'`}, `'providerId':'rke2://n1'`, "MATCHED r0 [PROVIDER_ID]", ""},
 		{"muster://ID resolves beside it", []string{`'name':'a','providerId':'rke2://n1'`}, `'providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID]", ""},
@@ -84,6 +87,9 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 			v, err := f.Resolve(ctx, tester, parse(t, new(musterv1.ResolveNodeRequest), "{'cluster':'a',"+expand(c.node)+"}"))
 			must(t, err)
 			got := strings.TrimSuffix(fmt.Sprint(v.Outcome, " ", v.Instance.GetId(), " ", v.Evidence), "  []")
+			if v.Corroborated {
+				got += " corroborated"
+			}
 			if said := v.Reason + strings.Join(v.Warnings, ""); got != c.want || v.Reason == "" || !strings.Contains(said, c.words) {
 				t.Errorf("got %s: %q\nwant %s: %q", got, said, c.want, c.words)
 			}

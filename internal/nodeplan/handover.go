@@ -2,6 +2,7 @@ package nodeplan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,15 +16,13 @@ import (
 
 // stranger reports whether nothing but the providerID ties a Node to its new record.
 // A mistyped one would give a healthy Node another machine's addresses and taints.
-func (n note) stranger(node *v1.Node, in *musterv1.Instance) bool {
-	if n.ID == "" || strings.EqualFold(n.ID, in.Id) || node.Spec.ProviderID == "" {
+func (n note) stranger(node *v1.Node, verdict *musterv1.ResolveNodeResponse) bool {
+	if n.ID == "" || strings.EqualFold(n.ID, verdict.Instance.Id) || node.Spec.ProviderID == "" || verdict.Corroborated {
 		return false
 	}
-	ownName := func(name string) bool { return strings.EqualFold(name, node.Name) }
-	ownIP := func(a v1.NodeAddress) bool {
+	return !slices.ContainsFunc(recordedAddresses(verdict.Instance), func(a v1.NodeAddress) bool {
 		return a.Type == v1.NodeInternalIP && slices.Contains(node.Status.Addresses, a)
-	}
-	return !ownName(in.Name) && !slices.ContainsFunc(in.Aliases, ownName) && !slices.ContainsFunc(recordedAddresses(in), ownIP)
+	})
 }
 
 // otherSeed reports whether the Node has followed a seed, and a record is another planting.
@@ -38,28 +37,41 @@ func (n note) predates(in *musterv1.Instance) bool {
 	return made.After(n.UpdateTime) && made.After(n.CreateTime)
 }
 
-// within returns the note with only the keys that a record has, and tells of the others that the Node carries.
-func (n note) within(node *v1.Node, in *musterv1.Instance) (note, []Notice) {
+// within returns the note with only the keys that a record has.
+func (n note) within(in *musterv1.Instance) note {
+	labels := labelsOf(in)
+	n.Labels = slices.DeleteFunc(slices.Clone(n.Labels), func(key string) bool { _, ok := labels[key]; return !ok })
+	n.Taints = slices.DeleteFunc(slices.Clone(n.Taints), func(key string) bool {
+		return !slices.ContainsFunc(in.Taints, func(t *musterv1.Taint) bool { return taintKey(taintOf(t)) == key })
+	})
+	n.Addresses = nil
+	return n
+}
+
+// leftBehind tells of what muster had set, and a plan leaves on the Node but out of the next note.
+func (n note) leftBehind(plan Plan, next note) []Notice {
+	dropped := func(key string, before, after []string) bool {
+		return slices.Contains(before, key) && !slices.Contains(after, key)
+	}
 	var left []string
-	lacking := func(what string, recorded, carried map[string]string) func(string) bool {
-		return func(key string) bool {
-			lacks := valueIn(recorded, key) == nil
-			if lacks && valueIn(carried, key) != nil {
-				left = append(left, what+" "+key)
-			}
-			return lacks
+	for _, a := range plan.Node.Status.Addresses {
+		if dropped(addressKind(a), n.Addresses, next.Addresses) && !slices.Contains(recordedAddresses(plan.Instance), a) {
+			left = append(left, string(a.Type)+" "+a.Address)
 		}
 	}
-	taints := map[string]string{}
-	for _, t := range in.Taints {
-		taints[taintKey(taintOf(t))] = t.Value
+	for _, key := range slices.Sorted(maps.Keys(plan.Node.Labels)) {
+		if dropped(key, n.Labels, next.Labels) {
+			left = append(left, "label "+key)
+		}
 	}
-	n.Labels = slices.DeleteFunc(n.Labels, lacking("label", labelsOf(in), node.Labels))
-	n.Taints = slices.DeleteFunc(n.Taints, lacking("taint", taints, taintValues(node)))
-	n.Addresses = nil
+	for _, t := range plan.Node.Spec.Taints {
+		if dropped(taintKey(t), n.Taints, next.Taints) {
+			left = append(left, "taint "+taintKey(t))
+		}
+	}
 	if len(left) == 0 {
-		return n, nil
+		return nil
 	}
-	return n, []Notice{{ReasonRecordReplaced, fmt.Sprintf("the Node now follows a newer record, %s, which lacks %s; what it lacks stays on the Node until you remove it with kubectl",
-		in.Name, strings.Join(left, ", "))}}
+	return []Notice{{ReasonRecordReplaced, fmt.Sprintf("the Node now follows a newer record, %s, which lacks %s; what it lacks stays on the Node until you remove it with kubectl",
+		plan.Instance.Name, strings.Join(left, ", "))}}
 }

@@ -164,9 +164,10 @@ func withoutMachine(node *v1.Node, verdict *musterv1.ResolveNodeResponse) Plan {
 // serve is the plan for a Node that matches an active record.
 func (p *Planner) serve(f Facts, last note) Plan {
 	node, in := f.Node, f.Verdict.Instance
-	if last.stranger(node, in) {
-		return refuse(Frozen, ReasonInstanceAmbiguous, "it has followed the record %s, but its providerID now names %s, which has neither its name nor its InternalIP; "+
-			"correct that record's providerId, or if it is this machine, give it the alias %s", refusal.Quote(last.ID), in.Name, node.Name)
+	reseeded := last.otherSeed(in) // whatever its id, it is refused below if it would change anything
+	if !reseeded && last.stranger(node, f.Verdict) {
+		return refuse(Frozen, ReasonInstanceAmbiguous, "it has followed the record %s, but its providerID now names %s, and its name, UUID and InternalIP do not; "+
+			"correct that record's providerId, or if it is this machine, give it the alias %s, and no other record the Node's UUID", refusal.Quote(last.ID), in.Name, node.Name)
 	}
 	if other := rival(f); other != nil {
 		return refuse(Waiting, ReasonInstanceInUse, "%s, but %s", f.Verdict.Reason, rivalry(other, in))
@@ -174,14 +175,14 @@ func (p *Planner) serve(f Facts, last note) Plan {
 	if doubtfulAdoption(node, f.Verdict) {
 		return refuse(Waiting, ReasonInstanceAmbiguous, "%s, but has none of its IPs; if it is that machine, give the record the alias %s", f.Verdict.Reason, node.Name)
 	}
-
-	plan := Plan{Outcome: Managed, Instance: in, Node: node.DeepCopy()}
 	// A record that is younger than the note was made anew, perhaps in haste after a
 	// loss. What it lacks was never taken out of it, and so stays on the Node.
-	reseeded := last.otherSeed(in)
-	if last.predates(in) && !reseeded {
-		last, plan.Notices = last.within(node, in)
+	followed, remade := last, last.predates(in) && !reseeded
+	if remade {
+		last = last.within(in)
 	}
+
+	plan := Plan{Outcome: Managed, Instance: in, Node: node.DeepCopy()}
 	next := note{ID: in.Id, UpdateTime: in.UpdateTime.AsTime(), CreateTime: in.CreateTime.AsTime()}
 	if problem := p.setAddresses(plan.Node, in, last, &next); problem != nil {
 		// A providerID is for good, so none is given while the addresses say that the match may be wrong.
@@ -206,6 +207,9 @@ func (p *Planner) serve(f Facts, last note) Plan {
 	}
 	next.Taints = setTaints(plan.Node, in, last.Taints)
 	next.write(plan.Node)
+	if remade {
+		plan.Notices = append(plan.Notices, followed.leftBehind(plan, next)...)
+	}
 	if plan.Changes = changes(node, plan.Node); len(plan.Changes) > 0 && reseeded {
 		return refuse(Frozen, ReasonRecordOutdated, "the record of %s was seeded anew, as after losing a disk, and differs (%s); restore a backup, correct all of that in one change of the record, or to go on from it, %s",
 			in.Name, changesText(plan.Changes), forget(node))

@@ -217,18 +217,27 @@ func TestPlansComeToRest(t *testing.T) {
 }
 
 func TestANodeGoesOverOnlyToARecordThatResemblesIt(t *testing.T) {
-	for _, c := range []struct{ promise, name, record, want string }{
-		{"by its name", "N", "", "Managed"},
-		{"by an alias", "x", `'aliases':['n'],`, "Managed"},
-		{"by its InternalIP", "x", `'addresses':[` + v4 + `],`, "Managed"},
-		{"not by an ExternalIP, which may be shared", "x", `'addresses':[` + external + `],`, "Frozen InstanceAmbiguous"},
-		{"not by the providerID alone", "x", `'addresses':[` + v6 + `],`, "Frozen InstanceAmbiguous"},
+	reseed := func(f *Facts) {
+		note{ID: "i", UpdateTime: nodekeys.SeedTime, CreateTime: noon}.write(f.Node)
+		f.Verdict.Instance.UpdateTime = timestamppb.New(nodekeys.SeedTime)
+	}
+	for _, c := range []struct {
+		promise, addresses string
+		edit               func(*Facts)
+		want               string
+	}{
+		{"by the daemon's word", v6, func(f *Facts) { f.Verdict.Corroborated = true }, "Managed"},
+		{"by its InternalIP", v4, func(*Facts) {}, "Managed"},
+		{"not by an ExternalIP, which may be shared", external, func(*Facts) {}, "Frozen InstanceAmbiguous"},
+		{"not by the providerID alone", v6, func(*Facts) {}, "Frozen InstanceAmbiguous"},
+		{"a new seed needs only to change nothing", external, reseed, "Managed"},
+		{"and may change nothing", v6, reseed, "Frozen RecordOutdated"},
 	} {
 		p := planner(t)
-		f := Facts{Node: served(t, p, `'addresses':[`+v4+`,`+external+`]`), Verdict: matched(t, c.record+`'zone':'b'`)}
-		f.Node.Spec.ProviderID, f.Verdict.Instance.ProviderId = "metal://1", "metal://1"
-		f.Verdict.Instance.Id, f.Verdict.Instance.Name = "other", c.name
-		if got := strings.TrimSuffix(reasons(p.Plan(f)), " NoAddress"); got != c.want {
+		f := Facts{Node: served(t, p, `'addresses':[`+v4+`,`+external+`]`), Verdict: matched(t, `'addresses':[`+c.addresses+`]`)}
+		f.Node.Spec.ProviderID, f.Verdict.Instance.ProviderId, f.Verdict.Instance.Id = "metal://1", "metal://1", "other"
+		c.edit(&f)
+		if got := reasons(p.Plan(f)); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.promise, got, c.want)
 		}
 	}

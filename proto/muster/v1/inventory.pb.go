@@ -1556,7 +1556,9 @@ type ResolveNodeResponse struct {
 	// The verdict in words. For a refusal it includes the way out.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Oddities that did not prevent the match.
-	Warnings      []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// For a match by providerID: the Node's other facts lead to the same record.
+	Corroborated  bool `protobuf:"varint,6,opt,name=corroborated,proto3" json:"corroborated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1624,6 +1626,13 @@ func (x *ResolveNodeResponse) GetWarnings() []string {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *ResolveNodeResponse) GetCorroborated() bool {
+	if x != nil {
+		return x.Corroborated
+	}
+	return false
 }
 
 var File_muster_v1_inventory_proto protoreflect.FileDescriptor
@@ -1736,13 +1745,14 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"providerId\x12\x1f\n" +
 	"\vsystem_uuid\x18\x04 \x01(\tR\n" +
 	"systemUuid\x12\x19\n" +
-	"\bnode_ips\x18\x05 \x03(\tR\anodeIps\"\xf7\x03\n" +
+	"\bnode_ips\x18\x05 \x03(\tR\anodeIps\"\x9b\x04\n" +
 	"\x13ResolveNodeResponse\x12@\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2&.muster.v1.ResolveNodeResponse.OutcomeR\aoutcome\x12/\n" +
 	"\binstance\x18\x02 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12C\n" +
 	"\bevidence\x18\x03 \x03(\x0e2'.muster.v1.ResolveNodeResponse.EvidenceR\bevidence\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1a\n" +
-	"\bwarnings\x18\x05 \x03(\tR\bwarnings\"z\n" +
+	"\bwarnings\x18\x05 \x03(\tR\bwarnings\x12\"\n" +
+	"\fcorroborated\x18\x06 \x01(\bR\fcorroborated\"z\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aMATCHED\x10\x01\x12\r\n" +
