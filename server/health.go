@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -14,23 +16,33 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// ready reports whether the daemon could answer a read now. It waits out an etcd
-// election, or every replica would call itself unready at the same moment.
-func (s *Server) ready(ctx context.Context) bool {
+// checkReadable says why the daemon could not answer a read now. It waits out an
+// etcd election, or every replica would call itself unready at the same moment.
+func (s *Server) checkReadable(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	_, err := s.ledger.Read(ctx)
-	return err == nil && s.stopping.Err() == nil
+	if _, err := s.ledger.Read(ctx); err != nil {
+		return errors.New("the daemon cannot read its store; its log says why") // the cause may name etcd's members
+	}
+	if s.stopping.Err() != nil {
+		return errors.New("the daemon is stopping")
+	}
+	return nil
+}
+
+// checkReady also fails if the store can be read, but would lose a write.
+func (s *Server) checkReady(ctx context.Context) error {
+	return cmp.Or(s.checkReadable(ctx), s.ledger.Check())
 }
 
 func serveAlive(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
 func (s *Server) serveReady(w http.ResponseWriter, r *http.Request) {
-	if s.ready(r.Context()) {
-		serveAlive(w, r)
-	} else {
-		http.Error(w, "not ready: the daemon is stopping, or cannot reach its store", http.StatusServiceUnavailable)
+	if err := s.checkReady(r.Context()); err != nil {
+		http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
+		return
 	}
+	serveAlive(w, r)
 }
 
 // healthService is /readyz for gRPC.
@@ -40,14 +52,21 @@ type healthService struct {
 }
 
 func (h healthService) state(ctx context.Context, service string) healthpb.HealthCheckResponse_ServingStatus {
-	switch {
-	case service != "" && service != musterv1.InventoryService_ServiceDesc.ServiceName:
-		return healthpb.HealthCheckResponse_SERVICE_UNKNOWN
-	case h.server.ready(ctx):
-		return healthpb.HealthCheckResponse_SERVING
+	var err error
+	switch service {
+	case musterv1.InventoryService_ServiceDesc.ServiceName:
+		err = h.server.checkReady(ctx)
+	case "":
+		// Clients make no call to a daemon that fails this check. If its file has been
+		// deleted, they must still be able to read, and above all to take a backup.
+		err = h.server.checkReadable(ctx)
 	default:
+		return healthpb.HealthCheckResponse_SERVICE_UNKNOWN
+	}
+	if err != nil {
 		return healthpb.HealthCheckResponse_NOT_SERVING
 	}
+	return healthpb.HealthCheckResponse_SERVING
 }
 
 func (h healthService) Check(ctx context.Context, req *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {

@@ -63,6 +63,9 @@ type Config struct {
 	// before any request is served. The Token is set only if it is an admin's among
 	// SeedTokens, or if this start made it, and then its secret is kept nowhere else.
 	Announce func(client.Config) error
+	// BeforeMigration saves a backup of a store of an earlier format, and says where. The store
+	// is migrated only if that succeeds. Nil means that it is migrated without a backup.
+	BeforeMigration func(format uint64, backup []byte) (path string, err error)
 	// Log receives the daemon's log. Nil means slog's default.
 	Log *slog.Logger
 }
@@ -107,6 +110,9 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 		}
 	}()
 
+	if err := s.migrate(ctx, cfg); err != nil {
+		return nil, fmt.Errorf("migrate the store: %w", err)
+	}
 	if s.ledger, err = ledger.Open(ctx, cfg.Store, s.log, tables.All...); err != nil {
 		return nil, fmt.Errorf("load the store: %w", err)
 	}

@@ -16,7 +16,7 @@ import (
 // Format is the version of everything stored: the layout of each kind of store,
 // and the encoding of every key and value. A change that an older muster would
 // misread needs a new number, and a migration from the old one.
-const Format = 1
+const Format = 2
 
 // A Store is safe for concurrent use.
 type Store interface {
@@ -49,6 +49,23 @@ type Store interface {
 
 	// Close releases the store. Later calls fail.
 	Close() error
+}
+
+// An Upgrader is a Store that may hold data of an earlier format. Opening it and
+// committing to it leave the format as it is, so that an earlier muster can go on using it.
+type Upgrader interface {
+	// Format returns the format of the stored data.
+	Format(ctx context.Context) (uint64, error)
+
+	// Upgrade is Commit, and also marks the store as having the current Format.
+	// From then on no earlier muster opens the store, or commits to it.
+	Upgrade(ctx context.Context, base Head, ops []Op) (Head, error)
+}
+
+// A Checker is a Store that can be readable and yet need repair.
+type Checker interface {
+	// Check says what is wrong with the store, or returns nil. It is quick.
+	Check() error
 }
 
 // A Head names the state of a store after one commit. The zero Head is that of
@@ -96,10 +113,11 @@ var (
 	ErrFull     = errors.New("the store has no room")
 )
 
-// CheckFormat refuses data that this version of muster would misread.
+// CheckFormat refuses data that this version of muster can neither read nor migrate.
 func CheckFormat(format uint64) error {
-	if format != Format {
-		return fmt.Errorf("it has format %d, and this muster reads format %d; run the muster that wrote it, or a later one", format, Format)
+	if format < 1 || format > Format {
+		return fmt.Errorf("it has format %d, and this muster reads formats 1 to %d; run the muster that wrote it, or a later one",
+			format, Format)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -78,6 +79,14 @@ func (d dataDir) announce(local client.Config, log *slog.Logger) error {
 		log.Warn("the CLI on this machine will need connection flags", "error", err)
 	}
 	return nil
+}
+
+// saveBackup keeps the backup that is taken before a migration. It is named after its
+// content, so a start that is repeated makes no second copy, and replaces no other backup.
+func (d dataDir) saveBackup(format uint64, file []byte) (path string, err error) {
+	sum := sha256.Sum256(file)
+	path = d.path(fmt.Sprintf("format%d-%x.backup", format, sum[:4]))
+	return path, writeFile(path, file, 0o600)
 }
 
 // adminToken returns "" if there is none to read.

@@ -121,7 +121,8 @@ func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error 
 		SeedInventory: func(ctx context.Context) ([]*musterv1.ImportRow, error) {
 			return readSeedInventory(ctx, settings.SeedInventory, log)
 		},
-		Announce: func(local client.Config) error { return dir.announce(local, log) },
+		BeforeMigration: dir.saveBackup,
+		Announce:        func(local client.Config) error { return dir.announce(local, log) },
 	})
 	if err != nil {
 		return err

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -17,12 +19,14 @@ import (
 
 // storageSettings say where the store is.
 type storageSettings struct {
-	DataDir    string
-	Etcd       []string
-	EtcdPrefix string
-	EtcdCA     string
-	EtcdCert   string
-	EtcdKey    string
+	DataDir          string
+	Etcd             []string
+	EtcdPrefix       string
+	EtcdCA           string
+	EtcdCert         string
+	EtcdKey          string
+	EtcdUsername     string
+	EtcdPasswordFile string
 }
 
 func etcdFlags() *pflag.FlagSet {
@@ -32,6 +36,8 @@ func etcdFlags() *pflag.FlagSet {
 	flags.String("etcd-ca", "", "PEM `file` that verifies etcd")
 	flags.String("etcd-cert", "", "PEM `file` with a client certificate for etcd")
 	flags.String("etcd-key", "", "PEM `file` with its key")
+	flags.String("etcd-username", "", "the `name` of a user of etcd, if it has authentication")
+	flags.String("etcd-password-file", "", "`file` that holds that user's password")
 	return flags
 }
 
@@ -77,9 +83,9 @@ func (s storageSettings) open(ctx context.Context) (dataDir, store.Store, error)
 }
 
 func (s storageSettings) etcdConfig() (config etcd.Config, err error) {
-	config = etcd.Config{Endpoints: s.Etcd, Prefix: s.EtcdPrefix}
+	config = etcd.Config{Endpoints: s.Etcd, Prefix: s.EtcdPrefix, Username: s.EtcdUsername}
 	withTLS := s.EtcdCA+s.EtcdCert+s.EtcdKey != ""
-	if len(s.Etcd) == 0 && (withTLS || s.EtcdPrefix != "") {
+	if len(s.Etcd) == 0 && (withTLS || s.EtcdPrefix+s.EtcdUsername+s.EtcdPasswordFile != "") {
 		return config, errors.New("--etcd is missing, though other --etcd flags are set; give the members' URLs")
 	}
 	scheme := ""
@@ -90,7 +96,7 @@ func (s storageSettings) etcdConfig() (config etcd.Config, err error) {
 		u, err := url.Parse(endpoint)
 		switch {
 		case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Port() == "" || u.User != nil:
-			return config, fmt.Errorf("--etcd: URL %d is not like https://HOST:2379", i+1)
+			return config, fmt.Errorf("--etcd: URL %d is not like https://HOST:2379; a user goes in --etcd-username", i+1)
 		case scheme != "" && u.Scheme != scheme:
 			return config, fmt.Errorf("--etcd: URL %d must start with %s://, to go with the other etcd settings", i+1, scheme)
 		}
@@ -102,5 +108,24 @@ func (s storageSettings) etcdConfig() (config etcd.Config, err error) {
 			return config, fmt.Errorf("--etcd-ca, --etcd-cert, --etcd-key: %w", err)
 		}
 	}
-	return config, nil
+	config.Password, err = s.etcdPassword()
+	return config, err
+}
+
+func (s storageSettings) etcdPassword() (string, error) {
+	if (s.EtcdUsername == "") != (s.EtcdPasswordFile == "") {
+		return "", errors.New("--etcd-username and --etcd-password-file go together; give both or neither")
+	}
+	if s.EtcdPasswordFile == "" {
+		return "", nil
+	}
+	data, err := os.ReadFile(s.EtcdPasswordFile)
+	if err != nil {
+		return "", fmt.Errorf("--etcd-password-file: %w", err)
+	}
+	password := strings.TrimRight(string(data), "\r\n")
+	if password == "" {
+		return "", fmt.Errorf("--etcd-password-file: %s is empty; put the password in it", s.EtcdPasswordFile)
+	}
+	return password, nil
 }

@@ -55,7 +55,7 @@ func TestAnyDamageIsRefused(t *testing.T) {
 		}
 	}
 	file[len(Magic)] = store.Format + 1
-	for want, file := range map[string][]byte{"has format 2": file, "not a record": backupOf(t, "instances", 1)} {
+	for want, file := range map[string][]byte{"has format 3": file, "not a record": backupOf(t, "instances", 1)} {
 		if _, err := Read(file); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

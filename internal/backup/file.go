@@ -3,7 +3,7 @@
 // A backup is:
 //
 //	"muster backup\n"
-//	uvarint    store.Format
+//	uvarint    the format of the entries; see store.Format
 //	entries    bucket, key and value, each as a uvarint length and that many bytes
 //	32 bytes   the SHA-256 of all that comes before
 package backup
@@ -16,6 +16,7 @@ import (
 	"errors"
 
 	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/migrate"
 	"github.com/muster-ccm/muster/internal/tables"
 	"github.com/muster-ccm/muster/store"
 )
@@ -26,20 +27,40 @@ const Magic = "muster backup\n"
 // Take returns a backup as of one commit. It is made in memory, so that neither
 // a slow reader nor a full disk can hold the store up.
 func Take(ctx context.Context, st store.Store) ([]byte, error) {
-	file := binary.AppendUvarint([]byte(Magic), store.Format)
-	_, err := st.Scan(ctx, store.Everything, func(op store.Op) error {
-		for _, part := range [][]byte{[]byte(op.Bucket), []byte(op.Key), op.Value} {
-			file = append(binary.AppendUvarint(file, uint64(len(part))), part...)
-		}
+	file := start(store.Format)
+	_, err := st.Scan(ctx, store.Everything, func(entry store.Op) error {
+		file = appendEntry(file, entry)
 		return nil
 	})
+	return finish(file), err
+}
+
+// Encode returns the backup of a store that has these entries, in that format.
+func Encode(format uint64, entries []store.Op) []byte {
+	file := start(format)
+	for _, entry := range entries {
+		file = appendEntry(file, entry)
+	}
+	return finish(file)
+}
+
+func start(format uint64) []byte { return binary.AppendUvarint([]byte(Magic), format) }
+
+func appendEntry(file []byte, entry store.Op) []byte {
+	for _, part := range [][]byte{[]byte(entry.Bucket), []byte(entry.Key), entry.Value} {
+		file = append(binary.AppendUvarint(file, uint64(len(part))), part...)
+	}
+	return file
+}
+
+func finish(file []byte) []byte {
 	sum := sha256.Sum256(file)
-	return append(file, sum[:]...), err
+	return append(file, sum[:]...)
 }
 
 // A Backup is a file that has been verified.
 type Backup struct {
-	entries []store.Op
+	entries []store.Op // in the current format
 	// Snapshot is its content as a daemon would load it.
 	Snapshot *ledger.Snapshot
 }
@@ -47,13 +68,14 @@ type Backup struct {
 var errDamaged = errors.New("it is damaged or cut short; use another backup")
 
 // Read verifies a file's checksum and format, and that a daemon could load it.
+// It migrates the entries of an earlier format.
 func Read(file []byte) (*Backup, error) {
 	if !bytes.HasPrefix(file, []byte(Magic)) {
 		return nil, errors.New("it is not a file that muster backup wrote")
 	}
 	format, n := binary.Uvarint(file[len(Magic):])
-	start, end := len(Magic)+n, len(file)-sha256.Size
-	if n <= 0 || end < start {
+	first, end := len(Magic)+n, len(file)-sha256.Size
+	if n <= 0 || end < first {
 		return nil, errDamaged
 	}
 	if err := store.CheckFormat(format); err != nil {
@@ -64,7 +86,7 @@ func Read(file []byte) (*Backup, error) {
 	}
 
 	b := new(Backup)
-	for rest := file[start:end]; len(rest) > 0; {
+	for rest := file[first:end]; len(rest) > 0; {
 		var parts [3][]byte
 		for i := range parts {
 			length, n := binary.Uvarint(rest)
@@ -76,6 +98,9 @@ func Read(file []byte) (*Backup, error) {
 		b.entries = append(b.entries, store.Op{Bucket: store.Bucket(parts[0]), Key: string(parts[1]), Value: parts[2]})
 	}
 	var err error
+	if b.entries, err = migrate.All.Entries(format, b.entries); err != nil {
+		return nil, err
+	}
 	if b.Snapshot, err = ledger.Decode(b.entries, tables.All...); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/muster-ccm/muster/internal/migrate"
 	"github.com/muster-ccm/muster/internal/tables"
 	"github.com/muster-ccm/muster/store"
 )
@@ -35,23 +36,5 @@ func (b *Backup) Restore(ctx context.Context, st store.Store) error {
 
 	begin := store.Op{Bucket: tables.Restoring, Key: "begun", Value: []byte{1}}
 	end := store.Op{Bucket: begin.Bucket, Key: begin.Key}
-	for ops := slices.Concat([]store.Op{begin}, leftovers, b.entries, []store.Op{end}); len(ops) > 0; {
-		n := fitting(ops, st.Limits())
-		if head, err = st.Commit(ctx, head, ops[:n]); err != nil {
-			return err
-		}
-		ops = ops[n:]
-	}
-	return nil
-}
-
-// fitting returns how many of the ops one commit holds, and at least one.
-func fitting(ops []store.Op, limits store.Limits) int {
-	size := 0
-	for i := range ops {
-		if size += store.Size(ops[i : i+1]); i > 0 && !limits.Allow(i+1, size) {
-			return i
-		}
-	}
-	return len(ops)
+	return migrate.CommitAll(ctx, st, head, slices.Concat([]store.Op{begin}, leftovers, b.entries, []store.Op{end}))
 }

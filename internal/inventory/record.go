@@ -10,7 +10,7 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// In store format 1, with numbers in keys as big-endian 64-bit integers:
+// In the store, with numbers in keys as big-endian 64-bit integers:
 //
 //	instances  seq                → uvarint(changes) + musterv1.Instance
 //	history    seq + id + "/" + n → musterv1.HistoryEntry, for the nth change

@@ -56,7 +56,7 @@ func (l *Ledger) Follow(ctx context.Context, start func(*Snapshot) error, step f
 
 // publish makes next, which is the current snapshot plus commit, visible. It runs within advance.
 func (l *Ledger) publish(next *Snapshot, commit store.Commit) {
-	next.Head = commit.Head
+	next.follow(l.current.Load(), commit.Head)
 	l.followers.send(&Step{Before: l.current.Swap(next), After: next, Ops: commit.Ops})
 }
 

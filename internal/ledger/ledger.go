@@ -60,6 +60,7 @@ func Open(ctx context.Context, st store.Store, log *slog.Logger, schemas ...Sche
 	l.stopping = ctx.Done()
 	l.running.Go(func() { l.commitWrites(ctx) })
 	l.running.Go(func() { l.followStore(ctx) })
+	l.running.Go(func() { l.reportFaults(ctx) })
 	return l, nil
 }
 
@@ -92,9 +93,11 @@ func (l *Ledger) Read(ctx context.Context) (*Snapshot, error) {
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	// An older snapshot with a higher revision means that the store went back in
-	// time. Only one made during this call can be trusted to be past the head.
-	fresh := func(s *Snapshot) bool { return s.Head == head || s != before && s.Head.Revision > head.Revision }
+	// A snapshot with a higher revision may hold commits that a restore has undone.
+	// It is trusted only if memory has passed through the head during this call.
+	fresh := func(s *Snapshot) bool {
+		return s.Head == head || before.Head.Revision <= head.Revision && s.descendsFrom(head)
+	}
 	if s := l.current.Load(); fresh(s) {
 		return s, nil
 	}
@@ -192,6 +195,32 @@ func (l *Ledger) followStore(ctx context.Context) {
 		if lost = err != nil; lost {
 			l.followers.dropAll(err)
 		}
+	}
+}
+
+// Check says what is wrong with a store that can still be read, or returns nil.
+func (l *Ledger) Check() error {
+	if checker, ok := l.store.(store.Checker); ok {
+		return checker.Check()
+	}
+	return nil
+}
+
+// reportFaults logs when Check begins to fail, and when it passes again.
+func (l *Ledger) reportFaults(ctx context.Context) {
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		err := l.Check()
+		if err != nil && !failing {
+			l.log.Error("the store takes no writes", "error", err)
+		} else if err == nil && failing {
+			l.log.Info("the store takes writes again")
+		}
+		failing = err != nil
 	}
 }
 

@@ -211,3 +211,40 @@ func (*memoryOnly) Commit(_ context.Context, base store.Head, _ []store.Op) (sto
 }
 
 func (*memoryOnly) Since(context.Context, store.Head) ([]store.Commit, error) { return nil, nil }
+
+// pausing lets a test act while the ledger is waiting for the store's head.
+type pausing struct {
+	store.Store
+	duringHead func()
+}
+
+func (p *pausing) Head(ctx context.Context) (store.Head, error) {
+	if during := p.duringHead; during != nil {
+		p.duringHead = nil
+		during()
+	}
+	return p.Store.Head(ctx)
+}
+
+// A daemon that was paused during a restore wakes up with commits of the lost history still on their way.
+func TestAReadIgnoresCommitsThatARestoreHasUndone(t *testing.T) {
+	paused := new(pausing)
+	l, _ := open(t, func(st store.Store) store.Store { paused.Store = st; return paused })
+	paused.duringHead = func() {
+		for range 3 {
+			if err := l.Write(t.Context(), set("history", "lost")); err != nil {
+				t.Fatal(err)
+			}
+		}
+		_, restored := open(t)
+		ops, _ := set("history", "restored")(nil)
+		if _, err := restored.Commit(t.Context(), store.Head{}, ops); err != nil {
+			t.Fatal(err)
+		}
+		defer paused.Store.Close()
+		paused.Store = restored
+	}
+	if got := read(t, l)["history"]; got != "restored" {
+		t.Errorf("read the %s history", got)
+	}
+}

@@ -28,6 +28,20 @@ type Schema struct {
 type Snapshot struct {
 	Head   store.Head
 	tables map[store.Bucket]Table
+	// ancestors are the nonces of the heads just before Head, the nearest first. Zero is unknown.
+	ancestors [16]uint64
+}
+
+// descendsFrom reports whether a head is known to be one of the last few before the snapshot's.
+func (s *Snapshot) descendsFrom(head store.Head) bool {
+	distance := s.Head.Revision - head.Revision
+	return head.Nonce != 0 && 1 <= distance && distance <= uint64(len(s.ancestors)) && s.ancestors[distance-1] == head.Nonce
+}
+
+// follow makes the snapshot that of the commit after its parent.
+func (s *Snapshot) follow(parent *Snapshot, head store.Head) {
+	s.Head, s.ancestors[0] = head, parent.Head.Nonce
+	copy(s.ancestors[1:], parent.ancestors[:])
 }
 
 // Table returns a bucket's table, which must not be changed.

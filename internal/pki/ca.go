@@ -17,7 +17,7 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// In store format 1:
+// In the store:
 //
 //	pki  "ca" → the certificate and its PKCS #8 key, in PEM
 const bucket store.Bucket = "pki"

@@ -21,7 +21,7 @@ const (
 	Discovery = "discovery" // for a machine that has no record
 )
 
-// In store format 1:
+// In the store:
 //
 //	profiles  name → musterv1.BootProfile
 const bucket store.Bucket = "profiles"

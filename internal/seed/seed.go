@@ -23,7 +23,7 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// In store format 1:
+// In the store:
 //
 //	seeds  "instance/" or "token/", + name → SHA-256 of what was last planted
 const bucket store.Bucket = "seeds"

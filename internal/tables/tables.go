@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/inventory"
 	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/migrate"
 	"github.com/muster-ccm/muster/internal/pki"
 	"github.com/muster-ccm/muster/internal/profile"
 	"github.com/muster-ccm/muster/internal/seed"
@@ -19,14 +20,18 @@ const Restoring store.Bucket = "restoring"
 
 // All is what to open a ledger with.
 var All = []ledger.Schema{
-	{Bucket: Restoring, New: func() ledger.Table { return unfinished{} }},
+	unfinished(Restoring, "a restore into this store has not finished; run muster restore again"),
+	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, token.Schema, pki.Schema, profile.Schema, seed.Schema,
 }
 
-type unfinished struct{}
-
-func (unfinished) Fork() ledger.Table { return unfinished{} }
-
-func (unfinished) Apply(string, []byte) error {
-	return errors.New("a restore into this store has not finished; run muster restore again")
+// unfinished is the schema of a bucket in which any entry means that the store must not be served.
+func unfinished(bucket store.Bucket, message string) ledger.Schema {
+	return ledger.Schema{Bucket: bucket, New: func() ledger.Table { return refusing(message) }}
 }
+
+type refusing string
+
+func (r refusing) Fork() ledger.Table { return r }
+
+func (r refusing) Apply(string, []byte) error { return errors.New(string(r)) }

@@ -15,7 +15,7 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// In store format 1:
+// In the store:
 //
 //	tokens  name → SHA-256 of the secret + musterv1.Token
 //

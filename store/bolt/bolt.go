@@ -1,9 +1,9 @@
 // Package bolt keeps a store in one bbolt file, for one process.
 //
-// In format 1 each store bucket is a bbolt bucket of the same name, and the
+// Each store bucket is a bbolt bucket of the same name, and the
 // bucket "_meta" holds four big-endian 64-bit numbers:
 //
-//	format    store.Format
+//	format    the format of the data; see store.Format
 //	revision  the head's revision
 //	nonce     the head's nonce
 //	digest    the sum, modulo 2^64, of the hash of every entry in the other buckets
@@ -20,15 +20,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
-	"time"
 
 	"github.com/gofrs/flock"
 	"go.etcd.io/bbolt"
-	berrors "go.etcd.io/bbolt/errors"
 
 	"github.com/muster-ccm/muster/store"
 )
@@ -42,6 +38,8 @@ var (
 // Store implements store.Store.
 type Store struct {
 	path string
+	// identity tells the file that was opened from any other that comes to be at the path.
+	identity fs.FileInfo
 	// lock is held from Open to Close. bbolt's own lapses between verifying the
 	// file and opening it, and whenever the file is reopened.
 	lock *flock.Flock
@@ -50,10 +48,20 @@ type Store struct {
 	commitMu sync.Mutex
 	dbMu     sync.RWMutex // held for writing only to replace db
 	db       *bbolt.DB
-	suspect  bool // a commit failed, and the file has not been reopened since
+
+	// commitMu guards these.
+	file    *os.File // the one that db reads and writes
+	size    int64    // its size when it was last checked; bbolt never shrinks it
+	suspect bool     // a commit failed, and the file has not been reopened since
+
+	overwritten atomic.Bool // another program has written to the file
 }
 
-var _ store.Store = (*Store)(nil)
+var _ interface {
+	store.Store
+	store.Upgrader
+	store.Checker
+} = (*Store)(nil)
 
 // Open verifies and opens the file at path, or creates it if there is none.
 func Open(path string) (*Store, error) {
@@ -72,53 +80,15 @@ func Open(path string) (*Store, error) {
 		err = verify(path)
 	}
 	if err == nil {
+		s.identity, err = os.Stat(path)
+	}
+	if err == nil {
 		err = s.open()
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.lock.Unlock())
 	}
 	return s, nil
-}
-
-func openFile(path string, readOnly bool) (*bbolt.DB, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
-		Timeout:      time.Second, // the default is to wait for ever
-		ReadOnly:     readOnly,
-		FreelistType: bbolt.FreelistMapType,
-		// Each time that it outgrows its map, bbolt waits for readers, and copies all of a transaction.
-		InitialMmapSize: 1 << 30,
-	})
-	if errors.Is(err, berrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is %w", path, ErrLocked)
-	}
-	if err == nil {
-		db.AllocSize = 1 << 20 // with so large a map, the file would grow by 16 MiB at a time
-	}
-	return db, err
-}
-
-func (s *Store) open() error {
-	db, err := openFile(s.path, false)
-	if err != nil {
-		return err
-	}
-	s.db = db
-	return db.View(func(tx *bbolt.Tx) error {
-		m, err := readMeta(tx)
-		s.head.Store(&m.head)
-		return err
-	})
-}
-
-// reopen forgets what bbolt believes about the file. After a failed write or
-// fsync, only the file knows whether the commit happened.
-func (s *Store) reopen() error {
-	s.dbMu.Lock()
-	defer s.dbMu.Unlock()
-	_ = s.db.Close() // the handle is discarded whatever it says
-	err := s.open()
-	s.suspect = err != nil
-	return err
 }
 
 // Head implements store.Store.
@@ -131,6 +101,9 @@ func (s *Store) Head(context.Context) (store.Head, error) {
 
 // Scan implements store.Store.
 func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store.Op) error) (store.Head, error) {
+	if err := s.unlessCommitting(s.checkNotOverwritten); err != nil {
+		return store.Head{}, err
+	}
 	s.dbMu.RLock()
 	defer s.dbMu.RUnlock()
 	var m meta
@@ -166,73 +139,10 @@ func scan(ctx context.Context, bucket store.Bucket, cursor *bbolt.Cursor, prefix
 	return nil
 }
 
-// Commit implements store.Store.
-func (s *Store) Commit(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
-	s.commitMu.Lock()
-	defer s.commitMu.Unlock()
-	if s.suspect {
-		if err := s.reopen(); err != nil {
-			return store.Head{}, err
-		}
-	}
-	if head, err := s.Head(ctx); err != nil {
-		return store.Head{}, err
-	} else if head != base {
-		return store.Head{}, store.ErrConflict
-	}
-
-	next := base.Next()
-	err := s.db.Update(func(tx *bbolt.Tx) error { return write(tx, next, store.Coalesce(ops)) })
-	if err == nil {
-		s.head.Store(&next)
-		return next, nil
-	}
-	if reopenErr := s.reopen(); reopenErr != nil {
-		return store.Head{}, errors.Join(err, reopenErr)
-	}
-	if *s.head.Load() == base && outOfRoom(err) {
-		return store.Head{}, fmt.Errorf("%w: %w", store.ErrFull, err)
-	}
-	return store.Head{}, fmt.Errorf("write %s: %w", s.path, err)
-}
-
-func write(tx *bbolt.Tx, head store.Head, ops []store.Op) error {
-	m, err := readMeta(tx)
-	if err != nil {
-		return err
-	}
-	m.head = head
-	for _, op := range ops {
-		name, key := []byte(op.Bucket), []byte(op.Key)
-		bucket, err := tx.CreateBucketIfNotExists(name)
-		if err != nil {
-			return err
-		}
-		bucket.FillPercent = 1 // new keys come in sequence, so a page that splits is finished
-		if old := bucket.Get(key); old != nil {
-			m.digest -= hashEntry(name, key, old)
-		}
-		if len(op.Value) == 0 {
-			err = bucket.Delete(key)
-		} else {
-			m.digest += hashEntry(name, key, op.Value)
-			err = bucket.Put(key, op.Value)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return m.write(tx)
-}
-
-// outOfRoom goes by the text, because bbolt does not wrap all of its errors.
-func outOfRoom(err error) bool {
-	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
-		if strings.Contains(err.Error(), errno.Error()) {
-			return true
-		}
-	}
-	return false
+// Format implements store.Upgrader.
+func (s *Store) Format(context.Context) (uint64, error) {
+	m, err := s.readMeta()
+	return m.format, err
 }
 
 // Since implements store.Store. The only writer has seen every commit, so none are kept.

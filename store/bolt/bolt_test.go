@@ -103,7 +103,7 @@ func TestAFileInUseIsRefused(t *testing.T) {
 
 func TestOtherFormatsAreRefused(t *testing.T) {
 	for want, edit := range map[string]func(*bbolt.Tx) error{
-		"has format 2":           func(tx *bbolt.Tx) error { return writeNumber(tx, "format", store.Format+1) },
+		"has format 3":           func(tx *bbolt.Tx) error { return writeNumber(tx, "format", store.Format+1) },
 		"another program's file": func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(metaBucket)) },
 		"checksum":               func(tx *bbolt.Tx) error { return tx.Bucket([]byte("large")).Delete([]byte("overflow")) },
 	} {

@@ -16,14 +16,15 @@ import (
 
 const metaBucket = "_meta"
 
-// meta is the content of metaBucket, apart from the format.
+// meta is the content of metaBucket.
 type meta struct {
+	format uint64
 	head   store.Head
 	digest uint64
 }
 
 func (m *meta) fields() map[string]*uint64 {
-	return map[string]*uint64{"revision": &m.head.Revision, "nonce": &m.head.Nonce, "digest": &m.digest}
+	return map[string]*uint64{"format": &m.format, "revision": &m.head.Revision, "nonce": &m.head.Nonce, "digest": &m.digest}
 }
 
 func readMeta(tx *bbolt.Tx) (m meta, err error) {
@@ -77,13 +78,12 @@ func create(path string) error {
 	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	db, err := openFile(draft, false)
+	db, err := openDatabase(draft, bbolt.Options{})
 	if err != nil {
 		return err
 	}
-	err = db.Update(func(tx *bbolt.Tx) error {
-		return errors.Join(writeNumber(tx, "format", store.Format), new(meta).write(tx))
-	})
+	empty := &meta{format: store.Format}
+	err = db.Update(empty.write)
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}

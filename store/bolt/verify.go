@@ -24,7 +24,7 @@ func verify(path string) (err error) {
 		return damaged(err)
 	}
 
-	db, err := openFile(path, true)
+	db, err := openDatabase(path, bbolt.Options{ReadOnly: true})
 	if errors.Is(err, ErrLocked) {
 		return err
 	} else if err != nil {

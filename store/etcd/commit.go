@@ -22,6 +22,20 @@ func (s *Store) Limits() store.Limits { return store.Limits{Ops: 127, Bytes: 5 <
 
 // Commit implements store.Store.
 func (s *Store) Commit(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
+	format := s.format.Load()
+	return s.commit(ctx, base, format, format, ops)
+}
+
+// Upgrade implements store.Upgrader.
+func (s *Store) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
+	head, err := s.commit(ctx, base, s.format.Load(), store.Format, ops)
+	if err == nil {
+		_, err = s.position(ctx) // which notes the new format for the next commit
+	}
+	return head, err
+}
+
+func (s *Store) commit(ctx context.Context, base store.Head, baseFormat, format uint64, ops []store.Op) (store.Head, error) {
 	if !s.Limits().Allow(len(ops), store.Size(ops)) {
 		return store.Head{}, store.ErrTooLarge
 	}
@@ -29,11 +43,9 @@ func (s *Store) Commit(ctx context.Context, base store.Head, ops []store.Op) (st
 	defer cancel()
 
 	next := base.Next()
-	atBase := clientv3.Compare(clientv3.Value(s.headKey()), "=", encodeHead(base))
-	if base == (store.Head{}) {
-		atBase = clientv3.Compare(clientv3.CreateRevision(s.headKey()), "=", 0)
-	}
-	writes := []clientv3.Op{clientv3.OpPut(s.headKey(), encodeHead(next))}
+	atBase := s.headIs(base, baseFormat)
+	stored := storedHead{Head: next, format: format, parentNonce: base.Nonce}
+	writes := []clientv3.Op{clientv3.OpPut(s.headKey(), stored.encode())}
 	for _, op := range store.Coalesce(ops) {
 		if len(op.Value) == 0 {
 			writes = append(writes, clientv3.OpDelete(s.key(op.Bucket, op.Key)))
@@ -46,7 +58,7 @@ func (s *Store) Commit(ctx context.Context, base store.Head, ops []store.Op) (st
 	// same one again is safe, as only one of them can find the head at base.
 	for first := true; ; first = false {
 		attempt, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), attemptTimeout)
-		resp, err := s.client.Txn(attempt).If(atBase).Then(writes...).Commit()
+		resp, err := s.client.Txn(attempt).If(atBase...).Then(writes...).Commit()
 		cancel()
 		switch {
 		case err == nil && resp.Succeeded:

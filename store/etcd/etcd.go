@@ -1,13 +1,14 @@
 // Package etcd keeps a store in an etcd cluster, for any number of daemons.
 //
-// In format 1 these keys are under the prefix:
+// These keys are under the prefix:
 //
-//	data/_head       store.Format, revision and nonce, as big-endian 64-bit numbers
+//	data/_head       format, revision, nonce and the parent's nonce, as big-endian 64-bit numbers
 //	data/BUCKET/KEY  the entries
 //	turn/LEASE       the queue of those who want to commit
 //
 // A commit is one transaction that compares the head and replaces it, so etcd's
-// consensus is the only one involved.
+// consensus is the only one involved. The parent is the head that the commit
+// replaced; format 1 does not name it.
 package etcd
 
 import (
@@ -19,9 +20,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -45,12 +46,16 @@ type Config struct {
 	Prefix string
 	// TLS is for https endpoints. Nil means the system's roots, and no client certificate.
 	TLS *tls.Config
+	// Username and Password are for an etcd with authentication. The user needs
+	// to read and write the keys under Prefix.
+	Username, Password string
 }
 
 // Store implements store.Store.
 type Store struct {
 	client *clientv3.Client
-	data   string // the prefix of the head and the entries
+	data   string        // the prefix of the head and the entries
+	format atomic.Uint64 // the highest that the head has had since Open
 	heads  headReader
 	log    commitLog
 	turns  turns
@@ -60,7 +65,10 @@ type Store struct {
 	running sync.WaitGroup
 }
 
-var _ store.Store = (*Store)(nil)
+var _ interface {
+	store.Store
+	store.Upgrader
+} = (*Store)(nil)
 
 // Open connects and checks the format. It writes nothing.
 func Open(ctx context.Context, config Config) (*Store, error) {
@@ -79,9 +87,10 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	}
 	members, own := new(members), settings
 	own.DialOptions = append(slices.Clip(own.DialOptions), grpc.WithContextDialer(members.dial))
-	client, err := clientv3.New(own)
+	where := fmt.Sprintf("etcd at %s, prefix %s", strings.Join(config.Endpoints, ","), prefix)
+	client, err := connect(own, config.Username, config.Password)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", where, err)
 	}
 
 	s := &Store{client: client, data: prefix + "data/"}
@@ -95,7 +104,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		err = s.checkEmpty(ctx, at)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("etcd at %s, prefix %s: %w", strings.Join(config.Endpoints, ","), prefix, err), s.Close())
+		return nil, errors.Join(fmt.Errorf("%s: %w", where, explainAccess(err)), s.Close())
 	}
 	s.log.restart(at)
 	s.running.Go(s.follow)
@@ -121,15 +130,15 @@ type causeKey struct{}
 // or a bad certificate to "context deadline exceeded".
 func keepCause(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	err := invoke(ctx, method, req, reply, conn, options...)
-	if cause, ok := ctx.Value(causeKey{}).(*error); ok {
-		*cause = err
+	if cause, ok := ctx.Value(causeKey{}).(*atomic.Pointer[error]); ok && err != nil {
+		cause.Store(&err)
 	}
 	return err
 }
 
 // get reads, and tries once more if the first member is silent.
 func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOption) (resp *clientv3.GetResponse, err error) {
-	var cause error
+	var cause atomic.Pointer[error]
 	for range 2 {
 		attempt, cancel := context.WithTimeout(clientv3.WithRequireLeader(context.WithValue(ctx, causeKey{}, &cause)), attemptTimeout)
 		resp, err = s.client.Get(attempt, key, options...)
@@ -138,7 +147,11 @@ func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOptio
 			return resp, err
 		}
 	}
-	return nil, fmt.Errorf("etcd does not answer: %w", cmp.Or(cause, err))
+	return nil, errNoAnswer(&cause, err)
+}
+
+func errNoAnswer(cause *atomic.Pointer[error], timeout error) error {
+	return fmt.Errorf("etcd does not answer: %w", *cmp.Or(cause.Load(), &timeout))
 }
 
 func (s *Store) key(bucket store.Bucket, key string) string {
@@ -149,50 +162,6 @@ func (s *Store) key(bucket store.Bucket, key string) string {
 func (s *Store) op(key, value []byte) (_ store.Op, isEntry bool) {
 	bucket, rest, isEntry := strings.Cut(string(key[len(s.data):]), "/")
 	return store.Op{Bucket: store.Bucket(bucket), Key: rest, Value: value}, isEntry
-}
-
-// Scan implements store.Store. It visits nothing until it has read everything,
-// so that it can start again if etcd compacts the revision that it is reading.
-func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store.Op) error) (store.Head, error) {
-	for {
-		at, err := s.position(ctx)
-		if err != nil {
-			return store.Head{}, err
-		}
-		ops, err := s.read(ctx, ranges, at.revision)
-		if errors.Is(err, rpctypes.ErrCompacted) {
-			continue
-		}
-		for i := 0; err == nil && i < len(ops); i++ {
-			err = visit(ops[i])
-		}
-		return at.head, err
-	}
-}
-
-func (s *Store) read(ctx context.Context, ranges []store.Range, revision int64) (ops []store.Op, err error) {
-	const pageSize = 1000
-	for _, r := range ranges {
-		from := s.data
-		if r.Bucket != "" {
-			from = s.key(r.Bucket, r.Prefix)
-		}
-		end := clientv3.GetPrefixRangeEnd(from)
-		for more := true; more; {
-			page, err := s.get(ctx, from, clientv3.WithRange(end), clientv3.WithRev(revision), clientv3.WithLimit(pageSize))
-			if err != nil {
-				return nil, err
-			}
-			for _, kv := range page.Kvs {
-				if op, isEntry := s.op(kv.Key, kv.Value); isEntry {
-					ops = append(ops, op)
-				}
-				from = string(kv.Key) + "\x00"
-			}
-			more = page.More
-		}
-	}
-	return ops, nil
 }
 
 // Close implements store.Store.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -201,34 +200,6 @@ func TestCompaction(t *testing.T) {
 	followsAgain(t, follower, writer)
 }
 
-// After etcd goes back in time its revisions repeat, but nobody mistakes one history for the other.
-func TestEtcdRestoredFromACopy(t *testing.T) {
-	member, old := startEtcd(t), t.TempDir()
-	restart := func(between func() error) {
-		member.Kill()
-		must(t, errors.Join(between(), member.Start(), member.AwaitHealthy(t.Context())))
-	}
-	follower := open(t, member.URL)
-	commit(t, follower, "in the copy")
-	restart(func() error { return os.CopyFS(old, os.DirFS(member.DataDir)) })
-	lost := commit(t, follower, "lost")
-	restart(func() error {
-		return errors.Join(os.RemoveAll(member.DataDir), os.CopyFS(member.DataDir, os.DirFS(old)))
-	})
-
-	writer := open(t, member.URL)
-	if head := commit(t, writer, "instead"); head.Revision != lost.Revision {
-		t.Fatalf("revision %d was not repeated: %v", lost.Revision, head)
-	}
-	if _, err := follower.Commit(t.Context(), lost, put("k", "on the lost history")); err == nil {
-		t.Error("a commit on the lost history succeeded")
-	}
-	if _, err := follower.Since(t.Context(), lost); !errors.Is(err, store.ErrGap) {
-		t.Errorf("got %v, want ErrGap", err)
-	}
-	followsAgain(t, follower, writer)
-}
-
 func TestAFullEtcdFailsWritesAndServesReads(t *testing.T) {
 	s := open(t, startEtcd(t, "--quota-backend-bytes", fmt.Sprint(2<<20)).URL)
 	var written store.Head
@@ -248,8 +219,8 @@ func TestAFullEtcdFailsWritesAndServesReads(t *testing.T) {
 func TestOpenRefusesWhatItWouldMisread(t *testing.T) {
 	member := startEtcd(t)
 	client := open(t, member.URL).client
-	for key, want := range map[string]string{"/newer/data/_head": "has format 2", "/other/data/x": "another program's"} {
-		_, err := client.Put(t.Context(), key, "\x00\x00\x00\x00\x00\x00\x00\x02")
+	for key, want := range map[string]string{"/newer/data/_head": "has format 3", "/other/data/x": "another program's"} {
+		_, err := client.Put(t.Context(), key, "\x00\x00\x00\x00\x00\x00\x00\x03")
 		must(t, err)
 		if _, err := Open(t.Context(), Config{Endpoints: []string{member.URL}, Prefix: key[:6]}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -45,11 +45,17 @@ func (l *commitLog) restart(at position) {
 	l.notify()
 }
 
-func (l *commitLog) add(run context.Context, commit store.Commit, revision int64) {
+// add appends a commit, and reports whether it follows the one before. After etcd
+// is restored from a snapshot, a watch resumes as if nothing had happened, with
+// commits of another history.
+func (l *commitLog) add(run context.Context, parent store.Head, commit store.Commit, revision int64) (follows bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if run != l.run {
-		return
+		return true // the log has been restarted, and this watch is ending
+	}
+	if parent != l.last() {
+		return false
 	}
 	l.commits, l.bytes, l.revision = append(l.commits, commit), l.bytes+store.Size(commit.Ops), revision
 	for len(l.commits) > keptCommits || l.bytes > keptBytes {
@@ -58,6 +64,15 @@ func (l *commitLog) add(run context.Context, commit store.Commit, revision int64
 		l.commits = l.commits[1:]
 	}
 	l.notify()
+	return true
+}
+
+// last returns the head that the log ends at.
+func (l *commitLog) last() store.Head {
+	if len(l.commits) == 0 {
+		return l.base
+	}
+	return l.commits[len(l.commits)-1].Head
 }
 
 func (l *commitLog) notify() {
@@ -145,21 +160,22 @@ func (s *Store) watch(run context.Context, revision int64) (resumable bool) {
 			return false
 		}
 		// A response holds whole transactions, each with a revision of its own.
-		var commit store.Commit
+		var ops []store.Op
+		var head storedHead
 		for i, event := range resp.Events {
 			if op, isEntry := s.op(event.Kv.Key, event.Kv.Value); isEntry {
-				commit.Ops = append(commit.Ops, op)
+				ops = append(ops, op)
 			} else {
-				commit.Head, _ = decodeHead(event.Kv.Value) // Head reports what is wrong with it
+				head, _ = decodeHead(event.Kv.Value) // Head reports what is wrong with it
 			}
 			if i+1 < len(resp.Events) && resp.Events[i+1].Kv.ModRevision == event.Kv.ModRevision {
 				continue
 			}
-			if commit.Head == (store.Head{}) {
-				return false // not a commit of ours
+			parent, isCommit := head.parent()
+			if !isCommit || !s.log.add(run, parent, store.Commit{Head: head.Head, Ops: ops}, event.Kv.ModRevision) {
+				return false
 			}
-			s.log.add(run, commit, event.Kv.ModRevision)
-			commit = store.Commit{}
+			ops, head = nil, storedHead{}
 		}
 	}
 	return true

@@ -4,37 +4,98 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io/fs"
 	"sync"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/muster-ccm/muster/store"
 )
 
 func (s *Store) headKey() string { return s.data + "_head" }
 
-func encodeHead(head store.Head) string {
+// A storedHead is the value of the head's key.
+type storedHead struct {
+	store.Head
+	format      uint64
+	parentNonce uint64
+}
+
+// parent returns the head that this one replaced, if it is known.
+func (h storedHead) parent() (_ store.Head, known bool) {
+	return store.Head{Revision: h.Revision - 1, Nonce: h.parentNonce}, h.format >= 2
+}
+
+func (h storedHead) encode() string {
+	if h.format == 1 {
+		return encodeNumbers(h.format, h.Revision, h.Nonce)
+	}
+	return encodeNumbers(h.format, h.Revision, h.Nonce, h.parentNonce)
+}
+
+func encodeNumbers(numbers ...uint64) string {
 	var value []byte
-	for _, n := range []uint64{store.Format, head.Revision, head.Nonce} {
+	for _, n := range numbers {
 		value = binary.BigEndian.AppendUint64(value, n)
 	}
 	return string(value)
 }
 
-func decodeHead(value []byte) (store.Head, error) {
-	if len(value) >= 8 {
-		if err := store.CheckFormat(binary.BigEndian.Uint64(value)); err != nil {
-			return store.Head{}, err
+func decodeHead(value []byte) (storedHead, error) {
+	var h storedHead
+	rest := value
+	for _, field := range []*uint64{&h.format, &h.Revision, &h.Nonce, &h.parentNonce} {
+		if len(rest) >= 8 {
+			*field, rest = binary.BigEndian.Uint64(rest), rest[8:]
 		}
 	}
-	if len(value) != 24 {
-		return store.Head{}, errors.New("its head is damaged")
+	if err := store.CheckFormat(h.format); err != nil && len(value) >= 8 {
+		return storedHead{}, err
 	}
-	return store.Head{Revision: binary.BigEndian.Uint64(value[8:]), Nonce: binary.BigEndian.Uint64(value[16:])}, nil
+	if h.encode() != string(value) {
+		return storedHead{}, errors.New("its head is damaged")
+	}
+	return h, nil
+}
+
+// headIs returns the conditions under which the stored head is the given one, whatever its parent.
+func (s *Store) headIs(head store.Head, format uint64) []clientv3.Cmp {
+	key, start := s.headKey(), encodeNumbers(format, head.Revision, head.Nonce)
+	switch {
+	case head == store.Head{}:
+		return []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(key), "=", 0)}
+	case format == 1:
+		return []clientv3.Cmp{clientv3.Compare(clientv3.Value(key), "=", start)}
+	default: // etcd cannot compare the start of a value, but it can compare with both ends of a range
+		return []clientv3.Cmp{
+			clientv3.Compare(clientv3.Value(key), ">", start),
+			clientv3.Compare(clientv3.Value(key), "<", clientv3.GetPrefixRangeEnd(start)),
+		}
+	}
+}
+
+// noteFormat remembers the head's format, and refuses one that has gone back.
+// A daemon migrates only when it starts, so it must not serve such a store.
+func (s *Store) noteFormat(format uint64) error {
+	if highest := s.format.Load(); format < highest {
+		return fmt.Errorf("etcd has gone back from format %d to format %d, probably to a snapshot from before an upgrade; "+
+			"restart this daemon to migrate it again, or run the earlier muster", highest, format)
+	}
+	s.format.Store(format)
+	return nil
+}
+
+// Format implements store.Upgrader.
+func (s *Store) Format(ctx context.Context) (uint64, error) {
+	at, err := s.position(ctx)
+	return at.format, err
 }
 
 // A position is the head as of one of etcd's own revisions.
 type position struct {
 	head      store.Head
+	format    uint64
 	revision  int64 // when it was read
 	committed int64 // when it was written
 }
@@ -91,14 +152,24 @@ func (s *Store) readHeads() {
 		s.heads.next = nil
 		s.heads.mu.Unlock()
 
-		resp, err := s.get(s.closing, s.headKey())
-		if read.err = err; err == nil {
-			read.at.revision = resp.Header.Revision
-			for _, kv := range resp.Kvs {
-				read.at.committed = kv.ModRevision
-				read.at.head, read.err = decodeHead(kv.Value)
-			}
+		read.at, read.err = s.readPosition(s.closing)
+		if read.err == nil {
+			read.err = s.noteFormat(read.at.format)
 		}
 		close(read.done)
 	}
+}
+
+func (s *Store) readPosition(ctx context.Context, options ...clientv3.OpOption) (position, error) {
+	resp, err := s.get(ctx, s.headKey(), options...)
+	if err != nil {
+		return position{}, err
+	}
+	at := position{format: store.Format, revision: resp.Header.Revision}
+	if len(resp.Kvs) == 0 {
+		return at, nil
+	}
+	head, err := decodeHead(resp.Kvs[0].Value)
+	at.head, at.format, at.committed = head.Head, head.format, resp.Kvs[0].ModRevision
+	return at, err
 }

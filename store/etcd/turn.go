@@ -16,9 +16,12 @@ const leaseSeconds = 5
 type turns struct {
 	client *clientv3.Client
 	prefix string
-	// free is full while this process holds or awaits the turn. It guards session.
+	// free is full while this process holds or awaits the turn. It guards session and idle.
 	free    chan struct{}
 	session atomic.Pointer[concurrency.Session]
+	// idle gives up the session's lease when this process has stopped writing. etcd may be
+	// restored from a snapshot that shows it in its turn, and only the lease's end ends that turn.
+	idle *time.Timer
 }
 
 // Turn implements store.Store.
@@ -77,7 +80,21 @@ func (t *turns) unlock(mutex *concurrency.Mutex) {
 	if mutex.Unlock(ctx) != nil {
 		t.resign()
 	}
+	if t.idle != nil {
+		t.idle.Stop()
+	}
+	t.idle = time.AfterFunc(leaseSeconds*time.Second, t.resignIfIdle)
 	<-t.free
+}
+
+func (t *turns) resignIfIdle() {
+	select {
+	case t.free <- struct{}{}:
+		session := t.session.Swap(nil)
+		<-t.free
+		revoke(session)
+	default:
+	}
 }
 
 // resign gives up this process's place in the queue, whatever it is.

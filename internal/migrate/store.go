@@ -1,0 +1,127 @@
+package migrate
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/muster-ccm/muster/store"
+)
+
+// Bucket has an entry only while a migration is under way, and no daemon serves the store meanwhile:
+//
+//	migrating  "format" → as a uvarint, the last format that all of the entries have reached
+const Bucket store.Bucket = "migrating"
+
+const progressKey = "format"
+
+// A Saver keeps a copy of a store's entries before they are migrated.
+type Saver func(format uint64, entries []store.Op) error
+
+// Store migrates a store, or completes a migration that was interrupted. It
+// returns the format that it started from, which is store.Format if it did nothing.
+//
+// The first commit locks out the daemons of the earlier format. It is made on the
+// very head whose entries were saved, so the copy lacks none of their writes.
+func (l List) Store(ctx context.Context, st store.Store, save Saver) (from uint64, err error) {
+	if from, _, err = status(ctx, st); err != nil || from == store.Format {
+		return from, err // without waiting for a turn, which a full etcd would refuse
+	}
+	release, err := st.Turn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer release()
+	for {
+		from, err = l.attempt(ctx, st, save)
+		if !errors.Is(err, store.ErrConflict) {
+			return from, err
+		}
+	}
+}
+
+func (l List) attempt(ctx context.Context, st store.Store, save Saver) (from uint64, err error) {
+	var entries []store.Op
+	head, err := st.Scan(ctx, store.Everything, func(op store.Op) error {
+		op.Value = bytes.Clone(op.Value)
+		entries = append(entries, op)
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	// If the store has changed since the scan, the first commit fails.
+	from, begun, err := status(ctx, st)
+	if err != nil || from == store.Format {
+		return from, err
+	}
+	if !begun {
+		if err := save(from, entries); err != nil {
+			return 0, err
+		}
+	}
+
+	ops := []store.Op{progress(from)}
+	_, err = l.run(from, entries, func(m Migration, changes []store.Op) {
+		ops = append(append(ops, changes...), progress(m.To))
+	})
+	if err != nil {
+		return 0, err
+	}
+	ops[len(ops)-1].Value = nil // after the last migration, the note of progress is deleted
+	return from, CommitAll(ctx, st, head, ops)
+}
+
+func progress(format uint64) store.Op {
+	return store.Op{Bucket: Bucket, Key: progressKey, Value: binary.AppendUvarint(nil, format)}
+}
+
+// status returns the format that all of a store's entries have reached, and whether a migration has begun.
+func status(ctx context.Context, st store.Store) (format uint64, begun bool, err error) {
+	format = store.Format
+	if upgrader, ok := st.(store.Upgrader); ok {
+		if format, err = upgrader.Format(ctx); err != nil {
+			return 0, false, err
+		}
+	}
+	_, err = st.Scan(ctx, []store.Range{{Bucket: Bucket, Prefix: progressKey}}, func(op store.Op) error {
+		format, _ = binary.Uvarint(op.Value)
+		begun = true
+		if format < 1 || format >= store.Format {
+			return fmt.Errorf("the note of its last migration is damaged: %q", op.Value)
+		}
+		return nil
+	})
+	return format, begun, err
+}
+
+// CommitAll commits ops in order, in as few commits as the store allows. The
+// first of those marks the store as having the current format.
+func CommitAll(ctx context.Context, st store.Store, head store.Head, ops []store.Op) (err error) {
+	commit := st.Commit
+	if upgrader, ok := st.(store.Upgrader); ok {
+		commit = upgrader.Upgrade
+	}
+	for len(ops) > 0 {
+		n := fitting(ops, st.Limits())
+		if head, err = commit(ctx, head, ops[:n]); err != nil {
+			return err
+		}
+		commit, ops = st.Commit, ops[n:]
+	}
+	return nil
+}
+
+// fitting returns how many of the ops one commit holds, and at least one.
+func fitting(ops []store.Op, limits store.Limits) int {
+	size := 0
+	for i := range ops {
+		size += store.Size(ops[i : i+1])
+		if i > 0 && !limits.Allow(i+1, size) {
+			return i
+		}
+	}
+	return len(ops)
+}

@@ -1,0 +1,100 @@
+package bolt
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/muster-ccm/muster/store"
+)
+
+func commitOne(t *testing.T, s *Store) error {
+	head, err := s.Head(t.Context())
+	must(t, err)
+	_, err = s.Commit(t.Context(), head, []store.Op{{Bucket: "other", Key: "k", Value: []byte("v")}})
+	return err
+}
+
+// Such a commit would be acknowledged, and gone after a restart.
+func TestACommitFailsIfTheFileIsNoLongerTheOneThatWasOpened(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		change   func(path string, older []byte) error
+		want     string
+		readable bool
+	}{
+		{"deleted", func(path string, _ []byte) error { return os.Remove(path) }, "was deleted", true},
+		{"its directory deleted", func(path string, _ []byte) error { return os.RemoveAll(filepath.Dir(path)) }, "was deleted", true},
+		{"replaced by a rename", func(path string, older []byte) error {
+			return errors.Join(os.WriteFile(path+".copy", older, 0o600), os.Rename(path+".copy", path))
+		}, "was replaced", true},
+		{"overwritten by a copy", func(path string, older []byte) error { return os.WriteFile(path, older, 0o600) }, "was overwritten", false},
+		{"emptied", func(path string, _ []byte) error { return os.Truncate(path, 0) }, "was overwritten", false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			path, older, entries := soundFile(t)
+			s, err := Open(path)
+			must(t, err)
+			defer s.Close()
+			must(t, errors.Join(commitOne(t, s), s.Check()))
+
+			must(t, c.change(path, older))
+			left, _ := os.ReadFile(path)
+			for _, err := range []error{commitOne(t, s), commitOne(t, s), s.Check()} {
+				if err == nil || !strings.Contains(err.Error(), path+" "+c.want) {
+					t.Errorf("got %v, want %q", err, c.want)
+				}
+			}
+			if now, _ := os.ReadFile(path); string(now) != string(left) {
+				t.Error("what is at the path was changed")
+			}
+			// A backup is the way to save what the file held, so it must be right or fail.
+			if c.readable && dump(t, s) != entries {
+				t.Error("the entries can no longer be read")
+			}
+			if _, err := s.Scan(t.Context(), buckets, func(store.Op) error { return nil }); !c.readable && err == nil {
+				t.Error("another file's entries were read")
+			}
+		})
+	}
+}
+
+func TestCommitsResumeWhenTheFileIsMovedBack(t *testing.T) {
+	path, _, _ := soundFile(t)
+	s, err := Open(path)
+	must(t, err)
+	defer s.Close()
+	must(t, os.Rename(path, path+".away"))
+	if commitOne(t, s) == nil {
+		t.Error("a commit succeeded while the file was away")
+	}
+	must(t, os.Rename(path+".away", path))
+	must(t, errors.Join(commitOne(t, s), s.Check()))
+}
+
+// Root ignores a file's mode. So the open file is swapped for a read-only one, and a limit forbids opening it again.
+func TestReadsGoOnWhileTheFileIsUnwritable(t *testing.T) {
+	path, _, entries := soundFile(t)
+	s, err := Open(path)
+	must(t, err)
+	defer s.Close()
+	readOnly, err := os.Open(path)
+	must(t, err)
+	must(t, errors.Join(syscall.Dup3(int(readOnly.Fd()), int(s.file.Fd()), syscall.O_CLOEXEC), readOnly.Close()))
+
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}))
+	first, second := commitOne(t, s), commitOne(t, s)
+	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
+	if first == nil || second == nil {
+		t.Fatalf("the commits gave %v and %v", first, second)
+	}
+	if dump(t, s) != entries {
+		t.Error("the entries have changed")
+	}
+	must(t, errors.Join(s.Check(), commitOne(t, s)))
+}

@@ -1,0 +1,46 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// connect makes a client. With a username it logs in at once, and again whenever etcd asks.
+func connect(settings clientv3.Config, username, password string) (*clientv3.Client, error) {
+	if (username == "") != (password == "") {
+		return nil, errors.New("a username and a password go together; give both or neither")
+	}
+	if username == "" {
+		return clientv3.New(settings)
+	}
+
+	var cause atomic.Pointer[error]
+	settings.Username, settings.Password = username, password
+	settings.DialTimeout = 2 * attemptTimeout
+	settings.Context = context.WithValue(context.Background(), causeKey{}, &cause)
+	client, err := clientv3.New(settings)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errNoAnswer(&cause, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("log in as %q: %w", username, err)
+	}
+	return client, nil
+}
+
+// explainAccess adds the way out to etcd's refusals of a user.
+func explainAccess(err error) error {
+	switch {
+	case errors.Is(err, rpctypes.ErrUserEmpty):
+		return fmt.Errorf("%w; this etcd needs a username and a password, or a client certificate", err)
+	case errors.Is(err, rpctypes.ErrPermissionDenied):
+		return fmt.Errorf("%w; grant the user's role readwrite on that prefix", err)
+	default:
+		return err
+	}
+}
