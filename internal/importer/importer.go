@@ -41,7 +41,7 @@ type File struct {
 	Rows []*musterv1.ImportRow
 	// Only is Options.Only in the API's terms.
 	Only []string
-	// Partial means that the file is one page of more, and must prune nothing.
+	// Partial means that the file may be a part of a longer listing, and must prune nothing.
 	Partial bool
 	// Report says how it was read, a line for each point.
 	Report []string

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -46,12 +45,6 @@ func display(value any) string {
 // skipUnnamed is for NetBox, where a device without a name is usually a shelf or a patch panel.
 func (s *sheet) skipUnnamed(e entry) {
 	e.Filtered, s.notes = true, append(s.notes, "warning: "+e.Location+" has no name, and is left out")
-}
-
-// netBoxPartial reports whether pages are missing. Their URLs are never followed.
-func netBoxPartial(pages []any, devices int) bool {
-	count, _ := strconv.Atoi(textAt(pages[0], "count"))
-	return count > devices || textAt(pages[0], "previous") != "" || textAt(pages[len(pages)-1], "next") != ""
 }
 
 // sheetOf lines up rows of named values, and reads some of the names as fields.

@@ -21,7 +21,7 @@ func (c *choices) readTrees(ctx context.Context, documents []any, text string) (
 	}
 
 	var all []any
-	partial, nodes := false, false
+	nodes := false
 	for _, document := range documents {
 		list, isList := document.([]any)
 		for _, key := range []string{"instances", "results", "items"} {
@@ -37,23 +37,26 @@ func (c *choices) readTrees(ctx context.Context, documents []any, text string) (
 		}
 		all = append(all, list...)
 		nodes = nodes || hasKey(document, "kind")
-		partial = partial || textAt(document, "nextPageToken")+textAt(document, "metadata", "continue") != ""
 	}
 
 	var s *sheet
+	var doubt string
 	var err error
 	switch {
 	case nodes || slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "kind") }):
+		doubt = doubtNodes(documents)
 		s, err = readNodes(all)
 	case slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "device_type") }):
-		s, partial = readNetBox(all), netBoxPartial(documents, len(all))
+		doubt = doubtNetBox(documents, all)
+		s = readNetBox(all)
 	case slices.ContainsFunc(documents, func(tree any) bool { return hasKey(tree, "results") }) && len(all) > 0:
 		err = errors.New("it is a NetBox list, but not of devices; fetch /api/dcim/devices/ without brief=1")
 	default:
+		doubt = doubtRecords(documents, all)
 		s = readRecords(all)
 	}
-	if err == nil && partial {
-		s.partial, s.notes = true, append(s.notes, "warning: this is one page of several, so nothing is pruned; fetch them all")
+	if err == nil && doubt != "" {
+		s.partial, s.notes = true, append(s.notes, "warning: nothing is pruned, because "+doubt)
 	}
 	return s, err
 }
