@@ -38,7 +38,7 @@ verified before it is written, and replaces only an earlier backup.`,
 			return fmt.Errorf("the daemon's backup was not saved: %w", err)
 		}
 		if path == "-" {
-			_, err = s.out.Write(file)
+			_, err = s.exact.Write(file)
 		} else {
 			err = writeFile(path, file, 0o600)
 		}

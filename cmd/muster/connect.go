@@ -59,7 +59,7 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session,
 		s := &session{
 			Client:  c,
 			config:  config,
-			printer: printer{out: cmd.OutOrStdout(), notes: cmd.ErrOrStderr(), format: format(cmd.Flag("output").Value.String())},
+			printer: newPrinter(cmd, format(cmd.Flag("output").Value.String())),
 			where:   strings.Join(config.Servers, ", ") + source,
 		}
 		return s.explain(run(cmd.Context(), s, args))

@@ -63,7 +63,7 @@ known machine has its blanks filled, and nothing overwritten.`,
 			} else if waiting == "" {
 				return s.enrolled(record)
 			} else if waiting != said && ctx.Err() == nil {
-				fmt.Fprintln(s.notes, "Waiting:", waiting)
+				s.note("Waiting: " + waiting)
 				said = waiting
 			}
 			select {
@@ -83,7 +83,7 @@ known machine has its blanks filled, and nothing overwritten.`,
 		if err != nil {
 			return err
 		}
-		p := printer{out: cmd.OutOrStdout(), format: formatYAML}
+		p := newPrinter(cmd, formatYAML)
 		if cmd.Flag("output").Value.String() == string(formatJSON) {
 			p.format = formatJSON
 		}
@@ -112,7 +112,7 @@ func (s *session) enroll(ctx context.Context, facts *musterv1.Instance, approval
 
 func (p printer) enrolled(record *musterv1.EnrollInstanceResponse) (err error) {
 	for _, note := range record.Notes {
-		fmt.Fprintln(p.notes, "note:", note)
+		p.note("note: " + note)
 	}
 	switch {
 	case p.forPrograms():

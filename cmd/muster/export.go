@@ -1,14 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/muster-ccm/muster/internal/importer"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 const (
@@ -31,32 +28,21 @@ It has no history or tokens: for those, use backup.`,
 	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV)
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		all, err := s.list(ctx, f)
-		if err != nil {
-			return err
-		}
-		for _, in := range all { // so that two exports differ only where the machines do
-			in.Etag, in.Power, in.CreateTime, in.UpdateTime, in.RetireTime = "", nil, nil, nil, nil
-		}
-		switch s.format {
-		case formatCSV:
-			return importer.WriteCSV(s.out, all)
-		case formatLines:
-			var lines bytes.Buffer
-			for _, in := range all {
-				data, err := protojson.Marshal(in)
-				if err == nil {
-					err = json.Compact(&lines, data)
-				}
-				if err != nil {
-					return err
-				}
-				lines.WriteByte('\n')
-			}
-			_, err = lines.WriteTo(s.out)
-			return err
-		default:
-			return s.instances(all, false)
-		}
+		return s.stream(exported(s.matching(ctx, f)))
 	})
+}
+
+// exported clears what changes by itself, so that two exports differ only where the machines do.
+// Import also tells an export from a page of the API by its lack of etags.
+func exported(records listing) listing {
+	return func(yield func(*musterv1.Instance, error) bool) {
+		for in, err := range records {
+			if err == nil {
+				in.Etag, in.Power, in.CreateTime, in.UpdateTime, in.RetireTime = "", nil, nil, nil, nil
+			}
+			if !yield(in, err) {
+				return
+			}
+		}
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -67,7 +66,7 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 		if done(); err != nil {
 			return fmt.Errorf("%s: %w", source, err)
 		}
-		fmt.Fprintln(s.notes, strings.Join(file.Report, "\n"))
+		s.note(file.Report...)
 		if len(file.Rows) == 0 {
 			return errors.New("the file has no machines, so nothing was changed or pruned")
 		}
@@ -106,7 +105,7 @@ func (p printer) importReport(report *musterv1.ImportInstancesResponse, dryRun b
 			rows = append(rows, []string{title(r.Action), r.Name, changes})
 			for _, note := range r.Notes {
 				if !said[note] { // a conversion is the same in every row
-					fmt.Fprintln(p.notes, " ", note)
+					p.note("  " + note)
 				}
 				said[note] = true
 			}
@@ -130,7 +129,7 @@ func (p printer) importReport(report *musterv1.ImportInstancesResponse, dryRun b
 	} else if dryRun || report.Refusal != "" {
 		summary = "It would be: " + summary
 	}
-	fmt.Fprintln(p.notes, strings.Join(slices.Concat(complaints, []string{summary}), "\n"))
+	p.note(append(complaints, summary)...)
 	if report.Refusal != "" {
 		return errors.New("nothing was changed: " + report.Refusal)
 	}

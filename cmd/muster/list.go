@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 )
@@ -20,13 +19,6 @@ func listCommand() *cobra.Command {
 	f.addFlags(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		all, err := s.list(ctx, f)
-		if err != nil {
-			return err
-		}
-		if len(all) == 0 && !s.forPrograms() {
-			fmt.Fprintln(s.notes, "No instances found.")
-		}
-		return s.instances(all, false)
+		return s.listing(s.matching(ctx, f))
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/muster-ccm/muster/internal/terminal"
 	"github.com/muster-ccm/muster/internal/token"
 	"github.com/muster-ccm/muster/internal/version"
 )
@@ -22,7 +23,7 @@ func main() {
 
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
 		for line := range strings.Lines(token.Redact(err.Error()) + "\n") {
-			fmt.Fprint(os.Stderr, "error: ", line)
+			fmt.Fprint(terminal.Writer(os.Stderr), "error: ", line)
 		}
 		os.Exit(1)
 	}

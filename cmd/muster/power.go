@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -65,7 +64,7 @@ func (p printer) powers(answers []*musterv1.CheckPowerResponse, single bool) (er
 	documents := make([]json.RawMessage, len(answers))
 	for i, a := range answers {
 		if a.Problem != "" {
-			fmt.Fprintln(p.notes, "warning:", a.Problem)
+			p.note("warning: " + a.Problem)
 		}
 		row := []string{a.Name, title(a.Power.State), "", ""}
 		if a.Power.Source != 0 {

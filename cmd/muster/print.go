@@ -13,12 +13,13 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"sigs.k8s.io/yaml"
 
+	"github.com/muster-ccm/muster/internal/terminal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -61,10 +62,27 @@ func (f *outputFlag) list() (text string) {
 	return strings.TrimSuffix(text, ", ") + " or " + string(f.choices[last])
 }
 
-// A printer writes results to out, and everything else to notes.
+// A printer writes results to out, and everything else to notes. Both are read by people, so they escape control
+// characters. exact is the same stream as out without that, for the formats that programs read.
 type printer struct {
-	out, notes io.Writer
-	format     format
+	out, notes, exact io.Writer
+	format            format
+}
+
+func newPrinter(cmd *cobra.Command, f format) printer {
+	return printer{
+		out:    terminal.Writer(cmd.OutOrStdout()),
+		notes:  terminal.Writer(cmd.ErrOrStderr()),
+		exact:  cmd.OutOrStdout(),
+		format: f,
+	}
+}
+
+// note prints each text on one line, even if a value within it has a newline.
+func (p printer) note(lines ...string) {
+	for _, line := range lines {
+		fmt.Fprintln(p.notes, terminal.Line(line))
+	}
 }
 
 func (p printer) forPrograms() bool { return p.format == formatJSON || p.format == formatYAML }
@@ -80,57 +98,84 @@ func (p printer) message(m proto.Message) error {
 
 func (p printer) document(compactJSON []byte) error {
 	var text bytes.Buffer
+	var err error
 	if p.format == formatYAML {
-		data, err := yaml.JSONToYAML(compactJSON)
-		if err != nil {
-			return err
-		}
-		text.Write(data)
-	} else if err := json.Indent(&text, append(compactJSON, '\n'), "", "  "); err != nil {
+		err = writeYAML(&text, compactJSON)
+	} else {
+		err = json.Indent(&text, append(compactJSON, '\n'), "", "  ")
+	}
+	if err != nil {
 		return err
 	}
-	_, err := text.WriteTo(p.out)
+	_, err = text.WriteTo(p.exact)
 	return err
 }
 
-// table prints rows as kubectl does.
-func (p printer) table(rows [][]string) error {
-	buffered := bufio.NewWriter(p.out) // tabwriter writes cell by cell
-	w := tabwriter.NewWriter(buffered, 6, 4, 3, ' ', 0)
-	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = cmp.Or(cell, "<none>")
-		}
-		fmt.Fprintln(w, strings.Join(row, "\t"))
+// A table prints rows as kubectl does. It prints nothing until flush, since any row may widen a column.
+type table struct {
+	columns  *tabwriter.Writer
+	buffered *bufio.Writer // tabwriter writes cell by cell
+}
+
+func (p printer) newTable() table {
+	buffered := bufio.NewWriter(p.exact) // add escapes the cells, before their widths are measured
+	return table{tabwriter.NewWriter(buffered, 6, 4, 3, ' ', 0), buffered}
+}
+
+func (t table) add(row []string) {
+	cells := make([]string, len(row))
+	for i, cell := range row {
+		cells[i] = terminal.Line(cmp.Or(cell, "<none>"))
 	}
-	return errors.Join(w.Flush(), buffered.Flush())
+	fmt.Fprintln(t.columns, strings.Join(cells, "\t"))
+}
+
+func (t table) flush() error { return errors.Join(t.columns.Flush(), t.buffered.Flush()) }
+
+func (p printer) table(rows [][]string) error {
+	t := p.newTable()
+	for _, row := range rows {
+		t.add(row)
+	}
+	return t.flush()
 }
 
 // instances prints records. A program gets a bare record only if one was asked
 // for by name, so that the shape never depends on what a filter matches.
 func (p printer) instances(all []*musterv1.Instance, single bool) error {
-	switch {
-	case p.forPrograms() && single && len(all) == 1:
+	if p.forPrograms() && single && len(all) == 1 {
 		return p.message(all[0])
-	case p.format == formatYAML && len(all) == 0:
-		return p.document([]byte(`{"instances": []}`))
-	case p.forPrograms():
-		return p.message(&musterv1.ListInstancesResponse{Instances: all, TotalSize: int32(len(all))})
-	case len(all) == 0:
-		return nil
 	}
-	rows := [][]string{{"NAME", "STATE", "CLUSTER", "ZONE", "INTERNAL-IP", "POWER", "AGE"}}
+	return p.listing(listingOf(all))
+}
+
+// listing prints any number of records, and keeps no more of them than a table's text.
+func (p printer) listing(records listing) error {
+	if p.forPrograms() {
+		return p.stream(records)
+	}
+	header := []string{"NAME", "STATE", "CLUSTER", "ZONE", "INTERNAL-IP", "POWER", "AGE"}
 	if p.format == formatWide {
-		rows[0] = append(rows[0], "ID", "REGION", "RACK", "TYPE", "EXTERNAL-IP", "PROVIDER-ID")
+		header = append(header, "ID", "REGION", "RACK", "TYPE", "EXTERNAL-IP", "PROVIDER-ID")
 	}
-	for _, in := range all {
+	t, empty := p.newTable(), true
+	t.add(header)
+	for in, err := range records {
+		if err != nil {
+			return err
+		}
 		row := []string{in.Name, title(in.State), in.Cluster, in.Zone, addressesOf(in, "InternalIP"), powerOf(in), age(in.CreateTime.AsTime())}
 		if p.format == formatWide {
 			row = append(row, in.Id, in.Region, in.Rack, in.InstanceType, addressesOf(in, "ExternalIP"), in.ProviderId)
 		}
-		rows = append(rows, row)
+		t.add(row)
+		empty = false
 	}
-	return p.table(rows)
+	if empty {
+		p.note("No instances found.")
+		return nil
+	}
+	return t.flush()
 }
 
 // title spells an enum as kubectl would: OTHER_CLUSTER is OtherCluster.

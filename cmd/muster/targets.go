@@ -45,7 +45,8 @@ func (f filters) setter(name string) func(string) error {
 	}
 }
 
-func (s *session) list(ctx context.Context, f filters) (all []*musterv1.Instance, err error) {
+// matching fetches the records that the filters match, a page at a time.
+func (s *session) matching(ctx context.Context, f filters) listing {
 	req := &musterv1.ListInstancesRequest{Cluster: f["cluster"], Zone: f["zone"], Rack: f["rack"], LabelSelector: f["selector"], PageSize: 5000}
 	states := strings.ReplaceAll(strings.ToUpper(f["state"]), "ALL", "PENDING,ACTIVE,RETIRED")
 	if states != "" {
@@ -53,7 +54,11 @@ func (s *session) list(ctx context.Context, f filters) (all []*musterv1.Instance
 			req.State = append(req.State, musterv1.Instance_State(musterv1.Instance_State_value[name]))
 		}
 	}
-	for in, err := range s.Instances(ctx, req) {
+	return s.Instances(ctx, req)
+}
+
+func (s *session) list(ctx context.Context, f filters) (all []*musterv1.Instance, err error) {
+	for in, err := range s.matching(ctx, f) {
 		if err != nil {
 			return nil, err
 		}

@@ -128,7 +128,7 @@ func (p printer) cloudConfig(connection client.Config, t *musterv1.Token) error 
 	if !connection.Plaintext {
 		connection.Token = t.Secret
 	}
-	encoder := yaml.NewEncoder(p.out)
+	encoder := yaml.NewEncoder(p.exact)
 	encoder.SetIndent(2)
 	return encoder.Encode(struct {
 		Cluster    string        `yaml:"cluster,omitempty"`

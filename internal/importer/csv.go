@@ -10,25 +10,43 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// WriteCSV writes records as a table that Read takes back.
-func WriteCSV(w io.Writer, records []*musterv1.Instance) error {
-	table := csv.NewWriter(w)
+// A CSVWriter writes records as a table that Read takes back. It holds nothing back, so it needs no flushing.
+type CSVWriter struct{ table *csv.Writer }
+
+// NewCSVWriter returns a writer that has written nothing yet.
+func NewCSVWriter(w io.Writer) *CSVWriter { return &CSVWriter{csv.NewWriter(w)} }
+
+// WriteHeader writes the columns' names.
+func (w *CSVWriter) WriteHeader() error {
 	cells := make([]string, len(fields))
 	for i, f := range fields {
 		cells[i] = f.name
 	}
-	_ = table.Write(cells) // Error reports it below
-	for _, in := range records {
-		in = proto.CloneOf(in) // reading a field may fill in an empty parent
-		for i, f := range fields {
-			// A spreadsheet would run a cell that starts like a formula. With an apostrophe it
-			// is text, as is one that Read would take for a blank or for a spreadsheet's doing.
-			if cells[i] = f.get(in); strings.IndexAny(cells[i], "=+-@") == 0 || clean(cells[i]) != cells[i] || mangledByCalc.MatchString(cells[i]) {
-				cells[i] = "'" + cells[i]
-			}
+	return w.table.WriteAll([][]string{cells})
+}
+
+// Write writes one record's row.
+func (w *CSVWriter) Write(in *musterv1.Instance) error {
+	in = proto.CloneOf(in) // reading a field may fill in an empty parent
+	cells := make([]string, len(fields))
+	for i, f := range fields {
+		cell := f.get(in)
+		// A spreadsheet would run a cell that starts like a formula. With an apostrophe it
+		// is text, as is one that Read would take for a blank or for a spreadsheet's doing.
+		if strings.IndexAny(cell, "=+-@") == 0 || clean(cell) != cell || mangledByCalc.MatchString(cell) {
+			cell = "'" + cell
 		}
-		_ = table.Write(cells)
+		cells[i] = cell
 	}
-	table.Flush()
-	return table.Error()
+	return w.table.WriteAll([][]string{cells})
+}
+
+// WriteCSV writes a whole table.
+func WriteCSV(w io.Writer, records []*musterv1.Instance) error {
+	table := NewCSVWriter(w)
+	err := table.WriteHeader()
+	for i := 0; err == nil && i < len(records); i++ {
+		err = table.Write(records[i])
+	}
+	return err
 }
