@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/bounded"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 )
 
@@ -103,7 +104,19 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 		config.Servers = []string{"127.0.0.1:7440"}
 		config.Plaintext = config.Plaintext || config.CA+config.CAFile+config.CAHash+config.Token+config.TokenFile == ""
 	}
-	return config, source, nil
+	return config, source, errors.Join(checkSize(config.CAFile), checkSize(config.TokenFile))
+}
+
+// checkSize is for a file that the client reads by itself, and whose other faults it reports.
+func checkSize(path string) error {
+	info, err := os.Stat(path)
+	if err == nil && !info.IsDir() {
+		err = bounded.Settings.Check(info.Size())
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return nil
 }
 
 // rank orders the places that a setting can come from.

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/muster-ccm/muster/internal/bounded"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/nodeplan"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -77,7 +78,7 @@ func readPlanSettings(file string) (nodeplan.Settings, error) {
 	if file == "" {
 		return nodeplan.DefaultSettings(), nil
 	}
-	data, err := os.ReadFile(file)
+	data, err := bounded.Settings.ReadFile(file)
 	if err != nil {
 		return nodeplan.Settings{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -57,9 +56,9 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 				options.Path = source
 			}
 		}
-		data, err := io.ReadAll(io.LimitReader(input, importer.MaxBytes+1))
+		data, err := importer.FileLimit.ReadAll(input)
 		if err != nil {
-			return err
+			return fmt.Errorf("%s: %w", source, err)
 		}
 		done := s.progress("Reading " + source)
 		file, err := importer.Read(ctx, data, options)

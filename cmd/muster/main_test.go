@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -25,7 +26,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": awaitFile},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": awaitFile, "sparse": sparseFile},
 	})
 }
 
@@ -44,4 +45,14 @@ func awaitFile(ts *testscript.TestScript, _ bool, args []string) {
 			ts.Fatalf("%s never matched %s:\n%s", args[0], args[1], data)
 		}
 	}
+}
+
+// sparseFile is "sparse FILE GIB". It makes or extends a file, without using the disk.
+func sparseFile(ts *testscript.TestScript, _ bool, args []string) {
+	size, err := strconv.ParseInt(args[1], 10, 64)
+	ts.Check(err)
+	file, err := os.OpenFile(ts.MkAbs(args[0]), os.O_WRONLY|os.O_CREATE, 0o600)
+	ts.Check(err)
+	defer file.Close()
+	ts.Check(file.Truncate(size << 30))
 }

@@ -10,13 +10,33 @@ import (
 	"golang.org/x/text/transform"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/muster-ccm/muster/internal/bounded"
 )
+
+// nodesLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports.
+var nodesLimit = bounded.Limit{Bytes: 512 << 20, Cure: "give the output of: kubectl get nodes -o json"}
+
+const maxNodes = 200_000
+
+var errTooManyNodes = errors.New("it is over the limit of 200,000 Nodes; explain one cluster at a time")
 
 // readNodes reads what kubectl get nodes prints as JSON or YAML: Nodes, or lists of them.
 func readNodes(r io.Reader) (nodes []*v1.Node, err error) {
 	const cure = "give the output of: kubectl get nodes -o json"
+	data, err := nodesLimit.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
 	// PowerShell's > writes UTF-16, with a byte order mark.
-	data, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+	err = bounded.CheckYAML(data)
+	if errors.Is(err, bounded.ErrLongList) {
+		return nil, errTooManyNodes
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -42,6 +62,9 @@ func readNodes(r io.Reader) (nodes []*v1.Node, err error) {
 			nodes = append(nodes, document.Items...)
 		default:
 			return nil, fmt.Errorf("it is neither a Node nor a list with items (its kind is %q); %s", document.Kind, cure)
+		}
+		if len(nodes) > maxNodes {
+			return nil, errTooManyNodes
 		}
 		documents++
 	}

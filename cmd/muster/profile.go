@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster-ccm/muster/internal/bounded"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
+
+// profileLimit is that of a request to the daemon.
+var profileLimit = bounded.Limit{Bytes: 1 << 20, Cure: "have the machine fetch the large parts from a web server"}
 
 func profileCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -50,7 +53,7 @@ func profileSetCommand() *cobra.Command {
 		for name, content := range files(p) {
 			if flag := cmd.Flag(name); flag.Changed {
 				var data []byte
-				if data, err = os.ReadFile(flag.Value.String()); err != nil {
+				if data, err = profileLimit.ReadFile(flag.Value.String()); err != nil {
 					return err
 				} else if !utf8.Valid(data) {
 					return fmt.Errorf("%s is not UTF-8 text; give it uncompressed, in that encoding", flag.Value)

@@ -9,7 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/backup"
+	"github.com/muster-ccm/muster/internal/bounded"
 )
+
+// backupLimit is far above any real store, since a backup that cannot be restored is lost.
+var backupLimit = bounded.Limit{Bytes: 64 << 30, Cure: "use another backup"}
 
 func restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -26,17 +30,16 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 	dryRun := cmd.Flags().Bool("dry-run", false, "only verify the file")
 
 	return storeCommand(cmd, func(cmd *cobra.Command, storage storageSettings, args []string) error {
-		var file []byte
-		var err error
-		if args[0] == "-" {
-			file, err = io.ReadAll(cmd.InOrStdin())
-		} else {
-			file, err = os.ReadFile(args[0])
+		input := cmd.InOrStdin()
+		if args[0] != "-" {
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			input = file
 		}
-		if err != nil {
-			return err
-		}
-		b, err := backup.Read(file)
+		b, err := readBackup(input)
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}
@@ -64,4 +67,16 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 		}
 		return nil
 	})
+}
+
+// readBackup reads no more than the first bytes of what is no backup.
+func readBackup(input io.Reader) (*backup.Backup, error) {
+	file, err := io.ReadAll(io.LimitReader(input, int64(len(backup.Magic))))
+	if err == nil && string(file) == backup.Magic {
+		file, err = backupLimit.ReadRest(file, input)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return backup.Read(file)
 }

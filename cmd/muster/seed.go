@@ -5,20 +5,23 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-ccm/muster/internal/apijson"
+	"github.com/muster-ccm/muster/internal/bounded"
 	"github.com/muster-ccm/muster/internal/importer"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
+
+// seedTokensLimit has room for the 10,000 tokens that a daemon holds at most.
+var seedTokensLimit = bounded.Limit{Bytes: 4 << 20, Cure: "check that it is the right file"}
 
 func readSeedTokens(path string) ([]*musterv1.Token, error) {
 	if path == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := seedTokensLimit.ReadFile(path)
 	if err == nil {
 		data, err = yaml.YAMLToJSONStrict(data)
 	}
@@ -37,7 +40,7 @@ func readSeedInventory(ctx context.Context, path string, log *slog.Logger) ([]*m
 	if path == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := importer.FileLimit.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

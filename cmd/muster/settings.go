@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 
+	"github.com/muster-ccm/muster/internal/bounded"
 	"github.com/muster-ccm/muster/internal/refusal"
 )
 
@@ -58,7 +60,12 @@ func defaultDataDir() (string, error) {
 func readSettings(into any, flags *pflag.FlagSet, file string, ignored ...string) error {
 	v := viper.New()
 	if file != "" {
-		if err := readSettingsFile(v, flags, file, ignored); err != nil {
+		data, err := bounded.Settings.ReadFile(file)
+		if err != nil {
+			return err
+		}
+		err = readSettingsFile(v, flags, file, data, ignored)
+		if err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
 	}
@@ -72,10 +79,9 @@ func readSettings(into any, flags *pflag.FlagSet, file string, ignored ...string
 	return errors.Join(problems...)
 }
 
-func readSettingsFile(v *viper.Viper, flags *pflag.FlagSet, file string, ignored []string) error {
-	v.SetConfigFile(file)
+func readSettingsFile(v *viper.Viper, flags *pflag.FlagSet, file string, data []byte, ignored []string) error {
 	v.SetConfigType("yaml")
-	if err := v.ReadInConfig(); err != nil {
+	if err := v.ReadConfig(bytes.NewReader(data)); err != nil {
 		return err
 	}
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/bounded"
 	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -106,7 +106,7 @@ func portable(config client.Config, servers []string) (client.Config, error) {
 		config.Servers = servers
 	}
 	if config.CAFile != "" {
-		ca, err := os.ReadFile(config.CAFile)
+		ca, err := bounded.Settings.ReadFile(config.CAFile)
 		if err != nil {
 			return config, err
 		}

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/muster-ccm/muster/internal/bounded"
 )
 
 // isAnsible reports whether a tree's top level is groups of hosts.
@@ -24,12 +26,43 @@ func isAnsible(tree any) bool {
 	return false
 }
 
+func startsINISection(line string) bool {
+	// The pattern alone would take seconds over a large file.
+	return strings.HasPrefix(strings.TrimSpace(line), "[") && iniSection.MatchString(strings.TrimSpace(line))
+}
+
+func hasINISection(text string) bool {
+	for line := range strings.Lines(text) {
+		if startsINISection(line) {
+			return true
+		}
+	}
+	return false
+}
+
+// longestINISection returns how many lines it has, other than blank ones and comments.
+func longestINISection(text string) (longest int) {
+	lines := 0
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		switch {
+		case startsINISection(line):
+			lines = 0
+		case line != "" && line[0] != '#' && line[0] != ';':
+			lines++
+			longest = max(longest, lines)
+		}
+	}
+	return longest
+}
+
 // readAnsible reads what ansible-inventory --list prints. A host without variables is only in its groups.
-func readAnsible(tree any) *sheet {
+func readAnsible(tree any) (*sheet, error) {
 	groupsOf := map[string][]string{}
 	for host := range members(at(tree, "_meta", "hostvars")) {
 		groupsOf[host] = nil
 	}
+	memberships := 0 // groups within groups can have far more than the file has lines
 	for _, top := range slices.Sorted(maps.Keys(members(tree))) {
 		seen := map[string]bool{}
 		for queue := []any{top}; len(queue) > 0; queue = queue[1:] {
@@ -37,13 +70,21 @@ func readAnsible(tree any) *sheet {
 			if seen[group] {
 				continue
 			}
-			seen[group], queue = true, append(queue, items(at(tree, group, "children"))...)
-			for _, host := range items(at(tree, group, "hosts")) {
+			children, hosts := items(at(tree, group, "children")), items(at(tree, group, "hosts"))
+			memberships += len(children) + len(hosts)
+			if memberships > bounded.MaxValues {
+				return nil, bounded.ErrTooManyValues
+			}
+			seen[group], queue = true, append(queue, children...)
+			for _, host := range hosts {
 				groupsOf[ansibleText(host)] = append(groupsOf[ansibleText(host)], top)
 			}
 		}
 	}
 
+	if len(groupsOf) > maxMachines {
+		return nil, errTooManyMachines
+	}
 	hosts := slices.Sorted(maps.Keys(groupsOf))
 	var rows []map[string]string
 	for _, host := range hosts {
@@ -62,10 +103,13 @@ func readAnsible(tree any) *sheet {
 		}
 		rows = append(rows, row)
 	}
-	s := sheetOf("an Ansible inventory", rows, func(i int) string { return "host " + hosts[i] }, map[string]string{"inventory_hostname": "name", "ip": "ip", "ip6": "ip"})
+	s, err := sheetOf("an Ansible inventory", rows, func(i int) string { return "host " + hosts[i] }, map[string]string{"inventory_hostname": "name", "ip": "ip", "ip6": "ip"})
+	if err != nil {
+		return nil, err
+	}
 	s.retyped = true
 	s.notes = append(s.notes, "  A host without ip has its ansible_host, or else its name, if that is an address.")
-	return s
+	return s, nil
 }
 
 func ansibleText(value any) string { return cmp.Or(textAt(value), textAt(value, "__ansible_unsafe")) }
@@ -98,8 +142,11 @@ func (c *choices) runAnsible(ctx context.Context, plugin, text string) (*sheet, 
 		return nil, fmt.Errorf("it looks like an Ansible inventory, but ansible-inventory refuses it (%w); to see why, %s", err, cure)
 	}
 	documents, err := parseJSON(string(output))
+	if isOverLimit(err) {
+		return nil, err
+	}
 	if err != nil || len(documents) != 1 {
 		return nil, errors.New("ansible-inventory printed no inventory; " + cure)
 	}
-	return readAnsible(documents[0]), nil
+	return readAnsible(documents[0])
 }

@@ -105,6 +105,9 @@ func (c *choices) apply(s *sheet) (*File, error) {
 			e.keepOnly(append(c.only, c.filledFields()...))
 		}
 		for _, column := range read {
+			if column >= len(e.cells) {
+				break
+			}
 			if cell := e.cell(column); s.retyped && !e.Filtered && (isNumber(cell) || cell == "true" || cell == "false") && s.reading[column].name != "name" {
 				e.problem("%s: Ansible has read it as %s, which may not be what was typed; start it with a letter, or use another format", s.columns[column], cell)
 			}
@@ -176,9 +179,15 @@ func (c *choices) remap(s *sheet) error {
 			return err
 		}
 		if mapped[column] { // one column for two fields
+			if len(s.entries)*len(s.columns) > maxCells {
+				return errTooManyCells
+			}
 			for i := range s.entries {
 				e := &s.entries[i]
-				e.cells = append(append(e.cells, make([]string, len(s.columns))...)[:len(s.columns)], e.cell(column))
+				cells := make([]string, len(s.columns)+1)
+				copy(cells, e.cells)
+				cells[len(s.columns)] = e.cell(column)
+				e.cells = cells
 			}
 			s.columns, column = append(s.columns, s.columns[column]), len(s.columns)
 		}

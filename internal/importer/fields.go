@@ -135,14 +135,16 @@ func addTaint(in *instance, item string) error {
 	return nil
 }
 
-var (
-	notAlphanumeric = regexp.MustCompile(`[^\pL\pN]+`)
-	secretHeading   = regexp.MustCompile(`(?i)pass|pwd|secret|token|kennwort|private.?key`)
-)
+var secretHeading = regexp.MustCompile(`(?i)pass|pwd|secret|token|kennwort|private.?key`)
 
 // squeeze makes "IP Address", "ip_address" and "ipAddress" one.
 func squeeze(heading string) string {
-	return notAlphanumeric.ReplaceAllString(strings.ToLower(heading), "")
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsNumber(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, heading)
 }
 
 // fieldNamed returns the field that a heading or option means, and how good a
@@ -152,11 +154,22 @@ func fieldNamed(heading string) (_ field, rank int, ok bool) {
 		return field{name: "labels." + key, path: "labels", get: func(in *instance) string { return in.Labels[key] },
 			set: func(in *instance, v string) error { return addLabel(in, key+"="+v) }}, 0, true
 	}
-	heading = squeeze(heading)
+	known, ok := knownHeadings[squeeze(heading)]
+	return known.field, known.rank, ok
+}
+
+type rankedField struct {
+	field field
+	rank  int
+}
+
+// knownHeadings has every field under each of its names.
+var knownHeadings = func() map[string]rankedField {
+	known := map[string]rankedField{}
 	for _, f := range fields {
-		if rank := slices.Index(strings.Fields(strings.ToLower(f.name)+" "+f.headings), heading); rank >= 0 {
-			return f, rank, true
+		for rank, heading := range strings.Fields(strings.ToLower(f.name) + " " + f.headings) {
+			known[heading] = rankedField{f, rank}
 		}
 	}
-	return field{}, 0, false
-}
+	return known
+}()

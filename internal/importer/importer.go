@@ -23,9 +23,6 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// MaxBytes is the size of the largest file.
-const MaxBytes = 128 << 20
-
 // Options are the user's say in how a file is read. Each entry is as it was typed.
 type Options struct {
 	Map   []string // FIELD=COLUMN
@@ -66,10 +63,12 @@ type sheet struct {
 type entry struct {
 	*musterv1.ImportRow
 	cells []string
+	// width is how many cells its row in a table had, with the empty ones at the end.
+	width int
 }
 
 func newEntry(location string, cells ...string) entry {
-	return entry{&musterv1.ImportRow{Location: location, Instance: new(musterv1.Instance)}, cells}
+	return entry{ImportRow: &musterv1.ImportRow{Location: location, Instance: new(musterv1.Instance)}, cells: cells}
 }
 
 func (e entry) cell(column int) string {
@@ -89,6 +88,10 @@ func Read(ctx context.Context, data []byte, options Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	err = FileLimit.Check(int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
 	s, err := c.recognise(ctx, data)
 	if err != nil {
 		return nil, err
@@ -97,16 +100,15 @@ func Read(ctx context.Context, data []byte, options Options) (*File, error) {
 }
 
 var (
-	iniSection = regexp.MustCompile(`(?m)^\s*\[[\w.:-]+\]\s*([#;].*)?$`)
+	iniSection = regexp.MustCompile(`^\s*\[[\w.:-]+\]\s*([#;].*)?$`)
 	iniHost    = regexp.MustCompile(`(?m)^\S+[ \t]+.*\bansible_\w+=`)
 	yamlStart  = regexp.MustCompile(`\A(\s*#.*\n|\s*\n)*\s*(---|%YAML|- |-\n|[\[{]|["']?[\w.-]+["']?:\s)`)
+	yamlKey    = regexp.MustCompile(`(?m)^[ -]*\w+:$`)
 	jsonStart  = regexp.MustCompile(`\A\s*(\{|\[\s*[\]{])`)
 )
 
 func (c *choices) recognise(ctx context.Context, data []byte) (*sheet, error) {
 	switch {
-	case len(data) > MaxBytes:
-		return nil, fmt.Errorf("it is over the limit of %d MiB; split it", MaxBytes>>20)
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
 		return c.readWorkbook(data)
 	case bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
@@ -129,9 +131,12 @@ func (c *choices) recognise(ctx context.Context, data []byte) (*sheet, error) {
 			return nil, err
 		}
 		return c.readTrees(ctx, documents, text)
-	case iniSection.MatchString(text) || iniHost.MatchString(start):
+	case hasINISection(text) || iniHost.MatchString(start):
 		if s, err := c.readDelimited(text); err == nil && len(s.reading) > 1 { // a group called node is no header
 			return s, nil
+		}
+		if longestINISection(text) > maxMachines {
+			return nil, errTooManyMachines
 		}
 		return c.runAnsible(ctx, "ini", text)
 	case yamlStart.MatchString(start):
@@ -140,11 +145,17 @@ func (c *choices) recognise(ctx context.Context, data []byte) (*sheet, error) {
 			return c.readTrees(ctx, documents, text)
 		}
 	}
-	s, err := c.readDelimited(text) // a title such as "Site: Frankfurt" looks like YAML
-	if errors.Is(err, errNoHeader) && treeErr != nil {
+	// A title such as "Site: Frankfurt" looks like YAML, so this may be a table all the same.
+	if treeErr != nil && !c.hasHeader(text) {
 		return nil, treeErr
 	}
-	return s, err
+	return c.readDelimited(text)
+}
+
+// hasHeader reports whether text that is not valid YAML has a table's header. A key such as "macs:" is none.
+func (c *choices) hasHeader(text string) bool {
+	_, err := c.findDelimiter(yamlKey.ReplaceAllString(text[:min(len(text), 1<<20)], ""))
+	return err == nil
 }
 
 // isTitle reports whether YAML is just "Key: text", where the text may be a whole table.
@@ -175,5 +186,9 @@ func decodeText(data []byte) (string, error) {
 	if err != nil || strings.ContainsRune(text, 0) {
 		return "", errors.New("it is neither text nor an .xlsx file")
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "", "\u200b", "").Replace(text), nil
+	// Unlike a Replacer, ReplaceAll does not copy a text that needs no change.
+	for _, pair := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\ufeff", ""}, {"\u200b", ""}} {
+		text = strings.ReplaceAll(text, pair[0], pair[1])
+	}
+	return text, nil
 }

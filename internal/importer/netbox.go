@@ -9,7 +9,7 @@ import (
 )
 
 // readNetBox reads devices by their display names, which is how NetBox's CSV has them.
-func readNetBox(devices []any) *sheet {
+func readNetBox(devices []any) (*sheet, error) {
 	var rows []map[string]string
 	for _, device := range devices {
 		row := map[string]string{}
@@ -22,16 +22,19 @@ func readNetBox(devices []any) *sheet {
 		row["role"], row["manufacturer"] = cmp.Or(row["role"], row["device_role"]), display(at(device, "device_type", "manufacturer"))
 		rows = append(rows, row)
 	}
-	s := sheetOf("NetBox's devices", rows, func(i int) string { return fmt.Sprint("device ", i+1) }, map[string]string{
+	s, err := sheetOf("NetBox's devices", rows, func(i int) string { return fmt.Sprint("device ", i+1) }, map[string]string{
 		"name": "name", "serial": "serial", "rack": "rack", "device_type": "instanceType", "oob_ip": "bmc",
 		"primary_ip": "ip", "primary_ip4": "ip", "primary_ip6": "ip",
 	})
+	if err != nil {
+		return nil, err
+	}
 	for i, e := range s.entries {
 		if strings.TrimSpace(rows[i]["name"]) == "" {
 			s.skipUnnamed(e)
 		}
 	}
-	return s
+	return s, nil
 }
 
 func display(value any) string {
@@ -48,7 +51,7 @@ func (s *sheet) skipUnnamed(e entry) {
 }
 
 // sheetOf lines up rows of named values, and reads some of the names as fields.
-func sheetOf(format string, rows []map[string]string, location func(int) string, reading map[string]string) *sheet {
+func sheetOf(format string, rows []map[string]string, location func(int) string, reading map[string]string) (*sheet, error) {
 	s, names := &sheet{format: format, tabular: true, reading: map[int]field{}}, map[string]bool{}
 	for _, row := range rows {
 		for name, value := range row {
@@ -56,6 +59,9 @@ func sheetOf(format string, rows []map[string]string, location func(int) string,
 		}
 	}
 	maps.DeleteFunc(names, func(_ string, used bool) bool { return !used })
+	if len(names)*len(rows) > maxCells {
+		return nil, errTooManyCells
+	}
 	s.columns = slices.Sorted(maps.Keys(names))
 	for i, name := range s.columns {
 		if f, _, ok := fieldNamed(reading[name]); ok {
@@ -63,11 +69,11 @@ func sheetOf(format string, rows []map[string]string, location func(int) string,
 		}
 	}
 	for i, row := range rows {
-		e := newEntry(location(i))
-		for _, name := range s.columns {
-			e.cells = append(e.cells, row[name])
+		cells := make([]string, len(s.columns))
+		for j, name := range s.columns {
+			cells[j] = row[name]
 		}
-		s.entries = append(s.entries, e)
+		s.entries = append(s.entries, newEntry(location(i), cells...))
 	}
-	return s
+	return s, nil
 }

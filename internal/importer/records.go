@@ -15,7 +15,7 @@ import (
 func (c *choices) readTrees(ctx context.Context, documents []any, text string) (*sheet, error) {
 	if len(documents) == 1 && isAnsible(documents[0]) {
 		if hasKey(documents[0], "_meta") {
-			return readAnsible(documents[0]), nil
+			return readAnsible(documents[0])
 		}
 		return c.runAnsible(ctx, "yaml", text)
 	}
@@ -23,17 +23,9 @@ func (c *choices) readTrees(ctx context.Context, documents []any, text string) (
 	var all []any
 	nodes := false
 	for _, document := range documents {
-		list, isList := document.([]any)
-		for _, key := range []string{"instances", "results", "items"} {
-			if hasKey(document, key) {
-				if list, isList = at(document, key).([]any); !isList && at(document, key) != nil {
-					return nil, fmt.Errorf("its %s must be a list", key)
-				}
-				isList = true
-			}
-		}
-		if !isList {
-			list = []any{document}
+		list, err := machinesOf(document)
+		if err != nil {
+			return nil, err
 		}
 		all = append(all, list...)
 		nodes = nodes || hasKey(document, "kind")
@@ -48,7 +40,7 @@ func (c *choices) readTrees(ctx context.Context, documents []any, text string) (
 		s, err = readNodes(all)
 	case slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "device_type") }):
 		doubt = doubtNetBox(documents, all)
-		s = readNetBox(all)
+		s, err = readNetBox(all)
 	case slices.ContainsFunc(documents, func(tree any) bool { return hasKey(tree, "results") }) && len(all) > 0:
 		err = errors.New("it is a NetBox list, but not of devices; fetch /api/dcim/devices/ without brief=1")
 	default:
@@ -59,6 +51,24 @@ func (c *choices) readTrees(ctx context.Context, documents []any, text string) (
 		s.partial, s.notes = true, append(s.notes, "warning: nothing is pruned, because "+doubt)
 	}
 	return s, err
+}
+
+// machinesOf returns the machines that a document lists, or else the document itself.
+func machinesOf(document any) ([]any, error) {
+	list, isList := document.([]any)
+	for _, key := range []string{"instances", "results", "items"} {
+		if !hasKey(document, key) {
+			continue
+		}
+		list, isList = items(at(document, key)), true
+		if list == nil && at(document, key) != nil {
+			return nil, fmt.Errorf("its %s must be a list", key)
+		}
+	}
+	if !isList {
+		return []any{document}, nil
+	}
+	return list, nil
 }
 
 // readRecords reads muster's own.

@@ -1,11 +1,8 @@
 package importer
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,16 +14,6 @@ import (
 const titleRows = 50
 
 var errNoHeader = errors.New("no row is a header with a column such as name or hostname; add one, or pick the column with --map name=COLUMN")
-
-// A line is a row of a table as it was saved.
-type line struct {
-	location string
-	cells    []string
-}
-
-func (l line) blank() bool {
-	return !slices.ContainsFunc(l.cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
-}
 
 // header returns the first line with a column that can find a record, and a score
 // for how many fields it names. A line of one cell is a title if a wider one follows.
@@ -55,52 +42,6 @@ func (c *choices) header(lines []line) (at, best int) {
 	return at, best
 }
 
-func (c *choices) readDelimited(text string) (*sheet, error) {
-	var delimiter rune
-	best := 0
-	for _, candidate := range ",;\t|" {
-		lines, _ := splitLines(text, candidate, true, titleRows)
-		if _, score := c.header(lines); score > best {
-			delimiter, best = candidate, score
-		}
-	}
-	if best == 0 {
-		return nil, errNoHeader
-	}
-	lines, err := splitLines(text, delimiter, false, -1)
-	if errors.Is(err, csv.ErrBareQuote) { // such as a 19" rack
-		lines, err = splitLines(text, delimiter, true, -1)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; check the quotes there", err)
-	}
-	return c.tabulate(fmt.Sprintf("a table separated by %q", delimiter), lines, true)
-}
-
-func splitLines(text string, delimiter rune, lenient bool, most int) (lines []line, _ error) {
-	r := csv.NewReader(strings.NewReader(text))
-	r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = delimiter, -1, lenient, delimiter != '\t'
-	for len(lines) != most {
-		cells, err := r.Read()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return lines, err
-		}
-		number, _ := r.FieldPos(0)
-		// A stray quote swallows whole rows, and with them as many separators as they have.
-		swallows := func(cell string) bool {
-			breaks := strings.Count(cell, "\n")
-			return breaks > 0 && (lenient || strings.Count(cell, string(delimiter)) == breaks*(len(cells)-1))
-		}
-		if most < 0 && slices.ContainsFunc(cells, swallows) {
-			return lines, fmt.Errorf("line %d has a cell that runs on into the next", number)
-		}
-		lines = append(lines, line{fmt.Sprint("line ", number), cells})
-	}
-	return lines, nil
-}
-
 func isNumber(text string) bool {
 	_, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
 	return err == nil
@@ -112,15 +53,26 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 	if score == 0 {
 		return nil, errNoHeader
 	}
-	s := &sheet{format: format + " with its header at " + lines[at].location, tabular: true}
-	for _, heading := range lines[at].cells {
-		s.columns = append(s.columns, strings.TrimSpace(heading))
+	unit := "row "
+	if delimited {
+		unit = "line "
+	}
+	header := lines[at]
+	s := &sheet{format: format + " with its header at " + unit + strconv.Itoa(header.number), tabular: true}
+	s.columns = make([]string, header.width)
+	for i, heading := range header.cells {
+		s.columns[i] = strings.TrimSpace(heading)
 	}
 	body := slices.DeleteFunc(lines[at+1:], func(l line) bool {
-		return l.blank() || slices.Equal(l.cells, lines[at].cells)
+		return isBlank(l.cells) || l.width == header.width && slices.Equal(l.cells, header.cells)
 	})
+	if len(body) > maxMachines {
+		return nil, errTooManyMachines
+	}
 	for _, l := range body {
-		s.entries = append(s.entries, newEntry(l.location, l.cells...))
+		e := newEntry(unit+strconv.Itoa(l.number), l.cells...)
+		e.width = l.width
+		s.entries = append(s.entries, e)
 	}
 	netbox := s.has("site") && s.has("status") && s.has("role", "devicerole") && s.has("manufacturer", "tenant", "type", "devicetype")
 	if err := s.guessColumns(netbox); err != nil {
@@ -157,6 +109,7 @@ func (s *sheet) has(headings ...string) bool {
 func (s *sheet) guessColumns(netbox bool) error {
 	s.reading = map[int]field{}
 	chosen := map[string][2]int{} // each field's column, and its rank
+	exported := s.has("providerid")
 	for i, heading := range s.columns {
 		f, rank, ok := fieldNamed(heading)
 		if netbox && squeeze(heading) == "type" {
@@ -164,9 +117,9 @@ func (s *sheet) guessColumns(netbox bool) error {
 		}
 		// NetBox's ID and Cluster are its own, and a column of plain numbers is a row count.
 		theirs := netbox && (f.name == "id" || f.name == "cluster") ||
-			f.name == "id" && !s.has("providerid") && !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(i) != "" && !isNumber(e.cell(i)) })
+			f.name == "id" && !exported && !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(i) != "" && !isNumber(e.cell(i)) })
 		// In a sheet that people keep, "BMC Credentials" is the password itself.
-		secret := secretHeading.MatchString(heading) || f.name == "bmcCredentials" && !s.has("providerid")
+		secret := secretHeading.MatchString(heading) || f.name == "bmcCredentials" && !exported
 		switch rival, taken := chosen[f.name]; {
 		case !ok || theirs || secret:
 		case f.list && slices.Index(s.columns, heading) == i:
@@ -174,7 +127,9 @@ func (s *sheet) guessColumns(netbox bool) error {
 		case f.list || taken && rival[1] == rank:
 			return fmt.Errorf("two columns are called %s; rename or remove one", refusal.Quote(heading))
 		case !taken || rank < rival[1]:
-			maps.DeleteFunc(s.reading, func(_ int, other field) bool { return other.name == f.name })
+			if taken {
+				delete(s.reading, rival[0])
+			}
 			s.reading[i], chosen[f.name] = f, [2]int{i, rank}
 		}
 	}
@@ -191,19 +146,19 @@ func (s *sheet) checkLengths(netbox bool) {
 	for named > 0 && s.columns[named-1] == "" {
 		named--
 	}
-	spills := func(e entry) bool { return !(line{cells: e.cells[min(len(s.columns), len(e.cells)):]}).blank() }
+	spills := func(e entry) bool { return !isBlank(e.cells[min(len(s.columns), len(e.cells)):]) }
 	secrets := slices.ContainsFunc(s.columns, secretHeading.MatchString)
 	allSpill := !secrets && len(s.entries) > 1 && !slices.ContainsFunc(s.entries, func(e entry) bool { return !spills(e) })
-	width := max(len(s.columns), len(slices.MinFunc(s.entries, func(a, b entry) int { return len(a.cells) - len(b.cells) }).cells))
+	width := max(len(s.columns), slices.MinFunc(s.entries, func(a, b entry) int { return a.width - b.width }).width)
 
 	spilt := false
 	for i := range s.entries {
 		e := &s.entries[i]
-		if len(e.cells) <= width && (!spills(*e) || allSpill || netbox) && (!secrets || len(e.cells) >= named) {
+		if e.width <= width && (!spills(*e) || allSpill || netbox) && (!secrets || e.width >= named) {
 			spilt = spilt || spills(*e)
 			continue
 		}
-		e.problem("it has %d cells, but the header has %d; look for a stray or missing separator", len(e.cells), len(s.columns))
+		e.problem("it has %d cells, but the header has %d; look for a stray or missing separator", e.width, len(s.columns))
 		if e.cells = e.cells[:1]; secretHeading.MatchString(s.columns[0]) {
 			e.cells = nil
 		}

@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/muster-ccm/muster/internal/bounded"
 	"github.com/muster-ccm/muster/internal/refusal"
 )
 
@@ -24,10 +25,17 @@ var errTooDeep = errors.New("it is nested too deeply, or its aliases expand too 
 func parseJSON(text string) (documents []any, _ error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
+	var t tally
 	for strings.TrimSpace(text[decoder.InputOffset():min(len(text), int(decoder.InputOffset())+4096)]) != "" || decoder.More() {
-		document, err := jsonValue(decoder, 0)
+		document, err := jsonValue(decoder, 0, &t)
+		if err == nil {
+			err = t.addDocument(document)
+		}
 		if errors.Is(err, io.EOF) {
 			err = errors.New("it ends too soon")
+		}
+		if isOverLimit(err) {
+			return nil, err
 		}
 		if err != nil {
 			return nil, fmt.Errorf("it is not valid JSON: line %d: %w", 1+strings.Count(text[:decoder.InputOffset()], "\n"), err)
@@ -37,8 +45,11 @@ func parseJSON(text string) (documents []any, _ error) {
 	return documents, nil
 }
 
-func jsonValue(decoder *json.Decoder, depth int) (any, error) {
+func jsonValue(decoder *json.Decoder, depth int, t *tally) (any, error) {
 	token, err := decoder.Token()
+	if err == nil {
+		err = t.addValues(1)
+	}
 	switch {
 	case err != nil || token == nil:
 		return nil, err
@@ -53,13 +64,16 @@ func jsonValue(decoder *json.Decoder, depth int) (any, error) {
 
 	object, list := map[string]any{}, []any{}
 	for decoder.More() {
+		if len(object)+len(list) >= maxMachines {
+			return nil, errTooManyMachines
+		}
 		var key any
 		if token == json.Delim('{') {
 			if key, err = decoder.Token(); err != nil {
 				return nil, err
 			}
 		}
-		value, err := jsonValue(decoder, depth+1)
+		value, err := jsonValue(decoder, depth+1, t)
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +98,15 @@ func put(object map[string]any, key string, value any) error {
 }
 
 func parseYAML(text string) (documents []any, _ error) {
-	decoder, budget := yaml.NewDecoder(strings.NewReader(text)), 10*len(text)
+	err := bounded.CheckYAML(text)
+	if errors.Is(err, bounded.ErrLongList) {
+		return nil, errTooManyMachines
+	}
+	if err != nil {
+		return nil, err
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	t := tally{nodesLeft: 10 * len(text)}
 	for {
 		var node yaml.Node
 		err := decoder.Decode(&node)
@@ -93,7 +115,13 @@ func parseYAML(text string) (documents []any, _ error) {
 		}
 		var document any
 		if err == nil {
-			document, err = yamlValue(node.Content[0], 0, &budget)
+			document, err = yamlValue(node.Content[0], 0, &t)
+		}
+		if document != nil {
+			err = t.addDocument(document)
+		}
+		if isOverLimit(err) {
+			return nil, err
 		}
 		if err != nil {
 			// An unquoted password that starts with * is reported as an unknown anchor, by name.
@@ -106,17 +134,20 @@ func parseYAML(text string) (documents []any, _ error) {
 	}
 }
 
-func yamlValue(node *yaml.Node, depth int, budget *int) (any, error) {
-	if *budget--; *budget < 0 || depth > maxDepth {
+func yamlValue(node *yaml.Node, depth int, t *tally) (any, error) {
+	if depth > maxDepth {
 		return nil, errTooDeep
 	}
+	err := t.addNode(node)
+	if err != nil {
+		return nil, err
+	}
 	if node.Kind == yaml.AliasNode {
-		return yamlValue(node.Alias, depth+1, budget)
+		return yamlValue(node.Alias, depth+1, t)
 	}
 	children := make([]any, len(node.Content))
 	for i, child := range node.Content {
-		var err error
-		if children[i], err = yamlValue(child, depth+1, budget); err != nil {
+		if children[i], err = yamlValue(child, depth+1, t); err != nil {
 			return nil, err
 		}
 	}

@@ -1,7 +1,9 @@
 package importer
 
 import (
+	"archive/zip"
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -10,72 +12,142 @@ import (
 	"github.com/muster-ccm/muster/internal/refusal"
 )
 
+// A workbook's sheets are only ever read as streams. Every other call of excelize, such as GetCellValue, loads the
+// whole sheet, and makes each cell up to a row's last one: 16,384 of them if someone has styled the whole row.
+
+// largePartBytes is the size beyond which excelize unzips a sheet into a temporary file, if it can make one.
+const largePartBytes = 64 << 20
+
 func (c *choices) readWorkbook(data []byte) (*sheet, error) {
-	book, err := excelize.OpenReader(bytes.NewReader(data), excelize.Options{UnzipSizeLimit: 8 * MaxBytes, UnzipXMLSizeLimit: 8 * MaxBytes})
+	archive, book, err := openWorkbook(data)
 	if err != nil {
-		return nil, fmt.Errorf("it is a zip file, but not a sound .xlsx one (%w); save it as .xlsx or CSV", err)
+		return nil, err
 	}
 	defer book.Close()
 
+	name, err := c.chooseSheet(book)
+	if err != nil {
+		return nil, err
+	}
+	g, err := readSheet(book, name, -1)
+	if err == nil {
+		err = spreadMerged(archive, book, name, g)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("sheet %s: %w", refusal.Quote(name), err)
+	}
+	return c.tabulate("the sheet "+refusal.Quote(name), g.lines, false)
+}
+
+func openWorkbook(data []byte) (*zip.Reader, *excelize.File, error) {
+	const unsound = "it is a zip file, but not a sound .xlsx one (%w); save it as .xlsx or CSV"
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, nil, fmt.Errorf(unsound, err)
+	}
+	room := uint64(maxUnzippedBytes)
+	for _, part := range archive.File {
+		if part.UncompressedSize64 > room {
+			return nil, nil, errUnzipsTooFar
+		}
+		room -= part.UncompressedSize64
+	}
+	options := excelize.Options{UnzipSizeLimit: maxUnzippedBytes, UnzipXMLSizeLimit: largePartBytes}
+	book, err := excelize.OpenReader(bytes.NewReader(data), options)
+	if err != nil {
+		return nil, nil, fmt.Errorf(unsound, err)
+	}
+	return archive, book, nil
+}
+
+// chooseSheet returns the one visible sheet that has a header.
+func (c *choices) chooseSheet(book *excelize.File) (chosen string, _ error) {
 	var names []string
-	var chosen []line
 	for _, name := range book.GetSheetList() {
-		if visible, _ := book.GetSheetVisible(name); !visible {
+		visible, _ := book.GetSheetVisible(name)
+		if !visible {
 			continue
 		}
-		lines, err := readSheet(book, name)
+		g, err := readSheet(book, name, titleRows)
 		if err != nil {
-			return nil, fmt.Errorf("sheet %s: %w", refusal.Quote(name), err)
+			return "", fmt.Errorf("sheet %s: %w", refusal.Quote(name), err)
 		}
-		if _, score := c.header(lines); score > 0 {
-			names, chosen = append(names, refusal.Quote(name)), lines
+		_, score := c.header(g.lines)
+		if score > 0 {
+			names, chosen = append(names, refusal.Quote(name)), name
 		}
 	}
 	switch len(names) {
 	case 0:
-		return nil, errNoHeader
+		return "", errNoHeader
 	case 1:
-		return c.tabulate("the sheet "+names[0], chosen, false)
+		return chosen, nil
 	default:
-		return nil, fmt.Errorf("the sheets %s all list machines; hide the others, or save the one to import as CSV", strings.Join(names, ", "))
+		return "", fmt.Errorf("the sheets %s all list machines; hide the others, or save the one to import as CSV", strings.Join(names, ", "))
 	}
 }
 
-// readSheet takes each cell as it is shown, which keeps a serial's leading zeros, unless that drops digits.
-func readSheet(book *excelize.File, name string) (lines []line, _ error) {
-	shown, err := book.GetRows(name)
-	if err == nil {
-		err = spreadMerged(book, name, shown)
-	}
+// readSheet returns the first rows, or all if most is negative.
+// It takes each cell as it is shown, which keeps a serial's leading zeros, unless that drops digits.
+func readSheet(book *excelize.File, name string, most int) (*grid, error) {
+	shown, err := book.Rows(name)
 	if err != nil {
 		return nil, err
 	}
-	for i, cells := range shown {
-		for j, cell := range cells {
-			if cells[j] = strings.ReplaceAll(cell, "\u00a0", " "); mangledByCalc.MatchString(cell) {
-				at, _ := excelize.CoordinatesToCellName(j+1, i+1)
-				if raw, _ := book.GetCellValue(name, at, excelize.Options{RawCellValue: true}); len(raw) <= 15 && isNumber(raw) {
-					cells[j] = raw // Excel keeps 15 digits
-				}
-			}
-		}
-		lines = append(lines, line{fmt.Sprint("row ", i+1), cells})
+	defer shown.Close()
+	stored, err := book.Rows(name)
+	if err != nil {
+		return nil, err
 	}
-	return lines, nil
+	defer stored.Close()
+
+	g, digits := new(grid), storedRows{rows: stored}
+	for number := 1; len(g.lines) != most && shown.Next(); number++ {
+		if number > excelize.TotalRows {
+			return nil, errTooManyRows
+		}
+		cells, err := shown.Columns()
+		if err == nil {
+			digits.restore(number, cells)
+			err = g.add(number, cells)
+		}
+		if errors.Is(err, excelize.ErrMaxRows) {
+			return nil, errTooManyRows
+		}
+		if err != nil {
+			return nil, fmt.Errorf("row %d: %w", number, err)
+		}
+	}
+	return g, shown.Error()
 }
 
-// spreadMerged gives the value of cells that are merged down a column to each of their rows.
-func spreadMerged(book *excelize.File, name string, rows [][]string) error {
-	merged, err := book.GetMergeCells(name)
-	for _, m := range merged {
-		column, top, _ := excelize.CellNameToCoordinates(m.GetStartAxis())
-		_, bottom, _ := excelize.CellNameToCoordinates(m.GetEndAxis())
-		for i := top; column > 0 && i < min(bottom, len(rows)); i++ {
-			if len(rows[i]) > 0 {
-				rows[i] = append(rows[i], make([]string, max(0, column-len(rows[i])))...)
-				rows[i][column-1] = m.GetCellValue()
-			}
+// storedRows reads a sheet a second time without its number formats. It reads only as far as it is needed.
+type storedRows struct {
+	rows   *excelize.Rows
+	number int
+	cells  []string
+}
+
+// restore gives back the digits of each number in a row that is shown like 1.23E+11.
+func (s *storedRows) restore(number int, shown []string) {
+	for i, cell := range shown {
+		shown[i] = strings.ReplaceAll(cell, "\u00a0", " ")
+		if !mangledByCalc.MatchString(cell) {
+			continue
+		}
+		stored := s.row(number)
+		if i < len(stored) && len(stored[i]) <= 15 && isNumber(stored[i]) { // Excel keeps 15 digits
+			shown[i] = stored[i]
 		}
 	}
-	return err
+}
+
+func (s *storedRows) row(number int) []string {
+	if s.number < number {
+		for ; s.number < number; s.number++ {
+			s.rows.Next()
+		}
+		s.cells, _ = s.rows.Columns(excelize.Options{RawCellValue: true}) // this row has been read once already
+	}
+	return s.cells
 }
