@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/terminal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -90,16 +91,16 @@ func (p printer) printExplanations(all []explanation) error {
 		}
 		rows = append(rows, []string{e.Node, string(e.Outcome), e.Instance, evidence, changes})
 		if len(e.Changes)+len(e.Notices) > 0 || e.Hint != "" {
-			fmt.Fprintf(&details, "\n%s:\n", e.Node)
+			fmt.Fprintf(&details, "\n%s:\n", terminal.Line(e.Node))
 		}
 		for _, notice := range e.Notices {
-			fmt.Fprintf(&details, "  %s: %s\n", notice.Reason, notice.Message)
+			fmt.Fprintf(&details, "  %s: %s\n", notice.Reason, terminal.Line(notice.Message))
 		}
 		for _, change := range e.Changes {
-			fmt.Fprintf(&details, "  %s\n", change)
+			fmt.Fprintf(&details, "  %s\n", terminal.Line(change.String()))
 		}
 		if e.Hint != "" {
-			fmt.Fprintf(&details, "  left alone: %s\n", e.Hint)
+			fmt.Fprintf(&details, "  left alone: %s\n", terminal.Line(e.Hint))
 		}
 	}
 	if err := p.table(rows); err != nil {
