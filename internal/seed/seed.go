@@ -104,13 +104,8 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 
 	req := &musterv1.ImportInstancesRequest{CreateOnly: true, SkipInvalid: hasRecords}
 	var marks []store.Op
-	for _, row := range rows {
-		done, err := mark("instance/"+row.Instance.GetName(), row.Instance)
-		if err != nil {
-			return err
-		} else if !planted(l.Latest(), done) {
-			req.Rows, marks = append(req.Rows, proto.CloneOf(row)), append(marks, done)
-		}
+	if req.Rows, marks, err = changedRows(l.Latest(), rows); err != nil {
+		return err
 	}
 	if len(req.Rows) == 0 {
 		return nil
@@ -136,4 +131,27 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 		}
 	}
 	return nil
+}
+
+// changedRows returns copies of the rows that have not been planted, each with its mark.
+// The import has one result for each of them, since none is filtered.
+func changedRows(s *ledger.Snapshot, rows []*musterv1.ImportRow) (changed []*musterv1.ImportRow, marks []store.Op, err error) {
+	machine := func(row *musterv1.ImportRow) string { return strings.ToLower(row.Instance.GetName()) }
+	rows = slices.DeleteFunc(slices.Clone(rows), (*musterv1.ImportRow).GetFiltered)
+	all := make([]store.Op, len(rows))
+	done := map[string]bool{} // by machine, so that a second row about it is not taken for a change
+	for i, row := range rows {
+		if all[i], err = mark("instance/"+row.Instance.GetName(), row.Instance); err != nil {
+			return nil, nil, err
+		}
+		if planted(s, all[i]) {
+			done[machine(row)] = true
+		}
+	}
+	for i, row := range rows {
+		if !done[machine(row)] {
+			changed, marks = append(changed, proto.CloneOf(row)), append(marks, all[i])
+		}
+	}
+	return changed, marks, nil
 }
