@@ -30,7 +30,7 @@ func (c *checker) addresses(in []*musterv1.Address) (out []*musterv1.Address) {
 	}
 	for i, a := range in {
 		a = c.address(item("addresses", i), a.GetType(), strings.TrimSpace(a.GetAddress()))
-		if !slices.ContainsFunc(out, func(b *musterv1.Address) bool { return a.Type == b.Type && a.Address == b.Address }) {
+		if !hasAddress(out, a) {
 			out = append(out, a)
 		}
 	}
@@ -77,4 +77,9 @@ func parseIP(value string) (netip.Addr, bool) {
 	}
 	ip, err := netip.ParseAddr(value)
 	return ip.Unmap(), err == nil && ip.Zone() == ""
+}
+
+// hasAddress compares only the fields that this daemon knows.
+func hasAddress(addresses []*musterv1.Address, a *musterv1.Address) bool {
+	return slices.ContainsFunc(addresses, func(b *musterv1.Address) bool { return a.Type == b.Type && a.Address == b.Address })
 }

@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"context"
-	"errors"
 
 	"google.golang.org/protobuf/proto"
 
@@ -42,8 +41,7 @@ func (inv *Inventory) Approve(ctx context.Context, caller Caller, req *musterv1.
 		if next.State = active; renames {
 			err = ix.checkNotRevived(caller, &musterv1.Instance{Name: next.Name, Cluster: next.Cluster})
 		}
-		e := edit{musterv1.HistoryEntry_APPROVE, old, next}
-		return []edit{e}, errors.Join(caller.confine(e), err)
+		return []edit{{musterv1.HistoryEntry_APPROVE, old, next}}, err
 	})
 }
 
@@ -61,6 +59,5 @@ func (ix *index) replaceBoard(caller Caller, board *record, ref string) ([]edit,
 	}
 	next := proto.CloneOf(old.Instance)
 	next.Hardware = board.Hardware
-	edits := []edit{{old: board}, {musterv1.HistoryEntry_APPROVE, old, next}}
-	return edits, errors.Join(caller.confine(edits[0]), caller.confine(edits[1]))
+	return []edit{{old: board}, {musterv1.HistoryEntry_APPROVE, old, next}}, nil
 }

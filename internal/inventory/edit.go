@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/nodekeys"
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -23,6 +24,8 @@ type edit struct {
 	next   *musterv1.Instance // a copy that the edit owns; nil to purge
 }
 
+func (e edit) changesRecord() bool { return e.old == nil || !proto.Equal(e.old.Instance, e.next) }
+
 type writeRequest interface{ GetValidateOnly() bool }
 
 // write changes one record. It asks decide for the edit,
@@ -30,10 +33,7 @@ type writeRequest interface{ GetValidateOnly() bool }
 func (inv *Inventory) write(ctx context.Context, caller Caller, req writeRequest, decide func(*index) (edit, error)) (*musterv1.Instance, error) {
 	return inv.writeAll(ctx, caller, req, func(ix *index) ([]edit, error) {
 		e, err := decide(ix)
-		if err != nil {
-			return nil, err
-		}
-		return []edit{e}, caller.confine(e)
+		return []edit{e}, err
 	})
 }
 
@@ -82,20 +82,21 @@ func (r *record) checkEtag(etag string) error {
 	return nil
 }
 
+// plan returns the record as the edit leaves it, and the ops that store it.
 func (e edit) plan(ix *index, caller Caller, now time.Time) (*musterv1.Instance, []store.Op, error) {
-	switch {
-	case e.next == nil:
-		return e.old.Instance, e.old.erase(), nil
-	case e.old != nil && proto.Equal(e.old.Instance, e.next):
-		return e.old.Instance, nil, nil
+	if e.old != nil && e.next != nil {
+		e.next = wire.KeepUnknown(e.next, e.old.Instance)
 	}
-
 	r := e.record(ix.nextSeq())
-	if err := ix.checkUnique(caller, r); err != nil {
-		return nil, nil, err
-	}
 	ops, err := e.ops(r, caller, now)
-	return r.Instance, ops, err
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case e.next == nil || len(ops) == 0:
+		return e.old.Instance, ops, nil
+	default:
+		return r.Instance, ops, ix.checkUnique(caller, r)
+	}
 }
 
 // record returns the edit's result. A new record takes newSeq.
@@ -107,7 +108,16 @@ func (e edit) record(newSeq uint64) *record {
 }
 
 // ops stamps the edit's record, and returns what stores it and its history entry.
+// Nothing else writes a record, so no write can avoid the caller's confinement.
 func (e edit) ops(r *record, caller Caller, now time.Time) ([]store.Op, error) {
+	switch err := caller.confine(e); {
+	case err != nil:
+		return nil, err
+	case e.next == nil:
+		return e.old.erase(), nil
+	case !e.changesRecord():
+		return nil, nil
+	}
 	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.action}
 	if e.old != nil {
 		entry.Changes = Diff(e.old.Instance, e.next)

@@ -10,10 +10,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// maxPending bounds what a leaked enrolment token can fill the store with.
+// maxPending bounds what a leaked enrolment token can fill the store with. It counts
+// for each cluster, so that one cluster's token cannot use up another's room.
 const maxPending = 1000
 
 // Enrolment is what a token says about the machines that enrol with it.
@@ -31,11 +33,11 @@ func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment
 	facts.Cluster, facts.Region, facts.Zone = caller.Cluster, terms.Region, terms.Zone
 
 	var notes []string
+	var untouched *musterv1.Instance
 	in, err := inv.writeAll(ctx, caller, req, func(ix *index) ([]edit, error) {
 		var e edit
+		untouched = nil
 		switch known := ix.recognise(facts); {
-		case known == nil && ix.counts[pending] >= maxPending:
-			return nil, refusal.New(refusal.WrongState, "%d machines await approval, which is the limit; approve or purge some", maxPending)
 		case known == nil:
 			e, notes = ix.newcomer(facts, terms.AutoApprove)
 		case !caller.sees(known):
@@ -45,8 +47,20 @@ func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment
 		default:
 			e, notes = ix.fillBlanks(known, facts)
 		}
+		if e.old == nil && e.next.State == pending && ix.pendingIn(facts.Cluster) >= maxPending {
+			return nil, errTooManyPending(facts.Cluster)
+		}
 		if e.next.Power.GetState() != musterv1.Power_ON {
 			e.next.Power = &musterv1.Power{State: musterv1.Power_ON, Source: musterv1.Power_REPORTED}
+		}
+		if caller.confine(e) != nil {
+			// A boot hook must go on, so the call succeeds with the record as it is.
+			untouched, notes = e.old.Instance, nil
+			if e.changesRecord() {
+				notes = []string{fmt.Sprintf("the record of %[1]s is left as it is, since it has no cluster and the token %[2]s changes only "+
+					"the records of %[3]s; if the machine belongs there, run: muster set %[1]s --cluster %[3]s", e.old.Name, caller.Name, caller.Cluster)}
+			}
+			return nil, nil
 		}
 		return []edit{e}, nil
 	})
@@ -54,9 +68,10 @@ func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment
 		return nil, err
 	}
 
+	in = cmp.Or(untouched, in)
 	resp := &musterv1.EnrollInstanceResponse{Id: in.Id, Name: in.Name, State: in.State, ProviderId: in.ProviderId, Notes: append(converted, notes...)}
 	for _, a := range in.Addresses {
-		if slices.ContainsFunc(facts.Addresses, func(b *musterv1.Address) bool { return proto.Equal(a, b) }) {
+		if hasAddress(facts.Addresses, a) {
 			resp.NodeIps = append(resp.NodeIps, a.Address)
 		}
 	}
@@ -64,6 +79,14 @@ func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment
 		resp.Notes = append(resp.Notes, fmt.Sprintf("the record has none of this machine's addresses; check it with: muster get %s", in.Name))
 	}
 	return resp, nil
+}
+
+func errTooManyPending(cluster string) error {
+	whose := "without a cluster"
+	if cluster != "" {
+		whose = "of the cluster " + cluster
+	}
+	return refusal.New(refusal.WrongState, "%d machines %s await approval, which is the limit; approve or purge some", maxPending, whose)
 }
 
 // readFacts takes only what a machine can know about itself. Its place and its labels are not for it to choose.
@@ -133,7 +156,8 @@ func (ix *index) fillBlanks(old *record, facts *musterv1.Instance) (e edit, note
 			next.Addresses, notes = kept, []string{"its addresses are not recorded, since one of them belongs to another instance"}
 		}
 	}
-	if proto.Equal(next, old.Instance) {
+	e.next = wire.KeepUnknown(next, old.Instance)
+	if !e.changesRecord() {
 		e.action = musterv1.HistoryEntry_POWER
 	}
 	return e, notes

@@ -3,8 +3,6 @@ package inventory
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -68,9 +66,7 @@ func (ix *index) withoutHardware(facts *musterv1.Instance, state filter) *record
 }
 
 func sharesAddress(a, b *musterv1.Instance) bool {
-	return slices.ContainsFunc(a.Addresses, func(x *musterv1.Address) bool {
-		return slices.ContainsFunc(b.Addresses, func(y *musterv1.Address) bool { return proto.Equal(x, y) })
-	})
+	return slices.ContainsFunc(a.Addresses, func(x *musterv1.Address) bool { return hasAddress(b.Addresses, x) })
 }
 
 // What each agreement adds to a likeness.
@@ -102,6 +98,9 @@ func likeness(r *record, facts *musterv1.Instance) (score int) {
 		return 0
 	case lacks[byMAC] && !agrees[byMAC] && (!agrees[byUUID] || !named || r.State == pending): // else it has new NICs
 		return 0
+	case agrees[byMAC] && otherMACs(r.Hardware, facts.Hardware) && countTrue(agrees[byUUID], agrees[bySerial], named, sharesAddress(r.Instance, facts)) < 2:
+		// Either one NIC was replaced, or two machines share a MAC. Only two more agreements show the former.
+		return 0
 	}
 	for weight, holds := range map[int]bool{sameMAC: agrees[byMAC], sameUUID: agrees[byUUID], sameSerial: agrees[bySerial], sameName: named, stillPending: r.State == pending} {
 		if holds {
@@ -109,4 +108,13 @@ func likeness(r *record, facts *musterv1.Instance) (score int) {
 		}
 	}
 	return score
+}
+
+func countTrue(conditions ...bool) (count int) {
+	for _, holds := range conditions {
+		if holds {
+			count++
+		}
+	}
+	return count
 }

@@ -27,6 +27,12 @@ func board(uuid, mac int) string {
 	return fmt.Sprintf(`'hardware':{'systemUuid':'a%031d','macs':['02005e%06d']}`, uuid, mac)
 }
 
+// nics is hardware with two MACs, and more fields.
+func nics(first, second int, more ...string) string {
+	macs := fmt.Sprintf(`'macs':['02005e%06d','02005e%06d']`, first, second)
+	return `'hardware':{` + strings.Join(append(more, macs), ",") + `}`
+}
+
 // They even share a UUID, as some boards do.
 func TestFortyMachinesCalledUbuntuStayApart(t *testing.T) {
 	f := open(t)
@@ -42,10 +48,10 @@ func TestFortyMachinesCalledUbuntuStayApart(t *testing.T) {
 }
 
 func TestAKnownMachineHasOnlyItsBlanksFilled(t *testing.T) {
-	f := open(t, `{'id':'i','name':'n1.example.com','zone':'kept',`+ip(9)+`,'aliases':['n1']}`)
+	f := open(t, `{'id':'i','name':'n1.example.com','cluster':'prod','zone':'kept',`+ip(9)+`,'aliases':['n1']}`)
 	resp := f.enrolled(`'name':'n1','instanceType':'PowerEdge™ R660',` + ip(1) + "," + board(1, 1))
 	got := f.ok(f.get("i"))
-	if resp.Id != "i" || got.Zone != "kept" || got.Cluster != "" || got.InstanceType != "PowerEdge-R660" || len(resp.Notes) != 2 ||
+	if resp.Id != "i" || got.Zone != "kept" || got.Cluster != "prod" || got.InstanceType != "PowerEdge-R660" || len(resp.Notes) != 2 ||
 		addressesText(got.Addresses) != "192.0.2.9" || len(resp.NodeIps) != 0 || got.Power.State != musterv1.Power_ON {
 		t.Errorf("got %v and %v", resp, got)
 	}
@@ -70,7 +76,14 @@ func TestTwoMachinesAreNeverMerged(t *testing.T) {
 		{"another serial does not", []string{`'name':'n','hardware':{'serial':'S1',` + uuid + `}`}, `'name':'n','hardware':{'serial':'S2',` + uuid + `}`, "ACTIVE"},
 		{"one shared MAC is not enough", []string{`'name':'a','hardware':{'serial':'S1','macs':['02005e000001','02005e000009']}`},
 			`'name':'b','hardware':{'serial':'S2','macs':['02005e000002','02005e000009']}`, "ACTIVE"},
-		{"nor is a short name at another address", []string{`'name':'n.example.com',` + ip(1)}, `'name':'n',` + ip(2) + "," + board(1, 1), "ACTIVE"},
+		{"nor is it where the rest is a placeholder", []string{`'name':'a',` + nics(1, 9)}, `'name':'b',` + nics(2, 9), "ACTIVE"},
+		{"nor beside a default host name", []string{`'name':'ubuntu',` + ip(1) + "," + nics(1, 9)}, `'name':'ubuntu',` + ip(2) + "," + nics(2, 9), "ACTIVE"},
+		{"nor beside a UUID that boards may share", []string{`'name':'a',` + nics(1, 9, uuid)}, `'name':'b',` + nics(2, 9, uuid), "ACTIVE"},
+		{"one new NIC keeps a record by its name and address", []string{`'name':'a',` + ip(1) + "," + nics(1, 9)}, `'name':'a',` + ip(1) + "," + nics(2, 9), "r0"},
+		{"or by its UUID and serial", []string{`'name':'a',` + nics(1, 9, uuid, `'serial':'S1'`)}, `'name':'b',` + nics(2, 9, uuid, `'serial':'S1'`), "r0"},
+		{"a record may list only some of the NICs", []string{`'name':'a','hardware':{'macs':['02005e000001']}`}, `'name':'b',` + nics(1, 9), "r0"},
+		{"and so may a machine", []string{`'name':'a',` + nics(1, 9)}, `'name':'b','hardware':{'macs':['02005e000001']}`, "r0"},
+		{"a short name at another address is not enough", []string{`'name':'n.example.com',` + ip(1)}, `'name':'n',` + ip(2) + "," + board(1, 1), "ACTIVE"},
 		{"retired hardware does not take its successor's record", []string{`'name':'n','state':'RETIRED',` + board(1, 1), `'name':'n'`}, `'name':'n',` + board(1, 1), "refused"},
 		{"nor is its UUID approved automatically", []string{`'name':'n','state':'RETIRED',` + board(1, 1)}, `'name':'x',` + board(1, 2), "PENDING"},
 	} {
@@ -123,7 +136,10 @@ func TestEnrolmentsThatAreRefused(t *testing.T) {
 		_, err := f.enroll(Enrolment{AutoApprove: true}, facts)
 		refused(t, err, kind, "")
 	}
+}
 
+func TestEachClusterHasItsOwnRoomForPendingMachines(t *testing.T) {
+	f := open(t)
 	var wg sync.WaitGroup
 	for i := range maxPending + 5 {
 		wg.Go(func() { _, _ = f.enroll(Enrolment{}, board(10+i, 10+i)) })
@@ -131,6 +147,56 @@ func TestEnrolmentsThatAreRefused(t *testing.T) {
 	wg.Wait()
 	if got := Count(f.ledger.Latest())[pending]; got != maxPending {
 		t.Errorf("%d are pending", got)
+	}
+	_, err := f.enroll(Enrolment{}, board(1, 1))
+	refused(t, err, refusal.WrongState, "1000 machines of the cluster prod await approval")
+
+	for i, cluster := range []string{"other", ""} {
+		_, err := f.Enroll(ctx, Caller{Cluster: cluster}, Enrolment{}, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + board(2+i, 2+i) + "}")})
+		must(t, err)
+	}
+	_, err = f.enroll(Enrolment{AutoApprove: true}, board(4, 4)) // it needs no room
+	must(t, err)
+	for _, in := range f.all() {
+		if in.Cluster == "prod" && in.State == pending {
+			f.ok(f.purge(in.Id))
+			break
+		}
+	}
+	f.enrolled(board(1, 1))
+}
+
+// The record's Node may run in any cluster.
+func TestAConfinedTokenLeavesARecordWithoutAClusterAsItIs(t *testing.T) {
+	f := open(t, `{'id':'i','name':'n1'}`)
+	facts, before := `'name':'n1',`+ip(1)+","+board(1, 1), f.revision()
+	resp := f.enrolled(facts)
+	if notes := strings.Join(resp.Notes, "\n"); resp.Id != "i" || f.revision() != before || !strings.Contains(notes, "muster set n1 --cluster prod") {
+		t.Errorf("got %v, and %d commits", resp, f.revision()-before)
+	}
+
+	_, err := f.Enroll(ctx, tester, Enrolment{Zone: "z"}, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + facts + "}")})
+	if got := f.ok(f.get("i")); err != nil || got.Zone != "z" || got.Cluster != "" {
+		t.Errorf("a token that is not confined gave %v, %v", got, err)
+	}
+}
+
+// Whatever decides on an edit, it is stored through the same check.
+func TestNoEditGetsRoundConfinement(t *testing.T) {
+	f := open(t, `{'name':'anyone'}`, `{'name':'theirs','cluster':'b'}`)
+	ix := indexOf(f.ledger.Latest())
+	for _, e := range []edit{
+		{old: ix.at(1)},
+		{musterv1.HistoryEntry_UPDATE, ix.at(1), f.instance(`{'name':'anyone','cluster':'prod'}`)},
+		{musterv1.HistoryEntry_UPDATE, ix.at(2), f.instance(`{'name':'theirs','cluster':'b','zone':'z'}`)},
+		creation(f.instance(`{'name':'new','cluster':'b'}`)),
+	} {
+		_, err := f.writeAll(ctx, enroller, new(musterv1.CreateInstanceRequest), func(*index) ([]edit, error) { return []edit{e}, nil })
+		refused(t, err, refusal.Forbidden, "use a token that is not confined")
+		if e.next != nil {
+			_, _, err = ix.commitGroups(enroller, [][]edit{{e}}, f.ledger.Limits())
+			refused(t, err, refusal.Forbidden, "use a token that is not confined")
+		}
 	}
 }
 

@@ -149,6 +149,16 @@ func otherUUID(a, b *musterv1.Hardware) bool {
 	return x != "" && y != "" && x != y
 }
 
+// otherMACs reports whether each has a MAC that the other lacks. A MAC that they
+// have in common then proves little, since many USB NICs are made with the same one.
+func otherMACs(a, b *musterv1.Hardware) bool {
+	x, y := appendIdentities(nil, a, byMAC), appendIdentities(nil, b, byMAC)
+	hasMore := func(these, those []string) bool {
+		return slices.ContainsFunc(these, func(mac string) bool { return !slices.Contains(those, mac) })
+	}
+	return hasMore(x, y) && hasMore(y, x)
+}
+
 // parseMAC accepts colons, hyphens, Cisco's dots, bare digits and dropped leading zeros.
 func parseMAC(value string) (string, bool) {
 	value = strings.TrimSpace(value)

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -114,6 +115,7 @@ func (im *importing) leads(r *row, state filter, repeats map[clue]int, named map
 			holders = live
 		}
 		if repeats[c] == 1 && len(holders) == 1 && state(holders[0]) && !otherUUID(holders[0].Hardware, facts.Hardware) &&
+			(c.facet != byMAC || !otherMACs(holders[0].Hardware, facts.Hardware)) &&
 			(byOwnName || c.facet == byUUID || !named[holders[0].Name]) {
 			add(map[facet]string{byUUID: "system UUID", bySerial: leadSerial, byMAC: "MAC"}[c.facet], holders)
 		}
@@ -185,6 +187,7 @@ func (im *importing) decide(s *step, r *row, leads []lead) error {
 	if err != nil {
 		return err
 	}
+	next = wire.KeepUnknown(next, old.Instance)
 	if s.Name = next.Name; proto.Equal(old.Instance, next) {
 		s.Action, s.Notes = musterv1.ImportResult_UNCHANGED, nil
 		return nil

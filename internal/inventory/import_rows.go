@@ -40,12 +40,9 @@ func readRows(caller Caller, req *musterv1.ImportInstancesRequest) ([]*row, erro
 	if req.Prune && req.CreateOnly {
 		c.Add("prune", "changes records, which createOnly forbids; keep one")
 	}
-	for _, path := range req.Only {
-		if problem := copyField(new(musterv1.Instance).ProtoReflect(), new(musterv1.Instance).ProtoReflect(), path); problem != "" {
-			c.Add("only", "%s %s", refusal.Quote(path), problem)
-		}
-	}
-	if err := c.Err(refusal.Invalid); err != nil {
+	var badPaths error
+	req.Only, badPaths = checkPaths("only", req.Only)
+	if err := cmp.Or(c.Err(refusal.Invalid), badPaths); err != nil {
 		return nil, err
 	}
 

@@ -26,7 +26,8 @@ type index struct {
 	records *btree.Map[uint64, *record] // by seq
 	listing *btree.BTreeG[place]
 	counts  [retired + 1]int
-	clues   int // how many the records have
+	pending *btree.Map[string, int] // how many records are pending, by cluster
+	clues   int                     // how many the records have
 
 	// Forks share these. Only one of them at a time is changed.
 	hints, baseHints *hints // the latter only in a scratch index
@@ -37,14 +38,14 @@ func newIndex() *index {
 	const degree = 12 // small nodes, because each commit copies every node that it touches
 	return &index{
 		records: btree.NewMap[uint64, *record](degree), listing: btree.NewBTreeGOptions(placeLess, btree.Options{Degree: degree, NoLocks: true}),
-		hints: newHints(), pool: newPool(),
+		pending: new(btree.Map[string, int]), hints: newHints(), pool: newPool(),
 	}
 }
 
 // Fork implements ledger.Table.
 func (ix *index) Fork() ledger.Table {
 	fork := *ix
-	fork.records, fork.listing = ix.records.Copy(), ix.listing.Copy()
+	fork.records, fork.listing, fork.pending = ix.records.Copy(), ix.listing.Copy(), ix.pending.Copy()
 	return &fork
 }
 
@@ -80,10 +81,27 @@ func (ix *index) Apply(key string, value []byte) error {
 }
 
 func (ix *index) add(r *record) {
-	ix.counts[r.State]++
+	ix.count(r, +1)
 	ix.records.Set(r.seq, r)
 	ix.listing.Set(place{r.Name, r.seq})
 	ix.hint(r)
+}
+
+func (ix *index) count(r *record, change int) {
+	ix.counts[r.State] += change
+	if r.State != pending {
+		return
+	}
+	if n := ix.pendingIn(r.Cluster) + change; n > 0 {
+		ix.pending.Set(r.Cluster, n)
+	} else {
+		ix.pending.Delete(r.Cluster)
+	}
+}
+
+func (ix *index) pendingIn(cluster string) int {
+	n, _ := ix.pending.Get(cluster)
+	return n
 }
 
 func (ix *index) hint(r *record) {
@@ -94,7 +112,7 @@ func (ix *index) hint(r *record) {
 }
 
 func (ix *index) remove(r *record) {
-	ix.counts[r.State]--
+	ix.count(r, -1)
 	ix.records.Delete(r.seq)
 	ix.listing.Delete(place{r.Name, r.seq})
 	r.eachClue(func(clue) { ix.clues-- })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/labels"
@@ -15,6 +16,10 @@ import (
 const (
 	defaultPageSize = 500
 	maxPageBytes    = 3 << 20 // gRPC clients accept 4 MiB unless told otherwise
+
+	// Every record is compared with each term and value of a selector.
+	maxSelectorTerms  = 100
+	maxSelectorValues = 1000
 )
 
 // List returns one page of records, in order of name.
@@ -38,7 +43,12 @@ func (inv *Inventory) List(ctx context.Context, caller Caller, req *musterv1.Lis
 	resp := new(musterv1.ListInstancesResponse)
 	total, bytes := start.Total, 0
 	var next *record
+	seen := 0
 	for r := range ix.from(place{start.Name, start.Seq}) {
+		if seen%256 == 0 && ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		seen++
 		if !keep(r) {
 			continue
 		}
@@ -63,9 +73,9 @@ func (inv *Inventory) List(ctx context.Context, caller Caller, req *musterv1.Lis
 
 func listFilter(caller Caller, req *musterv1.ListInstancesRequest) (filter, error) {
 	var bad refusal.Fields
-	selector, err := labels.Parse(req.LabelSelector)
-	if err != nil {
-		bad.Add("labelSelector", "%s is not a selector (%.200s); write it like example.com/gpu=a100,tier!=edge", refusal.Quote(req.LabelSelector), err)
+	selector, problem := parseSelector(req.LabelSelector)
+	if problem != "" {
+		bad.Add("labelSelector", "%s", problem)
 	}
 	for _, state := range req.State {
 		if state < pending || state > retired {
@@ -84,4 +94,20 @@ func listFilter(caller Caller, req *musterv1.ListInstancesRequest) (filter, erro
 			(req.Rack == "" || r.Rack == req.Rack) &&
 			selector.Matches(labels.Set(r.Labels))
 	}, bad.Err(refusal.Invalid)
+}
+
+func parseSelector(text string) (_ labels.Selector, problem string) {
+	tooLong := fmt.Sprintf("is too long; a selector has at most %d terms and %d values in all", maxSelectorTerms, maxSelectorValues)
+	if strings.Count(text, ",") >= maxSelectorValues {
+		return nil, tooLong
+	}
+	terms, err := labels.ParseToRequirements(text)
+	switch {
+	case err != nil:
+		return nil, fmt.Sprintf("%s is not a selector (%.200s); write it like example.com/gpu=a100,tier!=edge", refusal.Quote(text), err)
+	case len(terms) > maxSelectorTerms:
+		return nil, tooLong
+	default:
+		return labels.NewSelector().Add(terms...), ""
+	}
 }

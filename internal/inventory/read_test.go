@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -165,4 +166,43 @@ func TestWatchSendsCurrentRecordsAMarkerAndChanges(t *testing.T) {
 	expect("ADDED theirs a", "MODIFIED any", "REMOVED any", "REMOVED ours a")
 	stop()
 	expect("context canceled")
+}
+
+func TestASelectorHasLimits(t *testing.T) {
+	f := open(t, `{'name':'n'}`)
+	terms := func(n int) string { return strings.Repeat("a!=b,", n-1) + "a!=b" }
+	values := func(n int) string { return "a notin (" + strings.Repeat("b,", n-1) + "b)" }
+	for selector, allowed := range map[string]bool{terms(100): true, terms(101): false, values(1000): true, values(1001): false} {
+		page, err := f.List(ctx, tester, &musterv1.ListInstancesRequest{LabelSelector: selector})
+		if !allowed {
+			refused(t, err, refusal.Invalid, "at most 100 terms and 1000 values")
+		} else if len(page.GetInstances()) != 1 {
+			t.Errorf("%.20s: %v", selector, err)
+		}
+	}
+}
+
+func TestAListingStopsWithItsCaller(t *testing.T) {
+	f := open(t, `{'name':'n'}`)
+	gone, hangUp := context.WithCancel(ctx)
+	hangUp()
+	if _, err := f.List(gone, tester, new(musterv1.ListInstancesRequest)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Each path costs a copy of the record, while all other writes wait.
+func TestAListOfFieldsHasALimit(t *testing.T) {
+	f := open(t, `{'name':'n'}`)
+	var many []string
+	for i := range 101 {
+		many = append(many, fmt.Sprint("field", i))
+	}
+	_, err := f.patch("n", `{}`, many...)
+	refused(t, err, refusal.Invalid, "updateMask: names 101 fields")
+	_, err = f.Import(ctx, tester, &musterv1.ImportInstancesRequest{Only: many})
+	refused(t, err, refusal.Invalid, "only: names 101 fields")
+	if got := f.ok(f.patch("n", `{'zone':'z'}`, slices.Repeat([]string{"zone"}, 10_000)...)); got.Zone != "z" {
+		t.Errorf("a repeated path gave %v", got)
+	}
 }

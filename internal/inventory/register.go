@@ -46,6 +46,9 @@ func (inv *Inventory) Put(ctx context.Context, caller Caller, req *musterv1.PutI
 	return inv.write(ctx, caller, req, func(ix *index) (edit, error) {
 		in := proto.CloneOf(req.Instance)
 		old, err := ix.lookup(caller, req.Ref)
+		if err := checkUnknownFields(req.Instance, old); err != nil {
+			return edit{}, err
+		}
 		if missing, ok := errors.AsType[*refusal.Error](err); ok && missing.Kind == refusal.NotFound {
 			return ix.putNew(caller, req.Ref, etag, in)
 		} else if err != nil {
@@ -59,6 +62,19 @@ func (inv *Inventory) Put(ctx context.Context, caller Caller, req *musterv1.PutI
 		}
 		return putOver(old, in)
 	})
+}
+
+// checkUnknownFields refuses a write from a later client, which would be only half obeyed.
+// Unknown fields that are sent back just as they are stored do no harm. old may be nil.
+func checkUnknownFields(sent *musterv1.Instance, old *record) error {
+	var stored *musterv1.Instance
+	if old != nil {
+		stored = old.Instance
+	}
+	if wire.ChangesUnknown(sent, stored) {
+		return refusal.OfField(refusal.Invalid, "instance", "has a field that this daemon does not know; upgrade the daemon")
+	}
+	return nil
 }
 
 func (ix *index) putNew(caller Caller, ref, etag string, in *musterv1.Instance) (edit, error) {

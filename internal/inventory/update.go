@@ -3,6 +3,7 @@ package inventory
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -21,17 +22,18 @@ func (inv *Inventory) Update(ctx context.Context, caller Caller, req *musterv1.U
 	if len(paths) == 0 {
 		paths = populated(req.Instance.ProtoReflect())
 	}
+	paths, err := checkPaths("updateMask", paths)
+	if err != nil {
+		return nil, err
+	}
 	etag := cmp.Or(req.Etag, req.Instance.GetEtag())
 	return inv.change(ctx, caller, req, etag, func(ix *index, old *record) (edit, error) {
-		in := proto.CloneOf(old.Instance)
-		var bad refusal.Fields
-		for _, path := range paths {
-			if problem := copyField(in.ProtoReflect(), req.Instance.ProtoReflect(), path); problem != "" {
-				bad.Add("updateMask", "%s %s", refusal.Quote(path), problem)
-			}
-		}
-		if err := bad.Err(refusal.Invalid); err != nil {
+		if err := checkUnknownFields(req.Instance, old); err != nil {
 			return edit{}, err
+		}
+		in := proto.CloneOf(old.Instance)
+		for _, path := range paths {
+			copyField(in.ProtoReflect(), req.Instance.ProtoReflect(), path)
 		}
 		next, err := old.normalizeOver(in)
 		if err != nil {
@@ -43,6 +45,22 @@ func (inv *Inventory) Update(ctx context.Context, caller Caller, req *musterv1.U
 		}
 		return edit{musterv1.HistoryEntry_UPDATE, old, next}, err
 	})
+}
+
+// checkPaths returns a list of fields without repeats, or says what is wrong with it.
+func checkPaths(parameter string, paths []string) ([]string, error) {
+	const most = 100 // more than a record has, in both spellings
+	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
+	if len(paths) > most {
+		return nil, refusal.OfField(refusal.Invalid, parameter, "names %d fields, which is more than a record has; name each once", len(paths))
+	}
+	var bad refusal.Fields
+	for _, path := range paths {
+		if problem := copyField(new(musterv1.Instance).ProtoReflect(), new(musterv1.Instance).ProtoReflect(), path); problem != "" {
+			bad.Add(parameter, "%s %s", refusal.Quote(path), problem)
+		}
+	}
+	return paths, bad.Err(refusal.Invalid)
 }
 
 // populated returns the paths of the fields that are set.

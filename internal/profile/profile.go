@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -85,15 +86,14 @@ func (p Profiles) Put(ctx context.Context, req *musterv1.PutBootProfileRequest) 
 	}
 	profile := proto.CloneOf(req.Profile)
 	profile.Name = req.Ref
-	value, err := proto.Marshal(profile)
-	if err != nil {
-		return nil, err
-	}
 	return profile, p.Ledger.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
-		if old, _ := lookup(s, req.Ref); req.ValidateOnly || proto.Equal(old, profile) {
+		old, _ := lookup(s, req.Ref)
+		next := wire.KeepUnknown(profile, old)
+		if req.ValidateOnly || proto.Equal(old, next) {
 			return nil, nil
 		}
-		return []store.Op{{Bucket: bucket, Key: req.Ref, Value: value}}, nil
+		value, err := proto.Marshal(next)
+		return []store.Op{{Bucket: bucket, Key: req.Ref, Value: value}}, err
 	})
 }
 
