@@ -7,6 +7,8 @@ import (
 	"math"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -14,11 +16,15 @@ import (
 
 // Import sends an import of any size as a stream of messages that the daemon accepts.
 func (c *Client) Import(ctx context.Context, req *musterv1.ImportInstancesRequest) (*musterv1.ImportInstancesResponse, error) {
+	parts, err := wire.SplitImport(req)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
 	stream, err := c.ImportInstances(ctx, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return nil, err
 	}
-	for _, part := range wire.SplitImport(req) {
+	for _, part := range parts {
 		if err := stream.Send(part); errors.Is(err, io.EOF) {
 			break // the daemon has refused, and says why below
 		} else if err != nil {

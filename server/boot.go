@@ -34,7 +34,7 @@ func (s *Server) listenForBoot(ctx context.Context, cfg Config) (net.Listener, e
 	} else if cfg.BootListen == "" {
 		return nil, nil
 	}
-	listener, err := listen(ctx, cfg.BootListen, cfg.Dev)
+	listener, err := s.listen(ctx, cfg.BootListen)
 	if err != nil {
 		return nil, fmt.Errorf("--boot-listen: %w", err)
 	}

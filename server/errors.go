@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/refusal"
@@ -83,15 +86,27 @@ func writeError(w http.ResponseWriter, err error) {
 }
 
 func writeStatus(w http.ResponseWriter, httpCode int, st *status.Status) {
-	body, err := codec.Marshal(st.Proto())
-	if err != nil {
-		http.Error(w, st.Message(), httpCode)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
 	if httpCode == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
+	for _, detail := range st.Details() {
+		if retry, ok := detail.(*errdetails.RetryInfo); ok {
+			w.Header().Set("Retry-After", strconv.FormatInt(retry.RetryDelay.GetSeconds(), 10))
+		}
+	}
+	writeJSON(w, httpCode, st.Proto())
+}
+
+// jsonOptions write every field, so that scripts need not guess at defaults.
+var jsonOptions = protojson.MarshalOptions{EmitUnpopulated: true}
+
+func writeJSON(w http.ResponseWriter, httpCode int, m proto.Message) {
+	body, err := jsonOptions.Marshal(m)
+	if err != nil {
+		http.Error(w, "the answer cannot be written as JSON: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(httpCode)
-	_, _ = w.Write(body) // the client has gone
+	_, _ = w.Write(append(body, '\n')) // fails if the client has gone
 }

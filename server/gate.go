@@ -23,12 +23,7 @@ type pass struct {
 	hash   token.Hash
 }
 
-type passKey struct{}
-
-// passOf panics if the call has not been through the gate.
-func passOf(ctx context.Context) pass { return ctx.Value(passKey{}).(pass) }
-
-func callerOf(ctx context.Context) inventory.Caller { return passOf(ctx).caller }
+func callerOf(ctx context.Context) inventory.Caller { return callOf(ctx).pass.caller }
 
 // admit is the gate. It decides whether a call of either protocol may go on, and
 // returns the context to handle it in. The pass names a known caller even if it is refused.
@@ -50,7 +45,7 @@ func (s *Server) authorize(ctx context.Context, method string, headers []string)
 		err = refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
 			p.token.Name, p.token.Role, path.Base(method), strings.Join(rule.roles, ", "))
 	}
-	return context.WithValue(ctx, passKey{}, p), p, err
+	return ctx, p, err
 }
 
 // authenticate checks the Authorization headers against the head of the store,

@@ -12,6 +12,7 @@ type inventoryService struct {
 	musterv1.UnimplementedInventoryServiceServer
 	inventory *inventory.Inventory
 	prober    *bmc.Prober
+	imports   *importQueue
 }
 
 func (s inventoryService) CreateInstance(ctx context.Context, req *musterv1.CreateInstanceRequest) (*musterv1.Instance, error) {
@@ -71,6 +72,6 @@ func (s inventoryService) ApproveInstance(ctx context.Context, req *musterv1.App
 }
 
 func (s inventoryService) EnrollInstance(ctx context.Context, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
-	t := passOf(ctx).token
+	t := callOf(ctx).pass.token
 	return s.inventory.Enroll(ctx, callerOf(ctx), inventory.Enrolment{Region: t.GetRegion(), Zone: t.GetZone(), AutoApprove: t.GetAutoApprove()}, req)
 }

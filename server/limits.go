@@ -12,11 +12,12 @@ import (
 
 // The limits on every listener.
 const (
-	maxRequestBytes = 1 << 20
-	maxHeaderBytes  = 32 << 10
-	maxStreams      = 1000 // per connection
-	headerTimeout   = 10 * time.Second
-	idleTimeout     = 5 * time.Minute
+	maxRequestBytes   = 1 << 20
+	maxHeaderBytes    = 32 << 10
+	maxStreams        = 1000 // per connection
+	streamBufferBytes = 384 << 10
+	headerTimeout     = 10 * time.Second
+	idleTimeout       = 5 * time.Minute
 )
 
 type timeouts struct {
@@ -26,27 +27,21 @@ type timeouts struct {
 
 var defaultTimeouts = timeouts{request: time.Minute, stall: 30 * time.Second}
 
-// grpcLimits apply to both protocols. unary is filled in before the server serves.
-func (t timeouts) grpcLimits(unary methods) []grpc.ServerOption {
+// grpcLimits needs the full names of the methods that are no stream, by the time the server serves.
+func (t timeouts) grpcLimits(unary map[string]bool) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(2 * maxHeaderBytes),
 		grpc.ConnectionTimeout(headerTimeout),
 		// An interceptor runs only once the request has come, which may be never.
 		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
-			if unary[info.FullMethodName] == nil {
+			if !unary[info.FullMethodName] {
 				return ctx, nil
 			}
 			limited, cancel := context.WithTimeout(ctx, t.request)
 			context.AfterFunc(ctx, cancel)
 			return limited, nil
 		}),
-	}
-}
-
-// networkLimits are for connections from other machines, which can vanish or hoard streams.
-func networkLimits() []grpc.ServerOption {
-	return []grpc.ServerOption{
 		grpc.MaxConcurrentStreams(maxStreams),
 		// Growing a new goroutine's stack is a tenth of a lookup. Calls beyond these get one all the same.
 		grpc.NumStreamWorkers(128),
@@ -64,7 +59,14 @@ func (t timeouts) httpServer(handler http.Handler) *http.Server {
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       t.request,
 		IdleTimeout:       idleTimeout,
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, WriteByteTimeout: t.stall},
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams,
+			WriteByteTimeout:     t.stall,
+			// Imports that wait for their turn leave their bodies unread. They must not
+			// fill a connection's buffer, which they may share with the import that runs.
+			MaxReceiveBufferPerStream:     streamBufferBytes,
+			MaxReceiveBufferPerConnection: (maxWaitingImports + 2) * streamBufferBytes,
+		},
 	}
 }
 
@@ -74,6 +76,9 @@ type deadlineWriter struct {
 	http.ResponseWriter
 	timeout time.Duration
 }
+
+// Unwrap is for http.ResponseController.
+func (w deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w deadlineWriter) Write(p []byte) (int, error) {
 	if err := http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {

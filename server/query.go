@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"maps"
 	"net/url"
 	"slices"
@@ -9,53 +8,19 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/muster-ccm/muster/internal/apijson"
 	"github.com/muster-ccm/muster/internal/refusal"
-	"github.com/muster-ccm/muster/internal/wire"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// The gateway ignores unknown query parameters, and all of them on a route whose
-// body is the whole request. So it is shown none: they travel in the context,
-// and are put into the request here, on its way from the gateway to the server.
-type queryKey struct{}
-
-func streamWithQuery(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	stream, err := open(ctx, desc, conn, method, options...)
-	return queryStream{stream, ctx}, err
-}
-
-type queryStream struct {
-	grpc.ClientStream
-	ctx context.Context
-}
-
-func (s queryStream) SendMsg(req any) error {
-	if err := applyQuery(s.ctx, req); err != nil {
-		return err
-	}
-	if whole, ok := req.(*musterv1.ImportInstancesRequest); ok {
-		for _, part := range wire.SplitImport(whole) {
-			if err := s.ClientStream.SendMsg(part); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	return s.ClientStream.SendMsg(req)
-}
-
-func applyQuery(ctx context.Context, req any) error {
-	query, _ := ctx.Value(queryKey{}).(url.Values)
+// applyQuery puts a query's parameters into a request. The gateway's own parser
+// would ignore a misspelt one, and take the last of two.
+func applyQuery(query url.Values, m protoreflect.Message) error {
 	if len(query) == 0 {
 		return nil
 	}
-	m := req.(proto.Message).ProtoReflect()
 	var bad refusal.Fields
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		field := apijson.Field(m.Descriptor(), name)

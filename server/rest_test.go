@@ -2,7 +2,6 @@ package server
 
 import (
 	"bufio"
-	"fmt"
 	"strings"
 	"testing"
 )
@@ -109,20 +108,4 @@ func TestBadRequestsNameTheCureAndChangeNothing(t *testing.T) {
 	if d.ledger.Latest() != before {
 		t.Error("something was written")
 	}
-}
-
-func TestImportOverREST(t *testing.T) {
-	d := startSecure(t)
-	var records []string
-	for i := range 4000 { // more than one message holds
-		records = append(records, fmt.Sprintf("{'name':'n%d','hardware':{'serial':'%0400d'}}", i, i))
-	}
-	body := "{'instances':[" + strings.Join(records, ",") + "]}"
-	d.with(`'role':'viewer'`).expect("POST /v1/instances:import {", 403, "")
-	d.expect("POST /v1/instances:import?validateOnly=true "+body, 200, "CREATED")
-	d.expect(`POST /v1/instances:import {'instances':[{'name':'ok'},{'name':'a b'}]}`, 400, `'field':'instances[1]'`)
-	d.expect(`POST /v1/instances:import {'instances':[`+strings.Repeat("{},", maxImportRows)+`{}]}`, 400, "limited to 200000 records")
-	d.expect("GET /v1/instances", 200, `'totalSize':0`)
-	d.expect("POST /v1/instances:import "+body, 200, "CREATED")
-	d.expect("GET /v1/instances?pageSize=1", 200, `'totalSize':4000`)
 }

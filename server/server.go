@@ -1,7 +1,7 @@
 // Package server is the muster daemon: the inventory over gRPC and REST.
 //
-// It translates, and holds no rules. REST is a gateway onto a second set of the gRPC
-// services, so a request of either protocol passes the same interceptors and limits.
+// It translates, and holds no rules. A request of either protocol passes the same
+// gate, and reaches the same handler.
 package server
 
 import (
@@ -14,10 +14,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/reflection"
-	"google.golang.org/grpc/test/bufconn"
-
-	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/bmc"
@@ -79,9 +75,7 @@ type Server struct {
 	timeouts timeouts
 	metrics  *metrics
 
-	grpc, behindREST             *grpc.Server
-	gateway                      *grpc.ClientConn
-	methods                      methods
+	grpc                         *grpc.Server
 	http                         *http.Server
 	boot                         *http.Server
 	grpcAddr, httpAddr, bootAddr net.Addr
@@ -98,7 +92,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 }
 
 func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
-	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), dev: cfg.Dev, timeouts: t, methods: methods{}, failed: make(chan error, 4)}
+	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), dev: cfg.Dev, timeouts: t, failed: make(chan error, 4)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 
 	var undo []func()
@@ -123,12 +117,12 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 	undo = append(undo, s.prober.Close)
 
-	grpcListener, err := listen(ctx, cmp.Or(cfg.GRPCListen, ":7440"), cfg.Dev)
+	grpcListener, err := s.listen(ctx, cmp.Or(cfg.GRPCListen, ":7440"))
 	if err != nil {
 		return nil, fmt.Errorf("--grpc-listen: %w", err)
 	}
 	undo = append(undo, func() { grpcListener.Close() })
-	httpListener, err := listen(ctx, cmp.Or(cfg.HTTPListen, ":7441"), cfg.Dev)
+	httpListener, err := s.listen(ctx, cmp.Or(cfg.HTTPListen, ":7441"))
 	if err != nil {
 		return nil, fmt.Errorf("--http-listen: %w", err)
 	}
@@ -142,12 +136,8 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 		undo = append(undo, func() { bootListener.Close() })
 	}
 
-	pipe := bufconn.Listen(256 << 10)
-	if s.gateway, err = s.dialGateway(pipe); err != nil {
-		return nil, err
-	}
-	undo = append(undo, func() { s.gateway.Close() })
-	handler, err := s.httpHandler(ctx)
+	services := s.services(cfg)
+	handler, err := s.httpHandler(services)
 	if err != nil {
 		return nil, err
 	}
@@ -164,15 +154,16 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 
 	s.http = s.timeouts.httpServer(handler)
 	s.http.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
-	serveHTTP, network := s.http.Serve, networkLimits()
+	serveHTTP := s.http.Serve
+	var grpcOptions []grpc.ServerOption
 	if tlsConfig != nil {
-		s.http.TLSConfig, network = tlsConfig, append(network, grpc.Creds(credentials.NewTLS(tlsConfig)))
+		s.http.TLSConfig = tlsConfig
+		grpcOptions = append(grpcOptions, grpc.Creds(credentials.NewTLS(tlsConfig)))
 		serveHTTP = func(listener net.Listener) error { return s.http.ServeTLS(listener, "", "") }
 	}
-	s.grpc, s.behindREST = s.newGRPCServer(cfg, "grpc", network...), s.newGRPCServer(cfg, "rest")
+	s.grpc = s.newGRPCServer(services, grpcOptions...)
 
 	go s.serve(s.grpc.Serve, grpcListener)
-	go s.serve(s.behindREST.Serve, pipe)
 	go s.serve(serveHTTP, httpListener)
 	if bootListener != nil {
 		go s.serve(s.boot.Serve, bootListener)
@@ -194,20 +185,15 @@ func (s *Server) plantSeeds(ctx context.Context, cfg Config) error {
 	return nil
 }
 
-func (s *Server) newGRPCServer(cfg Config, protocol string, options ...grpc.ServerOption) *grpc.Server {
-	chain := interceptors{s, protocol}
-	options = append(options, grpc.UnaryInterceptor(chain.unary), grpc.StreamInterceptor(chain.stream))
-	g := registrar{grpc.NewServer(append(options, s.timeouts.grpcLimits(s.methods)...)...), s.methods}
-
-	musterv1.RegisterInventoryServiceServer(g, inventoryService{inventory: inventory.New(s.ledger), prober: s.prober})
-	musterv1.RegisterTokenServiceServer(g, tokenService{
-		tokens: token.Tokens{Ledger: s.ledger}, inventory: inventory.New(s.ledger), server: func() string { return s.advertised(cfg.TLSSANs) },
-	})
-	musterv1.RegisterBackupServiceServer(g, backupService{store: cfg.Store, busy: make(chan struct{}, 1)})
-	musterv1.RegisterBootProfileServiceServer(g, profileService{profiles: profile.Profiles{Ledger: s.ledger}})
-	healthpb.RegisterHealthServer(g, healthService{server: s})
-	reflection.Register(g)
-	return g.Server
+func (s *Server) services(cfg Config) []service {
+	machines := inventory.New(s.ledger)
+	advertised := func() string { return s.advertised(cfg.TLSSANs) }
+	return []service{
+		{&musterv1.InventoryService_ServiceDesc, inventoryService{inventory: machines, prober: s.prober, imports: newImportQueue()}},
+		{&musterv1.TokenService_ServiceDesc, tokenService{tokens: token.Tokens{Ledger: s.ledger}, inventory: machines, server: advertised}},
+		{&musterv1.BackupService_ServiceDesc, backupService{store: cfg.Store, busy: make(chan struct{}, 1)}},
+		{&musterv1.BootProfileService_ServiceDesc, profileService{profiles: profile.Profiles{Ledger: s.ledger}}},
+	}
 }
 
 func (s *Server) serve(serve func(net.Listener) error, listener net.Listener) {
@@ -247,7 +233,5 @@ func (s *Server) Shutdown(ctx context.Context) {
 	_ = s.boot.Shutdown(ctx)
 	<-drained
 
-	s.gateway.Close()
-	s.behindREST.Stop()
 	s.ledger.Close()
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -47,26 +48,27 @@ func EnumNames(enum protoreflect.EnumDescriptor) (names []string) {
 
 // Unmarshal reads one JSON object into m. Its error is a refusal.
 func Unmarshal(data []byte, m proto.Message) error {
+	return unmarshalAt("", data, m).Err(refusal.Invalid)
+}
+
+// unmarshalAt reads an object that is at a path within the body, and returns what is wrong with it.
+func unmarshalAt(path string, data []byte, m proto.Message) refusal.Fields {
 	err := protojson.Unmarshal(data, m)
 	if err == nil {
 		return nil
 	}
 
 	// protojson stops at the first fault, and gives an offset rather than a field.
-	var d diagnosis
+	d := diagnosis{Fields: syntaxFaults(data)}
+	if len(d.Fields) > 0 {
+		return d.Fields
+	}
 	var tree any
-	duplicates, syntax := kjson.UnmarshalStrict(data, &tree, kjson.DisallowDuplicateFields)
-	_, offset := kjson.SyntaxErrorOffset(syntax)
-	switch {
-	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
-		d.Add("body", "is not UTF-8; save the JSON in that encoding")
-	case syntax != nil:
-		line := 1 + bytes.Count(data[:offset], []byte("\n"))
-		d.Add("body", `is not JSON: line %d, byte %d: %v; send one object, such as {"name": "n1"}`, line, offset, syntax)
-	case len(duplicates) > 0:
-		d.Add("body", "%.200v; keep one", duplicates[0])
-	default:
-		d.message("", m.ProtoReflect().Descriptor(), tree)
+	duplicates, treeErr := kjson.UnmarshalStrict(data, &tree, kjson.DisallowDuplicateFields)
+	if len(duplicates) > 0 {
+		d.Add(cmp.Or(path, "body"), "%.200v; keep one", duplicates[0])
+	} else if treeErr == nil {
+		d.message(path, m.ProtoReflect().Descriptor(), tree)
 	}
 	if len(d.Fields) == 0 && d.respelt {
 		if data, err = json.Marshal(tree); err == nil {
@@ -74,9 +76,22 @@ func Unmarshal(data []byte, m proto.Message) error {
 		}
 	}
 	if len(d.Fields) == 0 && err != nil {
-		d.Add("body", "%.200s; correct or remove it", strings.TrimSpace(strings.TrimPrefix(err.Error(), "proto:")))
+		d.Add(cmp.Or(path, "body"), "%.200s; correct or remove it", strings.TrimSpace(strings.TrimPrefix(err.Error(), "proto:")))
 	}
-	return d.Err(refusal.Invalid)
+	return d.Fields
+}
+
+// syntaxFaults says why data is not JSON. It takes no memory for the data's content.
+func syntaxFaults(data []byte) (faults refusal.Fields) {
+	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		faults.Add("body", "is not UTF-8; save the JSON in that encoding")
+		return faults
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(valueSize))); ok {
+		line := 1 + bytes.Count(data[:syntax.Offset], []byte("\n"))
+		faults.Add("body", `is not JSON: line %d, byte %d: %v; send one object, such as {"name": "n1"}`, line, syntax.Offset, syntax)
+	}
+	return faults
 }
 
 // A diagnosis walks decoded JSON beside its descriptor.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/ledger"
 	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -37,17 +38,24 @@ func (s *step) refuse(action musterv1.ImportResult_Action, notes ...string) {
 	s.Action, s.Notes, s.Changes, s.edit = action, notes, nil, edit{}
 }
 
-// Import merges many records. It checks them as a whole, and writes all or
-// nothing, unless the store needs several commits for them. It uses up the request.
+// Import runs an import that is in one message. It uses up the request.
 func (inv *Inventory) Import(ctx context.Context, caller Caller, req *musterv1.ImportInstancesRequest) (*musterv1.ImportInstancesResponse, error) {
-	rows, err := readRows(caller, req)
+	im, err := NewImport(caller, wire.ImportOptions(req))
 	if err != nil {
 		return nil, err
 	}
+	im.Add(req)
+	return inv.RunImport(ctx, im)
+}
+
+// RunImport merges many records. It checks them as a whole, and writes all or
+// nothing, unless the store needs several commits for them.
+func (inv *Inventory) RunImport(ctx context.Context, given *Import) (*musterv1.ImportInstancesResponse, error) {
+	caller, req, rows := given.caller, given.Options, slices.Concat(given.instances, given.rows)
 
 	var report *musterv1.ImportInstancesResponse
 	var rest [][]edit
-	err = inv.ledger.Write(ctx, func(s *ledger.Snapshot) (ops []store.Op, err error) {
+	err := inv.ledger.Write(ctx, func(s *ledger.Snapshot) (ops []store.Op, err error) {
 		im := &importing{ImportInstancesRequest: req, caller: caller, ix: indexOf(s), rows: rows}
 		im.plan()
 		report, rest = new(musterv1.ImportInstancesResponse), nil
@@ -67,12 +75,19 @@ func (inv *Inventory) Import(ctx context.Context, caller Caller, req *musterv1.I
 		return ops, err
 	})
 
+	if ctx.Err() == nil && report != nil { // otherwise the plan may still be running
+		given.counts = map[musterv1.ImportResult_Action]int{}
+		for _, result := range report.Results {
+			given.counts[result.Action]++
+		}
+	}
 	for err == nil && len(rest) > 0 {
 		groups := rest
 		err = inv.ledger.Write(ctx, func(s *ledger.Snapshot) (ops []store.Op, err error) {
 			ops, rest, err = indexOf(s).commitGroups(caller, groups, inv.ledger.Limits())
 			return ops, err
 		})
+		given.partlyApplied = err != nil
 	}
 	if err != nil {
 		return nil, err

@@ -30,33 +30,61 @@ type row struct {
 	problems []string
 }
 
-// readRows takes the records out of the request, so that a large import is not in memory twice.
-func readRows(caller Caller, req *musterv1.ImportInstancesRequest) ([]*row, error) {
+// maxRowProblems keeps a file of very wrong rows from taking many times its size.
+const maxRowProblems = 10
+
+// An Import is the rows of a file. They are normalised as they arrive, so that they are not in memory twice.
+type Import struct {
+	// Options is the request without its records.
+	Options *musterv1.ImportInstancesRequest
+
+	caller Caller
+	// An import has two lists of records, which come in this order in its report.
+	instances, rows []*row
+
+	counts        map[musterv1.ImportResult_Action]int
+	partlyApplied bool
+}
+
+// NewImport checks an import's options, and returns an import without rows.
+func NewImport(caller Caller, options *musterv1.ImportInstancesRequest) (*Import, error) {
 	var c checker
-	req.Source = c.word("source", req.Source)
-	if req.Prune && req.Source == "" {
+	options.Source = c.word("source", options.Source)
+	if options.Prune && options.Source == "" {
 		c.Add("prune", "needs a source, whose records are the ones to prune")
 	}
-	if req.Prune && req.CreateOnly {
+	if options.Prune && options.CreateOnly {
 		c.Add("prune", "changes records, which createOnly forbids; keep one")
 	}
 	var badPaths error
-	req.Only, badPaths = checkPaths("only", req.Only)
+	options.Only, badPaths = checkPaths("only", options.Only)
 	if err := cmp.Or(c.Err(refusal.Invalid), badPaths); err != nil {
 		return nil, err
 	}
-
-	var rows []*row
-	for i, in := range req.Instances {
-		rows = append(rows, readRow(caller, req, &musterv1.ImportRow{Instance: in, Location: item("instances", i)}))
-	}
-	for i, given := range req.Rows {
-		given.Location = cmp.Or(given.Location, item("rows", i))
-		rows = append(rows, readRow(caller, req, given))
-	}
-	req.Instances, req.Rows = nil, nil
-	return rows, nil
+	return &Import{Options: options, caller: caller}, nil
 }
+
+// Add takes the records out of one part of the request.
+func (im *Import) Add(part *musterv1.ImportInstancesRequest) {
+	for _, in := range part.Instances {
+		given := &musterv1.ImportRow{Instance: in, Location: item("instances", len(im.instances))}
+		im.instances = append(im.instances, readRow(im.caller, im.Options, given))
+	}
+	for _, given := range part.Rows {
+		given.Location = cmp.Or(given.Location, item("rows", len(im.rows)))
+		im.rows = append(im.rows, readRow(im.caller, im.Options, given))
+	}
+	part.Instances, part.Rows = nil, nil
+}
+
+// Len returns the number of rows.
+func (im *Import) Len() int { return len(im.instances) + len(im.rows) }
+
+// Counts returns how many results have each action, or nil if the import has not been planned.
+func (im *Import) Counts() map[musterv1.ImportResult_Action]int { return im.counts }
+
+// PartlyApplied reports whether the import failed after the first of several commits.
+func (im *Import) PartlyApplied() bool { return im.partlyApplied }
 
 func readRow(caller Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *row {
 	in := cmp.Or(given.Instance, new(musterv1.Instance))
@@ -87,7 +115,15 @@ func readRow(caller Caller, req *musterv1.ImportInstancesRequest, given *musterv
 			r.problems = append(r.problems, f.Path+": "+f.Problem)
 		}
 	}
+	r.problems, given.Problems = firstProblems(r.problems), firstProblems(given.Problems)
 	return r
+}
+
+func firstProblems(problems []string) []string {
+	if len(problems) <= maxRowProblems {
+		return problems
+	}
+	return append(slices.Clone(problems[:maxRowProblems]), fmt.Sprintf("and %d more", len(problems)-maxRowProblems))
 }
 
 // convert turns what other systems hold, such as display names, into values, and says so.

@@ -61,6 +61,9 @@ func (f *Fields) Add(path, format string, args ...any) {
 	*f = append(*f, Field{path, fmt.Sprintf(format, args...)})
 }
 
+// Full reports whether there are as many problems as a refusal shows.
+func (f Fields) Full() bool { return len(f) >= maxFields }
+
 // Err returns the problems as one refusal, or nil if there are none.
 func (f Fields) Err(kind Kind) error {
 	if len(f) == 0 {

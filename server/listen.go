@@ -1,0 +1,55 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// listen opens a TCP listener. In dev mode a missing host means loopback, and
+// any other host is refused.
+func (s *Server) listen(ctx context.Context, address string) (net.Listener, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not HOST:PORT or :PORT", address)
+	}
+	if s.dev {
+		if strings.EqualFold(cmp.Or(host, "localhost"), "localhost") {
+			host = "127.0.0.1"
+		}
+		if !isLoopback(host) {
+			return nil, fmt.Errorf("%s is not a loopback address, and --dev has no TLS or tokens; use 127.0.0.1:%s", host, port)
+		}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, err
+	}
+	return &loggingListener{Listener: listener, log: s.log, sometimes: rate.Sometimes{Interval: time.Minute}}, nil
+}
+
+// A loggingListener warns when connections cannot be accepted. The gRPC and HTTP
+// servers only try again, so clients would hang and nothing would say why.
+type loggingListener struct {
+	net.Listener
+	log       *slog.Logger
+	sometimes rate.Sometimes
+}
+
+func (l *loggingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil && !errors.Is(err, net.ErrClosed) {
+		l.sometimes.Do(func() {
+			l.log.Warn("the daemon cannot accept connections, so clients are left waiting; if it has too many open files, "+
+				"raise its limit (LimitNOFILE in systemd), or find the client that holds the connections", "error", err)
+		})
+	}
+	return conn, err
+}

@@ -1,0 +1,111 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/muster-ccm/muster/internal/apijson"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// serveImport hands a body to the import's RPC in parts, as a gRPC client would send
+// it. Decoding the body in one piece would take many times its size.
+func (s *Server) serveImport(ctx context.Context, e *exchange, uploads *importQueue) {
+	var report *musterv1.ImportInstancesResponse
+	stream := &restStream{ctx: ctx}
+	stream.send = func(m any) error {
+		report = m.(*musterv1.ImportInstancesResponse)
+		return nil
+	}
+
+	err := s.stream(stream, "rest", e.method, func(guarded grpc.ServerStream) error {
+		ticket := uploads.ticket()
+		defer ticket.leave()
+		body, err := e.readImport(guarded.Context(), ticket, s.timeouts.request)
+		if err != nil {
+			return err
+		}
+		stream.receive = e.importParts(body)
+		return e.stream(e.handler, guarded)
+	})
+	if err != nil {
+		e.fail(err)
+		return
+	}
+	e.w.Header().Set("Content-Type", "application/json")
+	_ = writeReport(e.w, report) // the client has gone
+}
+
+// readImport waits for its turn before it reads a large body, so that only one is in memory.
+func (e *exchange) readImport(ctx context.Context, ticket *importTicket, timeout time.Duration) (_ []byte, err error) {
+	controller := http.NewResponseController(e.w)
+	defer context.AfterFunc(ctx, func() { _ = controller.SetReadDeadline(time.Now()) })()
+
+	var start []byte
+	if e.r.ContentLength < 0 {
+		start, err = e.readStart(largeImportBytes + 1)
+	}
+	size := max(e.r.ContentLength, int64(len(start)))
+	if err == nil && size > largeImportBytes && size <= maxImportBytes {
+		// The time in the queue does not count against the upload. If a deadline
+		// cannot be set, the connection is closed, and reading will say so.
+		_ = controller.SetReadDeadline(time.Time{})
+		err = ticket.wait(ctx)
+		_ = controller.SetReadDeadline(time.Now().Add(timeout))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return e.readBody(start, maxImportBytes)
+}
+
+// importParts returns a function that gives first the import's options, and then its records.
+func (e *exchange) importParts(body []byte) func(any) error {
+	var parts *apijson.Parts
+	return func(into any) (err error) {
+		req := into.(*musterv1.ImportInstancesRequest)
+		switch {
+		case parts != nil:
+			return parts.Next(req)
+		case len(body) == 0:
+			return io.EOF
+		}
+		parts, err = apijson.Split(body, req.ProtoReflect().Descriptor(), importLimits)
+		body = nil // parts lets go of it when it has been decoded
+		if err != nil {
+			return err
+		}
+		return e.decodeWith(parts.Rest, req)
+	}
+}
+
+// writeReport encodes one result at a time.
+func writeReport(to io.Writer, report *musterv1.ImportInstancesResponse) error {
+	w := bufio.NewWriterSize(to, 64<<10) // it keeps its first error for Flush
+	fmt.Fprint(w, `{"results":[`)
+	for i, result := range report.Results {
+		data, err := jsonOptions.Marshal(result)
+		if err != nil {
+			return err
+		}
+		if i > 0 {
+			fmt.Fprint(w, ",")
+		}
+		if _, err := w.Write(data); err != nil {
+			return err
+		}
+	}
+	refusal, err := jsonOptions.Marshal(wrapperspb.String(report.Refusal))
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(w, "],\"refusal\":%s}\n", refusal)
+	return w.Flush()
+}

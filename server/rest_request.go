@@ -1,0 +1,131 @@
+package server
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"unicode/utf8"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/muster-ccm/muster/internal/apijson"
+	"github.com/muster-ccm/muster/internal/refusal"
+)
+
+// An exchange is one REST request and its response.
+type exchange struct {
+	route
+	w          http.ResponseWriter
+	r          *http.Request
+	pathValues map[string]string
+	tooLarge   bool // the body was over its limit
+}
+
+// decode fills a request from the body, the path and the query.
+func (e *exchange) decode(req any) error {
+	body, err := e.readBody(nil, maxRequestBytes)
+	if err != nil {
+		return err
+	}
+	return e.decodeWith(body, req.(proto.Message))
+}
+
+// readBody returns the whole body, of which start has been read already.
+func (e *exchange) readBody(start []byte, limit int64) ([]byte, error) {
+	var err error
+	body := bytes.NewBuffer(start)
+	if e.r.ContentLength > limit {
+		err = &http.MaxBytesError{Limit: limit}
+	} else if e.r.ContentLength != 0 {
+		body.Grow(max(0, int(e.r.ContentLength)-len(start)) + bytes.MinRead)
+		_, err = body.ReadFrom(http.MaxBytesReader(e.w, e.r.Body, limit-int64(len(start))))
+	}
+	_, e.tooLarge = errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case e.tooLarge:
+		return nil, refusal.OfField(refusal.Invalid, "body", "is over the limit of %d MiB; send less", limit>>20)
+	case err != nil:
+		return nil, unreadableBody(err)
+	}
+	return bytes.TrimSpace(bytes.TrimPrefix(body.Bytes(), []byte("\ufeff"))), nil
+}
+
+// readStart returns the first bytes of the body, and fewer only if there are no more.
+func (e *exchange) readStart(count int64) ([]byte, error) {
+	start, err := io.ReadAll(io.LimitReader(e.r.Body, count))
+	if err != nil {
+		return nil, unreadableBody(err)
+	}
+	return start, nil
+}
+
+func unreadableBody(err error) error {
+	return refusal.OfField(refusal.Invalid, "body", "could not be read (%v); send it again", err)
+}
+
+// decodeWith refuses whatever it would have to ignore, since a validateOnly that is ignored is a write.
+func (e *exchange) decodeWith(body []byte, req proto.Message) error {
+	var bad refusal.Fields
+	if e.body == "" && len(body) > 0 && string(body) != "{}" {
+		bad.Add("body", "%s takes none; use query parameters", e.r.Method)
+	}
+	if !utf8.ValidString(e.r.URL.Path) {
+		bad.Add("path", "is not UTF-8; check its escapes")
+	}
+	query, err := url.ParseQuery(e.r.URL.RawQuery)
+	if err != nil {
+		bad.Add("query", "%.200v; separate parameters with & and escape their values", err)
+	}
+	if err := bad.Err(refusal.Invalid); err != nil {
+		return err
+	}
+
+	if err := e.decodeBody(body, req.ProtoReflect()); err != nil {
+		return err
+	}
+	for name, value := range e.pathValues {
+		if err := runtime.PopulateFieldFromPath(req, name, value); err != nil {
+			return err
+		}
+	}
+	return applyQuery(query, req.ProtoReflect())
+}
+
+// decodeBody reads the body as JSON, whatever Content-Type curl gave it.
+func (e *exchange) decodeBody(body []byte, req protoreflect.Message) error {
+	if e.body == "" {
+		return nil
+	}
+	target := req
+	if len(body) > 0 {
+		if e.body != wholeRequest {
+			target = req.Mutable(apijson.Field(req.Descriptor(), e.body)).Message()
+		}
+		if err := apijson.Unmarshal(body, target.Interface()); err != nil {
+			return err
+		}
+	}
+	if e.verb != http.MethodPatch {
+		return nil
+	}
+	// A PATCH changes the fields that its body names, unless the query has an updateMask.
+	mask, err := runtime.FieldMaskFromRequestBody(bytes.NewReader(body), target.Interface())
+	if err != nil {
+		return refusal.OfField(refusal.Invalid, "body", "%.200v", err)
+	}
+	req.Set(apijson.Field(req.Descriptor(), "updateMask"), protoreflect.ValueOfMessage(mask.ProtoReflect()))
+	return nil
+}
+
+// fail answers with an error.
+func (e *exchange) fail(err error) {
+	if e.tooLarge {
+		writeStatus(e.w, http.StatusRequestEntityTooLarge, toStatus(err))
+		return
+	}
+	writeError(e.w, err)
+}

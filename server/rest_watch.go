@@ -1,0 +1,64 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+)
+
+// A restStream lets the handler of a streaming RPC serve a REST request.
+type restStream struct {
+	grpc.ServerStream // nil, since no handler sets headers or trailers
+	ctx               context.Context
+	receive, send     func(any) error
+}
+
+func (s *restStream) Context() context.Context { return s.ctx }
+func (s *restStream) RecvMsg(m any) error      { return s.receive(m) }
+func (s *restStream) SendMsg(m any) error      { return s.send(m) }
+
+// serveWatch writes a line {"result": …} for each message, and {"error": …} if the stream fails.
+func (s *Server) serveWatch(ctx context.Context, e *exchange) {
+	var malformed, started bool
+	stream := &restStream{ctx: ctx}
+	stream.receive = func(req any) error {
+		err := e.decode(req)
+		malformed = err != nil
+		return err
+	}
+	stream.send = func(m any) error {
+		started = true
+		return e.writeLine("result", m.(proto.Message))
+	}
+
+	e.w.Header().Set("Content-Type", "application/json")
+	err := s.stream(stream, "rest", e.method, func(stream grpc.ServerStream) error { return e.stream(e.handler, stream) })
+	switch {
+	case malformed:
+		e.fail(err)
+	case err != nil:
+		st := toStatus(err)
+		if !started {
+			e.w.WriteHeader(runtime.HTTPStatusFromCode(st.Code()))
+		}
+		_ = e.writeLine("error", st.Proto()) // the client has gone
+	}
+}
+
+func (e *exchange) writeLine(key string, m proto.Message) error {
+	value, err := jsonOptions.Marshal(m)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintf(e.w, "{%q:%s}\n", key, value); err != nil {
+		return context.Canceled // the client has gone, or has stopped reading
+	}
+	if err := http.NewResponseController(e.w).Flush(); err != nil {
+		return context.Canceled
+	}
+	return nil
+}
