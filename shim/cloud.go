@@ -59,11 +59,13 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 }
 
 // Attach is the app.InitCloudFunc that joins the cloud to a controller manager.
-// It narrows what the manager's controllers see to the Nodes that muster serves.
+// It narrows what the manager's controllers see to the Nodes that muster serves,
+// and lets them write only to the Node that they asked about.
 func (c *Cloud) Attach(manager *config.CompletedConfig) cloudprovider.Interface {
 	c.informers, c.workers = manager.SharedInformers, int(manager.ComponentConfig.NodeController.ConcurrentNodeSyncs)
 	c.nodes = newNodeController(c.daemon, c.planner, c.informers.Core().V1().Nodes())
 	manager.SharedInformers = c.nodes.view.within(c.informers)
+	manager.ClientBuilder = c.nodes.guard.within(manager.ClientBuilder)
 	return c
 }
 

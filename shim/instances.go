@@ -27,14 +27,15 @@ func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudp
 	if err != nil || !settled(node, plan) {
 		return nil, err // nil skips a tainted Node, until it is handed over again
 	}
-	metadata := &cloudprovider.InstanceMetadata{
-		ProviderID: node.Spec.ProviderID, Region: plan.Instance.Region, Zone: plan.Instance.Zone, InstanceType: plan.Instance.InstanceType,
-	}
+	// The Node has its zone, region and type. Upstream is not told them, because it would
+	// write them again even if the record has been corrected in the meantime.
+	metadata := &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}
 	// The Node has its addresses. Upstream would write a dual-stack Node's again, so it
 	// is told them only where it insists on checking them.
 	if metav1.HasAnnotation(node.ObjectMeta, cloudproviderapi.AnnotationAlphaProvidedIPAddr) {
 		metadata.NodeAddresses = plan.Node.Status.Addresses
 	}
+	i.nodes.guard.allow(actionInitialise, node)
 	return metadata, nil
 }
 
@@ -45,12 +46,16 @@ func (i instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, e
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return i.nodes.checkPower(ctx, node)
+	off, err := i.nodes.checkPower(ctx, node)
+	if off {
+		i.nodes.guard.allow(actionShutDown, node)
+	}
+	return off, err
 }
 
 // InstanceExists is asked about Nodes that are not Ready, and one no deletes the
-// Node. Upstream's copy may be old, and it deletes by name; so before saying no,
-// this reads the Node afresh, and after that the record.
+// Node. Upstream's copy may be old; so before saying no, this reads the Node
+// afresh, and after that the record. Only that version of the Node can be deleted.
 func (i instances) InstanceExists(ctx context.Context, cached *v1.Node) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -72,5 +77,6 @@ func (i instances) InstanceExists(ctx context.Context, cached *v1.Node) (bool, e
 		i.nodes.queue.Add(node.Name) // to say so
 		return true, nil
 	}
+	i.nodes.guard.allow(actionDelete, node)
 	return false, nil
 }

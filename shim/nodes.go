@@ -44,6 +44,7 @@ type nodeController struct {
 	outages  *outages
 	budget   *budget
 	view     *view
+	guard    *writeGuard
 
 	afterSync func(nodeName string)
 }
@@ -53,7 +54,7 @@ func newNodeController(daemon *client.Client, planner *nodeplan.Planner, nodes c
 		daemon: daemon, planner: planner,
 		informer: nodes.Informer(), lister: nodes.Lister(), queue: newQueue("muster_nodes"),
 		claims: newClaims(nodes.Informer()), states: newStates(), outages: newOutages(), budget: newBudget(planner.Deletion),
-		afterSync: func(string) {},
+		guard: newWriteGuard(), afterSync: func(string) {},
 	}
 	c.view = &view{visible: func(node *v1.Node) bool {
 		return planner.Selects(node) && (nodeplan.Noted(node) || c.states.get(node).outcome == nodeplan.Retired)
@@ -133,6 +134,7 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 	if apierrors.IsNotFound(err) {
 		c.states.forget(name)
 		c.outages.forget(name)
+		c.guard.forget(name)
 		return nil
 	} else if err != nil {
 		return err

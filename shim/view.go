@@ -11,6 +11,8 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
 )
 
 // A view is the Nodes as upstream's controllers see them. Left to themselves they
@@ -88,9 +90,11 @@ func (l viewLister) List(selector labels.Selector) ([]*v1.Node, error) {
 	return slices.DeleteFunc(nodes, func(node *v1.Node) bool { return !l.visible(node) }), err
 }
 
+// Get is how upstream finds a Node to initialise. It is not shown one that has lost the cloud taint,
+// because it would copy that Node's beta labels to whichever Node has the name by then.
 func (l viewLister) Get(name string) (*v1.Node, error) {
 	node, err := l.NodeLister.Get(name)
-	if err == nil && !l.visible(node) {
+	if err == nil && (!l.visible(node) || !nodeplan.Tainted(node)) {
 		return nil, apierrors.NewNotFound(v1.Resource("nodes"), name)
 	}
 	return node, err
