@@ -23,6 +23,8 @@ type outage struct {
 	etag   string    // of the record that offBy is about
 	offBy  time.Time // when the first reading of off began, at the latest
 	posted posted
+
+	heartbeat heartbeat
 }
 
 // confirmsOff takes in the answer to a call, and reports whether two readings of the

@@ -30,9 +30,6 @@ func isOutOfService(t v1.Taint) bool { return t.Key == v1.TaintNodeOutOfService 
 
 func isShutdown(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintNodeShutdown }
 
-// heartbeatLife is how long a kubelet's Lease says that it lives.
-const heartbeatLife = 40 * time.Second
-
 func powerQuestion(node *v1.Node, plan nodeplan.Plan) *musterv1.CheckPowerRequest {
 	question := &musterv1.CheckPowerRequest{Ref: plan.Instance.Id}
 	if uuid := node.Status.NodeInfo.SystemUUID; strings.Contains(uuid, "-") { // or else it is a machine-id, which no BMC knows
@@ -59,12 +56,12 @@ func (c *nodeController) checkPower(ctx context.Context, node *v1.Node) (bool, e
 		notices = append(notices, nodeplan.Notice{Reason: nodeplan.ReasonPowerUnknown, Message: answer.Problem})
 	}
 	confirmed := outage.confirmsOff(plan.Instance.Etag, answer, sent, time.Now())
-	if confirmed && c.planner.OutOfServiceTaint && plan.Outcome == nodeplan.Managed && !slices.ContainsFunc(node.Spec.Taints, isOutOfService) {
+	if !outage.offBy.IsZero() && c.mayFailOver(node, plan) {
 		var doubt string
-		if doubt, err = c.doubtOff(ctx, node, plan); doubt != "" {
-			notices = append(notices, nodeplan.Notice{Reason: nodeplan.ReasonOutOfServiceHeld, Message: fmt.Sprintf("the BMC of %s says off, but %s", plan.Instance.Name, doubt)})
-		} else if err == nil {
-			err = c.takeOutOfService(ctx, node, plan.Instance)
+		doubt, err = c.failOver(ctx, node, plan, &outage.heartbeat, confirmed)
+		if doubt != "" {
+			message := fmt.Sprintf("the BMC of %s says off, but %s", plan.Instance.Name, doubt)
+			notices = append(notices, nodeplan.Notice{Reason: nodeplan.ReasonOutOfServiceHeld, Message: message})
 		}
 	}
 	// None of this may cost the Node its shutdown taint, and the next pass tries again.
@@ -74,26 +71,29 @@ func (c *nodeController) checkPower(ctx context.Context, node *v1.Node) (bool, e
 	return answer.Power.GetState() == musterv1.Power_OFF, nil
 }
 
-// doubtOff says why the BMC may be another machine's, or returns "". Releasing the
-// volumes of a machine that still runs would corrupt them.
-func (c *nodeController) doubtOff(ctx context.Context, node *v1.Node, plan nodeplan.Plan) (string, error) {
-	if slices.ContainsFunc(plan.Notices, func(n nodeplan.Notice) bool { return n.Reason == nodeplan.ReasonHardwareChanged }) {
-		return "the Node's system UUID is not the record's; correct the record", nil
-	}
-	lease, err := c.kube.CoordinationV1().Leases(v1.NamespaceNodeLease).Get(ctx, node.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return "", nil
-	} else if err != nil || lease.Spec.RenewTime == nil {
+func (c *nodeController) mayFailOver(node *v1.Node, plan nodeplan.Plan) bool {
+	return c.planner.OutOfServiceTaint && plan.Outcome == nodeplan.Managed && !slices.ContainsFunc(node.Spec.Taints, isOutOfService)
+}
+
+// failOver is called from the first reading of off, so that the kubelet's Lease is watched from then on.
+// Once a second reading confirms it, the Node is taken out of service, unless there is a doubt that the BMC
+// is this machine's. Releasing the volumes of a machine that still runs would corrupt them.
+func (c *nodeController) failOver(
+	ctx context.Context, node *v1.Node, plan nodeplan.Plan, h *heartbeat, confirmed bool,
+) (doubt string, err error) {
+	kubelet, err := c.checkKubelet(ctx, node, h)
+	switch {
+	case !confirmed:
+		return "", err
+	case slices.ContainsFunc(plan.Notices, func(n nodeplan.Notice) bool { return n.Reason == nodeplan.ReasonHardwareChanged }):
+		return "the Node's system UUID is not the record's; correct the record", err
+	case kubelet == kubeletAlive:
+		return "its kubelet has sent a heartbeat since; if that goes on, bmc.url is another machine's", nil
+	case kubelet == kubeletSilent:
+		return "", c.takeOutOfService(ctx, node, plan.Instance)
+	default:
 		return "", err
 	}
-	// Unknown is the control plane's word that heartbeats had stopped by then. False is the kubelet's own.
-	beat := lease.Spec.RenewTime.Time
-	if time.Since(beat) > heartbeatLife || slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
-		return c.Type == v1.NodeReady && c.Status == v1.ConditionUnknown && beat.Before(c.LastTransitionTime.Time)
-	}) {
-		return "", nil
-	}
-	return "its kubelet has just sent a heartbeat; if that goes on, bmc.url is another machine's", nil
 }
 
 func (c *nodeController) takeOutOfService(ctx context.Context, node *v1.Node, in *musterv1.Instance) error {

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -186,10 +185,7 @@ func TestOutOfServiceGuards(t *testing.T) {
 	w.serving("swapped", systemUUID("00112233-4455-6677-8899-aabbccddeeff"))
 	w.run("set", "swapped", "--uuid", machineUUID, "--bmc", "redfish+http://"+bmc.Address(), "--bmc-credentials", "lab")
 	w.edit("swapped", notReady)
-	_, err := w.cluster.CoordinationV1().Leases(v1.NamespaceNodeLease).Create(t.Context(), &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: "alive"}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Now().Add(time.Hour)))},
-	}, metav1.CreateOptions{})
-	must(t, err)
+	w.keepRenewingLease("alive", 0)
 	w.serving("alive")
 	w.setBMC("alive", "redfish+http://"+bmc.Address())
 	w.edit("alive", notReady)
