@@ -11,11 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/nodeplan"
 )
 
-const (
-	byClaim = "claim"
-	// unbound files the Nodes without a providerID, which any record might match.
-	unbound = ""
-)
+const byClaim = "claim"
 
 // claims knows which Nodes carry a machine, or are being given one.
 type claims struct {
@@ -36,11 +32,7 @@ type promise struct {
 
 func newClaims(informer cache.SharedIndexInformer) *claims {
 	utilruntime.Must(informer.AddIndexers(cache.Indexers{byClaim: func(object any) ([]string, error) {
-		node := object.(*v1.Node)
-		if node.Spec.ProviderID == "" {
-			return append(nodeplan.Claims(node), unbound), nil
-		}
-		return nodeplan.Claims(node), nil
+		return nodeplan.Claims(object.(*v1.Node)), nil
 	}}))
 	return &claims{cache: informer.GetIndexer(), promised: map[string]promise{}, byKey: map[string][]string{}}
 }

@@ -23,11 +23,9 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// How soon a Node is looked at again for causes that no watch reports.
-const (
-	rivalRecheck  = 500 * time.Millisecond // the other Node may go
-	noticeRecheck = time.Minute            // another cluster's record may change, and Events expire
-)
+// noticeRecheck is how soon a Node with a notice is looked at again, for causes that
+// no watch reports: another cluster's record may change, and Events expire.
+const noticeRecheck = time.Minute
 
 // The nodeController makes each Node follow its record.
 type nodeController struct {
@@ -36,15 +34,17 @@ type nodeController struct {
 	kube    kubernetes.Interface
 	events  *events
 
-	informer cache.SharedIndexInformer
-	lister   corelisters.NodeLister
-	queue    queue
-	claims   *claims
-	states   *states
-	outages  *outages
-	budget   *budget
-	view     *view
-	guard    *writeGuard
+	informer  cache.SharedIndexInformer
+	lister    corelisters.NodeLister
+	queue     queue
+	claims    *claims
+	conflicts *conflicts
+	sweeper   *sweeper
+	states    *states
+	outages   *outages
+	budget    *budget
+	view      *view
+	guard     *writeGuard
 
 	afterSync func(nodeName string)
 }
@@ -54,7 +54,8 @@ func newNodeController(daemon *client.Client, planner *nodeplan.Planner, nodes c
 		daemon: daemon, planner: planner,
 		informer: nodes.Informer(), lister: nodes.Lister(), queue: newQueue("muster_nodes"),
 		claims: newClaims(nodes.Informer()), states: newStates(), outages: newOutages(), budget: newBudget(planner.Deletion),
-		guard: newWriteGuard(), afterSync: func(string) {},
+		conflicts: newConflicts(), sweeper: newSweeper(nodes.Informer(), planner), guard: newWriteGuard(),
+		afterSync: func(string) {},
 	}
 	c.view = &view{visible: func(node *v1.Node) bool {
 		return planner.Selects(node) && (nodeplan.Noted(node) || c.states.get(node).outcome == nodeplan.Retired)
@@ -62,15 +63,27 @@ func newNodeController(daemon *client.Client, planner *nodeplan.Planner, nodes c
 	utilruntime.Must(c.informer.SetTransform(slim)) // these fail only on an informer that has started
 	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    c.queue.addObject,
-		DeleteFunc: c.queue.addObject,
+		DeleteFunc: c.nodeChanged,
 		UpdateFunc: func(old, node any) {
 			if !samePlan(old.(*v1.Node), node.(*v1.Node)) {
-				c.queue.addObject(node)
+				c.nodeChanged(node)
 			}
 		},
 	})
 	utilruntime.Must(err)
 	return c
+}
+
+// nodeChanged queues a Node, and those that wait for it to give up its machine.
+func (c *nodeController) nodeChanged(object any) {
+	name, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
+	if err != nil {
+		return
+	}
+	c.queue.Add(name)
+	for _, waiting := range c.conflicts.waitingFor(name) {
+		c.queue.Add(waiting)
+	}
 }
 
 // slim drops the bulk of a cached Node. An update without these leaves them as they
@@ -135,6 +148,7 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 		c.states.forget(name)
 		c.outages.forget(name)
 		c.guard.forget(name)
+		c.conflicts.forget(name)
 		return nil
 	} else if err != nil {
 		return err
@@ -179,10 +193,8 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 	}
 
 	c.refreshPower(ctx, node, plan)
-	for _, notice := range plan.Notices {
-		if notice.Reason == nodeplan.ReasonInstanceInUse {
-			c.queue.AddAfter(name, rivalRecheck)
-		}
+	c.trackConflict(node, plan.ConflictingNode)
+	if len(plan.Notices) > 0 {
 		c.queue.AddAfter(name, noticeRecheck)
 	}
 	return errors.Join(err, c.events.stand(ctx, node, &state.posted, plan.Notices...))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
@@ -11,28 +12,20 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-const (
-	watchRetry = 250 * time.Millisecond
-	// Any change may let any waiting Node match. An import of thousands asks about
-	// them once in this time, and not once for each record.
-	sweepInterval = 200 * time.Millisecond
-)
+const watchRetry = 250 * time.Millisecond
 
 // followInventory queues the Nodes that each change of a record may concern. It
-// keeps nothing from the watch: a Node's sync asks afresh.
+// keeps only match keys from the watch: a Node's sync asks afresh.
 func (c *nodeController) followInventory(ctx context.Context) {
-	sweep := make(chan struct{}, 1)
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		select {
-		case <-sweep:
-			c.queueClaimants(unbound)
-		case <-ctx.Done():
+	go c.sweeper.run(ctx, func(node *v1.Node) {
+		if !c.dependsOnlyOnProviderID(node) {
+			c.queue.Add(node.Name)
 		}
-	}, sweepInterval)
+	})
 
 	var complained time.Time
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		err := c.watch(ctx, sweep, func() {
+		err := c.watch(ctx, func() {
 			klog.InfoS("Following the inventory", "cluster", c.planner.Cluster)
 			inventoryConnected.Set(1)
 			complained = time.Time{}
@@ -45,32 +38,51 @@ func (c *nodeController) followInventory(ctx context.Context) {
 	}, watchRetry)
 }
 
-func (c *nodeController) watch(ctx context.Context, sweep chan<- struct{}, synced func()) error {
+func (c *nodeController) watch(ctx context.Context, synced func()) error {
 	stream, err := c.daemon.WatchInstances(ctx, &musterv1.WatchInstancesRequest{Cluster: c.planner.Cluster})
 	if err != nil {
 		return err
 	}
+	tracker := nodeplan.KeyTracker{}
 	for {
 		event, err := stream.Recv()
 		switch {
 		case err != nil:
 			return err
-		case event.Type == musterv1.WatchInstancesResponse_CURRENT:
 		case event.Type == musterv1.WatchInstancesResponse_SYNCED:
 			synced()
-			for _, name := range c.informer.GetStore().ListKeys() {
-				c.queue.Add(name)
-			}
+			c.queueAll()
+		case event.Type == musterv1.WatchInstancesResponse_CURRENT:
+			tracker.Observe(event)
 		case event.Instance != nil:
-			c.queueClaimants(nodeplan.ClaimsOn(event.Instance)...)
-			if _, err := c.lister.Get(event.Instance.Name); err == nil {
-				c.queue.Add(event.Instance.Name) // the likeliest to be waiting goes ahead of the sweep
-			}
-			select {
-			case sweep <- struct{}{}:
-			default:
-			}
+			c.recordChanged(event, tracker)
 		}
+	}
+}
+
+func (c *nodeController) recordChanged(event *musterv1.WatchInstancesResponse, tracker nodeplan.KeyTracker) {
+	keys, complete := tracker.Observe(event)
+	if !complete {
+		c.queueAll()
+		return
+	}
+	c.queueClaimants(keys...)
+	if _, err := c.lister.Get(event.Instance.Name); err == nil {
+		c.queue.Add(event.Instance.Name) // the likeliest to be waiting goes ahead of the sweep
+	}
+	c.sweeper.add(keys)
+}
+
+// dependsOnlyOnProviderID reports whether records that merely share a Node's name, UUID or IP
+// mean nothing to it. They do matter to a Frozen Node, since they may confirm its new record.
+func (c *nodeController) dependsOnlyOnProviderID(node *v1.Node) bool {
+	outcome := c.states.get(node).outcome
+	return node.Spec.ProviderID != "" && (outcome == nodeplan.Managed || outcome == nodeplan.Foreign)
+}
+
+func (c *nodeController) queueAll() {
+	for _, name := range c.informer.GetStore().ListKeys() {
+		c.queue.Add(name)
 	}
 }
 

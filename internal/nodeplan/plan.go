@@ -49,6 +49,8 @@ type Plan struct {
 	Notices []Notice
 	// Deletion is set for a Retired Node that is not Ready.
 	Deletion *Doom
+	// ConflictingNode is the other Node that holds the machine, if that is why this one is Waiting.
+	ConflictingNode *v1.Node
 }
 
 // Blocked reports whether something keeps the Node from following its record.
@@ -170,7 +172,9 @@ func (p *Planner) serve(f Facts, last note) Plan {
 			"correct that record's providerId, or if it is this machine, give it the alias %s, and no other record the Node's UUID", refusal.Quote(last.ID), in.Name, node.Name)
 	}
 	if other := rival(f); other != nil {
-		return refuse(Waiting, ReasonInstanceInUse, "%s, but %s", f.Verdict.Reason, rivalry(other, in))
+		plan := refuse(Waiting, ReasonInstanceInUse, "%s, but %s", f.Verdict.Reason, rivalry(other, in))
+		plan.ConflictingNode = other
+		return plan
 	}
 	if doubtfulAdoption(node, f.Verdict) {
 		return refuse(Waiting, ReasonInstanceAmbiguous, "%s, but has none of its IPs; if it is that machine, give the record the alias %s", f.Verdict.Reason, node.Name)
