@@ -59,6 +59,11 @@ func readNode(caller Caller, req *musterv1.ResolveNodeRequest) (nodeFacts, error
 			node.ips = append(node.ips, c.address(item("nodeIps", i), internalIP, strings.TrimSpace(value)).Address)
 		}
 	}
+	// A kubelet that is named by an IP uses that IP, unless it has a --node-ip. Such a name stays when
+	// the address goes to another machine, so it never confirms the move of a Node that has a providerID.
+	if ip, isIP := parseIP(node.name); isIP && len(req.NodeIps) == 0 && req.ProviderId == "" {
+		node.ips = []string{ip.String()}
+	}
 	for i := range c.Fields {
 		c.Fields[i].Path = strings.TrimSuffix(c.Fields[i].Path, ".address")
 	}

@@ -65,6 +65,14 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 		{"the name beats the node IP", []string{`'name':'a',$ip1`, `'name':'n1'`}, `'name':'n1','nodeIps':['192.0.2.1']`, "MATCHED r1 [NAME]", ""},
 		{"node IPs of two machines refuse", []string{`'name':'a',$ip1`, `'name':'b','addresses':[{'address':'2001:db8::1'}]`}, `'name':'n1','nodeIps':['2001:db8::1','192.0.2.1']`, "AMBIGUOUS", ""},
 
+		{"a name that is an IP stands in for the node IP", []string{`'name':'a',$ip1`}, `'name':'192.0.2.1'`, "MATCHED r0 [NODE_IP]", "by node IP"},
+		{"a record of that name beats it", []string{`'name':'a',$ip1`, `'name':'192.0.2.1'`}, `'name':'192.0.2.1'`, "MATCHED r1 [NAME]", ""},
+		{"the UUID beats it", []string{`'name':'a',$ip1`, `'name':'b',$hwA`}, `'name':'192.0.2.1',$uuidA`, "MATCHED r1 [SYSTEM_UUID]", ""},
+		{"a node IP replaces it", []string{`'name':'a',$ip1`, `'name':'b','addresses':[{'address':'192.0.2.2'}]`}, `'name':'192.0.2.1','nodeIps':['192.0.2.2']`, "MATCHED r1 [NODE_IP]", ""},
+		{"even one that matches nothing", []string{`'name':'a',$ip1`}, `'name':'192.0.2.1','nodeIps':['192.0.2.2']`, "UNMATCHED", ""},
+		{"it is too weak for a new board", []string{`'name':'a',$ip1,$hwB`}, `'name':'192.0.2.1',$uuidA`, "AMBIGUOUS", "its system UUID does not"},
+		{"it corroborates no providerID", []string{`'name':'a',$ip1`}, `'name':'192.0.2.1','providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID]", ""},
+
 		{"a pending record initialises nothing", []string{`'name':'n1','state':'PENDING'`}, `'name':'n1'`, "PENDING r0 [NAME]", "approve it"},
 		{"nor does its twin in its place", []string{`'name':'a',$hwA`, `'name':'n1','state':'PENDING',$hwA`}, `'name':'n1',$uuidA`, "PENDING r1 [SYSTEM_UUID NAME]", ""},
 		{"a retired machine is not its twin", []string{`'name':'a',$hwA`, `'name':'n1',$retired,$hwA`}, `'name':'n1',$uuidA`, "RETIRED r1 [SYSTEM_UUID NAME]", ""},

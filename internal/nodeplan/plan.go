@@ -222,9 +222,12 @@ func (p *Planner) serve(f Facts, last note) Plan {
 }
 
 // doubtfulAdoption reports whether a running Node would be bound for good, and
-// given other IPs, on no better evidence than its short name.
+// given other IPs, on no better evidence than its short name, or an IP that is only its name.
 func doubtfulAdoption(node *v1.Node, verdict *musterv1.ResolveNodeResponse) bool {
-	if Tainted(node) || !slices.Contains(verdict.Evidence, musterv1.ResolveNodeResponse_SHORT_NAME) {
+	_, hasNodeIP := node.Annotations[nodeIPAnnotation]
+	weak := slices.Contains(verdict.Evidence, musterv1.ResolveNodeResponse_SHORT_NAME) ||
+		slices.Contains(verdict.Evidence, musterv1.ResolveNodeResponse_NODE_IP) && !hasNodeIP
+	if Tainted(node) || !weak {
 		return false
 	}
 	recorded := slices.DeleteFunc(recordedAddresses(verdict.Instance), func(a v1.NodeAddress) bool { return !isIP(a) })
