@@ -19,6 +19,10 @@ const (
 
 	// nodeIPAnnotation is where a kubelet puts its --node-ip.
 	nodeIPAnnotation = "alpha.kubernetes.io/provided-node-ip"
+
+	// nodeIPSettings is for those who never passed --node-ip themselves, and so cannot find it.
+	nodeIPSettings = "k3s, RKE2 and Talos pass --node-ip by themselves, and k0s does for dual stack: " +
+		"set node-ip on k3s and RKE2, machine.kubelet.nodeIP.validSubnets on Talos, or --node-ip in --kubelet-extra-args on k0s"
 )
 
 var addressOrder = []v1.NodeAddressType{v1.NodeInternalIP, v1.NodeExternalIP, v1.NodeInternalDNS, v1.NodeExternalDNS, v1.NodeHostName}
@@ -34,11 +38,15 @@ func nodeIPs(node *v1.Node) (ips []netip.Addr, _ *Notice) {
 		ip = ip.Unmap()
 		if err != nil || ip.Zone() != "" || !ip.IsGlobalUnicast() && !ip.IsLoopback() && !ip.IsLinkLocalUnicast() ||
 			slices.ContainsFunc(ips, func(other netip.Addr) bool { return other.Is4() == ip.Is4() }) {
-			return nil, &Notice{ReasonNodeIPMismatch, fmt.Sprintf("the kubelet's --node-ip, %s, is not one address or one of each family; correct it", refusal.Quote(text))}
+			return nil, nodeIPMismatch("the kubelet's --node-ip, %s, is not one address or one of each family; correct it", refusal.Quote(text))
 		}
 		ips = append(ips, ip)
 	}
 	return ips, nil
+}
+
+func nodeIPMismatch(format string, args ...any) *Notice {
+	return &Notice{ReasonNodeIPMismatch, fmt.Sprintf(format, args...) + ". " + nodeIPSettings}
 }
 
 // family returns "" for an address that is a name.
@@ -126,8 +134,8 @@ func (p *Planner) addresses(node *v1.Node, in *musterv1.Instance) ([]v1.NodeAddr
 		} else if len(recordedIPs) == 0 || slices.ContainsFunc(p.trusted, func(cidr netip.Prefix) bool { return cidr.Contains(ip) }) {
 			chosen = append(chosen, v1.NodeAddress{Type: v1.NodeInternalIP, Address: ip.String()})
 		} else {
-			return nil, &Notice{ReasonNodeIPMismatch, fmt.Sprintf("the kubelet's --node-ip is %s, but %s has %s; correct one of them, or add that network to trustedNodeCIDRs",
-				ip, in.Name, strings.Join(recordedIPs, ", "))}
+			return nil, nodeIPMismatch("the kubelet's --node-ip is %s, but %s has %s; correct one of them, or add that network to trustedNodeCIDRs",
+				ip, in.Name, strings.Join(recordedIPs, ", "))
 		}
 	}
 

@@ -101,6 +101,17 @@ func TestAddresses(t *testing.T) {
 	}
 }
 
+func TestAWrongNodeIPNamesEachDistributionsSetting(t *testing.T) {
+	for _, nodeIP := range []string{"198.51.100.1", "0.0.0.0"} {
+		plan := planner(t).Plan(Facts{Node: Joining("n", "", "", nodeIP), Verdict: matched(t, "'addresses':["+v4+"]")})
+		for _, words := range []string{nodeIP, "by themselves", "node-ip on k3s and RKE2", "nodeIP.validSubnets on Talos", "k0s"} {
+			if message := plan.Notices[0].Message; !strings.Contains(message, words) {
+				t.Errorf("%q lacks %q", message, words)
+			}
+		}
+	}
+}
+
 func TestOnlyWhatMusterSetIsRemoved(t *testing.T) {
 	const full = `'addresses':[` + v4 + `,` + v6 + `],'zone':'a','labels':{'ours':''},'taints':[{'key':'ours','effect':'NoSchedule'}]`
 	for _, c := range []struct {
