@@ -21,30 +21,9 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// failover spreads calls over the daemons that say they are ready, and repeats a
-// read whose daemon fails. A write is not repeated, since it may have happened.
-const failover = `{
-	"loadBalancingConfig": [{"round_robin": {}}],
-	"healthCheckConfig": {"serviceName": ""},
-	"methodConfig": [{
-		"name": [
-			{"service": "muster.v1.InventoryService", "method": "GetInstance"},
-			{"service": "muster.v1.InventoryService", "method": "ListInstances"},
-			{"service": "muster.v1.InventoryService", "method": "ListInstanceHistory"},
-			{"service": "muster.v1.InventoryService", "method": "ResolveNode"},
-			{"service": "muster.v1.InventoryService", "method": "CheckPower"},
-			{"service": "muster.v1.TokenService", "method": "GetToken"},
-			{"service": "muster.v1.TokenService", "method": "ListTokens"}
-		],
-		"retryPolicy": {
-			"maxAttempts": 3, "initialBackoff": "0.05s", "maxBackoff": "0.2s", "backoffMultiplier": 2,
-			"retryableStatusCodes": ["UNAVAILABLE"]
-		}
-	}]
-}`
-
 // A Client has the API's methods, and is safe for concurrent use. Their errors
-// carry gRPC statuses. A write that fails with Unavailable may have happened.
+// carry gRPC statuses. A read that fails with Unavailable has been tried three
+// times, unless it is a stream. A write is sent once, and may have happened.
 type Client struct {
 	musterv1.InventoryServiceClient
 	musterv1.TokenServiceClient
@@ -60,6 +39,10 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	options, err := config.security()
+	if err != nil {
+		return nil, err
+	}
+	failover, err := serviceConfig()
 	if err != nil {
 		return nil, err
 	}
