@@ -27,7 +27,8 @@ func explainCommand() *cobra.Command {
 
 It reads Nodes as kubectl prints them, and needs nothing installed in the cluster.
 Given a name, it explains a Node of that name that is about to join. It changes
-nothing, and exits with status 1 if a Node would be blocked.`,
+nothing. It exits with status 1 if a Node would be blocked, or if no record has the
+cluster and it looks mistyped.`,
 		Example: `  kubectl get nodes -o json | muster explain - --cluster prod
   muster explain nodes.yaml --cloud-config cloud-config.yaml
   muster explain r12-n07 --cluster prod --node-ip 192.0.2.7`,
@@ -66,7 +67,7 @@ nothing, and exits with status 1 if a Node would be blocked.`,
 		if err != nil {
 			return err
 		}
-		return s.explanations(all)
+		return errors.Join(s.explanations(all), s.checkCluster(ctx, planner.Cluster, all))
 	})
 }
 
@@ -141,7 +142,7 @@ func (s *session) explainNodes(ctx context.Context, planner *nodeplan.Planner, n
 			}
 		}
 		all[i] = newExplanation(node, verdict, plan)
-		if planner.Cluster == "" && plan.Outcome != nodeplan.Excluded && verdict.Outcome == musterv1.ResolveNodeResponse_OTHER_CLUSTER {
+		if planner.Cluster == "" && all[i].inOtherCluster {
 			all[i].Blocked = true // a forgotten --cluster must not pass for a sound cluster
 		}
 	}

@@ -26,6 +26,9 @@ type explanation struct {
 	Notices    []nodeplan.Notice `json:"notices"`
 	// Hint says how muster could come to serve a Node that it would leave alone.
 	Hint string `json:"hint"`
+
+	// inOtherCluster is set if the Node is within nodeSelector, and matches only another cluster's record.
+	inOtherCluster bool
 }
 
 func newExplanation(node *v1.Node, verdict *musterv1.ResolveNodeResponse, plan nodeplan.Plan) explanation {
@@ -33,6 +36,7 @@ func newExplanation(node *v1.Node, verdict *musterv1.ResolveNodeResponse, plan n
 		Node: node.Name, Outcome: plan.Outcome, Blocked: plan.Blocked(), Deleted: plan.Deletion != nil && plan.Deletion.Held == "",
 		Instance: verdict.Instance.GetName(), InstanceID: verdict.Instance.GetId(), Evidence: []string{},
 		Changes: append([]nodeplan.Change{}, plan.Changes...), Notices: append([]nodeplan.Notice{}, plan.Notices...),
+		inOtherCluster: plan.Outcome != nodeplan.Excluded && verdict.Outcome == musterv1.ResolveNodeResponse_OTHER_CLUSTER,
 	}
 	for _, evidence := range verdict.Evidence {
 		e.Evidence = append(e.Evidence, evidence.String())
