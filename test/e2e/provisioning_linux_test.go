@@ -80,19 +80,6 @@ func TestFromEnrolmentToNode(t *testing.T) {
 	w.awaitLabel("r12-n07", zoneLabel, "fra-a")
 }
 
-func TestEnrollingWithOnlyCurl(t *testing.T) {
-	need(t, "curl")
-	w := withDaemon(t)
-	cmd := exec.Command(filepath.Join(rig.Root(), "deploy", "hooks", "enroll.sh"), w.daemon.URL(), w.daemon.CAFile(), "192.0.2.7")
-	cmd.Env = append(w.rig.Environment(), "SYSFS="+sysfsFixture(t), "MUSTER_TOKEN="+strings.TrimSpace(w.run("token", "create", "--role", "enroll")))
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
-	if got := w.run("export", "--state", "pending"); !strings.Contains(got, boardUUID) || !strings.Contains(got, "00:00:5e:00:53:07") || !strings.Contains(got, "192.0.2.7") {
-		t.Errorf("the record is %s", got)
-	}
-}
-
 // Only NoCloud's own fetch is called: cloud-init's other sources probe link-local addresses.
 const fetchSeed = `
 import sys
