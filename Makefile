@@ -68,10 +68,11 @@ lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint
 	$(WITH_TOOLS) buf format --diff --exit-code
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
 
-generate: ## Regenerate the API's Go code and OpenAPI, and the plain manifest
+generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest and the kOps add-on
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
 	$(WITH_TOOLS) buf generate
 	$(WITH_TOOLS) scripts/render-manifest deploy/chart >deploy/muster.yaml
+	scripts/render-kops-addon deploy/muster.yaml >deploy/distributions/kops/addon.yaml
 
 check-generated: ## Fail if generated files or go.mod are stale
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
@@ -79,6 +80,7 @@ check-generated: ## Fail if generated files or go.mod are stale
 	$(WITH_TOOLS) buf generate --output .cache/generated
 	diff -r -x '*.proto' -x '*.yaml' -x '*.binpb' -x openapi.go proto .cache/generated/proto
 	$(WITH_TOOLS) scripts/render-manifest deploy/chart | diff deploy/muster.yaml -
+	scripts/render-kops-addon deploy/muster.yaml | diff deploy/distributions/kops/addon.yaml -
 	go mod tidy -diff
 
 freeze: ## Record today's API, flags, routes and keys as promised; do it for a release
