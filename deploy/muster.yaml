@@ -173,6 +173,10 @@ spec:
         - {key: node-role.kubernetes.io/controlplane, operator: Exists}
         - {key: node-role.kubernetes.io/master, operator: Exists}
         - {key: node-role.kubernetes.io/etcd, operator: Exists}
+        # A Node that comes back from a power cut has these two taints until the shim lifts them.
+        # The time limit moves the pod off a machine that stays off.
+        - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists}
+        - {key: node.kubernetes.io/out-of-service, operator: Equal, value: muster, effect: NoExecute, tolerationSeconds: 300}
       containers:
         - name: muster-ccm
           image: "localhost/muster:0.1.0"

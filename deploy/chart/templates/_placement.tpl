@@ -49,5 +49,10 @@ tolerations:
   {{- with .Values.extraTolerations }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+  {{- /* The first toleration that matches a taint counts, so extraTolerations can replace these. */}}
+  # A Node that comes back from a power cut has these two taints until the shim lifts them.
+  # The time limit moves the pod off a machine that stays off.
+  - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists}
+  - {key: node.kubernetes.io/out-of-service, operator: Equal, value: muster, effect: NoExecute, tolerationSeconds: 300}
 {{- end }}
 {{- end }}

@@ -9,4 +9,4 @@ spec:
       selector:
         app.kubernetes.io/part-of: muster
       manifest: muster.yaml
-      manifestHash: "cadde332bf0fdcad88030836b20ab9172e224efe4da99fe14fcd6729685a3969"
+      manifestHash: "688d5bef88b60728be3838b8ca3f91c43f9246bd2793e8516c66bd8c0bfa9b38"
