@@ -185,7 +185,7 @@ spec:
           args:
             - "--bind-address=127.0.0.1"
             - "--cloud-config=/etc/muster/cloud-config.yaml"
-            - "--fallback-api-servers=127.0.0.1:6443,127.0.0.1:7445,127.0.0.1:7443,127.0.0.1:443"
+            - "--fallback-api-servers=127.0.0.1:6443,127.0.0.1:7445,127.0.0.1:7443,127.0.0.1:443,127.0.0.1:6444,[::1]:6443,[::1]:6444,[::1]:7443"
             - "--leader-elect=true"
             - "--profiling=false"
             - "--secure-port=10268"

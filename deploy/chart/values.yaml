@@ -35,6 +35,10 @@ apiServer:
     - 127.0.0.1:7445 # Talos's KubePrism
     - 127.0.0.1:7443 # k0s's node-local load balancer
     - 127.0.0.1:443 # kOps
+    - 127.0.0.1:6444 # a k3s agent's load balancer
+    - "[::1]:6443" # an RKE2 agent's, with IPv6
+    - "[::1]:6444" # a k3s agent's, with IPv6
+    - "[::1]:7443" # k0s's, where localhost resolves to ::1
 
 # Control-plane Nodes are always preferred. This forbids the others, which keeps the
 # shim's rights off the workers. k0s may have no control-plane Node.

@@ -9,4 +9,4 @@ spec:
       selector:
         app.kubernetes.io/part-of: muster
       manifest: muster.yaml
-      manifestHash: "688d5bef88b60728be3838b8ca3f91c43f9246bd2793e8516c66bd8c0bfa9b38"
+      manifestHash: "d57733e2b7eb4841e5958dd7d7d27ac7e1ef33de3bb86877e8252acf6ac59eb4"
