@@ -72,6 +72,9 @@ daemon:
     prefix: ""
     # A Secret with ca.crt, tls.crt and tls.key.
     tlsSecret: ""
+    # If etcd has authentication: a user, and a Secret with its password under the key password.
+    username: ""
+    passwordSecret: ""
   # The first machines, as the text of a file that `muster import` reads:
   # --set-file daemon.seedInventory=machines.csv
   seedInventory: ""

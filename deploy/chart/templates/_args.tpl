@@ -94,6 +94,8 @@ A command line, sorted. It takes:
   "etcd-ca" (list (and $etcdTLS (print $etcdTLS "ca.crt")) "set daemon.etcd.tlsSecret")
   "etcd-cert" (list (and $etcdTLS (print $etcdTLS "tls.crt")) "set daemon.etcd.tlsSecret")
   "etcd-key" (list (and $etcdTLS (print $etcdTLS "tls.key")) "set daemon.etcd.tlsSecret")
+  "etcd-username" (list .etcd.username "set daemon.etcd.username")
+  "etcd-password-file" (list (and .etcd.passwordSecret "/etc/muster/etcd-login/password") "set daemon.etcd.passwordSecret")
 }}
 {{- include "muster.args" (dict "defaults" dict "owned" $owned "extra" .extraArgs "path" "daemon.extraArgs") }}
 {{- end }}

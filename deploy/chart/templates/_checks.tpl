@@ -5,8 +5,10 @@
     {{- fail "daemon: give either nodeName, the Node whose disk keeps the inventory, or etcd.endpoints" }}
   {{- else if and (not .enabled) (or .nodeName .etcd.endpoints .seedInventory .existingSecret .tlsSANs .extraArgs) }}
     {{- fail "daemon: has settings, but is off; set daemon.enabled=true, or remove them" }}
-  {{- else if and (not .etcd.endpoints) (or .etcd.prefix .etcd.tlsSecret) }}
+  {{- else if and (not .etcd.endpoints) (or .etcd.prefix .etcd.tlsSecret .etcd.username .etcd.passwordSecret) }}
     {{- fail "daemon.etcd: has settings, but no endpoints; give them, or remove the settings" }}
+  {{- else if ne (empty .etcd.username) (empty .etcd.passwordSecret) }}
+    {{- fail "daemon.etcd: username and passwordSecret go together; give both or neither" }}
   {{- else if and .seedInventory (not (regexMatch "[\n\r:]" .seedInventory)) }}
     {{- fail "daemon.seedInventory: must be a file's content, not its name; use --set-file" }}
   {{- else if and .enabled (ne 3 (list (int .grpcPort) (int .httpPort) (int $.Values.port) | uniq | len)) }}

@@ -36,6 +36,9 @@ Node has an address and no Service works.
     {{- if .Values.daemon.etcd.tlsSecret }}
     - {name: etcd, mountPath: /etc/muster/etcd, readOnly: true}
     {{- end }}
+    {{- if .Values.daemon.etcd.passwordSecret }}
+    - {name: etcd-login, mountPath: /etc/muster/etcd-login, readOnly: true}
+    {{- end }}
     - {{ include "muster.noToken" . }}
     {{- with .Values.extraVolumeMounts }}
     {{- toYaml . | nindent 4 }}
@@ -80,5 +83,11 @@ Node has an address and no Service works.
 {{- end }}
 {{- with .Values.daemon.etcd.tlsSecret }}
 - {name: etcd, secret: {secretName: {{ quote . }}}}
+{{- end }}
+{{- with .Values.daemon.etcd.passwordSecret }}
+- name: etcd-login
+  secret:
+    secretName: {{ quote . }}
+    items: [{key: password, path: password}]
 {{- end }}
 {{- end }}
