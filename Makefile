@@ -13,6 +13,7 @@ BUF       := github.com/bufbuild/buf/cmd/buf@v1.75.0
 LINTER    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 HELM      := helm.sh/helm/v4/cmd/helm@v4.3.2
 NFPM      := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+APIDIFF   := golang.org/x/exp/cmd/apidiff@v0.0.0-20261113113407-e3970619a1a4
 PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
              google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
              github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-grpc-gateway@v2.34.0 \
@@ -50,7 +51,7 @@ demo: ## Initialise Nodes on a real API server; KEEP=1 leaves it running
 test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/fetch-kubernetes 1.24.3
-	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM)
+	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM) $(APIDIFF)
 	go test -count=1 -timeout 40m $(TEST_FLAGS) ./...
 
 bench: ## Measure muster beside its peers; ONLY=nodes, calls, scale or etcd

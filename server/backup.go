@@ -17,14 +17,15 @@ type backupService struct {
 	busy chan struct{}
 }
 
-func (s backupService) StreamBackup(_ *musterv1.StreamBackupRequest, stream musterv1.BackupService_StreamBackupServer) error {
+func (s backupService) StreamBackup(req *musterv1.StreamBackupRequest, stream musterv1.BackupService_StreamBackupServer) error {
 	select {
 	case s.busy <- struct{}{}:
 		defer func() { <-s.busy }()
 	case <-stream.Context().Done():
 		return stream.Context().Err()
 	}
-	file, err := backup.Take(stream.Context(), s.store)
+	format := min(max(uint64(req.MaxFormat), 1), store.Format)
+	file, err := backup.Take(stream.Context(), s.store, format)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}

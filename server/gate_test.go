@@ -19,6 +19,7 @@ import (
 	"github.com/muster-ccm/muster/internal/backup"
 	"github.com/muster-ccm/muster/internal/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 // with makes a token, and returns the daemon as its bearer sees it.
@@ -245,7 +246,7 @@ func TestNoSecretIsKeptOrRepeated(t *testing.T) {
 		_, err := io.Copy(&said, resp.Body)
 		must(t, errors.Join(err, resp.Body.Close()))
 	}
-	stored, err := backup.Take(t.Context(), st)
+	stored, err := backup.Take(t.Context(), st, store.Format)
 	must(t, err)
 	everything := strings.ToUpper(fmt.Sprint(&said, d.logs, string(stored)))
 	for _, secret := range []string{d.secret, editor.secret} {

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/backup"
 	"github.com/muster-ccm/muster/internal/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 func backupCommand() *cobra.Command {
@@ -76,7 +77,7 @@ func checkReplaceable(path string) error {
 }
 
 func (s *session) download(ctx context.Context) (file []byte, err error) {
-	stream, err := s.StreamBackup(ctx, new(musterv1.StreamBackupRequest))
+	stream, err := s.StreamBackup(ctx, &musterv1.StreamBackupRequest{MaxFormat: store.Format})
 	for err == nil {
 		var part *musterv1.StreamBackupResponse
 		part, err = stream.Recv()

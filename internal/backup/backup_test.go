@@ -38,7 +38,7 @@ func backupOf(t *testing.T, bucket store.Bucket, entries int) []byte {
 	}
 	_, err := st.Commit(t.Context(), store.Head{}, ops)
 	must(t, err)
-	file, err := Take(t.Context(), st)
+	file, err := Take(t.Context(), st, store.Format)
 	must(t, err)
 	return file
 }
@@ -93,7 +93,7 @@ func TestAnInterruptedRestoreIsNotServedAndCanBeRunAgain(t *testing.T) {
 	must(t, err)
 	st.commits = 100
 	must(t, second.Restore(t.Context(), st))
-	if again, err := Take(t.Context(), st); err != nil || !bytes.Equal(again, file) {
+	if again, err := Take(t.Context(), st, store.Format); err != nil || !bytes.Equal(again, file) {
 		t.Errorf("the store holds %q (%v), want %q", again, err, file)
 	}
 	if err := first.Restore(t.Context(), st); !errors.Is(err, ErrNotEmpty) {

@@ -26,8 +26,11 @@ const Magic = "muster backup\n"
 
 // Take returns a backup as of one commit. It is made in memory, so that neither
 // a slow reader nor a full disk can hold the store up.
-func Take(ctx context.Context, st store.Store) ([]byte, error) {
-	file := start(store.Format)
+//
+// The file is marked with a format, which may be an earlier one for the sake of an earlier
+// client. That loses nothing, since a migration accepts entries that it has changed already.
+func Take(ctx context.Context, st store.Store, format uint64) ([]byte, error) {
+	file := start(format)
 	_, err := st.Scan(ctx, store.Everything, func(entry store.Op) error {
 		file = appendEntry(file, entry)
 		return nil

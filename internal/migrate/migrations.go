@@ -16,8 +16,10 @@ type Migration struct {
 	To uint64
 	// Changes returns the ops that migrate the entries. It is nil if they stay as they are.
 	//
-	// It must accept entries that it has partly changed already, since a large migration takes
-	// several commits and may be interrupted. It must not move a record's etag or updateTime:
+	// It must accept entries that have been migrated already. A large migration takes several commits
+	// and may be interrupted, and the backup that an earlier client takes is marked with its format.
+	//
+	// It must not move a record's etag or updateTime:
 	// a rise would unfreeze the record's Node.
 	Changes func(entries []store.Op) ([]store.Op, error)
 }

@@ -22,6 +22,7 @@ import (
 )
 
 // A call is one attempt to create, get or retire the record that holds a name.
+// The verbs snapshot and restore are what happens to that name when etcd is saved and put back.
 type call struct{ verb, name, id string }
 
 // An answer is a code, and for a get the id of the live record. Unknown means that a write may have happened.
@@ -30,22 +31,35 @@ type answer struct {
 	id   string
 }
 
+type nameState struct {
+	holder, saved string // now, and in the last snapshot
+	restored      bool   // a record that was read may no longer exist
+}
+
+const contestedNames = 4
+
 // nameModel is the rule that is being checked: a name is free, or held by one id.
 var nameModel = porcupine.Model{
-	Init: func() any { return "" },
+	Init: func() any { return nameState{} },
 	Step: func(state, input, output any) (bool, any) {
-		holder, c, a := state.(string), input.(call), output.(answer)
+		s, c, a := state.(nameState), input.(call), output.(answer)
 		switch {
+		case c.verb == "snapshot":
+			return true, nameState{s.holder, s.holder, s.restored}
+		case c.verb == "restore":
+			return true, nameState{holder: s.saved, restored: true}
 		case c.verb == "get":
-			return a.id == holder, holder
-		case c.verb == "create" && holder == "":
-			return a.code == codes.OK || a.code == codes.Unknown, c.id
+			return a.id == s.holder, s
+		case c.verb == "create" && s.holder == "":
+			s.holder = c.id
+			return a.code == codes.OK || a.code == codes.Unknown, s
 		case c.verb == "create":
-			return a.code == codes.AlreadyExists || a.code == codes.Unknown, holder
-		case holder == c.id:
-			return a.code == codes.OK || a.code == codes.Unknown, ""
+			return a.code == codes.AlreadyExists || a.code == codes.Unknown, s
+		case s.holder == c.id:
+			s.holder = ""
+			return a.code == codes.OK || a.code == codes.Unknown, s
 		default:
-			return a.code == codes.Aborted || a.code == codes.Unknown, holder
+			return a.code == codes.Aborted || a.code == codes.Unknown || a.code == codes.NotFound && s.restored, s
 		}
 	},
 	Partition: func(history []porcupine.Operation) [][]porcupine.Operation {
@@ -93,10 +107,10 @@ func (ct *contest) record(c call, do func() (*musterv1.Instance, error)) (live *
 	return live, answered
 }
 
-func (ct *contest) compete(ctx context.Context, who int, replicas []*client.Client) {
+func (ct *contest) compete(ctx context.Context, who int, replicas ...*client.Client) {
 	for i := 0; ctx.Err() == nil; i++ {
 		// Writing only where a read has just succeeded keeps unknown outcomes, which are costly to check, few.
-		c, name := replicas[rand.IntN(len(replicas))], fmt.Sprint("name-", rand.IntN(4))
+		c, name := replicas[rand.IntN(len(replicas))], fmt.Sprint("name-", rand.IntN(contestedNames))
 		live, answered := ct.record(call{"get", name, ""}, func() (*musterv1.Instance, error) {
 			return c.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: name})
 		})
@@ -109,6 +123,26 @@ func (ct *contest) compete(ctx context.Context, who int, replicas []*client.Clie
 				return c.RetireInstance(ctx, &musterv1.RetireInstanceRequest{Ref: live.Id, Etag: live.Etag})
 			})
 		}
+	}
+}
+
+// during records something that happens to every name at one moment while do runs.
+func (ct *contest) during(verb string, do func()) {
+	began := int64(time.Since(ct.began))
+	do()
+	ct.mu.Lock()
+	defer ct.mu.Unlock()
+	for i := range contestedNames {
+		ct.history = append(ct.history, porcupine.Operation{
+			Input: call{verb: verb, name: fmt.Sprint("name-", i)}, Output: answer{}, Call: began, Return: int64(time.Since(ct.began)),
+		})
+	}
+}
+
+func (ct *contest) check(t *testing.T) {
+	t.Logf("%d calls, of which %d were writes that succeeded and %d writes of unknown outcome", len(ct.history), ct.writes.Load(), ct.unknown)
+	if result := porcupine.CheckOperationsTimeout(nameModel, ct.history, 5*time.Minute); result != porcupine.Ok {
+		t.Errorf("porcupine's verdict on the history is %s", result)
 	}
 }
 
@@ -135,7 +169,7 @@ func TestHighAvailability(t *testing.T) {
 	defer wg.Wait()
 	defer stop()
 	for who := range 8 {
-		wg.Go(func() { ct.compete(ctx, who, replicas) })
+		wg.Go(func() { ct.compete(ctx, who, replicas...) })
 	}
 
 	anyReplica, nodes := w.connect(daemons...), 0
@@ -164,10 +198,7 @@ func TestHighAvailability(t *testing.T) {
 	stop()
 	wg.Wait()
 
-	t.Logf("%d calls, of which %d were writes that succeeded and %d writes of unknown outcome", len(ct.history), ct.writes.Load(), ct.unknown)
-	if result := porcupine.CheckOperationsTimeout(nameModel, ct.history, 5*time.Minute); result != porcupine.Ok {
-		t.Errorf("porcupine's verdict on the history is %s", result)
-	}
+	ct.check(t)
 	for i, c := range replicas {
 		holders := map[string]string{}
 		w.await(func() error { _, err := c.ListTokens(t.Context(), new(musterv1.ListTokensRequest)); return err })
@@ -190,5 +221,13 @@ func TestTheModelRejectsWhatItShould(t *testing.T) {
 		if porcupine.CheckOperations(nameModel, []porcupine.Operation{created, then}) {
 			t.Errorf("%v was accepted", then)
 		}
+	}
+	if porcupine.CheckOperations(nameModel, []porcupine.Operation{
+		{Input: call{verb: "snapshot", name: "n"}, Output: answer{}, Call: -1, Return: 0},
+		created,
+		{Input: call{verb: "restore", name: "n"}, Output: answer{}, Call: 3, Return: 4},
+		{Input: call{"get", "n", ""}, Output: answer{codes.OK, "a"}, Call: 5, Return: 6},
+	}) {
+		t.Error("a read of what a restore has undone was accepted")
 	}
 }

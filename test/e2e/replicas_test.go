@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"syscall"
@@ -199,4 +200,28 @@ func TestALargeImportFitsEtcdsLimits(t *testing.T) {
 			t.Fatalf("want %s, got %v", want, err)
 		}
 	}
+}
+
+func TestEtcdWithAPassword(t *testing.T) {
+	w := &world{TB: t, rig: newRig(t)}
+	etcd, err := w.rig.StartEtcd(t.Context(), 1, "--bcrypt-cost", "4")
+	must(t, err)
+	for _, step := range [][2]string{
+		{"user/add", `{"name": "root", "password": "right"}`}, {"role/add", `{"name": "root"}`},
+		{"user/grant", `{"user": "root", "role": "root"}`}, {"enable", "{}"},
+	} {
+		_, err := rig.Fetch(t.Context(), http.DefaultClient, "POST", etcd[0].URL+"/v3/auth/"+step[0], step[1])
+		must(t, err)
+	}
+	start := func(password string) error {
+		file, err := w.rig.WriteFile("password", []byte(password))
+		must(t, err)
+		w.daemon = w.rig.NewDaemon("--etcd", etcd[0].URL, "--etcd-username", "root", "--etcd-password-file", file)
+		return w.daemon.Start(t.Context())
+	}
+	if err := start("mistaken"); !strings.Contains(fmt.Sprint(err), "password") || strings.Contains(err.Error(), "mistaken") {
+		t.Errorf("with the wrong password: %v", err)
+	}
+	must(t, start("right\r\n"))
+	w.run("add", "n1")
 }

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -18,8 +19,9 @@ type EtcdMember struct {
 	SecureURL string
 	DataDir   string
 
-	rig  *Rig
-	args []string
+	rig      *Rig
+	args     []string
+	identity []string // those of args that a restore needs too
 }
 
 // StartEtcd starts a cluster, and waits until it serves.
@@ -42,12 +44,13 @@ func (r *Rig) StartEtcd(ctx context.Context, size int, args ...string) ([]*EtcdM
 			m.SecureURL = "https://" + FreeAddress()
 			urls += "," + m.SecureURL
 		}
-		m.args = append([]string{
-			"--name", name, "--data-dir", m.DataDir, "--log-level", "warn",
-			"--listen-client-urls", urls, "--advertise-client-urls", m.URL,
-			"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
-			"--initial-cluster", strings.Join(peers, ","),
-		}, args...)
+		m.identity = []string{
+			"--name", name, "--data-dir", m.DataDir,
+			"--initial-advertise-peer-urls", peerURL, "--initial-cluster", strings.Join(peers, ","),
+		}
+		m.args = slices.Concat(m.identity, []string{
+			"--log-level", "warn", "--listen-client-urls", urls, "--advertise-client-urls", m.URL, "--listen-peer-urls", peerURL,
+		}, args)
 		if err := m.Start(); err != nil {
 			return nil, err
 		}
@@ -76,4 +79,13 @@ func (m *EtcdMember) AwaitHealthy(ctx context.Context) error {
 		_, err := Fetch(ctx, http.DefaultClient, http.MethodGet, m.URL+"/health", "")
 		return err
 	})
+}
+
+// Restore replaces the data of a member that has ended with a snapshot, as etcdutl does by default.
+func (m *EtcdMember) Restore(snapshot string) error {
+	program, err := Build("test/etcd")
+	if err := errors.Join(err, os.RemoveAll(m.DataDir)); err != nil {
+		return err
+	}
+	return run(m.rig.Dir, append([]string{program, "snapshot", "restore", snapshot}, m.identity...)...)
 }

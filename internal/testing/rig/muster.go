@@ -19,6 +19,8 @@ type Daemon struct {
 	GRPCAddr, HTTPAddr string
 	// Args are added to the command line at each start.
 	Args []string
+	// Program is the muster that serves, and that CLI runs. Empty means the one of this source tree.
+	Program string
 
 	rig  *Rig
 	http *http.Client
@@ -33,7 +35,7 @@ func (r *Rig) NewDaemon(args ...string) *Daemon {
 
 // Launch runs the daemon, or runs it again after it has ended.
 func (d *Daemon) Launch() error {
-	program, err := Build("cmd/muster")
+	program, err := orBuild(d.Program, "cmd/muster")
 	if err != nil {
 		return err
 	}
@@ -90,7 +92,7 @@ func (d *Daemon) REST(ctx context.Context, method, path, body string) (string, e
 
 // CLI runs muster beside the daemon, and returns its standard output and error.
 func (d *Daemon) CLI(ctx context.Context, stdin string, args ...string) (stdout, stderr string, err error) {
-	program, err := Build("cmd/muster")
+	program, err := orBuild(d.Program, "cmd/muster")
 	if err != nil {
 		return "", "", err
 	}
@@ -112,7 +114,7 @@ func (d *Daemon) CloudConfig(ctx context.Context, cluster string, args ...string
 
 // StartShim starts muster-ccm, and does not wait for it.
 func (r *Rig) StartShim(kubeconfig, cloudConfig string, args ...string) (*Process, error) {
-	program, err := Build("cmd/muster-ccm")
+	program, err := orBuild(r.ShimProgram, "cmd/muster-ccm")
 	if err != nil {
 		return nil, err
 	}
@@ -123,4 +125,11 @@ func (r *Rig) StartShim(kubeconfig, cloudConfig string, args ...string) (*Proces
 	return r.Start(program, append([]string{
 		"--kubeconfig", kubeconfig, "--cloud-config", file, "--bind-address=127.0.0.1", "--secure-port=0",
 	}, args...)...)
+}
+
+func orBuild(program, pkg string) (string, error) {
+	if program != "" {
+		return program, nil
+	}
+	return Build(pkg)
 }

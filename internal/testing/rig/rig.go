@@ -23,6 +23,8 @@ import (
 // A Rig owns a directory, and the processes started in it.
 type Rig struct {
 	Dir string
+	// ShimProgram is what StartShim runs. Empty means the muster-ccm of this source tree.
+	ShimProgram string
 
 	mu        sync.Mutex
 	processes []*Process
@@ -116,12 +118,7 @@ func Build(pkg string) (string, error) {
 			return "", err
 		}
 		defer lock.Close()
-		cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", path, "./"+pkg)
-		cmd.Dir = Root()
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, output)
-		}
-		return path, nil
+		return path, run(Root(), "go", "build", fmt.Sprint("-race=", race), "-o", path, "./"+pkg)
 	}))
 	return build.(func() (string, error))()
 }

@@ -22,7 +22,10 @@ const (
 )
 
 type StreamBackupRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The newest store format that the client can verify. Zero means 1. A client that
+	// is older than the daemon still gets everything, in a file marked with this format.
+	MaxFormat     uint32 `protobuf:"varint,1,opt,name=max_format,json=maxFormat,proto3" json:"max_format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -55,6 +58,13 @@ func (x *StreamBackupRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use StreamBackupRequest.ProtoReflect.Descriptor instead.
 func (*StreamBackupRequest) Descriptor() ([]byte, []int) {
 	return file_muster_v1_backup_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *StreamBackupRequest) GetMaxFormat() uint32 {
+	if x != nil {
+		return x.MaxFormat
+	}
+	return 0
 }
 
 type StreamBackupResponse struct {
@@ -106,8 +116,10 @@ var File_muster_v1_backup_proto protoreflect.FileDescriptor
 
 const file_muster_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/backup.proto\x12\tmuster.v1\"\x15\n" +
-	"\x13StreamBackupRequest\"*\n" +
+	"\x16muster/v1/backup.proto\x12\tmuster.v1\"4\n" +
+	"\x13StreamBackupRequest\x12\x1d\n" +
+	"\n" +
+	"max_format\x18\x01 \x01(\rR\tmaxFormat\"*\n" +
 	"\x14StreamBackupResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data2b\n" +
 	"\rBackupService\x12Q\n" +

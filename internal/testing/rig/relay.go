@@ -1,0 +1,67 @@
+package rig
+
+import (
+	"io"
+	"net"
+	"sync"
+)
+
+// A Relay forwards TCP connections to one address, and can be cut as a network can.
+type Relay struct {
+	net.Listener
+
+	mu          sync.Mutex
+	cut         bool
+	connections []net.Conn
+}
+
+// StartRelay starts forwarding to an address. Close the relay to stop it.
+func StartRelay(to string) (*Relay, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	r := &Relay{Listener: listener}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go r.forward(client, to)
+		}
+	}()
+	return r, nil
+}
+
+func (r *Relay) forward(client net.Conn, to string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", to)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+
+	r.mu.Lock()
+	cut := r.cut
+	r.connections = append(r.connections, client)
+	r.mu.Unlock()
+	if cut {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(server, client)
+		server.Close()
+	}()
+	_, _ = io.Copy(client, server)
+}
+
+// SetCut closes every connection, and all new ones too for as long as cut is true.
+func (r *Relay) SetCut(cut bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, connection := range r.connections {
+		connection.Close()
+	}
+	r.cut, r.connections = cut, nil
+}
