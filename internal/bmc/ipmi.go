@@ -53,14 +53,18 @@ func askIPMI(ctx context.Context, a address, c *credential) (Reading, error) {
 	return reading, nil
 }
 
-// logIn tries the two cipher suites that encrypt. The library's own search would
+// cipherSuites are the two that sign and encrypt soundly, the better one first.
+var cipherSuites = []types.CipherSuiteID{types.CipherSuiteID17, types.CipherSuiteID3}
+
+// logIn asks for each of cipherSuites in turn. The library's own search would
 // go on after a wrong password, and each attempt counts towards a lockout.
 func logIn(ctx context.Context, conn net.Conn, c *credential) (bmc *ipmi.Client, err error) {
-	for _, suite := range []types.CipherSuiteID{types.CipherSuiteID17, types.CipherSuiteID3} {
+	for _, suite := range cipherSuites {
 		if bmc, err = ipmi.NewClient("", 0, c.Username, c.Password); err != nil || len(c.Password) > 20 {
 			return nil, errors.New("its credentials are too long for IPMI, which allows a username of 16 bytes and a password of 20")
 		}
-		err = bmc.WithUDPProxy(&screen{Conn: conn, suite: suite, credential: c}).WithRetry(2).WithCipherSuiteID(suite).WithMaxPrivilegeLevel(types.PrivilegeLevelUser).Connect(ctx)
+		err = bmc.WithUDPProxy(&verifyingConn{Conn: conn, credential: c}).WithRetry(2).
+			WithCipherSuiteID(suite).WithMaxPrivilegeLevel(types.PrivilegeLevelUser).Connect(ctx)
 		if err == nil {
 			return bmc, nil
 		} else if !strings.Contains(err.Error(), "Open Session failed") {

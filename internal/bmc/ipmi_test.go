@@ -30,7 +30,7 @@ func TestIPMI(t *testing.T) {
 			t.Fatalf("the UUID is %v", got.UUIDs)
 		}
 	}
-	expect(t, "a wrong password", ask(t.Context(), t, url, strings.Replace(loopback, "hunter2", "hunter3", 1)), 0, "refuses")
+	expect(t, "a wrong password", ask(t.Context(), t, url, wrongPassword(loopback)), 0, "refuses")
 	expect(t, "a wrong user", ask(t.Context(), t, url, strings.Replace(loopback, "monitor", "root", 1)), 0, "refuses")
 	expect(t, "a long password", ask(t.Context(), t, url, strings.Replace(loopback, "hunter2", strings.Repeat("x", 21), 1)), 0, "too long")
 }
@@ -49,6 +49,39 @@ func TestIPMIWithCipherSuite17(t *testing.T) {
 	expect(t, "suite 17", ask(t.Context(), t, "ipmi://"+conn.LocalAddr().String(), loopback), off, "")
 }
 
+// pyghmi answers a request for any cipher suite with suite 3.
+func TestIPMIFollowsTheCipherSuiteThatTheBMCChooses(t *testing.T) {
+	for name, state := range map[string]musterv1.Power_State{"on": on, "off": off} {
+		url := "libvirt://" + bmcsim.NewPyghmi(t, name)
+		expect(t, name, ask(t.Context(), t, url, loopback), state, "")
+		expect(t, "a wrong password", ask(t.Context(), t, url, wrongPassword(loopback)), 0, "refuses")
+	}
+}
+
+func TestIPMINeverLogsInWithAWeakCipherSuite(t *testing.T) {
+	// The algorithms for authentication, integrity and confidentiality.
+	for name, algorithms := range map[string][3]byte{
+		"suite 0 checks no password": {0, 0, 0},
+		"suite 1 signs nothing":      {1, 0, 0},
+		"suite 2 encrypts nothing":   {1, 1, 0},
+		"suite 8 uses MD5":           {2, 2, 1},
+		"a mix of suites 3 and 17":   {3, 1, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			address := relay(t, bmcsim.NewPyghmi(t, "off"), func(_ int, reply []byte) []byte {
+				switch kind, payload := split(reply); kind {
+				case types.PayloadTypeRmcpOpenSessionResponse:
+					payload[16], payload[24], payload[32] = algorithms[0], algorithms[1], algorithms[2]
+				case types.PayloadTypeRAKPMessage2:
+					t.Error("the login went on")
+				}
+				return reply
+			})
+			expect(t, name, ask(t.Context(), t, "ipmi://"+address, loopback), 0, "neither cipher suite 17 nor 3")
+		})
+	}
+}
+
 // One of the BMC's replies is cut short, or has a byte changed. Whatever the library
 // makes of that, the daemon lives, and a machine that is on is never taken for off.
 func TestAGarbledIPMIReplyIsNeverOff(t *testing.T) {
@@ -65,8 +98,14 @@ func TestAGarbledIPMIReplyIsNeverOff(t *testing.T) {
 					func(p []byte) []byte { return p[:min(at, len(p))] },
 					func(p []byte) []byte { p[at%len(p)] ^= 1; return p },
 				} {
+					address := relay(t, bmc.Address, func(i int, reply []byte) []byte {
+						if i == nth {
+							return garble(reply)
+						}
+						return reply
+					})
 					ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
-					if got := ask(ctx, t, "ipmi://"+relay(t, bmc.Address, nth, garble), loopback); got.State == off {
+					if got := ask(ctx, t, "ipmi://"+address, loopback); got.State == off {
 						t.Errorf("byte %d made it off", at)
 					}
 					cancel()
@@ -76,8 +115,8 @@ func TestAGarbledIPMIReplyIsNeverOff(t *testing.T) {
 	}
 }
 
-// relay passes datagrams to and from a BMC, and garbles its nth reply.
-func relay(t *testing.T, bmc string, nth int, garble func([]byte) []byte) string {
+// relay passes datagrams to and from a BMC, and lets edit change each reply.
+func relay(t *testing.T, bmc string, edit func(nth int, reply []byte) []byte) string {
 	front, err := net.ListenPacket("udp", "127.0.0.1:0")
 	must(t, err)
 	back, err := net.Dial("udp", bmc)
@@ -94,11 +133,7 @@ func relay(t *testing.T, bmc string, nth int, garble func([]byte) []byte) string
 			if n, err = back.Read(buffer); err != nil {
 				return
 			}
-			reply := buffer[:n]
-			if i == nth {
-				reply = garble(reply)
-			}
-			_, _ = front.WriteTo(reply, client)
+			_, _ = front.WriteTo(edit(i, buffer[:n]), client)
 		}
 	}()
 	return front.LocalAddr().String()

@@ -22,6 +22,10 @@ const (
 	trusting = loopback + ", insecureSkipVerify: true"
 )
 
+func wrongPassword(settings string) string {
+	return strings.Replace(settings, bmcsim.Password, "hunter3", 1)
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -104,7 +108,7 @@ func TestTrust(t *testing.T) {
 		{"redfish://" + byName, ca, "not trusted for this name"},
 		{"idrac-virtualmedia://" + byName, pinned, ""},
 		{"redfish://" + bmc.Address(), loopback + ", fingerprints: ['" + strings.Repeat("0", 64) + "']", "not trusted"},
-		{"redfish://" + bmc.Address(), strings.Replace(trusting, "hunter2", "hunter3", 1), "refuses the username or password"},
+		{"redfish://" + bmc.Address(), wrongPassword(trusting), "refuses the username or password"},
 		{"redfish://" + old.Address(), trusting, "legacyCiphers"},
 		{"redfish://" + old.Address(), trusting + ", legacyCiphers: true", ""},
 		{"redfish+http://" + plain.Address(), loopback, ""},

@@ -2,25 +2,28 @@ package bmc
 
 import (
 	"encoding/binary"
+	"errors"
 	"net"
 	"slices"
 
 	"github.com/bougou/go-ipmi/pkg/crypto"
+	"github.com/bougou/go-ipmi/pkg/rmcpplus"
 	"github.com/bougou/go-ipmi/pkg/types"
 )
 
-// A screen is the connection that the IPMI library gets. The library checks no
-// reply's signature, so one changed bit could read as off; and a malformed reply makes
-// it panic in a goroutine of its own. So the screen follows the login to learn the
-// session's keys, and drops every datagram that is not sound.
+// A verifyingConn is the connection that the IPMI library gets. The library checks no
+// reply's signature, so one changed bit could read as off; a malformed reply makes it
+// panic in a goroutine of its own; and it accepts any cipher suite that the BMC chooses.
+// So this connection follows the login to learn the session's suite and keys, and drops
+// every datagram that is not sound.
 //
-// The offsets are those of IPMI 2.0, sections 13.6, 13.20 and 13.21.
-type screen struct {
+// The offsets are those of IPMI 2.0, sections 13.6, 13.18, 13.20 and 13.21.
+type verifyingConn struct {
 	net.Conn
-	suite types.CipherSuiteID
 	*credential
 
-	sent   types.PayloadType // what the last request was
+	suite  types.CipherSuiteID // the BMC's choice, which may not be the one that was asked for
+	sent   types.PayloadType   // what the last request was
 	rakp1  []byte
 	k1, k2 []byte
 }
@@ -31,8 +34,8 @@ const (
 	sealedBits    = 0xc0 // encrypted and authenticated
 )
 
-// Dial makes the screen the library's proxy.
-func (s *screen) Dial(string, string) (net.Conn, error) { return s, nil }
+// Dial makes the connection the library's proxy.
+func (s *verifyingConn) Dial(string, string) (net.Conn, error) { return s, nil }
 
 // split returns a datagram's payload, and its type with the sealed bits. One of IPMI 1.5 has neither.
 func split(datagram []byte) (kind types.PayloadType, payload []byte) {
@@ -43,7 +46,7 @@ func split(datagram []byte) (kind types.PayloadType, payload []byte) {
 	return types.PayloadType(datagram[rmcpHeader+1]), datagram[payloadOffset:min(end, len(datagram))]
 }
 
-func (s *screen) Write(datagram []byte) (int, error) {
+func (s *verifyingConn) Write(datagram []byte) (int, error) {
 	kind, payload := split(datagram)
 	if s.sent = kind; kind == types.PayloadTypeRAKPMessage1 {
 		s.rakp1 = slices.Clone(payload)
@@ -51,15 +54,46 @@ func (s *screen) Write(datagram []byte) (int, error) {
 	return s.Conn.Write(datagram)
 }
 
-func (s *screen) Read(buffer []byte) (int, error) {
+func (s *verifyingConn) Read(buffer []byte) (int, error) {
 	for {
-		if n, err := s.Conn.Read(buffer); err != nil || s.sound(buffer[:n:n]) {
+		n, err := s.Conn.Read(buffer)
+		if err != nil {
 			return n, err
 		}
+		datagram := buffer[:n:n]
+		if !s.sound(datagram) {
+			continue
+		}
+		if s.sent == types.PayloadTypeRmcpOpenSessionRequest {
+			return n, s.adoptSuite(datagram)
+		}
+		return n, nil
 	}
 }
 
-func (s *screen) sound(datagram []byte) (ok bool) {
+// adoptSuite notes the cipher suite in the BMC's Open Session response. It fails unless that is one of
+// cipherSuites, which ends the login before the username or anything made from the password is sent.
+func (s *verifyingConn) adoptSuite(datagram []byte) error {
+	_, payload := split(datagram)
+	var response rmcpplus.OpenSessionResponse
+	if err := response.Unpack(payload); err != nil {
+		return err
+	}
+	if response.RmcpStatusCode != types.RmcpStatusCodeNoErrors {
+		return nil // the library reports the refusal
+	}
+	chosen := [3]uint8{response.AuthAlg, response.IntegrityAlg, response.CryptAlg}
+	for _, suite := range cipherSuites {
+		authentication, integrity, encryption, _ := types.GetCipherSuiteAlgorithms(suite)
+		if chosen == [3]uint8{uint8(authentication), uint8(integrity), uint8(encryption)} {
+			s.suite = suite
+			return nil
+		}
+	}
+	return errors.New("the BMC chose a weak cipher suite")
+}
+
+func (s *verifyingConn) sound(datagram []byte) (ok bool) {
 	defer func() { ok = recover() == nil && ok }() // the library's parser may panic here, where it does no harm
 	var message types.Rmcp
 	if message.Unpack(datagram) != nil {
