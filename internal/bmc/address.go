@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +15,7 @@ import (
 type address struct {
 	scheme     string // https, http or ipmi
 	host, port string
-	system     string // the path of a Redfish system, or "" to look for the only one
+	system     string // the path of a Redfish system, or "" to look for it
 }
 
 const schemeIPMI = "ipmi"
@@ -22,18 +23,58 @@ const schemeIPMI = "ipmi"
 // Metal3 names a driver in the scheme. The drivers differ in how they boot a machine, which is nothing to us.
 var (
 	ipmiDrivers    = []string{"ipmi", "libvirt"}
-	redfishDrivers = []string{"redfish", "redfish-virtualmedia", "redfish-uefihttp", "idrac-redfish", "idrac-virtualmedia", "ilo5-redfish", "ilo5-virtualmedia"}
+	redfishDrivers = []string{
+		"redfish", "redfish-virtualmedia", "redfish-uefihttp", "ibmc",
+		"idrac-redfish", "idrac-virtualmedia", "ilo5-redfish", "ilo5-virtualmedia",
+	}
 	// These use a vendor's own protocol, on BMCs that speak Redfish as well.
 	vendorDrivers = []string{"idrac", "ilo4", "ilo4-virtualmedia", "ilo5", "irmc"}
 )
 
-// WithScheme makes ipmi://HOST:PORT of HOST:PORT, as Metal3 does, unless that is a
-// web server's port. It leaves a bare host, which could speak either protocol.
+var (
+	webPorts = []string{"80", "443", "8000", "8443"}
+	// secretParameter matches the name of a query parameter that may hold credentials.
+	secretParameter = regexp.MustCompile(`(?i)user|login|pass|pw|secret|token|key|auth|cred`)
+
+	errURLShape = errors.New("must be redfish://HOST[:PORT][/SYSTEM], redfish+http://… or ipmi://HOST[:PORT], " +
+		"or one of Metal3's spellings of those")
+	errSecretInURL = errors.New("must not hold a user or password; name a set of credentials in bmc.credentials instead")
+)
+
+// WithScheme spells out Metal3's two short forms. DRIVER:HOST becomes DRIVER://HOST. HOST:PORT becomes
+// ipmi://HOST:PORT, unless that is a web server's port. It leaves a bare host, which could speak either protocol.
 func WithScheme(text string) string {
-	if _, port, err := net.SplitHostPort(text); err == nil && isPort(port) && !slices.Contains([]string{"80", "443", "8000", "8443"}, port) && !strings.Contains(text, "/") {
+	_, port, err := net.SplitHostPort(text)
+	if err == nil && isPort(port) && !slices.Contains(webPorts, port) && !strings.Contains(text, "/") {
 		return "ipmi://" + text
 	}
+	scheme, rest, _ := strings.Cut(text, ":")
+	host, _, _ := strings.Cut(rest, "/")
+	hasHost := strings.Trim(host, "0123456789") != "" // in idrac:443, the host is idrac
+	if hasHost && isDriver(scheme) {
+		return scheme + "://" + rest
+	}
 	return text
+}
+
+func isDriver(scheme string) bool {
+	driver, _, _ := strings.Cut(strings.ToLower(scheme), "+")
+	return slices.Contains(slices.Concat(ipmiDrivers, redfishDrivers, vendorDrivers), driver)
+}
+
+// checkQuery lets a URL have parameters, which Metal3 allows, unless they look like credentials. They are all
+// ignored. Metal3 reads privilegelevel, but the lowest privilege is always enough to read the power state.
+func checkQuery(query string) error {
+	parameters, err := url.ParseQuery(query)
+	if err != nil {
+		return errURLShape
+	}
+	for name := range parameters {
+		if secretParameter.MatchString(name) {
+			return errSecretInURL
+		}
+	}
+	return nil
 }
 
 func isPort(text string) bool {
@@ -51,12 +92,14 @@ func parseURL(text string) (address, error) {
 	if text == "" {
 		return address{}, errors.New("is required with credentials; give the BMC's address, such as redfish://HOST")
 	} else if strings.Contains(text, "@") {
-		return address{}, errors.New("must not hold a user or password; name a set of credentials in bmc.credentials instead")
+		return address{}, errSecretInURL
 	}
-	errShape := errors.New("must be redfish://HOST[:PORT][/SYSTEM], redfish+http://… or ipmi://HOST[:PORT], or one of Metal3's spellings of those")
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" || u.Port() != "" && !isPort(u.Port()) || u.Fragment != "" {
-		return address{}, errShape
+		return address{}, errURLShape
+	}
+	if err := checkQuery(u.RawQuery); err != nil {
+		return address{}, err
 	}
 	a := address{host: strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")}
 	if strings.Contains(a.host, ":") && !strings.HasPrefix(u.Host, "[") {
@@ -67,19 +110,15 @@ func parseURL(text string) (address, error) {
 	a.scheme = cmp.Or(transport, "https")
 	switch {
 	case slices.Contains(ipmiDrivers, u.Scheme):
-		// The lowest privilege is always enough to read the power state.
-		if query := strings.ToLower(u.RawQuery); query != "" && !slices.Contains([]string{"user", "operator", "administrator"}, strings.TrimPrefix(query, "privilegelevel=")) {
-			return address{}, errShape
-		}
 		a.scheme = schemeIPMI
-	case u.RawQuery != "" || a.scheme != "https" && a.scheme != "http":
-		return address{}, errShape
+	case a.scheme != "https" && a.scheme != "http":
+		return address{}, errURLShape
 	case slices.Contains(redfishDrivers, driver):
 		if !slices.Contains([]string{"", "/redfish", "/redfish/v1", systemsPath}, strings.TrimSuffix(u.Path, "/")) {
 			a.system = u.EscapedPath()
 		}
 	case !slices.Contains(vendorDrivers, driver):
-		return address{}, errShape
+		return address{}, errURLShape
 	}
 	a.port = cmp.Or(u.Port(), map[string]string{"https": "443", "http": "80", schemeIPMI: "623"}[a.scheme])
 	return a, nil
