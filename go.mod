@@ -2,6 +2,9 @@ module github.com/muster-ccm/muster
 
 go 1.26.0
 
+// Some BMCs' certificates have a negative serial number, which Go otherwise refuses to parse.
+godebug x509negativeserial=1
+
 require (
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/anishathalye/porcupine v1.3.1

@@ -41,7 +41,7 @@ func read(ctx context.Context, a address, c *credential) (reading Reading, err e
 			err = errors.New("its answer cannot be understood")
 		}
 		if err != nil {
-			reading = Reading{Problem: describe(err)}
+			reading = Reading{Problem: describe(err, c)}
 		}
 		reading.Began = began
 	}(time.Now())
@@ -53,7 +53,7 @@ func read(ctx context.Context, a address, c *credential) (reading Reading, err e
 }
 
 // describe drops what differs from one attempt to the next, such as the local port.
-func describe(err error) string {
+func describe(err error, c *credential) string {
 	network, fromNetwork := errors.AsType[net.Error](err)
 	if untrusted, ok := errors.AsType[*untrustedError](err); ok {
 		return untrusted.Error()
@@ -66,7 +66,7 @@ func describe(err error) string {
 	} else if fromNetwork && network.Timeout() {
 		return errSilent.Error()
 	} else if fromNetwork && strings.Contains(err.Error(), "tls: ") {
-		return "the TLS handshake fails; for an old BMC, set legacyCiphers in its credentials"
+		return c.describeHandshake(err)
 	} else if op, ok := errors.AsType[*net.OpError](err); ok {
 		return fmt.Sprint("it cannot be reached: ", op.Err)
 	} else if _, ok := errors.AsType[*url.Error](err); ok {

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // An untrustedError is a certificate that the credential does not vouch for.
@@ -28,6 +29,23 @@ func (c *credential) tlsConfig(host string) *tls.Config {
 		}
 	}
 	return config
+}
+
+// describeHandshake says what to do about a failed handshake. It goes by the words, since crypto/tls has no
+// types for these errors.
+func (c *credential) describeHandshake(err error) string {
+	switch text := err.Error(); {
+	case strings.Contains(text, "failed to parse certificate"):
+		return "its certificate is malformed; give the BMC a new certificate"
+	case strings.Contains(text, "keys are insecure"):
+		return "its certificate's RSA key is shorter than 1024 bits; give the BMC a new certificate"
+	case strings.Contains(text, "certificate required"):
+		return "it demands a client certificate, and muster has none; let the BMC take a password alone"
+	case c.LegacyCiphers:
+		return "the TLS handshake fails even with legacyCiphers; update the BMC's firmware, or use ipmi://"
+	default:
+		return "the TLS handshake fails; for an old BMC, set legacyCiphers in its credentials"
+	}
 }
 
 func (c *credential) verify(host string, chain []*x509.Certificate) error {
