@@ -1,4 +1,4 @@
-// Package bmcsim runs BMCs on loopback for tests: OpenIPMI's simulator, and a Redfish server.
+// Package bmcsim runs BMCs on loopback for tests: OpenIPMI's simulator, pyghmi's BMC, and a Redfish server.
 package bmcsim
 
 import (
@@ -9,6 +9,9 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"path"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,30 +23,48 @@ const (
 	Password = "hunter2"
 )
 
+const rootPath = "/redfish/v1/"
+
 // A Redfish is a BMC with a self-signed certificate.
 type Redfish struct {
 	*httptest.Server
 	// Requests counts them all, and Hanging those that wait now.
 	Requests, Hanging atomic.Int32
+	// Refusals counts the passwords that it refused, as a BMC does to lock an account. Logins counts the sessions
+	// that it ever opened.
+	Refusals, Logins atomic.Int32
 
-	mu      sync.Mutex
-	replies map[string]string
+	mu       sync.Mutex
+	replies  map[string]string
+	once     map[string]string
+	auth     Auth
+	sessions map[string]string // the path of each open session, by its token
 }
 
 // Replies that are not a body.
 const (
 	Hang       = "hang"
 	RedirectTo = "redirect to "
+	Status     = "status "
 )
 
 // NewRedfish starts a BMC with nothing but its service root. A nil config means plain HTTP.
 func NewRedfish(t testing.TB, config *tls.Config) *Redfish {
-	r := &Redfish{replies: map[string]string{"/redfish/v1/": `{"Systems": {"@odata.id": "/redfish/v1/Systems"}}`}}
+	r := &Redfish{replies: map[string]string{}, once: map[string]string{}, sessions: map[string]string{}}
+	r.Set(rootPath, `{"Systems": {"@odata.id": "/redfish/v1/Systems"},
+		"Links": {"Sessions": {"@odata.id": "`+SessionsPath+`"}}}`)
 	r.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if req.Method != http.MethodGet {
+		r.Requests.Add(1)
+		switch {
+		case req.Method == http.MethodGet:
+			r.get(w, req)
+		case req.Method == http.MethodPost && path.Base(req.URL.Path) == "Sessions":
+			r.logIn(w, req)
+		case req.Method == http.MethodDelete && path.Base(path.Dir(req.URL.Path)) == "Sessions":
+			r.logOut(w, req)
+		default:
 			t.Errorf("the BMC was sent %s %s", req.Method, req.URL)
 		}
-		r.serve(w, req)
 	}))
 	r.Config.ErrorLog = log.New(io.Discard, "", 0)
 	if r.TLS = config; config != nil {
@@ -59,28 +80,49 @@ func NewRedfish(t testing.TB, config *tls.Config) *Redfish {
 	return r
 }
 
-func (r *Redfish) serve(w http.ResponseWriter, req *http.Request) {
-	r.Requests.Add(1)
-	r.mu.Lock()
-	reply, known := r.replies[req.URL.Path]
-	r.mu.Unlock()
-	var target string
-	if user, password, _ := req.BasicAuth(); req.URL.Path != "/redfish/v1/" && (user != Username || password != Password) {
+func (r *Redfish) get(w http.ResponseWriter, req *http.Request) {
+	if req.URL.Path != rootPath && !r.authorised(req) {
+		user, password, _ := req.BasicAuth()
 		http.Error(w, "who is "+user+":"+password, http.StatusUnauthorized)
-	} else if !known {
+		return
+	}
+	reply, known := r.nextReply(req.URL.RequestURI())
+	switch {
+	case !known:
 		http.NotFound(w, req)
-	} else if reply == Hang {
+	case reply == Hang:
 		r.Hanging.Add(1)
 		defer r.Hanging.Add(-1)
 		<-req.Context().Done()
-	} else if n, _ := fmt.Sscanf(reply, RedirectTo+"%s", &target); n == 1 {
-		http.Redirect(w, req, target, http.StatusPermanentRedirect)
-	} else {
+	case strings.HasPrefix(reply, RedirectTo):
+		http.Redirect(w, req, strings.TrimPrefix(reply, RedirectTo), http.StatusPermanentRedirect)
+	case strings.HasPrefix(reply, Status):
+		code, _ := strconv.Atoi(strings.TrimPrefix(reply, Status))
+		w.WriteHeader(code)
+	default:
 		_, _ = io.WriteString(w, reply)
 	}
 }
 
-// Set gives paths their replies, in pairs.
+func (r *Redfish) nextReply(uri string) (reply string, known bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	reply, known = r.once[uri]
+	delete(r.once, uri)
+	if !known {
+		reply, known = r.replies[uri]
+	}
+	return reply, known
+}
+
+// SetOnce gives a path another reply, for its next request only.
+func (r *Redfish) SetOnce(uri, reply string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.once[uri] = reply
+}
+
+// Set gives paths their replies, in pairs. A path may have a query.
 func (r *Redfish) Set(pairs ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
