@@ -20,6 +20,7 @@ type login struct {
 // An account is what is known of a login.
 type account struct {
 	backoff               // since it was refused
+	refusal error         // nil unless it was refused since the last good reading
 	proven  bool          // it worked when it was last tried
 	scout   chan struct{} // nil unless a probe is trying it first
 	usedAt  time.Time
@@ -35,7 +36,7 @@ func (p *Prober) account(t target) *account {
 	return p.accounts[key]
 }
 
-// readAs asks a BMC, such that a wrong password is tried once and not once for each machine.
+// readAs asks a BMC, such that a wrong password is tried by one probe and not by one for each machine.
 func (p *Prober) readAs(t target, c *credential) (Reading, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -58,17 +59,39 @@ func (p *Prober) readAs(t target, c *credential) (Reading, error) {
 		defer func() { close(a.scout); a.scout = nil }()
 	}
 	if !a.over(time.Now(), true) {
-		return Reading{Problem: errRefused.Error(), Began: time.Now()}, errRefused
+		return Reading{Problem: a.refusal.Error(), Began: time.Now()}, a.refusal
 	}
 
+	// These are noted before the reading. Probes that run at once and are all refused are one try, not several.
+	wasProven, wasRefused := a.proven, a.refusal != nil
 	var reading Reading
 	var err error
 	unlocked(func() { reading, err = p.read(p.ctx, t.address, c) })
 	if err == nil {
-		a.backoff, a.proven = backoff{}, true
-	} else if errors.Is(err, errRefused) && a.over(time.Now(), true) {
-		a.fail(refusedPause, maxRefusedPause)
-		a.proven = false
+		a.backoff, a.refusal, a.proven = backoff{}, nil, true
+	} else if errors.Is(err, errRefused) {
+		justAccepted := wasProven || errors.Is(err, errRefusedOnce)
+		a.noteRefusal(err, justAccepted && !wasRefused)
+		reading.Problem, err = a.refusal.Error(), a.refusal
 	}
 	return reading, err
+}
+
+// noteRefusal starts a pause. A busy BMC sometimes refuses the right password, and a long pause would hold up
+// a failover. So a password that it has just accepted gets one more try soon.
+func (a *account) noteRefusal(err error, tryOnceMore bool) {
+	if !a.over(time.Now(), true) {
+		return // another probe has started the pause
+	}
+	a.proven = false
+	if tryOnceMore {
+		a.refusal = errRefusedOnce
+		a.fail(pause, pause)
+		return
+	}
+	a.refusal = err
+	if errors.Is(err, errRefusedOnce) {
+		a.refusal = errRefused
+	}
+	a.fail(refusedPause, maxRefusedPause)
 }

@@ -209,6 +209,11 @@ func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Readi
 	switch {
 	case err == nil:
 		m.backoff = backoff{pause, pause, time.Now().Add(pause)}
+	case errors.Is(err, errForbidden) && m.last.State != 0: // one more try, as for a password that was just accepted
+		m.fail(pause, pause)
+		reading.Problem = errForbiddenOnce.Error()
+	case errors.Is(err, errRefusedOnce):
+		m.fail(pause, pause)
 	case errors.Is(err, errForbidden): // some BMCs count these as wrong passwords
 		m.fail(refusedPause, maxRefusedPause)
 	default:

@@ -23,11 +23,12 @@ type fleet struct {
 	mu         sync.Mutex
 	asked      map[string]int
 	busy, peak int
+	failures   map[string]error // what a BMC answers for now, whatever its name
 }
 
 func withFleet(t *testing.T, test func(*fleet)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fleet{t: t, file: writeFile(t, "c: {"+loopback+"}"), asked: map[string]int{}}
+		f := &fleet{t: t, file: writeFile(t, "c: {"+loopback+"}"), asked: map[string]int{}, failures: map[string]error{}}
 		var err error
 		f.Prober, err = NewProber(f.file, slog.New(slog.DiscardHandler), nil)
 		must(t, err)
@@ -47,7 +48,14 @@ func (f *fleet) answer(ctx context.Context, a address, c *credential) (Reading, 
 	count(+1)
 	defer count(-1)
 	reading := Reading{Began: time.Now()}
+	f.mu.Lock()
+	failure := f.failures[a.host]
+	f.mu.Unlock()
 	switch {
+	case failure != nil:
+		time.Sleep(time.Second)
+		reading.Problem = failure.Error()
+		return reading, failure
 	case strings.HasPrefix(a.host, "hang"):
 		select {
 		case <-time.After(probeTimeout):
@@ -68,10 +76,29 @@ func (f *fleet) answer(ctx context.Context, a address, c *credential) (Reading, 
 	return reading, nil
 }
 
+// fail makes a BMC answer with an error, or as usual if that is nil.
+func (f *fleet) fail(host string, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.failures[host] = err
+}
+
+// poll asks about some machines of one BMC as the shim does, every 5 seconds.
+func (f *fleet) poll(host string, machines, passes int) {
+	for range passes {
+		for i := range machines {
+			f.latest(fmt.Sprint(i), host, false)
+		}
+		time.Sleep(5 * time.Second)
+	}
+}
+
 func (f *fleet) latest(id, host string, wait bool) Reading {
 	in := &musterv1.Instance{Id: id, Bmc: &musterv1.Bmc{Url: "redfish://" + host, Credentials: "c"}}
-	return f.Latest(f.t.Context(), in, wait, func(context.Context, Reading) error { return nil })
+	return f.Latest(f.t.Context(), in, wait, keepNothing)
 }
+
+func keepNothing(context.Context, Reading) error { return nil }
 
 func (f *fleet) expectAsked(host string, least, most int) {
 	f.t.Helper()
@@ -162,5 +189,63 @@ func TestARefusedPasswordIsNotTriedAgainUntilItChanges(t *testing.T) {
 		must(t, os.WriteFile(f.file, []byte("c: {username: u, password: right, hosts: [locked]}"), 0o600))
 		time.Sleep(2 * keyringMaxAge)
 		expect(t, "a new password", f.latest("0", "locked", true), off, "")
+	})
+}
+
+func TestABMCThatHasJustAnsweredGetsOneMoreTry(t *testing.T) {
+	for name, refusal := range map[string]error{"401": errRefused, "403": errForbidden} {
+		t.Run(name, func(t *testing.T) {
+			withFleet(t, func(f *fleet) {
+				f.poll("good", 1, 1)
+				for range 3 { // each good reading earns another
+					f.fail("good", refusal)
+					f.poll("good", 1, 1)
+					f.fail("good", nil)
+					f.poll("good", 1, 1)
+					expect(t, "after a stray refusal", f.latest("0", "good", false), off, "")
+					time.Sleep(5 * time.Second)
+				}
+			})
+		})
+		t.Run(name+" and then the pause", func(t *testing.T) {
+			withFleet(t, func(f *fleet) {
+				f.poll("good", 1, 1)
+				f.fail("good", refusal)
+				f.poll("good", 1, 60)
+				f.expectAsked("good", 1+2, 1+2)
+				f.poll("good", 1, 60) // after the pause, one try and no second
+				f.expectAsked("good", 1+3, 1+3)
+			})
+		})
+	}
+}
+
+func TestMachinesThatShareABMCShareItsOneMoreTry(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		const machines = 4
+		f.poll("good", machines, 1)
+		f.fail("good", errRefused)
+		f.poll("good", machines, 1) // all at once, so none of these is the second try
+		f.fail("good", nil)
+		f.poll("good", machines, 1)
+		for i := range machines {
+			expect(t, "after one bad moment", f.latest(fmt.Sprint(i), "good", false), off, "")
+		}
+		time.Sleep(5 * time.Second)
+		f.expectAsked("good", 4*machines, 4*machines)
+
+		f.fail("good", errRefused)
+		f.poll("good", machines, 50)
+		f.expectAsked("good", 5*machines+1, 5*machines+1)
+	})
+}
+
+// A BMC may give its list of systems to anyone, and so seem to take a wrong password each time.
+func TestARefusalWithinAReadingIsForgivenOnlyOnce(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		f.fail("good", errRefusedOnce)
+		f.poll("good", 1, 50)
+		f.expectAsked("good", 2, 2)
+		expect(t, "in the pause", f.latest("0", "good", true), 0, "after 5 minutes")
 	})
 }

@@ -30,7 +30,21 @@ var (
 	errRefused   = errors.New("it refuses the username or password; it is asked again once they change in the daemon's --bmc-credentials, or by muster power after 5 minutes")
 	errForbidden = errors.New("its account may not read that system; correct bmc.url, or give the account the right, and muster power asks again after 5 minutes")
 	errSilent    = errors.New("it does not answer in time")
+
+	// These two are the same refusals, from a BMC that has just let the same account in.
+	errRefusedOnce = &rewordedError{errRefused, "it refuses the password that it has just accepted; " +
+		"it is asked once more in a few seconds"}
+	errForbiddenOnce = errors.New("it forbids the system that it has just shown; it is asked once more in a few seconds")
 )
+
+// A rewordedError is its cause, in other words.
+type rewordedError struct {
+	cause error
+	text  string
+}
+
+func (e *rewordedError) Error() string { return e.text }
+func (e *rewordedError) Unwrap() error { return e.cause }
 
 // read asks a BMC. Besides the reading, it returns its problem as an error.
 func read(ctx context.Context, a address, c *credential) (reading Reading, err error) {
