@@ -24,6 +24,7 @@ type account struct {
 	proven  bool          // it worked when it was last tried
 	scout   chan struct{} // nil unless a probe is trying it first
 	usedAt  time.Time
+	redfish redfishAuth
 }
 
 // account needs the prober's lock.
@@ -37,7 +38,7 @@ func (p *Prober) account(t target) *account {
 }
 
 // readAs asks a BMC, such that a wrong password is tried by one probe and not by one for each machine.
-func (p *Prober) readAs(t target, c *credential) (Reading, error) {
+func (p *Prober) readAs(t target, r request) (Reading, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	unlocked := func(do func()) {
@@ -52,6 +53,9 @@ func (p *Prober) readAs(t target, c *credential) (Reading, error) {
 			select {
 			case <-scout:
 			case <-time.After(scoutWait):
+				if a.redfish.tryingSession.Load() { // the BMC is not hanging: it has refused the password once
+					<-scout
+				}
 			}
 		})
 	} else if !a.proven {
@@ -64,9 +68,10 @@ func (p *Prober) readAs(t target, c *credential) (Reading, error) {
 
 	// These are noted before the reading. Probes that run at once and are all refused are one try, not several.
 	wasProven, wasRefused := a.proven, a.refusal != nil
+	r.auth = &a.redfish
 	var reading Reading
 	var err error
-	unlocked(func() { reading, err = p.read(p.ctx, t.address, c) })
+	unlocked(func() { reading, err = p.read(p.ctx, r) })
 	if err == nil {
 		a.backoff, a.refusal, a.proven = backoff{}, nil, true
 	} else if errors.Is(err, errRefused) {
@@ -94,4 +99,5 @@ func (a *account) noteRefusal(err error, tryOnceMore bool) {
 		a.refusal = errRefused
 	}
 	a.fail(refusedPause, maxRefusedPause)
+	a.redfish.setMethod(authUnknown) // an administrator may have switched that method off
 }

@@ -20,6 +20,8 @@ type address struct {
 
 const schemeIPMI = "ipmi"
 
+var defaultPorts = map[string]string{"https": "443", "http": "80", schemeIPMI: "623"}
+
 // Metal3 names a driver in the scheme. The drivers differ in how they boot a machine, which is nothing to us.
 var (
 	ipmiDrivers    = []string{"ipmi", "libvirt"}
@@ -120,6 +122,6 @@ func parseURL(text string) (address, error) {
 	case !slices.Contains(vendorDrivers, driver):
 		return address{}, errURLShape
 	}
-	a.port = cmp.Or(u.Port(), map[string]string{"https": "443", "http": "80", schemeIPMI: "623"}[a.scheme])
+	a.port = cmp.Or(u.Port(), defaultPorts[a.scheme])
 	return a, nil
 }

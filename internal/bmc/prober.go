@@ -37,7 +37,7 @@ const (
 // A Prober runs at most one probe for each machine. It is safe for concurrent use.
 type Prober struct {
 	keyring          *keyring
-	read             func(context.Context, address, *credential) (Reading, error)
+	read             func(context.Context, request) (Reading, error)
 	log              *slog.Logger
 	results          *prometheus.CounterVec
 	probing, retries chan struct{} // semaphores
@@ -180,7 +180,7 @@ func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, c *credentia
 	case <-p.ctx.Done():
 		return
 	}
-	reading, err := p.readAs(t, c)
+	reading, err := p.readAs(t, request{address: t.address, credential: c})
 	if <-turns; p.ctx.Err() != nil || !p.note(in, m, t, reading, err) {
 		return
 	}

@@ -38,7 +38,8 @@ func withFleet(t *testing.T, test func(*fleet)) {
 	})
 }
 
-func (f *fleet) answer(ctx context.Context, a address, c *credential) (Reading, error) {
+func (f *fleet) answer(ctx context.Context, r request) (Reading, error) {
+	a, c := r.address, r.credential
 	count := func(delta int) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -63,6 +64,13 @@ func (f *fleet) answer(ctx context.Context, a address, c *credential) (Reading, 
 		}
 		reading.Problem = errSilent.Error()
 		return reading, errSilent
+	case a.host == "slow-to-refuse": // each of the two ways to log in takes most of scoutWait
+		time.Sleep(scoutWait - time.Second)
+		r.auth.tryingSession.Store(true)
+		defer r.auth.tryingSession.Store(false)
+		time.Sleep(scoutWait - time.Second)
+		reading.Problem = errRefused.Error()
+		return reading, errRefused
 	case a.host == "locked" && c.Password != "right":
 		time.Sleep(time.Second)
 		reading.Problem = errRefused.Error()
@@ -237,6 +245,13 @@ func TestMachinesThatShareABMCShareItsOneMoreTry(t *testing.T) {
 		f.fail("good", errRefused)
 		f.poll("good", machines, 50)
 		f.expectAsked("good", 5*machines+1, 5*machines+1)
+	})
+}
+
+func TestOtherMachinesWaitWhileARefusedPasswordIsTriedForASession(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		f.poll("slow-to-refuse", 8, 10)
+		f.expectAsked("slow-to-refuse", 1, 1)
 	})
 }
 

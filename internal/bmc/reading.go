@@ -26,6 +26,13 @@ type Reading struct {
 	Began time.Time
 }
 
+// A request is all that one probe needs.
+type request struct {
+	address
+	credential *credential
+	auth       *redfishAuth
+}
+
 var (
 	errRefused   = errors.New("it refuses the username or password; it is asked again once they change in the daemon's --bmc-credentials, or by muster power after 5 minutes")
 	errForbidden = errors.New("its account may not read that system; correct bmc.url, or give the account the right, and muster power asks again after 5 minutes")
@@ -47,7 +54,7 @@ func (e *rewordedError) Error() string { return e.text }
 func (e *rewordedError) Unwrap() error { return e.cause }
 
 // read asks a BMC. Besides the reading, it returns its problem as an error.
-func read(ctx context.Context, a address, c *credential) (reading Reading, err error) {
+func read(ctx context.Context, r request) (reading Reading, err error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	defer func(began time.Time) {
@@ -55,15 +62,15 @@ func read(ctx context.Context, a address, c *credential) (reading Reading, err e
 			err = errors.New("its answer cannot be understood")
 		}
 		if err != nil {
-			reading = Reading{Problem: describe(err, c)}
+			reading = Reading{Problem: describe(err, r.credential)}
 		}
 		reading.Began = began
 	}(time.Now())
 
-	if a.scheme == schemeIPMI {
-		return askIPMI(ctx, a, c)
+	if r.scheme == schemeIPMI {
+		return askIPMI(ctx, r.address, r.credential)
 	}
-	return askRedfish(ctx, a, c)
+	return askRedfish(ctx, r)
 }
 
 // describe drops what differs from one attempt to the next, such as the local port.

@@ -45,7 +45,7 @@ func ask(ctx context.Context, t testing.TB, url, settings string) Reading {
 	must(t, err)
 	a, err := parseURL(url)
 	must(t, err)
-	reading, _ := read(ctx, a, all["c"])
+	reading, _ := read(ctx, request{address: a, credential: all["c"], auth: new(redfishAuth)})
 	return reading
 }
 
