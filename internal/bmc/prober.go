@@ -55,11 +55,13 @@ type Prober struct {
 type target struct {
 	address
 	credential [32]byte
+	uuid       string // the record's, which may choose the system
 }
 
 type machine struct {
 	target target // that last is about
 	last   Reading
+	system string // the Redfish system that last had the record's UUID
 	backoff
 	done chan struct{} // nil unless a probe is under way
 }
@@ -104,25 +106,36 @@ func (p *Prober) Close() {
 	p.running.Wait()
 }
 
+// A Question asks for a machine's power state.
+type Question struct {
+	Record *musterv1.Instance
+	// IsMachineUUID reports whether a UUID is the record's. It chooses among the systems of a BMC that has several.
+	// It is nil if the record has no UUID.
+	IsMachineUUID func(uuid string) bool
+	// Wait makes Latest wait for a probe that is due or under way.
+	Wait bool
+	// Keep gets the reading of a probe that this question starts. That may be after Latest has returned.
+	Keep func(context.Context, Reading) error
+}
+
 // Latest returns the reading that counts for a machine, which is zero if none does.
-// It starts a probe if one is due, and returns at once unless told to wait. That
-// probe's reading is passed to keep, which may be after Latest has returned.
-func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool, keep func(context.Context, Reading) error) Reading {
-	a, err := parseURL(in.Bmc.Url)
+// It starts a probe if one is due, and returns at once unless told to wait.
+func (p *Prober) Latest(ctx context.Context, q Question) Reading {
+	a, err := parseURL(q.Record.Bmc.Url)
 	if err != nil {
 		return Reading{Problem: "its URL " + err.Error()}
 	}
-	c, err := p.keyring.get(in.Bmc.Credentials)
+	c, err := p.keyring.get(q.Record.Bmc.Credentials)
 	if err != nil {
 		return Reading{Problem: err.Error()}
 	}
-	t := target{a, c.version}
+	t := target{a, c.version, q.Record.Hardware.GetSystemUuid()}
 
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	for asked := time.Now(); ; {
-		reading, done := p.consult(in, t, c, wait, asked, keep)
-		if !wait || done == nil {
+		reading, done := p.consult(q, t, c, asked)
+		if !q.Wait || done == nil {
 			return reading
 		}
 		select {
@@ -134,20 +147,21 @@ func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool, k
 }
 
 // consult returns the reading that counts, and the end of any probe that would bring a better one.
-func (p *Prober) consult(in *musterv1.Instance, t target, c *credential, urgent bool, asked time.Time, keep func(context.Context, Reading) error) (Reading, <-chan struct{}) {
+func (p *Prober) consult(q Question, t target, c *credential, asked time.Time) (Reading, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.sweep()
-	m := p.machines[in.Id]
+	m := p.machines[q.Record.Id]
 	if m == nil {
 		m = new(machine)
-		p.machines[in.Id] = m
+		p.machines[q.Record.Id] = m
 	}
 	if m.target != t {
 		*m = machine{target: t, done: m.done}
 	}
-	if m.done == nil && !p.account(t).over(time.Now(), urgent) {
-		return Reading{Problem: errRefused.Error()}, nil
+	urgent, a := q.Wait, p.account(t)
+	if m.done == nil && !a.over(time.Now(), urgent) {
+		return Reading{Problem: a.refusal.Error()}, nil
 	}
 	if m.done == nil && m.over(asked, urgent) && p.ctx.Err() == nil {
 		turns := p.probing
@@ -155,7 +169,8 @@ func (p *Prober) consult(in *musterv1.Instance, t target, c *credential, urgent 
 			turns = p.retries
 		}
 		m.done = make(chan struct{})
-		p.running.Go(func() { p.probe(in, m, t, c, turns, keep) })
+		r := request{address: t.address, credential: c, isMachineUUID: q.IsMachineUUID, lastSystem: m.system}
+		p.running.Go(func() { p.probe(q, m, t, r, turns) })
 	}
 
 	// A failure stands while the next attempt is held back or under way.
@@ -168,7 +183,7 @@ func (p *Prober) consult(in *musterv1.Instance, t target, c *credential, urgent 
 	return m.last, m.done
 }
 
-func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, c *credential, turns chan struct{}, keep func(context.Context, Reading) error) {
+func (p *Prober) probe(q Question, m *machine, t target, r request, turns chan struct{}) {
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -180,14 +195,15 @@ func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, c *credentia
 	case <-p.ctx.Done():
 		return
 	}
-	reading, err := p.readAs(t, request{address: t.address, credential: c})
-	if <-turns; p.ctx.Err() != nil || !p.note(in, m, t, reading, err) {
+	reading, err := p.readAs(t, r)
+	<-turns
+	if p.ctx.Err() != nil || !p.note(q.Record, m, t, reading, err) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(p.ctx, probeTimeout)
 	defer cancel()
-	if err := keep(ctx, reading); err != nil && p.ctx.Err() == nil {
-		p.log.Warn("a BMC's reading was not stored", "instance", in.Name, "error", err)
+	if err := q.Keep(ctx, reading); err != nil && p.ctx.Err() == nil {
+		p.log.Warn("a BMC's reading was not stored", "instance", q.Record.Name, "error", err)
 	}
 }
 
@@ -209,6 +225,7 @@ func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Readi
 	switch {
 	case err == nil:
 		m.backoff = backoff{pause, pause, time.Now().Add(pause)}
+		m.system = reading.system
 	case errors.Is(err, errForbidden) && m.last.State != 0: // one more try, as for a password that was just accepted
 		m.fail(pause, pause)
 		reading.Problem = errForbiddenOnce.Error()

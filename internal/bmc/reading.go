@@ -24,6 +24,8 @@ type Reading struct {
 	UUIDs []string
 	// Began is when the BMC was asked, so the state is no older than this. It is zero if it was not.
 	Began time.Time
+
+	system string // the path of the Redfish system that was read, if it has the record's UUID
 }
 
 // A request is all that one probe needs.
@@ -31,6 +33,10 @@ type request struct {
 	address
 	credential *credential
 	auth       *redfishAuth
+	// isMachineUUID chooses among several Redfish systems. It is nil if the record has no UUID.
+	isMachineUUID func(string) bool
+	// lastSystem is the Redfish system that last had that UUID. It is read first, to save a search.
+	lastSystem string
 }
 
 var (

@@ -35,7 +35,11 @@ func askRedfish(ctx context.Context, r request) (Reading, error) {
 	if err != nil {
 		return Reading{}, err
 	}
-	return found.reading()
+	reading, err := found.reading()
+	if r.isMachineUUID != nil && r.isMachineUUID(found.uuid()) {
+		reading.system = found.path
+	}
+	return reading, err
 }
 
 func (c *redfishClient) readSystem(ctx context.Context, path string) (system, error) {

@@ -37,7 +37,11 @@ func (l *lab) askAbout(id, uuid string) Reading {
 		Bmc:      &musterv1.Bmc{Url: "redfish+http://" + l.bmc.Address(), Credentials: "c"},
 		Hardware: &musterv1.Hardware{SystemUuid: uuid},
 	}
-	return l.prober.Latest(l.t.Context(), in, true, keepNothing)
+	q := Question{Record: in, Wait: true, Keep: keepNothing}
+	if uuid != "" {
+		q.IsMachineUUID = func(given string) bool { return given == uuid }
+	}
+	return l.prober.Latest(l.t.Context(), q)
 }
 
 // ask uses a new record each time, so that there is no pause between two probes.

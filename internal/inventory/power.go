@@ -53,8 +53,13 @@ func (inv *Inventory) CheckPower(ctx context.Context, caller Caller, prober *bmc
 	}
 	// A stored reading may have been taken for a caller that knew no UUID.
 	storedCounts := in.Power.GetSource() == musterv1.Power_BMC && known == in.Hardware.GetSystemUuid()
-	reading := judge(known, prober.Latest(ctx, in, req.Wait, func(ctx context.Context, reading bmc.Reading) error {
-		return inv.keepReading(ctx, in, judge(known, reading))
+	reading := judge(known, prober.Latest(ctx, bmc.Question{
+		Record:        in,
+		IsMachineUUID: matcherOfUUID(in),
+		Wait:          req.Wait,
+		Keep: func(ctx context.Context, reading bmc.Reading) error {
+			return inv.keepReading(ctx, in, judge(known, reading))
+		},
 	}))
 	if reading.Problem != "" {
 		answer.Problem = fmt.Sprintf("the BMC of %s: %s", in.Name, reading.Problem)
@@ -76,6 +81,16 @@ func (inv *Inventory) CheckPower(ctx context.Context, caller Caller, prober *bmc
 		answer.Power = &musterv1.Power{State: musterv1.Power_UNKNOWN} // the BMC is about to have its say
 	}
 	return answer, nil
+}
+
+// matcherOfUUID recognises the record's UUID, or is nil if the record has none. A Node's UUID never chooses among
+// a BMC's systems, since a Node could then have another machine's state stored in its record.
+func matcherOfUUID(in *musterv1.Instance) func(string) bool {
+	own := uuidIdentity(in.Hardware.GetSystemUuid())
+	if own == "" {
+		return nil
+	}
+	return func(uuid string) bool { return uuidIdentity(uuid) == own }
 }
 
 // judge voids a reading from another machine's BMC.

@@ -88,6 +88,50 @@ func TestPowerFromTheCLI(t *testing.T) {
 	}
 }
 
+func TestPowerOfAGPUServerThatTakesOnlySessions(t *testing.T) {
+	w := withDaemon(t)
+	w.giveBMCCredentials()
+	const systems = "/redfish/v1/Systems"
+	const baseboard, host = systems + "/HGX_Baseboard_0", systems + "/System_0"
+	bmc := bmcsim.NewRedfish(t, new(tls.Config))
+	bmc.SetAuth(bmcsim.Auth{NoBasic: true})
+	bmc.Set(
+		systems, `{"Members": [{"@odata.id": "`+baseboard+`"}], "Members@odata.nextLink": "`+systems+`?page=2"}`,
+		systems+"?page=2", `{"Members": [{"@odata.id": "`+host+`"}]}`,
+		baseboard, `{"PowerState": "Off", "UUID": "00000000-0000-0000-0000-000000000000"}`,
+		host, `{"PowerState": "On", "UUID": "44454C4C-3700-1030-8058-B4C04F564433"}`) // the other byte order
+	w.run("add", "gpu")
+	w.setBMC("gpu", "redfish://"+bmc.Address())
+
+	answer, err := w.daemon.REST(t.Context(), "POST", "/v1/instances/gpu:checkPower",
+		`{"wait": true, "systemUuid": "`+machineUUID+`"}`)
+	must(t, err)
+	if !regexp.MustCompile(`(?s)UNKNOWN.*HGX_Baseboard_0.*System_0`).MatchString(answer) {
+		t.Errorf("with only the Node's UUID, the answer is %s", answer)
+	}
+	w.run("set", "gpu", "--uuid", machineUUID)
+	if shown := w.run("power", "gpu"); !regexp.MustCompile(`On +BMC`).MatchString(shown) {
+		t.Errorf("with the record's UUID, muster power shows %s", shown)
+	}
+	if bmc.OpenSessions() != 0 || bmc.Refusals.Load() != 1 {
+		t.Errorf("the BMC has %d open sessions, and refused %d passwords", bmc.OpenSessions(), bmc.Refusals.Load())
+	}
+}
+
+func TestPowerOfAVirtualBMCImportedInMetal3sSpellings(t *testing.T) {
+	w := withDaemon(t)
+	w.giveBMCCredentials()
+	w.writeFile("hosts.csv", fmt.Sprintf("name,bmc\nvm1,ipmi:%s\nvm2,libvirt://%s/?pool=lab\n",
+		bmcsim.NewPyghmi(t, "on"), bmcsim.NewPyghmi(t, "off")))
+	w.run("import", "hosts.csv")
+	for name, want := range map[string]string{"vm1": `On +BMC`, "vm2": `Off +BMC`} {
+		w.run("set", name, "--bmc-credentials", "lab")
+		if shown := w.run("power", name); !regexp.MustCompile(want).MatchString(shown) {
+			t.Errorf("muster power %s shows %s", name, shown)
+		}
+	}
+}
+
 // At the lifecycle controller's own period, with only the chart's rights, and beside 200 BMCs that hang.
 func TestADeadMachinesPodIsReleased(t *testing.T) {
 	w := withOwnCluster(t, currentRelease)
