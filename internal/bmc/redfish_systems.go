@@ -102,16 +102,22 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 }
 
 // searchSystems reads them all, since two may have one UUID. A system that cannot be read does not end
-// the search: a GPU baseboard may not answer while its machine is off.
+// the search: a GPU baseboard may not answer while its machine is off. But a second 403 does, since some
+// BMCs count each as a wrong password.
 func (c *redfishClient) searchSystems(ctx context.Context, list systemList, isMachineUUID func(string) bool) (system, error) {
 	var matches []system
 	var failure error
+	forbidden := 0
 	for _, path := range list.paths {
+		if forbidden == 2 {
+			break
+		}
 		found, err := c.readSystemInHalfTheTime(ctx, path)
 		switch {
 		case errors.Is(err, errRefused):
 			return system{}, err
 		case errors.Is(err, errForbidden): // wrapped, so that it pauses the asking
+			forbidden++
 			failure = fmt.Errorf("for %s, %w", refusal.Quote(path), err)
 		case err != nil:
 			failure = cmp.Or(failure, fmt.Errorf("for %s, %s", refusal.Quote(path), describe(err, c.credential)))

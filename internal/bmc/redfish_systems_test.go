@@ -123,3 +123,18 @@ func TestASystemIsSearchedForAgainOnlyIfItMoves(t *testing.T) {
 	expect(t, "after the two have swapped paths", l.askAgain(second, "m", hostUUID), on, "")
 	expect(t, "after the record's UUID has changed", l.askAbout("m", baseboardUUID), off, "")
 }
+
+// A BMC may give its list to anyone, and answer a wrong password with 403.
+func TestASearchEndsAtTheSecondForbiddenSystem(t *testing.T) {
+	l := newGPUServer(t)
+	var paths []string
+	for i := range 10 {
+		paths = append(paths, fmt.Sprint(systemsPath, "/", i))
+		l.bmc.Set(paths[i], bmcsim.Status+"403")
+	}
+	l.bmc.Set(systemsPath, page("", paths...))
+	expect(t, "ten forbidden systems", l.askAbout("m", hostUUID), 0, "may not read")
+	if n := l.bmc.Requests.Load(); n != 4 {
+		t.Errorf("the BMC got %d requests, want the root, the list and two systems", n)
+	}
+}
