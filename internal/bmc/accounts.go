@@ -8,7 +8,8 @@ import (
 // A BMC locks an account after a few wrong passwords, and its administrators with it.
 const refusedPause, maxRefusedPause = 5 * time.Minute, time.Hour
 
-// scoutWait is how long the other machines of a BMC let one try an unproven password.
+// scoutWait is how long the other machines of a BMC let one try an unproven password, in case that one hangs.
+// If the BMC has refused the password already, they wait until the try has ended.
 const scoutWait = 3 * time.Second
 
 // A login is one credential at one BMC, which several machines may share.
@@ -49,11 +50,12 @@ func (p *Prober) readAs(t target, r request) (Reading, error) {
 
 	a := p.account(t)
 	if scout := a.scout; scout != nil {
+		refusedBefore := a.refusal != nil
 		unlocked(func() {
 			select {
 			case <-scout:
 			case <-time.After(scoutWait):
-				if a.redfish.tryingSession.Load() { // the BMC is not hanging: it has refused the password once
+				if refusedBefore || a.redfish.tryingSession.Load() {
 					<-scout
 				}
 			}
@@ -63,7 +65,8 @@ func (p *Prober) readAs(t target, r request) (Reading, error) {
 		defer func() { close(a.scout); a.scout = nil }()
 	}
 	if !a.over(time.Now(), true) {
-		return Reading{Problem: a.refusal.Error(), Began: time.Now()}, a.refusal
+		// The BMC is not asked, so this must not use up the machine's one more try.
+		return Reading{Problem: a.refusal.Error(), Began: time.Now()}, errRefused
 	}
 
 	// These are noted before the reading. Probes that run at once and are all refused are one try, not several.

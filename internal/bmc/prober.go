@@ -62,6 +62,8 @@ type machine struct {
 	target target // that last is about
 	last   Reading
 	system string // the Redfish system that last had the record's UUID
+	// refusedOnce is set once it has been given one more try, and until its next good reading.
+	refusedOnce bool
 	backoff
 	done chan struct{} // nil unless a probe is under way
 }
@@ -225,12 +227,17 @@ func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Readi
 	switch {
 	case err == nil:
 		m.backoff = backoff{pause, pause, time.Now().Add(pause)}
-		m.system = reading.system
+		m.system, m.refusedOnce = reading.system, false
 	case errors.Is(err, errForbidden) && m.last.State != 0: // one more try, as for a password that was just accepted
 		m.fail(pause, pause)
 		reading.Problem = errForbiddenOnce.Error()
+	case errors.Is(err, errRefusedOnce) && m.refusedOnce:
+		// The account does not pause, because other machines' readings keep proving its password.
+		m.fail(refusedPause, maxRefusedPause)
+		reading.Problem = errRefused.Error()
 	case errors.Is(err, errRefusedOnce):
 		m.fail(pause, pause)
+		m.refusedOnce = true
 	case errors.Is(err, errForbidden): // some BMCs count these as wrong passwords
 		m.fail(refusedPause, maxRefusedPause)
 	default:

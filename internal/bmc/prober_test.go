@@ -71,12 +71,21 @@ func (f *fleet) answer(ctx context.Context, r request) (Reading, error) {
 		time.Sleep(scoutWait - time.Second)
 		reading.Problem = errRefused.Error()
 		return reading, errRefused
+	case a.host == "very-slow-to-refuse":
+		time.Sleep(2 * scoutWait)
+		reading.Problem = errRefused.Error()
+		return reading, errRefused
 	case a.host == "locked" && c.Password != "right":
 		time.Sleep(time.Second)
 		reading.Problem = errRefused.Error()
 		return reading, errRefused
 	}
-	if time.Sleep(time.Second); a.system != "" {
+	time.Sleep(time.Second)
+	if strings.HasSuffix(a.system, "/unauthorized") {
+		reading.Problem = errRefused.Error()
+		return reading, errRefused
+	}
+	if a.system != "" {
 		reading.Problem = errForbidden.Error()
 		return reading, errForbidden
 	}
@@ -262,5 +271,30 @@ func TestARefusalWithinAReadingIsForgivenOnlyOnce(t *testing.T) {
 		f.poll("good", 1, 50)
 		f.expectAsked("good", 2, 2)
 		expect(t, "in the pause", f.latest("0", "good", true), 0, "after 5 minutes")
+	})
+}
+
+// The other machine's readings prove the password again and again, so the account never starts its long pause.
+func TestAMachineThatIsAlwaysRefusedPausesWhileAnotherOnItsBMCIsRead(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		const passes = 20
+		for range passes {
+			expect(t, "the other machine", f.latest("a", "good", true), off, "")
+			time.Sleep(5 * time.Second)
+			f.latest("b", "good/redfish/v1/Systems/unauthorized", false)
+			time.Sleep(5 * time.Second)
+		}
+		f.expectAsked("good", passes+2, passes+2)
+		expect(t, "in the pause", f.latest("b", "good/redfish/v1/Systems/unauthorized", true), 0, "after 5 minutes")
+	})
+}
+
+func TestARefusedPasswordIsTriedAgainByOneMachineHoweverSlowTheBMC(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		const machines = 8
+		f.poll("very-slow-to-refuse", machines, 50) // at first, this cannot be told from a hang
+		f.expectAsked("very-slow-to-refuse", machines, machines)
+		f.poll("very-slow-to-refuse", machines, 50)
+		f.expectAsked("very-slow-to-refuse", machines+1, machines+1)
 	})
 }
