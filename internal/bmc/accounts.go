@@ -55,13 +55,14 @@ func (p *Prober) readAs(t target, r request) (Reading, error) {
 			select {
 			case <-scout:
 			case <-time.After(scoutWait):
-				if refusedBefore || a.redfish.tryingSession.Load() {
+				if refusedBefore || a.redfish.basicRefused() {
 					<-scout
 				}
 			}
 		})
 	} else if !a.proven {
 		a.scout = make(chan struct{})
+		a.redfish.allowTrial()
 		defer func() { close(a.scout); a.scout = nil }()
 	}
 	if !a.over(time.Now(), true) {

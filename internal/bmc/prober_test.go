@@ -66,8 +66,7 @@ func (f *fleet) answer(ctx context.Context, r request) (Reading, error) {
 		return reading, errSilent
 	case a.host == "slow-to-refuse": // each of the two ways to log in takes most of scoutWait
 		time.Sleep(scoutWait - time.Second)
-		r.auth.tryingSession.Store(true)
-		defer r.auth.tryingSession.Store(false)
+		r.auth.joinTrial()
 		time.Sleep(scoutWait - time.Second)
 		reading.Problem = errRefused.Error()
 		return reading, errRefused

@@ -8,61 +8,9 @@ import (
 	"net/http"
 	"path"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/stmcginnis/gofish/common"
 )
-
-type authMethod int
-
-const (
-	authUnknown authMethod = iota
-	authBasic
-	authSession
-)
-
-// redfishAuth is what the probes of one login remember between them. It is safe for concurrent use.
-type redfishAuth struct {
-	// tryingSession is set while a probe tries a session, because Basic authentication was refused.
-	tryingSession atomic.Bool
-
-	mu sync.Mutex
-	// method is the one that the BMC last accepted. No other is tried, since each refusal counts towards a lockout.
-	method authMethod
-	// unclosed are the sessions that could not be closed. Later probes use them up, rather than fill the BMC with more.
-	unclosed []*session
-}
-
-func (a *redfishAuth) knownMethod() authMethod {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.method
-}
-
-func (a *redfishAuth) setMethod(method authMethod) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.method = method
-}
-
-func (a *redfishAuth) keepUnclosed(s *session) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.unclosed = append(a.unclosed, s)
-}
-
-// takeUnclosed returns nil if there is no such session.
-func (a *redfishAuth) takeUnclosed() *session {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if len(a.unclosed) == 0 {
-		return nil
-	}
-	s := a.unclosed[0]
-	a.unclosed = a.unclosed[1:]
-	return s
-}
 
 // A redfishClient is one probe's login at a BMC. It prefers Basic authentication, because a BMC has few
 // sessions, and administrators need them. Its user must call logOut.
@@ -124,42 +72,60 @@ func (c *redfishClient) logInAndGet(ctx context.Context, path string) (reply, er
 	}
 
 	// Either the password is wrong, or the BMC takes only sessions.
-	c.auth.tryingSession.Store(true)
-	defer c.auth.tryingSession.Store(false)
-	answer, err = c.getInSession(ctx, path)
+	trial, first := c.auth.joinTrial()
+	if !first {
+		return c.getAfterTrial(ctx, trial, path)
+	}
+	err = c.logIn(ctx)
+	close(trial)
 	switch {
-	case c.loggedIn:
-		return answer, err
+	case err == nil:
+		return c.sendGet(ctx, path)
 	case errors.Is(err, errRefused) || errors.Is(err, errNoSessions):
 		return reply{}, errRefused
-	case err != nil:
+	default:
 		// The password has been refused once and never accepted, so this must pause the asking too.
 		return reply{}, fmt.Errorf("%w (it may need a session, but %s)", errRefused, describe(err, c.credential))
-	default: // an unclosed session was answered with an error
-		return answer, nil
 	}
+}
+
+// getAfterTrial sends the password again only if another probe has opened a session with it.
+func (c *redfishClient) getAfterTrial(ctx context.Context, trial <-chan struct{}, path string) (reply, error) {
+	select {
+	case <-trial:
+	case <-ctx.Done():
+	}
+	if c.auth.knownMethod() != authSession {
+		return reply{}, errRefused
+	}
+	return c.getInSession(ctx, path)
 }
 
 func (c *redfishClient) getInSession(ctx context.Context, path string) (reply, error) {
 	c.session = c.auth.takeUnclosed()
 	if c.session != nil {
 		answer, err := c.sendGet(ctx, path)
-		if err != nil || answer.status != http.StatusUnauthorized {
+		expired := answer.status == http.StatusUnauthorized || answer.status == http.StatusForbidden
+		if !expired {
 			return answer, err
 		}
-		// That session has expired.
 	}
-
-	var err error
-	c.session, err = openSession(ctx, c.conn, c.sessionsPath, c.credential)
-	if errors.Is(err, errNoSessions) {
-		c.auth.setMethod(authUnknown)
-	}
-	if err != nil {
+	if err := c.logIn(ctx); err != nil {
 		return reply{}, err
 	}
-	c.accepted(authSession)
 	return c.sendGet(ctx, path)
+}
+
+// logIn opens a session.
+func (c *redfishClient) logIn(ctx context.Context) (err error) {
+	c.session, err = openSession(ctx, c.conn, c.sessionsPath, c.credential)
+	switch {
+	case err == nil:
+		c.accepted(authSession)
+	case errors.Is(err, errNoSessions):
+		c.auth.setMethod(authUnknown)
+	}
+	return err
 }
 
 // sendGet uses the session if there is one, and else the password.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path"
+	"sync"
 	"testing"
 	"time"
 
@@ -280,4 +281,66 @@ func TestAPasswordThatWasChangedOnTheBMCIsRefusedTwice(t *testing.T) {
 			l.expectCounts(c.refusals, c.logins, 0)
 		})
 	}
+}
+
+// Probes run at once with an unproven password if the BMC is slow to answer the first of them.
+func TestProbesThatRunAtOnceTryOneSessionForAnUnprovenPassword(t *testing.T) {
+	const probes = 8
+	for name, c := range map[string]struct {
+		auth             bmcsim.Auth
+		state            musterv1.Power_State
+		problem          string
+		refusals, logins int
+	}{
+		"a wrong password": {bmcsim.Auth{Password: "another"}, 0, "refuses", probes + 1, 0},
+		"the right one":    {bmcsim.Auth{NoBasic: true}, off, "", probes, probes},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLab(t, bmcsim.Auth{})
+			c.auth.BeforeLogin = func() {
+				for l.bmc.Refusals.Load() < probes && t.Context().Err() == nil {
+					time.Sleep(time.Millisecond)
+				}
+			}
+			l.bmc.SetAuth(c.auth)
+			address, err := parseURL("redfish+http://" + l.bmc.Address())
+			must(t, err)
+			credential, err := l.prober.keyring.get("c")
+			must(t, err)
+			r := request{address: address, credential: credential, auth: new(redfishAuth)}
+
+			var running sync.WaitGroup
+			for range probes {
+				running.Go(func() {
+					reading, _ := read(t.Context(), r)
+					expect(t, "a reading", reading, c.state, c.problem)
+				})
+			}
+			running.Wait()
+			l.expectCounts(c.refusals, c.logins, 0)
+		})
+	}
+}
+
+func TestAnUnclosedSessionThatIsForbiddenIsReplaced(t *testing.T) {
+	l := newLab(t, bmcsim.Auth{NoBasic: true, LogoutStatus: http.StatusInternalServerError})
+	expect(t, "at first", l.ask(), off, "")
+	l.bmc.SetOnce(systemsPath, bmcsim.Status+"403")
+	expect(t, "with a new session", l.ask(), off, "")
+	if n := l.bmc.Logins.Load(); n != 2 {
+		t.Errorf("the BMC had %d logins, want 2", n)
+	}
+}
+
+func TestASessionIsTriedAgainAfterThePause(t *testing.T) {
+	l := newLab(t, bmcsim.Auth{Password: "another"})
+	expect(t, "while it refuses both ways", l.ask(), 0, "after 5 minutes")
+	l.bmc.SetAuth(bmcsim.Auth{NoBasic: true})
+	l.prober.mu.Lock()
+	for _, a := range l.prober.accounts {
+		a.until = time.Now().Add(-time.Second)
+	}
+	l.prober.mu.Unlock()
+	expect(t, "after the pause", l.ask(), off, "")
+	l.expectCounts(3, 1, 0)
 }
