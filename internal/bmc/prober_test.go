@@ -23,12 +23,12 @@ type fleet struct {
 	mu         sync.Mutex
 	asked      map[string]int
 	busy, peak int
-	failures   map[string]error // what a BMC answers for now, whatever its name
+	failure    error // what every BMC answers for now, whatever its name
 }
 
 func withFleet(t *testing.T, test func(*fleet)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fleet{t: t, file: writeFile(t, "c: {"+loopback+"}"), asked: map[string]int{}, failures: map[string]error{}}
+		f := &fleet{t: t, file: writeFile(t, "c: {"+loopback+"}"), asked: map[string]int{}}
 		var err error
 		f.Prober, err = NewProber(f.file, slog.New(slog.DiscardHandler), nil)
 		must(t, err)
@@ -50,7 +50,7 @@ func (f *fleet) answer(ctx context.Context, r request) (Reading, error) {
 	defer count(-1)
 	reading := Reading{Began: time.Now()}
 	f.mu.Lock()
-	failure := f.failures[a.host]
+	failure := f.failure
 	f.mu.Unlock()
 	switch {
 	case failure != nil:
@@ -92,11 +92,11 @@ func (f *fleet) answer(ctx context.Context, r request) (Reading, error) {
 	return reading, nil
 }
 
-// fail makes a BMC answer with an error, or as usual if that is nil.
-func (f *fleet) fail(host string, err error) {
+// fail makes every BMC answer with an error, or as usual if that is nil.
+func (f *fleet) fail(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.failures[host] = err
+	f.failure = err
 }
 
 // poll asks about some machines of one BMC as the shim does, every 5 seconds.
@@ -214,9 +214,9 @@ func TestABMCThatHasJustAnsweredGetsOneMoreTry(t *testing.T) {
 			withFleet(t, func(f *fleet) {
 				f.poll("good", 1, 1)
 				for range 3 { // each good reading earns another
-					f.fail("good", refusal)
+					f.fail(refusal)
 					f.poll("good", 1, 1)
-					f.fail("good", nil)
+					f.fail(nil)
 					f.poll("good", 1, 1)
 					expect(t, "after a stray refusal", f.latest("0", "good", false), off, "")
 					time.Sleep(5 * time.Second)
@@ -226,7 +226,7 @@ func TestABMCThatHasJustAnsweredGetsOneMoreTry(t *testing.T) {
 		t.Run(name+" and then the pause", func(t *testing.T) {
 			withFleet(t, func(f *fleet) {
 				f.poll("good", 1, 1)
-				f.fail("good", refusal)
+				f.fail(refusal)
 				f.poll("good", 1, 60)
 				f.expectAsked("good", 1+2, 1+2)
 				f.poll("good", 1, 60) // after the pause, one try and no second
@@ -240,9 +240,9 @@ func TestMachinesThatShareABMCShareItsOneMoreTry(t *testing.T) {
 	withFleet(t, func(f *fleet) {
 		const machines = 4
 		f.poll("good", machines, 1)
-		f.fail("good", errRefused)
+		f.fail(errRefused)
 		f.poll("good", machines, 1) // all at once, so none of these is the second try
-		f.fail("good", nil)
+		f.fail(nil)
 		f.poll("good", machines, 1)
 		for i := range machines {
 			expect(t, "after one bad moment", f.latest(fmt.Sprint(i), "good", false), off, "")
@@ -250,7 +250,7 @@ func TestMachinesThatShareABMCShareItsOneMoreTry(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		f.expectAsked("good", 4*machines, 4*machines)
 
-		f.fail("good", errRefused)
+		f.fail(errRefused)
 		f.poll("good", machines, 50)
 		f.expectAsked("good", 5*machines+1, 5*machines+1)
 	})
@@ -266,7 +266,7 @@ func TestOtherMachinesWaitWhileARefusedPasswordIsTriedForASession(t *testing.T) 
 // A BMC may give its list of systems to anyone, and so seem to take a wrong password each time.
 func TestARefusalWithinAReadingIsForgivenOnlyOnce(t *testing.T) {
 	withFleet(t, func(f *fleet) {
-		f.fail("good", errRefusedOnce)
+		f.fail(errRefusedOnce)
 		f.poll("good", 1, 50)
 		f.expectAsked("good", 2, 2)
 		expect(t, "in the pause", f.latest("0", "good", true), 0, "after 5 minutes")

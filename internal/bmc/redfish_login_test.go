@@ -48,12 +48,12 @@ func (l *lab) askAbout(id, uuid string) Reading {
 // ask uses a new record each time, so that there is no pause between two probes.
 func (l *lab) ask() Reading { return l.askAbout(rand.Text(), "") }
 
-// askAgain returns the first reading that is not the last one, nor a repeat of its problem.
-func (l *lab) askAgain(last Reading, id, uuid string) Reading {
+// askAgain returns the first reading of the record "m" that is not the last one, nor a repeat of its problem.
+func (l *lab) askAgain(last Reading, uuid string) Reading {
 	l.t.Helper()
 	var next Reading
 	await(l.t, "another reading", func() bool {
-		next = l.askAbout(id, uuid)
+		next = l.askAbout("m", uuid)
 		return next.Began.After(last.Began) || next.Problem != last.Problem
 	})
 	return next
@@ -256,7 +256,7 @@ func TestOneStray401DoesNotStopTheReadings(t *testing.T) {
 			l.bmc.SetOnce(c.path, bmcsim.Status+"401")
 			refused := l.askAbout("m", "")
 			expect(t, "the 401", refused, 0, "once more")
-			expect(t, "the next try", l.askAgain(refused, "m", ""), off, "")
+			expect(t, "the next try", l.askAgain(refused, ""), off, "")
 		})
 	}
 }
@@ -276,7 +276,7 @@ func TestAPasswordThatWasChangedOnTheBMCIsRefusedTwice(t *testing.T) {
 			l.bmc.SetAuth(bmcsim.Auth{NoBasic: c.noBasic, Password: "another"})
 			refused := l.askAbout("m", "")
 			expect(t, "the first refusal", refused, 0, "once more")
-			expect(t, "the second", l.askAgain(refused, "m", ""), 0, "after 5 minutes")
+			expect(t, "the second", l.askAgain(refused, ""), 0, "after 5 minutes")
 			expect(t, "another machine", l.ask(), 0, "after 5 minutes")
 			l.expectCounts(c.refusals, c.logins, 0)
 		})

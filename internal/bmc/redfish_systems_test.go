@@ -115,12 +115,12 @@ func TestASystemIsSearchedForAgainOnlyIfItMoves(t *testing.T) {
 	expect(t, "at first", first, on, "")
 
 	l.bmc.Set(systemsPath, bmcsim.Status+"500")
-	second := l.askAgain(first, "m", hostUUID)
+	second := l.askAgain(first, hostUUID)
 	expect(t, "without the list", second, on, "")
 
 	l.bmc.Set(systemsPath, page("", baseboard, host),
 		baseboard, systemReply("On", hostUUID), host, systemReply("Off", baseboardUUID))
-	expect(t, "after the two have swapped paths", l.askAgain(second, "m", hostUUID), on, "")
+	expect(t, "after the two have swapped paths", l.askAgain(second, hostUUID), on, "")
 	expect(t, "after the record's UUID has changed", l.askAbout("m", baseboardUUID), off, "")
 }
 
