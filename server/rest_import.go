@@ -86,7 +86,7 @@ func (e *exchange) importParts(body []byte) func(any) error {
 	}
 }
 
-// writeReport encodes one result at a time.
+// writeReport encodes one result at a time. It uses the report up, to make room for the next import.
 func writeReport(to io.Writer, report *musterv1.ImportInstancesResponse) error {
 	w := bufio.NewWriterSize(to, 64<<10) // it keeps its first error for Flush
 	fmt.Fprint(w, `{"results":[`)
@@ -95,6 +95,7 @@ func writeReport(to io.Writer, report *musterv1.ImportInstancesResponse) error {
 		if err != nil {
 			return err
 		}
+		report.Results[i] = nil
 		if i > 0 {
 			fmt.Fprint(w, ",")
 		}

@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/grpclog"
@@ -85,14 +86,23 @@ client.yaml into the data directory, where the other commands find them.`,
 			}
 			// gRPC and its gateway would print clients' failures to stderr, in a format of their own.
 			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()))
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(gcPercent)
-			}
+			tuneGarbageCollector(log)
 			return serve(cmd.Context(), settings, log)
 		},
 	}
 	cmd.Flags().AddFlagSet(flags)
 	return cmd
+}
+
+// tuneGarbageCollector leaves GOGC and GOMEMLIMIT alone if they are set.
+func tuneGarbageCollector(log *slog.Logger) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	// Go does not know its cgroup's limit, and would let garbage grow until the kernel kills the daemon.
+	if _, err := memlimit.Set(); err != nil {
+		log.Debug("the cgroup's memory limit cannot be read", "error", err)
+	}
 }
 
 func serve(ctx context.Context, settings serveSettings, log *slog.Logger) error {

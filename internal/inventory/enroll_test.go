@@ -27,9 +27,9 @@ func board(uuid, mac int) string {
 	return fmt.Sprintf(`'hardware':{'systemUuid':'a%031d','macs':['02005e%06d']}`, uuid, mac)
 }
 
-// nics is hardware with two MACs, and more fields.
-func nics(first, second int, more ...string) string {
-	macs := fmt.Sprintf(`'macs':['02005e%06d','02005e%06d']`, first, second)
+// nics is hardware with a MAC of its own, one that all share, and more fields.
+func nics(own int, more ...string) string {
+	macs := fmt.Sprintf(`'macs':['02005e%06d','02005e000009']`, own)
 	return `'hardware':{` + strings.Join(append(more, macs), ",") + `}`
 }
 
@@ -76,13 +76,13 @@ func TestTwoMachinesAreNeverMerged(t *testing.T) {
 		{"another serial does not", []string{`'name':'n','hardware':{'serial':'S1',` + uuid + `}`}, `'name':'n','hardware':{'serial':'S2',` + uuid + `}`, "ACTIVE"},
 		{"one shared MAC is not enough", []string{`'name':'a','hardware':{'serial':'S1','macs':['02005e000001','02005e000009']}`},
 			`'name':'b','hardware':{'serial':'S2','macs':['02005e000002','02005e000009']}`, "ACTIVE"},
-		{"nor is it where the rest is a placeholder", []string{`'name':'a',` + nics(1, 9)}, `'name':'b',` + nics(2, 9), "ACTIVE"},
-		{"nor beside a default host name", []string{`'name':'ubuntu',` + ip(1) + "," + nics(1, 9)}, `'name':'ubuntu',` + ip(2) + "," + nics(2, 9), "ACTIVE"},
-		{"nor beside a UUID that boards may share", []string{`'name':'a',` + nics(1, 9, uuid)}, `'name':'b',` + nics(2, 9, uuid), "ACTIVE"},
-		{"one new NIC keeps a record by its name and address", []string{`'name':'a',` + ip(1) + "," + nics(1, 9)}, `'name':'a',` + ip(1) + "," + nics(2, 9), "r0"},
-		{"or by its UUID and serial", []string{`'name':'a',` + nics(1, 9, uuid, `'serial':'S1'`)}, `'name':'b',` + nics(2, 9, uuid, `'serial':'S1'`), "r0"},
-		{"a record may list only some of the NICs", []string{`'name':'a','hardware':{'macs':['02005e000001']}`}, `'name':'b',` + nics(1, 9), "r0"},
-		{"and so may a machine", []string{`'name':'a',` + nics(1, 9)}, `'name':'b','hardware':{'macs':['02005e000001']}`, "r0"},
+		{"nor is it where the rest is a placeholder", []string{`'name':'a',` + nics(1)}, `'name':'b',` + nics(2), "ACTIVE"},
+		{"nor beside a default host name", []string{`'name':'ubuntu',` + ip(1) + "," + nics(1)}, `'name':'ubuntu',` + ip(2) + "," + nics(2), "ACTIVE"},
+		{"nor beside a UUID that boards may share", []string{`'name':'a',` + nics(1, uuid)}, `'name':'b',` + nics(2, uuid), "ACTIVE"},
+		{"one new NIC keeps a record by its name and address", []string{`'name':'a',` + ip(1) + "," + nics(1)}, `'name':'a',` + ip(1) + "," + nics(2), "r0"},
+		{"or by its UUID and serial", []string{`'name':'a',` + nics(1, uuid, `'serial':'S1'`)}, `'name':'b',` + nics(2, uuid, `'serial':'S1'`), "r0"},
+		{"a record may list only some of the NICs", []string{`'name':'a','hardware':{'macs':['02005e000001']}`}, `'name':'b',` + nics(1), "r0"},
+		{"and so may a machine", []string{`'name':'a',` + nics(1)}, `'name':'b','hardware':{'macs':['02005e000001']}`, "r0"},
 		{"a short name at another address is not enough", []string{`'name':'n.example.com',` + ip(1)}, `'name':'n',` + ip(2) + "," + board(1, 1), "ACTIVE"},
 		{"retired hardware does not take its successor's record", []string{`'name':'n','state':'RETIRED',` + board(1, 1), `'name':'n'`}, `'name':'n',` + board(1, 1), "refused"},
 		{"nor is its UUID approved automatically", []string{`'name':'n','state':'RETIRED',` + board(1, 1)}, `'name':'x',` + board(1, 2), "PENDING"},
