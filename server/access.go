@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/client"
-	"github.com/muster-ccm/muster/internal/pki"
-	"github.com/muster-ccm/muster/internal/token"
+	"github.com/muster-ccm/muster/internal/access/pki"
+	"github.com/muster-ccm/muster/internal/access/token"
 )
 
 // secure prepares TLS, and makes the store's CA and admin token if it has none.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-ccm/muster/internal/backup"
-	"github.com/muster-ccm/muster/internal/ledger"
+	"github.com/muster-ccm/muster/internal/state/backup"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )

@@ -16,11 +16,11 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/muster-ccm/muster/internal/inventory"
-	"github.com/muster-ccm/muster/internal/pki"
-	"github.com/muster-ccm/muster/internal/profile"
-	"github.com/muster-ccm/muster/internal/refusal"
-	"github.com/muster-ccm/muster/internal/token"
+	"github.com/muster-ccm/muster/internal/access/pki"
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

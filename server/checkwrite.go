@@ -7,9 +7,9 @@ import (
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 
-	"github.com/muster-ccm/muster/internal/refusal"
-	"github.com/muster-ccm/muster/internal/token"
-	"github.com/muster-ccm/muster/internal/wire"
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/api/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

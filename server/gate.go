@@ -9,10 +9,10 @@ import (
 
 	"google.golang.org/grpc/metadata"
 
-	"github.com/muster-ccm/muster/internal/inventory"
-	"github.com/muster-ccm/muster/internal/ledger"
-	"github.com/muster-ccm/muster/internal/refusal"
-	"github.com/muster-ccm/muster/internal/token"
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -12,10 +12,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-ccm/muster/internal/apijson"
-	"github.com/muster-ccm/muster/internal/inventory"
-	"github.com/muster-ccm/muster/internal/refusal"
-	"github.com/muster-ccm/muster/internal/wire"
+	"github.com/muster-ccm/muster/internal/api/apijson"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

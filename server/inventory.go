@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/muster-ccm/muster/internal/bmc"
-	"github.com/muster-ccm/muster/internal/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/muster-ccm/muster/internal/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 )
 
 // Anyone may read the metrics, so no label holds a value from a record.

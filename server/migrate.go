@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/muster-ccm/muster/internal/backup"
-	"github.com/muster-ccm/muster/internal/migrate"
+	"github.com/muster-ccm/muster/internal/state/backup"
+	"github.com/muster-ccm/muster/internal/state/migrate"
 	"github.com/muster-ccm/muster/store"
 )
 

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/muster-ccm/muster/internal/profile"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/muster-ccm/muster/internal/apijson"
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/apijson"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
 // applyQuery puts a query's parameters into a request. The gateway's own parser

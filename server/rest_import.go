@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/muster-ccm/muster/internal/apijson"
+	"github.com/muster-ccm/muster/internal/api/apijson"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

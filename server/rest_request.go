@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/muster-ccm/muster/internal/apijson"
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/apijson"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
 // An exchange is one REST request and its response.

@@ -5,7 +5,7 @@ import (
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	reflectionalphapb "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
-	"github.com/muster-ccm/muster/internal/token"
+	"github.com/muster-ccm/muster/internal/access/token"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -3,8 +3,8 @@ package server
 import (
 	"context"
 
-	"github.com/muster-ccm/muster/internal/inventory"
-	"github.com/muster-ccm/muster/internal/token"
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/client"
-	"github.com/muster-ccm/muster/internal/bounded"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 )
 
 // A session is one command's connection to the daemon, and its output.

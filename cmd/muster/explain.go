@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/muster-ccm/muster/internal/bounded"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

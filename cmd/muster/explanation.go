@@ -7,9 +7,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/nodeplan"
-	"github.com/muster-ccm/muster/internal/refusal"
-	"github.com/muster-ccm/muster/internal/terminal"
+	"github.com/muster-ccm/muster/internal/text/terminal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

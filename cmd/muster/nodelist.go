@@ -11,7 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/muster-ccm/muster/internal/bounded"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 )
 
 // nodesLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports.

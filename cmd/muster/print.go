@@ -19,7 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/muster-ccm/muster/internal/terminal"
+	"github.com/muster-ccm/muster/internal/text/terminal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

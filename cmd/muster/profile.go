@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster-ccm/muster/internal/bounded"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-ccm/muster/internal/backup"
-	"github.com/muster-ccm/muster/internal/bounded"
+	"github.com/muster-ccm/muster/internal/state/backup"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 )
 
 // backupLimit is far above any real store, since a backup that cannot be restored is lost.

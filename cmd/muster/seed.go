@@ -8,9 +8,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster-ccm/muster/internal/apijson"
-	"github.com/muster-ccm/muster/internal/bounded"
+	"github.com/muster-ccm/muster/internal/api/apijson"
 	"github.com/muster-ccm/muster/internal/importer"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

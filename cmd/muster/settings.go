@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 
-	"github.com/muster-ccm/muster/internal/bounded"
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 )
 
 // fileFlags say where the daemon and the client find their files.

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster-ccm/muster/client"
-	"github.com/muster-ccm/muster/internal/bounded"
-	"github.com/muster-ccm/muster/internal/token"
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

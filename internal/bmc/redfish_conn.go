@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
 const maxReplyBytes = 1 << 20

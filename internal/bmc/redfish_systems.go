@@ -12,7 +12,7 @@ import (
 
 	"github.com/stmcginnis/gofish/common"
 
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
 const (

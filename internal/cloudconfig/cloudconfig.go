@@ -8,10 +8,10 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster-ccm/muster/client"
-	"github.com/muster-ccm/muster/internal/apijson"
+	"github.com/muster-ccm/muster/internal/api/apijson"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/nodeplan"
-	"github.com/muster-ccm/muster/internal/refusal"
-	"github.com/muster-ccm/muster/internal/strictyaml"
+	"github.com/muster-ccm/muster/internal/text/strictyaml"
 )
 
 // Config is a cloud-config: how to reach the daemon, and what to do with Nodes.

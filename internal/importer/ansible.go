@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/bounded"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 )
 
 // isAnsible reports whether a tree's top level is groups of hosts.

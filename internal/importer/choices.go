@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
 // choices is Options, parsed.

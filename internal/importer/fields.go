@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

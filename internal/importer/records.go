@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/apijson"
+	"github.com/muster-ccm/muster/internal/api/apijson"
 )
 
 // readTrees tells the formats that are JSON or YAML apart.

@@ -10,8 +10,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/muster-ccm/muster/internal/bounded"
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 )
 
 // JSON and YAML both become trees of map[string]any, []any, string and nil. Every

@@ -9,7 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/muster-ccm/muster/internal/nodekeys"
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 )
 
 // A Change is one difference that a plan makes to a Node. Nil stands for absent.

@@ -9,7 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/muster-ccm/muster/internal/nodekeys"
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 )
 
 // A Doom is what becomes of a Node that is not Ready, and whose machine is retired.

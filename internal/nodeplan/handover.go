@@ -8,7 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/muster-ccm/muster/internal/nodekeys"
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

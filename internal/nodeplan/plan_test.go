@@ -14,7 +14,7 @@ import (
 	"k8s.io/cloud-provider/node/helpers"
 	"pgregory.net/rapid"
 
-	"github.com/muster-ccm/muster/internal/nodekeys"
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/muster-ccm/muster/internal/refusal"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
 // Settings are the cloud-config's keys about Nodes. Start from DefaultSettings.

@@ -1,0 +1,96 @@
+// Package pki gives the daemon its certificates: from a CA of its own that lives
+// in the store, or from files that the user supplies.
+package pki
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
+)
+
+// In the store:
+//
+//	pki  "ca" → the certificate and its PKCS #8 key, in PEM
+const bucket store.Bucket = "pki"
+
+const caKey = "ca"
+
+const (
+	// The CA outlives the hardware, since replacing it means visiting every client.
+	caYears = 30
+	// backdate allows for a client whose clock is in the wrong time zone, or not yet set.
+	backdate = 48 * time.Hour
+)
+
+// Schema is what the ledger must be opened with.
+var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table { return new(table) }}
+
+type table struct{ ca *tls.Certificate }
+
+func (t *table) Fork() ledger.Table { return &table{t.ca} }
+
+func (t *table) Apply(key string, value []byte) error {
+	if key != caKey {
+		return nil
+	}
+	if t.ca = nil; len(value) == 0 {
+		return nil
+	}
+	ca, err := tls.X509KeyPair(value, value)
+	t.ca = &ca
+	return err
+}
+
+func caOf(s *ledger.Snapshot) *tls.Certificate { return s.Table(bucket).(*table).ca }
+
+// EnsureCA makes the store's CA unless it has one, and returns its certificate in PEM.
+func EnsureCA(ctx context.Context, l *ledger.Ledger) ([]byte, error) {
+	if caOf(l.Latest()) == nil {
+		value, err := newCA(time.Now())
+		if err != nil {
+			return nil, err
+		}
+		err = l.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
+			if caOf(s) != nil { // another replica was first
+				return nil, nil
+			}
+			return []store.Op{{Bucket: bucket, Key: caKey, Value: value}}, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return certificatePEM(caOf(l.Latest()).Leaf.Raw), nil
+}
+
+func certificatePEM(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+func newCA(now time.Time) ([]byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "muster CA " + rand.Text()[:8]},
+		NotBefore: now.Add(-backdate), NotAfter: now.AddDate(caYears, 0, 0),
+		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		KeyUsage: x509.KeyUsageCertSign,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, err
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	return append(certificatePEM(der), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...), err
+}

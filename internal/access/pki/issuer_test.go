@@ -1,0 +1,52 @@
+package pki
+
+import (
+	"crypto/x509"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store/bolt"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Over ten years, and a clock that jumps back, the certificate is valid at the address dialled.
+func TestTheCertificateRenewsItself(t *testing.T) {
+	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
+	must(t, err)
+	defer st.Close()
+	l, err := ledger.Open(t.Context(), st, slog.Default(), Schema)
+	must(t, err)
+	defer l.Close()
+	ca, err := EnsureCA(t.Context(), l)
+	must(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	issuer, err := NewIssuer(l, nil)
+	must(t, err)
+
+	serials := map[string]bool{}
+	for _, days := range []int{0, 1, 29, 31, 100, 3650, 5} {
+		now := time.Now().AddDate(0, 0, days)
+		cert, err := issuer.Certificate(net.IP{192, 0, 2, 1}, now)
+		must(t, err)
+		leaf, err := x509.ParseCertificate(cert.Certificate[0])
+		must(t, err)
+		if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "192.0.2.1", CurrentTime: now.AddDate(0, 0, 30)}); err != nil {
+			t.Errorf("on day %d it is not good for another month: %v", days, err)
+		}
+		serials[leaf.SerialNumber.String()] = true
+	}
+	if len(serials) != 5 {
+		t.Errorf("%d certificates were issued, want 5", len(serials))
+	}
+}

@@ -1,0 +1,56 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// MaxRecordBytes is the limit on one record of an import, which must fit in one message.
+const MaxRecordBytes = 1 << 20
+
+// ImportOptions returns an import without its records.
+func ImportOptions(req *musterv1.ImportInstancesRequest) *musterv1.ImportInstancesRequest {
+	options := new(musterv1.ImportInstancesRequest)
+	req.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if field.Message() == nil {
+			options.ProtoReflect().Set(field, value)
+		}
+		return true
+	})
+	return options
+}
+
+// SplitImport returns the messages of an import's stream: its options, and then its
+// records. It refuses an import with a record that no message could hold.
+func SplitImport(req *musterv1.ImportInstancesRequest) ([]*musterv1.ImportInstancesRequest, error) {
+	const partBytes, framingBytes = 256 << 10, 4
+	var bad refusal.Fields
+	parts := []*musterv1.ImportInstancesRequest{ImportOptions(req)}
+	size := partBytes
+	partFor := func(m proto.Message, location, list string, i int) *musterv1.ImportInstancesRequest {
+		recordBytes := proto.Size(m) + framingBytes
+		if recordBytes > MaxRecordBytes {
+			bad.Add(cmp.Or(location, fmt.Sprintf("%s[%d]", list, i)), "is over the limit of %d MiB for one record; shorten it", MaxRecordBytes>>20)
+		}
+		if size+recordBytes > partBytes {
+			parts, size = append(parts, new(musterv1.ImportInstancesRequest)), 0
+		}
+		size += recordBytes
+		return parts[len(parts)-1]
+	}
+	for i, in := range req.Instances {
+		part := partFor(in, "", "instances", i)
+		part.Instances = append(part.Instances, in)
+	}
+	for i, row := range req.Rows {
+		part := partFor(row, row.GetLocation(), "rows", i)
+		part.Rows = append(part.Rows, row)
+	}
+	return parts, bad.Err(refusal.Invalid)
+}

@@ -1,0 +1,113 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+const (
+	defaultPageSize = 500
+	maxPageBytes    = 3 << 20 // gRPC clients accept 4 MiB unless told otherwise
+
+	// Every record is compared with each term and value of a selector.
+	maxSelectorTerms  = 100
+	maxSelectorValues = 1000
+)
+
+// List returns one page of records, in order of name.
+func (inv *Inventory) List(ctx context.Context, caller Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+	keep, err := listFilter(caller, req)
+	if err != nil {
+		return nil, err
+	}
+	query := fmt.Sprintf("%q %d", []string{req.Cluster, req.Zone, req.Rack, req.LabelSelector}, req.State)
+	size, start, err := readPage(req, query, defaultPageSize)
+	if err != nil {
+		return nil, err
+	}
+	ix, err := inv.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	// Only the first page counts the matches, or a full listing would be quadratic.
+	counting := req.PageToken == ""
+	resp := new(musterv1.ListInstancesResponse)
+	total, bytes := start.Total, 0
+	var next *record
+	seen := 0
+	for r := range ix.from(place{start.Name, start.Seq}) {
+		if seen%256 == 0 && ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		seen++
+		if !keep(r) {
+			continue
+		}
+		if counting {
+			total++
+		}
+		if len(resp.Instances) < size && bytes < maxPageBytes {
+			resp.Instances = append(resp.Instances, r.Instance)
+			bytes += proto.Size(r.Instance)
+		} else if next == nil {
+			next = r
+		} else if !counting {
+			break
+		}
+	}
+	resp.TotalSize = int32(total)
+	if next != nil {
+		resp.NextPageToken = cursor{Seq: next.seq, Total: total, Name: next.Name}.token(query)
+	}
+	return resp, nil
+}
+
+func listFilter(caller Caller, req *musterv1.ListInstancesRequest) (filter, error) {
+	var bad refusal.Fields
+	selector, problem := parseSelector(req.LabelSelector)
+	if problem != "" {
+		bad.Add("labelSelector", "%s", problem)
+	}
+	for _, state := range req.State {
+		if state < pending || state > retired {
+			bad.Add("state", "must be PENDING, ACTIVE or RETIRED")
+		}
+	}
+	cluster, err := caller.scope(req.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	return func(r *record) bool {
+		return caller.sees(r) &&
+			(len(req.State) == 0 && r.live() || slices.Contains(req.State, r.State)) &&
+			(req.Cluster == "" || r.Cluster == cluster) &&
+			(req.Zone == "" || r.Zone == req.Zone) &&
+			(req.Rack == "" || r.Rack == req.Rack) &&
+			selector.Matches(labels.Set(r.Labels))
+	}, bad.Err(refusal.Invalid)
+}
+
+func parseSelector(text string) (_ labels.Selector, problem string) {
+	tooLong := fmt.Sprintf("is too long; a selector has at most %d terms and %d values in all", maxSelectorTerms, maxSelectorValues)
+	if strings.Count(text, ",") >= maxSelectorValues {
+		return nil, tooLong
+	}
+	terms, err := labels.ParseToRequirements(text)
+	switch {
+	case err != nil:
+		return nil, fmt.Sprintf("%s is not a selector (%.200s); write it like example.com/gpu=a100,tier!=edge", refusal.Quote(text), err)
+	case len(terms) > maxSelectorTerms:
+		return nil, tooLong
+	default:
+		return labels.NewSelector().Add(terms...), ""
+	}
+}

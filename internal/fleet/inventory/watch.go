@@ -1,0 +1,71 @@
+package inventory
+
+import (
+	"context"
+
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Watch sends the current records, a marker, and then each commit's changes. It
+// ends with an error: ctx's, send's, or ledger.ErrDropped if send is too slow.
+func (inv *Inventory) Watch(ctx context.Context, caller Caller, req *musterv1.WatchInstancesRequest, send func(*musterv1.WatchInstancesResponse) error) error {
+	cluster, err := caller.scope(req.Cluster)
+	if err != nil {
+		return err
+	}
+	watched := func(r *record) bool { return cluster == "" || r.usableBy(cluster) }
+	watchedAt := func(s *ledger.Snapshot, seq uint64) *record {
+		if r := indexOf(s).at(seq); r != nil && watched(r) {
+			return r
+		}
+		return nil
+	}
+
+	start := func(s *ledger.Snapshot) error {
+		for r := range indexOf(s).all() {
+			if !watched(r) {
+				continue
+			}
+			if err := send(event(musterv1.WatchInstancesResponse_CURRENT, r)); err != nil {
+				return err
+			}
+		}
+		return send(&musterv1.WatchInstancesResponse{Type: musterv1.WatchInstancesResponse_SYNCED})
+	}
+
+	return inv.ledger.Follow(ctx, start, func(step ledger.Step) error {
+		seen := map[string]bool{}
+		for _, op := range step.Ops {
+			if op.Bucket != instancesBucket || seen[op.Key] {
+				continue
+			}
+			seen[op.Key] = true
+			seq, _ := decodeKey(op.Key) // the index has taken it
+			for _, e := range events(watchedAt(step.Before, seq), watchedAt(step.After, seq)) {
+				if err := send(e); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// events tells what became of one seq. One commit can purge a record and give its seq to another.
+func events(before, after *record) (all []*musterv1.WatchInstancesResponse) {
+	if before != nil && after != nil && before.Id == after.Id {
+		return append(all, event(musterv1.WatchInstancesResponse_MODIFIED, after))
+	}
+	if before != nil {
+		all = append(all, event(musterv1.WatchInstancesResponse_REMOVED, before))
+	}
+	if after != nil {
+		all = append(all, event(musterv1.WatchInstancesResponse_ADDED, after))
+	}
+	return all
+}
+
+func event(kind musterv1.WatchInstancesResponse_Type, r *record) *musterv1.WatchInstancesResponse {
+	return &musterv1.WatchInstancesResponse{Type: kind, Instance: r.Instance}
+}

@@ -1,0 +1,60 @@
+package seed
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"testing"
+
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store/bolt"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func failure[T any](_ T, err error) error { return err }
+
+func TestAPurgedMachineStaysGone(t *testing.T) {
+	row := func(name, zone string) *musterv1.ImportRow {
+		return &musterv1.ImportRow{Instance: &musterv1.Instance{Name: name, Zone: zone}}
+	}
+	comment := &musterv1.ImportRow{Instance: &musterv1.Instance{Name: "# comment"}, Filtered: true}
+	for name, rows := range map[string][]*musterv1.ImportRow{
+		"after a row that is left out": {comment, row("n1", ""), row("gone", "")},
+		"after an invalid row":         {comment, row("a b", ""), row("gone", "")},
+		"if it has two rows":           {row("gone", "a"), row("GONE", "b")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, log, caller := t.Context(), slog.New(slog.DiscardHandler), inventory.Caller{}
+			st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
+			must(t, err)
+			defer st.Close()
+			l, err := ledger.Open(ctx, st, log, Schema, inventory.Schema)
+			must(t, err)
+			defer l.Close()
+			inv := inventory.New(l)
+			plant := func() error {
+				return Inventory(ctx, l, func(context.Context) ([]*musterv1.ImportRow, error) { return rows, nil }, log)
+			}
+
+			must(t, errors.Join(
+				failure(inv.Create(ctx, caller, &musterv1.CreateInstanceRequest{Instance: &musterv1.Instance{Name: "first"}})),
+				plant(),
+				failure(inv.Retire(ctx, caller, &musterv1.RetireInstanceRequest{Ref: "gone"})),
+				failure(inv.Purge(ctx, caller, &musterv1.PurgeInstanceRequest{Ref: "gone"})),
+				plant(), plant(),
+			))
+			if in, err := inv.Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: "gone"}); err == nil {
+				t.Errorf("it came back: %v", in)
+			}
+		})
+	}
+}

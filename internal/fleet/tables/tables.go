@@ -1,0 +1,37 @@
+// Package tables lists what a daemon keeps in memory.
+package tables
+
+import (
+	"errors"
+
+	"github.com/muster-ccm/muster/internal/access/pki"
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/fleet/seed"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/migrate"
+	"github.com/muster-ccm/muster/store"
+)
+
+// Restoring is a bucket that has an entry only while a restore is under way. A
+// part of an inventory must not be served as if it were the whole.
+const Restoring store.Bucket = "restoring"
+
+// All is what to open a ledger with.
+var All = []ledger.Schema{
+	unfinished(Restoring, "a restore into this store has not finished; run muster restore again"),
+	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
+	inventory.Schema, token.Schema, pki.Schema, profile.Schema, seed.Schema,
+}
+
+// unfinished is the schema of a bucket in which any entry means that the store must not be served.
+func unfinished(bucket store.Bucket, message string) ledger.Schema {
+	return ledger.Schema{Bucket: bucket, New: func() ledger.Table { return refusing(message) }}
+}
+
+type refusing string
+
+func (r refusing) Fork() ledger.Table { return r }
+
+func (r refusing) Apply(string, []byte) error { return errors.New(string(r)) }

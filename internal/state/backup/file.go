@@ -1,0 +1,111 @@
+// Package backup copies a store to a file, and a file into a store of either kind.
+//
+// A backup is:
+//
+//	"muster backup\n"
+//	uvarint    the format of the entries; see store.Format
+//	entries    bucket, key and value, each as a uvarint length and that many bytes
+//	32 bytes   the SHA-256 of all that comes before
+package backup
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+
+	"github.com/muster-ccm/muster/internal/fleet/tables"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/migrate"
+	"github.com/muster-ccm/muster/store"
+)
+
+// Magic starts every backup.
+const Magic = "muster backup\n"
+
+// Take returns a backup as of one commit. It is made in memory, so that neither
+// a slow reader nor a full disk can hold the store up.
+//
+// The file is marked with a format, which may be an earlier one for the sake of an earlier
+// client. That loses nothing, since a migration accepts entries that it has changed already.
+func Take(ctx context.Context, st store.Store, format uint64) ([]byte, error) {
+	file := start(format)
+	_, err := st.Scan(ctx, store.Everything, func(entry store.Op) error {
+		file = appendEntry(file, entry)
+		return nil
+	})
+	return finish(file), err
+}
+
+// Encode returns the backup of a store that has these entries, in that format.
+func Encode(format uint64, entries []store.Op) []byte {
+	file := start(format)
+	for _, entry := range entries {
+		file = appendEntry(file, entry)
+	}
+	return finish(file)
+}
+
+func start(format uint64) []byte { return binary.AppendUvarint([]byte(Magic), format) }
+
+func appendEntry(file []byte, entry store.Op) []byte {
+	for _, part := range [][]byte{[]byte(entry.Bucket), []byte(entry.Key), entry.Value} {
+		file = append(binary.AppendUvarint(file, uint64(len(part))), part...)
+	}
+	return file
+}
+
+func finish(file []byte) []byte {
+	sum := sha256.Sum256(file)
+	return append(file, sum[:]...)
+}
+
+// A Backup is a file that has been verified.
+type Backup struct {
+	entries []store.Op // in the current format
+	// Snapshot is its content as a daemon would load it.
+	Snapshot *ledger.Snapshot
+}
+
+var errDamaged = errors.New("it is damaged or cut short; use another backup")
+
+// Read verifies a file's checksum and format, and that a daemon could load it.
+// It migrates the entries of an earlier format.
+func Read(file []byte) (*Backup, error) {
+	if !bytes.HasPrefix(file, []byte(Magic)) {
+		return nil, errors.New("it is not a file that muster backup wrote")
+	}
+	format, n := binary.Uvarint(file[len(Magic):])
+	first, end := len(Magic)+n, len(file)-sha256.Size
+	if n <= 0 || end < first {
+		return nil, errDamaged
+	}
+	if err := store.CheckFormat(format); err != nil {
+		return nil, err
+	}
+	if sha256.Sum256(file[:end]) != [sha256.Size]byte(file[end:]) {
+		return nil, errDamaged
+	}
+
+	b := new(Backup)
+	for rest := file[first:end]; len(rest) > 0; {
+		var parts [3][]byte
+		for i := range parts {
+			length, n := binary.Uvarint(rest)
+			if n <= 0 || length == 0 || length > uint64(len(rest)-n) {
+				return nil, errDamaged
+			}
+			parts[i], rest = rest[n:][:length], rest[n:][length:]
+		}
+		b.entries = append(b.entries, store.Op{Bucket: store.Bucket(parts[0]), Key: string(parts[1]), Value: parts[2]})
+	}
+	var err error
+	if b.entries, err = migrate.All.Entries(format, b.entries); err != nil {
+		return nil, err
+	}
+	if b.Snapshot, err = ledger.Decode(b.entries, tables.All...); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
