@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -75,7 +75,7 @@ func (t *watchTable) add(event *musterv1.WatchInstancesResponse) error {
 func (t *watchTable) event(event *musterv1.WatchInstancesResponse) error {
 	in, changes := event.Instance, "<none>"
 	if old := t.known[in.Id]; old != nil {
-		changes = cmp.Or(changesText(inventory.Diff(old, in)), changes)
+		changes = cmp.Or(changesText(fields.Diff(old, in)), changes)
 	}
 	if t.known[in.Id] = in; event.Type == musterv1.WatchInstancesResponse_REMOVED {
 		delete(t.known, in.Id)

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -120,7 +121,7 @@ func (e edit) ops(r *record, caller Caller, now time.Time) ([]store.Op, error) {
 	}
 	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.action}
 	if e.old != nil {
-		entry.Changes = Diff(e.old.Instance, e.next)
+		entry.Changes = fields.Diff(e.old.Instance, e.next)
 	}
 	if entry.Time = e.stamp(now); caller.Seeding {
 		e.next.UpdateTime = timestamppb.New(nodekeys.SeedTime)

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -171,7 +172,7 @@ func (im *importing) decide(s *step, r *row, leads []lead) error {
 			}
 		}
 		s.Action, s.edit = musterv1.ImportResult_CREATED, creation(normal)
-		if s.Changes = Diff(&musterv1.Instance{Name: normal.Name}, normal); normal.Id != "" {
+		if s.Changes = fields.Diff(&musterv1.Instance{Name: normal.Name}, normal); normal.Id != "" {
 			s.Changes = append(s.Changes, &musterv1.FieldChange{Field: "id", NewValue: normal.Id})
 		}
 		return im.caller.confine(s.edit)
@@ -201,6 +202,6 @@ func (im *importing) decide(s *step, r *row, leads []lead) error {
 			return err
 		}
 	}
-	s.Action, s.Changes, s.edit = musterv1.ImportResult_UPDATED, Diff(old.Instance, next), edit{musterv1.HistoryEntry_UPDATE, old, next}
+	s.Action, s.Changes, s.edit = musterv1.ImportResult_UPDATED, fields.Diff(old.Instance, next), edit{musterv1.HistoryEntry_UPDATE, old, next}
 	return im.caller.confine(s.edit)
 }

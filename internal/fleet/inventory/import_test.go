@@ -49,7 +49,7 @@ func TestAnImportMerges(t *testing.T) {
 		{"nor does a short name", []string{`'name':'n1.example.com'`}, `'instances':[{'name':'n1','zone':'a'}]`, "UPDATED n1.example.com zone:>a"},
 		{"a shared serial identifies nothing", []string{`'name':'blade1','hardware':{'serial':'CH1'}`},
 			`'instances':[{'name':'blade2','hardware':{'serial':'CH1'}},{'name':'blade3','hardware':{'serial':'CH1'}}]`, "CREATED blade2; CREATED blade3"},
-		{"nor does one MAC among others that differ", []string{`'name':'a',` + nics(1, 9)}, `'instances':[{'name':'b',` + nics(2, 9) + `}]`, "CREATED b"},
+		{"nor does one MAC among others that differ", []string{`'name':'a',` + nics(1)}, `'instances':[{'name':'b',` + nics(2) + `}]`, "CREATED b"},
 		{"nor does a placeholder", []string{`'name':'a','hardware':{'serial':'Default string'}`}, `'instances':[{'name':'b','hardware':{'serial':'Default string'}}]`, "CREATED b"},
 		{"evidence that disagrees is an error", []string{`'name':'a',` + uuidA, `'name':'b'`}, `'instances':[{'name':'b',` + uuidA + `}]`, "INVALID b / its name points to b…its system UUID to a"},
 		{"two rows for one machine", nil, `'instances':[{'name':'a'},{'name':'A'}]`, "CREATED a; INVALID a / it is the same machine as instances[0]"},

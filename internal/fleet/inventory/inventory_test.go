@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -151,4 +152,12 @@ func refused(t failer, err error, kind refusal.Kind, words string) {
 	if r, ok := errors.AsType[*refusal.Error](err); !ok || r.Kind != kind || !strings.Contains(r.Message, words) {
 		t.Fatalf("got %#v, want a refusal of kind %d with %q", err, kind, words)
 	}
+}
+
+// addressesText is a list of addresses as the history shows it.
+func addressesText(addresses []*musterv1.Address) string {
+	for _, change := range fields.Diff(new(musterv1.Instance), &musterv1.Instance{Addresses: addresses}) {
+		return change.NewValue
+	}
+	return ""
 }

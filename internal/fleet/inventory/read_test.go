@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -126,7 +127,7 @@ func TestDiffCoversEveryField(t *testing.T) {
 		'addresses':[{'address':'a'}],'hardware':{'serial':'a'},'labels':{'a':'a'},'taints':[{'key':'a'}],'providerId':'a','bmc':{'url':'a'},
 		'bootProfile':'a','source':'a','state':'ACTIVE','power':{'state':'ON'}}`)
 	covered := map[string]bool{"id": true, "etag": true, "createTime": true, "updateTime": true, "retireTime": true}
-	for _, change := range Diff(new(musterv1.Instance), full) {
+	for _, change := range fields.Diff(new(musterv1.Instance), full) {
 		covered[strings.Split(change.Field, ".")[0]] = true
 	}
 	fields := full.ProtoReflect().Descriptor().Fields()

@@ -1,4 +1,5 @@
-package inventory
+// Package fields describes the fields of a record as text.
+package fields
 
 import (
 	"maps"
@@ -40,6 +41,7 @@ func Diff(a, b *musterv1.Instance) (changes []*musterv1.FieldChange) {
 }
 
 func clip(value string) string {
+	const maxText = 512
 	if len(value) > maxText {
 		return strings.ToValidUTF8(value[:maxText], "") + "…"
 	}
@@ -49,7 +51,7 @@ func clip(value string) string {
 func addressesText(addresses []*musterv1.Address) string {
 	var parts []string
 	for _, a := range addresses {
-		if a.Type == internalIP {
+		if a.Type == "InternalIP" {
 			parts = append(parts, a.Address)
 		} else {
 			parts = append(parts, a.Type+"="+a.Address)
