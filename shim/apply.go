@@ -37,11 +37,11 @@ func specPatch(node *v1.Node, plan nodeplan.Plan) object {
 			spec["providerID"] = change.New
 		}
 	}
-	note := plan.Node.Annotations[nodekeys.NoteAnnotation]
-	if len(labels)+len(spec) == 0 && note == node.Annotations[nodekeys.NoteAnnotation] {
+	note := plan.Node.Annotations[nodekeys.SyncAnnotation]
+	if len(labels)+len(spec) == 0 && note == node.Annotations[nodekeys.SyncAnnotation] {
 		return nil
 	}
-	return object{"metadata": object{"labels": labels, "annotations": object{nodekeys.NoteAnnotation: note}}, "spec": spec}
+	return object{"metadata": object{"labels": labels, "annotations": object{nodekeys.SyncAnnotation: note}}, "spec": spec}
 }
 
 func statusPatch(node *v1.Node, plan nodeplan.Plan) object {
@@ -54,7 +54,7 @@ func statusPatch(node *v1.Node, plan nodeplan.Plan) object {
 // apply carries out a plan, on the condition that the Node has not changed since it was made.
 func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan.Plan, state *state) error {
 	if settled(node, plan) {
-		if nodeplan.Tainted(node) {
+		if nodeplan.Uninitialized(node) {
 			c.view.handOver(node)
 		}
 		return nil
@@ -67,7 +67,7 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 		}
 		var written *v1.Node
 		var err error
-		if nodeplan.Tainted(node) && node.Spec.ProviderID == "" && len(subresource) == 0 {
+		if nodeplan.Uninitialized(node) && node.Spec.ProviderID == "" && len(subresource) == 0 {
 			// An update costs the API server far less. It would drop fields that we do not
 			// know, so it is only for a Node that upstream is about to update anyway.
 			written, err = c.kube.CoreV1().Nodes().Update(ctx, plan.Node, metav1.UpdateOptions{FieldManager: component})
@@ -90,7 +90,7 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 	}
 	// The note says which addresses may be removed, so it is replaced after they
 	// are. A first note comes first, since it is what claims the machine.
-	if !nodeplan.Noted(node) || node.Spec.ProviderID == "" {
+	if !nodeplan.HasSyncAnnotation(node) || node.Spec.ProviderID == "" {
 		slices.Reverse(steps)
 	}
 	for _, step := range steps {
@@ -101,7 +101,7 @@ func (c *nodeController) apply(ctx context.Context, node *v1.Node, plan nodeplan
 
 	klog.V(2).InfoS("Updated Node", "node", node.Name, "instance", plan.Instance.Id, "changes", plan.Changes)
 	state.contest.wrote(plan, time.Now())
-	if nodeplan.Tainted(node) {
+	if nodeplan.Uninitialized(node) {
 		return nil
 	}
 	return c.announce(ctx, node, plan.Changes)

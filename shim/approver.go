@@ -88,7 +88,7 @@ func (a *approver) sync(ctx context.Context, name string) error {
 	case plan.Outcome != nodeplan.Managed:
 		// The Node has Events of its own if it is any business of muster's.
 		return a.leavePending(ctx, csr, nil, fmt.Sprintf("muster does not serve Node %s, which is %s; see that Node's Events, or approve it yourself", nodeName, plan.Outcome))
-	case !nodeplan.Noted(node):
+	case !nodeplan.HasSyncAnnotation(node):
 		return nil // its claim on the machine is about to be settled
 	}
 	if problem := checkServingCert(csr, nodeName, plan.Instance); problem != nil {

@@ -32,7 +32,7 @@ type promise struct {
 
 func newClaims(informer cache.SharedIndexInformer) *claims {
 	utilruntime.Must(informer.AddIndexers(cache.Indexers{byClaim: func(object any) ([]string, error) {
-		return nodeplan.Claims(object.(*v1.Node)), nil
+		return nodeplan.ClaimKeys(object.(*v1.Node)), nil
 	}}))
 	return &claims{cache: informer.GetIndexer(), promised: map[string]promise{}, byKey: map[string][]string{}}
 }
@@ -81,7 +81,7 @@ func (c *claims) settle(name string) {
 // plan makes a plan that may be written. Of two Nodes that match one machine at
 // the same moment, only the first gets it.
 func (c *claims) plan(planner *nodeplan.Planner, facts nodeplan.Facts) nodeplan.Plan {
-	if facts.Node.Spec.ProviderID != "" && nodeplan.Noted(facts.Node) {
+	if facts.Node.Spec.ProviderID != "" && nodeplan.HasSyncAnnotation(facts.Node) {
 		return planner.Plan(facts) // the cache shows its claim already
 	}
 	c.mu.Lock()
@@ -90,7 +90,7 @@ func (c *claims) plan(planner *nodeplan.Planner, facts nodeplan.Facts) nodeplan.
 	plan := planner.Plan(facts)
 	if name := facts.Node.Name; plan.Node != nil && c.shows(facts.Node) {
 		keys := c.promised[name].keys // an earlier promise stands too: its write may have succeeded
-		for _, key := range nodeplan.Claims(plan.Node) {
+		for _, key := range nodeplan.ClaimKeys(plan.Node) {
 			if !slices.Contains(keys, key) {
 				keys, c.byKey[key] = append(keys, key), append(c.byKey[key], name)
 			}

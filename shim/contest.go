@@ -27,7 +27,7 @@ type contest struct {
 
 // repairOf includes the note, so that a change of the record always goes through.
 func repairOf(plan nodeplan.Plan) string {
-	return fmt.Sprint(plan.Changes, plan.Node.Annotations[nodekeys.NoteAnnotation])
+	return fmt.Sprint(plan.Changes, plan.Node.Annotations[nodekeys.SyncAnnotation])
 }
 
 // wrote counts a plan that was carried out.
@@ -48,7 +48,7 @@ func (c *contest) truce(plan nodeplan.Plan, now time.Time) (nodeplan.Notice, boo
 	if c.rounds < contestRounds || now.Sub(c.last) > contestTruce || repairOf(plan) != c.repair {
 		return nodeplan.Notice{}, false
 	}
-	return nodeplan.Notice{Reason: nodeplan.ReasonContested, Message: fmt.Sprintf(
+	return nodeplan.Notice{Reason: nodeplan.ReasonNodeContested, Message: fmt.Sprintf(
 		"something keeps undoing this, so it is repaired only every %v: %.500v; stop the other writer, which may be another cloud provider, or a kubelet without --cloud-provider=external",
 		contestTruce, fmt.Sprint(plan.Changes))}, true
 }

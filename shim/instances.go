@@ -19,7 +19,7 @@ type instances struct{ nodes *nodeController }
 // InstanceMetadata lets upstream lift the cloud taint, once the Node shows all
 // that its record calls for.
 func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	if !nodeplan.Tainted(node) {
+	if !nodeplan.Uninitialized(node) {
 		// Without addresses upstream writes nothing. On nil it would crash.
 		return new(cloudprovider.InstanceMetadata), nil
 	}
@@ -41,7 +41,7 @@ func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudp
 
 // InstanceShutdown is asked about Nodes that are not Ready.
 func (i instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	if !nodeplan.Noted(node) { // it may be another machine, and upstream may not see it again to lift the taint
+	if !nodeplan.HasSyncAnnotation(node) { // it may be another machine, and upstream may not see it again to lift the taint
 		return false, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

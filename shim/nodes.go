@@ -58,7 +58,7 @@ func newNodeController(daemon *client.Client, planner *nodeplan.Planner, nodes c
 		afterSync: func(string) {},
 	}
 	c.view = &view{visible: func(node *v1.Node) bool {
-		return planner.Selects(node) && (nodeplan.Noted(node) || c.states.get(node).outcome == nodeplan.Retired)
+		return planner.Selects(node) && (nodeplan.HasSyncAnnotation(node) || c.states.get(node).outcome == nodeplan.Retired)
 	}}
 	utilruntime.Must(c.informer.SetTransform(slim)) // these fail only on an informer that has started
 	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -122,12 +122,12 @@ func (c *nodeController) ask(ctx context.Context, node *v1.Node) (nodeplan.Facts
 	defer cancel()
 	var verdict *musterv1.ResolveNodeResponse
 	var err error
-	if c.planner.Concerns(node) {
-		verdict, err = c.daemon.ResolveNode(ctx, c.planner.Question(node))
+	if c.planner.DependsOnInventory(node) {
+		verdict, err = c.daemon.ResolveNode(ctx, c.planner.ResolveRequest(node))
 	}
 	return nodeplan.Facts{
 		Node: node, Verdict: verdict, Claimants: c.claims.cached, LastServed: func(n *v1.Node) string { return c.states.get(n).served },
-		SeenDoomed: c.states.get(node).doomedSince(node), Now: time.Now(),
+		DeletableSince: c.states.get(node).doomedSince(node), Now: time.Now(),
 	}, err
 }
 
@@ -170,7 +170,7 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 
 	facts, err := c.ask(ctx, node)
 	if err != nil {
-		if nodeplan.Tainted(node) && (node.Spec.ProviderID == "" || nodeplan.Ours(node)) {
+		if nodeplan.Uninitialized(node) && (node.Spec.ProviderID == "" || nodeplan.BelongsToMuster(node)) {
 			state.outcome = nodeplan.Waiting
 			err = errors.Join(err, c.events.stand(ctx, node, &state.posted, unavailable(err)))
 		}
@@ -187,7 +187,7 @@ func (c *nodeController) sync(ctx context.Context, name string) error {
 			plan.Notices = append(plan.Notices, notice)
 		} else if err = c.apply(ctx, node, plan, &state); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 			plan.Notices = append(plan.Notices, nodeplan.Notice{
-				Reason: nodeplan.ReasonUpdateRefused, Message: fmt.Sprintf("%v; check the shim's RBAC rights, and admission policies on Nodes", err),
+				Reason: nodeplan.ReasonNodeUpdateRefused, Message: fmt.Sprintf("%v; check the shim's RBAC rights, and admission policies on Nodes", err),
 			})
 		}
 	}

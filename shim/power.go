@@ -113,7 +113,7 @@ func (c *nodeController) takeOutOfService(ctx context.Context, node *v1.Node, in
 // Upstream lifts the shutdown taint, but only from the Nodes that it sees.
 func (c *nodeController) heldBack(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, isOurOutOfService) ||
-		slices.ContainsFunc(node.Spec.Taints, isShutdown) && nodeplan.Ours(node) && !c.view.visible(node)
+		slices.ContainsFunc(node.Spec.Taints, isShutdown) && nodeplan.BelongsToMuster(node) && !c.view.visible(node)
 }
 
 // returnToService asks nobody, and heeds no setting. A Ready Node must be able to run pods, even the daemon's.

@@ -32,8 +32,8 @@ type sweeper struct {
 
 func newSweeper(informer cache.SharedIndexInformer, planner *nodeplan.Planner) *sweeper {
 	utilruntime.Must(informer.AddIndexers(cache.Indexers{byMatchKey: func(object any) ([]string, error) {
-		if node := object.(*v1.Node); planner.Concerns(node) {
-			return nodeplan.MatchKeys(planner.Question(node)), nil
+		if node := object.(*v1.Node); planner.DependsOnInventory(node) {
+			return nodeplan.MatchKeys(planner.ResolveRequest(node)), nil
 		}
 		return nil, nil
 	}}))

@@ -94,7 +94,7 @@ func (l viewLister) List(selector labels.Selector) ([]*v1.Node, error) {
 // because it would copy that Node's beta labels to whichever Node has the name by then.
 func (l viewLister) Get(name string) (*v1.Node, error) {
 	node, err := l.NodeLister.Get(name)
-	if err == nil && (!l.visible(node) || !nodeplan.Tainted(node)) {
+	if err == nil && (!l.visible(node) || !nodeplan.Uninitialized(node)) {
 		return nil, apierrors.NewNotFound(v1.Resource("nodes"), name)
 	}
 	return node, err

@@ -89,7 +89,7 @@ func (c *nodeController) queueAll() {
 func (c *nodeController) queueClaimants(keys ...string) {
 	for _, key := range keys {
 		for _, node := range c.claims.cached(key) {
-			if c.planner.Concerns(node) {
+			if c.planner.DependsOnInventory(node) {
 				c.queue.Add(node.Name)
 			}
 		}

@@ -56,7 +56,7 @@ cluster and it looks mistyped.`,
 		nodes, err := readNodesFrom(args[0], cmd.InOrStdin())
 		switch {
 		case errors.Is(err, os.ErrNotExist) && !looksLikeFile(args[0]):
-			nodes = []*v1.Node{nodeplan.Joining(args[0], *providerID, *uuid, *nodeIP)}
+			nodes = []*v1.Node{nodeplan.JoiningNode(args[0], *providerID, *uuid, *nodeIP)}
 		case err != nil:
 			return err
 		case *providerID+*uuid+*nodeIP != "":
@@ -113,7 +113,7 @@ func readNodesFrom(source string, stdin io.Reader) ([]*v1.Node, error) {
 func (s *session) explainNodes(ctx context.Context, planner *nodeplan.Planner, nodes []*v1.Node) ([]explanation, error) {
 	claimants := map[string][]*v1.Node{}
 	claim := func(node *v1.Node) {
-		for _, key := range nodeplan.Claims(node) {
+		for _, key := range nodeplan.ClaimKeys(node) {
 			claimants[key] = append(claimants[key], node)
 		}
 	}
@@ -123,7 +123,7 @@ func (s *session) explainNodes(ctx context.Context, planner *nodeplan.Planner, n
 
 	all := make([]explanation, len(nodes))
 	for i, node := range nodes {
-		question := planner.Question(node)
+		question := planner.ResolveRequest(node)
 		verdict, err := s.ResolveNode(ctx, question)
 		if err != nil {
 			return nil, err

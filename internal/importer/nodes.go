@@ -31,7 +31,7 @@ func readNodes(all []any) (*sheet, error) {
 		}
 
 		e, labels := newEntry("Node "+node.Name), node.Labels
-		in := nodeplan.Recover(&node)
+		in := nodeplan.RecordFromAnnotation(&node)
 		e.Instance, e.KeepName = in, true
 		in.Name, in.ProviderId, in.Rack = node.Name, node.Spec.ProviderID, labels[nodekeys.RackLabel]
 		in.Region = cmp.Or(labels[v1.LabelTopologyRegion], labels[v1.LabelFailureDomainBetaRegion])

@@ -80,7 +80,7 @@ func (p *Planner) setAddresses(node *v1.Node, in *musterv1.Instance, last note, 
 	for _, a := range want {
 		kinds = append(kinds, addressKind(a))
 	}
-	if !slices.ContainsFunc(want, isIP) && Tainted(node) {
+	if !slices.ContainsFunc(want, isIP) && Uninitialized(node) {
 		return p.noAddress(in)
 	}
 	for _, a := range node.Status.Addresses {

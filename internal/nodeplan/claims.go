@@ -13,9 +13,9 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// Claims returns the keys by which a Node is tied to a record: its providerID,
+// ClaimKeys returns the keys by which a Node is tied to a record: its providerID,
 // and the id in its note.
-func Claims(node *v1.Node) (keys []string) {
+func ClaimKeys(node *v1.Node) (keys []string) {
 	if node.Spec.ProviderID != "" {
 		keys = append(keys, claimKey(node.Spec.ProviderID))
 	}
@@ -25,8 +25,8 @@ func Claims(node *v1.Node) (keys []string) {
 	return slices.Compact(keys)
 }
 
-// ClaimsOn returns the keys by which Nodes can be tied to a record.
-func ClaimsOn(in *musterv1.Instance) []string {
+// RecordClaimKeys returns the keys by which Nodes can be tied to a record.
+func RecordClaimKeys(in *musterv1.Instance) []string {
 	return slices.Compact([]string{claimKey(in.ProviderId), claimKey(nodekeys.ProviderID(in.Id))})
 }
 
@@ -45,7 +45,7 @@ func rival(f Facts) *v1.Node {
 	if claimants == nil {
 		return nil
 	}
-	keys := ClaimsOn(in)
+	keys := RecordClaimKeys(in)
 	follows := func(n *v1.Node) bool {
 		last, _ := readNote(n)
 		return last.ID != "" && slices.Contains(keys, claimKey(n.Spec.ProviderID))
@@ -57,7 +57,7 @@ func rival(f Facts) *v1.Node {
 		if f.LastServed != nil && f.LastServed(n) == in.Id { // a kubelet can forge the rest
 			rank += 4
 		}
-		if !Tainted(n) {
+		if !Uninitialized(n) {
 			rank += 2
 		}
 		if follows(n) {
@@ -84,7 +84,7 @@ func rival(f Facts) *v1.Node {
 
 // rivalry says how another Node holds a record, and what to do about it.
 func rivalry(other *v1.Node, in *musterv1.Instance) string {
-	if id := other.Spec.ProviderID; id != "" && !slices.Contains(ClaimsOn(in), claimKey(id)) {
+	if id := other.Spec.ProviderID; id != "" && !slices.Contains(RecordClaimKeys(in), claimKey(id)) {
 		return fmt.Sprintf("Node %s has followed that record, and may have its addresses; register that Node with the providerId %s, or delete it if it is stale", other.Name, refusal.Quote(id))
 	}
 	return fmt.Sprintf("Node %s is that machine already; delete that Node if it is stale, or else give this machine a record of its own", other.Name)

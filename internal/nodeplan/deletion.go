@@ -12,8 +12,8 @@ import (
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 )
 
-// A Doom is what becomes of a Node that is not Ready, and whose machine is retired.
-type Doom struct {
+// A PendingDeletion is what becomes of a Node that is not Ready, and whose machine is retired.
+type PendingDeletion struct {
 	// Held is why the Node is kept however long it waits, or "".
 	Held Hold
 	// At is when it may be deleted, if it is not held and the budget allows.
@@ -35,7 +35,9 @@ const (
 var Holds = []Hold{HoldDisabled, HoldControlPlane, HoldNewerNode, HoldBudget}
 
 // Due reports whether the Node may be deleted now, budget allowing.
-func (d *Doom) Due(now time.Time) bool { return d != nil && d.Held == "" && !now.Before(d.At) }
+func (d *PendingDeletion) Due(now time.Time) bool {
+	return d != nil && d.Held == "" && !now.Before(d.At)
+}
 
 // Readiness reports whether a Node is Ready, and since when that has been so.
 func Readiness(node *v1.Node) (ready bool, since time.Time) {
@@ -61,7 +63,7 @@ func (p *Planner) retire(f Facts) Plan {
 	}
 	ready, notReadySince := Readiness(node)
 	switch {
-	case Tainted(node):
+	case Uninitialized(node):
 		notice(ReasonInstanceRetired, ", so the Node is not initialised; reinstate it if the machine is to serve again")
 	case ready:
 		notice(ReasonInstanceRetired, ", but the Node is Ready, so it is kept; drain it and turn the machine off, or run: muster reinstate %s", in.Id)
@@ -73,10 +75,10 @@ func (p *Planner) retire(f Facts) Plan {
 	// A creation time is rounded down to the second. Within that second, only
 	// having served the Node proves that it came before the retirement.
 	retiredAt, created := in.RetireTime.AsTime(), node.CreationTimestamp.Time
-	if !Noted(node) {
+	if !HasSyncAnnotation(node) {
 		created = created.Add(time.Second)
 	}
-	plan.Deletion = new(Doom)
+	plan.Deletion = new(PendingDeletion)
 	switch {
 	case !p.Deletion.Enabled:
 		plan.Deletion.Held = HoldDisabled
@@ -91,7 +93,7 @@ func (p *Planner) retire(f Facts) Plan {
 
 	// The first two times come from other machines' clocks, and one that has just
 	// booted may say 1970. So the wait must also have passed on ours.
-	seen := f.SeenDoomed
+	seen := f.DeletableSince
 	if seen.IsZero() {
 		seen = f.Now
 	}

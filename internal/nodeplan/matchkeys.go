@@ -14,7 +14,7 @@ import (
 // too few leaves a Node waiting. When the daemon learns to match by something new, it needs a key here.
 
 // MatchKeys returns the keys of a Node's name, system UUID and IPs. A record can bear on the
-// daemon's answer only if it has, or has just lost, one of these keys or one of the Node's Claims.
+// daemon's answer only if it has, or has just lost, one of these keys or one of the Node's ClaimKeys.
 // The one exception is the warning that a retired record's name is in use again. It decides
 // nothing, and reaches the Node's Event when that is next checked.
 func MatchKeys(question *musterv1.ResolveNodeRequest) []string {
@@ -26,7 +26,7 @@ func MatchKeys(question *musterv1.ResolveNodeRequest) []string {
 }
 
 func recordKeys(in *musterv1.Instance) []string {
-	keys := slices.Concat(ClaimsOn(in), uuidKeys(in.Hardware.GetSystemUuid()), []string{hostKey(in.Name)})
+	keys := slices.Concat(RecordClaimKeys(in), uuidKeys(in.Hardware.GetSystemUuid()), []string{hostKey(in.Name)})
 	for _, alias := range in.Aliases {
 		keys = append(keys, hostKey(alias))
 	}

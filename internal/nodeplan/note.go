@@ -26,22 +26,24 @@ type note struct {
 	Addresses  []string  `json:"addresses,omitempty"` // as addressKind gives them
 }
 
-// Noted reports whether the shim has left its note on a Node.
-func Noted(node *v1.Node) bool { return metav1.HasAnnotation(node.ObjectMeta, nodekeys.NoteAnnotation) }
+// HasSyncAnnotation reports whether the shim has left its note on a Node.
+func HasSyncAnnotation(node *v1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, nodekeys.SyncAnnotation)
+}
 
 // readNote returns the zero note if the Node has none.
 func readNote(node *v1.Node) (n note, err error) {
-	if !Noted(node) {
+	if !HasSyncAnnotation(node) {
 		return note{}, nil
 	}
-	if json.Unmarshal([]byte(node.Annotations[nodekeys.NoteAnnotation]), &n) != nil || n.ID == "" || n.UpdateTime.IsZero() {
+	if json.Unmarshal([]byte(node.Annotations[nodekeys.SyncAnnotation]), &n) != nil || n.ID == "" || n.UpdateTime.IsZero() {
 		return note{}, errors.New("it is not JSON with an id and an updateTime")
 	}
 	return n, nil
 }
 
-// Recover returns what a Node's note tells of its record: the id, and the labels and taints that muster set.
-func Recover(node *v1.Node) *musterv1.Instance {
+// RecordFromAnnotation returns what a Node's note tells of its record: the id, and the labels and taints that muster set.
+func RecordFromAnnotation(node *v1.Node) *musterv1.Instance {
 	n, _ := readNote(node)
 	in := &musterv1.Instance{Id: n.ID, Labels: map[string]string{}}
 	for _, key := range n.Labels {
@@ -59,7 +61,7 @@ func Recover(node *v1.Node) *musterv1.Instance {
 
 func (n note) write(node *v1.Node) {
 	data, _ := json.Marshal(n) // strings and a valid time
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodekeys.NoteAnnotation, string(data))
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodekeys.SyncAnnotation, string(data))
 }
 
 // doubt says why a record cannot be a later state of what the Node has followed, or returns "".
@@ -86,5 +88,5 @@ func (n note) doubt(in *musterv1.Instance) string {
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func forget(node *v1.Node) string {
-	return fmt.Sprintf("run: kubectl annotate node %s %s-", node.Name, nodekeys.NoteAnnotation)
+	return fmt.Sprintf("run: kubectl annotate node %s %s-", node.Name, nodekeys.SyncAnnotation)
 }

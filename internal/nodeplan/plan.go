@@ -48,7 +48,7 @@ type Plan struct {
 	// Notices are what an operator should know, for as long as they hold.
 	Notices []Notice
 	// Deletion is set for a Retired Node that is not Ready.
-	Deletion *Doom
+	Deletion *PendingDeletion
 	// ConflictingNode is the other Node that holds the machine, if that is why this one is Waiting.
 	ConflictingNode *v1.Node
 }
@@ -63,24 +63,24 @@ func (p Plan) Blocked() bool {
 // Facts is everything that a plan rests on.
 type Facts struct {
 	Node *v1.Node
-	// Verdict answers the planner's Question. It is not read if there was none.
+	// Verdict answers the planner's ResolveRequest. It is not read if there was none.
 	Verdict *musterv1.ResolveNodeResponse
-	// Claimants returns the Nodes whose Claims include a key. Nil means that there are no others.
+	// Claimants returns the Nodes whose ClaimKeys include a key. Nil means that there are no others.
 	Claimants func(key string) []*v1.Node
 	// LastServed returns the id of the record that the caller last had a Node follow. It may be nil.
 	LastServed func(*v1.Node) string
-	// SeenDoomed is when the caller first saw the Node retired and not Ready. Zero means just now.
-	SeenDoomed time.Time
-	Now        time.Time
+	// DeletableSince is when the caller first saw the Node retired and not Ready. Zero means just now.
+	DeletableSince time.Time
+	Now            time.Time
 }
 
-// Tainted reports whether a Node still waits for its cloud provider.
-func Tainted(node *v1.Node) bool {
+// Uninitialized reports whether a Node still waits for its cloud provider.
+func Uninitialized(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudTaint })
 }
 
-// Joining returns the Node that a kubelet with these facts would register.
-func Joining(name, providerID, systemUUID, nodeIP string) *v1.Node {
+// JoiningNode returns the Node that a kubelet with these facts would register.
+func JoiningNode(name, providerID, systemUUID, nodeIP string) *v1.Node {
 	node := &v1.Node{Spec: v1.NodeSpec{ProviderID: providerID, Taints: []v1.Taint{{Key: cloudTaint, Effect: v1.TaintEffectNoSchedule}}}}
 	node.Name, node.CreationTimestamp.Time, node.Status.NodeInfo.SystemUUID = name, time.Now(), systemUUID
 	if nodeIP != "" {
@@ -92,13 +92,13 @@ func Joining(name, providerID, systemUUID, nodeIP string) *v1.Node {
 // Selects reports whether a Node is within nodeSelector.
 func (p *Planner) Selects(node *v1.Node) bool { return p.selector.Matches(labels.Set(node.Labels)) }
 
-// Concerns reports whether a Node's plan depends on the inventory.
-func (p *Planner) Concerns(node *v1.Node) bool {
-	return p.Selects(node) && (node.Spec.ProviderID != "" || Tainted(node) || p.AdoptNodes)
+// DependsOnInventory reports whether a Node's plan depends on the inventory.
+func (p *Planner) DependsOnInventory(node *v1.Node) bool {
+	return p.Selects(node) && (node.Spec.ProviderID != "" || Uninitialized(node) || p.AdoptNodes)
 }
 
-// Question returns what to ask the daemon about a Node.
-func (p *Planner) Question(node *v1.Node) *musterv1.ResolveNodeRequest {
+// ResolveRequest returns what to ask the daemon about a Node.
+func (p *Planner) ResolveRequest(node *v1.Node) *musterv1.ResolveNodeRequest {
 	req := &musterv1.ResolveNodeRequest{
 		Cluster: p.Cluster, Name: node.Name, ProviderId: node.Spec.ProviderID, SystemUuid: node.Status.NodeInfo.SystemUUID,
 	}
@@ -109,10 +109,10 @@ func (p *Planner) Question(node *v1.Node) *musterv1.ResolveNodeRequest {
 	return req
 }
 
-// Ours reports whether a Node shows by itself that muster serves it.
-func Ours(node *v1.Node) bool {
+// BelongsToMuster reports whether a Node shows by itself that muster serves it.
+func BelongsToMuster(node *v1.Node) bool {
 	_, ownScheme := nodekeys.ParseProviderID(node.Spec.ProviderID)
-	return ownScheme || Noted(node)
+	return ownScheme || HasSyncAnnotation(node)
 }
 
 // Plan decides. It changes nothing that it is given.
@@ -121,13 +121,13 @@ func (p *Planner) Plan(f Facts) Plan {
 	switch {
 	case !p.Selects(node):
 		return Plan{Outcome: Excluded}
-	case !p.Concerns(node):
+	case !p.DependsOnInventory(node):
 		return Plan{Outcome: Unmanaged}
 	}
 
 	last, err := readNote(node)
 	if err != nil {
-		return refuse(Frozen, ReasonNoteUnreadable, "its annotation cannot be read (%v); %s", err, forget(node))
+		return refuse(Frozen, ReasonAnnotationUnreadable, "its annotation cannot be read (%v); %s", err, forget(node))
 	}
 	bound := node.Spec.ProviderID != ""
 	if verdict.Instance != nil && (bound || verdict.Outcome == musterv1.ResolveNodeResponse_MATCHED) {
@@ -148,13 +148,13 @@ func (p *Planner) Plan(f Facts) Plan {
 
 // withoutMachine is the plan for a Node that no record may serve.
 func withoutMachine(node *v1.Node, verdict *musterv1.ResolveNodeResponse) Plan {
-	bound, tainted := node.Spec.ProviderID != "", Tainted(node)
+	bound, tainted := node.Spec.ProviderID != "", Uninitialized(node)
 	unmatched := verdict.Outcome == musterv1.ResolveNodeResponse_UNMATCHED
 	elsewhere := verdict.Outcome == musterv1.ResolveNodeResponse_OTHER_CLUSTER
 	switch {
-	case bound && Ours(node) && !tainted:
+	case bound && BelongsToMuster(node) && !tainted:
 		return refuse(Frozen, ReasonRecordMissing, "%s", verdict.Reason)
-	case bound && !Ours(node) && (unmatched || elsewhere && !tainted): // k3s://cp-1 is in many clusters
+	case bound && !BelongsToMuster(node) && (unmatched || elsewhere && !tainted): // k3s://cp-1 is in many clusters
 		return Plan{Outcome: Foreign}
 	case !bound && !tainted && unmatched:
 		return Plan{Outcome: Unmanaged}
@@ -190,7 +190,7 @@ func (p *Planner) serve(f Facts, last note) Plan {
 	next := note{ID: in.Id, UpdateTime: in.UpdateTime.AsTime(), CreateTime: in.CreateTime.AsTime()}
 	if problem := p.setAddresses(plan.Node, in, last, &next); problem != nil {
 		// A providerID is for good, so none is given while the addresses say that the match may be wrong.
-		if Tainted(node) || node.Spec.ProviderID == "" {
+		if Uninitialized(node) || node.Spec.ProviderID == "" {
 			return refuse(Waiting, problem.Reason, "%s", problem.Message)
 		}
 		problem.Message = "addresses are left as they are: " + problem.Message
@@ -204,10 +204,10 @@ func (p *Planner) serve(f Facts, last note) Plan {
 		plan.Node.Spec.ProviderID = in.ProviderId
 	}
 	next.Labels = setLabels(plan.Node, in, last.Labels, func(key string) bool {
-		return p.SyncTopology || Tainted(node) || last.ID == "" && !hasTopology(node, key)
+		return p.SyncTopology || Uninitialized(node) || last.ID == "" && !hasTopology(node, key)
 	})
 	if !p.Selects(plan.Node) { // no correction of the record could reach it there
-		return refuse(Waiting, ReasonLeavesSelector, "the labels of %s would take the Node out of nodeSelector (%s); change one of them", in.Name, p.NodeSelector)
+		return refuse(Waiting, ReasonLeavesNodeSelector, "the labels of %s would take the Node out of nodeSelector (%s); change one of them", in.Name, p.NodeSelector)
 	}
 	next.Taints = setTaints(plan.Node, in, last.Taints)
 	next.write(plan.Node)
@@ -227,7 +227,7 @@ func doubtfulAdoption(node *v1.Node, verdict *musterv1.ResolveNodeResponse) bool
 	_, hasNodeIP := node.Annotations[nodeIPAnnotation]
 	weak := slices.Contains(verdict.Evidence, musterv1.ResolveNodeResponse_SHORT_NAME) ||
 		slices.Contains(verdict.Evidence, musterv1.ResolveNodeResponse_NODE_IP) && !hasNodeIP
-	if Tainted(node) || !weak {
+	if Uninitialized(node) || !weak {
 		return false
 	}
 	recorded := slices.DeleteFunc(recordedAddresses(verdict.Instance), func(a v1.NodeAddress) bool { return !isIP(a) })

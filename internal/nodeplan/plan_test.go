@@ -55,7 +55,7 @@ const (
 
 // served returns a Node that has followed a record, and lost the cloud taint.
 func served(t failer, p *Planner, fields string) *v1.Node {
-	node := Joining("n", "", "", "")
+	node := JoiningNode("n", "", "", "")
 	node.CreationTimestamp.Time = noon
 	node = p.Plan(Facts{Node: node, Verdict: matched(t, fields)}).Node
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudTaint })
@@ -90,7 +90,7 @@ func TestAddresses(t *testing.T) {
 		if c.settings != nil {
 			p = planner(t, c.settings)
 		}
-		plan := p.Plan(Facts{Node: Joining("n", "", "", c.nodeIP), Verdict: matched(t, "'addresses':["+c.record+"]")})
+		plan := p.Plan(Facts{Node: JoiningNode("n", "", "", c.nodeIP), Verdict: matched(t, "'addresses':["+c.record+"]")})
 		got := reasons(plan)
 		if plan.Node != nil {
 			got = addressesText(plan.Node.Status.Addresses)
@@ -103,7 +103,7 @@ func TestAddresses(t *testing.T) {
 
 func TestAWrongNodeIPNamesEachDistributionsSetting(t *testing.T) {
 	for _, nodeIP := range []string{"198.51.100.1", "0.0.0.0"} {
-		plan := planner(t).Plan(Facts{Node: Joining("n", "", "", nodeIP), Verdict: matched(t, "'addresses':["+v4+"]")})
+		plan := planner(t).Plan(Facts{Node: JoiningNode("n", "", "", nodeIP), Verdict: matched(t, "'addresses':["+v4+"]")})
 		for _, words := range []string{nodeIP, "by themselves", "node-ip on k3s and RKE2", "nodeIP.validSubnets on Talos", "k0s"} {
 			if message := plan.Notices[0].Message; !strings.Contains(message, words) {
 				t.Errorf("%q lacks %q", message, words)
@@ -134,7 +134,7 @@ func TestOnlyWhatMusterSetIsRemoved(t *testing.T) {
 			n.Spec.Taints = append(n.Spec.Taints, v1.Taint{Key: "node.kubernetes.io/unreachable", Effect: v1.TaintEffectNoExecute})
 			note{ID: "i", UpdateTime: noon, Labels: []string{"node-restriction.kubernetes.io/x"}, Taints: []string{"node.kubernetes.io/unreachable:NoExecute"}}.write(n)
 		}, "Managed []"},
-		{"a broken note freezes the Node", "", nil, func(n *v1.Node) { n.Annotations[nodekeys.NoteAnnotation] = "{" }, "Frozen AnnotationUnreadable []"},
+		{"a broken note freezes the Node", "", nil, func(n *v1.Node) { n.Annotations[nodekeys.SyncAnnotation] = "{" }, "Frozen AnnotationUnreadable []"},
 	} {
 		p := planner(t)
 		if c.settings != nil {
@@ -170,8 +170,8 @@ func TestWhenANodeMayBeDeleted(t *testing.T) {
 		{"retired and not Ready for long enough", func(*Planner, *Facts) {}, "due"},
 		{"retired only lately", func(_ *Planner, f *Facts) { f.Verdict.Instance.RetireTime = timestamppb.New(at(46)) }, "Retired DeletionScheduled"},
 		{"not Ready only lately", func(_ *Planner, f *Facts) { f.Node.Status.Conditions[0].LastTransitionTime.Time = at(46) }, "Retired DeletionScheduled"},
-		{"seen by this shim only lately", func(_ *Planner, f *Facts) { f.SeenDoomed = at(46) }, "Retired DeletionScheduled"},
-		{"never seen before", func(_ *Planner, f *Facts) { f.SeenDoomed = time.Time{} }, "Retired DeletionScheduled"},
+		{"seen by this shim only lately", func(_ *Planner, f *Facts) { f.DeletableSince = at(46) }, "Retired DeletionScheduled"},
+		{"never seen before", func(_ *Planner, f *Facts) { f.DeletableSince = time.Time{} }, "Retired DeletionScheduled"},
 		{"Ready", func(_ *Planner, f *Facts) { f.Node.Status.Conditions[0].Status = v1.ConditionTrue }, "Retired InstanceRetired"},
 		{"deletion is off", func(p *Planner, _ *Facts) { p.Deletion.Enabled = false }, "Retired DeletionHeld"},
 		{"tainted as etcd", func(_ *Planner, f *Facts) { f.Node.Spec.Taints = []v1.Taint{{Key: "node-role.kubernetes.io/etcd"}} }, "Retired DeletionHeld"},
@@ -184,7 +184,7 @@ func TestWhenANodeMayBeDeleted(t *testing.T) {
 		{"an outcome from a later daemon", func(_ *Planner, f *Facts) { f.Verdict.Outcome = 99 }, "Frozen RecordMissing"},
 	} {
 		p := planner(t)
-		f := Facts{Node: served(t, p, "'addresses':["+v4+"]"), Verdict: matched(t, ""), SeenDoomed: at(20), Now: at(60)}
+		f := Facts{Node: served(t, p, "'addresses':["+v4+"]"), Verdict: matched(t, ""), DeletableSince: at(20), Now: at(60)}
 		f.Node.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionUnknown, LastTransitionTime: metav1.NewTime(at(20))}}
 		f.Verdict.Outcome, f.Verdict.Instance.State = musterv1.ResolveNodeResponse_RETIRED, musterv1.Instance_RETIRED
 		f.Verdict.Instance.RetireTime, f.Verdict.Instance.UpdateTime = timestamppb.New(at(10)), timestamppb.New(at(50))
@@ -208,7 +208,7 @@ func TestPlansComeToRest(t *testing.T) {
 		recorded := rapid.SliceOfDistinct(rapid.SampledFrom(pool), rapid.ID).Draw(t, "addresses")
 		nodeIP := rapid.SampledFrom([]string{"", "192.0.2.1", "203.0.113.1", "2001:db8::1,192.0.2.1", "198.51.100.1"}).Draw(t, "nodeIP")
 		p := planner(t, func(s *Settings) { s.TrustedNodeCIDRs = []string{"198.51.100.0/24"} })
-		facts := Facts{Node: Joining("n", "", "", nodeIP), Verdict: matched(t, "'zone':'a','addresses':["+strings.Join(recorded, ",")+"]")}
+		facts := Facts{Node: JoiningNode("n", "", "", nodeIP), Verdict: matched(t, "'zone':'a','addresses':["+strings.Join(recorded, ",")+"]")}
 
 		first := p.Plan(facts).Node
 		if first == nil {
@@ -221,7 +221,7 @@ func TestPlansComeToRest(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if again := p.Plan(facts); len(again.Changes) > 0 || again.Node.Annotations[nodekeys.NoteAnnotation] != first.Annotations[nodekeys.NoteAnnotation] {
+		if again := p.Plan(facts); len(again.Changes) > 0 || again.Node.Annotations[nodekeys.SyncAnnotation] != first.Annotations[nodekeys.SyncAnnotation] {
 			t.Fatal("the second plan changes", again.Changes)
 		}
 	})
@@ -276,7 +276,7 @@ func TestTakingOverARunningNode(t *testing.T) {
 			note{"i", noon.Add(-time.Hour), noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}}.write(f.Node)
 		}, "Managed RecordReplaced []"},
 	} {
-		f := Facts{Node: Joining("n", "muster://i", "", ""), Verdict: matched(t, c.record)}
+		f := Facts{Node: JoiningNode("n", "muster://i", "", ""), Verdict: matched(t, c.record)}
 		f.Node.Spec.Taints, f.Node.Labels = nil, map[string]string{v1.LabelTopologyZone: "a"}
 		f.Node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "192.0.2.9"}}
 		plan := planner(t, func(s *Settings) { c.edit(s, &f) }).Plan(f)

@@ -96,7 +96,7 @@ func TestNoChangeOfAVerdictEscapesTheMatchKeys(t *testing.T) {
 	verdicts := map[*v1.Node]*musterv1.ResolveNodeResponse{}
 	for _, name := range slices.Concat(someNames, someNames, someNames, []string{"x", "x", "x", "x"}) {
 		ip := pick(random, "", pick(random, someIPs...))
-		verdicts[nodeplan.Joining(name, pick(random, someProviderIDs...), pick(random, someUUIDs...), ip)] = nil
+		verdicts[nodeplan.JoiningNode(name, pick(random, someProviderIDs...), pick(random, someUUIDs...), ip)] = nil
 	}
 	changes := 0
 	for step := range 400 {
@@ -104,7 +104,7 @@ func TestNoChangeOfAVerdictEscapesTheMatchKeys(t *testing.T) {
 		keys := changedKeys(step)
 		changed := func(key string) bool { return slices.Contains(keys, key) }
 		for node, before := range verdicts {
-			question := planner.Question(node)
+			question := planner.ResolveRequest(node)
 			verdicts[node], err = daemon.ResolveNode(ctx, question)
 			must(t, err)
 			if verdicts[node].Outcome == musterv1.ResolveNodeResponse_RETIRED {
@@ -114,7 +114,7 @@ func TestNoChangeOfAVerdictEscapesTheMatchKeys(t *testing.T) {
 				continue
 			}
 			changes++
-			if !slices.ContainsFunc(append(nodeplan.MatchKeys(question), nodeplan.Claims(node)...), changed) {
+			if !slices.ContainsFunc(append(nodeplan.MatchKeys(question), nodeplan.ClaimKeys(node)...), changed) {
 				t.Fatalf("a change with the keys %q turned the verdict on %v\nfrom %v\nto   %v", keys, question, before, verdicts[node])
 			}
 		}

@@ -13,8 +13,8 @@ const (
 	ProviderScheme = "muster://"
 	// RackLabel holds the record's rack.
 	RackLabel = "muster.internal/rack"
-	// NoteAnnotation holds what the shim remembers about a Node.
-	NoteAnnotation = "muster.internal/instance"
+	// SyncAnnotation holds what the shim remembers about a Node.
+	SyncAnnotation = "muster.internal/instance"
 
 	rolePrefix          = "node-role.kubernetes.io/"
 	excludeFromLBsLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
