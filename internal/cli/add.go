@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func addCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add NAME",
+		Short: "Register a machine",
+		Example: `  muster add r12-n07 --ip 192.0.2.7 --zone fra-a
+  muster add r12-n08 --ip 192.0.2.8,2001:db8::8 --label example.com/gpu=a100 --taint dedicated=ml:NoSchedule`,
+		Args: settings.Arguments(1, 1),
+	}
+	addFieldFlags(cmd.Flags())
+	id := cmd.Flags().String("id", "", "a permanent id, such as an asset tag (default: generated)")
+	b := newBatch(cmd.Flags())
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
+		if ips, _ := cmd.Flags().GetStringSlice("ip"); cmd.Flags().Changed("ip") && len(ips) == 0 {
+			return errors.New("--ip is empty; give an address, or leave the flag out")
+		}
+		in := &musterv1.Instance{Name: args[0], Id: *id}
+		if _, err := applyFieldFlags(cmd.Flags(), in); err != nil {
+			return err
+		}
+		in, err := s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, ValidateOnly: b.dryRun})
+		if err != nil {
+			return err
+		}
+		if s.forPrograms() {
+			return s.message(in)
+		}
+		b.report(s, in, "created")
+		return nil
+	})
+}

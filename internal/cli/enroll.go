@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/discover"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+const formatKubeletFlags format = "kubelet-flags"
+
+func enrollCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "enroll",
+		Aliases: []string{"enrol"},
+		Short:   "Register this machine by its own hardware and addresses",
+		Long: `Register this machine by its own hardware and addresses.
+
+It tries until the network and the daemon are up, and is safe on every boot: a
+known machine has its blanks filled, and nothing overwritten.`,
+		Example: `  MUSTER_TOKEN=SECRET muster enroll --servers muster.example.com --ca-hash sha256:HEX
+  muster enroll --config /etc/muster/enroll.yaml --wait -o kubelet-flags`,
+		Args: settings.Arguments(0, 0),
+	}
+	flags := cmd.Flags()
+	name := flags.String("name", "", "the machine's name (default: its host name)")
+	wait := flags.Bool("wait", false, "return only once the machine is approved")
+	timeout := flags.Duration("timeout", 0, "give up after this long (default: never)")
+	dryRun := flags.Bool("dry-run", false, "show the facts, and send nothing")
+	sysfs := flags.String("sysfs", "/sys", "where sysfs is mounted")
+	addOutputFlag(flags, formatTable, formatKubeletFlags, formatJSON, formatYAML)
+
+	gather := func() (*musterv1.Instance, error) {
+		facts, err := discover.Facts(*sysfs)
+		facts.Name = cmp.Or(*name, facts.Name)
+		return facts, err
+	}
+	clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
+		if *timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, *timeout)
+			defer cancel()
+		}
+		for said, pause := "", 200*time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
+			facts, err := gather()
+			if err != nil {
+				return err
+			}
+			record, waiting, err := s.enroll(ctx, facts, *wait)
+			if err != nil {
+				return err
+			} else if waiting == "" {
+				return s.enrolled(record)
+			} else if waiting != said && ctx.Err() == nil {
+				s.note("Waiting: " + waiting)
+				said = waiting
+			}
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return errors.New("gave up: " + cmp.Or(said, waiting))
+			}
+		}
+	})
+
+	withDaemon := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*dryRun {
+			return withDaemon(cmd, args)
+		}
+		facts, err := gather()
+		if err != nil {
+			return err
+		}
+		p := newPrinter(cmd, formatYAML)
+		if cmd.Flag("output").Value.String() == string(formatJSON) {
+			p.format = formatJSON
+		}
+		return p.message(facts)
+	}
+	return cmd
+}
+
+// enroll makes one attempt, and says what there is to wait for if it should be repeated.
+func (s *session) enroll(ctx context.Context, facts *musterv1.Instance, approval bool) (_ *musterv1.EnrollInstanceResponse, waiting string, _ error) {
+	if len(facts.Addresses) == 0 {
+		return nil, "the machine has no address yet", nil
+	}
+	record, err := s.EnrollInstance(ctx, &musterv1.EnrollInstanceRequest{Instance: facts})
+	// A certificate that is not valid yet will be, once the clock is set. Any other fault of it is for good.
+	untrusted := strings.Contains(fmt.Sprint(err), "x509: ") && !strings.Contains(fmt.Sprint(err), "not yet valid")
+	switch code := status.Code(err); {
+	case code == codes.Unavailable && !untrusted || code == codes.DeadlineExceeded:
+		return nil, s.explain(err).Error(), nil
+	case err == nil && approval && record.State == musterv1.Instance_PENDING:
+		return nil, "it is pending; run: muster approve " + record.Name, nil
+	default:
+		return record, "", err
+	}
+}
+
+func (p printer) enrolled(record *musterv1.EnrollInstanceResponse) (err error) {
+	for _, note := range record.Notes {
+		p.note("note: " + note)
+	}
+	switch {
+	case p.forPrograms():
+		return p.message(record)
+	case p.format != formatKubeletFlags:
+		_, err = fmt.Fprintf(p.out, "instance/%s is %s\n", record.Name, strings.ToLower(record.State.String()))
+	case record.State != musterv1.Instance_ACTIVE:
+		err = fmt.Errorf("%s is pending, and may yet be renamed; add --wait", record.Name)
+	default:
+		hostname, _ := os.Hostname() // what the kubelet would go by
+		_, err = fmt.Fprintln(p.out, kubeletFlags(hostname, record))
+	}
+	return err
+}
+
+// kubeletFlags has no --provider-id, which may be any text and so is unsafe to
+// paste into a command. The shim finds the record by its UUID or name.
+func kubeletFlags(hostname string, record *musterv1.EnrollInstanceResponse) string {
+	flags := "--cloud-provider=external"
+	short := func(name string) string { first, _, _ := strings.Cut(strings.ToLower(name), "."); return first }
+	if short(hostname) != short(record.Name) {
+		flags += " --hostname-override=" + record.Name
+	}
+	var ips []string
+	seen := map[bool]bool{}
+	for _, text := range record.NodeIps { // the first of each family
+		if ip, err := netip.ParseAddr(text); err == nil && !seen[ip.Is4()] {
+			ips, seen[ip.Is4()] = append(ips, text), true
+		}
+	}
+	if len(ips) > 0 {
+		flags += " --node-ip=" + strings.Join(ips, ",")
+	}
+	return flags
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/cloudconfig"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/internal/text/bounded"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain -|FILE|NODE",
+		Short: "Show which machine each Node would get, what would change, and what would block it",
+		Long: `Show which machine each Node would get, what would change, and what would block it.
+
+It reads Nodes as kubectl prints them, and needs nothing installed in the cluster.
+Given a name, it explains a Node of that name that is about to join. It changes
+nothing. It exits with status 1 if a Node would be blocked, or if no record has the
+cluster and it looks mistyped.`,
+		Example: `  kubectl get nodes -o json | muster explain - --cluster prod
+  muster explain nodes.yaml --cloud-config cloud-config.yaml
+  muster explain r12-n07 --cluster prod --node-ip 192.0.2.7`,
+		Args: settings.Arguments(1, 1),
+	}
+	flags := cmd.Flags()
+	cloudConfig := flags.String("cloud-config", "", "plan with the settings in the shim's `file` (default: --config)")
+	cluster := flags.String("cluster", "", "the Nodes' cluster")
+	adopt := flags.Bool("adopt-nodes", false, "plan as if adoptNodes were set")
+	providerID := flags.String("provider-id", "", "a named Node's providerID")
+	uuid := flags.String("uuid", "", "a named Node's system UUID")
+	nodeIP := flags.String("node-ip", "", "a named Node's --node-ip")
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
+		planSettings, err := readPlanSettings(cmp.Or(*cloudConfig, settings.Given(cmd, "config")))
+		if err != nil {
+			return err
+		}
+		planSettings.Cluster, planSettings.AdoptNodes = cmp.Or(*cluster, planSettings.Cluster), planSettings.AdoptNodes || *adopt
+		planner, err := nodeplan.NewPlanner(planSettings)
+		if err != nil {
+			return err
+		}
+
+		nodes, err := readNodesFrom(args[0], cmd.InOrStdin())
+		switch {
+		case errors.Is(err, os.ErrNotExist) && !looksLikeFile(args[0]):
+			nodes = []*v1.Node{nodeplan.JoiningNode(args[0], *providerID, *uuid, *nodeIP)}
+		case err != nil:
+			return err
+		case *providerID+*uuid+*nodeIP != "":
+			return errors.New("--provider-id, --uuid and --node-ip go with a Node's name, not with a file")
+		}
+
+		all, err := s.explainNodes(ctx, planner, nodes)
+		if err != nil {
+			return err
+		}
+		return errors.Join(s.explanations(all), s.checkCluster(ctx, planner.Cluster, all))
+	})
+}
+
+func looksLikeFile(arg string) bool {
+	return strings.Contains(arg, "/") || strings.HasSuffix(arg, ".json") || strings.HasSuffix(arg, ".yaml") || strings.HasSuffix(arg, ".yml")
+}
+
+func readPlanSettings(file string) (nodeplan.Settings, error) {
+	if file == "" {
+		return nodeplan.DefaultSettings(), nil
+	}
+	data, err := bounded.Settings.ReadFile(file)
+	if err != nil {
+		return nodeplan.Settings{}, err
+	}
+	config, err := cloudconfig.Parse(data, nil)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", file, err)
+	}
+	return config.Settings, err
+}
+
+func readNodesFrom(source string, stdin io.Reader) ([]*v1.Node, error) {
+	input := stdin
+	if source == "-" {
+		source = "standard input"
+	} else {
+		file, err := os.Open(source)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		input = file
+	}
+	nodes, err := readNodes(input)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source, err)
+	}
+	return nodes, nil
+}
+
+// explainNodes plans as the shim would: in turn, each Node claiming its machine.
+func (s *session) explainNodes(ctx context.Context, planner *nodeplan.Planner, nodes []*v1.Node) ([]explanation, error) {
+	claimants := map[string][]*v1.Node{}
+	claim := func(node *v1.Node) {
+		for _, key := range nodeplan.ClaimKeys(node) {
+			claimants[key] = append(claimants[key], node)
+		}
+	}
+	for _, node := range nodes {
+		claim(node)
+	}
+
+	all := make([]explanation, len(nodes))
+	for i, node := range nodes {
+		question := planner.ResolveRequest(node)
+		verdict, err := s.ResolveNode(ctx, question)
+		if err != nil {
+			return nil, err
+		}
+		plan := planner.Plan(nodeplan.Facts{Node: node, Verdict: verdict, Now: time.Now(), Claimants: func(key string) []*v1.Node { return claimants[key] }})
+		if plan.Node != nil {
+			claim(plan.Node)
+		}
+		if plan.Outcome == nodeplan.Foreign && verdict.Outcome == musterv1.ResolveNodeResponse_UNMATCHED { // say which record would have to name its providerID
+			question.ProviderId = ""
+			if verdict, err = s.ResolveNode(ctx, question); err != nil {
+				return nil, err
+			}
+			if verdict.Outcome != musterv1.ResolveNodeResponse_MATCHED {
+				verdict = new(musterv1.ResolveNodeResponse)
+			}
+		}
+		all[i] = newExplanation(node, verdict, plan)
+		if planner.Cluster == "" && all[i].inOtherCluster {
+			all[i].Blocked = true // a forgotten --cluster must not pass for a sound cluster
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// checkCluster fails if the cluster that was explained looks mistyped. The shim would leave
+// running Nodes alone under such a name, and that must not pass for a sound cluster.
+//
+// It is not enough that no record has the cluster, because records without one serve any cluster.
+func (s *session) checkCluster(ctx context.Context, cluster string, all []explanation) error {
+	someHaveRecords := slices.ContainsFunc(all, func(e explanation) bool { return e.InstanceID != "" })
+	someAreElsewhere := slices.ContainsFunc(all, func(e explanation) bool { return e.inOtherCluster })
+	if cluster == "" || someHaveRecords && !someAreElsewhere {
+		return nil
+	}
+
+	clusters, err := s.clustersInUse(ctx)
+	if err != nil {
+		return err
+	}
+	isThisOne := func(name string) bool { return strings.EqualFold(name, cluster) }
+	if len(clusters) == 0 || slices.ContainsFunc(clusters, isThisOne) {
+		return nil
+	}
+	return fmt.Errorf("no record has the cluster %s, but there are records in %s; "+
+		"correct the cluster, or give it to its machines: muster set NAME --cluster CLUSTER", refusal.Quote(cluster), quoteSome(clusters))
+}
+
+// clustersInUse returns the clusters of the records that the token may see, in order.
+// It reads the start of a watch, because the shim's token may explain and watch, but not list.
+func (s *session) clustersInUse(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := s.WatchInstances(ctx, new(musterv1.WatchInstancesRequest))
+	if err != nil {
+		return nil, err
+	}
+	clusters := map[string]bool{}
+	for {
+		event, err := stream.Recv()
+		if err != nil {
+			return nil, err
+		}
+		if event.Type == musterv1.WatchInstancesResponse_SYNCED {
+			return slices.Sorted(maps.Keys(clusters)), nil
+		}
+		if cluster := event.Instance.GetCluster(); cluster != "" {
+			clusters[cluster] = true
+		}
+	}
+}
+
+// quoteSome quotes the first few names, and counts the others.
+func quoteSome(names []string) string {
+	const most = 5
+	var quoted []string
+	for _, name := range names[:min(len(names), most)] {
+		quoted = append(quoted, refusal.Quote(name))
+	}
+	text := strings.Join(quoted, ", ")
+	if len(names) > most {
+		text += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return text
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/internal/text/terminal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// An explanation is one Node's entry in explain's output.
+type explanation struct {
+	Node       string            `json:"node"`
+	Outcome    nodeplan.Outcome  `json:"outcome"`
+	Blocked    bool              `json:"blocked"`
+	Deleted    bool              `json:"deleted"`
+	Instance   string            `json:"instance"`
+	InstanceID string            `json:"instanceId"`
+	Evidence   []string          `json:"evidence"`
+	Changes    []nodeplan.Change `json:"changes"`
+	Notices    []nodeplan.Notice `json:"notices"`
+	// Hint says how muster could come to serve a Node that it would leave alone.
+	Hint string `json:"hint"`
+
+	// inOtherCluster is set if the Node is within nodeSelector, and matches only another cluster's record.
+	inOtherCluster bool
+}
+
+func newExplanation(node *v1.Node, verdict *musterv1.ResolveNodeResponse, plan nodeplan.Plan) explanation {
+	e := explanation{
+		Node: node.Name, Outcome: plan.Outcome, Blocked: plan.Blocked(), Deleted: plan.Deletion != nil && plan.Deletion.Held == "",
+		Instance: verdict.Instance.GetName(), InstanceID: verdict.Instance.GetId(), Evidence: []string{},
+		Changes: append([]nodeplan.Change{}, plan.Changes...), Notices: append([]nodeplan.Notice{}, plan.Notices...),
+		inOtherCluster: plan.Outcome != nodeplan.Excluded && verdict.Outcome == musterv1.ResolveNodeResponse_OTHER_CLUSTER,
+	}
+	for _, evidence := range verdict.Evidence {
+		e.Evidence = append(e.Evidence, evidence.String())
+	}
+	matched := verdict.Outcome == musterv1.ResolveNodeResponse_MATCHED
+	switch {
+	case plan.Outcome == nodeplan.Foreign && matched:
+		e.Hint = fmt.Sprintf("to have muster serve it, set the providerId of %s to %s", e.Instance, refusal.Quote(node.Spec.ProviderID))
+	case plan.Outcome == nodeplan.Foreign && verdict.Outcome != musterv1.ResolveNodeResponse_OTHER_CLUSTER:
+		e.Hint = fmt.Sprintf("no record in this cluster has the providerId %s", refusal.Quote(node.Spec.ProviderID))
+	case plan.Outcome == nodeplan.Unmanaged && matched:
+		e.Hint = "it has neither a providerID nor the cloud taint; to have muster serve it, set adoptNodes (--adopt-nodes shows the result)"
+	case plan.Outcome == nodeplan.Unmanaged || plan.Outcome == nodeplan.Foreign:
+		e.Hint = verdict.Reason
+	}
+	return e
+}
+
+// explanations prints them, and fails if a Node would be blocked.
+func (p printer) explanations(all []explanation) error {
+	if err := p.printExplanations(all); err != nil {
+		return err
+	}
+	blocked := 0
+	for _, e := range all {
+		if e.Blocked {
+			blocked++
+		}
+	}
+	if blocked > 0 {
+		return fmt.Errorf("%d of %d Nodes would be blocked", blocked, len(all))
+	}
+	return nil
+}
+
+func (p printer) printExplanations(all []explanation) error {
+	if p.forPrograms() {
+		data, err := json.Marshal(map[string]any{"nodes": all})
+		if err != nil {
+			return err
+		}
+		return p.document(data)
+	}
+	if len(all) == 0 {
+		fmt.Fprintln(p.notes, "No Nodes found.")
+		return nil
+	}
+
+	rows := [][]string{{"NODE", "OUTCOME", "INSTANCE", "EVIDENCE", "CHANGES"}}
+	var details strings.Builder
+	for _, e := range all {
+		evidence := strings.ToLower(strings.ReplaceAll(strings.Join(e.Evidence, ","), "_", "-"))
+		changes := fmt.Sprint(len(e.Changes))
+		if e.Deleted {
+			changes = "DELETE"
+		}
+		rows = append(rows, []string{e.Node, string(e.Outcome), e.Instance, evidence, changes})
+		if len(e.Changes)+len(e.Notices) > 0 || e.Hint != "" {
+			fmt.Fprintf(&details, "\n%s:\n", terminal.Line(e.Node))
+		}
+		for _, notice := range e.Notices {
+			fmt.Fprintf(&details, "  %s: %s\n", notice.Reason, terminal.Line(notice.Message))
+		}
+		for _, change := range e.Changes {
+			fmt.Fprintf(&details, "  %s\n", terminal.Line(change.String()))
+		}
+		if e.Hint != "" {
+			fmt.Fprintf(&details, "  left alone: %s\n", terminal.Line(e.Hint))
+		}
+	}
+	if err := p.table(rows); err != nil {
+		return err
+	}
+	_, err := fmt.Fprint(p.out, details.String())
+	return err
+}

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+const (
+	formatCSV   format = "csv"
+	formatLines format = "jsonl"
+)
+
+func exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export",
+		Short: "Write records in a form that import takes back",
+		Long: `Write records in a form that import takes back.
+
+It has no history or tokens: for those, use backup.`,
+		Example: "  muster export --cluster prod -o csv > prod.csv",
+		Args:    settings.Arguments(0, 0),
+	}
+	f := filters{}
+	f.addFlags(cmd.Flags())
+	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV)
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
+		return s.stream(exported(s.matching(ctx, f)))
+	})
+}
+
+// exported clears what changes by itself, so that two exports differ only where the machines do.
+// Import also tells an export from a page of the API by its lack of etags.
+func exported(records listing) listing {
+	return func(yield func(*musterv1.Instance, error) bool) {
+		for in, err := range records {
+			if err == nil {
+				in.Etag, in.Power, in.CreateTime, in.UpdateTime, in.RetireTime = "", nil, nil, nil, nil
+			}
+			if !yield(in, err) {
+				return
+			}
+		}
+	}
+}

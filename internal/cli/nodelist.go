@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/muster-ccm/muster/internal/text/bounded"
+)
+
+// nodesLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports.
+var nodesLimit = bounded.Limit{Bytes: 512 << 20, Cure: "give the output of: kubectl get nodes -o json"}
+
+const maxNodes = 200_000
+
+var errTooManyNodes = errors.New("it is over the limit of 200,000 Nodes; explain one cluster at a time")
+
+// readNodes reads what kubectl get nodes prints as JSON or YAML: Nodes, or lists of them.
+func readNodes(r io.Reader) (nodes []*v1.Node, err error) {
+	const cure = "give the output of: kubectl get nodes -o json"
+	data, err := nodesLimit.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	// PowerShell's > writes UTF-16, with a byte order mark.
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+	err = bounded.CheckYAML(data)
+	if errors.Is(err, bounded.ErrLongList) {
+		return nil, errTooManyNodes
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	decoder, documents := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), 4096), 0
+	for {
+		var document *struct {
+			v1.Node
+			Items []*v1.Node `json:"items"`
+		}
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && documents == 0: // kubectl failed, which must not pass for a sound cluster
+			return nil, errors.New("it is empty; " + cure)
+		case errors.Is(err, io.EOF):
+			return nodes, checkNodes(nodes, cure)
+		case err != nil:
+			return nil, fmt.Errorf("it is not JSON or YAML of Nodes (%.200w); %s", err, cure)
+		case document == nil:
+			continue
+		case document.Kind == "Node":
+			nodes = append(nodes, &document.Node)
+		case (document.Kind == "List" || document.Kind == "NodeList") && document.Items != nil:
+			nodes = append(nodes, document.Items...)
+		default:
+			return nil, fmt.Errorf("it is neither a Node nor a list with items (its kind is %q); %s", document.Kind, cure)
+		}
+		if len(nodes) > maxNodes {
+			return nil, errTooManyNodes
+		}
+		documents++
+	}
+}
+
+func checkNodes(nodes []*v1.Node, cure string) error {
+	seen := map[string]bool{}
+	for i, node := range nodes {
+		switch {
+		case node == nil || node.Name == "" || node.Kind != "" && node.Kind != "Node":
+			return fmt.Errorf("item %d is not a Node with a name; %s", i+1, cure)
+		case seen[node.Name]:
+			return fmt.Errorf("it has two Nodes named %q; explain one cluster at a time", node.Name)
+		}
+		seen[node.Name] = true
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/muster-ccm/muster/internal/text/terminal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A format is the value of -o.
+type format string
+
+const (
+	formatTable format = "table"
+	formatWide  format = "wide"
+	formatJSON  format = "json"
+	formatYAML  format = "yaml"
+)
+
+// outputFlag is -o. The first of its choices is the default.
+type outputFlag struct {
+	value   format
+	choices []format
+}
+
+func addOutputFlag(flags *pflag.FlagSet, choices ...format) {
+	f := &outputFlag{choices[0], choices}
+	flags.VarP(f, "output", "o", f.list())
+}
+
+func (f *outputFlag) String() string { return string(f.value) }
+func (f *outputFlag) Type() string   { return "format" }
+
+func (f *outputFlag) Set(value string) error {
+	if f.value = format(value); !slices.Contains(f.choices, f.value) {
+		return errors.New("use " + f.list())
+	}
+	return nil
+}
+
+func (f *outputFlag) list() (text string) {
+	last := len(f.choices) - 1
+	for _, choice := range f.choices[:last] {
+		text += string(choice) + ", "
+	}
+	return strings.TrimSuffix(text, ", ") + " or " + string(f.choices[last])
+}
+
+// A printer writes results to out, and everything else to notes. Both are read by people, so they escape control
+// characters. exact is the same stream as out without that, for the formats that programs read.
+type printer struct {
+	out, notes, exact io.Writer
+	format            format
+}
+
+func newPrinter(cmd *cobra.Command, f format) printer {
+	return printer{
+		out:    terminal.Writer(cmd.OutOrStdout()),
+		notes:  terminal.Writer(cmd.ErrOrStderr()),
+		exact:  cmd.OutOrStdout(),
+		format: f,
+	}
+}
+
+// note prints each text on one line, even if a value within it has a newline.
+func (p printer) note(lines ...string) {
+	for _, line := range lines {
+		fmt.Fprintln(p.notes, terminal.Line(line))
+	}
+}
+
+func (p printer) forPrograms() bool { return p.format == formatJSON || p.format == formatYAML }
+
+// message prints JSON with every field, as the REST API does, or YAML with those that are set.
+func (p printer) message(m proto.Message) error {
+	data, err := protojson.MarshalOptions{EmitUnpopulated: p.format == formatJSON}.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return p.document(data)
+}
+
+func (p printer) document(compactJSON []byte) error {
+	var text bytes.Buffer
+	var err error
+	if p.format == formatYAML {
+		err = writeYAML(&text, compactJSON)
+	} else {
+		err = json.Indent(&text, append(compactJSON, '\n'), "", "  ")
+	}
+	if err != nil {
+		return err
+	}
+	_, err = text.WriteTo(p.exact)
+	return err
+}
+
+// A table prints rows as kubectl does. It prints nothing until flush, since any row may widen a column.
+type table struct {
+	columns  *tabwriter.Writer
+	buffered *bufio.Writer // tabwriter writes cell by cell
+}
+
+func (p printer) newTable() table {
+	buffered := bufio.NewWriter(p.exact) // add escapes the cells, before their widths are measured
+	return table{tabwriter.NewWriter(buffered, 6, 4, 3, ' ', 0), buffered}
+}
+
+func (t table) add(row []string) {
+	cells := make([]string, len(row))
+	for i, cell := range row {
+		cells[i] = terminal.Line(cmp.Or(cell, "<none>"))
+	}
+	fmt.Fprintln(t.columns, strings.Join(cells, "\t"))
+}
+
+func (t table) flush() error { return errors.Join(t.columns.Flush(), t.buffered.Flush()) }
+
+func (p printer) table(rows [][]string) error {
+	t := p.newTable()
+	for _, row := range rows {
+		t.add(row)
+	}
+	return t.flush()
+}
+
+// instances prints records. A program gets a bare record only if one was asked
+// for by name, so that the shape never depends on what a filter matches.
+func (p printer) instances(all []*musterv1.Instance, single bool) error {
+	if p.forPrograms() && single && len(all) == 1 {
+		return p.message(all[0])
+	}
+	return p.listing(listingOf(all))
+}
+
+// listing prints any number of records, and keeps no more of them than a table's text.
+func (p printer) listing(records listing) error {
+	if p.forPrograms() {
+		return p.stream(records)
+	}
+	header := []string{"NAME", "STATE", "CLUSTER", "ZONE", "INTERNAL-IP", "POWER", "AGE"}
+	if p.format == formatWide {
+		header = append(header, "ID", "REGION", "RACK", "TYPE", "EXTERNAL-IP", "PROVIDER-ID")
+	}
+	t, empty := p.newTable(), true
+	t.add(header)
+	for in, err := range records {
+		if err != nil {
+			return err
+		}
+		row := []string{in.Name, title(in.State), in.Cluster, in.Zone, addressesOf(in, "InternalIP"), powerOf(in), age(in.CreateTime.AsTime())}
+		if p.format == formatWide {
+			row = append(row, in.Id, in.Region, in.Rack, in.InstanceType, addressesOf(in, "ExternalIP"), in.ProviderId)
+		}
+		t.add(row)
+		empty = false
+	}
+	if empty {
+		p.note("No instances found.")
+		return nil
+	}
+	return t.flush()
+}
+
+// title spells an enum as kubectl would: OTHER_CLUSTER is OtherCluster.
+func title(enum fmt.Stringer) string {
+	var words []string
+	for word := range strings.SplitSeq(enum.String(), "_") {
+		words = append(words, word[:1]+strings.ToLower(word[1:]))
+	}
+	return strings.Join(words, "")
+}
+
+func age(t time.Time) string { return duration.HumanDuration(time.Since(t)) }
+
+func powerOf(in *musterv1.Instance) string {
+	return title(cmp.Or(in.Power.GetState(), musterv1.Power_UNKNOWN))
+}
+
+func addressesOf(in *musterv1.Instance, kind string) string {
+	var addresses []string
+	for _, a := range in.Addresses {
+		if a.Type == kind {
+			addresses = append(addresses, a.Address)
+		}
+	}
+	return strings.Join(addresses, ",")
+}

@@ -1,0 +1,24 @@
+package cli
+
+import (
+	"fmt"
+	"sync"
+	"time"
+)
+
+// progress gives a sign of life every few seconds, until done is called.
+func (p printer) progress(what string) (done func()) {
+	var running sync.WaitGroup
+	began, stop := time.Now(), make(chan struct{})
+	running.Go(func() {
+		for {
+			select {
+			case <-time.After(3 * time.Second):
+				fmt.Fprintf(p.notes, "%s (%.0fs)\n", what, time.Since(began).Seconds())
+			case <-stop:
+				return
+			}
+		}
+	})
+	return func() { close(stop); running.Wait() }
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func setCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set NAME|ID...",
+		Short: "Change machines' records",
+		Long: `Change machines' records.
+
+Labels and taints are edited one by one. Any other flag replaces its field, and
+an empty value clears it. Since --zone and its like give new values here, list's
+filters are written with --where.`,
+		Example: `  muster set r12-n07 --zone fra-b --label example.com/gpu=h100 --taint dedicated-
+  muster set --where rack=r12 --zone fra-b --dry-run`,
+	}
+	flags := cmd.Flags()
+	addFieldFlags(flags)
+	name := flags.String("name", "", "a new name for the record; its Node is not affected")
+	b := newBatch(flags)
+	b.filters.addSelectorFlag(flags)
+	flags.Func("where", "only instances with this `FILTER=VALUE`, where FILTER is cluster, zone, rack or state", func(text string) error {
+		filter, value, _ := strings.Cut(text, "=")
+		if !slices.Contains([]string{"cluster", "zone", "rack", "state"}, filter) {
+			return errors.New("filter by cluster, zone, rack or state")
+		}
+		return b.filters.setter(filter)(value)
+	})
+
+	// request builds the update of one record. The etag keeps an edit of its
+	// labels from undoing someone else's.
+	request := func(old *musterv1.Instance) (*musterv1.UpdateInstanceRequest, error) {
+		in := proto.CloneOf(old)
+		paths, err := applyFieldFlags(flags, in)
+		if flags.Changed("name") {
+			in.Name, paths = *name, append(paths, "name")
+		}
+		if len(paths) == 0 {
+			err = errors.New("nothing to set; give a flag such as --zone, or see --help")
+		}
+		return &musterv1.UpdateInstanceRequest{
+			Ref: old.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Etag: old.Etag, ValidateOnly: b.dryRun,
+		}, err
+	}
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
+		if _, err := request(new(musterv1.Instance)); err != nil {
+			return err
+		}
+		if len(refs) == 0 && len(b.filters) == 0 {
+			return errors.New("name the instances, or pick them with --where or -l, as in: muster set --where rack=r12 --zone fra-b")
+		}
+		if flags.Changed("name") && len(refs) != 1 {
+			return errors.New("--name renames one instance; name it")
+		}
+		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
+			for attempt := 1; ; attempt++ {
+				req, err := request(old)
+				if err != nil {
+					return nil, "", err
+				}
+				in, err := s.UpdateInstance(ctx, req)
+				if status.Code(err) != codes.Aborted || attempt == 20 {
+					return in, outcome(old, in, "updated"), err
+				}
+				if old, err = s.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: old.Id}); err != nil {
+					return nil, "", err
+				}
+			}
+		})
+	})
+}

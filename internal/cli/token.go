@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func tokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Create, list and revoke tokens",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
+	return cmd
+}
+
+func tokenListCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List tokens; their secrets cannot be shown again",
+		Args:    settings.Arguments(0, 0),
+	}, func(ctx context.Context, s *session, _ []string) error {
+		list, err := s.ListTokens(ctx, new(musterv1.ListTokensRequest))
+		if err != nil {
+			return err
+		}
+		if s.forPrograms() {
+			return s.message(list)
+		}
+		rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE"}}
+		for _, t := range list.Tokens {
+			expires := "never"
+			if t.ExpireTime != nil {
+				if expires = t.ExpireTime.AsTime().Format(time.RFC3339); time.Now().After(t.ExpireTime.AsTime()) {
+					expires = "expired"
+				}
+			}
+			rows = append(rows, []string{t.Name, t.Role, t.Cluster, expires, age(t.CreateTime.AsTime())})
+		}
+		return s.table(rows)
+	})
+}
+
+func tokenRevokeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "revoke NAME",
+		Short: "Revoke a token at once, on every replica",
+		Args:  settings.Arguments(1, 1),
+	}
+	b := newBatch(cmd.Flags())
+	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
+		t, err := s.RevokeToken(ctx, &musterv1.RevokeTokenRequest{Ref: args[0], ValidateOnly: b.dryRun})
+		if err != nil {
+			return err
+		}
+		if s.forPrograms() {
+			return s.message(t)
+		}
+		_, err = fmt.Fprintf(s.out, "token/%s %s\n", t.Name, b.qualify("revoked"))
+		return err
+	})
+}

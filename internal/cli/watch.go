@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func watchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "watch",
+		Short: "Show the current machines, and then changes as they happen",
+		Args:  settings.Arguments(0, 0),
+	}
+	cluster := cmd.Flags().String("cluster", "", "only what this cluster may use: its own instances, and those without a cluster")
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
+		stream, err := s.WatchInstances(ctx, &musterv1.WatchInstancesRequest{Cluster: *cluster})
+		table := watchTable{printer: s.printer, known: map[string]*musterv1.Instance{}}
+		for err == nil {
+			var event *musterv1.WatchInstancesResponse
+			if event, err = stream.Recv(); err != nil {
+				break
+			}
+			if s.format == formatYAML {
+				fmt.Fprintln(s.out, "---")
+			}
+			if s.forPrograms() {
+				err = s.message(event)
+			} else {
+				err = table.add(event)
+			}
+		}
+		if status.Code(err) == codes.Canceled {
+			return nil // an interrupt is how a watch is meant to end
+		}
+		return err
+	})
+}
+
+// A watchTable prints rows as they come. It holds the current records back until
+// the marker, to learn how wide their names are.
+type watchTable struct {
+	printer
+	known   map[string]*musterv1.Instance
+	waiting []*musterv1.WatchInstancesResponse
+	width   int
+}
+
+func (t *watchTable) add(event *musterv1.WatchInstancesResponse) error {
+	t.width = max(t.width, len(event.Instance.GetName()), 16)
+	switch event.Type {
+	case musterv1.WatchInstancesResponse_CURRENT:
+		t.waiting = append(t.waiting, event)
+		return nil
+	case musterv1.WatchInstancesResponse_SYNCED:
+		err := t.row("EVENT", "NAME", "STATE", "CHANGES")
+		for _, current := range t.waiting {
+			err = cmp.Or(err, t.event(current))
+		}
+		t.waiting = nil
+		return err
+	default:
+		return t.event(event)
+	}
+}
+
+func (t *watchTable) event(event *musterv1.WatchInstancesResponse) error {
+	in, changes := event.Instance, "<none>"
+	if old := t.known[in.Id]; old != nil {
+		changes = cmp.Or(changesText(fields.Diff(old, in)), changes)
+	}
+	if t.known[in.Id] = in; event.Type == musterv1.WatchInstancesResponse_REMOVED {
+		delete(t.known, in.Id)
+	}
+	return t.row(event.Type.String(), in.Name, title(in.State), changes)
+}
+
+func (t *watchTable) row(event, name, state, changes string) error {
+	_, err := fmt.Fprintf(t.out, "%-8s   %-*s   %-7s   %s\n", event, t.width, name, state, changes)
+	return err
+}

@@ -1,0 +1,117 @@
+package daemon
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/text/files"
+)
+
+const (
+	databaseFile = "muster.db"
+	caFile       = "ca.crt"
+)
+
+type dataDir string
+
+// makeDataDir creates the directory if need be. An empty path means the default.
+func makeDataDir(path string) (dataDir, error) {
+	var err error
+	if path == "" {
+		path, err = settings.DefaultDataDir()
+	}
+	if err == nil {
+		err = os.MkdirAll(path, 0o700)
+	}
+	if err != nil {
+		return "", fmt.Errorf("data directory: %w", err)
+	}
+	return dataDir(path), nil
+}
+
+func (d dataDir) path(file string) string { return filepath.Join(string(d), file) }
+
+func (d dataDir) has(file string) bool {
+	_, err := os.Stat(d.path(file))
+	return err == nil
+}
+
+// announce leaves what the CLI on this machine needs to reach the daemon. Only the
+// loss of a new secret is an error: a daemon on a full disk can still serve reads.
+func (d dataDir) announce(local client.Config, log *slog.Logger) error {
+	var problem error
+	switch {
+	case local.Token != "" && !d.holds(settings.AdminTokenFile, []byte(local.Token+"\n")):
+		if err := d.saveAdminToken(local.Token); err != nil {
+			return err
+		}
+		log.Info("saved the admin token", "file", d.path(settings.AdminTokenFile))
+	case !local.Plaintext && !d.has(settings.AdminTokenFile):
+		log.Warn("the CLI on this machine has no token: "+settings.NoAdminTokenAdvice, "file", d.path(settings.AdminTokenFile))
+	}
+	if !local.Plaintext {
+		if old, err := os.ReadFile(d.path(caFile)); err == nil && string(old) != local.CA {
+			log.Error("this store has another CA than the last one here, so existing clients will not trust the daemon; "+
+				"if that is a surprise, check --data-dir and --etcd-prefix, or restore a backup into a new store", "file", d.path(caFile))
+			problem = d.setAside(caFile)
+		}
+		problem = errors.Join(problem, d.update(caFile, []byte(local.CA), 0o644))
+		local.CA, local.CAFile, local.Token, local.TokenFile = "", caFile, "", settings.AdminTokenFile
+	}
+	content, err := yaml.Marshal(local)
+	if err := errors.Join(problem, err, d.update(settings.ClientFile, content, 0o600)); err != nil {
+		log.Warn("the CLI on this machine will need connection flags", "error", err)
+	}
+	return nil
+}
+
+// saveBackup keeps the backup that is taken before a migration. It is named after its
+// content, so a start that is repeated makes no second copy, and replaces no other backup.
+func (d dataDir) saveBackup(format uint64, file []byte) (path string, err error) {
+	sum := sha256.Sum256(file)
+	path = d.path(fmt.Sprintf("format%d-%x.backup", format, sum[:4]))
+	return path, files.Write(path, file, 0o600)
+}
+
+// adminToken returns "" if there is none to read.
+func (d dataDir) adminToken() string {
+	data, _ := os.ReadFile(d.path(settings.AdminTokenFile))
+	return string(bytes.TrimSpace(data))
+}
+
+// saveAdminToken keeps the one before, which may be the only way into a backup.
+func (d dataDir) saveAdminToken(secret string) error {
+	if err := errors.Join(d.setAside(settings.AdminTokenFile), files.Write(d.path(settings.AdminTokenFile), []byte(secret+"\n"), 0o600)); err != nil {
+		return fmt.Errorf("save the new admin token: %w; mend that, and run muster token reset-admin", err)
+	}
+	return nil
+}
+
+func (d dataDir) setAside(file string) error {
+	if !d.has(file) {
+		return nil
+	}
+	return os.Rename(d.path(file), d.path(file)+time.Now().UTC().Format(".before-20060102T150405.000Z"))
+}
+
+func (d dataDir) holds(file string, data []byte) bool {
+	current, err := os.ReadFile(d.path(file))
+	return err == nil && bytes.Equal(current, data)
+}
+
+func (d dataDir) update(file string, data []byte, mode os.FileMode) error {
+	if d.holds(file, data) {
+		return nil
+	}
+	return files.Write(d.path(file), data, mode)
+}

@@ -1,0 +1,173 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc/grpclog"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/version"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server"
+)
+
+// shutdownGrace is how long requests get to finish. It is within the 30 s that a pod gets.
+const shutdownGrace = 15 * time.Second
+
+// gcPercent is below Go's 100, since nearly all of the heap is records that stay.
+const gcPercent = 75
+
+type serveSettings struct {
+	Storage        storageSettings `mapstructure:",squash"`
+	BootListen     string
+	BootTLSCert    string
+	BootTLSKey     string
+	TLSCert        string
+	TLSKey         string
+	TLSSAN         []string
+	GRPCListen     string
+	HTTPListen     string
+	BMCCredentials string
+	SeedTokens     string
+	SeedInventory  string
+	Dev            bool
+	LogLevel       string
+	LogFormat      string
+}
+
+func serveFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	flags.String("grpc-listen", ":7440", "`address` for gRPC")
+	flags.String("http-listen", ":7441", "`address` for REST, health and metrics")
+	flags.String("tls-cert", "", "PEM `file` with a certificate to serve, reloaded when it changes (default: the daemon makes its own)")
+	flags.String("tls-key", "", "PEM `file` with its key")
+	flags.StringSlice("tls-san", nil, "more `names` or IPs for the daemon's own certificate")
+	flags.String("boot-listen", "", "`address` for boot data, such as :7442 (default: none)")
+	flags.String("boot-tls-cert", "", "PEM `file` with a certificate for boot data (default: plain HTTP)")
+	flags.String("boot-tls-key", "", "PEM `file` with its key")
+	flags.String("bmc-credentials", "", "YAML `file` of the credentials with which to ask BMCs, reloaded when it changes")
+	flags.String("seed-tokens", "", "YAML `file` of first tokens, each with a name, role and secret")
+	flags.String("seed-inventory", "", "`file` of first machines, in any format that import reads")
+	flags.Bool("dev", false, "serve without TLS or tokens, on loopback only")
+	flags.String("log-level", "info", "debug, info, warn or error; debug logs reads too")
+	flags.String("log-format", "text", "text or json")
+	return flags
+}
+
+func serveCommand() *cobra.Command {
+	flags := serveFlags()
+	flags.AddFlagSet(etcdFlags())
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the inventory daemon",
+		Long: `Run the inventory daemon.
+
+The first start makes a CA and an admin token, and writes ca.crt, admin.token and
+client.yaml into the data directory, where the other commands find them.`,
+		Args: settings.Arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var options serveSettings
+			flags.AddFlag(cmd.Flag("data-dir"))
+			if err := settings.Read(&options, flags, settings.Given(cmd, "config")); err != nil {
+				return err
+			}
+			log, err := newLogger(cmd.ErrOrStderr(), options.LogFormat, options.LogLevel)
+			if err != nil {
+				return err
+			}
+			// gRPC and its gateway would print clients' failures to stderr, in a format of their own.
+			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()))
+			tuneGarbageCollector(log)
+			return serve(cmd.Context(), options, log)
+		},
+	}
+	cmd.Flags().AddFlagSet(flags)
+	return cmd
+}
+
+// tuneGarbageCollector leaves GOGC and GOMEMLIMIT alone if they are set.
+func tuneGarbageCollector(log *slog.Logger) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	// Go does not know its cgroup's limit, and would let garbage grow until the kernel kills the daemon.
+	if _, err := memlimit.Set(); err != nil {
+		log.Debug("the cgroup's memory limit cannot be read", "error", err)
+	}
+}
+
+func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
+	tokens, err := readSeedTokens(options.SeedTokens)
+	if err != nil {
+		return fmt.Errorf("--seed-tokens: %w", err)
+	}
+	dir, st, err := options.Storage.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	if len(options.Storage.Etcd) > 0 && dir.has(databaseFile) {
+		log.Warn("with --etcd this file is not used; to move its records, use muster backup and muster restore", "file", dir.path(databaseFile))
+	}
+
+	if len(options.Storage.Etcd) > 0 && options.Dev {
+		log.Warn("--dev asks for no token, so every user of this machine can change the inventory that the other replicas guard")
+	}
+
+	daemon, err := server.Start(ctx, server.Config{
+		Store: st, GRPCListen: options.GRPCListen, HTTPListen: options.HTTPListen, Dev: options.Dev, Log: log,
+		TLSCert: options.TLSCert, TLSKey: options.TLSKey, TLSSANs: options.TLSSAN,
+		BootListen: options.BootListen, BootTLSCert: options.BootTLSCert, BootTLSKey: options.BootTLSKey,
+		BMCCredentials: options.BMCCredentials, SeedTokens: tokens, LastAdminToken: dir.adminToken(),
+		SeedInventory: func(ctx context.Context) ([]*musterv1.ImportRow, error) {
+			return readSeedInventory(ctx, options.SeedInventory, log)
+		},
+		BeforeMigration: dir.saveBackup,
+		Announce:        func(local client.Config) error { return dir.announce(local, log) },
+	})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+		defer cancel()
+		daemon.Shutdown(grace)
+		log.Info("stopped")
+	}()
+
+	log.Info("serving", "grpc", daemon.GRPCAddr().String(), "http", daemon.HTTPAddr().String(),
+		"boot", fmt.Sprint(daemon.BootAddr()), "dataDir", dir, "dev", options.Dev, "version", version.String())
+
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-daemon.Failed():
+		return err
+	}
+}
+
+func newLogger(w io.Writer, format, level string) (*slog.Logger, error) {
+	var threshold slog.Level
+	if threshold.UnmarshalText([]byte(level)) != nil {
+		return nil, fmt.Errorf("--log-level: %q is not one of debug, info, warn, error", level)
+	}
+	options := &slog.HandlerOptions{Level: threshold}
+	switch format {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	default:
+		return nil, fmt.Errorf("--log-format: %q is neither text nor json", format)
+	}
+}
