@@ -105,7 +105,7 @@ func (s *Server) bootFile(ctx context.Context, p pass, machine, file string) (co
 		return http.StatusGone, in.Name + " is retired\n", nil
 	}
 
-	files, err := profile.Profiles{Ledger: s.ledger}.Get(ctx, name)
+	files, err := profile.Table.Get(ctx, s.ledger, p.caller, name)
 	switch missing := toStatus(err).Code() == codes.NotFound; {
 	case missing && in == nil:
 		return 0, "", refusal.New(refusal.NotFound, "no instance is known as %s; register it, or make a boot profile called %s", refusal.Quote(machine), name)

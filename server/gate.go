@@ -10,20 +10,20 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A pass is what the gate has found out about a call.
 type pass struct {
-	caller inventory.Caller
+	caller auth.Caller
 	token  *musterv1.Token // nil if none was needed
 	hash   token.Hash
 }
 
-func callerOf(ctx context.Context) inventory.Caller { return callOf(ctx).pass.caller }
+func callerOf(ctx context.Context) auth.Caller { return callOf(ctx).pass.caller }
 
 // admit is the gate. It decides whether a call of either protocol may go on, and
 // returns the context to handle it in. The pass names a known caller even if it is refused.
@@ -52,7 +52,7 @@ func (s *Server) authorize(ctx context.Context, method string, headers []string)
 // so a token that any replica has revoked is refused.
 func (s *Server) authenticate(ctx context.Context, headers []string) (context.Context, pass, error) {
 	if s.dev {
-		return ctx, pass{caller: inventory.Caller{Name: token.DevActor}}, nil
+		return ctx, pass{caller: auth.Caller{Name: token.DevActor}}, nil
 	}
 	scheme, secret, _ := strings.Cut(strings.TrimSpace(strings.Join(headers, " ")), " ")
 	if secret = strings.TrimSpace(secret); secret == "" || strings.Contains(secret, " ") || !strings.EqualFold(scheme, "Bearer") {
@@ -65,7 +65,7 @@ func (s *Server) authenticate(ctx context.Context, headers []string) (context.Co
 	}
 	hash := token.HashOf(secret)
 	t, err := token.Check(snapshot, hash)
-	return ctx, pass{inventory.Caller{Name: t.GetName(), Cluster: t.GetCluster()}, t, hash}, err
+	return ctx, pass{auth.Caller{Name: t.GetName(), Cluster: t.GetCluster()}, t, hash}, err
 }
 
 // recheck says whether a pass still holds.

@@ -13,17 +13,17 @@ type profileService struct {
 }
 
 func (s profileService) PutBootProfile(ctx context.Context, req *musterv1.PutBootProfileRequest) (*musterv1.BootProfile, error) {
-	return s.profiles.Put(ctx, req)
+	return s.profiles.Put(ctx, callerOf(ctx), req)
 }
 
 func (s profileService) GetBootProfile(ctx context.Context, req *musterv1.GetBootProfileRequest) (*musterv1.BootProfile, error) {
-	return s.profiles.Get(ctx, req.Ref)
+	return s.profiles.Get(ctx, callerOf(ctx), req)
 }
 
-func (s profileService) ListBootProfiles(ctx context.Context, _ *musterv1.ListBootProfilesRequest) (*musterv1.ListBootProfilesResponse, error) {
-	return s.profiles.List(ctx)
+func (s profileService) ListBootProfiles(ctx context.Context, req *musterv1.ListBootProfilesRequest) (*musterv1.ListBootProfilesResponse, error) {
+	return s.profiles.List(ctx, callerOf(ctx), req)
 }
 
 func (s profileService) DeleteBootProfile(ctx context.Context, req *musterv1.DeleteBootProfileRequest) (*musterv1.BootProfile, error) {
-	return s.profiles.Delete(ctx, req)
+	return s.profiles.Delete(ctx, callerOf(ctx), req)
 }

@@ -5,12 +5,13 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // Approve puts a pending machine into service. Doing it again changes nothing.
-func (inv *Inventory) Approve(ctx context.Context, caller Caller, req *musterv1.ApproveInstanceRequest) (*musterv1.Instance, error) {
+func (inv *Inventory) Approve(ctx context.Context, caller auth.Caller, req *musterv1.ApproveInstanceRequest) (*musterv1.Instance, error) {
 	if req.Name != "" && req.Replaces != "" {
 		return nil, refusal.OfField(refusal.Invalid, "name", "is set beside replaces, whose record keeps its name; keep one")
 	}
@@ -46,7 +47,7 @@ func (inv *Inventory) Approve(ctx context.Context, caller Caller, req *musterv1.
 }
 
 // replaceBoard moves a pending record's hardware to a record in service, whose Node goes on as it is.
-func (ix *index) replaceBoard(caller Caller, board *record, ref string) ([]edit, error) {
+func (ix *index) replaceBoard(caller auth.Caller, board *record, ref string) ([]edit, error) {
 	old, err := ix.lookup(caller, ref)
 	if err != nil {
 		return nil, err

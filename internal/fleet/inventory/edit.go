@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
@@ -31,7 +32,7 @@ type writeRequest interface{ GetValidateOnly() bool }
 
 // write changes one record. It asks decide for the edit,
 // which it checks, stamps, adds to the history and commits.
-func (inv *Inventory) write(ctx context.Context, caller Caller, req writeRequest, decide func(*index) (edit, error)) (*musterv1.Instance, error) {
+func (inv *Inventory) write(ctx context.Context, caller auth.Caller, req writeRequest, decide func(*index) (edit, error)) (*musterv1.Instance, error) {
 	return inv.writeAll(ctx, caller, req, func(ix *index) ([]edit, error) {
 		e, err := decide(ix)
 		return []edit{e}, err
@@ -39,7 +40,7 @@ func (inv *Inventory) write(ctx context.Context, caller Caller, req writeRequest
 }
 
 // writeAll commits edits that do not bear on each other's unique values, and returns the last one's record.
-func (inv *Inventory) writeAll(ctx context.Context, caller Caller, req writeRequest, decide func(*index) ([]edit, error)) (*musterv1.Instance, error) {
+func (inv *Inventory) writeAll(ctx context.Context, caller auth.Caller, req writeRequest, decide func(*index) ([]edit, error)) (*musterv1.Instance, error) {
 	var result *musterv1.Instance
 	err := inv.ledger.Write(ctx, func(s *ledger.Snapshot) (all []store.Op, _ error) {
 		edits, err := decide(indexOf(s))
@@ -63,7 +64,7 @@ type refRequest interface {
 }
 
 // change is write for a request about a record that exists.
-func (inv *Inventory) change(ctx context.Context, caller Caller, req refRequest, etag string, decide func(*index, *record) (edit, error)) (*musterv1.Instance, error) {
+func (inv *Inventory) change(ctx context.Context, caller auth.Caller, req refRequest, etag string, decide func(*index, *record) (edit, error)) (*musterv1.Instance, error) {
 	return inv.write(ctx, caller, req, func(ix *index) (edit, error) {
 		old, err := ix.lookup(caller, req.GetRef())
 		if err != nil {
@@ -84,7 +85,7 @@ func (r *record) checkEtag(etag string) error {
 }
 
 // plan returns the record as the edit leaves it, and the ops that store it.
-func (e edit) plan(ix *index, caller Caller, now time.Time) (*musterv1.Instance, []store.Op, error) {
+func (e edit) plan(ix *index, caller auth.Caller, now time.Time) (*musterv1.Instance, []store.Op, error) {
 	if e.old != nil && e.next != nil {
 		e.next = wire.KeepUnknown(e.next, e.old.Instance)
 	}
@@ -110,8 +111,8 @@ func (e edit) record(newSeq uint64) *record {
 
 // ops stamps the edit's record, and returns what stores it and its history entry.
 // Nothing else writes a record, so no write can avoid the caller's confinement.
-func (e edit) ops(r *record, caller Caller, now time.Time) ([]store.Op, error) {
-	switch err := caller.confine(e); {
+func (e edit) ops(r *record, caller auth.Caller, now time.Time) ([]store.Op, error) {
+	switch err := e.confine(caller); {
 	case err != nil:
 		return nil, err
 	case e.next == nil:

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -25,7 +26,7 @@ type Enrolment struct {
 }
 
 // Enroll takes a machine's own facts. It is safe on every boot: it overwrites nothing.
-func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
+func (inv *Inventory) Enroll(ctx context.Context, caller auth.Caller, terms Enrolment, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
 	facts, converted, err := readFacts(req.Instance)
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment
 		switch known := ix.recognise(facts); {
 		case known == nil:
 			e, notes = ix.newcomer(facts, terms.AutoApprove)
-		case !caller.sees(known):
+		case !caller.Sees(known.Cluster):
 			return nil, refusal.New(refusal.Forbidden, "this machine is an instance of another cluster than the token's; use that cluster's token, or change the record")
 		case !known.live():
 			return nil, errRetired(caller, known)
@@ -53,7 +54,7 @@ func (inv *Inventory) Enroll(ctx context.Context, caller Caller, terms Enrolment
 		if e.next.Power.GetState() != musterv1.Power_ON {
 			e.next.Power = &musterv1.Power{State: musterv1.Power_ON, Source: musterv1.Power_REPORTED}
 		}
-		if caller.confine(e) != nil {
+		if e.confine(caller) != nil {
 			// A boot hook must go on, so the call succeeds with the record as it is.
 			untouched, notes = e.old.Instance, nil
 			if e.changesRecord() {
@@ -126,10 +127,10 @@ func (ix *index) newcomer(facts *musterv1.Instance, approve bool) (e edit, notes
 		e.next.Name = slug(short[:min(len(short), 40)], notInName) + "-" + e.next.Id[len(e.next.Id)-8:]
 		notes = append(notes, fmt.Sprintf("the name %s is not this machine's alone, so it is registered as %s", name, e.next.Name))
 	}
-	if approve && ix.checkUnique(Caller{}, e.record(0)) != nil {
+	if approve && ix.checkUnique(auth.Caller{}, e.record(0)) != nil {
 		approve, notes = false, append(notes, "it is not approved automatically, since one of its addresses belongs to another instance")
 	}
-	if approve && ix.checkNotRevived(Caller{}, &musterv1.Instance{Name: e.next.Name, Hardware: facts.Hardware}) != nil {
+	if approve && ix.checkNotRevived(auth.Caller{}, &musterv1.Instance{Name: e.next.Name, Hardware: facts.Hardware}) != nil {
 		approve, notes = false, append(notes, "it is not approved automatically, since a retired machine has its UUID")
 	}
 	if !approve {
@@ -152,7 +153,7 @@ func (ix *index) fillBlanks(old *record, facts *musterv1.Instance) (e edit, note
 
 	hasIP := slices.ContainsFunc(next.Addresses, func(a *musterv1.Address) bool { return a.Type == internalIP })
 	if kept := next.Addresses; !hasIP && len(kept)+len(facts.Addresses) <= maxAddresses {
-		if next.Addresses = append(slices.Clone(facts.Addresses), kept...); ix.checkUnique(Caller{}, e.record(0)) != nil {
+		if next.Addresses = append(slices.Clone(facts.Addresses), kept...); ix.checkUnique(auth.Caller{}, e.record(0)) != nil {
 			next.Addresses, notes = kept, []string{"its addresses are not recorded, since one of them belongs to another instance"}
 		}
 	}

@@ -6,11 +6,12 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-var enroller = Caller{Name: "hook", Cluster: "prod"}
+var enroller = auth.Caller{Name: "hook", Cluster: "prod"}
 
 func (f *fixture) enroll(terms Enrolment, facts string) (*musterv1.EnrollInstanceResponse, error) {
 	return f.Enroll(ctx, enroller, terms, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + facts + "}")})
@@ -152,7 +153,7 @@ func TestEachClusterHasItsOwnRoomForPendingMachines(t *testing.T) {
 	refused(t, err, refusal.WrongState, "1000 machines of the cluster prod await approval")
 
 	for i, cluster := range []string{"other", ""} {
-		_, err := f.Enroll(ctx, Caller{Cluster: cluster}, Enrolment{}, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + board(2+i, 2+i) + "}")})
+		_, err := f.Enroll(ctx, auth.Caller{Cluster: cluster}, Enrolment{}, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + board(2+i, 2+i) + "}")})
 		must(t, err)
 	}
 	_, err = f.enroll(Enrolment{AutoApprove: true}, board(4, 4)) // it needs no room

@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/page"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -35,7 +37,7 @@ func (r *record) erase() []store.Op {
 }
 
 // History returns a record's changes, newest first.
-func (inv *Inventory) History(ctx context.Context, caller Caller, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {
+func (inv *Inventory) History(ctx context.Context, caller auth.Caller, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {
 	ix, err := inv.read(ctx)
 	if err != nil {
 		return nil, err
@@ -45,7 +47,7 @@ func (inv *Inventory) History(ctx context.Context, caller Caller, req *musterv1.
 		return nil, err
 	}
 	query := "history of " + r.Id
-	size, start, err := readPage(req, query, historyKept)
+	size, start, err := page.Read(req, query, historyKept)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +75,7 @@ func (inv *Inventory) History(ctx context.Context, caller Caller, req *musterv1.
 	resp := &musterv1.ListInstanceHistoryResponse{Entries: entries[older:]}
 	slices.Reverse(resp.Entries)
 	if older > 0 {
-		resp.NextPageToken = cursor{Seq: numbers[older-1]}.token(query)
+		resp.NextPageToken = page.Cursor{Seq: numbers[older-1]}.Token(query)
 	}
 	return resp, nil
 }

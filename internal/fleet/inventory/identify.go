@@ -4,13 +4,14 @@ import (
 	"context"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // Identify returns the record that a booting machine means by an id, name, alias,
 // IP, UUID, MAC or serial, in any state. It returns nil for an unknown machine.
-func (inv *Inventory) Identify(ctx context.Context, caller Caller, text string) (*musterv1.Instance, error) {
+func (inv *Inventory) Identify(ctx context.Context, caller auth.Caller, text string) (*musterv1.Instance, error) {
 	ix, err := inv.read(ctx)
 	if err != nil {
 		return nil, err
@@ -24,10 +25,10 @@ func (inv *Inventory) Identify(ctx context.Context, caller Caller, text string) 
 
 	for _, state := range []musterv1.Instance_State{active, pending, retired} {
 		for _, c := range clues {
-			found := ix.collect(c.facet, c.value, func(r *record) bool { return r.State == state && caller.sees(r) })
+			found := ix.collect(c.facet, c.value, func(r *record) bool { return r.State == state && caller.Sees(r.Cluster) })
 			rivals := found
 			if c.facet == byUUID || c.facet == bySerial || c.facet == byMAC { // a pending record holds no address, but its board is as real as any
-				rivals = ix.collect(c.facet, c.value, func(r *record) bool { return r.live() && caller.sees(r) })
+				rivals = ix.collect(c.facet, c.value, func(r *record) bool { return r.live() && caller.Sees(r.Cluster) })
 			}
 			if len(found) > 0 && len(rivals) > 1 && state == active {
 				return nil, refusal.New(refusal.WrongState, "%s fits several instances: %s; ask by id or MAC", refusal.Quote(text), enumerate(rivals, (*record).describe))

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -22,7 +23,7 @@ const disturbedWithoutForce = 5
 // An importing is one attempt to fit an import to one state of the inventory.
 type importing struct {
 	*musterv1.ImportInstancesRequest
-	caller Caller
+	caller auth.Caller
 	ix     *index
 	rows   []*row
 	steps  []*step
@@ -39,7 +40,7 @@ func (s *step) refuse(action musterv1.ImportResult_Action, notes ...string) {
 }
 
 // Import runs an import that is in one message. It uses up the request.
-func (inv *Inventory) Import(ctx context.Context, caller Caller, req *musterv1.ImportInstancesRequest) (*musterv1.ImportInstancesResponse, error) {
+func (inv *Inventory) Import(ctx context.Context, caller auth.Caller, req *musterv1.ImportInstancesRequest) (*musterv1.ImportInstancesResponse, error) {
 	im, err := NewImport(caller, wire.ImportOptions(req))
 	if err != nil {
 		return nil, err
@@ -132,7 +133,7 @@ func (im *importing) dropConflicts() {
 				if other := steps[holder]; other != nil && other.Location != "" {
 					problem = fmt.Sprintf("%s %s too, at %s; correct one", problem, holder.Name, other.Location)
 				} else {
-					problem = fmt.Sprintf("%s %s; %s", problem, im.caller.describe(holder), wayOut(holder, f))
+					problem = fmt.Sprintf("%s %s; %s", problem, holder.describeTo(im.caller), wayOut(holder, f))
 				}
 				problems[s] = append(problems[s], path+": "+problem)
 			})
@@ -189,7 +190,7 @@ func (im *importing) checkGentle() error {
 		return nil
 	}
 	for r := range im.ix.all() {
-		if r.State == active && im.caller.sees(r) {
+		if r.State == active && im.caller.Sees(r.Cluster) {
 			all++
 		}
 	}

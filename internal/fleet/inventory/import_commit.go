@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/store"
 )
@@ -85,7 +86,7 @@ func checkGroupsFit(groups [][]edit, limits store.Limits) error {
 
 // commitGroups returns the ops for as many groups as one commit holds, and the
 // rest. Other writes may have come since the plan, so it checks them again.
-func (ix *index) commitGroups(caller Caller, groups [][]edit, limits store.Limits) (ops []store.Op, rest [][]edit, err error) {
+func (ix *index) commitGroups(caller auth.Caller, groups [][]edit, limits store.Limits) (ops []store.Op, rest [][]edit, err error) {
 	overtaken := refusal.New(refusal.Stale, "another change got in the way of the import, part of which has been made; run it again to complete it")
 	after, now := ix.scratch(), time.Now()
 	count, size := 0, 0

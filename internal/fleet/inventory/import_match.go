@@ -57,7 +57,7 @@ func (im *importing) matchRows() (present map[*record]bool, certain bool) {
 		}
 		switch problems := append(slices.Clone(r.problems), im.doubts(r, leads)...); {
 		case len(gone) > 0:
-			s.refuse(musterv1.ImportResult_SKIPPED, im.caller.describe(gone[0].record)+" is retired; reinstate it to have it back")
+			s.refuse(musterv1.ImportResult_SKIPPED, gone[0].record.describeTo(im.caller)+" is retired; reinstate it to have it back")
 		case len(leads) == 0 && (r.state == retired || r.state == pending):
 			s.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.state.String())
 		case len(problems) > 0 || len(leads) == 0 && r.facts.Name == "":
@@ -134,7 +134,8 @@ func (im *importing) doubts(r *row, leads []lead) []string {
 	if len(leads) == 0 {
 		return nil
 	}
-	found, facts, describe := leads[0], r.facts, im.caller.describe
+	found, facts := leads[0], r.facts
+	describe := func(r *record) string { return r.describeTo(im.caller) }
 	for _, other := range leads {
 		if other.record != found.record {
 			return []string{fmt.Sprintf("its %s points to %s, but its %s to %s; correct the row, or give it an id", found.by, describe(found.record), other.by, describe(other.record))}
@@ -146,7 +147,7 @@ func (im *importing) doubts(r *row, leads []lead) []string {
 	onlySerial := len(leads) == 1 && found.by == leadSerial && len(facts.Addresses) > 0 && len(found.Addresses) > 0 &&
 		!sharesAddress(found.Instance, facts)
 	switch {
-	case !found.sharesCluster(facts) || !im.caller.sees(found.record):
+	case !found.sharesCluster(facts) || !im.caller.Sees(found.record.Cluster):
 		return []string{fmt.Sprintf("its %s is that of %s, and an import takes no record from another cluster; if it is another machine, use --name-prefix", found.by, describe(found.record))}
 	case unsure:
 		return []string{fmt.Sprintf("%s has its %s but another system UUID; for a new board give the row its id, and for another machine use --name-prefix", describe(found.record), found.by)}
@@ -175,7 +176,7 @@ func (im *importing) decide(s *step, r *row, leads []lead) error {
 		if s.Changes = fields.Diff(&musterv1.Instance{Name: normal.Name}, normal); normal.Id != "" {
 			s.Changes = append(s.Changes, &musterv1.FieldChange{Field: "id", NewValue: normal.Id})
 		}
-		return im.caller.confine(s.edit)
+		return s.edit.confine(im.caller)
 	}
 
 	// A name that found the record, in any form, is no reason to change the one it has.
@@ -203,5 +204,5 @@ func (im *importing) decide(s *step, r *row, leads []lead) error {
 		}
 	}
 	s.Action, s.Changes, s.edit = musterv1.ImportResult_UPDATED, fields.Diff(old.Instance, next), edit{musterv1.HistoryEntry_UPDATE, old, next}
-	return im.caller.confine(s.edit)
+	return s.edit.confine(im.caller)
 }

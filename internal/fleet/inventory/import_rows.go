@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -38,7 +39,7 @@ type Import struct {
 	// Options is the request without its records.
 	Options *musterv1.ImportInstancesRequest
 
-	caller Caller
+	caller auth.Caller
 	// An import has two lists of records, which come in this order in its report.
 	instances, rows []*row
 
@@ -47,7 +48,7 @@ type Import struct {
 }
 
 // NewImport checks an import's options, and returns an import without rows.
-func NewImport(caller Caller, options *musterv1.ImportInstancesRequest) (*Import, error) {
+func NewImport(caller auth.Caller, options *musterv1.ImportInstancesRequest) (*Import, error) {
 	var c checker
 	options.Source = c.word("source", options.Source)
 	if options.Prune && options.Source == "" {
@@ -86,7 +87,7 @@ func (im *Import) Counts() map[musterv1.ImportResult_Action]int { return im.coun
 // PartlyApplied reports whether the import failed after the first of several commits.
 func (im *Import) PartlyApplied() bool { return im.partlyApplied }
 
-func readRow(caller Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *row {
+func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *row {
 	in := cmp.Or(given.Instance, new(musterv1.Instance))
 	r := &row{ImportRow: given, state: in.State, problems: given.Problems}
 	given.Instance = nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -15,7 +16,7 @@ import (
 )
 
 // imports returns an import's report in brief.
-func (f *fixture) imports(caller Caller, request string) (string, error) {
+func (f *fixture) imports(caller auth.Caller, request string) (string, error) {
 	report, err := f.Import(ctx, caller, parse(f.t, new(musterv1.ImportInstancesRequest), "{"+request+"}"))
 	var lines []string
 	for _, r := range report.GetResults() {
@@ -117,7 +118,7 @@ func TestARefusedImportChangesNothing(t *testing.T) {
 	}
 	_, err = f.imports(tester, `'instances':[{'name':'ok'},{'name':'a b'},{'name':'c',`+ip(1)+`}]`)
 	refused(t, err, refusal.Invalid, "instances[2]: addresses[0]: 192.0.2.1 belongs to n0")
-	_, err = f.imports(Caller{Name: "ci", Cluster: "prod"}, `'instances':[{'name':'n0','zone':'b'}]`)
+	_, err = f.imports(auth.Caller{Name: "ci", Cluster: "prod"}, `'instances':[{'name':'n0','zone':'b'}]`)
 	refused(t, err, refusal.Invalid, "changes only the records of prod")
 	for _, request := range []string{
 		fleet(6, func(int) string { return "'zone':'b'" }),

@@ -9,6 +9,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -36,7 +37,7 @@ func (inv *Inventory) read(ctx context.Context) (*index, error) {
 }
 
 // Get returns one record.
-func (inv *Inventory) Get(ctx context.Context, caller Caller, req *musterv1.GetInstanceRequest) (*musterv1.Instance, error) {
+func (inv *Inventory) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetInstanceRequest) (*musterv1.Instance, error) {
 	ix, err := inv.read(ctx)
 	if err != nil {
 		return nil, err
@@ -56,16 +57,16 @@ func Count(s *ledger.Snapshot) map[musterv1.Instance_State]int {
 
 // lookup finds the record that a ref means: an id, else a live record's name,
 // else the name of exactly one retired record.
-func (ix *index) lookup(caller Caller, ref string) (*record, error) {
-	live := func(r *record) bool { return r.live() && caller.sees(r) }
-	if r := ix.first(byID, fold(ref), caller.sees); r != nil {
+func (ix *index) lookup(caller auth.Caller, ref string) (*record, error) {
+	live := func(r *record) bool { return r.live() && caller.Sees(r.Cluster) }
+	if r := ix.first(byID, fold(ref), visibleTo(caller)); r != nil {
 		return r, nil
 	}
 	name := foldName(ref)
 	if r := ix.first(byName, name, live); r != nil {
 		return r, nil
 	}
-	switch named := ix.collect(byName, name, caller.sees); len(named) {
+	switch named := ix.collect(byName, name, visibleTo(caller)); len(named) {
 	case 1:
 		return named[0], nil
 	case 0:

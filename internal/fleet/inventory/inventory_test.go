@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -24,7 +25,7 @@ import (
 
 var (
 	ctx    = context.Background()
-	tester = Caller{Name: "tester"}
+	tester = auth.Caller{Name: "tester"}
 )
 
 type failer interface {

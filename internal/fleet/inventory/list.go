@@ -9,27 +9,26 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 const (
-	defaultPageSize = 500
-	maxPageBytes    = 3 << 20 // gRPC clients accept 4 MiB unless told otherwise
-
 	// Every record is compared with each term and value of a selector.
 	maxSelectorTerms  = 100
 	maxSelectorValues = 1000
 )
 
 // List returns one page of records, in order of name.
-func (inv *Inventory) List(ctx context.Context, caller Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+func (inv *Inventory) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
 	keep, err := listFilter(caller, req)
 	if err != nil {
 		return nil, err
 	}
 	query := fmt.Sprintf("%q %d", []string{req.Cluster, req.Zone, req.Rack, req.LabelSelector}, req.State)
-	size, start, err := readPage(req, query, defaultPageSize)
+	size, start, err := page.Read(req, query, page.DefaultSize)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +54,7 @@ func (inv *Inventory) List(ctx context.Context, caller Caller, req *musterv1.Lis
 		if counting {
 			total++
 		}
-		if len(resp.Instances) < size && bytes < maxPageBytes {
+		if len(resp.Instances) < size && bytes < page.MaxBytes {
 			resp.Instances = append(resp.Instances, r.Instance)
 			bytes += proto.Size(r.Instance)
 		} else if next == nil {
@@ -66,12 +65,12 @@ func (inv *Inventory) List(ctx context.Context, caller Caller, req *musterv1.Lis
 	}
 	resp.TotalSize = int32(total)
 	if next != nil {
-		resp.NextPageToken = cursor{Seq: next.seq, Total: total, Name: next.Name}.token(query)
+		resp.NextPageToken = page.Cursor{Seq: next.seq, Total: total, Name: next.Name}.Token(query)
 	}
 	return resp, nil
 }
 
-func listFilter(caller Caller, req *musterv1.ListInstancesRequest) (filter, error) {
+func listFilter(caller auth.Caller, req *musterv1.ListInstancesRequest) (filter, error) {
 	var bad refusal.Fields
 	selector, problem := parseSelector(req.LabelSelector)
 	if problem != "" {
@@ -82,12 +81,12 @@ func listFilter(caller Caller, req *musterv1.ListInstancesRequest) (filter, erro
 			bad.Add("state", "must be PENDING, ACTIVE or RETIRED")
 		}
 	}
-	cluster, err := caller.scope(req.Cluster)
+	cluster, err := caller.Scope(req.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	return func(r *record) bool {
-		return caller.sees(r) &&
+		return caller.Sees(r.Cluster) &&
 			(len(req.State) == 0 && r.live() || slices.Contains(req.State, r.State)) &&
 			(req.Cluster == "" || r.Cluster == cluster) &&
 			(req.Zone == "" || r.Zone == req.Zone) &&

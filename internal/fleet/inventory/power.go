@@ -11,13 +11,14 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // ReportPower records that a machine is on or off. Only a change is stored.
-func (inv *Inventory) ReportPower(ctx context.Context, caller Caller, req *musterv1.ReportPowerRequest) (*musterv1.Instance, error) {
+func (inv *Inventory) ReportPower(ctx context.Context, caller auth.Caller, req *musterv1.ReportPowerRequest) (*musterv1.Instance, error) {
 	if req.State < musterv1.Power_ON || req.State > musterv1.Power_UNKNOWN {
 		return nil, refusal.OfField(refusal.Invalid, "state", "must be ON, OFF or UNKNOWN")
 	}
@@ -31,7 +32,7 @@ func (inv *Inventory) ReportPower(ctx context.Context, caller Caller, req *muste
 }
 
 // CheckPower says whether a machine is on: by a fresh reading from its BMC, else by a report.
-func (inv *Inventory) CheckPower(ctx context.Context, caller Caller, prober *bmc.Prober, req *musterv1.CheckPowerRequest) (*musterv1.CheckPowerResponse, error) {
+func (inv *Inventory) CheckPower(ctx context.Context, caller auth.Caller, prober *bmc.Prober, req *musterv1.CheckPowerRequest) (*musterv1.CheckPowerResponse, error) {
 	in, err := inv.Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: req.Ref})
 	if err != nil {
 		return nil, err
@@ -127,6 +128,6 @@ func (inv *Inventory) keepReading(ctx context.Context, asked *musterv1.Instance,
 	if edits, _ := decide(indexOf(inv.ledger.Latest())); len(edits) == 0 {
 		return nil
 	}
-	_, err := inv.writeAll(ctx, Caller{Name: token.BMCActor}, new(musterv1.ReportPowerRequest), decide)
+	_, err := inv.writeAll(ctx, auth.Caller{Name: token.BMCActor}, new(musterv1.ReportPowerRequest), decide)
 	return err
 }

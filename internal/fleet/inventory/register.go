@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
@@ -17,7 +18,7 @@ import (
 )
 
 // Create registers a machine.
-func (inv *Inventory) Create(ctx context.Context, caller Caller, req *musterv1.CreateInstanceRequest) (*musterv1.Instance, error) {
+func (inv *Inventory) Create(ctx context.Context, caller auth.Caller, req *musterv1.CreateInstanceRequest) (*musterv1.Instance, error) {
 	in, err := normalize(req.Instance)
 	if err != nil {
 		return nil, err
@@ -38,7 +39,7 @@ func creation(normal *musterv1.Instance) edit {
 }
 
 // Put creates or replaces a record.
-func (inv *Inventory) Put(ctx context.Context, caller Caller, req *musterv1.PutInstanceRequest) (*musterv1.Instance, error) {
+func (inv *Inventory) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutInstanceRequest) (*musterv1.Instance, error) {
 	if req.Instance == nil { // more likely a script's mistake than a wish to clear every field
 		return nil, refusal.OfField(refusal.Invalid, "instance", "is required; send the whole record as the body")
 	}
@@ -77,7 +78,7 @@ func checkUnknownFields(sent *musterv1.Instance, old *record) error {
 	return nil
 }
 
-func (ix *index) putNew(caller Caller, ref, etag string, in *musterv1.Instance) (edit, error) {
+func (ix *index) putNew(caller auth.Caller, ref, etag string, in *musterv1.Instance) (edit, error) {
 	if etag != "" {
 		return edit{}, refusal.OfField(refusal.Stale, "etag", "there is no instance %s; leave the etag out to create it", refusal.Quote(ref))
 	}

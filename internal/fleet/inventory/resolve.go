@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -15,7 +16,7 @@ import (
 type verdict = musterv1.ResolveNodeResponse
 
 // Resolve says which machine a Node is, and why. Having no answer is not an error.
-func (inv *Inventory) Resolve(ctx context.Context, caller Caller, req *musterv1.ResolveNodeRequest) (*musterv1.ResolveNodeResponse, error) {
+func (inv *Inventory) Resolve(ctx context.Context, caller auth.Caller, req *musterv1.ResolveNodeRequest) (*musterv1.ResolveNodeResponse, error) {
 	node, err := readNode(caller, req)
 	if err != nil {
 		return nil, err
@@ -34,15 +35,15 @@ func (inv *Inventory) Resolve(ctx context.Context, caller Caller, req *musterv1.
 
 // nodeFacts is a request in the index's spelling.
 type nodeFacts struct {
-	caller                    Caller
+	caller                    auth.Caller
 	cluster, name, providerID string
 	uuid                      string // as uuidIdentity gives it
 	reportedUUID              string
 	ips                       []string
 }
 
-func readNode(caller Caller, req *musterv1.ResolveNodeRequest) (nodeFacts, error) {
-	cluster, err := caller.scope(req.Cluster)
+func readNode(caller auth.Caller, req *musterv1.ResolveNodeRequest) (nodeFacts, error) {
+	cluster, err := caller.Scope(req.Cluster)
 	if err != nil {
 		return nodeFacts{}, err
 	}

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -11,10 +12,10 @@ import (
 //   - A name is unique among live records.
 //   - Aliases, providerIds and InternalIPs are unique among the active records
 //     that one cluster may use, and so no alias is the name of another of those.
-func (ix *index) checkUnique(caller Caller, r *record) error {
+func (ix *index) checkUnique(caller auth.Caller, r *record) error {
 	var taken refusal.Fields
 	ix.conflicts(r, func(path, problem string, f facet, holder *record) {
-		taken.Add(path, "%s %s; %s", problem, caller.describe(holder), wayOut(holder, f))
+		taken.Add(path, "%s %s; %s", problem, holder.describeTo(caller), wayOut(holder, f))
 	})
 	return taken.Err(refusal.Taken)
 }
@@ -71,7 +72,7 @@ func wayOut(holder *record, f facet) string {
 // checkNotRevived refuses a record that would be a retired machine under a new
 // id, as its names or UUID show. Only an explicit create may do that: a
 // provisioning hook that runs again must not bring the machine back.
-func (ix *index) checkNotRevived(caller Caller, in *musterv1.Instance) error {
+func (ix *index) checkNotRevived(caller auth.Caller, in *musterv1.Instance) error {
 	clues := []clue{{byUUID, uuidIdentity(in.Hardware.GetSystemUuid())}}
 	for _, name := range append([]string{in.Name}, in.Aliases...) {
 		clues = append(clues, clue{byName, name}, clue{byAlias, name})
@@ -87,6 +88,6 @@ func (ix *index) checkNotRevived(caller Caller, in *musterv1.Instance) error {
 	return nil
 }
 
-func errRetired(caller Caller, r *record) error {
-	return refusal.New(refusal.WrongState, "that machine is %s, which is retired; reinstate or purge it, or create a new instance with POST or muster add", caller.describe(r))
+func errRetired(caller auth.Caller, r *record) error {
+	return refusal.New(refusal.WrongState, "that machine is %s, which is retired; reinstate or purge it, or create a new instance with POST or muster add", r.describeTo(caller))
 }

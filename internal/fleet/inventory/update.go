@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/internal/api/apijson"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -17,7 +18,7 @@ import (
 
 // Update changes the fields that the request's mask names. A retired record can
 // be updated too: that is how to give up an address before reinstating it.
-func (inv *Inventory) Update(ctx context.Context, caller Caller, req *musterv1.UpdateInstanceRequest) (*musterv1.Instance, error) {
+func (inv *Inventory) Update(ctx context.Context, caller auth.Caller, req *musterv1.UpdateInstanceRequest) (*musterv1.Instance, error) {
 	paths := req.UpdateMask.GetPaths()
 	if len(paths) == 0 {
 		paths = populated(req.Instance.ProtoReflect())

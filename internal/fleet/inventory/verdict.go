@@ -26,14 +26,14 @@ func (n nodeFacts) nameEvidence(r *record) evidence {
 
 // conclude gives the verdict on a Node that is r.
 func (n nodeFacts) conclude(r *record, by ...evidence) *verdict {
-	v := &verdict{Instance: r.Instance, Evidence: by, Reason: "matches " + n.caller.describe(r) + " by " + evidenceWords[by[0]]}
+	v := &verdict{Instance: r.Instance, Evidence: by, Reason: "matches " + r.describeTo(n.caller) + " by " + evidenceWords[by[0]]}
 	for _, more := range by[1:] {
 		v.Reason += " and " + evidenceWords[more]
 	}
 	switch {
 	case !r.usableBy(n.cluster):
 		v.Outcome, v.Instance = musterv1.ResolveNodeResponse_OTHER_CLUSTER, nil
-		if !n.caller.sees(r) {
+		if !n.caller.Sees(r.Cluster) {
 			v.Reason += fmt.Sprintf("; if that is this machine, set its cluster to %q", n.cluster)
 		} else if n.cluster == "" {
 			v.Reason += fmt.Sprintf(", but that instance is in cluster %q; name that cluster, with --cluster, in the cloud-config or as the chart's config.cluster", r.Cluster)

@@ -3,14 +3,15 @@ package inventory
 import (
 	"context"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // Watch sends the current records, a marker, and then each commit's changes. It
 // ends with an error: ctx's, send's, or ledger.ErrDropped if send is too slow.
-func (inv *Inventory) Watch(ctx context.Context, caller Caller, req *musterv1.WatchInstancesRequest, send func(*musterv1.WatchInstancesResponse) error) error {
-	cluster, err := caller.scope(req.Cluster)
+func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *musterv1.WatchInstancesRequest, send func(*musterv1.WatchInstancesResponse) error) error {
+	cluster, err := caller.Scope(req.Cluster)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -110,7 +111,7 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 	if len(req.Rows) == 0 {
 		return nil
 	}
-	report, err := inventory.New(l).Import(ctx, inventory.Caller{Name: token.SeedActor, Seeding: true}, req)
+	report, err := inventory.New(l).Import(ctx, auth.Caller{Name: token.SeedActor, Seeding: true}, req)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -33,7 +34,7 @@ func TestAPurgedMachineStaysGone(t *testing.T) {
 		"if it has two rows":           {row("gone", "a"), row("GONE", "b")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, log, caller := t.Context(), slog.New(slog.DiscardHandler), inventory.Caller{}
+			ctx, log, caller := t.Context(), slog.New(slog.DiscardHandler), auth.Caller{}
 			st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 			must(t, err)
 			defer st.Close()

@@ -22,7 +22,7 @@ const Restoring store.Bucket = "restoring"
 var All = []ledger.Schema{
 	unfinished(Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
-	inventory.Schema, token.Schema, pki.Schema, profile.Schema, seed.Schema,
+	inventory.Schema, token.Schema, pki.Schema, profile.Table.Schema(), seed.Schema,
 }
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.

@@ -44,6 +44,22 @@ func (l *Ledger) Write(ctx context.Context, plan Plan) error {
 	}
 }
 
+// Apply is Write for a plan that has a result. With validateOnly, the plan's ops are not committed.
+func Apply[T any](ctx context.Context, l *Ledger, validateOnly bool, plan func(*Snapshot) (T, []store.Op, error)) (T, error) {
+	var result, none T
+	err := l.Write(ctx, func(s *Snapshot) (ops []store.Op, err error) {
+		result, ops, err = plan(s)
+		if validateOnly {
+			ops = nil
+		}
+		return ops, err
+	})
+	if err != nil {
+		return none, err // without reading result, since the plan may still be running
+	}
+	return result, nil
+}
+
 func (l *Ledger) commitWrites(ctx context.Context) {
 	var queue []*write
 	for {

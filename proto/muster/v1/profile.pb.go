@@ -29,6 +29,8 @@ type BootProfile struct {
 	UserData      string                 `protobuf:"bytes,2,opt,name=user_data,json=userData,proto3" json:"user_data,omitempty"`
 	VendorData    string                 `protobuf:"bytes,3,opt,name=vendor_data,json=vendorData,proto3" json:"vendor_data,omitempty"`
 	NetworkConfig string                 `protobuf:"bytes,4,opt,name=network_config,json=networkConfig,proto3" json:"network_config,omitempty"`
+	// Output only. It changes whenever the profile does.
+	Etag          string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -91,13 +93,22 @@ func (x *BootProfile) GetNetworkConfig() string {
 	return ""
 }
 
+func (x *BootProfile) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
 type PutBootProfileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The profile's name.
 	Ref     string       `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	Profile *BootProfile `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// If set, the profile must still have this etag.
+	Etag          string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +164,13 @@ func (x *PutBootProfileRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *PutBootProfileRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
 type GetBootProfileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The profile's name.
@@ -199,7 +217,11 @@ func (x *GetBootProfileRequest) GetRef() string {
 }
 
 type ListBootProfilesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 5,000. Without it, all profiles are listed.
+	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The last page's nextPageToken.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,9 +256,25 @@ func (*ListBootProfilesRequest) Descriptor() ([]byte, []int) {
 	return file_muster_v1_profile_proto_rawDescGZIP(), []int{3}
 }
 
+func (x *ListBootProfilesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListBootProfilesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 type ListBootProfilesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	BootProfiles  []*BootProfile         `protobuf:"bytes,1,rep,name=boot_profiles,json=bootProfiles,proto3" json:"boot_profiles,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	BootProfiles []*BootProfile         `protobuf:"bytes,1,rep,name=boot_profiles,json=bootProfiles,proto3" json:"boot_profiles,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -278,12 +316,21 @@ func (x *ListBootProfilesResponse) GetBootProfiles() []*BootProfile {
 	return nil
 }
 
+func (x *ListBootProfilesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type DeleteBootProfileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The profile's name.
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// If set, the profile must still have this etag.
+	Etag          string `protobuf:"bytes,3,opt,name=etag,proto3" json:"etag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,29 +379,43 @@ func (x *DeleteBootProfileRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *DeleteBootProfileRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
 var File_muster_v1_profile_proto protoreflect.FileDescriptor
 
 const file_muster_v1_profile_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/profile.proto\x12\tmuster.v1\"\x86\x01\n" +
+	"\x17muster/v1/profile.proto\x12\tmuster.v1\"\x9a\x01\n" +
 	"\vBootProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tuser_data\x18\x02 \x01(\tR\buserData\x12\x1f\n" +
 	"\vvendor_data\x18\x03 \x01(\tR\n" +
 	"vendorData\x12%\n" +
-	"\x0enetwork_config\x18\x04 \x01(\tR\rnetworkConfig\"\x80\x01\n" +
+	"\x0enetwork_config\x18\x04 \x01(\tR\rnetworkConfig\x12\x12\n" +
+	"\x04etag\x18\x05 \x01(\tR\x04etag\"\x94\x01\n" +
 	"\x15PutBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x120\n" +
 	"\aprofile\x18\x02 \x01(\v2\x16.muster.v1.BootProfileR\aprofile\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\")\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x12\n" +
+	"\x04etag\x18\x04 \x01(\tR\x04etag\")\n" +
 	"\x15GetBootProfileRequest\x12\x10\n" +
-	"\x03ref\x18\x01 \x01(\tR\x03ref\"\x19\n" +
-	"\x17ListBootProfilesRequest\"W\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\"U\n" +
+	"\x17ListBootProfilesRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"\x7f\n" +
 	"\x18ListBootProfilesResponse\x12;\n" +
-	"\rboot_profiles\x18\x01 \x03(\v2\x16.muster.v1.BootProfileR\fbootProfiles\"Q\n" +
+	"\rboot_profiles\x18\x01 \x03(\v2\x16.muster.v1.BootProfileR\fbootProfiles\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"e\n" +
 	"\x18DeleteBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12#\n" +
-	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly2\xdb\x02\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x12\n" +
+	"\x04etag\x18\x03 \x01(\tR\x04etag2\xdb\x02\n" +
 	"\x12BootProfileService\x12J\n" +
 	"\x0ePutBootProfile\x12 .muster.v1.PutBootProfileRequest\x1a\x16.muster.v1.BootProfile\x12J\n" +
 	"\x0eGetBootProfile\x12 .muster.v1.GetBootProfileRequest\x1a\x16.muster.v1.BootProfile\x12[\n" +

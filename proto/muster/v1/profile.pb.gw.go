@@ -147,11 +147,19 @@ func local_request_BootProfileService_GetBootProfile_0(ctx context.Context, mars
 	return msg, metadata, err
 }
 
+var filter_BootProfileService_ListBootProfiles_0 = &utilities.DoubleArray{Encoding: map[string]int{}, Base: []int(nil), Check: []int(nil)}
+
 func request_BootProfileService_ListBootProfiles_0(ctx context.Context, marshaler runtime.Marshaler, client BootProfileServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
 		protoReq ListBootProfilesRequest
 		metadata runtime.ServerMetadata
 	)
+	if err := req.ParseForm(); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if err := runtime.PopulateQueryParameters(&protoReq, req.Form, filter_BootProfileService_ListBootProfiles_0); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
 	if req.Body != nil {
 		_, _ = io.Copy(io.Discard, req.Body)
 	}
@@ -164,6 +172,12 @@ func local_request_BootProfileService_ListBootProfiles_0(ctx context.Context, ma
 		protoReq ListBootProfilesRequest
 		metadata runtime.ServerMetadata
 	)
+	if err := req.ParseForm(); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if err := runtime.PopulateQueryParameters(&protoReq, req.Form, filter_BootProfileService_ListBootProfiles_0); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
 	msg, err := server.ListBootProfiles(ctx, &protoReq)
 	return msg, metadata, err
 }

@@ -36,7 +36,7 @@ type BootProfileServiceClient interface {
 	PutBootProfile(ctx context.Context, in *PutBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
 	// Returns one profile.
 	GetBootProfile(ctx context.Context, in *GetBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
-	// Returns the profiles in order, with only their names.
+	// Returns the profiles in order, without their files.
 	ListBootProfiles(ctx context.Context, in *ListBootProfilesRequest, opts ...grpc.CallOption) (*ListBootProfilesResponse, error)
 	// Erases a profile, and returns it one last time.
 	DeleteBootProfile(ctx context.Context, in *DeleteBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
@@ -101,7 +101,7 @@ type BootProfileServiceServer interface {
 	PutBootProfile(context.Context, *PutBootProfileRequest) (*BootProfile, error)
 	// Returns one profile.
 	GetBootProfile(context.Context, *GetBootProfileRequest) (*BootProfile, error)
-	// Returns the profiles in order, with only their names.
+	// Returns the profiles in order, without their files.
 	ListBootProfiles(context.Context, *ListBootProfilesRequest) (*ListBootProfilesResponse, error)
 	// Erases a profile, and returns it one last time.
 	DeleteBootProfile(context.Context, *DeleteBootProfileRequest) (*BootProfile, error)

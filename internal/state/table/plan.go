@@ -1,0 +1,94 @@
+package table
+
+import (
+	"cmp"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
+)
+
+// PlanPut returns a resource as it will be stored, and the ops that create or replace it.
+// It is for use within ledger.Write, where ops of several tables can make one commit.
+// An empty etag matches any. The etag in the resource itself is ignored.
+func (t *Table[R]) PlanPut(s *ledger.Snapshot, caller auth.Caller, given R, etag string) (R, []store.Op, error) {
+	var none R
+	name := given.GetName()
+	old, _ := t.rows(s).Get(name)
+	next := proto.CloneOf(given)
+	if err := cmp.Or(checkName(name), t.confine(caller, old, next), t.checkEtag(name, old, etag)); err != nil {
+		return none, nil, err
+	}
+	if t.CheckPut != nil {
+		if err := t.CheckPut(s, old, next); err != nil {
+			return none, nil, err
+		}
+	}
+
+	next = wire.KeepUnknown(next, old)
+	setText(next, "etag", old.GetEtag())
+	if proto.Equal(old, next) {
+		return old, nil, nil
+	}
+	setText(next, "etag", "")
+	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(next)
+	if err != nil {
+		return none, nil, err
+	}
+	setText(next, "etag", etagOf(value))
+	return next, []store.Op{{Bucket: t.Bucket, Key: name, Value: value}}, nil
+}
+
+// PlanDelete returns a resource for the last time, and the ops that delete it.
+func (t *Table[R]) PlanDelete(s *ledger.Snapshot, caller auth.Caller, name, etag string) (R, []store.Op, error) {
+	old, err := t.Find(s, caller, name)
+	if err == nil {
+		err = cmp.Or(caller.CheckOwns(name, clusterOf(old)), t.checkEtag(name, old, etag))
+	}
+	if err == nil && t.CheckDelete != nil {
+		err = t.CheckDelete(s, old)
+	}
+	if err != nil {
+		var none R
+		return none, nil, err
+	}
+	return old, []store.Op{{Bucket: t.Bucket, Key: name}}, nil
+}
+
+func checkName(name string) error {
+	if name == "" || len(content.IsLabelValue(name)) > 0 {
+		return refusal.OfField(refusal.Invalid, "name",
+			"%s is not valid; use at most 63 letters, digits, '-', '_' and '.'", refusal.Quote(name))
+	}
+	return nil
+}
+
+// confine refuses a put that reaches beyond the caller's cluster. A resource that names no cluster gets the caller's.
+func (t *Table[R]) confine(caller auth.Caller, old, next R) error {
+	var none R
+	if _, hasCluster := any(next).(clustered); hasCluster {
+		setText(next, "cluster", cmp.Or(strings.ToLower(strings.TrimSpace(clusterOf(next))), caller.Cluster))
+	}
+	switch {
+	case old == none:
+		return caller.CheckDestination(clusterOf(next))
+	case !caller.Sees(clusterOf(old)):
+		return refusal.OfField(refusal.Taken, "name", "another cluster has a %s %s; choose another name", t.Noun, old.GetName())
+	default:
+		return cmp.Or(caller.CheckOwns(old.GetName(), clusterOf(old)), caller.CheckDestination(clusterOf(next)))
+	}
+}
+
+func (t *Table[R]) checkEtag(name string, old R, etag string) error {
+	if etag != "" && etag != old.GetEtag() {
+		return refusal.OfField(refusal.Stale, "etag",
+			"the %s %s has changed since it was read; get it again and repeat the change", t.Noun, name)
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package table
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/page"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
+)
+
+// A WriteRequest is what the requests to put and to delete a resource have in common.
+type WriteRequest interface {
+	GetRef() string // the resource's name
+	GetEtag() string
+	GetValidateOnly() bool
+}
+
+// Get answers a request for one resource.
+func (t *Table[R]) Get(ctx context.Context, l *ledger.Ledger, caller auth.Caller, name string) (resource R, _ error) {
+	s, err := l.Read(ctx)
+	if err != nil {
+		return resource, err
+	}
+	return t.Find(s, caller, name)
+}
+
+// List answers a request for a page of resources.
+func (t *Table[R]) List(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req page.Request) (_ []R, next string, _ error) {
+	s, err := l.Read(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	return t.Page(s, caller, req)
+}
+
+// Put answers a request to create or replace a resource.
+func (t *Table[R]) Put(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req WriteRequest, given R) (R, error) {
+	var none R
+	switch {
+	case given == none: // more likely a script's mistake than a wish to clear every field
+		return none, refusal.OfField(refusal.Invalid, "body", "is required; send the whole %s", t.Noun)
+	case given.GetName() != "" && given.GetName() != req.GetRef():
+		return none, refusal.OfField(refusal.Invalid, "name", "differs from the one in the path; leave it out")
+	}
+	given = proto.CloneOf(given)
+	setText(given, "name", req.GetRef())
+	return ledger.Apply(ctx, l, req.GetValidateOnly(), func(s *ledger.Snapshot) (R, []store.Op, error) {
+		return t.PlanPut(s, caller, given, req.GetEtag())
+	})
+}
+
+// Delete answers a request to delete a resource.
+func (t *Table[R]) Delete(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req WriteRequest) (R, error) {
+	return ledger.Apply(ctx, l, req.GetValidateOnly(), func(s *ledger.Snapshot) (R, []store.Op, error) {
+		return t.PlanDelete(s, caller, req.GetRef(), req.GetEtag())
+	})
+}
