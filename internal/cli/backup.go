@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/backupfile"
 	"github.com/muster-ccm/muster/internal/cli/settings"
-	"github.com/muster-ccm/muster/internal/text/files"
+	"github.com/muster-ccm/muster/internal/text/atomicfile"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -39,7 +39,7 @@ verified before it is written, and replaces only an earlier backup.`,
 		if path == "-" {
 			_, err = s.exact.Write(file)
 		} else {
-			err = files.Write(path, file, 0o600)
+			err = atomicfile.Write(path, file, 0o600)
 		}
 		if err == nil {
 			fmt.Fprintf(s.notes, "Saved %s. The backup holds secrets.\n", backupfile.Contents(b))

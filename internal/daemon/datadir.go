@@ -14,7 +14,7 @@ import (
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cli/settings"
-	"github.com/muster-ccm/muster/internal/text/files"
+	"github.com/muster-ccm/muster/internal/text/atomicfile"
 )
 
 const (
@@ -80,7 +80,7 @@ func (d dataDir) announce(local client.Config, log *slog.Logger) error {
 func (d dataDir) saveBackup(format uint64, file []byte) (path string, err error) {
 	sum := sha256.Sum256(file)
 	path = d.path(fmt.Sprintf("format%d-%x.backup", format, sum[:4]))
-	return path, files.Write(path, file, 0o600)
+	return path, atomicfile.Write(path, file, 0o600)
 }
 
 // adminToken returns "" if there is none to read.
@@ -91,7 +91,7 @@ func (d dataDir) adminToken() string {
 
 // saveAdminToken keeps the one before, which may be the only way into a backup.
 func (d dataDir) saveAdminToken(secret string) error {
-	if err := errors.Join(d.setAside(settings.AdminTokenFile), files.Write(d.path(settings.AdminTokenFile), []byte(secret+"\n"), 0o600)); err != nil {
+	if err := errors.Join(d.setAside(settings.AdminTokenFile), atomicfile.Write(d.path(settings.AdminTokenFile), []byte(secret+"\n"), 0o600)); err != nil {
 		return fmt.Errorf("save the new admin token: %w; mend that, and run muster token reset-admin", err)
 	}
 	return nil
@@ -113,5 +113,5 @@ func (d dataDir) update(file string, data []byte, mode os.FileMode) error {
 	if d.holds(file, data) {
 		return nil
 	}
-	return files.Write(d.path(file), data, mode)
+	return atomicfile.Write(d.path(file), data, mode)
 }
