@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/muster-ccm/muster/internal/text/bounded"
+	"github.com/muster-ccm/muster/internal/text/decode"
 )
 
 // nodesLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports.
@@ -28,11 +27,7 @@ func readNodes(r io.Reader) (nodes []*v1.Node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// PowerShell's > writes UTF-16, with a byte order mark.
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, err
-	}
+	data = decode.Text(data, decode.Unicode)
 	err = bounded.CheckYAML(data)
 	if errors.Is(err, bounded.ErrLongList) {
 		return nil, errTooManyNodes

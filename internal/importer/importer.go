@@ -14,12 +14,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/muster-ccm/muster/internal/text/decode"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -114,7 +110,7 @@ func (c *choices) recognise(ctx context.Context, data []byte) (*sheet, error) {
 	case bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
 		return nil, errors.New("it is an old or encrypted Excel file; save it as .xlsx or CSV, without a password")
 	}
-	text, err := decodeText(data)
+	text, err := plainText(data)
 	if err != nil {
 		return nil, err
 	}
@@ -169,21 +165,11 @@ func isTitle(documents []any) bool {
 	return false
 }
 
-// decodeText returns UTF-8 with Unix line ends, from whatever Windows or a spreadsheet wrote.
-func decodeText(data []byte) (string, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff")) // what follows it may not be UTF-8 after all
-	var decoder transform.Transformer = transform.Nop
-	switch {
-	case len(data) > 3 && data[0] != 0 && data[1] == 0 && data[3] == 0:
-		decoder = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	case len(data) > 3 && data[0] == 0 && data[1] != 0 && data[2] == 0:
-		decoder = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	case !utf8.Valid(data):
-		decoder = charmap.Windows1252.NewDecoder()
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(decoder), data)
-	text := strings.TrimRight(string(data), "\x00\x1a")
-	if err != nil || strings.ContainsRune(text, 0) {
+// plainText returns the text of a file with Unix line ends, and without the invisible characters that come with
+// pasted cells.
+func plainText(data []byte) (string, error) {
+	text := strings.TrimRight(string(decode.Text(data, decode.Spreadsheet)), "\x00\x1a")
+	if strings.ContainsRune(text, 0) {
 		return "", errors.New("it is neither text nor an .xlsx file")
 	}
 	// Unlike a Replacer, ReplaceAll does not copy a text that needs no change.
