@@ -9,10 +9,12 @@ import (
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/credentials"
+
+	"github.com/muster-ccm/muster/internal/text/decode"
+	"github.com/muster-ccm/muster/internal/text/reload"
 )
 
 func (c Config) tlsConfig() (*tls.Config, error) {
@@ -58,41 +60,37 @@ const tokenMaxAge = time.Second
 
 // A bearer puts the token on each call.
 type bearer struct {
-	file string
-
-	mu     sync.Mutex
-	token  string
-	readAt time.Time
+	token string
+	file  *reload.Value[string] // nil without a token file
 }
 
 func newBearer(c Config) (*bearer, error) {
 	if c.TokenFile == "" {
-		token, err := cleanToken(c.Token)
+		token, err := cleanToken([]byte(c.Token))
 		if err != nil {
 			return nil, fmt.Errorf("token: %w", err)
 		}
 		return &bearer{token: token}, nil
 	}
-	b := &bearer{file: c.TokenFile}
-	return b, b.read()
+	read := func(string) (string, error) { return readToken(c.TokenFile) }
+	file, err := reload.New(tokenMaxAge, read, func(error) {})
+	return &bearer{file: file}, err
 }
 
-func (b *bearer) read() error {
-	b.readAt = time.Now()
-	data, err := os.ReadFile(b.file)
+func readToken(file string) (string, error) {
+	data, err := os.ReadFile(file)
 	if err != nil {
-		return fmt.Errorf("tokenFile: %w", err)
+		return "", fmt.Errorf("tokenFile: %w", err)
 	}
-	token, err := cleanToken(string(data))
+	token, err := cleanToken(data)
 	if err != nil {
-		return fmt.Errorf("tokenFile: %s %w", b.file, err)
+		return "", fmt.Errorf("tokenFile: %s %w", file, err)
 	}
-	b.token = token
-	return nil
+	return token, nil
 }
 
-func cleanToken(text string) (string, error) {
-	token := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+func cleanToken(data []byte) (string, error) {
+	token := strings.TrimSpace(string(decode.Text(data, decode.UTF8)))
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", errors.New("must hold one token and nothing else, as plain ASCII")
 	}
@@ -100,12 +98,11 @@ func cleanToken(text string) (string, error) {
 }
 
 func (b *bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.file != "" && time.Since(b.readAt) > tokenMaxAge {
-		_ = b.read() // while the file is being replaced, the last token is the best there is
+	token := b.token
+	if b.file != nil {
+		token, _ = b.file.Get() // while the file is being replaced, this is the last good token
 	}
-	return map[string]string{"authorization": "Bearer " + b.token}, nil
+	return map[string]string{"authorization": "Bearer " + token}, nil
 }
 
 func (*bearer) RequireTransportSecurity() bool { return true }

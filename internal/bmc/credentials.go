@@ -12,13 +12,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/decode"
+	"github.com/muster-ccm/muster/internal/text/reload"
 	"github.com/muster-ccm/muster/internal/text/strictyaml"
 )
 
@@ -45,59 +46,44 @@ type credential struct {
 
 // A keyring follows the credentials file.
 type keyring struct {
-	path string
-	log  *slog.Logger
-
-	mu        sync.Mutex
-	all       map[string]*credential
-	readAt    time.Time
-	complaint string
+	file *reload.Value[map[string]*credential] // nil if the daemon has no such file
 }
 
 // keyringMaxAge is how long the files' content is used before they are read again.
 const keyringMaxAge = time.Second
 
-func openKeyring(path string, log *slog.Logger) (k *keyring, err error) {
-	k = &keyring{path: path, log: log}
-	if path != "" {
-		k.all, err = readCredentials(path)
+func openKeyring(path string, log *slog.Logger) (*keyring, error) {
+	if path == "" {
+		return new(keyring), nil
 	}
-	return k, err
+	read := func(last map[string]*credential) (map[string]*credential, error) {
+		all, err := readCredentials(path)
+		same := func(a, b *credential) bool { return a.version == b.version }
+		if err == nil && last != nil && !maps.EqualFunc(last, all, same) {
+			log.Info("reloaded the BMC credentials", "file", path)
+		}
+		return all, err
+	}
+	file, err := reload.New(keyringMaxAge, read, func(err error) {
+		log.Warn("the new BMC credentials are unusable, so the old ones stay", "file", path, "error", err)
+	})
+	return &keyring{file}, err
 }
 
 // get keeps to the last good content while a file is broken or half replaced.
 func (k *keyring) get(name string) (*credential, error) {
-	if k.path == "" {
+	if k.file == nil {
 		return nil, errors.New("the daemon runs without --bmc-credentials; give it that file")
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if time.Since(k.readAt) > keyringMaxAge {
-		k.reload()
-	}
+	all, err := k.file.Get()
 	switch {
-	case k.all[name] != nil:
-		return k.all[name], nil
-	case k.complaint != "":
+	case all[name] != nil:
+		return all[name], nil
+	case err != nil:
 		return nil, fmt.Errorf("the daemon has no credentials named %s, and its --bmc-credentials has an error; see its log", name)
 	default:
 		return nil, fmt.Errorf("the daemon has no credentials named %s; correct the record, or add them to its --bmc-credentials", name)
 	}
-}
-
-func (k *keyring) reload() {
-	all, err := readCredentials(k.path)
-	if k.readAt = time.Now(); err != nil {
-		if err.Error() != k.complaint {
-			k.log.Warn("the new BMC credentials are unusable, so the old ones stay", "file", k.path, "error", err)
-		}
-		k.complaint = err.Error()
-		return
-	}
-	if !maps.EqualFunc(k.all, all, func(a, b *credential) bool { return a.version == b.version }) {
-		k.log.Info("reloaded the BMC credentials", "file", k.path)
-	}
-	k.all, k.complaint = all, ""
 }
 
 func readCredentials(path string) (map[string]*credential, error) {
@@ -119,7 +105,10 @@ func readCredentials(path string) (map[string]*credential, error) {
 		name, c, before := pair[0].Value, new(credential), len(bad)
 		if name == "" || len(content.IsLabelValue(name)) > 0 || all[name] != nil {
 			bad.Add(fmt.Sprint("line ", pair[0].Line), "a name must be unique, and of letters, digits, '-', '_' and '.'")
-		} else if strictyaml.Read(&bad, name, pair[1], &c.entry); len(bad) == before {
+		} else {
+			strictyaml.Read(&bad, name, pair[1], &c.entry)
+		}
+		if len(bad) == before {
 			c.complete(&bad, name, filepath.Dir(path))
 		}
 		all[name] = c
@@ -146,7 +135,7 @@ func (c *credential) complete(bad *refusal.Fields, name, dir string) {
 		bad.Add(name+".password", "give either it or passwordFile")
 	} else if c.PasswordFile != "" {
 		data := read("passwordFile", c.PasswordFile)
-		c.Password = strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
+		c.Password = strings.TrimRight(string(decode.Text(data, decode.UTF8)), "\r\n")
 		if data != nil && (c.Password == "" || strings.ContainsAny(c.Password, "\n\x00")) {
 			bad.Add(name+".passwordFile", "must hold the password alone, on one line, in UTF-8")
 		}
@@ -164,7 +153,8 @@ func (c *credential) complete(bad *refusal.Fields, name, dir string) {
 	var ca []byte
 	if c.CAFile != "" {
 		c.roots = x509.NewCertPool()
-		if ca = read("caFile", c.CAFile); ca != nil && !c.roots.AppendCertsFromPEM(ca) {
+		ca = read("caFile", c.CAFile)
+		if ca != nil && !c.roots.AppendCertsFromPEM(ca) {
 			bad.Add(name+".caFile", "holds no PEM certificate")
 		}
 	}

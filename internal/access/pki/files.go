@@ -6,55 +6,45 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"sync"
+
+	"github.com/muster-ccm/muster/internal/text/reload"
 )
 
 // Files is a certificate and key that the user supplies, and may replace at any time.
-type Files struct {
-	certFile, keyFile string
-	log               *slog.Logger
+type Files struct{ current *reload.Value[keyPair] }
 
-	mu      sync.Mutex
-	content []byte // both files as last read, usable or not
-	cert    *tls.Certificate
+type keyPair struct {
+	certPEM, keyPEM []byte
+	cert            *tls.Certificate
 }
 
 // NewFiles fails unless the files are usable now.
 func NewFiles(certFile, keyFile string, log *slog.Logger) (*Files, error) {
-	f := &Files{certFile: certFile, keyFile: keyFile, log: log}
-	_, err := f.reload()
-	return f, err
+	read := func(last keyPair) (keyPair, error) {
+		certPEM, certErr := os.ReadFile(certFile)
+		keyPEM, keyErr := os.ReadFile(keyFile)
+		if err := errors.Join(certErr, keyErr); err != nil {
+			return last, err
+		}
+		if last.cert != nil && bytes.Equal(certPEM, last.certPEM) && bytes.Equal(keyPEM, last.keyPEM) {
+			return last, nil
+		}
+		cert, err := tls.X509KeyPair(certPEM, keyPEM)
+		if err == nil && last.cert != nil {
+			log.Info("reloaded the certificate", "file", certFile, "notAfter", cert.Leaf.NotAfter)
+		}
+		return keyPair{certPEM, keyPEM, &cert}, err
+	}
+	// The files are read for every handshake, which costs far more than reading them.
+	current, err := reload.New(0, read, func(err error) {
+		log.Warn("the new certificate is unusable, so the old one stays", "file", certFile, "error", err)
+	})
+	return &Files{current}, err
 }
 
 // Certificate returns what the files hold. While they are half replaced, or
 // broken, it returns the last that was usable.
 func (f *Files) Certificate() *tls.Certificate {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if changed, err := f.reload(); err != nil {
-		f.log.Warn("the new certificate is unusable, so the old one stays", "file", f.certFile, "error", err)
-	} else if changed {
-		f.log.Info("reloaded the certificate", "file", f.certFile, "notAfter", f.cert.Leaf.NotAfter)
-	}
-	return f.cert
-}
-
-// reload compares content, which costs little beside a handshake. Times can lie,
-// as when a file is copied with its own.
-func (f *Files) reload() (changed bool, err error) {
-	certPEM, certErr := os.ReadFile(f.certFile)
-	keyPEM, keyErr := os.ReadFile(f.keyFile)
-	content := bytes.Join([][]byte{certPEM, keyPEM}, []byte{0})
-	if bytes.Equal(content, f.content) {
-		return false, nil
-	}
-	f.content = content
-	if err := errors.Join(certErr, keyErr); err != nil {
-		return true, err
-	}
-	cert, err := tls.X509KeyPair(certPEM, keyPEM)
-	if err == nil {
-		f.cert = &cert
-	}
-	return true, err
+	pair, _ := f.current.Get() // the error has been logged
+	return pair.cert
 }
