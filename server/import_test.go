@@ -115,7 +115,7 @@ func TestTheClientNamesARecordThatNoMessageHolds(t *testing.T) {
 func TestLargeImportsTakeTurns(t *testing.T) {
 	d := startSecure(t)
 	body := strings.ReplaceAll(largeImport(), "'", `"`)
-	post := func(body io.Reader) *http.Response {
+	post := func(body io.Reader) string {
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, d.url+"/v1/instances:import?validateOnly=true", body)
 		must(t, err)
 		req.Header.Set("Authorization", "Bearer "+d.secret)
@@ -124,12 +124,12 @@ func TestLargeImportsTakeTurns(t *testing.T) {
 		_, err = io.Copy(io.Discard, resp.Body)
 		must(t, err)
 		must(t, resp.Body.Close())
-		return resp
+		return resp.Status + ", " + resp.Header.Get("Retry-After")
 	}
 
 	// The first has its turn once the daemon has read more of it than any buffer holds.
 	var wg sync.WaitGroup
-	answers := make(chan *http.Response, maxWaitingImports+2)
+	answers := make(chan string, maxWaitingImports+2)
 	slow, upload := io.Pipe()
 	wg.Go(func() { answers <- post(slow) })
 	_, err := io.WriteString(upload, strings.Repeat(" ", 4*largeImportBytes))
@@ -137,8 +137,8 @@ func TestLargeImportsTakeTurns(t *testing.T) {
 	for range maxWaitingImports + 1 {
 		wg.Go(func() { answers <- post(strings.NewReader(body)) })
 	}
-	if refused := <-answers; refused.StatusCode != http.StatusServiceUnavailable || refused.Header.Get("Retry-After") != "30" {
-		t.Errorf("the one that had no room got %s, %v", refused.Status, refused.Header)
+	if refused := <-answers; refused != "503 Service Unavailable, 30" {
+		t.Errorf("the one that had no room got %s", refused)
 	}
 	d.expect(importRequest+` {'instances':[{'name':'small'}]}`, 200, "CREATED")
 
@@ -147,8 +147,8 @@ func TestLargeImportsTakeTurns(t *testing.T) {
 	must(t, upload.Close())
 	wg.Wait()
 	for range maxWaitingImports + 1 {
-		if answer := <-answers; answer.StatusCode != http.StatusOK {
-			t.Errorf("one that waited got %s", answer.Status)
+		if answer := <-answers; answer != "200 OK, " {
+			t.Errorf("one that waited got %s", answer)
 		}
 	}
 }

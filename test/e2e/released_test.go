@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -209,7 +208,7 @@ func TestAReleasedDaemonWritesNothingOnAMigratedEtcd(t *testing.T) {
 			{"PUT", "/v1/instances/late", "{}"}, {"DELETE", "/v1/instances/n1"}, {"POST", "/v1/tokens", `{"role": "admin"}`},
 			{"DELETE", "/v1/bootProfiles/worker"}, {"GET", "/v1/instances/n1"}, {"GET", "/readyz"},
 		} {
-			if _, err := released.REST(t.Context(), request[0], request[1], request[2]); !strings.Contains(fmt.Sprint(err), http.StatusText(503)) {
+			if _, err := released.REST(t.Context(), request[0], request[1], request[2]); !strings.Contains(fmt.Sprint(err), "503") {
 				t.Errorf("%s got %v", request, err)
 			}
 		}

@@ -133,6 +133,9 @@ func (ix *index) newcomer(facts *musterv1.Instance, approve bool) (e edit, notes
 	if approve && ix.checkNotRevived(auth.Caller{}, &musterv1.Instance{Name: e.next.Name, Hardware: facts.Hardware}) != nil {
 		approve, notes = false, append(notes, "it is not approved automatically, since a retired machine has its UUID")
 	}
+	if approve && ix.withSharedMAC(facts.Hardware) != nil {
+		approve, notes = false, append(notes, "it is not approved automatically, since another record has one of its MACs and may be the same machine")
+	}
 	if !approve {
 		e.next.State = pending
 	}

@@ -91,14 +91,19 @@ func likeness(r *record, facts *musterv1.Instance) (score int) {
 		}
 	}
 	named := slices.Contains(r.names(), facts.Name)
+	// A name proves little if an installer gave it, or if a twin has enrolled under it.
+	ownName := named && r.State != pending && !slices.Contains(defaultHostNames, facts.Name)
+	// A record that people wrote, from a delivery note, may list the BMC's MAC and lack a NIC's.
+	onlyMACs := !hasBoardIdentity(r.Hardware)
 	switch {
 	case lacks[byUUID]:
 		return 0
 	case lacks[bySerial] && (!agrees[byMAC] || lacks[byMAC]): // an imported serial may be the chassis's, but then every MAC must fit
 		return 0
-	case lacks[byMAC] && !agrees[byMAC] && (!agrees[byUUID] || !named || r.State == pending): // else it has new NICs
+	case lacks[byMAC] && !agrees[byMAC] && (!agrees[byUUID] || !ownName): // else it has new NICs
 		return 0
-	case agrees[byMAC] && otherMACs(r.Hardware, facts.Hardware) && countTrue(agrees[byUUID], agrees[bySerial], named, sharesAddress(r.Instance, facts)) < 2:
+	case agrees[byMAC] && otherMACs(r.Hardware, facts.Hardware) && !(ownName && onlyMACs) &&
+		countTrue(agrees[byUUID], agrees[bySerial], ownName, sharesAddress(r.Instance, facts)) < 2:
 		// Either one NIC was replaced, or two machines share a MAC. Only two more agreements show the former.
 		return 0
 	}
@@ -108,6 +113,27 @@ func likeness(r *record, facts *musterv1.Instance) (score int) {
 		}
 	}
 	return score
+}
+
+var defaultHostNames = []string{"localhost", "ubuntu", "ubuntu-server", "debian", "fedora", "archlinux", "nixos", "raspberrypi"}
+
+func hasBoardIdentity(h *musterv1.Hardware) bool {
+	return uuidIdentity(h.GetSystemUuid()) != "" || serialIdentity(h.GetSerial()) != ""
+}
+
+// withSharedMAC returns a record that has one of a machine's MACs, and no UUID or serial to tell the two apart.
+func (ix *index) withSharedMAC(h *musterv1.Hardware) *record {
+	serial := serialIdentity(h.GetSerial())
+	alike := func(r *record) bool {
+		recorded := serialIdentity(r.Hardware.GetSerial())
+		return !otherUUID(r.Hardware, h) && (serial == "" || recorded == "" || serial == recorded)
+	}
+	for _, mac := range appendIdentities(nil, h, byMAC) {
+		if r := ix.first(byMAC, mac, alike); r != nil {
+			return r
+		}
+	}
+	return nil
 }
 
 func countTrue(conditions ...bool) (count int) {

@@ -45,17 +45,26 @@ func (im *importing) matchRows() (present map[*record]bool, certain bool) {
 		for _, l := range leads {
 			present[l.record] = true
 		}
+		notes, problems := r.notes, append(slices.Clone(r.problems), im.doubts(r, leads)...)
+		if alike := im.withOwnMAC(r, repeats); alike != nil && len(leads) == 0 {
+			doubt := "it has a MAC of " + alike.describeTo(im.caller) + ", but other MACs too"
+			if im.Prune && alike.Source == im.Source && !named[alike.Name] {
+				present[alike] = true
+				problems = append(problems, doubt+"; if it is that machine give the row its id, and if not leave that MAC out")
+			}
+			notes = append(slices.Clip(notes), doubt+", so it is taken for another machine")
+		}
 		if r.Filtered {
 			continue
 		}
-		s := &step{ImportResult: &musterv1.ImportResult{Location: r.Location, Name: r.facts.Name, Notes: r.notes}}
+		s := &step{ImportResult: &musterv1.ImportResult{Location: r.Location, Name: r.facts.Name, Notes: notes}}
 		im.steps = append(im.steps, s)
 
 		var gone []lead
 		if len(leads) == 0 {
 			gone = im.leads(r, func(r *record) bool { return !r.live() }, repeats, named)
 		}
-		switch problems := append(slices.Clone(r.problems), im.doubts(r, leads)...); {
+		switch {
 		case len(gone) > 0:
 			s.refuse(musterv1.ImportResult_SKIPPED, gone[0].record.describeTo(im.caller)+" is retired; reinstate it to have it back")
 		case len(leads) == 0 && (r.state == retired || r.state == pending):
@@ -82,6 +91,17 @@ func (im *importing) matchRows() (present map[*record]bool, certain bool) {
 		}
 	}
 	return present, certain
+}
+
+// withOwnMAC returns a live record that has a MAC which no other row has, and other MACs than the row's.
+func (im *importing) withOwnMAC(r *row, repeats map[clue]int) *record {
+	for _, mac := range appendIdentities(nil, r.facts.Hardware, byMAC) {
+		holders := im.ix.collect(byMAC, mac, (*record).live)
+		if repeats[clue{byMAC, mac}] == 1 && len(holders) == 1 && !otherUUID(holders[0].Hardware, r.facts.Hardware) && otherMACs(holders[0].Hardware, r.facts.Hardware) {
+			return holders[0]
+		}
+	}
+	return nil
 }
 
 // leads finds a row's record by id, or else as a Node would be found.
@@ -116,7 +136,7 @@ func (im *importing) leads(r *row, state filter, repeats map[clue]int, named map
 			holders = live
 		}
 		if repeats[c] == 1 && len(holders) == 1 && state(holders[0]) && !otherUUID(holders[0].Hardware, facts.Hardware) &&
-			(c.facet != byMAC || !otherMACs(holders[0].Hardware, facts.Hardware)) &&
+			(c.facet != byMAC || !otherMACs(holders[0].Hardware, facts.Hardware) || sharesAddress(holders[0].Instance, facts)) &&
 			(byOwnName || c.facet == byUUID || !named[holders[0].Name]) {
 			add(map[facet]string{byUUID: "system UUID", bySerial: leadSerial, byMAC: "MAC"}[c.facet], holders)
 		}

@@ -153,8 +153,9 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 	if r := ix.withName(n, n.gone); r != nil {
 		return n.conclude(r, n.nameEvidence(r))
 	}
-	if r := ix.withUUID(n, n.elsewhere); r != nil {
-		return n.conclude(r, musterv1.ResolveNodeResponse_SYSTEM_UUID)
+	elsewhere := ix.withUUID(n, n.elsewhere)
+	if elsewhere != nil && elsewhere.isActive() {
+		return n.conclude(elsewhere, musterv1.ResolveNodeResponse_SYSTEM_UUID)
 	}
 	if v := n.choose(ix.withShortName(n, inService), musterv1.ResolveNodeResponse_SHORT_NAME); v != nil {
 		return v
@@ -164,6 +165,9 @@ func (ix *index) resolveByFacts(n nodeFacts) *verdict {
 	}
 	if v := n.choose(ix.withIP(n, inService), musterv1.ResolveNodeResponse_NODE_IP); v != nil {
 		return v
+	}
+	if elsewhere != nil {
+		return n.conclude(elsewhere, musterv1.ResolveNodeResponse_SYSTEM_UUID)
 	}
 	if r := ix.withName(n, n.elsewhere); r != nil {
 		return n.conclude(r, n.nameEvidence(r))

@@ -29,6 +29,7 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 		{"names match in any case", []string{`'name':'Worker-01'`}, `'name':'worker-01'`, "MATCHED r0 [NAME]", "by name"},
 		{"an alias matches", []string{`'name':'a','aliases':['n1']`}, `'name':'n1'`, "MATCHED r0 [ALIAS]", ""},
 
+		{"another cluster's pending machine does not stand in the way", []string{`'name':'n1.test'`, `'name':'x','cluster':'b','state':'PENDING',$hwA`}, `'name':'n1',$uuidA`, "MATCHED r0 [SHORT_NAME]", ""},
 		{"a providerID beats the name", []string{`'name':'a'`, `'name':'n1'`}, `'name':'n1','providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID]", ""},
 		{"a short name corroborates it", []string{`'name':'n1'`}, `'name':'n1.test','providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID] corroborated", ""},
 		{"so does the UUID", []string{`'name':'a',$hwA`}, `'name':'n1',$uuidA,'providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID] corroborated", ""},

@@ -241,7 +241,7 @@ func TestAReadIgnoresCommitsThatARestoreHasUndone(t *testing.T) {
 		if _, err := restored.Commit(t.Context(), store.Head{}, ops); err != nil {
 			t.Fatal(err)
 		}
-		defer paused.Store.Close()
+		defer paused.Close()
 		paused.Store = restored
 	}
 	if got := read(t, l)["history"]; got != "restored" {
