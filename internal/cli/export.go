@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -39,7 +40,7 @@ func exported(records listing) listing {
 	return func(yield func(*musterv1.Instance, error) bool) {
 		for in, err := range records {
 			if err == nil {
-				in.Etag, in.Power, in.CreateTime, in.UpdateTime, in.RetireTime = "", nil, nil, nil, nil
+				fields.ClearOutputOnly(in)
 			}
 			if !yield(in, err) {
 				return

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/text/terminal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -193,12 +194,6 @@ func powerOf(in *musterv1.Instance) string {
 	return title(cmp.Or(in.Power.GetState(), musterv1.Power_UNKNOWN))
 }
 
-func addressesOf(in *musterv1.Instance, kind string) string {
-	var addresses []string
-	for _, a := range in.Addresses {
-		if a.Type == kind {
-			addresses = append(addresses, a.Address)
-		}
-	}
-	return strings.Join(addresses, ",")
+func addressesOf(in *musterv1.Instance, addressType string) string {
+	return strings.Join(fields.Addresses(in, addressType), ",")
 }

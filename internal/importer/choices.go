@@ -8,18 +8,20 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // choices is Options, parsed.
 type choices struct {
 	mapped, filled []assignment
 	where          []condition
-	only           []field
+	only           []*fields.Field
 	path           string
 }
 
 type assignment struct {
-	field
+	*fields.Field
 	text string // a column, or a value
 }
 
@@ -31,14 +33,10 @@ type condition struct {
 func parseOptions(o Options) (*choices, error) {
 	c := &choices{path: o.Path}
 	var bad refusal.Fields
-	named := func(flag, name string) field {
-		f, _, ok := fieldNamed(name)
-		if !ok {
-			var known []string
-			for _, f := range fields {
-				known = append(known, f.name)
-			}
-			bad.Add(flag, "%s is not a field; %s", refusal.Quote(name), refusal.Suggest(name, known))
+	named := func(flag, name string) *fields.Field {
+		f, _ := fieldNamed(name)
+		if f == nil {
+			bad.Add(flag, "%s is not a field; %s", refusal.Quote(name), refusal.Suggest(name, exportHeader()))
 		}
 		return f
 	}
@@ -73,7 +71,7 @@ func parseOptions(o Options) (*choices, error) {
 func (s *sheet) column(flag, heading string) (int, error) {
 	i := slices.Index(s.columns, heading)
 	if i < 0 {
-		i = slices.IndexFunc(s.columns, func(c string) bool { return c != "" && squeeze(c) == squeeze(heading) })
+		i = slices.IndexFunc(s.columns, func(c string) bool { return c != "" && foldHeading(c) == foldHeading(heading) })
 	}
 	if i < 0 {
 		return 0, fmt.Errorf("%s: there is no column %s; %s", flag, refusal.Quote(heading), refusal.Suggest(heading, s.columns))
@@ -108,27 +106,27 @@ func (c *choices) apply(s *sheet) (*File, error) {
 			if column >= len(e.cells) {
 				break
 			}
-			if cell := e.cell(column); s.retyped && !e.Filtered && (isNumber(cell) || cell == "true" || cell == "false") && s.reading[column].name != "name" {
+			if cell := e.cell(column); s.retyped && !e.Filtered && (isNumber(cell) || cell == "true" || cell == "false") && s.reading[column].Column != "name" {
 				e.problem("%s: Ansible has read it as %s, which may not be what was typed; start it with a letter, or use another format", s.columns[column], cell)
 			}
-			if f := s.reading[column]; c.writes(f) || f.path != "addresses" {
+			if f := s.reading[column]; c.writes(f) || f.Path != "addresses" {
 				e.fill(f, s.columns[column], e.cell(column), c.writes(f))
 			}
 		}
 		for _, fill := range c.filled {
-			if fill.name == "labels" { // key by key
+			if fill.Column == "labels" { // key by key
 				own := maps.Clone(e.Instance.Labels)
-				e.fill(fill.field, "--set", fill.text, true)
+				e.fill(fill.Field, "--set", fill.text, true)
 				maps.Copy(e.Instance.Labels, own) // own is empty if they are nil
-			} else if fill.get(e.Instance) == "" {
-				e.fill(fill.field, "--set", fill.text, true)
+			} else if fill.Cell(e.Instance) == "" {
+				e.fill(fill.Field, "--set", fill.text, true)
 			}
 		}
 		file.Rows = append(file.Rows, e.ImportRow)
 	}
 
 	for _, f := range append(c.only, c.filledFields()...) {
-		file.Only = append(file.Only, f.path)
+		file.Only = append(file.Only, f.Path)
 	}
 	file.Report = append(append(file.Report, c.describe(s)...), s.notes...)
 	if len(c.where) > 0 {
@@ -137,37 +135,37 @@ func (c *choices) apply(s *sheet) (*File, error) {
 	return file, nil
 }
 
-func (e entry) keepOnly(only []field) {
-	all := &instance{Addresses: e.Instance.Addresses, Labels: e.Instance.Labels}
+func (e entry) keepOnly(only []*fields.Field) {
+	all := &musterv1.Instance{Addresses: e.Instance.Addresses, Labels: e.Instance.Labels}
 	e.Instance.Addresses, e.Instance.Labels = nil, nil
 	for _, f := range only {
-		if f.path == "addresses" || f.path == "labels" {
-			e.fill(f, f.name, f.get(all), true)
+		if f.Path == "addresses" || f.Path == "labels" {
+			e.fill(f, f.Column, f.Cell(all), true)
 		}
 	}
 }
 
 // filledFields are written even under --only.
-func (c *choices) filledFields() (all []field) {
+func (c *choices) filledFields() (all []*fields.Field) {
 	for _, fill := range c.filled {
 		if len(c.only) > 0 {
-			all = append(all, fill.field)
+			all = append(all, fill.Field)
 		}
 	}
 	return all
 }
 
-func (c *choices) writes(f field) bool {
-	return len(c.only) == 0 || slices.ContainsFunc(append(c.only, c.filledFields()...), func(o field) bool { return o.name == f.name || o.name == "labels" && f.path == "labels" })
+func (c *choices) writes(f *fields.Field) bool {
+	return len(c.only) == 0 || slices.ContainsFunc(append(c.only, c.filledFields()...), func(o *fields.Field) bool { return o.Column == f.Column || o.Column == "labels" && f.Path == "labels" })
 }
 
 // remap lets --map replace the sheet's own choice of columns for a field. FIELD= reads none.
 func (c *choices) remap(s *sheet) error {
 	if s.reading == nil {
-		s.reading = map[int]field{}
+		s.reading = map[int]*fields.Field{}
 	}
 	for _, m := range c.mapped {
-		maps.DeleteFunc(s.reading, func(_ int, f field) bool { return f.name == m.name })
+		maps.DeleteFunc(s.reading, func(_ int, f *fields.Field) bool { return f.Column == m.Column })
 	}
 	mapped := map[int]bool{}
 	for _, m := range c.mapped {
@@ -191,7 +189,7 @@ func (c *choices) remap(s *sheet) error {
 			}
 			s.columns, column = append(s.columns, s.columns[column]), len(s.columns)
 		}
-		s.reading[column], mapped[column] = m.field, true
+		s.reading[column], mapped[column] = m.Field, true
 	}
 	return nil
 }
@@ -229,8 +227,8 @@ func (c *choices) describe(s *sheet) (lines []string) {
 	var left []string
 	for i, heading := range s.columns {
 		switch f, ok := s.reading[i]; {
-		case ok && (c.writes(f) || f.name == "name"):
-			lines = append(lines, fmt.Sprintf("  %s -> %s", refusal.Quote(heading), f.name))
+		case ok && (c.writes(f) || f.Column == "name"):
+			lines = append(lines, fmt.Sprintf("  %s -> %s", refusal.Quote(heading), f.Column))
 		case heading != "" && s.tabular:
 			left = append(left, refusal.Quote(heading))
 		}
@@ -255,12 +253,12 @@ func clean(cell string) string {
 }
 
 // fill sets a field from a cell. A fault counts only if the field is to be written.
-func (e entry) fill(f field, heading, cell string, written bool) {
+func (e entry) fill(f *fields.Field, heading, cell string, written bool) {
 	var err error
 	if cell = strings.TrimSpace(cell); mangledByCalc.MatchString(cell) {
 		err = fmt.Errorf("a spreadsheet has turned the value into %s; format the column as text, and enter it again", cell)
-	} else if cell = clean(cell); cell != "" && (written || f.path != "labels") {
-		err = f.set(e.Instance, cell)
+	} else if cell = clean(cell); cell != "" && (written || f.Path != "labels") {
+		err = f.SetCell(e.Instance, cell)
 	}
 	if err != nil && written {
 		e.problem("%s: %v", heading, err)

@@ -5,8 +5,6 @@ import (
 	"io"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -17,26 +15,17 @@ type CSVWriter struct{ table *csv.Writer }
 func NewCSVWriter(w io.Writer) *CSVWriter { return &CSVWriter{csv.NewWriter(w)} }
 
 // WriteHeader writes the columns' names.
-func (w *CSVWriter) WriteHeader() error {
-	cells := make([]string, len(fields))
-	for i, f := range fields {
-		cells[i] = f.name
-	}
-	return w.table.WriteAll([][]string{cells})
-}
+func (w *CSVWriter) WriteHeader() error { return w.table.WriteAll([][]string{exportHeader()}) }
 
 // Write writes one record's row.
 func (w *CSVWriter) Write(in *musterv1.Instance) error {
-	in = proto.CloneOf(in) // reading a field may fill in an empty parent
-	cells := make([]string, len(fields))
-	for i, f := range fields {
-		cell := f.get(in)
+	cells := exportCells(in)
+	for i, cell := range cells {
 		// A spreadsheet would run a cell that starts like a formula. With an apostrophe it
 		// is text, as is one that Read would take for a blank or for a spreadsheet's doing.
 		if strings.IndexAny(cell, "=+-@") == 0 || clean(cell) != cell || mangledByCalc.MatchString(cell) {
-			cell = "'" + cell
+			cells[i] = "'" + cell
 		}
-		cells[i] = cell
 	}
 	return w.table.WriteAll([][]string{cells})
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/text/decode"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -46,7 +47,7 @@ type sheet struct {
 	columns []string
 	entries []entry
 	// reading is the field for each column that has one.
-	reading map[int]field
+	reading map[int]*fields.Field
 	// tabular sheets are reported column by column, and have no fields beyond their cells.
 	tabular bool
 	partial bool

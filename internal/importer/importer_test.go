@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -30,9 +31,9 @@ func read(t testing.TB, data string, options Options) string {
 		if row.Filtered {
 			parts = append(parts, "filtered")
 		}
-		for _, f := range fields {
-			if value := f.get(row.Instance); value != "" && value != "STATE_UNSPECIFIED" {
-				parts = append(parts, f.name+"="+value)
+		for _, f := range fields.Columns {
+			if value := f.Cell(row.Instance); value != "" && value != "STATE_UNSPECIFIED" {
+				parts = append(parts, f.Column+"="+value)
 			}
 		}
 		rows = append(rows, strings.Join(append(parts, row.Problems...), " "))
@@ -100,6 +101,23 @@ func TestMergedCellsCountForEachRow(t *testing.T) {
 	xlsx, _ := book.WriteToBuffer()
 	if got := read(t, xlsx.String(), Options{}); got != "name=a zone=z; name=b zone=z" {
 		t.Error(got)
+	}
+}
+
+// The daemon stores a digest of each row of its seed. If a release read the same file into other bytes, the daemon
+// would take the row for a new one, and register a machine that has been purged.
+func TestASeedIsReadIntoTheSameBytesAsInTheReleasedVersion(t *testing.T) {
+	bare := &musterv1.Instance{Name: "n1"}
+	withEmptyMessages := &musterv1.Instance{Name: "n1", Hardware: new(musterv1.Hardware), Bmc: new(musterv1.Bmc)}
+	for data, want := range map[string]*musterv1.Instance{
+		"name,serial,bmc\nn1,,\n":            bare,
+		"name: n1\n":                         withEmptyMessages,
+		"kind: Node\nmetadata: {name: n1}\n": withEmptyMessages,
+	} {
+		file, err := Read(t.Context(), []byte(data), Options{})
+		if err != nil || !proto.Equal(file.Rows[0].Instance, want) {
+			t.Errorf("%q is read as %v (%v), want %v", data, file, err, want)
+		}
 	}
 }
 
@@ -207,7 +225,7 @@ func FuzzExportedCells(f *testing.F) {
 			return // the daemon stores no such serial
 		}
 		var table bytes.Buffer
-		if err := WriteCSV(&table, []*instance{{Name: "n1", Hardware: &musterv1.Hardware{Serial: serial}}}); err != nil {
+		if err := WriteCSV(&table, []*musterv1.Instance{{Name: "n1", Hardware: &musterv1.Hardware{Serial: serial}}}); err != nil {
 			t.Fatal(err)
 		}
 		lines, err := splitLines(table.String(), ',', false, -1)

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 )
 
 // readNetBox reads devices by their display names, which is how NetBox's CSV has them.
@@ -52,7 +54,7 @@ func (s *sheet) skipUnnamed(e entry) {
 
 // sheetOf lines up rows of named values, and reads some of the names as fields.
 func sheetOf(format string, rows []map[string]string, location func(int) string, reading map[string]string) (*sheet, error) {
-	s, names := &sheet{format: format, tabular: true, reading: map[int]field{}}, map[string]bool{}
+	s, names := &sheet{format: format, tabular: true, reading: map[int]*fields.Field{}}, map[string]bool{}
 	for _, row := range rows {
 		for name, value := range row {
 			names[name] = names[name] || value != "" || reading[name] == ""
@@ -64,7 +66,7 @@ func sheetOf(format string, rows []map[string]string, location func(int) string,
 	}
 	s.columns = slices.Sorted(maps.Keys(names))
 	for i, name := range s.columns {
-		if f, _, ok := fieldNamed(reading[name]); ok {
+		if f, _ := fieldNamed(reading[name]); f != nil {
 			s.reading[i] = f
 		}
 	}

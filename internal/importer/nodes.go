@@ -17,7 +17,7 @@ import (
 
 // readNodes takes identity, addresses and topology from kubectl's Nodes, and whatever muster once set on them.
 func readNodes(all []any) (*sheet, error) {
-	s := &sheet{format: "Kubernetes Nodes"}
+	s := &sheet{format: "Kubernetes Nodes", columns: exportHeader()}
 	for i, tree := range all {
 		// Only these parts, since a tree's numbers are text, which the rest of a Node would refuse.
 		data, _ := json.Marshal(map[string]any{
@@ -40,7 +40,7 @@ func readNodes(all []any) (*sheet, error) {
 		if kind := cmp.Or(labels[v1.LabelInstanceTypeStable], labels[v1.LabelInstanceType]); !slices.Contains([]string{"k3s", "rke2"}, kind) {
 			in.InstanceType = kind
 		}
-		hardware(in).SystemUuid = textAt(tree, "status", "nodeInfo", "systemUUID")
+		in.Hardware = &musterv1.Hardware{SystemUuid: textAt(tree, "status", "nodeInfo", "systemUUID")}
 		for _, a := range node.Status.Addresses {
 			switch _, err := netip.ParseAddr(a.Address); {
 			case a.Type == v1.NodeHostName: // the kubelet's own

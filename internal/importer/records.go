@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/apijson"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // readTrees tells the formats that are JSON or YAML apart.
@@ -73,7 +75,7 @@ func machinesOf(document any) ([]any, error) {
 
 // readRecords reads muster's own.
 func readRecords(all []any) *sheet {
-	s := &sheet{format: "muster's records"}
+	s := &sheet{format: "muster's records", columns: exportHeader()}
 	for i, tree := range all {
 		e := newEntry(fmt.Sprint("record ", i+1))
 		for j, address := range items(at(tree, "addresses")) {
@@ -84,7 +86,7 @@ func readRecords(all []any) *sheet {
 		data, _ := json.Marshal(tree) // it holds only what JSON can
 		if err := apijson.Unmarshal(data, e.Instance); err != nil {
 			e.Problems = strings.Split(strings.TrimPrefix(err.Error(), "body: "), "\n")
-			e.Instance = &instance{Id: textAt(tree, "id"), Name: textAt(tree, "name")} // enough to keep it from being pruned
+			e.Instance = &musterv1.Instance{Id: textAt(tree, "id"), Name: textAt(tree, "name")} // enough to keep it from being pruned
 		}
 		s.addRecord(e)
 	}
@@ -93,10 +95,10 @@ func readRecords(all []any) *sheet {
 
 // addRecord adds an entry that has its fields already. They are its cells too, for --where and --map.
 func (s *sheet) addRecord(e entry) {
-	for _, f := range fields {
-		if e.cells = append(e.cells, f.get(e.Instance)); len(s.entries) == 0 {
-			s.columns = append(s.columns, f.name)
-		}
-	}
+	// The daemon remembers a digest of each row of its seed, and released versions gave such a row these two messages
+	// even if they were empty. Without them, an upgrade would register purged machines again.
+	e.Instance.Hardware = cmp.Or(e.Instance.Hardware, new(musterv1.Hardware))
+	e.Instance.Bmc = cmp.Or(e.Instance.Bmc, new(musterv1.Bmc))
+	e.cells = exportCells(e.Instance)
 	s.entries = append(s.entries, e)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 )
 
 // titleRows is how far down the header is looked for.
@@ -21,13 +22,13 @@ func (c *choices) header(lines []line) (at, best int) {
 	for i, l := range lines[:min(len(lines), titleRows)] {
 		named, cells, identifies := 0, 0, false
 		for _, heading := range l.cells {
-			f, _, ok := fieldNamed(heading)
-			if m := slices.IndexFunc(c.mapped, func(m assignment) bool { return m.text != "" && squeeze(m.text) == squeeze(heading) }); m >= 0 {
-				f, ok = c.mapped[m].field, true
+			f, _ := fieldNamed(heading)
+			if m := slices.IndexFunc(c.mapped, func(m assignment) bool { return m.text != "" && foldHeading(m.text) == foldHeading(heading) }); m >= 0 {
+				f = c.mapped[m].Field
 			}
-			if ok {
+			if f != nil {
 				named++
-				identifies = identifies || slices.Contains([]string{"name", "id", "serial", "systemUuid", "macs"}, f.name)
+				identifies = identifies || slices.Contains([]string{"name", "id", "serial", "systemUuid", "macs"}, f.Column)
 			}
 			if strings.TrimSpace(heading) != "" {
 				cells++
@@ -84,7 +85,7 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 
 	exported := s.has("providerid") // muster's own export has only machines
 	for column, f := range s.reading {
-		if f.name != "name" {
+		if f.Column != "name" {
 			continue
 		}
 		for _, e := range s.entries {
@@ -94,7 +95,7 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 				s.skipUnnamed(e)
 			case strings.HasPrefix(name, "# ") && column == 0:
 				e.Filtered, s.notes = true, append(s.notes, "  Left out: the comment at "+e.Location+".")
-			case slices.Contains([]string{"total", "totals", "subtotal", "sum", "name", "hostname"}, squeeze(name)):
+			case slices.Contains([]string{"total", "totals", "subtotal", "sum", "name", "hostname"}, foldHeading(name)):
 				e.problem("it looks like a row of totals, or a second header; remove it, or import each table by itself")
 			}
 		}
@@ -103,34 +104,36 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 }
 
 func (s *sheet) has(headings ...string) bool {
-	return slices.ContainsFunc(s.columns, func(c string) bool { return slices.Contains(headings, squeeze(c)) })
+	return slices.ContainsFunc(s.columns, func(c string) bool { return slices.Contains(headings, foldHeading(c)) })
 }
 
 func (s *sheet) guessColumns(netbox bool) error {
-	s.reading = map[int]field{}
+	s.reading = map[int]*fields.Field{}
 	chosen := map[string][2]int{} // each field's column, and its rank
 	exported := s.has("providerid")
 	for i, heading := range s.columns {
-		f, rank, ok := fieldNamed(heading)
-		if netbox && squeeze(heading) == "type" {
-			f, rank, ok = fieldNamed("deviceType")
+		f, rank := fieldNamed(heading)
+		if netbox && foldHeading(heading) == "type" {
+			f, rank = fieldNamed("deviceType")
+		}
+		if f == nil {
+			continue
 		}
 		// NetBox's ID and Cluster are its own, and a column of plain numbers is a row count.
-		theirs := netbox && (f.name == "id" || f.name == "cluster") ||
-			f.name == "id" && !exported && !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(i) != "" && !isNumber(e.cell(i)) })
-		// In a sheet that people keep, "BMC Credentials" is the password itself.
-		secret := secretHeading.MatchString(heading) || f.name == "bmcCredentials" && !exported
-		switch rival, taken := chosen[f.name]; {
-		case !ok || theirs || secret:
-		case f.list && slices.Index(s.columns, heading) == i:
+		theirs := netbox && (f.Column == "id" || f.Column == "cluster") ||
+			f.Column == "id" && !exported && !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(i) != "" && !isNumber(e.cell(i)) })
+		secret := secretHeading.MatchString(heading) || f.OnlyFromExport && !exported
+		switch rival, taken := chosen[f.Column]; {
+		case theirs || secret:
+		case f.IsList() && slices.Index(s.columns, heading) == i:
 			s.reading[i] = f
-		case f.list || taken && rival[1] == rank:
+		case f.IsList() || taken && rival[1] == rank:
 			return fmt.Errorf("two columns are called %s; rename or remove one", refusal.Quote(heading))
 		case !taken || rank < rival[1]:
 			if taken {
 				delete(s.reading, rival[0])
 			}
-			s.reading[i], chosen[f.name] = f, [2]int{i, rank}
+			s.reading[i], chosen[f.Column] = f, [2]int{i, rank}
 		}
 	}
 	return nil

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/server"
+	"github.com/muster-ccm/muster/store/bolt"
+)
+
+// A testDaemon is a real daemon in the test's own process, with a client for it.
+type testDaemon struct {
+	*client.Client
+	t       *testing.T
+	address string
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func startDaemon(t *testing.T) testDaemon {
+	st, err := bolt.Open(filepath.Join(t.TempDir(), "muster.db"))
+	must(t, err)
+	t.Cleanup(func() { st.Close() })
+
+	daemon, err := server.Start(t.Context(), server.Config{
+		Store: st, Dev: true, GRPCListen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler),
+	})
+	must(t, err)
+	t.Cleanup(func() { daemon.Shutdown(t.Context()) })
+
+	address := daemon.GRPCAddr().String()
+	c, err := client.New(client.Config{Servers: []string{address}, Plaintext: true})
+	must(t, err)
+	t.Cleanup(func() { c.Close() })
+	return testDaemon{c, t, address}
+}
+
+// muster runs a command that must succeed, and returns its standard output.
+func (d testDaemon) muster(stdin string, args ...string) string {
+	d.t.Helper()
+	var stdout, stderr strings.Builder
+	root := rootCommand()
+	root.SetIn(strings.NewReader(stdin))
+	root.SetOut(&stdout)
+	root.SetErr(&stderr)
+	root.SetArgs(append(args, "--plaintext", "--servers", d.address))
+	if err := root.ExecuteContext(d.t.Context()); err != nil {
+		d.t.Fatalf("muster %s: %v\n%s", strings.Join(args, " "), err, &stderr)
+	}
+	return stdout.String()
+}

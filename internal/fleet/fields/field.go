@@ -1,0 +1,154 @@
+// Package fields is the one table of a record's fields. The flags of muster add and muster set, the importer's columns,
+// the export and the diff are all made from it. It only converts between text and fields: the daemon judges the values.
+//
+// A new field of text needs one entry in All, even if it is nested:
+//
+//	{Path: "maintenance.reason", Column: "maintenanceReason", OnlyFromExport: true,
+//		text: func(in *record) string { return in.Maintenance.GetReason() },
+//		Flag: "maintenance-reason", Usage: "why the machine is out of service"},
+package fields
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// A Field is a part of a record that can be written as one piece of text.
+type Field struct {
+	// Path is the field's name in the API, in an update's mask and in a diff, such as hardware.serial.
+	Path string
+	// OutputOnly marks a field that the daemon sets. An export leaves it out.
+	OutputOnly bool
+
+	// Column is its name in an exported table and in import's options. It is empty if the field has no column.
+	Column string
+	// Headings are the other names that an import knows the column by, best first. They are separated by spaces,
+	// and have only lower-case letters and digits.
+	Headings string
+	// OnlyFromExport keeps an import from reading the column by its heading, unless muster exported the table.
+	OnlyFromExport bool
+
+	// Flag is its flag in muster add and muster set, if it has one. Usage is that flag's help.
+	Flag, Usage string
+
+	// Either text or list reads the field. They do not use reflection, because an import calls Diff for every row.
+	text func(*record) string
+	list func(*record) []string
+
+	// The others are optional. Their defaults suit a string or a list of strings.
+
+	// set stores a value. For a list, it adds one item.
+	set func(in *record, value string) error
+	// edit applies the values of a list's flag. By default they replace the list.
+	edit func(in *record, values []string) error
+	// diff returns the two sides of a change, which are equal if there is none.
+	diff func(a, b *record) (before, after string)
+
+	// parents lead from the record to the message that has leaf. They are Path, resolved.
+	parents []protoreflect.FieldDescriptor
+	leaf    protoreflect.FieldDescriptor
+}
+
+// resolve looks up each field's Path in the proto.
+func resolve(all []*Field) []*Field {
+	for _, f := range all {
+		message := new(record).ProtoReflect().Descriptor()
+		for name := range strings.SplitSeq(f.Path, ".") {
+			if f.leaf != nil {
+				f.parents = append(f.parents, f.leaf)
+				message = f.leaf.Message()
+			}
+			f.leaf = message.Fields().ByJSONName(name)
+			if f.leaf == nil {
+				panic("a record has no field " + f.Path)
+			}
+		}
+	}
+	return all
+}
+
+// parent returns the message that has the field. If that is absent, it creates it or else returns nil.
+func (f *Field) parent(in *record, create bool) protoreflect.Message {
+	message := in.ProtoReflect()
+	for _, parent := range f.parents {
+		if !create && !message.Has(parent) {
+			return nil
+		}
+		message = message.Mutable(parent).Message()
+	}
+	return message
+}
+
+func (f *Field) clear(in *record) {
+	if parent := f.parent(in, false); parent != nil {
+		parent.Clear(f.leaf)
+	}
+}
+
+func (f *Field) store(in *record, value string) error {
+	switch {
+	case f.set != nil:
+		return f.set(in, value)
+	case f.IsList():
+		f.parent(in, true).Mutable(f.leaf).List().Append(protoreflect.ValueOfString(value))
+	case value == "":
+		f.clear(in)
+	default:
+		f.parent(in, true).Set(f.leaf, protoreflect.ValueOfString(value))
+	}
+	return nil
+}
+
+// IsList reports whether the field has any number of items.
+func (f *Field) IsList() bool { return f.list != nil }
+
+// Cell returns the field's text for a table.
+func (f *Field) Cell(in *record) string {
+	if f.IsList() {
+		return strings.Join(f.list(in), " ")
+	}
+	return f.text(in)
+}
+
+// SetCell sets the field from a table's text. It adds to a list, since several columns may fill one.
+func (f *Field) SetCell(in *record, cell string) error {
+	if !f.IsList() {
+		return f.store(in, cell)
+	}
+	isSeparator := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) }
+	for item := range strings.FieldsFuncSeq(cell, isSeparator) {
+		if err := f.store(in, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SetFlag changes the field as its flag's values say. A field that is not a list takes one value.
+func (f *Field) SetFlag(in *record, values ...string) error {
+	if f.edit != nil {
+		return f.edit(in, values)
+	}
+	f.clear(in)
+	for _, value := range values {
+		if err := f.store(in, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Columns are the fields that have a column, in the order of an export.
+var Columns = slices.DeleteFunc(slices.Clone(All), func(f *Field) bool { return f.Column == "" })
+
+// ClearOutputOnly removes what the daemon has set from a record.
+func ClearOutputOnly(in *record) {
+	for _, f := range All {
+		if f.OutputOnly {
+			f.clear(in)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package fields
+
+import (
+	"strings"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+type record = musterv1.Instance
+
+// All is the table. Its order is that of an export's columns and of a diff, so a new entry goes at the end.
+var All = resolve([]*Field{
+	{Path: "name", Column: "name", text: (*record).GetName,
+		Headings: "hostname nodename servername devicename machinename computername host node server device machine fqdn"},
+	{Path: "id", Column: "id", text: (*record).GetId, diff: noDiff},
+	{Path: "aliases", Column: "aliases", Headings: "alias", list: (*record).GetAliases,
+		Flag: "alias", Usage: "other `names` that the Node may have"},
+	{Path: "cluster", Column: "cluster", text: (*record).GetCluster,
+		Flag: "cluster", Usage: "the cluster that may use the machine (default: any)"},
+	{Path: "region", Column: "region", text: (*record).GetRegion,
+		Flag: "region", Usage: "the Node's region"},
+	{Path: "zone", Column: "zone", Headings: "availabilityzone az", text: (*record).GetZone,
+		Flag: "zone", Usage: "the Node's zone"},
+	{Path: "rack", Column: "rack", Headings: "rackname", text: (*record).GetRack,
+		Flag: "rack", Usage: "the Node's rack"},
+	{Path: "instanceType", Column: "instanceType", Headings: "model devicetype machinetype",
+		text: (*record).GetInstanceType, Flag: "instance-type", Usage: "the Node's instance type"},
+
+	// A diff shows the addresses as one list. Each type has a column and a flag of its own.
+	{Path: "addresses", diff: diffAddresses},
+	addressesOfType("InternalIP", Field{Column: "ip", Flag: "ip", Usage: "internal IP `addresses`",
+		Headings: "internalip ipaddress ipaddresses ipaddr ips privateip primaryip " +
+			"ipv4 ipv4address primaryip4 primaryipv4 ipv6 ipv6address primaryip6 primaryipv6 addresses"}),
+	addressesOfType("ExternalIP", Field{Column: "externalIp", Headings: "publicip",
+		Flag: "external-ip", Usage: "external IP `addresses`"}),
+	addressesOfType("InternalDNS", Field{Column: "internalDns", Flag: "internal-dns", Usage: "internal DNS `names`"}),
+	addressesOfType("ExternalDNS", Field{Column: "externalDns", Flag: "external-dns", Usage: "external DNS `names`"}),
+	addressesOfType("Hostname", Field{Column: "hostnameAddress"}),
+
+	{Path: "hardware.systemUuid", Column: "systemUuid", Headings: "uuid smbiosuuid biosuuid productuuid hardwaresystemuuid",
+		text: func(in *record) string { return in.Hardware.GetSystemUuid() },
+		Flag: "uuid", Usage: "the SMBIOS system UUID"},
+	{Path: "hardware.serial", Column: "serial", Headings: "serialnumber serialno servicetag sn hardwareserial",
+		text: func(in *record) string { return in.Hardware.GetSerial() },
+		Flag: "serial", Usage: "the serial number"},
+	{Path: "hardware.macs", Column: "macs", Headings: "mac macaddress macaddresses macaddr hardwaremacs",
+		list: func(in *record) []string { return in.Hardware.GetMacs() },
+		Flag: "mac", Usage: "MAC `addresses`"},
+	{Path: "labels", Column: "labels", list: labelItems, set: addLabel, edit: editLabels, diff: diffLabels,
+		Flag: "label", Usage: "`KEY=VALUE` sets a label, KEY- removes it"},
+	{Path: "taints", Column: "taints", list: taintItems, set: addTaint, edit: editTaints,
+		Flag: "taint", Usage: "`KEY[=VALUE]:EFFECT` sets a taint, KEY[:EFFECT]- removes it"},
+	{Path: "providerId", Column: "providerId", text: (*record).GetProviderId,
+		Flag: "provider-id", Usage: "the providerID that the Node already has (default muster://ID)"},
+	{Path: "bmc.url", Column: "bmc", Headings: "bmcurl bmcip bmcaddress oobip ipmiip idracip iloip",
+		text: func(in *record) string { return in.Bmc.GetUrl() },
+		Flag: "bmc", Usage: "the management controller's `URL`"},
+	// In a sheet that people keep, the column "BMC Credentials" holds the password itself.
+	{Path: "bmc.credentials", Column: "bmcCredentials", OnlyFromExport: true,
+		text: func(in *record) string { return in.Bmc.GetCredentials() },
+		Flag: "bmc-credentials", Usage: "the `name` of its credentials"},
+	{Path: "bootProfile", Column: "bootProfile", text: (*record).GetBootProfile,
+		Flag: "boot-profile", Usage: "the boot profile's `name`"},
+	{Path: "source", Column: "source", text: (*record).GetSource,
+		Flag: "source", Usage: "the `name` of the import that manages the record"},
+	// An import reads the state only so that it does not create a retired machine as an active one.
+	{Path: "state", Column: "state", text: func(in *record) string { return in.State.String() }, set: setState},
+
+	{Path: "power", OutputOnly: true, text: powerText},
+	{Path: "etag", OutputOnly: true},
+	{Path: "createTime", OutputOnly: true},
+	{Path: "updateTime", OutputOnly: true},
+	{Path: "retireTime", OutputOnly: true},
+})
+
+func setState(in *record, name string) error {
+	in.State = musterv1.Instance_State(musterv1.Instance_State_value[strings.ToUpper(name)])
+	return nil
+}
+
+func powerText(in *record) string {
+	if in.Power == nil {
+		return ""
+	}
+	return in.Power.State.String()
+}
