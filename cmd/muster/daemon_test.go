@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -43,9 +44,8 @@ func startDaemon(t *testing.T) testDaemon {
 	return testDaemon{c, t, address}
 }
 
-// muster runs a command that must succeed, and returns its standard output.
-func (d testDaemon) muster(stdin string, args ...string) string {
-	d.t.Helper()
+// run runs a command, and returns its standard output.
+func (d testDaemon) run(stdin string, args ...string) (string, error) {
 	var stdout, stderr strings.Builder
 	root := rootCommand()
 	root.SetIn(strings.NewReader(stdin))
@@ -53,7 +53,15 @@ func (d testDaemon) muster(stdin string, args ...string) string {
 	root.SetErr(&stderr)
 	root.SetArgs(append(args, "--plaintext", "--servers", d.address))
 	if err := root.ExecuteContext(d.t.Context()); err != nil {
-		d.t.Fatalf("muster %s: %v\n%s", strings.Join(args, " "), err, &stderr)
+		return "", fmt.Errorf("muster %s: %w\n%s", strings.Join(args, " "), err, &stderr)
 	}
-	return stdout.String()
+	return stdout.String(), nil
+}
+
+// muster runs a command that must succeed.
+func (d testDaemon) muster(stdin string, args ...string) string {
+	d.t.Helper()
+	stdout, err := d.run(stdin, args...)
+	must(d.t, err)
+	return stdout
 }

@@ -20,7 +20,7 @@ func addCommand() *cobra.Command {
 	}
 	addFieldFlags(cmd.Flags())
 	id := cmd.Flags().String("id", "", "a permanent id, such as an asset tag (default: generated)")
-	b := newBatch(cmd.Flags())
+	dryRun := addDryRunFlag(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
 		if ips, _ := cmd.Flags().GetStringSlice("ip"); cmd.Flags().Changed("ip") && len(ips) == 0 {
@@ -30,14 +30,10 @@ func addCommand() *cobra.Command {
 		if _, err := applyFieldFlags(cmd.Flags(), in); err != nil {
 			return err
 		}
-		in, err := s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, ValidateOnly: b.dryRun})
+		in, err := s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, ValidateOnly: *dryRun})
 		if err != nil {
 			return err
 		}
-		if s.forPrograms() {
-			return s.message(in)
-		}
-		b.report(s, in, "created")
-		return nil
+		return s.printOutcome("instance", in, "created", *dryRun)
 	})
 }

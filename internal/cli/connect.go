@@ -64,7 +64,7 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session,
 			printer: newPrinter(cmd, format(cmd.Flag("output").Value.String())),
 			where:   strings.Join(config.Servers, ", ") + source,
 		}
-		return s.explain(run(cmd.Context(), s, args))
+		return s.describeError(run(cmd.Context(), s, args))
 	}
 	return cmd
 }
@@ -133,7 +133,7 @@ func rank(cmd *cobra.Command, flag string) int {
 }
 
 // explain turns a gRPC status into words for a terminal.
-func (s *session) explain(err error) error {
+func (s *session) describeError(err error) error {
 	call, ok := errors.AsType[interface {
 		error
 		GRPCStatus() *status.Status

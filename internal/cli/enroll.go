@@ -62,7 +62,7 @@ known machine has its blanks filled, and nothing overwritten.`,
 			if err != nil {
 				return err
 			} else if waiting == "" {
-				return s.enrolled(record)
+				return s.printEnrolled(record)
 			} else if waiting != said && ctx.Err() == nil {
 				s.note("Waiting: " + waiting)
 				said = waiting
@@ -88,7 +88,7 @@ known machine has its blanks filled, and nothing overwritten.`,
 		if cmd.Flag("output").Value.String() == string(formatJSON) {
 			p.format = formatJSON
 		}
-		return p.message(facts)
+		return p.printMessage(facts)
 	}
 	return cmd
 }
@@ -103,7 +103,7 @@ func (s *session) enroll(ctx context.Context, facts *musterv1.Instance, approval
 	untrusted := strings.Contains(fmt.Sprint(err), "x509: ") && !strings.Contains(fmt.Sprint(err), "not yet valid")
 	switch code := status.Code(err); {
 	case code == codes.Unavailable && !untrusted || code == codes.DeadlineExceeded:
-		return nil, s.explain(err).Error(), nil
+		return nil, s.describeError(err).Error(), nil
 	case err == nil && approval && record.State == musterv1.Instance_PENDING:
 		return nil, "it is pending; run: muster approve " + record.Name, nil
 	default:
@@ -111,13 +111,13 @@ func (s *session) enroll(ctx context.Context, facts *musterv1.Instance, approval
 	}
 }
 
-func (p printer) enrolled(record *musterv1.EnrollInstanceResponse) (err error) {
+func (p printer) printEnrolled(record *musterv1.EnrollInstanceResponse) (err error) {
 	for _, note := range record.Notes {
 		p.note("note: " + note)
 	}
 	switch {
 	case p.forPrograms():
-		return p.message(record)
+		return p.printMessage(record)
 	case p.format != formatKubeletFlags:
 		_, err = fmt.Fprintf(p.out, "instance/%s is %s\n", record.Name, strings.ToLower(record.State.String()))
 	case record.State != musterv1.Instance_ACTIVE:

@@ -68,7 +68,7 @@ cluster and it looks mistyped.`,
 		if err != nil {
 			return err
 		}
-		return errors.Join(s.explanations(all), s.checkCluster(ctx, planner.Cluster, all))
+		return errors.Join(s.reportExplanations(all), s.checkCluster(ctx, planner.Cluster, all))
 	})
 }
 

@@ -55,8 +55,8 @@ func newExplanation(node *v1.Node, verdict *musterv1.ResolveNodeResponse, plan n
 	return e
 }
 
-// explanations prints them, and fails if a Node would be blocked.
-func (p printer) explanations(all []explanation) error {
+// reportExplanations prints them, and fails if a Node would be blocked.
+func (p printer) reportExplanations(all []explanation) error {
 	if err := p.printExplanations(all); err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (p printer) printExplanations(all []explanation) error {
 		if err != nil {
 			return err
 		}
-		return p.document(data)
+		return p.printJSON(data)
 	}
 	if len(all) == 0 {
 		fmt.Fprintln(p.notes, "No Nodes found.")
@@ -107,7 +107,7 @@ func (p printer) printExplanations(all []explanation) error {
 			fmt.Fprintf(&details, "  left alone: %s\n", terminal.Line(e.Hint))
 		}
 	}
-	if err := p.table(rows); err != nil {
+	if err := p.printTable(rows); err != nil {
 		return err
 	}
 	_, err := fmt.Fprint(p.out, details.String())

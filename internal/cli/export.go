@@ -30,7 +30,7 @@ It has no history or tokens: for those, use backup.`,
 	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV)
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		return s.stream(exported(s.matching(ctx, f)))
+		return s.streamListing(exported(s.matching(ctx, f)))
 	})
 }
 

@@ -19,6 +19,6 @@ func getCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.instances(all, len(refs) == 1)
+		return s.printRecords(all, len(refs) == 1)
 	})
 }

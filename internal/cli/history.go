@@ -25,13 +25,13 @@ func historyCommand() *cobra.Command {
 			return err
 		}
 		if s.forPrograms() {
-			return s.message(history)
+			return s.printMessage(history)
 		}
 		rows := [][]string{{"TIME", "ACTOR", "ACTION", "CHANGES"}}
 		for _, entry := range slices.Backward(history.Entries) {
 			rows = append(rows, []string{entry.Time.AsTime().Format(time.RFC3339), entry.Actor, title(entry.Action), changesText(entry.Changes)})
 		}
-		return s.table(rows)
+		return s.printTable(rows)
 	})
 }
 

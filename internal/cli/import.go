@@ -77,7 +77,7 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 		if done(); err != nil {
 			return err
 		}
-		return s.importReport(report, req.ValidateOnly)
+		return s.printImportReport(report, req.ValidateOnly)
 	})
 }
 
@@ -86,7 +86,7 @@ func isRegular(file *os.File) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-func (p printer) importReport(report *musterv1.ImportInstancesResponse, dryRun bool) (err error) {
+func (p printer) printImportReport(report *musterv1.ImportInstancesResponse, dryRun bool) (err error) {
 	counts, said := map[musterv1.ImportResult_Action]int{}, map[string]bool{}
 	rows := [][]string{{"ACTION", "NAME", "CHANGES"}}
 	var complaints []string
@@ -112,9 +112,9 @@ func (p printer) importReport(report *musterv1.ImportInstancesResponse, dryRun b
 		}
 	}
 	if p.forPrograms() {
-		err = p.message(report)
+		err = p.printMessage(report)
 	} else if len(rows) > 1 && (report.Refusal == "" || dryRun || counts[musterv1.ImportResult_INVALID] == 0) {
-		err = p.table(rows)
+		err = p.printTable(rows)
 	}
 
 	var totals []string

@@ -14,7 +14,7 @@ import (
 )
 
 // nodesLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports.
-var nodesLimit = bounded.Limit{Bytes: 512 << 20, Cure: "give the output of: kubectl get nodes -o json"}
+var nodesLimit = bounded.Limit{Bytes: 512 << 20, Advice: "give the output of: kubectl get nodes -o json"}
 
 const maxNodes = 200_000
 

@@ -28,7 +28,7 @@ func powerCommand() *cobra.Command {
 		if cmd.Flags().Changed("report") {
 			state := musterv1.Power_State(musterv1.Power_State_value[strings.ToUpper(*report)]) // the daemon refuses an unknown one
 			return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-				in, err := s.ReportPower(ctx, &musterv1.ReportPowerRequest{Ref: old.Id, State: state, ValidateOnly: b.dryRun})
+				in, err := s.ReportPower(ctx, &musterv1.ReportPowerRequest{Ref: old.Id, State: state, ValidateOnly: *b.dryRun})
 				return in, "reported " + strings.ToLower(*report), err
 			})
 		}
@@ -41,7 +41,7 @@ func powerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.powers(answers, len(refs) == 1)
+		return s.printPower(answers, len(refs) == 1)
 	})
 }
 
@@ -59,7 +59,7 @@ func (s *session) checkPower(ctx context.Context, all []*musterv1.Instance) ([]*
 	return answers, calls.Wait()
 }
 
-func (p printer) powers(answers []*musterv1.CheckPowerResponse, single bool) (err error) {
+func (p printer) printPower(answers []*musterv1.CheckPowerResponse, single bool) (err error) {
 	rows := [][]string{{"NAME", "POWER", "SOURCE", "SINCE"}}
 	documents := make([]json.RawMessage, len(answers))
 	for i, a := range answers {
@@ -77,13 +77,13 @@ func (p printer) powers(answers []*musterv1.CheckPowerResponse, single bool) (er
 	}
 	switch {
 	case !p.forPrograms():
-		return p.table(rows)
+		return p.printTable(rows)
 	case single:
-		return p.document(documents[0])
+		return p.printJSON(documents[0])
 	}
 	list, err := json.Marshal(map[string]any{"instances": documents})
 	if err != nil {
 		return err
 	}
-	return p.document(list)
+	return p.printJSON(list)
 }

@@ -88,16 +88,16 @@ func (p printer) note(lines ...string) {
 
 func (p printer) forPrograms() bool { return p.format == formatJSON || p.format == formatYAML }
 
-// message prints JSON with every field, as the REST API does, or YAML with those that are set.
-func (p printer) message(m proto.Message) error {
+// printMessage prints JSON with every field, as the REST API does, or YAML with those that are set.
+func (p printer) printMessage(m proto.Message) error {
 	data, err := protojson.MarshalOptions{EmitUnpopulated: p.format == formatJSON}.Marshal(m)
 	if err != nil {
 		return err
 	}
-	return p.document(data)
+	return p.printJSON(data)
 }
 
-func (p printer) document(compactJSON []byte) error {
+func (p printer) printJSON(compactJSON []byte) error {
 	var text bytes.Buffer
 	var err error
 	if p.format == formatYAML {
@@ -109,6 +109,23 @@ func (p printer) document(compactJSON []byte) error {
 		return err
 	}
 	_, err = text.WriteTo(p.exact)
+	return err
+}
+
+type namedMessage interface {
+	proto.Message
+	GetName() string
+}
+
+// printOutcome prints the result of a change: a line such as "profile/default set", or the whole message for a program.
+func (p printer) printOutcome(kind string, m namedMessage, outcome string, dryRun bool) error {
+	if p.forPrograms() {
+		return p.printMessage(m)
+	}
+	if dryRun {
+		outcome += " (dry run)"
+	}
+	_, err := fmt.Fprintf(p.out, "%s/%s %s\n", kind, m.GetName(), outcome)
 	return err
 }
 
@@ -133,7 +150,7 @@ func (t table) add(row []string) {
 
 func (t table) flush() error { return errors.Join(t.columns.Flush(), t.buffered.Flush()) }
 
-func (p printer) table(rows [][]string) error {
+func (p printer) printTable(rows [][]string) error {
 	t := p.newTable()
 	for _, row := range rows {
 		t.add(row)
@@ -141,19 +158,19 @@ func (p printer) table(rows [][]string) error {
 	return t.flush()
 }
 
-// instances prints records. A program gets a bare record only if one was asked
+// printRecords prints records. A program gets a bare record only if one was asked
 // for by name, so that the shape never depends on what a filter matches.
-func (p printer) instances(all []*musterv1.Instance, single bool) error {
+func (p printer) printRecords(all []*musterv1.Instance, single bool) error {
 	if p.forPrograms() && single && len(all) == 1 {
-		return p.message(all[0])
+		return p.printMessage(all[0])
 	}
-	return p.listing(listingOf(all))
+	return p.printListing(listingOf(all))
 }
 
-// listing prints any number of records, and keeps no more of them than a table's text.
-func (p printer) listing(records listing) error {
+// printListing prints any number of records, and keeps no more of them than a table's text.
+func (p printer) printListing(records listing) error {
 	if p.forPrograms() {
-		return p.stream(records)
+		return p.streamListing(records)
 	}
 	header := []string{"NAME", "STATE", "CLUSTER", "ZONE", "INTERNAL-IP", "POWER", "AGE"}
 	if p.format == formatWide {

@@ -6,111 +6,79 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"github.com/spf13/pflag"
 
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/text/bounded"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// profileLimit is that of a request to the daemon.
-var profileLimit = bounded.Limit{Bytes: 1 << 20, Cure: "have the machine fetch the large parts from a web server"}
+type profile = musterv1.BootProfile
 
-func profileCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "profile",
-		Short: "Manage the files that booting machines are given",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(profileSetCommand(), profileGetCommand(), profileListCommand(), profileDeleteCommand())
-	return cmd
-}
-
-func profileSetCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "set NAME",
-		Short:   "Create a profile, or replace some of its files",
-		Example: "  muster profile set default --user-data worker.yaml",
-		Args:    settings.Arguments(1, 1),
-	}
-	files := func(p *musterv1.BootProfile) map[string]*string {
-		return map[string]*string{"user-data": &p.UserData, "vendor-data": &p.VendorData, "network-config": &p.NetworkConfig}
-	}
-	for name := range files(new(musterv1.BootProfile)) {
-		cmd.Flags().String(name, "", "the `file` to serve as "+name+"; /dev/null removes it")
-	}
-
-	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
-		p, err := s.GetBootProfile(ctx, &musterv1.GetBootProfileRequest{Ref: args[0]})
-		if status.Code(err) == codes.NotFound {
-			p = new(musterv1.BootProfile)
-		} else if err != nil {
-			return err
+var profiles = resource[*profile, *musterv1.ListBootProfilesResponse]{
+	name: "profile",
+	help: resourceHelp{
+		group:      "Manage the files that booting machines are given",
+		set:        "Create a profile, or replace some of its files",
+		setExample: "  muster profile set default --user-data worker.yaml",
+		get:        "Show a profile's files",
+		list:       "List the profiles",
+		delete:     "Erase a profile",
+	},
+	addSetFlags: func(flags *pflag.FlagSet) {
+		for _, name := range profileFiles {
+			flags.String(name, "", "the `file` to serve as "+name+"; /dev/null removes it")
 		}
-		err = errors.New("nothing to set; give --user-data, --vendor-data or --network-config")
-		for name, content := range files(p) {
-			if flag := cmd.Flag(name); flag.Changed {
-				var data []byte
-				if data, err = profileLimit.ReadFile(flag.Value.String()); err != nil {
-					return err
-				} else if !utf8.Valid(data) {
-					return fmt.Errorf("%s is not UTF-8 text; give it uncompressed, in that encoding", flag.Value)
-				}
-				*content = string(data)
-			}
+	},
+	readSetFlags: readProfileFiles,
+
+	header: []string{"NAME"},
+	row:    func(p *profile) []string { return []string{p.Name} },
+	items:  (*musterv1.ListBootProfilesResponse).GetBootProfiles,
+
+	get: func(ctx context.Context, s *session, name string) (*profile, error) {
+		return s.GetBootProfile(ctx, &musterv1.GetBootProfileRequest{Ref: name})
+	},
+	list: func(ctx context.Context, s *session, pageToken string) (*musterv1.ListBootProfilesResponse, error) {
+		return s.ListBootProfiles(ctx, &musterv1.ListBootProfilesRequest{PageToken: pageToken})
+	},
+	put: func(ctx context.Context, s *session, name string, p *profile, dryRun bool) (*profile, error) {
+		req := &musterv1.PutBootProfileRequest{Ref: name, Profile: p, Etag: p.Etag, ValidateOnly: dryRun}
+		return s.PutBootProfile(ctx, req)
+	},
+	delete: func(ctx context.Context, s *session, name string, dryRun bool) (*profile, error) {
+		return s.DeleteBootProfile(ctx, &musterv1.DeleteBootProfileRequest{Ref: name, ValidateOnly: dryRun})
+	},
+}
+
+var profileFiles = []string{"user-data", "vendor-data", "network-config"}
+
+// profileLimit is the size of the largest request that the daemon takes.
+var profileLimit = bounded.Limit{Bytes: 1 << 20, Advice: "have the machine fetch the large parts from a web server"}
+
+// readProfileFiles reads the files that the flags name, and returns an edit that puts them into a profile.
+func readProfileFiles(flags *pflag.FlagSet) (func(*profile), error) {
+	given := map[string]string{}
+	for _, name := range profileFiles {
+		if !flags.Changed(name) {
+			continue
 		}
-		if err == nil {
-			p, err = s.PutBootProfile(ctx, &musterv1.PutBootProfileRequest{Ref: args[0], Profile: p})
-		}
-		return s.profileDone(p, "set", err)
-	})
-}
-
-func (p printer) profileDone(profile *musterv1.BootProfile, outcome string, err error) error {
-	switch {
-	case err != nil:
-	case p.forPrograms():
-		err = p.message(profile)
-	default:
-		_, err = fmt.Fprintf(p.out, "profile/%s %s\n", profile.Name, outcome)
-	}
-	return err
-}
-
-func profileGetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "get NAME", Short: "Show a profile's files", Args: settings.Arguments(1, 1)}
-	addOutputFlag(cmd.Flags(), formatYAML, formatJSON)
-	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
-		p, err := s.GetBootProfile(ctx, &musterv1.GetBootProfileRequest{Ref: args[0]})
-		return s.profileDone(p, "", err)
-	})
-}
-
-func profileListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the profiles", Args: settings.Arguments(0, 0)}
-	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		list, err := s.ListBootProfiles(ctx, new(musterv1.ListBootProfilesRequest))
+		path := flags.Lookup(name).Value.String()
+		data, err := profileLimit.ReadFile(path)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if s.forPrograms() {
-			return s.message(list)
+		if !utf8.Valid(data) {
+			return nil, fmt.Errorf("%s is not UTF-8 text; give it uncompressed, in that encoding", path)
 		}
-		rows := [][]string{{"NAME"}}
-		for _, p := range list.BootProfiles {
-			rows = append(rows, []string{p.Name})
+		given[name] = string(data)
+	}
+	if len(given) == 0 {
+		return nil, errors.New("nothing to set; give --user-data, --vendor-data or --network-config")
+	}
+	return func(p *profile) {
+		files := map[string]*string{"user-data": &p.UserData, "vendor-data": &p.VendorData, "network-config": &p.NetworkConfig}
+		for name, content := range given {
+			*files[name] = content
 		}
-		return s.table(rows)
-	})
-}
-
-func profileDeleteCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete NAME", Short: "Erase a profile", Args: settings.Arguments(1, 1)}
-	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
-		p, err := s.DeleteBootProfile(ctx, &musterv1.DeleteBootProfileRequest{Ref: args[0]})
-		return s.profileDone(p, "deleted", err)
-	})
+	}, nil
 }

@@ -22,7 +22,7 @@ Wait until their Nodes are gone: a Node whose record is missing is never deleted
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
 		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-			in, err := s.PurgeInstance(ctx, &musterv1.PurgeInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: b.dryRun})
+			in, err := s.PurgeInstance(ctx, &musterv1.PurgeInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun})
 			return in, "purged", err
 		})
 	})

@@ -44,10 +44,22 @@ func Root() *cobra.Command {
 		addCommand(), getCommand(), listCommand(), setCommand(),
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
-		importCommand(), exportCommand(), enrollCommand(), approveCommand(), profileCommand(),
+		importCommand(), exportCommand(), enrollCommand(), approveCommand(), profiles.command(),
 		tokenCommand(), backupCommand(),
 	)
 	return root
+}
+
+// commandGroup returns a command, such as token, that only holds other commands.
+func commandGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use:   name,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	group.AddCommand(commands...)
+	return group
 }
 
 // PrintError prints a command's error, without any secret or control character that it quotes.

@@ -52,7 +52,7 @@ filters are written with --where.`,
 			err = errors.New("nothing to set; give a flag such as --zone, or see --help")
 		}
 		return &musterv1.UpdateInstanceRequest{
-			Ref: old.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Etag: old.Etag, ValidateOnly: b.dryRun,
+			Ref: old.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Etag: old.Etag, ValidateOnly: *b.dryRun,
 		}, err
 	}
 
@@ -73,7 +73,7 @@ filters are written with --where.`,
 					return nil, "", err
 				}
 				in, err := s.UpdateInstance(ctx, req)
-				if status.Code(err) != codes.Aborted || attempt == 20 {
+				if status.Code(err) != codes.Aborted || attempt == maxAttempts {
 					return in, outcome(old, in, "updated"), err
 				}
 				if old, err = s.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: old.Id}); err != nil {

@@ -32,8 +32,8 @@ func listingOf(all []*musterv1.Instance) listing {
 // YAML and CSV alike. So "muster export | muster import - --prune" cannot take a part for the whole.
 const incompleteMark = "\n\"error: this output is incomplete, because muster failed while writing it\n"
 
-// stream prints each record as it arrives, in a format for programs.
-func (p printer) stream(records listing) error {
+// streamListing prints each record as it arrives, in a format for programs.
+func (p printer) streamListing(records listing) error {
 	w := bufio.NewWriter(p.exact)
 	encoder := newListEncoder(w, p.format)
 	count := 0

@@ -145,7 +145,7 @@ func TestYAMLInPiecesIsTheSameAsAtOnce(t *testing.T) {
 		root := Root()
 		var got strings.Builder
 		root.SetOut(&got)
-		err := newPrinter(root, formatYAML).message(m)
+		err := newPrinter(root, formatYAML).printMessage(m)
 		if diff := cmp.Diff(atOnce(t, m, formatYAML), got.String()); err != nil || diff != "" {
 			t.Errorf("%v\n%s", err, diff)
 		}

@@ -86,7 +86,7 @@ func (s *session) targets(ctx context.Context, refs []string, f filters) (all []
 	for _, ref := range refs {
 		switch in, err := s.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: ref}); {
 		case refused(err):
-			problems = append(problems, s.explain(err))
+			problems = append(problems, s.describeError(err))
 		case err != nil:
 			return nil, err
 		case !seen[in.Id]:
@@ -109,13 +109,15 @@ func refused(err error) bool {
 // A batch is a command that changes records one after another.
 type batch struct {
 	filters filters
-	dryRun  bool
+	dryRun  *bool
 }
 
 func newBatch(flags *pflag.FlagSet) *batch {
-	b := &batch{filters: filters{}}
-	flags.BoolVar(&b.dryRun, "dry-run", false, "check and show the change, but do not make it")
-	return b
+	return &batch{filters: filters{}, dryRun: addDryRunFlag(flags)}
+}
+
+func addDryRunFlag(flags *pflag.FlagSet) *bool {
+	return flags.Bool("dry-run", false, "check and show the change, but do not make it")
 }
 
 // A change returns the new record, and a word for what happened to it.
@@ -132,10 +134,12 @@ func (b *batch) run(ctx context.Context, s *session, refs []string, do change) e
 		in, outcome, err := do(old)
 		if err == nil {
 			done = append(done, in)
-			b.report(s, in, outcome)
+			if !s.forPrograms() {
+				_ = s.printOutcome("instance", in, outcome, *b.dryRun) // a failure to print must not stop the changes half way
+			}
 			continue
 		}
-		problems = append(problems, fmt.Errorf("%s: %w", old.Name, s.explain(err)))
+		problems = append(problems, fmt.Errorf("%s: %w", old.Name, s.describeError(err)))
 		if !refused(err) {
 			if left := len(targets) - i - 1; left > 0 {
 				problems = append(problems, fmt.Errorf("%d more were not tried; it is safe to run the command again", left))
@@ -144,22 +148,9 @@ func (b *batch) run(ctx context.Context, s *session, refs []string, do change) e
 		}
 	}
 	if s.forPrograms() && len(done) > 0 {
-		problems = append(problems, s.instances(done, len(refs) == 1))
+		problems = append(problems, s.printRecords(done, len(refs) == 1))
 	}
 	return errors.Join(problems...)
-}
-
-func (b *batch) qualify(outcome string) string {
-	if b.dryRun {
-		return outcome + " (dry run)"
-	}
-	return outcome
-}
-
-func (b *batch) report(s *session, in *musterv1.Instance, outcome string) {
-	if !s.forPrograms() {
-		fmt.Fprintf(s.out, "instance/%s %s\n", in.Name, b.qualify(outcome))
-	}
 }
 
 // outcome returns word if a write did anything.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,14 +11,8 @@ import (
 )
 
 func tokenCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "token",
-		Short: "Create, list and revoke tokens",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
-	return cmd
+	return commandGroup("token", "Create, list and revoke tokens",
+		tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
 }
 
 func tokenListCommand() *cobra.Command {
@@ -34,7 +27,7 @@ func tokenListCommand() *cobra.Command {
 			return err
 		}
 		if s.forPrograms() {
-			return s.message(list)
+			return s.printMessage(list)
 		}
 		rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE"}}
 		for _, t := range list.Tokens {
@@ -46,7 +39,7 @@ func tokenListCommand() *cobra.Command {
 			}
 			rows = append(rows, []string{t.Name, t.Role, t.Cluster, expires, age(t.CreateTime.AsTime())})
 		}
-		return s.table(rows)
+		return s.printTable(rows)
 	})
 }
 
@@ -56,16 +49,12 @@ func tokenRevokeCommand() *cobra.Command {
 		Short: "Revoke a token at once, on every replica",
 		Args:  settings.Arguments(1, 1),
 	}
-	b := newBatch(cmd.Flags())
+	dryRun := addDryRunFlag(cmd.Flags())
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
-		t, err := s.RevokeToken(ctx, &musterv1.RevokeTokenRequest{Ref: args[0], ValidateOnly: b.dryRun})
+		t, err := s.RevokeToken(ctx, &musterv1.RevokeTokenRequest{Ref: args[0], ValidateOnly: *dryRun})
 		if err != nil {
 			return err
 		}
-		if s.forPrograms() {
-			return s.message(t)
-		}
-		_, err = fmt.Fprintf(s.out, "token/%s %s\n", t.Name, b.qualify("revoked"))
-		return err
+		return s.printOutcome("token", t, "revoked", *dryRun)
 	})
 }

@@ -84,9 +84,9 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 				file.Servers = []string{t.Server}
 				fmt.Fprintf(s.notes, "The file says that the daemon is at %s. If it is reached otherwise, edit servers.\n", t.Server)
 			}
-			err = s.cloudConfig(file, t)
+			err = s.printCloudConfig(file, t)
 		default:
-			err = s.message(t)
+			err = s.printMessage(t)
 		}
 		if err != nil {
 			return fmt.Errorf("%w; the secret is lost, so run: muster token revoke %s", err, t.Name)
@@ -125,7 +125,7 @@ func isRemote(server string) bool {
 	return host != "localhost" && !net.ParseIP(host).IsLoopback()
 }
 
-func (p printer) cloudConfig(connection client.Config, t *musterv1.Token) error {
+func (p printer) printCloudConfig(connection client.Config, t *musterv1.Token) error {
 	if !connection.Plaintext {
 		connection.Token = t.Secret
 	}

@@ -34,7 +34,7 @@ func watchCommand() *cobra.Command {
 				fmt.Fprintln(s.out, "---")
 			}
 			if s.forPrograms() {
-				err = s.message(event)
+				err = s.printMessage(event)
 			} else {
 				err = table.add(event)
 			}

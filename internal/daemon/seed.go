@@ -15,7 +15,7 @@ import (
 )
 
 // seedTokensLimit has room for the 10,000 tokens that a daemon holds at most.
-var seedTokensLimit = bounded.Limit{Bytes: 4 << 20, Cure: "check that it is the right file"}
+var seedTokensLimit = bounded.Limit{Bytes: 4 << 20, Advice: "check that it is the right file"}
 
 func readSeedTokens(path string) ([]*musterv1.Token, error) {
 	if path == "" {

@@ -9,7 +9,7 @@ import (
 )
 
 // FileLimit is the size of the largest file.
-var FileLimit = bounded.Limit{Bytes: 128 << 20, Cure: "split it"}
+var FileLimit = bounded.Limit{Bytes: 128 << 20, Advice: "split it"}
 
 // A small file can stand for much: a comma is a cell, and a workbook is compressed. So each reader also counts what
 // it makes, and stops at these limits.

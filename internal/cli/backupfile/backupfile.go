@@ -19,7 +19,7 @@ import (
 const MaxFormat = store.Format
 
 // limit is far above any real store, since a backup that cannot be restored is lost.
-var limit = bounded.Limit{Bytes: 64 << 30, Cure: "use another backup"}
+var limit = bounded.Limit{Bytes: 64 << 30, Advice: "use another backup"}
 
 // Read reads a backup and verifies it. If the input is not a backup, it reads only the first bytes.
 func Read(input io.Reader) (*backup.Backup, error) {

@@ -13,18 +13,18 @@ import (
 type Limit struct {
 	// Bytes is a whole number of MiB.
 	Bytes int64
-	// Cure tells the user what to do about a larger input.
-	Cure string
+	// Advice tells the user what to do about a larger input.
+	Advice string
 }
 
 // Settings is the limit for a file of settings, certificates or secrets.
-var Settings = Limit{Bytes: 1 << 20, Cure: "check that it is the right file"}
+var Settings = Limit{Bytes: 1 << 20, Advice: "check that it is the right file"}
 
 func (l Limit) refusal() error {
 	if l.Bytes%(1<<30) == 0 {
-		return fmt.Errorf("it is over the limit of %d GiB; %s", l.Bytes>>30, l.Cure)
+		return fmt.Errorf("it is over the limit of %d GiB; %s", l.Bytes>>30, l.Advice)
 	}
-	return fmt.Errorf("it is over the limit of %d MiB; %s", l.Bytes>>20, l.Cure)
+	return fmt.Errorf("it is over the limit of %d MiB; %s", l.Bytes>>20, l.Advice)
 }
 
 // Check refuses a size that is over the limit.
