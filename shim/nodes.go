@@ -126,7 +126,7 @@ func (c *nodeController) ask(ctx context.Context, node *v1.Node) (nodeplan.Facts
 		verdict, err = c.daemon.ResolveNode(ctx, c.planner.ResolveRequest(node))
 	}
 	return nodeplan.Facts{
-		Node: node, Verdict: verdict, Claimants: c.claims.cached, LastServed: func(n *v1.Node) string { return c.states.get(n).served },
+		Node: node, Verdict: verdict, Claimants: c.claims.cached, LastRecordID: func(n *v1.Node) string { return c.states.get(n).served },
 		DeletableSince: c.states.get(node).doomedSince(node), Now: time.Now(),
 	}, err
 }

@@ -23,9 +23,8 @@ type Config struct {
 // Keys returns the file's top-level keys.
 func Keys() []string { return strictyaml.Keys(new(Config)) }
 
-// Parse reads a file over the defaults, and names every key that it cannot read.
-// The values are judged by client.New and nodeplan.NewPlanner. Extra, unless
-// empty, holds more keys; neither part overrides the other.
+// Parse reads a file over the defaults, and names every key that it cannot read. It does not check the values:
+// client.New and nodeplan.NewPlanner do. Extra may hold more keys, but a key that is in both is an error.
 func Parse(file, extra []byte) (Config, error) {
 	config := Config{Settings: nodeplan.DefaultSettings()}
 	root, err := strictyaml.Document(file)
@@ -36,12 +35,14 @@ func Parse(file, extra []byte) (Config, error) {
 	if len(extra) > 0 {
 		more, err := strictyaml.Document(extra)
 		if err != nil || more.Kind != yaml.MappingNode {
-			return config, errors.New("--cloud-config-extra: must be YAML keys with their values, such as {adoptNodes: true}")
+			return config, errors.New("--cloud-config-extra: must be YAML keys with their values, " +
+				"such as {adoptNodes: true}")
 		}
 		for pair := range slices.Chunk(more.Content, 2) {
 			for own := range slices.Chunk(root.Content, 2) {
 				if own[0].Value == pair[0].Value {
-					bad.Add(apijson.Key(own[0].Value), "is both in the file and in --cloud-config-extra (the chart's config); keep one")
+					bad.Add(apijson.Key(own[0].Value),
+						"is both in the file and in --cloud-config-extra (the chart's config); keep one")
 				}
 			}
 		}

@@ -20,12 +20,17 @@ const (
 	// nodeIPAnnotation is where a kubelet puts its --node-ip.
 	nodeIPAnnotation = "alpha.kubernetes.io/provided-node-ip"
 
-	// nodeIPSettings is for those who never passed --node-ip themselves, and so cannot find it.
+	// nodeIPSettings helps users who never passed --node-ip themselves, and so cannot find where it is set.
 	nodeIPSettings = "k3s, RKE2 and Talos pass --node-ip by themselves, and k0s does for dual stack: " +
-		"set node-ip on k3s and RKE2, machine.kubelet.nodeIP.validSubnets on Talos, or --node-ip in --kubelet-extra-args on k0s"
+		"set node-ip on k3s and RKE2, machine.kubelet.nodeIP.validSubnets on Talos, " +
+		"or --node-ip in --kubelet-extra-args on k0s"
 )
 
-var addressOrder = []v1.NodeAddressType{v1.NodeInternalIP, v1.NodeExternalIP, v1.NodeInternalDNS, v1.NodeExternalDNS, v1.NodeHostName}
+var addressOrder = []v1.NodeAddressType{
+	v1.NodeInternalIP, v1.NodeExternalIP, v1.NodeInternalDNS, v1.NodeExternalDNS, v1.NodeHostName,
+}
+
+func hasNodeIP(node *v1.Node) bool { return hasKey(node.Annotations, nodeIPAnnotation) }
 
 // nodeIPs returns the kubelet's --node-ip: none, one, or one of each family.
 func nodeIPs(node *v1.Node) (ips []netip.Addr, _ *Notice) {
@@ -36,9 +41,10 @@ func nodeIPs(node *v1.Node) (ips []netip.Addr, _ *Notice) {
 	for part := range strings.SplitSeq(text, ",") {
 		ip, err := netip.ParseAddr(part)
 		ip = ip.Unmap()
-		if err != nil || ip.Zone() != "" || !ip.IsGlobalUnicast() && !ip.IsLoopback() && !ip.IsLinkLocalUnicast() ||
-			slices.ContainsFunc(ips, func(other netip.Addr) bool { return other.Is4() == ip.Is4() }) {
-			return nil, nodeIPMismatch("the kubelet's --node-ip, %s, is not one address or one of each family; correct it", refusal.Quote(text))
+		usable := err == nil && ip.Zone() == "" && (ip.IsGlobalUnicast() || ip.IsLoopback() || ip.IsLinkLocalUnicast())
+		if !usable || slices.ContainsFunc(ips, func(other netip.Addr) bool { return other.Is4() == ip.Is4() }) {
+			return nil, nodeIPMismatch("the kubelet's --node-ip, %s, is not one address or one of each family; correct it",
+				refusal.Quote(text))
 		}
 		ips = append(ips, ip)
 	}
@@ -69,38 +75,37 @@ func addressKind(a v1.NodeAddress) string {
 	return strings.TrimSuffix(string(a.Type)+"/"+family(a), "/")
 }
 
-// setAddresses gives a Node its addresses, or leaves them as they are and says why.
-func (p *Planner) setAddresses(node *v1.Node, in *musterv1.Instance, last note, next *note) *Notice {
-	next.Addresses = last.Addresses
-	want, problem := p.addresses(node, in)
+// setAddresses gives a Node its addresses, and returns the kinds that muster now owns.
+// If it returns a problem, it has left the addresses as they are.
+func (p *Planner) setAddresses(node *v1.Node, in *musterv1.Instance, owned []string) (nowOwned []string, _ *Notice) {
+	want, problem := p.wantedAddresses(node, in)
 	if problem != nil {
-		return problem
-	}
-	var kinds []string
-	for _, a := range want {
-		kinds = append(kinds, addressKind(a))
+		return owned, problem
 	}
 	if !slices.ContainsFunc(want, isIP) && Uninitialized(node) {
-		return p.noAddress(in)
+		return owned, p.noAddress(in)
+	}
+	for _, a := range want {
+		nowOwned = append(nowOwned, addressKind(a))
 	}
 	for _, a := range node.Status.Addresses {
-		if kind := addressKind(a); !slices.Contains(kinds, kind) && !slices.Contains(last.Addresses, kind) {
+		if kind := addressKind(a); !slices.Contains(nowOwned, kind) && !slices.Contains(owned, kind) {
 			want = append(want, a)
 		}
 	}
 	if !slices.ContainsFunc(want, isIP) && slices.ContainsFunc(node.Status.Addresses, isIP) {
-		return p.noAddress(in) // the API server could no longer reach the kubelet
+		return owned, p.noAddress(in) // the API server could no longer reach the kubelet
 	}
-	if _, chosen := node.Annotations[nodeIPAnnotation]; !chosen {
+	if !hasNodeIP(node) {
 		slices.SortStableFunc(want, p.byFamily) // an address that was kept may be the primary one
 	}
+	// Only the order within a type matters, so a Node whose types are in another order is not rewritten.
 	slices.SortStableFunc(want, byType)
-	if have := slices.SortedStableFunc(slices.Values(node.Status.Addresses), byType); !slices.Equal(have, want) {
-		node.Status.Addresses = want // only the order within a type means anything
+	have := slices.SortedStableFunc(slices.Values(node.Status.Addresses), byType)
+	if !slices.Equal(have, want) {
+		node.Status.Addresses = want
 	}
-	slices.Sort(kinds)
-	next.Addresses = slices.Compact(kinds)
-	return nil
+	return distinct(nowOwned), nil
 }
 
 func byType(a, b v1.NodeAddress) int {
@@ -108,39 +113,38 @@ func byType(a, b v1.NodeAddress) int {
 }
 
 func (p *Planner) noAddress(in *musterv1.Instance) *Notice {
-	return &Notice{ReasonNoAddress, fmt.Sprintf("%s has no %s address, and the kubelet has no --node-ip; run: muster set %s --ip ADDRESS",
-		in.Name, strings.Join(p.IPFamilies, " or "), in.Name)}
+	return new(Noticef(ReasonNoAddress,
+		"%s has no %s address, and the kubelet has no --node-ip; run: muster set %s --ip ADDRESS",
+		in.Name, strings.Join(p.IPFamilies, " or "), in.Name))
 }
 
-// addresses returns what the record and --node-ip call for. As upstream has it,
-// the kubelet's choice comes first, and displaces the other addresses of its type.
-func (p *Planner) addresses(node *v1.Node, in *musterv1.Instance) ([]v1.NodeAddress, *Notice) {
+// wantedAddresses returns the addresses that the record and --node-ip call for. As with every cloud provider,
+// --node-ip comes first, and replaces the other addresses of its type.
+func (p *Planner) wantedAddresses(node *v1.Node, in *musterv1.Instance) ([]v1.NodeAddress, *Notice) {
 	ips, problem := nodeIPs(node)
 	if problem != nil {
 		return nil, problem
 	}
 	var chosen []v1.NodeAddress
-	var recordedIPs []string
-	recorded := recordedAddresses(in)
-	for _, a := range recorded {
-		if isIP(a) {
-			recordedIPs = append(recordedIPs, a.Address)
-		}
-	}
-
+	recorded := recordedIPs(in)
 	for _, ip := range ips {
-		if slices.Contains(recordedIPs, ip.String()) {
-			chosen = append(chosen, slices.DeleteFunc(slices.Clone(recorded), func(a v1.NodeAddress) bool { return !isIP(a) || a.Address != ip.String() })...)
-		} else if len(recordedIPs) == 0 || slices.ContainsFunc(p.trusted, func(cidr netip.Prefix) bool { return cidr.Contains(ip) }) {
+		same := slices.DeleteFunc(slices.Clone(recorded), func(a v1.NodeAddress) bool { return a.Address != ip.String() })
+		trusted := slices.ContainsFunc(p.trusted, func(cidr netip.Prefix) bool { return cidr.Contains(ip) })
+		switch {
+		case len(same) > 0:
+			chosen = append(chosen, same...)
+		case len(recorded) == 0 || trusted:
 			chosen = append(chosen, v1.NodeAddress{Type: v1.NodeInternalIP, Address: ip.String()})
-		} else {
-			return nil, nodeIPMismatch("the kubelet's --node-ip is %s, but %s has %s; correct one of them, or add that network to trustedNodeCIDRs",
-				ip, in.Name, strings.Join(recordedIPs, ", "))
+		default:
+			return nil, nodeIPMismatch("the kubelet's --node-ip is %s, but %s has %s; "+
+				"correct one of them, or add that network to trustedNodeCIDRs",
+				ip, in.Name, join(recorded, ", ", func(a v1.NodeAddress) string { return a.Address }))
 		}
 	}
 
-	rest := slices.DeleteFunc(recorded, func(a v1.NodeAddress) bool {
-		return isIP(a) && !slices.Contains(p.IPFamilies, family(a)) || slices.ContainsFunc(chosen, func(c v1.NodeAddress) bool { return c.Type == a.Type })
+	rest := slices.DeleteFunc(recordedAddresses(in), func(a v1.NodeAddress) bool {
+		replaced := slices.ContainsFunc(chosen, func(c v1.NodeAddress) bool { return c.Type == a.Type })
+		return replaced || isIP(a) && !slices.Contains(p.IPFamilies, family(a))
 	})
 	slices.SortStableFunc(rest, p.byFamily)
 	return append(chosen, rest...), nil
@@ -153,7 +157,11 @@ func recordedAddresses(in *musterv1.Instance) (all []v1.NodeAddress) {
 	return all
 }
 
-// byFamily puts the first of ipFamilies before all else.
+func recordedIPs(in *musterv1.Instance) []v1.NodeAddress {
+	return slices.DeleteFunc(recordedAddresses(in), func(a v1.NodeAddress) bool { return !isIP(a) })
+}
+
+// byFamily sorts the addresses of the first of ipFamilies before all others.
 func (p *Planner) byFamily(a, b v1.NodeAddress) int {
 	first := p.IPFamilies[:1]
 	return cmp.Compare(slices.Index(first, family(b)), slices.Index(first, family(a)))

@@ -31,20 +31,19 @@ func (c Change) String() string {
 	return fmt.Sprintf("%s: %s -> %s", strings.TrimSpace(c.What+" "+c.Key), show(c.Old), show(c.New))
 }
 
-func changesText(all []Change) string {
-	parts := make([]string, len(all))
-	for i, c := range all {
-		parts[i] = c.String()
-	}
-	return strings.Join(parts, "; ")
+func changesText(all []Change) string { return join(all, "; ", Change.String) }
+
+// placementLabels are those that volumes and workloads may be bound to.
+var placementLabels = []string{
+	v1.LabelTopologyRegion, v1.LabelTopologyZone, nodekeys.RackLabel, v1.LabelInstanceTypeStable,
 }
 
-// Reason returns that of the Event which the change deserves on a running Node, or "".
+// Reason returns the reason of the Event to write when this change is made to a running Node, or "" for no Event.
 func (c Change) Reason() Reason {
 	switch {
 	case c.What == "addresses":
 		return ReasonAddressesChanged
-	case c.What == "label" && slices.Contains([]string{v1.LabelTopologyRegion, v1.LabelTopologyZone, nodekeys.RackLabel, v1.LabelInstanceTypeStable}, c.Key):
+	case c.What == "label" && slices.Contains(placementLabels, c.Key):
 		return ReasonTopologyChanged
 	default:
 		return ""
@@ -63,9 +62,9 @@ func changes(from, to *v1.Node) (all []Change) {
 	} {
 		before, after := part.read(from), part.read(to)
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
-		slices.Sort(keys)
-		for _, key := range slices.Compact(keys) {
-			if a, b := valueIn(before, key), valueIn(after, key); a == nil || b == nil || *a != *b {
+		for _, key := range distinct(keys) {
+			a, b := valueIn(before, key), valueIn(after, key)
+			if a == nil || b == nil || *a != *b {
 				all = append(all, Change{part.what, key, a, b})
 			}
 		}
@@ -96,9 +95,13 @@ func taintValues(node *v1.Node) map[string]string {
 }
 
 func addressesText(addresses []v1.NodeAddress) string {
-	parts := make([]string, len(addresses))
-	for i, a := range addresses {
-		parts[i] = string(a.Type) + "=" + a.Address
+	return join(addresses, ",", func(a v1.NodeAddress) string { return string(a.Type) + "=" + a.Address })
+}
+
+func join[T any](all []T, separator string, text func(T) string) string {
+	parts := make([]string, len(all))
+	for i, item := range all {
+		parts[i] = text(item)
 	}
-	return strings.Join(parts, ",")
+	return strings.Join(parts, separator)
 }

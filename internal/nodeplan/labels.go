@@ -24,11 +24,16 @@ func topology(in *musterv1.Instance) map[string]string {
 func hasTopology(node *v1.Node, key string) bool {
 	pairs := topology(&musterv1.Instance{Region: "region", Zone: "zone", InstanceType: "type"})
 	for other, field := range pairs {
-		if _, has := node.Labels[other]; has && field == pairs[key] {
+		if hasKey(node.Labels, other) && field == pairs[key] {
 			return true
 		}
 	}
 	return false
+}
+
+func hasKey(m map[string]string, key string) bool {
+	_, has := m[key]
+	return has
 }
 
 // labelsOf returns every label that a record calls for.
@@ -40,20 +45,21 @@ func labelsOf(in *musterv1.Instance) map[string]string {
 	return all
 }
 
-// setLabels gives a Node its record's labels, and returns the keys that muster
-// has set. One that the Node had already, with that value, is not among them. A
-// topology label is left as it is unless follow allows.
-func setLabels(node *v1.Node, in *musterv1.Instance, owned []string, follow func(key string) bool) (nowOwned []string) {
-	place, want := topology(in), labelsOf(in)
-	pinned := func(key string) bool { _, isPlace := place[key]; return isPlace && !follow(key) }
+// setLabels gives a Node its record's labels, and returns the keys that muster now owns. It does not own a label that
+// the Node already had with the same value. A topology label is changed only if syncsTopology allows it.
+func setLabels(
+	node *v1.Node, in *musterv1.Instance, owned []string, syncsTopology func(key string) bool,
+) (nowOwned []string) {
+	topologyLabels, want := topology(in), labelsOf(in)
+	pinned := func(key string) bool { return hasKey(topologyLabels, key) && !syncsTopology(key) }
 	maps.DeleteFunc(want, func(key, _ string) bool { return pinned(key) })
 
 	for _, key := range owned {
-		_, wanted := want[key]
-		switch _, isPlace := place[key]; {
-		case wanted || pinned(key):
+		switch {
+		case hasKey(want, key) || pinned(key):
 			nowOwned = append(nowOwned, key)
-		case isPlace || key == nodekeys.RackLabel || nodekeys.RecordLabel(key): // a kubelet can edit its note
+		// A kubelet can edit the annotation, so only keys that muster could have set are removed.
+		case hasKey(topologyLabels, key) || key == nodekeys.RackLabel || nodekeys.RecordLabel(key):
 			delete(node.Labels, key)
 		}
 	}
@@ -62,11 +68,11 @@ func setLabels(node *v1.Node, in *musterv1.Instance, owned []string, follow func
 	}
 	for key, value := range want {
 		if current, ok := node.Labels[key]; !ok || current != value {
-			node.Labels[key], nowOwned = value, append(nowOwned, key)
+			node.Labels[key] = value
+			nowOwned = append(nowOwned, key)
 		}
 	}
-	slices.Sort(nowOwned)
-	return slices.Compact(nowOwned)
+	return distinct(nowOwned)
 }
 
 func taintOf(t *musterv1.Taint) v1.Taint {
@@ -75,14 +81,17 @@ func taintOf(t *musterv1.Taint) v1.Taint {
 
 func taintKey(t v1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
+func recordHasTaint(in *musterv1.Instance, key string) bool {
+	return slices.ContainsFunc(in.Taints, func(t *musterv1.Taint) bool { return taintKey(taintOf(t)) == key })
+}
+
 // setTaints is setLabels for taints.
 func setTaints(node *v1.Node, in *musterv1.Instance, owned []string) (nowOwned []string) {
-	wanted := map[string]bool{}
 	for _, t := range in.Taints {
 		want := taintOf(t)
 		key := taintKey(want)
-		wanted[key] = true
-		switch i := slices.IndexFunc(node.Spec.Taints, func(have v1.Taint) bool { return taintKey(have) == key }); {
+		i := slices.IndexFunc(node.Spec.Taints, func(have v1.Taint) bool { return taintKey(have) == key })
+		switch {
 		case i < 0:
 			node.Spec.Taints = append(node.Spec.Taints, want)
 		case node.Spec.Taints[i].Value != want.Value:
@@ -93,7 +102,8 @@ func setTaints(node *v1.Node, in *musterv1.Instance, owned []string) (nowOwned [
 		nowOwned = append(nowOwned, key)
 	}
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool {
-		return slices.Contains(owned, taintKey(t)) && !wanted[taintKey(t)] && nodekeys.ReservedDomain(t.Key) == ""
+		key := taintKey(t)
+		return slices.Contains(owned, key) && !recordHasTaint(in, key) && nodekeys.ReservedDomain(t.Key) == ""
 	})
 	slices.Sort(nowOwned)
 	return nowOwned

@@ -13,27 +13,25 @@ import (
 // They are coarser than the daemon's rules on purpose: a key too many costs one call, but a key
 // too few leaves a Node waiting. When the daemon learns to match by something new, it needs a key here.
 
-// MatchKeys returns the keys of a Node's name, system UUID and IPs. A record can bear on the
+// MatchKeys returns the keys of a Node's name, system UUID and IPs. A record can affect the
 // daemon's answer only if it has, or has just lost, one of these keys or one of the Node's ClaimKeys.
 // The one exception is the warning that a retired record's name is in use again. It decides
 // nothing, and reaches the Node's Event when that is next checked.
-func MatchKeys(question *musterv1.ResolveNodeRequest) []string {
-	keys := append(uuidKeys(question.SystemUuid), hostKey(question.Name))
-	for _, ip := range question.NodeIps {
+func MatchKeys(req *musterv1.ResolveNodeRequest) []string {
+	keys := append(uuidKeys(req.SystemUuid), hostKey(req.Name))
+	for _, ip := range req.NodeIps {
 		keys = append(keys, hostKey(ip))
 	}
 	return distinct(keys)
 }
 
 func recordKeys(in *musterv1.Instance) []string {
-	keys := slices.Concat(RecordClaimKeys(in), uuidKeys(in.Hardware.GetSystemUuid()), []string{hostKey(in.Name)})
+	keys := slices.Concat(recordClaimKeys(in), uuidKeys(in.Hardware.GetSystemUuid()), []string{hostKey(in.Name)})
 	for _, alias := range in.Aliases {
 		keys = append(keys, hostKey(alias))
 	}
-	for _, address := range recordedAddresses(in) {
-		if isIP(address) {
-			keys = append(keys, hostKey(address.Address))
-		}
+	for _, ip := range recordedIPs(in) {
+		keys = append(keys, hostKey(ip.Address))
 	}
 	return distinct(keys)
 }

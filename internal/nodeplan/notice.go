@@ -1,11 +1,20 @@
 package nodeplan
 
-import musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+import (
+	"fmt"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
 
 // A Notice becomes an Event. Its message says why, and what to do.
 type Notice struct {
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
+}
+
+// Noticef returns a notice with a formatted message.
+func Noticef(reason Reason, format string, args ...any) Notice {
+	return Notice{reason, fmt.Sprintf(format, args...)}
 }
 
 // A Reason is an Event's reason. People alert on these, so they do not change.
@@ -42,9 +51,10 @@ const (
 	ReasonBackInService          Reason = "BackInService"
 )
 
-// Routine reports whether the reason tells of muster working as it was asked to.
+// Routine reports whether the reason's Events are of type Normal rather than Warning.
 func (r Reason) Routine() bool {
-	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled || r == ReasonServingCertApproved || r == ReasonBackInService
+	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled ||
+		r == ReasonServingCertApproved || r == ReasonBackInService
 }
 
 func reasonFor(outcome musterv1.ResolveNodeResponse_Outcome) Reason {

@@ -129,12 +129,12 @@ func TestOnlyWhatMusterSetIsRemoved(t *testing.T) {
 		{"a running Node keeps its last IP", strings.Replace(full, v4+","+v6, "", 1), nil, nil, "Managed NoAddress []"},
 		{"without syncTopology the zone stays", strings.Replace(full, `'zone':'a'`, `'zone':'b','rack':'r'`, 1), func(s *Settings) { s.SyncTopology = false }, nil,
 			"Managed [label muster.internal/rack: <none> -> r]"},
-		{"a forged note cannot have Kubernetes' own keys removed", full, nil, func(n *v1.Node) {
+		{"a forged annotation cannot have Kubernetes' own keys removed", full, nil, func(n *v1.Node) {
 			n.Labels["node-restriction.kubernetes.io/x"] = ""
 			n.Spec.Taints = append(n.Spec.Taints, v1.Taint{Key: "node.kubernetes.io/unreachable", Effect: v1.TaintEffectNoExecute})
-			note{ID: "i", UpdateTime: noon, Labels: []string{"node-restriction.kubernetes.io/x"}, Taints: []string{"node.kubernetes.io/unreachable:NoExecute"}}.write(n)
+			syncAnnotation{ID: "i", UpdateTime: noon, Labels: []string{"node-restriction.kubernetes.io/x"}, Taints: []string{"node.kubernetes.io/unreachable:NoExecute"}}.write(n)
 		}, "Managed []"},
-		{"a broken note freezes the Node", "", nil, func(n *v1.Node) { n.Annotations[nodekeys.SyncAnnotation] = "{" }, "Frozen AnnotationUnreadable []"},
+		{"a broken annotation freezes the Node", "", nil, func(n *v1.Node) { n.Annotations[nodekeys.SyncAnnotation] = "{" }, "Frozen AnnotationUnreadable []"},
 	} {
 		p := planner(t)
 		if c.settings != nil {
@@ -151,8 +151,8 @@ func TestOnlyWhatMusterSetIsRemoved(t *testing.T) {
 	}
 }
 
-// A note that an earlier release wrote must keep its meaning.
-func TestTheNotesFormat(t *testing.T) {
+// An annotation that an earlier release wrote must keep its meaning.
+func TestTheAnnotationsFormat(t *testing.T) {
 	node := served(t, planner(t), `'createTime':'2026-01-05T11:00:00Z','addresses':[`+v4+`],'rack':'r','taints':[{'key':'k','effect':'NoSchedule'}]`)
 	const want = `{"id":"i","updateTime":"2026-01-05T12:00:00Z","createTime":"2026-01-05T11:00:00Z","labels":["muster.internal/rack"],"taints":["k:NoSchedule"],"addresses":["InternalIP/IPv4"]}`
 	if got := node.Annotations["muster.internal/instance"]; got != want {
@@ -178,8 +178,8 @@ func TestWhenANodeMayBeDeleted(t *testing.T) {
 		{"created later", func(_ *Planner, f *Facts) { f.Node.CreationTimestamp.Time = at(11) }, "Retired DeletionHeld"},
 		{"created in that second, and served", func(_ *Planner, f *Facts) { f.Node.CreationTimestamp.Time = at(10) }, "due"},
 		{"created in that second, and never served", func(_ *Planner, f *Facts) { f.Node.CreationTimestamp.Time, f.Node.Annotations = at(10), nil }, "Retired DeletionHeld"},
-		{"seen in service since", func(_ *Planner, f *Facts) { note{ID: "i", UpdateTime: at(15)}.write(f.Node) }, "Frozen RecordOutdated"},
-		{"served by another record", func(_ *Planner, f *Facts) { note{ID: "other", UpdateTime: noon}.write(f.Node) }, "Frozen RecordOutdated"},
+		{"seen in service since", func(_ *Planner, f *Facts) { syncAnnotation{ID: "i", UpdateTime: at(15)}.write(f.Node) }, "Frozen RecordOutdated"},
+		{"served by another record", func(_ *Planner, f *Facts) { syncAnnotation{ID: "other", UpdateTime: noon}.write(f.Node) }, "Frozen RecordOutdated"},
 		{"without a providerID", func(p *Planner, f *Facts) { f.Node.Spec.ProviderID, p.AdoptNodes = "", true }, "Waiting InstanceRetired"},
 		{"an outcome from a later daemon", func(_ *Planner, f *Facts) { f.Verdict.Outcome = 99 }, "Frozen RecordMissing"},
 	} {
@@ -229,7 +229,7 @@ func TestPlansComeToRest(t *testing.T) {
 
 func TestANodeGoesOverOnlyToARecordThatResemblesIt(t *testing.T) {
 	reseed := func(f *Facts) {
-		note{ID: "i", UpdateTime: nodekeys.SeedTime, CreateTime: noon}.write(f.Node)
+		syncAnnotation{ID: "i", UpdateTime: nodekeys.SeedTime, CreateTime: noon}.write(f.Node)
 		f.Verdict.Instance.UpdateTime = timestamppb.New(nodekeys.SeedTime)
 	}
 	for _, c := range []struct {
@@ -273,7 +273,7 @@ func TestTakingOverARunningNode(t *testing.T) {
 		}, "Waiting InstanceAmbiguous []"},
 		{"a record that was made anew strips nothing", `'createTime':'2026-01-05T12:00:00Z'`, func(_ *Settings, f *Facts) {
 			f.Node.Spec.Taints = []v1.Taint{{Key: "k", Effect: v1.TaintEffectNoSchedule}}
-			note{"i", noon.Add(-time.Hour), noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}}.write(f.Node)
+			syncAnnotation{"i", noon.Add(-time.Hour), noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}}.write(f.Node)
 		}, "Managed RecordReplaced []"},
 	} {
 		f := Facts{Node: JoiningNode("n", "muster://i", "", ""), Verdict: matched(t, c.record)}

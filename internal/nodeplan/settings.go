@@ -28,7 +28,7 @@ type Settings struct {
 	// SyncTopology follows changes of zone, region and type after the first time.
 	SyncTopology bool     `yaml:"syncTopology"`
 	Deletion     Deletion `yaml:"deletion"`
-	// ApproveServingCerts approves kubelets' serving certificates that the record bears out.
+	// ApproveServingCerts approves kubelets' serving certificates whose names and IPs are all in the record.
 	ApproveServingCerts bool `yaml:"approveServingCerts"`
 	// OutOfServiceTaint has Kubernetes release the pods and volumes of a Node whose BMC confirms that it is off.
 	OutOfServiceTaint bool `yaml:"outOfServiceTaint"`
@@ -46,7 +46,7 @@ type Deletion struct {
 	ControlPlane bool `yaml:"controlPlane"`
 }
 
-// DefaultSettings returns what a cloud-config means where it is silent.
+// DefaultSettings returns the values of the keys that a cloud-config leaves out.
 func DefaultSettings() Settings {
 	return Settings{
 		IPFamilies:   []string{ipv4, ipv6},
@@ -68,7 +68,8 @@ func NewPlanner(settings Settings) (*Planner, error) {
 	var bad refusal.Fields
 
 	if len(content.IsLabelValue(settings.Cluster)) > 0 {
-		bad.Add("cluster", "%s cannot be any record's cluster; use letters, digits, '-', '_' and '.'", refusal.Quote(settings.Cluster))
+		bad.Add("cluster", "%s cannot be any record's cluster; use letters, digits, '-', '_' and '.'",
+			refusal.Quote(settings.Cluster))
 	}
 	p.IPFamilies = nil
 	for i, family := range settings.IPFamilies {
@@ -84,12 +85,14 @@ func NewPlanner(settings Settings) (*Planner, error) {
 	for i, cidr := range settings.TrustedNodeCIDRs {
 		prefix, err := netip.ParsePrefix(cidr)
 		if err != nil {
-			bad.Add(fmt.Sprintf("trustedNodeCIDRs[%d]", i), "%s is not a CIDR; write it like 192.0.2.0/24", refusal.Quote(cidr))
+			bad.Add(fmt.Sprintf("trustedNodeCIDRs[%d]", i),
+				"%s is not a CIDR; write it like 192.0.2.0/24", refusal.Quote(cidr))
 		}
 		p.trusted = append(p.trusted, prefix)
 	}
 	var err error
-	if p.selector, err = labels.Parse(settings.NodeSelector); err != nil {
+	p.selector, err = labels.Parse(settings.NodeSelector)
+	if err != nil {
 		bad.Add("nodeSelector", "is not a label selector (%v); write it like example.com/site=fra", err)
 	}
 

@@ -13,15 +13,15 @@ const (
 	ProviderScheme = "muster://"
 	// RackLabel holds the record's rack.
 	RackLabel = "muster.internal/rack"
-	// SyncAnnotation holds what the shim remembers about a Node.
+	// SyncAnnotation says which record a Node last followed, and which keys the shim set on it.
 	SyncAnnotation = "muster.internal/instance"
 
 	rolePrefix          = "node-role.kubernetes.io/"
 	excludeFromLBsLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
 )
 
-// SeedTime is the updateTime of a record as a daemon's seed made it. Being older than
-// any change, such a record cannot take a Node back after the daemon's disk is lost.
+// SeedTime is the updateTime of a record that a daemon's seed made. It is older than any change, so if the daemon
+// loses its disk and seeds again, those records cannot undo later changes on a Node.
 var SeedTime = time.Unix(0, 0)
 
 // ProviderID returns the providerID that always resolves to the record with this id.
@@ -32,14 +32,13 @@ func ParseProviderID(providerID string) (id string, ok bool) {
 	return strings.CutPrefix(providerID, ProviderScheme)
 }
 
-// ControlPlaneRole reports whether a label or taint key is one by which some
-// distribution marks the Nodes that a cluster cannot do without.
+// ControlPlaneRole reports whether a label or taint key marks a control-plane or etcd Node in some distribution.
 func ControlPlaneRole(key string) bool {
 	role, ok := strings.CutPrefix(key, rolePrefix)
 	return ok && slices.Contains([]string{"control-plane", "controlplane", "master", "etcd"}, strings.ToLower(role))
 }
 
-// ReservedDomain returns the domain that keeps a key out of records' taints, or "".
+// ReservedDomain returns the reserved domain that a key is in, or "". A record's taints may not use such keys.
 func ReservedDomain(key string) string {
 	domain, _, qualified := strings.Cut(key, "/")
 	for _, reserved := range []string{"kubernetes.io", "k8s.io", "muster.internal"} {
@@ -52,5 +51,6 @@ func ReservedDomain(key string) string {
 
 // RecordLabel reports whether a record's labels may have the key.
 func RecordLabel(key string) bool {
-	return ReservedDomain(key) == "" || key == excludeFromLBsLabel || strings.HasPrefix(key, rolePrefix) && !ControlPlaneRole(key)
+	return ReservedDomain(key) == "" || key == excludeFromLBsLabel ||
+		strings.HasPrefix(key, rolePrefix) && !ControlPlaneRole(key)
 }

@@ -1,0 +1,102 @@
+package nodeplan
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// planMatched is the plan for a Node that matches an active record.
+func (p *Planner) planMatched(f Facts, last syncAnnotation, lineage lineage) Plan {
+	node, in := f.Node, f.Verdict.Instance
+	// A reseeded record may have a new id. It is refused at the end if it would change anything.
+	if lineage != reseeded && movedByProviderIDAlone(node, last, f.Verdict) {
+		return refuse(Frozen, ReasonInstanceAmbiguous,
+			"it has followed the record %s, but its providerID now names %s, and its name, UUID and InternalIP do not; "+
+				"correct that record's providerId, or if it is this machine, give it the alias %s, "+
+				"and no other record the Node's UUID", refusal.Quote(last.ID), in.Name, node.Name)
+	}
+	if other := conflictingNode(f); other != nil {
+		plan := refuse(Waiting, ReasonInstanceInUse, "%s, but %s", f.Verdict.Reason, describeConflict(other, in))
+		plan.ConflictingNode = other
+		return plan
+	}
+	if adoptedOnWeakEvidence(node, f.Verdict) {
+		return refuse(Waiting, ReasonInstanceAmbiguous,
+			"%s, but has none of its IPs; if it is that machine, give the record the alias %s", f.Verdict.Reason, node.Name)
+	}
+	removable := last
+	if lineage == recreated {
+		removable = last.limitedTo(in)
+	}
+
+	plan := Plan{Outcome: Managed, Instance: in, Node: node.DeepCopy()}
+	next := syncAnnotation{ID: in.Id, UpdateTime: in.UpdateTime.AsTime(), CreateTime: in.CreateTime.AsTime()}
+	var problem *Notice
+	next.Addresses, problem = p.setAddresses(plan.Node, in, removable.Addresses)
+	if problem != nil {
+		// A providerID can never be changed, so none is given while the addresses suggest that the match is wrong.
+		if Uninitialized(node) || node.Spec.ProviderID == "" {
+			return refuse(Waiting, problem.Reason, "%s", problem.Message)
+		}
+		plan.Notices = append(plan.Notices, Noticef(problem.Reason, "addresses are left as they are: %s", problem.Message))
+	}
+	for _, warning := range f.Verdict.Warnings {
+		plan.Notices = append(plan.Notices, Notice{ReasonHardwareChanged, warning})
+	}
+
+	if node.Spec.ProviderID == "" {
+		plan.Node.Spec.ProviderID = in.ProviderId
+	}
+	next.Labels = setLabels(plan.Node, in, removable.Labels, func(key string) bool {
+		return p.SyncTopology || Uninitialized(node) || lineage == firstRecord && !hasTopology(node, key)
+	})
+	if !p.Selects(plan.Node) { // outside the selector, no later correction of the record would reach the Node
+		return refuse(Waiting, ReasonLeavesNodeSelector,
+			"the labels of %s would take the Node out of nodeSelector (%s); change one of them", in.Name, p.NodeSelector)
+	}
+	next.Taints = setTaints(plan.Node, in, removable.Taints)
+	next.write(plan.Node)
+	plan.Changes = changes(node, plan.Node)
+
+	if lineage == recreated {
+		plan.Notices = append(plan.Notices, leftBehind(plan, last, next)...)
+	}
+	if lineage == reseeded && len(plan.Changes) > 0 {
+		return refuse(Frozen, ReasonRecordOutdated,
+			"the record of %s was seeded anew, as after losing a disk, and differs (%s); restore a backup, "+
+				"or correct all of that in one change of the record; or to accept the record as it is, %s",
+			in.Name, changesText(plan.Changes), howToRemoveAnnotation(node))
+	}
+	return plan
+}
+
+// movedByProviderIDAlone reports whether a Node's providerID now names another record than the one it followed, and
+// nothing else ties the Node to that record. A mistyped providerId would give a healthy Node another machine's
+// addresses and taints.
+func movedByProviderIDAlone(node *v1.Node, last syncAnnotation, verdict *musterv1.ResolveNodeResponse) bool {
+	in := verdict.Instance
+	if last.ID == "" || strings.EqualFold(last.ID, in.Id) || node.Spec.ProviderID == "" || verdict.Corroborated {
+		return false
+	}
+	return !slices.ContainsFunc(recordedAddresses(in), func(a v1.NodeAddress) bool {
+		return a.Type == v1.NodeInternalIP && slices.Contains(node.Status.Addresses, a)
+	})
+}
+
+// adoptedOnWeakEvidence reports whether a running Node would get a providerID and different IPs, when all that matches
+// is its short name, or a name that is an IP.
+func adoptedOnWeakEvidence(node *v1.Node, verdict *musterv1.ResolveNodeResponse) bool {
+	weak := slices.Contains(verdict.Evidence, musterv1.ResolveNodeResponse_SHORT_NAME) ||
+		slices.Contains(verdict.Evidence, musterv1.ResolveNodeResponse_NODE_IP) && !hasNodeIP(node)
+	if Uninitialized(node) || !weak {
+		return false
+	}
+	recorded := recordedIPs(verdict.Instance)
+	return len(recorded) > 0 && slices.ContainsFunc(node.Status.Addresses, isIP) &&
+		!slices.ContainsFunc(recorded, func(a v1.NodeAddress) bool { return slices.Contains(node.Status.Addresses, a) })
+}
