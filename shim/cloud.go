@@ -1,46 +1,61 @@
 // Package shim is the cloud provider that answers Kubernetes from a muster daemon.
 //
-// It keeps no copy of the inventory and has no matching rules: it asks. Doubt
-// never destroys, so anything short of an explicit retired record leaves a Node
-// where it is.
+// It keeps no copy of the inventory and has no matching rules: it asks the daemon. It deletes a Node only if the
+// daemon answers with a retired record, and never because an answer is missing.
 //
-// Upstream's controllers write a Node once, cannot set taints, and delete on a
-// single answer. So the work is divided in a way that leaves nothing to fight over:
+// Upstream's controllers, those of k8s.io/cloud-provider, write a Node once, cannot set taints, and delete on a
+// single answer. So the work is divided, and no two controllers write the same thing:
 //
-//   - Our node controller writes everything, at first and ever after: providerID,
-//     labels, taints and addresses.
-//   - Upstream's node controller is then handed the Node, and lifts the cloud taint.
-//   - Upstream's lifecycle controller sets the shutdown taint, and deletes a Node
-//     when InstanceExists allows it.
+//   - nodesync writes a Node's providerID, labels, taints and addresses, when it joins and ever after.
+//   - Upstream's node controller is then handed the Node, and removes the cloud taint.
+//   - failover reads the power of Nodes that are not Ready, and sets and removes the out-of-service taint.
+//   - Upstream's lifecycle controller sets the shutdown taint when InstanceShutdown says so, and deletes a Node when
+//     InstanceExists allows it.
+//   - servingcert approves kubelets' serving certificates.
+//
+// Each of muster's controllers is a package under internal, and [Cloud.Initialize] starts them.
 package shim
 
 import (
+	"context"
 	"errors"
+	"sync"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/informers"
 	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+	"github.com/muster-ccm/muster/shim/internal/failover"
+	"github.com/muster-ccm/muster/shim/internal/metrics"
+	"github.com/muster-ccm/muster/shim/internal/nodesync"
+	"github.com/muster-ccm/muster/shim/internal/servingcert"
+	"github.com/muster-ccm/muster/shim/internal/upstream"
 )
 
 // ProviderName is the value of --cloud-provider.
 const ProviderName = "muster"
-
-// component is the shim's name as a client, and as the source of Events.
-const component = "muster-ccm"
 
 // Cloud implements cloudprovider.Interface.
 type Cloud struct {
 	daemon  *client.Client
 	planner *nodeplan.Planner
 
-	informers informers.SharedInformerFactory
-	workers   int
-	nodes     *nodeController
+	// Attach sets these.
+	manager *config.CompletedConfig
+	filter  *upstream.NodeFilter
+	guard   *upstream.WriteGuard
+
+	// Initialize sets these, before upstream's controllers start.
+	started  sync.Once
+	nodes    *nodesync.Controller
+	failover *failover.Controller
 }
 
 // New reads a cloud-config and any extra keys for it, and reports all of their
@@ -58,29 +73,51 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 	return &Cloud{daemon: daemon, planner: planner}, nil
 }
 
-// Attach is the app.InitCloudFunc that joins the cloud to a controller manager.
-// It narrows what the manager's controllers see to the Nodes that muster serves,
-// and lets them write only to the Node that they asked about.
+// Attach is the app.InitCloudFunc that joins the cloud to a controller manager. It lets the manager's controllers
+// write only to the Node that they asked about.
+//
+// It also edits two entries of app.DefaultInitFuncConstructors, so that upstream's node and node lifecycle controllers
+// see only the Nodes that muster serves. So give the manager that map itself, and not a copy.
 func (c *Cloud) Attach(manager *config.CompletedConfig) cloudprovider.Interface {
-	c.informers, c.workers = manager.SharedInformers, int(manager.ComponentConfig.NodeController.ConcurrentNodeSyncs)
-	c.nodes = newNodeController(c.daemon, c.planner, c.informers.Core().V1().Nodes())
-	manager.SharedInformers = c.nodes.view.within(c.informers)
-	manager.ClientBuilder = c.nodes.guard.within(manager.ClientBuilder)
+	c.manager = manager
+	c.guard = upstream.NewWriteGuard()
+	manager.ClientBuilder = c.guard.Wrap(manager.ClientBuilder)
+	c.filter = upstream.NewNodeFilter(func(node *v1.Node) bool { return c.nodes.Serves(node) })
+	for _, name := range []string{names.CloudNodeController, names.CloudNodeLifecycleController} {
+		app.DefaultInitFuncConstructors[name] = c.filter.Wrap(app.DefaultInitFuncConstructors[name])
+	}
 	return c
 }
 
-// Initialize implements cloudprovider.Interface. It is called only on the
-// leader, and nothing is written before it.
+// Initialize implements cloudprovider.Interface. It starts muster's controllers. It is called only on the leader, and
+// nothing is written before it.
 func (c *Cloud) Initialize(builder cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
-	ctx, kube := wait.ContextForChannel(stop), builder.ClientOrDie(component)
-	registerMetrics()
-	c.nodes.kube, c.nodes.events = kube, newEvents(kube)
+	c.started.Do(func() { // with leader migration, upstream calls Initialize once for each of its two Leases
+		metrics.Register()
+		env := controller.NewEnv(c.daemon, c.planner, builder.ClientOrDie(controller.Component), c.manager.SharedInformers)
+		ctx := wait.ContextForChannel(stop)
+		for _, run := range c.newControllers(env) {
+			go run(ctx)
+		}
+	})
+}
+
+// newControllers returns the Run method of each controller that is enabled. To add a controller, give it a package
+// under internal, with a New that takes the Env and registers its event handlers, and list it here.
+func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
+	flags := c.manager.ComponentConfig
+	lifecycle := flags.NodeLifecycleController
+
+	c.nodes = nodesync.New(env, c.filter, c.guard, int(flags.NodeController.ConcurrentNodeSyncs))
+	c.failover = failover.New(env, c.nodes.Plan, lifecycle.NodeMonitorPeriod.Duration, int(lifecycle.ConcurrentNodeLifecycleSyncs))
+	all := []func(context.Context){c.nodes.Run, c.failover.Run}
+
 	if c.planner.ApproveServingCerts {
-		approver := newApprover(c.nodes, c.informers.Certificates().V1().CertificateSigningRequests())
-		c.nodes.afterSync = approver.reconsider
-		go approver.run(ctx)
+		certs := servingcert.New(env, c.nodes.Plan)
+		c.nodes.AfterSync(certs.QueueRequestsOf)
+		all = append(all, certs.Run)
 	}
-	go c.nodes.run(ctx, c.workers)
+	return all
 }
 
 // ProviderName implements cloudprovider.Interface.
@@ -90,7 +127,7 @@ func (c *Cloud) ProviderName() string { return ProviderName }
 func (c *Cloud) HasClusterID() bool { return true }
 
 // InstancesV2 implements cloudprovider.Interface.
-func (c *Cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return instances{c.nodes}, true }
+func (c *Cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return instances{c}, true }
 
 // Instances is superseded by InstancesV2.
 func (c *Cloud) Instances() (cloudprovider.Instances, bool) { return nil, false }

@@ -2,7 +2,6 @@ package shim
 
 import (
 	"context"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,73 +9,51 @@ import (
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/shim/internal/nodesync"
+	"github.com/muster-ccm/muster/shim/internal/upstream"
 )
 
-// instances answers upstream's node and node lifecycle controllers. Every answer
-// comes from one plan, and doubt is an error.
-type instances struct{ nodes *nodeController }
+// instances answers upstream's node and node lifecycle controllers, and writes nothing to the cluster.
+// Each answer that makes upstream write leaves a permit with the write guard.
+type instances struct{ *Cloud }
 
-// InstanceMetadata lets upstream lift the cloud taint, once the Node shows all
-// that its record calls for.
+// InstanceMetadata lets upstream remove the cloud taint, once the Node has all that its record calls for.
 func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	if !nodeplan.Uninitialized(node) {
-		// Without addresses upstream writes nothing. On nil it would crash.
+		// Upstream writes nothing if the answer has no addresses. It would crash on nil.
 		return new(cloudprovider.InstanceMetadata), nil
 	}
-	plan, err := i.nodes.plan(ctx, node)
-	if err != nil || !settled(node, plan) {
-		return nil, err // nil skips a tainted Node, until it is handed over again
+	plan, err := i.nodes.Plan(ctx, node)
+	if err != nil || !nodesync.UpToDate(node, plan) {
+		return nil, err // on nil, upstream skips an uninitialized Node until it is handed over again
 	}
 	// The Node has its zone, region and type. Upstream is not told them, because it would
 	// write them again even if the record has been corrected in the meantime.
 	metadata := &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}
-	// The Node has its addresses. Upstream would write a dual-stack Node's again, so it
-	// is told them only where it insists on checking them.
+	// The Node has its addresses too. Upstream would write a dual-stack Node's again, so it
+	// is told them only if the kubelet has a --node-ip, which upstream checks against them.
 	if metav1.HasAnnotation(node.ObjectMeta, cloudproviderapi.AnnotationAlphaProvidedIPAddr) {
 		metadata.NodeAddresses = plan.Node.Status.Addresses
 	}
-	i.nodes.guard.allow(actionInitialise, node)
+	i.guard.Allow(upstream.Initialise, node)
 	return metadata, nil
 }
 
-// InstanceShutdown is asked about Nodes that are not Ready.
-func (i instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	if !nodeplan.HasSyncAnnotation(node) { // it may be another machine, and upstream may not see it again to lift the taint
+// InstanceShutdown is asked about Nodes that are not Ready. It gives the failover controller's latest reading.
+func (i instances) InstanceShutdown(_ context.Context, node *v1.Node) (bool, error) {
+	if !i.failover.IsOff(node) {
 		return false, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	off, err := i.nodes.checkPower(ctx, node)
-	if off {
-		i.nodes.guard.allow(actionShutDown, node)
-	}
-	return off, err
+	i.guard.Allow(upstream.SetShutdownTaint, node)
+	return true, nil
 }
 
-// InstanceExists is asked about Nodes that are not Ready, and one no deletes the
-// Node. Upstream's copy may be old; so before saying no, this reads the Node
-// afresh, and after that the record. Only that version of the Node can be deleted.
-func (i instances) InstanceExists(ctx context.Context, cached *v1.Node) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if state := i.nodes.states.get(cached); state.seenDoomed.IsZero() || state.held != "" {
-		return true, nil
-	}
-	if plan, err := i.nodes.plan(ctx, cached); err != nil || !plan.Deletion.Due(time.Now()) {
+// InstanceExists is asked about Nodes that are not Ready. Upstream deletes the Node on the first false.
+func (i instances) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
+	approved, err := i.nodes.ApproveDeletion(ctx, node)
+	if approved == nil {
 		return true, err
 	}
-
-	node, err := i.nodes.kube.CoreV1().Nodes().Get(ctx, cached.Name, metav1.GetOptions{})
-	if err != nil || node.UID != cached.UID || node.DeletionTimestamp != nil {
-		return true, err
-	}
-	if plan, err := i.nodes.plan(ctx, node); err != nil || !plan.Deletion.Due(time.Now()) {
-		return true, err
-	}
-	if !i.nodes.budget.spend(node.UID, time.Now()) {
-		i.nodes.queue.Add(node.Name) // to say so
-		return true, nil
-	}
-	i.nodes.guard.allow(actionDelete, node)
+	i.guard.Allow(upstream.Delete, approved)
 	return false, nil
 }

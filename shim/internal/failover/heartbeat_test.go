@@ -1,4 +1,4 @@
-package shim
+package failover
 
 import (
 	"testing"
@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestAKubeletIsSilentOnceItsLeaseHasStoodStill(t *testing.T) {
+func TestAKubeletIsSilentOnceItsLeaseStopsChanging(t *testing.T) {
 	type reading struct{ at, renewed time.Duration } // in seconds
 	const unknown, notReady = v1.ConditionUnknown, v1.ConditionFalse
 	for _, c := range []struct {

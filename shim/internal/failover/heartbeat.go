@@ -1,4 +1,4 @@
-package shim
+package failover
 
 import (
 	"context"
@@ -32,7 +32,7 @@ type heartbeat struct {
 	renewed   bool      // it has changed during this outage
 }
 
-// observe takes in a Lease that was read between two moments.
+// observe takes in a Lease. Sent and received are when the request for it was sent and answered.
 func (h *heartbeat) observe(node *v1.Node, lease coordinationv1.LeaseSpec, sent, received time.Time) kubeletState {
 	if lease.RenewTime == nil {
 		return kubeletSilent
@@ -66,10 +66,10 @@ func unreachable(node *v1.Node) bool {
 	})
 }
 
-// checkKubelet reads a Node's Lease once more.
-func (c *nodeController) checkKubelet(ctx context.Context, node *v1.Node, h *heartbeat) (kubeletState, error) {
+// checkKubelet reads a Node's Lease, and adds it to the heartbeat.
+func (c *Controller) checkKubelet(ctx context.Context, node *v1.Node, h *heartbeat) (kubeletState, error) {
 	sent := time.Now()
-	lease, err := c.kube.CoordinationV1().Leases(v1.NamespaceNodeLease).Get(ctx, node.Name, metav1.GetOptions{})
+	lease, err := c.Kube.CoordinationV1().Leases(v1.NamespaceNodeLease).Get(ctx, node.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return kubeletSilent, nil

@@ -1,4 +1,4 @@
-package shim
+package nodesync
 
 import (
 	"sync"
@@ -7,14 +7,16 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/muster-ccm/muster/shim/internal/controller"
 )
 
-// firstConflictRecheck doubles each time, up to noticeRecheck.
+// firstConflictRecheck doubles each time, up to controller.RecheckInterval.
 const firstConflictRecheck = 500 * time.Millisecond
 
 // conflicts knows which Nodes wait because another Node holds their machine. They are looked at
 // again as soon as that Node changes or goes. They are also polled, less and less often, because
-// a claim that was promised but never written ends without any such change.
+// a reservation whose write failed ends without any such change.
 type conflicts struct {
 	backoff workqueue.TypedRateLimiter[string]
 
@@ -24,13 +26,11 @@ type conflicts struct {
 }
 
 func newConflicts() *conflicts {
-	return &conflicts{
-		backoff:  workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstConflictRecheck, noticeRecheck),
-		holderOf: map[string]string{}, waiters: map[string]sets.Set[string]{},
-	}
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstConflictRecheck, controller.RecheckInterval)
+	return &conflicts{backoff: backoff, holderOf: map[string]string{}, waiters: map[string]sets.Set[string]{}}
 }
 
-// wait notes that a Node waits for another, and returns how soon to look at it again in any case.
+// wait records that a Node waits for another, and returns how soon to look at it again in any case.
 func (c *conflicts) wait(name, holder string) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -66,14 +66,14 @@ func (c *conflicts) forgetLocked(name string) {
 	c.backoff.Forget(name)
 }
 
-// trackConflict notes which Node, if any, holds the machine that this one matches.
-func (c *nodeController) trackConflict(node, holder *v1.Node) {
+// trackConflict records which Node, if any, holds the machine that this one matches.
+func (c *Controller) trackConflict(node, holder *v1.Node) {
 	if holder == nil {
 		c.conflicts.forget(node.Name)
 		return
 	}
 	c.queue.AddAfter(node.Name, c.conflicts.wait(node.Name, holder.Name))
-	if !c.claims.shows(holder) { // it changed before the wait was noted, and so woke nobody
+	if !c.claims.isCurrent(holder) { // the holder changed before the wait was recorded, so its change did not queue this Node
 		c.queue.Add(node.Name)
 	}
 }

@@ -1,4 +1,4 @@
-package shim
+package servingcert
 
 import (
 	"crypto/x509"
@@ -23,8 +23,8 @@ const (
 
 var subjectAltName = asn1.ObjectIdentifier{2, 5, 29, 17}
 
-// requester returns the name of the Node that made a request, if a Node did.
-func requester(csr *certificatesv1.CertificateSigningRequest) (nodeName string, ok bool) {
+// requestingNode returns the name of the Node that made a request, if a Node did.
+func requestingNode(csr *certificatesv1.CertificateSigningRequest) (nodeName string, ok bool) {
 	nodeName, ok = strings.CutPrefix(csr.Spec.Username, nodeUserPrefix)
 	return nodeName, ok && slices.Contains(csr.Spec.Groups, nodesGroup)
 }
@@ -40,7 +40,8 @@ func checkServingCert(csr *certificatesv1.CertificateSigningRequest, nodeName st
 
 	names := append([]string{in.Name}, in.Aliases...)
 	if !slices.Contains(names, nodeName) {
-		return fmt.Errorf("the Node's name is neither the name nor an alias of %s; if it is that machine, add the alias %s", in.Name, nodeName)
+		return fmt.Errorf("the Node's name is neither the name nor an alias of %s; if it is that machine, add the alias %s",
+			in.Name, nodeName)
 	}
 	var ips, lacking []string
 	for _, a := range in.Addresses {
@@ -61,7 +62,8 @@ func checkServingCert(csr *certificatesv1.CertificateSigningRequest, nodeName st
 		}
 	}
 	if len(lacking) > 0 {
-		return fmt.Errorf("the record of %s lacks %.500s; add what is right to its addresses", in.Name, strings.Join(lacking, ", "))
+		return fmt.Errorf("the record of %s lacks %.500s; if that is right, add it to the record's addresses",
+			in.Name, strings.Join(lacking, ", "))
 	}
 	return nil
 }
@@ -84,7 +86,8 @@ func parseKubeletRequest(csr *certificatesv1.CertificateSigningRequest) (*x509.C
 		return u == certificatesv1.UsageKeyEncipherment
 	})
 	switch subject := request.Subject; {
-	case subject.CommonName != csr.Spec.Username || !slices.Equal(subject.Organization, []string{nodesGroup}) || len(subject.Names) != 2:
+	case subject.CommonName != csr.Spec.Username || !slices.Equal(subject.Organization, []string{nodesGroup}),
+		len(subject.Names) != 2:
 		return nil, fmt.Errorf("its subject is %s", refusal.Quote(subject.String()))
 	case !slices.Equal(usages, []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageServerAuth}):
 		return nil, fmt.Errorf("its usages are %q", csr.Spec.Usages)
@@ -95,9 +98,10 @@ func parseKubeletRequest(csr *certificatesv1.CertificateSigningRequest) (*x509.C
 	case len(request.Extensions) != 1 || !request.Extensions[0].Id.Equal(subjectAltName):
 		return nil, errors.New("it asks for other extensions than its names")
 	}
-	// Go passes over the kinds of name that it does not know.
+	// Go ignores the kinds of name that it does not know.
 	var all []asn1.RawValue
-	if _, err := asn1.Unmarshal(request.Extensions[0].Value, &all); err != nil || len(all) != len(request.DNSNames)+len(request.IPAddresses) {
+	_, err = asn1.Unmarshal(request.Extensions[0].Value, &all)
+	if err != nil || len(all) != len(request.DNSNames)+len(request.IPAddresses) {
 		return nil, errors.New("it has names that are neither DNS names nor IP addresses")
 	}
 	return request, nil

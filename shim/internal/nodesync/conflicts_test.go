@@ -1,4 +1,4 @@
-package shim
+package nodesync
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package shim
+package upstream
 
 import (
 	"context"
@@ -13,28 +13,33 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/shim/internal/controller"
 )
 
-// An action is something that upstream does to a Node on the shim's answer.
-type action string
+// An Action is something that upstream does to a Node because of the shim's answer.
+type Action string
 
+// The actions. Their texts complete "will not ... Node NAME".
 const (
-	actionInitialise action = "initialise"
-	actionShutDown   action = "set the shutdown taint on"
-	actionDelete     action = "delete"
+	Initialise       Action = "initialise"
+	SetShutdownTaint Action = "set the shutdown taint on"
+	Delete           Action = "delete"
 )
 
-// A writeGuard ties each write of upstream's controllers to the Node that the shim was asked about.
+// A WriteGuard ties each write of upstream's controllers to the Node that the shim was asked about.
 //
 // Upstream asks about a Node, and then writes to whichever Node has that name. If the Node is
 // deleted in between and another machine joins under its name, that machine would get the old
 // one's addresses, or be deleted. So each answer leaves a permit here, and the client that
 // upstream is given has the API server check the write against it.
 //
-// One permit for each name and action is enough, since upstream has a name in one worker at a time.
-type writeGuard struct {
+// One permit for each name and action is enough, since no two of upstream's workers have the same name at once.
+type WriteGuard struct {
 	mu      sync.Mutex
-	permits map[string]map[action]permit // by Node name
+	permits map[string]map[Action]permit // by Node name
 }
 
 // A permit names the Node that an answer was about.
@@ -43,18 +48,20 @@ type permit struct {
 	resourceVersion string
 }
 
-func newWriteGuard() *writeGuard { return &writeGuard{permits: map[string]map[action]permit{}} }
+// NewWriteGuard returns a guard that allows nothing yet.
+func NewWriteGuard() *WriteGuard { return &WriteGuard{permits: map[string]map[Action]permit{}} }
 
-func (g *writeGuard) allow(what action, node *v1.Node) {
+// Allow permits an action on this Node, and on no other Node of its name.
+func (g *WriteGuard) Allow(what Action, node *v1.Node) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.permits[node.Name] == nil {
-		g.permits[node.Name] = map[action]permit{}
+		g.permits[node.Name] = map[Action]permit{}
 	}
 	g.permits[node.Name][what] = permit{node.UID, node.ResourceVersion}
 }
 
-func (g *writeGuard) permitTo(what action, name string) (permit, error) {
+func (g *WriteGuard) permitTo(what Action, name string) (permit, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	found, ok := g.permits[name][what]
@@ -64,19 +71,19 @@ func (g *writeGuard) permitTo(what action, name string) (permit, error) {
 	return found, nil
 }
 
-// forget is for a name that no Node has any longer.
-func (g *writeGuard) forget(name string) {
+// Forget drops the permits of a Node that has been deleted.
+func (g *WriteGuard) Forget(name string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.permits, name)
 }
 
-func replacedError(what action, name string) error {
+func replacedError(what Action, name string) error {
 	return fmt.Errorf("will not %s Node %s, because the Node that muster was asked about has been deleted", what, name)
 }
 
-// within returns a builder whose clients are the same but for their writes to Nodes.
-func (g *writeGuard) within(builder cloudprovider.ControllerClientBuilder) cloudprovider.ControllerClientBuilder {
+// Wrap returns a builder whose clients need a permit to write to a Node.
+func (g *WriteGuard) Wrap(builder cloudprovider.ControllerClientBuilder) cloudprovider.ControllerClientBuilder {
 	return guardedBuilder{builder, g}
 }
 
@@ -84,25 +91,25 @@ func (g *writeGuard) within(builder cloudprovider.ControllerClientBuilder) cloud
 type (
 	guardedBuilder struct {
 		cloudprovider.ControllerClientBuilder
-		guard *writeGuard
+		guard *WriteGuard
 	}
 	guardedClient struct {
 		kubernetes.Interface
-		guard *writeGuard
+		guard *WriteGuard
 	}
 	guardedCore struct {
 		typedcore.CoreV1Interface
-		guard *writeGuard
+		guard *WriteGuard
 	}
 	guardedNodes struct {
 		typedcore.NodeInterface
-		guard *writeGuard
+		guard *WriteGuard
 	}
 )
 
 func (b guardedBuilder) ClientOrDie(name string) kubernetes.Interface {
 	client := b.ControllerClientBuilder.ClientOrDie(name)
-	if name == component { // the shim's own writes all name a resource version
+	if name == controller.Component { // the shim's own writes are all conditional on a resource version
 		return client
 	}
 	return guardedClient{client, b.guard}
@@ -116,20 +123,20 @@ func (c guardedCore) Nodes() typedcore.NodeInterface {
 	return guardedNodes{c.CoreV1Interface.Nodes(), c.guard}
 }
 
-// Update is how upstream lifts the cloud taint.
+// Update is how upstream removes the cloud taint.
 func (n guardedNodes) Update(ctx context.Context, node *v1.Node, options metav1.UpdateOptions) (*v1.Node, error) {
-	allowed, err := n.guard.permitTo(actionInitialise, node.Name)
+	allowed, err := n.guard.permitTo(Initialise, node.Name)
 	if err != nil {
 		return nil, err
 	}
 	if node.UID != allowed.uid {
-		return nil, replacedError(actionInitialise, node.Name)
+		return nil, replacedError(Initialise, node.Name)
 	}
 	return n.NodeInterface.Update(ctx, node, options)
 }
 
-// Patch is how upstream sets addresses and the shutdown taint. It also lifts that taint from
-// a Ready Node this way, for which it does not ask and needs no permit.
+// Patch is how upstream sets addresses and the shutdown taint. It also removes that taint from
+// a Ready Node this way. It does not ask the shim about that, so it needs no permit.
 func (n guardedNodes) Patch(
 	ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string,
 ) (*v1.Node, error) {
@@ -137,12 +144,12 @@ func (n guardedNodes) Patch(
 	if err := json.Unmarshal(data, &patched); err != nil {
 		return nil, err
 	}
-	var what action
+	var what Action
 	switch {
 	case slices.Contains(subresources, "status"):
-		what = actionInitialise
-	case slices.ContainsFunc(patched.Spec.Taints, isShutdown):
-		what = actionShutDown
+		what = Initialise
+	case nodeplan.HasTaint(&patched, cloudproviderapi.TaintNodeShutdown):
+		what = SetShutdownTaint
 	default:
 		return n.NodeInterface.Patch(ctx, name, kind, data, options, subresources...)
 	}
@@ -160,22 +167,16 @@ func (n guardedNodes) Patch(
 
 // withUID makes a merge patch fail on any other object, since a UID cannot be changed.
 func withUID(data []byte, uid types.UID) ([]byte, error) {
-	var patch object
+	var patch controller.Patch
 	if err := json.Unmarshal(data, &patch); err != nil {
 		return nil, err
 	}
-	metadata, ok := patch["metadata"].(object)
-	if !ok {
-		metadata = object{}
-		patch["metadata"] = metadata
-	}
-	metadata["uid"] = uid
-	return json.Marshal(patch)
+	return controller.EncodePatch(patch, "uid", string(uid))
 }
 
 // Delete also fails if the Node has changed since the shim read it, such as by becoming Ready.
 func (n guardedNodes) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
-	allowed, err := n.guard.permitTo(actionDelete, name)
+	allowed, err := n.guard.permitTo(Delete, name)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package shim
+package servingcert
 
 import (
 	"crypto/ecdsa"
@@ -82,7 +82,9 @@ func TestOnlyAKubeletsOwnNamesAreApproved(t *testing.T) {
 
 func TestARequesterMustBeInTheNodesGroup(t *testing.T) {
 	for user, groups := range map[string][]string{"system:node:n1": {"system:authenticated"}, "admin": {"system:nodes"}} {
-		if name, ok := requester(&certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{Username: user, Groups: groups}}); ok {
+		csr := new(certificatesv1.CertificateSigningRequest)
+		csr.Spec.Username, csr.Spec.Groups = user, groups
+		if name, ok := requestingNode(csr); ok {
 			t.Errorf("%s in %v was taken for Node %s", user, groups, name)
 		}
 	}

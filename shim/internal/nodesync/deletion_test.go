@@ -1,4 +1,4 @@
-package shim
+package nodesync
 
 import (
 	"testing"
@@ -12,7 +12,7 @@ import (
 )
 
 func TestTheBudgetCountsNodesInASlidingPeriod(t *testing.T) {
-	b, start := newBudget(nodeplan.Deletion{MaxNodes: 2, Per: 10 * time.Minute}), time.Now()
+	b, start := newDeletionBudget(nodeplan.Deletion{MaxNodes: 2, Per: 10 * time.Minute}), time.Now()
 	for _, c := range []struct {
 		minute time.Duration
 		node   types.UID
@@ -31,14 +31,15 @@ func TestTheBudgetCountsNodesInASlidingPeriod(t *testing.T) {
 // A Node's clock may give any time, but any change of it means that the Node was heard from.
 func TestTheWaitStartsAgainWhenANodeMayHaveBeenReady(t *testing.T) {
 	then := time.Now().Add(-time.Hour)
-	s := state{seenDoomed: then, readinessSince: then}
+	s := state{deletableSince: then, readinessSince: then}
 	for _, c := range []struct {
 		status v1.ConditionStatus
 		since  time.Time
 		kept   bool
 	}{{v1.ConditionUnknown, then, true}, {v1.ConditionTrue, then, false}, {v1.ConditionFalse, time.Unix(0, 0), false}} {
-		node := &v1.Node{Status: v1.NodeStatus{Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: c.status, LastTransitionTime: metav1.NewTime(c.since)}}}}
-		if got := s.doomedSince(node); got.IsZero() == c.kept {
+		ready := v1.NodeCondition{Type: v1.NodeReady, Status: c.status, LastTransitionTime: metav1.NewTime(c.since)}
+		node := &v1.Node{Status: v1.NodeStatus{Conditions: []v1.NodeCondition{ready}}}
+		if got := s.stillDeletableSince(node); got.IsZero() == c.kept {
 			t.Errorf("%s since %v: got %v", c.status, c.since, got)
 		}
 	}

@@ -1,4 +1,4 @@
-package shim
+package failover
 
 import (
 	"fmt"
@@ -28,7 +28,7 @@ func TestOnlyTwoReadingsSinceTheOutageConfirmOff(t *testing.T) {
 		"reported 1, off 6, reported 11": false,
 	} {
 		start := time.Now()
-		o, got := &outage{seen: start}, false
+		o, got := &outage{start: start}, false
 		for i, text := range strings.Split(answers, ", ") {
 			var word string
 			var began int

@@ -1,0 +1,99 @@
+// Package controller has what the shim's controllers share: their clients and caches, a work queue, Events, and
+// conditional patches. It holds no rules about Nodes.
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+)
+
+const (
+	// Component is the shim's name as a client, as a field manager and as the source of Events.
+	Component = "muster-ccm"
+	// CallTimeout bounds one attempt at one object.
+	CallTimeout = 15 * time.Second
+	// RecheckInterval is how soon an object that has a notice is looked at again. This catches
+	// what no watch reports: another cluster's record may change, and Events expire.
+	RecheckInterval = time.Minute
+)
+
+// An Env is what every controller is given.
+type Env struct {
+	Daemon  *client.Client
+	Planner *nodeplan.Planner
+	Kube    kubernetes.Interface
+	// Informers is started by the controller manager, after every controller's New has returned.
+	Informers informers.SharedInformerFactory
+	// NodeInformer and Nodes have every Node of the cluster, with only the fields that trimNode keeps.
+	NodeInformer cache.SharedIndexInformer
+	Nodes        corelisters.NodeLister
+}
+
+// NewEnv must be called before the informers start.
+func NewEnv(
+	daemon *client.Client, planner *nodeplan.Planner, kube kubernetes.Interface, factory informers.SharedInformerFactory,
+) *Env {
+	nodes := factory.Core().V1().Nodes()
+	utilruntime.Must(nodes.Informer().SetTransform(trimNode))
+	return &Env{
+		Daemon: daemon, Planner: planner, Kube: kube,
+		Informers: factory, NodeInformer: nodes.Informer(), Nodes: nodes.Lister(),
+	}
+}
+
+// trimNode saves memory by dropping what no controller reads. Writing such a Node back loses nothing: an update
+// without managedFields leaves them as they are, and the status is only ever patched.
+func trimNode(object any) (any, error) {
+	if node, ok := object.(*v1.Node); ok {
+		ready := slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type != v1.NodeReady })
+		node.ManagedFields = nil
+		node.Status = v1.NodeStatus{
+			Addresses:  node.Status.Addresses,
+			NodeInfo:   v1.NodeSystemInfo{SystemUUID: node.Status.NodeInfo.SystemUUID},
+			Conditions: slices.Clone(ready),
+		}
+	}
+	return object, nil
+}
+
+// A PlanFunc asks the daemon about a Node, and returns its plan. The plan is for reading: only nodesync applies plans.
+type PlanFunc func(context.Context, *v1.Node) (nodeplan.Plan, error)
+
+// A Patch is a JSON merge patch, or an object within one.
+type Patch = map[string]any
+
+// EncodePatch sets one field of a patch's metadata, and returns the patch as JSON. If that field is uid or
+// resourceVersion, the API server refuses the patch unless the object has the same value.
+func EncodePatch(patch Patch, field, value string) ([]byte, error) {
+	metadata, ok := patch["metadata"].(Patch)
+	if !ok {
+		metadata = Patch{}
+		patch["metadata"] = metadata
+	}
+	metadata[field] = value
+	return json.Marshal(patch)
+}
+
+// PatchNode fails with a conflict if the Node has changed since this copy of it was read.
+func (e *Env) PatchNode(ctx context.Context, node *v1.Node, patch Patch, subresource ...string) (*v1.Node, error) {
+	data, err := EncodePatch(patch, "resourceVersion", node.ResourceVersion)
+	if err != nil {
+		return nil, err
+	}
+	options := metav1.PatchOptions{FieldManager: Component}
+	return e.Kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, data, options, subresource...)
+}

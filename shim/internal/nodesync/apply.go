@@ -1,0 +1,126 @@
+package nodesync
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+	"github.com/muster-ccm/muster/shim/internal/metrics"
+)
+
+// UpToDate reports whether a Node is Managed, and has all that its plan calls for.
+func UpToDate(node *v1.Node, plan nodeplan.Plan) bool {
+	return plan.Node != nil && len(writesFor(node, plan)) == 0
+}
+
+// A write is one request to the API server.
+type write struct {
+	patch  controller.Patch
+	status bool // it goes to the status subresource
+}
+
+// writesFor returns the writes that make a Node as its plan wants it, in the order to send them.
+func writesFor(node *v1.Node, plan nodeplan.Plan) (writes []write) {
+	if addresses := plan.Node.Status.Addresses; !slices.Equal(node.Status.Addresses, addresses) {
+		writes = append(writes, write{controller.Patch{"status": controller.Patch{"addresses": addresses}}, true})
+	}
+	if patch := specPatch(node, plan); patch != nil {
+		writes = append(writes, write{patch, false})
+	}
+	// The annotation says which addresses may be removed, so it is normally replaced after they are.
+	// On the first sync, write the annotation before the addresses: it reserves the record.
+	if !nodeplan.HasSyncAnnotation(node) || node.Spec.ProviderID == "" {
+		slices.Reverse(writes)
+	}
+	return writes
+}
+
+// specPatch returns the patch of a Node's labels, annotation, taints and providerID, or nil if they are right.
+func specPatch(node *v1.Node, plan nodeplan.Plan) controller.Patch {
+	labels, spec := controller.Patch{}, controller.Patch{}
+	for _, change := range plan.Changes {
+		switch change.What {
+		case "label":
+			labels[change.Key] = change.New
+		case "taint":
+			spec["taints"] = plan.Node.Spec.Taints
+		case "providerID":
+			// This is never left to upstream, which on a conflict gives it to whichever Node then has that name.
+			spec["providerID"] = change.New
+		}
+	}
+	annotation := plan.Node.Annotations[nodekeys.SyncAnnotation]
+	if len(labels)+len(spec) == 0 && annotation == node.Annotations[nodekeys.SyncAnnotation] {
+		return nil
+	}
+	annotations := controller.Patch{nodekeys.SyncAnnotation: annotation}
+	return controller.Patch{"metadata": controller.Patch{"labels": labels, "annotations": annotations}, "spec": spec}
+}
+
+// apply carries out a plan, on the condition that the Node has not changed since the plan was made.
+func (c *Controller) apply(ctx context.Context, node *v1.Node, plan nodeplan.Plan, state *state) error {
+	writes := writesFor(node, plan)
+	if len(writes) == 0 {
+		if nodeplan.Uninitialized(node) {
+			c.filter.HandOver(node)
+		}
+		return nil
+	}
+
+	current := node
+	for _, w := range writes {
+		written, err := c.send(ctx, current, plan, w)
+		if err != nil {
+			return err
+		}
+		// If a webhook undid the write, the version is the same, and the cache will show no update.
+		if written.ResourceVersion != current.ResourceVersion {
+			state.replacedVersions = append(state.replacedVersions, current.ResourceVersion)
+			current = written
+			metrics.NodeWrites.Inc()
+		}
+	}
+
+	klog.V(2).InfoS("Updated Node", "node", node.Name, "instance", plan.Instance.Id, "changes", plan.Changes)
+	state.flaps.recordWrite(plan, time.Now())
+	if nodeplan.Uninitialized(node) {
+		return nil
+	}
+	return c.reportChanges(ctx, node, plan.Changes)
+}
+
+func (c *Controller) send(ctx context.Context, node *v1.Node, plan nodeplan.Plan, w write) (*v1.Node, error) {
+	switch {
+	case w.status:
+		return c.PatchNode(ctx, node, w.patch, "status")
+	case nodeplan.Uninitialized(node) && node.Spec.ProviderID == "":
+		// An update costs the API server far less than a patch. It drops fields that this
+		// program does not know, so it is only for a Node that upstream is about to update anyway.
+		return c.Kube.CoreV1().Nodes().Update(ctx, plan.Node, metav1.UpdateOptions{FieldManager: controller.Component})
+	default:
+		return c.PatchNode(ctx, node, w.patch)
+	}
+}
+
+// reportChanges writes Events for the changes to a running Node that may affect its workloads.
+func (c *Controller) reportChanges(ctx context.Context, node *v1.Node, changes []nodeplan.Change) (err error) {
+	byReason := map[nodeplan.Reason][]string{}
+	for _, change := range changes {
+		if reason := change.Reason(); reason != "" {
+			byReason[reason] = append(byReason[reason], strings.TrimPrefix(change.String(), "label "))
+		}
+	}
+	for reason, lines := range byReason {
+		err = errors.Join(err, c.PostEvent(ctx, node, nodeplan.Notice{Reason: reason, Message: strings.Join(lines, "; ")}))
+	}
+	return err
+}

@@ -1,0 +1,199 @@
+// Package nodesync is the controller that makes each Node follow its record.
+//
+// A sync asks the daemon about one Node, has nodeplan make a plan from the answer, and applies that plan. A Node is
+// synced when it changes, and when a record that may concern it changes. The controller also decides when upstream may
+// delete a retired machine's Node.
+package nodesync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+	"github.com/muster-ccm/muster/shim/internal/upstream"
+)
+
+// A Controller makes each Node follow its record.
+type Controller struct {
+	*controller.Env
+	filter    *upstream.NodeFilter
+	guard     *upstream.WriteGuard
+	workers   int
+	afterSync []func(nodeName string)
+
+	queue     controller.Queue
+	states    *states
+	claims    *claims
+	conflicts *conflicts
+	sweeper   *sweeper
+	budget    *deletionBudget
+}
+
+// New returns a controller that hands new Nodes to upstream through the filter, and tells the guard of deleted ones.
+func New(env *controller.Env, filter *upstream.NodeFilter, guard *upstream.WriteGuard, workers int) *Controller {
+	c := &Controller{
+		Env: env, filter: filter, guard: guard, workers: workers,
+		queue: controller.NewQueue("muster_nodes"), states: newStates(), claims: newClaims(env.NodeInformer),
+		conflicts: newConflicts(), sweeper: newSweeper(env), budget: newDeletionBudget(env.Planner.Deletion),
+	}
+	controller.OnChange(env.NodeInformer, c.nodeChanged, mayChangePlan)
+	return c
+}
+
+// AfterSync adds a function to call after each sync of a Node, as when it or its record has changed.
+// It must be called before Run.
+func (c *Controller) AfterSync(f func(nodeName string)) { c.afterSync = append(c.afterSync, f) }
+
+// Run syncs Nodes until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	if cache.WaitForCacheSync(ctx.Done(), c.NodeInformer.HasSynced) {
+		c.queue.Work(ctx, c.workers, c.sync)
+		c.followInventory(ctx)
+	}
+}
+
+// Serves reports whether a Node is one that upstream's controllers may see.
+func (c *Controller) Serves(node *v1.Node) bool {
+	return c.Planner.Selects(node) && (nodeplan.HasSyncAnnotation(node) || c.states.get(node).outcome == nodeplan.Retired)
+}
+
+// Plan is a controller.PlanFunc. It reserves no record, so its plan must not be applied.
+func (c *Controller) Plan(ctx context.Context, node *v1.Node) (nodeplan.Plan, error) {
+	facts, err := c.gatherFacts(ctx, node)
+	if err != nil {
+		return nodeplan.Plan{}, fmt.Errorf("ask muster about Node %s: %w", node.Name, err)
+	}
+	return c.Planner.Plan(facts), nil
+}
+
+// nodeChanged queues a Node, and the Nodes that wait for it to give up its machine.
+func (c *Controller) nodeChanged(name string) {
+	c.queue.Add(name)
+	for _, waiting := range c.conflicts.waitingFor(name) {
+		c.queue.Add(waiting)
+	}
+}
+
+// mayChangePlan reports whether an update changed anything that a plan reads. A heartbeat does not.
+func mayChangePlan(a, b *v1.Node) bool {
+	aReady, aSince := nodeplan.Readiness(a)
+	bReady, bSince := nodeplan.Readiness(b)
+	return a.UID != b.UID || aReady != bReady || !aSince.Equal(bSince) ||
+		!maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) ||
+		!slices.Equal(a.Status.Addresses, b.Status.Addresses) ||
+		a.Status.NodeInfo.SystemUUID != b.Status.NodeInfo.SystemUUID || !equality.Semantic.DeepEqual(a.Spec, b.Spec)
+}
+
+// gatherFacts asks the daemon about a Node, and adds what the controller knows.
+func (c *Controller) gatherFacts(ctx context.Context, node *v1.Node) (nodeplan.Facts, error) {
+	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
+	defer cancel()
+	var verdict *musterv1.ResolveNodeResponse
+	var err error
+	if c.Planner.DependsOnInventory(node) {
+		verdict, err = c.Daemon.ResolveNode(ctx, c.Planner.ResolveRequest(node))
+	}
+	return nodeplan.Facts{
+		Node: node, Verdict: verdict, Claimants: c.claims.inCache, Now: time.Now(),
+		LastRecordID:   func(n *v1.Node) string { return c.states.get(n).lastRecordID },
+		DeletableSince: c.states.get(node).stillDeletableSince(node),
+	}, err
+}
+
+func (c *Controller) sync(ctx context.Context, name string) error {
+	for _, notify := range c.afterSync {
+		defer notify(name)
+	}
+	c.claims.releaseIfStale(name)
+	node, err := c.Nodes.Get(name)
+	if apierrors.IsNotFound(err) {
+		c.states.forget(name)
+		c.conflicts.forget(name)
+		c.guard.Forget(name)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	state := c.states.get(node)
+	if slices.Contains(state.replacedVersions, node.ResourceVersion) {
+		c.queue.AddAfter(name, time.Second) // the cache does not show the last sync's write yet
+		return nil
+	}
+	state.replacedVersions = nil
+	// This comes before the call, so that a change of readiness restarts the wait even while the daemon is down.
+	state.deletableSince = state.stillDeletableSince(node)
+	_, state.readinessSince = nodeplan.Readiness(node)
+
+	err = c.syncNode(ctx, node, &state)
+	c.states.put(node, state)
+	return err
+}
+
+func (c *Controller) syncNode(ctx context.Context, node *v1.Node, state *state) error {
+	facts, err := c.gatherFacts(ctx, node)
+	if err != nil {
+		return errors.Join(err, c.reportUnavailable(ctx, node, state, err))
+	}
+	plan := c.claims.planAndReserve(c.Planner, facts)
+	state.outcome = plan.Outcome
+	if plan.Outcome == nodeplan.Managed && node.Spec.ProviderID != "" {
+		state.lastRecordID = plan.Instance.Id
+	}
+	notices := slices.Concat(plan.Notices, c.trackDeletion(node, plan, state, facts.Now))
+
+	switch {
+	case plan.Node == nil:
+	case state.flaps.backingOff(plan, facts.Now):
+		notices = append(notices, flapNotice(plan))
+	default:
+		err = c.apply(ctx, node, plan, state)
+	}
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		notices = append(notices, nodeplan.Noticef(nodeplan.ReasonNodeUpdateRefused,
+			"%v; check the shim's RBAC rights, and admission policies on Nodes", err))
+	}
+
+	c.refreshStalePower(ctx, node, plan)
+	c.trackConflict(node, plan.ConflictingNode)
+	if len(notices) > 0 {
+		c.queue.AddAfter(node.Name, controller.RecheckInterval)
+	}
+	return errors.Join(err, c.EnsureEvents(ctx, node, &state.events, notices...))
+}
+
+// reportUnavailable tells a new Node why it waits. The Event has only the error's code,
+// because its text differs with each attempt.
+func (c *Controller) reportUnavailable(ctx context.Context, node *v1.Node, state *state, cause error) error {
+	if !nodeplan.Uninitialized(node) || node.Spec.ProviderID != "" && !nodeplan.BelongsToMuster(node) {
+		return nil
+	}
+	state.outcome = nodeplan.Waiting
+	return c.EnsureEvents(ctx, node, &state.events, nodeplan.Noticef(nodeplan.ReasonInventoryUnavailable,
+		"the muster daemon gives no answer (%s); the log of muster-ccm has the details", status.Code(cause)))
+}
+
+// refreshStalePower has the daemon read the BMC of a Ready Node whose record still says off. Otherwise
+// the record would stay wrong, because the failover controller asks only about Nodes that are not Ready.
+func (c *Controller) refreshStalePower(ctx context.Context, node *v1.Node, plan nodeplan.Plan) {
+	ready, _ := nodeplan.Readiness(node)
+	in := plan.Instance
+	if !ready || plan.Outcome != nodeplan.Managed || in.Bmc.GetCredentials() == "" || in.Power.GetState() != musterv1.Power_OFF {
+		return
+	}
+	answer, err := c.Daemon.CheckPower(ctx, nodeplan.PowerRequest(node, in))
+	if err != nil || answer.Problem == "" {
+		c.queue.AddAfter(node.Name, controller.RecheckInterval)
+	}
+}

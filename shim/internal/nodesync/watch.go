@@ -1,0 +1,98 @@
+package nodesync
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/shim/internal/metrics"
+)
+
+const watchRetry = 250 * time.Millisecond
+
+// followInventory queues the Nodes that each change of a record may concern. It
+// keeps only match keys from the watch: each sync asks the daemon again.
+func (c *Controller) followInventory(ctx context.Context) {
+	go c.sweeper.run(ctx, func(node *v1.Node) {
+		if !c.dependsOnlyOnProviderID(node) {
+			c.queue.Add(node.Name)
+		}
+	})
+
+	logLimit := &rate.Sometimes{Interval: time.Minute}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		err := c.watch(ctx, func() {
+			klog.InfoS("Following the inventory", "cluster", c.Planner.Cluster)
+			metrics.InventoryConnected.Set(1)
+			logLimit = &rate.Sometimes{Interval: time.Minute} // the next failure is logged at once
+		})
+		metrics.InventoryConnected.Set(0)
+		if ctx.Err() == nil {
+			logLimit.Do(func() { klog.ErrorS(err, "Cannot follow the inventory; no Node is changed or deleted meanwhile") })
+		}
+	}, watchRetry)
+}
+
+func (c *Controller) watch(ctx context.Context, synced func()) error {
+	stream, err := c.Daemon.WatchInstances(ctx, &musterv1.WatchInstancesRequest{Cluster: c.Planner.Cluster})
+	if err != nil {
+		return err
+	}
+	tracker := nodeplan.KeyTracker{}
+	for {
+		event, err := stream.Recv()
+		switch {
+		case err != nil:
+			return err
+		case event.Type == musterv1.WatchInstancesResponse_SYNCED:
+			synced()
+			c.queueAll()
+		case event.Type == musterv1.WatchInstancesResponse_CURRENT:
+			tracker.Observe(event)
+		case event.Instance != nil:
+			c.recordChanged(event, tracker)
+		}
+	}
+}
+
+func (c *Controller) recordChanged(event *musterv1.WatchInstancesResponse, tracker nodeplan.KeyTracker) {
+	keys, complete := tracker.Observe(event)
+	if !complete {
+		c.queueAll()
+		return
+	}
+	c.queueClaimants(keys)
+	if _, err := c.Nodes.Get(event.Instance.Name); err == nil {
+		c.queue.Add(event.Instance.Name) // a Node with the record's name does not wait for the sweep
+	}
+	c.sweeper.add(keys)
+}
+
+// dependsOnlyOnProviderID reports whether a Node's plan cannot be changed by a record that only shares its
+// name, UUID or IP. Such a record does matter to a Frozen Node, because it may confirm the Node's new record.
+func (c *Controller) dependsOnlyOnProviderID(node *v1.Node) bool {
+	outcome := c.states.get(node).outcome
+	return node.Spec.ProviderID != "" && (outcome == nodeplan.Managed || outcome == nodeplan.Foreign)
+}
+
+func (c *Controller) queueAll() {
+	for _, name := range c.NodeInformer.GetStore().ListKeys() {
+		c.queue.Add(name)
+	}
+}
+
+func (c *Controller) queueClaimants(keys []string) {
+	for _, key := range keys {
+		for _, node := range c.claims.inCache(key) {
+			if c.Planner.DependsOnInventory(node) {
+				c.queue.Add(node.Name)
+			}
+		}
+	}
+}
