@@ -38,7 +38,7 @@ func New(config Config) (*Client, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	options, err := config.security()
+	options, err := config.credentialOptions()
 	if err != nil {
 		return nil, err
 	}
@@ -62,12 +62,14 @@ func New(config Config) (*Client, error) {
 	conn, err := grpc.NewClient("muster:///", append(options,
 		grpc.WithResolvers(servers),
 		grpc.WithDefaultServiceConfig(failover),
-		// gRPC's own back-off grows to two minutes, all of which a new Node would wait.
+		// gRPC's default back-off grows to two minutes. A new Node would wait that long after an outage.
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
+			Backoff: backoff.Config{
+				BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second,
+			},
 			MinConnectTimeout: 5 * time.Second,
 		}),
-		// Without pings, a watch on a daemon that lost power would seem merely quiet.
+		// Without pings, a watch on a daemon that lost power would look like one with no changes.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 	)...)
 	if err != nil {
@@ -79,7 +81,7 @@ func New(config Config) (*Client, error) {
 	}, nil
 }
 
-func (c Config) security() ([]grpc.DialOption, error) {
+func (c Config) credentialOptions() ([]grpc.DialOption, error) {
 	if c.Plaintext {
 		return []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, nil
 	}
@@ -87,7 +89,7 @@ func (c Config) security() ([]grpc.DialOption, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := []grpc.DialOption{grpc.WithTransportCredentials(freshTLS{credentials.NewTLS(tlsConfig), c})}
+	options := []grpc.DialOption{grpc.WithTransportCredentials(reloadingTLS{credentials.NewTLS(tlsConfig), c})}
 	if c.Token == "" && c.TokenFile == "" {
 		return options, nil
 	}
@@ -115,9 +117,10 @@ func (c *Client) Instances(ctx context.Context, req *musterv1.ListInstancesReque
 					return
 				}
 			}
-			if next.PageToken = page.NextPageToken; next.PageToken == "" {
+			if page.NextPageToken == "" {
 				return
 			}
+			next.PageToken = page.NextPageToken
 		}
 	}
 }

@@ -19,14 +19,14 @@ type Config struct {
 	CA string `json:"ca,omitempty" yaml:"ca,omitempty"`
 	// CAFile holds the same, and is read for each new connection.
 	CAFile string `json:"caFile,omitempty" yaml:"caFile,omitempty"`
-	// CAHash stands in for the CA where a file is hard to come by, as on a kernel
+	// CAHash replaces the CA where a file is hard to provide, as on a kernel
 	// command line. It is "sha256:" and the hash of the CA's public key, as in kubeadm.
 	CAHash string `json:"caHash,omitempty" yaml:"caHash,omitempty"`
 	// ServerName is the name that the certificate must have. Empty means each server's host.
 	ServerName string `json:"serverName,omitempty" yaml:"serverName,omitempty"`
 	// Token is the secret to call with. With neither it nor TokenFile, none is sent.
 	Token string `json:"token,omitempty" yaml:"token,omitempty"`
-	// TokenFile holds the same, and is read for each call if the last reading is a second old.
+	// TokenFile holds the same, and is read again at most once a second.
 	TokenFile string `json:"tokenFile,omitempty" yaml:"tokenFile,omitempty"`
 	// Plaintext turns TLS off, for a daemon that runs with --dev.
 	Plaintext bool `json:"plaintext,omitempty" yaml:"plaintext,omitempty"`
@@ -35,25 +35,26 @@ type Config struct {
 // Validate reports every problem with the settings, without reading their files.
 func (c Config) Validate() error {
 	var problems []error
+	add := func(format string, args ...any) { problems = append(problems, fmt.Errorf(format, args...)) }
 	if len(c.Servers) == 0 {
-		problems = append(problems, errors.New("servers: is required; give the daemon's gRPC address, such as muster.example.com:7440"))
+		add("servers: is required; give the daemon's gRPC address, such as muster.example.com:7440")
 	}
 	for i, server := range c.Servers {
 		if _, _, ok := splitServer(server); !ok {
-			problems = append(problems, fmt.Errorf("servers[%d]: %q is not HOST:PORT; write it like muster.example.com:7440, with no scheme", i, server))
+			add("servers[%d]: %q is not HOST:PORT; write it like muster.example.com:7440, with no scheme", i, server)
 		}
 	}
 	if c.CA != "" && c.CAFile != "" {
-		problems = append(problems, errors.New("ca: is set beside caFile; keep one"))
+		add("ca: is set beside caFile; keep one")
 	}
 	if c.CAHash != "" && (c.CA+c.CAFile != "" || !caHashPattern.MatchString(c.CAHash)) {
-		problems = append(problems, errors.New("caHash: must be sha256: and 64 hex digits, and goes without ca and caFile"))
+		add("caHash: must be sha256: and 64 hex digits, and goes without ca and caFile")
 	}
 	if c.Token != "" && c.TokenFile != "" {
-		problems = append(problems, errors.New("token: is set beside tokenFile; keep one"))
+		add("token: is set beside tokenFile; keep one")
 	}
 	if c.Plaintext && c.CA+c.CAFile+c.CAHash+c.Token+c.TokenFile != "" {
-		problems = append(problems, errors.New("plaintext: is for a --dev daemon, which has no CA or token; remove it or them"))
+		add("plaintext: is for a --dev daemon, which has no CA or token; remove it or them")
 	}
 	return errors.Join(problems...)
 }

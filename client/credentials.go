@@ -20,12 +20,13 @@ import (
 func (c Config) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if c.CAHash != "" {
-		return pinned(c.CAHash), nil
+		return pinnedTLSConfig(c.CAHash), nil
 	}
 	pem, source := []byte(c.CA), "ca"
 	if c.CAFile != "" {
 		var err error
-		if pem, err = os.ReadFile(c.CAFile); err != nil {
+		pem, err = os.ReadFile(c.CAFile)
+		if err != nil {
 			return nil, fmt.Errorf("caFile: %w", err)
 		}
 		source = "caFile: " + c.CAFile
@@ -33,19 +34,20 @@ func (c Config) tlsConfig() (*tls.Config, error) {
 		return config, nil
 	}
 	config.RootCAs = x509.NewCertPool()
-	if !config.RootCAs.AppendCertsFromPEM(pem) {
+	added := config.RootCAs.AppendCertsFromPEM(pem)
+	if !added {
 		return nil, fmt.Errorf("%s: holds no PEM certificate; use the daemon's ca.crt", source)
 	}
 	return config, nil
 }
 
-// freshTLS reads the CA for each handshake, so that it can be replaced without a restart.
-type freshTLS struct {
+// reloadingTLS reads the CA for each handshake, so that it can be replaced without a restart.
+type reloadingTLS struct {
 	credentials.TransportCredentials
 	config Config
 }
 
-func (f freshTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (f reloadingTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	config, err := f.config.tlsConfig()
 	if err != nil {
 		return nil, nil, err
@@ -53,7 +55,7 @@ func (f freshTLS) ClientHandshake(ctx context.Context, authority string, conn ne
 	return credentials.NewTLS(config).ClientHandshake(ctx, authority, conn)
 }
 
-func (f freshTLS) Clone() credentials.TransportCredentials { return f }
+func (f reloadingTLS) Clone() credentials.TransportCredentials { return f }
 
 // tokenMaxAge is how long a token file's content is used before it is read again.
 const tokenMaxAge = time.Second

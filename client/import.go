@@ -25,8 +25,9 @@ func (c *Client) Import(ctx context.Context, req *musterv1.ImportInstancesReques
 		return nil, err
 	}
 	for _, part := range parts {
-		if err := stream.Send(part); errors.Is(err, io.EOF) {
-			break // the daemon has refused, and says why below
+		err := stream.Send(part)
+		if errors.Is(err, io.EOF) {
+			break // the daemon has refused the import, and CloseAndRecv returns why
 		} else if err != nil {
 			return nil, err
 		}

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// OwnName is in every certificate from a daemon's own CA. That CA vouches for
-// nothing else, so a client can verify by this name at any address.
+// OwnName is in every certificate from a daemon's own CA. That CA signs only
+// the daemon's certificates, so a client can verify by this name at any address.
 const OwnName = "muster.internal"
 
 var caHashPattern = regexp.MustCompile(`^sha256:[0-9a-fA-F]{64}$`)
@@ -34,12 +34,12 @@ func hashOf(ca *x509.Certificate) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(ca.RawSubjectPublicKeyInfo))
 }
 
-// pinned trusts whichever certificate in the server's chain has that hash. Anyone
+// pinnedTLSConfig trusts whichever certificate in the server's chain has that hash. Anyone
 // can send the CA's certificate, so the server's own must still be signed by it.
-func pinned(hash string) *tls.Config {
+func pinnedTLSConfig(hash string) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS12,
-		InsecureSkipVerify: true, // VerifyConnection does all of it
+		InsecureSkipVerify: true, // VerifyConnection does the verification instead
 		VerifyConnection: func(state tls.ConnectionState) error {
 			options := x509.VerifyOptions{DNSName: state.ServerName, Roots: x509.NewCertPool()}
 			for _, cert := range state.PeerCertificates {

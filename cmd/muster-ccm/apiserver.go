@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -43,13 +44,9 @@ func findAPIServer(ctx context.Context, opts *options.CloudControllerManagerOpti
 		return fmt.Errorf("--fallback-api-servers: %w", err)
 	}
 	addresses := append([]string{strings.TrimPrefix(pod.Host, "https://")}, fallbacks...)
-	chosen, err := firstAPIServer(ctx, pod.CAFile, addresses)
-	for ; err != nil; chosen, err = firstAPIServer(ctx, pod.CAFile, addresses) {
-		klog.ErrorS(err, "No API server answers; add its address to --fallback-api-servers")
-		time.Sleep(handshakeTimeout)
-	}
-	if chosen == addresses[0] {
-		return nil
+	chosen, err := awaitAPIServer(ctx, pod.CAFile, addresses)
+	if err != nil || chosen == addresses[0] {
+		return err
 	}
 	klog.InfoS("The kubernetes Service does not answer, so going to an API server directly", "address", chosen)
 
@@ -64,16 +61,32 @@ func findAPIServer(ctx context.Context, opts *options.CloudControllerManagerOpti
 			*delegated = file.Name()
 		}
 	}
+	cluster := &clientcmdapi.Cluster{Server: "https://" + chosen, TLSServerName: apiServerName, CertificateAuthority: pod.CAFile}
 	return errors.Join(file.Close(), clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"pod": {Server: "https://" + chosen, TLSServerName: apiServerName, CertificateAuthority: pod.CAFile}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"pod": cluster},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"pod": {TokenFile: pod.BearerTokenFile}},
 		Contexts:       map[string]*clientcmdapi.Context{"pod": {Cluster: "pod", AuthInfo: "pod"}},
 		CurrentContext: "pod",
 	}, file.Name()))
 }
 
-// firstAPIServer returns the first address with a certificate from the cluster's CA
-// for its API server. It sends nothing, so whatever else has such a port learns no token.
+// awaitAPIServer repeats firstAPIServer until it succeeds or ctx ends.
+func awaitAPIServer(ctx context.Context, caFile string, addresses []string) (chosen string, err error) {
+	const immediately, pauseAfterEachTry = true, true
+	pause := wait.Backoff{Duration: handshakeTimeout}.DelayFunc()
+	err = pause.Until(ctx, immediately, pauseAfterEachTry, func(ctx context.Context) (bool, error) {
+		var problem error
+		chosen, problem = firstAPIServer(ctx, caFile, addresses)
+		if problem != nil {
+			klog.ErrorS(problem, "No API server answers; add its address to --fallback-api-servers")
+		}
+		return problem == nil, nil
+	})
+	return chosen, err
+}
+
+// firstAPIServer returns the first address that has an API server's certificate from the cluster's CA.
+// It only does a TLS handshake, so another program that listens on such a port gets no token.
 func firstAPIServer(ctx context.Context, caFile string, addresses []string) (string, error) {
 	roots, err := cert.NewPool(caFile)
 	if err != nil {
@@ -87,13 +100,14 @@ func firstAPIServer(ctx context.Context, caFile string, addresses []string) (str
 		dials.Go(func() {
 			dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots, ServerName: apiServerName}}
 			if i == 0 {
-				dialer.Config.ServerName = "" // as client-go will verify it
+				dialer.Config.ServerName = "" // client-go will verify the Service by its IP
 			}
-			if conn, err := dialer.DialContext(ctx, "tcp", address); err != nil {
+			conn, err := dialer.DialContext(ctx, "tcp", address)
+			if err != nil {
 				problems[i] = fmt.Errorf("%s: %w", address, err)
-			} else {
-				conn.Close()
+				return
 			}
+			conn.Close()
 		})
 	}
 	dials.Wait()

@@ -43,7 +43,7 @@ func setDefaults(opts *options.CloudControllerManagerOptions) {
 	opts.Generic.LeaderElection.ResourceName = "muster-ccm"
 	opts.SecureServing.BindPort = 10268
 	// Upstream's limits initialise about 7 Nodes a second. API Priority and
-	// Fairness protects the API server from these.
+	// Fairness protects the API server at these higher ones.
 	opts.Generic.ClientConnection.QPS = 2000
 	opts.Generic.ClientConnection.Burst = 4000
 	opts.NodeController.ConcurrentNodeSyncs = 32
@@ -51,29 +51,33 @@ func setDefaults(opts *options.CloudControllerManagerOptions) {
 }
 
 func command(opts *options.CloudControllerManagerOptions) *cobra.Command {
-	// They stay known, so that a --controllers list written for another provider works.
+	// These are disabled rather than removed, so that a --controllers list written for another provider still works.
 	app.ControllersDisabledByDefault.Insert(names.ServiceLBController, names.NodeRouteController)
 
 	var own cliflag.NamedFlagSets
 	extra := own.FlagSet("muster").String("cloud-config-extra", "",
-		"More keys for the cloud-config, as YAML, so that settings need not share a file with the token. A key in both is an error.")
+		"More keys for the cloud-config, as YAML, so that settings need not share a file with the token. "+
+			"A key in both is an error.")
 	fallbacks := own.FlagSet("muster").StringSlice("fallback-api-servers", nil,
-		"In a pod: HOST:PORT addresses to try, in order, if the kubernetes Service does not answer at the start, as before kube-proxy runs.")
+		"In a pod: HOST:PORT addresses to try, in order, if the kubernetes Service does not answer at the start, "+
+			"as before kube-proxy runs.")
 
 	var cloud *shim.Cloud
-	cmd := app.NewCloudControllerManagerCommand(opts, func(c *config.CompletedConfig) cloudprovider.Interface { return cloud.Attach(c) },
-		app.DefaultInitFuncConstructors, names.CCMControllerAliases(), own, wait.NeverStop)
+	attach := func(manager *config.CompletedConfig) cloudprovider.Interface { return cloud.Attach(manager) }
+	cmd := app.NewCloudControllerManagerCommand(
+		opts, attach, app.DefaultInitFuncConstructors, names.CCMControllerAliases(), own, wait.NeverStop)
 	cmd.Use = "muster-ccm --cloud-config=FILE"
 	cmd.Long = "muster-ccm is Kubernetes' cloud-controller-manager, with a muster daemon as its cloud."
 
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if cmd.Flags().Changed("version") { // upstream would print that of Kubernetes' source tree
+		if cmd.Flags().Changed("version") { // upstream would print Kubernetes' version
 			fmt.Fprintln(cmd.OutOrStdout(), "muster-ccm", version.String())
 			return nil
 		}
-		if cloud, err = newCloud(opts.KubeCloudShared.CloudProvider, *extra); err != nil {
-			fail(err) // upstream would quote and escape it, as one line of log
+		cloud, err = newCloud(opts.KubeCloudShared.CloudProvider, *extra)
+		if err != nil {
+			fail(err) // if it were returned, upstream would log it quoted and escaped, on one line
 		}
 		if err := findAPIServer(cmd.Context(), opts, *fallbacks); err != nil {
 			fail(err)
@@ -85,7 +89,8 @@ func command(opts *options.CloudControllerManagerOptions) *cobra.Command {
 
 func newCloud(opts *options.CloudProviderOptions, extra string) (*shim.Cloud, error) {
 	if opts.Name != shim.ProviderName {
-		return nil, fmt.Errorf("--cloud-provider is %q, but this program provides only %q; leave the flag out", opts.Name, shim.ProviderName)
+		return nil, fmt.Errorf("--cloud-provider is %q, but this program provides only %q; leave the flag out",
+			opts.Name, shim.ProviderName)
 	}
 	if opts.CloudConfigFile == "" {
 		return nil, errors.New("--cloud-config is required: a YAML file that says where the daemon is")
