@@ -47,7 +47,9 @@ type reloadingTLS struct {
 	config Config
 }
 
-func (f reloadingTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (f reloadingTLS) ClientHandshake(
+	ctx context.Context, authority string, conn net.Conn,
+) (net.Conn, credentials.AuthInfo, error) {
 	config, err := f.config.tlsConfig()
 	if err != nil {
 		return nil, nil, err

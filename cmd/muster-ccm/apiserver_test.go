@@ -28,7 +28,8 @@ func TestOnlyTheClustersOwnAPIServerIsChosen(t *testing.T) {
 		t.Cleanup(server.Close)
 		return server.Listener.Addr().String()
 	}
-	service, local, otherCluster, kubelet := serve("127.0.0.1", true), serve(apiServerName, true), serve(apiServerName, false), serve("n1", true)
+	service, local := serve("127.0.0.1", true), serve(apiServerName, true)
+	otherCluster, kubelet := serve(apiServerName, false), serve("n1", true)
 	caFile := filepath.Join(t.TempDir(), "ca.crt")
 	if err := os.WriteFile(caFile, trusted, 0o600); err != nil {
 		t.Fatal(err)
@@ -39,7 +40,8 @@ func TestOnlyTheClustersOwnAPIServerIsChosen(t *testing.T) {
 		local:   {otherCluster, otherCluster, kubelet, local},
 		"":      {otherCluster, kubelet},
 	} {
-		if got, err := firstAPIServer(t.Context(), caFile, addresses); got != want || want == "" && !strings.Contains(err.Error(), kubelet) {
+		got, err := firstAPIServer(t.Context(), caFile, addresses)
+		if got != want || want == "" && !strings.Contains(err.Error(), kubelet) {
 			t.Errorf("%v: got %q and %v, want %q", addresses, got, err, want)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/nodeplan"
 )
 
-func TestSilentKeysKeepTheirDefaultsAndTextStaysAsTyped(t *testing.T) {
+func TestOmittedKeysKeepTheirDefaultsAndTextStaysAsTyped(t *testing.T) {
 	got, err := Parse([]byte("---\nservers: [a:1]\ncluster: no\ntoken: 0123\n"), []byte(`{"deletion": {"after": "1h"}}`))
 	want := Config{client.Config{Servers: []string{"a:1"}, Token: "0123"}, nodeplan.DefaultSettings()}
 	want.Settings.Cluster, want.Settings.Deletion.After = "no", time.Hour

@@ -168,9 +168,9 @@ func TestWhenANodeMayBeDeleted(t *testing.T) {
 		want    string
 	}{
 		{"retired and not Ready for long enough", func(*Planner, *Facts) {}, "due"},
-		{"retired only lately", func(_ *Planner, f *Facts) { f.Verdict.Instance.RetireTime = timestamppb.New(at(46)) }, "Retired DeletionScheduled"},
-		{"not Ready only lately", func(_ *Planner, f *Facts) { f.Node.Status.Conditions[0].LastTransitionTime.Time = at(46) }, "Retired DeletionScheduled"},
-		{"seen by this shim only lately", func(_ *Planner, f *Facts) { f.DeletableSince = at(46) }, "Retired DeletionScheduled"},
+		{"retired only recently", func(_ *Planner, f *Facts) { f.Verdict.Instance.RetireTime = timestamppb.New(at(46)) }, "Retired DeletionScheduled"},
+		{"not Ready only recently", func(_ *Planner, f *Facts) { f.Node.Status.Conditions[0].LastTransitionTime.Time = at(46) }, "Retired DeletionScheduled"},
+		{"seen by this shim only recently", func(_ *Planner, f *Facts) { f.DeletableSince = at(46) }, "Retired DeletionScheduled"},
 		{"never seen before", func(_ *Planner, f *Facts) { f.DeletableSince = time.Time{} }, "Retired DeletionScheduled"},
 		{"Ready", func(_ *Planner, f *Facts) { f.Node.Status.Conditions[0].Status = v1.ConditionTrue }, "Retired InstanceRetired"},
 		{"deletion is off", func(p *Planner, _ *Facts) { p.Deletion.Enabled = false }, "Retired DeletionHeld"},
@@ -200,9 +200,9 @@ func TestWhenANodeMayBeDeleted(t *testing.T) {
 	}
 }
 
-// Upstream passes our addresses through its own helper as it lifts the taint. If
-// that changed them, or a second plan did, the Node would never come to rest.
-func TestPlansComeToRest(t *testing.T) {
+// Upstream passes our addresses through its own helper as it removes the taint. If
+// that changed them, or a second plan did, the Node would be rewritten for ever.
+func TestASecondPlanChangesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pool := []string{v4, v6, external, `{'type':'ExternalIP','address':'192.0.2.1'}`, `{'type':'InternalIP','address':'192.0.2.2'}`, `{'type':'Hostname','address':'h'}`}
 		recorded := rapid.SliceOfDistinct(rapid.SampledFrom(pool), rapid.ID).Draw(t, "addresses")
@@ -217,17 +217,19 @@ func TestPlansComeToRest(t *testing.T) {
 		facts.Node = first.DeepCopy()
 		if nodeIP != "" {
 			var err error
-			if facts.Node.Status.Addresses, err = helpers.GetNodeAddressesFromNodeIP(nodeIP, first.Status.Addresses); err != nil {
+			facts.Node.Status.Addresses, err = helpers.GetNodeAddressesFromNodeIP(nodeIP, first.Status.Addresses)
+			if err != nil {
 				t.Fatal(err)
 			}
 		}
-		if again := p.Plan(facts); len(again.Changes) > 0 || again.Node.Annotations[nodekeys.SyncAnnotation] != first.Annotations[nodekeys.SyncAnnotation] {
+		again := p.Plan(facts)
+		if len(again.Changes) > 0 || again.Node.Annotations[nodekeys.SyncAnnotation] != first.Annotations[nodekeys.SyncAnnotation] {
 			t.Fatal("the second plan changes", again.Changes)
 		}
 	})
 }
 
-func TestANodeGoesOverOnlyToARecordThatResemblesIt(t *testing.T) {
+func TestANodeMovesOnlyToARecordThatResemblesIt(t *testing.T) {
 	reseed := func(f *Facts) {
 		syncAnnotation{ID: "i", UpdateTime: nodekeys.SeedTime, CreateTime: noon}.write(f.Node)
 		f.Verdict.Instance.UpdateTime = timestamppb.New(nodekeys.SeedTime)
@@ -237,7 +239,7 @@ func TestANodeGoesOverOnlyToARecordThatResemblesIt(t *testing.T) {
 		edit               func(*Facts)
 		want               string
 	}{
-		{"by the daemon's word", v6, func(f *Facts) { f.Verdict.Corroborated = true }, "Managed"},
+		{"by the daemon's other evidence", v6, func(f *Facts) { f.Verdict.Corroborated = true }, "Managed"},
 		{"by its InternalIP", v4, func(*Facts) {}, "Managed"},
 		{"not by an ExternalIP, which may be shared", external, func(*Facts) {}, "Frozen InstanceAmbiguous"},
 		{"not by the providerID alone", v6, func(*Facts) {}, "Frozen InstanceAmbiguous"},
@@ -254,7 +256,7 @@ func TestANodeGoesOverOnlyToARecordThatResemblesIt(t *testing.T) {
 	}
 }
 
-// Taking over a Node that is at work must not move it, or strand it.
+// Taking over a running Node must not change its primary IP, or take it out of nodeSelector.
 func TestTakingOverARunningNode(t *testing.T) {
 	for _, c := range []struct {
 		promise, record string
@@ -263,7 +265,7 @@ func TestTakingOverARunningNode(t *testing.T) {
 	}{
 		{"an IPv6 address does not displace the primary IPv4 one", `'addresses':[` + v6 + `]`, func(*Settings, *Facts) {},
 			"Managed [addresses: InternalIP=192.0.2.9 -> InternalIP=192.0.2.9,InternalIP=2001:db8::1]"},
-		{"without syncTopology only blanks are filled", `'zone':'b','region':'r'`, func(s *Settings, _ *Facts) { s.SyncTopology = false },
+		{"without syncTopology only missing labels are set", `'zone':'b','region':'r'`, func(s *Settings, _ *Facts) { s.SyncTopology = false },
 			"Managed [label failure-domain.beta.kubernetes.io/region: <none> -> r label topology.kubernetes.io/region: <none> -> r]"},
 		{"a label may not take it out of nodeSelector", `'labels':{'pool':'legacy'}`, func(s *Settings, _ *Facts) { s.NodeSelector = "pool!=legacy" },
 			"Waiting LeavesNodeSelector []"},

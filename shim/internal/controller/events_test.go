@@ -38,7 +38,8 @@ func TestANoticeIsWrittenOnceForEachTimeThatItAppears(t *testing.T) {
 			notices = append(notices, nodeplan.Notice{Reason: reason})
 		}
 		refusal = step.refusal
-		if err := env.EnsureEvents(t.Context(), node, &posted, notices...); !errors.Is(err, refusal) {
+		err := env.EnsureEvents(t.Context(), node, &posted, notices...)
+		if !errors.Is(err, refusal) {
 			t.Errorf("%s: got %v, want %v", step.promise, err, refusal)
 		}
 		events, err := env.API.CoreV1().Events(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{})

@@ -22,7 +22,8 @@ func TestTheBudgetCountsNodesInASlidingPeriod(t *testing.T) {
 		{10, "c", false}, // a may have been deleted only at the second try
 		{11, "c", true}, {12, "d", false}, {15, "d", true},
 	} {
-		if got := b.spend(c.node, start.Add(c.minute*time.Minute)); got != c.want {
+		got := b.spend(c.node, start.Add(c.minute*time.Minute))
+		if got != c.want {
 			t.Errorf("minute %d, Node %s: got %v", c.minute, c.node, got)
 		}
 	}

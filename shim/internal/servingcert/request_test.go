@@ -74,7 +74,8 @@ func TestOnlyAKubeletsOwnNamesAreApproved(t *testing.T) {
 		}
 		csr.Spec.Request = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})
 
-		if err := checkServingCert(csr, "n1", record); (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+		err = checkServingCert(csr, "n1", record)
+		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("got %v, want %q", err, c.refusal)
 		}
 	}

@@ -43,7 +43,9 @@ func (f *NodeFilter) HandOver(node *v1.Node) {
 // Wrap returns a constructor that gives its controller the filtered informer. No other controller is affected.
 func (f *NodeFilter) Wrap(c app.ControllerInitFuncConstructor) app.ControllerInitFuncConstructor {
 	construct := c.Constructor
-	c.Constructor = func(id app.ControllerInitContext, manager *config.CompletedConfig, cloud cloudprovider.Interface) app.InitFunc {
+	c.Constructor = func(
+		id app.ControllerInitContext, manager *config.CompletedConfig, cloud cloudprovider.Interface,
+	) app.InitFunc {
 		own := *manager.Config
 		own.SharedInformers = filteredFactory{manager.SharedInformers, f}
 		return construct(id, own.Complete(), cloud)
