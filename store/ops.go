@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Limits bounds one commit. A zero field means no bound.
+// Limits is the most that one commit may hold. A zero field means no limit.
 type Limits struct {
 	Ops   int
 	Bytes int
@@ -17,7 +17,7 @@ func (l Limits) Allow(ops, bytes int) bool {
 	return (l.Ops == 0 || ops <= l.Ops) && (l.Bytes == 0 || bytes <= l.Bytes)
 }
 
-// Size returns the bytes that ops count for against Limits.
+// Size returns the size of ops in bytes, counted as Limits counts it.
 func Size(ops []Op) int {
 	size := 0
 	for _, op := range ops {
@@ -26,8 +26,8 @@ func Size(ops []Op) int {
 	return size
 }
 
-// Coalesce returns the last op for each key, sorted. bbolt takes quadratic time
-// over unsorted inserts, and etcd refuses a transaction that puts a key twice.
+// Coalesce returns the last op for each key, sorted by bucket and key. Both stores need this: bbolt takes quadratic
+// time for unsorted inserts, and etcd refuses a transaction that puts a key twice.
 func Coalesce(ops []Op) []Op {
 	byKey := func(a, b Op) int {
 		return cmp.Or(cmp.Compare(a.Bucket, b.Bucket), cmp.Compare(a.Key, b.Key))
@@ -38,7 +38,7 @@ func Coalesce(ops []Op) []Op {
 	return slices.CompactFunc(ops, func(a, b Op) bool { return byKey(a, b) == 0 })
 }
 
-// Next returns a head for the commit that follows h.
+// Next returns a head for the commit that follows h. Each call picks a new random nonce.
 func (h Head) Next() Head {
 	return Head{Revision: h.Revision + 1, Nonce: rand.Uint64()}
 }

@@ -1,10 +1,9 @@
-// Package store is the interface between muster and its disk.
+// Package store is the interface between the muster daemon and its storage.
 //
-// A store is one history of commits over a few buckets of keys. It holds no
-// rules. A daemon reads it into memory, checks each write against what it has
-// read, and commits on the condition that nothing came in between. That is all
-// it takes for several daemons to share a store, so each rule is written once,
-// above this package.
+// A store is a linear history of commits over a few buckets of keys. It knows nothing about records or their rules. A
+// daemon reads the store into memory and checks each write against that copy. It then commits the write on the
+// condition that no other commit was made in the meantime (optimistic concurrency). This condition is enough for
+// several daemons to share a store. So each rule is written once, in the packages that use this one.
 package store
 
 import (
@@ -18,30 +17,32 @@ import (
 // misread needs a new number, and a migration from the old one.
 const Format = 2
 
-// A Store is safe for concurrent use.
+// A Store holds a daemon's data. It is safe for concurrent use.
 type Store interface {
 	// Head returns a head that was current at some moment during the call.
 	Head(ctx context.Context) (Head, error)
 
-	// Scan visits each range in key order, all as of the head that it returns.
-	// The visitor must copy any value that it keeps, and should be quick.
+	// Scan calls visit for each entry of each range, in key order. It reads one consistent state, and returns the
+	// head of that state. visit must copy any value that it keeps, and should return quickly.
 	Scan(ctx context.Context, ranges []Range, visit func(Op) error) (Head, error)
 
-	// Commit applies ops in order, all or none, and returns the new head once
-	// they are durable. It returns ErrConflict unless base is the head. After
-	// ErrConflict, ErrTooLarge or ErrFull nothing was written. After any other
-	// error, only Head can tell.
+	// Commit applies ops atomically and in order, and returns the new head once they are durable. It returns
+	// ErrConflict if base is not the current head.
+	//
+	// After ErrConflict, ErrTooLarge or ErrFull, nothing was written. After any other error the commit may or may not
+	// have happened; call Head to find out.
 	Commit(ctx context.Context, base Head, ops []Op) (Head, error)
 
-	// Since returns the commits that lead from base to the head, or ErrGap.
+	// Since returns the commits that were made after base, oldest first. It returns ErrGap if it does not have all of
+	// them, or if base is not in the store's history.
 	Since(ctx context.Context, base Head) ([]Commit, error)
 
-	// Moved receives after another process may have committed. It is nil for a
+	// Moved returns a channel that receives a value after another process may have committed. It returns nil for a
 	// store that cannot be shared.
 	Moved() <-chan struct{}
 
-	// Turn waits until other processes are done committing. Without turns a busy
-	// writer could starve a slow one. Safety never depends on them.
+	// Turn takes a write lock that is shared between processes, and waits while another process holds it. The lock
+	// only provides fairness: without it, a busy writer could starve a slow one. Commit is safe without it.
 	Turn(ctx context.Context) (release func(), err error)
 
 	// Limits returns the most that one commit may hold.
@@ -51,38 +52,37 @@ type Store interface {
 	Close() error
 }
 
-// An Upgrader is a Store that may hold data of an earlier format. Opening it and
-// committing to it leave the format as it is, so that an earlier muster can go on using it.
+// An Upgrader is a Store that may hold data of an older format. Opening it and committing to it do not change the
+// format, so an older muster can still use it.
 type Upgrader interface {
 	// Format returns the format of the stored data.
 	Format(ctx context.Context) (uint64, error)
 
-	// Upgrade is Commit, and also marks the store as having the current Format.
-	// From then on no earlier muster opens the store, or commits to it.
+	// Upgrade works like Commit, and also marks the store as having the current Format. After that, an older muster
+	// can neither open the store nor commit to it.
 	Upgrade(ctx context.Context, base Head, ops []Op) (Head, error)
 }
 
-// A Checker is a Store that can be readable and yet need repair.
+// A Checker is a Store that can detect that it needs repair, even while reads still work.
 type Checker interface {
-	// Check says what is wrong with the store, or returns nil. It is quick.
+	// Check returns an error that says what is wrong with the store, or nil. It returns quickly.
 	Check() error
 }
 
-// A Head names the state of a store after one commit. The zero Head is that of
-// a store with no commits.
+// A Head identifies the state of a store after one commit. A store with no commits has the zero Head.
 type Head struct {
 	// Revision counts commits.
 	Revision uint64
-	// Nonce is random for each commit. Revisions repeat after a store is
-	// restored from a copy; heads do not.
+	// Nonce is a random number, chosen for each commit. After a store is restored from a copy, its revisions repeat.
+	// The nonce keeps the new heads different from the old ones.
 	Nonce uint64
 }
 
-// A Bucket is a space of keys. Its name consists of lower-case letters.
+// A Bucket is a namespace for keys. Its name consists of lower-case letters.
 type Bucket string
 
-// An Op gives a key a value, or deletes the key if the value is empty. A key is
-// any bytes, and not empty.
+// An Op sets a key to a value, or deletes the key if the value is empty. A key may contain any bytes, and must not be
+// empty.
 type Op struct {
 	Bucket Bucket
 	Key    string
@@ -96,7 +96,7 @@ type Range struct {
 	Prefix string
 }
 
-// Everything is the ranges for a scan of the whole store.
+// Everything makes Scan read the whole store.
 var Everything = []Range{{}}
 
 // A Commit is one step of a store's history.
@@ -105,7 +105,7 @@ type Commit struct {
 	Ops  []Op
 }
 
-// The errors that callers act on.
+// Callers check for these errors with errors.Is.
 var (
 	ErrConflict = errors.New("another commit came first")
 	ErrGap      = errors.New("the store does not have the commits since that head")
@@ -113,11 +113,11 @@ var (
 	ErrFull     = errors.New("the store has no room")
 )
 
-// CheckFormat refuses data that this version of muster can neither read nor migrate.
+// CheckFormat returns an error if this version of muster can neither read nor migrate the format.
 func CheckFormat(format uint64) error {
 	if format < 1 || format > Format {
-		return fmt.Errorf("it has format %d, and this muster reads formats 1 to %d; run the muster that wrote it, or a later one",
-			format, Format)
+		return fmt.Errorf("it has format %d, and this muster reads formats 1 to %d; "+
+			"run the muster that wrote it, or a later one", format, Format)
 	}
 	return nil
 }

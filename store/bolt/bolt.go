@@ -8,9 +8,8 @@
 //	nonce     the head's nonce
 //	digest    the sum, modulo 2^64, of the hash of every entry in the other buckets
 //
-// bbolt checksums none of its data, so the digest is what notices a flipped bit
-// or a lost entry. An entry's hash is the XXH64 of its bucket, a zero byte, its
-// key's length as a uvarint, its key and its value.
+// bbolt has no checksums for its data, so muster uses the digest to detect a flipped bit or a lost entry. An entry's
+// hash is the XXH64 of its bucket, a zero byte, its key's length as a uvarint, its key and its value.
 package bolt
 
 import (
@@ -29,7 +28,7 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// The reasons why Open refuses a file, which it then leaves as it was.
+// Open wraps these errors when it refuses a file. It does not change such a file.
 var (
 	ErrLocked  = errors.New("in use by another process")
 	ErrDamaged = errors.New("damaged")
@@ -38,9 +37,9 @@ var (
 // Store implements store.Store.
 type Store struct {
 	path string
-	// identity tells the file that was opened from any other that comes to be at the path.
-	identity fs.FileInfo
-	// lock is held from Open to Close. bbolt's own lapses between verifying the
+	// openedFile identifies the file that Open opened, so that the store notices if another file takes its path.
+	openedFile fs.FileInfo
+	// lock is held from Open to Close. bbolt's own lock is not enough, because it is released between verifying the
 	// file and opening it, and whenever the file is reopened.
 	lock *flock.Flock
 	head atomic.Pointer[store.Head] // nil once closed
@@ -49,10 +48,10 @@ type Store struct {
 	dbMu     sync.RWMutex // held for writing only to replace db
 	db       *bbolt.DB
 
-	// commitMu guards these.
-	file    *os.File // the one that db reads and writes
-	size    int64    // its size when it was last checked; bbolt never shrinks it
-	suspect bool     // a commit failed, and the file has not been reopened since
+	// commitMu guards the next three fields.
+	file        *os.File // the file that db reads and writes
+	size        int64    // its size when it was last checked; bbolt never shrinks it
+	needsReopen bool     // a commit failed, and the file has not been reopened since
 
 	overwritten atomic.Bool // another program has written to the file
 }
@@ -66,13 +65,15 @@ var _ interface {
 // Open verifies and opens the file at path, or creates it if there is none.
 func Open(path string) (*Store, error) {
 	s := &Store{path: path, lock: flock.New(path + ".lock")}
-	if locked, err := s.lock.TryLock(); err != nil {
+	locked, err := s.lock.TryLock()
+	if err != nil {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
-	} else if !locked {
+	}
+	if !locked {
 		return nil, fmt.Errorf("%s is %w", path, ErrLocked)
 	}
 
-	_, err := os.Stat(path)
+	_, err = os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		err = create(path)
@@ -80,7 +81,7 @@ func Open(path string) (*Store, error) {
 		err = verify(path)
 	}
 	if err == nil {
-		s.identity, err = os.Stat(path)
+		s.openedFile, err = os.Stat(path)
 	}
 	if err == nil {
 		err = s.open()
@@ -101,14 +102,15 @@ func (s *Store) Head(context.Context) (store.Head, error) {
 
 // Scan implements store.Store.
 func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store.Op) error) (store.Head, error) {
-	if err := s.unlessCommitting(s.checkNotOverwritten); err != nil {
+	if err := s.checkUnlessCommitting(s.checkNotOverwritten); err != nil {
 		return store.Head{}, err
 	}
 	s.dbMu.RLock()
 	defer s.dbMu.RUnlock()
 	var m meta
 	err := s.db.View(func(tx *bbolt.Tx) (err error) {
-		if m, err = readMeta(tx); err != nil {
+		m, err = readMeta(tx)
+		if err != nil {
 			return err
 		}
 		for _, r := range ranges {
@@ -127,7 +129,9 @@ func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store
 	return m.head, err
 }
 
-func scan(ctx context.Context, bucket store.Bucket, cursor *bbolt.Cursor, prefix []byte, visit func(store.Op) error) error {
+func scan(
+	ctx context.Context, bucket store.Bucket, cursor *bbolt.Cursor, prefix []byte, visit func(store.Op) error,
+) error {
 	for k, v := cursor.Seek(prefix); k != nil && bytes.HasPrefix(k, prefix); k, v = cursor.Next() {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -145,7 +149,7 @@ func (s *Store) Format(context.Context) (uint64, error) {
 	return m.format, err
 }
 
-// Since implements store.Store. The only writer has seen every commit, so none are kept.
+// Since implements store.Store. It keeps no commits, because this process is the only writer and has seen them all.
 func (s *Store) Since(ctx context.Context, base store.Head) ([]store.Commit, error) {
 	head, err := s.Head(ctx)
 	if err == nil && head != base {
@@ -168,6 +172,6 @@ func (s *Store) Close() error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	s.head.Store(nil)
-	s.suspect = false
+	s.needsReopen = false
 	return errors.Join(s.db.Close(), s.lock.Unlock())
 }

@@ -33,8 +33,9 @@ func must(t testing.TB, err error) {
 
 var buckets = []store.Range{{Bucket: "large"}, {Bucket: "small"}}
 
-// soundFile returns a file with branches, overflow, free pages and an inline bucket, and its entries.
-func soundFile(t testing.TB) (path string, file []byte, entries string) {
+// healthyFile creates a store with branch pages, overflow pages, free pages and an inline bucket. It returns the
+// file's path, its bytes and a dump of its entries.
+func healthyFile(t testing.TB) (path string, file []byte, entries string) {
 	path = filepath.Join(t.TempDir(), "muster.db")
 	s, err := Open(path)
 	must(t, err)
@@ -45,7 +46,8 @@ func soundFile(t testing.TB) (path string, file []byte, entries string) {
 			{Bucket: "large", Key: "overflow", Value: bytes.Repeat([]byte("o"), 2*os.Getpagesize())},
 		}
 		for i := range 40 {
-			ops = append(ops, store.Op{Bucket: "large", Key: fmt.Sprint(round, i), Value: bytes.Repeat([]byte("v"), 150)})
+			value := bytes.Repeat([]byte("v"), 150)
+			ops = append(ops, store.Op{Bucket: "large", Key: fmt.Sprint(round, i), Value: value})
 		}
 		head, err = s.Commit(t.Context(), head, ops)
 		must(t, err)
@@ -67,8 +69,9 @@ func dump(t testing.TB, s *Store) string {
 	return all.String()
 }
 
-// refused returns why the file does not open, and checks that trying did not change it.
-func refused(t *testing.T, path string) error {
+// openError returns the error from opening the file. It checks that the error names the file, and that the attempt
+// did not change the file.
+func openError(t *testing.T, path string) error {
 	t.Helper()
 	before, err := os.ReadFile(path)
 	must(t, err)
@@ -87,14 +90,14 @@ func refused(t *testing.T, path string) error {
 }
 
 func TestAFileInUseIsRefused(t *testing.T) {
-	path, _, _ := soundFile(t)
+	path, _, _ := healthyFile(t)
 	for name, hold := range map[string]func() (interface{ Close() error }, error){
 		"by muster":     func() (interface{ Close() error }, error) { return Open(path) },
 		"by other tool": func() (interface{ Close() error }, error) { return bbolt.Open(path, 0o600, nil) },
 	} {
 		holder, err := hold()
 		must(t, err)
-		if err := refused(t, path); !errors.Is(err, ErrLocked) {
+		if err := openError(t, path); !errors.Is(err, ErrLocked) {
 			t.Errorf("%s: %v, want ErrLocked", name, err)
 		}
 		must(t, holder.Close())
@@ -107,11 +110,11 @@ func TestOtherFormatsAreRefused(t *testing.T) {
 		"another program's file": func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(metaBucket)) },
 		"checksum":               func(tx *bbolt.Tx) error { return tx.Bucket([]byte("large")).Delete([]byte("overflow")) },
 	} {
-		path, _, _ := soundFile(t)
+		path, _, _ := healthyFile(t)
 		db, err := bbolt.Open(path, 0o600, nil)
 		must(t, err)
 		must(t, errors.Join(db.Update(edit), db.Close()))
-		if err := refused(t, path); !strings.Contains(err.Error(), want) {
+		if err := openError(t, path); !strings.Contains(err.Error(), want) {
 			t.Errorf("got %q, want %q", err, want)
 		}
 	}
@@ -140,20 +143,20 @@ func TestDamageIsRefused(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path, file, _ := soundFile(t)
+			path, file, _ := healthyFile(t)
 			must(t, os.WriteFile(path, damage(file), 0o600))
-			if err := refused(t, path); !errors.Is(err, ErrDamaged) {
+			if err := openError(t, path); !errors.Is(err, ErrDamaged) {
 				t.Errorf("got %v, want ErrDamaged", err)
 			}
 		})
 	}
 }
 
-// Whichever byte is wrong, the file either yields every entry or is refused.
+// With any one byte changed, Open must either refuse the file or return every entry intact.
 func FuzzOneWrongByte(f *testing.F) {
-	_, file, entries := soundFile(f)
+	_, file, entries := healthyFile(f)
 	random, page := rand.New(rand.NewPCG(1, 2)), os.Getpagesize()
-	for range 400 { // the structure is at the start of each page
+	for range 400 { // the seeds change the start of a page, where its header and element list are
 		f.Add(uint(random.IntN(24)*page+random.IntN(96)), byte(1+random.IntN(255)))
 	}
 	f.Fuzz(func(t *testing.T, offset uint, flip byte) {
@@ -163,7 +166,7 @@ func FuzzOneWrongByte(f *testing.F) {
 		must(t, os.WriteFile(path, damaged, 0o600))
 		s, err := Open(path)
 		if err != nil {
-			_ = refused(t, path)
+			_ = openError(t, path)
 			return
 		}
 		defer s.Close()

@@ -26,7 +26,7 @@ func (s *Store) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (s
 func (s *Store) commit(ctx context.Context, base store.Head, ops []store.Op, upgrade bool) (store.Head, error) {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
-	if s.suspect {
+	if s.needsReopen {
 		if err := s.reopen(); err != nil {
 			return store.Head{}, err
 		}
@@ -34,33 +34,36 @@ func (s *Store) commit(ctx context.Context, base store.Head, ops []store.Op, upg
 	if err := cmp.Or(s.checkPath(), s.checkNotOverwritten()); err != nil {
 		return store.Head{}, err
 	}
-	if head, err := s.Head(ctx); err != nil {
+	head, err := s.Head(ctx)
+	if err != nil {
 		return store.Head{}, err
-	} else if head != base {
+	}
+	if head != base {
 		return store.Head{}, store.ErrConflict
 	}
 
 	next := base.Next()
-	err := s.db.Update(func(tx *bbolt.Tx) error { return write(tx, next, store.Coalesce(ops), upgrade) })
+	err = s.db.Update(func(tx *bbolt.Tx) error { return write(tx, next, store.Coalesce(ops), upgrade) })
 	if err != nil {
-		return store.Head{}, s.recoverFrom(err, base)
+		return store.Head{}, s.handleFailedCommit(err, base)
 	}
 	s.head.Store(&next)
-	// If the file was deleted or replaced meanwhile, the next start would not find this commit.
+	// If the file was deleted or replaced during the commit, the daemon would not find the commit after a restart.
 	if err := s.checkPath(); err != nil {
 		return store.Head{}, err
 	}
 	return next, nil
 }
 
-// recoverFrom finds out what became of a commit that failed, and returns the error for it.
-func (s *Store) recoverFrom(failure error, base store.Head) error {
-	s.suspect = true
+// handleFailedCommit reopens the file to find out whether a failed commit was written. It returns the error for the
+// caller, which wraps ErrFull only if the commit is known not to have been written.
+func (s *Store) handleFailedCommit(failure error, base store.Head) error {
+	s.needsReopen = true
 	if m, err := s.readMeta(); err == nil {
-		s.head.Store(&m.head) // the commit may have happened all the same
+		s.head.Store(&m.head) // the commit may have been written despite the error
 	}
 	err := s.reopen()
-	if err == nil && *s.head.Load() == base && outOfRoom(failure) {
+	if err == nil && *s.head.Load() == base && isOutOfSpace(failure) {
 		return fmt.Errorf("%w: %w", store.ErrFull, failure)
 	}
 	return errors.Join(fmt.Errorf("write %s: %w", s.path, failure), err)
@@ -81,7 +84,7 @@ func write(tx *bbolt.Tx, head store.Head, ops []store.Op, upgrade bool) error {
 		if err != nil {
 			return err
 		}
-		bucket.FillPercent = 1 // new keys come in sequence, so a page that splits is finished
+		bucket.FillPercent = 1 // new keys come in ascending order, so a split page needs no room for more
 		if old := bucket.Get(key); old != nil {
 			m.digest -= hashEntry(name, key, old)
 		}
@@ -98,8 +101,8 @@ func write(tx *bbolt.Tx, head store.Head, ops []store.Op, upgrade bool) error {
 	return m.write(tx)
 }
 
-// outOfRoom goes by the text, because bbolt does not wrap all of its errors.
-func outOfRoom(err error) bool {
+// isOutOfSpace matches the error's text, because bbolt does not wrap all of its errors.
+func isOutOfSpace(err error) bool {
 	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
 		if strings.Contains(err.Error(), errno.Error()) {
 			return true

@@ -14,27 +14,28 @@ import (
 func openDatabase(path string, options bbolt.Options) (*bbolt.DB, error) {
 	options.Timeout = time.Second // the default is to wait for ever
 	options.FreelistType = bbolt.FreelistMapType
-	// Each time that it outgrows its map, bbolt waits for readers, and copies all of a transaction.
+	// Start with a large memory map. Each time the file outgrows the map, bbolt waits for all readers and copies the
+	// whole transaction.
 	options.InitialMmapSize = 1 << 30
 	db, err := bbolt.Open(path, 0o600, &options)
 	if errors.Is(err, berrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s is %w", path, ErrLocked)
 	}
 	if err == nil {
-		db.AllocSize = 1 << 20 // with so large a map, the file would grow by 16 MiB at a time
+		db.AllocSize = 1 << 20 // with a map this large, the default would grow the file by 16 MiB at a time
 	}
 	return db, err
 }
 
-// open gives bbolt the file. The handle that it replaces is closed only once the
-// file has been opened again, so that reads go on if the file has become unwritable.
+// open opens the file and passes it to bbolt. It closes the previous handle only after the file has been opened
+// again, so that reads keep working if the file has become unwritable.
 func (s *Store) open() error {
 	file, err := os.OpenFile(s.path, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	info, err := file.Stat()
-	if err == nil && !os.SameFile(info, s.identity) {
+	if err == nil && !os.SameFile(info, s.openedFile) {
 		err = s.errGone("replaced by another file")
 	}
 	if err != nil {
@@ -44,7 +45,7 @@ func (s *Store) open() error {
 	s.dbMu.Lock()
 	defer s.dbMu.Unlock()
 	if s.db != nil {
-		_ = s.db.Close() // the handle is discarded whatever it says
+		_ = s.db.Close() // the old handle is discarded even if closing it fails
 	}
 	db, err := openDatabase(s.path, bbolt.Options{
 		OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil },
@@ -60,18 +61,19 @@ func (s *Store) open() error {
 	})
 }
 
-// reopen forgets what bbolt believes about the file. After a failed write or
-// fsync, only the file knows whether the commit happened.
+// reopen discards bbolt's in-memory state and reads the file again. After a failed write or fsync, only the file
+// shows whether the commit happened.
 func (s *Store) reopen() error {
 	if err := s.checkPath(); err != nil {
 		return err
 	}
-	// Only this cause counts, since a handle that is broken is a reason to reopen.
-	if err := s.checkNotOverwritten(); s.overwritten.Load() {
+	// Give up only if the file was overwritten. Any other error may come from a broken handle, which reopening fixes.
+	err := s.checkNotOverwritten()
+	if s.overwritten.Load() {
 		return err
 	}
-	err := s.open()
-	s.suspect = err != nil
+	err = s.open()
+	s.needsReopen = err != nil
 	return err
 }
 
@@ -85,17 +87,18 @@ func (s *Store) readMeta() (m meta, err error) {
 	return m, err
 }
 
-// Check implements store.Checker. It fails if the next start would not find what this
-// process has committed. bbolt itself goes on writing to a file that has been deleted.
+// Check implements store.Checker. It fails if the daemon would not find its commits after a restart. The check is
+// needed because bbolt keeps writing to a file that has been deleted.
 func (s *Store) Check() error {
 	if err := s.checkPath(); err != nil {
 		return err
 	}
-	return s.unlessCommitting(s.checkNotOverwritten)
+	return s.checkUnlessCommitting(s.checkNotOverwritten)
 }
 
-// unlessCommitting runs a check that needs commitMu. It does not wait for a commit, which makes the same check.
-func (s *Store) unlessCommitting(check func() error) error {
+// checkUnlessCommitting runs a check that needs commitMu. If a commit is running, it skips the check instead of
+// waiting, because the commit makes the same check.
+func (s *Store) checkUnlessCommitting(check func() error) error {
 	if s.overwritten.Load() {
 		return s.errOverwritten()
 	}
@@ -112,14 +115,15 @@ func (s *Store) checkPath() error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return s.errGone("deleted or moved")
-	case err == nil && !os.SameFile(info, s.identity):
+	case err == nil && !os.SameFile(info, s.openedFile):
 		return s.errGone("replaced by another file")
 	default:
 		return err
 	}
 }
 
-// checkNotOverwritten fails if another program has changed the open file, as cp does. It needs commitMu.
+// checkNotOverwritten fails if another program has changed the open file in place, as cp does. The caller must hold
+// commitMu.
 func (s *Store) checkNotOverwritten() error {
 	head := s.head.Load()
 	if head == nil {
@@ -129,7 +133,7 @@ func (s *Store) checkNotOverwritten() error {
 	if err != nil {
 		return err
 	}
-	// The size comes first, because reading past the end of a mapped file is a fault.
+	// Check the size first, because reading past the end of a memory-mapped file crashes the process.
 	if info.Size() >= s.size && !s.overwritten.Load() {
 		s.size = info.Size()
 		if m, err := s.readMeta(); err != nil || m.head == *head {

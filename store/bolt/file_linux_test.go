@@ -18,7 +18,7 @@ func commitOne(t *testing.T, s *Store) error {
 	return err
 }
 
-// Such a commit would be acknowledged, and gone after a restart.
+// Otherwise the commit would be acknowledged, and then be missing after a restart.
 func TestACommitFailsIfTheFileIsNoLongerTheOneThatWasOpened(t *testing.T) {
 	for _, c := range []struct {
 		name     string
@@ -27,15 +27,19 @@ func TestACommitFailsIfTheFileIsNoLongerTheOneThatWasOpened(t *testing.T) {
 		readable bool
 	}{
 		{"deleted", func(path string, _ []byte) error { return os.Remove(path) }, "was deleted", true},
-		{"its directory deleted", func(path string, _ []byte) error { return os.RemoveAll(filepath.Dir(path)) }, "was deleted", true},
+		{"its directory deleted", func(path string, _ []byte) error {
+			return os.RemoveAll(filepath.Dir(path))
+		}, "was deleted", true},
 		{"replaced by a rename", func(path string, older []byte) error {
 			return errors.Join(os.WriteFile(path+".copy", older, 0o600), os.Rename(path+".copy", path))
 		}, "was replaced", true},
-		{"overwritten by a copy", func(path string, older []byte) error { return os.WriteFile(path, older, 0o600) }, "was overwritten", false},
+		{"overwritten by a copy", func(path string, older []byte) error {
+			return os.WriteFile(path, older, 0o600)
+		}, "was overwritten", false},
 		{"emptied", func(path string, _ []byte) error { return os.Truncate(path, 0) }, "was overwritten", false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			path, older, entries := soundFile(t)
+			path, older, entries := healthyFile(t)
 			s, err := Open(path)
 			must(t, err)
 			defer s.Close()
@@ -49,13 +53,14 @@ func TestACommitFailsIfTheFileIsNoLongerTheOneThatWasOpened(t *testing.T) {
 				}
 			}
 			if now, _ := os.ReadFile(path); string(now) != string(left) {
-				t.Error("what is at the path was changed")
+				t.Error("the store changed the file at the path")
 			}
-			// A backup is the way to save what the file held, so it must be right or fail.
+			// The user saves the data with a backup. So a scan must either return the right entries or fail.
 			if c.readable && dump(t, s) != entries {
 				t.Error("the entries can no longer be read")
 			}
-			if _, err := s.Scan(t.Context(), buckets, func(store.Op) error { return nil }); !c.readable && err == nil {
+			_, err = s.Scan(t.Context(), buckets, func(store.Op) error { return nil })
+			if !c.readable && err == nil {
 				t.Error("another file's entries were read")
 			}
 		})
@@ -63,21 +68,22 @@ func TestACommitFailsIfTheFileIsNoLongerTheOneThatWasOpened(t *testing.T) {
 }
 
 func TestCommitsResumeWhenTheFileIsMovedBack(t *testing.T) {
-	path, _, _ := soundFile(t)
+	path, _, _ := healthyFile(t)
 	s, err := Open(path)
 	must(t, err)
 	defer s.Close()
 	must(t, os.Rename(path, path+".away"))
-	if commitOne(t, s) == nil {
+	if err := commitOne(t, s); err == nil {
 		t.Error("a commit succeeded while the file was away")
 	}
 	must(t, os.Rename(path+".away", path))
 	must(t, errors.Join(commitOne(t, s), s.Check()))
 }
 
-// Root ignores a file's mode. So the open file is swapped for a read-only one, and a limit forbids opening it again.
+// chmod cannot make the file unwritable for root. So the test swaps the file descriptor for a read-only one, and
+// lowers the limit on open files so that the store cannot open the file again.
 func TestReadsGoOnWhileTheFileIsUnwritable(t *testing.T) {
-	path, _, entries := soundFile(t)
+	path, _, entries := healthyFile(t)
 	s, err := Open(path)
 	must(t, err)
 	defer s.Close()

@@ -24,12 +24,15 @@ type meta struct {
 }
 
 func (m *meta) fields() map[string]*uint64 {
-	return map[string]*uint64{"format": &m.format, "revision": &m.head.Revision, "nonce": &m.head.Nonce, "digest": &m.digest}
+	return map[string]*uint64{
+		"format": &m.format, "revision": &m.head.Revision, "nonce": &m.head.Nonce, "digest": &m.digest,
+	}
 }
 
 func readMeta(tx *bbolt.Tx) (m meta, err error) {
 	for key, field := range m.fields() {
-		if *field, err = readNumber(tx, key); err != nil {
+		*field, err = readNumber(tx, key)
+		if err != nil {
 			return meta{}, err
 		}
 	}
@@ -71,14 +74,14 @@ func hashEntry(bucket, key, value []byte) uint64 {
 	return h.Sum64()
 }
 
-// create makes an empty store under another name and then renames it. A crash
-// thus leaves no half-made file, and an empty file at path always means damage.
+// create writes an empty store to a temporary file and then renames it to path. A crash therefore never leaves a
+// partial file at path, and an empty file there always means damage.
 func create(path string) error {
-	draft := path + ".new"
-	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	tempPath := path + ".new"
+	if err := os.Remove(tempPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	db, err := openDatabase(draft, bbolt.Options{})
+	db, err := openDatabase(tempPath, bbolt.Options{})
 	if err != nil {
 		return err
 	}
@@ -87,7 +90,7 @@ func create(path string) error {
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(draft, path); err != nil {
+	if err := os.Rename(tempPath, path); err != nil {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(path))

@@ -13,7 +13,8 @@ import (
 const (
 	pageHeaderSize = 16 // id u64, flags u16, count u16, overflow u32
 	elementSize    = 16
-	metaSize       = 64 // magic u32, version u32, pageSize u32, flags u32, root 2×u64, freelist, pages, txid, checksum u64
+	// magic u32, version u32, pageSize u32, flags u32, root 2×u64, freelist, pages, txid, checksum u64
+	metaSize = 64
 
 	branchPage   = 0x01 // elements: pos u32, keySize u32, child u64
 	leafPage     = 0x02 // elements: flags u32, pos u32, keySize u32, valueSize u32
@@ -26,9 +27,10 @@ func u16(b []byte) uint64 { return uint64(binary.NativeEndian.Uint16(b)) }
 func u32(b []byte) uint64 { return uint64(binary.NativeEndian.Uint32(b)) }
 func u64(b []byte) uint64 { return binary.NativeEndian.Uint64(b) }
 
-// checkPages finds the damage that bbolt cannot be trusted to report. It loops
-// for ever on a cycle of pages, dies in a goroutine of its own on a length that
-// leaves the file, and silently drops the last commit if a header is bad.
+// checkPages finds damage that bbolt does not report safely:
+//   - On a cycle of pages, bbolt loops for ever.
+//   - On a length that points outside the file, it crashes in its own goroutine, where muster cannot recover.
+//   - On a bad header, it silently drops the last commit.
 func checkPages(file *os.File) error {
 	info, err := file.Stat()
 	if err != nil {
@@ -68,11 +70,12 @@ func readHeader(file *os.File, offset uint64) ([]byte, error) {
 	sum := fnv.New64a()
 	sum.Write(header[:metaSize-8])
 	if sum.Sum64() != u64(header[metaSize-8:]) {
-		return nil, errors.New("its header is not that of a sound bbolt file")
+		return nil, errors.New("it does not have a valid bbolt header")
 	}
 	return header, nil
 }
 
+// A pageWalk checks the pages that can be reached from the file's header.
 type pageWalk struct {
 	file     *os.File
 	pageSize uint64
@@ -81,7 +84,7 @@ type pageWalk struct {
 
 func badPage(id uint64) error { return fmt.Errorf("page %d is corrupt", id) }
 
-// read returns a page with its overflow, unless it has been read before.
+// read returns a page with its overflow pages. It fails if the page was read before, which is how cycles are found.
 func (w *pageWalk) read(id uint64) ([]byte, error) {
 	pages := uint64(len(w.seen))
 	if id >= pages || w.seen[id] {
@@ -107,7 +110,7 @@ func (w *pageWalk) freelist(id uint64) error {
 		return err
 	}
 	count, ids := u16(page[10:]), page[pageHeaderSize:]
-	if count == 0xffff { // too many for the header: the count comes first
+	if count == 0xffff { // the count does not fit in the header, so it is stored before the IDs
 		count, ids = u64(ids), ids[8:]
 	}
 	if u16(page[8:]) != freelistPage || count > uint64(len(ids)/8) {
@@ -129,13 +132,14 @@ func (w *pageWalk) tree(id uint64) error {
 	return w.node(id, page)
 }
 
-// node checks a branch or leaf, which is page id or a small bucket held inside it.
+// node checks a branch or leaf. The argument page is either the page with that id, or an inline bucket inside it.
 func (w *pageWalk) node(id uint64, page []byte) error {
 	if len(page) < pageHeaderSize {
 		return badPage(id)
 	}
 	kind, count := u16(page[8:]), u16(page[10:])
-	if kind != leafPage && (kind != branchPage || count == 0) || pageHeaderSize+count*elementSize > uint64(len(page)) {
+	validKind := kind == leafPage || kind == branchPage && count > 0
+	if !validKind || pageHeaderSize+count*elementSize > uint64(len(page)) {
 		return badPage(id)
 	}
 	for i := range count {

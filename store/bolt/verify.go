@@ -11,7 +11,7 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// verify reads the whole file, and writes nothing.
+// verify checks the whole file for damage. It writes nothing.
 func verify(path string) (err error) {
 	damaged := func(cause any) error { return fmt.Errorf("%s is %w: %v", path, ErrDamaged, cause) }
 
@@ -32,7 +32,7 @@ func verify(path string) (err error) {
 	}
 	defer db.Close()
 
-	// bbolt trusts what it maps, and answers damage with a panic or a memory fault.
+	// bbolt does not validate the pages that it reads, so damage shows up as a panic or a memory fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -75,7 +75,8 @@ func checkContent(tx *bbolt.Tx) error {
 	if digest != m.digest {
 		return errors.New("its content does not match its checksum")
 	}
-	for problem := range tx.Check() { // read to the end, or the checker outlives the transaction
+	// Drain the channel. Otherwise bbolt's checking goroutine would still run after the transaction ends.
+	for problem := range tx.Check() {
 		if err == nil {
 			err = problem
 		}

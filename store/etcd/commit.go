@@ -13,11 +13,11 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// commitTimeout is how long to keep trying while etcd is in trouble.
+// commitTimeout is how long a write keeps retrying while etcd is unavailable.
 const commitTimeout = 20 * time.Second
 
-// Limits implements store.Store. etcd's defaults are 128 operations, of which
-// the head takes one, and 1.5 MiB, of which prefixes and framing take some.
+// Limits implements store.Store. By default etcd allows 128 operations and 1.5 MiB in a transaction. The head takes
+// one of the operations, and key prefixes and framing take some of the bytes.
 func (s *Store) Limits() store.Limits { return store.Limits{Ops: 127, Bytes: 5 << 18} }
 
 // Commit implements store.Store.
@@ -30,12 +30,14 @@ func (s *Store) Commit(ctx context.Context, base store.Head, ops []store.Op) (st
 func (s *Store) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
 	head, err := s.commit(ctx, base, s.format.Load(), store.Format, ops)
 	if err == nil {
-		_, err = s.position(ctx) // which notes the new format for the next commit
+		_, err = s.position(ctx) // reading the head updates s.format for the next commit
 	}
 	return head, err
 }
 
-func (s *Store) commit(ctx context.Context, base store.Head, baseFormat, format uint64, ops []store.Op) (store.Head, error) {
+func (s *Store) commit(
+	ctx context.Context, base store.Head, baseFormat, format uint64, ops []store.Op,
+) (store.Head, error) {
 	if !s.Limits().Allow(len(ops), store.Size(ops)) {
 		return store.Head{}, store.ErrTooLarge
 	}
@@ -54,8 +56,8 @@ func (s *Store) commit(ctx context.Context, base store.Head, baseFormat, format 
 		}
 	}
 
-	// A transaction that failed may have been applied, or may yet be. Sending the
-	// same one again is safe, as only one of them can find the head at base.
+	// A transaction that returned an error may have been applied, or may still be applied later. Sending it again is
+	// safe, because only one of the attempts can find the head at base.
 	for first := true; ; first = false {
 		attempt, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), attemptTimeout)
 		resp, err := s.client.Txn(attempt).If(atBase...).Then(writes...).Commit()
@@ -67,27 +69,34 @@ func (s *Store) commit(ctx context.Context, base store.Head, baseFormat, format 
 			return store.Head{}, store.ErrConflict
 		}
 
-		// The nonce of whatever followed base tells whose commit it was.
-		switch commits, sinceErr := s.Since(ctx, base); {
+		// Look at the commit that followed base. Its nonce shows whether it is this commit or another one.
+		commits, sinceErr := s.Since(ctx, base)
+		switch {
 		case len(commits) > 0 && commits[0].Head == next:
 			return next, nil
 		case len(commits) > 0:
 			return store.Head{}, store.ErrConflict
-		case sinceErr == nil && first && refused(err):
-			return store.Head{}, explain(err)
-		case errors.Is(sinceErr, store.ErrGap) || s.closing.Err() != nil || !pause(ctx):
-			return store.Head{}, fmt.Errorf("etcd has not said whether the write happened: %w", errors.Join(err, sinceErr))
+		case sinceErr == nil && first && isRejected(err):
+			return store.Head{}, explainNoSpace(err)
+		}
+
+		retry := !errors.Is(sinceErr, store.ErrGap) && s.closing.Err() == nil && waitToRetry(ctx)
+		if !retry {
+			cause := errors.Join(err, sinceErr)
+			return store.Head{}, fmt.Errorf("etcd has not said whether the write happened: %w", cause)
 		}
 	}
 }
 
-// refused reports whether etcd has decided against a request, so that it will not apply it later.
-func refused(err error) bool {
+// isRejected reports whether etcd has definitely rejected a request, and so will not apply it later.
+func isRejected(err error) bool {
 	e, ok := errors.AsType[rpctypes.EtcdError](err)
-	return errors.Is(err, rpctypes.ErrNoSpace) || ok && (e.Code() == codes.InvalidArgument || e.Code() == codes.PermissionDenied)
+	return errors.Is(err, rpctypes.ErrNoSpace) ||
+		ok && (e.Code() == codes.InvalidArgument || e.Code() == codes.PermissionDenied)
 }
 
-func explain(err error) error {
+// explainNoSpace turns etcd's "database space exceeded" error into store.ErrFull, and says how to fix it.
+func explainNoSpace(err error) error {
 	if errors.Is(err, rpctypes.ErrNoSpace) {
 		return fmt.Errorf("%w: %w (compact and defragment etcd, then disarm its alarm)", store.ErrFull, err)
 	}

@@ -4,11 +4,10 @@
 //
 //	data/_head       format, revision, nonce and the parent's nonce, as big-endian 64-bit numbers
 //	data/BUCKET/KEY  the entries
-//	turn/LEASE       the queue of those who want to commit
+//	turn/LEASE       the queue of daemons that hold or wait for the write lock
 //
-// A commit is one transaction that compares the head and replaces it, so etcd's
-// consensus is the only one involved. The parent is the head that the commit
-// replaced; format 1 does not name it.
+// A commit is one etcd transaction that compares the head and replaces it. The daemons therefore need no consensus of
+// their own. A commit's parent is the head that it replaced. Format 1 does not store the parent.
 package etcd
 
 import (
@@ -32,7 +31,8 @@ import (
 )
 
 const (
-	// attemptTimeout outlasts an election. A request that takes longer has probably gone to a dead member.
+	// attemptTimeout is longer than an etcd leader election. A request that takes longer than this was probably sent
+	// to a dead member.
 	attemptTimeout = 3 * time.Second
 	retryPause     = 100 * time.Millisecond
 	maxPrefix      = 256
@@ -42,7 +42,7 @@ const (
 type Config struct {
 	// Endpoints are the members' client URLs.
 	Endpoints []string
-	// Prefix keeps this store apart from others in the cluster. Empty means /muster/.
+	// Prefix separates this store's keys from other keys in etcd. Empty means /muster/.
 	Prefix string
 	// TLS is for https endpoints. Nil means the system's roots, and no client certificate.
 	TLS *tls.Config
@@ -53,14 +53,14 @@ type Config struct {
 
 // Store implements store.Store.
 type Store struct {
-	client *clientv3.Client
-	data   string        // the prefix of the head and the entries
-	format atomic.Uint64 // the highest that the head has had since Open
-	heads  headReader
-	log    commitLog
-	turns  turns
+	client    *clientv3.Client
+	data      string        // the prefix of the head and the entries
+	format    atomic.Uint64 // the highest format that the head has had since Open
+	heads     headReader
+	log       commitLog
+	writeLock writeLock
 
-	closing context.Context
+	closing context.Context // cancelled by Close
 	close   context.CancelFunc
 	running sync.WaitGroup
 }
@@ -74,21 +74,22 @@ var _ interface {
 func Open(ctx context.Context, config Config) (*Store, error) {
 	prefix := strings.TrimSuffix(cmp.Or(config.Prefix, "/muster"), "/") + "/"
 	if len(prefix) > maxPrefix {
-		return nil, fmt.Errorf("the prefix is over %d bytes long", maxPrefix)
+		return nil, fmt.Errorf("the etcd prefix is %d bytes long; use at most %d", len(prefix), maxPrefix)
 	}
 	settings := clientv3.Config{
 		Endpoints: config.Endpoints, TLS: config.TLS, Logger: zap.NewNop(),
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: attemptTimeout,
-		// gRPC's own back-off would keep a daemon waiting for two minutes after etcd is back.
+		// With gRPC's default back-off, a daemon could wait for two minutes after etcd is back.
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: retryPause, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 5 * time.Second,
-		}), grpc.WithChainUnaryInterceptor(keepCause)},
+		}), grpc.WithChainUnaryInterceptor(recordCause)},
 	}
-	members, own := new(members), settings
-	own.DialOptions = append(slices.Clip(own.DialOptions), grpc.WithContextDialer(members.dial))
+	monitor := new(memberMonitor)
+	monitored := settings
+	monitored.DialOptions = append(slices.Clip(monitored.DialOptions), grpc.WithContextDialer(monitor.dial))
 	where := fmt.Sprintf("etcd at %s, prefix %s", strings.Join(config.Endpoints, ","), prefix)
-	client, err := connect(own, config.Username, config.Password)
+	client, err := connect(monitored, config.Username, config.Password)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", where, err)
 	}
@@ -96,7 +97,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	s := &Store{client: client, data: prefix + "data/"}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.heads.wake, s.log.moved = make(chan struct{}, 1), make(chan struct{}, 1)
-	s.turns = turns{client: client, prefix: prefix + "turn", free: make(chan struct{}, 1)}
+	s.writeLock = writeLock{client: client, prefix: prefix + "turn", localLock: make(chan struct{}, 1)}
 	s.running.Go(s.readHeads)
 
 	at, err := s.position(ctx)
@@ -110,12 +111,13 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	s.running.Go(s.follow)
 	if len(config.Endpoints) > 1 {
 		for _, endpoint := range config.Endpoints {
-			s.running.Go(func() { members.probe(s.closing, settings, endpoint, s.headKey()) })
+			s.running.Go(func() { monitor.probe(s.closing, settings, endpoint, s.headKey()) })
 		}
 	}
 	return s, nil
 }
 
+// checkEmpty is called when there is no head. It fails if there are other keys under the data prefix.
 func (s *Store) checkEmpty(ctx context.Context, at position) error {
 	resp, err := s.get(ctx, s.data, clientv3.WithPrefix(), clientv3.WithCountOnly(), clientv3.WithRev(at.revision))
 	if err == nil && resp.Count > 0 {
@@ -126,9 +128,12 @@ func (s *Store) checkEmpty(ctx context.Context, at position) error {
 
 type causeKey struct{}
 
-// keepCause notes why a call failed. etcd's client reduces a refused connection
-// or a bad certificate to "context deadline exceeded".
-func keepCause(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+// recordCause is a gRPC interceptor that saves the real error of a failed call under causeKey. The etcd client
+// reports a refused connection or a bad certificate only as "context deadline exceeded".
+func recordCause(
+	ctx context.Context, method string, req, reply any,
+	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
 	err := invoke(ctx, method, req, reply, conn, options...)
 	if cause, ok := ctx.Value(causeKey{}).(*atomic.Pointer[error]); ok && err != nil {
 		cause.Store(&err)
@@ -136,11 +141,14 @@ func keepCause(ctx context.Context, method string, req, reply any, conn *grpc.Cl
 	return err
 }
 
-// get reads, and tries once more if the first member is silent.
-func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOption) (resp *clientv3.GetResponse, err error) {
+// get reads from etcd. It retries once after a timeout, since the first attempt may have gone to a dead member.
+func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	var cause atomic.Pointer[error]
+	var resp *clientv3.GetResponse
+	var err error
 	for range 2 {
-		attempt, cancel := context.WithTimeout(clientv3.WithRequireLeader(context.WithValue(ctx, causeKey{}, &cause)), attemptTimeout)
+		withCause := context.WithValue(ctx, causeKey{}, &cause)
+		attempt, cancel := context.WithTimeout(clientv3.WithRequireLeader(withCause), attemptTimeout)
 		resp, err = s.client.Get(attempt, key, options...)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
@@ -158,8 +166,8 @@ func (s *Store) key(bucket store.Bucket, key string) string {
 	return s.data + string(bucket) + "/" + key
 }
 
-// op reads an entry back. The head is none.
-func (s *Store) op(key, value []byte) (_ store.Op, isEntry bool) {
+// decodeEntry converts an etcd key and value to an Op. isEntry is false for the head's key.
+func (s *Store) decodeEntry(key, value []byte) (_ store.Op, isEntry bool) {
 	bucket, rest, isEntry := strings.Cut(string(key[len(s.data):]), "/")
 	return store.Op{Bucket: store.Bucket(bucket), Key: rest, Value: value}, isEntry
 }
@@ -167,14 +175,14 @@ func (s *Store) op(key, value []byte) (_ store.Op, isEntry bool) {
 // Close implements store.Store.
 func (s *Store) Close() error {
 	s.close()
-	s.turns.resign()
+	s.writeLock.revokeLease()
 	err := s.client.Close()
 	s.running.Wait()
 	return err
 }
 
-// pause waits before another attempt, and reports whether one is still wanted.
-func pause(ctx context.Context) bool {
+// waitToRetry sleeps before another attempt. It returns false if ctx ends first.
+func waitToRetry(ctx context.Context) bool {
 	select {
 	case <-time.After(retryPause):
 		return true

@@ -45,7 +45,7 @@ func put(key, value string) []store.Op {
 	return []store.Op{{Bucket: "b", Key: key, Value: []byte(value)}}
 }
 
-// write commits as a daemon does, in its turn.
+// write commits as a daemon does, while holding the write lock.
 func write(ctx context.Context, s *Store, ops []store.Op) (store.Head, error) {
 	release, err := s.Turn(ctx)
 	if err != nil {
@@ -75,11 +75,11 @@ func TestConformance(t *testing.T) {
 	})
 }
 
-// With turns nobody loses a race, and each process can replay the others' commits.
+// With the write lock no commit conflicts, and each process can replay the others' commits.
 func TestProcessesTakeTurnsAndFollowEachOther(t *testing.T) {
 	member := startEtcd(t)
 	follower := open(t, member.URL)
-	<-follower.Moved() // from opening
+	<-follower.Moved() // Open signals once
 	var wg sync.WaitGroup
 	for i := range 3 {
 		s := open(t, member.URL)
@@ -98,11 +98,12 @@ func TestProcessesTakeTurnsAndFollowEachOther(t *testing.T) {
 	}
 }
 
-// A link is a network path to etcd that a test can break.
-type link struct {
+// A faultyProxy is a TCP proxy to etcd that a test can break.
+type faultyProxy struct {
 	url string
-	// down closes each connection at its next bytes. loseReplyTo does so, once, after passing on a request with that text.
-	down        atomic.Bool
+	// While down is true, the proxy closes a connection as soon as etcd sends on it.
+	down atomic.Bool
+	// loseReplyTo makes the proxy forward one request that contains this text, drop the reply, and close the connection.
 	loseReplyTo atomic.Pointer[string]
 }
 
@@ -110,28 +111,28 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-func newLink(t *testing.T, member *rig.EtcdMember) *link {
+func newFaultyProxy(t *testing.T, member *rig.EtcdMember) *faultyProxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { listener.Close() })
-	l := &link{url: "http://" + listener.Addr().String()}
+	proxy := &faultyProxy{url: "http://" + listener.Addr().String()}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			if server, err := net.Dial("tcp", strings.TrimPrefix(member.URL, "http://")); err == nil {
-				go l.relay(client, server)
+				go proxy.relay(client, server)
 			}
 		}
 	}()
-	return l
+	return proxy
 }
 
-func (l *link) relay(client, server net.Conn) {
-	var deaf atomic.Bool
+func (proxy *faultyProxy) relay(client, server net.Conn) {
+	var dropReplies atomic.Bool
 	go func() {
 		_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
-			if text := l.loseReplyTo.Load(); text != nil && strings.Contains(string(p), *text) {
-				l.loseReplyTo.Store(nil)
-				deaf.Store(true)
+			if text := proxy.loseReplyTo.Load(); text != nil && strings.Contains(string(p), *text) {
+				proxy.loseReplyTo.Store(nil)
+				dropReplies.Store(true)
 			}
 			return server.Write(p)
 		}), client)
@@ -139,9 +140,10 @@ func (l *link) relay(client, server net.Conn) {
 	}()
 	_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
 		switch {
-		case l.down.Load() || deaf.Load() && strings.Contains(string(p), "_head"): // the watch shows that it was applied
+		// A watch event for the head shows that etcd has applied the request.
+		case proxy.down.Load() || dropReplies.Load() && strings.Contains(string(p), "_head"):
 			return 0, io.ErrClosedPipe
-		case deaf.Load():
+		case dropReplies.Load():
 			return len(p), nil
 		}
 		return client.Write(p)
@@ -151,17 +153,18 @@ func (l *link) relay(client, server net.Conn) {
 
 // Otherwise a successful create would be retried, and refused as a duplicate.
 func TestACommitWhoseReplyIsLostSucceedsOnce(t *testing.T) {
-	l := newLink(t, startEtcd(t))
-	s := open(t, l.url)
+	proxy := newFaultyProxy(t, startEtcd(t))
+	s := open(t, proxy.url)
 	commit(t, s, "first")
-	l.loseReplyTo.Store(new("unanswered"))
-	if head := commit(t, s, "unanswered"); head.Revision != 2 || l.loseReplyTo.Load() != nil {
+	proxy.loseReplyTo.Store(new("unanswered"))
+	head := commit(t, s, "unanswered")
+	if head.Revision != 2 || proxy.loseReplyTo.Load() != nil {
 		t.Errorf("the head is %v, or no reply was lost", head)
 	}
 }
 
-// followsAgain checks that a store which has reloaded gets later commits without a gap.
-func followsAgain(t *testing.T, follower, writer *Store) {
+// checkFollowsAgain checks that a store which has reloaded gets later commits without a gap.
+func checkFollowsAgain(t *testing.T, follower, writer *Store) {
 	t.Helper()
 	must(t, rig.Await(t.Context(), func() error {
 		base, err := follower.Scan(t.Context(), store.Everything, func(store.Op) error { return nil })
@@ -178,26 +181,26 @@ func followsAgain(t *testing.T, follower, writer *Store) {
 
 func TestCompaction(t *testing.T) {
 	member := startEtcd(t)
-	l := newLink(t, member)
-	writer, follower := open(t, member.URL), open(t, l.url)
+	proxy := newFaultyProxy(t, member)
+	writer, follower := open(t, member.URL), open(t, proxy.url)
 	base := commit(t, writer, "seen")
 	_, err := follower.Since(t.Context(), store.Head{})
 	must(t, err)
 
-	l.down.Store(true)
+	proxy.down.Store(true)
 	commit(t, writer, "missed")
 	commit(t, writer, "missed too")
 	at, err := writer.position(t.Context())
 	must(t, err)
 	_, err = writer.client.Compact(t.Context(), at.revision)
 	must(t, err)
-	l.down.Store(false)
+	proxy.down.Store(false)
 
 	must(t, rig.Await(t.Context(), func() error { _, err := follower.Head(t.Context()); return err }))
 	if commits, err := follower.Since(t.Context(), base); !errors.Is(err, store.ErrGap) {
 		t.Errorf("got %v, %v; want ErrGap", commits, err)
 	}
-	followsAgain(t, follower, writer)
+	checkFollowsAgain(t, follower, writer)
 }
 
 func TestAFullEtcdFailsWritesAndServesReads(t *testing.T) {
@@ -206,12 +209,14 @@ func TestAFullEtcdFailsWritesAndServesReads(t *testing.T) {
 	var err error
 	for i := 0; err == nil && i < 1000; i++ {
 		var head store.Head
-		if head, err = write(t.Context(), s, put("k", strings.Repeat("v", 200<<10))); err == nil {
+		head, err = write(t.Context(), s, put("k", strings.Repeat("v", 200<<10)))
+		if err == nil {
 			written = head
 		}
 	}
 	_, again := write(t.Context(), s, put("k", "v"))
-	if head, readErr := s.Head(t.Context()); !errors.Is(err, store.ErrFull) || !errors.Is(again, store.ErrFull) || readErr != nil || head != written {
+	head, readErr := s.Head(t.Context())
+	if !errors.Is(err, store.ErrFull) || !errors.Is(again, store.ErrFull) || readErr != nil || head != written {
 		t.Errorf("writes: %v, then %v; the head is %v (%v), want %v", err, again, head, readErr, written)
 	}
 }
@@ -222,11 +227,13 @@ func TestOpenRefusesWhatItWouldMisread(t *testing.T) {
 	for key, want := range map[string]string{"/newer/data/_head": "has format 3", "/other/data/x": "another program's"} {
 		_, err := client.Put(t.Context(), key, "\x00\x00\x00\x00\x00\x00\x00\x03")
 		must(t, err)
-		if _, err := Open(t.Context(), Config{Endpoints: []string{member.URL}, Prefix: key[:6]}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err = Open(t.Context(), Config{Endpoints: []string{member.URL}, Prefix: key[:6]})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if _, err := Open(t.Context(), Config{Endpoints: []string{"http://" + rig.FreeAddress()}}); err == nil || !strings.Contains(err.Error(), "connection refused") {
+	_, err := Open(t.Context(), Config{Endpoints: []string{"http://" + rig.FreeAddress()}})
+	if err == nil || !strings.Contains(err.Error(), "connection refused") {
 		t.Errorf("without etcd: %v", err)
 	}
 }

@@ -11,55 +11,58 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// How much of the recent past Since can tell. A reader further behind reloads.
+// These limit how much history Since can return. A daemon that is further behind reloads the whole store.
 const (
-	keptCommits = 4096
-	keptBytes   = 32 << 20
+	maxLogCommits = 4096
+	maxLogBytes   = 32 << 20
 )
 
-// A commitLog is the latest commits, as one watch on etcd has reported them.
+// A commitLog holds the latest commits, as an etcd watch has reported them.
 type commitLog struct {
 	moved chan struct{}
 
 	mu       sync.Mutex
-	base     store.Head // what the first commit follows
+	base     store.Head // the parent of commits[0]
 	commits  []store.Commit
 	bytes    int
-	revision int64         // etcd's, up to which the log is complete
-	grew     chan struct{} // closed when any of the above changes
+	revision int64         // the etcd revision up to which the log is complete
+	changed  chan struct{} // closed and replaced when any of the above changes
 
-	// run lasts for as long as the log continues from base. The watch belongs to it.
-	run    context.Context
-	endRun context.CancelFunc
+	// generation is cancelled and replaced when the log restarts. Cancelling it stops the current watch.
+	generation    context.Context
+	endGeneration context.CancelFunc
 }
 
-// restart forgets the past, and has the watch go on from a position.
+// restart empties the log, and makes the watch start again from the given position.
 func (l *commitLog) restart(at position) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.endRun != nil {
-		l.endRun()
+	if l.endGeneration != nil {
+		l.endGeneration()
 	}
-	l.run, l.endRun = context.WithCancel(context.Background())
+	l.generation, l.endGeneration = context.WithCancel(context.Background())
 	l.base, l.commits, l.bytes, l.revision = at.head, nil, 0, at.revision
 	l.notify()
 }
 
-// add appends a commit, and reports whether it follows the one before. After etcd
-// is restored from a snapshot, a watch resumes as if nothing had happened, with
-// commits of another history.
-func (l *commitLog) add(run context.Context, parent store.Head, commit store.Commit, revision int64) (follows bool) {
+// add appends a commit. It returns false, and appends nothing, if the commit's parent is not the last head in the
+// log. That happens after etcd is restored from a snapshot: the watch resumes without an error, but it reports
+// commits of a different history.
+func (l *commitLog) add(generation context.Context, parent store.Head, commit store.Commit, revision int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if run != l.run {
+	if generation != l.generation {
 		return true // the log has been restarted, and this watch is ending
 	}
 	if parent != l.last() {
 		return false
 	}
-	l.commits, l.bytes, l.revision = append(l.commits, commit), l.bytes+store.Size(commit.Ops), revision
-	for len(l.commits) > keptCommits || l.bytes > keptBytes {
-		l.base, l.bytes = l.commits[0].Head, l.bytes-store.Size(l.commits[0].Ops)
+	l.commits = append(l.commits, commit)
+	l.bytes += store.Size(commit.Ops)
+	l.revision = revision
+	for len(l.commits) > maxLogCommits || l.bytes > maxLogBytes {
+		l.base = l.commits[0].Head
+		l.bytes -= store.Size(l.commits[0].Ops)
 		l.commits[0] = store.Commit{}
 		l.commits = l.commits[1:]
 	}
@@ -76,18 +79,18 @@ func (l *commitLog) last() store.Head {
 }
 
 func (l *commitLog) notify() {
-	if l.grew != nil {
-		close(l.grew)
+	if l.changed != nil {
+		close(l.changed)
 	}
-	l.grew = make(chan struct{})
+	l.changed = make(chan struct{})
 	select {
 	case l.moved <- struct{}{}:
 	default:
 	}
 }
 
-// after returns the index of the commit that follows a head, or -1 if the log does not pass through it.
-func (l *commitLog) after(head store.Head) int {
+// indexAfter returns the index of the commit that follows head, or -1 if head is not in the log.
+func (l *commitLog) indexAfter(head store.Head) int {
 	i := int(head.Revision - l.base.Revision)
 	if head == l.base || i > 0 && i <= len(l.commits) && l.commits[i-1].Head == head {
 		return i
@@ -101,10 +104,10 @@ func (s *Store) Since(ctx context.Context, base store.Head) ([]store.Commit, err
 	if err != nil || at.head == base {
 		return nil, err
 	}
-	silent := time.After(2 * attemptTimeout)
+	timeout := time.After(2 * attemptTimeout)
 	for waiting := true; waiting; {
 		s.log.mu.Lock()
-		from, to, grew := s.log.after(base), s.log.after(at.head), s.log.grew
+		from, to, changed := s.log.indexAfter(base), s.log.indexAfter(at.head), s.log.changed
 		var commits []store.Commit
 		if 0 <= from && from < to {
 			commits = slices.Clone(s.log.commits[from:to])
@@ -119,15 +122,15 @@ func (s *Store) Since(ctx context.Context, base store.Head) ([]store.Commit, err
 			return nil, store.ErrGap
 		case waiting:
 			select {
-			case <-grew:
-			case <-silent:
+			case <-changed:
+			case <-timeout:
 				waiting = false
 			case <-ctx.Done():
 				return nil, ctx.Err()
 			}
 		}
 	}
-	// The watch is stuck, or follows another history: etcd was restored from a snapshot.
+	// Either the watch is stuck, or it follows a different history because etcd was restored from a snapshot.
 	s.log.restart(at)
 	return nil, store.ErrGap
 }
@@ -137,11 +140,12 @@ func (s *Store) Moved() <-chan struct{} { return s.log.moved }
 
 // follow keeps a watch open until the store is closed.
 func (s *Store) follow() {
-	for ok := true; ok; ok = pause(s.closing) {
+	for ok := true; ok; ok = waitToRetry(s.closing) {
 		s.log.mu.Lock()
-		run, revision := s.log.run, s.log.revision
+		generation, revision := s.log.generation, s.log.revision
 		s.log.mu.Unlock()
-		if resumable := s.watch(run, revision); !resumable {
+		resumable := s.watch(generation, revision)
+		if !resumable {
 			if at, err := s.position(s.closing); err == nil {
 				s.log.restart(at)
 			}
@@ -149,11 +153,12 @@ func (s *Store) follow() {
 	}
 }
 
-// watch adds the commits after a revision to the log, and reports whether another watch can take over.
-func (s *Store) watch(run context.Context, revision int64) (resumable bool) {
+// watch adds the commits after an etcd revision to the log, until the watch ends. It returns true if a new watch can
+// continue where this one stopped, and false if the log must be restarted.
+func (s *Store) watch(generation context.Context, revision int64) (resumable bool) {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(s.closing))
 	defer cancel()
-	defer context.AfterFunc(run, cancel)()
+	defer context.AfterFunc(generation, cancel)()
 
 	for resp := range s.client.Watch(ctx, s.data, clientv3.WithPrefix(), clientv3.WithRev(revision+1)) {
 		if resp.CompactRevision != 0 {
@@ -163,16 +168,20 @@ func (s *Store) watch(run context.Context, revision int64) (resumable bool) {
 		var ops []store.Op
 		var head storedHead
 		for i, event := range resp.Events {
-			if op, isEntry := s.op(event.Kv.Key, event.Kv.Value); isEntry {
+			if op, isEntry := s.decodeEntry(event.Kv.Key, event.Kv.Value); isEntry {
 				ops = append(ops, op)
 			} else {
-				head, _ = decodeHead(event.Kv.Value) // Head reports what is wrong with it
+				head, _ = decodeHead(event.Kv.Value) // Store.Head reports the error
 			}
 			if i+1 < len(resp.Events) && resp.Events[i+1].Kv.ModRevision == event.Kv.ModRevision {
 				continue
 			}
 			parent, isCommit := head.parent()
-			if !isCommit || !s.log.add(run, parent, store.Commit{Head: head.Head, Ops: ops}, event.Kv.ModRevision) {
+			if !isCommit {
+				return false
+			}
+			added := s.log.add(generation, parent, store.Commit{Head: head.Head, Ops: ops}, event.Kv.ModRevision)
+			if !added {
 				return false
 			}
 			ops, head = nil, storedHead{}

@@ -59,7 +59,7 @@ func decodeHead(value []byte) (storedHead, error) {
 	return h, nil
 }
 
-// headIs returns the conditions under which the stored head is the given one, whatever its parent.
+// headIs returns the transaction conditions that hold if the stored head equals head. They ignore the parent's nonce.
 func (s *Store) headIs(head store.Head, format uint64) []clientv3.Cmp {
 	key, start := s.headKey(), encodeNumbers(format, head.Revision, head.Nonce)
 	switch {
@@ -67,7 +67,7 @@ func (s *Store) headIs(head store.Head, format uint64) []clientv3.Cmp {
 		return []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(key), "=", 0)}
 	case format == 1:
 		return []clientv3.Cmp{clientv3.Compare(clientv3.Value(key), "=", start)}
-	default: // etcd cannot compare the start of a value, but it can compare with both ends of a range
+	default: // etcd cannot match a prefix of a value, so check that the value lies in the prefix's range
 		return []clientv3.Cmp{
 			clientv3.Compare(clientv3.Value(key), ">", start),
 			clientv3.Compare(clientv3.Value(key), "<", clientv3.GetPrefixRangeEnd(start)),
@@ -75,9 +75,9 @@ func (s *Store) headIs(head store.Head, format uint64) []clientv3.Cmp {
 	}
 }
 
-// noteFormat remembers the head's format, and refuses one that has gone back.
-// A daemon migrates only when it starts, so it must not serve such a store.
-func (s *Store) noteFormat(format uint64) error {
+// trackFormat remembers the head's format, and fails if it is lower than before. A daemon migrates only when it
+// starts, so it must not serve a store that has gone back to an older format.
+func (s *Store) trackFormat(format uint64) error {
 	if highest := s.format.Load(); format < highest {
 		return fmt.Errorf("etcd has gone back from format %d to format %d, probably to a snapshot from before an upgrade; "+
 			"restart this daemon to migrate it again, or run the earlier muster", highest, format)
@@ -92,16 +92,16 @@ func (s *Store) Format(ctx context.Context) (uint64, error) {
 	return at.format, err
 }
 
-// A position is the head as of one of etcd's own revisions.
+// A position is the store's head, as it was at one etcd revision.
 type position struct {
 	head      store.Head
 	format    uint64
-	revision  int64 // when it was read
-	committed int64 // when it was written
+	revision  int64 // the etcd revision at which the head was read
+	committed int64 // the etcd revision at which the head was written
 }
 
-// A headReader lets many callers share one read. Each joins the next read and
-// never the running one, which may have missed a commit that the caller knows of.
+// A headReader lets many callers share one read of the head. A caller always waits for the next read. It never joins
+// a running read, because that read may have missed a commit that the caller already knows about.
 type headReader struct {
 	wake chan struct{}
 	mu   sync.Mutex
@@ -120,13 +120,14 @@ func (s *Store) Head(ctx context.Context) (store.Head, error) {
 	return at.head, err
 }
 
+// position returns the current head, from a read that starts after the call.
 func (s *Store) position(ctx context.Context) (position, error) {
 	s.heads.mu.Lock()
 	read := s.heads.next
 	if read == nil {
 		read = &headRead{done: make(chan struct{})}
 		s.heads.next = read
-		s.heads.wake <- struct{}{} // there is room: the last one was taken before next was cleared
+		s.heads.wake <- struct{}{} // never blocks: readHeads receives from wake before it clears next
 	}
 	s.heads.mu.Unlock()
 
@@ -140,6 +141,7 @@ func (s *Store) position(ctx context.Context) (position, error) {
 	}
 }
 
+// readHeads runs the reads that position asks for, one at a time, until the store is closed.
 func (s *Store) readHeads() {
 	for {
 		select {
@@ -154,7 +156,7 @@ func (s *Store) readHeads() {
 
 		read.at, read.err = s.readPosition(s.closing)
 		if read.err == nil {
-			read.err = s.noteFormat(read.at.format)
+			read.err = s.trackFormat(read.at.format)
 		}
 		close(read.done)
 	}

@@ -10,7 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// connect makes a client. With a username it logs in at once, and again whenever etcd asks.
+// connect creates an etcd client. With a username, the client logs in immediately, and again whenever etcd asks it
+// to.
 func connect(settings clientv3.Config, username, password string) (*clientv3.Client, error) {
 	if (username == "") != (password == "") {
 		return nil, errors.New("a username and a password go together; give both or neither")
@@ -33,7 +34,7 @@ func connect(settings clientv3.Config, username, password string) (*clientv3.Cli
 	return client, nil
 }
 
-// explainAccess adds the way out to etcd's refusals of a user.
+// explainAccess adds advice to etcd's authentication and permission errors.
 func explainAccess(err error) error {
 	switch {
 	case errors.Is(err, rpctypes.ErrUserEmpty):

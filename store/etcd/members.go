@@ -17,15 +17,15 @@ const (
 	probeTimeout  = time.Second
 )
 
-// members cuts the connection to a member that has gone silent while others
-// answer. One that lost power closes nothing, and gRPC's pings take over ten
-// seconds to notice; meanwhile it would be sent its share of every daemon's calls.
-type members struct {
-	conns      sync.Map // host:port → the client's latest net.Conn to it
-	lastAnswer atomic.Pointer[time.Time]
+// A memberMonitor closes the connection to an etcd member that has stopped answering while other members still
+// answer. A member that lost power does not close its connections, and gRPC's keepalive takes over ten seconds to
+// notice. During that time, every daemon would keep sending a share of its calls to the dead member.
+type memberMonitor struct {
+	conns      sync.Map                  // host:port → the client's latest net.Conn to it
+	lastAnswer atomic.Pointer[time.Time] // when any member last answered a probe
 }
 
-func (m *members) dial(ctx context.Context, address string) (net.Conn, error) {
+func (m *memberMonitor) dial(ctx context.Context, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err == nil {
 		m.conns.Store(address, conn)
@@ -33,12 +33,12 @@ func (m *members) dial(ctx context.Context, address string) (net.Conn, error) {
 	return conn, err
 }
 
-// probe asks one member, which needs no quorum for it, until ctx ends.
-func (m *members) probe(ctx context.Context, config clientv3.Config, endpoint, key string) {
+// probe polls one member until ctx ends. It uses a serializable read, which the member can answer without a quorum.
+func (m *memberMonitor) probe(ctx context.Context, config clientv3.Config, endpoint, key string) {
 	config.Endpoints = []string{endpoint}
 	client, err := clientv3.New(config)
 	if err != nil {
-		return // the store's own client was made from the same settings
+		return // not expected: the store's own client was created from the same settings
 	}
 	defer client.Close()
 	address := endpoint
@@ -46,14 +46,15 @@ func (m *members) probe(ctx context.Context, config clientv3.Config, endpoint, k
 		address = u.Host
 	}
 
-	// Only a member that has just fallen silent is cut off. It then stays out by
-	// itself, since a new connection to it does not become ready.
+	// Close the connection only once, when the member stops answering. After that gRPC avoids the member by itself,
+	// because a new connection to it does not become ready.
 	for answered := true; ctx.Err() == nil; {
 		began := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
 		_, err := client.Get(attempt, key, clientv3.WithSerializable(), clientv3.WithCountOnly())
 		cancel()
-		switch last := m.lastAnswer.Load(); {
+		last := m.lastAnswer.Load()
+		switch {
 		case !errors.Is(err, context.DeadlineExceeded):
 			answered = true
 			m.lastAnswer.Store(new(time.Now()))

@@ -27,7 +27,7 @@ func copyEtcd(t *testing.T, member *rig.EtcdMember) (restore func()) {
 	}
 }
 
-// After etcd goes back in time its revisions repeat, but nobody mistakes one history for the other.
+// After a restore, etcd's revisions repeat. No store may mistake the new history for the lost one.
 func TestEtcdRestoredFromACopy(t *testing.T) {
 	member := startEtcd(t)
 	follower := open(t, member.URL)
@@ -37,7 +37,8 @@ func TestEtcdRestoredFromACopy(t *testing.T) {
 	restore()
 
 	writer := open(t, member.URL)
-	if head := commit(t, writer, "instead"); head.Revision != lost.Revision {
+	head := commit(t, writer, "instead")
+	if head.Revision != lost.Revision {
 		t.Fatalf("revision %d was not repeated: %v", lost.Revision, head)
 	}
 	if _, err := follower.Commit(t.Context(), lost, put("k", "on the lost history")); err == nil {
@@ -46,16 +47,16 @@ func TestEtcdRestoredFromACopy(t *testing.T) {
 	if _, err := follower.Since(t.Context(), lost); !errors.Is(err, store.ErrGap) {
 		t.Errorf("got %v, want ErrGap", err)
 	}
-	followsAgain(t, follower, writer)
+	checkFollowsAgain(t, follower, writer)
 }
 
 // A follower's watch resumes at the revision where it stopped. If the restored etcd
 // has passed that revision meanwhile, the next commit that it reports has another parent.
 func TestACommitIsNeverAppliedOnAnotherParent(t *testing.T) {
 	member := startEtcd(t)
-	l := newLink(t, member)
-	writer, follower := open(t, member.URL), open(t, l.url)
-	// Without turns, each commit takes one of etcd's revisions, so the two histories line up.
+	proxy := newFaultyProxy(t, member)
+	writer, follower := open(t, member.URL), open(t, proxy.url)
+	// Commit without the write lock. Each commit then uses exactly one etcd revision, so the two histories line up.
 	commitOn := func(base store.Head, value string) (head store.Head) {
 		must(t, rig.Await(t.Context(), func() (err error) {
 			head, err = writer.Commit(t.Context(), base, put("k", value))
@@ -68,10 +69,10 @@ func TestACommitIsNeverAppliedOnAnotherParent(t *testing.T) {
 	lost := commitOn(common, "lost")
 	must(t, rig.Await(t.Context(), func() error { _, err := follower.Since(t.Context(), common); return err }))
 
-	l.down.Store(true)
+	proxy.down.Store(true)
 	restore()
 	commitOn(commitOn(common, "instead"), "after that")
-	l.down.Store(false)
+	proxy.down.Store(false)
 
 	must(t, rig.Await(t.Context(), func() error { _, err := follower.Head(t.Context()); return err }))
 	must(t, rig.Await(t.Context(), func() error {
@@ -85,10 +86,10 @@ func TestACommitIsNeverAppliedOnAnotherParent(t *testing.T) {
 	if commits, err := follower.Since(t.Context(), lost); !errors.Is(err, store.ErrGap) {
 		t.Errorf("got %v, %v; want ErrGap", commits, err)
 	}
-	followsAgain(t, follower, writer)
+	checkFollowsAgain(t, follower, writer)
 }
 
-// A scan reads page after page at one of etcd's revisions, which means something else after a restore.
+// A scan reads all of its pages at one etcd revision. After a restore, that revision holds different data.
 func TestAScanNeverMixesTwoHistories(t *testing.T) {
 	member := startEtcd(t)
 	s := open(t, member.URL)
@@ -107,15 +108,17 @@ func TestAScanNeverMixesTwoHistories(t *testing.T) {
 	}
 }
 
-// A snapshot may show a process in its turn. That process has long finished, and must not hold the others up.
-func TestATurnThatARestoreBringsBackEnds(t *testing.T) {
+// A restored snapshot may show a process holding the write lock. That process finished its write long ago, and must
+// not block the others.
+func TestAWriteLockThatARestoreBringsBackIsReleased(t *testing.T) {
 	member := startEtcd(t)
 	idle := open(t, member.URL)
 	commit(t, idle, "before the restore")
-	idle.turns.free <- struct{}{} // waits until the turn has been given back
-	lease := idle.turns.session.Load().Lease()
-	_, err := idle.client.Put(t.Context(), fmt.Sprintf("%s/%x", idle.turns.prefix, lease), "", clientv3.WithLease(lease))
-	<-idle.turns.free
+	idle.writeLock.localLock <- struct{}{} // waits until the lock has been released
+	lease := idle.writeLock.session.Load().Lease()
+	lockKey := fmt.Sprintf("%s/%x", idle.writeLock.prefix, lease)
+	_, err := idle.client.Put(t.Context(), lockKey, "", clientv3.WithLease(lease))
+	<-idle.writeLock.localLock
 	must(t, err)
 	commit(t, open(t, member.URL), "after the restore")
 }

@@ -12,8 +12,8 @@ import (
 
 var errPositionGone = errors.New("etcd was compacted or restored during the scan")
 
-// Scan implements store.Store. It visits nothing until it has read everything,
-// so that it can start again if etcd loses the revision that it is reading.
+// Scan implements store.Store. It reads everything before it calls visit. That lets it start again if etcd is
+// compacted or restored, and no longer has the revision that Scan was reading.
 func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store.Op) error) (store.Head, error) {
 	for {
 		at, err := s.position(ctx)
@@ -31,15 +31,16 @@ func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store
 	}
 }
 
-// readAt returns the entries as of a position. A restored etcd uses its revisions
-// again, so the head is read once more at the end, to see that it is the same.
+// readAt returns the entries as of a position. A restored etcd reuses its revision numbers. So at the end, readAt
+// reads the head at that revision again and checks that it is still the same.
 func (s *Store) readAt(ctx context.Context, ranges []store.Range, at position) ([]store.Op, error) {
 	var after position
 	ops, err := s.readPages(ctx, ranges, at.revision)
 	if err == nil {
 		after, err = s.readPosition(ctx, clientv3.WithRev(at.revision))
 	}
-	if errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, rpctypes.ErrFutureRev) || err == nil && after.head != at.head {
+	revisionGone := errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, rpctypes.ErrFutureRev)
+	if revisionGone || err == nil && after.head != at.head {
 		return nil, errPositionGone
 	}
 	return ops, err
@@ -54,12 +55,13 @@ func (s *Store) readPages(ctx context.Context, ranges []store.Range, revision in
 		}
 		end := clientv3.GetPrefixRangeEnd(from)
 		for more := true; more; {
-			page, err := s.get(ctx, from, clientv3.WithRange(end), clientv3.WithRev(revision), clientv3.WithLimit(pageSize))
+			page, err := s.get(ctx, from,
+				clientv3.WithRange(end), clientv3.WithRev(revision), clientv3.WithLimit(pageSize))
 			if err != nil {
 				return nil, err
 			}
 			for _, kv := range page.Kvs {
-				if op, isEntry := s.op(kv.Key, kv.Value); isEntry {
+				if op, isEntry := s.decodeEntry(kv.Key, kv.Value); isEntry {
 					ops = append(ops, op)
 				}
 				from = string(kv.Key) + "\x00"

@@ -10,18 +10,19 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 )
 
-// leaseSeconds is how long a daemon that dies during its turn holds up the others.
+// leaseSeconds is how long the other daemons must wait if a daemon dies while it holds the write lock.
 const leaseSeconds = 5
 
-type turns struct {
+// A writeLock is the lock behind Store.Turn. It is an etcd mutex, which belongs to this process's lease.
+type writeLock struct {
 	client *clientv3.Client
 	prefix string
-	// free is full while this process holds or awaits the turn. It guards session and idle.
-	free    chan struct{}
-	session atomic.Pointer[concurrency.Session]
-	// idle gives up the session's lease when this process has stopped writing. etcd may be
-	// restored from a snapshot that shows it in its turn, and only the lease's end ends that turn.
-	idle *time.Timer
+	// localLock holds a value while this process holds or waits for the etcd mutex. It guards session and idleTimer.
+	localLock chan struct{}
+	session   atomic.Pointer[concurrency.Session]
+	// idleTimer revokes the session's lease after this process has stopped writing. etcd may be restored from a
+	// snapshot that was taken while this process held the mutex. The mutex is then released only when the lease ends.
+	idleTimer *time.Timer
 }
 
 // Turn implements store.Store.
@@ -29,42 +30,46 @@ func (s *Store) Turn(ctx context.Context) (func(), error) {
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	select {
-	case s.turns.free <- struct{}{}:
+	case s.writeLock.localLock <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	for {
-		mutex, err := s.turns.lock(ctx)
+		mutex, err := s.writeLock.lock(ctx)
 		if err == nil {
-			return func() { go s.turns.unlock(mutex) }, nil // the writers' answers need not wait for it
+			// Unlock in the background, so that the replies to the writers are not delayed.
+			return func() { go s.writeLock.unlock(mutex) }, nil
 		}
-		go revoke(s.turns.session.Swap(nil))
-		if refused(err) || s.closing.Err() != nil || !pause(ctx) {
-			<-s.turns.free
-			return nil, fmt.Errorf("wait for a turn to write to etcd: %w", explain(err))
+		go closeSession(s.writeLock.session.Swap(nil))
+		retry := !isRejected(err) && s.closing.Err() == nil && waitToRetry(ctx)
+		if !retry {
+			<-s.writeLock.localLock
+			return nil, fmt.Errorf("wait for the write lock in etcd: %w", explainNoSpace(err))
 		}
 	}
 }
 
-func (t *turns) lock(ctx context.Context) (*concurrency.Mutex, error) {
-	session := t.session.Load()
+func (l *writeLock) lock(ctx context.Context) (*concurrency.Mutex, error) {
+	session := l.session.Load()
 	if session == nil || session.Ctx().Err() != nil {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
-		lease, err := t.client.Grant(attempt, leaseSeconds)
+		lease, err := l.client.Grant(attempt, leaseSeconds)
 		if err != nil {
 			return nil, err
 		}
-		if session, err = concurrency.NewSession(t.client, concurrency.WithLease(lease.ID), concurrency.WithTTL(1)); err != nil {
+		session, err = concurrency.NewSession(l.client, concurrency.WithLease(lease.ID), concurrency.WithTTL(1))
+		if err != nil {
 			return nil, err
 		}
-		t.session.Store(session)
+		l.session.Store(session)
 	}
 
-	// Lock cleans up after a failure with no deadline, so it may outlast its context.
+	// After a failure, mutex.Lock cleans up without a deadline, so it may return long after its context has ended.
+	// That is why it runs in its own goroutine.
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), leaseSeconds*time.Second+attemptTimeout)
 	defer cancel()
-	mutex, locked := concurrency.NewMutex(session, t.prefix), make(chan error, 1)
+	mutex, locked := concurrency.NewMutex(session, l.prefix), make(chan error, 1)
 	go func() { locked <- mutex.Lock(ctx) }()
 	select {
 	case err := <-locked:
@@ -74,34 +79,34 @@ func (t *turns) lock(ctx context.Context) (*concurrency.Mutex, error) {
 	}
 }
 
-func (t *turns) unlock(mutex *concurrency.Mutex) {
+func (l *writeLock) unlock(mutex *concurrency.Mutex) {
 	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout)
 	defer cancel()
-	if mutex.Unlock(ctx) != nil {
-		t.resign()
+	if err := mutex.Unlock(ctx); err != nil {
+		l.revokeLease()
 	}
-	if t.idle != nil {
-		t.idle.Stop()
+	if l.idleTimer != nil {
+		l.idleTimer.Stop()
 	}
-	t.idle = time.AfterFunc(leaseSeconds*time.Second, t.resignIfIdle)
-	<-t.free
+	l.idleTimer = time.AfterFunc(leaseSeconds*time.Second, l.revokeLeaseIfIdle)
+	<-l.localLock
 }
 
-func (t *turns) resignIfIdle() {
+func (l *writeLock) revokeLeaseIfIdle() {
 	select {
-	case t.free <- struct{}{}:
-		session := t.session.Swap(nil)
-		<-t.free
-		revoke(session)
+	case l.localLock <- struct{}{}:
+		session := l.session.Swap(nil)
+		<-l.localLock
+		closeSession(session)
 	default:
 	}
 }
 
-// resign gives up this process's place in the queue, whatever it is.
-func (t *turns) resign() { revoke(t.session.Swap(nil)) }
+// revokeLease removes this process from the mutex's queue, whether it holds the mutex or is waiting for it.
+func (l *writeLock) revokeLease() { closeSession(l.session.Swap(nil)) }
 
-func revoke(session *concurrency.Session) {
+func closeSession(session *concurrency.Session) {
 	if session != nil {
-		_ = session.Close() // it tries for a second, as WithTTL says; failing that, the lease expires
+		_ = session.Close() // tries for one second, as set by WithTTL; if that fails, the lease expires by itself
 	}
 }

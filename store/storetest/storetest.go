@@ -17,9 +17,9 @@ import (
 // An Opener opens the same storage each time that it is called.
 type Opener func() (store.Store, error)
 
-// Run tests a kind of store. Each call of fresh provides new, empty storage.
+// Run tests an implementation of store.Store. Each call of fresh must provide new, empty storage.
 func Run(t *testing.T, fresh func(t *testing.T) Opener) {
-	for name, test := range map[string]func(*subject){
+	for name, test := range map[string]func(*fixture){
 		"a new store is empty, at the zero head":            startsEmpty,
 		"scans are ordered, and stay in their range":        scansInOrder,
 		"the last op on a key wins":                         lastOpWins,
@@ -27,14 +27,14 @@ func Run(t *testing.T, fresh func(t *testing.T) Opener) {
 		"commits survive reopening":                         survivesReopening,
 		"exactly one of the commits on a head succeeds":     oneWinner,
 		"a scan sees whole commits":                         scansAreAtomic,
-		"Since replays history exactly, or admits to a gap": replaysHistory,
+		"Since returns the exact history, or ErrGap":        replaysHistory,
 		"a commit may fill the limits, but not exceed them": honoursLimits,
 		"a visitor's error ends the scan":                   stopsScanning,
 		"a turn that was released can be taken again":       takesTurns,
 		"a closed store fails, and does not seem empty":     failsWhenClosed,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := &subject{T: t, opener: fresh(t)}
+			s := &fixture{T: t, opener: fresh(t)}
 			s.open()
 			t.Cleanup(func() { _ = s.store.Close() }) // some tests have closed it
 			test(s)
@@ -42,33 +42,34 @@ func Run(t *testing.T, fresh func(t *testing.T) Opener) {
 	}
 }
 
-type subject struct {
+// A fixture is one subtest and the store that it tests.
+type fixture struct {
 	*testing.T
 	opener Opener
 	store  store.Store
 }
 
-func (s *subject) must(err error) {
+func (s *fixture) must(err error) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s *subject) open() {
+func (s *fixture) open() {
 	var err error
 	s.store, err = s.opener()
 	s.must(err)
 }
 
-func (s *subject) head() store.Head {
+func (s *fixture) head() store.Head {
 	s.Helper()
 	head, err := s.store.Head(s.Context())
 	s.must(err)
 	return head
 }
 
-func (s *subject) commit(ops ...store.Op) store.Head {
+func (s *fixture) commit(ops ...store.Op) store.Head {
 	s.Helper()
 	base := s.head()
 	head, err := s.store.Commit(s.Context(), base, ops)
@@ -79,7 +80,7 @@ func (s *subject) commit(ops ...store.Op) store.Head {
 	return head
 }
 
-func (s *subject) scan(ranges ...store.Range) (ops []store.Op, head store.Head) {
+func (s *fixture) scan(ranges ...store.Range) (ops []store.Op, head store.Head) {
 	s.Helper()
 	head, err := s.store.Scan(s.Context(), ranges, func(op store.Op) error {
 		op.Value = bytes.Clone(op.Value)
@@ -90,7 +91,7 @@ func (s *subject) scan(ranges ...store.Range) (ops []store.Op, head store.Head) 
 	return ops, head
 }
 
-func (s *subject) expect(r store.Range, want ...store.Op) {
+func (s *fixture) expectScan(r store.Range, want ...store.Op) {
 	s.Helper()
 	got, head := s.scan(r)
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -109,41 +110,44 @@ func put(key, value string) store.Op {
 
 func remove(key string) store.Op { return store.Op{Bucket: fruit.Bucket, Key: key} }
 
-func startsEmpty(s *subject) {
+func startsEmpty(s *fixture) {
 	if head := s.head(); head != (store.Head{}) {
 		s.Errorf("the head is %v", head)
 	}
-	s.expect(store.Range{})
+	s.expectScan(store.Range{})
 }
 
-func scansInOrder(s *subject) {
+func scansInOrder(s *fixture) {
 	other := store.Op{Bucket: "fruits", Key: "a", Value: []byte("other")}
 	s.commit(put("b", "1"), put("a\xff", "2"), other, put("a", "3"), put("\x00/", "4"), put("\xff\xff", "5"))
-	s.expect(fruit, put("\x00/", "4"), put("a", "3"), put("a\xff", "2"), put("b", "1"), put("\xff\xff", "5"))
-	s.expect(store.Range{Bucket: fruit.Bucket, Prefix: "a"}, put("a", "3"), put("a\xff", "2"))
-	s.expect(store.Range{Bucket: fruit.Bucket, Prefix: "\xff"}, put("\xff\xff", "5"))
-	s.expect(store.Range{Bucket: "fruits"}, other)
-	s.expect(store.Range{}, put("\x00/", "4"), put("a", "3"), put("a\xff", "2"), put("b", "1"), put("\xff\xff", "5"), other)
+	s.expectScan(fruit, put("\x00/", "4"), put("a", "3"), put("a\xff", "2"), put("b", "1"), put("\xff\xff", "5"))
+	s.expectScan(store.Range{Bucket: fruit.Bucket, Prefix: "a"}, put("a", "3"), put("a\xff", "2"))
+	s.expectScan(store.Range{Bucket: fruit.Bucket, Prefix: "\xff"}, put("\xff\xff", "5"))
+	s.expectScan(store.Range{Bucket: "fruits"}, other)
+	s.expectScan(store.Range{},
+		put("\x00/", "4"), put("a", "3"), put("a\xff", "2"), put("b", "1"), put("\xff\xff", "5"), other)
 }
 
-func lastOpWins(s *subject) {
+func lastOpWins(s *fixture) {
 	s.commit(put("old", "1"))
-	s.commit(put("a", "1"), put("a", "2"), put("b", "1"), remove("b"), remove("c"), put("c", "3"), remove("old"), remove("never"))
-	s.expect(fruit, put("a", "2"), put("c", "3"))
+	s.commit(put("a", "1"), put("a", "2"), put("b", "1"), remove("b"), remove("c"), put("c", "3"),
+		remove("old"), remove("never"))
+	s.expectScan(fruit, put("a", "2"), put("c", "3"))
 }
 
-func refusesStaleHeads(s *subject) {
+func refusesStaleHeads(s *fixture) {
 	first := s.commit(put("a", "1"))
 	head := s.commit(put("a", "2"))
 	for _, base := range []store.Head{{}, first, first.Next(), head.Next()} {
-		if _, err := s.store.Commit(s.Context(), base, []store.Op{put("a", "3")}); !errors.Is(err, store.ErrConflict) {
+		_, err := s.store.Commit(s.Context(), base, []store.Op{put("a", "3")})
+		if !errors.Is(err, store.ErrConflict) {
 			s.Errorf("commit on %v: %v, want ErrConflict", base, err)
 		}
 	}
-	s.expect(fruit, put("a", "2"))
+	s.expectScan(fruit, put("a", "2"))
 }
 
-func survivesReopening(s *subject) {
+func survivesReopening(s *fixture) {
 	s.commit(put("a", "1"), put("b", "2"))
 	head := s.commit(remove("a"), put("b", "3"))
 	s.must(s.store.Close())
@@ -152,16 +156,17 @@ func survivesReopening(s *subject) {
 		s.Errorf("the head went from %v to %v", head, got)
 	}
 	s.commit(put("c", "4"))
-	s.expect(fruit, put("b", "3"), put("c", "4"))
+	s.expectScan(fruit, put("b", "3"), put("c", "4"))
 }
 
-func oneWinner(s *subject) {
+func oneWinner(s *fixture) {
 	var wg sync.WaitGroup
 	var winners atomic.Int32
 	base := s.commit(put("a", "1"))
 	for i := range 16 {
 		wg.Go(func() {
-			if _, err := s.store.Commit(s.Context(), base, []store.Op{put(fmt.Sprint(i), "won")}); err == nil {
+			_, err := s.store.Commit(s.Context(), base, []store.Op{put(fmt.Sprint(i), "won")})
+			if err == nil {
 				winners.Add(1)
 			} else if !errors.Is(err, store.ErrConflict) {
 				s.Error(err)
@@ -174,7 +179,7 @@ func oneWinner(s *subject) {
 	}
 }
 
-func scansAreAtomic(s *subject) {
+func scansAreAtomic(s *fixture) {
 	const commits = 50
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -182,8 +187,9 @@ func scansAreAtomic(s *subject) {
 		var head store.Head
 		for range commits {
 			revision := fmt.Sprint(head.Revision + 1)
+			ops := []store.Op{put("a", revision), {Bucket: "nuts", Key: "a", Value: []byte(revision)}}
 			var err error
-			head, err = s.store.Commit(s.Context(), head, []store.Op{put("a", revision), {Bucket: "nuts", Key: "a", Value: []byte(revision)}})
+			head, err = s.store.Commit(s.Context(), head, ops)
 			if err != nil {
 				s.Error(err)
 				return
@@ -193,13 +199,14 @@ func scansAreAtomic(s *subject) {
 	for revision := uint64(0); revision < commits && !s.Failed(); {
 		ops, head := s.scan(fruit, store.Range{Bucket: "nuts"})
 		revision = head.Revision
-		if want := fmt.Sprint(revision); revision > 0 && (len(ops) != 2 || string(ops[0].Value) != want || string(ops[1].Value) != want) {
+		want := fmt.Sprint(revision)
+		if revision > 0 && (len(ops) != 2 || string(ops[0].Value) != want || string(ops[1].Value) != want) {
 			s.Errorf("at revision %d the scan saw %q", revision, ops)
 		}
 	}
 }
 
-func replaysHistory(s *subject) {
+func replaysHistory(s *fixture) {
 	base := s.commit(put("a", "1"))
 	want := []store.Commit{{Ops: []store.Op{put("b", "2")}}, {Ops: []store.Op{remove("a"), put("c", "3")}}}
 	for i := range want {
@@ -221,7 +228,7 @@ func replaysHistory(s *subject) {
 	}
 }
 
-func honoursLimits(s *subject) {
+func honoursLimits(s *fixture) {
 	limits := s.store.Limits()
 	count, size := limits.Ops, limits.Bytes
 	if count == 0 {
@@ -236,41 +243,42 @@ func honoursLimits(s *subject) {
 		ops[i].Value = make([]byte, size/count-store.Size(ops[i:i+1]))
 	}
 	s.commit(ops...)
-	s.expect(fruit, ops...)
+	s.expectScan(fruit, ops...)
 
 	for limit, ops := range map[int][]store.Op{
 		limits.Ops:   append(ops, put("one more", "1")),
 		limits.Bytes: {put("large", string(make([]byte, size)))},
 	} {
-		if _, err := s.store.Commit(s.Context(), s.head(), ops); limit != 0 && !errors.Is(err, store.ErrTooLarge) {
+		_, err := s.store.Commit(s.Context(), s.head(), ops)
+		if limit != 0 && !errors.Is(err, store.ErrTooLarge) {
 			s.Errorf("past the limit of %d: %v, want ErrTooLarge", limit, err)
 		}
 	}
 }
 
-func stopsScanning(s *subject) {
+func stopsScanning(s *fixture) {
 	s.commit(put("a", "1"), put("b", "2"))
-	enough, visits := errors.New("enough"), 0
+	errStop, visits := errors.New("stop"), 0
 	_, err := s.store.Scan(s.Context(), []store.Range{fruit}, func(store.Op) error {
 		visits++
-		return enough
+		return errStop
 	})
-	if !errors.Is(err, enough) || visits != 1 {
+	if !errors.Is(err, errStop) || visits != 1 {
 		s.Errorf("got %v after %d visits", err, visits)
 	}
 }
 
-func takesTurns(s *subject) {
+func takesTurns(s *fixture) {
 	for i := range 3 {
 		release, err := s.store.Turn(s.Context())
 		s.must(err)
 		s.commit(put("a", fmt.Sprint(i)))
 		release()
 	}
-	s.expect(fruit, put("a", "2"))
+	s.expectScan(fruit, put("a", "2"))
 }
 
-func failsWhenClosed(s *subject) {
+func failsWhenClosed(s *fixture) {
 	s.must(s.store.Close())
 	_, headErr := s.store.Head(s.Context())
 	_, scanErr := s.store.Scan(s.Context(), []store.Range{fruit}, func(store.Op) error { return nil })
