@@ -9,20 +9,20 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// ErrDropped ends a follower that has missed commits. It must start again.
+// ErrDropped is returned by Follow when the follower has missed commits. The follower must then start again.
 var ErrDropped = errors.New("the watch has missed changes")
 
-// maxLag is how many commits a follower may leave unread. Writers never wait for it.
+// maxLag is how many commits a follower may leave unread before it is dropped. Writers never wait for a follower.
 const maxLag = 4096
 
-// A Step is one commit, with the snapshots on either side of it.
+// A Step is one commit, with the snapshots before and after it.
 type Step struct {
 	Before, After *Snapshot
 	Ops           []store.Op
 }
 
-// Follow calls start with a snapshot as fresh as Read's, and then step for each
-// later commit. It returns the first error of theirs, of ctx, or ErrDropped.
+// Follow calls start with an up-to-date snapshot, like the one that Read returns. It then calls step for each later
+// commit. It returns when start or step fails, when ctx ends, when the store is unavailable, or with ErrDropped.
 func (l *Ledger) Follow(ctx context.Context, start func(*Snapshot) error, step func(Step) error) error {
 	if _, err := l.Read(ctx); err != nil {
 		return err
@@ -30,7 +30,7 @@ func (l *Ledger) Follow(ctx context.Context, start func(*Snapshot) error, step f
 	f := &follower{steps: make(chan *Step, maxLag)}
 	defer l.followers.drop(f, nil)
 	var first *Snapshot
-	err := l.advance(ctx, func() error {
+	err := l.withPublishLock(ctx, func() error {
 		first = l.current.Load()
 		l.followers.add(f)
 		return nil
@@ -54,10 +54,12 @@ func (l *Ledger) Follow(ctx context.Context, start func(*Snapshot) error, step f
 	return err
 }
 
-// publish makes next, which is the current snapshot plus commit, visible. It runs within advance.
+// publish makes next visible to readers and followers. next must be the current snapshot with commit applied. The
+// caller must hold publishLock.
 func (l *Ledger) publish(next *Snapshot, commit store.Commit) {
-	next.follow(l.current.Load(), commit.Head)
-	l.followers.send(&Step{Before: l.current.Swap(next), After: next, Ops: commit.Ops})
+	next.setHead(l.current.Load(), commit.Head)
+	before := l.current.Swap(next)
+	l.followers.send(&Step{Before: before, After: next, Ops: commit.Ops})
 }
 
 type follower struct {

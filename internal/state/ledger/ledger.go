@@ -1,11 +1,13 @@
-// Package ledger keeps a store's content in memory, and is its only writer.
+// Package ledger keeps a store's content in memory. Within a daemon, it is the only writer of the store.
 //
-// Readers get an immutable Snapshot, so they never wait for the disk. A write is
-// a function from a snapshot to ops. One goroutine runs the waiting writes in
-// turn, each seeing those before it, commits their ops together, and only then
-// publishes the result and answers them. Tables are built from the stored bytes
-// alone, whether those come from a write here, from another daemon or from the
-// disk at start-up, so memory cannot disagree with the store.
+// Readers get an immutable Snapshot, so they never wait for the disk.
+//
+// A write is a function, called a Plan, that takes a snapshot and returns ops. One goroutine runs the waiting writes
+// in order, and each write sees the changes of those before it. The goroutine commits their ops together. Only after
+// the commit does it publish the new snapshot and reply to the writers.
+//
+// Tables are built only from the stored bytes. That is so for a write in this daemon, for a write in another daemon,
+// and for loading at start-up. Memory therefore cannot disagree with the store.
 package ledger
 
 import (
@@ -26,30 +28,33 @@ var ErrUnavailable = errors.New("the store is unavailable")
 
 var errClosed = fmt.Errorf("%w: the daemon is stopping", ErrUnavailable)
 
-// storeTimeout bounds one attempt to commit or catch up.
+// storeTimeout is the time limit for one attempt to commit or to reload.
 const storeTimeout = time.Minute
 
-// A Ledger is safe for concurrent use.
+// A Ledger is the in-memory copy of one store. It is safe for concurrent use.
 type Ledger struct {
 	store   store.Store
 	schemas []Schema
 	log     *slog.Logger
 
 	current atomic.Pointer[Snapshot]
-	// advancing is held by whoever makes the next snapshot. It is a channel so
-	// that a reader can stop waiting for it.
-	advancing chan struct{}
-	writes    chan *write
-	followers followers
+	// publishLock is held by the goroutine that builds the next snapshot. It is a channel instead of a mutex, so that
+	// a reader can stop waiting when its context ends.
+	publishLock chan struct{}
+	writes      chan *write
+	followers   followers
 
 	stopping <-chan struct{}
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 }
 
-// Open loads the tables from the store, which the caller closes after the ledger.
+// Open loads the tables from the store. The caller must close the ledger first, and then the store.
 func Open(ctx context.Context, st store.Store, log *slog.Logger, schemas ...Schema) (*Ledger, error) {
-	l := &Ledger{store: st, schemas: schemas, log: log, advancing: make(chan struct{}, 1), writes: make(chan *write)}
+	l := &Ledger{
+		store: st, schemas: schemas, log: log,
+		publishLock: make(chan struct{}, 1), writes: make(chan *write),
+	}
 	snapshot, err := load(ctx, st, schemas)
 	if err != nil {
 		return nil, err
@@ -60,32 +65,32 @@ func Open(ctx context.Context, st store.Store, log *slog.Logger, schemas ...Sche
 	l.stopping = ctx.Done()
 	l.running.Go(func() { l.commitWrites(ctx) })
 	l.running.Go(func() { l.followStore(ctx) })
-	l.running.Go(func() { l.reportFaults(ctx) })
+	l.running.Go(func() { l.logCheckFailures(ctx) })
 	return l, nil
 }
 
-// Close ends all writing and following.
+// Close stops accepting writes, and ends every call of Follow.
 func (l *Ledger) Close() {
 	l.stop()
 	l.running.Wait()
 	l.followers.dropAll(errClosed)
 }
 
-type freshKey struct{}
+type snapshotKey struct{}
 
-// Begin reads, and returns a context in which Read returns that snapshot. One
-// request thus asks the store once, however many layers read.
+// Begin reads a snapshot, and returns a context in which Read always returns that snapshot. A request that calls
+// Begin asks the store only once, however many layers call Read.
 func (l *Ledger) Begin(ctx context.Context) (context.Context, *Snapshot, error) {
 	s, err := l.Read(ctx)
 	if err != nil {
 		return ctx, nil, err
 	}
-	return context.WithValue(ctx, freshKey{}, s), s, nil
+	return context.WithValue(ctx, snapshotKey{}, s), s, nil
 }
 
-// Read returns a snapshot with every write that any daemon acknowledged before the call.
+// Read returns a snapshot that includes every write that any daemon acknowledged before the call.
 func (l *Ledger) Read(ctx context.Context) (*Snapshot, error) {
-	if s, ok := ctx.Value(freshKey{}).(*Snapshot); ok {
+	if s, ok := ctx.Value(snapshotKey{}).(*Snapshot); ok {
 		return s, nil
 	}
 	before := l.current.Load()
@@ -93,15 +98,15 @@ func (l *Ledger) Read(ctx context.Context) (*Snapshot, error) {
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	// A snapshot with a higher revision may hold commits that a restore has undone.
-	// It is trusted only if memory has passed through the head during this call.
+	// A snapshot with a higher revision than the store's head may hold commits that a restore has undone. Trust such
+	// a snapshot only if it descends from that head, and memory was not already past the head when this call began.
 	fresh := func(s *Snapshot) bool {
 		return s.Head == head || before.Head.Revision <= head.Revision && s.descendsFrom(head)
 	}
 	if s := l.current.Load(); fresh(s) {
 		return s, nil
 	}
-	err = l.advance(ctx, func() error {
+	err = l.withPublishLock(ctx, func() error {
 		if fresh(l.current.Load()) {
 			return nil
 		}
@@ -119,7 +124,7 @@ func (l *Ledger) Latest() *Snapshot { return l.current.Load() }
 // Limits returns the most that one write may hold.
 func (l *Ledger) Limits() store.Limits { return l.store.Limits() }
 
-// Scan reads a range that no table holds straight from the store.
+// Scan reads a range directly from the store. It is for buckets that are not kept in memory.
 func (l *Ledger) Scan(ctx context.Context, r store.Range, visit func(store.Op) error) error {
 	if _, err := l.store.Scan(ctx, []store.Range{r}, visit); err != nil {
 		return unavailable(err)
@@ -127,18 +132,18 @@ func (l *Ledger) Scan(ctx context.Context, r store.Range, visit func(store.Op) e
 	return nil
 }
 
-// advance runs step with the sole right to publish snapshots.
-func (l *Ledger) advance(ctx context.Context, step func() error) error {
+// withPublishLock runs step while holding publishLock.
+func (l *Ledger) withPublishLock(ctx context.Context, step func() error) error {
 	select {
-	case l.advancing <- struct{}{}:
-		defer func() { <-l.advancing }()
+	case l.publishLock <- struct{}{}:
+		defer func() { <-l.publishLock }()
 		return step()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// catchUp publishes what the store has and memory lacks. It runs within advance.
+// catchUp applies and publishes the store's commits that are not yet in memory. The caller must hold publishLock.
 func (l *Ledger) catchUp(ctx context.Context) error {
 	commits, err := l.store.Since(ctx, l.current.Load().Head)
 	if errors.Is(err, store.ErrGap) {
@@ -146,23 +151,27 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 	}
 	for _, commit := range commits {
 		next := l.current.Load().draft()
-		if next.apply(commit.Ops) != nil {
-			return l.reload(ctx) // a later commit may have put it right, as the last of a restore does
+		if err := next.apply(commit.Ops); err != nil {
+			// A later commit may have made the data valid again. For example, the last commit of a restore does.
+			return l.reload(ctx)
 		}
 		l.publish(next.Snapshot, commit)
 	}
 	return err
 }
 
+// reload reads the whole store again, and drops all followers. The caller must hold publishLock.
 func (l *Ledger) reload(ctx context.Context) error {
-	// A reader's deadline may be too short for a reload ever to finish.
+	// Ignore the caller's deadline. If it were shorter than a reload takes, no reload would ever finish.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	snapshot, err := load(ctx, l.store, l.schemas)
 	if err != nil {
 		return err
 	}
-	if from, to := l.current.Swap(snapshot).Head.Revision, snapshot.Head.Revision; to < from {
+	previous := l.current.Swap(snapshot)
+	from, to := previous.Head.Revision, snapshot.Head.Revision
+	if to < from {
 		l.log.Error("the store has gone back in time: it was emptied, or restored from a copy", "from", from, "to", to)
 	} else {
 		l.log.Warn("reloaded the store", "from", from, "to", to)
@@ -171,8 +180,8 @@ func (l *Ledger) reload(ctx context.Context) error {
 	return nil
 }
 
-// followStore keeps followers up to date with other daemons' commits. When it
-// cannot, it drops them, so that they go to a daemon that can.
+// followStore keeps followers up to date with other daemons' commits. While the store is unreachable it drops the
+// followers, so that their clients can connect to a daemon that reaches the store.
 func (l *Ledger) followStore(ctx context.Context) {
 	if l.store.Moved() == nil {
 		return
@@ -182,7 +191,7 @@ func (l *Ledger) followStore(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-l.store.Moved():
-		case <-time.After(time.Second): // a store that is gone says nothing
+		case <-time.After(time.Second): // also poll, because Moved does not signal that the store is unreachable
 		}
 		_, err := l.Read(ctx)
 		switch {
@@ -192,13 +201,14 @@ func (l *Ledger) followStore(ctx context.Context) {
 		case err == nil && lost:
 			l.log.Info("the store is back")
 		}
-		if lost = err != nil; lost {
+		lost = err != nil
+		if lost {
 			l.followers.dropAll(err)
 		}
 	}
 }
 
-// Check says what is wrong with a store that can still be read, or returns nil.
+// Check returns an error if the store needs repair even though reads still work. See store.Checker.
 func (l *Ledger) Check() error {
 	if checker, ok := l.store.(store.Checker); ok {
 		return checker.Check()
@@ -206,8 +216,8 @@ func (l *Ledger) Check() error {
 	return nil
 }
 
-// reportFaults logs when Check begins to fail, and when it passes again.
-func (l *Ledger) reportFaults(ctx context.Context) {
+// logCheckFailures logs when Check begins to fail, and when it passes again.
+func (l *Ledger) logCheckFailures(ctx context.Context) {
 	for failing := false; ; {
 		select {
 		case <-ctx.Done():

@@ -23,35 +23,36 @@ type words map[string]string
 func (w words) Fork() Table { return maps.Clone(w) }
 
 func (w words) Apply(key string, value []byte) error {
-	if w[key] = string(value); len(value) == 0 {
+	w[key] = string(value)
+	if len(value) == 0 {
 		delete(w, key)
 	}
 	return nil
 }
 
-// faulty is a real store whose commits a test can hold up or break.
-type faulty struct {
+// faultyStore wraps a real store, so that a test can delay or fail its commits.
+type faultyStore struct {
 	store.Store
-	limits store.Limits
-	around func(commit func() error) error
+	limits     store.Limits
+	wrapCommit func(commit func() error) error
 }
 
-func (f *faulty) Limits() store.Limits { return f.limits }
+func (f *faultyStore) Limits() store.Limits { return f.limits }
 
-func (f *faulty) Commit(ctx context.Context, base store.Head, ops []store.Op) (head store.Head, err error) {
-	err = f.around(func() (err error) {
+func (f *faultyStore) Commit(ctx context.Context, base store.Head, ops []store.Op) (head store.Head, err error) {
+	err = f.wrapCommit(func() (err error) {
 		head, err = f.Store.Commit(ctx, base, ops)
 		return err
 	})
 	return head, err
 }
 
-func open(t *testing.T, wraps ...func(store.Store) store.Store) (*Ledger, *faulty) {
+func open(t *testing.T, wraps ...func(store.Store) store.Store) (*Ledger, *faultyStore) {
 	file, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	st := &faulty{Store: file, around: func(commit func() error) error { return commit() }}
+	st := &faultyStore{Store: file, wrapCommit: func(commit func() error) error { return commit() }}
 	for _, wrap := range wraps {
 		st.Store = wrap(st.Store)
 	}
@@ -86,12 +87,13 @@ func increment(s *Snapshot) ([]store.Op, error) {
 	return set("n", strconv.Itoa(n+1))(s)
 }
 
-// together queues plans, in order, behind a held commit, and returns their errors.
-func together(t *testing.T, l *Ledger, st *faulty, plans ...Plan) []error {
-	release, then := make(chan struct{}), st.around
-	st.around = func(commit func() error) error {
+// writeInOneBatch blocks one commit, queues the plans in order behind it, and then lets it go. It returns the plans'
+// errors.
+func writeInOneBatch(t *testing.T, l *Ledger, st *faultyStore, plans ...Plan) []error {
+	release, then := make(chan struct{}), st.wrapCommit
+	st.wrapCommit = func(commit func() error) error {
 		<-release
-		st.around = then
+		st.wrapCommit = then
 		return commit()
 	}
 	var wg sync.WaitGroup
@@ -112,7 +114,7 @@ func TestWritesShareACommitAndFailAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, st := open(t)
 		bad := errors.New("bad")
-		errs := together(t, l, st,
+		errs := writeInOneBatch(t, l, st,
 			increment,
 			func(*Snapshot) ([]store.Op, error) { return []store.Op{{Bucket: bucket, Key: "n"}}, bad },
 			func(*Snapshot) ([]store.Op, error) { panic("worse") },
@@ -130,7 +132,8 @@ func TestBatchesKeepToTheStoresLimits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, st := open(t)
 		st.limits = store.Limits{Ops: 2, Bytes: 100}
-		errs := together(t, l, st, increment, increment, set("huge", string(make([]byte, 100))), increment, increment, increment)
+		huge := set("huge", string(make([]byte, 100)))
+		errs := writeInOneBatch(t, l, st, increment, increment, huge, increment, increment, increment)
 		if !errors.Is(errs[2], store.ErrTooLarge) || errors.Join(append(errs[:2:2], errs[3:]...)...) != nil {
 			t.Errorf("errors: %v", errs)
 		}
@@ -140,12 +143,13 @@ func TestBatchesKeepToTheStoresLimits(t *testing.T) {
 	})
 }
 
-// A refusal that rested on a write which then failed would be a lie.
+// A write may be refused because of an earlier write in its batch. If the commit then fails, that refusal is wrong.
 func TestAFailedCommitFailsItsWholeBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, st := open(t)
-		st.around = func(func() error) error { return store.ErrFull }
-		errs := together(t, l, st, increment, func(*Snapshot) ([]store.Op, error) { return nil, errors.New("n is taken") })
+		st.wrapCommit = func(func() error) error { return store.ErrFull }
+		refuse := func(*Snapshot) ([]store.Op, error) { return nil, errors.New("n is taken") }
+		errs := writeInOneBatch(t, l, st, increment, refuse)
 		if !errors.Is(errs[0], store.ErrFull) || !errors.Is(errs[1], store.ErrFull) || read(t, l)["n"] != "" {
 			t.Errorf("errors %v, content %v", errs, read(t, l))
 		}
@@ -154,7 +158,7 @@ func TestAFailedCommitFailsItsWholeBatch(t *testing.T) {
 
 func TestMemoryFollowsTheStoreAfterACommitOfUnknownOutcome(t *testing.T) {
 	l, st := open(t)
-	st.around = func(commit func() error) error { return errors.Join(commit(), errors.New("fsync failed")) }
+	st.wrapCommit = func(commit func() error) error { return errors.Join(commit(), errors.New("fsync failed")) }
 	if err := l.Write(t.Context(), increment); !errors.Is(err, ErrUnavailable) {
 		t.Errorf("got %v, want ErrUnavailable", err)
 	}
@@ -165,18 +169,19 @@ func TestMemoryFollowsTheStoreAfterACommitOfUnknownOutcome(t *testing.T) {
 
 func TestAWriteThatLosesARaceIsCheckedAgain(t *testing.T) {
 	l, st := open(t)
-	plain := st.around
-	st.around = func(commit func() error) error {
-		st.around = plain
+	plain := st.wrapCommit
+	st.wrapCommit = func(commit func() error) error {
+		st.wrapCommit = plain
 		_, err := st.Store.Commit(t.Context(), store.Head{}, []store.Op{{Bucket: bucket, Key: "n", Value: []byte("41")}})
 		return errors.Join(err, commit())
 	}
-	if err := l.Write(t.Context(), increment); err != nil || read(t, l)["n"] != "42" {
+	err := l.Write(t.Context(), increment)
+	if err != nil || read(t, l)["n"] != "42" {
 		t.Errorf("got %v and %v, want n to be 42", err, read(t, l))
 	}
 }
 
-// What a follower has been given has no gap, and writers do not wait for it.
+// A follower sees every commit up to the point where it is dropped. Writers do not wait for it.
 func TestASlowFollowerIsDropped(t *testing.T) {
 	l, _ := open(t, func(st store.Store) store.Store { return &memoryOnly{st} })
 	started, resume, done := make(chan struct{}), make(chan struct{}), make(chan error)
@@ -185,7 +190,8 @@ func TestASlowFollowerIsDropped(t *testing.T) {
 		done <- l.Follow(t.Context(),
 			func(*Snapshot) error { close(started); <-resume; return nil },
 			func(step Step) error {
-				if seen++; step.After.Table(bucket).(words)["n"] != strconv.Itoa(seen) {
+				seen++
+				if step.After.Table(bucket).(words)["n"] != strconv.Itoa(seen) {
 					return fmt.Errorf("step %d has %v", seen, step.After.Table(bucket))
 				}
 				return nil
@@ -203,7 +209,7 @@ func TestASlowFollowerIsDropped(t *testing.T) {
 	}
 }
 
-// memoryOnly saves a test of thousands of commits from waiting for the disk.
+// memoryOnly discards commits, so that a test with thousands of them does not wait for the disk.
 type memoryOnly struct{ store.Store }
 
 func (*memoryOnly) Commit(_ context.Context, base store.Head, _ []store.Op) (store.Head, error) {
@@ -212,13 +218,13 @@ func (*memoryOnly) Commit(_ context.Context, base store.Head, _ []store.Op) (sto
 
 func (*memoryOnly) Since(context.Context, store.Head) ([]store.Commit, error) { return nil, nil }
 
-// pausing lets a test act while the ledger is waiting for the store's head.
-type pausing struct {
+// pausingStore lets a test act while the ledger is waiting for the store's head.
+type pausingStore struct {
 	store.Store
 	duringHead func()
 }
 
-func (p *pausing) Head(ctx context.Context) (store.Head, error) {
+func (p *pausingStore) Head(ctx context.Context) (store.Head, error) {
 	if during := p.duringHead; during != nil {
 		p.duringHead = nil
 		during()
@@ -226,9 +232,9 @@ func (p *pausing) Head(ctx context.Context) (store.Head, error) {
 	return p.Store.Head(ctx)
 }
 
-// A daemon that was paused during a restore wakes up with commits of the lost history still on their way.
+// A daemon that was paused during a restore may still receive commits of the lost history after it resumes.
 func TestAReadIgnoresCommitsThatARestoreHasUndone(t *testing.T) {
-	paused := new(pausing)
+	paused := new(pausingStore)
 	l, _ := open(t, func(st store.Store) store.Store { paused.Store = st; return paused })
 	paused.duringHead = func() {
 		for range 3 {

@@ -17,8 +17,8 @@ type Table interface {
 	Apply(key string, value []byte) error
 }
 
-// A Schema says that a bucket is kept in memory. Other buckets can be written
-// and scanned all the same.
+// A Schema declares a bucket that the ledger keeps in memory. Buckets without a Schema can still be written and
+// scanned.
 type Schema struct {
 	Bucket store.Bucket
 	New    func() Table
@@ -28,18 +28,19 @@ type Schema struct {
 type Snapshot struct {
 	Head   store.Head
 	tables map[store.Bucket]Table
-	// ancestors are the nonces of the heads just before Head, the nearest first. Zero is unknown.
+	// ancestors are the nonces of the heads just before Head, the newest first. Zero means unknown.
 	ancestors [16]uint64
 }
 
-// descendsFrom reports whether a head is known to be one of the last few before the snapshot's.
+// descendsFrom reports whether head is known to be one of the snapshot's recent ancestors.
 func (s *Snapshot) descendsFrom(head store.Head) bool {
 	distance := s.Head.Revision - head.Revision
-	return head.Nonce != 0 && 1 <= distance && distance <= uint64(len(s.ancestors)) && s.ancestors[distance-1] == head.Nonce
+	recent := 1 <= distance && distance <= uint64(len(s.ancestors))
+	return head.Nonce != 0 && recent && s.ancestors[distance-1] == head.Nonce
 }
 
-// follow makes the snapshot that of the commit after its parent.
-func (s *Snapshot) follow(parent *Snapshot, head store.Head) {
+// setHead sets the snapshot's head, and records the parent as its newest ancestor.
+func (s *Snapshot) setHead(parent *Snapshot, head store.Head) {
 	s.Head, s.ancestors[0] = head, parent.Head.Nonce
 	copy(s.ancestors[1:], parent.ancestors[:])
 }
@@ -47,10 +48,10 @@ func (s *Snapshot) follow(parent *Snapshot, head store.Head) {
 // Table returns a bucket's table, which must not be changed.
 func (s *Snapshot) Table(bucket store.Bucket) Table { return s.tables[bucket] }
 
-// A draft is a snapshot in the making. It forks a table when first changing it.
+// A draft is a snapshot that is still being built. It forks a table the first time that it changes the table.
 type draft struct {
 	*Snapshot
-	shared map[store.Bucket]Table
+	shared map[store.Bucket]Table // the tables that have not been forked yet
 }
 
 func (s *Snapshot) draft() draft {
@@ -72,7 +73,7 @@ func (d draft) apply(ops []store.Op) error {
 	return nil
 }
 
-func blank(schemas []Schema) draft {
+func emptyDraft(schemas []Schema) draft {
 	d := draft{Snapshot: &Snapshot{tables: map[store.Bucket]Table{}}}
 	for _, schema := range schemas {
 		d.tables[schema.Bucket] = schema.New()
@@ -82,12 +83,12 @@ func blank(schemas []Schema) draft {
 
 // Decode returns the snapshot of a store that holds just these entries.
 func Decode(entries []store.Op, schemas ...Schema) (*Snapshot, error) {
-	d := blank(schemas)
+	d := emptyDraft(schemas)
 	return d.Snapshot, d.apply(entries)
 }
 
 func load(ctx context.Context, st store.Store, schemas []Schema) (*Snapshot, error) {
-	d := blank(schemas)
+	d := emptyDraft(schemas)
 	var ranges []store.Range
 	for _, schema := range schemas {
 		ranges = append(ranges, store.Range{Bucket: schema.Bucket})

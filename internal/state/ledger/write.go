@@ -10,25 +10,24 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// maxBatch bounds how long the first write of a commit waits for the others.
+// maxBatch is the most writes in one commit. It limits how long the first write waits for the others to be planned.
 const maxBatch = 512
 
-// A Plan checks a write against a snapshot, and returns the ops that make it.
-// It may run more than once, and only the last run counts. It must not keep the
-// snapshot, and must not block: every other write is waiting.
+// A Plan checks a write against a snapshot, and returns the ops to commit. It may run more than once, and only the
+// last run counts. It must not keep the snapshot. It must not block, because every other write waits for it.
 type Plan func(*Snapshot) ([]store.Op, error)
 
 type write struct {
-	abandoned <-chan struct{}
+	cancelled <-chan struct{}
 	plan      Plan
 	refusal   error // from the last run of plan
 	done      chan error
 }
 
-// Write runs plan at the head, and returns once its ops are durable and visible.
-// If ctx ends first the write may still happen, and plan may still be running.
+// Write runs plan on the latest snapshot, and returns once its ops are durable and visible to readers. If ctx ends
+// first, the write may still happen, and plan may still be running.
 func (l *Ledger) Write(ctx context.Context, plan Plan) error {
-	w := &write{abandoned: ctx.Done(), plan: plan, done: make(chan error, 1)}
+	w := &write{cancelled: ctx.Done(), plan: plan, done: make(chan error, 1)}
 	select {
 	case l.writes <- w:
 	case <-l.stopping:
@@ -44,8 +43,10 @@ func (l *Ledger) Write(ctx context.Context, plan Plan) error {
 	}
 }
 
-// Apply is Write for a plan that has a result. With validateOnly, the plan's ops are not committed.
-func Apply[T any](ctx context.Context, l *Ledger, validateOnly bool, plan func(*Snapshot) (T, []store.Op, error)) (T, error) {
+// Apply is like Write, for a plan that also returns a result. With validateOnly, the plan's ops are not committed.
+func Apply[T any](
+	ctx context.Context, l *Ledger, validateOnly bool, plan func(*Snapshot) (T, []store.Op, error),
+) (T, error) {
 	var result, none T
 	err := l.Write(ctx, func(s *Snapshot) (ops []store.Op, err error) {
 		result, ops, err = plan(s)
@@ -55,7 +56,7 @@ func Apply[T any](ctx context.Context, l *Ledger, validateOnly bool, plan func(*
 		return ops, err
 	})
 	if err != nil {
-		return none, err // without reading result, since the plan may still be running
+		return none, err // do not read result here, because the plan may still be running
 	}
 	return result, nil
 }
@@ -71,9 +72,10 @@ func (l *Ledger) commitWrites(ctx context.Context) {
 				return
 			}
 		}
-		queue = l.drain(queue)
+		queue = l.fillQueue(queue)
 
-		// Refusals wait for the commit too: one may rest on an earlier write of the batch.
+		// A refused write also waits for the commit. It may have been refused because of an earlier write in the same
+		// batch, and that write may yet fail.
 		served, err := l.commitBatch(ctx, queue)
 		if err != nil && !errors.Is(err, store.ErrFull) {
 			err = unavailable(err)
@@ -85,11 +87,12 @@ func (l *Ledger) commitWrites(ctx context.Context) {
 				w.done <- w.refusal
 			}
 		}
-		queue = slices.Delete(queue, 0, served) // which lets go of them: an import's plan is large
+		queue = slices.Delete(queue, 0, served) // Delete clears the pointers, which frees large plans such as imports
 	}
 }
 
-func (l *Ledger) drain(queue []*write) []*write {
+// fillQueue adds the writes that are already waiting, up to maxBatch. It does not block.
+func (l *Ledger) fillQueue(queue []*write) []*write {
 	for len(queue) < maxBatch {
 		select {
 		case w := <-l.writes:
@@ -101,7 +104,8 @@ func (l *Ledger) drain(queue []*write) []*write {
 	return queue
 }
 
-// commitBatch serves as many writes from the front of the queue as one commit holds.
+// commitBatch commits as many writes from the front of the queue as fit in one commit. It returns how many it
+// handled. After a conflict with another daemon, it plans them again.
 func (l *Ledger) commitBatch(ctx context.Context, queue []*write) (served int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
@@ -113,13 +117,14 @@ func (l *Ledger) commitBatch(ctx context.Context, queue []*write) (served int, e
 
 	for {
 		served = len(queue)
-		err = l.advance(ctx, func() error {
+		err = l.withPublishLock(ctx, func() error {
 			if err := l.catchUp(ctx); err != nil {
 				return err
 			}
 			next := l.current.Load().draft()
 			ops, planned, err := l.planBatch(next, queue)
-			if served = planned; err != nil || len(ops) == 0 {
+			served = planned
+			if err != nil || len(ops) == 0 {
 				return err
 			}
 			head, err := l.store.Commit(ctx, next.Head, ops)
@@ -138,7 +143,8 @@ func (l *Ledger) planBatch(next draft, queue []*write) (batch []store.Op, planne
 	limits, size := l.store.Limits(), 0
 	for i, w := range queue {
 		var ops []store.Op
-		if ops, w.refusal = l.runPlan(w, next.Snapshot); w.refusal != nil {
+		ops, w.refusal = l.runPlan(w, next.Snapshot)
+		if w.refusal != nil {
 			continue
 		}
 		opsSize := store.Size(ops)
@@ -146,7 +152,8 @@ func (l *Ledger) planBatch(next draft, queue []*write) (batch []store.Op, planne
 			w.refusal = store.ErrTooLarge
 			continue
 		}
-		if size += opsSize; !limits.Allow(len(batch)+len(ops), size) {
+		size += opsSize
+		if !limits.Allow(len(batch)+len(ops), size) {
 			return batch, i, nil
 		}
 		if err := next.apply(ops); err != nil {
@@ -159,7 +166,7 @@ func (l *Ledger) planBatch(next draft, queue []*write) (batch []store.Op, planne
 
 func (l *Ledger) runPlan(w *write, s *Snapshot) (ops []store.Op, err error) {
 	select {
-	case <-w.abandoned:
+	case <-w.cancelled:
 		return nil, context.Canceled
 	default:
 	}

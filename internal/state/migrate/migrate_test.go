@@ -63,7 +63,7 @@ func oldEtcd(t *testing.T) func(*testing.T) opener {
 	}
 }
 
-// renaming moves every entry of one bucket to another, which takes several small commits.
+// renaming moves every entry of one bucket to another. With an interruptedStore that takes several commits.
 var renaming = List{{To: 2, Changes: func(entries []store.Op) (ops []store.Op, _ error) {
 	for _, e := range entries {
 		if e.Bucket == "old" {
@@ -95,15 +95,16 @@ func addEntries(t *testing.T, st store.Store, from, to int) {
 
 var errInterrupted = errors.New("interrupted")
 
-// interrupted takes three ops in a commit, and fails before or after one of them.
-type interrupted struct {
+// interruptedStore allows three ops in a commit, and fails just before or just after one of the commits. steps
+// selects the point: 0 is before the first commit, 1 is after it, 2 is before the second, and so on.
+type interruptedStore struct {
 	upgradable
 	steps int
 }
 
-func (*interrupted) Limits() store.Limits { return store.Limits{Ops: 3} }
+func (*interruptedStore) Limits() store.Limits { return store.Limits{Ops: 3} }
 
-func (s *interrupted) step(commit func() (store.Head, error)) (store.Head, error) {
+func (s *interruptedStore) step(commit func() (store.Head, error)) (store.Head, error) {
 	s.steps -= 2
 	if s.steps == -2 {
 		return store.Head{}, errInterrupted
@@ -115,11 +116,11 @@ func (s *interrupted) step(commit func() (store.Head, error)) (store.Head, error
 	return head, err
 }
 
-func (s *interrupted) Commit(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
+func (s *interruptedStore) Commit(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
 	return s.step(func() (store.Head, error) { return s.upgradable.Commit(ctx, base, ops) })
 }
 
-func (s *interrupted) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
+func (s *interruptedStore) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
 	return s.step(func() (store.Head, error) { return s.upgradable.Upgrade(ctx, base, ops) })
 }
 
@@ -137,7 +138,8 @@ func TestAMigrationThatIsInterruptedAnywhereRunsAgainAndCompletes(t *testing.T) 
 	}
 }
 
-// interruptOnce reports whether the migration had that many steps.
+// interruptOnce interrupts a migration at the given point, and checks that a second run completes it. It returns
+// false if the migration finished before that point.
 func interruptOnce(t *testing.T, open opener, steps int) bool {
 	st, err := open()
 	must(t, err)
@@ -154,7 +156,7 @@ func interruptOnce(t *testing.T, open opener, steps int) bool {
 	want, err := renaming.Entries(1, before)
 	must(t, err)
 
-	_, failure := renaming.Store(t.Context(), &interrupted{st, steps}, save)
+	_, failure := renaming.Store(t.Context(), &interruptedStore{st, steps}, save)
 	must(t, st.Close())
 	st, err = open()
 	must(t, err)
@@ -180,7 +182,8 @@ func TestAStoreIsLeftAsItIsIfTheBackupCannotBeSaved(t *testing.T) {
 	defer st.Close()
 	before, full := entriesOf(t, st), errors.New("the disk is full")
 	_, err = All.Store(t.Context(), st, func(uint64, []store.Op) error { return full })
-	if format, _ := st.Format(t.Context()); !errors.Is(err, full) || format != 1 || !cmp.Equal(before, entriesOf(t, st)) {
+	format, _ := st.Format(t.Context())
+	if !errors.Is(err, full) || format != 1 || !cmp.Equal(before, entriesOf(t, st)) {
 		t.Errorf("got %v, and format %d", err, format)
 	}
 }
@@ -191,12 +194,14 @@ func TestAWriteDuringTheBackupIsInTheNextOne(t *testing.T) {
 	defer st.Close()
 	var sizes []int
 	_, err = renaming.Store(t.Context(), st, func(_ uint64, entries []store.Op) error {
-		if sizes = append(sizes, len(entries)); len(sizes) == 1 {
+		sizes = append(sizes, len(entries))
+		if len(sizes) == 1 {
 			addEntries(t, st, 0, 1)
 		}
 		return nil
 	})
-	if must(t, err); !slices.Equal(sizes, []int{0, 1}) {
+	must(t, err)
+	if !slices.Equal(sizes, []int{0, 1}) {
 		t.Errorf("the backups had %v entries", sizes)
 	}
 }
@@ -211,13 +216,15 @@ func TestOfSeveralDaemonsThatStartAtOnceOneMigrates(t *testing.T) {
 		defer st.Close()
 		wg.Go(func() {
 			var err error
-			if from[i], err = All.Store(t.Context(), st, func(uint64, []store.Op) error { return nil }); err != nil {
+			from[i], err = All.Store(t.Context(), st, func(uint64, []store.Op) error { return nil })
+			if err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	wg.Wait()
-	if slices.Sort(from); !slices.Equal(from, []uint64{1, store.Format, store.Format}) {
+	slices.Sort(from)
+	if !slices.Equal(from, []uint64{1, store.Format, store.Format}) {
 		t.Errorf("they started from the formats %v", from)
 	}
 }
@@ -225,8 +232,9 @@ func TestOfSeveralDaemonsThatStartAtOnceOneMigrates(t *testing.T) {
 func TestTheListLeadsToTheCurrentFormat(t *testing.T) {
 	format := uint64(1)
 	for _, m := range All {
-		if format++; m.To != format {
-			t.Errorf("the migration to %d stands where that to %d belongs", m.To, format)
+		format++
+		if m.To != format {
+			t.Errorf("got the migration to format %d, want the one to format %d", m.To, format)
 		}
 	}
 	if format != store.Format {

@@ -10,7 +10,7 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// Bucket has an entry only while a migration is under way, and no daemon serves the store meanwhile:
+// Bucket has an entry only while a migration is in progress. No daemon serves the store during that time.
 //
 //	migrating  "format" → as a uvarint, the last format that all of the entries have reached
 const Bucket store.Bucket = "migrating"
@@ -20,14 +20,15 @@ const progressKey = "format"
 // A Saver keeps a copy of a store's entries before they are migrated.
 type Saver func(format uint64, entries []store.Op) error
 
-// Store migrates a store, or completes a migration that was interrupted. It
-// returns the format that it started from, which is store.Format if it did nothing.
+// Store migrates a store, or completes a migration that was interrupted. It returns the format that it started from.
+// That is store.Format if there was nothing to do.
 //
-// The first commit locks out the daemons of the earlier format. It is made on the
-// very head whose entries were saved, so the copy lacks none of their writes.
+// The first commit locks out the daemons of the older format. It succeeds only if the head is still the one whose
+// entries were saved. So the saved copy has every write of those daemons.
 func (l List) Store(ctx context.Context, st store.Store, save Saver) (from uint64, err error) {
-	if from, _, err = status(ctx, st); err != nil || from == store.Format {
-		return from, err // without waiting for a turn, which a full etcd would refuse
+	from, _, err = readStatus(ctx, st)
+	if err != nil || from == store.Format {
+		return from, err // return before taking the write lock, which a full etcd would refuse
 	}
 	release, err := st.Turn(ctx)
 	if err != nil {
@@ -53,7 +54,7 @@ func (l List) attempt(ctx context.Context, st store.Store, save Saver) (from uin
 		return 0, err
 	}
 	// If the store has changed since the scan, the first commit fails.
-	from, begun, err := status(ctx, st)
+	from, begun, err := readStatus(ctx, st)
 	if err != nil || from == store.Format {
 		return from, err
 	}
@@ -63,26 +64,27 @@ func (l List) attempt(ctx context.Context, st store.Store, save Saver) (from uin
 		}
 	}
 
-	ops := []store.Op{progress(from)}
+	ops := []store.Op{progressOp(from)}
 	_, err = l.run(from, entries, func(m Migration, changes []store.Op) {
-		ops = append(append(ops, changes...), progress(m.To))
+		ops = append(append(ops, changes...), progressOp(m.To))
 	})
 	if err != nil {
 		return 0, err
 	}
-	ops[len(ops)-1].Value = nil // after the last migration, the note of progress is deleted
+	ops[len(ops)-1].Value = nil // after the last migration, delete the progress entry
 	return from, CommitAll(ctx, st, head, ops)
 }
 
-func progress(format uint64) store.Op {
+func progressOp(format uint64) store.Op {
 	return store.Op{Bucket: Bucket, Key: progressKey, Value: binary.AppendUvarint(nil, format)}
 }
 
-// status returns the format that all of a store's entries have reached, and whether a migration has begun.
-func status(ctx context.Context, st store.Store) (format uint64, begun bool, err error) {
+// readStatus returns the format that all of a store's entries have reached, and whether a migration has begun.
+func readStatus(ctx context.Context, st store.Store) (format uint64, begun bool, err error) {
 	format = store.Format
 	if upgrader, ok := st.(store.Upgrader); ok {
-		if format, err = upgrader.Format(ctx); err != nil {
+		format, err = upgrader.Format(ctx)
+		if err != nil {
 			return 0, false, err
 		}
 	}
@@ -90,7 +92,7 @@ func status(ctx context.Context, st store.Store) (format uint64, begun bool, err
 		format, _ = binary.Uvarint(op.Value)
 		begun = true
 		if format < 1 || format >= store.Format {
-			return fmt.Errorf("the note of its last migration is damaged: %q", op.Value)
+			return fmt.Errorf("the progress entry of its last migration is damaged: %q", op.Value)
 		}
 		return nil
 	})
@@ -105,8 +107,9 @@ func CommitAll(ctx context.Context, st store.Store, head store.Head, ops []store
 		commit = upgrader.Upgrade
 	}
 	for len(ops) > 0 {
-		n := fitting(ops, st.Limits())
-		if head, err = commit(ctx, head, ops[:n]); err != nil {
+		n := opsThatFit(ops, st.Limits())
+		head, err = commit(ctx, head, ops[:n])
+		if err != nil {
 			return err
 		}
 		commit, ops = st.Commit, ops[n:]
@@ -114,8 +117,8 @@ func CommitAll(ctx context.Context, st store.Store, head store.Head, ops []store
 	return nil
 }
 
-// fitting returns how many of the ops one commit holds, and at least one.
-func fitting(ops []store.Op, limits store.Limits) int {
+// opsThatFit returns how many of the first ops fit in one commit. It counts the first op even if that is too large.
+func opsThatFit(ops []store.Op, limits store.Limits) int {
 	size := 0
 	for i := range ops {
 		size += store.Size(ops[i : i+1])

@@ -14,9 +14,9 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// PlanPut returns a resource as it will be stored, and the ops that create or replace it.
-// It is for use within ledger.Write, where ops of several tables can make one commit.
-// An empty etag matches any. The etag in the resource itself is ignored.
+// PlanPut returns a resource as it will be stored, and the ops that create or replace it. Call it inside
+// ledger.Write, where the ops of several tables can be combined into one commit. An empty etag argument skips the
+// etag check. The etag field of the given resource is ignored.
 func (t *Table[R]) PlanPut(s *ledger.Snapshot, caller auth.Caller, given R, etag string) (R, []store.Op, error) {
 	var none R
 	name := given.GetName()
@@ -32,20 +32,20 @@ func (t *Table[R]) PlanPut(s *ledger.Snapshot, caller auth.Caller, given R, etag
 	}
 
 	next = wire.KeepUnknown(next, old)
-	setText(next, "etag", old.GetEtag())
+	setString(next, "etag", old.GetEtag())
 	if proto.Equal(old, next) {
 		return old, nil, nil
 	}
-	setText(next, "etag", "")
+	setString(next, "etag", "")
 	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(next)
 	if err != nil {
 		return none, nil, err
 	}
-	setText(next, "etag", etagOf(value))
+	setString(next, "etag", etagOf(value))
 	return next, []store.Op{{Bucket: t.Bucket, Key: name, Value: value}}, nil
 }
 
-// PlanDelete returns a resource for the last time, and the ops that delete it.
+// PlanDelete returns the resource that will be deleted, and the ops that delete it.
 func (t *Table[R]) PlanDelete(s *ledger.Snapshot, caller auth.Caller, name, etag string) (R, []store.Op, error) {
 	old, err := t.Find(s, caller, name)
 	if err == nil {
@@ -69,17 +69,19 @@ func checkName(name string) error {
 	return nil
 }
 
-// confine refuses a put that reaches beyond the caller's cluster. A resource that names no cluster gets the caller's.
+// confine refuses a put that affects a resource outside the caller's cluster. If next has a cluster field, confine
+// also normalises it, and sets it to the caller's cluster if it is empty.
 func (t *Table[R]) confine(caller auth.Caller, old, next R) error {
 	var none R
 	if _, hasCluster := any(next).(clustered); hasCluster {
-		setText(next, "cluster", cmp.Or(strings.ToLower(strings.TrimSpace(clusterOf(next))), caller.Cluster))
+		setString(next, "cluster", cmp.Or(strings.ToLower(strings.TrimSpace(clusterOf(next))), caller.Cluster))
 	}
 	switch {
 	case old == none:
 		return caller.CheckDestination(clusterOf(next))
 	case !caller.Sees(clusterOf(old)):
-		return refusal.OfField(refusal.Taken, "name", "another cluster has a %s %s; choose another name", t.Noun, old.GetName())
+		return refusal.OfField(refusal.Taken, "name",
+			"another cluster has a %s %s; choose another name", t.Noun, old.GetName())
 	default:
 		return cmp.Or(caller.CheckOwns(old.GetName(), clusterOf(old)), caller.CheckDestination(clusterOf(next)))
 	}

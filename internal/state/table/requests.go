@@ -29,7 +29,9 @@ func (t *Table[R]) Get(ctx context.Context, l *ledger.Ledger, caller auth.Caller
 }
 
 // List answers a request for a page of resources.
-func (t *Table[R]) List(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req page.Request) (_ []R, next string, _ error) {
+func (t *Table[R]) List(
+	ctx context.Context, l *ledger.Ledger, caller auth.Caller, req page.Request,
+) (_ []R, next string, _ error) {
 	s, err := l.Read(ctx)
 	if err != nil {
 		return nil, "", err
@@ -41,13 +43,13 @@ func (t *Table[R]) List(ctx context.Context, l *ledger.Ledger, caller auth.Calle
 func (t *Table[R]) Put(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req WriteRequest, given R) (R, error) {
 	var none R
 	switch {
-	case given == none: // more likely a script's mistake than a wish to clear every field
+	case given == none: // a missing body is more likely a bug in a script than a request to clear every field
 		return none, refusal.OfField(refusal.Invalid, "body", "is required; send the whole %s", t.Noun)
 	case given.GetName() != "" && given.GetName() != req.GetRef():
 		return none, refusal.OfField(refusal.Invalid, "name", "differs from the one in the path; leave it out")
 	}
 	given = proto.CloneOf(given)
-	setText(given, "name", req.GetRef())
+	setString(given, "name", req.GetRef())
 	return ledger.Apply(ctx, l, req.GetValidateOnly(), func(s *ledger.Snapshot) (R, []store.Op, error) {
 		return t.PlanPut(s, caller, given, req.GetEtag())
 	})

@@ -1,7 +1,7 @@
 // Package table keeps one kind of named resource, such as boot profiles, in the ledger.
 //
-// A Table gives the resource get, paged list, put and delete, each with etags,
-// validateOnly and cluster confinement. Its package adds only the resource's own rules.
+// A Table provides get, paged list, put and delete for the resource, with etags, validateOnly and cluster
+// confinement. The resource's own package adds only the rules that are specific to it.
 //
 // In the store, a table is one bucket:
 //
@@ -25,8 +25,8 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// A Resource is a message with the fields name and etag. If it also has
-// a field cluster, a confined caller reaches only that cluster's resources.
+// A Resource is a message with the fields name and etag. If it also has a cluster field, a caller that is confined to
+// a cluster cannot see or change other clusters' resources.
 type Resource interface {
 	comparable
 	proto.Message
@@ -41,19 +41,19 @@ type Table[R Resource] struct {
 	// Noun and Command are for messages, such as "boot profile" and "muster profile".
 	Noun, Command string
 
-	// CheckPut, unless it is nil, normalises next or refuses it. old is nil for a new
-	// resource. It may read any table of the snapshot, the machines included.
+	// CheckPut is optional. It normalises next, or returns an error to refuse it. old is nil for a new resource.
+	// CheckPut may read any table of the snapshot, including the machines' records.
 	CheckPut func(s *ledger.Snapshot, old, next R) error
-	// CheckDelete, unless it is nil, refuses to delete a resource that is in use.
+	// CheckDelete is optional. It returns an error to refuse a delete, for example of a resource that is in use.
 	CheckDelete func(s *ledger.Snapshot, old R) error
 
-	// Summary, unless it is nil, gives the part of a resource that a list shows.
+	// Summary is optional. It returns the part of a resource that a list shows.
 	Summary func(R) R
 	// DefaultPageSize is for a list without a pageSize. Zero means page.DefaultSize.
 	DefaultPageSize int
 }
 
-// Schema is what the ledger must be opened with.
+// Schema returns the table's schema, which must be passed to ledger.Open.
 func (t *Table[R]) Schema() ledger.Schema {
 	return ledger.Schema{Bucket: t.Bucket, New: func() ledger.Table { return rows[R]{new(btree.Map[string, R])} }}
 }
@@ -75,18 +75,19 @@ func (r rows[R]) Apply(name string, value []byte) error {
 	if err := proto.Unmarshal(value, resource); err != nil {
 		return err
 	}
-	setText(resource, "etag", etagOf(value))
+	setString(resource, "etag", etagOf(value))
 	r.Set(name, resource)
 	return nil
 }
 
-// etagOf is a digest of the stored bytes. Every replica thus agrees on it, and a restore cannot make it repeat for other content.
+// etagOf returns a digest of the stored bytes. Unlike a counter, a digest is the same on every replica, and cannot be
+// reused for different content after a restore.
 func etagOf(value []byte) string {
 	digest := sha256.Sum256(value)
 	return hex.EncodeToString(digest[:8])
 }
 
-func setText(m proto.Message, field protoreflect.Name, text string) {
+func setString(m proto.Message, field protoreflect.Name, text string) {
 	message := m.ProtoReflect()
 	message.Set(message.Descriptor().Fields().ByName(field), protoreflect.ValueOfString(text))
 }
@@ -103,18 +104,21 @@ func clusterOf(m proto.Message) string {
 // All yields every resource in order of name, whatever its cluster.
 func (t *Table[R]) All(s *ledger.Snapshot) iter.Seq2[string, R] { return t.rows(s).Scan }
 
-// Find returns one resource. One that the caller may not see is not found.
+// Find returns one resource. If the caller may not see the resource, Find reports it as not found.
 func (t *Table[R]) Find(s *ledger.Snapshot, caller auth.Caller, name string) (R, error) {
 	resource, found := t.rows(s).Get(name)
 	if !found || !caller.Sees(clusterOf(resource)) {
 		var none R
-		return none, refusal.New(refusal.NotFound, "there is no %s %s; make it with %s set", t.Noun, refusal.Quote(name), t.Command)
+		return none, refusal.New(refusal.NotFound,
+			"there is no %s %s; make it with %s set", t.Noun, refusal.Quote(name), t.Command)
 	}
 	return resource, nil
 }
 
 // Page returns some of the resources that the caller sees, in order of name, and the token of the next page.
-func (t *Table[R]) Page(s *ledger.Snapshot, caller auth.Caller, req page.Request) (resources []R, next string, _ error) {
+func (t *Table[R]) Page(
+	s *ledger.Snapshot, caller auth.Caller, req page.Request,
+) (resources []R, next string, _ error) {
 	query := string(t.Bucket)
 	size, start, err := page.Read(req, query, cmp.Or(t.DefaultPageSize, page.DefaultSize))
 	if err != nil {

@@ -131,19 +131,24 @@ func TestRefusedAndValidatedWritesChangeNothing(t *testing.T) {
 		} else {
 			_, err = things.Put(t.Context(), l, c.caller, c.req, c.put)
 		}
-		if kindOf(err) != c.want || c.want == 0 && err != nil || strings.Contains(fmt.Sprint(err), "stage") || l.Latest() != before {
+		wrongError := kindOf(err) != c.want || c.want == 0 && err != nil
+		namesOtherCluster := strings.Contains(fmt.Sprint(err), "stage")
+		if wrongError || namesOtherCluster || l.Latest() != before {
 			t.Errorf("%s: got %v, or something was written", name, err)
 		}
 	}
-	if made, err := things.Put(t.Context(), l, prod, &request{Ref: "new"}, &thing{}); made.GetCluster() != "prod" {
+	made, err := things.Put(t.Context(), l, prod, &request{Ref: "new"}, &thing{})
+	if made.GetCluster() != "prod" {
 		t.Errorf("a confined caller made %v (%v)", made, err)
 	}
 }
 
 func TestPagesShowEachVisibleResourceOnceThoughOthersAreWritten(t *testing.T) {
 	large := strings.Repeat("x", 900<<10)
-	l := open(t, &thing{Name: "b"}, &thing{Name: "c", Cluster: "stage"}, &thing{Name: "d", Cluster: "prod"}, &thing{Name: "e"},
-		&thing{Name: "w", Zone: large}, &thing{Name: "x", Zone: large}, &thing{Name: "y", Zone: large}, &thing{Name: "z", Zone: large})
+	l := open(t,
+		&thing{Name: "b"}, &thing{Name: "c", Cluster: "stage"}, &thing{Name: "d", Cluster: "prod"}, &thing{Name: "e"},
+		&thing{Name: "w", Zone: large}, &thing{Name: "x", Zone: large},
+		&thing{Name: "y", Zone: large}, &thing{Name: "z", Zone: large})
 	var pages []string
 	for req := (&musterv1.ListInstancesRequest{PageSize: 2}); len(pages) == 0 || req.PageToken != ""; {
 		found, next, err := things.List(t.Context(), l, prod, req)
@@ -173,7 +178,8 @@ func TestATablesRulesReadOtherTablesAndOneCommitWritesSeveral(t *testing.T) {
 	if _, err := things.Find(before, admin, "a"); err == nil || l.Latest().Head.Revision != before.Head.Revision+1 {
 		t.Error("the earlier snapshot has changed, or there was not one commit")
 	}
-	if placed, err := things.Put(t.Context(), l, admin, &request{Ref: "a"}, &thing{Rack: "R1"}); placed.GetRack() != "r1" {
+	placed, err := things.Put(t.Context(), l, admin, &request{Ref: "a"}, &thing{Rack: "R1"})
+	if placed.GetRack() != "r1" {
 		t.Errorf("got %v, %v", placed, err)
 	}
 	if _, err := things.Delete(t.Context(), l, admin, &request{Ref: "a"}); kindOf(err) != refusal.WrongState {
