@@ -1,5 +1,5 @@
-// Package pki gives the daemon its certificates: from a CA of its own that lives
-// in the store, or from files that the user supplies.
+// Package pki provides the daemon's TLS certificates. They come either from the daemon's own CA, which is kept in the
+// store, or from files that the user supplies.
 package pki
 
 import (
@@ -25,13 +25,13 @@ const bucket store.Bucket = "pki"
 const caKey = "ca"
 
 const (
-	// The CA outlives the hardware, since replacing it means visiting every client.
+	// caYears is longer than the hardware will last, because replacing the CA means updating every client.
 	caYears = 30
 	// backdate allows for a client whose clock is in the wrong time zone, or not yet set.
 	backdate = 48 * time.Hour
 )
 
-// Schema is what the ledger must be opened with.
+// Schema must be passed to ledger.Open.
 var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table { return new(table) }}
 
 type table struct{ ca *tls.Certificate }
@@ -42,7 +42,8 @@ func (t *table) Apply(key string, value []byte) error {
 	if key != caKey {
 		return nil
 	}
-	if t.ca = nil; len(value) == 0 {
+	t.ca = nil
+	if len(value) == 0 {
 		return nil
 	}
 	ca, err := tls.X509KeyPair(value, value)
@@ -52,7 +53,7 @@ func (t *table) Apply(key string, value []byte) error {
 
 func caOf(s *ledger.Snapshot) *tls.Certificate { return s.Table(bucket).(*table).ca }
 
-// EnsureCA makes the store's CA unless it has one, and returns its certificate in PEM.
+// EnsureCA creates a CA if the store has none. It returns the CA's certificate in PEM.
 func EnsureCA(ctx context.Context, l *ledger.Ledger) ([]byte, error) {
 	if caOf(l.Latest()) == nil {
 		value, err := newCA(time.Now())
@@ -60,7 +61,7 @@ func EnsureCA(ctx context.Context, l *ledger.Ledger) ([]byte, error) {
 			return nil, err
 		}
 		err = l.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
-			if caOf(s) != nil { // another replica was first
+			if caOf(s) != nil { // another replica has created one in the meantime
 				return nil, nil
 			}
 			return []store.Op{{Bucket: bucket, Key: caKey, Value: value}}, nil

@@ -18,7 +18,7 @@ type keyPair struct {
 	cert            *tls.Certificate
 }
 
-// NewFiles fails unless the files are usable now.
+// NewFiles loads a certificate and its key. It fails if the files are not usable now.
 func NewFiles(certFile, keyFile string, log *slog.Logger) (*Files, error) {
 	read := func(last keyPair) (keyPair, error) {
 		certPEM, certErr := os.ReadFile(certFile)
@@ -35,15 +35,15 @@ func NewFiles(certFile, keyFile string, log *slog.Logger) (*Files, error) {
 		}
 		return keyPair{certPEM, keyPEM, &cert}, err
 	}
-	// The files are read for every handshake, which costs far more than reading them.
+	// Read the files again for every TLS handshake. That is cheap compared with the handshake itself.
 	current, err := reload.New(0, read, func(err error) {
-		log.Warn("the new certificate is unusable, so the old one stays", "file", certFile, "error", err)
+		log.Warn("the new certificate is unusable; still using the old one", "file", certFile, "error", err)
 	})
 	return &Files{current}, err
 }
 
-// Certificate returns what the files hold. While they are half replaced, or
-// broken, it returns the last that was usable.
+// Certificate returns the certificate in the files. If the files are invalid, or only one of them has been replaced
+// so far, it returns the last certificate that was usable.
 func (f *Files) Certificate() *tls.Certificate {
 	pair, _ := f.current.Get() // the error has been logged
 	return pair.cert

@@ -24,20 +24,21 @@ import (
 )
 
 const (
-	lifetime = 90 * 24 * time.Hour
-	renewal  = 30 * 24 * time.Hour
-	// maxCached bounds the certificates for a host that answers on a whole network.
+	lifetime   = 90 * 24 * time.Hour
+	renewAfter = 30 * 24 * time.Hour
+	// maxCached limits the cache. There is one certificate for each local address, and a host may answer on every
+	// address of a network.
 	maxCached = 256
 )
 
-// An Issuer makes the daemon's server certificates as they are needed. Their keys never touch a disk.
+// An Issuer creates the daemon's server certificates on demand. Their private keys are never written to disk.
 type Issuer struct {
 	ledger *ledger.Ledger
 	names  []string
 
 	mu     sync.Mutex
 	ca     *tls.Certificate
-	issued map[string]issued // by the address that was dialled
+	issued map[string]issued // by the local address that the client connected to
 }
 
 type issued struct {
@@ -45,38 +46,42 @@ type issued struct {
 	at       time.Time
 }
 
-// NewIssuer returns an issuer for this host's names, and some more names or IPs.
-func NewIssuer(l *ledger.Ledger, more []string) (*Issuer, error) {
+// NewIssuer returns an issuer whose certificates cover this host's names and extraNames, which are DNS names or IP
+// addresses.
+func NewIssuer(l *ledger.Ledger, extraNames []string) (*Issuer, error) {
 	names := []string{client.OwnName, "localhost", "127.0.0.1", "::1"}
 	if host, err := os.Hostname(); err == nil && validName(host) {
 		names = append(names, host)
 	}
-	for _, name := range more {
+	for _, name := range extraNames {
 		if !validName(name) {
 			return nil, fmt.Errorf("%q is neither a DNS name nor an IP address; give it without a scheme or port", name)
 		}
 	}
-	return &Issuer{ledger: l, names: append(names, more...), issued: map[string]issued{}}, nil
+	return &Issuer{ledger: l, names: append(names, extraNames...), issued: map[string]issued{}}, nil
 }
 
 func validName(name string) bool {
-	return net.ParseIP(name) != nil || len(content.IsDNS1123Subdomain(strings.ToLower(strings.TrimPrefix(name, "*.")))) == 0
+	return net.ParseIP(name) != nil ||
+		len(content.IsDNS1123Subdomain(strings.ToLower(strings.TrimPrefix(name, "*.")))) == 0
 }
 
-// Certificate returns a current certificate that also covers the local address
-// of a connection, so it stays right when the host gains an address.
+// Certificate returns a certificate that is valid now. The certificate also covers local, the local address of the
+// connection, so clients can connect to an address that the host gained after the daemon started.
 func (i *Issuer) Certificate(local net.IP, now time.Time) (*tls.Certificate, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	// If the store is emptied, the last CA lets clients connect and be told so.
+	// If the store has been emptied, keep using the last CA. Clients can then still connect, and get an error that
+	// says what happened.
 	i.ca = cmp.Or(caOf(i.ledger.Latest()), i.ca)
 	ca := i.ca
 	if ca == nil {
 		return nil, errors.New("the store has no CA")
 	}
-	// The wall clock is what clients judge by, and it can jump either way.
+	// Use the wall clock, which Round(0) selects, because clients check certificates against it. It can jump forwards
+	// or backwards.
 	last := i.issued[local.String()]
-	if age := now.Round(0).Sub(last.at); last.ca == ca && age >= 0 && age < renewal {
+	if age := now.Round(0).Sub(last.at); last.ca == ca && age >= 0 && age < renewAfter {
 		return last.cert, nil
 	}
 

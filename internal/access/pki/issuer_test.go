@@ -19,7 +19,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// Over ten years, and a clock that jumps back, the certificate is valid at the address dialled.
+// The certificate is valid for the address that the client used, over ten years and after the clock jumps back.
 func TestTheCertificateRenewsItself(t *testing.T) {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	must(t, err)
@@ -41,8 +41,9 @@ func TestTheCertificateRenewsItself(t *testing.T) {
 		must(t, err)
 		leaf, err := x509.ParseCertificate(cert.Certificate[0])
 		must(t, err)
-		if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "192.0.2.1", CurrentTime: now.AddDate(0, 0, 30)}); err != nil {
-			t.Errorf("on day %d it is not good for another month: %v", days, err)
+		inAMonth := x509.VerifyOptions{Roots: roots, DNSName: "192.0.2.1", CurrentTime: now.AddDate(0, 0, 30)}
+		if _, err := leaf.Verify(inAMonth); err != nil {
+			t.Errorf("on day %d the certificate is not valid for another month: %v", days, err)
 		}
 		serials[leaf.SerialNumber.String()] = true
 	}

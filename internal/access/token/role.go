@@ -1,6 +1,6 @@
 package token
 
-// The roles. What each may call is decided by the server's gate.
+// These are the roles that a token can have. The server decides which methods each role may call.
 const (
 	Admin  = "admin"
 	Editor = "editor"
@@ -10,5 +10,5 @@ const (
 	Boot   = "boot"
 )
 
-// Roles lists them all.
+// Roles lists every role.
 var Roles = []string{Admin, Editor, Viewer, CCM, Enroll, Boot}

@@ -11,8 +11,8 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// Supplied checks tokens that come with their secrets, and returns for each the
-// op that creates or replaces it. The op's key is the token's name.
+// Supplied validates tokens whose secrets the user has chosen, as in a seed file. For each token it returns the op
+// that creates or replaces it. The op's key is the token's name.
 func Supplied(tokens []*musterv1.Token) (ops []store.Op, err error) {
 	var bad refusal.Fields
 	names, secrets := map[string]bool{}, map[string]bool{}
@@ -27,15 +27,16 @@ func Supplied(tokens []*musterv1.Token) (ops []store.Op, err error) {
 		if in.Name == "" || names[token.Name] {
 			bad.Add(path+"name", "is required, and must be unique")
 		}
-		// Any other shape would escape Redact, and might be weak.
+		// Redact would not recognise a secret of any other form, and such a secret might be weak.
 		if in.Secret == "" || exactSecret.FindString(in.Secret) != in.Secret || secrets[in.Secret] {
-			bad.Add(path+"secret", "must be unique, and muster_ with 26 random characters of A-Z and 2-7; make one with: echo muster_$(head -c 20 /dev/urandom | base32 | cut -c -26)")
+			bad.Add(path+"secret", "must be unique, and muster_ with 26 random characters of A-Z and 2-7; "+
+				"make one with: echo muster_$(head -c 20 /dev/urandom | base32 | cut -c -26)")
 		}
 		if in.Ttl != nil || in.ExpireTime != nil || in.Instance != "" {
 			bad.Add(path+"name", "has an expiry or an instance; make such a token with muster token create")
 		}
 		names[token.Name], secrets[in.Secret] = true, true
-		op, err := put(token, in.Secret)
+		op, err := putOps(token, in.Secret)
 		if err != nil {
 			return nil, err
 		}
@@ -44,10 +45,11 @@ func Supplied(tokens []*musterv1.Token) (ops []store.Op, err error) {
 	return ops, bad.Err(refusal.Invalid)
 }
 
-// CheckUnshared refuses a secret that a token of another name has.
+// CheckUnshared returns an error if a token with a different name already has this secret.
 func CheckUnshared(s *ledger.Snapshot, name, secret string) error {
 	if other := tableOf(s).byHash[HashOf(secret)]; other != nil && other.Name != name {
-		return refusal.New(refusal.Taken, "%s has the secret of the token %s; give it one of its own", name, other.Name)
+		return refusal.New(refusal.Taken,
+			"%s has the secret of the token %s; give it a different secret", name, other.Name)
 	}
 	return nil
 }

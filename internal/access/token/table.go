@@ -22,29 +22,30 @@ import (
 // A secret has 128 random bits, so a fast hash is enough.
 const bucket store.Bucket = "tokens"
 
-// Schema is what the ledger must be opened with.
+// Schema must be passed to ledger.Open.
 var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table {
 	return &table{byHash: map[Hash]*musterv1.Token{}, byName: map[string]Hash{}}
 }}
 
-// A Hash stands for a secret, which is kept nowhere.
+// A Hash identifies a secret. The secret itself is never stored.
 type Hash [sha256.Size]byte
 
 // HashOf returns a secret's hash.
 func HashOf(secret string) Hash { return sha256.Sum256([]byte(secret)) }
 
-// The prefix lets people, scanners and Redact recognise a secret.
+// newSecret returns a random secret. Its prefix lets people, secret scanners and Redact recognise it.
 func newSecret() string { return "muster_" + rand.Text() }
 
-// It also fits a secret that a message has cut short, or respelt as a name.
+// secretPattern matches a secret. It also matches one that an error message has truncated, or that has been
+// normalised as a name (lower case, with a dash).
 var secretPattern = regexp.MustCompile(`(?i:muster[_-][a-z2-7]{26})|muster_[A-Z2-7]{8,25}`)
 
 var exactSecret = regexp.MustCompile(`muster_[A-Z2-7]{26}`)
 
-// HasSecret reports whether a text has a secret in it.
+// HasSecret reports whether text contains a whole secret.
 func HasSecret(text string) bool { return exactSecret.MatchString(text) }
 
-// Redact hides secrets in a message, which may quote one that was pasted in the wrong place.
+// Redact hides the secrets in a message. An error message may quote a secret that a user pasted into the wrong field.
 func Redact(text string) string { return secretPattern.ReplaceAllString(text, "[secret]") }
 
 type table struct {
@@ -70,9 +71,9 @@ func (t *table) Apply(name string, value []byte) error {
 	return proto.Unmarshal(value[sha256.Size:], token)
 }
 
-func (t *table) named(name string) *musterv1.Token { return t.byHash[t.byName[name]] }
+func (t *table) findByName(name string) *musterv1.Token { return t.byHash[t.byName[name]] }
 
-// hasAdmin reports whether an admin token other than except works now.
+// hasAdmin reports whether there is an unexpired admin token, not counting the token named except.
 func (t *table) hasAdmin(except string) bool {
 	for _, token := range t.byHash {
 		if token.Role == Admin && token.Name != except && !expired(token) {
@@ -86,7 +87,7 @@ func expired(token *musterv1.Token) bool {
 	return token.ExpireTime != nil && !time.Now().Before(token.ExpireTime.AsTime())
 }
 
-func put(token *musterv1.Token, secret string) ([]store.Op, error) {
+func putOps(token *musterv1.Token, secret string) ([]store.Op, error) {
 	hash := HashOf(secret)
 	value, err := proto.MarshalOptions{}.MarshalAppend(hash[:], token)
 	return []store.Op{{Bucket: bucket, Key: token.Name, Value: value}}, err

@@ -1,5 +1,5 @@
-// Package token keeps the tokens that callers prove themselves with. Only their
-// hashes are stored.
+// Package token manages the bearer tokens that callers authenticate with. Only the hashes of their secrets are
+// stored.
 package token
 
 import (
@@ -20,25 +20,29 @@ import (
 )
 
 const (
-	// firstAdmin names the token that a daemon's first start makes.
-	firstAdmin = "admin"
-	// DevActor stands in the history for a change that was made without a token. No token may have that name.
+	// adminTokenName is the name of the token that a daemon creates when it first starts.
+	adminTokenName = "admin"
+	// DevActor is the actor that the history shows for a change made without a token. No token may have this name.
 	DevActor = "dev"
-	// SeedActor does the same for a daemon's seed.
+	// SeedActor is the actor for a change made by a daemon's seed. No token may have this name.
 	SeedActor = "seed"
-	// BMCActor does the same for a change of power that a BMC told of.
+	// BMCActor is the actor for a change of power state that a BMC reported. No token may have this name.
 	BMCActor = "bmc"
-	// maxTokens keeps their list within one response.
+	// maxTokens keeps the list of tokens small enough for one response.
 	maxTokens = 10000
 )
 
-// Check returns the token with a hash, if it works as of the snapshot.
+// Check returns the token whose secret has this hash. It fails if the snapshot has no such token, or the token has
+// expired.
 func Check(s *ledger.Snapshot, hash Hash) (*musterv1.Token, error) {
-	switch token := tableOf(s).byHash[hash]; {
+	token := tableOf(s).byHash[hash]
+	switch {
 	case token == nil:
-		return nil, refusal.New(refusal.Unauthenticated, "the token is not known here: it was revoked, or is another daemon's; ask an administrator for a new one")
+		return nil, refusal.New(refusal.Unauthenticated, "the token is not known here: "+
+			"it was revoked, or belongs to another daemon; ask an administrator for a new one")
 	case expired(token):
-		return nil, refusal.New(refusal.Unauthenticated, "the token %s expired at %s; ask an administrator for a new one", token.Name, token.ExpireTime.AsTime().Format(time.RFC3339))
+		return nil, refusal.New(refusal.Unauthenticated, "the token %s expired at %s; ask an administrator for a new one",
+			token.Name, token.ExpireTime.AsTime().Format(time.RFC3339))
 	default:
 		return token, nil
 	}
@@ -54,7 +58,7 @@ func (t Tokens) Create(ctx context.Context, req *musterv1.CreateTokenRequest) (*
 		return nil, err
 	}
 	secret := newSecret()
-	ops, err := put(token, secret)
+	ops, err := putOps(token, secret)
 	if err != nil {
 		return nil, err
 	}
@@ -62,11 +66,14 @@ func (t Tokens) Create(ctx context.Context, req *musterv1.CreateTokenRequest) (*
 		ops, secret = nil, ""
 	}
 	err = t.Ledger.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
-		switch all := tableOf(s); {
-		case all.named(token.Name) != nil:
-			return nil, refusal.OfField(refusal.Taken, "name", "there is a token %s already; choose another name, or revoke it first", token.Name)
+		all := tableOf(s)
+		switch {
+		case all.findByName(token.Name) != nil:
+			return nil, refusal.OfField(refusal.Taken, "name",
+				"there is a token %s already; choose another name, or revoke it first", token.Name)
 		case len(all.byName) >= maxTokens:
-			return nil, refusal.New(refusal.WrongState, "there are %d tokens, which is the limit; revoke some", maxTokens)
+			return nil, refusal.New(refusal.WrongState,
+				"there are %d tokens, which is the limit; revoke some", maxTokens)
 		}
 		return ops, nil
 	})
@@ -81,17 +88,21 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	fold := func(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 	token := &musterv1.Token{
 		Name: fold(in.GetName()), Role: fold(in.GetRole()), Cluster: fold(in.GetCluster()),
-		Region: strings.TrimSpace(in.GetRegion()), Zone: strings.TrimSpace(in.GetZone()), AutoApprove: in.GetAutoApprove(), Instance: in.GetInstance(),
+		Region: strings.TrimSpace(in.GetRegion()), Zone: strings.TrimSpace(in.GetZone()),
+		AutoApprove: in.GetAutoApprove(), Instance: in.GetInstance(),
 		ExpireTime: in.GetExpireTime(), CreateTime: timestamppb.New(now.Truncate(time.Second)),
 	}
 	var bad refusal.Fields
-	for _, field := range [][2]string{{"name", token.Name}, {"cluster", token.Cluster}, {"region", token.Region}, {"zone", token.Zone}} {
-		if len(content.IsLabelValue(field[1])) > 0 || secretPattern.MatchString(field[1]) {
-			bad.Add(field[0], "%s is not valid; use at most 63 letters, digits, '-', '_' and '.'", refusal.Quote(field[1]))
+	for _, field := range []struct{ path, value string }{
+		{"name", token.Name}, {"cluster", token.Cluster}, {"region", token.Region}, {"zone", token.Zone},
+	} {
+		if len(content.IsLabelValue(field.value)) > 0 || secretPattern.MatchString(field.value) {
+			bad.Add(field.path,
+				"%s is not valid; use at most 63 letters, digits, '-', '_' and '.'", refusal.Quote(field.value))
 		}
 	}
 	if slices.Contains([]string{DevActor, SeedActor, BMCActor}, token.Name) {
-		bad.Add("name", "%s stands for changes made without a token; choose another", token.Name)
+		bad.Add("name", "%s is reserved for changes made without a token; choose another name", token.Name)
 	}
 	if !slices.Contains(Roles, token.Role) {
 		bad.Add("role", "%s is not a role; %s", refusal.Quote(token.Role), refusal.Suggest(token.Role, Roles))
@@ -106,13 +117,14 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 		bad.Add("role", "must be boot, for a token with an instance")
 	}
 	if token.Cluster == "" && in.GetCluster() != "" {
-		bad.Add("cluster", "is blank; name one, or leave it out for a token that reaches all")
+		bad.Add("cluster", "is blank; name a cluster, or leave it out for a token that works in all clusters")
 	}
 
 	field := "expireTime"
 	if in.GetTtl() != nil {
-		if field = "ttl"; token.ExpireTime != nil {
-			bad.Add(field, "is set beside expireTime; keep one")
+		field = "ttl"
+		if token.ExpireTime != nil {
+			bad.Add(field, "cannot be set together with expireTime; remove one of them")
 		}
 		token.ExpireTime = timestamppb.New(now.Add(in.Ttl.AsDuration()))
 	}
@@ -128,10 +140,11 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 }
 
 func (t *table) lookup(ref string) (*musterv1.Token, error) {
-	if token := t.named(strings.ToLower(ref)); token != nil {
+	if token := t.findByName(strings.ToLower(ref)); token != nil {
 		return token, nil
 	}
-	return nil, refusal.New(refusal.NotFound, "no token is named %s; list the tokens to see their names", refusal.Quote(ref))
+	return nil, refusal.New(refusal.NotFound,
+		"no token is named %s; list the tokens to see their names", refusal.Quote(ref))
 }
 
 // Get returns one token.
@@ -143,7 +156,7 @@ func (t Tokens) Get(ctx context.Context, req *musterv1.GetTokenRequest) (*muster
 	return tableOf(s).lookup(req.Ref)
 }
 
-// List returns all tokens, expired ones too.
+// List returns all tokens, including expired ones.
 func (t Tokens) List(ctx context.Context) (*musterv1.ListTokensResponse, error) {
 	s, err := t.Ledger.Read(ctx)
 	if err != nil {
@@ -153,11 +166,12 @@ func (t Tokens) List(ctx context.Context) (*musterv1.ListTokensResponse, error) 
 	return &musterv1.ListTokensResponse{Tokens: slices.SortedFunc(maps.Values(tableOf(s).byHash), byName)}, nil
 }
 
-// Revoke erases a token.
+// Revoke deletes a token. It refuses to delete the last unexpired admin token.
 func (t Tokens) Revoke(ctx context.Context, req *musterv1.RevokeTokenRequest) (*musterv1.Token, error) {
 	var token *musterv1.Token
 	err := t.Ledger.Write(ctx, func(s *ledger.Snapshot) (_ []store.Op, err error) {
-		switch token, err = tableOf(s).lookup(req.Ref); {
+		token, err = tableOf(s).lookup(req.Ref)
+		switch {
 		case err != nil:
 			return nil, err
 		case token.Role == Admin && !expired(token) && !tableOf(s).hasAdmin(token.Name):
@@ -173,10 +187,11 @@ func (t Tokens) Revoke(ctx context.Context, req *musterv1.RevokeTokenRequest) (*
 	return token, nil
 }
 
-// EnsureAdmin makes the token called admin if no admin token works, and then returns its secret.
+// EnsureAdmin creates the token named admin if there is no unexpired admin token. It returns the new secret, or "" if
+// it created nothing.
 func (t Tokens) EnsureAdmin(ctx context.Context) (string, error) {
 	if tableOf(t.Ledger.Latest()).hasAdmin("") {
-		return "", nil // without waiting for a turn to write, which a full etcd would refuse
+		return "", nil // return before taking the write lock, which a full etcd would refuse
 	}
 	return t.putAdmin(ctx, false)
 }
@@ -187,11 +202,13 @@ func (t Tokens) ResetAdmin(ctx context.Context) (string, error) { return t.putAd
 func (t Tokens) putAdmin(ctx context.Context, replace bool) (string, error) {
 	var secret string
 	err := t.Ledger.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
-		if secret = ""; !replace && tableOf(s).hasAdmin("") {
+		secret = "" // this plan may run more than once
+		if !replace && tableOf(s).hasAdmin("") {
 			return nil, nil
 		}
 		secret = newSecret()
-		return put(&musterv1.Token{Name: firstAdmin, Role: Admin, CreateTime: timestamppb.New(time.Now().Truncate(time.Second))}, secret)
+		created := timestamppb.New(time.Now().Truncate(time.Second))
+		return putOps(&musterv1.Token{Name: adminTokenName, Role: Admin, CreateTime: created}, secret)
 	})
 	if err != nil {
 		return "", err

@@ -1,5 +1,5 @@
-// Package apijson reads the API's messages from JSON, strictly, with errors that
-// name each bad field and its cure.
+// Package apijson strictly decodes the API's messages from JSON. Its errors name each invalid field and say how to
+// fix it.
 package apijson
 
 import (
@@ -24,7 +24,8 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
-// Field returns the field with a name in either spelling, or nil.
+// Field looks up a field by its JSON name (systemUuid) or its proto name (system_uuid). It returns nil if there is
+// none.
 func Field(message protoreflect.MessageDescriptor, name string) protoreflect.FieldDescriptor {
 	return cmp.Or(message.Fields().ByJSONName(name), message.Fields().ByName(protoreflect.Name(name)))
 }
@@ -46,63 +47,67 @@ func EnumNames(enum protoreflect.EnumDescriptor) (names []string) {
 	return names
 }
 
-// Unmarshal reads one JSON object into m. Its error is a refusal.
+// Unmarshal decodes one JSON object into m. Any error is a *refusal.Error.
 func Unmarshal(data []byte, m proto.Message) error {
 	return unmarshalAt("", data, m).Err(refusal.Invalid)
 }
 
-// unmarshalAt reads an object that is at a path within the body, and returns what is wrong with it.
+// unmarshalAt decodes an object, and returns its problems. path is where the object is in the request body.
 func unmarshalAt(path string, data []byte, m proto.Message) refusal.Fields {
 	err := protojson.Unmarshal(data, m)
 	if err == nil {
 		return nil
 	}
 
-	// protojson stops at the first fault, and gives an offset rather than a field.
-	d := diagnosis{Fields: syntaxFaults(data)}
-	if len(d.Fields) > 0 {
-		return d.Fields
+	// protojson stops at the first error, and reports an offset instead of a field. So check the JSON again here.
+	v := validator{Fields: syntaxErrors(data)}
+	if len(v.Fields) > 0 {
+		return v.Fields
 	}
 	var tree any
 	duplicates, treeErr := kjson.UnmarshalStrict(data, &tree, kjson.DisallowDuplicateFields)
 	if len(duplicates) > 0 {
-		d.Add(cmp.Or(path, "body"), "%.200v; keep one", duplicates[0])
+		v.Add(cmp.Or(path, "body"), "%.200v; keep one", duplicates[0])
 	} else if treeErr == nil {
-		d.message(path, m.ProtoReflect().Descriptor(), tree)
+		v.checkMessage(path, m.ProtoReflect().Descriptor(), tree)
 	}
-	if len(d.Fields) == 0 && d.respelt {
-		if data, err = json.Marshal(tree); err == nil {
+	if len(v.Fields) == 0 && v.upperCasedEnum {
+		data, err = json.Marshal(tree)
+		if err == nil {
 			err = protojson.Unmarshal(data, m)
 		}
 	}
-	if len(d.Fields) == 0 && err != nil {
-		d.Add(cmp.Or(path, "body"), "%.200s; correct or remove it", strings.TrimSpace(strings.TrimPrefix(err.Error(), "proto:")))
+	if len(v.Fields) == 0 && err != nil {
+		problem := strings.TrimSpace(strings.TrimPrefix(err.Error(), "proto:"))
+		v.Add(cmp.Or(path, "body"), "%.200s; correct or remove it", problem)
 	}
-	return d.Fields
+	return v.Fields
 }
 
-// syntaxFaults says why data is not JSON. It takes no memory for the data's content.
-func syntaxFaults(data []byte) (faults refusal.Fields) {
+// syntaxErrors says why data is not valid JSON, or returns nil. It does not allocate memory for the decoded values.
+func syntaxErrors(data []byte) (problems refusal.Fields) {
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		faults.Add("body", "is not UTF-8; save the JSON in that encoding")
-		return faults
+		problems.Add("body", "is not UTF-8; save the JSON in that encoding")
+		return problems
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(valueSize))); ok {
+	err := json.Unmarshal(data, new(valueSize))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(data[:syntax.Offset], []byte("\n"))
-		faults.Add("body", `is not JSON: line %d, byte %d: %v; send one object, such as {"name": "n1"}`, line, syntax.Offset, syntax)
+		problems.Add("body", `is not JSON: line %d, byte %d: %v; send one object, such as {"name": "n1"}`,
+			line, syntax.Offset, syntax)
 	}
-	return faults
+	return problems
 }
 
-// A diagnosis walks decoded JSON beside its descriptor.
-type diagnosis struct {
+// A validator checks decoded JSON against a message's descriptor, and collects the problems.
+type validator struct {
 	refusal.Fields
-	respelt bool // it has put an enum's value in upper case
+	upperCasedEnum bool // an enum value in the decoded JSON was converted to upper case
 }
 
 var plainKey = regexp.MustCompile(`^[\w-]{1,64}$`)
 
-// Key shows a key that a user wrote as part of a field's path.
+// Key formats a user's JSON key for use in a field path. It quotes a key that is long or has unusual characters.
 func Key(key string) string {
 	if plainKey.MatchString(key) {
 		return key
@@ -110,65 +115,68 @@ func Key(key string) string {
 	return refusal.Quote(key)
 }
 
-func (d *diagnosis) message(path string, message protoreflect.MessageDescriptor, value any) {
+func (v *validator) checkMessage(path string, message protoreflect.MessageDescriptor, value any) {
 	object, ok := value.(map[string]any)
 	if !ok {
-		d.Add(cmp.Or(path, "body"), "must be an object in braces, with fields from %s", strings.Join(FieldNames(message), ", "))
+		v.Add(cmp.Or(path, "body"),
+			"must be an object in braces, with fields from %s", strings.Join(FieldNames(message), ", "))
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		child := strings.TrimPrefix(path+"."+Key(key), ".")
 		if field := Field(message, key); field == nil {
-			d.Add(child, "is not a field; %s", refusal.Suggest(key, FieldNames(message)))
+			v.Add(child, "is not a field; %s", refusal.Suggest(key, FieldNames(message)))
 		} else if object[key] != nil {
 			if text, ok := object[key].(string); ok && field.Enum() != nil {
-				object[key], d.respelt = strings.ToUpper(text), true
+				object[key], v.upperCasedEnum = strings.ToUpper(text), true
 			}
-			d.field(child, field, object[key])
+			v.checkField(child, field, object[key])
 		}
 	}
 }
 
-func (d *diagnosis) field(path string, field protoreflect.FieldDescriptor, value any) {
+func (v *validator) checkField(path string, field protoreflect.FieldDescriptor, value any) {
 	object, isObject := value.(map[string]any)
 	list, isList := value.([]any)
 	switch {
 	case field.IsMap() && isObject:
 		for _, key := range slices.Sorted(maps.Keys(object)) {
-			d.single(path+"["+refusal.Quote(key)+"]", field.MapValue(), object[key])
+			v.checkValue(path+"["+refusal.Quote(key)+"]", field.MapValue(), object[key])
 		}
 	case field.IsMap():
-		d.Add(path, `must be an object, such as {"key": "value"}`)
+		v.Add(path, `must be an object, such as {"key": "value"}`)
 	case field.IsList() && isList:
 		for i, element := range list {
-			d.single(fmt.Sprintf("%s[%d]", path, i), field, element)
+			v.checkValue(fmt.Sprintf("%s[%d]", path, i), field, element)
 		}
 	case field.IsList():
-		d.Add(path, "must be a list; put it in square brackets")
+		v.Add(path, "must be a list; put it in square brackets")
 	default:
-		d.single(path, field, value)
+		v.checkValue(path, field, value)
 	}
 }
 
-func (d *diagnosis) single(path string, field protoreflect.FieldDescriptor, value any) {
+func (v *validator) checkValue(path string, field protoreflect.FieldDescriptor, value any) {
 	text, isText := value.(string)
 	_, isBool := value.(bool)
-	switch kind := field.Kind(); {
+	kind := field.Kind()
+	switch {
 	case kind == protoreflect.MessageKind && field.Message().ParentFile().Package() != "google.protobuf":
-		d.message(path, field.Message(), value)
+		v.checkMessage(path, field.Message(), value)
 	case (kind == protoreflect.StringKind || kind == protoreflect.MessageKind) && !isText:
-		d.Add(path, "must be a string; put it in double quotes")
+		v.Add(path, "must be a string; put it in double quotes")
 	case kind == protoreflect.MessageKind && field.Message().Name() == "Timestamp":
 		if _, err := time.Parse(time.RFC3339, text); err != nil {
-			d.Add(path, "%s is not a time; write it like 2030-01-31T12:00:00Z", refusal.Quote(text))
+			v.Add(path, "%s is not a time; write it like 2030-01-31T12:00:00Z", refusal.Quote(text))
 		}
 	case kind == protoreflect.MessageKind && field.Message().Name() == "Duration":
-		if _, err := strconv.ParseFloat(strings.TrimSuffix(text, "s"), 64); err != nil || !strings.HasSuffix(text, "s") {
-			d.Add(path, `%s is not a number of seconds; write it like "3600s"`, refusal.Quote(text))
+		_, err := strconv.ParseFloat(strings.TrimSuffix(text, "s"), 64)
+		if err != nil || !strings.HasSuffix(text, "s") {
+			v.Add(path, `%s is not a number of seconds; write it like "3600s"`, refusal.Quote(text))
 		}
 	case kind == protoreflect.BoolKind && !isBool:
-		d.Add(path, "must be true or false, without quotes")
+		v.Add(path, "must be true or false, without quotes")
 	case kind == protoreflect.EnumKind && isText && field.Enum().Values().ByName(protoreflect.Name(text)) == nil:
-		d.Add(path, "%s is not a known value; %s", refusal.Quote(text), refusal.Suggest(text, EnumNames(field.Enum())))
+		v.Add(path, "%s is not a known value; %s", refusal.Quote(text), refusal.Suggest(text, EnumNames(field.Enum())))
 	}
 }

@@ -12,14 +12,14 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
-// partBytes is roughly how much JSON one part is made from.
+// partBytes is roughly how much JSON one call of Next decodes.
 const partBytes = 256 << 10
 
-// Limits bound the lists of a large object.
+// Limits restricts the size of a large object.
 type Limits struct {
-	Elements     int   // in all of its lists together
-	TooMany      error // is returned for more than that
-	ElementBytes int   // of one element, and of all that is outside the lists
+	Elements     int   // the most elements in all of its lists together
+	TooMany      error // the error to return if there are more
+	ElementBytes int   // the largest size of one element, and of everything outside the lists
 }
 
 // Parts is a large JSON object whose lists of messages are decoded a few elements at a time.
@@ -37,41 +37,46 @@ type element struct {
 
 func (e element) path() string { return fmt.Sprintf("%s[%d]", e.list.JSONName(), e.index) }
 
-// Split finds the elements of an object's lists of messages, without decoding any. Its error is a refusal.
+// Split finds the elements of an object's lists of messages, without decoding them. Any error is a *refusal.Error or
+// limits.TooMany.
 func Split(data []byte, message protoreflect.MessageDescriptor, limits Limits) (*Parts, error) {
-	if err := syntaxFaults(data).Err(refusal.Invalid); err != nil {
+	if err := syntaxErrors(data).Err(refusal.Invalid); err != nil {
 		return nil, err
 	}
 	parts := new(Parts)
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	copied := 0 // data up to here is in Rest, or in an element
-	if first, _ := decoder.Token(); first == json.Delim('{') {
+	first, _ := decoder.Token()
+	if first == json.Delim('{') {
 		for decoder.More() {
-			key, _ := decoder.Token() // the syntax is right, so the decoder cannot fail
+			key, _ := decoder.Token() // the syntax has been checked, so the decoder cannot fail
 			field := Field(message, key.(string))
 			value := bytes.TrimLeft(data[decoder.InputOffset():], ": \t\r\n")
 			if field == nil || !field.IsList() || field.Message() == nil || value[0] != '[' {
 				skipValue(decoder)
 				continue
 			}
-			_, _ = decoder.Token()
+			_, _ = decoder.Token() // the list's [
 			parts.Rest = append(parts.Rest, data[copied:decoder.InputOffset()]...)
 			if err := parts.findElements(decoder, data, field, limits); err != nil {
 				return nil, err
 			}
-			_, _ = decoder.Token()
+			_, _ = decoder.Token() // the list's ]
 			copied = int(decoder.InputOffset()) - 1
 		}
 	}
 	if len(parts.Rest)+len(data)-copied > limits.ElementBytes {
-		return nil, refusal.OfField(refusal.Invalid, "body", `has over %d MiB outside its lists of records; send an object such as {"%s": [...]}`,
+		return nil, refusal.OfField(refusal.Invalid, "body",
+			`has over %d MiB outside its lists of records; send an object such as {"%s": [...]}`,
 			limits.ElementBytes>>20, message.Fields().Get(0).JSONName())
 	}
 	parts.Rest = append(parts.Rest, data[copied:]...)
 	return parts, nil
 }
 
-func (p *Parts) findElements(decoder *json.Decoder, data []byte, list protoreflect.FieldDescriptor, limits Limits) error {
+func (p *Parts) findElements(
+	decoder *json.Decoder, data []byte, list protoreflect.FieldDescriptor, limits Limits,
+) error {
 	for i := 0; decoder.More(); i++ {
 		if len(p.elements) == limits.Elements {
 			return limits.TooMany
@@ -80,7 +85,8 @@ func (p *Parts) findElements(decoder *json.Decoder, data []byte, list protorefle
 		end := int(decoder.InputOffset())
 		e := element{list, i, data[end-size : end]}
 		if size > limits.ElementBytes {
-			return refusal.OfField(refusal.Invalid, e.path(), "is over the limit of %d MiB for one record; shorten it", limits.ElementBytes>>20)
+			return refusal.OfField(refusal.Invalid, e.path(),
+				"is over the limit of %d MiB for one record; shorten it", limits.ElementBytes>>20)
 		}
 		p.elements = append(p.elements, e)
 	}
@@ -94,6 +100,7 @@ func skipValue(decoder *json.Decoder) int {
 	return int(size)
 }
 
+// A valueSize accepts any JSON value, and keeps only its length in bytes.
 type valueSize int
 
 func (s *valueSize) UnmarshalJSON(data []byte) error {
@@ -101,16 +108,18 @@ func (s *valueSize) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Next appends some elements to their lists in m. It returns io.EOF if none is left.
-// If an element is wrong, the refusal also names the faults of those after it.
+// Next decodes the next few elements, and appends them to their lists in m. It returns io.EOF if none is left. If an
+// element is invalid, Next also checks the elements after it, so that one error reports their problems too.
 func (p *Parts) Next(m proto.Message) error {
 	if len(p.elements) == 0 {
-		p.elements = nil // lets go of the JSON
+		p.elements = nil // allows the JSON to be garbage collected
 		return io.EOF
 	}
 	var bad refusal.Fields
-	for size := 0; len(p.elements) > 0 && (size < partBytes || len(bad) > 0) && !bad.Full(); p.elements = p.elements[1:] {
+	size := 0
+	for len(p.elements) > 0 && (size < partBytes || len(bad) > 0) && !bad.Full() {
 		e := p.elements[0]
+		p.elements = p.elements[1:]
 		size += len(e.data)
 		list := m.ProtoReflect().Mutable(e.list).List()
 		value := list.NewElement()

@@ -1,4 +1,4 @@
-// Package auth says who makes a request, and which clusters that caller may reach.
+// Package auth describes the caller of a request, and which clusters that caller may access.
 package auth
 
 import (
@@ -10,12 +10,12 @@ import (
 
 // A Caller is whoever makes a request.
 type Caller struct {
-	// Name goes into the history.
+	// Name is recorded in the history as the actor.
 	Name string
-	// Cluster confines the caller, unless it is empty. A confined caller also reads what
-	// has no cluster. It may not change that, because another cluster may be using it.
+	// Cluster, if it is not empty, confines the caller to that cluster. A confined caller may also read resources
+	// that have no cluster. It may not change them, because another cluster may be using them.
 	Cluster string
-	// Seeding dates the caller's records to nodekeys.SeedTime.
+	// Seeding is true for the daemon's seed. The records that it writes get nodekeys.SeedTime as their updateTime.
 	Seeding bool
 }
 
@@ -34,7 +34,8 @@ func (c Caller) Scope(requested string) (string, error) {
 	return cluster, nil
 }
 
-// CheckOwns refuses a change to something that the caller sees, but that is not its cluster's own.
+// CheckOwns returns an error if a confined caller tries to change a resource that is not in its cluster. Call it only
+// for a resource that the caller sees: the message assumes that the resource has no cluster.
 func (c Caller) CheckOwns(name, cluster string) error {
 	if c.Cluster != "" && cluster != c.Cluster {
 		return refusal.New(refusal.Forbidden,
@@ -44,7 +45,8 @@ func (c Caller) CheckOwns(name, cluster string) error {
 	return nil
 }
 
-// CheckDestination refuses to put something into another cluster than the caller's, or into none.
+// CheckDestination returns an error if a confined caller tries to put a resource in another cluster, or in no
+// cluster.
 func (c Caller) CheckDestination(cluster string) error {
 	if c.Cluster != "" && cluster != c.Cluster {
 		return refusal.OfField(refusal.Forbidden, "cluster",

@@ -1,4 +1,4 @@
-// Package page reads and makes the page tokens of every list.
+// Package page encodes and decodes the page tokens that all list methods use.
 package page
 
 import (
@@ -13,14 +13,14 @@ import (
 const (
 	// DefaultSize is for a request without a pageSize.
 	DefaultSize = 500
-	// MaxBytes ends a page early, since gRPC clients accept 4 MiB unless they are told otherwise.
+	// MaxBytes ends a page early if it grows this large. By default, gRPC clients accept messages of at most 4 MiB.
 	MaxBytes = 3 << 20
 
 	maxSize = 5000
 )
 
-// A Cursor is where a page starts. It names a position rather than an offset,
-// so that writes between pages make no other entry repeat or go missing.
+// A Cursor is where a page starts. It holds a sort key instead of an offset, so a write between two pages does not
+// make other entries repeat or go missing.
 type Cursor struct {
 	Seq   uint64
 	Total uint32 // as counted for the first page
@@ -30,7 +30,7 @@ type Cursor struct {
 // A token is a checksum (4 bytes), Seq (8), Total (4) and Name.
 const tokenHeader = 16
 
-// Token encodes the cursor. Its checksum also covers the query, so the token fits no other query.
+// Token encodes the cursor. The checksum also covers the query, so Read rejects the token for any other query.
 func (c Cursor) Token(query string) string {
 	raw := binary.BigEndian.AppendUint64(make([]byte, 4), c.Seq)
 	raw = append(binary.BigEndian.AppendUint32(raw, c.Total), c.Name...)

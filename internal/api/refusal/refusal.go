@@ -1,5 +1,5 @@
-// Package refusal is the error for a request that was understood and turned
-// down. Its message names the thing, the value and the way out.
+// Package refusal defines the error for a request that the daemon understood and rejected. The message names the
+// thing, the value, and how to fix the problem.
 package refusal
 
 import (
@@ -9,7 +9,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// A Kind is what a program needs to know about a refusal.
+// A Kind is the category of a refusal, for programs to act on.
 type Kind int
 
 // The kinds of refusal.
@@ -19,15 +19,15 @@ const (
 	Taken                           // a unique value belongs to another record
 	Stale                           // the record has changed since it was read
 	WrongState                      // the record's state does not allow it
-	Unauthenticated                 // the caller has no token that works
-	Forbidden                       // the caller's token does not reach that far
+	Unauthenticated                 // the caller has no valid token
+	Forbidden                       // the caller's token does not permit the request
 )
 
-// Error is a refusal. Nothing was changed.
+// Error is a refusal. It means that the request changed nothing.
 type Error struct {
 	Kind    Kind
 	Message string
-	Fields  Fields // the fields at fault, if any; Message repeats them
+	Fields  Fields // the fields with problems, if any; Message repeats them
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -56,12 +56,12 @@ type Fields []Field
 // maxFields keeps a refusal small enough for the header that carries a gRPC status.
 const maxFields = 50
 
-// Add notes a problem.
+// Add appends a problem.
 func (f *Fields) Add(path, format string, args ...any) {
 	*f = append(*f, Field{path, fmt.Sprintf(format, args...)})
 }
 
-// Full reports whether there are as many problems as a refusal shows.
+// Full reports whether f has reached the number of problems that one refusal can show.
 func (f Fields) Full() bool { return len(f) >= maxFields }
 
 // Err returns the problems as one refusal, or nil if there are none.
@@ -80,16 +80,17 @@ func (f Fields) Err(kind Kind) error {
 	return &Error{Kind: kind, Message: strings.Join(lines, "\n"), Fields: shown}
 }
 
-// Quote makes a user's text safe to show in a message: escaped, and short.
+// Quote makes a user's text safe to show in a message. It escapes the text, and truncates it if it is long.
 func Quote(text string) string {
-	const most = 100
-	if len(text) > most {
-		return fmt.Sprintf("%.*q…", most, text)
+	const maxLength = 100
+	if len(text) > maxLength {
+		return fmt.Sprintf("%.*q…", maxLength, text)
 	}
 	return fmt.Sprintf("%q", text)
 }
 
-// Suggest returns the way out for a word that is not one of the known ones.
+// Suggest returns advice for a word that is not one of the known ones: the closest known word if there is a clear
+// match, or else the whole list.
 func Suggest(word string, known []string) string {
 	word = strings.ToLower(word[:min(len(word), 64)])
 	best, bestDistance := "", min(3, len(word)/2+1)
@@ -97,7 +98,7 @@ func Suggest(word string, known []string) string {
 		if d := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); d < bestDistance {
 			best, bestDistance = candidate, d
 		} else if d == bestDistance {
-			best = "" // a guess between two would be as likely to mislead
+			best = "" // two words are equally close, so suggest neither
 		}
 	}
 	switch {

@@ -14,7 +14,7 @@ import (
 // MaxRecordBytes is the limit on one record of an import, which must fit in one message.
 const MaxRecordBytes = 1 << 20
 
-// ImportOptions returns an import without its records.
+// ImportOptions returns a copy of an import request with only its options, and none of its records.
 func ImportOptions(req *musterv1.ImportInstancesRequest) *musterv1.ImportInstancesRequest {
 	options := new(musterv1.ImportInstancesRequest)
 	req.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
@@ -26,8 +26,8 @@ func ImportOptions(req *musterv1.ImportInstancesRequest) *musterv1.ImportInstanc
 	return options
 }
 
-// SplitImport returns the messages of an import's stream: its options, and then its
-// records. It refuses an import with a record that no message could hold.
+// SplitImport splits an import request into the messages of a stream. The first has the options, and the others have
+// the records. It returns an error if a record is larger than MaxRecordBytes.
 func SplitImport(req *musterv1.ImportInstancesRequest) ([]*musterv1.ImportInstancesRequest, error) {
 	const partBytes, framingBytes = 256 << 10, 4
 	var bad refusal.Fields
@@ -36,7 +36,8 @@ func SplitImport(req *musterv1.ImportInstancesRequest) ([]*musterv1.ImportInstan
 	partFor := func(m proto.Message, location, list string, i int) *musterv1.ImportInstancesRequest {
 		recordBytes := proto.Size(m) + framingBytes
 		if recordBytes > MaxRecordBytes {
-			bad.Add(cmp.Or(location, fmt.Sprintf("%s[%d]", list, i)), "is over the limit of %d MiB for one record; shorten it", MaxRecordBytes>>20)
+			bad.Add(cmp.Or(location, fmt.Sprintf("%s[%d]", list, i)),
+				"is over the limit of %d MiB for one record; shorten it", MaxRecordBytes>>20)
 		}
 		if size+recordBytes > partBytes {
 			parts, size = append(parts, new(musterv1.ImportInstancesRequest)), 0

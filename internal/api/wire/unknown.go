@@ -28,28 +28,31 @@ func hasUnknown(m protoreflect.Message) bool {
 	return len(m.GetUnknown()) > 0
 }
 
-// holdsMessages leaves maps out, since those of the API hold only text.
+// holdsMessages reports whether a field is a message or a list of messages. It ignores maps, because the API's maps
+// hold only strings.
 func holdsMessages(field protoreflect.FieldDescriptor) bool {
 	return field.Message() != nil && !field.IsMap()
 }
 
-// KeepUnknown returns next with the fields of stored that this program does not know,
-// which a later release has written. It changes neither argument.
+// KeepUnknown returns next, plus the fields of stored that this program does not know. A later release of muster has
+// written those fields. KeepUnknown changes neither argument.
 //
-// What next has removed takes its unknown fields with it: an entry of a list, or a
-// whole message such as a record's BMC.
+// If next has removed a list entry or a whole message, such as a record's BMC, the unknown fields inside it are
+// removed too.
 func KeepUnknown[M proto.Message](next, stored M) M {
 	if !HasUnknown(stored) {
 		return next
 	}
 	next = proto.CloneOf(next)
-	eachPair(next.ProtoReflect(), proto.Clone(stored).ProtoReflect(), func(m, old protoreflect.Message) {
+	walkPairs(next.ProtoReflect(), proto.Clone(stored).ProtoReflect(), func(m, old protoreflect.Message) {
 		if len(m.GetUnknown()) == 0 {
 			m.SetUnknown(old.GetUnknown())
 		}
-		// A message with nothing but unknown fields looks empty here, so its absence is no removal.
+		// A message that has only unknown fields looks empty to this program. If next lacks such a message, the
+		// caller did not mean to remove it, so keep it.
 		old.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-			if holdsMessages(field) && !field.IsList() && !m.Has(field) && proto.Size(knownPart(value.Message())) == 0 {
+			missing := holdsMessages(field) && !field.IsList() && !m.Has(field)
+			if missing && proto.Size(knownPart(value.Message())) == 0 {
 				m.Set(field, value)
 			}
 			return true
@@ -58,20 +61,21 @@ func KeepUnknown[M proto.Message](next, stored M) M {
 	return next
 }
 
-// ChangesUnknown reports whether sent has an unknown field that is not just as in stored, which may be nil.
+// ChangesUnknown reports whether sent has unknown fields that differ from those in stored. stored may be a nil
+// pointer.
 func ChangesUnknown(sent, stored proto.Message) (changes bool) {
 	if !HasUnknown(sent) {
 		return false
 	}
-	eachPair(sent.ProtoReflect(), stored.ProtoReflect(), func(m, old protoreflect.Message) {
+	walkPairs(sent.ProtoReflect(), stored.ProtoReflect(), func(m, old protoreflect.Message) {
 		changes = changes || len(m.GetUnknown()) > 0 && !bytes.Equal(m.GetUnknown(), old.GetUnknown())
 	})
 	return changes
 }
 
-// eachPair visits m and each message within it, beside its counterpart in old or else an
-// empty message. The counterpart of a list's entry is the one with the same known fields.
-func eachPair(m, old protoreflect.Message, visit func(m, old protoreflect.Message)) {
+// walkPairs calls visit for m and for each message inside it. The second argument of visit is the corresponding
+// message in old, or an empty message if there is none. Two list entries correspond if their known fields are equal.
+func walkPairs(m, old protoreflect.Message, visit func(m, old protoreflect.Message)) {
 	visit(m, old)
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		switch {
@@ -79,16 +83,16 @@ func eachPair(m, old protoreflect.Message, visit func(m, old protoreflect.Messag
 		case field.IsList():
 			for i := range value.List().Len() {
 				entry := value.List().Get(i).Message()
-				eachPair(entry, counterpart(entry, old.Get(field).List()), visit)
+				walkPairs(entry, matchingEntry(entry, old.Get(field).List()), visit)
 			}
 		default:
-			eachPair(value.Message(), old.Get(field).Message(), visit)
+			walkPairs(value.Message(), old.Get(field).Message(), visit)
 		}
 		return true
 	})
 }
 
-func counterpart(entry protoreflect.Message, list protoreflect.List) protoreflect.Message {
+func matchingEntry(entry protoreflect.Message, list protoreflect.List) protoreflect.Message {
 	known := knownPart(entry)
 	for i := range list.Len() {
 		if candidate := list.Get(i).Message(); proto.Equal(known, knownPart(candidate)) {
@@ -98,7 +102,7 @@ func counterpart(entry protoreflect.Message, list protoreflect.List) protoreflec
 	return entry.Type().Zero()
 }
 
-// knownPart returns a message without its own unknown fields. It shares the rest.
+// knownPart returns a shallow copy of a message, without its top-level unknown fields.
 func knownPart(m protoreflect.Message) proto.Message {
 	known := m.New().Interface()
 	Share(known, m.Interface())

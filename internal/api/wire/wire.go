@@ -1,4 +1,5 @@
-// Package wire has what both ends do to the API's messages in bulk.
+// Package wire has helpers for the API's messages that both the daemon and its clients use. They split large imports,
+// and preserve unknown fields.
 package wire
 
 import (
@@ -6,7 +7,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// Share gives a message the fields of another, without copying their lists, maps and messages.
+// Share makes a shallow copy: it sets the fields of from in to. The two then share their lists, maps and messages.
 func Share(to, from proto.Message) {
 	into := to.ProtoReflect()
 	from.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
