@@ -5,11 +5,13 @@ import (
 	"time"
 )
 
-// A BMC locks an account after a few wrong passwords, and its administrators with it.
+// After a refused password, muster waits this long before it tries again. A BMC locks an account after a few wrong
+// passwords, and that also locks out any administrators who use the account.
 const refusedPause, maxRefusedPause = 5 * time.Minute, time.Hour
 
-// scoutWait is how long the other machines of a BMC let one try an unproven password, in case that one hangs.
-// If the BMC has refused the password already, they wait until the try has ended.
+// While a password is unproven, one probe tries it first, and the probes of the BMC's other machines wait for the
+// result. scoutWait limits that wait, in case the first probe hangs. If the BMC has already refused the password,
+// they wait until the first probe has ended.
 const scoutWait = 3 * time.Second
 
 // A login is one credential at one BMC, which several machines may share.
@@ -18,17 +20,17 @@ type login struct {
 	credential [32]byte
 }
 
-// An account is what is known of a login.
+// An account is what the prober knows about a login.
 type account struct {
-	backoff               // since it was refused
-	refusal error         // nil unless it was refused since the last good reading
-	proven  bool          // it worked when it was last tried
-	scout   chan struct{} // nil unless a probe is trying it first
-	usedAt  time.Time
-	redfish redfishAuth
+	backoff                // the pause after a refused password
+	refusal  error         // nil unless the password was refused since the last good reading
+	proven   bool          // the password worked when it was last tried
+	firstTry chan struct{} // set while one probe tries the unproven password, and closed when it ends
+	usedAt   time.Time
+	redfish  redfishAuth
 }
 
-// account needs the prober's lock.
+// account returns the account for a target, and creates it if needed. The caller must hold p.mu.
 func (p *Prober) account(t target) *account {
 	key := login{t.host, t.port, t.credential}
 	if p.accounts[key] == nil {
@@ -38,57 +40,60 @@ func (p *Prober) account(t target) *account {
 	return p.accounts[key]
 }
 
-// readAs asks a BMC, such that a wrong password is tried by one probe and not by one for each machine.
+// readAs reads a machine's power state from its BMC. It coordinates the probes that share a login, so that a wrong
+// password is tried once, and not once for each machine.
 func (p *Prober) readAs(t target, r request) (Reading, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	unlocked := func(do func()) {
+	withoutLock := func(do func()) {
 		p.mu.Unlock()
 		defer p.mu.Lock()
 		do()
 	}
 
 	a := p.account(t)
-	if scout := a.scout; scout != nil {
+	if firstTry := a.firstTry; firstTry != nil {
 		refusedBefore := a.refusal != nil
-		unlocked(func() {
+		withoutLock(func() {
 			select {
-			case <-scout:
+			case <-firstTry:
 			case <-time.After(scoutWait):
 				if refusedBefore || a.redfish.basicRefused() {
-					<-scout
+					<-firstTry
 				}
 			}
 		})
 	} else if !a.proven {
-		a.scout = make(chan struct{})
-		a.redfish.allowTrial()
-		defer func() { close(a.scout); a.scout = nil }()
+		a.firstTry = make(chan struct{})
+		a.redfish.resetTrial()
+		defer func() { close(a.firstTry); a.firstTry = nil }()
 	}
 	if !a.over(time.Now(), true) {
-		// The BMC is not asked, so this must not use up the machine's one more try.
+		// The BMC is not contacted here. So return errRefused, because errRefusedOnce would use up the machine's one
+		// retry.
 		return Reading{Problem: a.refusal.Error(), Began: time.Now()}, errRefused
 	}
 
-	// These are noted before the reading. Probes that run at once and are all refused are one try, not several.
+	// Read these before the request. If several concurrent probes are all refused, that must count as one failed
+	// attempt.
 	wasProven, wasRefused := a.proven, a.refusal != nil
 	r.auth = &a.redfish
 	var reading Reading
 	var err error
-	unlocked(func() { reading, err = p.read(p.ctx, r) })
+	withoutLock(func() { reading, err = p.read(p.ctx, r) })
 	if err == nil {
 		a.backoff, a.refusal, a.proven = backoff{}, nil, true
 	} else if errors.Is(err, errRefused) {
 		justAccepted := wasProven || errors.Is(err, errRefusedOnce)
-		a.noteRefusal(err, justAccepted && !wasRefused)
+		a.recordRefusal(err, justAccepted && !wasRefused)
 		reading.Problem, err = a.refusal.Error(), a.refusal
 	}
 	return reading, err
 }
 
-// noteRefusal starts a pause. A busy BMC sometimes refuses the right password, and a long pause would hold up
-// a failover. So a password that it has just accepted gets one more try soon.
-func (a *account) noteRefusal(err error, tryOnceMore bool) {
+// recordRefusal starts a pause after a refused password. A busy BMC sometimes refuses the right password, and a long
+// pause would delay a failover. So if the BMC has just accepted the password, the first pause is short.
+func (a *account) recordRefusal(err error, tryOnceMore bool) {
 	if !a.over(time.Now(), true) {
 		return // another probe has started the pause
 	}
@@ -103,5 +108,5 @@ func (a *account) noteRefusal(err error, tryOnceMore bool) {
 		a.refusal = errRefused
 	}
 	a.fail(refusedPause, maxRefusedPause)
-	a.redfish.setMethod(authUnknown) // an administrator may have switched that method off
+	a.redfish.setMethod(authUnknown) // an administrator may have disabled the method that worked before
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// An address is where a BMC is, and how to speak to it.
+// An address is a parsed BMC URL: the protocol, and where the BMC is.
 type address struct {
 	scheme     string // https, http or ipmi
 	host, port string
@@ -22,14 +22,15 @@ const schemeIPMI = "ipmi"
 
 var defaultPorts = map[string]string{"https": "443", "http": "80", schemeIPMI: "623"}
 
-// Metal3 names a driver in the scheme. The drivers differ in how they boot a machine, which is nothing to us.
+// Metal3 uses a driver's name as the URL scheme. The drivers for one protocol differ only in how they boot a machine,
+// which does not matter to muster.
 var (
 	ipmiDrivers    = []string{"ipmi", "libvirt"}
 	redfishDrivers = []string{
 		"redfish", "redfish-virtualmedia", "redfish-uefihttp", "ibmc",
 		"idrac-redfish", "idrac-virtualmedia", "ilo5-redfish", "ilo5-virtualmedia",
 	}
-	// These use a vendor's own protocol, on BMCs that speak Redfish as well.
+	// In Metal3 these drivers use a vendor's own protocol. Their BMCs also support Redfish, so muster uses that.
 	vendorDrivers = []string{"idrac", "ilo4", "ilo4-virtualmedia", "ilo5", "irmc"}
 )
 
@@ -39,12 +40,13 @@ var (
 	secretParameter = regexp.MustCompile(`(?i)user|login|pass|pw|secret|token|key|auth|cred`)
 
 	errURLShape = errors.New("must be redfish://HOST[:PORT][/SYSTEM], redfish+http://… or ipmi://HOST[:PORT], " +
-		"or one of Metal3's spellings of those")
+		"or a Metal3 BMC address such as idrac-redfish://HOST")
 	errSecretInURL = errors.New("must not hold a user or password; name a set of credentials in bmc.credentials instead")
 )
 
-// WithScheme spells out Metal3's two short forms. DRIVER:HOST becomes DRIVER://HOST. HOST:PORT becomes
-// ipmi://HOST:PORT, unless that is a web server's port. It leaves a bare host, which could speak either protocol.
+// WithScheme expands Metal3's two short forms of a BMC address. DRIVER:HOST becomes DRIVER://HOST. HOST:PORT becomes
+// ipmi://HOST:PORT, unless PORT is a usual port for a web server. A bare host is returned unchanged, because it could
+// use either protocol.
 func WithScheme(text string) string {
 	_, port, err := net.SplitHostPort(text)
 	if err == nil && isPort(port) && !slices.Contains(webPorts, port) && !strings.Contains(text, "/") {
@@ -64,8 +66,8 @@ func isDriver(scheme string) bool {
 	return slices.Contains(slices.Concat(ipmiDrivers, redfishDrivers, vendorDrivers), driver)
 }
 
-// checkQuery lets a URL have parameters, which Metal3 allows, unless they look like credentials. They are all
-// ignored. Metal3 reads privilegelevel, but the lowest privilege is always enough to read the power state.
+// checkQuery accepts query parameters, as Metal3 does, unless they look like credentials. muster ignores all of them.
+// Metal3 reads privilegelevel, but the lowest privilege level is always enough to read the power state.
 func checkQuery(query string) error {
 	parameters, err := url.ParseQuery(query)
 	if err != nil {
@@ -84,7 +86,7 @@ func isPort(text string) bool {
 	return err == nil && port > 0
 }
 
-// CheckURL says what is wrong with a record's bmc.url, without quoting it.
+// CheckURL validates a record's bmc.url. The error does not quote the URL, which may contain a password.
 func CheckURL(text string) error {
 	_, err := parseURL(text)
 	return err

@@ -23,8 +23,8 @@ import (
 	"github.com/muster-ccm/muster/internal/text/strictyaml"
 )
 
-// An entry is one name's settings in the file.
-type entry struct {
+// A credentialConfig is one named entry of the credentials file.
+type credentialConfig struct {
 	Username           string   `yaml:"username"`
 	Password           string   `yaml:"password"`
 	PasswordFile       string   `yaml:"passwordFile"`
@@ -35,16 +35,17 @@ type entry struct {
 	LegacyCiphers      bool     `yaml:"legacyCiphers"`
 }
 
-// A credential is an entry, checked and with its files read.
+// A credential is a credentialConfig that has been validated, and whose files have been read.
 type credential struct {
-	entry
+	credentialConfig
 	hosts hosts
 	roots *x509.CertPool
-	// version changes with anything that could make a refused probe succeed.
+	// version is a hash of the settings and the CA file. It changes with any edit that could make a refused probe
+	// succeed.
 	version [sha256.Size]byte
 }
 
-// A keyring follows the credentials file.
+// A keyring holds the credentials from the --bmc-credentials file, and reloads them when the file changes.
 type keyring struct {
 	file *reload.Value[map[string]*credential] // nil if the daemon has no such file
 }
@@ -65,12 +66,13 @@ func openKeyring(path string, log *slog.Logger) (*keyring, error) {
 		return all, err
 	}
 	file, err := reload.New(keyringMaxAge, read, func(err error) {
-		log.Warn("the new BMC credentials are unusable, so the old ones stay", "file", path, "error", err)
+		log.Warn("the new BMC credentials are unusable; still using the old ones", "file", path, "error", err)
 	})
 	return &keyring{file}, err
 }
 
-// get keeps to the last good content while a file is broken or half replaced.
+// get returns the credential with a name. While a file is invalid or only partly written, get uses the last valid
+// content.
 func (k *keyring) get(name string) (*credential, error) {
 	if k.file == nil {
 		return nil, errors.New("the daemon runs without --bmc-credentials; give it that file")
@@ -80,9 +82,11 @@ func (k *keyring) get(name string) (*credential, error) {
 	case all[name] != nil:
 		return all[name], nil
 	case err != nil:
-		return nil, fmt.Errorf("the daemon has no credentials named %s, and its --bmc-credentials has an error; see its log", name)
+		return nil, fmt.Errorf("the daemon has no credentials named %s, "+
+			"and its --bmc-credentials has an error; see its log", name)
 	default:
-		return nil, fmt.Errorf("the daemon has no credentials named %s; correct the record, or add them to its --bmc-credentials", name)
+		return nil, fmt.Errorf("the daemon has no credentials named %s; "+
+			"correct the record, or add them to its --bmc-credentials", name)
 	}
 }
 
@@ -104,26 +108,29 @@ func readCredentials(path string) (map[string]*credential, error) {
 	for pair := range slices.Chunk(root.Content, 2) {
 		name, c, before := pair[0].Value, new(credential), len(bad)
 		if name == "" || len(content.IsLabelValue(name)) > 0 || all[name] != nil {
-			bad.Add(fmt.Sprint("line ", pair[0].Line), "a name must be unique, and of letters, digits, '-', '_' and '.'")
+			bad.Add(fmt.Sprint("line ", pair[0].Line),
+				"a name must be unique, and consist of letters, digits, '-', '_' and '.'")
 		} else {
-			strictyaml.Read(&bad, name, pair[1], &c.entry)
+			strictyaml.Read(&bad, name, pair[1], &c.credentialConfig)
 		}
 		if len(bad) == before {
-			c.complete(&bad, name, filepath.Dir(path))
+			c.validateAndLoad(&bad, name, filepath.Dir(path))
 		}
 		all[name] = c
 	}
 	return all, bad.Err(refusal.Invalid)
 }
 
-func (c *credential) complete(bad *refusal.Fields, name, dir string) {
+// validateAndLoad checks the settings and reads the files that they name, relative to dir. It adds problems to bad.
+func (c *credential) validateAndLoad(bad *refusal.Fields, name, dir string) {
 	read := func(key, file string) []byte {
 		if !filepath.IsAbs(file) {
 			file = filepath.Join(dir, file)
 		}
 		data, err := os.ReadFile(file)
 		if err != nil {
-			bad.Add(name+"."+key, "cannot be read: %v", errors.Unwrap(err)) // the path might be a misplaced password
+			// Leave the path out of the message, because it might be a password in the wrong field.
+			bad.Add(name+"."+key, "cannot be read: %v", errors.Unwrap(err))
 		}
 		return data
 	}
@@ -132,12 +139,12 @@ func (c *credential) complete(bad *refusal.Fields, name, dir string) {
 		bad.Add(name+".username", "is required")
 	}
 	if (c.Password == "") == (c.PasswordFile == "") {
-		bad.Add(name+".password", "give either it or passwordFile")
+		bad.Add(name+".password", "give either password or passwordFile")
 	} else if c.PasswordFile != "" {
 		data := read("passwordFile", c.PasswordFile)
 		c.Password = strings.TrimRight(string(decode.Text(data, decode.UTF8)), "\r\n")
 		if data != nil && (c.Password == "" || strings.ContainsAny(c.Password, "\n\x00")) {
-			bad.Add(name+".passwordFile", "must hold the password alone, on one line, in UTF-8")
+			bad.Add(name+".passwordFile", "must contain only the password, on one line, in UTF-8")
 		}
 	}
 
@@ -145,8 +152,10 @@ func (c *credential) complete(bad *refusal.Fields, name, dir string) {
 		bad.Add(name+".hosts", "is required; list the CIDRs and names that the password may be sent to")
 	}
 	for i, host := range c.Hosts {
-		if !c.hosts.add(host) {
-			bad.Add(fmt.Sprintf("%s.hosts[%d]", name, i), "%s is not like 192.0.2.0/24, 192.0.2.9 or *.bmc.example.com", refusal.Quote(host))
+		valid := c.hosts.add(host)
+		if !valid {
+			bad.Add(fmt.Sprintf("%s.hosts[%d]", name, i),
+				"%s is not like 192.0.2.0/24, 192.0.2.9 or *.bmc.example.com", refusal.Quote(host))
 		}
 	}
 
@@ -154,7 +163,8 @@ func (c *credential) complete(bad *refusal.Fields, name, dir string) {
 	if c.CAFile != "" {
 		c.roots = x509.NewCertPool()
 		ca = read("caFile", c.CAFile)
-		if ca != nil && !c.roots.AppendCertsFromPEM(ca) {
+		hasCertificate := c.roots.AppendCertsFromPEM(ca)
+		if ca != nil && !hasCertificate {
 			bad.Add(name+".caFile", "holds no PEM certificate")
 		}
 	}
@@ -164,10 +174,10 @@ func (c *credential) complete(bad *refusal.Fields, name, dir string) {
 			bad.Add(fmt.Sprintf("%s.fingerprints[%d]", name, i), "must be a certificate's SHA-256, as 64 hex digits")
 		}
 	}
-	if c.InsecureSkipVerify && c.insistsOnTLS() {
-		bad.Add(name+".insecureSkipVerify", "is set beside caFile or fingerprints; keep one")
+	if c.InsecureSkipVerify && c.requiresTLS() {
+		bad.Add(name+".insecureSkipVerify", "cannot be set together with caFile or fingerprints; remove one of them")
 	}
-	c.version = sha256.Sum256(fmt.Appendf(nil, "%#v %s", c.entry, ca))
+	c.version = sha256.Sum256(fmt.Appendf(nil, "%#v %s", c.credentialConfig, ca))
 }
 
-func (c *credential) insistsOnTLS() bool { return c.CAFile != "" || len(c.Fingerprints) > 0 }
+func (c *credential) requiresTLS() bool { return c.CAFile != "" || len(c.Fingerprints) > 0 }

@@ -27,7 +27,7 @@ func askIPMI(ctx context.Context, a address, c *credential) (Reading, error) {
 		return Reading{}, err
 	}
 	defer func() {
-		// A BMC has few sessions, so this one is closed even when time is up.
+		// A BMC allows only a few sessions, so close this one even if the probe has timed out.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		_ = bmc.Close(ctx)
@@ -35,8 +35,10 @@ func askIPMI(ctx context.Context, a address, c *credential) (Reading, error) {
 
 	reading := Reading{State: musterv1.Power_OFF}
 	guid, err := bmc.GetSystemGUID(ctx)
-	if _, declined := errors.AsType[*types.ResponseError](err); err == nil {
-		// The specification reverses all the bytes. Most BMCs do as SMBIOS does.
+	_, declined := errors.AsType[*types.ResponseError](err)
+	if err == nil {
+		// The IPMI specification sends the GUID with all its bytes reversed, but most BMCs use the SMBIOS byte order.
+		// Return both interpretations.
 		reversed := guid.GUID
 		slices.Reverse(reversed[:])
 		reading.UUIDs = []string{hex.EncodeToString(guid.GUID[:]), hex.EncodeToString(reversed[:])}
@@ -53,15 +55,17 @@ func askIPMI(ctx context.Context, a address, c *credential) (Reading, error) {
 	return reading, nil
 }
 
-// cipherSuites are the two that sign and encrypt soundly, the better one first.
+// cipherSuites are the two suites that both sign and encrypt securely. The stronger one is first.
 var cipherSuites = []types.CipherSuiteID{types.CipherSuiteID17, types.CipherSuiteID3}
 
-// logIn asks for each of cipherSuites in turn. The library's own search would
-// go on after a wrong password, and each attempt counts towards a lockout.
+// logIn tries each of cipherSuites in order. The library can search for a suite itself, but it would continue after a
+// wrong password, and each attempt counts towards a lockout.
 func logIn(ctx context.Context, conn net.Conn, c *credential) (bmc *ipmi.Client, err error) {
 	for _, suite := range cipherSuites {
-		if bmc, err = ipmi.NewClient("", 0, c.Username, c.Password); err != nil || len(c.Password) > 20 {
-			return nil, errors.New("its credentials are too long for IPMI, which allows a username of 16 bytes and a password of 20")
+		bmc, err = ipmi.NewClient("", 0, c.Username, c.Password)
+		if err != nil || len(c.Password) > 20 {
+			return nil, errors.New("its credentials are too long for IPMI, " +
+				"which allows a username of 16 bytes and a password of 20")
 		}
 		err = bmc.WithUDPProxy(&verifyingConn{Conn: conn, credential: c}).WithRetry(2).
 			WithCipherSuiteID(suite).WithMaxPrivilegeLevel(types.PrivilegeLevelUser).Connect(ctx)
@@ -74,7 +78,8 @@ func logIn(ctx context.Context, conn net.Conn, c *credential) (bmc *ipmi.Client,
 	return nil, ipmiError(err)
 }
 
-// ipmiError goes by the words, since the library flattens the errors of a login.
+// ipmiError turns the library's error into a message for the user. It matches the error's text, because the library
+// does not wrap the errors of a login.
 func ipmiError(err error) error {
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(err.Error(), word) })
@@ -87,8 +92,8 @@ func ipmiError(err error) error {
 		return errSilent
 	case has("Open Session failed"):
 		return errors.New("it has no session free, or offers neither cipher suite 17 nor 3")
-	case has(ipmi.ErrRAKPAuthentication.Error(), "status 0x09", "status 0x0a", "status 0x0d", "status 0x0f"): // role, name or password
-		return errRefused
+	case has(ipmi.ErrRAKPAuthentication.Error(), "status 0x09", "status 0x0a", "status 0x0d", "status 0x0f"):
+		return errRefused // these statuses mean a wrong role, username or password
 	case declined:
 		return fmt.Errorf("it declines with the IPMI code %#02x", uint8(reply.CompletionCode()))
 	default:

@@ -11,11 +11,13 @@ import (
 	"github.com/bougou/go-ipmi/pkg/types"
 )
 
-// A verifyingConn is the connection that the IPMI library gets. The library checks no
-// reply's signature, so one changed bit could read as off; a malformed reply makes it
-// panic in a goroutine of its own; and it accepts any cipher suite that the BMC chooses.
-// So this connection follows the login to learn the session's suite and keys, and drops
-// every datagram that is not sound.
+// A verifyingConn wraps the connection that the IPMI library uses. It works around three weaknesses of the library:
+//   - The library does not check the signatures of replies, so one changed bit could make a machine look off.
+//   - A malformed reply makes it panic in its own goroutine, which would crash the daemon.
+//   - It accepts any cipher suite that the BMC chooses.
+//
+// A verifyingConn watches the login to learn the session's cipher suite and keys. It then drops every datagram that
+// is malformed or wrongly signed.
 //
 // The offsets are those of IPMI 2.0, sections 13.6, 13.18, 13.20 and 13.21.
 type verifyingConn struct {
@@ -23,7 +25,7 @@ type verifyingConn struct {
 	*credential
 
 	suite  types.CipherSuiteID // the BMC's choice, which may not be the one that was asked for
-	sent   types.PayloadType   // what the last request was
+	sent   types.PayloadType   // the type of the last request
 	rakp1  []byte
 	k1, k2 []byte
 }
@@ -31,14 +33,15 @@ type verifyingConn struct {
 const (
 	rmcpHeader    = 4
 	payloadOffset = 16
-	sealedBits    = 0xc0 // encrypted and authenticated
+	protectedBits = 0xc0 // encrypted and authenticated
 )
 
-// Dial makes the connection the library's proxy.
-func (s *verifyingConn) Dial(string, string) (net.Conn, error) { return s, nil }
+// Dial returns c itself, so that c can be given to the library as its UDP proxy.
+func (c *verifyingConn) Dial(string, string) (net.Conn, error) { return c, nil }
 
-// split returns a datagram's payload, and its type with the sealed bits. One of IPMI 1.5 has neither.
-func split(datagram []byte) (kind types.PayloadType, payload []byte) {
+// splitDatagram returns an IPMI 2.0 datagram's payload type, including protectedBits, and its payload. For any other
+// datagram, such as one of IPMI 1.5, it returns PayloadTypeIPMI and no payload.
+func splitDatagram(datagram []byte) (kind types.PayloadType, payload []byte) {
 	if len(datagram) < payloadOffset || datagram[rmcpHeader] != byte(types.AuthTypeRMCPPlus) {
 		return types.PayloadTypeIPMI, nil
 	}
@@ -46,35 +49,37 @@ func split(datagram []byte) (kind types.PayloadType, payload []byte) {
 	return types.PayloadType(datagram[rmcpHeader+1]), datagram[payloadOffset:min(end, len(datagram))]
 }
 
-func (s *verifyingConn) Write(datagram []byte) (int, error) {
-	kind, payload := split(datagram)
-	if s.sent = kind; kind == types.PayloadTypeRAKPMessage1 {
-		s.rakp1 = slices.Clone(payload)
+func (c *verifyingConn) Write(datagram []byte) (int, error) {
+	kind, payload := splitDatagram(datagram)
+	c.sent = kind
+	if kind == types.PayloadTypeRAKPMessage1 {
+		c.rakp1 = slices.Clone(payload)
 	}
-	return s.Conn.Write(datagram)
+	return c.Conn.Write(datagram)
 }
 
-func (s *verifyingConn) Read(buffer []byte) (int, error) {
+func (c *verifyingConn) Read(buffer []byte) (int, error) {
 	for {
-		n, err := s.Conn.Read(buffer)
+		n, err := c.Conn.Read(buffer)
 		if err != nil {
 			return n, err
 		}
 		datagram := buffer[:n:n]
-		if !s.sound(datagram) {
+		valid := c.verifyReply(datagram)
+		if !valid {
 			continue
 		}
-		if s.sent == types.PayloadTypeRmcpOpenSessionRequest {
-			return n, s.adoptSuite(datagram)
+		if c.sent == types.PayloadTypeRmcpOpenSessionRequest {
+			return n, c.adoptSuite(datagram)
 		}
 		return n, nil
 	}
 }
 
-// adoptSuite notes the cipher suite in the BMC's Open Session response. It fails unless that is one of
-// cipherSuites, which ends the login before the username or anything made from the password is sent.
-func (s *verifyingConn) adoptSuite(datagram []byte) error {
-	_, payload := split(datagram)
+// adoptSuite records the cipher suite in the BMC's Open Session response. It fails if the suite is not one of
+// cipherSuites. That ends the login before the username, or anything derived from the password, is sent.
+func (c *verifyingConn) adoptSuite(datagram []byte) error {
+	_, payload := splitDatagram(datagram)
 	var response rmcpplus.OpenSessionResponse
 	if err := response.Unpack(payload); err != nil {
 		return err
@@ -86,30 +91,34 @@ func (s *verifyingConn) adoptSuite(datagram []byte) error {
 	for _, suite := range cipherSuites {
 		authentication, integrity, encryption, _ := types.GetCipherSuiteAlgorithms(suite)
 		if chosen == [3]uint8{uint8(authentication), uint8(integrity), uint8(encryption)} {
-			s.suite = suite
+			c.suite = suite
 			return nil
 		}
 	}
 	return errors.New("the BMC chose a weak cipher suite")
 }
 
-func (s *verifyingConn) sound(datagram []byte) (ok bool) {
-	defer func() { ok = recover() == nil && ok }() // the library's parser may panic here, where it does no harm
+// verifyReply reports whether a datagram is a well-formed reply to the last request. After the login, the reply must
+// also be correctly signed. verifyReply derives the session's keys when it sees RAKP message 2.
+func (c *verifyingConn) verifyReply(datagram []byte) (ok bool) {
+	// Run the library's parser here first, where a panic can be recovered.
+	defer func() { ok = recover() == nil && ok }()
 	var message types.Rmcp
-	if message.Unpack(datagram) != nil {
+	if err := message.Unpack(datagram); err != nil {
 		return false
 	}
-	authentication, integrity, _, _ := types.GetCipherSuiteAlgorithms(s.suite)
-	kind, payload := split(datagram)
+	authentication, integrity, _, _ := types.GetCipherSuiteAlgorithms(c.suite)
+	kind, payload := splitDatagram(datagram)
 
-	switch s.sent {
+	switch c.sent {
 	case types.PayloadTypeRmcpOpenSessionRequest, types.PayloadTypeRAKPMessage1, types.PayloadTypeRAKPMessage3:
-		if s.sent == types.PayloadTypeRAKPMessage1 && kind == types.PayloadTypeRAKPMessage2 && len(payload) >= 24 {
-			_, s.k1, s.k2, _ = crypto.DeriveSessionKeys(authentication, s.rakp1[8:24], payload[8:24], s.rakp1[24], s.Username, crypto.PadPassword20([]byte(s.Password)))
+		if c.sent == types.PayloadTypeRAKPMessage1 && kind == types.PayloadTypeRAKPMessage2 && len(payload) >= 24 {
+			_, c.k1, c.k2, _ = crypto.DeriveSessionKeys(authentication,
+				c.rakp1[8:24], payload[8:24], c.rakp1[24], c.Username, crypto.PadPassword20([]byte(c.Password)))
 		}
-		return kind == s.sent+1 // its answer, and not a late one to the step before
+		return kind == c.sent+1 // the reply to this request, and not a late reply to the previous one
 	case types.PayloadTypeIPMI:
-		if s.rakp1 == nil { // the one question that comes before the login
+		if c.rakp1 == nil { // the only request that is sent before the login, so its reply is not signed
 			if message.Session15 != nil {
 				payload = message.Session15.Payload
 			}
@@ -119,9 +128,10 @@ func (s *verifyingConn) sound(datagram []byte) (ok bool) {
 
 	size, _ := crypto.IntegrityAuthCodeLen(integrity)
 	signed, signature := datagram[rmcpHeader:len(datagram)-size], datagram[len(datagram)-size:]
-	if want, err := crypto.SessionIntegrityAuthCode(integrity, signed, s.k1, ""); err != nil || s.k1 == nil || kind != sealedBits || !crypto.Equal(want, signature) {
+	want, err := crypto.SessionIntegrityAuthCode(integrity, signed, c.k1, "")
+	if err != nil || c.k1 == nil || kind != protectedBits || !crypto.Equal(want, signature) {
 		return false
 	}
-	plain, err := crypto.DecryptAESPayload(payload, s.k2)
+	plain, err := crypto.DecryptAESPayload(payload, c.k2)
 	return err == nil && new(types.IPMIResponse).Unpack(plain) == nil
 }

@@ -23,25 +23,29 @@ func TestIPMI(t *testing.T) {
 	const guid = "44454c4c370010308058b4c04f564433"
 	bmc := bmcsim.NewIPMI(t, guid)
 	url := "ipmi://" + bmc.Address
-	for i := range 70 { // more than it has sessions
+	for i := range 70 { // more readings than the BMC has sessions
 		bmc.SetPower(i%2 == 0)
 		got := ask(t.Context(), t, url, loopback)
-		if expect(t, fmt.Sprint("reading ", i), got, []musterv1.Power_State{on, off}[i%2], ""); !slices.Contains(got.UUIDs, guid) {
+		expect(t, fmt.Sprint("reading ", i), got, []musterv1.Power_State{on, off}[i%2], "")
+		if !slices.Contains(got.UUIDs, guid) {
 			t.Fatalf("the UUID is %v", got.UUIDs)
 		}
 	}
 	expect(t, "a wrong password", ask(t.Context(), t, url, wrongPassword(loopback)), 0, "refuses")
 	expect(t, "a wrong user", ask(t.Context(), t, url, strings.Replace(loopback, "monitor", "root", 1)), 0, "refuses")
-	expect(t, "a long password", ask(t.Context(), t, url, strings.Replace(loopback, "hunter2", strings.Repeat("x", 21), 1)), 0, "too long")
+	longPassword := strings.Replace(loopback, "hunter2", strings.Repeat("x", 21), 1)
+	expect(t, "a long password", ask(t.Context(), t, url, longPassword), 0, "too long")
 }
 
-// ipmi_sim has only suite 3, so this is against the library's own BMC.
+// ipmi_sim supports only suite 3, so this test uses the IPMI library's own BMC.
 func TestIPMIWithCipherSuite17(t *testing.T) {
-	bmc := reference.New(reference.DeviceInfo{IPMIVersion: 0x20}, [16]byte{}, mock.New(), reference.WithCipherSuites([]types.CipherSuiteID{types.CipherSuiteID17}))
+	bmc := reference.New(reference.DeviceInfo{IPMIVersion: 0x20}, [16]byte{}, mock.New(),
+		reference.WithCipherSuites([]types.CipherSuiteID{types.CipherSuiteID17}))
 	user, err := bmc.Users.Add(2, bmcsim.Username)
 	must(t, err)
 	user.SetPassword([]byte(bmcsim.Password))
-	user.Enabled, user.ChannelAccess[1] = true, reference.UserChannelAccess{MaxPrivilege: reference.PrivilegeLevelUser, Enabled: true}
+	user.Enabled = true
+	user.ChannelAccess[1] = reference.UserChannelAccess{MaxPrivilege: reference.PrivilegeLevelUser, Enabled: true}
 	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(t, err)
 	defer conn.Close()
@@ -69,7 +73,7 @@ func TestIPMINeverLogsInWithAWeakCipherSuite(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			address := relay(t, bmcsim.NewPyghmi(t, "off"), func(_ int, reply []byte) []byte {
-				switch kind, payload := split(reply); kind {
+				switch kind, payload := splitDatagram(reply); kind {
 				case types.PayloadTypeRmcpOpenSessionResponse:
 					payload[16], payload[24], payload[32] = algorithms[0], algorithms[1], algorithms[2]
 				case types.PayloadTypeRAKPMessage2:
@@ -82,8 +86,8 @@ func TestIPMINeverLogsInWithAWeakCipherSuite(t *testing.T) {
 	}
 }
 
-// One of the BMC's replies is cut short, or has a byte changed. Whatever the library
-// makes of that, the daemon lives, and a machine that is on is never taken for off.
+// The test truncates one of the BMC's replies, or changes one byte in it. The daemon must not crash, and must never
+// report a running machine as off.
 func TestAGarbledIPMIReplyIsNeverOff(t *testing.T) {
 	const replies, longest = 8, 96
 	for nth := range replies {
@@ -91,7 +95,7 @@ func TestAGarbledIPMIReplyIsNeverOff(t *testing.T) {
 			t.Parallel()
 			var bmc *bmcsim.IPMI
 			for at := range longest {
-				if at%12 == 0 { // it keeps the sessions that are left half open
+				if at%12 == 0 { // start a new simulator regularly, because it never frees half-open sessions
 					bmc = bmcsim.NewIPMI(t, strings.Repeat("0", 32))
 				}
 				for _, garble := range []func([]byte) []byte{
@@ -130,7 +134,8 @@ func relay(t *testing.T, bmc string, edit func(nth int, reply []byte) []byte) st
 				return
 			}
 			_, _ = back.Write(buffer[:n])
-			if n, err = back.Read(buffer); err != nil {
+			n, err = back.Read(buffer)
+			if err != nil {
 				return
 			}
 			_, _ = front.WriteTo(edit(i, buffer[:n]), client)

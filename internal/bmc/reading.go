@@ -14,15 +14,15 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A Reading is what came of asking a BMC once.
+// A Reading is the result of one request to a BMC for a machine's power state.
 type Reading struct {
-	// State is ON or OFF; UNKNOWN for a machine that is neither; or zero if the BMC did not say.
+	// State is ON or OFF. It is UNKNOWN if the BMC reported some other state, and zero if the BMC reported none.
 	State musterv1.Power_State
-	// Problem says why it is not ON or OFF. Its words stay the same while its cause does.
+	// Problem says why State is not ON or OFF. Its text stays the same for as long as the cause does.
 	Problem string
-	// UUIDs are the ways to read the one that the BMC gives for its machine.
+	// UUIDs holds the machine's UUID as the BMC reports it, once for each byte order that the BMC may have meant.
 	UUIDs []string
-	// Began is when the BMC was asked, so the state is no older than this. It is zero if it was not.
+	// Began is when the request started, so the state is no older than this. It is zero if there was no request.
 	Began time.Time
 
 	system string // the path of the Redfish system that was read, if it has the record's UUID
@@ -35,22 +35,26 @@ type request struct {
 	auth       *redfishAuth
 	// isMachineUUID chooses among several Redfish systems. It is nil if the record has no UUID.
 	isMachineUUID func(string) bool
-	// lastSystem is the Redfish system that last had that UUID. It is read first, to save a search.
+	// lastSystem is the Redfish system that last had the record's UUID. It is read first, to avoid a search.
 	lastSystem string
 }
 
 var (
-	errRefused   = errors.New("it refuses the username or password; it is asked again once they change in the daemon's --bmc-credentials, or by muster power after 5 minutes")
-	errForbidden = errors.New("its account may not read that system; correct bmc.url, or give the account the right, and muster power asks again after 5 minutes")
-	errSilent    = errors.New("it does not answer in time")
+	errRefused = errors.New("it refuses the username or password; " +
+		"it is asked again once they change in the daemon's --bmc-credentials, or by muster power after 5 minutes")
+	errForbidden = errors.New("its account may not read that system; correct bmc.url, or give the account permission; " +
+		"muster power asks again after 5 minutes")
+	errSilent = errors.New("it does not answer in time")
 
-	// These two are the same refusals, from a BMC that has just let the same account in.
+	// These two replace errRefused and errForbidden if the BMC has just accepted the same account. They get one quick
+	// retry.
 	errRefusedOnce = &rewordedError{errRefused, "it refuses the password that it has just accepted; " +
 		"it is asked once more in a few seconds"}
-	errForbiddenOnce = errors.New("it forbids the system that it has just shown; it is asked once more in a few seconds")
+	errForbiddenOnce = errors.New("it denies access to a system that could just be read; " +
+		"it is asked once more in a few seconds")
 )
 
-// A rewordedError is its cause, in other words.
+// A rewordedError wraps an error, and replaces its text.
 type rewordedError struct {
 	cause error
 	text  string
@@ -59,7 +63,8 @@ type rewordedError struct {
 func (e *rewordedError) Error() string { return e.text }
 func (e *rewordedError) Unwrap() error { return e.cause }
 
-// read asks a BMC. Besides the reading, it returns its problem as an error.
+// read gets the power state from a BMC. If that fails, it returns the error, and also describes it in
+// Reading.Problem.
 func read(ctx context.Context, r request) (reading Reading, err error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -68,7 +73,7 @@ func read(ctx context.Context, r request) (reading Reading, err error) {
 			err = errors.New("its answer cannot be understood")
 		}
 		if err != nil {
-			reading = Reading{Problem: describe(err, r.credential)}
+			reading = Reading{Problem: describeError(err, r.credential)}
 		}
 		reading.Began = began
 	}(time.Now())
@@ -79,8 +84,9 @@ func read(ctx context.Context, r request) (reading Reading, err error) {
 	return askRedfish(ctx, r)
 }
 
-// describe drops what differs from one attempt to the next, such as the local port.
-func describe(err error, c *credential) string {
+// describeError turns an error into the text of Reading.Problem. It leaves out details that differ between attempts,
+// such as the local port.
+func describeError(err error, c *credential) string {
 	network, fromNetwork := errors.AsType[net.Error](err)
 	if untrusted, ok := errors.AsType[*untrustedError](err); ok {
 		return untrusted.Error()

@@ -51,12 +51,14 @@ func ask(ctx context.Context, t testing.TB, url, settings string) Reading {
 
 func expect(t *testing.T, what string, got Reading, state musterv1.Power_State, problem string) {
 	t.Helper()
-	if got.State != state || !strings.Contains(got.Problem, problem) || (problem == "") != (got.Problem == "") || strings.Contains(got.Problem, "hunter") {
+	wrongProblem := !strings.Contains(got.Problem, problem) || (problem == "") != (got.Problem == "")
+	showsPassword := strings.Contains(got.Problem, "hunter")
+	if got.State != state || wrongProblem || showsPassword {
 		t.Errorf("%s: got %v %q, want %v %q", what, got.State, got.Problem, state, problem)
 	}
 }
 
-func TestEachVendorsShape(t *testing.T) {
+func TestRedfishRepliesOfEachVendor(t *testing.T) {
 	members := func(paths ...string) string {
 		return `{"Members": [{"@odata.id": "` + strings.Join(paths, `"}, {"@odata.id": "`) + `"}]}`
 	}
@@ -68,24 +70,39 @@ func TestEachVendorsShape(t *testing.T) {
 		state   musterv1.Power_State
 		problem string
 	}{
-		"Dell":                        {replies: only("/System.Embedded.1", `{"PowerState": "On", "SKU": "470XVD3"}`), state: on},
-		"Lenovo and Supermicro":       {replies: only("/1", `{"PowerState": "Off", "UUID": null, "MemorySummary": "odd"}`), state: off},
-		"OpenBMC":                     {replies: only("/system", `{"PowerState": "Off"}`), state: off},
-		"iLO 4 wants slashes":         {replies: []string{s, bmcsim.RedirectTo + s + "/", s + "/", members(s + "/1/"), s + "/1/", `{"PowerState": "Off"}`}, state: off},
-		"HPE resetting":               {replies: only("/1", `{"PowerState": "Reset"}`), state: unknown, problem: `"Reset"`},
-		"HPE unknown":                 {replies: only("/1", `{"PowerState": "Unknown"}`), state: unknown, problem: `"Unknown"`},
-		"HPE null":                    {replies: only("/1", `{"PowerState": null}`), problem: "no power state"},
-		"powering off":                {replies: only("/1", `{"PowerState": "PoweringOff"}`), state: unknown, problem: "PoweringOff"},
-		"powering on":                 {replies: only("/1", `{"PowerState": "PoweringOn"}`), state: unknown, problem: "PoweringOn"},
-		"paused":                      {replies: only("/1", `{"PowerState": "Paused"}`), state: unknown, problem: "Paused"},
+		"Dell": {replies: only("/System.Embedded.1", `{"PowerState": "On", "SKU": "470XVD3"}`), state: on},
+		"Lenovo and Supermicro": {
+			replies: only("/1", `{"PowerState": "Off", "UUID": null, "MemorySummary": "odd"}`), state: off,
+		},
+		"OpenBMC": {replies: only("/system", `{"PowerState": "Off"}`), state: off},
+		"iLO 4 needs trailing slashes": {
+			replies: []string{
+				s, bmcsim.RedirectTo + s + "/", s + "/", members(s + "/1/"), s + "/1/", `{"PowerState": "Off"}`,
+			},
+			state: off,
+		},
+		"HPE resetting": {replies: only("/1", `{"PowerState": "Reset"}`), state: unknown, problem: `"Reset"`},
+		"HPE unknown":   {replies: only("/1", `{"PowerState": "Unknown"}`), state: unknown, problem: `"Unknown"`},
+		"HPE null":      {replies: only("/1", `{"PowerState": null}`), problem: "no power state"},
+		"powering off":  {replies: only("/1", `{"PowerState": "PoweringOff"}`), state: unknown, problem: "PoweringOff"},
+		"powering on":   {replies: only("/1", `{"PowerState": "PoweringOn"}`), state: unknown, problem: "PoweringOn"},
+		"paused":        {replies: only("/1", `{"PowerState": "Paused"}`), state: unknown, problem: "Paused"},
+
 		"only an exact Off is off":    {replies: only("/1", `{"PowerState": "OFF"}`), state: unknown, problem: "OFF"},
 		"several systems need a path": {replies: []string{s, members(s+"/1", s+"/2")}, problem: "2 systems"},
-		"and then have it":            {replies: []string{s + "/2", `{"PowerState": "Off"}`}, path: s + "/2", state: off},
-		"a wrong path":                {path: s + "/3", problem: "404 Not Found"},
-		"a chassis is no system":      {replies: []string{"/redfish/v1/Chassis/1", `{"PowerState": "Off"}`}, path: "/redfish/v1/Chassis/1", problem: "not a system"},
-		"a link to another host":      {replies: []string{s, members("@localhost" + s + "/1")}, problem: "no system of its own"},
-		"a login page":                {replies: only("/1", "<html>"), problem: "not Redfish"},
-		"a reply without end":         {replies: only("/1", strings.Repeat(" ", maxReplyBytes)+`{"PowerState": "Off"}`), problem: "not Redfish"},
+		"a path selects a system": {
+			replies: []string{s + "/2", `{"PowerState": "Off"}`}, path: s + "/2", state: off,
+		},
+		"a wrong path": {path: s + "/3", problem: "404 Not Found"},
+		"a chassis is not a system": {
+			replies: []string{"/redfish/v1/Chassis/1", `{"PowerState": "Off"}`},
+			path:    "/redfish/v1/Chassis/1", problem: "not a system",
+		},
+		"a link to another host": {replies: []string{s, members("@localhost" + s + "/1")}, problem: "no system of its own"},
+		"a login page":           {replies: only("/1", "<html>"), problem: "not Redfish"},
+		"a reply that is too long": {
+			replies: only("/1", strings.Repeat(" ", maxReplyBytes)+`{"PowerState": "Off"}`), problem: "not Redfish",
+		},
 	} {
 		bmc := bmcsim.NewRedfish(t, new(tls.Config))
 		bmc.Set(c.replies...)
@@ -95,11 +112,14 @@ func TestEachVendorsShape(t *testing.T) {
 
 func TestTrust(t *testing.T) {
 	bmc, plain := bmcsim.NewRedfish(t, new(tls.Config)), bmcsim.NewRedfish(t, nil)
-	old := bmcsim.NewRedfish(t, &tls.Config{MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA}})
+	old := bmcsim.NewRedfish(t, &tls.Config{
+		MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA},
+	})
 	for _, b := range []*bmcsim.Redfish{bmc, plain, old} {
 		b.SetSystem("On", "")
 	}
-	ca := loopback + ", caFile: " + writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: bmc.Certificate().Raw})))
+	caPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: bmc.Certificate().Raw})
+	ca := loopback + ", caFile: " + writeFile(t, string(caPEM))
 	pinned := loopback + ", fingerprints: ['SHA256:" + strings.ToUpper(bmc.Fingerprint()) + "']"
 	byName := strings.Replace(bmc.Address(), "127.0.0.1", "localhost", 1)
 	for _, c := range []struct{ url, settings, problem string }{
@@ -115,7 +135,11 @@ func TestTrust(t *testing.T) {
 		{"redfish+http://" + plain.Address(), pinned, "plain HTTP"},
 		{"redfish://" + plain.Address(), trusting, "does not speak TLS"},
 	} {
-		expect(t, c.url+" "+c.settings, ask(t.Context(), t, c.url, c.settings), map[bool]musterv1.Power_State{true: on}[c.problem == ""], c.problem)
+		var want musterv1.Power_State
+		if c.problem == "" {
+			want = on
+		}
+		expect(t, c.url+" "+c.settings, ask(t.Context(), t, c.url, c.settings), want, c.problem)
 	}
 }
 
@@ -124,12 +148,16 @@ func TestAPasswordGoesOnlyToItsHosts(t *testing.T) {
 	other.SetSystem("Off", "")
 	byName := strings.Replace(other.Address(), "127.0.0.1", "localhost", 1)
 	for _, hosts := range []string{"127.0.0.2", "127.0.1.0/24", "'*.localhost'", "'bmc-*'"} {
-		for _, url := range []string{"redfish+http://" + other.Address(), "redfish+http://" + byName, "ipmi://" + other.Address()} {
-			expect(t, url+" with "+hosts, ask(t.Context(), t, url, monitor+", hosts: ["+hosts+"]"), 0, "not among the hosts")
+		for _, url := range []string{
+			"redfish+http://" + other.Address(), "redfish+http://" + byName, "ipmi://" + other.Address(),
+		} {
+			got := ask(t.Context(), t, url, monitor+", hosts: ["+hosts+"]")
+			expect(t, url+" with "+hosts, got, 0, "not among the hosts")
 		}
 	}
 	bmc := bmcsim.NewRedfish(t, nil)
-	bmc.Set(systemsPath, bmcsim.RedirectTo+other.URL+systemsPath, systemsPath+"/", bmcsim.RedirectTo+other.URL+systemsPath)
+	redirect := bmcsim.RedirectTo + other.URL + systemsPath
+	bmc.Set(systemsPath, redirect, systemsPath+"/", redirect)
 	expect(t, "a redirect", ask(t.Context(), t, "redfish+http://"+bmc.Address(), loopback), 0, "redirect")
 	if n := other.Requests.Load(); n > 0 {
 		t.Errorf("the other host got %d requests", n)

@@ -10,8 +10,8 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A system is what Redfish calls a machine. Only these two properties are read, since vendors get the
-// types of others wrong.
+// A system is what Redfish calls a machine. muster decodes only these two properties, because some vendors send
+// others with the wrong JSON type.
 type system struct {
 	PowerState, UUID any
 
@@ -19,7 +19,7 @@ type system struct {
 }
 
 func askRedfish(ctx context.Context, r request) (Reading, error) {
-	if r.scheme == "http" && r.credential.insistsOnTLS() {
+	if r.scheme == "http" && r.credential.requiresTLS() {
 		return Reading{}, errors.New("its URL is plain HTTP, but its credentials ask for TLS; " +
 			"use redfish://, or other credentials")
 	}
@@ -43,9 +43,10 @@ func askRedfish(ctx context.Context, r request) (Reading, error) {
 }
 
 func (c *redfishClient) readSystem(ctx context.Context, path string) (system, error) {
-	// A chassis or a manager has a PowerState too, and it is not the machine's.
+	// A chassis or a manager also has a PowerState, but that is not the machine's power state.
 	if !strings.Contains(strings.ToLower(path), "/systems/") {
-		return system{}, fmt.Errorf("%s is not a system; end bmc.url with one under %s", refusal.Quote(path), systemsPath)
+		return system{}, fmt.Errorf("%s is not a system; end bmc.url with a path under %s",
+			refusal.Quote(path), systemsPath)
 	}
 	found := system{path: path}
 	err := c.get(ctx, path, &found)
@@ -62,7 +63,8 @@ func (s system) reading() (Reading, error) {
 	if s.uuid() != "" {
 		reading.UUIDs = []string{s.uuid()}
 	}
-	switch state, _ := s.PowerState.(string); state {
+	state, _ := s.PowerState.(string)
+	switch state {
 	case "On":
 		reading.State = musterv1.Power_ON
 	case "Off":

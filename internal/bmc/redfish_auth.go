@@ -10,15 +10,18 @@ const (
 	authSession
 )
 
-// redfishAuth is what the probes of one login remember between them. It is safe for concurrent use.
+// redfishAuth is the authentication state that the probes of one login share. It is safe for concurrent use.
 type redfishAuth struct {
 	mu sync.Mutex
-	// method is the one that the BMC last accepted. No other is tried, since each refusal counts towards a lockout.
+	// method is the method that the BMC last accepted. While it is known, probes try no other, because each refusal
+	// counts towards a lockout.
 	method authMethod
-	// trial is made when a probe tries a session because Basic authentication was refused, and is closed when the
-	// BMC has answered. Other probes go by that answer, so that they add no failed logins of their own.
+	// A trial is one probe's attempt to open a session after the BMC has refused Basic authentication. The channel is
+	// created when the attempt starts, and closed when the BMC has answered. Other probes wait for that result, so
+	// that they cause no more failed logins.
 	trial chan struct{}
-	// unclosed are the sessions that could not be closed. Later probes use them up, rather than fill the BMC with more.
+	// unclosed are the sessions that could not be closed. Later probes reuse them, so that the BMC does not run out
+	// of sessions.
 	unclosed []*session
 }
 
@@ -34,7 +37,8 @@ func (a *redfishAuth) setMethod(method authMethod) {
 	a.method = method
 }
 
-// joinTrial returns the trial. The first caller must try a session, and then close the channel.
+// joinTrial returns the current trial, and starts one if there is none. If first is true, the caller must try to open
+// a session, and then close the channel.
 func (a *redfishAuth) joinTrial() (trial chan struct{}, first bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -45,8 +49,8 @@ func (a *redfishAuth) joinTrial() (trial chan struct{}, first bool) {
 	return a.trial, first
 }
 
-// allowTrial forgets the last trial.
-func (a *redfishAuth) allowTrial() {
+// resetTrial forgets the last trial, so that another one can start.
+func (a *redfishAuth) resetTrial() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.trial = nil
@@ -65,7 +69,7 @@ func (a *redfishAuth) keepUnclosed(s *session) {
 	a.unclosed = append(a.unclosed, s)
 }
 
-// takeUnclosed returns nil if there is no such session.
+// takeUnclosed removes and returns a session that could not be closed. It returns nil if there is none.
 func (a *redfishAuth) takeUnclosed() *session {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -20,8 +20,9 @@ import (
 
 const maxReplyBytes = 1 << 20
 
-// A redfishConn sends HTTP requests to one BMC, and to nowhere else, whatever a reply links to. It uses no
-// proxy, follows no redirect, and bounds each reply. It keeps its connection, since a BMC's handshake is slow.
+// A redfishConn sends HTTP requests to one BMC. It never contacts another host, even if a reply links to one. It uses
+// no proxy, follows no redirects, and limits the size of each reply. It reuses its connection, because a BMC's TLS
+// handshake is slow.
 type redfishConn struct {
 	address   address
 	client    *http.Client
@@ -29,12 +30,14 @@ type redfishConn struct {
 }
 
 func newRedfishConn(a address, c *credential) *redfishConn {
-	// Dials do not end with the probe, since closing its session may need a new connection.
+	// Dials do not use the probe's context. Closing the session after the probe has ended may need a new connection.
 	dials, stopDials := context.WithCancel(context.Background())
 	transport := &http.Transport{
-		DialContext:            func(context.Context, string, string) (net.Conn, error) { return c.hosts.dial(dials, "tcp", a) },
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return c.hosts.dial(dials, "tcp", a)
+		},
 		TLSClientConfig:        c.tlsConfig(a.host),
-		TLSHandshakeTimeout:    probeTimeout, // a handshake outlives its request's context
+		TLSHandshakeTimeout:    probeTimeout, // a handshake continues after its request's context has ended
 		MaxResponseHeaderBytes: 64 << 10,
 	}
 	transport.TLSClientConfig.ServerName = a.host
@@ -55,14 +58,16 @@ type reply struct {
 	status  int
 	header  http.Header
 	body    []byte
-	bodyErr error // why the body is cut short
+	bodyErr error // the error from reading the body, if any
 }
 
-// send fails only if there is no answer. path starts with a slash, and may have a query. A body is JSON.
+// send makes a request. An HTTP error status is not an error here: send fails only if the BMC does not answer. path
+// starts with a slash, and may have a query. body is JSON, or nil.
 func (c *redfishConn) send(ctx context.Context, method, path string, header http.Header, body []byte) (reply, error) {
 	answer, err := c.sendOnce(ctx, method, path, header, body)
 	bare, _, _ := strings.Cut(path, "?")
-	if err == nil && answer.redirects() && !strings.HasSuffix(bare, "/") { // as iLO 4 does, for want of the slash
+	// iLO 4 redirects a path that has no trailing slash. Add the slash instead of following the redirect.
+	if err == nil && answer.redirects() && !strings.HasSuffix(bare, "/") {
 		answer, err = c.sendOnce(ctx, method, bare+"/"+path[len(bare):], header, body)
 	}
 	answer.path = path
@@ -90,9 +95,9 @@ func (c *redfishConn) sendOnce(ctx context.Context, method, path string, header 
 	return answer, nil
 }
 
-// ownPath returns the path and query of a link in the reply for the path from.
-// It returns false if the link leads to another host, or is no link at all.
-func (c *redfishConn) ownPath(from, link string) (string, bool) {
+// resolveLink returns the path and query of a link. from is the path of the reply that contained the link.
+// resolveLink returns false if the link points to another host, or is not valid.
+func (c *redfishConn) resolveLink(from, link string) (string, bool) {
 	base, baseErr := url.Parse(from)
 	target, err := url.Parse(link)
 	if err != nil || baseErr != nil {
@@ -103,19 +108,19 @@ func (c *redfishConn) ownPath(from, link string) (string, bool) {
 		return base.ResolveReference(target).RequestURI(), relative
 	}
 	port := cmp.Or(target.Port(), defaultPorts[cmp.Or(target.Scheme, c.address.scheme)])
-	own := strings.EqualFold(target.Hostname(), c.address.host) && port == c.address.port
-	return base.ResolveReference(target).RequestURI(), own
+	onThisBMC := strings.EqualFold(target.Hostname(), c.address.host) && port == c.address.port
+	return base.ResolveReference(target).RequestURI(), onThisBMC
 }
 
 func (r reply) succeeded() bool { return r.status/100 == 2 }
 func (r reply) redirects() bool { return r.status/100 == 3 }
 
-// decode reads the body, or says why the request failed.
+// decode unmarshals the JSON body, or returns an error that says why the request failed.
 func (r reply) decode(into any) error {
 	if !r.succeeded() {
 		return r.failure()
 	}
-	if json.NewDecoder(bytes.NewReader(r.body)).Decode(into) == nil {
+	if err := json.NewDecoder(bytes.NewReader(r.body)).Decode(into); err == nil {
 		return nil
 	}
 	if _, fromNetwork := errors.AsType[net.Error](r.bodyErr); fromNetwork {
@@ -124,7 +129,8 @@ func (r reply) decode(into any) error {
 	return fmt.Errorf("its answer for %s is not Redfish", refusal.Quote(r.path))
 }
 
-// failure leaves out the body, which could repeat the request's headers.
+// failure returns the error for an unsuccessful status. It leaves out the body, which could repeat the request's
+// headers, including the password.
 func (r reply) failure() error {
 	switch {
 	case r.status == http.StatusUnauthorized:
@@ -132,7 +138,8 @@ func (r reply) failure() error {
 	case r.status == http.StatusForbidden:
 		return errForbidden
 	case r.redirects():
-		return errors.New("it answers with a redirect, which is never followed; give its own address and protocol in bmc.url")
+		return errors.New("it answers with a redirect, which is never followed; " +
+			"give its own address and protocol in bmc.url")
 	default:
 		return &statusError{status: r.status, path: r.path}
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/stmcginnis/gofish/common"
 )
 
-// A redfishClient is one probe's login at a BMC. It prefers Basic authentication, because a BMC has few
-// sessions, and administrators need them. Its user must call logOut.
+// A redfishClient makes the authenticated requests of one probe. It prefers Basic authentication, because a BMC
+// allows only a few sessions, and administrators need them. The caller must call logOut.
 type redfishClient struct {
 	conn         *redfishConn
 	credential   *credential
@@ -33,11 +33,11 @@ func newRedfishClient(ctx context.Context, conn *redfishConn, c *credential, aut
 	var root struct {
 		Links struct{ Sessions common.Link }
 	}
-	_ = answer.decode(&root) // a BMC that hides its root still has sessions at the usual path
+	_ = answer.decode(&root) // if the root cannot be read, use the usual path for sessions
 
 	client := &redfishClient{conn: conn, credential: c, auth: auth, sessionsPath: usualSessionsPath}
-	linked, own := conn.ownPath(answer.path, root.Links.Sessions.String())
-	if own && strings.EqualFold(path.Base(linked), "Sessions") {
+	linked, onThisBMC := conn.resolveLink(answer.path, root.Links.Sessions.String())
+	if onThisBMC && strings.EqualFold(path.Base(linked), "Sessions") {
 		client.sessionsPath = linked
 	}
 	return client, nil
@@ -71,7 +71,7 @@ func (c *redfishClient) logInAndGet(ctx context.Context, path string) (reply, er
 		return answer, err
 	}
 
-	// Either the password is wrong, or the BMC takes only sessions.
+	// Either the password is wrong, or the BMC accepts only sessions.
 	trial, first := c.auth.joinTrial()
 	if !first {
 		return c.getAfterTrial(ctx, trial, path)
@@ -84,12 +84,14 @@ func (c *redfishClient) logInAndGet(ctx context.Context, path string) (reply, er
 	case errors.Is(err, errRefused) || errors.Is(err, errNoSessions):
 		return reply{}, errRefused
 	default:
-		// The password has been refused once and never accepted, so this must pause the asking too.
-		return reply{}, fmt.Errorf("%w (it may need a session, but %s)", errRefused, describe(err, c.credential))
+		// The BMC has refused the password once and never accepted it. Wrap errRefused, so that the prober pauses.
+		return reply{}, fmt.Errorf("%w (it may need a session, but %s)",
+			errRefused, describeError(err, c.credential))
 	}
 }
 
-// getAfterTrial sends the password again only if another probe has opened a session with it.
+// getAfterTrial waits for another probe's attempt to open a session. It sends the password again only if that attempt
+// succeeded.
 func (c *redfishClient) getAfterTrial(ctx context.Context, trial <-chan struct{}, path string) (reply, error) {
 	select {
 	case <-trial:
@@ -121,14 +123,14 @@ func (c *redfishClient) logIn(ctx context.Context) (err error) {
 	c.session, err = openSession(ctx, c.conn, c.sessionsPath, c.credential)
 	switch {
 	case err == nil:
-		c.accepted(authSession)
+		c.markLoggedIn(authSession)
 	case errors.Is(err, errNoSessions):
 		c.auth.setMethod(authUnknown)
 	}
 	return err
 }
 
-// sendGet uses the session if there is one, and else the password.
+// sendGet authenticates with the session if there is one, and otherwise with the password.
 func (c *redfishClient) sendGet(ctx context.Context, path string) (reply, error) {
 	method, header := authBasic, basicHeader(c.credential)
 	if c.session != nil {
@@ -136,23 +138,28 @@ func (c *redfishClient) sendGet(ctx context.Context, path string) (reply, error)
 	}
 	answer, err := c.conn.send(ctx, http.MethodGet, path, header, nil)
 	if answer.succeeded() {
-		c.accepted(method)
+		c.markLoggedIn(method)
 	}
 	return answer, err
 }
 
 func basicHeader(c *credential) http.Header {
-	return http.Header{"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte(c.Username+":"+c.Password))}}
+	encoded := base64.StdEncoding.EncodeToString([]byte(c.Username + ":" + c.Password))
+	return http.Header{"Authorization": {"Basic " + encoded}}
 }
 
-func (c *redfishClient) accepted(method authMethod) {
+func (c *redfishClient) markLoggedIn(method authMethod) {
 	c.loggedIn = true
 	c.auth.setMethod(method)
 }
 
 // logOut closes the session, if there is one, even after ctx has ended.
 func (c *redfishClient) logOut(ctx context.Context) {
-	if c.session != nil && !c.session.close(ctx, c.conn) {
+	if c.session == nil {
+		return
+	}
+	closed := c.session.close(ctx, c.conn)
+	if !closed {
 		c.auth.keepUnclosed(c.session)
 	}
 }

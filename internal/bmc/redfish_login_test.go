@@ -14,57 +14,57 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A lab is a Prober and a Redfish BMC, whose one system is off.
-type lab struct {
+// A redfishFixture is a Prober and a Redfish BMC with one system, which is off.
+type redfishFixture struct {
 	t      *testing.T
 	prober *Prober
 	bmc    *bmcsim.Redfish
 }
 
-func newLab(t *testing.T, auth bmcsim.Auth) *lab {
+func newRedfishFixture(t *testing.T, auth bmcsim.Auth) *redfishFixture {
 	prober, err := NewProber(writeFile(t, "c: {"+loopback+"}"), slog.New(slog.DiscardHandler), nil)
 	must(t, err)
 	t.Cleanup(prober.Close)
-	l := &lab{t: t, prober: prober, bmc: bmcsim.NewRedfish(t, nil)}
-	l.bmc.SetAuth(auth)
-	l.bmc.SetSystem("Off", "")
-	return l
+	f := &redfishFixture{t: t, prober: prober, bmc: bmcsim.NewRedfish(t, nil)}
+	f.bmc.SetAuth(auth)
+	f.bmc.SetSystem("Off", "")
+	return f
 }
 
 // askAbout waits for the reading of the record with this id and UUID.
-func (l *lab) askAbout(id, uuid string) Reading {
+func (f *redfishFixture) askAbout(id, uuid string) Reading {
 	in := &musterv1.Instance{
 		Id:       id,
-		Bmc:      &musterv1.Bmc{Url: "redfish+http://" + l.bmc.Address(), Credentials: "c"},
+		Bmc:      &musterv1.Bmc{Url: "redfish+http://" + f.bmc.Address(), Credentials: "c"},
 		Hardware: &musterv1.Hardware{SystemUuid: uuid},
 	}
 	q := Question{Record: in, Wait: true, Keep: keepNothing}
 	if uuid != "" {
 		q.IsMachineUUID = func(given string) bool { return given == uuid }
 	}
-	return l.prober.Latest(l.t.Context(), q)
+	return f.prober.Latest(f.t.Context(), q)
 }
 
 // ask uses a new record each time, so that there is no pause between two probes.
-func (l *lab) ask() Reading { return l.askAbout(rand.Text(), "") }
+func (f *redfishFixture) ask() Reading { return f.askAbout(rand.Text(), "") }
 
-// askAgain returns the first reading of the record "m" that is not the last one, nor a repeat of its problem.
-func (l *lab) askAgain(last Reading, uuid string) Reading {
-	l.t.Helper()
+// askAgain asks about the record "m" until it gets a reading that is newer than last, or has a different problem.
+func (f *redfishFixture) askAgain(last Reading, uuid string) Reading {
+	f.t.Helper()
 	var next Reading
-	await(l.t, "another reading", func() bool {
-		next = l.askAbout("m", uuid)
+	await(f.t, "another reading", func() bool {
+		next = f.askAbout("m", uuid)
 		return next.Began.After(last.Began) || next.Problem != last.Problem
 	})
 	return next
 }
 
-func (l *lab) expectCounts(refusals, logins, open int) {
-	l.t.Helper()
+func (f *redfishFixture) expectCounts(refusals, logins, open int) {
+	f.t.Helper()
 	const format = "%d refused passwords, %d logins and %d open sessions"
-	got := fmt.Sprintf(format, l.bmc.Refusals.Load(), l.bmc.Logins.Load(), l.bmc.OpenSessions())
+	got := fmt.Sprintf(format, f.bmc.Refusals.Load(), f.bmc.Logins.Load(), f.bmc.OpenSessions())
 	if want := fmt.Sprintf(format, refusals, logins, open); got != want {
-		l.t.Errorf("the BMC has %s, want %s", got, want)
+		f.t.Errorf("the BMC has %s, want %s", got, want)
 	}
 }
 
@@ -78,34 +78,34 @@ func await(t *testing.T, what string, done func() bool) {
 }
 
 func TestABMCThatTakesBasicAuthenticationGetsNoSession(t *testing.T) {
-	l := newLab(t, bmcsim.Auth{})
-	expect(t, "the reading", l.ask(), off, "")
-	l.expectCounts(0, 0, 0)
+	f := newRedfishFixture(t, bmcsim.Auth{})
+	expect(t, "the reading", f.ask(), off, "")
+	f.expectCounts(0, 0, 0)
 }
 
-func TestABMCThatTakesOnlySessionsRefusesOnePasswordInAll(t *testing.T) {
-	l := newLab(t, bmcsim.Auth{NoBasic: true})
+func TestABMCThatTakesOnlySessionsRefusesThePasswordOnlyOnce(t *testing.T) {
+	f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true})
 	for range 5 {
-		expect(t, "the reading", l.ask(), off, "")
+		expect(t, "the reading", f.ask(), off, "")
 	}
-	l.expectCounts(1, 5, 0)
+	f.expectCounts(1, 5, 0)
 }
 
 func TestASessionIsOpenedWhereTheServiceRootSays(t *testing.T) {
 	other := bmcsim.NewRedfish(t, nil)
 	linkTo := func(link string) string { return `{"Links": {"Sessions": {"@odata.id": "` + link + `"}}}` }
 	for name, c := range map[string]struct{ root, sessions string }{
-		"at a path of its own":       {linkTo("/redfish/v1/Sessions"), "/redfish/v1/Sessions"},
-		"or else at the usual one":   {`{}`, bmcsim.SessionsPath},
-		"also if the root is locked": {bmcsim.Status + "401", bmcsim.SessionsPath},
-		"never on another host":      {linkTo(other.URL + bmcsim.SessionsPath), bmcsim.SessionsPath},
-		"never as an action":         {linkTo(systemsPath + "/1/Actions/ComputerSystem.Reset"), bmcsim.SessionsPath},
+		"at the linked path":        {linkTo("/redfish/v1/Sessions"), "/redfish/v1/Sessions"},
+		"usual path without a link": {`{}`, bmcsim.SessionsPath},
+		"usual path if root is 401": {bmcsim.Status + "401", bmcsim.SessionsPath},
+		"never on another host":     {linkTo(other.URL + bmcsim.SessionsPath), bmcsim.SessionsPath},
+		"never at an action's path": {linkTo(systemsPath + "/1/Actions/ComputerSystem.Reset"), bmcsim.SessionsPath},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := newLab(t, bmcsim.Auth{NoBasic: true, SessionsPath: c.sessions})
-			l.bmc.Set("/redfish/v1/", c.root)
-			expect(t, "the reading", l.ask(), off, "")
-			l.expectCounts(1, 1, 0)
+			f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true, SessionsPath: c.sessions})
+			f.bmc.Set("/redfish/v1/", c.root)
+			expect(t, "the reading", f.ask(), off, "")
+			f.expectCounts(1, 1, 0)
 		})
 	}
 	expectUntouched(t, other)
@@ -130,7 +130,7 @@ func TestASessionIsClosedHoweverItIsAnnounced(t *testing.T) {
 		"by its id in the body": func(w http.ResponseWriter, session string) {
 			fmt.Fprintf(w, `{"Id": %q}`, path.Base(session))
 		},
-		"with a Location that is no session": func(w http.ResponseWriter, session string) {
+		"with a Location that is not a session": func(w http.ResponseWriter, session string) {
 			w.Header().Set("Location", bmcsim.SessionsPath+"/../../AccountService/Accounts/2")
 			fmt.Fprintf(w, `{"@odata.id": %q}`, session)
 		},
@@ -140,9 +140,9 @@ func TestASessionIsClosedHoweverItIsAnnounced(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := newLab(t, bmcsim.Auth{NoBasic: true, Announce: announce})
-			expect(t, "the reading", l.ask(), off, "")
-			l.expectCounts(1, 1, 0)
+			f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true, Announce: announce})
+			expect(t, "the reading", f.ask(), off, "")
+			f.expectCounts(1, 1, 0)
 		})
 	}
 	expectUntouched(t, other)
@@ -150,11 +150,11 @@ func TestASessionIsClosedHoweverItIsAnnounced(t *testing.T) {
 
 func TestALoginIsNeverRedirected(t *testing.T) {
 	other := bmcsim.NewRedfish(t, nil)
-	l := newLab(t, bmcsim.Auth{NoBasic: true, Announce: func(w http.ResponseWriter, _ string) {
+	f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true, Announce: func(w http.ResponseWriter, _ string) {
 		w.Header().Set("Location", other.URL+bmcsim.SessionsPath)
 		w.WriteHeader(http.StatusTemporaryRedirect)
 	}})
-	expect(t, "the reading", l.ask(), 0, "refuses")
+	expect(t, "the reading", f.ask(), 0, "refuses")
 	expectUntouched(t, other)
 }
 
@@ -165,78 +165,80 @@ func TestASessionIsClosedWhenTheReadingFails(t *testing.T) {
 		bmcsim.Status + "401": "refuses",
 		"<html>":              "not Redfish",
 	} {
-		l := newLab(t, bmcsim.Auth{NoBasic: true})
-		l.bmc.Set(systemsPath+"/1", reply)
-		expect(t, reply, l.ask(), 0, problem)
-		l.expectCounts(1, 1, 0)
+		f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true})
+		f.bmc.Set(systemsPath+"/1", reply)
+		expect(t, reply, f.ask(), 0, problem)
+		f.expectCounts(1, 1, 0)
 	}
 }
 
 func TestASessionIsClosedWhenTheDaemonStops(t *testing.T) {
 	t.Run("during the reading", func(t *testing.T) {
-		l := newLab(t, bmcsim.Auth{NoBasic: true})
-		l.bmc.Set(systemsPath+"/1", bmcsim.Hang)
-		go l.ask()
-		await(t, "the request", func() bool { return l.bmc.Hanging.Load() == 1 })
-		l.prober.Close()
-		l.expectCounts(1, 1, 0)
+		f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true})
+		f.bmc.Set(systemsPath+"/1", bmcsim.Hang)
+		go f.ask()
+		await(t, "the request", func() bool { return f.bmc.Hanging.Load() == 1 })
+		f.prober.Close()
+		f.expectCounts(1, 1, 0)
 	})
 	t.Run("during the login", func(t *testing.T) {
-		l := newLab(t, bmcsim.Auth{})
-		l.bmc.SetAuth(bmcsim.Auth{NoBasic: true, Announce: func(w http.ResponseWriter, session string) {
-			<-l.prober.ctx.Done()
+		f := newRedfishFixture(t, bmcsim.Auth{})
+		f.bmc.SetAuth(bmcsim.Auth{NoBasic: true, Announce: func(w http.ResponseWriter, session string) {
+			<-f.prober.ctx.Done()
 			w.Header().Set("Location", session)
 		}})
-		go l.ask()
-		await(t, "the login", func() bool { return l.bmc.OpenSessions() == 1 })
-		l.prober.Close()
-		l.expectCounts(1, 1, 0)
+		go f.ask()
+		await(t, "the login", func() bool { return f.bmc.OpenSessions() == 1 })
+		f.prober.Close()
+		f.expectCounts(1, 1, 0)
 	})
 }
 
 func TestASessionThatCannotBeClosedIsUsedAgain(t *testing.T) {
-	l := newLab(t, bmcsim.Auth{NoBasic: true, LogoutStatus: http.StatusInternalServerError})
+	f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true, LogoutStatus: http.StatusInternalServerError})
 	for range 5 {
-		expect(t, "while closing fails", l.ask(), off, "")
+		expect(t, "while closing fails", f.ask(), off, "")
 	}
-	l.expectCounts(1, 1, 1)
+	f.expectCounts(1, 1, 1)
 
-	l.bmc.ExpireSessions()
-	expect(t, "after it has expired", l.ask(), off, "")
-	l.expectCounts(1, 2, 1)
+	f.bmc.ExpireSessions()
+	expect(t, "after it has expired", f.ask(), off, "")
+	f.expectCounts(1, 2, 1)
 
-	l.bmc.SetAuth(bmcsim.Auth{NoBasic: true})
-	expect(t, "once closing works", l.ask(), off, "")
-	l.expectCounts(1, 2, 0)
+	f.bmc.SetAuth(bmcsim.Auth{NoBasic: true})
+	expect(t, "once closing works", f.ask(), off, "")
+	f.expectCounts(1, 2, 0)
 }
 
-func TestAWrongPasswordIsTriedOnceInEachWay(t *testing.T) {
+func TestAWrongPasswordIsTriedOnceWithEachMethod(t *testing.T) {
 	for name, c := range map[string]struct {
 		loginStatus, refusals int
 		problem               string
 	}{
-		"with sessions":        {0, 2, "refuses the username or password; it is asked again once they change"},
-		"without sessions":     {http.StatusMethodNotAllowed, 1, "refuses the username or password; it is asked again once"},
+		"with sessions": {0, 2, "refuses the username or password; it is asked again once they change"},
+		"without sessions": {
+			http.StatusMethodNotAllowed, 1, "refuses the username or password; it is asked again once",
+		},
 		"with no session free": {http.StatusServiceUnavailable, 1, "503 Service Unavailable"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := newLab(t, bmcsim.Auth{Password: "another", LoginStatus: c.loginStatus})
+			f := newRedfishFixture(t, bmcsim.Auth{Password: "another", LoginStatus: c.loginStatus})
 			for range 5 {
-				expect(t, "the reading", l.ask(), 0, c.problem)
+				expect(t, "the reading", f.ask(), 0, c.problem)
 			}
-			l.expectCounts(c.refusals, 0, 0)
+			f.expectCounts(c.refusals, 0, 0)
 		})
 	}
 }
 
-func TestABMCWithNoSessionFreeIsNotTakenToRefuseAProvenPassword(t *testing.T) {
-	l := newLab(t, bmcsim.Auth{NoBasic: true})
-	expect(t, "at first", l.ask(), off, "")
-	l.bmc.SetAuth(bmcsim.Auth{NoBasic: true, LoginStatus: http.StatusServiceUnavailable})
-	expect(t, "while it is full", l.ask(), 0, "503 Service Unavailable")
-	l.bmc.SetAuth(bmcsim.Auth{NoBasic: true})
-	expect(t, "afterwards", l.ask(), off, "")
-	l.expectCounts(1, 2, 0)
+func TestRunningOutOfSessionsDoesNotCountAsARefusedPassword(t *testing.T) {
+	f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true})
+	expect(t, "at first", f.ask(), off, "")
+	f.bmc.SetAuth(bmcsim.Auth{NoBasic: true, LoginStatus: http.StatusServiceUnavailable})
+	expect(t, "while it is full", f.ask(), 0, "503 Service Unavailable")
+	f.bmc.SetAuth(bmcsim.Auth{NoBasic: true})
+	expect(t, "afterwards", f.ask(), off, "")
+	f.expectCounts(1, 2, 0)
 }
 
 func TestOneStray401DoesNotStopTheReadings(t *testing.T) {
@@ -249,14 +251,14 @@ func TestOneStray401DoesNotStopTheReadings(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := newLab(t, bmcsim.Auth{LoginStatus: http.StatusNotFound})
+			f := newRedfishFixture(t, bmcsim.Auth{LoginStatus: http.StatusNotFound})
 			if c.provenBefore {
-				expect(t, "at first", l.ask(), off, "")
+				expect(t, "at first", f.ask(), off, "")
 			}
-			l.bmc.SetOnce(c.path, bmcsim.Status+"401")
-			refused := l.askAbout("m", "")
+			f.bmc.SetOnce(c.path, bmcsim.Status+"401")
+			refused := f.askAbout("m", "")
 			expect(t, "the 401", refused, 0, "once more")
-			expect(t, "the next try", l.askAgain(refused, ""), off, "")
+			expect(t, "the next try", f.askAgain(refused, ""), off, "")
 		})
 	}
 }
@@ -271,19 +273,19 @@ func TestAPasswordThatWasChangedOnTheBMCIsRefusedTwice(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := newLab(t, bmcsim.Auth{NoBasic: c.noBasic})
-			expect(t, "at first", l.ask(), off, "")
-			l.bmc.SetAuth(bmcsim.Auth{NoBasic: c.noBasic, Password: "another"})
-			refused := l.askAbout("m", "")
+			f := newRedfishFixture(t, bmcsim.Auth{NoBasic: c.noBasic})
+			expect(t, "at first", f.ask(), off, "")
+			f.bmc.SetAuth(bmcsim.Auth{NoBasic: c.noBasic, Password: "another"})
+			refused := f.askAbout("m", "")
 			expect(t, "the first refusal", refused, 0, "once more")
-			expect(t, "the second", l.askAgain(refused, ""), 0, "after 5 minutes")
-			expect(t, "another machine", l.ask(), 0, "after 5 minutes")
-			l.expectCounts(c.refusals, c.logins, 0)
+			expect(t, "the second", f.askAgain(refused, ""), 0, "after 5 minutes")
+			expect(t, "another machine", f.ask(), 0, "after 5 minutes")
+			f.expectCounts(c.refusals, c.logins, 0)
 		})
 	}
 }
 
-// Probes run at once with an unproven password if the BMC is slow to answer the first of them.
+// Several probes use an unproven password at the same time if the BMC is slow to answer the first of them.
 func TestProbesThatRunAtOnceTryOneSessionForAnUnprovenPassword(t *testing.T) {
 	const probes = 8
 	for name, c := range map[string]struct {
@@ -296,16 +298,16 @@ func TestProbesThatRunAtOnceTryOneSessionForAnUnprovenPassword(t *testing.T) {
 		"the right one":    {bmcsim.Auth{NoBasic: true}, off, "", probes, probes},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := newLab(t, bmcsim.Auth{})
+			f := newRedfishFixture(t, bmcsim.Auth{})
 			c.auth.BeforeLogin = func() {
-				for l.bmc.Refusals.Load() < probes && t.Context().Err() == nil {
+				for f.bmc.Refusals.Load() < probes && t.Context().Err() == nil {
 					time.Sleep(time.Millisecond)
 				}
 			}
-			l.bmc.SetAuth(c.auth)
-			address, err := parseURL("redfish+http://" + l.bmc.Address())
+			f.bmc.SetAuth(c.auth)
+			address, err := parseURL("redfish+http://" + f.bmc.Address())
 			must(t, err)
-			credential, err := l.prober.keyring.get("c")
+			credential, err := f.prober.keyring.get("c")
 			must(t, err)
 			r := request{address: address, credential: credential, auth: new(redfishAuth)}
 
@@ -317,30 +319,30 @@ func TestProbesThatRunAtOnceTryOneSessionForAnUnprovenPassword(t *testing.T) {
 				})
 			}
 			running.Wait()
-			l.expectCounts(c.refusals, c.logins, 0)
+			f.expectCounts(c.refusals, c.logins, 0)
 		})
 	}
 }
 
 func TestAnUnclosedSessionThatIsForbiddenIsReplaced(t *testing.T) {
-	l := newLab(t, bmcsim.Auth{NoBasic: true, LogoutStatus: http.StatusInternalServerError})
-	expect(t, "at first", l.ask(), off, "")
-	l.bmc.SetOnce(systemsPath, bmcsim.Status+"403")
-	expect(t, "with a new session", l.ask(), off, "")
-	if n := l.bmc.Logins.Load(); n != 2 {
+	f := newRedfishFixture(t, bmcsim.Auth{NoBasic: true, LogoutStatus: http.StatusInternalServerError})
+	expect(t, "at first", f.ask(), off, "")
+	f.bmc.SetOnce(systemsPath, bmcsim.Status+"403")
+	expect(t, "with a new session", f.ask(), off, "")
+	if n := f.bmc.Logins.Load(); n != 2 {
 		t.Errorf("the BMC had %d logins, want 2", n)
 	}
 }
 
 func TestASessionIsTriedAgainAfterThePause(t *testing.T) {
-	l := newLab(t, bmcsim.Auth{Password: "another"})
-	expect(t, "while it refuses both ways", l.ask(), 0, "after 5 minutes")
-	l.bmc.SetAuth(bmcsim.Auth{NoBasic: true})
-	l.prober.mu.Lock()
-	for _, a := range l.prober.accounts {
+	f := newRedfishFixture(t, bmcsim.Auth{Password: "another"})
+	expect(t, "while it refuses both ways", f.ask(), 0, "after 5 minutes")
+	f.bmc.SetAuth(bmcsim.Auth{NoBasic: true})
+	f.prober.mu.Lock()
+	for _, a := range f.prober.accounts {
 		a.until = time.Now().Add(-time.Second)
 	}
-	l.prober.mu.Unlock()
-	expect(t, "after the pause", l.ask(), off, "")
-	l.expectCounts(3, 1, 0)
+	f.prober.mu.Unlock()
+	expect(t, "after the pause", f.ask(), off, "")
+	f.expectCounts(3, 1, 0)
 }

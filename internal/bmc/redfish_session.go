@@ -16,7 +16,7 @@ import (
 const (
 	usualSessionsPath = "/redfish/v1/SessionService/Sessions"
 	tokenHeader       = "X-Auth-Token"
-	// sessionGrace is how long opening a session, and then closing it, may each go on after the probe has ended.
+	// sessionGrace is how long a request to open or close a session may continue after the probe has ended.
 	sessionGrace = 5 * time.Second
 )
 
@@ -28,8 +28,8 @@ type session struct {
 	path  string // empty if the BMC did not say, and then the session cannot be closed
 }
 
-// openSession waits for the BMC's answer even after ctx has ended. The BMC may have opened the session by
-// then, and it cannot be closed without the answer.
+// openSession logs in. It waits for the BMC's answer for up to sessionGrace after ctx has ended. The BMC may already
+// have opened the session, and muster cannot close it without the answer.
 func openSession(ctx context.Context, conn *redfishConn, sessionsPath string, c *credential) (*session, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -48,8 +48,8 @@ func openSession(ctx context.Context, conn *redfishConn, sessionsPath string, c 
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	switch answer.status {
-	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden: // any of them may mean a wrong password
-		return nil, errRefused
+	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden:
+		return nil, errRefused // any of these may mean a wrong password
 	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
 		return nil, errNoSessions
 	}
@@ -63,16 +63,17 @@ func openSession(ctx context.Context, conn *redfishConn, sessionsPath string, c 
 	return &session{token: token, path: sessionPath(answer)}, nil
 }
 
-// sessionPath finds a new session's path in the answer to its login. Some BMCs leave out the Location.
+// sessionPath finds a new session's path in the answer to its login. It also looks in the body, because some BMCs
+// leave out the Location header.
 //
-// A host in the link is ignored: a BMC behind NAT gives its own idea of its address, and the token must go only to
-// the BMC that made it. The path must be that of a session, since it is going to be deleted.
+// A host in the link is ignored. A BMC behind NAT reports its internal address, and the token must be sent only to
+// the BMC that issued it. The path must look like a session's path, because muster will send DELETE to it.
 func sessionPath(answer reply) string {
 	var body struct {
 		Link string `json:"@odata.id"`
 		ID   string `json:"Id"`
 	}
-	_ = answer.decode(&body) // the Location is enough
+	_ = answer.decode(&body) // the body is optional if there is a Location header
 	for _, link := range []string{answer.header.Get("Location"), body.Link, path.Join(answer.path, body.ID)} {
 		target, err := url.Parse(link)
 		if err != nil || !path.IsAbs(target.Path) {
@@ -88,7 +89,7 @@ func sessionPath(answer reply) string {
 
 func (s *session) header() http.Header { return http.Header{tokenHeader: {s.token}} }
 
-// close works even after ctx has ended. It reports whether the BMC confirmed it.
+// close deletes the session, even after ctx has ended. It reports whether the BMC confirmed the deletion.
 func (s *session) close(ctx context.Context, conn *redfishConn) bool {
 	if s.path == "" {
 		return false

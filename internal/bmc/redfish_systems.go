@@ -24,8 +24,8 @@ const (
 var errLongList = fmt.Errorf("its list of systems is too long to search, at over %d systems or %d pages; "+
 	"end bmc.url with the path of this machine's system", maxSystems, maxPages)
 
-// findSystem reads the machine's system: the one that bmc.url names, or else the BMC's only one,
-// or else the one that has the record's UUID.
+// findSystem reads the machine's system. That is the system that bmc.url names. If it names none, it is the BMC's
+// only system, or else the one that has the record's UUID.
 func (c *redfishClient) findSystem(ctx context.Context, r request) (system, error) {
 	if r.system != "" {
 		return c.readSystem(ctx, r.system)
@@ -55,7 +55,8 @@ func (c *redfishClient) findSystem(ctx context.Context, r request) (system, erro
 
 type systemList struct {
 	paths []string
-	// total also counts the systems on other hosts, and those that the BMC counts but does not list.
+	// total can be more than len(paths). It includes systems on other hosts, and systems that the BMC counts but does
+	// not list.
 	total int
 }
 
@@ -75,8 +76,8 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 			return systemList{}, err
 		}
 		for _, link := range page.Members.ToStrings() {
-			path, own := c.conn.ownPath(pagePath, link)
-			if own && !seen[link] {
+			path, onThisBMC := c.conn.resolveLink(pagePath, link)
+			if onThisBMC && !seen[link] {
 				list.paths = append(list.paths, path)
 			}
 			seen[link] = true
@@ -91,9 +92,9 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 		if next == "" {
 			return list, nil
 		}
-		nextPath, own := c.conn.ownPath(pagePath, next)
-		if !own {
-			return systemList{}, errors.New("its list of systems goes on at another host, which is never asked; " +
+		nextPath, onThisBMC := c.conn.resolveLink(pagePath, next)
+		if !onThisBMC {
+			return systemList{}, errors.New("its list of systems continues on another host, which muster never contacts; " +
 				"end bmc.url with the path of this machine's system")
 		}
 		pagePath = nextPath
@@ -101,10 +102,12 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 	return systemList{}, errLongList
 }
 
-// searchSystems reads them all, since two may have one UUID. A system that cannot be read does not end
-// the search: a GPU baseboard may not answer while its machine is off. But a second 403 does, since some
-// BMCs count each as a wrong password.
-func (c *redfishClient) searchSystems(ctx context.Context, list systemList, isMachineUUID func(string) bool) (system, error) {
+// searchSystems finds the system that has the machine's UUID. It reads every system, because two may have the same
+// UUID. It skips a system that cannot be read: for example, a GPU baseboard may not answer while its machine is off.
+// But it stops at the second 403, because some BMCs count each 403 as a wrong password.
+func (c *redfishClient) searchSystems(
+	ctx context.Context, list systemList, isMachineUUID func(string) bool,
+) (system, error) {
 	var matches []system
 	var failure error
 	forbidden := 0
@@ -116,11 +119,12 @@ func (c *redfishClient) searchSystems(ctx context.Context, list systemList, isMa
 		switch {
 		case errors.Is(err, errRefused):
 			return system{}, err
-		case errors.Is(err, errForbidden): // wrapped, so that it pauses the asking
+		case errors.Is(err, errForbidden): // wrap it with %w, so that the prober pauses
 			forbidden++
 			failure = fmt.Errorf("for %s, %w", refusal.Quote(path), err)
 		case err != nil:
-			failure = cmp.Or(failure, fmt.Errorf("for %s, %s", refusal.Quote(path), describe(err, c.credential)))
+			problem := describeError(err, c.credential)
+			failure = cmp.Or(failure, fmt.Errorf("for %s, %s", refusal.Quote(path), problem))
 		case isMachineUUID(found.uuid()):
 			matches = append(matches, found)
 		}
@@ -137,7 +141,8 @@ func (c *redfishClient) searchSystems(ctx context.Context, list systemList, isMa
 	}
 }
 
-// readSystemInHalfTheTime leaves time for the other systems, if this one hangs.
+// readSystemInHalfTheTime uses at most half of the probe's remaining time. If this system hangs, there is still time
+// to read the others.
 func (c *redfishClient) readSystemInHalfTheTime(ctx context.Context, path string) (system, error) {
 	deadline, _ := ctx.Deadline() // a probe always has one
 	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
@@ -145,7 +150,8 @@ func (c *redfishClient) readSystemInHalfTheTime(ctx context.Context, path string
 	return c.readSystem(ctx, path)
 }
 
-// ambiguous names every system and suggests none, since the first is often not the machine.
+// ambiguous returns the error for a BMC whose systems muster cannot choose between. It lists every system and
+// recommends none, because the first one is often not the machine.
 func (l systemList) ambiguous(reason string) error {
 	var quoted []string
 	for _, path := range slices.Sorted(slices.Values(l.paths)) {

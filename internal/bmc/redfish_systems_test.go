@@ -15,7 +15,7 @@ const (
 	bothSystems             = `"` + baseboard + `", "` + host + `"`
 )
 
-// page is a list of systems that goes on at next, unless that is empty.
+// page returns one page of a list of systems. next, if it is not empty, is the link to the next page.
 func page(next string, paths ...string) string {
 	members := []map[string]string{}
 	for _, path := range paths {
@@ -34,11 +34,11 @@ func systemReply(state, uuid string) string {
 }
 
 // newGPUServer has a host that is on, listed after a baseboard that is off.
-func newGPUServer(t *testing.T) *lab {
-	l := newLab(t, bmcsim.Auth{})
-	l.bmc.Set(systemsPath, page("", baseboard, host),
+func newGPUServer(t *testing.T) *redfishFixture {
+	f := newRedfishFixture(t, bmcsim.Auth{})
+	f.bmc.Set(systemsPath, page("", baseboard, host),
 		baseboard, systemReply("Off", baseboardUUID), host, systemReply("On", hostUUID))
-	return l
+	return f
 }
 
 func TestOfSeveralSystemsOnlyTheOneWithTheRecordsUUIDIsRead(t *testing.T) {
@@ -54,87 +54,109 @@ func TestOfSeveralSystemsOnlyTheOneWithTheRecordsUUIDIsRead(t *testing.T) {
 		state   musterv1.Power_State
 		problem string
 	}{
-		"it is found":                    {uuid: hostUUID, state: on},
-		"without a UUID all are listed":  {problem: bothSystems},
-		"and with another UUID":          {uuid: "another", problem: bothSystems},
-		"a missing UUID is no match":     {replies: []string{baseboard, `{"PowerState": "Off"}`}, uuid: "another", problem: bothSystems},
-		"two with the UUID are no match": {replies: []string{baseboard, systemReply("Off", hostUUID)}, uuid: hostUUID, problem: bothSystems},
-		"another may fail":               {replies: []string{baseboard, bmcsim.Status + "503"}, uuid: hostUUID, state: on},
-		"another may be forbidden":       {replies: []string{baseboard, bmcsim.Status + "403"}, uuid: hostUUID, state: on},
-		"another may hang":               {replies: []string{baseboard, bmcsim.Hang}, uuid: hostUUID, state: on},
-		"its own failure is told":        {replies: []string{host, bmcsim.Status + "503"}, uuid: hostUUID, problem: "503"},
-		"its own 403 is told":            {replies: []string{host, bmcsim.Status + "403"}, uuid: hostUUID, problem: "may not read"},
-		"one listed twice is one":        {replies: []string{s, page("", host, host)}, state: on},
+		"the system with the UUID is found":                 {uuid: hostUUID, state: on},
+		"without a UUID, the error lists all systems":       {problem: bothSystems},
+		"with an unknown UUID, the error lists all systems": {uuid: "another", problem: bothSystems},
+		"a system without a UUID does not match": {
+			replies: []string{baseboard, `{"PowerState": "Off"}`}, uuid: "another", problem: bothSystems,
+		},
+		"two systems with the UUID are ambiguous": {
+			replies: []string{baseboard, systemReply("Off", hostUUID)}, uuid: hostUUID, problem: bothSystems,
+		},
+		"another system may fail": {replies: []string{baseboard, bmcsim.Status + "503"}, uuid: hostUUID, state: on},
+		"another system may be forbidden": {
+			replies: []string{baseboard, bmcsim.Status + "403"}, uuid: hostUUID, state: on,
+		},
+		"another system may hang": {replies: []string{baseboard, bmcsim.Hang}, uuid: hostUUID, state: on},
+		"a failure of the machine's system is reported": {
+			replies: []string{host, bmcsim.Status + "503"}, uuid: hostUUID, problem: "503",
+		},
+		"a 403 for the machine's system is reported": {
+			replies: []string{host, bmcsim.Status + "403"}, uuid: hostUUID, problem: "may not read",
+		},
+		"a system that is listed twice counts once": {replies: []string{s, page("", host, host)}, state: on},
 
-		"it is found on a later page":   {replies: paged, uuid: hostUUID, state: on},
-		"a first page is not the list":  {replies: paged, problem: bothSystems},
-		"the only one may come later":   {replies: []string{s, page(second), second, page("", host)}, state: on},
-		"a link may be only a query":    {replies: append(paged, s, page("?$skip=1", baseboard)), uuid: hostUUID, state: on},
-		"a link may have its older key": {replies: append(paged, s, `{"@odata.nextLink": "`+second+`"}`), state: on},
-		"a missing page is an error":    {replies: []string{s, page(second, baseboard)}, problem: "404"},
-		"pages without end":             {replies: []string{s, page(s, baseboard)}, problem: "too long"},
-		"a page on another host":        {replies: []string{s, page(other.URL+second, baseboard)}, problem: "another host"},
-		"and without a scheme":          {replies: []string{s, page("//"+other.Address()+second, baseboard)}, problem: "another host"},
-		"a system on another host":      {replies: []string{s, page("", baseboard, other.URL+host)}, uuid: hostUUID, problem: "2 systems"},
-		"a short list is not whole":     {replies: counted(baseboard), problem: "2 systems"},
-		"but may hold the right one":    {replies: counted(host), uuid: hostUUID, state: on},
+		"the system is found on a later page": {replies: paged, uuid: hostUUID, state: on},
+		"systems on later pages are counted":  {replies: paged, problem: bothSystems},
+		"the only system may be on a later page": {
+			replies: []string{s, page(second), second, page("", host)}, state: on,
+		},
+		"a link may be only a query": {
+			replies: append(paged, s, page("?$skip=1", baseboard)), uuid: hostUUID, state: on,
+		},
+		"a link may use the older key": {replies: append(paged, s, `{"@odata.nextLink": "`+second+`"}`), state: on},
+		"a missing page is an error":   {replies: []string{s, page(second, baseboard)}, problem: "404"},
+		"a loop of pages is an error":  {replies: []string{s, page(s, baseboard)}, problem: "too long"},
+		"a page on another host is an error": {
+			replies: []string{s, page(other.URL+second, baseboard)}, problem: "another host",
+		},
+		"a page on another host is an error, even if its link has no scheme": {
+			replies: []string{s, page("//"+other.Address()+second, baseboard)}, problem: "another host",
+		},
+		"a system on another host is counted, but not read": {
+			replies: []string{s, page("", baseboard, other.URL+host)}, uuid: hostUUID, problem: "2 systems",
+		},
+		"a system that is counted but not listed makes the list ambiguous": {
+			replies: counted(baseboard), problem: "2 systems",
+		},
+		"an incomplete list may still have the machine's system": {replies: counted(host), uuid: hostUUID, state: on},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := newGPUServer(t)
-			l.bmc.Set(c.replies...)
-			expect(t, name, l.askAbout("m", c.uuid), c.state, c.problem)
+			f := newGPUServer(t)
+			f.bmc.Set(c.replies...)
+			expect(t, name, f.askAbout("m", c.uuid), c.state, c.problem)
 		})
 	}
 	expectUntouched(t, other)
 }
 
 func TestALinkMayNameTheBMCItself(t *testing.T) {
-	l := newGPUServer(t)
+	f := newGPUServer(t)
 	const second = systemsPath + "?page=2"
-	l.bmc.Set(systemsPath, page(l.bmc.URL+second, baseboard), second, page("", l.bmc.URL+host))
-	expect(t, "whole URLs", l.askAbout("m", hostUUID), on, "")
+	f.bmc.Set(systemsPath, page(f.bmc.URL+second, baseboard), second, page("", f.bmc.URL+host))
+	expect(t, "whole URLs", f.askAbout("m", hostUUID), on, "")
 }
 
 func TestTooManySystemsAreNotSearched(t *testing.T) {
-	l := newGPUServer(t)
+	f := newGPUServer(t)
 	var paths []string
 	for i := range 1000 {
 		paths = append(paths, fmt.Sprint(systemsPath, "/", i))
 	}
-	l.bmc.Set(systemsPath, page("", paths...))
-	expect(t, "1,000 systems", l.askAbout("m", hostUUID), 0, "too long")
-	if n := l.bmc.Requests.Load(); n > 2 {
+	f.bmc.Set(systemsPath, page("", paths...))
+	expect(t, "1,000 systems", f.askAbout("m", hostUUID), 0, "too long")
+	if n := f.bmc.Requests.Load(); n > 2 {
 		t.Errorf("the BMC got %d requests", n)
 	}
 }
 
 func TestASystemIsSearchedForAgainOnlyIfItMoves(t *testing.T) {
 	t.Parallel()
-	l := newGPUServer(t)
-	first := l.askAbout("m", hostUUID)
+	f := newGPUServer(t)
+	first := f.askAbout("m", hostUUID)
 	expect(t, "at first", first, on, "")
 
-	l.bmc.Set(systemsPath, bmcsim.Status+"500")
-	second := l.askAgain(first, hostUUID)
+	f.bmc.Set(systemsPath, bmcsim.Status+"500")
+	second := f.askAgain(first, hostUUID)
 	expect(t, "without the list", second, on, "")
 
-	l.bmc.Set(systemsPath, page("", baseboard, host),
+	f.bmc.Set(systemsPath, page("", baseboard, host),
 		baseboard, systemReply("On", hostUUID), host, systemReply("Off", baseboardUUID))
-	expect(t, "after the two have swapped paths", l.askAgain(second, hostUUID), on, "")
-	expect(t, "after the record's UUID has changed", l.askAbout("m", baseboardUUID), off, "")
+	expect(t, "after the two have swapped paths", f.askAgain(second, hostUUID), on, "")
+	expect(t, "after the record's UUID has changed", f.askAbout("m", baseboardUUID), off, "")
 }
 
 // A BMC may give its list to anyone, and answer a wrong password with 403.
 func TestASearchEndsAtTheSecondForbiddenSystem(t *testing.T) {
-	l := newGPUServer(t)
+	f := newGPUServer(t)
 	var paths []string
 	for i := range 10 {
 		paths = append(paths, fmt.Sprint(systemsPath, "/", i))
-		l.bmc.Set(paths[i], bmcsim.Status+"403")
+		f.bmc.Set(paths[i], bmcsim.Status+"403")
 	}
-	l.bmc.Set(systemsPath, page("", paths...))
-	expect(t, "ten forbidden systems", l.askAbout("m", hostUUID), 0, "may not read")
-	if n := l.bmc.Requests.Load(); n != 4 {
+	f.bmc.Set(systemsPath, page("", paths...))
+	expect(t, "ten forbidden systems", f.askAbout("m", hostUUID), 0, "may not read")
+	if n := f.bmc.Requests.Load(); n != 4 {
 		t.Errorf("the BMC got %d requests, want the root, the list and two systems", n)
 	}
 }

@@ -55,10 +55,11 @@ func TestURLs(t *testing.T) {
 	}
 }
 
-func TestAStarNeverReachesAnotherDomain(t *testing.T) {
+func TestAStarNeverMatchesAnotherDomain(t *testing.T) {
 	var h hosts
 	for _, entry := range []string{"*", "*.*", "192.0.2.*", "bmc.example.*", "bmc:443", "[a-z].example.com", ""} {
-		if h.add(entry) {
+		accepted := h.add(entry)
+		if accepted {
 			t.Errorf("%q was accepted", entry)
 		}
 	}
@@ -66,9 +67,10 @@ func TestAStarNeverReachesAnotherDomain(t *testing.T) {
 	h.add("bmc-*")
 	for host, want := range map[string]bool{
 		"n1.bmc.example.com": true, "bmc-n1": true,
-		"bmc.example.com": false, "a.b.bmc.example.com": false, "n1.bmc.example.com.example.org": false, "bmc-n1.example.org": false,
+		"bmc.example.com": false, "a.b.bmc.example.com": false,
+		"n1.bmc.example.com.example.org": false, "bmc-n1.example.org": false,
 	} {
-		if h.named(host) != want {
+		if h.matchesName(host) != want {
 			t.Errorf("%s: want %v", host, want)
 		}
 	}
@@ -80,7 +82,8 @@ func TestPasswordsAreReadAsTyped(t *testing.T) {
 		"passwordFile: " + writeFile(t, "\ufeff a b \r\n"): " a b ",
 	} {
 		all, err := readCredentials(writeFile(t, "c:\n  username: u\n  hosts: [b]\n  "+setting))
-		if must(t, err); all["c"].Password != want {
+		must(t, err)
+		if all["c"].Password != want {
 			t.Errorf("%s: got %q", setting, all["c"].Password)
 		}
 	}
@@ -102,7 +105,8 @@ func TestErrorsInTheFileNameTheKeyAndNoPassword(t *testing.T) {
 		"c: {" + trusting + ", caFile: file}":                  "c.insecureSkipVerify",
 		"c: {" + loopback + "}\nc: {" + loopback + "}":         "line 2: a name must be unique",
 	} {
-		if _, err := readCredentials(writeFile(t, file)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := readCredentials(writeFile(t, file))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s:\n got %v\nwant %s", file, err, want)
 		}
 	}

@@ -9,17 +9,18 @@ import (
 	"strings"
 )
 
-// An untrustedError is a certificate that the credential does not vouch for.
+// An untrustedError means that the BMC's certificate is not trusted under the credential's TLS settings.
 type untrustedError struct{ fingerprint string }
 
 func (e *untrustedError) Error() string {
-	return "its certificate is not trusted for this name; give its credentials a caFile, or if this is the BMC's own, add to their fingerprints: sha256:" + e.fingerprint
+	return "its certificate is not trusted for this name; set caFile in its credentials, " +
+		"or, if this certificate really is the BMC's, add it to their fingerprints: sha256:" + e.fingerprint
 }
 
 func (c *credential) tlsConfig(host string) *tls.Config {
 	config := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
-		InsecureSkipVerify: true, // VerifyConnection does all of it
+		InsecureSkipVerify: true, // VerifyConnection does all the verification
 		VerifyConnection:   func(state tls.ConnectionState) error { return c.verify(host, state.PeerCertificates) },
 	}
 	if c.LegacyCiphers {
@@ -31,16 +32,17 @@ func (c *credential) tlsConfig(host string) *tls.Config {
 	return config
 }
 
-// describeHandshake says what to do about a failed handshake. It goes by the words, since crypto/tls has no
-// types for these errors.
+// describeHandshake says how to fix a failed handshake. It matches the error's text, because crypto/tls has no types
+// for these errors.
 func (c *credential) describeHandshake(err error) string {
-	switch text := err.Error(); {
+	text := err.Error()
+	switch {
 	case strings.Contains(text, "failed to parse certificate"):
 		return "its certificate is malformed; give the BMC a new certificate"
 	case strings.Contains(text, "keys are insecure"):
 		return "its certificate's RSA key is shorter than 1024 bits; give the BMC a new certificate"
 	case strings.Contains(text, "certificate required"):
-		return "it demands a client certificate, and muster has none; let the BMC take a password alone"
+		return "it demands a client certificate, and muster has none; configure the BMC to need only a password"
 	case c.LegacyCiphers:
 		return "the TLS handshake fails even with legacyCiphers; update the BMC's firmware, or use ipmi://"
 	default:
@@ -57,8 +59,9 @@ func (c *credential) verify(host string, chain []*x509.Certificate) error {
 	for _, cert := range chain[1:] {
 		options.Intermediates.AddCert(cert)
 	}
-	// Fingerprints alone replace the system's roots.
-	if _, err := chain[0].Verify(options); err != nil || c.roots == nil && len(c.Fingerprints) > 0 {
+	// If there are fingerprints but no caFile, trust only the fingerprints, and not the system's root CAs.
+	onlyFingerprints := c.roots == nil && len(c.Fingerprints) > 0
+	if _, err := chain[0].Verify(options); err != nil || onlyFingerprints {
 		return &untrustedError{fingerprint}
 	}
 	return nil

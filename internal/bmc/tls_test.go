@@ -20,8 +20,8 @@ import (
 	"github.com/muster-ccm/muster/internal/testing/bmcsim"
 )
 
-// withSerial starts a BMC whose certificate has these four bytes as its serial number, and returns its
-// URL and certificate. Go refuses to make an invalid certificate, so they are put in afterwards.
+// withSerial starts a BMC whose certificate has these four bytes as its serial number, and returns its URL and
+// certificate. Go refuses to create an invalid certificate, so the bytes replace a placeholder afterwards.
 func withSerial(t *testing.T, serial [4]byte) (url string, der []byte) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
@@ -35,12 +35,12 @@ func withSerial(t *testing.T, serial [4]byte) (url string, der []byte) {
 	must(t, err)
 	der = bytes.Replace(der, placeholder, serial[:], 1)
 
-	return serving(t, der, key), der
+	return serveCertificate(t, der, key), der
 }
 
-// serving starts an old BMC with a certificate, and returns its URL.
-func serving(t *testing.T, der []byte, key crypto.Signer) string {
-	// httptest would parse a certificate that it was given directly.
+// serveCertificate starts a TLS 1.2 BMC with a certificate, and returns its URL.
+func serveCertificate(t *testing.T, der []byte, key crypto.Signer) string {
+	// Use GetConfigForClient, because httptest would parse a certificate that it was given directly.
 	config := &tls.Config{
 		MaxVersion:   tls.VersionTLS12,
 		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}},
@@ -52,15 +52,15 @@ func serving(t *testing.T, der []byte, key crypto.Signer) string {
 	return "redfish://" + bmc.Address()
 }
 
-// withShortKey starts a BMC whose certificate has an RSA key of 512 bits. Go cannot sign with such a key, so
-// the BMC signs with another. A client looks at the length first.
+// withShortKey starts a BMC whose certificate has an RSA key of 512 bits. Go cannot sign with such a key, so the BMC
+// signs with a different one. That does not matter, because the client checks the key's length first.
 func withShortKey(t *testing.T) (url string) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	must(t, err)
 	short := &rsa.PublicKey{N: new(big.Int).SetBit(big.NewInt(1), 511, 1), E: key.E}
 	der, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), short, key)
 	must(t, err)
-	return serving(t, der, key)
+	return serveCertificate(t, der, key)
 }
 
 func TestACertificateWithANegativeSerialIsTrustedLikeAnyOther(t *testing.T) {
@@ -82,9 +82,9 @@ func TestLegacyCiphersIsAdvisedOnlyWhereItCanHelp(t *testing.T) {
 	expect(t, "mutual TLS", ask(t.Context(), t, "redfish://"+mutual.Address(), trusting), 0, "client certificate")
 
 	// This suite needs an ECDSA certificate, and the BMC has an RSA one.
-	hopeless := bmcsim.NewRedfish(t, &tls.Config{
+	noCommonCipher := bmcsim.NewRedfish(t, &tls.Config{
 		MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256},
 	})
-	got := ask(t.Context(), t, "redfish://"+hopeless.Address(), trusting+", legacyCiphers: true")
+	got := ask(t.Context(), t, "redfish://"+noCommonCipher.Address(), trusting+", legacyCiphers: true")
 	expect(t, "no cipher in common", got, 0, "even with legacyCiphers")
 }
