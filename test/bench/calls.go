@@ -13,21 +13,21 @@ import (
 )
 
 const (
-	large = 100_000
-	small = 10_000
+	largeFleet = 100_000
+	smallFleet = 10_000
 )
 
-// calls sets the daemon's reads and writes beside etcd's and kube-apiserver's.
+// calls compares the daemon's reads and writes with those of etcd and kube-apiserver.
 func (b *bench) calls() {
 	inv := b.newInventory()
-	inv.fill(large)
-	record := must(inv.GetInstance(b.ctx, &musterv1.GetInstanceRequest{Ref: nameOf(large / 2)}))
+	inv.fill(largeFleet)
+	record := must(inv.GetInstance(b.ctx, &musterv1.GetInstanceRequest{Ref: nameOf(largeFleet / 2)}))
 
 	progress("Filling etcd")
 	etcd, value := b.securedEtcd(), string(must(proto.Marshal(record)))
 	defer etcd.Close()
 	const perTxn = 100
-	each(large/perTxn, func(batch int) error {
+	runParallel(largeFleet/perTxn, func(batch int) error {
 		var puts []clientv3.Op
 		for n := range perTxn {
 			puts = append(puts, clientv3.OpPut(nameOf(batch*perTxn+n), value))
@@ -36,13 +36,13 @@ func (b *bench) calls() {
 		return err
 	})
 
-	rates := race(callers, inv.resolver(), func(int) error {
+	rates := measureRates(callers, inv.resolver(), func(int) error {
 		_, err := inv.health.Check(b.ctx, new(healthpb.HealthCheckRequest))
 		return err
 	}, func(n int) error {
-		got, err := etcd.Get(b.ctx, nameOf(scatter(n, large)))
+		got, err := etcd.Get(b.ctx, nameOf(scatter(n, largeFleet)))
 		if err == nil && len(got.Kvs) != 1 {
-			return fmt.Errorf("etcd lacks %s", nameOf(scatter(n, large)))
+			return fmt.Errorf("etcd has no key %s", nameOf(scatter(n, largeFleet)))
 		}
 		return err
 	})
@@ -51,11 +51,11 @@ func (b *bench) calls() {
 
 	progress("Filling kube-apiserver")
 	resource := b.customResources(2000, func(n int) json.RawMessage { return must(protojson.Marshal(machine(n))) })
-	rates = race(callers, b.getter(inv.URL()+"/v1/instances", inv.CAFile(), inv.token, large), resource)
+	rates = measureRates(callers, b.getter(inv.URL()+"/v1/instances", inv.CAFile(), inv.token, largeFleet), resource)
 	b.compare("GET /v1/instances/NAME, 64 connections", rates[0], "GET of a custom resource", rates[1], atLeast(3))
 
-	rates = race(callers, inv.register, func(n int) error {
-		_, err := etcd.Put(b.ctx, nameOf(large+n), value)
+	rates = measureRates(callers, inv.register, func(n int) error {
+		_, err := etcd.Put(b.ctx, nameOf(largeFleet+n), value)
 		return err
 	})
 	b.compare("Durable registrations, 64 writers", rates[0], "etcd Put", rates[1], atLeast(1))
@@ -64,7 +64,7 @@ func (b *bench) calls() {
 // onEtcd reports the rates of a daemon whose store is one etcd member.
 func (b *bench) onEtcd() {
 	inv := b.newInventory("--etcd", must(b.StartEtcd(b.ctx, 1))[0].URL)
-	b.note("On etcd: import of 10,000 records", inv.fill(small))
-	b.note("On etcd: ResolveNode, 64 callers", race(callers, inv.resolver())[0])
-	b.note("On etcd: durable registrations, 64 writers", race(callers, inv.register)[0])
+	b.addValue("On etcd: import of 10,000 records", inv.fill(smallFleet))
+	b.addValue("On etcd: ResolveNode, 64 callers", measureRates(callers, inv.resolver())[0])
+	b.addValue("On etcd: durable registrations, 64 writers", measureRates(callers, inv.register)[0])
 }

@@ -17,7 +17,7 @@ import (
 
 const cluster = "prod"
 
-// The facts of the nth machine, in no order that would favour a B-tree.
+// nameOf returns the name of the nth machine. Names are out of order, because sorted ones would favour a B-tree.
 func nameOf(n int) string { return fmt.Sprintf("r%d-n%02d", n/40, n%40) }
 
 func uuidOf(n int) string {
@@ -25,15 +25,21 @@ func uuidOf(n int) string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
 }
 
-// machine returns a record as full as a real one: about 400 bytes.
+// machine returns the record of the nth machine. It has as many fields as a real one, and takes about 400 bytes.
 func machine(n int) *musterv1.Instance {
 	uuid := uuidOf(n)
 	return &musterv1.Instance{
-		Name: nameOf(n), Cluster: cluster, Region: "fra", Zone: "fra-" + string(rune('a'+n%3)), Rack: fmt.Sprint("r", n/40), InstanceType: "r650-32c-256g",
-		Addresses: []*musterv1.Address{{Address: fmt.Sprintf("10.%d.%d.%d", n>>16, n>>8&255, n&255)}, {Address: fmt.Sprintf("2001:db8::%x:%x", n>>16, n&0xffff)}},
-		Hardware:  &musterv1.Hardware{SystemUuid: uuid, Serial: strings.ToUpper(uuid[:8]), Macs: []string{"02" + uuid[24:34], "06" + uuid[24:34]}},
-		Labels:    map[string]string{"example.com/tier": "batch", "example.com/pdu": fmt.Sprint("pdu-", n/20)},
-		Bmc:       &musterv1.Bmc{Url: "redfish://bmc-" + nameOf(n) + ".example.com"},
+		Name: nameOf(n), Cluster: cluster, Region: "fra", Zone: "fra-" + string(rune('a'+n%3)),
+		Rack: fmt.Sprint("r", n/40), InstanceType: "r650-32c-256g",
+		Addresses: []*musterv1.Address{
+			{Address: fmt.Sprintf("10.%d.%d.%d", n>>16, n>>8&255, n&255)},
+			{Address: fmt.Sprintf("2001:db8::%x:%x", n>>16, n&0xffff)},
+		},
+		Hardware: &musterv1.Hardware{
+			SystemUuid: uuid, Serial: strings.ToUpper(uuid[:8]), Macs: []string{"02" + uuid[24:34], "06" + uuid[24:34]},
+		},
+		Labels: map[string]string{"example.com/tier": "batch", "example.com/pdu": fmt.Sprint("pdu-", n/20)},
+		Bmc:    &musterv1.Bmc{Url: "redfish://bmc-" + nameOf(n) + ".example.com"},
 	}
 }
 
@@ -47,20 +53,21 @@ type inventory struct {
 	size   int
 }
 
-type bearer string
+type bearerToken string
 
-func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+func (b bearerToken) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
 	return map[string]string{"authorization": "Bearer " + string(b)}, nil
 }
 
-func (bearer) RequireTransportSecurity() bool { return true }
+func (bearerToken) RequireTransportSecurity() bool { return true }
 
 func (b *bench) newInventory(args ...string) *inventory {
 	inv := &inventory{bench: b, Daemon: b.NewDaemon(args...)}
 	check(inv.Start(b.ctx))
 	inv.token = strings.TrimSpace(inv.muster("", "token", "create", "--role", "editor"))
 	conn := must(grpc.NewClient(inv.GRPCAddr,
-		grpc.WithTransportCredentials(must(credentials.NewClientTLSFromFile(inv.CAFile(), ""))), grpc.WithPerRPCCredentials(bearer(inv.token)),
+		grpc.WithTransportCredentials(must(credentials.NewClientTLSFromFile(inv.CAFile(), ""))),
+		grpc.WithPerRPCCredentials(bearerToken(inv.token)),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true))))
 	inv.InventoryServiceClient, inv.health = musterv1.NewInventoryServiceClient(conn), healthpb.NewHealthClient(conn)
 	return inv
@@ -73,7 +80,7 @@ func (inv *inventory) muster(stdin string, args ...string) string {
 }
 
 // fill imports machines from a CSV file, and returns how long muster import took.
-func (inv *inventory) fill(size int) figure {
+func (inv *inventory) fill(size int) measurement {
 	progress("Importing %d records", size)
 	all := make([]*musterv1.Instance, size)
 	for n := range all {
@@ -88,17 +95,17 @@ func (inv *inventory) fill(size int) figure {
 	return timed(func() { inv.muster(table.String(), "import", "-") })
 }
 
-// resolver asks as the shim does about a new Node, which has only a name and a UUID to go by.
+// resolver returns a call that resolves a Node as the shim does for a new one, by only its name and UUID.
 func (inv *inventory) resolver() call {
-	questions := make([]*musterv1.ResolveNodeRequest, inv.size)
-	for n := range questions {
-		questions[n] = &musterv1.ResolveNodeRequest{Cluster: cluster, Name: nameOf(n), SystemUuid: uuidOf(n)}
+	requests := make([]*musterv1.ResolveNodeRequest, inv.size)
+	for n := range requests {
+		requests[n] = &musterv1.ResolveNodeRequest{Cluster: cluster, Name: nameOf(n), SystemUuid: uuidOf(n)}
 	}
 	return func(n int) error {
-		question := questions[scatter(n, inv.size)]
-		verdict, err := inv.ResolveNode(inv.ctx, question)
-		if err == nil && verdict.Instance.GetName() != question.Name {
-			return fmt.Errorf("%s: %s", question.Name, verdict.Reason)
+		req := requests[scatter(n, inv.size)]
+		verdict, err := inv.ResolveNode(inv.ctx, req)
+		if err == nil && verdict.Instance.GetName() != req.Name {
+			return fmt.Errorf("%s: %s", req.Name, verdict.Reason)
 		}
 		return err
 	}
@@ -109,14 +116,15 @@ func (inv *inventory) register(n int) error {
 	return err
 }
 
-func (inv *inventory) rezone(name, zone string) error {
-	_, err := inv.UpdateInstance(inv.ctx, &musterv1.UpdateInstanceRequest{Ref: name, Instance: &musterv1.Instance{Zone: zone}})
+func (inv *inventory) setZone(name, zone string) error {
+	req := &musterv1.UpdateInstanceRequest{Ref: name, Instance: &musterv1.Instance{Zone: zone}}
+	_, err := inv.UpdateInstance(inv.ctx, req)
 	return err
 }
 
-// memory returns what a process holds now and the most that it has held, mapped files included.
-func memory(p *rig.Process) (now, peak figure) {
+// memory returns a process's current and peak resident memory, including memory-mapped files.
+func memory(p *rig.Process) (now, peak measurement) {
 	resident, highest, err := p.Memory()
 	check(err)
-	return figure{float64(resident) / 1e6, " MB"}, figure{float64(highest) / 1e6, " MB"}
+	return measurement{float64(resident) / 1e6, " MB"}, measurement{float64(highest) / 1e6, " MB"}
 }

@@ -1,5 +1,5 @@
-// Command bench measures muster beside its peers, on loopback, and prints the ratios.
-// Run it with make bench. docs/performance.md describes the method.
+// Command bench compares muster with similar programs, on loopback, and prints the ratios. Run it with make bench.
+// docs/performance.md describes the method.
 package main
 
 import (
@@ -20,8 +20,8 @@ import (
 type bench struct {
 	*rig.Rig
 	*report
-	ctx    context.Context
-	others []*rig.Rig // to close with it
+	ctx       context.Context
+	extraRigs []*rig.Rig // closed when the suite ends
 }
 
 var suites = []struct {
@@ -70,7 +70,7 @@ func run(only string) error {
 	return errors.Join(err, results.print(os.Stdout))
 }
 
-// A failure is the panic by which check ends a suite.
+// A failure is the value that check panics with to end a suite. runSuite recovers it.
 type failure struct{ error }
 
 func check(err error) {
@@ -91,7 +91,7 @@ func runSuite(ctx context.Context, results *report, suite func(*bench)) (err err
 	}
 	b := &bench{Rig: r, report: results, ctx: ctx}
 	defer func() {
-		for _, r := range append(b.others, r) {
+		for _, r := range append(b.extraRigs, r) {
 			err = errors.Join(err, r.Close())
 		}
 		if cause := recover(); cause != nil {

@@ -21,48 +21,54 @@ const (
 	changes   = 1000
 )
 
-// nodes sets muster-ccm beside upstream's framework. Each gets a new API server.
+// nodes compares muster-ccm with test/idle-ccm, which is upstream's framework with an idle provider. Each run gets a
+// new API server.
 func (b *bench) nodes() {
-	idle := func(count int, args ...string) figure {
-		c := b.waitingNodes(count)
+	idle := func(count int, args ...string) measurement {
+		c := b.clusterWithNewNodes(count)
 		defer c.close()
 		return c.initialise(func() *rig.Process {
-			return must(c.Start(must(rig.Build("test/idle-ccm")), append(args, "--kubeconfig="+c.Kubeconfig, "--secure-port=0")...))
+			program := must(rig.Build("test/idle-ccm"))
+			return must(c.Start(program, append(args, "--kubeconfig="+c.Kubeconfig, "--secure-port=0")...))
 		})
 	}
-	stock := idle(fewNodes)
-	ceiling := idle(manyNodes, "--kube-api-qps=2000", "--kube-api-burst=4000", "--concurrent-node-syncs=32")
+	withDefaults := idle(fewNodes)
+	withoutLimits := idle(manyNodes, "--kube-api-qps=2000", "--kube-api-burst=4000", "--concurrent-node-syncs=32")
 
 	inv := b.newInventory()
 	inv.fill(manyNodes)
 	config := must(inv.CloudConfig(b.ctx, cluster))
-	c := b.waitingNodes(manyNodes)
+	c := b.clusterWithNewNodes(manyNodes)
 	defer c.close()
 	var shim *rig.Process
 	ours := c.initialise(func() *rig.Process {
 		shim = must(c.StartShim(c.Kubeconfig, config))
 		return shim
 	})
-	b.compare("Initialise 5,000 Nodes", ours, "an idle provider at upstream's defaults", stock, atLeast(20))
-	b.compare("the same", ours, "that with its limits lifted", ceiling, atLeast(0.6))
+	b.compare("Initialise 5,000 Nodes", ours, "an idle provider at upstream's defaults", withDefaults, atLeast(20))
+	b.compare("the same", ours, "that with its limits lifted", withoutLimits, atLeast(0.6))
 
 	var viaRecord, direct []float64
 	for n := range changes {
 		value := fmt.Sprint("z", n)
-		viaRecord = append(viaRecord, c.untilLabelled(v1.LabelTopologyZone, value, func() error { return inv.rezone(nameOf(scatter(n, manyNodes)), value) }))
-		direct = append(direct, c.untilLabelled("direct", value, func() error {
+		viaRecord = append(viaRecord, c.labelLatency(v1.LabelTopologyZone, value, func() error {
+			return inv.setZone(nameOf(scatter(n, manyNodes)), value)
+		}))
+		direct = append(direct, c.labelLatency("direct", value, func() error {
 			patch := fmt.Appendf(nil, `{"metadata": {"labels": {"direct": %q}}}`, value)
-			_, err := c.CoreV1().Nodes().Patch(b.ctx, nameOf(scatter(n+changes, manyNodes)), types.MergePatchType, patch, metav1.PatchOptions{})
+			name := nameOf(scatter(n+changes, manyNodes))
+			_, err := c.CoreV1().Nodes().Patch(b.ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 			return err
 		}))
 	}
-	b.compare("A change reaches its Node, p99", figure{percentile(viaRecord, 99), " ms"}, "a direct patch", figure{percentile(direct, 99), " ms"}, atMost(3))
-	b.note("the same, median", figure{percentile(viaRecord, 50), " ms"})
+	b.compare("A change reaches its Node, p99", measurement{percentile(viaRecord, 99), " ms"},
+		"a direct patch", measurement{percentile(direct, 99), " ms"}, atMost(3))
+	b.addValue("the same, median", measurement{percentile(viaRecord, 50), " ms"})
 	_, peak := memory(shim)
-	b.bound("Shim's memory with 5,000 Nodes, at its peak", peak, atMost(250))
+	b.addWithTarget("Shim's memory with 5,000 Nodes, at its peak", peak, atMost(250))
 }
 
-// A watchedCluster is an API server in a rig of its own, and a watch on its Nodes.
+// A watchedCluster is an API server in its own rig, and a watch on its Nodes.
 type watchedCluster struct {
 	*rig.Rig
 	*rig.Cluster
@@ -71,17 +77,18 @@ type watchedCluster struct {
 	count int
 }
 
-func (b *bench) waitingNodes(count int) *watchedCluster {
+func (b *bench) clusterWithNewNodes(count int) *watchedCluster {
 	progress("Creating %d Nodes", count)
 	c := &watchedCluster{Rig: must(rig.New()), bench: b, count: count}
-	b.others = append(b.others, c.Rig)
+	b.extraRigs = append(b.extraRigs, c.Rig)
 	c.Cluster = must(c.StartCluster(b.ctx, release))
 	nodes := c.CoreV1().Nodes()
-	each(count, func(n int) error {
+	runParallel(count, func(n int) error {
 		_, err := nodes.Create(b.ctx, kubeletNode(n), metav1.CreateOptions{FieldManager: "kubelet"})
 		return err
 	})
-	c.watch = must(nodes.Watch(b.ctx, metav1.ListOptions{ResourceVersion: must(nodes.List(b.ctx, metav1.ListOptions{Limit: 1})).ResourceVersion}))
+	list := must(nodes.List(b.ctx, metav1.ListOptions{Limit: 1}))
+	c.watch = must(nodes.Watch(b.ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion}))
 	return c
 }
 
@@ -90,27 +97,36 @@ func (c *watchedCluster) close() {
 	check(c.Close())
 }
 
-// kubeletNode has the bulk of a real Node, which both the API server and a provider must carry.
+// kubeletNode returns a Node that is about as large as a real one. The size affects both the API server and the
+// provider.
 func kubeletNode(n int) *v1.Node {
 	node := rig.NewNode(nameOf(n))
-	node.Status.Capacity = v1.ResourceList{v1.ResourceCPU: resource.MustParse("64"), v1.ResourceMemory: resource.MustParse("256Gi"), v1.ResourcePods: resource.MustParse("110")}
+	node.Status.Capacity = v1.ResourceList{
+		v1.ResourceCPU:    resource.MustParse("64"),
+		v1.ResourceMemory: resource.MustParse("256Gi"),
+		v1.ResourcePods:   resource.MustParse("110"),
+	}
 	node.Status.NodeInfo = v1.NodeSystemInfo{
-		SystemUUID: uuidOf(n), MachineID: uuidOf(n + 1), BootID: uuidOf(n + 2), KernelVersion: "6.12.0", OSImage: "Debian GNU/Linux 13",
-		ContainerRuntimeVersion: "containerd://2.1.0", KubeletVersion: "v1.34.3", OperatingSystem: "linux", Architecture: "amd64",
+		SystemUUID: uuidOf(n), MachineID: uuidOf(n + 1), BootID: uuidOf(n + 2),
+		KernelVersion: "6.12.0", OSImage: "Debian GNU/Linux 13", ContainerRuntimeVersion: "containerd://2.1.0",
+		KubeletVersion: "v1.34.3", OperatingSystem: "linux", Architecture: "amd64",
 	}
 	for _, kind := range []v1.NodeConditionType{v1.NodeMemoryPressure, v1.NodeDiskPressure, v1.NodePIDPressure} {
 		node.Status.Conditions = append(node.Status.Conditions, v1.NodeCondition{
-			Type: kind, Status: v1.ConditionFalse, Reason: "KubeletHasNo" + string(kind), LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+			Type: kind, Status: v1.ConditionFalse, Reason: "KubeletHasNo" + string(kind),
+			LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 		})
 	}
 	for i := range 10 {
 		image := fmt.Sprint("registry.example.com/platform/service-", i)
-		node.Status.Images = append(node.Status.Images, v1.ContainerImage{Names: []string{fmt.Sprintf("%s@sha256:%064d", image, i), image + ":v1.0.0"}, SizeBytes: 1e8})
+		node.Status.Images = append(node.Status.Images, v1.ContainerImage{
+			Names: []string{fmt.Sprintf("%s@sha256:%064d", image, i), image + ":v1.0.0"}, SizeBytes: 1e8,
+		})
 	}
 	return node
 }
 
-func (c *watchedCluster) until(done func(*v1.Node) bool) {
+func (c *watchedCluster) awaitNode(done func(*v1.Node) bool) {
 	for {
 		select {
 		case event := <-c.watch.ResultChan():
@@ -126,26 +142,28 @@ func (c *watchedCluster) until(done func(*v1.Node) bool) {
 	}
 }
 
-// initialise returns a provider's rate, from its start until the last Node has an address and no taint.
-func (c *watchedCluster) initialise(start func() *rig.Process) figure {
+// initialise returns how many Nodes a provider initialises per second. It measures from the provider's start until
+// the last Node has an address and no uninitialized taint.
+func (c *watchedCluster) initialise(start func() *rig.Process) measurement {
 	done := map[string]bool{}
 	took := timed(func() {
-		progress("Initialising them with %s", start().Name)
-		c.until(func(node *v1.Node) bool {
+		provider := start()
+		progress("Initialising them with %s", provider.Name)
+		c.awaitNode(func(node *v1.Node) bool {
 			if rig.Initialised(node) {
 				done[node.Name] = true
 			}
 			return len(done) == c.count
 		})
 	})
-	return figure{float64(c.count) / took.value, "/s"}
+	return measurement{float64(c.count) / took.value, "/s"}
 }
 
-// untilLabelled returns the milliseconds from the start of a change until the watch shows it.
-func (c *watchedCluster) untilLabelled(key, value string, change func() error) float64 {
-	time.Sleep(10 * time.Millisecond) // for the last one's Event, and whatever else trails it
+// labelLatency returns the milliseconds from the start of a change until the watch shows it.
+func (c *watchedCluster) labelLatency(key, value string, change func() error) float64 {
+	time.Sleep(10 * time.Millisecond) // let the previous change's Event and any other follow-up work finish
 	return 1000 * timed(func() {
 		check(change())
-		c.until(func(node *v1.Node) bool { return node.Labels[key] == value })
+		c.awaitNode(func(node *v1.Node) bool { return node.Labels[key] == value })
 	}).value
 }

@@ -23,7 +23,11 @@ func (b *bench) securedEtcd() *clientv3.Client {
 	certFile := must(b.WriteFile("crt", certPEM))
 	member := must(b.StartEtcd(b.ctx, 1, "--cert-file", certFile, "--key-file", must(b.WriteFile("key", keyPEM))))[0]
 
-	config := clientv3.Config{Endpoints: []string{member.SecureURL}, TLS: &tls.Config{RootCAs: must(cert.NewPool(certFile))}, Logger: zap.NewNop()}
+	config := clientv3.Config{
+		Endpoints: []string{member.SecureURL},
+		TLS:       &tls.Config{RootCAs: must(cert.NewPool(certFile))},
+		Logger:    zap.NewNop(),
+	}
 	setup := must(clientv3.New(config))
 	defer setup.Close()
 	config.Username, config.Password = "root", "root"
@@ -34,10 +38,14 @@ func (b *bench) securedEtcd() *clientv3.Client {
 }
 
 const machinesDefinition = `{
-	"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "machines.example.com"},
+	"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+	"metadata": {"name": "machines.example.com"},
 	"spec": {
 		"group": "example.com", "scope": "Cluster", "names": {"plural": "machines", "kind": "Machine"},
-		"versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]
+		"versions": [{
+			"name": "v1", "served": true, "storage": true,
+			"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}
+		}]
 	}
 }`
 
@@ -46,20 +54,24 @@ func (b *bench) customResources(count int, record func(n int) json.RawMessage) c
 	c := must(b.StartCluster(b.ctx, release))
 	const path = "/apis/example.com/v1/machines"
 	post := func(path, body string) error {
-		return c.CoreV1().RESTClient().Post().AbsPath(path).SetHeader("Content-Type", "application/json").Body([]byte(body)).Do(b.ctx).Error()
+		return c.CoreV1().RESTClient().Post().AbsPath(path).SetHeader("Content-Type", "application/json").
+			Body([]byte(body)).Do(b.ctx).Error()
 	}
 	check(post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", machinesDefinition))
 	check(rig.Await(b.ctx, func() error { return c.CoreV1().RESTClient().Get().AbsPath(path).Do(b.ctx).Error() }))
-	each(count, func(n int) error {
-		return post(path, fmt.Sprintf(`{"apiVersion": "example.com/v1", "kind": "Machine", "metadata": {"name": %q}, "spec": %s}`, nameOf(n), record(n)))
+	runParallel(count, func(n int) error {
+		const object = `{"apiVersion": "example.com/v1", "kind": "Machine", "metadata": {"name": %q}, "spec": %s}`
+		return post(path, fmt.Sprintf(object, nameOf(n), record(n)))
 	})
-	return b.getter("https://"+c.Address()+path, c.CAFile(), must(clientcmd.BuildConfigFromFlags("", c.Kubeconfig)).BearerToken, count)
+	token := must(clientcmd.BuildConfigFromFlags("", c.Kubeconfig)).BearerToken
+	return b.getter("https://"+c.Address()+path, c.CAFile(), token, count)
 }
 
-// getter returns the call that gets a machine from under a URL. With HTTP/1.1, each caller has a connection.
+// getter returns a call that gets url/NAME for one machine. It uses HTTP/1.1, so each caller has its own connection.
 func (b *bench) getter(url, caFile, token string, count int) call {
 	client := &http.Client{Transport: &http.Transport{
-		TLSClientConfig: &tls.Config{RootCAs: must(cert.NewPool(caFile))}, MaxIdleConnsPerHost: callers, DisableCompression: true,
+		TLSClientConfig:     &tls.Config{RootCAs: must(cert.NewPool(caFile))},
+		MaxIdleConnsPerHost: callers, DisableCompression: true,
 	}}
 	return func(n int) error {
 		name := nameOf(scatter(n, count))

@@ -7,23 +7,23 @@ import (
 	"text/tabwriter"
 )
 
-// A report is a table of figures beside their targets.
+// A report is a table of measurements and their targets.
 type report struct{ rows [][]string }
 
-// A figure is a number with its unit.
-type figure struct {
+// A measurement is a number with its unit.
+type measurement struct {
 	value float64
 	unit  string
 }
 
-func (f figure) String() string {
-	if f.value >= 100 {
-		return fmt.Sprintf("%.0f%s", f.value, f.unit)
+func (m measurement) String() string {
+	if m.value >= 100 {
+		return fmt.Sprintf("%.0f%s", m.value, m.unit)
 	}
-	return fmt.Sprintf("%.3g%s", f.value, f.unit)
+	return fmt.Sprintf("%.3g%s", m.value, m.unit)
 }
 
-// A target is a bound on a ratio, or on a figure that stands alone.
+// A target is an upper or lower bound, on a ratio or on a single measurement.
 type target struct {
 	bound float64
 	upper bool
@@ -32,12 +32,16 @@ type target struct {
 func atLeast(bound float64) target { return target{bound, false} }
 func atMost(bound float64) target  { return target{bound, true} }
 
-func (t target) judge(f figure) string {
+func (t target) verdict(m measurement) string {
 	verdict := "met"
-	if f.value != t.bound && (f.value > t.bound) == t.upper {
+	if m.value != t.bound && (m.value > t.bound) == t.upper {
 		verdict = "MISSED"
 	}
-	return fmt.Sprintf("%s %v: %s", map[bool]string{true: "at most", false: "at least"}[t.upper], figure{t.bound, f.unit}, verdict)
+	direction := "at least"
+	if t.upper {
+		direction = "at most"
+	}
+	return fmt.Sprintf("%s %v: %s", direction, measurement{t.bound, m.unit}, verdict)
 }
 
 func (r *report) add(cells ...string) {
@@ -45,16 +49,16 @@ func (r *report) add(cells ...string) {
 	r.rows = append(r.rows, cells)
 }
 
-func (r *report) compare(work string, ours figure, peer string, theirs figure, t target) {
-	ratio := figure{ours.value / theirs.value, "x"}
-	r.add(work, ours.String(), peer, theirs.String(), ratio.String(), t.judge(ratio))
+func (r *report) compare(work string, ours measurement, peer string, theirs measurement, t target) {
+	ratio := measurement{ours.value / theirs.value, "x"}
+	r.add(work, ours.String(), peer, theirs.String(), ratio.String(), t.verdict(ratio))
 }
 
-func (r *report) bound(work string, f figure, t target) {
-	r.add(work, f.String(), "", "", "", t.judge(f))
+func (r *report) addWithTarget(work string, m measurement, t target) {
+	r.add(work, m.String(), "", "", "", t.verdict(m))
 }
 
-func (r *report) note(work string, f figure) { r.add(work, f.String(), "", "", "", "") }
+func (r *report) addValue(work string, m measurement) { r.add(work, m.String(), "", "", "", "") }
 
 func (r *report) print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)

@@ -35,18 +35,20 @@ type demo struct {
 }
 
 func run(keep bool) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(),
+		os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	d := new(demo)
-	if d.rig, err = rig.New(); err != nil {
+	d.rig, err = rig.New()
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.rig.Close()) }()
 
 	for _, s := range []struct {
-		title string
-		do    func(context.Context) error
-		show  bool
+		title     string
+		do        func(context.Context) error
+		showNodes bool
 	}{
 		{"Building muster, muster-ccm and etcd", build, false},
 		{"Starting etcd and kube-apiserver", d.startCluster, false},
@@ -58,7 +60,7 @@ func run(keep bool) (err error) {
 		if err := step(s.title, func() error { return s.do(ctx) }); err != nil {
 			return err
 		}
-		if s.show {
+		if s.showNodes {
 			if err := printNodes(ctx, d.cluster); err != nil {
 				return err
 			}

@@ -17,7 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
-// step runs do, with a sign of life while it takes long.
+// step prints a title and runs do. It prints a dot every five seconds until do returns.
 func step(title string, do func() error) error {
 	fmt.Print(title, " ")
 	began, done := time.Now(), make(chan error)
@@ -52,7 +52,10 @@ func printNodes(ctx context.Context, cluster *rig.Cluster) error {
 		for _, t := range node.Spec.Taints {
 			taints = append(taints, path.Base(t.Key))
 		}
-		cells := []string{node.Name, node.Spec.ProviderID, strings.Join(addresses, ","), node.Labels[v1.LabelTopologyZone], strings.Join(taints, ",")}
+		cells := []string{
+			node.Name, node.Spec.ProviderID, strings.Join(addresses, ","),
+			node.Labels[v1.LabelTopologyZone], strings.Join(taints, ","),
+		}
 		for i := range cells {
 			cells[i] = cmp.Or(cells[i], "<none>")
 		}
@@ -77,7 +80,8 @@ func printInstructions(d *demo) {
     %s/v1/instances/r12-n07
 
 Press Ctrl-C, or kill %d, to stop and clean up.
-`, d.rig.Dir, shellQuote(programs), shellQuote(d.cluster.Kubeconfig), shellQuote(d.daemon.DataDir), d.daemon.URL(), os.Getpid())
+`, d.rig.Dir, shellQuote(programs), shellQuote(d.cluster.Kubeconfig), shellQuote(d.daemon.DataDir),
+		d.daemon.URL(), os.Getpid())
 }
 
 func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

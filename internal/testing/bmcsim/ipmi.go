@@ -10,14 +10,15 @@ import (
 	"time"
 )
 
-// An IPMI is ipmi_sim. Its account has the lowest privilege, and two sessions.
+// An IPMI is a running ipmi_sim, OpenIPMI's simulator. Its account has the lowest privilege level, and may have two
+// sessions at once.
 type IPMI struct {
 	Address string
 	t       testing.TB
 	dir     string
 }
 
-// NewIPMI starts a BMC whose machine is on. guid is the 32 hex digits that it sends.
+// NewIPMI starts a BMC whose machine is on. guid is the system GUID that the BMC reports, as 32 hex digits.
 func NewIPMI(t testing.TB, guid string) *IPMI {
 	if _, err := exec.LookPath("ipmi_sim"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("ipmi_sim is missing; install OpenIPMI")
@@ -50,19 +51,20 @@ user 2 true %q %q user 2 md5
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	b.await()
+	b.awaitReady()
 	return b
 }
 
-// await sends RMCP's presence ping until it is answered.
-func (b *IPMI) await() {
+// awaitReady sends RMCP presence pings until the simulator answers.
+func (b *IPMI) awaitReady() {
 	conn, err := net.Dial("udp", b.Address)
 	b.must(err)
 	defer conn.Close()
 	for range 1200 {
 		_, _ = conn.Write([]byte{6, 0, 0xff, 6, 0, 0, 0x11, 0xbe, 0x80, 0, 0, 0})
 		_ = conn.SetReadDeadline(time.Now().Add(time.Second))
-		if _, err = conn.Read(make([]byte, 64)); err == nil {
+		_, err = conn.Read(make([]byte, 64))
+		if err == nil {
 			return
 		}
 		time.Sleep(10 * time.Millisecond)

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// Debian's packages are installed for its own Python, which may not be the first on PATH.
+// Debian installs python3-pyghmi for its own Python, which may not be the first one on PATH.
 const debianPython = "/usr/bin/python3"
 
 // pyghmiProgram serves a BMC on a free port, and prints that port.

@@ -17,7 +17,7 @@ import (
 	"testing"
 )
 
-// The one account of every BMC.
+// Every simulated BMC has this one account.
 const (
 	Username = "monitor"
 	Password = "hunter2"
@@ -25,13 +25,13 @@ const (
 
 const rootPath = "/redfish/v1/"
 
-// A Redfish is a BMC with a self-signed certificate.
+// A Redfish is a simulated Redfish BMC. With TLS, its certificate is self-signed.
 type Redfish struct {
 	*httptest.Server
-	// Requests counts them all, and Hanging those that wait now.
+	// Requests counts all requests. Hanging counts the requests that are blocked by a Hang reply right now.
 	Requests, Hanging atomic.Int32
-	// Refusals counts the passwords that it refused, as a BMC does to lock an account. Logins counts the sessions
-	// that it ever opened.
+	// Refusals counts refused passwords, as a real BMC does to decide when to lock an account. Logins counts all the
+	// sessions that were ever opened.
 	Refusals, Logins atomic.Int32
 
 	mu       sync.Mutex
@@ -41,7 +41,8 @@ type Redfish struct {
 	sessions map[string]string // the path of each open session, by its token
 }
 
-// Replies that are not a body.
+// These are special replies for Set and SetOnce. Append a URL to RedirectTo, and an HTTP status code to Status. Any
+// other reply is sent as the body.
 const (
 	Hang       = "hang"
 	RedirectTo = "redirect to "
@@ -67,13 +68,14 @@ func NewRedfish(t testing.TB, config *tls.Config) *Redfish {
 		}
 	}))
 	r.Config.ErrorLog = log.New(io.Discard, "", 0)
-	if r.TLS = config; config != nil {
+	r.TLS = config
+	if config != nil {
 		r.StartTLS()
 	} else {
 		r.Start()
 	}
 	t.Cleanup(func() {
-		_ = r.Listener.Close() // or a new request could hang, and Close with it
+		_ = r.Listener.Close() // otherwise a new request could hang, and block r.Close
 		r.CloseClientConnections()
 		r.Close()
 	})
@@ -81,10 +83,14 @@ func NewRedfish(t testing.TB, config *tls.Config) *Redfish {
 }
 
 func (r *Redfish) get(w http.ResponseWriter, req *http.Request) {
-	if req.URL.Path != rootPath && !r.authorised(req) {
-		user, password, _ := req.BasicAuth()
-		http.Error(w, "who is "+user+":"+password, http.StatusUnauthorized)
-		return
+	if req.URL.Path != rootPath {
+		accepted := r.authenticate(req)
+		if !accepted {
+			// The body repeats the password, so that tests notice if muster shows an error's body.
+			user, password, _ := req.BasicAuth()
+			http.Error(w, "who is "+user+":"+password, http.StatusUnauthorized)
+			return
+		}
 	}
 	reply, known := r.nextReply(req.URL.RequestURI())
 	switch {
@@ -115,14 +121,14 @@ func (r *Redfish) nextReply(uri string) (reply string, known bool) {
 	return reply, known
 }
 
-// SetOnce gives a path another reply, for its next request only.
+// SetOnce overrides the reply for a path, for the next request only.
 func (r *Redfish) SetOnce(uri, reply string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.once[uri] = reply
 }
 
-// Set gives paths their replies, in pairs. A path may have a query.
+// Set takes pairs of a path and the reply for that path. A path may have a query.
 func (r *Redfish) Set(pairs ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -131,14 +137,14 @@ func (r *Redfish) Set(pairs ...string) {
 	}
 }
 
-// SetSystem makes it a BMC of one system.
+// SetSystem gives the BMC exactly one system, with this power state and UUID.
 func (r *Redfish) SetSystem(powerState, uuid string) {
 	r.Set("/redfish/v1/Systems", `{"Members": [{"@odata.id": "/redfish/v1/Systems/1"}]}`,
 		"/redfish/v1/Systems/1", fmt.Sprintf(`{"PowerState": %q, "UUID": %q}`, powerState, uuid))
 }
 
-// Address is its host and port.
+// Address returns the BMC's host and port.
 func (r *Redfish) Address() string { return r.Listener.Addr().String() }
 
-// Fingerprint is its certificate's SHA-256.
+// Fingerprint returns the SHA-256 of the BMC's certificate, in hex.
 func (r *Redfish) Fingerprint() string { return fmt.Sprintf("%x", sha256.Sum256(r.Certificate().Raw)) }

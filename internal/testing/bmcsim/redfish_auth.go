@@ -12,7 +12,7 @@ import (
 // SessionsPath is where a Redfish opens sessions, unless its Auth says otherwise.
 const SessionsPath = "/redfish/v1/SessionService/Sessions"
 
-// Auth is how a Redfish lets clients in. The zero value takes both Basic authentication and sessions.
+// Auth configures how a Redfish authenticates clients. The zero value accepts both Basic authentication and sessions.
 type Auth struct {
 	// NoBasic refuses Basic authentication, even with the right password.
 	NoBasic bool
@@ -20,14 +20,14 @@ type Auth struct {
 	Password, SessionsPath string
 	// LoginStatus and LogoutStatus make every request to open or close a session fail with that status.
 	LoginStatus, LogoutStatus int
-	// BeforeLogin is called for each request to open a session, and may hold it up.
+	// BeforeLogin is called for each request to open a session. It may block to delay the request.
 	BeforeLogin func()
 	// Announce writes the reply to a login, once the session is open and its token is in the header.
 	// By default the session's path is sent as the Location.
 	Announce func(w http.ResponseWriter, session string)
 }
 
-// SetAuth changes how it lets clients in.
+// SetAuth changes how the BMC authenticates clients.
 func (r *Redfish) SetAuth(auth Auth) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -52,7 +52,8 @@ func (a Auth) accepts(username, password string) bool {
 	return username == Username && password == cmp.Or(a.Password, Password)
 }
 
-func (r *Redfish) authorised(req *http.Request) bool {
+// authenticate checks a request's password or session token. It counts a refused password in Refusals.
+func (r *Redfish) authenticate(req *http.Request) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	username, password, basic := req.BasicAuth()
@@ -73,7 +74,7 @@ func (r *Redfish) logIn(w http.ResponseWriter, req *http.Request) {
 	if auth.BeforeLogin != nil {
 		auth.BeforeLogin()
 	}
-	var given map[string]string // a struct would take the keys in any case, and BMCs do not
+	var given map[string]string // not a struct, which would ignore the letter case of the keys, unlike real BMCs
 	err := json.NewDecoder(req.Body).Decode(&given)
 	switch {
 	case req.URL.Path != cmp.Or(auth.SessionsPath, SessionsPath):

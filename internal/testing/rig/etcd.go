@@ -15,16 +15,16 @@ import (
 type EtcdMember struct {
 	*Process
 	URL string
-	// SecureURL serves too, if the member was given a --cert-file.
+	// SecureURL is an additional https URL. It is set only if the member was started with --cert-file.
 	SecureURL string
 	DataDir   string
 
-	rig      *Rig
-	args     []string
-	identity []string // those of args that a restore needs too
+	rig          *Rig
+	args         []string
+	identityArgs []string // the flags in args that Restore also needs
 }
 
-// StartEtcd starts a cluster, and waits until it serves.
+// StartEtcd starts an etcd cluster, and waits until every member is healthy.
 func (r *Rig) StartEtcd(ctx context.Context, size int, args ...string) ([]*EtcdMember, error) {
 	dir, err := os.MkdirTemp(r.Dir, "etcd-")
 	if err != nil {
@@ -44,12 +44,13 @@ func (r *Rig) StartEtcd(ctx context.Context, size int, args ...string) ([]*EtcdM
 			m.SecureURL = "https://" + FreeAddress()
 			urls += "," + m.SecureURL
 		}
-		m.identity = []string{
+		m.identityArgs = []string{
 			"--name", name, "--data-dir", m.DataDir,
 			"--initial-advertise-peer-urls", peerURL, "--initial-cluster", strings.Join(peers, ","),
 		}
-		m.args = slices.Concat(m.identity, []string{
-			"--log-level", "warn", "--listen-client-urls", urls, "--advertise-client-urls", m.URL, "--listen-peer-urls", peerURL,
+		m.args = slices.Concat(m.identityArgs, []string{
+			"--log-level", "warn",
+			"--listen-client-urls", urls, "--advertise-client-urls", m.URL, "--listen-peer-urls", peerURL,
 		}, args)
 		if err := m.Start(); err != nil {
 			return nil, err
@@ -64,7 +65,7 @@ func (r *Rig) StartEtcd(ctx context.Context, size int, args ...string) ([]*EtcdM
 	return members, nil
 }
 
-// Start runs the member, or runs it again after it has ended.
+// Start starts the member, or restarts it after it has exited.
 func (m *EtcdMember) Start() error {
 	program, err := Build("test/etcd")
 	if err == nil {
@@ -81,11 +82,11 @@ func (m *EtcdMember) AwaitHealthy(ctx context.Context) error {
 	})
 }
 
-// Restore replaces the data of a member that has ended with a snapshot, as etcdutl does by default.
+// Restore replaces a stopped member's data with a snapshot, as etcdutl does with its default options.
 func (m *EtcdMember) Restore(snapshot string) error {
 	program, err := Build("test/etcd")
 	if err := errors.Join(err, os.RemoveAll(m.DataDir)); err != nil {
 		return err
 	}
-	return run(m.rig.Dir, append([]string{program, "snapshot", "restore", snapshot}, m.identity...)...)
+	return run(m.rig.Dir, append([]string{program, "snapshot", "restore", snapshot}, m.identityArgs...)...)
 }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// A Cluster is a kube-apiserver on an etcd of its own. It has no controllers.
+// A Cluster is a kube-apiserver with its own etcd. It has no controllers.
 type Cluster struct {
 	kubernetes.Interface
 	Release string
@@ -28,7 +28,7 @@ type Cluster struct {
 	dir, url, token string
 }
 
-// StartCluster starts a release such as "1.34", and waits until it serves.
+// StartCluster starts the kube-apiserver of a Kubernetes release such as "1.34", and waits until it is ready.
 func (r *Rig) StartCluster(ctx context.Context, release string) (*Cluster, error) {
 	program, err := KubernetesProgram(release, "kube-apiserver")
 	if err != nil {
@@ -40,7 +40,8 @@ func (r *Rig) StartCluster(ctx context.Context, release string) (*Cluster, error
 	}
 	address := FreeAddress()
 	c := &Cluster{Release: release, rig: r, url: "https://" + address, token: rand.Text()}
-	if c.dir, err = os.MkdirTemp(r.Dir, "kubernetes-"); err != nil {
+	c.dir, err = os.MkdirTemp(r.Dir, "kubernetes-")
+	if err != nil {
 		return nil, err
 	}
 	key, err := keyutil.MakeEllipticPrivateKeyPEM()
@@ -55,25 +56,28 @@ func (r *Rig) StartCluster(ctx context.Context, release string) (*Cluster, error
 	if err != nil {
 		return nil, err
 	}
-	if c.Kubeconfig, err = c.KubeconfigAs(""); err != nil {
+	c.Kubeconfig, err = c.KubeconfigAs("")
+	if err != nil {
 		return nil, err
 	}
 
 	_, port, _ := net.SplitHostPort(address)
 	apiserver, err := r.Start(program,
 		"--etcd-servers="+etcd[0].URL, "--cert-dir="+c.dir,
-		"--bind-address=127.0.0.1", "--secure-port="+port, "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+		"--bind-address=127.0.0.1", "--secure-port="+port, "--advertise-address=127.0.0.1",
+		"--endpoint-reconciler-type=none",
 		"--token-auth-file="+tokenFile, "--authorization-mode=Node,RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/24",
 		"--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile,
-		// No controller here would ever lift the not-ready taint that this adds.
+		// This plugin adds the not-ready taint, and the cluster has no controller that would remove it.
 		"--disable-admission-plugins=TaintNodesByCondition",
 	)
 	if err != nil {
 		return nil, err
 	}
 	return c, apiserver.Await(ctx, func() error {
-		if c.Interface, err = Connect(c.Kubeconfig); err != nil { // until the certificate is written
+		c.Interface, err = Connect(c.Kubeconfig) // fails until the API server has written its certificate
+		if err != nil {
 			return err
 		}
 		if err := c.CoreV1().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {

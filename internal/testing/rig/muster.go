@@ -12,14 +12,15 @@ import (
 	"strings"
 )
 
-// A Daemon is muster serve. It keeps its addresses when it is started again.
+// A Daemon is a muster serve process. It keeps its addresses when it is restarted.
 type Daemon struct {
 	*Process
 	DataDir            string
 	GRPCAddr, HTTPAddr string
 	// Args are added to the command line at each start.
 	Args []string
-	// Program is the muster that serves, and that CLI runs. Empty means the one of this source tree.
+	// Program is the path of the muster binary, for both the daemon and CLI. If it is empty, the rig builds muster
+	// from this source tree.
 	Program string
 
 	rig  *Rig
@@ -33,9 +34,9 @@ func (r *Rig) NewDaemon(args ...string) *Daemon {
 	return d
 }
 
-// Launch runs the daemon, or runs it again after it has ended.
+// Launch starts the daemon, or restarts it after it has exited. It does not wait until the daemon is ready.
 func (d *Daemon) Launch() error {
-	program, err := orBuild(d.Program, "cmd/muster")
+	program, err := programOrBuild(d.Program, "cmd/muster")
 	if err != nil {
 		return err
 	}
@@ -44,7 +45,7 @@ func (d *Daemon) Launch() error {
 	return err
 }
 
-// Start is Launch, and waits until the daemon is ready. It must serve a certificate from its own CA.
+// Start calls Launch, and waits until the daemon is ready. The daemon must use a certificate from its own CA.
 func (d *Daemon) Start(ctx context.Context) error {
 	if err := d.Launch(); err != nil {
 		return err
@@ -56,19 +57,20 @@ func (d *Daemon) Start(ctx context.Context) error {
 		}
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(ca)
-		d.http = &http.Client{Transport: bearer{d.TokenFile(), &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}}
+		transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+		d.http = &http.Client{Transport: bearerTransport{d.TokenFile(), transport}}
 		_, err = d.REST(ctx, http.MethodGet, "/readyz", "")
 		return err
 	})
 }
 
-// bearer sends the token in a file, if there is one.
-type bearer struct {
+// A bearerTransport reads a token from a file, if the file exists, and sends it with each request.
+type bearerTransport struct {
 	file string
 	http.RoundTripper
 }
 
-func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+func (b bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if secret, err := os.ReadFile(b.file); err == nil {
 		req = req.Clone(req.Context())
 		req.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(secret)))
@@ -90,31 +92,33 @@ func (d *Daemon) REST(ctx context.Context, method, path, body string) (string, e
 	return Fetch(ctx, d.http, method, d.URL()+path, body)
 }
 
-// CLI runs muster beside the daemon, and returns its standard output and error.
+// CLI runs a muster command with the daemon's data directory, and returns its stdout and stderr.
 func (d *Daemon) CLI(ctx context.Context, stdin string, args ...string) (stdout, stderr string, err error) {
-	program, err := orBuild(d.Program, "cmd/muster")
+	program, err := programOrBuild(d.Program, "cmd/muster")
 	if err != nil {
 		return "", "", err
 	}
-	var out, notes strings.Builder
+	var out, errOut strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Env = d.rig.Dir, append(d.rig.Environment(), "MUSTER_DATA_DIR="+d.DataDir)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &notes
-	if err = cmd.Run(); err != nil {
-		err = fmt.Errorf("muster %s: %w: %s", strings.Join(args, " "), err, &notes)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &errOut
+	err = cmd.Run()
+	if err != nil {
+		err = fmt.Errorf("muster %s: %w: %s", strings.Join(args, " "), err, &errOut)
 	}
-	return out.String(), notes.String(), err
+	return out.String(), errOut.String(), err
 }
 
 // CloudConfig returns a cloud-config with a new token for one cluster. More keys can be appended.
 func (d *Daemon) CloudConfig(ctx context.Context, cluster string, args ...string) (string, error) {
-	config, _, err := d.CLI(ctx, "", append([]string{"token", "create", "--role", "ccm", "--cluster", cluster, "-o", "cloud-config"}, args...)...)
+	command := []string{"token", "create", "--role", "ccm", "--cluster", cluster, "-o", "cloud-config"}
+	config, _, err := d.CLI(ctx, "", append(command, args...)...)
 	return config, err
 }
 
 // StartShim starts muster-ccm, and does not wait for it.
 func (r *Rig) StartShim(kubeconfig, cloudConfig string, args ...string) (*Process, error) {
-	program, err := orBuild(r.ShimProgram, "cmd/muster-ccm")
+	program, err := programOrBuild(r.ShimProgram, "cmd/muster-ccm")
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +131,7 @@ func (r *Rig) StartShim(kubeconfig, cloudConfig string, args ...string) (*Proces
 	}, args...)...)
 }
 
-func orBuild(program, pkg string) (string, error) {
+func programOrBuild(program, pkg string) (string, error) {
 	if program != "" {
 		return program, nil
 	}

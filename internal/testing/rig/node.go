@@ -20,9 +20,10 @@ func NewNode(name string) *v1.Node {
 		Spec: v1.NodeSpec{Taints: []v1.Taint{
 			{Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: v1.TaintEffectNoSchedule},
 		}},
-		Status: v1.NodeStatus{Conditions: []v1.NodeCondition{
-			{Type: v1.NodeReady, Status: v1.ConditionTrue, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()},
-		}},
+		Status: v1.NodeStatus{Conditions: []v1.NodeCondition{{
+			Type: v1.NodeReady, Status: v1.ConditionTrue,
+			LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+		}}},
 	}
 }
 
@@ -31,7 +32,7 @@ func HasTaint(node *v1.Node, key string) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
 }
 
-// Initialised reports whether a provider has lifted the Node's taint and given it an address.
+// Initialised reports whether a cloud provider has removed the Node's uninitialized taint and given it an address.
 func Initialised(node *v1.Node) bool {
 	return !HasTaint(node, cloudproviderapi.TaintExternalCloudProvider) && len(node.Status.Addresses) > 0
 }

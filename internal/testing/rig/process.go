@@ -25,7 +25,7 @@ type Process struct {
 	err  error // set before done is closed
 }
 
-// Start runs a program in the rig's directory, untouched by the user's muster settings.
+// Start runs a program in the rig's directory. The program does not see the user's muster settings.
 func (r *Rig) Start(program string, args ...string) (*Process, error) {
 	name := filepath.Base(program)
 	log, err := os.CreateTemp(r.Dir, name+"-*.log")
@@ -52,12 +52,12 @@ func (r *Rig) Start(program string, args ...string) (*Process, error) {
 	return p, nil
 }
 
-// Environment is all that the rig's programs inherit.
+// Environment returns the whole environment of the programs that the rig starts.
 func (r *Rig) Environment() []string {
 	return []string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.Dir, "GORACE=atexit_sleep_ms=0"}
 }
 
-// Wait waits for the process to end, and returns how it did.
+// Wait waits for the process to exit, and returns its exit error.
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
@@ -69,19 +69,19 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 
-// Stop asks the process to end, and returns how it did.
+// Stop sends SIGTERM, waits for the process to exit, and returns its exit error.
 func (p *Process) Stop() error {
 	p.Signal(syscall.SIGTERM)
 	return p.Wait()
 }
 
-// Kill is kill -9.
+// Kill sends SIGKILL, and waits for the process to exit.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
 	<-p.done
 }
 
-// Running reports whether the process has yet to end.
+// Running reports whether the process is still running.
 func (p *Process) Running() bool {
 	select {
 	case <-p.done:
@@ -91,7 +91,7 @@ func (p *Process) Running() bool {
 	}
 }
 
-// Memory returns how many bytes the process has resident, and the most that it has had. It needs Linux.
+// Memory returns the process's current and peak resident memory, in bytes. It works only on Linux.
 func (p *Process) Memory() (resident, peak int, err error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
 	if err != nil {

@@ -2,8 +2,8 @@ package rig
 
 import "syscall"
 
-// A child has its own process group, so that Ctrl-C reaches only the program
-// that will clean up; and it dies with that program, even after a panic.
+// childAttributes gives a child its own process group, so that Ctrl-C reaches only the parent, which then cleans up.
+// It also makes the kernel kill the child when the parent dies, even after a panic.
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }

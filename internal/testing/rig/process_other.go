@@ -4,5 +4,6 @@ package rig
 
 import "syscall"
 
-// Without a parent-death signal, a child stays in the terminal's process group.
+// childAttributes leaves a child in the terminal's process group, so that Ctrl-C stops it. Only Linux can kill a
+// child when its parent dies.
 func childAttributes() *syscall.SysProcAttr { return nil }

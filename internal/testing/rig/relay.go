@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// A Relay forwards TCP connections to one address, and can be cut as a network can.
+// A Relay forwards TCP connections to one address. SetCut simulates a network outage.
 type Relay struct {
 	net.Listener
 
@@ -56,7 +56,7 @@ func (r *Relay) forward(client net.Conn, to string) {
 	_, _ = io.Copy(client, server)
 }
 
-// SetCut closes every connection, and all new ones too for as long as cut is true.
+// SetCut closes every open connection. While cut is true, the relay also closes each new connection.
 func (r *Relay) SetCut(cut bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

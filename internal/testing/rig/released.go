@@ -34,8 +34,9 @@ func BuildRelease(commit string) (Release, error) {
 		return release, nil
 	}
 
-	if run(Root(), "git", "cat-file", "-e", commit+"^{commit}") != nil {
-		return release, fmt.Errorf("the released commit %s %w; clone the repository with its whole history", commit, ErrMissing)
+	if err := run(Root(), "git", "cat-file", "-e", commit+"^{commit}"); err != nil {
+		return release, fmt.Errorf("the released commit %s %w; clone the repository with its whole history",
+			commit, ErrMissing)
 	}
 	archive := filepath.Join(dir, "source.tar")
 	for _, command := range [][]string{

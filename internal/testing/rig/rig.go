@@ -75,11 +75,11 @@ var Root = sync.OnceValue(func() string {
 // ErrMissing means that a program which the rig cannot build is not installed.
 var ErrMissing = errors.New("is missing")
 
-// ProgramsVariable names a directory that holds every program, ready built. It is
-// for a test that runs where neither the source tree nor Go can be reached.
+// ProgramsVariable is an environment variable that names a directory with every program already built. It is for a
+// test that runs without access to the source tree or to Go.
 const ProgramsVariable = "RIG_PROGRAMS"
 
-// KubernetesProgram finds a program of a release such as "1.34".
+// KubernetesProgram finds a program of a Kubernetes release such as "1.34".
 func KubernetesProgram(release, name string) (string, error) {
 	dir := cmp.Or(os.Getenv(ProgramsVariable), filepath.Join(Root(), ".cache", "kubernetes", release, "bin"))
 	path, err := exec.LookPath(filepath.Join(dir, name))
@@ -91,7 +91,8 @@ func KubernetesProgram(release, name string) (string, error) {
 
 // Tool finds a program that the Makefile builds, such as helm.
 func Tool(name string) (string, error) {
-	path, err := exec.LookPath(filepath.Join(cmp.Or(os.Getenv(ProgramsVariable), filepath.Join(Root(), ".cache", "tools")), name))
+	dir := cmp.Or(os.Getenv(ProgramsVariable), filepath.Join(Root(), ".cache", "tools"))
+	path, err := exec.LookPath(filepath.Join(dir, name))
 	if err != nil {
 		return "", fmt.Errorf("%s %w; make test builds it", name, ErrMissing)
 	}
@@ -100,8 +101,8 @@ func Tool(name string) (string, error) {
 
 var builds sync.Map // package → func() (string, error)
 
-// Build compiles a main package, such as "cmd/muster", once for this process.
-// muster's own programs get the race detector if this one has it.
+// Build compiles a main package, such as "cmd/muster", at most once per process, and returns the program's path. If
+// the running test has the race detector, the programs under cmd/ get it too.
 func Build(pkg string) (string, error) {
 	if dir := os.Getenv(ProgramsVariable); dir != "" {
 		return filepath.Join(dir, filepath.Base(pkg)), nil
@@ -124,20 +125,21 @@ func Build(pkg string) (string, error) {
 }
 
 var (
-	firstPort = rand.Int32N(12000)
-	lastPort  atomic.Int32
+	portOffset = rand.Int32N(12000)
+	portsTried atomic.Int32
 )
 
-// FreeAddress returns a loopback address that nothing listens on. Its port is
-// below those that the kernel gives to outgoing connections, so it stays free
-// until a program starts, and while that restarts.
+// FreeAddress returns a loopback address that nothing listens on. Its port is below the kernel's ephemeral range, so
+// no outgoing connection takes it before a program starts, or while the program restarts.
 func FreeAddress() string {
 	for {
-		address := fmt.Sprint("127.0.0.1:", 20000+(firstPort+lastPort.Add(1))%12000)
-		if listener, err := net.Listen("tcp", address); err == nil || lastPort.Load() > 12000 {
-			if err == nil {
-				listener.Close()
-			}
+		address := fmt.Sprint("127.0.0.1:", 20000+(portOffset+portsTried.Add(1))%12000)
+		listener, err := net.Listen("tcp", address)
+		if err == nil {
+			listener.Close()
+			return address
+		}
+		if portsTried.Load() > 12000 { // every port has been tried, so stop searching
 			return address
 		}
 	}
@@ -152,10 +154,12 @@ func Await(ctx context.Context, check func() error) error {
 		if err == nil || errors.Is(err, errExited) {
 			return err
 		}
+		// Poll often at first, so that the benchmarks can measure short waits.
+		interval := min(2*time.Millisecond+time.Since(began)/50, 50*time.Millisecond)
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(min(2*time.Millisecond+time.Since(began)/50, 50*time.Millisecond)): // finely at first, for the benchmarks
+		case <-time.After(interval):
 		}
 	}
 }
