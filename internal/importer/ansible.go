@@ -40,7 +40,7 @@ func hasINISection(text string) bool {
 	return false
 }
 
-// longestINISection returns how many lines it has, other than blank ones and comments.
+// longestINISection returns the number of lines in the longest section, without blank lines and comments.
 func longestINISection(text string) (longest int) {
 	lines := 0
 	for line := range strings.Lines(text) {
@@ -56,8 +56,9 @@ func longestINISection(text string) (longest int) {
 	return longest
 }
 
-// readAnsible reads what ansible-inventory --list prints. A host without variables is only in its groups.
-func readAnsible(tree any) (*sheet, error) {
+// ansibleGroups returns every host with the groups that it is in, directly or through their children.
+// A host without variables is listed only in its groups.
+func ansibleGroups(tree any) (map[string][]string, error) {
 	groupsOf := map[string][]string{}
 	for host := range members(at(tree, "_meta", "hostvars")) {
 		groupsOf[host] = nil
@@ -75,15 +76,24 @@ func readAnsible(tree any) (*sheet, error) {
 			if memberships > bounded.MaxValues {
 				return nil, bounded.ErrTooManyValues
 			}
-			seen[group], queue = true, append(queue, children...)
+			seen[group] = true
+			queue = append(queue, children...)
 			for _, host := range hosts {
 				groupsOf[ansibleText(host)] = append(groupsOf[ansibleText(host)], top)
 			}
 		}
 	}
-
 	if len(groupsOf) > maxMachines {
 		return nil, errTooManyMachines
+	}
+	return groupsOf, nil
+}
+
+// readAnsible reads what ansible-inventory --list prints.
+func readAnsible(tree any) (*sheet, error) {
+	groupsOf, err := ansibleGroups(tree)
+	if err != nil {
+		return nil, err
 	}
 	hosts := slices.Sorted(maps.Keys(groupsOf))
 	var rows []map[string]string
@@ -95,7 +105,7 @@ func readAnsible(tree any) (*sheet, error) {
 			}
 		}
 		row["inventory_hostname"], row["group"] = host, strings.Join(groupsOf[host], ",")
-		// Kubespray's ip is the cluster's address. The one for SSH may be a name, which says nothing of it.
+		// In Kubespray, ip is the host's address within the cluster. Without it, take the one for SSH, unless that is a name.
 		for _, candidate := range []string{row["ansible_host"], row["ansible_ssh_host"], host} {
 			if _, err := netip.ParseAddr(candidate); err == nil {
 				row["ip"] = cmp.Or(row["ip"], candidate)
@@ -103,11 +113,13 @@ func readAnsible(tree any) (*sheet, error) {
 		}
 		rows = append(rows, row)
 	}
-	s, err := sheetOf("an Ansible inventory", rows, func(i int) string { return "host " + hosts[i] }, map[string]string{"inventory_hostname": "name", "ip": "ip", "ip6": "ip"})
+	location := func(i int) string { return "host " + hosts[i] }
+	s, err := sheetOf("an Ansible inventory", rows, location,
+		map[string]string{"inventory_hostname": "name", "ip": "ip", "ip6": "ip"})
 	if err != nil {
 		return nil, err
 	}
-	s.retyped = true
+	s.fromAnsible = true
 	s.notes = append(s.notes, "  A host without ip has its ansible_host, or else its name, if that is an address.")
 	return s, nil
 }
@@ -115,21 +127,25 @@ func readAnsible(tree any) (*sheet, error) {
 func ansibleText(value any) string { return cmp.Or(textAt(value), textAt(value, "__ansible_unsafe")) }
 
 // runAnsible has Ansible resolve a static inventory's ranges and group variables.
-func (c *choices) runAnsible(ctx context.Context, plugin, text string) (*sheet, error) {
-	const cure = "run: ansible-inventory -i FILE --list | muster import -"
+func (r *reader) runAnsible(ctx context.Context, plugin, text string) (*sheet, error) {
+	const advice = "run: ansible-inventory -i FILE --list | muster import -"
 	program, err := exec.LookPath("ansible-inventory")
 	if err != nil {
-		return nil, errors.New("it is an Ansible inventory, and ansible-inventory is not on PATH; where it is, " + cure)
+		return nil, errors.New("it is an Ansible inventory, and ansible-inventory is not on PATH; where it is, " + advice)
 	}
-	path, err := filepath.Abs(c.path)
-	if c.path == "" {
-		var dir string
-		if dir, err = os.MkdirTemp("", "muster-"); err == nil {
-			defer os.RemoveAll(dir)
-			path = filepath.Join(dir, "inventory")
-			err = os.WriteFile(path, []byte(text), 0o600)
+	path := r.path
+	if path == "" {
+		dir, err := os.MkdirTemp("", "muster-")
+		if err != nil {
+			return nil, err
+		}
+		defer os.RemoveAll(dir)
+		path = filepath.Join(dir, "inventory")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			return nil, err
 		}
 	}
+	path, err = filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
@@ -138,15 +154,15 @@ func (c *choices) runAnsible(ctx context.Context, plugin, text string) (*sheet, 
 	// With its other plugins, Ansible would run an executable file, or call a cloud.
 	cmd.Env = append(os.Environ(), "ANSIBLE_INVENTORY_ENABLED="+plugin, "ANSIBLE_INVENTORY_UNPARSED_FAILED=true")
 	output, err := cmd.Output()
-	if err != nil { // its complaint may quote a password, so it is not repeated
-		return nil, fmt.Errorf("it looks like an Ansible inventory, but ansible-inventory refuses it (%w); to see why, %s", err, cure)
+	if err != nil { // Ansible's own message is left out, because it may quote a password
+		return nil, fmt.Errorf("it looks like an Ansible inventory, but ansible-inventory refuses it (%w); to see why, %s", err, advice)
 	}
 	documents, err := parseJSON(string(output))
 	if isOverLimit(err) {
 		return nil, err
 	}
 	if err != nil || len(documents) != 1 {
-		return nil, errors.New("ansible-inventory printed no inventory; " + cure)
+		return nil, errors.New("ansible-inventory printed no inventory; " + advice)
 	}
 	return readAnsible(documents[0])
 }

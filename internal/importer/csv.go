@@ -8,7 +8,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A CSVWriter writes records as a table that Read takes back. It holds nothing back, so it needs no flushing.
+// A CSVWriter writes records as a table that Read takes back. It needs no flushing.
 type CSVWriter struct{ table *csv.Writer }
 
 // NewCSVWriter returns a writer that has written nothing yet.
@@ -21,9 +21,9 @@ func (w *CSVWriter) WriteHeader() error { return w.table.WriteAll([][]string{exp
 func (w *CSVWriter) Write(in *musterv1.Instance) error {
 	cells := exportCells(in)
 	for i, cell := range cells {
-		// A spreadsheet would run a cell that starts like a formula. With an apostrophe it
-		// is text, as is one that Read would take for a blank or for a spreadsheet's doing.
-		if strings.IndexAny(cell, "=+-@") == 0 || clean(cell) != cell || mangledByCalc.MatchString(cell) {
+		// An apostrophe marks a cell as text. It keeps a spreadsheet from running the cell as a formula, and Read from
+		// taking it for a blank or for a damaged cell.
+		if strings.IndexAny(cell, "=+-@") == 0 || cleanCell(cell) != cell || damagedCell.MatchString(cell) {
 			cells[i] = "'" + cell
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-func (c *choices) readDelimited(text string) (*sheet, error) {
-	delimiter, err := c.findDelimiter(text)
+func (r *reader) readDelimited(text string) (*sheet, error) {
+	delimiter, err := r.findDelimiter(text)
 	if err != nil {
 		return nil, err
 	}
@@ -28,18 +28,18 @@ func (c *choices) readDelimited(text string) (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.tabulate(fmt.Sprintf("a table separated by %q", delimiter), lines, true)
+	return r.readTable(fmt.Sprintf("a table separated by %q", delimiter), lines, true)
 }
 
-// findDelimiter returns the one that gives the best header.
-func (c *choices) findDelimiter(text string) (delimiter rune, _ error) {
+// findDelimiter returns the delimiter that gives the best header.
+func (r *reader) findDelimiter(text string) (delimiter rune, _ error) {
 	best := 0
 	for _, candidate := range ",;\t|" {
-		lines, err := splitLines(text, candidate, true, titleRows)
+		lines, err := splitLines(text, candidate, true, headerSearchRows)
 		if errors.Is(err, errTooManyColumns) {
 			return 0, err
 		}
-		_, score := c.header(lines)
+		_, score := r.findHeader(lines)
 		if score > best {
 			delimiter, best = candidate, score
 		}
@@ -50,15 +50,15 @@ func (c *choices) findDelimiter(text string) (delimiter rune, _ error) {
 	return delimiter, nil
 }
 
-// splitLines returns the first lines, or all if most is negative. With an error, it returns those before it.
-func splitLines(text string, delimiter rune, lenient bool, most int) ([]line, error) {
+// splitLines returns up to limit lines, or all if limit is negative. With an error, it returns those before it.
+func splitLines(text string, delimiter rune, lenient bool, limit int) ([]line, error) {
 	guard := &widthGuard{text: strings.NewReader(text), delimiter: []byte{byte(delimiter)}}
 	r := csv.NewReader(guard)
 	r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = delimiter, -1, lenient, delimiter != '\t'
 	r.ReuseRecord = true
 
 	var g grid
-	for len(g.lines) != most {
+	for len(g.lines) != limit {
 		guard.seen = 0
 		start := r.InputOffset()
 		cells, err := r.Read()
@@ -71,16 +71,15 @@ func splitLines(text string, delimiter rune, lenient bool, most int) ([]line, er
 			return g.lines, err
 		}
 		number, _ := r.FieldPos(0)
-		// A stray quote swallows whole rows, and with them as many separators as they have.
-		swallows := func(cell string) bool {
+		// After a stray quote, one cell holds whole rows. It then has a row's worth of separators for each line break.
+		holdsRows := func(cell string) bool {
 			breaks := strings.Count(cell, "\n")
 			return breaks > 0 && (lenient || strings.Count(cell, string(delimiter)) == breaks*(len(cells)-1))
 		}
-		if most < 0 && slices.ContainsFunc(cells, swallows) {
+		if limit < 0 && slices.ContainsFunc(cells, holdsRows) {
 			return g.lines, fmt.Errorf("line %d has a cell that runs on into the next; check the quotes there", number)
 		}
-		err = g.add(number, cells)
-		if err != nil {
+		if err := g.add(number, cells); err != nil {
 			return g.lines, fmt.Errorf("line %d: %w", number, err)
 		}
 	}

@@ -1,9 +1,8 @@
-// Package importer reads the inventories that people already have, and writes
-// muster's own. It only takes files apart: the daemon judges the values, and
-// decides which record each row is.
+// Package importer reads the inventories that people already have, and writes muster's CSV export. It only takes
+// files apart: the daemon checks the values, and decides which record each row belongs to.
 //
-// Every format becomes a sheet of entries with named cells, so that picking rows
-// and columns works alike for all. A silent misread is the worst fault here.
+// Every format is first read into a sheet, which has named columns and an entry for each machine. So --map, --where,
+// --set and --only work in the same way for all formats. Where a file could be misread, it is refused.
 package importer
 
 import (
@@ -20,22 +19,12 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// Options are the user's say in how a file is read. Each entry is as it was typed.
-type Options struct {
-	Map   []string // FIELD=COLUMN
-	Set   []string // FIELD=VALUE, for rows that lack the field
-	Where []string // COLUMN=VALUE or COLUMN!=VALUE
-	Only  []string // FIELD
-	// Path is the file, if it is one. Ansible finds variables beside it.
-	Path string
-}
-
-// A File is what was made of an inventory.
+// A File is the result of reading an inventory.
 type File struct {
 	Rows []*musterv1.ImportRow
-	// Only is Options.Only in the API's terms.
+	// Only has the API's paths of the fields to write. Empty means all.
 	Only []string
-	// Partial means that the file may be a part of a longer listing, and must prune nothing.
+	// Partial means that the file may be a part of a longer listing, so nothing may be pruned.
 	Partial bool
 	// Report says how it was read, a line for each point.
 	Report []string
@@ -46,14 +35,14 @@ type sheet struct {
 	format  string
 	columns []string
 	entries []entry
-	// reading is the field for each column that has one.
-	reading map[int]*fields.Field
-	// tabular sheets are reported column by column, and have no fields beyond their cells.
+	// fieldOf has the field that a column is read into, by the column's index.
+	fieldOf map[int]*fields.Field
+	// tabular means that the entries have only cells. Otherwise they are records already, and the cells are a copy.
 	tabular bool
 	partial bool
-	// retyped sheets have been through a program that reads 0123 as 83, and no as false.
-	retyped bool
-	notes   []string
+	// fromAnsible means that the values may not be what was typed: Ansible reads 0123 as 83, and no as false.
+	fromAnsible bool
+	notes       []string
 }
 
 // An entry is one machine. Its cells line up with the sheet's columns, or end early.
@@ -75,25 +64,24 @@ func (e entry) cell(column int) string {
 	return ""
 }
 
-func (e entry) problem(format string, args ...any) {
+func (e entry) addProblem(format string, args ...any) {
 	e.Problems = append(e.Problems, fmt.Sprintf(format, args...))
 }
 
 // Read recognises a file's format by its content.
 func Read(ctx context.Context, data []byte, options Options) (*File, error) {
-	c, err := parseOptions(options)
+	r, err := newReader(options)
 	if err != nil {
 		return nil, err
 	}
-	err = FileLimit.Check(int64(len(data)))
+	if err := FileLimit.Check(int64(len(data))); err != nil {
+		return nil, err
+	}
+	s, err := r.readAnyFormat(ctx, data)
 	if err != nil {
 		return nil, err
 	}
-	s, err := c.recognise(ctx, data)
-	if err != nil {
-		return nil, err
-	}
-	return c.apply(s)
+	return r.makeRows(s)
 }
 
 var (
@@ -104,10 +92,10 @@ var (
 	jsonStart  = regexp.MustCompile(`\A\s*(\{|\[\s*[\]{])`)
 )
 
-func (c *choices) recognise(ctx context.Context, data []byte) (*sheet, error) {
+func (r *reader) readAnyFormat(ctx context.Context, data []byte) (*sheet, error) {
 	switch {
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
-		return c.readWorkbook(data)
+		return r.readWorkbook(data)
 	case bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
 		return nil, errors.New("it is an old or encrypted Excel file; save it as .xlsx or CSV, without a password")
 	}
@@ -119,7 +107,6 @@ func (c *choices) recognise(ctx context.Context, data []byte) (*sheet, error) {
 		return &sheet{format: "an empty file"}, nil
 	}
 
-	var treeErr error
 	start := text[:min(len(text), 64<<10)]
 	switch {
 	case jsonStart.MatchString(start):
@@ -127,31 +114,33 @@ func (c *choices) recognise(ctx context.Context, data []byte) (*sheet, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.readTrees(ctx, documents, text)
+		return r.readTrees(ctx, documents, text)
 	case hasINISection(text) || iniHost.MatchString(start):
-		if s, err := c.readDelimited(text); err == nil && len(s.reading) > 1 { // a group called node is no header
+		// It is a table only if it has two known columns, because a group such as [node] looks like one.
+		s, err := r.readDelimited(text)
+		if err == nil && len(s.fieldOf) > 1 {
 			return s, nil
 		}
 		if longestINISection(text) > maxMachines {
 			return nil, errTooManyMachines
 		}
-		return c.runAnsible(ctx, "ini", text)
+		return r.runAnsible(ctx, "ini", text)
 	case yamlStart.MatchString(start):
-		var documents []any
-		if documents, treeErr = parseYAML(text); treeErr == nil && !isTitle(documents) {
-			return c.readTrees(ctx, documents, text)
+		// A table with a title such as "Site: Frankfurt" starts like YAML too.
+		documents, err := parseYAML(text)
+		if err == nil && !isTitle(documents) {
+			return r.readTrees(ctx, documents, text)
+		}
+		if err != nil && !r.hasHeader(text) {
+			return nil, err
 		}
 	}
-	// A title such as "Site: Frankfurt" looks like YAML, so this may be a table all the same.
-	if treeErr != nil && !c.hasHeader(text) {
-		return nil, treeErr
-	}
-	return c.readDelimited(text)
+	return r.readDelimited(text)
 }
 
-// hasHeader reports whether text that is not valid YAML has a table's header. A key such as "macs:" is none.
-func (c *choices) hasHeader(text string) bool {
-	_, err := c.findDelimiter(yamlKey.ReplaceAllString(text[:min(len(text), 1<<20)], ""))
+// hasHeader reports whether text that is not valid YAML has a table's header. A key such as "macs:" does not count.
+func (r *reader) hasHeader(text string) bool {
+	_, err := r.findDelimiter(yamlKey.ReplaceAllString(text[:min(len(text), 1<<20)], ""))
 	return err == nil
 }
 

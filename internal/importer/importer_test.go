@@ -128,28 +128,28 @@ var samples = []struct {
 	options       Options
 	want          string
 }{
-	{"NetBox's own ID and Cluster are not ours", netboxCSV, Options{Map: []string{"zone=site"}, Where: []string{"role=server"}, Set: []string{"cluster=prod"}},
+	{"NetBox's ID and Cluster columns are not read", netboxCSV, Options{Map: []string{"zone=site"}, Where: []string{"role=server"}, Set: []string{"cluster=prod"}},
 		"name=n1 cluster=prod zone=FRA 1 rack=Rack 12 instanceType=R650 ip=192.0.2.1/24; filtered name=sw1 cluster=prod zone=FRA 1 instanceType=QFX; filtered cluster=prod"},
 	{"one column can fill two fields", "name,site\nn1,fra\n", Options{Map: []string{"zone=site", "labels.example.com/site=site"}}, "name=n1 zone=fra labels=example.com/site=fra"},
 	{"a missing column is named", netboxCSV, Options{Where: []string{"Roll=Server"}}, `error: --where: there is no column "Roll"; did you mean "Role"?`},
-	{"a row count is no id", "ID,Host\n1,n1\n", Options{}, "name=n1"},
+	{"a column of row numbers is not read as ids", "ID,Host\n1,n1\n", Options{}, "name=n1"},
 	{"lists are split", "hostname,mac,labels,bmc_ip,bmc_password\nn1,m1|m2,a=1|b=2,192.0.2.9,hunter2", Options{}, "name=n1 macs=m1 m2 labels=a=1 b=2 bmc=192.0.2.9"},
 	{"a shifted row shows no password", "hostname,mac,bmc_password\nn1,hunter2\nn2,m,hunter2", Options{}, "name=n1 it has 2 cells, but the header has 3"},
 	{"passwords cannot be mapped", "name,password\nn1,hunter2", Options{Map: []string{"serial=password"}}, "error: --map"},
 	{"a single long row is an error", "name,rack,zone\nn1,r,1,\nn2,r2,b\n", Options{}, "name=n1 it has 4 cells"},
-	{"a mangled serial is an error", "name,serial\nn1,1.23457E+11\n", Options{}, "name=n1 serial: a spreadsheet has turned"},
-	{"an inch sign is no quote", "name,rack\nn1,19\" A\nn2,b\n", Options{}, `name=n1 rack=19" A; name=n2 rack=b`},
-	{"an open quote swallows no row", "name,rack\nn1,\"a\nn2,b\n", Options{}, "error: "},
-	{"nor do ditto marks", "name,notes,ip\na,\",192.0.2.1\nb,\",192.0.2.2\n", Options{}, "error: line 2 has a cell that runs on"},
+	{"a serial that a spreadsheet has damaged is an error", "name,serial\nn1,1.23457E+11\n", Options{}, "name=n1 serial: a spreadsheet has turned"},
+	{"an inch sign is not a quote", "name,rack\nn1,19\" A\nn2,b\n", Options{}, `name=n1 rack=19" A; name=n2 rack=b`},
+	{"a quote that is never closed is an error", "name,rack\nn1,\"a\nn2,b\n", Options{}, "error: "},
+	{"ditto marks do not join two rows", "name,notes,ip\na,\",192.0.2.1\nb,\",192.0.2.2\n", Options{}, "error: line 2 has a cell that runs on"},
 	{"a note may span lines", "name,notes,ip\na,\"one\ntwo\",192.0.2.1\n", Options{}, "name=a ip=192.0.2.1"},
 	{"a row is never taken for the header", "Hostname,Role,Kind,Password\nsrv1,Server,Rack,hunter2\n", Options{}, "name=srv1"},
 	{"a second header is an error", "name,ip,x\na,192.0.2.1\nHostname,IP Address,Serial\n", Options{}, "name=a ip=192.0.2.1; name=Hostname ip=IP Address it looks like"},
-	{"passwords by other names", "name,BMC Credentials,labels.bmc_password\nn1,hunter2,hunter2\n", Options{}, "name=n1"},
+	{"passwords under other headings are not read", "name,BMC Credentials,labels.bmc_password\nn1,hunter2,hunter2\n", Options{}, "name=n1"},
 	{"a password with a comma shifts nothing", "name,password,rack\na,x,hunter2,r\nb,x,hunter2,r\n", Options{}, "name=a it has 4 cells"},
-	{"one row that spills over is an error", "name,rack,zone\na,r,z,\nb,r,1,z\n", Options{}, "name=a zone=z rack=r; name=b it has 4 cells"},
-	{"a sheet of one's own keeps its cluster", "Name,Site,Role,Cluster\ncp-1,ams,cp,edge\n", Options{}, "name=cp-1 cluster=edge"},
+	{"extra cells in only one row are an error", "name,rack,zone\na,r,z,\nb,r,1,z\n", Options{}, "name=a zone=z rack=r; name=b it has 4 cells"},
+	{"Cluster is read in a sheet that is not NetBox's", "Name,Site,Role,Cluster\ncp-1,ams,cp,edge\n", Options{}, "name=cp-1 cluster=edge"},
 	{"labels are filled key by key", "name,labels\nn1,a=own\n", Options{Set: []string{"labels=a=1", "labels=b=2"}}, "name=n1 labels=a=own b=2"},
-	{"only means one label", "name: n1\nlabels: {x: a, y: b}", Options{Only: []string{"labels.x"}}, "name=n1 labels=x=a"},
+	{"--only can name one label", "name: n1\nlabels: {x: a, y: b}", Options{Only: []string{"labels.x"}}, "name=n1 labels=x=a"},
 	{"Ansible's numbers are not trusted", `{"_meta":{"hostvars":{"a":{"serial":83}}}}`, Options{Map: []string{"serial=serial"}}, "name=a serial=83 serial: Ansible has read it"},
 	{"a table needs a header", "n1,192.0.2.1\n", Options{}, "error: no row is a header"},
 
@@ -167,7 +167,7 @@ var samples = []struct {
 	{"Nodes", "kind: Node\nmetadata: {name: n1, labels: {theirs: x, node.kubernetes.io/instance-type: k3s, topology.kubernetes.io/zone: a}}\nspec: {providerID: 'k3s://n1'}\n" +
 		"status: {addresses: [{type: InternalIP, address: HIDDEN}, {type: Hostname, address: n1}, {type: ExternalIP, address: 203.0.113.1}]}\n",
 		Options{}, "name=n1 zone=a externalIp=203.0.113.1 providerId=k3s://n1"},
-	{"Pods are no Nodes", `{"kind":"List","items":[{"kind":"Pod","metadata":{"name":"p"}}]}`, Options{}, "error: item 1 is not a Node"},
+	{"Pods are refused", `{"kind":"List","items":[{"kind":"Pod","metadata":{"name":"p"}}]}`, Options{}, "error: item 1 is not a Node"},
 }
 
 func TestFormats(t *testing.T) {

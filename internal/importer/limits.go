@@ -11,7 +11,7 @@ import (
 // FileLimit is the size of the largest file.
 var FileLimit = bounded.Limit{Bytes: 128 << 20, Advice: "split it"}
 
-// A small file can stand for much: a comma is a cell, and a workbook is compressed. So each reader also counts what
+// A small file can need much memory: each comma is a cell, and a workbook is compressed. So each format also counts what
 // it makes, and stops at these limits.
 const (
 	maxMachines = 200_000 // as many as the daemon takes in one import
@@ -39,14 +39,14 @@ func isOverLimit(err error) bool {
 	return errors.Is(err, errTooManyMachines) || errors.Is(err, bounded.ErrTooManyValues) || errors.Is(err, errExpandsTooFar)
 }
 
-// A tally counts what has been made of JSON or YAML so far. An alias counts as all that it stands for.
-type tally struct {
+// A sizeCounter counts the JSON or YAML that has been parsed so far. An alias counts as a copy of its anchor.
+type sizeCounter struct {
 	machines, values, bytes int
 	// nodesLeft stops the aliases of a small YAML file long before the other limits would.
 	nodesLeft int
 }
 
-func (t *tally) addDocument(document any) error {
+func (t *sizeCounter) addDocument(document any) error {
 	machines, _ := machinesOf(document) // readTrees reports the error
 	t.machines += len(machines)
 	if t.machines > maxMachines {
@@ -55,7 +55,7 @@ func (t *tally) addDocument(document any) error {
 	return nil
 }
 
-func (t *tally) addValues(count int) error {
+func (t *sizeCounter) addValues(count int) error {
 	t.values += count
 	if t.values > bounded.MaxValues {
 		return bounded.ErrTooManyValues
@@ -63,7 +63,7 @@ func (t *tally) addValues(count int) error {
 	return nil
 }
 
-func (t *tally) addNode(node *yaml.Node) error {
+func (t *sizeCounter) addNode(node *yaml.Node) error {
 	t.nodesLeft--
 	t.bytes += len(node.Value)
 	switch {

@@ -17,7 +17,7 @@ func isBlank(cells []string) bool {
 	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
 }
 
-// A grid collects a table's lines within the limits. It drops the blank ones below where the header may be.
+// A grid collects a table's lines within the limits. It keeps blank lines only while the header may still follow.
 type grid struct {
 	lines        []line
 	cells, bytes int
@@ -29,7 +29,7 @@ func (g *grid) add(number int, cells []string) error {
 	if width > maxColumns {
 		return errTooManyColumns
 	}
-	if len(g.lines) >= titleRows && isBlank(cells) {
+	if len(g.lines) >= headerSearchRows && isBlank(cells) {
 		return nil
 	}
 	// The machines are counted exactly later, once titles and repeated headers are known.

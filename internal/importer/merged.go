@@ -14,11 +14,11 @@ import (
 	"github.com/xuri/excelize/v2"
 )
 
-// spreadMerged gives the value of cells that are merged down a column to each of their rows.
+// fillMergedCells gives the value of cells that are merged down a column to each of their rows.
 //
 // It reads the sheet's XML itself, since excelize has no stream of merged cells. That also finds XML that is broken,
 // which excelize takes for the end of the sheet.
-func spreadMerged(archive *zip.Reader, book *excelize.File, sheet string, g *grid) error {
+func fillMergedCells(archive *zip.Reader, book *excelize.File, sheet string, g *grid) error {
 	name, err := sheetPart(archive, book, sheet)
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func spreadMerged(archive *zip.Reader, book *excelize.File, sheet string, g *gri
 		}
 		err = decoder.DecodeElement(&merged, &element)
 		if err == nil {
-			err = g.spread(merged.Range)
+			err = g.fillDown(merged.Range)
 		}
 		if err != nil {
 			return err
@@ -56,8 +56,8 @@ func spreadMerged(archive *zip.Reader, book *excelize.File, sheet string, g *gri
 	}
 }
 
-// spread copies the first cell of a range such as B2:B9 into the rows below it that are not empty.
-func (g *grid) spread(cellRange string) error {
+// fillDown copies the first cell of a range such as B2:B9 into the rows below it that are not empty.
+func (g *grid) fillDown(cellRange string) error {
 	first, last, _ := strings.Cut(cellRange, ":")
 	column, top, err := excelize.CellNameToCoordinates(first)
 	if err != nil {
@@ -104,15 +104,15 @@ func sheetPart(archive *zip.Reader, book *excelize.File, sheet string) (string, 
 			id = listed.ID
 		}
 	}
-	workbook, err := follow(archive, "", func(r relationship) bool { return path.Base(r.Type) == "officeDocument" })
+	workbook, err := relatedPart(archive, "", func(r relationship) bool { return path.Base(r.Type) == "officeDocument" })
 	if err != nil {
 		return "", err
 	}
-	return follow(archive, workbook, func(r relationship) bool { return r.ID == id })
+	return relatedPart(archive, workbook, func(r relationship) bool { return r.ID == id })
 }
 
-// follow returns the file to which one of a file's relationships leads. "" is the archive as a whole.
-func follow(archive *zip.Reader, from string, wanted func(relationship) bool) (string, error) {
+// relatedPart returns the file to which one of a file's relationships leads. "" is the archive as a whole.
+func relatedPart(archive *zip.Reader, from string, wanted func(relationship) bool) (string, error) {
 	dir, file := path.Split(from)
 	name := dir + "_rels/" + file + ".rels"
 	part, err := openPart(archive, name)

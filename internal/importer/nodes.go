@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -19,14 +18,15 @@ import (
 func readNodes(all []any) (*sheet, error) {
 	s := &sheet{format: "Kubernetes Nodes", columns: exportHeader()}
 	for i, tree := range all {
-		// Only these parts, since a tree's numbers are text, which the rest of a Node would refuse.
+		// Only these parts are converted. The rest of a Node has numbers, which are text in a tree and would not parse.
 		data, _ := json.Marshal(map[string]any{
-			"metadata": map[string]any{"name": at(tree, "metadata", "name"), "labels": at(tree, "metadata", "labels"), "annotations": at(tree, "metadata", "annotations")},
-			"spec":     map[string]any{"providerID": at(tree, "spec", "providerID"), "taints": at(tree, "spec", "taints")},
-			"status":   map[string]any{"addresses": at(tree, "status", "addresses")},
+			"metadata": pick(at(tree, "metadata"), "name", "labels", "annotations"),
+			"spec":     pick(at(tree, "spec"), "providerID", "taints"),
+			"status":   pick(at(tree, "status"), "addresses"),
 		})
 		var node v1.Node
-		if json.Unmarshal(data, &node) != nil || node.Name == "" || cmp.Or(textAt(tree, "kind"), "Node") != "Node" {
+		err := json.Unmarshal(data, &node)
+		if err != nil || node.Name == "" || cmp.Or(textAt(tree, "kind"), "Node") != "Node" {
 			return nil, fmt.Errorf("item %d is not a Node with a name; give the output of: kubectl get nodes -o json", i+1)
 		}
 
@@ -36,16 +36,18 @@ func readNodes(all []any) (*sheet, error) {
 		in.Name, in.ProviderId, in.Rack = node.Name, node.Spec.ProviderID, labels[nodekeys.RackLabel]
 		in.Region = cmp.Or(labels[v1.LabelTopologyRegion], labels[v1.LabelFailureDomainBetaRegion])
 		in.Zone = cmp.Or(labels[v1.LabelTopologyZone], labels[v1.LabelFailureDomainBetaZone])
-		// Built-in providers put their own name here, which is no machine's type.
-		if kind := cmp.Or(labels[v1.LabelInstanceTypeStable], labels[v1.LabelInstanceType]); !slices.Contains([]string{"k3s", "rke2"}, kind) {
+		// The built-in providers of k3s and RKE2 put their own name here, and not the machine's type.
+		kind := cmp.Or(labels[v1.LabelInstanceTypeStable], labels[v1.LabelInstanceType])
+		if kind != "k3s" && kind != "rke2" {
 			in.InstanceType = kind
 		}
 		in.Hardware = &musterv1.Hardware{SystemUuid: textAt(tree, "status", "nodeInfo", "systemUUID")}
 		for _, a := range node.Status.Addresses {
 			switch _, err := netip.ParseAddr(a.Address); {
-			case a.Type == v1.NodeHostName: // the kubelet's own
+			case a.Type == v1.NodeHostName: // the kubelet sets it
 			case err != nil && (a.Type == v1.NodeInternalIP || a.Type == v1.NodeExternalIP):
-				s.notes = append(s.notes, fmt.Sprintf("warning: %s: its %s is %s, which is left out", refusal.Quote(node.Name), a.Type, refusal.Quote(a.Address)))
+				s.notes = append(s.notes, fmt.Sprintf("warning: %s: its %s is %s, which is left out",
+					refusal.Quote(node.Name), a.Type, refusal.Quote(a.Address)))
 			default:
 				in.Addresses = append(in.Addresses, &musterv1.Address{Type: string(a.Type), Address: a.Address})
 			}
@@ -53,4 +55,13 @@ func readNodes(all []any) (*sheet, error) {
 		s.addRecord(e)
 	}
 	return s, nil
+}
+
+// pick returns some members of an object.
+func pick(object any, keys ...string) map[string]any {
+	picked := map[string]any{}
+	for _, key := range keys {
+		picked[key] = at(object, key)
+	}
+	return picked
 }

@@ -8,13 +8,13 @@ import (
 )
 
 // Several APIs list machines a page at a time. Pruning by one page would retire the machines of the others, so such a
-// listing must show that it is whole. The functions here return the reason to doubt that, or "" if there is none.
+// listing must show that it is whole. The functions here return why it may be partial, or "" if it is whole.
 // The URL of another page is never followed.
 
 const onePage = "this is one page of several; fetch them all"
 
-// doubtNetBox judges NetBox's pages. A plain list of devices is no page: like a table, it is its author's choice.
-func doubtNetBox(documents, devices []any) string {
+// whyPartialNetBox checks NetBox's pages. A plain list of devices is not a page, and counts as whole.
+func whyPartialNetBox(documents, devices []any) string {
 	pages := slices.DeleteFunc(slices.Clone(documents), func(document any) bool { return !hasKey(document, "results") })
 	if len(pages) == 0 {
 		return ""
@@ -36,8 +36,8 @@ func doubtNetBox(documents, devices []any) string {
 	return ""
 }
 
-// doubtNodes judges lists of Nodes. kubectl joins the API server's pages, and calls the result a List.
-func doubtNodes(documents []any) string {
+// whyPartialNodes checks lists of Nodes. kubectl joins the API server's pages, and calls the result a List.
+func whyPartialNodes(documents []any) string {
 	for _, document := range documents {
 		if textAt(document, "metadata", "continue") != "" {
 			return onePage
@@ -49,8 +49,8 @@ func doubtNodes(documents []any) string {
 	return ""
 }
 
-// doubtRecords judges muster's own lists.
-func doubtRecords(documents, records []any) string {
+// whyPartialRecords checks muster's own lists.
+func whyPartialRecords(documents, records []any) string {
 	total := 0
 	for _, document := range documents {
 		if textAt(document, "nextPageToken")+textAt(document, "next_page_token") != "" {

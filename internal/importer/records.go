@@ -13,13 +13,13 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// readTrees tells the formats that are JSON or YAML apart.
-func (c *choices) readTrees(ctx context.Context, documents []any, text string) (*sheet, error) {
+// readTrees reads JSON or YAML from Ansible, kubectl, NetBox or muster.
+func (r *reader) readTrees(ctx context.Context, documents []any, text string) (*sheet, error) {
 	if len(documents) == 1 && isAnsible(documents[0]) {
 		if hasKey(documents[0], "_meta") {
 			return readAnsible(documents[0])
 		}
-		return c.runAnsible(ctx, "yaml", text)
+		return r.runAnsible(ctx, "yaml", text)
 	}
 
 	var all []any
@@ -34,23 +34,24 @@ func (c *choices) readTrees(ctx context.Context, documents []any, text string) (
 	}
 
 	var s *sheet
-	var doubt string
+	var whyPartial string
 	var err error
 	switch {
 	case nodes || slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "kind") }):
-		doubt = doubtNodes(documents)
+		whyPartial = whyPartialNodes(documents)
 		s, err = readNodes(all)
 	case slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "device_type") }):
-		doubt = doubtNetBox(documents, all)
+		whyPartial = whyPartialNetBox(documents, all)
 		s, err = readNetBox(all)
 	case slices.ContainsFunc(documents, func(tree any) bool { return hasKey(tree, "results") }) && len(all) > 0:
 		err = errors.New("it is a NetBox list, but not of devices; fetch /api/dcim/devices/ without brief=1")
 	default:
-		doubt = doubtRecords(documents, all)
+		whyPartial = whyPartialRecords(documents, all)
 		s = readRecords(all)
 	}
-	if err == nil && doubt != "" {
-		s.partial, s.notes = true, append(s.notes, "warning: nothing is pruned, because "+doubt)
+	if err == nil && whyPartial != "" {
+		s.partial = true
+		s.notes = append(s.notes, "warning: nothing is pruned, because "+whyPartial)
 	}
 	return s, err
 }
@@ -73,7 +74,7 @@ func machinesOf(document any) ([]any, error) {
 	return list, nil
 }
 
-// readRecords reads muster's own.
+// readRecords reads muster's own records.
 func readRecords(all []any) *sheet {
 	s := &sheet{format: "muster's records", columns: exportHeader()}
 	for i, tree := range all {
@@ -86,14 +87,15 @@ func readRecords(all []any) *sheet {
 		data, _ := json.Marshal(tree) // it holds only what JSON can
 		if err := apijson.Unmarshal(data, e.Instance); err != nil {
 			e.Problems = strings.Split(strings.TrimPrefix(err.Error(), "body: "), "\n")
-			e.Instance = &musterv1.Instance{Id: textAt(tree, "id"), Name: textAt(tree, "name")} // enough to keep it from being pruned
+			// The id and the name are enough to keep its record from being pruned.
+			e.Instance = &musterv1.Instance{Id: textAt(tree, "id"), Name: textAt(tree, "name")}
 		}
 		s.addRecord(e)
 	}
 	return s
 }
 
-// addRecord adds an entry that has its fields already. They are its cells too, for --where and --map.
+// addRecord adds an entry that is a record already. It gets the cells of an export, for --where and --map.
 func (s *sheet) addRecord(e entry) {
 	// The daemon remembers a digest of each row of its seed, and released versions gave such a row these two messages
 	// even if they were empty. Without them, an upgrade would register purged machines again.

@@ -2,45 +2,56 @@ package importer
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 )
 
-// titleRows is how far down the header is looked for.
-const titleRows = 50
+// headerSearchRows is how many rows are searched for the header. Titles may come before it.
+const headerSearchRows = 50
 
-var errNoHeader = errors.New("no row is a header with a column such as name or hostname; add one, or pick the column with --map name=COLUMN")
+var errNoHeader = errors.New("no row is a header with a column such as name or hostname; " +
+	"add one, or pick the column with --map name=COLUMN")
 
-// header returns the first line with a column that can find a record, and a score
-// for how many fields it names. A line of one cell is a title if a wider one follows.
-func (c *choices) header(lines []line) (at, best int) {
-	for i, l := range lines[:min(len(lines), titleRows)] {
-		named, cells, identifies := 0, 0, false
+// identifyingFields are those by which a row can find its record.
+var identifyingFields = []string{"name", "id", "serial", "systemUuid", "macs"}
+
+// findHeader returns the first line that names an identifying field. The score is higher the more fields it names,
+// and 0 if there is no header. A line of one cell is taken for a title if a wider header follows.
+func (r *reader) findHeader(lines []line) (index, score int) {
+	const pointsPerField = 1000
+	for i, l := range lines[:min(len(lines), headerSearchRows)] {
+		named, filled, identifies := 0, 0, false
 		for _, heading := range l.cells {
-			f, _ := fieldNamed(heading)
-			if m := slices.IndexFunc(c.mapped, func(m assignment) bool { return m.text != "" && foldHeading(m.text) == foldHeading(heading) }); m >= 0 {
-				f = c.mapped[m].Field
-			}
-			if f != nil {
+			if f := r.fieldFor(heading); f != nil {
 				named++
-				identifies = identifies || slices.Contains([]string{"name", "id", "serial", "systemUuid", "macs"}, f.Column)
+				identifies = identifies || slices.Contains(identifyingFields, f.Column)
 			}
 			if strings.TrimSpace(heading) != "" {
-				cells++
+				filled++
 			}
 		}
-		if identifies && cells > 1 {
-			return i, 1000*named + cells
-		} else if identifies && best == 0 {
-			at, best = i, 1000
+		if identifies && filled > 1 {
+			return i, pointsPerField*named + filled
+		}
+		if identifies && score == 0 {
+			index, score = i, pointsPerField
 		}
 	}
-	return at, best
+	return index, score
+}
+
+// fieldFor returns the field that --map or else the heading itself names, or nil.
+func (r *reader) fieldFor(heading string) *fields.Field {
+	for _, m := range r.mapped {
+		if m.text != "" && foldHeading(m.text) == foldHeading(heading) {
+			return m.field
+		}
+	}
+	f, _ := fieldNamed(heading)
+	return f
 }
 
 func isNumber(text string) bool {
@@ -48,9 +59,9 @@ func isNumber(text string) bool {
 	return err == nil
 }
 
-// tabulate makes a sheet of lines. In delimited text, a row of the wrong length may have its cells shifted.
-func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet, error) {
-	at, score := c.header(lines)
+// readTable makes a sheet from the lines of delimited text, or from the rows of a workbook.
+func (r *reader) readTable(format string, lines []line, delimited bool) (*sheet, error) {
+	index, score := r.findHeader(lines)
 	if score == 0 {
 		return nil, errNoHeader
 	}
@@ -58,13 +69,13 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 	if delimited {
 		unit = "line "
 	}
-	header := lines[at]
+	header := lines[index]
 	s := &sheet{format: format + " with its header at " + unit + strconv.Itoa(header.number), tabular: true}
 	s.columns = make([]string, header.width)
 	for i, heading := range header.cells {
 		s.columns[i] = strings.TrimSpace(heading)
 	}
-	body := slices.DeleteFunc(lines[at+1:], func(l line) bool {
+	body := slices.DeleteFunc(lines[index+1:], func(l line) bool {
 		return isBlank(l.cells) || l.width == header.width && slices.Equal(l.cells, header.cells)
 	})
 	if len(body) > maxMachines {
@@ -75,98 +86,74 @@ func (c *choices) tabulate(format string, lines []line, delimited bool) (*sheet,
 		e.width = l.width
 		s.entries = append(s.entries, e)
 	}
-	netbox := s.has("site") && s.has("status") && s.has("role", "devicerole") && s.has("manufacturer", "tenant", "type", "devicetype")
-	if err := s.guessColumns(netbox); err != nil {
+
+	if err := s.guessColumns(); err != nil {
 		return nil, err
 	}
 	if delimited {
-		s.checkLengths(netbox)
+		s.checkRowLengths()
 	}
-
-	exported := s.has("providerid") // muster's own export has only machines
-	for column, f := range s.reading {
-		if f.Column != "name" {
-			continue
-		}
-		for _, e := range s.entries {
-			switch name := strings.ToLower(clean(e.cell(column))); {
-			case len(e.Problems) > 0 || exported:
-			case netbox && name == "":
-				s.skipUnnamed(e)
-			case strings.HasPrefix(name, "# ") && column == 0:
-				e.Filtered, s.notes = true, append(s.notes, "  Left out: the comment at "+e.Location+".")
-			case slices.Contains([]string{"total", "totals", "subtotal", "sum", "name", "hostname"}, foldHeading(name)):
-				e.problem("it looks like a row of totals, or a second header; remove it, or import each table by itself")
-			}
+	for column, f := range s.fieldOf {
+		if f.Column == "name" && !s.isMusterExport() { // an export has only machines, whatever their names
+			s.checkRowsAreMachines(column)
 		}
 	}
 	return s, nil
 }
 
-func (s *sheet) has(headings ...string) bool {
-	return slices.ContainsFunc(s.columns, func(c string) bool { return slices.Contains(headings, foldHeading(c)) })
-}
-
-func (s *sheet) guessColumns(netbox bool) error {
-	s.reading = map[int]*fields.Field{}
-	chosen := map[string][2]int{} // each field's column, and its rank
-	exported := s.has("providerid")
-	for i, heading := range s.columns {
-		f, rank := fieldNamed(heading)
-		if netbox && foldHeading(heading) == "type" {
-			f, rank = fieldNamed("deviceType")
-		}
-		if f == nil {
-			continue
-		}
-		// NetBox's ID and Cluster are its own, and a column of plain numbers is a row count.
-		theirs := netbox && (f.Column == "id" || f.Column == "cluster") ||
-			f.Column == "id" && !exported && !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(i) != "" && !isNumber(e.cell(i)) })
-		secret := secretHeading.MatchString(heading) || f.OnlyFromExport && !exported
-		switch rival, taken := chosen[f.Column]; {
-		case theirs || secret:
-		case f.IsList() && slices.Index(s.columns, heading) == i:
-			s.reading[i] = f
-		case f.IsList() || taken && rival[1] == rank:
-			return fmt.Errorf("two columns are called %s; rename or remove one", refusal.Quote(heading))
-		case !taken || rank < rival[1]:
-			if taken {
-				delete(s.reading, rival[0])
-			}
-			s.reading[i], chosen[f.Column] = f, [2]int{i, rank}
+// checkRowsAreMachines leaves out comments and NetBox's unnamed devices, and refuses totals and second headers.
+func (s *sheet) checkRowsAreMachines(nameColumn int) {
+	netbox := s.isNetBoxExport()
+	for _, e := range s.entries {
+		switch name := strings.ToLower(cleanCell(e.cell(nameColumn))); {
+		case len(e.Problems) > 0:
+		case netbox && name == "":
+			s.skipUnnamed(e)
+		case strings.HasPrefix(name, "# ") && nameColumn == 0:
+			e.Filtered = true
+			s.notes = append(s.notes, "  Left out: the comment at "+e.Location+".")
+		case slices.Contains([]string{"total", "totals", "subtotal", "sum", "name", "hostname"}, foldHeading(name)):
+			e.addProblem("it looks like a row of totals, or a second header; remove it, or import each table by itself")
 		}
 	}
-	return nil
 }
 
-// checkLengths allows surplus cells only if every row has them alike. A row that fails
-// keeps just its first cell, since the others may be a password in the wrong column.
-func (s *sheet) checkLengths(netbox bool) {
+// checkRowLengths refuses the rows whose cells a stray or missing separator may have shifted. Cells beyond the header
+// are allowed only if every row has them. A short row is allowed unless the table has a column of passwords.
+//
+// A refused row keeps only its first cell, because any other may be a password in the wrong column.
+func (s *sheet) checkRowLengths() {
 	if len(s.entries) == 0 {
 		return
 	}
-	named := len(s.columns)
-	for named > 0 && s.columns[named-1] == "" {
-		named--
+	hasPasswords := slices.ContainsFunc(s.columns, secretHeading.MatchString)
+	minWidth := 0
+	for i, heading := range s.columns {
+		if hasPasswords && heading != "" {
+			minWidth = i + 1
+		}
 	}
-	spills := func(e entry) bool { return !isBlank(e.cells[min(len(s.columns), len(e.cells)):]) }
-	secrets := slices.ContainsFunc(s.columns, secretHeading.MatchString)
-	allSpill := !secrets && len(s.entries) > 1 && !slices.ContainsFunc(s.entries, func(e entry) bool { return !spills(e) })
-	width := max(len(s.columns), slices.MinFunc(s.entries, func(a, b entry) int { return a.width - b.width }).width)
+	narrowest := slices.MinFunc(s.entries, func(a, b entry) int { return a.width - b.width })
+	maxWidth := max(len(s.columns), narrowest.width)
 
-	spilt := false
+	fitsHeader := func(e entry) bool { return isBlank(e.cells[min(len(s.columns), len(e.cells)):]) }
+	allHaveExtraCells := len(s.entries) > 1 && !slices.ContainsFunc(s.entries, fitsHeader)
+	extraCellsAllowed := allHaveExtraCells && !hasPasswords || s.isNetBoxExport()
+
+	ignoredCells := false
 	for i := range s.entries {
 		e := &s.entries[i]
-		if e.width <= width && (!spills(*e) || allSpill || netbox) && (!secrets || e.width >= named) {
-			spilt = spilt || spills(*e)
+		if minWidth <= e.width && e.width <= maxWidth && (fitsHeader(*e) || extraCellsAllowed) {
+			ignoredCells = ignoredCells || !fitsHeader(*e)
 			continue
 		}
-		e.problem("it has %d cells, but the header has %d; look for a stray or missing separator", e.width, len(s.columns))
-		if e.cells = e.cells[:1]; secretHeading.MatchString(s.columns[0]) {
+		e.addProblem("it has %d cells, but the header has %d; look for a stray or missing separator", e.width, len(s.columns))
+		e.cells = e.cells[:1]
+		if secretHeading.MatchString(s.columns[0]) {
 			e.cells = nil
 		}
 	}
-	if spilt {
+	if ignoredCells {
 		s.notes = append(s.notes, "  Left out: the cells without a heading, at the end of every row.")
 	}
 }

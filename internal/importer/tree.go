@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -25,8 +26,13 @@ var errTooDeep = errors.New("it is nested too deeply, or its aliases expand too 
 func parseJSON(text string) (documents []any, _ error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
-	var t tally
-	for strings.TrimSpace(text[decoder.InputOffset():min(len(text), int(decoder.InputOffset())+4096)]) != "" || decoder.More() {
+	var t sizeCounter
+	// More alone would not notice a stray closing bracket at the end.
+	textFollows := func() bool {
+		rest := text[decoder.InputOffset():]
+		return strings.TrimSpace(rest[:min(len(rest), 4096)]) != ""
+	}
+	for textFollows() || decoder.More() {
 		document, err := jsonValue(decoder, 0, &t)
 		if err == nil {
 			err = t.addDocument(document)
@@ -45,7 +51,7 @@ func parseJSON(text string) (documents []any, _ error) {
 	return documents, nil
 }
 
-func jsonValue(decoder *json.Decoder, depth int, t *tally) (any, error) {
+func jsonValue(decoder *json.Decoder, depth int, t *sizeCounter) (any, error) {
 	token, err := decoder.Token()
 	if err == nil {
 		err = t.addValues(1)
@@ -69,7 +75,8 @@ func jsonValue(decoder *json.Decoder, depth int, t *tally) (any, error) {
 		}
 		var key any
 		if token == json.Delim('{') {
-			if key, err = decoder.Token(); err != nil {
+			key, err = decoder.Token()
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -79,17 +86,18 @@ func jsonValue(decoder *json.Decoder, depth int, t *tally) (any, error) {
 		}
 		if name, ok := key.(string); !ok {
 			list = append(list, value)
-		} else if err := put(object, name, value); err != nil {
+		} else if err := addMember(object, name, value); err != nil {
 			return nil, err
 		}
 	}
-	if _, err = decoder.Token(); token == json.Delim('{') {
+	_, err = decoder.Token() // the closing bracket
+	if token == json.Delim('{') {
 		return object, err
 	}
 	return list, err
 }
 
-func put(object map[string]any, key string, value any) error {
+func addMember(object map[string]any, key string, value any) error {
 	if _, repeated := object[key]; repeated {
 		return fmt.Errorf("the key %s is given twice", refusal.Quote(key))
 	}
@@ -106,7 +114,7 @@ func parseYAML(text string) (documents []any, _ error) {
 		return nil, err
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
-	t := tally{nodesLeft: 10 * len(text)}
+	t := sizeCounter{nodesLeft: 10 * len(text)}
 	for {
 		var node yaml.Node
 		err := decoder.Decode(&node)
@@ -124,9 +132,10 @@ func parseYAML(text string) (documents []any, _ error) {
 			return nil, err
 		}
 		if err != nil {
-			// An unquoted password that starts with * is reported as an unknown anchor, by name.
+			// An unquoted password that starts with * would be quoted as an unknown anchor, so that part is cut off.
 			problem, _, _ := strings.Cut(err.Error(), "anchor '")
-			return nil, errors.New("it is not valid YAML: " + strings.Replace(problem, "unknown ", "an unknown alias; quote a value that starts with *", 1))
+			problem = strings.Replace(problem, "unknown ", "an unknown alias; quote a value that starts with *", 1)
+			return nil, errors.New("it is not valid YAML: " + problem)
 		}
 		if document != nil {
 			documents = append(documents, document)
@@ -134,7 +143,7 @@ func parseYAML(text string) (documents []any, _ error) {
 	}
 }
 
-func yamlValue(node *yaml.Node, depth int, t *tally) (any, error) {
+func yamlValue(node *yaml.Node, depth int, t *sizeCounter) (any, error) {
 	if depth > maxDepth {
 		return nil, errTooDeep
 	}
@@ -147,7 +156,8 @@ func yamlValue(node *yaml.Node, depth int, t *tally) (any, error) {
 	}
 	children := make([]any, len(node.Content))
 	for i, child := range node.Content {
-		if children[i], err = yamlValue(child, depth+1, t); err != nil {
+		children[i], err = yamlValue(child, depth+1, t)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -163,19 +173,21 @@ func yamlValue(node *yaml.Node, depth int, t *tally) (any, error) {
 	own, merged := map[string]any{}, map[string]any{}
 	for i := 0; i+1 < len(children); i += 2 {
 		if key := node.Content[i]; key.Tag != "!!merge" {
-			if err := put(own, key.Value, children[i+1]); err != nil {
+			if err := addMember(own, key.Value, children[i+1]); err != nil {
 				return nil, fmt.Errorf("line %d: %w", key.Line, err)
 			}
 			continue
 		}
 		sources := append(items(children[i+1]), children[i+1])
-		for j := range sources { // the first one wins
-			maps.Copy(merged, members(sources[len(sources)-1-j]))
+		for _, source := range slices.Backward(sources) { // the first one wins
+			maps.Copy(merged, members(source))
 		}
 	}
 	maps.Copy(merged, own)
 	return merged, nil
 }
+
+// These read a tree. They return the zero value if it has another shape.
 
 func members(tree any) map[string]any { object, _ := tree.(map[string]any); return object }
 

@@ -18,32 +18,32 @@ import (
 // largePartBytes is the size beyond which excelize unzips a sheet into a temporary file, if it can make one.
 const largePartBytes = 64 << 20
 
-func (c *choices) readWorkbook(data []byte) (*sheet, error) {
+func (r *reader) readWorkbook(data []byte) (*sheet, error) {
 	archive, book, err := openWorkbook(data)
 	if err != nil {
 		return nil, err
 	}
 	defer book.Close()
 
-	name, err := c.chooseSheet(book)
+	name, err := r.chooseSheet(book)
 	if err != nil {
 		return nil, err
 	}
 	g, err := readSheet(book, name, -1)
 	if err == nil {
-		err = spreadMerged(archive, book, name, g)
+		err = fillMergedCells(archive, book, name, g)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("sheet %s: %w", refusal.Quote(name), err)
 	}
-	return c.tabulate("the sheet "+refusal.Quote(name), g.lines, false)
+	return r.readTable("the sheet "+refusal.Quote(name), g.lines, false)
 }
 
 func openWorkbook(data []byte) (*zip.Reader, *excelize.File, error) {
-	const unsound = "it is a zip file, but not a sound .xlsx one (%w); save it as .xlsx or CSV"
+	const invalid = "it is a zip file, but not a valid .xlsx file (%w); save it as .xlsx or CSV"
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
-		return nil, nil, fmt.Errorf(unsound, err)
+		return nil, nil, fmt.Errorf(invalid, err)
 	}
 	room := uint64(maxUnzippedBytes)
 	for _, part := range archive.File {
@@ -55,24 +55,24 @@ func openWorkbook(data []byte) (*zip.Reader, *excelize.File, error) {
 	options := excelize.Options{UnzipSizeLimit: maxUnzippedBytes, UnzipXMLSizeLimit: largePartBytes}
 	book, err := excelize.OpenReader(bytes.NewReader(data), options)
 	if err != nil {
-		return nil, nil, fmt.Errorf(unsound, err)
+		return nil, nil, fmt.Errorf(invalid, err)
 	}
 	return archive, book, nil
 }
 
 // chooseSheet returns the one visible sheet that has a header.
-func (c *choices) chooseSheet(book *excelize.File) (chosen string, _ error) {
+func (r *reader) chooseSheet(book *excelize.File) (chosen string, _ error) {
 	var names []string
 	for _, name := range book.GetSheetList() {
 		visible, _ := book.GetSheetVisible(name)
 		if !visible {
 			continue
 		}
-		g, err := readSheet(book, name, titleRows)
+		g, err := readSheet(book, name, headerSearchRows)
 		if err != nil {
 			return "", fmt.Errorf("sheet %s: %w", refusal.Quote(name), err)
 		}
-		_, score := c.header(g.lines)
+		_, score := r.findHeader(g.lines)
 		if score > 0 {
 			names, chosen = append(names, refusal.Quote(name)), name
 		}
@@ -87,9 +87,9 @@ func (c *choices) chooseSheet(book *excelize.File) (chosen string, _ error) {
 	}
 }
 
-// readSheet returns the first rows, or all if most is negative.
+// readSheet returns up to limit rows, or all if limit is negative.
 // It takes each cell as it is shown, which keeps a serial's leading zeros, unless that drops digits.
-func readSheet(book *excelize.File, name string, most int) (*grid, error) {
+func readSheet(book *excelize.File, name string, limit int) (*grid, error) {
 	shown, err := book.Rows(name)
 	if err != nil {
 		return nil, err
@@ -102,7 +102,7 @@ func readSheet(book *excelize.File, name string, most int) (*grid, error) {
 	defer stored.Close()
 
 	g, digits := new(grid), storedRows{rows: stored}
-	for number := 1; len(g.lines) != most && shown.Next(); number++ {
+	for number := 1; len(g.lines) != limit && shown.Next(); number++ {
 		if number > excelize.TotalRows {
 			return nil, errTooManyRows
 		}
@@ -132,7 +132,7 @@ type storedRows struct {
 func (s *storedRows) restore(number int, shown []string) {
 	for i, cell := range shown {
 		shown[i] = strings.ReplaceAll(cell, "\u00a0", " ")
-		if !mangledByCalc.MatchString(cell) {
+		if !damagedCell.MatchString(cell) {
 			continue
 		}
 		stored := s.row(number)

@@ -1,0 +1,115 @@
+package importer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+)
+
+// hasColumn reports whether the sheet has any of these headings, which must be folded.
+func (s *sheet) hasColumn(headings ...string) bool {
+	return slices.ContainsFunc(s.columns, func(c string) bool { return slices.Contains(headings, foldHeading(c)) })
+}
+
+// isMusterExport reports whether a table seems to come from muster export.
+func (s *sheet) isMusterExport() bool { return s.hasColumn("providerid") }
+
+// isNetBoxExport reports whether a table has the columns of NetBox's list of devices.
+func (s *sheet) isNetBoxExport() bool {
+	return s.hasColumn("site") && s.hasColumn("status") && s.hasColumn("role", "devicerole") &&
+		s.hasColumn("manufacturer", "tenant", "type", "devicetype")
+}
+
+func (s *sheet) hasOnlyNumbers(column int) bool {
+	return !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(column) != "" && !isNumber(e.cell(column)) })
+}
+
+// guessColumns chooses the columns of a table by their headings. A list is read from every column that names it.
+// Any other field is read from the column with its best name.
+func (s *sheet) guessColumns() error {
+	type candidate struct{ column, rank int }
+	best := map[string]candidate{} // by field
+	s.fieldOf = map[int]*fields.Field{}
+	netbox, exported := s.isNetBoxExport(), s.isMusterExport()
+
+	for i, heading := range s.columns {
+		f, rank := fieldNamed(heading)
+		if netbox && foldHeading(heading) == "type" {
+			f, rank = fieldNamed("deviceType")
+		}
+		if f == nil {
+			continue
+		}
+		switch previous, taken := best[f.Column]; {
+		case secretHeading.MatchString(heading), f.OnlyFromExport && !exported:
+		case netbox && (f.Column == "id" || f.Column == "cluster"): // these are NetBox's own
+		case f.Column == "id" && !exported && s.hasOnlyNumbers(i): // it only numbers the rows
+		case f.IsList() && slices.Index(s.columns, heading) == i:
+			s.fieldOf[i] = f
+		case f.IsList() || taken && previous.rank == rank:
+			return fmt.Errorf("two columns are called %s; rename or remove one", refusal.Quote(heading))
+		case !taken || rank < previous.rank:
+			if taken {
+				delete(s.fieldOf, previous.column)
+			}
+			s.fieldOf[i], best[f.Column] = f, candidate{i, rank}
+		}
+	}
+	return nil
+}
+
+// findColumn returns the column that a flag names. It prefers the exact spelling.
+func (s *sheet) findColumn(flag, heading string) (int, error) {
+	i := slices.Index(s.columns, heading)
+	if i < 0 {
+		i = slices.IndexFunc(s.columns, func(c string) bool { return c != "" && foldHeading(c) == foldHeading(heading) })
+	}
+	if i < 0 {
+		return 0, fmt.Errorf("%s: there is no column %s; %s", flag, refusal.Quote(heading), refusal.Suggest(heading, s.columns))
+	}
+	return i, nil
+}
+
+// applyMap replaces the columns that were guessed for a field with those of --map. --map FIELD= reads none.
+func (r *reader) applyMap(s *sheet) error {
+	if s.fieldOf == nil {
+		s.fieldOf = map[int]*fields.Field{}
+	}
+	for _, m := range r.mapped {
+		maps.DeleteFunc(s.fieldOf, func(_ int, f *fields.Field) bool { return f.Column == m.field.Column })
+	}
+	used := map[int]bool{}
+	for _, m := range r.mapped {
+		if m.text == "" {
+			continue
+		}
+		column, err := s.findColumn("--map", m.text)
+		if err == nil && used[column] {
+			column, err = s.copyColumn(column)
+		}
+		if err != nil {
+			return err
+		}
+		s.fieldOf[column], used[column] = m.field, true
+	}
+	return nil
+}
+
+// copyColumn adds a copy of a column at the end, so that one column can fill two fields. It returns the copy.
+func (s *sheet) copyColumn(column int) (int, error) {
+	if len(s.entries)*len(s.columns) > maxCells {
+		return 0, errTooManyCells
+	}
+	added := len(s.columns)
+	for i, e := range s.entries {
+		cells := make([]string, added+1)
+		copy(cells, e.cells)
+		cells[added] = e.cell(column)
+		s.entries[i].cells = cells
+	}
+	s.columns = append(s.columns, s.columns[column])
+	return added, nil
+}

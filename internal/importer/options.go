@@ -1,0 +1,86 @@
+package importer
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+)
+
+// Options say how a file is read. They are the values of muster import's flags, as they were typed.
+type Options struct {
+	Map   []string // FIELD=COLUMN
+	Set   []string // FIELD=VALUE, for rows that lack the field
+	Where []string // COLUMN=VALUE or COLUMN!=VALUE
+	Only  []string // FIELD
+	// Path is the file's path, unless it is a pipe. Ansible finds variables beside it.
+	Path string
+}
+
+// A reader reads a file. Its fields are the Options, parsed.
+type reader struct {
+	mapped   []assignment // --map
+	defaults []assignment // --set
+	where    []condition
+	// only is empty without --only. With it, the fields of --set are written too, so they are included.
+	only []*fields.Field
+	path string
+}
+
+type assignment struct {
+	field *fields.Field
+	text  string // a column's heading, or a value
+}
+
+func newReader(options Options) (*reader, error) {
+	r := &reader{path: options.Path}
+	var bad refusal.Fields
+	findField := func(flag, name string) *fields.Field {
+		f, _ := fieldNamed(name)
+		if f == nil {
+			bad.Add(flag, "%s is not a field; %s", refusal.Quote(name), refusal.Suggest(name, exportHeader()))
+		}
+		return f
+	}
+	split := func(flag, typed string) (string, string) {
+		left, right, ok := strings.Cut(typed, "=")
+		if !ok || flag == "--set" && strings.TrimSpace(right) == "" {
+			bad.Add(flag, "%s needs an = and something after it; see --help", refusal.Quote(typed))
+		}
+		return strings.TrimSpace(left), strings.TrimSpace(right)
+	}
+
+	for _, typed := range options.Map {
+		name, heading := split("--map", typed)
+		r.mapped = append(r.mapped, assignment{findField("--map", name), heading})
+		if secretHeading.MatchString(heading) {
+			bad.Add("--map", "%s looks like a column of passwords, which muster never stores", refusal.Quote(heading))
+		}
+	}
+	for _, typed := range options.Set {
+		name, value := split("--set", typed)
+		r.defaults = append(r.defaults, assignment{findField("--set", name), value})
+	}
+	for _, typed := range options.Where {
+		heading, value := split("--where", typed)
+		heading, negated := strings.CutSuffix(heading, "!")
+		r.where = append(r.where, condition{heading, value, negated})
+	}
+	for _, name := range options.Only {
+		r.only = append(r.only, findField("--only", name))
+	}
+	if len(r.only) > 0 {
+		for _, d := range r.defaults {
+			r.only = append(r.only, d.field)
+		}
+	}
+	return r, bad.Err(refusal.Invalid)
+}
+
+// writes reports whether --only lets a field be written. "labels" includes each labels.KEY.
+func (r *reader) writes(f *fields.Field) bool {
+	return len(r.only) == 0 || slices.ContainsFunc(r.only, func(allowed *fields.Field) bool {
+		return allowed.Column == f.Column || allowed.Column == "labels" && f.Path == "labels"
+	})
+}

@@ -1,0 +1,150 @@
+package importer
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// makeRows applies the options to a sheet, and turns it into rows for the daemon.
+func (r *reader) makeRows(s *sheet) (*File, error) {
+	summary := fmt.Sprintf("Read %s. Machines in it: %d.", s.format, len(s.entries))
+	file := &File{Partial: s.partial, Report: []string{summary}}
+	if len(s.entries) == 0 {
+		return file, nil
+	}
+	if err := r.applyMap(s); err != nil {
+		return nil, err
+	}
+	filter, err := newRowFilter(s, r.where)
+	if err != nil {
+		return nil, err
+	}
+
+	columns, filtered := slices.Sorted(maps.Keys(s.fieldOf)), 0
+	for _, e := range s.entries {
+		// A broken row is not filtered, because its cells may be in the wrong columns.
+		if len(e.Problems) == 0 && !filter.accepts(e) {
+			e.Filtered = true
+			filtered++
+		}
+		if !s.tabular && len(r.only) > 0 {
+			e.dropOtherAddressesAndLabels(r.only)
+		}
+		r.readCells(s, e, columns)
+		r.applyDefaults(e)
+		file.Rows = append(file.Rows, e.ImportRow)
+	}
+
+	for _, f := range r.only {
+		file.Only = append(file.Only, f.Path)
+	}
+	file.Report = slices.Concat(file.Report, r.describeColumns(s), s.notes)
+	if len(r.where) > 0 {
+		file.Report = append(file.Report, fmt.Sprintf("--where leaves out %d of them.", filtered))
+	}
+	return file, nil
+}
+
+// readCells also reads most fields that --only leaves out, because they help the daemon to find the record.
+func (r *reader) readCells(s *sheet, e entry, columns []int) {
+	for _, column := range columns {
+		if column >= len(e.cells) {
+			break
+		}
+		f, heading, cell := s.fieldOf[column], s.columns[column], e.cells[column]
+		if s.fromAnsible && !e.Filtered && f.Column != "name" && (isNumber(cell) || cell == "true" || cell == "false") {
+			e.addProblem("%s: Ansible has read it as %s, which may not be what was typed; "+
+				"start it with a letter, or use another format", heading, cell)
+		}
+		if r.writes(f) {
+			e.setOrReport(f, heading, cell)
+		} else if !sharesPath(f) {
+			_ = e.set(f, cell) // a bad value does no harm in a field that is not written
+		}
+	}
+}
+
+// applyDefaults gives the values of --set to the fields, and to the single labels, that an entry lacks.
+func (r *reader) applyDefaults(e entry) {
+	for _, d := range r.defaults {
+		if d.field.Column == "labels" {
+			own := maps.Clone(e.Instance.Labels)
+			e.setOrReport(d.field, "--set", d.text)
+			maps.Copy(e.Instance.Labels, own)
+		} else if d.field.Cell(e.Instance) == "" {
+			e.setOrReport(d.field, "--set", d.text)
+		}
+	}
+}
+
+// sharesPath reports whether the API has one path for this field and others. The daemon cannot be told to write only
+// one label or one type of address, so under --only the others must not be sent.
+func sharesPath(f *fields.Field) bool { return f.Path == "addresses" || f.Path == "labels" }
+
+func (e entry) dropOtherAddressesAndLabels(only []*fields.Field) {
+	all := &musterv1.Instance{Addresses: e.Instance.Addresses, Labels: e.Instance.Labels}
+	e.Instance.Addresses, e.Instance.Labels = nil, nil
+	for _, f := range only {
+		if sharesPath(f) {
+			e.setOrReport(f, f.Column, f.Cell(all))
+		}
+	}
+}
+
+// describeColumns says which column was read as which field, and which were left out.
+func (r *reader) describeColumns(s *sheet) (lines []string) {
+	var leftOut []string
+	for i, heading := range s.columns {
+		switch f := s.fieldOf[i]; {
+		case f != nil && (r.writes(f) || f.Column == "name"):
+			lines = append(lines, fmt.Sprintf("  %s -> %s", refusal.Quote(heading), f.Column))
+		case heading != "" && s.tabular:
+			leftOut = append(leftOut, refusal.Quote(heading))
+		}
+	}
+	if len(leftOut) > 0 {
+		lines = append(lines, "  Left out: "+strings.Join(leftOut, ", ")+". --map FIELD=COLUMN reads one.")
+	}
+	return lines
+}
+
+var (
+	blankCells = []string{"-", "--", "—", "–", "n/a", "null"}
+	// damagedCell matches what a spreadsheet shows in place of a value, such as 1.23E+11 or #REF!.
+	damagedCell = regexp.MustCompile(`^\d([.,]\d+)?[Ee]\+\d+$|^#(N/A|NV|\p{Lu}[\p{Lu}/0]+[!?]|#+)$`)
+)
+
+// cleanCell removes the spaces around a cell, and the apostrophe that marks it as text. A dash becomes "".
+func cleanCell(cell string) string {
+	cell = strings.TrimSpace(cell)
+	if slices.Contains(blankCells, strings.ToLower(cell)) {
+		return ""
+	}
+	return strings.TrimPrefix(cell, "'")
+}
+
+// set sets a field from a cell, unless the cell is blank.
+func (e entry) set(f *fields.Field, cell string) error {
+	cell = strings.TrimSpace(cell)
+	if damagedCell.MatchString(cell) {
+		return fmt.Errorf("a spreadsheet has turned the value into %s; format the column as text, and enter it again", cell)
+	}
+	cell = cleanCell(cell)
+	if cell == "" {
+		return nil
+	}
+	return f.SetCell(e.Instance, cell)
+}
+
+func (e entry) setOrReport(f *fields.Field, heading, cell string) {
+	if err := e.set(f, cell); err != nil {
+		e.addProblem("%s: %v", heading, err)
+	}
+}
