@@ -31,11 +31,13 @@ func approveCommand() *cobra.Command {
 			b.filters["state"] = cmp.Or(b.filters["state"], "pending")
 		}
 		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-			in, err := s.ApproveInstance(ctx, &musterv1.ApproveInstanceRequest{Ref: old.Id, Name: *name, Replaces: *replaces, Etag: old.Etag, ValidateOnly: *b.dryRun})
+			in, err := s.ApproveInstance(ctx, &musterv1.ApproveInstanceRequest{
+				Ref: old.Id, Name: *name, Replaces: *replaces, Etag: old.Etag, ValidateOnly: *b.dryRun,
+			})
 			if *replaces != "" {
 				return in, "has the hardware of " + old.Name, err
 			}
-			return in, outcome(old, in, "approved"), err
+			return in, outcomeOf(old, in, "approved"), err
 		})
 	})
 }

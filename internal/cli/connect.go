@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,10 +26,11 @@ type session struct {
 	*client.Client
 	printer
 	config client.Config
-	where  string // the servers, and how they were chosen
+	// daemonAddress names the servers, and the file that gave them, for error messages.
+	daemonAddress string
 }
 
-// clientCommand completes a command that talks to a daemon.
+// clientCommand gives a command the connection's flags and -o, and connects to the daemon before it calls run.
 func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session, args []string) error) *cobra.Command {
 	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
 	flags.StringSlice("servers", nil, "the daemons' gRPC `addresses` (default: the daemon on this machine)")
@@ -52,29 +54,32 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session,
 			return err
 		}
 		c, err := client.New(config)
-		if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) && filepath.Base(missing.Path) == settings.AdminTokenFile {
+		missing, _ := errors.AsType[*fs.PathError](err)
+		if errors.Is(err, fs.ErrNotExist) && missing != nil && filepath.Base(missing.Path) == settings.AdminTokenFile {
 			return fmt.Errorf("%w; %s", err, settings.NoAdminTokenAdvice)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		defer c.Close()
 		s := &session{
-			Client:  c,
-			config:  config,
-			printer: newPrinter(cmd, format(cmd.Flag("output").Value.String())),
-			where:   strings.Join(config.Servers, ", ") + source,
+			Client:        c,
+			config:        config,
+			printer:       newPrinter(cmd, format(cmd.Flag("output").Value.String())),
+			daemonAddress: strings.Join(config.Servers, ", ") + source,
 		}
 		return s.describeError(run(cmd.Context(), s, args))
 	}
 	return cmd
 }
 
-// connectionSettings falls back on the local daemon's file only if no server is
-// named, so that its admin token is never sent to another.
+// connectionSettings reads the local daemon's client.yaml only if no server is named. Otherwise that daemon's admin
+// token could be sent to another daemon.
 func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client.Config, source string, err error) {
 	file := settings.Given(cmd, "config")
 	if file == "" && settings.Given(cmd, "servers") == "" {
-		if file, err = settings.FindClientFile(settings.Given(cmd, "data-dir")); err != nil {
+		file, err = settings.FindClientFile(settings.Given(cmd, "data-dir"))
+		if err != nil {
 			return config, "", err
 		}
 	}
@@ -82,20 +87,18 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 		return config, "", err
 	}
 
-	// A value and its file are one setting, in which a flag or variable wins.
-	for _, pair := range []struct {
-		flag        string
-		value, file *string
-	}{{"ca", &config.CA, &config.CAFile}, {"token", &config.Token, &config.TokenFile}} {
-		switch value, file := rank(cmd, pair.flag), rank(cmd, pair.flag+"-file"); {
-		case value > file:
-			*pair.file = ""
-		case file > value:
-			*pair.value = ""
+	// --ca and --ca-file are two forms of one setting, as are --token and --token-file. The higher precedence wins.
+	keepOne := func(flag string, value, file *string) {
+		switch cmp.Compare(precedence(cmd, flag), precedence(cmd, flag+"-file")) {
+		case +1:
+			*file = ""
+		case -1:
+			*value = ""
 		}
 	}
-
-	if rank(cmd, "ca-hash") > max(rank(cmd, "ca"), rank(cmd, "ca-file")) {
+	keepOne("ca", &config.CA, &config.CAFile)
+	keepOne("token", &config.Token, &config.TokenFile)
+	if precedence(cmd, "ca-hash") > max(precedence(cmd, "ca"), precedence(cmd, "ca-file")) {
 		config.CA, config.CAFile = "", ""
 	}
 
@@ -108,20 +111,20 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 	return config, source, errors.Join(checkSize(config.CAFile), checkSize(config.TokenFile))
 }
 
-// checkSize is for a file that the client reads by itself, and whose other faults it reports.
+// checkSize refuses a file that is too large. The client reads the file itself, and reports any other problem.
 func checkSize(path string) error {
-	info, err := os.Stat(path)
-	if err == nil && !info.IsDir() {
-		err = bounded.Settings.Check(info.Size())
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
+	info, _ := os.Stat(path)
+	if info == nil || info.IsDir() {
+		return nil
+	}
+	if err := bounded.Settings.Check(info.Size()); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
 }
 
-// rank orders the places that a setting can come from.
-func rank(cmd *cobra.Command, flag string) int {
+// precedence is 2 for a setting that a flag gives, 1 for a variable, and otherwise 0.
+func precedence(cmd *cobra.Command, flag string) int {
 	switch {
 	case cmd.Flag(flag).Changed:
 		return 2
@@ -132,7 +135,7 @@ func rank(cmd *cobra.Command, flag string) int {
 	}
 }
 
-// explain turns a gRPC status into words for a terminal.
+// describeError turns a gRPC status into a message that says what to do. It returns other errors as they are.
 func (s *session) describeError(err error) error {
 	call, ok := errors.AsType[interface {
 		error
@@ -141,24 +144,25 @@ func (s *session) describeError(err error) error {
 	if !ok {
 		return err
 	}
-	switch st := call.GRPCStatus(); {
-	case st.Code() != codes.Unavailable:
-		return errors.New(st.Message())
-	case strings.Contains(st.Message(), "does not look like a TLS handshake"):
-		return fmt.Errorf("the daemon at %s has no TLS; if it runs with --dev, add --plaintext", s.where)
-	case strings.Contains(st.Message(), "x509: "):
-		_, cause, _ := strings.Cut(st.Message(), "x509: ")
-		return fmt.Errorf("cannot verify the daemon at %s: %s; give its ca.crt as --ca-file, and --server-name %s if you reach it by a name that it does not know",
-			s.where, strings.TrimSuffix(cause, `"`), client.OwnName)
-	case s.config.Plaintext && strings.Contains(st.Message(), "server preface") && !strings.Contains(st.Message(), "HTTP/1.1"):
-		return fmt.Errorf("the daemon at %s seems to use TLS; give its --data-dir, or --ca-file and --token-file", s.where)
-	case strings.Contains(st.Message(), "health check"):
-		return fmt.Errorf("the daemon at %s is not ready, or that is not its gRPC port; see its log", s.where)
-	case strings.Contains(st.Message(), "HTTP/1.1"):
-		return fmt.Errorf("%s does not speak gRPC; give the daemon's gRPC port, which is usually 7440", s.where)
-	case strings.Contains(st.Message(), "connection refused"):
-		return fmt.Errorf("no daemon answers at %s; start one with muster serve, or give --servers", s.where)
+	switch message := call.GRPCStatus().Message(); {
+	case call.GRPCStatus().Code() != codes.Unavailable:
+		return errors.New(message)
+	case strings.Contains(message, "does not look like a TLS handshake"):
+		return fmt.Errorf("the daemon at %s has no TLS; if it runs with --dev, add --plaintext", s.daemonAddress)
+	case strings.Contains(message, "x509: "):
+		_, cause, _ := strings.Cut(message, "x509: ")
+		return fmt.Errorf("cannot verify the daemon at %s: %s; give its ca.crt as --ca-file, "+
+			"and --server-name %s if you reach it by a name that it does not know",
+			s.daemonAddress, strings.TrimSuffix(cause, `"`), client.OwnName)
+	case s.config.Plaintext && strings.Contains(message, "server preface") && !strings.Contains(message, "HTTP/1.1"):
+		return fmt.Errorf("the daemon at %s seems to use TLS; give its --data-dir, or --ca-file and --token-file", s.daemonAddress)
+	case strings.Contains(message, "health check"):
+		return fmt.Errorf("the daemon at %s is not ready, or that is not its gRPC port; see its log", s.daemonAddress)
+	case strings.Contains(message, "HTTP/1.1"):
+		return fmt.Errorf("%s does not speak gRPC; give the daemon's gRPC port, which is usually 7440", s.daemonAddress)
+	case strings.Contains(message, "connection refused"):
+		return fmt.Errorf("no daemon answers at %s; start one with muster serve, or give --servers", s.daemonAddress)
 	default:
-		return fmt.Errorf("the daemon at %s is unavailable: %s", s.where, st.Message())
+		return fmt.Errorf("the daemon at %s is unavailable: %s", s.daemonAddress, message)
 	}
 }

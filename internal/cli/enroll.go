@@ -29,7 +29,7 @@ func enrollCommand() *cobra.Command {
 		Long: `Register this machine by its own hardware and addresses.
 
 It tries until the network and the daemon are up, and is safe on every boot: a
-known machine has its blanks filled, and nothing overwritten.`,
+known machine's empty fields are filled in, and nothing is overwritten.`,
 		Example: `  MUSTER_TOKEN=SECRET muster enroll --servers muster.example.com --ca-hash sha256:HEX
   muster enroll --config /etc/muster/enroll.yaml --wait -o kubelet-flags`,
 		Args: settings.Arguments(0, 0),
@@ -42,7 +42,7 @@ known machine has its blanks filled, and nothing overwritten.`,
 	sysfs := flags.String("sysfs", "/sys", "where sysfs is mounted")
 	addOutputFlag(flags, formatTable, formatKubeletFlags, formatJSON, formatYAML)
 
-	gather := func() (*musterv1.Instance, error) {
+	readFacts := func() (*musterv1.Instance, error) {
 		facts, err := discover.Facts(*sysfs)
 		facts.Name = cmp.Or(*name, facts.Name)
 		return facts, err
@@ -53,34 +53,38 @@ known machine has its blanks filled, and nothing overwritten.`,
 			ctx, cancel = context.WithTimeout(ctx, *timeout)
 			defer cancel()
 		}
-		for said, pause := "", 200*time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
-			facts, err := gather()
+		lastReason := ""
+		for pause := 200 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
+			facts, err := readFacts()
 			if err != nil {
 				return err
 			}
-			record, waiting, err := s.enroll(ctx, facts, *wait)
+			record, waitReason, err := s.tryEnroll(ctx, facts, *wait)
 			if err != nil {
 				return err
-			} else if waiting == "" {
+			}
+			if waitReason == "" {
 				return s.printEnrolled(record)
-			} else if waiting != said && ctx.Err() == nil {
-				s.note("Waiting: " + waiting)
-				said = waiting
+			}
+			if waitReason != lastReason && ctx.Err() == nil {
+				s.note("Waiting: " + waitReason)
+				lastReason = waitReason
 			}
 			select {
 			case <-time.After(pause):
 			case <-ctx.Done():
-				return errors.New("gave up: " + cmp.Or(said, waiting))
+				return errors.New("gave up: " + cmp.Or(lastReason, waitReason))
 			}
 		}
 	})
 
+	// A dry run needs no connection, so it must not fail on the connection's settings.
 	withDaemon := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !*dryRun {
 			return withDaemon(cmd, args)
 		}
-		facts, err := gather()
+		facts, err := readFacts()
 		if err != nil {
 			return err
 		}
@@ -93,18 +97,21 @@ known machine has its blanks filled, and nothing overwritten.`,
 	return cmd
 }
 
-// enroll makes one attempt, and says what there is to wait for if it should be repeated.
-func (s *session) enroll(ctx context.Context, facts *musterv1.Instance, approval bool) (_ *musterv1.EnrollInstanceResponse, waiting string, _ error) {
+// tryEnroll makes one attempt. If it should be repeated, waitReason says why.
+func (s *session) tryEnroll(ctx context.Context, facts *musterv1.Instance, waitForApproval bool) (
+	_ *musterv1.EnrollInstanceResponse, waitReason string, _ error,
+) {
 	if len(facts.Addresses) == 0 {
 		return nil, "the machine has no address yet", nil
 	}
 	record, err := s.EnrollInstance(ctx, &musterv1.EnrollInstanceRequest{Instance: facts})
-	// A certificate that is not valid yet will be, once the clock is set. Any other fault of it is for good.
+	// A certificate that is not valid yet will become valid once the machine's clock is set.
+	// Waiting does not help with any other problem of a certificate.
 	untrusted := strings.Contains(fmt.Sprint(err), "x509: ") && !strings.Contains(fmt.Sprint(err), "not yet valid")
 	switch code := status.Code(err); {
 	case code == codes.Unavailable && !untrusted || code == codes.DeadlineExceeded:
 		return nil, s.describeError(err).Error(), nil
-	case err == nil && approval && record.State == musterv1.Instance_PENDING:
+	case err == nil && waitForApproval && record.State == musterv1.Instance_PENDING:
 		return nil, "it is pending; run: muster approve " + record.Name, nil
 	default:
 		return record, "", err
@@ -123,7 +130,7 @@ func (p printer) printEnrolled(record *musterv1.EnrollInstanceResponse) (err err
 	case record.State != musterv1.Instance_ACTIVE:
 		err = fmt.Errorf("%s is pending, and may yet be renamed; add --wait", record.Name)
 	default:
-		hostname, _ := os.Hostname() // what the kubelet would go by
+		hostname, _ := os.Hostname() // the kubelet's default for the Node's name
 		_, err = fmt.Fprintln(p.out, kubeletFlags(hostname, record))
 	}
 	return err
@@ -141,7 +148,8 @@ func kubeletFlags(hostname string, record *musterv1.EnrollInstanceResponse) stri
 	seen := map[bool]bool{}
 	for _, text := range record.NodeIps { // the first of each family
 		if ip, err := netip.ParseAddr(text); err == nil && !seen[ip.Is4()] {
-			ips, seen[ip.Is4()] = append(ips, text), true
+			seen[ip.Is4()] = true
+			ips = append(ips, text)
 		}
 	}
 	if len(ips) > 0 {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,7 +50,8 @@ cluster and it looks mistyped.`,
 		if err != nil {
 			return err
 		}
-		planSettings.Cluster, planSettings.AdoptNodes = cmp.Or(*cluster, planSettings.Cluster), planSettings.AdoptNodes || *adopt
+		planSettings.Cluster = cmp.Or(*cluster, planSettings.Cluster)
+		planSettings.AdoptNodes = planSettings.AdoptNodes || *adopt
 		planner, err := nodeplan.NewPlanner(planSettings)
 		if err != nil {
 			return err
@@ -73,7 +76,7 @@ cluster and it looks mistyped.`,
 }
 
 func looksLikeFile(arg string) bool {
-	return strings.Contains(arg, "/") || strings.HasSuffix(arg, ".json") || strings.HasSuffix(arg, ".yaml") || strings.HasSuffix(arg, ".yml")
+	return strings.Contains(arg, "/") || slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(arg))
 }
 
 func readPlanSettings(file string) (nodeplan.Settings, error) {
@@ -91,26 +94,19 @@ func readPlanSettings(file string) (nodeplan.Settings, error) {
 	return config.Settings, err
 }
 
-func readNodesFrom(source string, stdin io.Reader) ([]*v1.Node, error) {
-	input := stdin
-	if source == "-" {
-		source = "standard input"
-	} else {
-		file, err := os.Open(source)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		input = file
-	}
-	nodes, err := readNodes(input)
+func readNodesFrom(arg string, stdin io.Reader) ([]*v1.Node, error) {
+	data, name, err := readInput(arg, stdin, nodesLimit)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", source, err)
+		return nil, err
+	}
+	nodes, err := parseNodes(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return nodes, nil
 }
 
-// explainNodes plans as the shim would: in turn, each Node claiming its machine.
+// explainNodes plans one Node after another, as the shim would. A machine that one Node gets is taken for the rest.
 func (s *session) explainNodes(ctx context.Context, planner *nodeplan.Planner, nodes []*v1.Node) ([]explanation, error) {
 	claimants := map[string][]*v1.Node{}
 	claim := func(node *v1.Node) {
@@ -124,27 +120,31 @@ func (s *session) explainNodes(ctx context.Context, planner *nodeplan.Planner, n
 
 	all := make([]explanation, len(nodes))
 	for i, node := range nodes {
-		question := planner.ResolveRequest(node)
-		verdict, err := s.ResolveNode(ctx, question)
+		request := planner.ResolveRequest(node)
+		answer, err := s.ResolveNode(ctx, request)
 		if err != nil {
 			return nil, err
 		}
-		plan := planner.Plan(nodeplan.Facts{Node: node, Verdict: verdict, Now: time.Now(), Claimants: func(key string) []*v1.Node { return claimants[key] }})
+		plan := planner.Plan(nodeplan.Facts{
+			Node: node, Verdict: answer, Now: time.Now(), Claimants: func(key string) []*v1.Node { return claimants[key] },
+		})
 		if plan.Node != nil {
 			claim(plan.Node)
 		}
-		if plan.Outcome == nodeplan.Foreign && verdict.Outcome == musterv1.ResolveNodeResponse_UNMATCHED { // say which record would have to name its providerID
-			question.ProviderId = ""
-			if verdict, err = s.ResolveNode(ctx, question); err != nil {
+		if plan.Outcome == nodeplan.Foreign && answer.Outcome == musterv1.ResolveNodeResponse_UNMATCHED {
+			// Ask again without the providerID, to tell the user which record should be given it.
+			request.ProviderId = ""
+			answer, err = s.ResolveNode(ctx, request)
+			if err != nil {
 				return nil, err
 			}
-			if verdict.Outcome != musterv1.ResolveNodeResponse_MATCHED {
-				verdict = new(musterv1.ResolveNodeResponse)
+			if answer.Outcome != musterv1.ResolveNodeResponse_MATCHED {
+				answer = new(musterv1.ResolveNodeResponse)
 			}
 		}
-		all[i] = newExplanation(node, verdict, plan)
+		all[i] = newExplanation(node, answer, plan)
 		if planner.Cluster == "" && all[i].inOtherCluster {
-			all[i].Blocked = true // a forgotten --cluster must not pass for a sound cluster
+			all[i].Blocked = true // so that the command fails if --cluster was forgotten
 		}
 	}
 	return all, nil

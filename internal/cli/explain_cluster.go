@@ -12,7 +12,7 @@ import (
 )
 
 // checkCluster fails if the cluster that was explained looks mistyped. The shim would leave
-// running Nodes alone under such a name, and that must not pass for a sound cluster.
+// running Nodes alone under such a name, and the user would think that all is well.
 //
 // It is not enough that no record has the cluster, because records without one serve any cluster.
 func (s *session) checkCluster(ctx context.Context, cluster string, all []explanation) error {
@@ -31,7 +31,8 @@ func (s *session) checkCluster(ctx context.Context, cluster string, all []explan
 		return nil
 	}
 	return fmt.Errorf("no record has the cluster %s, but there are records in %s; "+
-		"correct the cluster, or give it to its machines: muster set NAME --cluster CLUSTER", refusal.Quote(cluster), quoteSome(clusters))
+		"correct the cluster, or give it to its machines: muster set NAME --cluster CLUSTER",
+		refusal.Quote(cluster), quoteSome(clusters))
 }
 
 // clustersInUse returns the clusters of the records that the token may see, in order.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -31,31 +30,39 @@ type explanation struct {
 	inOtherCluster bool
 }
 
-func newExplanation(node *v1.Node, verdict *musterv1.ResolveNodeResponse, plan nodeplan.Plan) explanation {
+func newExplanation(node *v1.Node, answer *musterv1.ResolveNodeResponse, plan nodeplan.Plan) explanation {
 	e := explanation{
-		Node: node.Name, Outcome: plan.Outcome, Blocked: plan.Blocked(), Deleted: plan.Deletion != nil && plan.Deletion.Held == "",
-		Instance: verdict.Instance.GetName(), InstanceID: verdict.Instance.GetId(), Evidence: []string{},
-		Changes: append([]nodeplan.Change{}, plan.Changes...), Notices: append([]nodeplan.Notice{}, plan.Notices...),
-		inOtherCluster: plan.Outcome != nodeplan.Excluded && verdict.Outcome == musterv1.ResolveNodeResponse_OTHER_CLUSTER,
+		Node:       node.Name,
+		Outcome:    plan.Outcome,
+		Blocked:    plan.Blocked(),
+		Deleted:    plan.Deletion != nil && plan.Deletion.Held == "",
+		Instance:   answer.Instance.GetName(),
+		InstanceID: answer.Instance.GetId(),
+		// The lists are never nil, so that JSON shows them as [].
+		Evidence:       []string{},
+		Changes:        append([]nodeplan.Change{}, plan.Changes...),
+		Notices:        append([]nodeplan.Notice{}, plan.Notices...),
+		inOtherCluster: plan.Outcome != nodeplan.Excluded && answer.Outcome == musterv1.ResolveNodeResponse_OTHER_CLUSTER,
 	}
-	for _, evidence := range verdict.Evidence {
+	for _, evidence := range answer.Evidence {
 		e.Evidence = append(e.Evidence, evidence.String())
 	}
-	matched := verdict.Outcome == musterv1.ResolveNodeResponse_MATCHED
+	matched := answer.Outcome == musterv1.ResolveNodeResponse_MATCHED
 	switch {
 	case plan.Outcome == nodeplan.Foreign && matched:
 		e.Hint = fmt.Sprintf("to have muster serve it, set the providerId of %s to %s", e.Instance, refusal.Quote(node.Spec.ProviderID))
-	case plan.Outcome == nodeplan.Foreign && verdict.Outcome != musterv1.ResolveNodeResponse_OTHER_CLUSTER:
+	case plan.Outcome == nodeplan.Foreign && answer.Outcome != musterv1.ResolveNodeResponse_OTHER_CLUSTER:
 		e.Hint = fmt.Sprintf("no record in this cluster has the providerId %s", refusal.Quote(node.Spec.ProviderID))
 	case plan.Outcome == nodeplan.Unmanaged && matched:
-		e.Hint = "it has neither a providerID nor the cloud taint; to have muster serve it, set adoptNodes (--adopt-nodes shows the result)"
+		e.Hint = "it has neither a providerID nor the cloud taint; " +
+			"to have muster serve it, set adoptNodes (--adopt-nodes shows the result)"
 	case plan.Outcome == nodeplan.Unmanaged || plan.Outcome == nodeplan.Foreign:
-		e.Hint = verdict.Reason
+		e.Hint = answer.Reason
 	}
 	return e
 }
 
-// reportExplanations prints them, and fails if a Node would be blocked.
+// reportExplanations prints the explanations, and fails if a Node would be blocked.
 func (p printer) reportExplanations(all []explanation) error {
 	if err := p.printExplanations(all); err != nil {
 		return err
@@ -74,11 +81,7 @@ func (p printer) reportExplanations(all []explanation) error {
 
 func (p printer) printExplanations(all []explanation) error {
 	if p.forPrograms() {
-		data, err := json.Marshal(map[string]any{"nodes": all})
-		if err != nil {
-			return err
-		}
-		return p.printJSON(data)
+		return p.printList("nodes", all)
 	}
 	if len(all) == 0 {
 		fmt.Fprintln(p.notes, "No Nodes found.")

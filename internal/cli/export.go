@@ -30,13 +30,13 @@ It has no history or tokens: for those, use backup.`,
 	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV)
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		return s.streamListing(exported(s.matching(ctx, f)))
+		return s.streamListing(withoutOutputOnly(s.listRecords(ctx, f)))
 	})
 }
 
-// exported clears what changes by itself, so that two exports differ only where the machines do.
-// Import also tells an export from a page of the API by its lack of etags.
-func exported(records listing) listing {
+// withoutOutputOnly clears the fields that the daemon sets, so that two exports differ only where the machines do.
+// The importer relies on it too: a listing without etags is an export, and not a page from the API.
+func withoutOutputOnly(records listing) listing {
 	return func(yield func(*musterv1.Instance, error) bool) {
 		for in, err := range records {
 			if err == nil {

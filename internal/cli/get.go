@@ -15,7 +15,7 @@ func getCommand() *cobra.Command {
 		Example: "  muster get r12-n07 -o yaml",
 		Args:    settings.Arguments(1, -1),
 	}, func(ctx context.Context, s *session, refs []string) error {
-		all, err := s.targets(ctx, refs, nil)
+		all, err := s.findRecords(ctx, refs, nil)
 		if err != nil {
 			return err
 		}

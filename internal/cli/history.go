@@ -29,7 +29,8 @@ func historyCommand() *cobra.Command {
 		}
 		rows := [][]string{{"TIME", "ACTOR", "ACTION", "CHANGES"}}
 		for _, entry := range slices.Backward(history.Entries) {
-			rows = append(rows, []string{entry.Time.AsTime().Format(time.RFC3339), entry.Actor, title(entry.Action), changesText(entry.Changes)})
+			when := entry.Time.AsTime().Format(time.RFC3339)
+			rows = append(rows, []string{when, entry.Actor, enumText(entry.Action), changesText(entry.Changes)})
 		}
 		return s.printTable(rows)
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/importer"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -37,8 +39,8 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 	flags.StringVar(&req.Source, "source", "", "mark the records as managed by the import of this `name`")
 	flags.BoolVar(&req.Prune, "prune", false, "retire the source's records that the file lacks")
 	flags.BoolVar(&req.CreateOnly, "create-only", false, "register new machines, and change no record")
-	flags.BoolVar(&req.SkipInvalid, "skip-invalid", false, "take the valid rows though others are not")
-	flags.BoolVar(&req.Force, "force", false, "go on though many running machines would be disturbed")
+	flags.BoolVar(&req.SkipInvalid, "skip-invalid", false, "import the valid rows even if others are invalid")
+	flags.BoolVar(&req.Force, "force", false, "import even if many running machines would be disturbed")
 	flags.BoolVar(&req.ValidateOnly, "dry-run", false, "show what would change, and stop")
 	addOutputFlag(flags, formatTable, formatJSON, formatYAML)
 
@@ -46,25 +48,18 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 		if flags.Changed("only") && len(options.Only) == 0 {
 			return errors.New("--only is empty; name the fields, or leave it out for all")
 		}
-		input, source := cmd.InOrStdin(), "standard input"
-		if args[0] != "-" {
-			file, err := os.Open(args[0])
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			if input, source = file, args[0]; isRegular(file) {
-				options.Path = source
-			}
-		}
-		data, err := importer.FileLimit.ReadAll(input)
+		data, name, err := readInput(args[0], cmd.InOrStdin(), importer.FileLimit)
 		if err != nil {
-			return fmt.Errorf("%s: %w", source, err)
+			return err
 		}
-		done := s.progress("Reading " + source)
+		if args[0] != "-" && isRegularFile(args[0]) {
+			options.Path = args[0]
+		}
+		done := s.progress("Reading " + name)
 		file, err := importer.Read(ctx, data, options)
-		if done(); err != nil {
-			return fmt.Errorf("%s: %w", source, err)
+		done()
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 		s.note(file.Report...)
 		if len(file.Rows) == 0 {
@@ -72,42 +67,58 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 		}
 
 		req.Rows, req.Only, req.Prune = file.Rows, file.Only, req.Prune && !file.Partial
-		done = s.progress(fmt.Sprintf("The daemon is at work on %d rows", len(req.Rows)))
+		done = s.progress(fmt.Sprintf("The daemon is importing %d rows", len(req.Rows)))
 		report, err := s.Import(ctx, req)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return err
 		}
 		return s.printImportReport(report, req.ValidateOnly)
 	})
 }
 
-func isRegular(file *os.File) bool {
-	info, err := file.Stat()
+// readInput reads the file that an argument names, or standard input for "-". name is for messages about it.
+func readInput(arg string, stdin io.Reader, limit bounded.Limit) (data []byte, name string, err error) {
+	if arg != "-" {
+		data, err = limit.ReadFile(arg)
+		return data, arg, err
+	}
+	name = "standard input"
+	data, err = limit.ReadAll(stdin)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", name, err)
+	}
+	return data, name, err
+}
+
+func isRegularFile(path string) bool {
+	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
 }
 
 func (p printer) printImportReport(report *musterv1.ImportInstancesResponse, dryRun bool) (err error) {
-	counts, said := map[musterv1.ImportResult_Action]int{}, map[string]bool{}
+	counts, printed := map[musterv1.ImportResult_Action]int{}, map[string]bool{}
 	rows := [][]string{{"ACTION", "NAME", "CHANGES"}}
-	var complaints []string
+	var problems []string
 	for _, r := range report.Results {
-		switch counts[r.Action]++; r.Action {
+		counts[r.Action]++
+		switch r.Action {
 		case musterv1.ImportResult_UNCHANGED:
 		case musterv1.ImportResult_INVALID, musterv1.ImportResult_SKIPPED:
 			for _, note := range r.Notes {
-				complaints = append(complaints, fmt.Sprintf("%s: %s: %s", strings.ToLower(r.Action.String()), r.Location, note))
+				problems = append(problems, fmt.Sprintf("%s: %s: %s", strings.ToLower(r.Action.String()), r.Location, note))
 			}
 		default:
 			changes := changesText(r.Changes)
 			if r.Action == musterv1.ImportResult_CREATED {
 				changes = strings.ReplaceAll(changes, "<none> -> ", "")
 			}
-			rows = append(rows, []string{title(r.Action), r.Name, changes})
+			rows = append(rows, []string{enumText(r.Action), r.Name, changes})
 			for _, note := range r.Notes {
-				if !said[note] { // a conversion is the same in every row
+				if !printed[note] { // many rows may have the same note, such as about a converted zone
 					p.note("  " + note)
 				}
-				said[note] = true
+				printed[note] = true
 			}
 		}
 	}
@@ -129,7 +140,7 @@ func (p printer) printImportReport(report *musterv1.ImportInstancesResponse, dry
 	} else if dryRun || report.Refusal != "" {
 		summary = "It would be: " + summary
 	}
-	p.note(append(complaints, summary)...)
+	p.note(append(problems, summary)...)
 	if report.Refusal != "" {
 		return errors.New("nothing was changed: " + report.Refusal)
 	}

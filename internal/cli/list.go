@@ -21,6 +21,6 @@ func listCommand() *cobra.Command {
 	f.addFlags(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		return s.printListing(s.matching(ctx, f))
+		return s.printListing(s.listRecords(ctx, f))
 	})
 }

@@ -13,20 +13,17 @@ import (
 	"github.com/muster-ccm/muster/internal/text/decode"
 )
 
+const kubectlAdvice = "give the output of: kubectl get nodes -o json"
+
 // nodesLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports.
-var nodesLimit = bounded.Limit{Bytes: 512 << 20, Advice: "give the output of: kubectl get nodes -o json"}
+var nodesLimit = bounded.Limit{Bytes: 512 << 20, Advice: kubectlAdvice}
 
 const maxNodes = 200_000
 
 var errTooManyNodes = errors.New("it is over the limit of 200,000 Nodes; explain one cluster at a time")
 
-// readNodes reads what kubectl get nodes prints as JSON or YAML: Nodes, or lists of them.
-func readNodes(r io.Reader) (nodes []*v1.Node, err error) {
-	const cure = "give the output of: kubectl get nodes -o json"
-	data, err := nodesLimit.ReadAll(r)
-	if err != nil {
-		return nil, err
-	}
+// parseNodes parses what kubectl get nodes prints as JSON or YAML: Nodes, or lists of them.
+func parseNodes(data []byte) (nodes []*v1.Node, err error) {
 	data = decode.Text(data, decode.Unicode)
 	err = bounded.CheckYAML(data)
 	if errors.Is(err, bounded.ErrLongList) {
@@ -42,13 +39,14 @@ func readNodes(r io.Reader) (nodes []*v1.Node, err error) {
 			v1.Node
 			Items []*v1.Node `json:"items"`
 		}
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF) && documents == 0: // kubectl failed, which must not pass for a sound cluster
-			return nil, errors.New("it is empty; " + cure)
+		err := decoder.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF) && documents == 0: // kubectl has failed, which is not the same as having no Nodes
+			return nil, errors.New("it is empty; " + kubectlAdvice)
 		case errors.Is(err, io.EOF):
-			return nodes, checkNodes(nodes, cure)
+			return nodes, checkNodes(nodes)
 		case err != nil:
-			return nil, fmt.Errorf("it is not JSON or YAML of Nodes (%.200w); %s", err, cure)
+			return nil, fmt.Errorf("it is not JSON or YAML of Nodes (%.200w); %s", err, kubectlAdvice)
 		case document == nil:
 			continue
 		case document.Kind == "Node":
@@ -56,7 +54,7 @@ func readNodes(r io.Reader) (nodes []*v1.Node, err error) {
 		case (document.Kind == "List" || document.Kind == "NodeList") && document.Items != nil:
 			nodes = append(nodes, document.Items...)
 		default:
-			return nil, fmt.Errorf("it is neither a Node nor a list with items (its kind is %q); %s", document.Kind, cure)
+			return nil, fmt.Errorf("it is neither a Node nor a list with items (its kind is %q); %s", document.Kind, kubectlAdvice)
 		}
 		if len(nodes) > maxNodes {
 			return nil, errTooManyNodes
@@ -65,12 +63,12 @@ func readNodes(r io.Reader) (nodes []*v1.Node, err error) {
 	}
 }
 
-func checkNodes(nodes []*v1.Node, cure string) error {
+func checkNodes(nodes []*v1.Node) error {
 	seen := map[string]bool{}
 	for i, node := range nodes {
 		switch {
 		case node == nil || node.Name == "" || node.Kind != "" && node.Kind != "Node":
-			return fmt.Errorf("item %d is not a Node with a name; %s", i+1, cure)
+			return fmt.Errorf("item %d is not a Node with a name; %s", i+1, kubectlAdvice)
 		case seen[node.Name]:
 			return fmt.Errorf("it has two Nodes named %q; explain one cluster at a time", node.Name)
 		}

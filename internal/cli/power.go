@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -26,14 +25,15 @@ func powerCommand() *cobra.Command {
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
 		if cmd.Flags().Changed("report") {
-			state := musterv1.Power_State(musterv1.Power_State_value[strings.ToUpper(*report)]) // the daemon refuses an unknown one
+			// The daemon refuses an unknown state.
+			state := musterv1.Power_State(musterv1.Power_State_value[strings.ToUpper(*report)])
 			return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
 				in, err := s.ReportPower(ctx, &musterv1.ReportPowerRequest{Ref: old.Id, State: state, ValidateOnly: *b.dryRun})
 				return in, "reported " + strings.ToLower(*report), err
 			})
 		}
 
-		all, err := s.targets(ctx, refs, b.filters)
+		all, err := s.findRecords(ctx, refs, b.filters)
 		if err != nil {
 			return err
 		}
@@ -59,31 +59,30 @@ func (s *session) checkPower(ctx context.Context, all []*musterv1.Instance) ([]*
 	return answers, calls.Wait()
 }
 
-func (p printer) printPower(answers []*musterv1.CheckPowerResponse, single bool) (err error) {
+func (p printer) printPower(answers []*musterv1.CheckPowerResponse, single bool) error {
 	rows := [][]string{{"NAME", "POWER", "SOURCE", "SINCE"}}
 	documents := make([]json.RawMessage, len(answers))
 	for i, a := range answers {
 		if a.Problem != "" {
 			p.note("warning: " + a.Problem)
 		}
-		row := []string{a.Name, title(a.Power.State), "", ""}
+		row := []string{a.Name, enumText(a.Power.State), "", ""}
 		if a.Power.Source != 0 {
-			row[2], row[3] = strings.Replace(title(a.Power.Source), "Bmc", "BMC", 1), age(a.Power.ObserveTime.AsTime())
+			row[2], row[3] = strings.Replace(enumText(a.Power.Source), "Bmc", "BMC", 1), age(a.Power.ObserveTime.AsTime())
 		}
 		rows = append(rows, row)
-		if documents[i], err = (protojson.MarshalOptions{EmitUnpopulated: p.format == formatJSON}).Marshal(a); err != nil {
+		document, err := p.marshal(a)
+		if err != nil {
 			return err
 		}
+		documents[i] = document
 	}
 	switch {
 	case !p.forPrograms():
 		return p.printTable(rows)
 	case single:
 		return p.printJSON(documents[0])
+	default:
+		return p.printList("instances", documents)
 	}
-	list, err := json.Marshal(map[string]any{"instances": documents})
-	if err != nil {
-		return err
-	}
-	return p.printJSON(list)
 }

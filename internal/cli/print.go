@@ -42,20 +42,21 @@ type outputFlag struct {
 
 func addOutputFlag(flags *pflag.FlagSet, choices ...format) {
 	f := &outputFlag{choices[0], choices}
-	flags.VarP(f, "output", "o", f.list())
+	flags.VarP(f, "output", "o", f.choicesText())
 }
 
 func (f *outputFlag) String() string { return string(f.value) }
 func (f *outputFlag) Type() string   { return "format" }
 
 func (f *outputFlag) Set(value string) error {
-	if f.value = format(value); !slices.Contains(f.choices, f.value) {
-		return errors.New("use " + f.list())
+	f.value = format(value)
+	if !slices.Contains(f.choices, f.value) {
+		return errors.New("use " + f.choicesText())
 	}
 	return nil
 }
 
-func (f *outputFlag) list() (text string) {
+func (f *outputFlag) choicesText() (text string) {
 	last := len(f.choices) - 1
 	for _, choice := range f.choices[:last] {
 		text += string(choice) + ", "
@@ -63,11 +64,13 @@ func (f *outputFlag) list() (text string) {
 	return strings.TrimSuffix(text, ", ") + " or " + string(f.choices[last])
 }
 
-// A printer writes results to out, and everything else to notes. Both are read by people, so they escape control
-// characters. exact is the same stream as out without that, for the formats that programs read.
+// A printer writes a command's output.
 type printer struct {
-	out, notes, exact io.Writer
-	format            format
+	// out is for results, and notes for everything else. People read both, so they escape control characters.
+	out, notes io.Writer
+	// exact is standard output without that escaping, for the formats that programs read.
+	exact  io.Writer
+	format format
 }
 
 func newPrinter(cmd *cobra.Command, f format) printer {
@@ -88,15 +91,29 @@ func (p printer) note(lines ...string) {
 
 func (p printer) forPrograms() bool { return p.format == formatJSON || p.format == formatYAML }
 
-// printMessage prints JSON with every field, as the REST API does, or YAML with those that are set.
+// marshal returns JSON for printJSON. For -o json it has every field, as in the REST API, and for YAML those that are set.
+func (p printer) marshal(m proto.Message) ([]byte, error) {
+	return protojson.MarshalOptions{EmitUnpopulated: p.format == formatJSON}.Marshal(m)
+}
+
 func (p printer) printMessage(m proto.Message) error {
-	data, err := protojson.MarshalOptions{EmitUnpopulated: p.format == formatJSON}.Marshal(m)
+	data, err := p.marshal(m)
 	if err != nil {
 		return err
 	}
 	return p.printJSON(data)
 }
 
+// printList prints an object with one list in it, for a program.
+func (p printer) printList(key string, list any) error {
+	data, err := json.Marshal(map[string]any{key: list})
+	if err != nil {
+		return err
+	}
+	return p.printJSON(data)
+}
+
+// printJSON prints a JSON object indented, or converted to YAML.
 func (p printer) printJSON(compactJSON []byte) error {
 	var text bytes.Buffer
 	var err error
@@ -158,8 +175,8 @@ func (p printer) printTable(rows [][]string) error {
 	return t.flush()
 }
 
-// printRecords prints records. A program gets a bare record only if one was asked
-// for by name, so that the shape never depends on what a filter matches.
+// printRecords gives a program a record without a list around it only if one was asked for by name.
+// So the shape of the output never depends on how many records a filter matches.
 func (p printer) printRecords(all []*musterv1.Instance, single bool) error {
 	if p.forPrograms() && single && len(all) == 1 {
 		return p.printMessage(all[0])
@@ -167,7 +184,7 @@ func (p printer) printRecords(all []*musterv1.Instance, single bool) error {
 	return p.printListing(listingOf(all))
 }
 
-// printListing prints any number of records, and keeps no more of them than a table's text.
+// printListing prints any number of records. It keeps only a table's text in memory, and not the records.
 func (p printer) printListing(records listing) error {
 	if p.forPrograms() {
 		return p.streamListing(records)
@@ -182,7 +199,8 @@ func (p printer) printListing(records listing) error {
 		if err != nil {
 			return err
 		}
-		row := []string{in.Name, title(in.State), in.Cluster, in.Zone, addressesOf(in, "InternalIP"), powerOf(in), age(in.CreateTime.AsTime())}
+		row := []string{in.Name, enumText(in.State), in.Cluster, in.Zone, addressesOf(in, "InternalIP"),
+			enumText(cmp.Or(in.Power.GetState(), musterv1.Power_UNKNOWN)), age(in.CreateTime.AsTime())}
 		if p.format == formatWide {
 			row = append(row, in.Id, in.Region, in.Rack, in.InstanceType, addressesOf(in, "ExternalIP"), in.ProviderId)
 		}
@@ -196,8 +214,8 @@ func (p printer) printListing(records listing) error {
 	return t.flush()
 }
 
-// title spells an enum as kubectl would: OTHER_CLUSTER is OtherCluster.
-func title(enum fmt.Stringer) string {
+// enumText spells an enum as kubectl would: OTHER_CLUSTER is OtherCluster.
+func enumText(enum fmt.Stringer) string {
 	var words []string
 	for word := range strings.SplitSeq(enum.String(), "_") {
 		words = append(words, word[:1]+strings.ToLower(word[1:]))
@@ -206,10 +224,6 @@ func title(enum fmt.Stringer) string {
 }
 
 func age(t time.Time) string { return duration.HumanDuration(time.Since(t)) }
-
-func powerOf(in *musterv1.Instance) string {
-	return title(cmp.Or(in.Power.GetState(), musterv1.Power_UNKNOWN))
-}
 
 func addressesOf(in *musterv1.Instance, addressType string) string {
 	return strings.Join(fields.Addresses(in, addressType), ",")

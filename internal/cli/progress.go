@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// progress gives a sign of life every few seconds, until done is called.
+// progress prints what the command is waiting for every few seconds, until done is called.
 func (p printer) progress(what string) (done func()) {
 	var running sync.WaitGroup
 	began, stop := time.Now(), make(chan struct{})

@@ -25,7 +25,7 @@ func reinstateCommand() *cobra.Command {
 		}
 		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
 			in, err := s.ReinstateInstance(ctx, &musterv1.ReinstateInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun})
-			return in, outcome(old, in, "reinstated"), err
+			return in, outcomeOf(old, in, "reinstated"), err
 		})
 	})
 }

@@ -22,8 +22,8 @@ func setCommand() *cobra.Command {
 		Long: `Change machines' records.
 
 Labels and taints are edited one by one. Any other flag replaces its field, and
-an empty value clears it. Since --zone and its like give new values here, list's
-filters are written with --where.`,
+an empty value clears it. Here a flag such as --zone gives a new value, so
+write list's filters with --where.`,
 		Example: `  muster set r12-n07 --zone fra-b --label example.com/gpu=h100 --taint dedicated-
   muster set --where rack=r12 --zone fra-b --dry-run`,
 	}
@@ -32,7 +32,8 @@ filters are written with --where.`,
 	name := flags.String("name", "", "a new name for the record; its Node is not affected")
 	b := newBatch(flags)
 	b.filters.addSelectorFlag(flags)
-	flags.Func("where", "only instances with this `FILTER=VALUE`, where FILTER is cluster, zone, rack or state", func(text string) error {
+	const whereUsage = "only machines with this `FILTER=VALUE`, where FILTER is cluster, zone, rack or state"
+	flags.Func("where", whereUsage, func(text string) error {
 		filter, value, _ := strings.Cut(text, "=")
 		if !slices.Contains([]string{"cluster", "zone", "rack", "state"}, filter) {
 			return errors.New("filter by cluster, zone, rack or state")
@@ -57,14 +58,16 @@ filters are written with --where.`,
 	}
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
+		// Check the flags before any record is fetched.
 		if _, err := request(new(musterv1.Instance)); err != nil {
 			return err
 		}
 		if len(refs) == 0 && len(b.filters) == 0 {
-			return errors.New("name the instances, or pick them with --where or -l, as in: muster set --where rack=r12 --zone fra-b")
+			return errors.New("name the machines, or pick them with --where or -l, " +
+				"as in: muster set --where rack=r12 --zone fra-b")
 		}
 		if flags.Changed("name") && len(refs) != 1 {
-			return errors.New("--name renames one instance; name it")
+			return errors.New("--name renames one machine; give exactly one NAME or ID")
 		}
 		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
 			for attempt := 1; ; attempt++ {
@@ -74,9 +77,10 @@ filters are written with --where.`,
 				}
 				in, err := s.UpdateInstance(ctx, req)
 				if status.Code(err) != codes.Aborted || attempt == maxAttempts {
-					return in, outcome(old, in, "updated"), err
+					return in, outcomeOf(old, in, "updated"), err
 				}
-				if old, err = s.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: old.Id}); err != nil {
+				old, err = s.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: old.Id})
+				if err != nil {
 					return nil, "", err
 				}
 			}

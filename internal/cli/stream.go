@@ -29,7 +29,7 @@ func listingOf(all []*musterv1.Instance) listing {
 }
 
 // incompleteMark ends the output of a listing that has failed. Its quote is never closed, which is an error in JSON,
-// YAML and CSV alike. So "muster export | muster import - --prune" cannot take a part for the whole.
+// YAML and CSV alike. So "muster export | muster import - --prune" cannot prune by half a listing.
 const incompleteMark = "\n\"error: this output is incomplete, because muster failed while writing it\n"
 
 // streamListing prints each record as it arrives, in a format for programs.
@@ -50,8 +50,7 @@ func (p printer) streamListing(records listing) error {
 		}
 		count++
 	}
-	err := encoder.end(count)
-	if err != nil {
+	if err := encoder.end(count); err != nil {
 		return err
 	}
 	return w.Flush()
@@ -100,8 +99,7 @@ func (l jsonLines) record(in *musterv1.Instance, _ bool) error {
 		return err
 	}
 	var line bytes.Buffer
-	err = json.Compact(&line, data)
-	if err != nil {
+	if err := json.Compact(&line, data); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(l.w, &line)
@@ -123,8 +121,7 @@ func (l jsonList) record(in *musterv1.Instance, first bool) error {
 		before = "{\n  \"instances\": [\n    "
 	}
 	text := bytes.NewBufferString(before)
-	err = json.Indent(text, data, "    ", "  ")
-	if err != nil {
+	if err := json.Indent(text, data, "    ", "  "); err != nil {
 		return err
 	}
 	_, err = text.WriteTo(l.w)

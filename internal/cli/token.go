@@ -31,11 +31,11 @@ func tokenListCommand() *cobra.Command {
 		}
 		rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE"}}
 		for _, t := range list.Tokens {
-			expires := "never"
-			if t.ExpireTime != nil {
-				if expires = t.ExpireTime.AsTime().Format(time.RFC3339); time.Now().After(t.ExpireTime.AsTime()) {
-					expires = "expired"
-				}
+			expires := t.ExpireTime.AsTime().Format(time.RFC3339)
+			if t.ExpireTime == nil {
+				expires = "never"
+			} else if time.Now().After(t.ExpireTime.AsTime()) {
+				expires = "expired"
 			}
 			rows = append(rows, []string{t.Name, t.Role, t.Cluster, expires, age(t.CreateTime.AsTime())})
 		}

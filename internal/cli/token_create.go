@@ -50,7 +50,8 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 	addOutputFlag(flags, formatSecret, formatCloudConfig, formatJSON, formatYAML)
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
-		if in.Name = strings.Join(args, ""); flags.Changed("ttl") {
+		in.Name = strings.Join(args, "")
+		if flags.Changed("ttl") {
 			in.Ttl = durationpb.New(*ttl)
 		}
 		for _, limit := range []string{"cluster", "instance"} {
@@ -58,8 +59,8 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 				return fmt.Errorf("--%s is empty; name one, or leave it out for a token that reaches all", limit)
 			}
 		}
-		// Whatever can fail does so before there is a secret to lose.
-		file, err := portable(s.config, *advertise)
+		// This can fail, so it comes before the token is made: the secret cannot be fetched again.
+		file, err := shareableConfig(s.config, *advertise)
 		if err != nil {
 			return err
 		}
@@ -69,11 +70,14 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 			return err
 		}
 		fmt.Fprintf(s.notes, "token/%s created\n", t.Name)
-		if hash, err := client.HashCA([]byte(file.CA)); err == nil && t.Role == token.Enroll && hasOwnCertificate(daemon) {
-			fmt.Fprintf(s.notes, "On a machine, with the secret in MUSTER_TOKEN: muster enroll --servers %s --ca-hash %s\n", t.Server, hash)
+		hash, hashErr := client.HashCA([]byte(file.CA))
+		if hashErr == nil && t.Role == token.Enroll && hasOwnCertificate(daemon) {
+			fmt.Fprintf(s.notes, "On a machine, with the secret in MUSTER_TOKEN: muster enroll --servers %s --ca-hash %s\n",
+				t.Server, hash)
 		}
 		if t.Role == token.CCM && t.Cluster == "" {
-			fmt.Fprintln(s.notes, "warning: without --cluster this token can watch every cluster's records, and its shim serves only those that have no cluster")
+			fmt.Fprintln(s.notes, "warning: without --cluster this token can watch every cluster's records, "+
+				"and its shim serves only those that have no cluster")
 		}
 
 		switch s.format {
@@ -101,8 +105,9 @@ func hasOwnCertificate(daemon peer.Peer) bool {
 	return ok && info.State.PeerCertificates[0].VerifyHostname(client.OwnName) == nil
 }
 
-// portable returns the CLI's own connection settings without its token, and naming no file.
-func portable(config client.Config, servers []string) (client.Config, error) {
+// shareableConfig returns the CLI's own connection settings for use on another machine:
+// without its token, and with the CA in place of its file.
+func shareableConfig(config client.Config, servers []string) (client.Config, error) {
 	if len(servers) > 0 {
 		config.Servers = servers
 	}

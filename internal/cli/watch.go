@@ -20,14 +20,15 @@ func watchCommand() *cobra.Command {
 		Short: "Show the current machines, and then changes as they happen",
 		Args:  settings.Arguments(0, 0),
 	}
-	cluster := cmd.Flags().String("cluster", "", "only what this cluster may use: its own instances, and those without a cluster")
+	cluster := cmd.Flags().String("cluster", "", "only what this cluster may use: its own machines, and those without a cluster")
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
 		stream, err := s.WatchInstances(ctx, &musterv1.WatchInstancesRequest{Cluster: *cluster})
 		table := watchTable{printer: s.printer, known: map[string]*musterv1.Instance{}}
 		for err == nil {
 			var event *musterv1.WatchInstancesResponse
-			if event, err = stream.Recv(); err != nil {
+			event, err = stream.Recv()
+			if err != nil {
 				break
 			}
 			if s.format == formatYAML {
@@ -46,8 +47,8 @@ func watchCommand() *cobra.Command {
 	})
 }
 
-// A watchTable prints rows as they come. It holds the current records back until
-// the marker, to learn how wide their names are.
+// A watchTable prints rows as they come. It holds the current records back until the event SYNCED,
+// to learn how wide their names are.
 type watchTable struct {
 	printer
 	known   map[string]*musterv1.Instance
@@ -62,29 +63,30 @@ func (t *watchTable) add(event *musterv1.WatchInstancesResponse) error {
 		t.waiting = append(t.waiting, event)
 		return nil
 	case musterv1.WatchInstancesResponse_SYNCED:
-		err := t.row("EVENT", "NAME", "STATE", "CHANGES")
+		err := t.printRow("EVENT", "NAME", "STATE", "CHANGES")
 		for _, current := range t.waiting {
-			err = cmp.Or(err, t.event(current))
+			err = cmp.Or(err, t.printEvent(current))
 		}
 		t.waiting = nil
 		return err
 	default:
-		return t.event(event)
+		return t.printEvent(event)
 	}
 }
 
-func (t *watchTable) event(event *musterv1.WatchInstancesResponse) error {
+func (t *watchTable) printEvent(event *musterv1.WatchInstancesResponse) error {
 	in, changes := event.Instance, "<none>"
 	if old := t.known[in.Id]; old != nil {
 		changes = cmp.Or(changesText(fields.Diff(old, in)), changes)
 	}
-	if t.known[in.Id] = in; event.Type == musterv1.WatchInstancesResponse_REMOVED {
+	t.known[in.Id] = in
+	if event.Type == musterv1.WatchInstancesResponse_REMOVED {
 		delete(t.known, in.Id)
 	}
-	return t.row(event.Type.String(), in.Name, title(in.State), changes)
+	return t.printRow(event.Type.String(), in.Name, enumText(in.State), changes)
 }
 
-func (t *watchTable) row(event, name, state, changes string) error {
+func (t *watchTable) printRow(event, name, state, changes string) error {
 	_, err := fmt.Fprintf(t.out, "%-8s   %-*s   %-7s   %s\n", event, t.width, name, state, changes)
 	return err
 }

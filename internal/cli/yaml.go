@@ -15,16 +15,14 @@ import (
 // times the size of what it is given, and an import's report has an item for each of 200,000 rows.
 func writeYAML(w io.Writer, object []byte) error {
 	var members map[string]json.RawMessage
-	err := json.Unmarshal(object, &members)
-	if err != nil {
+	if err := json.Unmarshal(object, &members); err != nil {
 		return err
 	}
 	if len(members) == 0 {
 		return convertToYAML(w, object)
 	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
-		err = writeYAMLMember(w, key, members[key])
-		if err != nil {
+		if err := writeYAMLMember(w, key, members[key]); err != nil {
 			return err
 		}
 	}
@@ -38,8 +36,7 @@ func writeYAMLMember(w io.Writer, key string, value []byte) error {
 		return convertToYAML(w, fmt.Appendf(nil, "{%q: %s}", key, value))
 	}
 	for i, item := range items {
-		err := writeYAMLItem(w, key, item, i == 0)
-		if err != nil {
+		if err := writeYAMLItem(w, key, item, i == 0); err != nil {
 			return err
 		}
 	}

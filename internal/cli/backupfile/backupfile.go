@@ -48,7 +48,7 @@ func Contents(b *backup.Backup) string {
 	return fmt.Sprint(total, " records")
 }
 
-// CheckReplaceable keeps a slip of the hand from replacing a database or a device.
+// CheckReplaceable refuses a path that holds something other than a backup, such as a database or a device.
 func CheckReplaceable(path string) error {
 	info, err := os.Stat(path)
 	switch {
@@ -66,7 +66,8 @@ func CheckReplaceable(path string) error {
 		return err
 	}
 	defer file.Close()
-	if start, _ := io.ReadAll(io.LimitReader(file, int64(len(backup.Magic)))); string(start) != backup.Magic {
+	start, _ := io.ReadAll(io.LimitReader(file, int64(len(backup.Magic))))
+	if string(start) != backup.Magic {
 		return fmt.Errorf("%s exists, and is not a backup; choose another name", path)
 	}
 	return nil

@@ -45,9 +45,11 @@ func FindClientFile(dir string) (string, error) {
 	}
 	for _, dir := range dirs {
 		file := filepath.Join(dir, ClientFile)
-		if _, err := os.Stat(file); err == nil {
+		_, err := os.Stat(file)
+		if err == nil {
 			return file, nil
-		} else if errors.Is(err, fs.ErrPermission) {
+		}
+		if errors.Is(err, fs.ErrPermission) {
 			return "", fmt.Errorf("%w; run as the daemon's user, or give --config or --servers", err)
 		}
 	}

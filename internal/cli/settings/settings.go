@@ -23,7 +23,7 @@ import (
 // FileFlags say where the daemon and the client find their files.
 func FileFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("files", pflag.ContinueOnError)
-	flags.String("config", "", "YAML `file` of settings; flags and MUSTER_* variables beat it")
+	flags.String("config", "", "YAML `file` of settings; flags and MUSTER_* variables override it")
 	flags.String("data-dir", "", "the daemon's `directory` (default ~/.local/share/muster)")
 	return flags
 }
@@ -50,8 +50,8 @@ func Given(cmd *cobra.Command, flag string) string {
 	return os.Getenv(EnvName(flag))
 }
 
-// Read fills a struct from flags, else MUSTER_* variables, else the file
-// if there is one. The file may also hold the ignored keys.
+// Read fills a struct. Flags override MUSTER_* variables, which override the file, if there is one.
+// An unknown key in the file is an error, unless it is among the ignored ones.
 func Read(into any, flags *pflag.FlagSet, file string, ignored ...string) error {
 	v := viper.New()
 	if file != "" {
@@ -59,8 +59,7 @@ func Read(into any, flags *pflag.FlagSet, file string, ignored ...string) error 
 		if err != nil {
 			return err
 		}
-		err = readFile(v, flags, file, data, ignored)
-		if err != nil {
+		if err := readFile(v, flags, file, data, ignored); err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
 	}
@@ -86,7 +85,7 @@ func readFile(v *viper.Viper, flags *pflag.FlagSet, file string, data []byte, ig
 		known = append(known, key)
 		v.RegisterAlias(f.Name, key) // the flag's spelling works too
 
-		// A path in a file means the same from whichever directory the command runs.
+		// A relative path is relative to the file, and not to the working directory.
 		if kind, _ := pflag.UnquoteUsage(f); kind == "file" || kind == "directory" {
 			if path := v.GetString(key); path != "" {
 				_ = v.MergeConfigMap(map[string]any{key: resolvePath(filepath.Dir(file), path)}) // never fails
