@@ -46,12 +46,12 @@ func (d dataDir) has(file string) bool {
 	return err == nil
 }
 
-// announce leaves what the CLI on this machine needs to reach the daemon. Only the
-// loss of a new secret is an error: a daemon on a full disk can still serve reads.
-func (d dataDir) announce(local client.Config, log *slog.Logger) error {
+// writeClientFiles writes what the CLI on this machine needs to reach the daemon. It fails only if a new admin token
+// cannot be saved. Other failures are warnings, because a daemon on a full disk can still serve reads.
+func (d dataDir) writeClientFiles(local client.Config, log *slog.Logger) error {
 	var problem error
 	switch {
-	case local.Token != "" && !d.holds(settings.AdminTokenFile, []byte(local.Token+"\n")):
+	case local.Token != "" && !d.hasContent(settings.AdminTokenFile, []byte(local.Token+"\n")):
 		if err := d.saveAdminToken(local.Token); err != nil {
 			return err
 		}
@@ -60,16 +60,19 @@ func (d dataDir) announce(local client.Config, log *slog.Logger) error {
 		log.Warn("the CLI on this machine has no token: "+settings.NoAdminTokenAdvice, "file", d.path(settings.AdminTokenFile))
 	}
 	if !local.Plaintext {
-		if old, err := os.ReadFile(d.path(caFile)); err == nil && string(old) != local.CA {
-			log.Error("this store has another CA than the last one here, so existing clients will not trust the daemon; "+
-				"if that is a surprise, check --data-dir and --etcd-prefix, or restore a backup into a new store", "file", d.path(caFile))
-			problem = d.setAside(caFile)
+		old, err := os.ReadFile(d.path(caFile))
+		if err == nil && string(old) != local.CA {
+			log.Error("this store's CA differs from the one in the data directory, so existing clients will not trust the daemon; "+
+				"if that is a surprise, check --data-dir and --etcd-prefix, or restore a backup into a new store",
+				"file", d.path(caFile))
+			problem = d.renameOld(caFile)
 		}
-		problem = errors.Join(problem, d.update(caFile, []byte(local.CA), 0o644))
+		problem = errors.Join(problem, d.writeIfChanged(caFile, []byte(local.CA), 0o644))
 		local.CA, local.CAFile, local.Token, local.TokenFile = "", caFile, "", settings.AdminTokenFile
 	}
 	content, err := yaml.Marshal(local)
-	if err := errors.Join(problem, err, d.update(settings.ClientFile, content, 0o600)); err != nil {
+	err = errors.Join(problem, err, d.writeIfChanged(settings.ClientFile, content, 0o600))
+	if err != nil {
 		log.Warn("the CLI on this machine will need connection flags", "error", err)
 	}
 	return nil
@@ -89,28 +92,30 @@ func (d dataDir) adminToken() string {
 	return string(bytes.TrimSpace(data))
 }
 
-// saveAdminToken keeps the one before, which may be the only way into a backup.
+// saveAdminToken keeps the previous token under another name. It may be the only one that works after a restore.
 func (d dataDir) saveAdminToken(secret string) error {
-	if err := errors.Join(d.setAside(settings.AdminTokenFile), atomicfile.Write(d.path(settings.AdminTokenFile), []byte(secret+"\n"), 0o600)); err != nil {
-		return fmt.Errorf("save the new admin token: %w; mend that, and run muster token reset-admin", err)
+	renameErr := d.renameOld(settings.AdminTokenFile)
+	writeErr := atomicfile.Write(d.path(settings.AdminTokenFile), []byte(secret+"\n"), 0o600)
+	if err := errors.Join(renameErr, writeErr); err != nil {
+		return fmt.Errorf("save the new admin token: %w; fix that, and run muster token reset-admin", err)
 	}
 	return nil
 }
 
-func (d dataDir) setAside(file string) error {
+func (d dataDir) renameOld(file string) error {
 	if !d.has(file) {
 		return nil
 	}
 	return os.Rename(d.path(file), d.path(file)+time.Now().UTC().Format(".before-20060102T150405.000Z"))
 }
 
-func (d dataDir) holds(file string, data []byte) bool {
+func (d dataDir) hasContent(file string, data []byte) bool {
 	current, err := os.ReadFile(d.path(file))
 	return err == nil && bytes.Equal(current, data)
 }
 
-func (d dataDir) update(file string, data []byte, mode os.FileMode) error {
-	if d.holds(file, data) {
+func (d dataDir) writeIfChanged(file string, data []byte, mode os.FileMode) error {
+	if d.hasContent(file, data) {
 		return nil
 	}
 	return atomicfile.Write(d.path(file), data, mode)

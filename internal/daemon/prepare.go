@@ -14,8 +14,8 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
-// prepareCommand is the chart's init container. A kubelet makes a hostPath for
-// root alone, and the image has no chown.
+// prepareCommand is the chart's init container. A kubelet creates a hostPath directory that only root can
+// write to, and the image has no chown program.
 func prepareCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "prepare-data-dir DIRECTORY UID",
@@ -25,24 +25,27 @@ func prepareCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			uid, err := strconv.ParseUint(args[1], 10, 31)
 			if err != nil {
-				return fmt.Errorf("%q is not a user's number", args[1])
+				return fmt.Errorf("%q is not a numeric user id", args[1])
 			}
-			return dataDir(args[0]).giveTo(int(uid))
+			return dataDir(args[0]).chown(int(uid))
 		},
 	}
 }
 
-func (d dataDir) giveTo(uid int) error {
+func (d dataDir) chown(uid int) error {
 	entries, err := os.ReadDir(string(d))
 	if errors.Is(err, fs.ErrPermission) {
-		return nil // it is the daemon's already, or else not ours to give
-	} else if err != nil {
+		return nil // the daemon's user owns it already, or this process could not change its owner anyway
+	}
+	if err != nil {
 		return err
 	}
 	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "lost+found" })
-	// A slip such as /var/lib must not change hands.
-	if len(entries) > 0 && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), databaseFile) }) {
-		return fmt.Errorf("%s has files such as %s, but no %s; give the daemon a directory of its own", d, entries[0].Name(), databaseFile)
+	// A mistyped path, such as /var/lib, must not get a new owner.
+	isDatabase := func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), databaseFile) }
+	if len(entries) > 0 && !slices.ContainsFunc(entries, isDatabase) {
+		return fmt.Errorf("%s has files such as %s, but no %s; give the daemon a directory of its own",
+			d, entries[0].Name(), databaseFile)
 	}
 	for _, entry := range entries { // root may have restored a backup here
 		if err := os.Lchown(d.path(entry.Name()), uid, -1); err != nil {

@@ -20,7 +20,7 @@ func resetAdminCommand() *cobra.Command {
 		Long: `Replace a lost admin token, by writing to the store itself.
 
 Give the daemon's --data-dir, --etcd or --config. On bbolt, stop the daemon first.
-The token called admin stops working, and its successor is written to admin.token.`,
+The token called admin stops working, and the new one is written to admin.token.`,
 		Args: settings.Arguments(0, 0),
 	}, func(cmd *cobra.Command, storage storageSettings, _ []string) error {
 		errNoStore := errors.New("that store is empty; give the daemon's own --data-dir, --etcd or --config")

@@ -50,7 +50,8 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 			return err
 		}
 		defer st.Close()
-		switch err := b.Restore(cmd.Context(), st); {
+		err = b.Restore(cmd.Context(), st)
+		switch {
 		case errors.Is(err, backup.ErrNotEmpty) && len(storage.Etcd) > 0:
 			return fmt.Errorf("%w, and was left as it is; give another --etcd-prefix", err)
 		case errors.Is(err, backup.ErrNotEmpty):

@@ -86,7 +86,8 @@ client.yaml into the data directory, where the other commands find them.`,
 				return err
 			}
 			// gRPC and its gateway would print clients' failures to stderr, in a format of their own.
-			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()))
+			debugLog := slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()
+			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, debugLog))
 			tuneGarbageCollector(log)
 			return serve(cmd.Context(), options, log)
 		},
@@ -117,7 +118,8 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 	}
 	defer st.Close()
 	if len(options.Storage.Etcd) > 0 && dir.has(databaseFile) {
-		log.Warn("with --etcd this file is not used; to move its records, use muster backup and muster restore", "file", dir.path(databaseFile))
+		log.Warn("with --etcd this file is not used; to move its records, use muster backup and muster restore",
+			"file", dir.path(databaseFile))
 	}
 
 	if len(options.Storage.Etcd) > 0 && options.Dev {
@@ -133,7 +135,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 			return readSeedInventory(ctx, options.SeedInventory, log)
 		},
 		BeforeMigration: dir.saveBackup,
-		Announce:        func(local client.Config) error { return dir.announce(local, log) },
+		Announce:        func(local client.Config) error { return dir.writeClientFiles(local, log) },
 	})
 	if err != nil {
 		return err
@@ -158,7 +160,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 
 func newLogger(w io.Writer, format, level string) (*slog.Logger, error) {
 	var threshold slog.Level
-	if threshold.UnmarshalText([]byte(level)) != nil {
+	if err := threshold.UnmarshalText([]byte(level)); err != nil {
 		return nil, fmt.Errorf("--log-level: %q is not one of debug, info, warn, error", level)
 	}
 	options := &slog.HandlerOptions{Level: threshold}

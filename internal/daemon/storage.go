@@ -42,8 +42,8 @@ func etcdFlags() *pflag.FlagSet {
 	return flags
 }
 
-// storeCommand completes a command that works on the store itself. It reads the
-// daemon's own flags, variables and file, so that it finds the same store.
+// storeCommand is for a command that opens the store without a daemon. It reads the same flags, variables and file
+// as muster serve, so that it finds the same store.
 func storeCommand(cmd *cobra.Command, run func(cmd *cobra.Command, storage storageSettings, args []string) error) *cobra.Command {
 	flags := etcdFlags()
 	cmd.Flags().AddFlagSet(flags)
@@ -93,7 +93,7 @@ func (s storageSettings) etcdConfig() (config etcd.Config, err error) {
 	if withTLS {
 		scheme = "https"
 	}
-	for i, endpoint := range s.Etcd { // never quoted, in case it holds a password
+	for i, endpoint := range s.Etcd { // errors do not quote the URL, because it may hold a password
 		u, err := url.Parse(endpoint)
 		switch {
 		case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Port() == "" || u.User != nil:
@@ -105,7 +105,9 @@ func (s storageSettings) etcdConfig() (config etcd.Config, err error) {
 	}
 	if withTLS {
 		// This reads the client's certificate again for each connection.
-		if config.TLS, err = (transport.TLSInfo{TrustedCAFile: s.EtcdCA, CertFile: s.EtcdCert, KeyFile: s.EtcdKey}).ClientConfig(); err != nil {
+		files := transport.TLSInfo{TrustedCAFile: s.EtcdCA, CertFile: s.EtcdCert, KeyFile: s.EtcdKey}
+		config.TLS, err = files.ClientConfig()
+		if err != nil {
 			return config, fmt.Errorf("--etcd-ca, --etcd-cert, --etcd-key: %w", err)
 		}
 	}

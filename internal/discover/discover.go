@@ -32,8 +32,8 @@ type link struct {
 
 type address struct {
 	netip.Prefix
-	fleeting bool // temporary, deprecated or failed, or added beside the primary one
-	leased   bool // from DHCP or a router
+	temporary bool // also if it is deprecated, has failed, or was added beside the primary address
+	leased    bool // from DHCP or a router
 }
 
 // Facts describes this machine. sysfs is where that file system is mounted.
@@ -57,12 +57,12 @@ func Facts(sysfs string) (*musterv1.Instance, error) {
 			Serial:     read("class/dmi/id/product_serial", "firmware/devicetree/base/serial-number"),
 		},
 	}
-	if unsetModel.MatchString(in.InstanceType) {
+	if placeholderModel.MatchString(in.InstanceType) {
 		in.InstanceType = ""
 	}
 	in.Name, _ = os.Hostname() // without one, the daemon makes one up
 	links, err := readLinks()
-	describe(in, links)
+	addMACsAndIPs(in, links)
 	return in, errors.Join(append(problems, err)...)
 }
 
@@ -74,7 +74,7 @@ func printable(r rune) rune {
 }
 
 var (
-	unsetModel = regexp.MustCompile(`(?i)^(to be filled|default string|system product name|not specified)`)
+	placeholderModel = regexp.MustCompile(`(?i)^(to be filled|default string|system product name|not specified)`)
 	// In a system container, or a test, the NIC is of a virtual kind but has a NIC's name.
 	nicName = regexp.MustCompile(`^(eth|en|em|ib)[a-z0-9]*$`)
 	// A BMC's USB NIC has the same addresses on every host.
@@ -90,38 +90,45 @@ func (l link) isNIC() bool {
 	return l.kind == "device" || l.kind == "ipoib" || nicName.MatchString(l.name)
 }
 
-// leadsOutside tells the machine's own interfaces from those of containers and
-// overlays. A bridge or bond does if one of its members does.
-func (l link) leadsOutside(all []link) bool {
+// belongsToHost reports whether an interface is the machine's own, and not that of a container or an overlay network.
+// A bridge is the machine's own if one of its members is.
+func (l link) belongsToHost(all []link) bool {
 	return l.isNIC() || l.hasGateway() || slices.Contains([]string{"bond", "team", "vlan"}, l.kind) ||
-		slices.ContainsFunc(all, func(member link) bool { return member.master == l.index && member.leadsOutside(all) })
+		slices.ContainsFunc(all, func(member link) bool { return member.master == l.index && member.belongsToHost(all) })
 }
 
-func describe(in *musterv1.Instance, links []link) {
-	const most = 64 // as a record may have
+func addMACsAndIPs(in *musterv1.Instance, links []link) {
+	const limit = 64 // a record may have this many of each
+	// The interfaces with a default route come first.
 	links = slices.Clone(links)
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(links, func(a, b link) int { return rank[a.hasGateway()] - rank[b.hasGateway()] })
 	for _, l := range links {
-		if mac := l.mac.String(); l.isNIC() && len(l.mac) == 6 && !slices.Contains(in.Hardware.Macs, mac) && len(in.Hardware.Macs) < most {
+		mac := l.mac.String()
+		if l.isNIC() && len(l.mac) == 6 && !slices.Contains(in.Hardware.Macs, mac) && len(in.Hardware.Macs) < limit {
 			in.Hardware.Macs = append(in.Hardware.Macs, mac)
 		}
 		for _, ip := range l.stableIPs() {
-			if l.up && l.leadsOutside(links) && len(in.Addresses) < most {
+			if l.up && l.belongsToHost(links) && len(in.Addresses) < limit {
 				in.Addresses = append(in.Addresses, &musterv1.Address{Type: "InternalIP", Address: ip.String()})
 			}
 		}
 	}
 }
 
-// stableIPs leaves out what may move to another machine. A virtual IP is added
-// later than the machine's own, in the same subnet or with no subnet at all.
+// stableIPs leaves out virtual IPs, which may move to another machine. A virtual IP is added later than the machine's
+// own address, either in the same subnet or as a single address (/32 or /128).
 func (l link) stableIPs() (ips []netip.Addr) {
-	for family, is := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
-		usable := slices.DeleteFunc(slices.Clone(l.addresses), func(a address) bool { return !is(a.Addr()) || !a.Addr().IsGlobalUnicast() || a.fleeting })
+	for family, inFamily := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
+		usable := slices.DeleteFunc(slices.Clone(l.addresses), func(a address) bool {
+			return !inFamily(a.Addr()) || !a.Addr().IsGlobalUnicast() || a.temporary
+		})
+		hasSubnet := slices.ContainsFunc(usable, func(a address) bool { return !a.IsSingleIP() })
 		for i, a := range usable {
-			virtual := a.IsSingleIP() && !a.leased && (i > 0 || !l.gateway[family] || slices.ContainsFunc(usable, func(b address) bool { return !b.IsSingleIP() }))
-			if !virtual && !slices.ContainsFunc(usable[:i], func(b address) bool { return b.Masked() == a.Masked() }) {
+			// A single address is the machine's own if it is leased, or if the default route can use no other.
+			ownSingle := a.leased || i == 0 && l.gateway[family] && !hasSubnet
+			repeatsSubnet := slices.ContainsFunc(usable[:i], func(b address) bool { return b.Masked() == a.Masked() })
+			if (!a.IsSingleIP() || ownSingle) && !repeatsSubnet {
 				ips = append(ips, a.Addr())
 			}
 		}

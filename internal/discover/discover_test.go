@@ -19,7 +19,7 @@ func TestOnlyTheMachinesOwnAddressesAreTaken(t *testing.T) {
 		return l
 	}
 	in := &musterv1.Instance{Hardware: new(musterv1.Hardware)}
-	describe(in, []link{
+	addMACsAndIPs(in, []link{
 		with(link{name: "eno1", kind: "device", index: 1, master: 3}),
 		with(link{name: "eno2", kind: "device", index: 2, master: 5}),
 		with(link{name: "bond0", kind: "bond", index: 3}, "198.51.100.7/24", "198.51.100.100/24", "fe80::1/64"),

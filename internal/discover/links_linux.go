@@ -20,7 +20,10 @@ func readLinks() (links []link, _ error) {
 		if attrs.Flags&net.FlagLoopback != 0 {
 			continue
 		}
-		l := link{name: attrs.Name, kind: found.Type(), index: attrs.Index, master: attrs.MasterIndex, up: attrs.Flags&net.FlagUp != 0, mac: attrs.HardwareAddr}
+		l := link{
+			name: attrs.Name, kind: found.Type(), index: attrs.Index, master: attrs.MasterIndex,
+			up: attrs.Flags&net.FlagUp != 0, mac: attrs.HardwareAddr,
+		}
 		if len(attrs.PermHWAddr) > 0 { // a bond gives its members one address
 			l.mac = attrs.PermHWAddr
 		}
@@ -39,12 +42,13 @@ func readLinks() (links []link, _ error) {
 				slices.Reverse(addresses) // the kernel lists these newest first
 			}
 			for _, a := range addresses {
-				prefix, _ := netip.ParsePrefix(a.IPNet.String()) // an invalid one is not global, and so is passed over
+				prefix, _ := netip.ParsePrefix(a.IPNet.String()) // stableIPs leaves out an invalid one
 				l.addresses = append(l.addresses, address{
 					Prefix: prefix,
 					// IFA_F_SECONDARY is also IPv6's IFA_F_TEMPORARY.
-					fleeting: a.Flags&(unix.IFA_F_SECONDARY|unix.IFA_F_DEPRECATED|unix.IFA_F_DADFAILED) != 0 || a.Label != "" && a.Label != l.name,
-					leased:   a.Flags&unix.IFA_F_PERMANENT == 0,
+					temporary: a.Flags&(unix.IFA_F_SECONDARY|unix.IFA_F_DEPRECATED|unix.IFA_F_DADFAILED) != 0 ||
+						a.Label != "" && a.Label != l.name,
+					leased: a.Flags&unix.IFA_F_PERMANENT == 0,
 				})
 			}
 		}

@@ -16,16 +16,16 @@ import (
 // Write gives the file exactly this mode, whatever the umask or the mode of the file that it replaces.
 // The file is on the disk when Write returns.
 func Write(path string, data []byte, mode os.FileMode) error {
-	draft, err := renameio.NewPendingFile(path,
+	pending, err := renameio.NewPendingFile(path,
 		renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
 	if err != nil {
-		return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err)) // without the draft's name
+		return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err)) // without the temporary file's name
 	}
-	defer func() { _ = draft.Cleanup() }()
-	if _, err := draft.Write(data); err != nil {
+	defer func() { _ = pending.Cleanup() }()
+	if _, err := pending.Write(data); err != nil {
 		return err
 	}
-	if err := draft.CloseAtomicallyReplace(); err != nil {
+	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
 

@@ -27,7 +27,7 @@ func TestASecretDoesNotInheritTheModeOfTheFileThatItReplaces(t *testing.T) {
 	}
 }
 
-func TestAnErrorNamesTheFileAndNotItsDraft(t *testing.T) {
+func TestAnErrorNamesTheFileAndNotTheTemporaryOne(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "missing", "file")
 	err := Write(path, nil, 0o600)
 	if want := "write " + path + ": no such file or directory"; err == nil || err.Error() != want {

@@ -20,7 +20,7 @@ type Limit struct {
 // Settings is the limit for a file of settings, certificates or secrets.
 var Settings = Limit{Bytes: 1 << 20, Advice: "check that it is the right file"}
 
-func (l Limit) refusal() error {
+func (l Limit) tooLarge() error {
 	if l.Bytes%(1<<30) == 0 {
 		return fmt.Errorf("it is over the limit of %d GiB; %s", l.Bytes>>30, l.Advice)
 	}
@@ -30,7 +30,7 @@ func (l Limit) refusal() error {
 // Check refuses a size that is over the limit.
 func (l Limit) Check(size int64) error {
 	if size > l.Bytes {
-		return l.refusal()
+		return l.tooLarge()
 	}
 	return nil
 }
@@ -56,7 +56,7 @@ func (l Limit) ReadAll(r io.Reader) ([]byte, error) { return l.ReadRest(nil, r) 
 func (l Limit) ReadRest(start []byte, r io.Reader) ([]byte, error) {
 	size := sizeOf(r)
 	if size > l.Bytes {
-		return nil, l.refusal()
+		return nil, l.tooLarge()
 	}
 
 	// The pieces are joined only at the end, so that a refusal takes no more memory than the limit.
@@ -70,7 +70,7 @@ func (l Limit) ReadRest(start []byte, r io.Reader) ([]byte, error) {
 		total += int64(n)
 		switch {
 		case total > l.Bytes:
-			return nil, l.refusal()
+			return nil, l.tooLarge()
 		case err == nil:
 		case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
 			return nil, err

@@ -25,11 +25,14 @@ func Document(data []byte) (*yaml.Node, error) {
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil && strings.Contains(err.Error(), "unknown anchor") {
+		}
+		if err != nil && strings.Contains(err.Error(), "unknown anchor") {
 			return nil, errors.New("a value starts with *, which YAML takes for a reference; put it in quotes")
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if root := document.Content[0]; root.Tag != "!!null" {
@@ -52,14 +55,14 @@ func Read(bad *refusal.Fields, path string, node *yaml.Node, into any) {
 
 func read(bad *refusal.Fields, path string, node *yaml.Node, into reflect.Value) {
 	switch {
-	case node.Tag == "!!null": // most likely a template's unset value, which must not pass for the default
+	case node.Tag == "!!null": // probably a template's unset value, so using the default would hide a mistake
 		bad.Add(path, "line %d has no value; give %s, or remove the key", node.Line, kindOf(into))
 		return
 	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str":
 		bad.Add(path, "line %d starts with !, which YAML would drop; put the value in quotes", node.Line)
 		return
 	case into.Kind() != reflect.Struct || node.Kind != yaml.MappingNode:
-		if node.Decode(into.Addr().Interface()) != nil {
+		if err := node.Decode(into.Addr().Interface()); err != nil {
 			bad.Add(cmp.Or(path, "the file"), "line %d must be %s", node.Line, kindOf(into))
 		}
 		return
@@ -69,8 +72,10 @@ func read(bad *refusal.Fields, path string, node *yaml.Node, into reflect.Value)
 		key := pair[0].Value
 		child := strings.TrimPrefix(path+"."+apijson.Key(key), ".")
 		switch field, known := fields[key]; {
-		case !known && pair[1].Tag == "!!null": // as is the rest of a password with a comma, within braces
-			bad.Add(cmp.Or(path, "the file"), "line %d has a word that is not a setting; if it is part of a value, put that in quotes", pair[0].Line)
+		case !known && pair[1].Tag == "!!null":
+			// The word is not quoted. In {password: ab,cd}, YAML takes the end of the password for a key.
+			bad.Add(cmp.Or(path, "the file"),
+				"line %d has a word that is not a setting; if it is part of a value, put that in quotes", pair[0].Line)
 		case !known:
 			bad.Add(child, "is not a setting; %s", refusal.Suggest(key, slices.Sorted(maps.Keys(fields))))
 		case seen[key]:
