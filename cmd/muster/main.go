@@ -15,7 +15,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills
+	context.AfterFunc(ctx, stop) // so that a second signal ends the program at once
 
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
 		cli.PrintError(os.Stderr, err)

@@ -19,7 +19,7 @@ import (
 
 var freeze = flag.Bool("freeze", false, "add what is new to the promised names")
 
-// buf guards the RPCs and messages. This guards the other names that people's programs use.
+// buf checks that no RPC or message is removed. This test does the same for the other names that programs use.
 func TestEveryPromisedNameIsStillThere(t *testing.T) {
 	const file = "testdata/promised.list"
 	check := func(err error) {

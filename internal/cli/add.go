@@ -23,7 +23,8 @@ func addCommand() *cobra.Command {
 	dryRun := addDryRunFlag(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
-		if ips, _ := cmd.Flags().GetStringSlice("ip"); cmd.Flags().Changed("ip") && len(ips) == 0 {
+		ips, _ := cmd.Flags().GetStringSlice("ip")
+		if cmd.Flags().Changed("ip") && len(ips) == 0 {
 			return errors.New("--ip is empty; give an address, or leave the flag out")
 		}
 		in := &musterv1.Instance{Name: args[0], Id: *id}

@@ -19,7 +19,7 @@ func approveCommand() *cobra.Command {
   muster approve --zone fra-a`,
 	}
 	name := cmd.Flags().String("name", "", "a new name for the machine")
-	replaces := cmd.Flags().String("replaces", "", "give its hardware to this existing `record` instead, as after a new board")
+	replaces := cmd.Flags().String("replaces", "", "give its hardware to this existing `record` instead, such as after a repair")
 	b := newBatch(cmd.Flags())
 	b.filters.addFlags(cmd.Flags())
 

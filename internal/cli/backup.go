@@ -20,7 +20,7 @@ func backupCommand() *cobra.Command {
 		Short: "Save a consistent copy of a running daemon's records, history, tokens and CA",
 		Long: `Save a consistent copy of a running daemon's records, history, tokens and CA.
 
-The file holds the CA's private key: keep it as you would the admin token. It is
+The file holds the CA's private key: protect it like the admin token. It is
 verified before it is written, and replaces only an earlier backup.`,
 		Args: settings.Arguments(1, 1),
 	}, func(ctx context.Context, s *session, args []string) error {
@@ -28,7 +28,7 @@ verified before it is written, and replaces only an earlier backup.`,
 		if err := backupfile.CheckReplaceable(path); err != nil {
 			return err
 		}
-		file, err := s.download(ctx)
+		file, err := s.downloadBackup(ctx)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ verified before it is written, and replaces only an earlier backup.`,
 	return cmd
 }
 
-func (s *session) download(ctx context.Context) (file []byte, err error) {
+func (s *session) downloadBackup(ctx context.Context) (file []byte, err error) {
 	stream, err := s.StreamBackup(ctx, &musterv1.StreamBackupRequest{MaxFormat: backupfile.MaxFormat})
 	for err == nil {
 		var part *musterv1.StreamBackupResponse

@@ -40,7 +40,7 @@ func (b *batch) run(ctx context.Context, s *session, refs []string, do change) e
 		if err == nil {
 			done = append(done, in)
 			if !s.forPrograms() {
-				_ = s.printOutcome("instance", in, outcome, *b.dryRun) // a failure to print must not stop the changes half way
+				_ = s.printOutcome("instance", in, outcome, *b.dryRun) // go on even if printing fails
 			}
 			continue
 		}

@@ -155,7 +155,8 @@ func (s *session) describeError(err error) error {
 			"and --server-name %s if you reach it by a name that it does not know",
 			s.daemonAddress, strings.TrimSuffix(cause, `"`), client.OwnName)
 	case s.config.Plaintext && strings.Contains(message, "server preface") && !strings.Contains(message, "HTTP/1.1"):
-		return fmt.Errorf("the daemon at %s seems to use TLS; give its --data-dir, or --ca-file and --token-file", s.daemonAddress)
+		return fmt.Errorf("the daemon at %s seems to use TLS; give its --data-dir, or --ca-file and --token-file",
+			s.daemonAddress)
 	case strings.Contains(message, "health check"):
 		return fmt.Errorf("the daemon at %s is not ready, or that is not its gRPC port; see its log", s.daemonAddress)
 	case strings.Contains(message, "HTTP/1.1"):

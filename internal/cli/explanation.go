@@ -50,7 +50,8 @@ func newExplanation(node *v1.Node, answer *musterv1.ResolveNodeResponse, plan no
 	matched := answer.Outcome == musterv1.ResolveNodeResponse_MATCHED
 	switch {
 	case plan.Outcome == nodeplan.Foreign && matched:
-		e.Hint = fmt.Sprintf("to have muster serve it, set the providerId of %s to %s", e.Instance, refusal.Quote(node.Spec.ProviderID))
+		e.Hint = fmt.Sprintf("to have muster serve it, set the providerId of %s to %s",
+			e.Instance, refusal.Quote(node.Spec.ProviderID))
 	case plan.Outcome == nodeplan.Foreign && answer.Outcome != musterv1.ResolveNodeResponse_OTHER_CLUSTER:
 		e.Hint = fmt.Sprintf("no record in this cluster has the providerId %s", refusal.Quote(node.Spec.ProviderID))
 	case plan.Outcome == nodeplan.Unmanaged && matched:

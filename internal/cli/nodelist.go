@@ -54,7 +54,8 @@ func parseNodes(data []byte) (nodes []*v1.Node, err error) {
 		case (document.Kind == "List" || document.Kind == "NodeList") && document.Items != nil:
 			nodes = append(nodes, document.Items...)
 		default:
-			return nil, fmt.Errorf("it is neither a Node nor a list with items (its kind is %q); %s", document.Kind, kubectlAdvice)
+			return nil, fmt.Errorf("it is neither a Node nor a list with items (its kind is %q); %s",
+				document.Kind, kubectlAdvice)
 		}
 		if len(nodes) > maxNodes {
 			return nil, errTooManyNodes

@@ -12,8 +12,8 @@ import (
 func purgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "purge NAME|ID...",
-		Short: "Erase retired or pending machines' records and history for good",
-		Long: `Erase retired or pending machines' records and history for good.
+		Short: "Permanently erase the records and history of retired or pending machines",
+		Long: `Permanently erase the records and history of retired or pending machines.
 
 Wait until their Nodes are gone: a Node whose record is missing is never deleted.`,
 		Args: settings.Arguments(1, -1),
@@ -22,7 +22,8 @@ Wait until their Nodes are gone: a Node whose record is missing is never deleted
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
 		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-			in, err := s.PurgeInstance(ctx, &musterv1.PurgeInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun})
+			req := &musterv1.PurgeInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun}
+			in, err := s.PurgeInstance(ctx, req)
 			return in, "purged", err
 		})
 	})

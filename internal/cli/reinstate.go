@@ -24,7 +24,8 @@ func reinstateCommand() *cobra.Command {
 			b.filters["state"] = cmp.Or(b.filters["state"], "retired")
 		}
 		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-			in, err := s.ReinstateInstance(ctx, &musterv1.ReinstateInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun})
+			req := &musterv1.ReinstateInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun}
+			in, err := s.ReinstateInstance(ctx, req)
 			return in, outcomeOf(old, in, "reinstated"), err
 		})
 	})

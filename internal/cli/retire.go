@@ -20,7 +20,8 @@ func retireCommand() *cobra.Command {
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
 		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-			in, err := s.RetireInstance(ctx, &musterv1.RetireInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun})
+			req := &musterv1.RetireInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun}
+			in, err := s.RetireInstance(ctx, req)
 			return in, outcomeOf(old, in, "retired"), err
 		})
 	})

@@ -47,13 +47,15 @@ write list's filters with --where.`,
 		in := proto.CloneOf(old)
 		paths, err := applyFieldFlags(flags, in)
 		if flags.Changed("name") {
-			in.Name, paths = *name, append(paths, "name")
+			in.Name = *name
+			paths = append(paths, "name")
 		}
 		if len(paths) == 0 {
 			err = errors.New("nothing to set; give a flag such as --zone, or see --help")
 		}
+		mask := &fieldmaskpb.FieldMask{Paths: paths}
 		return &musterv1.UpdateInstanceRequest{
-			Ref: old.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Etag: old.Etag, ValidateOnly: *b.dryRun,
+			Ref: old.Id, Instance: in, UpdateMask: mask, Etag: old.Etag, ValidateOnly: *b.dryRun,
 		}, err
 	}
 

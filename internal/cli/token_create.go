@@ -29,8 +29,8 @@ const (
 func tokenCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create [NAME] --role ROLE",
-		Short: "Create a token, and print its secret this once",
-		Long: `Create a token, and print its secret this once.
+		Short: "Create a token, and print its secret, which is shown only once",
+		Long: `Create a token, and print its secret, which is shown only once.
 
 -o cloud-config prints a whole file with the daemon's address, its CA and the
 secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
@@ -46,7 +46,8 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 	flags.BoolVar(&in.AutoApprove, "auto-approve", false, "for enroll: make new machines active at once")
 	flags.StringVar(&in.Instance, "instance", "", "for boot: the one machine whose data it may read")
 	ttl := flags.Duration("ttl", 0, "how long the token works, such as 720h (default: for ever)")
-	advertise := flags.StringSlice("advertise", nil, "the daemons' `addresses` for the cloud-config (default: those in use, or the daemon's guess)")
+	advertise := flags.StringSlice("advertise", nil,
+		"the daemons' `addresses` for the cloud-config (default: those in use, or the daemon's guess)")
 	addOutputFlag(flags, formatSecret, formatCloudConfig, formatJSON, formatYAML)
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
@@ -56,7 +57,7 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		}
 		for _, limit := range []string{"cluster", "instance"} {
 			if flags.Changed(limit) && cmd.Flag(limit).Value.String() == "" {
-				return fmt.Errorf("--%s is empty; name one, or leave it out for a token that reaches all", limit)
+				return fmt.Errorf("--%s is empty; name one, or leave it out for a token without that limit", limit)
 			}
 		}
 		// This can fail, so it comes before the token is made: the secret cannot be fetched again.
@@ -86,7 +87,7 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		case formatCloudConfig:
 			if len(*advertise) == 0 && !slices.ContainsFunc(file.Servers, isRemote) {
 				file.Servers = []string{t.Server}
-				fmt.Fprintf(s.notes, "The file says that the daemon is at %s. If it is reached otherwise, edit servers.\n", t.Server)
+				fmt.Fprintf(s.notes, "The file says that the daemon is at %s. If that is wrong, edit servers.\n", t.Server)
 			}
 			err = s.printCloudConfig(file, t)
 		default:

@@ -20,7 +20,7 @@ func watchCommand() *cobra.Command {
 		Short: "Show the current machines, and then changes as they happen",
 		Args:  settings.Arguments(0, 0),
 	}
-	cluster := cmd.Flags().String("cluster", "", "only what this cluster may use: its own machines, and those without a cluster")
+	cluster := cmd.Flags().String("cluster", "", "only the machines in this cluster, and those without a cluster")
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
 		stream, err := s.WatchInstances(ctx, &musterv1.WatchInstancesRequest{Cluster: *cluster})

@@ -62,7 +62,7 @@ func (d dataDir) writeClientFiles(local client.Config, log *slog.Logger) error {
 	if !local.Plaintext {
 		old, err := os.ReadFile(d.path(caFile))
 		if err == nil && string(old) != local.CA {
-			log.Error("this store's CA differs from the one in the data directory, so existing clients will not trust the daemon; "+
+			log.Error("the store's CA differs from this file, so existing clients will not trust the daemon; "+
 				"if that is a surprise, check --data-dir and --etcd-prefix, or restore a backup into a new store",
 				"file", d.path(caFile))
 			problem = d.renameOld(caFile)

@@ -55,13 +55,15 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 		case errors.Is(err, backup.ErrNotEmpty) && len(storage.Etcd) > 0:
 			return fmt.Errorf("%w, and was left as it is; give another --etcd-prefix", err)
 		case errors.Is(err, backup.ErrNotEmpty):
-			return fmt.Errorf("%w, and was left as it is; move %s aside, or give another --data-dir", err, dir.path(databaseFile))
+			return fmt.Errorf("%w, and was left as it is; move %s aside, or give another --data-dir",
+				err, dir.path(databaseFile))
 		case err != nil:
 			return fmt.Errorf("%w; run the restore again", err)
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Restored %s, with the history, tokens and CA.\n", backupfile.Contents(b))
 		if !dir.has(settings.AdminTokenFile) {
-			fmt.Fprintf(cmd.ErrOrStderr(), "A backup has no token's secret. For the CLI on this machine, %s.\n", settings.NoAdminTokenAdvice)
+			fmt.Fprintf(cmd.ErrOrStderr(), "A backup has no token's secret. For the CLI on this machine, %s.\n",
+				settings.NoAdminTokenAdvice)
 		}
 		return nil
 	})

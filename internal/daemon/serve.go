@@ -49,7 +49,8 @@ func serveFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
 	flags.String("grpc-listen", ":7440", "`address` for gRPC")
 	flags.String("http-listen", ":7441", "`address` for REST, health and metrics")
-	flags.String("tls-cert", "", "PEM `file` with a certificate to serve, reloaded when it changes (default: the daemon makes its own)")
+	flags.String("tls-cert", "",
+		"PEM `file` with a certificate to serve, reloaded when it changes (default: the daemon makes its own)")
 	flags.String("tls-key", "", "PEM `file` with its key")
 	flags.StringSlice("tls-san", nil, "more `names` or IPs for the daemon's own certificate")
 	flags.String("boot-listen", "", "`address` for boot data, such as :7442 (default: none)")
@@ -123,7 +124,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 	}
 
 	if len(options.Storage.Etcd) > 0 && options.Dev {
-		log.Warn("--dev asks for no token, so every user of this machine can change the inventory that the other replicas guard")
+		log.Warn("--dev asks for no token, so every user of this machine can change the inventory of all replicas")
 	}
 
 	daemon, err := server.Start(ctx, server.Config{

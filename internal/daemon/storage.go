@@ -44,7 +44,7 @@ func etcdFlags() *pflag.FlagSet {
 
 // storeCommand is for a command that opens the store without a daemon. It reads the same flags, variables and file
 // as muster serve, so that it finds the same store.
-func storeCommand(cmd *cobra.Command, run func(cmd *cobra.Command, storage storageSettings, args []string) error) *cobra.Command {
+func storeCommand(cmd *cobra.Command, run func(*cobra.Command, storageSettings, []string) error) *cobra.Command {
 	flags := etcdFlags()
 	cmd.Flags().AddFlagSet(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

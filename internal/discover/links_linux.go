@@ -32,7 +32,9 @@ func readLinks() (links []link, _ error) {
 			if err != nil {
 				return nil, fmt.Errorf("list the routes of %s: %w", l.name, err)
 			}
-			l.gateway[i] = slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Dst == nil || r.Dst.IP.IsUnspecified() })
+			l.gateway[i] = slices.ContainsFunc(routes, func(r netlink.Route) bool {
+				return r.Dst == nil || r.Dst.IP.IsUnspecified()
+			})
 
 			addresses, err := netlink.AddrList(found, family)
 			if err != nil {

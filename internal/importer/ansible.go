@@ -105,7 +105,7 @@ func readAnsible(tree any) (*sheet, error) {
 			}
 		}
 		row["inventory_hostname"], row["group"] = host, strings.Join(groupsOf[host], ",")
-		// In Kubespray, ip is the host's address within the cluster. Without it, take the one for SSH, unless that is a name.
+		// Kubespray's ip is the address within the cluster. Without it, take the one for SSH, unless that is a name.
 		for _, candidate := range []string{row["ansible_host"], row["ansible_ssh_host"], host} {
 			if _, err := netip.ParseAddr(candidate); err == nil {
 				row["ip"] = cmp.Or(row["ip"], candidate)
@@ -155,7 +155,8 @@ func (r *reader) runAnsible(ctx context.Context, plugin, text string) (*sheet, e
 	cmd.Env = append(os.Environ(), "ANSIBLE_INVENTORY_ENABLED="+plugin, "ANSIBLE_INVENTORY_UNPARSED_FAILED=true")
 	output, err := cmd.Output()
 	if err != nil { // Ansible's own message is left out, because it may quote a password
-		return nil, fmt.Errorf("it looks like an Ansible inventory, but ansible-inventory refuses it (%w); to see why, %s", err, advice)
+		return nil, fmt.Errorf("it looks like an Ansible inventory, but ansible-inventory refuses it (%w); to see why, %s",
+			err, advice)
 	}
 	documents, err := parseJSON(string(output))
 	if isOverLimit(err) {

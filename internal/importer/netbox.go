@@ -59,7 +59,9 @@ func (s *sheet) skipUnnamed(e entry) {
 
 // sheetOf makes a sheet from rows of named values. fieldNames has the field that a name is read into.
 // Such a name gets no column if it is empty in every row.
-func sheetOf(format string, rows []map[string]string, location func(int) string, fieldNames map[string]string) (*sheet, error) {
+func sheetOf(format string, rows []map[string]string, location func(int) string, fieldNames map[string]string) (
+	*sheet, error,
+) {
 	s := &sheet{format: format, tabular: true, fieldOf: map[int]*fields.Field{}}
 	names := map[string]bool{}
 	for _, row := range rows {

@@ -44,7 +44,8 @@ func parseJSON(text string) (documents []any, _ error) {
 			return nil, err
 		}
 		if err != nil {
-			return nil, fmt.Errorf("it is not valid JSON: line %d: %w", 1+strings.Count(text[:decoder.InputOffset()], "\n"), err)
+			line := 1 + strings.Count(text[:decoder.InputOffset()], "\n")
+			return nil, fmt.Errorf("it is not valid JSON: line %d: %w", line, err)
 		}
 		documents = append(documents, document)
 	}

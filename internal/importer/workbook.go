@@ -83,7 +83,8 @@ func (r *reader) chooseSheet(book *excelize.File) (chosen string, _ error) {
 	case 1:
 		return chosen, nil
 	default:
-		return "", fmt.Errorf("the sheets %s all list machines; hide the others, or save the one to import as CSV", strings.Join(names, ", "))
+		return "", fmt.Errorf("the sheets %s all list machines; hide the others, or save the one to import as CSV",
+			strings.Join(names, ", "))
 	}
 }
 

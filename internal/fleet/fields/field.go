@@ -1,5 +1,5 @@
 // Package fields is the one table of a record's fields. The flags of muster add and muster set, the importer's columns,
-// the export and the diff are all made from it. It only converts between text and fields: the daemon judges the values.
+// the export and the diff are all made from it. It only converts between text and fields: the daemon checks the values.
 //
 // A new field of text needs one entry in All, even if it is nested:
 //
