@@ -28,7 +28,7 @@ const (
 //
 // BackupService copies the store. It is for administrators, and only over gRPC.
 type BackupServiceClient interface {
-	// Streams a consistent copy of everything, the CA's key included.
+	// Streams a consistent copy of the whole store, including the CA's private key.
 	StreamBackup(ctx context.Context, in *StreamBackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamBackupResponse], error)
 }
 
@@ -65,7 +65,7 @@ type BackupService_StreamBackupClient = grpc.ServerStreamingClient[StreamBackupR
 //
 // BackupService copies the store. It is for administrators, and only over gRPC.
 type BackupServiceServer interface {
-	// Streams a consistent copy of everything, the CA's key included.
+	// Streams a consistent copy of the whole store, including the CA's private key.
 	StreamBackup(*StreamBackupRequest, grpc.ServerStreamingServer[StreamBackupResponse]) error
 	mustEmbedUnimplementedBackupServiceServer()
 }

@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What becomes of the record.
+// What happens to the record.
 type ImportResult_Action int32
 
 const (
@@ -29,9 +29,9 @@ const (
 	ImportResult_CREATED            ImportResult_Action = 1
 	ImportResult_UPDATED            ImportResult_Action = 2
 	ImportResult_UNCHANGED          ImportResult_Action = 3
-	// Pruned.
+	// Retired by prune.
 	ImportResult_RETIRED ImportResult_Action = 4
-	// The machine is retired and stays so, or createOnly keeps its record as it is.
+	// The record is not changed, because it is retired or because createOnly is set.
 	ImportResult_SKIPPED ImportResult_Action = 5
 	ImportResult_INVALID ImportResult_Action = 6
 )
@@ -85,27 +85,27 @@ func (ImportResult_Action) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_import_proto_rawDescGZIP(), []int{3, 0}
 }
 
-// An import is a stream of these. The options are those of the first; the
-// records of all are checked as a whole. Over REST it is one JSON object.
+// An import is a stream of these messages. The daemon reads the options from the first message, and checks the records
+// of all messages together. Over REST, an import is one JSON object.
 type ImportInstancesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Records to merge. A field that is empty changes nothing.
 	Instances []*Instance `protobuf:"bytes,1,rep,name=instances,proto3" json:"instances,omitempty"`
-	// The same, for a client that has more to say about each.
+	// Records to merge, each with details such as its place in a file.
 	Rows []*ImportRow `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
 	// Marks each record as managed by the import of this name.
 	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
-	// Retire the source's records that the import lacks.
+	// Retire the source's records that are not in this import.
 	Prune bool `protobuf:"varint,4,opt,name=prune,proto3" json:"prune,omitempty"`
-	// Go on though many running machines would be disturbed.
+	// Import even if that retires, re-zones, re-addresses or puts a NoExecute taint on many machines.
 	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
-	// Take the valid rows though others are not.
+	// Import the valid rows even if other rows are invalid.
 	SkipInvalid bool `protobuf:"varint,6,opt,name=skip_invalid,json=skipInvalid,proto3" json:"skip_invalid,omitempty"`
-	// Write only these fields, such as zone or hardware.serial. The others still help to find a record.
+	// Write only these fields, such as zone or hardware.serial. The other fields are still used to find the record.
 	Only []string `protobuf:"bytes,7,rep,name=only,proto3" json:"only,omitempty"`
-	// Goes before each name, which is kept as an alias.
+	// A prefix for each name. The name without the prefix is kept as an alias.
 	NamePrefix string `protobuf:"bytes,8,opt,name=name_prefix,json=namePrefix,proto3" json:"name_prefix,omitempty"`
-	// Answer a refused import with its full report, and not with an error.
+	// If the import is refused, return the full report instead of an error.
 	AlwaysReport bool `protobuf:"varint,9,opt,name=always_report,json=alwaysReport,proto3" json:"always_report,omitempty"`
 	// Check the request and return its result, but write nothing.
 	ValidateOnly bool `protobuf:"varint,10,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
@@ -226,11 +226,11 @@ func (x *ImportInstancesRequest) GetCreateOnly() bool {
 type ImportRow struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Instance *Instance              `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
-	// Where it is in the file, such as "line 7".
+	// Where the row is in the file, such as "line 7".
 	Location string `protobuf:"bytes,2,opt,name=location,proto3" json:"location,omitempty"`
 	// The row changes nothing, but its record is not pruned.
 	Filtered bool `protobuf:"varint,3,opt,name=filtered,proto3" json:"filtered,omitempty"`
-	// The name is a Node's, which does not rename a record.
+	// Do not rename an existing record, because the row's name is a Node's name.
 	KeepName bool `protobuf:"varint,4,opt,name=keep_name,json=keepName,proto3" json:"keep_name,omitempty"`
 	// What the client found wrong with the row.
 	Problems      []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`

@@ -22,16 +22,16 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Where a record is in its life.
+// The lifecycle state of a record.
 type Instance_State int32
 
 const (
 	Instance_STATE_UNSPECIFIED Instance_State = 0
-	// Awaits approval, and initialises no Node.
+	// Waiting for approval. The shim does not initialise the machine's Node.
 	Instance_PENDING Instance_State = 1
 	// In service.
 	Instance_ACTIVE Instance_State = 2
-	// Gone for good. The only state that lets a Node be deleted.
+	// Taken out of service. This is the only state that allows the machine's Node to be deleted.
 	Instance_RETIRED Instance_State = 3
 )
 
@@ -78,14 +78,14 @@ func (Instance_State) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_instance_proto_rawDescGZIP(), []int{0, 0}
 }
 
-// Whether the machine runs.
+// Whether the machine is powered on.
 type Power_State int32
 
 const (
 	Power_STATE_UNSPECIFIED Power_State = 0
 	Power_ON                Power_State = 1
 	Power_OFF               Power_State = 2
-	// Nobody knows. Never treated as off.
+	// The state is not known. This is never treated as OFF.
 	Power_UNKNOWN Power_State = 3
 )
 
@@ -132,7 +132,7 @@ func (Power_State) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5, 0}
 }
 
-// Who said so.
+// Where the state came from.
 type Power_Source int32
 
 const (
@@ -194,7 +194,7 @@ const (
 	HistoryEntry_RETIRE             HistoryEntry_Action = 3
 	HistoryEntry_REINSTATE          HistoryEntry_Action = 4
 	HistoryEntry_POWER              HistoryEntry_Action = 5
-	// A machine filled blanks in its own record.
+	// The machine enrolled, and filled in empty fields of its own record.
 	HistoryEntry_ENROLL  HistoryEntry_Action = 6
 	HistoryEntry_APPROVE HistoryEntry_Action = 7
 )
@@ -278,7 +278,7 @@ type Instance struct {
 	Labels map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Taints for the Node.
 	Taints []*Taint `protobuf:"bytes,12,rep,name=taints,proto3" json:"taints,omitempty"`
-	// The Node's spec.providerID: muster://ID, unless the Node already carries another.
+	// The Node's spec.providerID: muster://ID, unless the Node already has a different one.
 	ProviderId string `protobuf:"bytes,13,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
 	// The machine's management controller.
 	Bmc *Bmc `protobuf:"bytes,14,opt,name=bmc,proto3" json:"bmc,omitempty"`
@@ -288,13 +288,13 @@ type Instance struct {
 	Source string `protobuf:"bytes,16,opt,name=source,proto3" json:"source,omitempty"`
 	// Output only.
 	State Instance_State `protobuf:"varint,17,opt,name=state,proto3,enum=muster.v1.Instance_State" json:"state,omitempty"`
-	// Output only. A change of power moves neither etag nor updateTime.
+	// Output only. A change of power state does not change etag or updateTime.
 	Power *Power `protobuf:"bytes,18,opt,name=power,proto3" json:"power,omitempty"`
-	// Changes with the record. Send it back to write only if nobody else has.
+	// Changes when the record changes. A write that includes the etag fails if the record has changed since.
 	Etag string `protobuf:"bytes,19,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Output only.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// Output only. Rises with every change.
+	// Output only. Increases with every change.
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	// Output only. Set while the record is retired.
 	RetireTime    *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=retire_time,json=retireTime,proto3" json:"retire_time,omitempty"`
@@ -542,15 +542,15 @@ func (x *Address) GetAddress() string {
 	return ""
 }
 
-// Hardware identifies the physical machine. Values may repeat between records,
-// as they do on real boards; a repeated or placeholder value identifies nothing.
+// Hardware identifies the physical machine. Several records may have the same value, as real boards sometimes do. A
+// shared value or a placeholder is not used to identify a machine.
 type Hardware struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The SMBIOS UUID, in any spelling and either byte order.
+	// The SMBIOS UUID, in any common format and either byte order.
 	SystemUuid string `protobuf:"bytes,1,opt,name=system_uuid,json=systemUuid,proto3" json:"system_uuid,omitempty"`
 	// The serial number or service tag.
 	Serial string `protobuf:"bytes,2,opt,name=serial,proto3" json:"serial,omitempty"`
-	// MAC addresses, in any spelling.
+	// MAC addresses, in any common format.
 	Macs          []string `protobuf:"bytes,3,rep,name=macs,proto3" json:"macs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -674,9 +674,9 @@ func (x *Taint) GetEffect() string {
 // Bmc says where a machine's management controller is. It holds no secret.
 type Bmc struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// redfish://HOST[:PORT][/SYSTEM], redfish+http://… or ipmi://HOST[:PORT], or one of Metal3's spellings.
+	// redfish://HOST[:PORT][/SYSTEM], redfish+http://… or ipmi://HOST[:PORT], or a Metal3 BMC address.
 	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	// The name of a set of credentials, never the password itself. Without it, the BMC is never asked.
+	// The name of a set of credentials, never the password itself. If it is empty, the daemon does not contact the BMC.
 	Credentials   string `protobuf:"bytes,2,opt,name=credentials,proto3" json:"credentials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -859,7 +859,7 @@ func (x *HistoryEntry) GetChanges() []*FieldChange {
 	return nil
 }
 
-// A FieldChange shows one field before and after, as text for people. Long values are cut short.
+// A FieldChange shows one field before and after a change, as text for people. Long values are truncated.
 type FieldChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Field         string                 `protobuf:"bytes,1,opt,name=field,proto3" json:"field,omitempty"`

@@ -23,14 +23,14 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What the message tells.
+// The kind of message.
 type WatchInstancesResponse_Type int32
 
 const (
 	WatchInstancesResponse_TYPE_UNSPECIFIED WatchInstancesResponse_Type = 0
 	// A record, in any state, as it was when the watch began.
 	WatchInstancesResponse_CURRENT WatchInstancesResponse_Type = 1
-	// The marker: every current record has been sent. It has no instance.
+	// Every current record has been sent. This message has no instance.
 	WatchInstancesResponse_SYNCED WatchInstancesResponse_Type = 2
 	// A record was created, or moved into the watched cluster.
 	WatchInstancesResponse_ADDED WatchInstancesResponse_Type = 3
@@ -87,22 +87,22 @@ func (WatchInstancesResponse_Type) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_inventory_proto_rawDescGZIP(), []int{18, 0}
 }
 
-// The verdict. Only MATCHED may initialise a Node.
+// The result. The shim initialises a Node only if it is MATCHED.
 type ResolveNodeResponse_Outcome int32
 
 const (
 	ResolveNodeResponse_OUTCOME_UNSPECIFIED ResolveNodeResponse_Outcome = 0
-	// Exactly one active record fits.
+	// Exactly one active record matches.
 	ResolveNodeResponse_MATCHED ResolveNodeResponse_Outcome = 1
-	// No record fits.
+	// No record matches.
 	ResolveNodeResponse_UNMATCHED ResolveNodeResponse_Outcome = 2
-	// Several records fit.
+	// Several records match.
 	ResolveNodeResponse_AMBIGUOUS ResolveNodeResponse_Outcome = 3
-	// The record that fits awaits approval.
+	// The matching record is waiting for approval.
 	ResolveNodeResponse_PENDING ResolveNodeResponse_Outcome = 4
-	// The record that fits is retired.
+	// The matching record is retired.
 	ResolveNodeResponse_RETIRED ResolveNodeResponse_Outcome = 5
-	// The record that fits belongs to another cluster.
+	// The matching record belongs to another cluster.
 	ResolveNodeResponse_OTHER_CLUSTER ResolveNodeResponse_Outcome = 6
 )
 
@@ -321,7 +321,7 @@ type ListInstancesRequest struct {
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's nextPageToken, sent with the same filters.
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Only records that name this cluster.
+	// Only records whose cluster field has this value.
 	Cluster string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Only records in this zone.
 	Zone string `protobuf:"bytes,4,opt,name=zone,proto3" json:"zone,omitempty"`
@@ -481,7 +481,7 @@ type PutInstanceRequest struct {
 	// An id or a name.
 	Ref      string    `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	Instance *Instance `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
-	// Write only if the record still has this etag. Defaults to the instance's.
+	// Write only if the record still has this etag. Defaults to instance.etag.
 	Etag string `protobuf:"bytes,3,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Check the request and return its result, but write nothing.
 	ValidateOnly  bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
@@ -554,7 +554,7 @@ type UpdateInstanceRequest struct {
 	Instance *Instance `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
 	// The fields to change. The default is those that are set, or over REST those in the body.
 	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,3,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
-	// Write only if the record still has this etag. Defaults to the instance's.
+	// Write only if the record still has this etag. Defaults to instance.etag.
 	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Check the request and return its result, but write nothing.
 	ValidateOnly  bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
@@ -892,9 +892,9 @@ type CheckPowerRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An id or a name.
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	// Wait for the BMC, for up to 20 s. Otherwise the answer is at once, from its latest reading.
+	// Wait up to 20 s for the BMC. Otherwise the daemon answers immediately, from the BMC's latest reading.
 	Wait bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
-	// The machine's UUID as the caller knows it, to catch a wrong BMC where the record has none.
+	// The machine's UUID as the caller knows it. If the record has no UUID, this one is used to detect a wrong BMC.
 	SystemUuid    string `protobuf:"bytes,3,opt,name=system_uuid,json=systemUuid,proto3" json:"system_uuid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -955,11 +955,11 @@ type CheckPowerResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// A fresh reading from the BMC, else a reported state, else UNKNOWN.
+	// A fresh reading from the BMC if there is one. Otherwise a state from ReportPower, or UNKNOWN.
 	Power *Power `protobuf:"bytes,3,opt,name=power,proto3" json:"power,omitempty"`
-	// Why the BMC does not say ON or OFF, and what to do. Empty while it has yet to answer.
+	// Why the BMC does not report ON or OFF, and what to do. Empty while the daemon is waiting for its answer.
 	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
-	// How long ago this daemon began the reading that power or problem comes from, if one does.
+	// How long ago this daemon began the BMC reading that power or problem comes from. Unset if there is no reading.
 	ReadingAge    *durationpb.Duration `protobuf:"bytes,5,opt,name=reading_age,json=readingAge,proto3" json:"reading_age,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1084,14 +1084,14 @@ func (x *EnrollInstanceRequest) GetValidateOnly() bool {
 	return false
 }
 
-// What a machine may know of its own record.
+// The part of its own record that an enrolling machine may see.
 type EnrollInstanceResponse struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	State      Instance_State         `protobuf:"varint,3,opt,name=state,proto3,enum=muster.v1.Instance_State" json:"state,omitempty"`
 	ProviderId string                 `protobuf:"bytes,4,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
-	// Those of the addresses sent that are InternalIPs of the record, in its order.
+	// The addresses in the request that are InternalIPs of the record, in the record's order.
 	NodeIps []string `protobuf:"bytes,5,rep,name=node_ips,json=nodeIps,proto3" json:"node_ips,omitempty"`
 	// What was converted or left out.
 	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
@@ -1177,7 +1177,7 @@ type ApproveInstanceRequest struct {
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// A new name for the record.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// An active record that gets this one's hardware. This one is then erased.
+	// An active record that gets the pending record's hardware. The pending record is then deleted.
 	Replaces string `protobuf:"bytes,3,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// Write only if the record still has this etag.
 	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
@@ -1370,7 +1370,7 @@ func (x *ListInstanceHistoryResponse) GetNextPageToken() string {
 
 type WatchInstancesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Only what this cluster may use: its own records, and those without a cluster.
+	// Only the records that this cluster may use: its own, and those without a cluster.
 	Cluster       string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1468,7 +1468,7 @@ func (x *WatchInstancesResponse) GetInstance() *Instance {
 // What a Node says about itself.
 type ResolveNodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The Node's cluster. Only its records, and those without a cluster, count.
+	// The Node's cluster. Only its records, and those without a cluster, can match.
 	Cluster string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The Node's metadata.name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
@@ -1553,9 +1553,9 @@ type ResolveNodeResponse struct {
 	// Set for MATCHED, PENDING and RETIRED.
 	Instance *Instance                      `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
 	Evidence []ResolveNodeResponse_Evidence `protobuf:"varint,3,rep,packed,name=evidence,proto3,enum=muster.v1.ResolveNodeResponse_Evidence" json:"evidence,omitempty"`
-	// The verdict in words. For a refusal it includes the way out.
+	// The outcome in words. If it is not MATCHED, this also says what to do.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Oddities that did not prevent the match.
+	// Problems that did not prevent the match.
 	Warnings []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// For a match by providerID: the Node's other facts lead to the same record.
 	Corroborated  bool `protobuf:"varint,6,opt,name=corroborated,proto3" json:"corroborated,omitempty"`

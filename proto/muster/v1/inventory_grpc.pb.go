@@ -43,8 +43,8 @@ const (
 //
 // InventoryService keeps the records of machines.
 //
-// A ref is an id, else a live record's name, else the name of exactly one
-// retired record. A write is acknowledged only once it is on disk.
+// A ref is looked up first as an id, then as the name of a record that is not retired, and then as the name of exactly
+// one retired record. A write is acknowledged only once it is on disk.
 type InventoryServiceClient interface {
 	// Registers a machine. The only call that may reuse a retired record's name.
 	CreateInstance(ctx context.Context, in *CreateInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
@@ -52,8 +52,8 @@ type InventoryServiceClient interface {
 	GetInstance(ctx context.Context, in *GetInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Returns records in order of name.
 	ListInstances(ctx context.Context, in *ListInstancesRequest, opts ...grpc.CallOption) (*ListInstancesResponse, error)
-	// Creates or replaces a record. An omitted or empty cluster, providerId,
-	// hardware or addresses is kept. Never renames, and refuses a retired record.
+	// Creates or replaces a record. If cluster, providerId, hardware or addresses is omitted or empty, it keeps its
+	// stored value. This call never renames a record, and refuses a retired one.
 	PutInstance(ctx context.Context, in *PutInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Changes only the fields sent. A list or map is replaced whole.
 	UpdateInstance(ctx context.Context, in *UpdateInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
@@ -61,21 +61,21 @@ type InventoryServiceClient interface {
 	RetireInstance(ctx context.Context, in *RetireInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Returns a retired machine to service.
 	ReinstateInstance(ctx context.Context, in *ReinstateInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
-	// Erases a retired or pending record and its history, and returns it one last time.
+	// Deletes a retired or pending record and its history, and returns the record.
 	PurgeInstance(ctx context.Context, in *PurgeInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Records that a machine is on or off.
 	ReportPower(ctx context.Context, in *ReportPowerRequest, opts ...grpc.CallOption) (*Instance, error)
-	// Says whether a machine is on, and has its BMC asked if it has one.
+	// Returns a machine's power state. If the machine has a BMC, the daemon asks the BMC.
 	CheckPower(ctx context.Context, in *CheckPowerRequest, opts ...grpc.CallOption) (*CheckPowerResponse, error)
-	// Takes a machine's own facts. A new machine is pending; a known one has its blanks filled.
+	// Lets a machine register itself. A new machine gets a pending record. A known one has its empty fields filled in.
 	EnrollInstance(ctx context.Context, in *EnrollInstanceRequest, opts ...grpc.CallOption) (*EnrollInstanceResponse, error)
 	// Puts a pending machine into service, or gives its hardware to another record.
 	ApproveInstance(ctx context.Context, in *ApproveInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
-	// Merges many records, checked as a whole.
+	// Merges many records. The daemon checks them together before it writes any.
 	ImportInstances(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportInstancesRequest, ImportInstancesResponse], error)
 	// Returns a record's changes, newest first.
 	ListInstanceHistory(ctx context.Context, in *ListInstanceHistoryRequest, opts ...grpc.CallOption) (*ListInstanceHistoryResponse, error)
-	// Streams the current records, a marker, then changes. When the stream ends, watch again.
+	// Streams the current records, then SYNCED, then each change. When the stream ends, watch again.
 	WatchInstances(ctx context.Context, in *WatchInstancesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchInstancesResponse], error)
 	// Says which machine a Node is, and why.
 	ResolveNode(ctx context.Context, in *ResolveNodeRequest, opts ...grpc.CallOption) (*ResolveNodeResponse, error)
@@ -267,8 +267,8 @@ func (c *inventoryServiceClient) ResolveNode(ctx context.Context, in *ResolveNod
 //
 // InventoryService keeps the records of machines.
 //
-// A ref is an id, else a live record's name, else the name of exactly one
-// retired record. A write is acknowledged only once it is on disk.
+// A ref is looked up first as an id, then as the name of a record that is not retired, and then as the name of exactly
+// one retired record. A write is acknowledged only once it is on disk.
 type InventoryServiceServer interface {
 	// Registers a machine. The only call that may reuse a retired record's name.
 	CreateInstance(context.Context, *CreateInstanceRequest) (*Instance, error)
@@ -276,8 +276,8 @@ type InventoryServiceServer interface {
 	GetInstance(context.Context, *GetInstanceRequest) (*Instance, error)
 	// Returns records in order of name.
 	ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error)
-	// Creates or replaces a record. An omitted or empty cluster, providerId,
-	// hardware or addresses is kept. Never renames, and refuses a retired record.
+	// Creates or replaces a record. If cluster, providerId, hardware or addresses is omitted or empty, it keeps its
+	// stored value. This call never renames a record, and refuses a retired one.
 	PutInstance(context.Context, *PutInstanceRequest) (*Instance, error)
 	// Changes only the fields sent. A list or map is replaced whole.
 	UpdateInstance(context.Context, *UpdateInstanceRequest) (*Instance, error)
@@ -285,21 +285,21 @@ type InventoryServiceServer interface {
 	RetireInstance(context.Context, *RetireInstanceRequest) (*Instance, error)
 	// Returns a retired machine to service.
 	ReinstateInstance(context.Context, *ReinstateInstanceRequest) (*Instance, error)
-	// Erases a retired or pending record and its history, and returns it one last time.
+	// Deletes a retired or pending record and its history, and returns the record.
 	PurgeInstance(context.Context, *PurgeInstanceRequest) (*Instance, error)
 	// Records that a machine is on or off.
 	ReportPower(context.Context, *ReportPowerRequest) (*Instance, error)
-	// Says whether a machine is on, and has its BMC asked if it has one.
+	// Returns a machine's power state. If the machine has a BMC, the daemon asks the BMC.
 	CheckPower(context.Context, *CheckPowerRequest) (*CheckPowerResponse, error)
-	// Takes a machine's own facts. A new machine is pending; a known one has its blanks filled.
+	// Lets a machine register itself. A new machine gets a pending record. A known one has its empty fields filled in.
 	EnrollInstance(context.Context, *EnrollInstanceRequest) (*EnrollInstanceResponse, error)
 	// Puts a pending machine into service, or gives its hardware to another record.
 	ApproveInstance(context.Context, *ApproveInstanceRequest) (*Instance, error)
-	// Merges many records, checked as a whole.
+	// Merges many records. The daemon checks them together before it writes any.
 	ImportInstances(grpc.ClientStreamingServer[ImportInstancesRequest, ImportInstancesResponse]) error
 	// Returns a record's changes, newest first.
 	ListInstanceHistory(context.Context, *ListInstanceHistoryRequest) (*ListInstanceHistoryResponse, error)
-	// Streams the current records, a marker, then changes. When the stream ends, watch again.
+	// Streams the current records, then SYNCED, then each change. When the stream ends, watch again.
 	WatchInstances(*WatchInstancesRequest, grpc.ServerStreamingServer[WatchInstancesResponse]) error
 	// Says which machine a Node is, and why.
 	ResolveNode(context.Context, *ResolveNodeRequest) (*ResolveNodeResponse, error)

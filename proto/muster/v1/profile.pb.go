@@ -21,8 +21,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A BootProfile is three files, which are served verbatim. The one called default
-// is for records that name none, and the one called discovery for unknown machines.
+// A BootProfile is three files, which are served unchanged. The profile named default is for records without a
+// bootProfile. The profile named discovery is for unknown machines.
 type BootProfile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -220,7 +220,7 @@ type ListBootProfilesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 5,000. Without it, all profiles are listed.
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	// The last page's nextPageToken.
+	// The previous page's nextPageToken.
 	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

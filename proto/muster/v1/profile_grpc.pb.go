@@ -29,16 +29,16 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// BootProfileService keeps what booting machines are given. It is for
-// administrators, since a profile runs as root.
+// BootProfileService manages the files that machines fetch when they boot. It is for administrators, because a profile
+// runs as root.
 type BootProfileServiceClient interface {
 	// Creates or replaces a profile.
 	PutBootProfile(ctx context.Context, in *PutBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
 	// Returns one profile.
 	GetBootProfile(ctx context.Context, in *GetBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
-	// Returns the profiles in order, without their files.
+	// Returns the profiles in order of name, without their files.
 	ListBootProfiles(ctx context.Context, in *ListBootProfilesRequest, opts ...grpc.CallOption) (*ListBootProfilesResponse, error)
-	// Erases a profile, and returns it one last time.
+	// Deletes a profile, and returns it.
 	DeleteBootProfile(ctx context.Context, in *DeleteBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
 }
 
@@ -94,16 +94,16 @@ func (c *bootProfileServiceClient) DeleteBootProfile(ctx context.Context, in *De
 // All implementations must embed UnimplementedBootProfileServiceServer
 // for forward compatibility.
 //
-// BootProfileService keeps what booting machines are given. It is for
-// administrators, since a profile runs as root.
+// BootProfileService manages the files that machines fetch when they boot. It is for administrators, because a profile
+// runs as root.
 type BootProfileServiceServer interface {
 	// Creates or replaces a profile.
 	PutBootProfile(context.Context, *PutBootProfileRequest) (*BootProfile, error)
 	// Returns one profile.
 	GetBootProfile(context.Context, *GetBootProfileRequest) (*BootProfile, error)
-	// Returns the profiles in order, without their files.
+	// Returns the profiles in order of name, without their files.
 	ListBootProfiles(context.Context, *ListBootProfilesRequest) (*ListBootProfilesResponse, error)
-	// Erases a profile, and returns it one last time.
+	// Deletes a profile, and returns it.
 	DeleteBootProfile(context.Context, *DeleteBootProfileRequest) (*BootProfile, error)
 	mustEmbedUnimplementedBootProfileServiceServer()
 }

@@ -30,7 +30,7 @@ type Token struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// admin, editor, viewer, ccm, enroll or boot, in any letter case.
 	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
-	// Confines the token to one cluster. Not for admin.
+	// Confines the token to one cluster. An admin token cannot be confined.
 	Cluster string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// When the token stops working. Unset means never.
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
@@ -42,13 +42,13 @@ type Token struct {
 	Secret string `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
 	// Output only, and only on creation: the daemon's guess at its gRPC address as other machines see it.
 	Server string `protobuf:"bytes,8,opt,name=server,proto3" json:"server,omitempty"`
-	// For the role enroll: the region of its machines.
+	// For the role enroll: the region of the machines that enroll with this token.
 	Region string `protobuf:"bytes,9,opt,name=region,proto3" json:"region,omitempty"`
-	// For the role enroll: their zone.
+	// For the role enroll: the zone of the machines that enroll with this token.
 	Zone string `protobuf:"bytes,10,opt,name=zone,proto3" json:"zone,omitempty"`
-	// For the role enroll: a new machine is active at once.
+	// For the role enroll: a new machine becomes active without approval.
 	AutoApprove bool `protobuf:"varint,11,opt,name=auto_approve,json=autoApprove,proto3" json:"auto_approve,omitempty"`
-	// For the role boot: the one instance whose data it may read. A name is stored as its id.
+	// For the role boot: the only machine whose boot data the token may read. A name is stored as the record's id.
 	Instance      string `protobuf:"bytes,12,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

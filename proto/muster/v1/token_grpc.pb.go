@@ -31,13 +31,13 @@ const (
 //
 // TokenService manages who may call the daemon. It is for administrators.
 type TokenServiceClient interface {
-	// Makes a token. Its secret is in this response, and nowhere else.
+	// Creates a token. Only this response contains its secret.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*Token, error)
 	// Returns one token, without its secret.
 	GetToken(ctx context.Context, in *GetTokenRequest, opts ...grpc.CallOption) (*Token, error)
 	// Returns all tokens in order of name, without their secrets.
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
-	// Erases a token. Its calls fail and its watches end at once, on every replica.
+	// Deletes a token. Its calls fail and its watches end immediately, on every replica.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*Token, error)
 }
 
@@ -95,13 +95,13 @@ func (c *tokenServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 //
 // TokenService manages who may call the daemon. It is for administrators.
 type TokenServiceServer interface {
-	// Makes a token. Its secret is in this response, and nowhere else.
+	// Creates a token. Only this response contains its secret.
 	CreateToken(context.Context, *CreateTokenRequest) (*Token, error)
 	// Returns one token, without its secret.
 	GetToken(context.Context, *GetTokenRequest) (*Token, error)
 	// Returns all tokens in order of name, without their secrets.
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
-	// Erases a token. Its calls fail and its watches end at once, on every replica.
+	// Deletes a token. Its calls fail and its watches end immediately, on every replica.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*Token, error)
 	mustEmbedUnimplementedTokenServiceServer()
 }
