@@ -125,6 +125,8 @@ func (r *reader) readAnyFormat(ctx context.Context, data []byte) (*sheet, error)
 			return nil, errTooManyMachines
 		}
 		return r.runAnsible(ctx, "ini", text)
+	case strings.HasPrefix(start, "```") && !r.hasHeader(text):
+		return nil, errors.New("it starts with ```, as a Markdown code block does; remove that line and the closing one")
 	case yamlStart.MatchString(start):
 		// A table with a title such as "Site: Frankfurt" starts like YAML too.
 		documents, err := parseYAML(text)

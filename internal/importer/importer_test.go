@@ -151,6 +151,7 @@ var samples = []struct {
 	{"labels are filled key by key", "name,labels\nn1,a=own\n", Options{Set: []string{"labels=a=1", "labels=b=2"}}, "name=n1 labels=a=own b=2"},
 	{"--only can name one label", "name: n1\nlabels: {x: a, y: b}", Options{Only: []string{"labels.x"}}, "name=n1 labels=x=a"},
 	{"Ansible's numbers are not trusted", `{"_meta":{"hostvars":{"a":{"serial":83}}}}`, Options{Map: []string{"serial=serial"}}, "name=a serial=83 serial: Ansible has read it"},
+	{"YAML in a Markdown block is not a table", "```yaml\nname: n1\nmacs:\n- m\n```\n", Options{}, "error: it starts with ```"},
 	{"a table needs a header", "n1,192.0.2.1\n", Options{}, "error: no row is a header"},
 
 	{"JSON Lines", `{"name":"n1","hardware":{"serial":123456789012345678901}}` + "\n" + `{"name":"n2","zome":"a"}`, Options{}, "name=n1 serial=123456789012345678901; name=n2 zome: is not a field"},
