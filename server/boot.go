@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/fleet/match"
+
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster-ccm/muster/internal/access/pki"
@@ -90,7 +92,11 @@ func (s *Server) serveBoot(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) bootFile(ctx context.Context, p pass, machine, file string) (code int, body string, _ error) {
-	in, err := inventory.New(s.ledger).Identify(ctx, p.caller, machine)
+	ix, err := inventory.New(s.ledger).Read(ctx)
+	if err != nil {
+		return 0, "", err
+	}
+	in, err := match.Booting(ix, p.caller, machine)
 	name := cmp.Or(in.GetBootProfile(), profile.Default)
 	switch only := p.token.GetInstance(); {
 	case err != nil:

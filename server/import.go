@@ -15,7 +15,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/apijson"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/merge"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -54,7 +54,7 @@ func (s inventoryService) ImportInstances(stream importStream) error {
 	var report *musterv1.ImportInstancesResponse
 	im, err := receiveImport(stream, ticket)
 	if err == nil {
-		report, err = s.inventory.RunImport(ctx, im)
+		report, err = im.Run(ctx, s.ledger)
 	}
 	logImport(callOf(ctx), im, report, err)
 	if err != nil {
@@ -64,7 +64,7 @@ func (s inventoryService) ImportInstances(stream importStream) error {
 }
 
 // receiveImport also returns what it has got so far if it fails.
-func receiveImport(stream importStream, ticket *importTicket) (*inventory.Import, error) {
+func receiveImport(stream importStream, ticket *importTicket) (*merge.Import, error) {
 	ctx := stream.Context()
 	part, err := stream.Recv()
 	if errors.Is(err, io.EOF) {
@@ -72,7 +72,7 @@ func receiveImport(stream importStream, ticket *importTicket) (*inventory.Import
 	} else if err != nil {
 		return nil, err
 	}
-	im, err := inventory.NewImport(callerOf(ctx), wire.ImportOptions(part))
+	im, err := merge.NewImport(callerOf(ctx), wire.ImportOptions(part))
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func receiveImport(stream importStream, ticket *importTicket) (*inventory.Import
 }
 
 // logImport tells the log whether an import was applied, and what it did or would have done.
-func logImport(c *call, im *inventory.Import, report *musterv1.ImportInstancesResponse, err error) {
+func logImport(c *call, im *merge.Import, report *musterv1.ImportInstancesResponse, err error) {
 	_, refused := errors.AsType[*refusal.Error](err)
 	switch {
 	case im != nil && im.PartlyApplied():

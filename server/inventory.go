@@ -3,7 +3,11 @@ package server
 import (
 	"context"
 
-	"github.com/muster-ccm/muster/internal/bmc"
+	enrolment "github.com/muster-ccm/muster/internal/fleet/enroll"
+	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/fleet/power"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -11,7 +15,8 @@ import (
 type inventoryService struct {
 	musterv1.UnimplementedInventoryServiceServer
 	inventory *inventory.Inventory
-	prober    *bmc.Prober
+	power     *power.Service
+	ledger    *ledger.Ledger
 	imports   *importQueue
 }
 
@@ -48,11 +53,11 @@ func (s inventoryService) PurgeInstance(ctx context.Context, req *musterv1.Purge
 }
 
 func (s inventoryService) ReportPower(ctx context.Context, req *musterv1.ReportPowerRequest) (*musterv1.Instance, error) {
-	return s.inventory.ReportPower(ctx, callerOf(ctx), req)
+	return s.power.Report(ctx, callerOf(ctx), req)
 }
 
 func (s inventoryService) CheckPower(ctx context.Context, req *musterv1.CheckPowerRequest) (*musterv1.CheckPowerResponse, error) {
-	return s.inventory.CheckPower(ctx, callerOf(ctx), s.prober, req)
+	return s.power.Check(ctx, callerOf(ctx), req)
 }
 
 func (s inventoryService) ListInstanceHistory(ctx context.Context, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {
@@ -60,7 +65,11 @@ func (s inventoryService) ListInstanceHistory(ctx context.Context, req *musterv1
 }
 
 func (s inventoryService) ResolveNode(ctx context.Context, req *musterv1.ResolveNodeRequest) (*musterv1.ResolveNodeResponse, error) {
-	return s.inventory.Resolve(ctx, callerOf(ctx), req)
+	ix, err := s.inventory.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return match.Resolve(ix, callerOf(ctx), req)
 }
 
 func (s inventoryService) WatchInstances(req *musterv1.WatchInstancesRequest, stream musterv1.InventoryService_WatchInstancesServer) error {
@@ -68,10 +77,10 @@ func (s inventoryService) WatchInstances(req *musterv1.WatchInstancesRequest, st
 }
 
 func (s inventoryService) ApproveInstance(ctx context.Context, req *musterv1.ApproveInstanceRequest) (*musterv1.Instance, error) {
-	return s.inventory.Approve(ctx, callerOf(ctx), req)
+	return enrolment.Approve(ctx, s.inventory, callerOf(ctx), req)
 }
 
 func (s inventoryService) EnrollInstance(ctx context.Context, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
 	t := callOf(ctx).pass.token
-	return s.inventory.Enroll(ctx, callerOf(ctx), inventory.Enrolment{Region: t.GetRegion(), Zone: t.GetZone(), AutoApprove: t.GetAutoApprove()}, req)
+	return enrolment.Enroll(ctx, s.ledger, callerOf(ctx), enrolment.Terms{Region: t.GetRegion(), Zone: t.GetZone(), AutoApprove: t.GetAutoApprove()}, req)
 }

@@ -12,6 +12,8 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/muster-ccm/muster/internal/fleet/power"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
@@ -189,7 +191,7 @@ func (s *Server) services(cfg Config) []service {
 	machines := inventory.New(s.ledger)
 	advertised := func() string { return s.advertised(cfg.TLSSANs) }
 	return []service{
-		{&musterv1.InventoryService_ServiceDesc, inventoryService{inventory: machines, prober: s.prober, imports: newImportQueue()}},
+		{&musterv1.InventoryService_ServiceDesc, inventoryService{inventory: machines, ledger: s.ledger, power: &power.Service{Inventory: machines, Prober: s.prober, Log: s.log}, imports: newImportQueue()}},
 		{&musterv1.TokenService_ServiceDesc, tokenService{tokens: token.Tokens{Ledger: s.ledger}, inventory: machines, server: advertised}},
 		{&musterv1.BackupService_ServiceDesc, backupService{store: cfg.Store, busy: make(chan struct{}, 1)}},
 		{&musterv1.BootProfileService_ServiceDesc, profileService{profiles: profile.Profiles{Ledger: s.ledger}}},

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/text/smbios"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -29,8 +31,7 @@ const (
 	maxWait = 20 * time.Second
 	// pause is the least time between two probes of a machine. After a failure it doubles, up to maxPause.
 	pause, maxPause = 2 * time.Second, time.Minute
-	// BMCs that have hung take turns among themselves, so that however many
-	// there are, they hold up the others only with their first timeout.
+	// BMCs that have timed out get slots of their own, so that they delay the other BMCs only once.
 	maxProbes, maxRetries = 256, 256
 )
 
@@ -59,7 +60,7 @@ type target struct {
 }
 
 type machine struct {
-	target target // that last is about
+	target target // what the last reading is about
 	last   Reading
 	system string // the Redfish system that last had the record's UUID
 	// refusedOnce is set once it has been given one more try, and until its next good reading.
@@ -78,7 +79,7 @@ func (b *backoff) fail(least, most time.Duration) {
 	b.until = time.Now().Add(b.pause)
 }
 
-// over reports whether the pause has ended. A person who has just mended something waits only the least.
+// over reports whether the pause has ended. An urgent caller, who may have just fixed the cause, waits only the shortest pause.
 func (b *backoff) over(now time.Time, urgent bool) bool {
 	return now.After(b.until) || urgent && now.After(b.until.Add(b.least-b.pause))
 }
@@ -108,60 +109,66 @@ func (p *Prober) Close() {
 	p.running.Wait()
 }
 
-// A Question asks for a machine's power state.
-type Question struct {
-	Record *musterv1.Instance
-	// IsMachineUUID reports whether a UUID is the record's. It chooses among the systems of a BMC that has several.
-	// It is nil if the record has no UUID.
-	IsMachineUUID func(uuid string) bool
-	// Wait makes Latest wait for a probe that is due or under way.
-	Wait bool
-	// Keep gets the reading of a probe that this question starts. That may be after Latest has returned.
-	Keep func(context.Context, Reading) error
-}
-
-// Latest returns the reading that counts for a machine, which is zero if none does.
-// It starts a probe if one is due, and returns at once unless told to wait.
-func (p *Prober) Latest(ctx context.Context, q Question) Reading {
-	a, err := parseURL(q.Record.Bmc.Url)
+// Latest returns the reading that counts for a machine, which is zero if none does. It starts a
+// probe if one is due. With wait, it waits for a probe that is due or under way.
+//
+// If this call started a probe, started delivers the result and is then closed. The
+// result may come after Latest has returned. Otherwise started is nil.
+func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool) (_ Reading, started <-chan Reading) {
+	address, err := parseURL(in.Bmc.Url)
 	if err != nil {
-		return Reading{Problem: "its URL " + err.Error()}
+		return Reading{Problem: "its URL " + err.Error()}, nil
 	}
-	c, err := p.keyring.get(q.Record.Bmc.Credentials)
+	credential, err := p.keyring.get(in.Bmc.Credentials)
 	if err != nil {
-		return Reading{Problem: err.Error()}
+		return Reading{Problem: err.Error()}, nil
 	}
-	t := target{a, c.version, q.Record.Hardware.GetSystemUuid()}
+	q := &question{
+		record: in, wait: wait, asked: time.Now(),
+		target: target{address, credential.version, in.Hardware.GetSystemUuid()}, credential: credential,
+	}
 
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
-	for asked := time.Now(); ; {
-		reading, done := p.consult(q, t, c, asked)
-		if !q.Wait || done == nil {
-			return reading
+	for {
+		reading, done := p.currentReading(q)
+		if !wait || done == nil {
+			return reading, q.started
 		}
 		select {
 		case <-done:
 		case <-ctx.Done():
-			return Reading{Problem: "it has not answered yet, or still waits for its turn; ask again"}
+			return Reading{Problem: "it has not answered yet, or still waits for its turn; ask again"}, q.started
 		}
 	}
 }
 
-// consult returns the reading that counts, and the end of any probe that would bring a better one.
-func (p *Prober) consult(q Question, t target, c *credential, asked time.Time) (Reading, <-chan struct{}) {
+// A question is one call of Latest.
+type question struct {
+	record     *musterv1.Instance
+	wait       bool
+	asked      time.Time
+	target     target
+	credential *credential
+	started    chan Reading
+}
+
+// currentReading starts a probe if one is due. It returns the reading that counts,
+// and a channel that is closed at the end of any probe that would bring a better one.
+func (p *Prober) currentReading(q *question) (Reading, <-chan struct{}) {
+	t, asked := q.target, q.asked
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.sweep()
-	m := p.machines[q.Record.Id]
+	m := p.machines[q.record.Id]
 	if m == nil {
 		m = new(machine)
-		p.machines[q.Record.Id] = m
+		p.machines[q.record.Id] = m
 	}
 	if m.target != t {
 		*m = machine{target: t, done: m.done}
 	}
-	urgent, a := q.Wait, p.account(t)
+	urgent, a := q.wait, p.account(t)
 	if m.done == nil && !a.over(time.Now(), urgent) {
 		return Reading{Problem: a.refusal.Error()}, nil
 	}
@@ -170,12 +177,13 @@ func (p *Prober) consult(q Question, t target, c *credential, asked time.Time) (
 		if m.last.Problem == errSilent.Error() && !urgent {
 			turns = p.retries
 		}
-		m.done = make(chan struct{})
-		r := request{address: t.address, credential: c, isMachineUUID: q.IsMachineUUID, lastSystem: m.system}
-		p.running.Go(func() { p.probe(q, m, t, r, turns) })
+		started := make(chan Reading, 1)
+		m.done, q.started = make(chan struct{}), started
+		r := request{address: t.address, credential: q.credential, isMachineUUID: uuidMatcher(t.uuid), lastSystem: m.system}
+		p.running.Go(func() { p.probe(q.record, m, t, r, turns, started) })
 	}
 
-	// A failure stands while the next attempt is held back or under way.
+	// A failure is still reported while the next attempt is held back or under way.
 	if time.Since(m.last.Began) > Fresh && (m.last.State != 0 || time.Since(m.until) > Fresh) {
 		return Reading{}, m.done
 	}
@@ -185,7 +193,8 @@ func (p *Prober) consult(q Question, t target, c *credential, asked time.Time) (
 	return m.last, m.done
 }
 
-func (p *Prober) probe(q Question, m *machine, t target, r request, turns chan struct{}) {
+func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, r request, turns chan struct{}, result chan<- Reading) {
+	defer close(result)
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -199,18 +208,27 @@ func (p *Prober) probe(q Question, m *machine, t target, r request, turns chan s
 	}
 	reading, err := p.readAs(t, r)
 	<-turns
-	if p.ctx.Err() != nil || !p.note(q.Record, m, t, reading, err) {
+	if p.ctx.Err() != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, probeTimeout)
-	defer cancel()
-	if err := q.Keep(ctx, reading); err != nil && p.ctx.Err() == nil {
-		p.log.Warn("a BMC's reading was not stored", "instance", q.Record.Name, "error", err)
+	current := p.recordResult(in, m, t, reading, err)
+	if current {
+		result <- reading
 	}
 }
 
-// note takes in a reading, and reports whether it is still about the machine's BMC.
-func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Reading, err error) bool {
+// uuidMatcher recognises the record's UUID, or is nil if the record has none. A Node's UUID never chooses
+// among a BMC's systems, since a Node could then have another machine's state stored in its record.
+func uuidMatcher(recorded string) func(string) bool {
+	key := smbios.UUIDKey(recorded)
+	if key == "" {
+		return nil
+	}
+	return func(uuid string) bool { return smbios.UUIDKey(uuid) == key }
+}
+
+// recordResult keeps a probe's result, and reports whether the record still has the BMC that was probed.
+func (p *Prober) recordResult(in *musterv1.Instance, m *machine, t target, reading Reading, err error) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	result := strings.ToLower(reading.State.String())
@@ -250,7 +268,7 @@ func (p *Prober) note(in *musterv1.Instance, m *machine, t target, reading Readi
 	return true
 }
 
-// sweep forgets what nobody has asked about for long.
+// sweep forgets the machines and accounts that nobody has asked about for a while.
 func (p *Prober) sweep() {
 	if time.Since(p.sweptAt) < time.Minute {
 		return

@@ -111,10 +111,9 @@ func (f *fleet) poll(host string, machines, passes int) {
 
 func (f *fleet) latest(id, host string, wait bool) Reading {
 	in := &musterv1.Instance{Id: id, Bmc: &musterv1.Bmc{Url: "redfish://" + host, Credentials: "c"}}
-	return f.Latest(f.t.Context(), Question{Record: in, Wait: wait, Keep: keepNothing})
+	reading, _ := f.Latest(f.t.Context(), in, wait)
+	return reading
 }
-
-func keepNothing(context.Context, Reading) error { return nil }
 
 func (f *fleet) expectAsked(host string, least, most int) {
 	f.t.Helper()

@@ -38,11 +38,8 @@ func (f *redfishFixture) askAbout(id, uuid string) Reading {
 		Bmc:      &musterv1.Bmc{Url: "redfish+http://" + f.bmc.Address(), Credentials: "c"},
 		Hardware: &musterv1.Hardware{SystemUuid: uuid},
 	}
-	q := Question{Record: in, Wait: true, Keep: keepNothing}
-	if uuid != "" {
-		q.IsMachineUUID = func(given string) bool { return given == uuid }
-	}
-	return f.prober.Latest(f.t.Context(), q)
+	reading, _ := f.prober.Latest(f.t.Context(), in, true)
+	return reading
 }
 
 // ask uses a new record each time, so that there is no pause between two probes.

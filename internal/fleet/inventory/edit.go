@@ -1,131 +1,117 @@
 package inventory
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/muster-ccm/muster/internal/fleet/record"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
-	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
 
-// An edit is what a request wants done to one record.
-type edit struct {
-	action musterv1.HistoryEntry_Action
-	old    *record            // nil to create
-	next   *musterv1.Instance // a copy that the edit owns; nil to purge
+// An Edit is what a request wants done to one record.
+type Edit struct {
+	Action musterv1.HistoryEntry_Action
+	Old    *Record            // nil to create
+	Next   *musterv1.Instance // a copy that the edit owns; nil to purge
 }
 
-func (e edit) changesRecord() bool { return e.old == nil || !proto.Equal(e.old.Instance, e.next) }
-
-type writeRequest interface{ GetValidateOnly() bool }
-
-// write changes one record. It asks decide for the edit,
-// which it checks, stamps, adds to the history and commits.
-func (inv *Inventory) write(ctx context.Context, caller auth.Caller, req writeRequest, decide func(*index) (edit, error)) (*musterv1.Instance, error) {
-	return inv.writeAll(ctx, caller, req, func(ix *index) ([]edit, error) {
-		e, err := decide(ix)
-		return []edit{e}, err
-	})
-}
-
-// writeAll commits edits that do not bear on each other's unique values, and returns the last one's record.
-func (inv *Inventory) writeAll(ctx context.Context, caller auth.Caller, req writeRequest, decide func(*index) ([]edit, error)) (*musterv1.Instance, error) {
-	var result *musterv1.Instance
-	err := inv.ledger.Write(ctx, func(s *ledger.Snapshot) (all []store.Op, _ error) {
-		edits, err := decide(indexOf(s))
-		for i := 0; err == nil && i < len(edits); i++ {
-			var ops []store.Op
-			if result, ops, err = edits[i].plan(indexOf(s), caller, time.Now()); !req.GetValidateOnly() {
-				all = append(all, ops...)
-			}
-		}
-		return all, err
-	})
-	if err != nil {
-		return nil, err
+// Creation returns the edit that adds a normalised record. The edit shares the
+// record's lists and maps, so replace those whole instead of changing them.
+func Creation(normal *musterv1.Instance) Edit {
+	next := new(musterv1.Instance)
+	wire.Share(next, normal)
+	if next.Id == "" {
+		next.Id = fmt.Sprintf("i-%016x", rand.Uint64())
 	}
-	return result, nil
+	next.ProviderId = cmp.Or(next.ProviderId, nodekeys.ProviderID(next.Id))
+	next.State = record.Active
+	return Edit{Action: musterv1.HistoryEntry_CREATE, Next: next}
 }
 
-type refRequest interface {
-	writeRequest
-	GetRef() string
+// Edit returns an edit whose Next is a copy of the record, for the caller to change.
+func (r *Record) Edit(action musterv1.HistoryEntry_Action) Edit {
+	return Edit{Action: action, Old: r, Next: proto.CloneOf(r.Instance)}
 }
 
-// change is write for a request about a record that exists.
-func (inv *Inventory) change(ctx context.Context, caller auth.Caller, req refRequest, etag string, decide func(*index, *record) (edit, error)) (*musterv1.Instance, error) {
-	return inv.write(ctx, caller, req, func(ix *index) (edit, error) {
-		old, err := ix.lookup(caller, req.GetRef())
+// ChangesRecord reports whether there is anything to store.
+func (e Edit) ChangesRecord() bool { return e.Old == nil || !proto.Equal(e.Old.Instance, e.Next) }
+
+// Confine refuses an edit that reaches beyond the caller's cluster, and puts a new record into that cluster.
+func (e Edit) Confine(caller auth.Caller) error {
+	if e.Old == nil {
+		e.Next.Cluster = cmp.Or(e.Next.Cluster, caller.Cluster)
+	} else if err := caller.CheckOwns(e.Old.Name, e.Old.Cluster); err != nil {
+		return err
+	}
+	if e.Next == nil {
+		return nil
+	}
+	return caller.CheckDestination(e.Next.Cluster)
+}
+
+// Plan checks edits, and returns the last one's record and the ops that store them all.
+// No edit may take a unique value that another of them takes or frees: use a Batch for that.
+func (ix *Index) Plan(caller auth.Caller, edits ...Edit) (result *musterv1.Instance, all []store.Op, _ error) {
+	for _, e := range edits {
+		if e.Old != nil && e.Next != nil {
+			e.Next = wire.KeepUnknown(e.Next, e.Old.Instance)
+		}
+		r := e.record(ix.nextSeq())
+		ops, err := e.ops(r, caller, time.Now())
 		if err != nil {
-			return edit{}, err
+			return nil, nil, err
 		}
-		if err := old.checkEtag(etag); err != nil {
-			return edit{}, err
+		all = append(all, ops...)
+		if e.Next == nil || len(ops) == 0 {
+			result = e.Old.Instance
+			continue
 		}
-		return decide(ix, old)
-	})
-}
-
-func (r *record) checkEtag(etag string) error {
-	if etag != "" && etag != r.Etag {
-		return refusal.OfField(refusal.Stale, "etag", "%s has changed since it was read; get it again and repeat the change", r.Name)
+		if err := ix.checkUnique(caller, r); err != nil {
+			return nil, nil, err
+		}
+		result = r.Instance
 	}
-	return nil
-}
-
-// plan returns the record as the edit leaves it, and the ops that store it.
-func (e edit) plan(ix *index, caller auth.Caller, now time.Time) (*musterv1.Instance, []store.Op, error) {
-	if e.old != nil && e.next != nil {
-		e.next = wire.KeepUnknown(e.next, e.old.Instance)
-	}
-	r := e.record(ix.nextSeq())
-	ops, err := e.ops(r, caller, now)
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case e.next == nil || len(ops) == 0:
-		return e.old.Instance, ops, nil
-	default:
-		return r.Instance, ops, ix.checkUnique(caller, r)
-	}
+	return result, all, nil
 }
 
 // record returns the edit's result. A new record takes newSeq.
-func (e edit) record(newSeq uint64) *record {
-	if e.old == nil {
-		return &record{Instance: e.next, seq: newSeq, changes: 1}
+func (e Edit) record(newSeq uint64) *Record {
+	if e.Old == nil {
+		return &Record{Instance: e.Next, seq: newSeq, changes: 1}
 	}
-	return &record{Instance: e.next, seq: e.old.seq, changes: e.old.changes + 1}
+	return &Record{Instance: e.Next, seq: e.Old.seq, changes: e.Old.changes + 1}
 }
 
 // ops stamps the edit's record, and returns what stores it and its history entry.
 // Nothing else writes a record, so no write can avoid the caller's confinement.
-func (e edit) ops(r *record, caller auth.Caller, now time.Time) ([]store.Op, error) {
-	switch err := e.confine(caller); {
-	case err != nil:
+func (e Edit) ops(r *Record, caller auth.Caller, now time.Time) ([]store.Op, error) {
+	if err := e.Confine(caller); err != nil {
 		return nil, err
-	case e.next == nil:
-		return e.old.erase(), nil
-	case !e.changesRecord():
+	}
+	if e.Next == nil {
+		return e.Old.erase(), nil
+	}
+	if !e.ChangesRecord() {
 		return nil, nil
 	}
-	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.action}
-	if e.old != nil {
-		entry.Changes = fields.Diff(e.old.Instance, e.next)
+	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.Action}
+	if e.Old != nil {
+		entry.Changes = fields.Diff(e.Old.Instance, e.Next)
 	}
-	if entry.Time = e.stamp(now); caller.Seeding {
-		e.next.UpdateTime = timestamppb.New(nodekeys.SeedTime)
+	entry.Time = e.stamp(now)
+	if caller.Seeding {
+		e.Next.UpdateTime = timestamppb.New(nodekeys.SeedTime)
 	}
 	stored, err := r.encode()
 	if err != nil {
@@ -136,27 +122,27 @@ func (e edit) ops(r *record, caller auth.Caller, now time.Time) ([]store.Op, err
 }
 
 // stamp sets the times and the etag, and returns the time of the change.
-func (e edit) stamp(now time.Time) *timestamppb.Timestamp {
+func (e Edit) stamp(now time.Time) *timestamppb.Timestamp {
 	now = now.Truncate(time.Microsecond)
-	if e.next.Power != nil && e.next.Power.ObserveTime == nil {
-		e.next.Power.ObserveTime = timestamppb.New(now)
+	if e.Next.Power != nil && e.Next.Power.ObserveTime == nil {
+		e.Next.Power.ObserveTime = timestamppb.New(now)
 	}
-	if e.action == musterv1.HistoryEntry_POWER {
-		return e.next.Power.ObserveTime
+	if e.Action == musterv1.HistoryEntry_POWER {
+		return e.Next.Power.ObserveTime
 	}
 	// Shims recognise a restored backup by an updateTime that went back, so it
 	// must rise even if the clock does not.
-	if e.old != nil && !now.After(e.old.UpdateTime.AsTime()) {
-		now = e.old.UpdateTime.AsTime().Add(time.Microsecond)
+	if e.Old != nil && !now.After(e.Old.UpdateTime.AsTime()) {
+		now = e.Old.UpdateTime.AsTime().Add(time.Microsecond)
 	}
-	e.next.UpdateTime = timestamppb.New(now)
+	e.Next.UpdateTime = timestamppb.New(now)
 	// Random, because a counter would repeat its values after a restore.
-	e.next.Etag = fmt.Sprintf("%016x", rand.Uint64())
-	switch e.action {
+	e.Next.Etag = fmt.Sprintf("%016x", rand.Uint64())
+	switch e.Action {
 	case musterv1.HistoryEntry_CREATE:
-		e.next.CreateTime = e.next.UpdateTime
+		e.Next.CreateTime = e.Next.UpdateTime
 	case musterv1.HistoryEntry_RETIRE:
-		e.next.RetireTime = e.next.UpdateTime
+		e.Next.RetireTime = e.Next.UpdateTime
 	}
-	return e.next.UpdateTime
+	return e.Next.UpdateTime
 }

@@ -18,7 +18,7 @@ import (
 // them all within etcd's 128 operations.
 const historyKept = 100
 
-func (r *record) appendHistory(entry *musterv1.HistoryEntry) ([]store.Op, error) {
+func (r *Record) appendHistory(entry *musterv1.HistoryEntry) ([]store.Op, error) {
 	value, err := proto.Marshal(entry)
 	ops := []store.Op{{Bucket: historyBucket, Key: r.historyKey(r.changes), Value: value}}
 	if r.changes > historyKept {
@@ -28,7 +28,7 @@ func (r *record) appendHistory(entry *musterv1.HistoryEntry) ([]store.Op, error)
 }
 
 // erase returns the ops that delete the record and its history.
-func (r *record) erase() []store.Op {
+func (r *Record) erase() []store.Op {
 	ops := []store.Op{{Bucket: instancesBucket, Key: seqKey(r.seq)}}
 	for age := range min(r.changes, historyKept) {
 		ops = append(ops, store.Op{Bucket: historyBucket, Key: r.historyKey(r.changes - age)})
@@ -38,11 +38,11 @@ func (r *record) erase() []store.Op {
 
 // History returns a record's changes, newest first.
 func (inv *Inventory) History(ctx context.Context, caller auth.Caller, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {
-	ix, err := inv.read(ctx)
+	ix, err := inv.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r, err := ix.lookup(caller, req.Ref)
+	r, err := ix.Lookup(caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@ package inventory
 import (
 	"context"
 
-	"google.golang.org/protobuf/proto"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -12,34 +12,39 @@ import (
 
 // Retire marks a machine as gone. Doing it again changes nothing.
 func (inv *Inventory) Retire(ctx context.Context, caller auth.Caller, req *musterv1.RetireInstanceRequest) (*musterv1.Instance, error) {
-	return inv.change(ctx, caller, req, req.Etag, func(_ *index, old *record) (edit, error) {
-		if old.State == pending {
-			return edit{}, refusal.New(refusal.WrongState, "%s was never approved; purge it instead", old.Name)
+	return inv.Change(ctx, caller, req, func(_ *Index, old *Record) ([]Edit, error) {
+		if old.State == record.Pending {
+			return nil, refusal.New(refusal.WrongState, "%s was never approved; purge it instead", old.Name)
 		}
-		next := proto.CloneOf(old.Instance)
-		next.State = retired
-		return edit{musterv1.HistoryEntry_RETIRE, old, next}, nil
+		return []Edit{Retirement(old)}, nil
 	})
+}
+
+// Retirement returns the edit that retires a record.
+func Retirement(old *Record) Edit {
+	e := old.Edit(musterv1.HistoryEntry_RETIRE)
+	e.Next.State = record.Retired
+	return e
 }
 
 // Reinstate returns a retired machine to service, if what it held is still free.
 func (inv *Inventory) Reinstate(ctx context.Context, caller auth.Caller, req *musterv1.ReinstateInstanceRequest) (*musterv1.Instance, error) {
-	return inv.change(ctx, caller, req, req.Etag, func(_ *index, old *record) (edit, error) {
-		if old.State == pending {
-			return edit{}, refusal.New(refusal.WrongState, "%s is pending, not retired; approve it instead", old.Name)
+	return inv.Change(ctx, caller, req, func(_ *Index, old *Record) ([]Edit, error) {
+		if old.State == record.Pending {
+			return nil, refusal.New(refusal.WrongState, "%s is pending, not retired; approve it instead", old.Name)
 		}
-		next := proto.CloneOf(old.Instance)
-		next.State, next.RetireTime = active, nil
-		return edit{musterv1.HistoryEntry_REINSTATE, old, next}, nil
+		e := old.Edit(musterv1.HistoryEntry_REINSTATE)
+		e.Next.State, e.Next.RetireTime = record.Active, nil
+		return []Edit{e}, nil
 	})
 }
 
 // Purge erases a retired or pending record, with its history.
 func (inv *Inventory) Purge(ctx context.Context, caller auth.Caller, req *musterv1.PurgeInstanceRequest) (*musterv1.Instance, error) {
-	return inv.change(ctx, caller, req, req.Etag, func(_ *index, old *record) (edit, error) {
-		if old.State == active {
-			return edit{}, refusal.New(refusal.WrongState, "%s is active; retire it first", old.describe())
+	return inv.Change(ctx, caller, req, func(_ *Index, old *Record) ([]Edit, error) {
+		if old.State == record.Active {
+			return nil, refusal.New(refusal.WrongState, "%s is active; retire it first", old.Describe())
 		}
-		return edit{old: old}, nil
+		return []Edit{{Old: old}}, nil
 	})
 }

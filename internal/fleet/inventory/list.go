@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/fleet/record"
+
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -32,7 +34,7 @@ func (inv *Inventory) List(ctx context.Context, caller auth.Caller, req *musterv
 	if err != nil {
 		return nil, err
 	}
-	ix, err := inv.read(ctx)
+	ix, err := inv.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -41,9 +43,9 @@ func (inv *Inventory) List(ctx context.Context, caller auth.Caller, req *musterv
 	counting := req.PageToken == ""
 	resp := new(musterv1.ListInstancesResponse)
 	total, bytes := start.Total, 0
-	var next *record
+	var next *Record
 	seen := 0
-	for r := range ix.from(place{start.Name, start.Seq}) {
+	for r := range ix.from(position{start.Name, start.Seq}) {
 		if seen%256 == 0 && ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -70,14 +72,14 @@ func (inv *Inventory) List(ctx context.Context, caller auth.Caller, req *musterv
 	return resp, nil
 }
 
-func listFilter(caller auth.Caller, req *musterv1.ListInstancesRequest) (filter, error) {
+func listFilter(caller auth.Caller, req *musterv1.ListInstancesRequest) (func(*Record) bool, error) {
 	var bad refusal.Fields
 	selector, problem := parseSelector(req.LabelSelector)
 	if problem != "" {
 		bad.Add("labelSelector", "%s", problem)
 	}
 	for _, state := range req.State {
-		if state < pending || state > retired {
+		if state < record.Pending || state > record.Retired {
 			bad.Add("state", "must be PENDING, ACTIVE or RETIRED")
 		}
 	}
@@ -85,9 +87,9 @@ func listFilter(caller auth.Caller, req *musterv1.ListInstancesRequest) (filter,
 	if err != nil {
 		return nil, err
 	}
-	return func(r *record) bool {
+	return func(r *Record) bool {
 		return caller.Sees(r.Cluster) &&
-			(len(req.State) == 0 && r.live() || slices.Contains(req.State, r.State)) &&
+			(len(req.State) == 0 && r.Live() || slices.Contains(req.State, r.State)) &&
 			(req.Cluster == "" || r.Cluster == cluster) &&
 			(req.Zone == "" || r.Zone == req.Zone) &&
 			(req.Rack == "" || r.Rack == req.Rack) &&

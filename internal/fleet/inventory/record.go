@@ -4,6 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -23,14 +26,8 @@ const (
 	historyBucket   store.Bucket = "history"
 )
 
-const (
-	pending = musterv1.Instance_PENDING
-	active  = musterv1.Instance_ACTIVE
-	retired = musterv1.Instance_RETIRED
-)
-
-// A record is an instance with its place in the store. It never changes.
-type record struct {
+// A Record is a machine's record, with its place in the store. It never changes.
+type Record struct {
 	*musterv1.Instance
 	seq     uint64
 	changes uint64 // how many history entries it has ever had
@@ -38,11 +35,11 @@ type record struct {
 
 func seqKey(seq uint64) string { return string(binary.BigEndian.AppendUint64(nil, seq)) }
 
-func (r *record) historyPrefix() string { return seqKey(r.seq) + r.Id + "/" }
+func (r *Record) historyPrefix() string { return seqKey(r.seq) + r.Id + "/" }
 
-func (r *record) historyKey(n uint64) string { return r.historyPrefix() + seqKey(n) }
+func (r *Record) historyKey(n uint64) string { return r.historyPrefix() + seqKey(n) }
 
-func (r *record) encode() (store.Op, error) {
+func (r *Record) encode() (store.Op, error) {
 	value, err := proto.MarshalOptions{}.MarshalAppend(binary.AppendUvarint(nil, r.changes), r.Instance)
 	return store.Op{Bucket: instancesBucket, Key: seqKey(r.seq), Value: value}, err
 }
@@ -54,32 +51,40 @@ func decodeKey(key string) (seq uint64, err error) {
 	return binary.BigEndian.Uint64([]byte(key)), nil
 }
 
-func decodeRecord(seq uint64, value []byte) (*record, error) {
+func decodeRecord(seq uint64, value []byte) (*Record, error) {
 	changes, n := binary.Uvarint(value)
 	if n <= 0 {
 		return nil, errors.New("not a record")
 	}
-	r := &record{Instance: new(musterv1.Instance), seq: seq, changes: changes}
+	r := &Record{Instance: new(musterv1.Instance), seq: seq, changes: changes}
 	if err := proto.Unmarshal(value[n:], r.Instance); err != nil {
 		return nil, err
 	}
-	if r.State < pending || r.State > retired {
+	if r.State < record.Pending || r.State > record.Retired {
 		return nil, errors.New("the record has no known state")
 	}
 	return r, nil
 }
 
-func (r *record) live() bool { return r.State != retired }
+// Live reports whether the record is active or pending.
+func (r *Record) Live() bool { return r.State != record.Retired }
 
-func (r *record) isActive() bool { return r.State == active }
+// Active reports whether the machine is in service.
+func (r *Record) Active() bool { return r.State == record.Active }
 
-// usableBy reports whether a cluster's Nodes may be this machine.
-func (r *record) usableBy(cluster string) bool { return r.Cluster == "" || r.Cluster == cluster }
+// Retired reports whether the machine is gone.
+func (r *Record) Retired() bool { return r.State == record.Retired }
 
-// sharesCluster reports whether some cluster may use both records.
-func (r *record) sharesCluster(other *musterv1.Instance) bool {
-	return other.Cluster == "" || r.usableBy(other.Cluster)
+// UsableBy reports whether a cluster's Nodes may be this machine.
+func (r *Record) UsableBy(cluster string) bool { return r.Cluster == "" || r.Cluster == cluster }
+
+// Describe names the record in a message.
+func (r *Record) Describe() string { return r.Name + " (" + r.Id + ")" }
+
+// DescribeTo names the record in a message, unless the caller may not know of it.
+func (r *Record) DescribeTo(caller auth.Caller) string {
+	if !caller.Sees(r.Cluster) {
+		return "an instance of another cluster"
+	}
+	return r.Describe()
 }
-
-// names returns the name, and then the aliases.
-func (r *record) names() []string { return append([]string{r.Name}, r.Aliases...) }

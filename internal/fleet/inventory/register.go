@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"strings"
+
+	"github.com/muster-ccm/muster/internal/fleet/record"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -19,23 +17,11 @@ import (
 
 // Create registers a machine.
 func (inv *Inventory) Create(ctx context.Context, caller auth.Caller, req *musterv1.CreateInstanceRequest) (*musterv1.Instance, error) {
-	in, err := normalize(req.Instance)
+	in, err := record.Normalize(req.Instance)
 	if err != nil {
 		return nil, err
 	}
-	return inv.write(ctx, caller, req, func(*index) (edit, error) { return creation(in), nil })
-}
-
-// creation shares the record's lists and maps, so the edit may only replace those whole.
-func creation(normal *musterv1.Instance) edit {
-	next := new(musterv1.Instance)
-	wire.Share(next, normal)
-	if next.Id == "" {
-		next.Id = fmt.Sprintf("i-%016x", rand.Uint64())
-	}
-	next.ProviderId = cmp.Or(next.ProviderId, nodekeys.ProviderID(next.Id))
-	next.State = active
-	return edit{action: musterv1.HistoryEntry_CREATE, next: next}
+	return inv.Write(ctx, caller, req.ValidateOnly, func(*Index) ([]Edit, error) { return []Edit{Creation(in)}, nil })
 }
 
 // Put creates or replaces a record.
@@ -44,22 +30,23 @@ func (inv *Inventory) Put(ctx context.Context, caller auth.Caller, req *musterv1
 		return nil, refusal.OfField(refusal.Invalid, "instance", "is required; send the whole record as the body")
 	}
 	etag := cmp.Or(req.Etag, req.Instance.Etag)
-	return inv.write(ctx, caller, req, func(ix *index) (edit, error) {
+	return inv.Write(ctx, caller, req.ValidateOnly, func(ix *Index) ([]Edit, error) {
 		in := proto.CloneOf(req.Instance)
-		old, err := ix.lookup(caller, req.Ref)
+		old, err := ix.Lookup(caller, req.Ref)
 		if err := checkUnknownFields(req.Instance, old); err != nil {
-			return edit{}, err
+			return nil, err
 		}
 		if missing, ok := errors.AsType[*refusal.Error](err); ok && missing.Kind == refusal.NotFound {
 			return ix.putNew(caller, req.Ref, etag, in)
-		} else if err != nil {
-			return edit{}, err
 		}
-		if !old.live() {
-			return edit{}, errRetired(caller, old)
+		if err != nil {
+			return nil, err
+		}
+		if !old.Live() {
+			return nil, RetiredError(caller, old)
 		}
 		if err := old.checkEtag(etag); err != nil {
-			return edit{}, err
+			return nil, err
 		}
 		return putOver(old, in)
 	})
@@ -67,7 +54,7 @@ func (inv *Inventory) Put(ctx context.Context, caller auth.Caller, req *musterv1
 
 // checkUnknownFields refuses a write from a later client, which would be only half obeyed.
 // Unknown fields that are sent back just as they are stored do no harm. old may be nil.
-func checkUnknownFields(sent *musterv1.Instance, old *record) error {
+func checkUnknownFields(sent *musterv1.Instance, old *Record) error {
 	var stored *musterv1.Instance
 	if old != nil {
 		stored = old.Instance
@@ -78,32 +65,32 @@ func checkUnknownFields(sent *musterv1.Instance, old *record) error {
 	return nil
 }
 
-func (ix *index) putNew(caller auth.Caller, ref, etag string, in *musterv1.Instance) (edit, error) {
+func (ix *Index) putNew(caller auth.Caller, ref, etag string, in *musterv1.Instance) ([]Edit, error) {
 	if etag != "" {
-		return edit{}, refusal.OfField(refusal.Stale, "etag", "there is no instance %s; leave the etag out to create it", refusal.Quote(ref))
+		return nil, refusal.OfField(refusal.Stale, "etag", "there is no instance %s; leave the etag out to create it", refusal.Quote(ref))
 	}
 	in.Name = cmp.Or(in.Name, ref)
-	in, err := normalize(in)
+	in, err := record.Normalize(in)
 	if err != nil {
-		return edit{}, err
+		return nil, err
 	}
-	if in.Name != foldName(ref) && (in.Id == "" || fold(in.Id) != fold(ref)) {
-		return edit{}, refusal.OfField(refusal.Invalid, "name", "%s differs from %s in the path; make them equal, or give the latter as id", in.Name, refusal.Quote(ref))
+	if in.Name != record.FoldName(ref) && (in.Id == "" || record.Fold(in.Id) != record.Fold(ref)) {
+		return nil, refusal.OfField(refusal.Invalid, "name", "%s differs from %s in the path; make them equal, or give the latter as id", in.Name, refusal.Quote(ref))
 	}
 	in.Cluster = cmp.Or(in.Cluster, caller.Cluster)
-	return creation(in), ix.checkNotRevived(caller, in)
+	return []Edit{Creation(in)}, ix.CheckNotRevived(caller, in)
 }
 
-// putOver keeps what ties a record to its Node unless in has it, so that a
-// script which knows only some fields cannot cut a running Node loose.
-func putOver(old *record, in *musterv1.Instance) (edit, error) {
-	if in.Name != "" && foldName(in.Name) != old.Name {
-		return edit{}, refusal.OfField(refusal.Invalid, "name", "%s differs from the instance's name, %s; rename with PATCH", refusal.Quote(in.Name), old.Name)
+// putOver replaces a record. The fields that tie it to its Node are kept unless in has
+// them, so that a script which knows only some fields cannot detach a running Node.
+func putOver(old *Record, in *musterv1.Instance) ([]Edit, error) {
+	if in.Name != "" && record.FoldName(in.Name) != old.Name {
+		return nil, refusal.OfField(refusal.Invalid, "name", "%s differs from the instance's name, %s; rename with PATCH", refusal.Quote(in.Name), old.Name)
 	}
 	in.Name = old.Name
-	next, err := old.normalizeOver(in)
+	next, err := record.NormalizeOver(old.Instance, in)
 	if err != nil {
-		return edit{}, err
+		return nil, err
 	}
 	next.Cluster = cmp.Or(next.Cluster, old.Cluster)
 	next.ProviderId = cmp.Or(next.ProviderId, old.ProviderId)
@@ -111,20 +98,5 @@ func putOver(old *record, in *musterv1.Instance) (edit, error) {
 	if len(next.Addresses) == 0 {
 		next.Addresses = old.Addresses
 	}
-	return edit{musterv1.HistoryEntry_UPDATE, old, next}, nil
-}
-
-// normalizeOver returns in's input fields with the record's id and output fields.
-func (r *record) normalizeOver(in *musterv1.Instance) (*musterv1.Instance, error) {
-	if id := strings.TrimSpace(in.Id); id != "" && !strings.EqualFold(id, r.Id) {
-		return nil, refusal.OfField(refusal.Invalid, "id", "%s has the id %s, which never changes; leave id out", r.Name, r.Id)
-	}
-	in.Id = r.Id
-	next, err := normalize(in)
-	if err != nil {
-		return nil, err
-	}
-	next.State, next.Power, next.Etag = r.State, r.Power, r.Etag
-	next.CreateTime, next.UpdateTime, next.RetireTime = r.CreateTime, r.UpdateTime, r.RetireTime
-	return next, nil
+	return []Edit{{Action: musterv1.HistoryEntry_UPDATE, Old: old, Next: next}}, nil
 }

@@ -15,16 +15,16 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 	if err != nil {
 		return err
 	}
-	watched := func(r *record) bool { return cluster == "" || r.usableBy(cluster) }
-	watchedAt := func(s *ledger.Snapshot, seq uint64) *record {
-		if r := indexOf(s).at(seq); r != nil && watched(r) {
+	watched := func(r *Record) bool { return cluster == "" || r.UsableBy(cluster) }
+	watchedAt := func(s *ledger.Snapshot, seq uint64) *Record {
+		if r := IndexOf(s).at(seq); r != nil && watched(r) {
 			return r
 		}
 		return nil
 	}
 
 	start := func(s *ledger.Snapshot) error {
-		for r := range indexOf(s).all() {
+		for r := range IndexOf(s).All() {
 			if !watched(r) {
 				continue
 			}
@@ -42,7 +42,7 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 				continue
 			}
 			seen[op.Key] = true
-			seq, _ := decodeKey(op.Key) // the index has taken it
+			seq, _ := decodeKey(op.Key) // the index has accepted this key
 			for _, e := range events(watchedAt(step.Before, seq), watchedAt(step.After, seq)) {
 				if err := send(e); err != nil {
 					return err
@@ -54,7 +54,7 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 }
 
 // events tells what became of one seq. One commit can purge a record and give its seq to another.
-func events(before, after *record) (all []*musterv1.WatchInstancesResponse) {
+func events(before, after *Record) (all []*musterv1.WatchInstancesResponse) {
 	if before != nil && after != nil && before.Id == after.Id {
 		return append(all, event(musterv1.WatchInstancesResponse_MODIFIED, after))
 	}
@@ -67,6 +67,6 @@ func events(before, after *record) (all []*musterv1.WatchInstancesResponse) {
 	return all
 }
 
-func event(kind musterv1.WatchInstancesResponse_Type, r *record) *musterv1.WatchInstancesResponse {
+func event(kind musterv1.WatchInstancesResponse_Type, r *Record) *musterv1.WatchInstancesResponse {
 	return &musterv1.WatchInstancesResponse{Type: kind, Instance: r.Instance}
 }

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/fleet/merge"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/access/token"
@@ -111,7 +113,7 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 	if len(req.Rows) == 0 {
 		return nil
 	}
-	report, err := inventory.New(l).Import(ctx, auth.Caller{Name: token.SeedActor, Seeding: true}, req)
+	report, err := merge.Apply(ctx, l, auth.Caller{Name: token.SeedActor, Seeding: true}, req)
 	if err != nil {
 		return err
 	}

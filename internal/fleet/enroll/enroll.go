@@ -1,0 +1,195 @@
+// Package enroll lets machines register themselves, and people approve them.
+package enroll
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+// MaxPending limits how much a leaked enrolment token can put into the store. It counts
+// for each cluster, so that one cluster's token cannot use up another cluster's share.
+const MaxPending = 1000
+
+// Terms are what a token says about the machines that enrol with it.
+type Terms struct {
+	Region, Zone string
+	AutoApprove  bool
+}
+
+// Enroll takes a machine's own facts. It is safe on every boot, because it overwrites nothing.
+func Enroll(ctx context.Context, l *ledger.Ledger, caller auth.Caller, terms Terms,
+	req *musterv1.EnrollInstanceRequest,
+) (*musterv1.EnrollInstanceResponse, error) {
+	facts, conversions, err := readFacts(req.Instance)
+	if err != nil {
+		return nil, err
+	}
+	facts.Cluster, facts.Region, facts.Zone = caller.Cluster, terms.Region, terms.Zone
+
+	return ledger.Apply(ctx, l, req.ValidateOnly, func(s *ledger.Snapshot) (*musterv1.EnrollInstanceResponse, []store.Op, error) {
+		ix := inventory.IndexOf(s)
+		e, notes, err := decide(ix, caller, facts, terms.AutoApprove)
+		if err != nil {
+			return nil, nil, err
+		}
+		if e.Next.Power.GetState() != musterv1.Power_ON {
+			e.Next.Power = &musterv1.Power{State: musterv1.Power_ON, Source: musterv1.Power_REPORTED}
+		}
+		if e.Confine(caller) != nil {
+			// A boot hook must go on, so the call succeeds with the record as it is.
+			notes = nil
+			if e.ChangesRecord() {
+				notes = []string{fmt.Sprintf("the record of %[1]s is left as it is, since it has no cluster and the token %[2]s "+
+					"changes only the records of %[3]s; if the machine belongs there, run: muster set %[1]s --cluster %[3]s",
+					e.Old.Name, caller.Name, caller.Cluster)}
+			}
+			return answer(e.Old.Instance, facts, slices.Concat(conversions, notes)), nil, nil
+		}
+		in, ops, err := ix.Plan(caller, e)
+		if err != nil {
+			return nil, nil, err
+		}
+		return answer(in, facts, slices.Concat(conversions, notes)), ops, nil
+	})
+}
+
+func decide(ix *inventory.Index, caller auth.Caller, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string, err error) {
+	switch known := match.Enrolling(ix, facts); {
+	case known == nil:
+		e, notes = newMachine(ix, facts, approve)
+		if e.Next.State == record.Pending && ix.PendingIn(facts.Cluster) >= MaxPending {
+			err = errTooManyPending(facts.Cluster)
+		}
+	case !caller.Sees(known.Cluster):
+		err = refusal.New(refusal.Forbidden,
+			"this machine is an instance of another cluster than the token's; use that cluster's token, or change the record")
+	case known.Retired():
+		err = inventory.RetiredError(caller, known)
+	default:
+		e, notes = fillEmptyFields(ix, known, facts)
+	}
+	return e, notes, err
+}
+
+func answer(in, facts *musterv1.Instance, notes []string) *musterv1.EnrollInstanceResponse {
+	resp := &musterv1.EnrollInstanceResponse{Id: in.Id, Name: in.Name, State: in.State, ProviderId: in.ProviderId, Notes: notes}
+	for _, a := range in.Addresses {
+		if record.HasAddress(facts.Addresses, a) {
+			resp.NodeIps = append(resp.NodeIps, a.Address)
+		}
+	}
+	if len(resp.NodeIps) == 0 && len(facts.Addresses) > 0 && len(in.Addresses) > 0 {
+		resp.Notes = append(resp.Notes, "the record has none of this machine's addresses; check it with: muster get "+in.Name)
+	}
+	return resp
+}
+
+func errTooManyPending(cluster string) error {
+	whose := "without a cluster"
+	if cluster != "" {
+		whose = "of the cluster " + cluster
+	}
+	return refusal.New(refusal.WrongState, "%d machines %s await approval, which is the limit; approve or purge some", MaxPending, whose)
+}
+
+// readFacts takes only what a machine can know about itself. It may not choose its own place or labels.
+func readFacts(in *musterv1.Instance) (facts *musterv1.Instance, notes []string, err error) {
+	facts = &musterv1.Instance{
+		Name: in.GetName(), InstanceType: in.GetInstanceType(), Addresses: in.GetAddresses(), Hardware: in.GetHardware(),
+	}
+	if in != nil && !proto.Equal(facts, in) {
+		return nil, nil, refusal.OfField(refusal.Invalid, "instance",
+			"may have only name, instanceType, addresses and hardware; the token gives the rest")
+	}
+	if word := record.PlainWord(facts.InstanceType); word != facts.InstanceType {
+		notes = []string{fmt.Sprintf("instanceType %s is taken as %q", refusal.Quote(facts.InstanceType), word)}
+		facts.InstanceType = word
+	}
+	facts.Name = record.FoldName(facts.Name)
+	if !record.IsName(facts.Name) {
+		facts.Name = cmp.Or(strings.ReplaceAll(record.PlainName(facts.Name), ".", "-"), "localhost")
+	}
+
+	var c record.Checker
+	facts = c.Instance(facts)
+	if len(record.HardwareIdentifiers(facts.Hardware)) == 0 {
+		c.Add("hardware", "needs a systemUuid, serial or MAC that is no placeholder, by which the machine is known again")
+	}
+	if slices.ContainsFunc(facts.Addresses, func(a *musterv1.Address) bool { return a.Type != record.InternalIP }) {
+		c.Add("addresses", "may be only InternalIPs, since a recorded name can go into a certificate")
+	}
+	return facts, notes, c.Err(refusal.Invalid)
+}
+
+func newMachine(ix *inventory.Index, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string) {
+	e = inventory.Creation(facts)
+	short, _ := record.ShortName(facts.Name)
+	nameTaken := slices.ContainsFunc([]record.Kind{record.ByName, record.ByAlias, record.ByID}, func(kind record.Kind) bool {
+		return ix.First(kind.Of(facts.Name), inventory.All) != nil
+	})
+	if nameTaken || short == "localhost" {
+		e.Next.Name = record.PlainName(short[:min(len(short), 40)]) + "-" + e.Next.Id[len(e.Next.Id)-8:]
+		notes = append(notes, fmt.Sprintf("the name %s is not this machine's alone, so it is registered as %s", facts.Name, e.Next.Name))
+	}
+
+	const notApproved = "it is not approved automatically, since "
+	switch {
+	case !approve:
+	case ix.HasConflict(e):
+		notes = append(notes, notApproved+"one of its addresses belongs to another instance")
+	case ix.CheckNotRevived(auth.Caller{}, &musterv1.Instance{Name: e.Next.Name, Hardware: facts.Hardware}) != nil:
+		notes = append(notes, notApproved+"a retired machine has its UUID")
+	case match.MayBeRecorded(ix, facts):
+		notes = append(notes, notApproved+"another record has one of its MACs and may be the same machine")
+	default:
+		return e, notes
+	}
+	e.Next.State = record.Pending
+	return e, notes
+}
+
+func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1.Instance) (e inventory.Edit, notes []string) {
+	e = old.Edit(musterv1.HistoryEntry_ENROLL)
+	next, had := e.Next, old.Hardware
+	// Cluster is not filled in, because an empty cluster means any cluster.
+	next.InstanceType = cmp.Or(next.InstanceType, facts.InstanceType)
+	next.Region, next.Zone = cmp.Or(next.Region, facts.Region), cmp.Or(next.Zone, facts.Zone)
+	next.Hardware = &musterv1.Hardware{
+		SystemUuid: cmp.Or(had.GetSystemUuid(), facts.Hardware.SystemUuid),
+		Serial:     cmp.Or(had.GetSerial(), facts.Hardware.Serial),
+		Macs:       had.GetMacs(),
+	}
+	if len(next.Hardware.Macs) == 0 {
+		next.Hardware.Macs = facts.Hardware.Macs
+	}
+
+	recorded := next.Addresses
+	hasIP := slices.ContainsFunc(recorded, func(a *musterv1.Address) bool { return a.Type == record.InternalIP })
+	if !hasIP && len(recorded)+len(facts.Addresses) <= record.MaxAddresses {
+		next.Addresses = slices.Concat(facts.Addresses, recorded)
+		if ix.HasConflict(e) {
+			next.Addresses = recorded
+			notes = []string{"its addresses are not recorded, since one of them belongs to another instance"}
+		}
+	}
+	e.Next = wire.KeepUnknown(next, old.Instance)
+	if !e.ChangesRecord() {
+		e.Action = musterv1.HistoryEntry_POWER
+	}
+	return e, notes
+}

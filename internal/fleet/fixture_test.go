@@ -1,0 +1,169 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/power"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/testing/protocmp"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+	"github.com/muster-ccm/muster/store/bolt"
+)
+
+var (
+	ctx    = context.Background()
+	tester = auth.Caller{Name: "tester"}
+)
+
+type failer interface {
+	Helper()
+	Fatal(...any)
+	Fatalf(string, ...any)
+}
+
+func must(t failer, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A fixture is an inventory on a real file. Records are written as JSON, with ' for ".
+type fixture struct {
+	*inventory.Inventory
+	ledger *ledger.Ledger
+	t      failer
+	store  store.Store
+}
+
+func openAt(t failer, path string) *fixture {
+	st, err := bolt.Open(path)
+	must(t, err)
+	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), inventory.Schema)
+	must(t, err)
+	return &fixture{inventory.New(l), l, t, st}
+}
+
+func (f *fixture) close() {
+	f.ledger.Close()
+	must(f.t, f.store.Close())
+}
+
+func open(t *testing.T, records ...string) *fixture {
+	f := openAt(t, filepath.Join(t.TempDir(), "db"))
+	t.Cleanup(f.close)
+	for _, text := range records {
+		f.seed(text)
+	}
+	return f
+}
+
+func parse[M proto.Message](t failer, m M, text string) M {
+	t.Helper()
+	must(t, protojson.Unmarshal([]byte(strings.ReplaceAll(text, "'", `"`)), m))
+	return m
+}
+
+func (f *fixture) instance(text string) *musterv1.Instance {
+	return parse(f.t, new(musterv1.Instance), text)
+}
+
+// seed stores a record in the state that it names.
+func (f *fixture) seed(text string) *musterv1.Instance {
+	f.t.Helper()
+	in := f.instance(text)
+	normal, err := record.Normalize(in)
+	must(f.t, err)
+	created := f.ok(f.Write(ctx, tester, false, func(*inventory.Index) ([]inventory.Edit, error) {
+		e := inventory.Creation(normal)
+		if in.State == record.Pending {
+			e.Next.State = record.Pending
+		}
+		return []inventory.Edit{e}, nil
+	}))
+	if in.State == record.Retired {
+		return f.ok(f.retire(created.Id))
+	}
+	return created
+}
+
+func (f *fixture) ok(in *musterv1.Instance, err error) *musterv1.Instance {
+	f.t.Helper()
+	must(f.t, err)
+	return in
+}
+
+func (f *fixture) create(text string) (*musterv1.Instance, error) {
+	return f.Create(ctx, tester, &musterv1.CreateInstanceRequest{Instance: f.instance(text)})
+}
+
+func (f *fixture) get(ref string) (*musterv1.Instance, error) {
+	return f.Get(ctx, tester, &musterv1.GetInstanceRequest{Ref: ref})
+}
+
+func (f *fixture) put(ref, text string) (*musterv1.Instance, error) {
+	return f.Put(ctx, tester, &musterv1.PutInstanceRequest{Ref: ref, Instance: f.instance(text)})
+}
+
+func (f *fixture) patch(ref, text string, paths ...string) (*musterv1.Instance, error) {
+	return f.Update(ctx, tester, &musterv1.UpdateInstanceRequest{Ref: ref, Instance: f.instance(text), UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}})
+}
+
+func (f *fixture) retire(ref string) (*musterv1.Instance, error) {
+	return f.Retire(ctx, tester, &musterv1.RetireInstanceRequest{Ref: ref})
+}
+
+func (f *fixture) reinstate(ref string) (*musterv1.Instance, error) {
+	return f.Reinstate(ctx, tester, &musterv1.ReinstateInstanceRequest{Ref: ref})
+}
+
+func (f *fixture) purge(ref string) (*musterv1.Instance, error) {
+	return f.Purge(ctx, tester, &musterv1.PurgeInstanceRequest{Ref: ref})
+}
+
+func (f *fixture) power(ref string, state musterv1.Power_State) (*musterv1.Instance, error) {
+	return (&power.Service{Inventory: f.Inventory}).Report(ctx, tester, &musterv1.ReportPowerRequest{Ref: ref, State: state})
+}
+
+func (f *fixture) revision() uint64 { return f.ledger.Latest().Head.Revision }
+
+// has checks a record's fields, apart from its etag and times.
+func (f *fixture) has(got *musterv1.Instance, want string) {
+	f.t.Helper()
+	stamps := protocmp.IgnoreFields(got, "etag", "create_time", "update_time", "retire_time")
+	if diff := cmp.Diff(f.instance(want), got, protocmp.Transform(), stamps); diff != "" {
+		f.t.Fatalf("record (-want +got):\n%s", diff)
+	}
+}
+
+func refused(t failer, err error, kind refusal.Kind, words string) {
+	t.Helper()
+	if r, ok := errors.AsType[*refusal.Error](err); !ok || r.Kind != kind || !strings.Contains(r.Message, words) {
+		t.Fatalf("got %#v, want a refusal of kind %d with %q", err, kind, words)
+	}
+}
+
+// addressesText is a list of addresses as the history shows it.
+func addressesText(addresses []*musterv1.Address) string {
+	for _, change := range fields.Diff(new(musterv1.Instance), &musterv1.Instance{Addresses: addresses}) {
+		return change.NewValue
+	}
+	return ""
+}

@@ -1,0 +1,189 @@
+package inventory
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/store"
+)
+
+// try makes an edit in a scratch index.
+func (ix *Index) try(e Edit) *Record {
+	r := e.record(ix.nextSeq())
+	if e.Old != nil {
+		ix.remove(e.Old)
+	}
+	ix.add(r)
+	return r
+}
+
+// A BatchConflict is a Conflict in a set of edits.
+type BatchConflict struct {
+	Conflict
+	// With is the edit that gives Holder the value. It is nil if no edit changes Holder.
+	With *Edit
+}
+
+// Conflicts returns the edits that must be left out so that all the others can be made, and why.
+func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]BatchConflict, error) {
+	after := ix.scratch()
+	results, editOf := map[*Edit]*Record{}, map[*Record]*Edit{}
+	for _, e := range edits {
+		results[e] = after.try(*e)
+		editOf[results[e]] = e
+	}
+	rejected := map[*Edit][]BatchConflict{}
+	for toCheck := edits; len(toCheck) > 0; {
+		var dropped []*Edit
+		for _, e := range toCheck {
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+			if rejected[e] != nil {
+				continue
+			}
+			for _, c := range after.conflicts(results[e]) {
+				rejected[e] = append(rejected[e], BatchConflict{c, editOf[c.Holder]})
+			}
+			if rejected[e] != nil {
+				dropped = append(dropped, e)
+			}
+		}
+		// The record of a dropped edit keeps its old values, which other edits may want.
+		toCheck = nil
+		for _, e := range dropped {
+			after.remove(results[e])
+			if e.Old == nil {
+				continue
+			}
+			after.add(e.Old)
+			for _, c := range after.conflicts(e.Old) {
+				if other := editOf[c.Holder]; other != nil {
+					toCheck = append(toCheck, other)
+				}
+			}
+		}
+	}
+	return rejected, nil
+}
+
+// A Batch is many edits in groups, ordered so that every rule holds after each
+// group. A store that cannot take them in one commit can take them in several.
+type Batch [][]Edit
+
+// NewBatch orders edits that have no Conflicts. An edit comes after those that free a value
+// which it takes, and edits that swap values form one group. Otherwise the order is kept.
+// The groups are the strongly connected components of "waits for", found by Tarjan's method.
+func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
+	type vertex struct {
+		*Edit
+		number, low int
+		done        bool
+	}
+	var all, stack []*vertex
+	byOld := map[*Record]*vertex{}
+	for _, e := range edits {
+		v := &vertex{Edit: e}
+		all, byOld[e.Old] = append(all, v), v
+	}
+
+	visited := 0
+	var visit func(*vertex)
+	visit = func(v *vertex) {
+		visited++
+		v.number, v.low = visited, visited
+		at := len(stack)
+		stack = append(stack, v)
+		for _, c := range ix.conflicts(v.record(math.MaxUint64)) {
+			w := byOld[c.Holder]
+			if w != nil && w.number == 0 {
+				visit(w)
+			}
+			if w != nil && !w.done {
+				v.low = min(v.low, w.low)
+			}
+		}
+		if v.low == v.number {
+			var group []Edit
+			for _, w := range stack[at:] {
+				group, w.done = append(group, *w.Edit), true
+			}
+			batch, stack = append(batch, group), stack[:at]
+		}
+	}
+	for _, v := range all {
+		if v.number == 0 {
+			visit(v)
+		}
+	}
+	return batch
+}
+
+// cost is the most that a group adds to a commit: for each record, itself, a
+// history entry and the deletion of an old one.
+func cost(group []Edit) (ops, bytes int) {
+	const entryBytes = 8 << 10 // beyond the record's own size
+	for _, e := range group {
+		ops, bytes = ops+3, bytes+2*proto.Size(e.Next)+entryBytes
+	}
+	return ops, bytes
+}
+
+// CheckFits refuses a batch with a group that no commit can hold.
+func (b Batch) CheckFits(limits store.Limits) error {
+	for _, group := range b {
+		if !limits.Allow(cost(group)) {
+			return refusal.New(refusal.Invalid, "%d records, %s among them, swap values in a ring, which is more than "+
+				"one of the store's transactions holds; give one of them a spare value first", len(group), group[0].Next.Name)
+		}
+	}
+	return nil
+}
+
+// ErrOvertaken means that another write has made the rest of a Batch invalid.
+var ErrOvertaken = refusal.New(refusal.Stale,
+	"another change got in the way of the import, part of which has been made; run it again to complete it")
+
+// PlanBatch returns the groups that do not fit into one commit, and the ops for those that do.
+// It checks them again, because there may have been other writes since the batch was made.
+func (ix *Index) PlanBatch(caller auth.Caller, batch Batch, limits store.Limits) (rest Batch, ops []store.Op, _ error) {
+	after, now := ix.scratch(), time.Now()
+	count, size := 0, 0
+	for i, group := range batch {
+		groupOps, groupBytes := cost(group)
+		count, size = count+groupOps, size+groupBytes
+		if !limits.Allow(count, size) {
+			return batch[i:], ops, nil
+		}
+		group = slices.Clone(group)
+		records := make([]*Record, len(group))
+		for j := range group {
+			e := &group[j]
+			if e.Old != nil {
+				current := after.at(e.Old.seq)
+				if current == nil || current.Etag != e.Old.Etag {
+					return nil, nil, ErrOvertaken
+				}
+				e.Old, e.Next.Power = current, current.Power
+			}
+			records[j] = after.try(*e)
+		}
+		for j, e := range group {
+			if len(after.conflicts(records[j])) > 0 {
+				return nil, nil, ErrOvertaken
+			}
+			more, err := e.ops(records[j], caller, now)
+			if err != nil {
+				return nil, nil, err
+			}
+			ops = append(ops, more...)
+		}
+	}
+	return nil, ops, nil
+}

@@ -1,0 +1,52 @@
+package match
+
+import (
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Booting returns the record, in any state, that a booting machine means by an id, name,
+// alias, IP, UUID, MAC or serial. It returns nil for an unknown machine.
+func Booting(ix *inventory.Index, caller auth.Caller, text string) (*musterv1.Instance, error) {
+	visible := inventory.VisibleTo(caller)
+	mac, _ := record.ParseMAC(text)
+	facts := &musterv1.Instance{Hardware: &musterv1.Hardware{SystemUuid: text, Serial: text, Macs: []string{mac}}}
+	// Pending records count as rivals: they hold no name or address, but their boards are real.
+	s := newSearch(ix, facts, visible.Where((*inventory.Record).Live))
+
+	name := record.FoldName(text)
+	ids := []record.Identifier{record.ByID.Of(record.Fold(text)), record.ByName.Of(name), record.ByAlias.Of(name)}
+	if ip, ok := record.ParseIP(strings.TrimSpace(text)); ok {
+		ids = append(ids, record.ByInternalIP.Of(ip.String()))
+	}
+	ids = append(ids, s.hardware...)
+
+	for _, state := range []musterv1.Instance_State{record.Active, record.Pending, record.Retired} {
+		inState := visible.Where(func(r *inventory.Record) bool { return r.State == state })
+		for _, id := range ids {
+			c := foremost(s.gather(inState, id))
+			if c == nil {
+				continue
+			}
+			holders := c.sharedBy
+			if !c.shared() { // machines of different clusters may also have the same alias or IP
+				holders = inventory.Few(ix.Find(id, inState))
+			}
+			if c.Active() && len(holders) > 1 {
+				return nil, refusal.New(refusal.WrongState, "%s fits several instances: %s; ask by id or MAC",
+					refusal.Quote(text), inventory.Enumerate(holders, (*inventory.Record).Describe))
+			}
+			return c.Instance, nil
+		}
+	}
+	// Another cluster's machine must not be taken for a new one, and installed afresh.
+	if first(s.gather(inventory.All, ids...)) != nil {
+		return nil, refusal.New(refusal.Forbidden, "%s is an instance of another cluster than the token's", refusal.Quote(text))
+	}
+	return nil, nil
+}

@@ -1,0 +1,200 @@
+package merge
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+// A plan is what an import does to one state of the inventory.
+type plan struct {
+	*Import
+	index *inventory.Index
+	steps []*step
+	// refusal says why the import may not be made, or is nil.
+	refusal error
+	// batch is what to write. It is empty for a dry run, and if there is a refusal.
+	batch inventory.Batch
+
+	mentioned map[*inventory.Record]bool // every record that some row may be about
+	uncertain bool                       // a row is too broken to say which machine it is
+	firstRow  map[any]string             // the location of the first row about each record, or each new name
+}
+
+// A step is what becomes of one row, or of one record that is pruned.
+type step struct {
+	*musterv1.ImportResult
+	edit *inventory.Edit // nil unless something is to be written
+}
+
+func (s *step) refuse(action musterv1.ImportResult_Action, notes ...string) {
+	s.Action, s.Notes, s.Changes, s.edit = action, notes, nil, nil
+}
+
+func (im *Import) plan(ctx context.Context, ix *inventory.Index, limits store.Limits) (*plan, error) {
+	p := &plan{Import: im, index: ix, mentioned: map[*inventory.Record]bool{}, firstRow: map[any]string{}}
+	file := match.NewFile(ix, im.caller, func(yield func(*musterv1.Instance) bool) {
+		for r := range im.allRows {
+			if !yield(r.facts) {
+				return
+			}
+		}
+	})
+	for r := range im.allRows {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		p.addRow(r, file)
+	}
+	// An empty file is more likely a failed export than a wish to retire everything.
+	if im.Options.Prune && !p.uncertain && im.Len() > 0 {
+		p.prune()
+	}
+	p.mentioned, p.firstRow = nil, nil // the rest of a large import needs the memory
+	if err := p.dropConflicts(ctx); err != nil {
+		return nil, err
+	}
+	batch := ix.NewBatch(p.edits())
+	p.refusal = errors.Join(p.checkValid(), p.checkDisruption(), batch.CheckFits(limits))
+	if p.refusal == nil && !im.Options.ValidateOnly {
+		p.batch = batch
+	}
+	return p, nil
+}
+
+func (p *plan) edits() (edits []*inventory.Edit) {
+	for _, s := range p.steps {
+		if s.edit != nil {
+			edits = append(edits, s.edit)
+		}
+	}
+	return edits
+}
+
+func (p *plan) addRow(r *row, file *match.File) {
+	found := file.Match(r.facts, r.nodeName)
+	isNew := len(found.Live) == 0
+	for _, existing := range found.Live {
+		p.mentioned[existing] = true
+	}
+	notes, problems := slices.Clip(r.notes), slices.Clip(r.problems)
+	if found.Doubt != "" {
+		problems = append(problems, found.Doubt)
+	}
+	if similar := found.SameMAC; similar != nil {
+		doubt := "it has a MAC of " + similar.DescribeTo(p.caller) + ", but other MACs too"
+		notes = append(notes, doubt+", so it is taken for another machine")
+		if p.Options.Prune && similar.Source == p.Options.Source && !file.Names(similar.Name) {
+			p.mentioned[similar] = true
+			problems = append(problems, doubt+"; if it is that machine give the row its id, and if not leave that MAC out")
+		}
+	}
+	if isNew && r.facts.Name == "" && len(problems) == 0 {
+		problems = []string{"name: is required for a new machine"}
+	}
+	if r.Filtered {
+		return
+	}
+
+	s := &step{ImportResult: &musterv1.ImportResult{Location: r.Location, Name: r.facts.Name, Notes: notes}}
+	p.steps = append(p.steps, s)
+	switch {
+	case found.Retired != nil:
+		s.refuse(musterv1.ImportResult_SKIPPED, found.Retired.DescribeTo(p.caller)+" is retired; reinstate it to have it back")
+	case isNew && (r.state == record.Retired || r.state == record.Pending):
+		s.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.state.String())
+	case len(problems) > 0:
+		if p.Options.Prune && isNew && (len(r.Problems) > 0 || !record.IsName(r.facts.Name)) {
+			p.uncertain, problems = true, append(problems, "it could be any machine, so nothing is pruned")
+		}
+		s.refuse(musterv1.ImportResult_INVALID, problems...)
+	default:
+		if err := p.decide(s, r, found); err != nil {
+			s.refuse(musterv1.ImportResult_INVALID, strings.Split(err.Error(), "\n")...)
+		}
+	}
+}
+
+// decide gives the step of a valid row its edit.
+func (p *plan) decide(s *step, r *row, found match.Row) error {
+	var machine any = r.facts.Name
+	var old *musterv1.Instance
+	if len(found.Live) > 0 {
+		machine, old = found.Live[0], found.Live[0].Instance
+	}
+	if first := p.firstRow[machine]; first != "" {
+		return errors.New("it is the same machine as " + first + "; keep one")
+	}
+	p.firstRow[machine] = r.Location
+
+	if r.bareBMC && (old == nil || hostOf(old.Bmc.GetUrl()) != hostOf(r.values.Bmc.GetUrl())) {
+		s.Notes = append(slices.Clip(s.Notes), "a BMC that is given as a bare address is taken to speak Redfish")
+	}
+	if old == nil {
+		return p.create(s, r)
+	}
+	writesName := !r.KeepName && (len(p.Options.Only) == 0 || slices.Contains(p.Options.Only, "name"))
+	return p.update(s, r, found.Live[0], writesName && found.MayRename)
+}
+
+func (p *plan) create(s *step, r *row) (err error) {
+	normal := r.values
+	if r.facts != r.values || r.nodeName != "" {
+		normal, err = record.Normalize(r.mergeOver(&musterv1.Instance{Id: r.facts.Id, Cluster: r.facts.Cluster}, true))
+		if err != nil {
+			return err
+		}
+	}
+	s.Action, s.edit = musterv1.ImportResult_CREATED, new(inventory.Creation(normal))
+	s.Changes = fields.Diff(&musterv1.Instance{Name: normal.Name}, normal)
+	if normal.Id != "" {
+		s.Changes = append(s.Changes, &musterv1.FieldChange{Field: "id", NewValue: normal.Id})
+	}
+	return s.edit.Confine(p.caller)
+}
+
+func (p *plan) update(s *step, r *row, old *inventory.Record, rename bool) error {
+	next, err := record.NormalizeOver(old.Instance, r.mergeOver(old.Instance, rename))
+	if err != nil {
+		return err
+	}
+	next = wire.KeepUnknown(next, old.Instance)
+	s.Name = next.Name
+	if proto.Equal(old.Instance, next) {
+		s.Action, s.Notes = musterv1.ImportResult_UNCHANGED, nil
+		return nil
+	}
+	if p.Options.CreateOnly {
+		s.refuse(musterv1.ImportResult_SKIPPED,
+			"it differs from the record of "+old.Name+", and only new machines are taken; change that record itself")
+		return nil
+	}
+	if err := p.index.CheckRename(p.caller, old, next); err != nil {
+		return err
+	}
+	s.Action, s.Changes = musterv1.ImportResult_UPDATED, fields.Diff(old.Instance, next)
+	s.edit = &inventory.Edit{Action: musterv1.HistoryEntry_UPDATE, Old: old, Next: next}
+	return s.edit.Confine(p.caller)
+}
+
+// prune retires the source's records that no row is about.
+func (p *plan) prune() {
+	for r := range p.index.All() {
+		callersOwn := p.caller.Cluster == "" || r.Cluster == p.caller.Cluster
+		if r.Active() && r.Source == p.Options.Source && callersOwn && !p.mentioned[r] {
+			result := &musterv1.ImportResult{Name: r.Name, Action: musterv1.ImportResult_RETIRED}
+			p.steps = append(p.steps, &step{result, new(inventory.Retirement(r))})
+		}
+	}
+}

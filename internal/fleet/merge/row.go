@@ -1,0 +1,159 @@
+package merge
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/fleet/record"
+
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/bmc"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A row is one machine of an import, normalised.
+type row struct {
+	*musterv1.ImportRow
+	facts    *musterv1.Instance      // all that the row says, by which its record is found
+	values   *musterv1.Instance      // what the row writes
+	state    musterv1.Instance_State // as the file marks it
+	nodeName string                  // its name before the prefix, if there is one
+	bareBMC  bool                    // it gave the BMC's host, but not how to speak to it
+	notes    []string
+	problems []string
+}
+
+// maxRowProblems keeps a file of very wrong rows from taking many times its size.
+const maxRowProblems = 10
+
+func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *row {
+	in := cmp.Or(given.Instance, new(musterv1.Instance))
+	r := &row{ImportRow: given, state: in.State, problems: given.Problems}
+	given.Instance = nil
+	in.Cluster = cmp.Or(in.Cluster, caller.Cluster)
+	if req.NamePrefix != "" && in.Name != "" {
+		r.nodeName, in.Name = record.FoldName(in.Name), req.NamePrefix+strings.TrimSpace(in.Name)
+		if in.Cluster == "" {
+			r.problems = append(r.problems, "cluster: is required with a name prefix; add --set cluster=NAME")
+		}
+	}
+	if len(req.Only) > 0 {
+		r.facts, _ = record.Normalize(in) // an invalid value does no harm here, because it matches nothing
+		all := in
+		in = &musterv1.Instance{Name: all.Name}
+		for _, path := range req.Only {
+			record.CopyField(in.ProtoReflect(), all.ProtoReflect(), path)
+		}
+	}
+	in.Source = cmp.Or(req.Source, in.Source)
+	r.convert(in)
+
+	var c record.Checker
+	r.values = c.Instance(in)
+	r.facts = cmp.Or(r.facts, r.values)
+	for _, f := range c.Fields {
+		if f.Path != "name" || strings.TrimSpace(in.Name) != "" { // its id or hardware may find a record
+			r.problems = append(r.problems, f.Path+": "+f.Problem)
+		}
+	}
+	r.problems, given.Problems = firstProblems(r.problems), firstProblems(given.Problems)
+	return r
+}
+
+func firstProblems(problems []string) []string {
+	if len(problems) <= maxRowProblems {
+		return problems
+	}
+	return append(slices.Clone(problems[:maxRowProblems]), fmt.Sprintf("and %d more", len(problems)-maxRowProblems))
+}
+
+// convert turns what other systems hold, such as display names, into values, and says so.
+func (r *row) convert(in *musterv1.Instance) {
+	for _, field := range []struct {
+		name  string
+		value *string
+	}{{"region", &in.Region}, {"zone", &in.Zone}, {"rack", &in.Rack}, {"instanceType", &in.InstanceType}} {
+		given := strings.TrimSpace(*field.value)
+		if len(content.IsLabelValue(given)) == 0 {
+			continue
+		}
+		if word := record.PlainWord(given); word != "" {
+			*field.value = word
+			r.notes = append(r.notes, fmt.Sprintf("%s %s is stored as %s", field.name, refusal.Quote(given), word))
+		}
+	}
+	if host := strings.TrimSpace(in.Bmc.GetUrl()); host != "" && !strings.Contains(bmc.WithScheme(host), "://") {
+		if ip, ok := record.ParseIP(host); ok && ip.Is6() {
+			host = "[" + ip.String() + "]"
+		} else if ok {
+			host = ip.String()
+		}
+		in.Bmc.Url, r.bareBMC = "redfish://"+host, true
+	}
+}
+
+// mergeOver returns a record with the fields that the row has.
+func (r *row) mergeOver(old *musterv1.Instance, rename bool) *musterv1.Instance {
+	next, v := proto.CloneOf(old), proto.CloneOf(r.values)
+	if !rename {
+		v.Name = ""
+	}
+	if r.bareBMC && hostOf(old.Bmc.GetUrl()) == hostOf(v.Bmc.GetUrl()) {
+		v.Bmc.Url = ""
+	}
+	// proto.Merge appends to a list, where a row replaces it.
+	if len(v.Aliases) > 0 {
+		next.Aliases = nil
+	}
+	if len(v.Taints) > 0 {
+		next.Taints = nil
+	}
+	if len(v.Hardware.GetMacs()) > 0 && next.Hardware != nil {
+		next.Hardware.Macs = nil
+	}
+	next.Addresses, v.Addresses, v.Id = mergeAddresses(next.Addresses, v.Addresses), nil, ""
+	proto.Merge(next, v)
+	if r.nodeName != "" {
+		next.Aliases = append(next.Aliases, r.nodeName)
+	}
+	return next
+}
+
+func hostOf(address string) string {
+	if u, err := url.Parse(address); err == nil {
+		return u.Hostname()
+	}
+	return address
+}
+
+// mergeAddresses replaces the addresses of each type and family that given has,
+// in place. A file with one IP column thus leaves IPv6 and ExternalIPs alone.
+func mergeAddresses(old, given []*musterv1.Address) (merged []*musterv1.Address) {
+	kind := func(a *musterv1.Address) string { return fmt.Sprint(a.Type, strings.Contains(a.Address, ":")) }
+	waiting := map[string][]*musterv1.Address{}
+	for _, a := range given {
+		waiting[kind(a)] = append(waiting[kind(a)], a)
+	}
+	replaced := maps.Clone(waiting)
+	for _, a := range old {
+		if k := kind(a); replaced[k] == nil {
+			merged = append(merged, a)
+		} else if len(waiting[k]) > 0 {
+			merged, waiting[k] = append(merged, waiting[k][0]), waiting[k][1:]
+		}
+	}
+	for _, a := range given {
+		if slices.Contains(waiting[kind(a)], a) {
+			merged = append(merged, a)
+		}
+	}
+	return merged
+}

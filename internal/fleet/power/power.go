@@ -1,0 +1,163 @@
+// Package power knows whether machines are on: from their BMCs, or from what hooks report.
+package power
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/text/smbios"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A Service is safe for concurrent use.
+type Service struct {
+	Inventory *inventory.Inventory
+	Prober    *bmc.Prober
+	Log       *slog.Logger
+}
+
+// Report records that a machine is on or off. Only a change is stored.
+func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.ReportPowerRequest) (*musterv1.Instance, error) {
+	if req.State < musterv1.Power_ON || req.State > musterv1.Power_UNKNOWN {
+		return nil, refusal.OfField(refusal.Invalid, "state", "must be ON, OFF or UNKNOWN")
+	}
+	return s.Inventory.Change(ctx, caller, req, func(_ *inventory.Index, old *inventory.Record) ([]inventory.Edit, error) {
+		e := old.Edit(musterv1.HistoryEntry_POWER)
+		// A report replaces a BMC's reading of the same state, because a reading expires and a report does not.
+		if old.Power.GetState() != req.State || old.Power.Source == musterv1.Power_BMC {
+			e.Next.Power = &musterv1.Power{State: req.State, Source: musterv1.Power_REPORTED}
+		}
+		return []inventory.Edit{e}, nil
+	})
+}
+
+// Check says whether a machine is on: by a fresh reading from its BMC, or else by a report.
+func (s *Service) Check(ctx context.Context, caller auth.Caller, req *musterv1.CheckPowerRequest) (*musterv1.CheckPowerResponse, error) {
+	in, err := s.Inventory.Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: req.Ref})
+	if err != nil {
+		return nil, err
+	}
+	answer := &musterv1.CheckPowerResponse{Id: in.Id, Name: in.Name, Power: &musterv1.Power{State: musterv1.Power_UNKNOWN}}
+	if in.Power.GetSource() == musterv1.Power_REPORTED {
+		answer.Power = in.Power
+	}
+	if reason := whyNotProbed(in); reason != "" {
+		if req.Wait && in.Bmc != nil {
+			answer.Problem = reason
+		}
+		return answer, nil
+	}
+
+	// If the record has no UUID, the BMC's answer is compared with the Node's UUID instead.
+	uuid := in.Hardware.GetSystemUuid()
+	if nodeUUID, ok := smbios.FormatUUID(req.SystemUuid); ok && smbios.UUIDKey(uuid) == "" {
+		uuid = nodeUUID
+	}
+	reading := s.read(ctx, in, uuid, req.Wait)
+	if reading.Problem != "" {
+		answer.Problem = fmt.Sprintf("the BMC of %s: %s", in.Name, reading.Problem)
+	}
+	if !reading.Began.IsZero() {
+		answer.ReadingAge = durationpb.New(time.Since(reading.Began))
+	}
+	switch {
+	case reading.State != 0:
+		answer.Power = &musterv1.Power{State: reading.State, Source: musterv1.Power_BMC, ObserveTime: timestamppb.New(reading.Began)}
+		if in.Power.GetState() == reading.State {
+			answer.Power.ObserveTime = in.Power.ObserveTime
+		}
+	case reading.Problem != "":
+		// A report still counts: when a machine is unplugged, its BMC stops answering too.
+	case hasFreshReading(in) && uuid == in.Hardware.GetSystemUuid():
+		// Another replica has just asked the BMC. It may not have known the Node's UUID, hence the second condition.
+		answer.Power = in.Power
+	default:
+		answer.Power = &musterv1.Power{State: musterv1.Power_UNKNOWN} // a probe is under way
+	}
+	return answer, nil
+}
+
+func whyNotProbed(in *musterv1.Instance) string {
+	switch {
+	case in.State != record.Active:
+		return fmt.Sprintf("%s is not active, so its BMC is not asked: the address may have been given to another machine", in.Name)
+	case in.Bmc.GetCredentials() == "":
+		return fmt.Sprintf("%[1]s has no BMC credentials. Set them with: muster set %[1]s --bmc-credentials NAME", in.Name)
+	}
+	return ""
+}
+
+func hasFreshReading(in *musterv1.Instance) bool {
+	observed := in.Power.GetObserveTime().AsTime()
+	return in.Power.GetSource() == musterv1.Power_BMC && time.Since(observed).Abs() < bmc.Fresh &&
+		observed.After(in.UpdateTime.AsTime())
+}
+
+// read returns the BMC's latest reading. If that starts a probe, it stores the probe's result.
+func (s *Service) read(ctx context.Context, in *musterv1.Instance, uuid string, wait bool) bmc.Reading {
+	latest, started := s.Prober.Latest(ctx, in, wait)
+	keep := func() {
+		if reading, ok := <-started; ok {
+			s.store(context.WithoutCancel(ctx), in, rejectWrongBMC(uuid, reading))
+		}
+	}
+	if len(started) > 0 {
+		keep() // a caller that has waited for the probe finds its result in the record
+	} else if started != nil {
+		go keep()
+	}
+	return rejectWrongBMC(uuid, latest)
+}
+
+// rejectWrongBMC turns a reading from another machine's BMC into a problem.
+func rejectWrongBMC(uuid string, reading bmc.Reading) bmc.Reading {
+	fits := func(reported string) bool { return !smbios.DifferentUUIDs(uuid, reported) }
+	if len(reading.UUIDs) == 0 || slices.ContainsFunc(reading.UUIDs, fits) {
+		return reading
+	}
+	reported, _ := smbios.FormatUUID(reading.UUIDs[0])
+	return bmc.Reading{Began: reading.Began, Problem: fmt.Sprintf(
+		"it is the wrong BMC, since its machine has the UUID %s and not %s; correct bmc.url or hardware.systemUuid", reported, uuid)}
+}
+
+// store writes a change of state, unless the record has changed since the BMC was asked.
+func (s *Service) store(ctx context.Context, asked *musterv1.Instance, reading bmc.Reading) {
+	decide := func(ix *inventory.Index) ([]inventory.Edit, error) {
+		old, state := ix.First(record.ByID.Of(record.Fold(asked.Id)), inventory.All), reading.State
+		if old == nil || old.Etag != asked.Etag || !proto.Equal(old.Power, asked.Power) {
+			return nil, nil
+		}
+		if state == 0 && old.Power.GetSource() == musterv1.Power_BMC {
+			state = musterv1.Power_UNKNOWN
+		}
+		if state == 0 || state == old.Power.GetState() {
+			return nil, nil
+		}
+		e := old.Edit(musterv1.HistoryEntry_POWER)
+		e.Next.Power = &musterv1.Power{State: state, Source: musterv1.Power_BMC}
+		return []inventory.Edit{e}, nil
+	}
+	// Most readings change nothing, and need not wait for a turn to write.
+	if edits, _ := decide(s.Inventory.Latest()); len(edits) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	_, err := s.Inventory.Write(ctx, auth.Caller{Name: token.BMCActor}, false, decide)
+	if err != nil {
+		s.Log.Warn("a BMC's reading was not stored", "instance", asked.Name, "error", err)
+	}
+}

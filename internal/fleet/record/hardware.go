@@ -1,0 +1,51 @@
+package record
+
+import (
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/text/smbios"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func (c *Checker) hardware(in *musterv1.Hardware) *musterv1.Hardware {
+	out := &musterv1.Hardware{Serial: c.text("hardware.serial", in.GetSerial())}
+	if value := strings.TrimSpace(in.GetSystemUuid()); value != "" {
+		if id, ok := smbios.FormatUUID(value); ok {
+			out.SystemUuid = id
+		} else {
+			c.Add("hardware.systemUuid", "%s is not a UUID; give the 32 hex digits in /sys/class/dmi/id/product_uuid", refusal.Quote(value))
+		}
+	}
+	if c.Within("hardware.macs", len(in.GetMacs()), maxMACs) {
+		for i, value := range in.GetMacs() {
+			if mac, ok := ParseMAC(value); !ok {
+				c.Add(Item("hardware.macs", i), "%s is not a MAC address; write it like 00:00:5e:00:53:07", refusal.Quote(value))
+			} else if !slices.Contains(out.Macs, mac) {
+				out.Macs = append(out.Macs, mac)
+			}
+		}
+	}
+	if out.SystemUuid == "" && out.Serial == "" && len(out.Macs) == 0 {
+		return nil
+	}
+	return out
+}
+
+// ParseMAC accepts colons, hyphens, Cisco's dots, bare digits and dropped leading zeros.
+func ParseMAC(value string) (string, bool) {
+	value = strings.TrimSpace(value)
+	if octets := strings.Split(value, ":"); len(octets) == 6 {
+		for i, octet := range octets {
+			if len(octet) == 1 {
+				octets[i] = "0" + octet
+			}
+		}
+		value = strings.Join(octets, ":")
+	}
+	mac, err := net.ParseMAC(value)
+	return mac.String(), err == nil
+}

@@ -1,0 +1,123 @@
+package record
+
+import (
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	"github.com/muster-ccm/muster/internal/text/smbios"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// An Identifier is a value by which a record can be found. Several records may have the same one.
+type Identifier struct {
+	Kind  Kind
+	Value string
+}
+
+// A Kind says which field of a record an Identifier comes from.
+type Kind int
+
+// The kinds of Identifier.
+const (
+	ByID Kind = iota
+	ByName
+	ByAlias
+	ByShortName  // the first label of each dotted name or alias
+	ByProviderID // only those of another scheme; muster:// is found by id
+	ByInternalIP
+	ByExternalIP
+	ByUUID   // in the form that smbios.UUIDKey gives
+	BySerial // in the form that smbios.SerialKey gives
+	ByMAC
+	kindCount
+)
+
+// Of returns the identifier of this kind that has a value.
+func (k Kind) Of(value string) Identifier { return Identifier{k, value} }
+
+// IsHardware reports whether the kind is a UUID, a serial or a MAC.
+func (k Kind) IsHardware() bool { return k == ByUUID || k == BySerial || k == ByMAC }
+
+// The last placeholder is the MAC of a BMC's USB NIC, which many unrelated hosts report.
+var placeholderMACs = []string{"", "00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff", "be:3a:f2:b6:05:9f"}
+
+// Has reports whether a record has an identifier.
+func Has(in *musterv1.Instance, id Identifier) bool {
+	var buffer [8]string
+	return slices.Contains(appendValues(buffer[:0], in, id.Kind), id.Value)
+}
+
+// EachIdentifier visits every identifier of a record.
+func EachIdentifier(in *musterv1.Instance, visit func(Identifier)) {
+	var buffer [8]string
+	for kind := range kindCount {
+		for _, value := range appendValues(buffer[:0], in, kind) {
+			visit(kind.Of(value))
+		}
+	}
+}
+
+// HardwareIdentifiers returns the UUID, the serial and the MACs, in that order. It leaves out placeholders.
+func HardwareIdentifiers(h *musterv1.Hardware) (ids []Identifier) {
+	if h == nil {
+		return nil
+	}
+	ids = make([]Identifier, 0, 2+len(h.Macs))
+	var buffer [8]string
+	for _, kind := range []Kind{ByUUID, BySerial, ByMAC} {
+		for _, value := range appendHardwareValues(buffer[:0], h, kind) {
+			ids = append(ids, kind.Of(value))
+		}
+	}
+	return ids
+}
+
+func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
+	switch kind {
+	case ByID:
+		return append(values, Fold(in.Id))
+	case ByName:
+		return append(values, in.Name)
+	case ByAlias:
+		return append(values, in.Aliases...)
+	case ByShortName:
+		for _, name := range Names(in) {
+			if short, dotted := ShortName(name); dotted {
+				values = append(values, short)
+			}
+		}
+	case ByProviderID:
+		if _, ours := nodekeys.ParseProviderID(in.ProviderId); !ours {
+			values = append(values, in.ProviderId)
+		}
+	case ByInternalIP, ByExternalIP:
+		for _, a := range in.Addresses {
+			if kind == ByInternalIP && a.Type == InternalIP || kind == ByExternalIP && a.Type == ExternalIP {
+				values = append(values, a.Address)
+			}
+		}
+	default:
+		return appendHardwareValues(values, in.Hardware, kind)
+	}
+	return values
+}
+
+func appendHardwareValues(values []string, h *musterv1.Hardware, kind Kind) []string {
+	var key string
+	switch kind {
+	case ByUUID:
+		key = smbios.UUIDKey(h.GetSystemUuid())
+	case BySerial:
+		key = smbios.SerialKey(h.GetSerial())
+	case ByMAC:
+		for _, mac := range h.GetMacs() {
+			if !slices.Contains(placeholderMACs, mac) {
+				values = append(values, mac)
+			}
+		}
+	}
+	if key != "" {
+		values = append(values, key)
+	}
+	return values
+}

@@ -1,0 +1,189 @@
+// Package record holds the rules for one record on its own: which values are valid, how
+// each is spelled when it is stored, and which of them identify the machine.
+//
+// Its functions are pure. Rules that compare records are in the package inventory.
+package record
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/bmc"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// The states of a record.
+const (
+	Pending = musterv1.Instance_PENDING
+	Active  = musterv1.Instance_ACTIVE
+	Retired = musterv1.Instance_RETIRED
+)
+
+// The limits on one record.
+const (
+	maxAliases   = 16
+	MaxAddresses = 64
+	maxMACs      = 64
+	maxLabels    = 256
+	maxTaints    = 64
+	maxText      = 512
+)
+
+// A Checker normalises the fields of a record, and collects what is wrong with them.
+type Checker struct {
+	refusal.Fields
+}
+
+// Normalize returns the input fields of a record in their stored form. It does
+// not compare them with other records, and it fills in no id or providerId.
+func Normalize(in *musterv1.Instance) (*musterv1.Instance, error) {
+	var c Checker
+	out := c.Instance(in)
+	return out, c.Err(refusal.Invalid)
+}
+
+// NormalizeOver is Normalize for a new version of a record. The result has old's id and output fields.
+func NormalizeOver(old, in *musterv1.Instance) (*musterv1.Instance, error) {
+	if id := strings.TrimSpace(in.Id); id != "" && !strings.EqualFold(id, old.Id) {
+		return nil, refusal.OfField(refusal.Invalid, "id", "%s has the id %s, which never changes; leave id out", old.Name, old.Id)
+	}
+	in.Id = old.Id
+	next, err := Normalize(in)
+	if err != nil {
+		return nil, err
+	}
+	next.State, next.Power, next.Etag = old.State, old.Power, old.Etag
+	next.CreateTime, next.UpdateTime, next.RetireTime = old.CreateTime, old.UpdateTime, old.RetireTime
+	return next, nil
+}
+
+// Instance normalises every input field of a record.
+func (c *Checker) Instance(in *musterv1.Instance) *musterv1.Instance {
+	out := &musterv1.Instance{
+		Id:           c.Word("id", in.GetId()),
+		Name:         c.name(in.GetName()),
+		Cluster:      Fold(c.Word("cluster", in.GetCluster())),
+		Region:       c.Word("region", in.GetRegion()),
+		Zone:         c.Word("zone", in.GetZone()),
+		Rack:         c.Word("rack", in.GetRack()),
+		InstanceType: c.Word("instanceType", in.GetInstanceType()),
+		Addresses:    c.addresses(in.GetAddresses()),
+		Hardware:     c.hardware(in.GetHardware()),
+		Labels:       c.labels(in.GetLabels()),
+		Taints:       c.taints(in.GetTaints()),
+		ProviderId:   c.text("providerId", in.GetProviderId()),
+		Bmc:          c.bmc(in.GetBmc()),
+		BootProfile:  c.Word("bootProfile", in.GetBootProfile()),
+		Source:       c.Word("source", in.GetSource()),
+	}
+	out.Aliases = c.aliases(in.GetAliases(), out.Name)
+	if strings.Contains(out.ProviderId, " ") {
+		c.Add("providerId", "%s has a space; copy the Node's spec.providerID exactly", refusal.Quote(out.ProviderId))
+	}
+	if id, ours := nodekeys.ParseProviderID(out.ProviderId); ours {
+		if out.Id == "" && id != "" && len(content.IsLabelValue(id)) == 0 {
+			out.Id = id // the way to register a machine again for a Node that muster once served
+		} else if out.Id == "" || !strings.EqualFold(id, out.Id) {
+			c.Add("providerId", "%s would be another instance's; after %s must come this one's id",
+				refusal.Quote(out.ProviderId), nodekeys.ProviderScheme)
+		}
+	}
+	return out
+}
+
+// Item returns the path of one entry of a list, such as addresses[0].
+func Item(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }
+
+// Within checks the length of a list, and reports whether it is within its limit.
+func (c *Checker) Within(path string, count, limit int) bool {
+	if count > limit {
+		c.Add(path, "%d entries are over the limit of %d; remove some", count, limit)
+	}
+	return count <= limit
+}
+
+// Word checks a value that must be valid as a Kubernetes label.
+func (c *Checker) Word(path, value string) string {
+	value = strings.TrimSpace(value)
+	if value != "" && len(content.IsLabelValue(value)) > 0 {
+		c.Add(path, "%s is not valid; use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end%s",
+			refusal.Quote(value), suchAs(slug(value, notInWord), content.IsLabelValue))
+	}
+	return value
+}
+
+func (c *Checker) dnsName(path, value string) string {
+	name := FoldName(value)
+	if len(content.IsDNS1123Subdomain(name)) > 0 {
+		c.Add(path, "%s is not a DNS name; use at most 253 letters, digits, '-' and '.', with a letter or digit at each end of each part%s",
+			refusal.Quote(value), suchAs(slug(name, notInName), content.IsDNS1123Subdomain))
+	}
+	return name
+}
+
+func (c *Checker) name(value string) string {
+	if strings.TrimSpace(value) == "" {
+		c.Add("name", "is required; give the machine's host name")
+		return ""
+	}
+	return c.dnsName("name", value)
+}
+
+func (c *Checker) aliases(in []string, name string) (out []string) {
+	if !c.Within("aliases", len(in), maxAliases) {
+		return nil
+	}
+	for i, alias := range in {
+		if alias = c.dnsName(Item("aliases", i), alias); alias != name && !slices.Contains(out, alias) {
+			out = append(out, alias)
+		}
+	}
+	return out
+}
+
+// text checks a value whose format another system decides, such as a serial number.
+func (c *Checker) text(path, value string) string {
+	value = strings.TrimSpace(value)
+	if len(value) > maxText {
+		c.Add(path, "%d bytes are over the limit of %d; shorten it", len(value), maxText)
+	} else if strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		c.Add(path, "%s has unprintable characters; remove them", refusal.Quote(value))
+	}
+	return value
+}
+
+// bmc never repeats a URL in a message, since it may hold a password.
+func (c *Checker) bmc(in *musterv1.Bmc) *musterv1.Bmc {
+	out := &musterv1.Bmc{Url: bmc.WithScheme(strings.TrimSpace(in.GetUrl())), Credentials: c.Word("bmc.credentials", in.GetCredentials())}
+	if out.Url == "" && out.Credentials == "" {
+		return nil
+	}
+	if err := bmc.CheckURL(out.Url); err != nil {
+		c.Add("bmc.url", "%v", err)
+	} else {
+		c.text("bmc.url", out.Url)
+	}
+	return out
+}
+
+func suchAs(candidate string, check func(string) []string) string {
+	if candidate == "" || len(check(candidate)) > 0 {
+		return ""
+	}
+	return ", such as " + strconv.Quote(candidate)
+}
+
+// spelling returns the known word that value is, in any letter case.
+func spelling(value string, known []string) (string, bool) {
+	i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, strings.TrimSpace(value)) })
+	if i < 0 {
+		return value, false
+	}
+	return known[i], true
+}
