@@ -72,11 +72,15 @@ lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint
 generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest and the kOps add-on
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
 	$(WITH_TOOLS) buf generate
+	go run ./server/internal/services/routes >.cache/http.yaml
+	mv .cache/http.yaml proto/muster/v1/http.yaml
+	$(WITH_TOOLS) buf generate # again, since the routes need the Go code, and OpenAPI needs the routes
 	$(WITH_TOOLS) scripts/render-manifest deploy/chart >deploy/muster.yaml
 	scripts/render-kops-addon deploy/muster.yaml >deploy/distributions/kops/addon.yaml
 
 check-generated: ## Fail if generated files or go.mod are stale
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
+	go run ./server/internal/services/routes | diff proto/muster/v1/http.yaml -
 	rm -rf .cache/generated
 	$(WITH_TOOLS) buf generate --output .cache/generated
 	diff -r -x '*.proto' -x '*.yaml' -x '*.binpb' -x openapi.go proto .cache/generated/proto

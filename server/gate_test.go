@@ -11,6 +11,11 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/muster-ccm/muster/server/internal/gate"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -81,10 +86,8 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		}
 	}
 
-	rpcs := 0
 	for service, info := range d.grpc.GetServiceInfo() {
 		for _, m := range info.Methods {
-			rpcs++
 			method := "/" + service + "/" + m.Name
 			walk(method, m.Name, func(caller *daemon) codes.Code { return caller.call(method) })
 		}
@@ -93,8 +96,16 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		code, _ := caller.boot("self/meta-data")
 		return map[int]codes.Code{401: codes.Unauthenticated, 403: codes.PermissionDenied}[code]
 	})
-	if rpcs+1 != len(rules) {
-		t.Errorf("there are %d RPCs, but %d rules", rpcs, len(rules))
+	// An RPC that is in a .proto file, but not in the list of services, would not be served.
+	for file := range func(yield func(protoreflect.FileDescriptor) bool) {
+		protoregistry.GlobalFiles.RangeFilesByPackage("muster.v1", yield)
+	} {
+		for i := range file.Services().Len() {
+			service := file.Services().Get(i)
+			if served := len(d.grpc.GetServiceInfo()[string(service.FullName())].Methods); served != service.Methods().Len() {
+				t.Errorf("%s has %d RPCs, but %d are served", service.Name(), service.Methods().Len(), served)
+			}
+		}
 	}
 
 	var api struct {
@@ -120,7 +131,8 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 }
 
 func TestTheGateDeniesWhatItDoesNotKnow(t *testing.T) {
-	if _, _, err := startDev(t, openStore(t)).admit(t.Context(), "/muster.v1.InventoryService/New"); toStatus(err).Code() != codes.PermissionDenied {
+	err := startDev(t, openStore(t)).gate.Unary(t.Context(), gate.Request{Method: "New"}, func(context.Context) error { return nil })
+	if status.Code(err) != codes.PermissionDenied {
 		t.Errorf("got %v", err)
 	}
 }

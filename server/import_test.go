@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/muster-ccm/muster/server/internal/imports"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -40,7 +42,7 @@ func TestImportOverREST(t *testing.T) {
 	d.with(`'role':'viewer'`).expect(importRequest+" {", 403, "")
 	d.expect(importRequest+"?validateOnly=true "+body, 200, "CREATED")
 	d.expect(importRequest+` {'instances':[{'name':'ok'},{'name':'a b'}]}`, 400, `'field':'instances[1]'`)
-	d.expect(importRequest+` {'instances':[`+strings.Repeat("{},", maxImportRows)+`{}]}`, 400, "limited to 200000 records")
+	d.expect(importRequest+` {'instances':[`+strings.Repeat("{},", imports.MaxRows)+`{}]}`, 400, "limited to 200000 records")
 	d.expect("GET /v1/instances", 200, `'totalSize':0`)
 	d.expect(importRequest+" "+body, 200, "CREATED")
 	d.expect("GET /v1/instances?pageSize=1", 200, `'totalSize':4000`)
@@ -129,12 +131,12 @@ func TestLargeImportsTakeTurns(t *testing.T) {
 
 	// The first has its turn once the daemon has read more of it than any buffer holds.
 	var wg sync.WaitGroup
-	answers := make(chan string, maxWaitingImports+2)
+	answers := make(chan string, imports.MaxWaiting+2)
 	slow, upload := io.Pipe()
 	wg.Go(func() { answers <- post(slow) })
-	_, err := io.WriteString(upload, strings.Repeat(" ", 4*largeImportBytes))
+	_, err := io.WriteString(upload, strings.Repeat(" ", 4*imports.LargeBytes))
 	must(t, err)
-	for range maxWaitingImports + 1 {
+	for range imports.MaxWaiting + 1 {
 		wg.Go(func() { answers <- post(strings.NewReader(body)) })
 	}
 	if refused := <-answers; refused != "503 Service Unavailable, 30" {
@@ -146,7 +148,7 @@ func TestLargeImportsTakeTurns(t *testing.T) {
 	must(t, err)
 	must(t, upload.Close())
 	wg.Wait()
-	for range maxWaitingImports + 1 {
+	for range imports.MaxWaiting + 1 {
 		if answer := <-answers; answer != "200 OK, " {
 			t.Errorf("one that waited got %s", answer)
 		}
@@ -156,12 +158,12 @@ func TestLargeImportsTakeTurns(t *testing.T) {
 func TestLargeImportsTakeTurnsOverGRPC(t *testing.T) {
 	d := startSecure(t)
 	large := &musterv1.ImportInstancesRequest{ValidateOnly: true}
-	for i := range largeImportRows + 1 {
+	for i := range imports.LargeRows + 1 {
 		large.Instances = append(large.Instances, &musterv1.Instance{Name: fmt.Sprint("n", i)})
 	}
 	// No stream is ended, so one has its turn, some wait, and the rest are refused.
 	var streams []musterv1.InventoryService_ImportInstancesClient
-	answers := make(chan error, maxWaitingImports+2)
+	answers := make(chan error, imports.MaxWaiting+2)
 	for range cap(answers) {
 		stream, err := d.ImportInstances(t.Context())
 		must(t, err)
@@ -175,7 +177,7 @@ func TestLargeImportsTakeTurnsOverGRPC(t *testing.T) {
 	for _, stream := range streams {
 		must(t, stream.CloseSend())
 	}
-	for range maxWaitingImports + 1 {
+	for range imports.MaxWaiting + 1 {
 		must(t, <-answers)
 	}
 }

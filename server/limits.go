@@ -1,18 +1,18 @@
 package server
 
 import (
-	"context"
+	"log/slog"
 	"net/http"
 	"time"
 
+	"github.com/muster-ccm/muster/server/internal/imports"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/tap"
 )
 
 // The limits on every listener.
 const (
-	maxRequestBytes   = 1 << 20
 	maxHeaderBytes    = 32 << 10
 	maxStreams        = 1000 // per connection
 	streamBufferBytes = 384 << 10
@@ -21,37 +21,27 @@ const (
 )
 
 type timeouts struct {
-	request time.Duration // from the headers of a call that is no stream until its answer
+	request time.Duration // from the headers of a call until its answer, except for streams
 	stall   time.Duration // for which a client may leave a response unread
 }
 
 var defaultTimeouts = timeouts{request: time.Minute, stall: 30 * time.Second}
 
-// grpcLimits needs the full names of the methods that are no stream, by the time the server serves.
-func (t timeouts) grpcLimits(unary map[string]bool) []grpc.ServerOption {
+func grpcLimits() []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(2 * maxHeaderBytes),
 		grpc.ConnectionTimeout(headerTimeout),
-		// An interceptor runs only once the request has come, which may be never.
-		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
-			if !unary[info.FullMethodName] {
-				return ctx, nil
-			}
-			limited, cancel := context.WithTimeout(ctx, t.request)
-			context.AfterFunc(ctx, cancel)
-			return limited, nil
-		}),
 		grpc.MaxConcurrentStreams(maxStreams),
-		// Growing a new goroutine's stack is a tenth of a lookup. Calls beyond these get one all the same.
+		// Growing a new goroutine's stack takes a tenth of a lookup's time. Further calls still get a new goroutine.
 		grpc.NumStreamWorkers(128),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: time.Minute, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
 }
 
-func (t timeouts) httpServer(handler http.Handler) *http.Server {
+func (t timeouts) httpServer(handler http.Handler, log *slog.Logger) *http.Server {
 	return &http.Server{
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			handler.ServeHTTP(deadlineWriter{w, t.stall}, r)
 		}),
@@ -65,7 +55,7 @@ func (t timeouts) httpServer(handler http.Handler) *http.Server {
 			// Imports that wait for their turn leave their bodies unread. They must not
 			// fill a connection's buffer, which they may share with the import that runs.
 			MaxReceiveBufferPerStream:     streamBufferBytes,
-			MaxReceiveBufferPerConnection: (maxWaitingImports + 2) * streamBufferBytes,
+			MaxReceiveBufferPerConnection: (imports.MaxWaiting + 2) * streamBufferBytes,
 		},
 	}
 }

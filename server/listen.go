@@ -3,12 +3,16 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"strings"
 	"time"
+
+	"github.com/muster-ccm/muster/internal/access/pki"
+	"github.com/muster-ccm/muster/server/internal/gate"
 
 	"golang.org/x/time/rate"
 )
@@ -20,11 +24,11 @@ func (s *Server) listen(ctx context.Context, address string) (net.Listener, erro
 	if err != nil {
 		return nil, fmt.Errorf("%q is not HOST:PORT or :PORT", address)
 	}
-	if s.dev {
+	if s.gate.Dev {
 		if strings.EqualFold(cmp.Or(host, "localhost"), "localhost") {
 			host = "127.0.0.1"
 		}
-		if !isLoopback(host) {
+		if !gate.IsLoopback(host) {
 			return nil, fmt.Errorf("%s is not a loopback address, and --dev has no TLS or tokens; use 127.0.0.1:%s", host, port)
 		}
 	}
@@ -33,6 +37,30 @@ func (s *Server) listen(ctx context.Context, address string) (net.Listener, erro
 		return nil, err
 	}
 	return &loggingListener{Listener: listener, log: s.log, sometimes: rate.Sometimes{Interval: time.Minute}}, nil
+}
+
+// listenForBoot returns nil if there is to be no boot listener.
+func (s *Server) listenForBoot(ctx context.Context, cfg Config) (net.Listener, error) {
+	withTLS := cfg.BootTLSCert+cfg.BootTLSKey != ""
+	if withTLS && (cfg.BootListen == "" || cfg.BootTLSCert == "" || cfg.BootTLSKey == "") {
+		return nil, errors.New("--boot-tls-cert and --boot-tls-key go together, and with --boot-listen")
+	}
+	if cfg.BootListen == "" {
+		return nil, nil
+	}
+	listener, err := s.listen(ctx, cfg.BootListen)
+	if err != nil {
+		return nil, fmt.Errorf("--boot-listen: %w", err)
+	}
+	if !withTLS {
+		return listener, nil
+	}
+	files, err := pki.NewFiles(cfg.BootTLSCert, cfg.BootTLSKey, s.log)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("--boot-tls-cert, --boot-tls-key: %w", err), listener.Close())
+	}
+	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return files.Certificate(), nil }
+	return tls.NewListener(listener, &tls.Config{GetCertificate: certificate}), nil
 }
 
 // A loggingListener warns when connections cannot be accepted. The gRPC and HTTP

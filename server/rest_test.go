@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"strings"
 	"testing"
+
+	"github.com/muster-ccm/muster/server/internal/rpc"
 )
 
 func TestEveryRoute(t *testing.T) {
@@ -73,7 +75,7 @@ func TestBadRequestsNameTheCureAndChangeNothing(t *testing.T) {
 		{`POST /v1/instances {'name':'a','addresses':[{'address':'192.0.2.300'}],'labels':{'a':'b c'}}`, 400, `'field':'addresses[0].address'`},
 		{`POST /v1/instances {'name':'a','addresses':[{'address':'192.0.2.300'}],'labels':{'a':'b c'}}`, 400, `'field':'labels['a']'`},
 		{`POST /v1/instances {'name':'N1'}`, 409, "name: n1 is already the name of n1"},
-		{`POST /v1/instances {'name':'` + strings.Repeat("a", maxRequestBytes) + `'}`, 413, "over the limit of 1 MiB"},
+		{`POST /v1/instances {'name':'` + strings.Repeat("a", rpc.MaxRequestBytes) + `'}`, 413, "over the limit of 1 MiB"},
 		{`PUT /v1/instances/n1`, 400, "send the whole record"},
 		{`PATCH /v1/instances/n1 {'zome':'z'}`, 400, "zome: is not a field"},
 		{`PATCH /v1/instances/n1?etag=stale {'zone':'z'}`, 409, "etag:"},

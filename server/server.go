@@ -1,7 +1,6 @@
 // Package server is the muster daemon: the inventory over gRPC and REST.
 //
-// It translates, and holds no rules. A request of either protocol passes the same
-// gate, and reaches the same handler.
+// This package only wires the parts together. What the daemon serves is listed in internal/services.
 package server
 
 import (
@@ -12,7 +11,13 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/muster-ccm/muster/internal/fleet/power"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/muster-ccm/muster/server/internal/boot"
+	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/server/internal/rest"
+	"github.com/muster-ccm/muster/server/internal/rpc"
+	"github.com/muster-ccm/muster/server/internal/services"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -20,8 +25,6 @@ import (
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
-	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -70,12 +73,10 @@ type Config struct {
 
 // A Server is a running daemon.
 type Server struct {
-	log      *slog.Logger
-	ledger   *ledger.Ledger
-	prober   *bmc.Prober
-	dev      bool
-	timeouts timeouts
-	metrics  *metrics
+	log    *slog.Logger
+	ledger *ledger.Ledger
+	prober *bmc.Prober
+	gate   *gate.Gate
 
 	grpc                         *grpc.Server
 	http                         *http.Server
@@ -94,7 +95,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 }
 
 func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
-	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), dev: cfg.Dev, timeouts: t, failed: make(chan error, 4)}
+	s := &Server{log: cmp.Or(cfg.Log, slog.Default()), failed: make(chan error, 4)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 
 	var undo []func()
@@ -109,12 +110,18 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	if err := s.migrate(ctx, cfg); err != nil {
 		return nil, fmt.Errorf("migrate the store: %w", err)
 	}
-	if s.ledger, err = ledger.Open(ctx, cfg.Store, s.log, tables.All...); err != nil {
+	s.ledger, err = ledger.Open(ctx, cfg.Store, s.log, tables.All...)
+	if err != nil {
 		return nil, fmt.Errorf("load the store: %w", err)
 	}
 	undo = append(undo, s.ledger.Close)
-	s.metrics = newMetrics(s)
-	if s.prober, err = bmc.NewProber(cfg.BMCCredentials, s.log, s.metrics.registry); err != nil {
+	registry := newRegistry(s.ledger)
+	s.gate = &gate.Gate{
+		Ledger: s.ledger, Log: s.log, Metrics: gate.NewMetrics(registry),
+		Dev: cfg.Dev, Stopping: s.stopping, StallTimeout: t.stall,
+	}
+	s.prober, err = bmc.NewProber(cfg.BMCCredentials, s.log, registry)
+	if err != nil {
 		return nil, fmt.Errorf("--bmc-credentials: %w", err)
 	}
 	undo = append(undo, s.prober.Close)
@@ -134,16 +141,26 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	bootListener, err := s.listenForBoot(ctx, cfg)
 	if err != nil {
 		return nil, err
-	} else if bootListener != nil {
+	}
+	if bootListener != nil {
 		undo = append(undo, func() { bootListener.Close() })
+		s.bootAddr = bootListener.Addr()
 	}
 
-	services := s.services(cfg)
-	handler, err := s.httpHandler(services)
+	methods := services.Daemon{
+		Store: cfg.Store, Ledger: s.ledger, Prober: s.prober, Log: s.log,
+		Address: func() string { return s.advertised(cfg.TLSSANs) },
+	}.Methods()
+	handler, err := rest.New(s.gate, methods, map[string]http.Handler{
+		"/healthz":      http.HandlerFunc(serveAlive),
+		"/readyz":       http.HandlerFunc(s.serveReady),
+		"/metrics":      promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		"/openapi.json": http.HandlerFunc(rest.ServeOpenAPI),
+	}, t.request)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.plantSeeds(ctx, cfg); err != nil {
+	if err := s.applySeeds(ctx, cfg); err != nil {
 		return nil, err
 	}
 	tlsConfig, local, err := s.secure(ctx, cfg)
@@ -154,16 +171,16 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 		return nil, err
 	}
 
-	s.http = s.timeouts.httpServer(handler)
-	s.http.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
+	s.http = t.httpServer(handler, s.log)
+	s.boot = t.httpServer(boot.Handler{Gate: s.gate, Rule: services.BootData}, s.log)
 	serveHTTP := s.http.Serve
-	var grpcOptions []grpc.ServerOption
+	grpcOptions := grpcLimits()
 	if tlsConfig != nil {
 		s.http.TLSConfig = tlsConfig
 		grpcOptions = append(grpcOptions, grpc.Creds(credentials.NewTLS(tlsConfig)))
 		serveHTTP = func(listener net.Listener) error { return s.http.ServeTLS(listener, "", "") }
 	}
-	s.grpc = s.newGRPCServer(services, grpcOptions...)
+	s.grpc = rpc.NewServer(s.gate, methods, healthService{server: s}, t.request, grpcOptions...)
 
 	go s.serve(s.grpc.Serve, grpcListener)
 	go s.serve(serveHTTP, httpListener)
@@ -173,8 +190,8 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	return s, nil
 }
 
-// plantSeeds leaves an empty store empty if either seed is bad, so that a backup can still be restored to it.
-func (s *Server) plantSeeds(ctx context.Context, cfg Config) error {
+// applySeeds checks the tokens first. If either seed is bad, an empty store stays empty, and can still be restored to.
+func (s *Server) applySeeds(ctx context.Context, cfg Config) error {
 	if _, err := token.Supplied(cfg.SeedTokens); err != nil {
 		return fmt.Errorf("--seed-tokens: %w", err)
 	}
@@ -187,19 +204,9 @@ func (s *Server) plantSeeds(ctx context.Context, cfg Config) error {
 	return nil
 }
 
-func (s *Server) services(cfg Config) []service {
-	machines := inventory.New(s.ledger)
-	advertised := func() string { return s.advertised(cfg.TLSSANs) }
-	return []service{
-		{&musterv1.InventoryService_ServiceDesc, inventoryService{inventory: machines, ledger: s.ledger, power: &power.Service{Inventory: machines, Prober: s.prober, Log: s.log}, imports: newImportQueue()}},
-		{&musterv1.TokenService_ServiceDesc, tokenService{tokens: token.Tokens{Ledger: s.ledger}, inventory: machines, server: advertised}},
-		{&musterv1.BackupService_ServiceDesc, backupService{store: cfg.Store, busy: make(chan struct{}, 1)}},
-		{&musterv1.BootProfileService_ServiceDesc, profileService{profiles: profile.Profiles{Ledger: s.ledger}}},
-	}
-}
-
 func (s *Server) serve(serve func(net.Listener) error, listener net.Listener) {
-	if err := serve(listener); s.stopping.Err() == nil {
+	err := serve(listener)
+	if s.stopping.Err() == nil {
 		s.failed <- fmt.Errorf("serve on %s: %w", listener.Addr(), err)
 	}
 }

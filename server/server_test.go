@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-ccm/muster/server/internal/rpc"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -230,7 +232,7 @@ func TestGRPCRefusesWhatItWouldHalfObey(t *testing.T) {
 	newer.Hardware.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
 	for code, in := range map[codes.Code]*musterv1.Instance{
 		codes.InvalidArgument:   newer,
-		codes.ResourceExhausted: {Name: strings.Repeat("n", maxRequestBytes)},
+		codes.ResourceExhausted: {Name: strings.Repeat("n", rpc.MaxRequestBytes)},
 	} {
 		if _, err := d.CreateInstance(t.Context(), &musterv1.CreateInstanceRequest{Instance: in}); status.Code(err) != code {
 			t.Errorf("got %v, want %v", err, code)

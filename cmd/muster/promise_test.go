@@ -33,7 +33,10 @@ func TestEveryPromisedNameIsStillThere(t *testing.T) {
 	}
 
 	// The sources are searched, since a metric shows only once something has been counted.
-	for _, file := range []string{"server/metrics.go", "shim/internal/metrics/metrics.go", "internal/bmc/prober.go", "internal/nodeplan/notice.go"} {
+	for _, file := range []string{
+		"server/metrics.go", "server/internal/gate/metrics.go", "shim/internal/metrics/metrics.go",
+		"internal/bmc/prober.go", "internal/nodeplan/notice.go",
+	} {
 		source, err := os.ReadFile("../../" + file)
 		check(err)
 		for _, match := range regexp.MustCompile(`Name: "(muster_\w+)"|Reason = "(\w+)"`).FindAllStringSubmatch(string(source), -1) {

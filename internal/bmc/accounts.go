@@ -10,9 +10,9 @@ import (
 const refusedPause, maxRefusedPause = 5 * time.Minute, time.Hour
 
 // While a password is unproven, one probe tries it first, and the probes of the BMC's other machines wait for the
-// result. scoutWait limits that wait, in case the first probe hangs. If the BMC has already refused the password,
+// result. firstTryWait limits that wait, in case the first probe hangs. If the BMC has already refused the password,
 // they wait until the first probe has ended.
-const scoutWait = 3 * time.Second
+const firstTryWait = 3 * time.Second
 
 // A login is one credential at one BMC, which several machines may share.
 type login struct {
@@ -57,7 +57,7 @@ func (p *Prober) readAs(t target, r request) (Reading, error) {
 		withoutLock(func() {
 			select {
 			case <-firstTry:
-			case <-time.After(scoutWait):
+			case <-time.After(firstTryWait):
 				if refusedBefore || a.redfish.basicRefused() {
 					<-firstTry
 				}

@@ -64,14 +64,14 @@ func (f *fleet) answer(ctx context.Context, r request) (Reading, error) {
 		}
 		reading.Problem = errSilent.Error()
 		return reading, errSilent
-	case a.host == "slow-to-refuse": // each of the two ways to log in takes most of scoutWait
-		time.Sleep(scoutWait - time.Second)
+	case a.host == "slow-to-refuse": // each of the two ways to log in takes most of firstTryWait
+		time.Sleep(firstTryWait - time.Second)
 		r.auth.joinTrial()
-		time.Sleep(scoutWait - time.Second)
+		time.Sleep(firstTryWait - time.Second)
 		reading.Problem = errRefused.Error()
 		return reading, errRefused
 	case a.host == "very-slow-to-refuse":
-		time.Sleep(2 * scoutWait)
+		time.Sleep(2 * firstTryWait)
 		reading.Problem = errRefused.Error()
 		return reading, errRefused
 	case a.host == "locked" && c.Password != "right":

@@ -19,8 +19,10 @@ import (
 var enroller = auth.Caller{Name: "hook", Cluster: "prod"}
 
 func (f *fixture) enroll(terms enroll.Terms, facts string) (*musterv1.EnrollInstanceResponse, error) {
-	return enroll.Enroll(ctx, f.ledger, enroller, terms, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + facts + "}")})
+	return f.enrolment().Enroll(ctx, enroller, terms, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + facts + "}")})
 }
+
+func (f *fixture) enrolment() enroll.Service { return enroll.Service{Ledger: f.ledger} }
 
 func (f *fixture) enrolled(facts string) *musterv1.EnrollInstanceResponse {
 	f.t.Helper()
@@ -125,10 +127,10 @@ func TestANewBoardReplacesTheOld(t *testing.T) {
 	if must(t, err); v.Instance.GetId() != "i" {
 		t.Errorf("got %v", v)
 	}
-	_, err = enroll.Approve(ctx, f.Inventory, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id})
+	_, err = f.enrolment().Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id})
 	refused(t, err, refusal.Taken, "belongs to n1")
 
-	f.ok(enroll.Approve(ctx, f.Inventory, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id, Replaces: "n1"}))
+	f.ok(f.enrolment().Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id, Replaces: "n1"}))
 	if again := f.enrolled(`'name':'n1',` + board(2, 2)); again.Id != "i" || len(f.all()) != 1 {
 		t.Errorf("got %v among %v", again, f.all())
 	}
@@ -162,7 +164,7 @@ func TestEachClusterHasItsOwnRoomForPendingMachines(t *testing.T) {
 	refused(t, err, refusal.WrongState, "1000 machines of the cluster prod await approval")
 
 	for i, cluster := range []string{"other", ""} {
-		_, err := enroll.Enroll(ctx, f.ledger, auth.Caller{Cluster: cluster}, enroll.Terms{}, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + board(2+i, 2+i) + "}")})
+		_, err := f.enrolment().Enroll(ctx, auth.Caller{Cluster: cluster}, enroll.Terms{}, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + board(2+i, 2+i) + "}")})
 		must(t, err)
 	}
 	_, err = f.enroll(enroll.Terms{AutoApprove: true}, board(4, 4)) // it needs no room
@@ -185,7 +187,7 @@ func TestAConfinedTokenLeavesARecordWithoutAClusterAsItIs(t *testing.T) {
 		t.Errorf("got %v, and %d commits", resp, f.revision()-before)
 	}
 
-	_, err := enroll.Enroll(ctx, f.ledger, tester, enroll.Terms{Zone: "z"}, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + facts + "}")})
+	_, err := f.enrolment().Enroll(ctx, tester, enroll.Terms{Zone: "z"}, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + facts + "}")})
 	if got := f.ok(f.get("i")); err != nil || got.Zone != "z" || got.Cluster != "" {
 		t.Errorf("a token that is not confined gave %v, %v", got, err)
 	}

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-ccm/muster/internal/fleet/enroll"
-
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -54,7 +52,7 @@ func TestAWriteKeepsStoredFieldsThatItDoesNotKnow(t *testing.T) {
 		"retire": {write: func(f *fixture) { f.ok(f.retire("n")); f.ok(f.reinstate("n")) }},
 		"enrol":  {write: func(f *fixture) { f.enrolled(`'name':'n','hardware':{'serial':'S1','macs':['02005e000001']}`) }},
 		"approve": {write: func(f *fixture) {
-			f.ok(enroll.Approve(ctx, f.Inventory, tester, &musterv1.ApproveInstanceRequest{Ref: f.enrolled(board(2, 2)).Id, Replaces: "n"}))
+			f.ok(f.enrolment().Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: f.enrolled(board(2, 2)).Id, Replaces: "n"}))
 		}},
 		"import": {write: func(f *fixture) {
 			_, err := f.imports(tester, `'instances':[{'name':'n','zone':'z',`+same+`,`+ip(1)+`}]`)

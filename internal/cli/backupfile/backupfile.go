@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/muster-ccm/muster/internal/fleet/tables"
+
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/text/bounded"
@@ -34,7 +36,7 @@ func Read(input io.Reader) (*backup.Backup, error) {
 }
 
 // Verify checks that a daemon could load the backup.
-func Verify(file []byte) (*backup.Backup, error) { return backup.Read(file) }
+func Verify(file []byte) (*backup.Backup, error) { return backup.Read(file, tables.All) }
 
 // Contents says what a backup holds, such as "12 records".
 func Contents(b *backup.Backup) string {

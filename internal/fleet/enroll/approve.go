@@ -11,11 +11,11 @@ import (
 )
 
 // Approve puts a pending machine into service. Doing it again changes nothing.
-func Approve(ctx context.Context, inv *inventory.Inventory, caller auth.Caller, req *musterv1.ApproveInstanceRequest) (*musterv1.Instance, error) {
+func (s Service) Approve(ctx context.Context, caller auth.Caller, req *musterv1.ApproveInstanceRequest) (*musterv1.Instance, error) {
 	if req.Name != "" && req.Replaces != "" {
 		return nil, refusal.OfField(refusal.Invalid, "name", "cannot be set together with replaces, whose record keeps its name; remove one of them")
 	}
-	return inv.Change(ctx, caller, req, func(ix *inventory.Index, old *inventory.Record) (_ []inventory.Edit, err error) {
+	return inventory.New(s.Ledger).Change(ctx, caller, req, func(ix *inventory.Index, old *inventory.Record) (_ []inventory.Edit, err error) {
 		renames := req.Name != "" && record.FoldName(req.Name) != old.Name
 		if old.Retired() || old.Active() && (renames || req.Replaces != "") {
 			return nil, refusal.New(refusal.WrongState, "%s is not pending; use set or reinstate", old.Describe())

@@ -25,6 +25,9 @@ import (
 // for each cluster, so that one cluster's token cannot use up another cluster's share.
 const MaxPending = 1000
 
+// A Service enrols and approves the machines in a ledger.
+type Service struct{ Ledger *ledger.Ledger }
+
 // Terms are what a token says about the machines that enrol with it.
 type Terms struct {
 	Region, Zone string
@@ -32,7 +35,7 @@ type Terms struct {
 }
 
 // Enroll takes a machine's own facts. It is safe on every boot, because it overwrites nothing.
-func Enroll(ctx context.Context, l *ledger.Ledger, caller auth.Caller, terms Terms,
+func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 	req *musterv1.EnrollInstanceRequest,
 ) (*musterv1.EnrollInstanceResponse, error) {
 	facts, conversions, err := readFacts(req.Instance)
@@ -41,8 +44,8 @@ func Enroll(ctx context.Context, l *ledger.Ledger, caller auth.Caller, terms Ter
 	}
 	facts.Cluster, facts.Region, facts.Zone = caller.Cluster, terms.Region, terms.Zone
 
-	return ledger.Apply(ctx, l, req.ValidateOnly, func(s *ledger.Snapshot) (*musterv1.EnrollInstanceResponse, []store.Op, error) {
-		ix := inventory.IndexOf(s)
+	return ledger.Apply(ctx, s.Ledger, req.ValidateOnly, func(snapshot *ledger.Snapshot) (*musterv1.EnrollInstanceResponse, []store.Op, error) {
+		ix := inventory.IndexOf(snapshot)
 		e, notes, err := decide(ix, caller, facts, terms.AutoApprove)
 		if err != nil {
 			return nil, nil, err

@@ -4,6 +4,8 @@ package tables
 import (
 	"errors"
 
+	"github.com/muster-ccm/muster/internal/state/backup"
+
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -14,13 +16,9 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// Restoring is a bucket that has an entry only while a restore is under way. A
-// part of an inventory must not be served as if it were the whole.
-const Restoring store.Bucket = "restoring"
-
 // All is what to open a ledger with.
 var All = []ledger.Schema{
-	unfinished(Restoring, "a restore into this store has not finished; run muster restore again"),
+	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, token.Schema, pki.Schema, profile.Table.Schema(), seed.Schema,
 }

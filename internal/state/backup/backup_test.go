@@ -1,4 +1,4 @@
-package backup
+package backup_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/muster-ccm/muster/internal/fleet/tables"
+	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/store"
 	"github.com/muster-ccm/muster/store/bolt"
@@ -38,7 +39,7 @@ func backupOf(t *testing.T, bucket store.Bucket, entries int) []byte {
 	}
 	_, err := st.Commit(t.Context(), store.Head{}, ops)
 	must(t, err)
-	file, err := Take(t.Context(), st, store.Format)
+	file, err := backup.Take(t.Context(), st, store.Format)
 	must(t, err)
 	return file
 }
@@ -49,14 +50,14 @@ func TestAnyDamageIsRefused(t *testing.T) {
 		flipped := bytes.Clone(file)
 		flipped[i] ^= 1
 		for _, damaged := range [][]byte{flipped, file[:i]} {
-			if _, err := Read(damaged); err == nil {
+			if _, err := backup.Read(damaged, tables.All); err == nil {
 				t.Fatalf("%q was accepted", damaged)
 			}
 		}
 	}
-	file[len(Magic)] = store.Format + 1
+	file[len(backup.Magic)] = store.Format + 1
 	for want, file := range map[string][]byte{"has format 3": file, "not a record": backupOf(t, "instances", 1)} {
-		if _, err := Read(file); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := backup.Read(file, tables.All); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -79,7 +80,7 @@ func (s *small) Commit(ctx context.Context, base store.Head, ops []store.Op) (st
 
 func TestAnInterruptedRestoreIsNotServedAndCanBeRunAgain(t *testing.T) {
 	st := &small{open(t), 2}
-	first, err := Read(backupOf(t, "first", 20))
+	first, err := backup.Read(backupOf(t, "first", 20), tables.All)
 	must(t, err)
 	if first.Restore(t.Context(), st) == nil {
 		t.Fatal("the restore was not interrupted")
@@ -89,14 +90,14 @@ func TestAnInterruptedRestoreIsNotServedAndCanBeRunAgain(t *testing.T) {
 	}
 
 	file := backupOf(t, "second", 10)
-	second, err := Read(file)
+	second, err := backup.Read(file, tables.All)
 	must(t, err)
 	st.commits = 100
 	must(t, second.Restore(t.Context(), st))
-	if again, err := Take(t.Context(), st, store.Format); err != nil || !bytes.Equal(again, file) {
+	if again, err := backup.Take(t.Context(), st, store.Format); err != nil || !bytes.Equal(again, file) {
 		t.Errorf("the store holds %q (%v), want %q", again, err, file)
 	}
-	if err := first.Restore(t.Context(), st); !errors.Is(err, ErrNotEmpty) {
+	if err := first.Restore(t.Context(), st); !errors.Is(err, backup.ErrNotEmpty) {
 		t.Errorf("over a finished restore: %v", err)
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/state/migrate"
 	"github.com/muster-ccm/muster/store"
@@ -70,9 +69,9 @@ type Backup struct {
 
 var errDamaged = errors.New("it is damaged or cut short; use another backup")
 
-// Read verifies a file's checksum and format, and that a daemon could load it.
+// Read verifies a file's checksum and format, and that a daemon with these schemas could load it.
 // It migrates the entries of an earlier format.
-func Read(file []byte) (*Backup, error) {
+func Read(file []byte, schemas []ledger.Schema) (*Backup, error) {
 	if !bytes.HasPrefix(file, []byte(Magic)) {
 		return nil, errors.New("it is not a file that muster backup wrote")
 	}
@@ -104,7 +103,7 @@ func Read(file []byte) (*Backup, error) {
 	if b.entries, err = migrate.All.Entries(format, b.entries); err != nil {
 		return nil, err
 	}
-	if b.Snapshot, err = ledger.Decode(b.entries, tables.All...); err != nil {
+	if b.Snapshot, err = ledger.Decode(b.entries, schemas...); err != nil {
 		return nil, err
 	}
 	return b, nil

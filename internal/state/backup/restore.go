@@ -5,10 +5,13 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/migrate"
 	"github.com/muster-ccm/muster/store"
 )
+
+// Restoring is a bucket that has an entry only while a restore is under way. A
+// part of an inventory must not be served as if it were the whole.
+const Restoring store.Bucket = "restoring"
 
 // ErrNotEmpty refuses to restore over anything.
 var ErrNotEmpty = errors.New("the store is not empty")
@@ -20,7 +23,7 @@ func (b *Backup) Restore(ctx context.Context, st store.Store) error {
 	var leftovers []store.Op
 	interrupted := false
 	head, err := st.Scan(ctx, store.Everything, func(op store.Op) error {
-		if op.Bucket == tables.Restoring {
+		if op.Bucket == Restoring {
 			interrupted = true
 		} else {
 			leftovers = append(leftovers, store.Op{Bucket: op.Bucket, Key: op.Key})
@@ -34,7 +37,7 @@ func (b *Backup) Restore(ctx context.Context, st store.Store) error {
 		return ErrNotEmpty
 	}
 
-	begin := store.Op{Bucket: tables.Restoring, Key: "begun", Value: []byte{1}}
+	begin := store.Op{Bucket: Restoring, Key: "begun", Value: []byte{1}}
 	end := store.Op{Bucket: begin.Bucket, Key: begin.Key}
 	return migrate.CommitAll(ctx, st, head, slices.Concat([]store.Op{begin}, leftovers, b.entries, []store.Op{end}))
 }

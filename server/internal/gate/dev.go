@@ -1,4 +1,4 @@
-package server
+package gate
 
 import (
 	"net/http"
@@ -10,18 +10,19 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-func isLoopback(host string) bool {
+// IsLoopback reports whether a host is this machine.
+func IsLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// checkNotForged refuses what a web page could make the developer's browser
-// send. Its own requests carry its Origin; with DNS rebinding they carry its Host.
-func (s *Server) checkNotForged(r *http.Request) error {
-	if !s.dev {
+// CheckNotForged protects a daemon without tokens from web pages in the developer's browser.
+// A page's requests carry the page's Origin, or with DNS rebinding its Host.
+func (g *Gate) CheckNotForged(r *http.Request) error {
+	if !g.Dev {
 		return nil
 	}
-	if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
+	if !IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
 		return status.Error(codes.PermissionDenied, "Host: a --dev daemon answers only to localhost and loopback addresses")
 	}
 	if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host {

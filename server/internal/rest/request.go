@@ -1,4 +1,4 @@
-package server
+package rest
 
 import (
 	"bytes"
@@ -7,6 +7,10 @@ import (
 	"net/http"
 	"net/url"
 	"unicode/utf8"
+
+	"github.com/muster-ccm/muster/internal/text/decode"
+	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/server/internal/rpc"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/protobuf/proto"
@@ -18,16 +22,22 @@ import (
 
 // An exchange is one REST request and its response.
 type exchange struct {
-	route
+	*rpc.Method
 	w          http.ResponseWriter
 	r          *http.Request
 	pathValues map[string]string
 	tooLarge   bool // the body was over its limit
 }
 
+func (e *exchange) gateRequest() gate.Request {
+	return gate.Request{
+		Protocol: "rest", Method: string(e.Descriptor.Name()), Rule: e.Rule, Authorization: e.r.Header.Values("Authorization"),
+	}
+}
+
 // decode fills a request from the body, the path and the query.
 func (e *exchange) decode(req any) error {
-	body, err := e.readBody(nil, maxRequestBytes)
+	body, err := e.readBody(nil, rpc.MaxRequestBytes)
 	if err != nil {
 		return err
 	}
@@ -51,7 +61,7 @@ func (e *exchange) readBody(start []byte, limit int64) ([]byte, error) {
 	case err != nil:
 		return nil, unreadableBody(err)
 	}
-	return bytes.TrimSpace(bytes.TrimPrefix(body.Bytes(), []byte("\ufeff"))), nil
+	return bytes.TrimSpace(decode.Text(body.Bytes(), decode.UTF8)), nil
 }
 
 // readStart returns the first bytes of the body, and fewer only if there are no more.
@@ -70,7 +80,7 @@ func unreadableBody(err error) error {
 // decodeWith refuses whatever it would have to ignore, since a validateOnly that is ignored is a write.
 func (e *exchange) decodeWith(body []byte, req proto.Message) error {
 	var bad refusal.Fields
-	if e.body == "" && len(body) > 0 && string(body) != "{}" {
+	if e.Route.Body == "" && len(body) > 0 && string(body) != "{}" {
 		bad.Add("body", "%s takes none; use query parameters", e.r.Method)
 	}
 	if !utf8.ValidString(e.r.URL.Path) {
@@ -97,19 +107,19 @@ func (e *exchange) decodeWith(body []byte, req proto.Message) error {
 
 // decodeBody reads the body as JSON, whatever Content-Type curl gave it.
 func (e *exchange) decodeBody(body []byte, req protoreflect.Message) error {
-	if e.body == "" {
+	if e.Route.Body == "" {
 		return nil
 	}
 	target := req
 	if len(body) > 0 {
-		if e.body != wholeRequest {
-			target = req.Mutable(apijson.Field(req.Descriptor(), e.body)).Message()
+		if e.Route.Body != "*" {
+			target = req.Mutable(apijson.Field(req.Descriptor(), e.Route.Body)).Message()
 		}
 		if err := apijson.Unmarshal(body, target.Interface()); err != nil {
 			return err
 		}
 	}
-	if e.verb != http.MethodPatch {
+	if e.Route.Verb != http.MethodPatch {
 		return nil
 	}
 	// A PATCH changes the fields that its body names, unless the query has an updateMask.
@@ -124,7 +134,7 @@ func (e *exchange) decodeBody(body []byte, req protoreflect.Message) error {
 // fail answers with an error.
 func (e *exchange) fail(err error) {
 	if e.tooLarge {
-		writeStatus(e.w, http.StatusRequestEntityTooLarge, toStatus(err))
+		writeStatus(e.w, http.StatusRequestEntityTooLarge, gate.Status(err))
 		return
 	}
 	writeError(e.w, err)

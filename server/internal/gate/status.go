@@ -1,17 +1,14 @@
-package server
+package gate
 
 import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -29,8 +26,8 @@ var refusalCodes = map[refusal.Kind]codes.Code{
 	refusal.Forbidden:       codes.PermissionDenied,
 }
 
-// toStatus is the one place where errors become status codes.
-func toStatus(err error) *status.Status {
+// Status is the one place where errors become status codes.
+func Status(err error) *status.Status {
 	if r, ok := errors.AsType[*refusal.Error](err); ok {
 		return withFields(status.New(refusalCodes[r.Kind], token.Redact(r.Message)), r.Fields)
 	}
@@ -68,7 +65,8 @@ func withFields(st *status.Status, fields refusal.Fields) *status.Status {
 	return st
 }
 
-func httpCode(code codes.Code) int {
+// HTTPCode returns the HTTP status that goes with a gRPC code.
+func HTTPCode(code codes.Code) int {
 	switch code {
 	case codes.FailedPrecondition:
 		return http.StatusConflict
@@ -77,36 +75,4 @@ func httpCode(code codes.Code) int {
 	default:
 		return runtime.HTTPStatusFromCode(code)
 	}
-}
-
-// writeError answers a REST request with a google.rpc.Status.
-func writeError(w http.ResponseWriter, err error) {
-	st := toStatus(err)
-	writeStatus(w, httpCode(st.Code()), st)
-}
-
-func writeStatus(w http.ResponseWriter, httpCode int, st *status.Status) {
-	if httpCode == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	for _, detail := range st.Details() {
-		if retry, ok := detail.(*errdetails.RetryInfo); ok {
-			w.Header().Set("Retry-After", strconv.FormatInt(retry.RetryDelay.GetSeconds(), 10))
-		}
-	}
-	writeJSON(w, httpCode, st.Proto())
-}
-
-// jsonOptions write every field, so that scripts need not guess at defaults.
-var jsonOptions = protojson.MarshalOptions{EmitUnpopulated: true}
-
-func writeJSON(w http.ResponseWriter, httpCode int, m proto.Message) {
-	body, err := jsonOptions.Marshal(m)
-	if err != nil {
-		http.Error(w, "the answer cannot be written as JSON: "+err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(httpCode)
-	_, _ = w.Write(append(body, '\n')) // fails if the client has gone
 }

@@ -1,4 +1,4 @@
-package server
+package gate
 
 import (
 	"strings"
@@ -13,11 +13,15 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// checkWrite refuses a write from a newer client, which would be only half obeyed,
-// and one with a token's secret in it, which would be stored and logged.
-func checkWrite(req proto.Message) error {
-	// Walking with paths is slow, and is needed only to name the fault.
-	if encoded, err := proto.Marshal(req); err == nil && !token.HasSecret(string(encoded)) && !wire.HasUnknown(req) {
+// CheckWrite refuses an audited request that has fields from a newer client, which would
+// be ignored, or that has a token's secret in it, which would be stored and logged.
+func (c *Call) CheckWrite(req proto.Message) error {
+	if !c.request.Rule.Audited || c.request.Rule.Opaque {
+		return nil
+	}
+	// Walking with paths is slow, and is needed only to name the field.
+	encoded, err := proto.Marshal(req)
+	if err == nil && !token.HasSecret(string(encoded)) && !wire.HasUnknown(req) {
 		return nil
 	}
 	return protorange.Range(req.ProtoReflect(), func(v protopath.Values) error {

@@ -1,9 +1,11 @@
-package server
+package rest
 
 import (
 	"context"
 	"fmt"
 	"net/http"
+
+	"github.com/muster-ccm/muster/server/internal/gate"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
@@ -22,7 +24,7 @@ func (s *restStream) RecvMsg(m any) error      { return s.receive(m) }
 func (s *restStream) SendMsg(m any) error      { return s.send(m) }
 
 // serveWatch writes a line {"result": …} for each message, and {"error": …} if the stream fails.
-func (s *Server) serveWatch(ctx context.Context, e *exchange) {
+func (h *handler) serveWatch(ctx context.Context, e *exchange) {
 	var malformed, started bool
 	stream := &restStream{ctx: ctx}
 	stream.receive = func(req any) error {
@@ -36,12 +38,12 @@ func (s *Server) serveWatch(ctx context.Context, e *exchange) {
 	}
 
 	e.w.Header().Set("Content-Type", "application/json")
-	err := s.stream(stream, "rest", e.method, func(stream grpc.ServerStream) error { return e.stream(e.handler, stream) })
+	err := h.gate.Stream(stream, e.gateRequest(), func(stream grpc.ServerStream) error { return e.Stream(stream) })
 	switch {
 	case malformed:
 		e.fail(err)
 	case err != nil:
-		st := toStatus(err)
+		st := gate.Status(err)
 		if !started {
 			e.w.WriteHeader(runtime.HTTPStatusFromCode(st.Code()))
 		}

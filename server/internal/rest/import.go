@@ -1,4 +1,4 @@
-package server
+package rest
 
 import (
 	"bufio"
@@ -8,6 +8,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/server/internal/imports"
+
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -15,9 +18,11 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+var importLimits = apijson.Limits{Elements: imports.MaxRows, TooMany: imports.ErrTooLarge, ElementBytes: wire.MaxRecordBytes}
+
 // serveImport hands a body to the import's RPC in parts, as a gRPC client would send
 // it. Decoding the body in one piece would take many times its size.
-func (s *Server) serveImport(ctx context.Context, e *exchange, uploads *importQueue) {
+func (h *handler) serveImport(ctx context.Context, e *exchange) {
 	var report *musterv1.ImportInstancesResponse
 	stream := &restStream{ctx: ctx}
 	stream.send = func(m any) error {
@@ -25,15 +30,15 @@ func (s *Server) serveImport(ctx context.Context, e *exchange, uploads *importQu
 		return nil
 	}
 
-	err := s.stream(stream, "rest", e.method, func(guarded grpc.ServerStream) error {
-		ticket := uploads.ticket()
-		defer ticket.leave()
-		body, err := e.readImport(guarded.Context(), ticket, s.timeouts.request)
+	err := h.gate.Stream(stream, e.gateRequest(), func(guarded grpc.ServerStream) error {
+		ticket := h.uploads.Ticket()
+		defer ticket.Leave()
+		body, err := e.readImport(guarded.Context(), ticket, h.timeout)
 		if err != nil {
 			return err
 		}
 		stream.receive = e.importParts(body)
-		return e.stream(e.handler, guarded)
+		return e.Stream(guarded)
 	})
 	if err != nil {
 		e.fail(err)
@@ -44,26 +49,26 @@ func (s *Server) serveImport(ctx context.Context, e *exchange, uploads *importQu
 }
 
 // readImport waits for its turn before it reads a large body, so that only one is in memory.
-func (e *exchange) readImport(ctx context.Context, ticket *importTicket, timeout time.Duration) (_ []byte, err error) {
+func (e *exchange) readImport(ctx context.Context, ticket *imports.Ticket, timeout time.Duration) (_ []byte, err error) {
 	controller := http.NewResponseController(e.w)
 	defer context.AfterFunc(ctx, func() { _ = controller.SetReadDeadline(time.Now()) })()
 
 	var start []byte
 	if e.r.ContentLength < 0 {
-		start, err = e.readStart(largeImportBytes + 1)
+		start, err = e.readStart(imports.LargeBytes + 1)
 	}
 	size := max(e.r.ContentLength, int64(len(start)))
-	if err == nil && size > largeImportBytes && size <= maxImportBytes {
+	if err == nil && size > imports.LargeBytes && size <= imports.MaxBytes {
 		// The time in the queue does not count against the upload. If a deadline
 		// cannot be set, the connection is closed, and reading will say so.
 		_ = controller.SetReadDeadline(time.Time{})
-		err = ticket.wait(ctx)
+		err = ticket.Wait(ctx)
 		_ = controller.SetReadDeadline(time.Now().Add(timeout))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return e.readBody(start, maxImportBytes)
+	return e.readBody(start, imports.MaxBytes)
 }
 
 // importParts returns a function that gives first the import's options, and then its records.

@@ -1,0 +1,115 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A Call is one request that is on its way through the gate.
+type Call struct {
+	Caller auth.Caller
+	// Token is nil if none was needed.
+	Token *musterv1.Token
+	// End stops a stream with an error. It is nil for other calls.
+	End context.CancelCauseFunc
+
+	gate    *Gate
+	request Request
+	hash    token.Hash
+	began   time.Time
+
+	mu    sync.Mutex // a stream's handler may still be running when its call is logged
+	attrs []any
+}
+
+type callKey struct{}
+
+// CallOf returns the call that a handler is serving. It panics if the request has not passed the gate.
+func CallOf(ctx context.Context) *Call { return ctx.Value(callKey{}).(*Call) }
+
+// Log adds keys and values to the line that is logged when the call ends.
+func (c *Call) Log(attrs ...any) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attrs = append(c.attrs, attrs...)
+}
+
+// LogSubject adds to the log what an RPC was about.
+func (c *Call) LogSubject(ctx context.Context, req, resp any, err error) {
+	if !c.gate.Log.Enabled(ctx, c.logLevel(Status(err).Code())) {
+		return
+	}
+	type record interface {
+		GetId() string
+		GetName() string
+	}
+	if r, ok := resp.(record); ok && err == nil {
+		c.Log("instance", r.GetName(), "id", r.GetId())
+	} else if r, ok := req.(interface{ GetRef() string }); ok {
+		c.Log("ref", token.Redact(fmt.Sprintf("%.253s", r.GetRef())))
+	}
+	if t, _ := resp.(*musterv1.Token); t != nil {
+		c.Log("token", t.Name, "role", t.Role, "cluster", t.Cluster)
+	}
+	if r, ok := req.(interface{ GetValidateOnly() bool }); ok && r.GetValidateOnly() {
+		c.Log("validateOnly", true)
+	}
+}
+
+// Recovering runs a handler, and turns its panic into an error.
+func (g *Gate) Recovering(handle func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			g.Log.Error("a handler panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("the handler panicked: %v", cause)
+		}
+	}()
+	return handle()
+}
+
+func (c *Call) logLevel(code codes.Code) slog.Level {
+	switch {
+	case code == codes.Internal || code == codes.ResourceExhausted:
+		return slog.LevelError
+	case code == codes.Unavailable && c.gate.Stopping.Err() == nil:
+		return slog.LevelWarn
+	case c.request.Rule.Audited:
+		return slog.LevelInfo
+	default:
+		return slog.LevelDebug
+	}
+}
+
+// finish counts and logs a call, and returns its error as a status.
+func (c *Call) finish(ctx context.Context, err error) error {
+	st, req := Status(err), c.request
+	c.gate.Metrics.requests.WithLabelValues(req.Protocol, req.Method, st.Code().String()).Inc()
+
+	level := c.logLevel(st.Code())
+	if !c.gate.Log.Enabled(ctx, level) {
+		return st.Err()
+	}
+	attrs := []any{
+		"method", req.Method, "protocol", req.Protocol, "caller", c.Caller.Name,
+		"code", st.Code().String(), "took", time.Since(c.began),
+	}
+	c.mu.Lock()
+	attrs = slices.Concat(attrs, req.LogAttrs, c.attrs)
+	c.mu.Unlock()
+	if err != nil {
+		attrs = append(attrs, "error", st.Message())
+	}
+	c.gate.Log.Log(ctx, level, "request", attrs...)
+	return st.Err()
+}

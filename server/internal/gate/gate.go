@@ -1,0 +1,97 @@
+// Package gate is what every request passes, whatever its protocol: gRPC, REST or plain HTTP.
+// It checks the token and its role, recovers from a panic, and counts and logs the request.
+package gate
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+)
+
+// A Rule says how the gate treats one kind of request. The zero Rule lets nobody in.
+type Rule struct {
+	// Public requests need no token. They must tell nothing about the inventory.
+	Public bool
+	// Roles may make the request.
+	Roles []string
+	// Audited requests change something, or give out secrets. They are logged, and checked by CheckWrite.
+	Audited bool
+	// Opaque requests are not checked by CheckWrite, because their content may rightly hold a token.
+	Opaque bool
+}
+
+// A Request is what the gate must know to let a call in.
+type Request struct {
+	Protocol, Method string // for the log and the metrics
+	Rule             Rule
+	// Authorization has the values of that header.
+	Authorization []string
+	// LogAttrs are keys and values to log, even if the call is refused.
+	LogAttrs []any
+}
+
+// A Gate is safe for concurrent use.
+type Gate struct {
+	Ledger  *ledger.Ledger
+	Log     *slog.Logger
+	Metrics Metrics
+	// Dev lets everyone in without a token.
+	Dev bool
+	// Stopping ends when the daemon begins to stop.
+	Stopping context.Context
+	// StallTimeout is how long a client may leave a stream unread.
+	StallTimeout time.Duration
+}
+
+// Unary lets in a call that has one answer, and has it handled. Its error is a gRPC status.
+func (g *Gate) Unary(ctx context.Context, req Request, handle func(context.Context) error) error {
+	c := &Call{gate: g, request: req, began: time.Now()}
+	ctx, err := c.authorize(ctx)
+	if err == nil {
+		err = g.Recovering(func() error { return handle(context.WithValue(ctx, callKey{}, c)) })
+	}
+	g.Metrics.duration.WithLabelValues(req.Method).Observe(time.Since(c.began).Seconds())
+	return c.finish(ctx, err)
+}
+
+// authorize decides whether a call may go on, and returns the context to handle it in.
+// It sets the Caller even if it refuses a known token, so that the log names it.
+func (c *Call) authorize(ctx context.Context) (context.Context, error) {
+	rule := c.request.Rule
+	switch {
+	case rule.Public:
+		return ctx, nil
+	case len(rule.Roles) == 0:
+		return ctx, refusal.New(refusal.Forbidden, "%s has no access rule", c.request.Method)
+	case c.gate.Dev:
+		c.Caller = auth.Caller{Name: token.DevActor}
+		return ctx, nil
+	}
+
+	scheme, secret, _ := strings.Cut(strings.TrimSpace(strings.Join(c.request.Authorization, " ")), " ")
+	secret = strings.TrimSpace(secret)
+	if secret == "" || strings.Contains(secret, " ") || !strings.EqualFold(scheme, "Bearer") {
+		return ctx, refusal.New(refusal.Unauthenticated,
+			`a token is required; send one header "Authorization: Bearer SECRET", or give the client a token or tokenFile`)
+	}
+	// This reads the head of the store, so a token that any replica has revoked is refused.
+	ctx, snapshot, err := c.gate.Ledger.Begin(ctx)
+	if err != nil {
+		return ctx, err
+	}
+	c.hash = token.HashOf(secret)
+	c.Token, err = token.Check(snapshot, c.hash)
+	c.Caller = auth.Caller{Name: c.Token.GetName(), Cluster: c.Token.GetCluster()}
+	if err == nil && !slices.Contains(rule.Roles, c.Token.Role) {
+		err = refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
+			c.Token.Name, c.Token.Role, c.request.Method, strings.Join(rule.Roles, ", "))
+	}
+	return ctx, err
+}

@@ -1,0 +1,45 @@
+package rest
+
+import (
+	"net/http"
+	"strconv"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/server/internal/gate"
+)
+
+// writeError answers a REST request with a google.rpc.Status.
+func writeError(w http.ResponseWriter, err error) {
+	st := gate.Status(err)
+	writeStatus(w, gate.HTTPCode(st.Code()), st)
+}
+
+func writeStatus(w http.ResponseWriter, httpCode int, st *status.Status) {
+	if httpCode == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	for _, detail := range st.Details() {
+		if retry, ok := detail.(*errdetails.RetryInfo); ok {
+			w.Header().Set("Retry-After", strconv.FormatInt(retry.RetryDelay.GetSeconds(), 10))
+		}
+	}
+	writeJSON(w, httpCode, st.Proto())
+}
+
+// jsonOptions write every field, so that scripts need not guess at defaults.
+var jsonOptions = protojson.MarshalOptions{EmitUnpopulated: true}
+
+func writeJSON(w http.ResponseWriter, httpCode int, m proto.Message) {
+	body, err := jsonOptions.Marshal(m)
+	if err != nil {
+		http.Error(w, "the answer cannot be written as JSON: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(httpCode)
+	_, _ = w.Write(append(body, '\n')) // fails if the client has gone
+}

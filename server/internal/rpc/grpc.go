@@ -1,0 +1,108 @@
+package rpc
+
+import (
+	"context"
+	"path"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/tap"
+
+	"github.com/muster-ccm/muster/server/internal/gate"
+)
+
+// NewServer serves the methods, and also gRPC's own health and reflection services, which are public.
+// A call that is not a stream ends after the timeout.
+func NewServer(g *gate.Gate, methods []Method, health healthpb.HealthServer, timeout time.Duration, options ...grpc.ServerOption) *grpc.Server {
+	rules, isUnary := map[string]gate.Rule{}, map[string]bool{}
+	request := func(ctx context.Context, fullName string) gate.Request {
+		return gate.Request{
+			Protocol: "grpc", Method: path.Base(fullName), Rule: rules[fullName],
+			Authorization: metadata.ValueFromIncomingContext(ctx, "authorization"),
+		}
+	}
+	server := grpc.NewServer(append(options,
+		grpc.MaxRecvMsgSize(MaxRequestBytes),
+		// An interceptor would be too late for this: it runs only once the request has come, which may be never.
+		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
+			if !isUnary[info.FullMethodName] {
+				return ctx, nil
+			}
+			limited, cancel := context.WithTimeout(ctx, timeout)
+			context.AfterFunc(ctx, cancel)
+			return limited, nil
+		}),
+		grpc.UnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (resp any, err error) {
+			err = g.Unary(ctx, request(ctx, info.FullMethod), func(ctx context.Context) (err error) {
+				resp, err = handle(ctx, req)
+				return err
+			})
+			return resp, err
+		}),
+		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			return g.Stream(stream, request(stream.Context(), info.FullMethod), func(stream grpc.ServerStream) error {
+				return untilStreamEnds(stream.Context(), g, func() error { return handle(service, stream) })
+			})
+		}),
+	)...)
+
+	healthpb.RegisterHealthServer(server, health)
+	reflection.Register(server)
+	for _, service := range describe(methods, rules) {
+		server.RegisterService(service, nil)
+	}
+	for service, info := range server.GetServiceInfo() {
+		for _, method := range info.Methods {
+			fullName := "/" + service + "/" + method.Name
+			isUnary[fullName] = !method.IsClientStream && !method.IsServerStream
+			if strings.HasPrefix(service, "grpc.") {
+				rules[fullName] = gate.Rule{Public: true}
+			}
+		}
+	}
+	return server
+}
+
+// describe groups the methods by service, and adds their rules.
+func describe(methods []Method, rules map[string]gate.Rule) map[string]*grpc.ServiceDesc {
+	services := map[string]*grpc.ServiceDesc{}
+	for _, m := range methods {
+		serviceName, name := string(m.Descriptor.Parent().FullName()), string(m.Descriptor.Name())
+		if services[serviceName] == nil {
+			services[serviceName] = &grpc.ServiceDesc{ServiceName: serviceName, Metadata: m.Descriptor.ParentFile().Path()}
+		}
+		service, info := services[serviceName], &grpc.UnaryServerInfo{FullMethod: "/" + serviceName + "/" + name}
+		rules[info.FullMethod] = m.Rule
+		if m.Unary == nil {
+			service.Streams = append(service.Streams, grpc.StreamDesc{
+				StreamName: name, ServerStreams: m.Descriptor.IsStreamingServer(), ClientStreams: m.Descriptor.IsStreamingClient(),
+				Handler: func(_ any, stream grpc.ServerStream) error { return m.Stream(stream) },
+			})
+			continue
+		}
+		service.Methods = append(service.Methods, grpc.MethodDesc{
+			MethodName: name,
+			Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+				return intercept(ctx, nil, info, func(ctx context.Context, _ any) (any, error) { return m.Unary(ctx, decode) })
+			},
+		})
+	}
+	return services
+}
+
+// untilStreamEnds runs a handler in another goroutine. One that is blocked
+// on its client is freed only when the interceptor returns.
+func untilStreamEnds(ctx context.Context, g *gate.Gate, handle func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- g.Recovering(handle) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,100 @@
+package services
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/enroll"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/state/backup"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/store"
+)
+
+// This file has the few handlers that join two packages. Most are methods of a package under internal/fleet.
+
+type handler[Req, Resp any] = func(context.Context, auth.Caller, Req) (Resp, error)
+
+// reading makes a handler of a function of the current records.
+func reading[Req, Resp any](machines *inventory.Inventory, f func(*inventory.Index, auth.Caller, Req) (Resp, error)) handler[Req, Resp] {
+	return func(ctx context.Context, caller auth.Caller, req Req) (none Resp, _ error) {
+		ix, err := machines.Read(ctx)
+		if err != nil {
+			return none, err
+		}
+		return f(ix, caller, req)
+	}
+}
+
+func onTokensTerms(s enroll.Service) handler[*musterv1.EnrollInstanceRequest, *musterv1.EnrollInstanceResponse] {
+	return func(ctx context.Context, caller auth.Caller, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
+		t := gate.CallOf(ctx).Token
+		return s.Enroll(ctx, caller, enroll.Terms{Region: t.GetRegion(), Zone: t.GetZone(), AutoApprove: t.GetAutoApprove()}, req)
+	}
+}
+
+type tokenHandlers struct {
+	tokens   token.Tokens
+	machines *inventory.Inventory
+	address  func() string
+}
+
+func (h tokenHandlers) create(ctx context.Context, caller auth.Caller, req *musterv1.CreateTokenRequest) (*musterv1.Token, error) {
+	if ref := req.Token.GetInstance(); ref != "" { // store the id, because a name may pass to another machine
+		in, err := h.machines.Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: ref})
+		if err != nil {
+			return nil, err
+		}
+		req.Token.Instance = in.Id
+	}
+	created, err := h.tokens.Create(ctx, req)
+	if err == nil {
+		created.Server = h.address()
+	}
+	return created, err
+}
+
+func (h tokenHandlers) get(ctx context.Context, _ auth.Caller, req *musterv1.GetTokenRequest) (*musterv1.Token, error) {
+	return h.tokens.Get(ctx, req)
+}
+
+func (h tokenHandlers) list(ctx context.Context, _ auth.Caller, _ *musterv1.ListTokensRequest) (*musterv1.ListTokensResponse, error) {
+	return h.tokens.List(ctx)
+}
+
+func (h tokenHandlers) revoke(ctx context.Context, _ auth.Caller, req *musterv1.RevokeTokenRequest) (*musterv1.Token, error) {
+	return h.tokens.Revoke(ctx, req)
+}
+
+type backupHandler struct {
+	store store.Store
+	// busy is full while a backup is in memory, so that there is one at a time.
+	busy chan struct{}
+}
+
+func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.StreamBackupRequest,
+	send func(*musterv1.StreamBackupResponse) error,
+) error {
+	select {
+	case h.busy <- struct{}{}:
+		defer func() { <-h.busy }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	format := min(max(uint64(req.MaxFormat), 1), store.Format)
+	file, err := backup.Take(ctx, h.store, format)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
+	}
+	for part := range slices.Chunk(file, 256<<10) {
+		if err := send(&musterv1.StreamBackupResponse{Data: part}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
