@@ -91,7 +91,11 @@ func (h *handler) serveUnary(ctx context.Context, e *exchange) {
 	defer cancel()
 	var resp proto.Message
 	err := h.gate.Unary(ctx, e.gateRequest(), func(ctx context.Context) (err error) {
-		resp, err = e.Unary(ctx, e.decode)
+		req := e.NewRequest()
+		if err := e.decode(req); err != nil {
+			return err
+		}
+		resp, err = e.Unary(ctx, req)
 		return err
 	})
 	if err != nil {

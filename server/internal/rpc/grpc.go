@@ -87,7 +87,11 @@ func describe(methods []Method, rules map[string]gate.Rule) map[string]*grpc.Ser
 		service.Methods = append(service.Methods, grpc.MethodDesc{
 			MethodName: name,
 			Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
-				return intercept(ctx, nil, info, func(ctx context.Context, _ any) (any, error) { return m.Unary(ctx, decode) })
+				req := m.NewRequest()
+				if err := decode(req); err != nil {
+					return nil, err
+				}
+				return intercept(ctx, req, info, func(ctx context.Context, _ any) (any, error) { return m.Unary(ctx, req) })
 			},
 		})
 	}

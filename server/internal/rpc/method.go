@@ -24,8 +24,9 @@ type Method struct {
 	Descriptor protoreflect.MethodDescriptor
 	Route      Route
 	Rule       gate.Rule
+	NewRequest func() proto.Message
 	// Unary serves a call that has passed the gate. It is nil for a stream.
-	Unary func(ctx context.Context, decode func(any) error) (proto.Message, error)
+	Unary func(context.Context, proto.Message) (proto.Message, error)
 	// Stream does the same for a stream.
 	Stream func(grpc.ServerStream) error
 }
@@ -42,15 +43,12 @@ func Unary[Req, Resp proto.Message](name, route string, rule gate.Rule,
 	handle func(context.Context, auth.Caller, Req) (Resp, error),
 ) Method {
 	m := newMethod[Req, Resp](name, route, rule)
-	m.Unary = func(ctx context.Context, decode func(any) error) (_ proto.Message, err error) {
-		call, req := gate.CallOf(ctx), newMessage[Req]()
-		if err := decode(req); err != nil {
-			return nil, err
-		}
+	m.Unary = func(ctx context.Context, req proto.Message) (proto.Message, error) {
+		call := gate.CallOf(ctx)
 		var resp Resp
-		err = call.CheckWrite(req)
+		err := call.CheckWrite(req)
 		if err == nil {
-			resp, err = handle(ctx, call.Caller, req)
+			resp, err = handle(ctx, call.Caller, req.(Req))
 		}
 		call.LogSubject(ctx, req, resp, err)
 		return resp, err
@@ -99,7 +97,7 @@ func newMessage[M proto.Message]() M {
 
 // newMethod panics unless the API has such an RPC, so that a wrong declaration fails every test.
 func newMethod[Req, Resp proto.Message](name, route string, rule gate.Rule) Method {
-	m := Method{Rule: rule}
+	m := Method{Rule: rule, NewRequest: func() proto.Message { return newMessage[Req]() }}
 	route, m.Route.Body, _ = strings.Cut(route, " body=")
 	m.Route.Verb, m.Route.Path, _ = strings.Cut(route, " ")
 
