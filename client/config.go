@@ -45,13 +45,13 @@ func (c Config) Validate() error {
 		}
 	}
 	if c.CA != "" && c.CAFile != "" {
-		add("ca: is set beside caFile; keep one")
+		add("ca: cannot be set together with caFile; remove one of them")
 	}
 	if c.CAHash != "" && (c.CA+c.CAFile != "" || !caHashPattern.MatchString(c.CAHash)) {
 		add("caHash: must be sha256: and 64 hex digits, and goes without ca and caFile")
 	}
 	if c.Token != "" && c.TokenFile != "" {
-		add("token: is set beside tokenFile; keep one")
+		add("token: cannot be set together with tokenFile; remove one of them")
 	}
 	if c.Plaintext && c.CA+c.CAFile+c.CAHash+c.Token+c.TokenFile != "" {
 		add("plaintext: is for a --dev daemon, which has no CA or token; remove it or them")

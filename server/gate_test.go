@@ -175,7 +175,7 @@ func TestAConfinedTokenStaysInItsCluster(t *testing.T) {
 		{`GET /v1/instances/theirs`, 404, ""},
 		{`GET /v1/instances/theirs/history`, 404, ""},
 		{`DELETE /v1/instances/theirs`, 404, ""},
-		{`PUT /v1/instances/theirs {}`, 409, "an instance of another cluster"},
+		{`PUT /v1/instances/theirs {}`, 409, "a machine of another cluster"},
 		{`POST /v1/nodes:resolve {'name':'theirs'}`, 200, "OTHER_CLUSTER"},
 	} {
 		if reply := editor.expect(c.request, c.code, c.text); strings.Contains(reply, "hidden") {

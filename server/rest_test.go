@@ -47,7 +47,7 @@ func TestEveryRoute(t *testing.T) {
 	d.expect("GET /v1/instances/n1/history?pageSize=1", 200, `'action':'REINSTATE'`)
 	d.expect("DELETE /v1/instances/n1", 200, "")
 	d.expect("POST /v1/instances/n1:purge", 200, `'id':'i-1'`)
-	d.expect("GET /v1/instances/n1", 404, "no instance has the id or name")
+	d.expect("GET /v1/instances/n1", 404, "no machine has the id or name")
 }
 
 func TestBadRequestsNameTheCureAndChangeNothing(t *testing.T) {

@@ -50,7 +50,7 @@ func TestEveryProblemNamesItsKey(t *testing.T) {
 		"ipFamilies: []":                     "ipFamilies: is empty",
 		"trustedNodeCIDRs: [192.0.2.1]":      "trustedNodeCIDRs[0]:",
 		"servers: ['http://a']":              "servers[0]:",
-		"servers: [a]\nca: x\ncaFile: y":     "ca: is set beside caFile",
+		"servers: [a]\nca: x\ncaFile: y":     "ca: cannot be set together with caFile",
 		"{plaintext: true, tokenFile: file}": "plaintext:",
 	} {
 		config, err := Parse([]byte(file), nil)

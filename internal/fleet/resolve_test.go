@@ -39,7 +39,7 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 		{"a providerID is looked up alone", []string{`'name':'n1',$hwA`}, `'name':'n1',$uuidA,'providerId':'other://x'`, "UNMATCHED", "give its record that providerId"},
 		{"another scheme's providerID matches", []string{`'name':'a','providerId':'rke2://n1'`}, `'providerId':'rke2://n1'`, "MATCHED r0 [PROVIDER_ID]", ""},
 		{"muster://ID resolves beside it", []string{`'name':'a','providerId':'rke2://n1'`}, `'providerId':'muster://r0'`, "MATCHED r0 [PROVIDER_ID]", ""},
-		{"muster://NAME does not", []string{`'name':'n1',$retired`}, `'providerId':'muster://n1'`, "UNMATCHED", "no instance has the id"},
+		{"muster://NAME does not", []string{`'name':'n1',$retired`}, `'providerId':'muster://n1'`, "UNMATCHED", "no machine has the id"},
 		{"a live providerID beats a retired one", []string{`'name':'a','providerId':'k3s://n',$retired`, `'name':'b','providerId':'k3s://n'`}, `'providerId':'k3s://n'`, "MATCHED r1 [PROVIDER_ID]", ""},
 		{"the last to retire is the retired one", []string{`'name':'a','providerId':'k3s://n',$retired`, `'name':'b','providerId':'k3s://n',$retired`}, `'providerId':'k3s://n'`, "RETIRED r1 [PROVIDER_ID]", "reinstate"},
 		{"another cluster's retirement does not count", []string{`'name':'a','cluster':'b','providerId':'k3s://n',$retired`}, `'providerId':'k3s://n'`, "UNMATCHED", ""},

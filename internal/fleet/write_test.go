@@ -23,14 +23,14 @@ func TestUniqueValuesNameTheirHolder(t *testing.T) {
 		`{'name':'WORKER-01','cluster':'b'}`:                 "name: worker-01 is already the name of worker-01 (A1)",
 		`{'name':'new'}`:                                     "is already the name of new",
 		`{'name':'n','id':'a1'}`:                             "id: a1 is already the id of worker-01",
-		`{'name':'n','id':'OLD'}`:                            "purge that retired instance",
+		`{'name':'n','id':'OLD'}`:                            "purge that retired machine",
 		`{'name':'a1'}`:                                      "name: a1 is the id of worker-01",
 		`{'name':'n','id':'worker-01'}`:                      "id: worker-01 is the name of",
 		`{'name':'w'}`:                                       "name: w is an alias of worker-01",
 		`{'name':'n','cluster':'a','aliases':['w']}`:         "aliases[0]: w is an alias of",
 		`{'name':'n','aliases':['worker-01']}`:               "aliases[0]: worker-01 is the name of",
 		`{'name':'n','providerId':'k3s://w'}`:                "providerId: k3s://w belongs to worker-01",
-		`{'name':'n','addresses':[{'address':'192.0.2.1'}]}`: "addresses[0]: 192.0.2.1 belongs to worker-01 (A1); change or retire that instance first",
+		`{'name':'n','addresses':[{'address':'192.0.2.1'}]}`: "addresses[0]: 192.0.2.1 belongs to worker-01 (A1); change or retire that machine first",
 	} {
 		_, err := f.create(record)
 		refused(t, err, refusal.Taken, want)

@@ -47,7 +47,7 @@ func lineageOf(in *musterv1.Instance, last syncAnnotation) (_ lineage, why strin
 		return rolledBack, fmt.Sprintf("%s was retired at %s, but the Node has seen it in service at %s",
 			in.Name, formatTime(retired), formatTime(last.UpdateTime))
 	case isRetired && in.Id != last.ID:
-		return rolledBack, fmt.Sprintf("its providerID names the retired instance %s, but the Node has followed %s",
+		return rolledBack, fmt.Sprintf("its providerID names the retired record %s, but the Node has followed %s",
 			in.Id, last.ID)
 	case isSeed && last.UpdateTime.Equal(nodekeys.SeedTime) && !created.Equal(last.CreateTime):
 		return reseeded, ""

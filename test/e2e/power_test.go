@@ -53,7 +53,7 @@ func TestPowerFromTheCLI(t *testing.T) {
 
 	w.run("add", "n1", "--uuid", machineUUID, "--bmc", "redfish://"+bmc.Address())
 	w.run("power", "n1", "--report", "off")
-	if shows("n1", `(?s)Off +Reported.*is not asked`); bmc.Requests.Load() > 0 {
+	if shows("n1", `(?s)Off +Reported.*n1 has no BMC credentials`); bmc.Requests.Load() > 0 {
 		t.Error("a record without credentials was probed")
 	}
 	w.setBMC("n1", "redfish://"+bmc.Address())

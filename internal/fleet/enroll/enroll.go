@@ -80,7 +80,7 @@ func decide(ix *inventory.Index, caller auth.Caller, facts *musterv1.Instance, a
 		}
 	case !caller.Sees(known.Cluster):
 		err = refusal.New(refusal.Forbidden,
-			"this machine is an instance of another cluster than the token's; use that cluster's token, or change the record")
+			"this machine belongs to another cluster than the token's; use that cluster's token, or change the record")
 	case known.Retired():
 		err = inventory.RetiredError(caller, known)
 	default:
@@ -131,7 +131,7 @@ func readFacts(in *musterv1.Instance) (facts *musterv1.Instance, notes []string,
 	var c record.Checker
 	facts = c.Instance(facts)
 	if len(record.HardwareIdentifiers(facts.Hardware)) == 0 {
-		c.Add("hardware", "needs a systemUuid, serial or MAC that is no placeholder, by which the machine is known again")
+		c.Add("hardware", "needs a systemUuid, serial or MAC that is not a placeholder, so that the machine can be recognised again")
 	}
 	if slices.ContainsFunc(facts.Addresses, func(a *musterv1.Address) bool { return a.Type != record.InternalIP }) {
 		c.Add("addresses", "may be only InternalIPs, since a recorded name can go into a certificate")
@@ -147,14 +147,14 @@ func newMachine(ix *inventory.Index, facts *musterv1.Instance, approve bool) (e 
 	})
 	if nameTaken || short == "localhost" {
 		e.Next.Name = record.PlainName(short[:min(len(short), 40)]) + "-" + e.Next.Id[len(e.Next.Id)-8:]
-		notes = append(notes, fmt.Sprintf("the name %s is not this machine's alone, so it is registered as %s", facts.Name, e.Next.Name))
+		notes = append(notes, fmt.Sprintf("the name %s is not unique, so this machine is registered as %s", facts.Name, e.Next.Name))
 	}
 
 	const notApproved = "it is not approved automatically, since "
 	switch {
 	case !approve:
 	case ix.HasConflict(e):
-		notes = append(notes, notApproved+"one of its addresses belongs to another instance")
+		notes = append(notes, notApproved+"one of its addresses belongs to another machine")
 	case ix.CheckNotRevived(auth.Caller{}, &musterv1.Instance{Name: e.Next.Name, Hardware: facts.Hardware}) != nil:
 		notes = append(notes, notApproved+"a retired machine has its UUID")
 	case match.MayBeRecorded(ix, facts):
@@ -187,7 +187,7 @@ func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1
 		next.Addresses = slices.Concat(facts.Addresses, recorded)
 		if ix.HasConflict(e) {
 			next.Addresses = recorded
-			notes = []string{"its addresses are not recorded, since one of them belongs to another instance"}
+			notes = []string{"its addresses are not recorded, since one of them belongs to another machine"}
 		}
 	}
 	e.Next = wire.KeepUnknown(next, old.Instance)

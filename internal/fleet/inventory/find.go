@@ -98,14 +98,14 @@ func (ix *Index) Lookup(caller auth.Caller, ref string) (*Record, error) {
 		return retired[0], nil
 	}
 	if len(retired) > 1 {
-		return nil, refusal.New(refusal.WrongState, "several retired instances are named %s; use an id: %s",
+		return nil, refusal.New(refusal.WrongState, "several retired machines are named %s; use an id: %s",
 			name, Enumerate(retired, func(r *Record) string { return r.Id }))
 	}
 	if r := ix.First(record.ByAlias.Of(name), live); r != nil {
 		return nil, refusal.New(refusal.NotFound, "%s is only an alias of %s; use that name", name, r.Name)
 	}
 	return nil, refusal.New(refusal.NotFound,
-		"no instance has the id or name %s; list the instances to see what there is", refusal.Quote(ref))
+		"no machine has the id or name %s; list the machines to see their names", refusal.Quote(ref))
 }
 
 // Enumerate names a few records for a message.

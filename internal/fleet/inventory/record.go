@@ -84,7 +84,7 @@ func (r *Record) Describe() string { return r.Name + " (" + r.Id + ")" }
 // DescribeTo names the record in a message, unless the caller may not know of it.
 func (r *Record) DescribeTo(caller auth.Caller) string {
 	if !caller.Sees(r.Cluster) {
-		return "an instance of another cluster"
+		return "a machine of another cluster"
 	}
 	return r.Describe()
 }

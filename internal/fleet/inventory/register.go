@@ -67,7 +67,7 @@ func checkUnknownFields(sent *musterv1.Instance, old *Record) error {
 
 func (ix *Index) putNew(caller auth.Caller, ref, etag string, in *musterv1.Instance) ([]Edit, error) {
 	if etag != "" {
-		return nil, refusal.OfField(refusal.Stale, "etag", "there is no instance %s; leave the etag out to create it", refusal.Quote(ref))
+		return nil, refusal.OfField(refusal.Stale, "etag", "there is no machine %s; leave the etag out to create it", refusal.Quote(ref))
 	}
 	in.Name = cmp.Or(in.Name, ref)
 	in, err := record.Normalize(in)
@@ -85,7 +85,7 @@ func (ix *Index) putNew(caller auth.Caller, ref, etag string, in *musterv1.Insta
 // them, so that a script which knows only some fields cannot detach a running Node.
 func putOver(old *Record, in *musterv1.Instance) ([]Edit, error) {
 	if in.Name != "" && record.FoldName(in.Name) != old.Name {
-		return nil, refusal.OfField(refusal.Invalid, "name", "%s differs from the instance's name, %s; rename with PATCH", refusal.Quote(in.Name), old.Name)
+		return nil, refusal.OfField(refusal.Invalid, "name", "%s differs from the record's name, %s; rename with PATCH", refusal.Quote(in.Name), old.Name)
 	}
 	in.Name = old.Name
 	next, err := record.NormalizeOver(old.Instance, in)

@@ -20,9 +20,9 @@ type Conflict struct {
 
 // Explain says who holds the value, and what to do.
 func (c Conflict) Explain(caller auth.Caller) string {
-	advice := "change or retire that instance first"
+	advice := "change or retire that machine first"
 	if c.Holder.Retired() {
-		advice = "choose another, or purge that retired instance first"
+		advice = "choose another, or purge that retired machine first"
 	} else if c.kind == record.ByID {
 		advice = "choose another"
 	}
@@ -111,6 +111,6 @@ func (ix *Index) CheckRename(caller auth.Caller, old *Record, next *musterv1.Ins
 // RetiredError refuses to bring a retired machine back by accident.
 func RetiredError(caller auth.Caller, r *Record) error {
 	return refusal.New(refusal.WrongState,
-		"that machine is %s, which is retired; reinstate or purge it, or create a new instance with POST or muster add",
+		"that machine is %s, which is retired; reinstate or purge it, or create a new record with POST or muster add",
 		r.DescribeTo(caller))
 }

@@ -38,7 +38,7 @@ func Booting(ix *inventory.Index, caller auth.Caller, text string) (*musterv1.In
 				holders = inventory.Few(ix.Find(id, inState))
 			}
 			if c.Active() && len(holders) > 1 {
-				return nil, refusal.New(refusal.WrongState, "%s fits several instances: %s; ask by id or MAC",
+				return nil, refusal.New(refusal.WrongState, "%s fits several machines: %s; ask by id or MAC",
 					refusal.Quote(text), inventory.Enumerate(holders, (*inventory.Record).Describe))
 			}
 			return c.Instance, nil
@@ -46,7 +46,7 @@ func Booting(ix *inventory.Index, caller auth.Caller, text string) (*musterv1.In
 	}
 	// Another cluster's machine must not be taken for a new one, and installed afresh.
 	if first(s.gather(inventory.All, ids...)) != nil {
-		return nil, refusal.New(refusal.Forbidden, "%s is an instance of another cluster than the token's", refusal.Quote(text))
+		return nil, refusal.New(refusal.Forbidden, "%s belongs to another cluster than the token's; use that cluster's token", refusal.Quote(text))
 	}
 	return nil, nil
 }

@@ -101,10 +101,10 @@ func (n *node) byProviderID(providerID string) *verdict {
 		return v
 	}
 	if ownScheme {
-		return unmatched("no instance has the id %s; restore the inventory, or register the machine in full with that id",
+		return unmatched("no machine has the id %s; restore the inventory, or register the machine in full with that id",
 			refusal.Quote(id))
 	}
-	return unmatched("no instance has the providerId %s; to have muster serve this Node, give its record that providerId",
+	return unmatched("no machine has the providerId %s; to have muster serve this Node, give its record that providerId",
 		refusal.Quote(providerID))
 }
 
@@ -120,7 +120,7 @@ func (n *node) byFacts() *verdict {
 			return v
 		}
 	}
-	return unmatched("no instance matches the Node's name %s, its system UUID or its node IP; "+
+	return unmatched("no machine matches the Node's name %s, its system UUID or its node IP; "+
 		"register the machine, or give its record that name as an alias", refusal.Quote(n.facts.Name))
 }
 

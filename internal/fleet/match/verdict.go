@@ -69,10 +69,10 @@ func (n *node) adviseOnCluster(recorded string) string {
 	case !n.caller.Sees(recorded):
 		return fmt.Sprintf("; if that is this machine, set its cluster to %q", n.facts.Cluster)
 	case n.facts.Cluster == "":
-		return fmt.Sprintf(", but that instance is in cluster %q; "+
+		return fmt.Sprintf(", but that machine is in cluster %q; "+
 			"name that cluster, with --cluster, in the cloud-config or as the chart's config.cluster", recorded)
 	default:
-		return fmt.Sprintf(", but that instance is in cluster %q, not %q; correct its cluster, or the shim's",
+		return fmt.Sprintf(", but that machine is in cluster %q, not %q; correct its cluster, or the shim's",
 			recorded, n.facts.Cluster)
 	}
 }
@@ -86,7 +86,7 @@ func (n *node) concludeIfUnique(found []*candidate) *verdict {
 	words := nodeEvidence[found[0].by].words
 	switch {
 	case len(found) > 1:
-		return ambiguous("the Node's %s fits several instances: %s; give the right one the Node's name as an alias",
+		return ambiguous("the Node's %s fits several machines: %s; give the right one the Node's name as an alias",
 			words, inventory.Enumerate(found, (*candidate).Describe))
 	case found[0].conflicts.uuid:
 		return ambiguous("the Node's %s fits %s, but its system UUID does not; if it is that machine, update the record's UUID",

@@ -90,7 +90,7 @@ func (c *Checker) Instance(in *musterv1.Instance) *musterv1.Instance {
 		if out.Id == "" && id != "" && len(content.IsLabelValue(id)) == 0 {
 			out.Id = id // the way to register a machine again for a Node that muster once served
 		} else if out.Id == "" || !strings.EqualFold(id, out.Id) {
-			c.Add("providerId", "%s would be another instance's; after %s must come this one's id",
+			c.Add("providerId", "%s belongs to another record; it must be %s followed by this record's id",
 				refusal.Quote(out.ProviderId), nodekeys.ProviderScheme)
 		}
 	}
