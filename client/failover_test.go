@@ -23,7 +23,11 @@ func connectToFailingDaemon(t *testing.T) (*Client, *atomic.Int32) {
 		t.Fatal(err)
 	}
 	calls := new(atomic.Int32)
-	daemon := grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
+	daemon := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		// A daemon reads the request before it answers. An earlier answer can make the client's send fail instead.
+		if err := stream.RecvMsg(new(emptypb.Empty)); err != nil {
+			return err
+		}
 		calls.Add(1)
 		return status.Error(codes.Unavailable, "the daemon is stopping")
 	}))
