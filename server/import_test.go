@@ -9,13 +9,12 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/muster-ccm/muster/server/internal/imports"
-
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/client"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/imports"
 )
 
 const importRequest = "POST /v1/instances:import"

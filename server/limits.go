@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster-ccm/muster/server/internal/imports"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
+
+	"github.com/muster-ccm/muster/server/internal/imports"
 )
 
 // The limits on every listener.

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/server/internal/gate"
-
-	"golang.org/x/time/rate"
 )
 
 // listen opens a TCP listener. In dev mode a missing host means loopback, and

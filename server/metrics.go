@@ -5,9 +5,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/muster-ccm/muster/internal/state/ledger"
-
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 )
 
 // newRegistry has the metrics of the process and of the store.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/muster-ccm/muster/internal/fleet/tables"
-
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/migrate"
 	"github.com/muster-ccm/muster/store"

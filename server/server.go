@@ -12,13 +12,6 @@ import (
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/muster-ccm/muster/server/internal/boot"
-	"github.com/muster-ccm/muster/server/internal/gate"
-	"github.com/muster-ccm/muster/server/internal/rest"
-	"github.com/muster-ccm/muster/server/internal/rpc"
-	"github.com/muster-ccm/muster/server/internal/services"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
@@ -29,6 +22,11 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/boot"
+	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/server/internal/rest"
+	"github.com/muster-ccm/muster/server/internal/rpc"
+	"github.com/muster-ccm/muster/server/internal/services"
 	"github.com/muster-ccm/muster/store"
 )
 

@@ -14,11 +14,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-ccm/muster/internal/text/smbios"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -5,9 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-ccm/muster/internal/fleet/match"
-
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/match"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

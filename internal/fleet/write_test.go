@@ -3,12 +3,11 @@ package fleet
 import (
 	"testing"
 
-	"github.com/muster-ccm/muster/internal/fleet/power"
-	"github.com/muster-ccm/muster/internal/fleet/record"
-
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/power"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

@@ -9,9 +9,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/muster-ccm/muster/internal/fleet/tables"
-
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/text/bounded"
 	"github.com/muster-ccm/muster/store"

@@ -3,10 +3,9 @@ package inventory
 import (
 	"context"
 
-	"github.com/muster-ccm/muster/internal/fleet/record"
-
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

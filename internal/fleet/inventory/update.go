@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/muster-ccm/muster/internal/fleet/record"
-
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

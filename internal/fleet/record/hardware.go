@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/text/smbios"
-
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 

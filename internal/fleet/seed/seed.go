@@ -14,13 +14,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/fleet/merge"
-
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/merge"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"

@@ -8,14 +8,13 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster-ccm/muster/internal/api/wire"
-	"github.com/muster-ccm/muster/server/internal/imports"
-
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/muster-ccm/muster/internal/api/apijson"
+	"github.com/muster-ccm/muster/internal/api/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/imports"
 )
 
 var importLimits = apijson.Limits{Elements: imports.MaxRows, TooMany: imports.ErrTooLarge, ElementBytes: wire.MaxRecordBytes}

@@ -8,16 +8,15 @@ import (
 	"net/url"
 	"unicode/utf8"
 
-	"github.com/muster-ccm/muster/internal/text/decode"
-	"github.com/muster-ccm/muster/server/internal/gate"
-	"github.com/muster-ccm/muster/server/internal/rpc"
-
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/internal/api/apijson"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/decode"
+	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/server/internal/rpc"
 )
 
 // An exchange is one REST request and its response.

@@ -8,10 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster-ccm/muster/server/internal/gate"
-	"github.com/muster-ccm/muster/server/internal/imports"
-	"github.com/muster-ccm/muster/server/internal/rpc"
-
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -20,6 +16,9 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/server/internal/imports"
+	"github.com/muster-ccm/muster/server/internal/rpc"
 )
 
 type handler struct {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/muster-ccm/muster/server/internal/gate"
-
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
 // A restStream lets the handler of a streaming RPC serve a REST request.
