@@ -224,6 +224,9 @@ type pausingStore struct {
 	duringHead func()
 }
 
+// Moved does not read p.Store, which the test replaces while the ledger runs.
+func (*pausingStore) Moved() <-chan struct{} { return nil }
+
 func (p *pausingStore) Head(ctx context.Context) (store.Head, error) {
 	if during := p.duringHead; during != nil {
 		p.duringHead = nil
