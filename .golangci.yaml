@@ -121,6 +121,7 @@ linters:
             - github.com/muster-ccm/muster/internal/access/
             - github.com/muster-ccm/muster/internal/bmc
             - github.com/muster-ccm/muster/internal/fleet/
+            - github.com/muster-ccm/muster/internal/version
             - github.com/muster-ccm/muster/server/internal/
         # The shim reaches the inventory only through the client.
         shim:
@@ -134,6 +135,7 @@ linters:
             - github.com/muster-ccm/muster/client
             - github.com/muster-ccm/muster/internal/nodeplan
             - github.com/muster-ccm/muster/internal/cloudconfig
+            - github.com/muster-ccm/muster/internal/version
             - github.com/muster-ccm/muster/shim/internal/
         # The CLI calls a daemon, and never runs one.
         cli:

@@ -29,6 +29,8 @@ type Client struct {
 	musterv1.TokenServiceClient
 	musterv1.BackupServiceClient
 	musterv1.BootProfileServiceClient
+	musterv1.FleetServiceClient
+	musterv1.ChangeServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -77,7 +79,8 @@ func New(config Config) (*Client, error) {
 	}
 	return &Client{
 		musterv1.NewInventoryServiceClient(conn), musterv1.NewTokenServiceClient(conn),
-		musterv1.NewBackupServiceClient(conn), musterv1.NewBootProfileServiceClient(conn), conn,
+		musterv1.NewBackupServiceClient(conn), musterv1.NewBootProfileServiceClient(conn),
+		musterv1.NewFleetServiceClient(conn), musterv1.NewChangeServiceClient(conn), conn,
 	}, nil
 }
 

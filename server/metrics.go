@@ -6,13 +6,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 )
 
-// newRegistry has the metrics of the process and of the store.
+// newRegistry has the metrics of the process, the store and the fleet.
 func newRegistry(l *ledger.Ledger) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(nodes.NewCollector(l))
 	auto := promauto.With(registry)
 
 	for state := range inventory.Count(l.Latest()) {

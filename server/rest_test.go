@@ -10,7 +10,7 @@ import (
 
 func TestEveryRoute(t *testing.T) {
 	d := startSecure(t)
-	d.expect("GET /v1/instances", 200, `{'instances':[],'nextPageToken':'','totalSize':0}`)
+	d.expect("GET /v1/instances", 200, `{'instances':[],'nextPageToken':'','totalSize':0,'appliedFilters':[]}`)
 	d.expect(`POST /v1/instances {'id':'i-1','name':'N1','zone':'a','hardware':{'serial':'S'}}`, 200, `'providerId':'muster://i-1'`)
 	record := d.expect("GET /v1/instances/n1", 200, `'state':'ACTIVE'`)
 

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/boot"
@@ -180,6 +181,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 	s.grpc = rpc.NewServer(s.gate, methods, healthService{server: s}, t.request, grpcOptions...)
 
+	go changelog.KeepTrimmed(s.stopping, s.ledger)
 	go s.serve(s.grpc.Serve, grpcListener)
 	go s.serve(serveHTTP, httpListener)
 	if bootListener != nil {

@@ -39,8 +39,10 @@ func fullRecord(t *testing.T) *musterv1.Instance {
 		"providerId": "k3s://r12-n07",
 		"bmc": {"url": "redfish://192.0.2.207", "credentials": "fra"},
 		"bootProfile": "worker", "source": "sheet", "state": "ACTIVE",
+		"notes": "=fan 3 is loud,\n\"ticket\" 41", "rackUnit": 12, "externalId": "device/7",
+		"maintenance": {"reason": "no: disk swap", "startTime": "2001-01-01T00:00:00Z", "actor": "made-up"},
 
-		"power": {"state": "OFF"}, "etag": "made-up",
+		"power": {"state": "OFF"}, "etag": "made-up", "node": {"name": "made-up"},
 		"createTime": "2001-01-01T00:00:00Z", "updateTime": "2001-01-01T00:00:00Z", "retireTime": "2001-01-01T00:00:00Z"
 	}`), in))
 	return in
@@ -121,6 +123,7 @@ func (d testDaemon) checkStored(want *musterv1.Instance) {
 	for _, l := range allLeaves() {
 		survived := slices.Equal(l.valuesIn(got), l.valuesIn(want))
 		switch {
+		case l.outputOnly() && l.valuesIn(want) == nil:
 		case l.outputOnly() && survived:
 			d.t.Errorf("%s is marked OutputOnly, but the daemon has stored what was sent", l)
 		case !l.outputOnly() && !survived:
@@ -185,6 +188,7 @@ func TestEveryFieldSurvivesAWrite(t *testing.T) {
 func TestEveryFieldCanBeGivenByAFlag(t *testing.T) {
 	want := fullRecord(t)
 	want.Addresses = slices.DeleteFunc(want.Addresses, func(a *musterv1.Address) bool { return a.Type == "Hostname" })
+	want.Maintenance = nil // it has a command of its own
 	var flags []string
 	for _, f := range fields.All {
 		if f.Flag == "" {

@@ -35,7 +35,7 @@ func TestEveryPromisedNameIsStillThere(t *testing.T) {
 	// The sources are searched, since a metric shows only once something has been counted.
 	for _, file := range []string{
 		"server/metrics.go", "server/internal/gate/metrics.go", "shim/internal/metrics/metrics.go",
-		"internal/bmc/prober.go", "internal/nodeplan/notice.go",
+		"internal/bmc/prober.go", "internal/nodeplan/notice.go", "internal/fleet/nodes/metrics.go",
 	} {
 		source, err := os.ReadFile("../../" + file)
 		check(err)

@@ -123,6 +123,7 @@ func TestAStreamedListIsTheSameAsOneMessage(t *testing.T) {
 		for _, count := range []int{0, 1, recordsPerPage + 1} {
 			d := &pagedDaemon{records: awkwardRecords(count)}
 			want := atOnce(t, &musterv1.ListInstancesResponse{Instances: d.records, TotalSize: int32(count)}, f)
+			want = strings.Replace(want, ",\n  \"appliedFilters\": []", "", 1) // only an answer of the API has it
 			if count == 0 && f == formatYAML {
 				want = "instances: []\n"
 			}

@@ -203,10 +203,10 @@ func TestNoEditGetsRoundConfinement(t *testing.T) {
 		{Old: theirs, Next: f.instance(`{'name':'theirs','cluster':'b','zone':'z'}`)},
 		inventory.Creation(f.instance(`{'name':'new','cluster':'b'}`)),
 	} {
-		_, _, err := ix.Plan(enroller, e)
+		_, err := f.Write(ctx, enroller, false, func(*inventory.Index) ([]inventory.Edit, error) { return []inventory.Edit{e}, nil })
 		refused(t, err, refusal.Forbidden, "use a token that is not confined")
 		if e.Next != nil {
-			_, _, err = ix.PlanBatch(enroller, inventory.Batch{{e}}, f.ledger.Limits())
+			_, err = f.Commit(ctx, enroller, inventory.Batch{{e}})
 			refused(t, err, refusal.Forbidden, "use a token that is not confined")
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -18,8 +19,11 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/fleet/search"
+	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -50,14 +54,43 @@ type fixture struct {
 	ledger *ledger.Ledger
 	t      failer
 	store  store.Store
+	// later is how far the clock of reports and of the change log is ahead.
+	later time.Duration
+	nodes *nodes.Service
 }
 
 func openAt(t failer, path string) *fixture {
 	st, err := bolt.Open(path)
 	must(t, err)
-	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), inventory.Schema)
+	return openStore(t, st)
+}
+
+func openStore(t failer, st store.Store) *fixture {
+	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), tables.All...)
 	must(t, err)
-	return &fixture{inventory.New(l), l, t, st}
+	f := &fixture{Inventory: inventory.New(l), ledger: l, t: t, store: st}
+	f.nodes = nodes.NewService(l, f.now)
+	return f
+}
+
+func (f *fixture) now() time.Time { return time.Now().Add(f.later) }
+
+func (f *fixture) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+	return search.Service{Ledger: f.ledger, Now: f.now}.List(ctx, caller, req)
+}
+
+// lists checks the names of the records that a filter finds.
+func (f *fixture) lists(filter, want string) {
+	f.t.Helper()
+	page, err := f.List(ctx, tester, parse(f.t, new(musterv1.ListInstancesRequest), filter))
+	must(f.t, err)
+	var names []string
+	for _, in := range page.Instances {
+		names = append(names, in.Name)
+	}
+	if got := strings.Join(names, " "); got != want {
+		f.t.Fatalf("%s finds %q, want %q", filter, got, want)
+	}
 }
 
 func (f *fixture) close() {
@@ -138,7 +171,11 @@ func (f *fixture) purge(ref string) (*musterv1.Instance, error) {
 }
 
 func (f *fixture) power(ref string, state musterv1.Power_State) (*musterv1.Instance, error) {
-	return (&power.Service{Inventory: f.Inventory}).Report(ctx, tester, &musterv1.ReportPowerRequest{Ref: ref, State: state})
+	return f.powerAs(tester, ref, state)
+}
+
+func (f *fixture) powerAs(caller auth.Caller, ref string, state musterv1.Power_State) (*musterv1.Instance, error) {
+	return (&power.Service{Inventory: f.Inventory}).Report(ctx, caller, &musterv1.ReportPowerRequest{Ref: ref, State: state})
 }
 
 func (f *fixture) revision() uint64 { return f.ledger.Latest().Head.Revision }
@@ -149,6 +186,14 @@ func (f *fixture) has(got *musterv1.Instance, want string) {
 	stamps := protocmp.IgnoreFields(got, "etag", "create_time", "update_time", "retire_time")
 	if diff := cmp.Diff(f.instance(want), got, protocmp.Transform(), stamps); diff != "" {
 		f.t.Fatalf("record (-want +got):\n%s", diff)
+	}
+}
+
+func equal[M proto.Message](t failer, got M, want string, options ...cmp.Option) {
+	t.Helper()
+	wanted := parse(t, got.ProtoReflect().New().Interface(), want)
+	if diff := cmp.Diff(wanted, got, append(options, protocmp.Transform())...); diff != "" {
+		t.Fatalf("(-want +got):\n%s", diff)
 	}
 }
 

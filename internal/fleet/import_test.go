@@ -10,9 +10,9 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/merge"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -149,10 +149,10 @@ type cramped struct {
 	commits int
 }
 
-func (*cramped) Limits() store.Limits { return store.Limits{Ops: 12} }
+func (*cramped) Limits() store.Limits { return store.Limits{Ops: 13} }
 
 func (c *cramped) Commit(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
-	if c.commits++; c.commits%2 == 0 || len(ops) > 12 {
+	if c.commits++; c.commits%2 == 0 || len(ops) > 13 {
 		return store.Head{}, errors.New("interrupted")
 	}
 	return c.Store.Commit(ctx, base, ops)
@@ -163,7 +163,7 @@ func TestAnInterruptedImportKeepsEveryRuleAndCompletes(t *testing.T) {
 	_, err := f.imports(tester, "'source':'s',"+fleet(20, func(i int) string { return ip(i + 1) }))
 	must(t, err)
 	f.ledger.Close()
-	f.ledger, err = ledger.Open(ctx, &cramped{Store: f.store}, slog.New(slog.DiscardHandler), inventory.Schema)
+	f.ledger, err = ledger.Open(ctx, &cramped{Store: f.store}, slog.New(slog.DiscardHandler), tables.All...)
 	must(t, err)
 
 	// Pairs swap, a chain shifts up by one, and the last record is pruned.

@@ -47,6 +47,7 @@ func (s *sheet) guessColumns() error {
 		case secretHeading.MatchString(heading), f.OnlyFromExport && !exported:
 		case netbox && (f.Column == "id" || f.Column == "cluster"): // these are NetBox's own
 		case f.Column == "id" && !exported && s.hasOnlyNumbers(i): // it only numbers the rows
+		case f.FreeText && taken:
 		case f.IsList() && slices.Index(s.columns, heading) == i:
 			s.fieldOf[i] = f
 		case f.IsList() || taken && previous.rank == rank:

@@ -59,7 +59,8 @@ func (r *reader) readCells(s *sheet, e entry, columns []int) {
 			break
 		}
 		f, heading, cell := s.fieldOf[column], s.columns[column], e.cells[column]
-		if s.fromAnsible && !e.Filtered && f.Column != "name" && (isNumber(cell) || cell == "true" || cell == "false") {
+		mayBeAltered := s.fromAnsible && (isNumber(cell) || cell == "true" || cell == "false")
+		if mayBeAltered && !e.Filtered && f.Column != "name" && !f.FreeText {
 			e.addProblem("%s: Ansible has read it as %s, which may not be what was typed; "+
 				"start it with a letter, or use another format", heading, cell)
 		}
@@ -133,7 +134,7 @@ func cleanCell(cell string) string {
 // set sets a field from a cell, unless the cell is blank.
 func (e entry) set(f *fields.Field, cell string) error {
 	cell = strings.TrimSpace(cell)
-	if damagedCell.MatchString(cell) {
+	if damagedCell.MatchString(cell) && !f.FreeText {
 		return fmt.Errorf("a spreadsheet has turned the value into %s; format the column as text, and enter it again", cell)
 	}
 	cell = cleanCell(cell)

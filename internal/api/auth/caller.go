@@ -12,11 +12,18 @@ import (
 type Caller struct {
 	// Name is recorded in the history as the actor.
 	Name string
+	// Role is that of the caller's token.
+	Role string
 	// Cluster, if it is not empty, confines the caller to that cluster. A confined caller may also read resources
 	// that have no cluster. It may not change them, because another cluster may be using them.
 	Cluster string
 	// Seeding is true for the daemon's seed. The records that it writes get nodekeys.SeedTime as their updateTime.
 	Seeding bool
+
+	// ChangeID names the change that the caller's writes are a part of, and Reason says why it is made.
+	ChangeID, Reason string
+	// Automatic is true for writes that no person decides on, such as a power state.
+	Automatic bool
 }
 
 // Sees reports whether the caller may read something that belongs to a cluster.

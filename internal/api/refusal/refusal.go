@@ -21,6 +21,7 @@ const (
 	WrongState                      // the record's state does not allow it
 	Unauthenticated                 // the caller has no valid token
 	Forbidden                       // the caller's token does not permit the request
+	TooFrequent                     // the caller must wait a second, and send it again
 )
 
 // Error is a refusal. It means that the request changed nothing.

@@ -16,9 +16,9 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
 // MaxPending limits how much a leaked enrolment token can put into the store. It counts
@@ -44,11 +44,12 @@ func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 	}
 	facts.Cluster, facts.Region, facts.Zone = caller.Cluster, terms.Region, terms.Zone
 
-	return ledger.Apply(ctx, s.Ledger, req.ValidateOnly, func(snapshot *ledger.Snapshot) (*musterv1.EnrollInstanceResponse, []store.Op, error) {
-		ix := inventory.IndexOf(snapshot)
-		e, notes, err := decide(ix, caller, facts, terms.AutoApprove)
+	caller.Automatic = true
+
+	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.EnrollInstanceResponse, error) {
+		e, notes, err := decide(inventory.IndexOf(tx.Snapshot), caller, facts, terms.AutoApprove)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if e.Next.Power.GetState() != musterv1.Power_ON {
 			e.Next.Power = &musterv1.Power{State: musterv1.Power_ON, Source: musterv1.Power_REPORTED}
@@ -61,13 +62,13 @@ func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 					"changes only the records of %[3]s; if the machine belongs there, run: muster set %[1]s --cluster %[3]s",
 					e.Old.Name, caller.Name, caller.Cluster)}
 			}
-			return answer(e.Old.Instance, facts, slices.Concat(conversions, notes)), nil, nil
+			return answer(e.Old.Instance, facts, slices.Concat(conversions, notes)), nil
 		}
-		in, ops, err := ix.Plan(caller, e)
+		in, err := inventory.Plan(tx, e)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		return answer(in, facts, slices.Concat(conversions, notes)), ops, nil
+		return answer(in, facts, slices.Concat(conversions, notes)), nil
 	})
 }
 

@@ -3,9 +3,9 @@
 //
 // A new field of text needs one entry in All, even if it is nested:
 //
-//	{Path: "maintenance.reason", Column: "maintenanceReason", OnlyFromExport: true,
-//		text: func(in *record) string { return in.Maintenance.GetReason() },
-//		Flag: "maintenance-reason", Usage: "why the machine is out of service"},
+//	{Path: "hardware.vendor", Column: "vendor", OnlyFromExport: true,
+//		text: func(in *record) string { return in.Hardware.GetVendor() },
+//		Flag: "vendor", Usage: "who made the machine"},
 package fields
 
 import (
@@ -30,6 +30,8 @@ type Field struct {
 	Headings string
 	// OnlyFromExport keeps an import from reading the column by its heading, unless muster exported the table.
 	OnlyFromExport bool
+	// FreeText marks a column in which people write anything. Its content never makes an import fail.
+	FreeText bool
 
 	// Flag is its flag in muster add and muster set, if it has one. Usage is that flag's help.
 	Flag, Usage string

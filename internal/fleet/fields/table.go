@@ -1,8 +1,11 @@
 package fields
 
 import (
+	"fmt"
+	"strconv"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -66,6 +69,18 @@ var All = resolve([]*Field{
 	// An import reads the state only so that it does not create a retired machine as an active one.
 	{Path: "state", Column: "state", text: func(in *record) string { return in.State.String() }, set: setState},
 
+	{Path: "notes", Column: "notes", FreeText: true, text: (*record).GetNotes,
+		Flag: "notes", Usage: "free `text`, up to 4 KiB"},
+	{Path: "rackUnit", Column: "rackUnit", OnlyFromExport: true, text: rackUnitText, set: setRackUnit,
+		Flag: "rack-unit", Usage: "the machine's lowest `unit` in its rack"},
+	{Path: "externalId", Column: "externalId", OnlyFromExport: true, text: (*record).GetExternalId,
+		Flag: "external-id", Usage: "the machine's `id` in its source"},
+	// It has no flag, because muster maintenance sets it.
+	{Path: "maintenance", Column: "maintenance", OnlyFromExport: true, text: maintenanceText, set: setMaintenance},
+
+	{Path: "maintenance.startTime", OutputOnly: true},
+	{Path: "maintenance.actor", OutputOnly: true},
+	{Path: "node", OutputOnly: true},
 	{Path: "power", OutputOnly: true, text: powerText},
 	{Path: "etag", OutputOnly: true},
 	{Path: "createTime", OutputOnly: true},
@@ -83,4 +98,48 @@ func powerText(in *record) string {
 		return ""
 	}
 	return in.Power.State.String()
+}
+
+func rackUnitText(in *record) string {
+	if in.RackUnit == 0 {
+		return ""
+	}
+	return strconv.Itoa(int(in.RackUnit))
+}
+
+// setRackUnit also takes "U12", and "12.0" as NetBox writes it.
+func setRackUnit(in *record, text string) error {
+	digits := strings.TrimSuffix(strings.TrimPrefix(strings.ToUpper(text), "U"), ".0")
+	unit, err := strconv.ParseInt(digits, 10, 32)
+	if err != nil && text != "" {
+		return fmt.Errorf("%s is not a rack unit; use a whole number, such as 12", refusal.Quote(text))
+	}
+	in.RackUnit = int32(unit)
+	return nil
+}
+
+// maintenanceText is "", "yes" or "yes: REASON".
+func maintenanceText(in *record) string {
+	switch {
+	case in.Maintenance == nil:
+		return ""
+	case in.Maintenance.Reason == "":
+		return "yes"
+	default:
+		return "yes: " + in.Maintenance.Reason
+	}
+}
+
+// setMaintenance refuses other words, because a cell such as "none" must not cordon a Node.
+func setMaintenance(in *record, text string) error {
+	answer, reason, _ := strings.Cut(text, ":")
+	switch strings.ToLower(strings.TrimSpace(answer)) {
+	case "yes", "true":
+		in.Maintenance = &musterv1.Maintenance{Reason: strings.TrimSpace(reason)}
+	case "no", "false", "":
+		in.Maintenance = nil
+	default:
+		return fmt.Errorf(`%s is not valid; use "no", "yes" or "yes: REASON"`, refusal.Quote(text))
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/store"
 )
 
@@ -126,11 +127,14 @@ func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
 }
 
 // cost is the most that a group adds to a commit: for each record, itself, a
-// history entry and the deletion of an old one.
+// history entry, the deletion of an old one, and the bytes of its item in the change log.
 func cost(group []Edit) (ops, bytes int) {
 	const entryBytes = 8 << 10 // beyond the record's own size
 	for _, e := range group {
-		ops, bytes = ops+3, bytes+2*proto.Size(e.Next)+entryBytes
+		ops, bytes = ops+3, bytes+3*proto.Size(e.Next)+entryBytes
+		if e.Old != nil {
+			bytes += proto.Size(e.Old.Instance)
+		}
 	}
 	return ops, bytes
 }
@@ -138,7 +142,8 @@ func cost(group []Edit) (ops, bytes int) {
 // CheckFits refuses a batch with a group that no commit can hold.
 func (b Batch) CheckFits(limits store.Limits) error {
 	for _, group := range b {
-		if !limits.Allow(cost(group)) {
+		ops, bytes := cost(group)
+		if !limits.Allow(ops+changelog.OpsFor(len(group)), bytes) {
 			return refusal.New(refusal.Invalid, "%d records, %s among them, swap values in a ring, which is more than "+
 				"one of the store's transactions holds; give one of them a spare value first", len(group), group[0].Next.Name)
 		}
@@ -150,16 +155,32 @@ func (b Batch) CheckFits(limits store.Limits) error {
 var ErrOvertaken = refusal.New(refusal.Stale,
 	"another change got in the way of the import, part of which has been made; run it again to complete it")
 
-// PlanBatch returns the groups that do not fit into one commit, and the ops for those that do.
+// Commit writes a batch in as many commits as the store needs. If it fails, it returns the groups that it has not written.
+func (inv *Inventory) Commit(ctx context.Context, caller auth.Caller, batch Batch) (unwritten Batch, _ error) {
+	caller = changelog.WithID(caller)
+	for len(batch) > 0 {
+		groups := batch // the plan may still be running after a failure
+		rest, err := changelog.Apply(ctx, inv.ledger, caller, false, func(tx *changelog.Tx) (Batch, error) {
+			return PlanBatch(tx, groups, inv.ledger.Limits())
+		})
+		if err != nil {
+			return batch, err
+		}
+		batch = rest
+	}
+	return nil, nil
+}
+
+// PlanBatch adds the groups that fit into one commit to a transaction, and returns the others.
 // It checks them again, because there may have been other writes since the batch was made.
-func (ix *Index) PlanBatch(caller auth.Caller, batch Batch, limits store.Limits) (rest Batch, ops []store.Op, _ error) {
-	after, now := ix.scratch(), time.Now()
-	count, size := 0, 0
+func PlanBatch(tx *changelog.Tx, batch Batch, limits store.Limits) (rest Batch, _ error) {
+	after, now := IndexOf(tx.Snapshot).scratch(), time.Now()
+	edits, count, size := 0, 0, 0
 	for i, group := range batch {
 		groupOps, groupBytes := cost(group)
-		count, size = count+groupOps, size+groupBytes
-		if !limits.Allow(count, size) {
-			return batch[i:], ops, nil
+		edits, count, size = edits+len(group), count+groupOps, size+groupBytes
+		if !limits.Allow(count+changelog.OpsFor(edits), size) {
+			return batch[i:], nil
 		}
 		group = slices.Clone(group)
 		records := make([]*Record, len(group))
@@ -168,7 +189,7 @@ func (ix *Index) PlanBatch(caller auth.Caller, batch Batch, limits store.Limits)
 			if e.Old != nil {
 				current := after.at(e.Old.seq)
 				if current == nil || current.Etag != e.Old.Etag {
-					return nil, nil, ErrOvertaken
+					return nil, ErrOvertaken
 				}
 				e.Old, e.Next.Power = current, current.Power
 			}
@@ -176,14 +197,12 @@ func (ix *Index) PlanBatch(caller auth.Caller, batch Batch, limits store.Limits)
 		}
 		for j, e := range group {
 			if len(after.conflicts(records[j])) > 0 {
-				return nil, nil, ErrOvertaken
+				return nil, ErrOvertaken
 			}
-			more, err := e.ops(records[j], caller, now)
-			if err != nil {
-				return nil, nil, err
+			if err := e.write(tx, records[j], now); err != nil {
+				return nil, err
 			}
-			ops = append(ops, more...)
 		}
 	}
-	return nil, ops, nil
+	return nil, nil
 }

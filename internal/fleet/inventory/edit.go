@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -14,8 +15,8 @@ import (
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
 // An Edit is what a request wants done to one record.
@@ -38,13 +39,20 @@ func Creation(normal *musterv1.Instance) Edit {
 	return Edit{Action: musterv1.HistoryEntry_CREATE, Next: next}
 }
 
+func isGeneratedID(id string) bool {
+	digits, found := strings.CutPrefix(id, "i-")
+	return found && len(digits) == 16
+}
+
 // Edit returns an edit whose Next is a copy of the record, for the caller to change.
 func (r *Record) Edit(action musterv1.HistoryEntry_Action) Edit {
 	return Edit{Action: action, Old: r, Next: proto.CloneOf(r.Instance)}
 }
 
-// ChangesRecord reports whether there is anything to store.
-func (e Edit) ChangesRecord() bool { return e.Old == nil || !proto.Equal(e.Old.Instance, e.Next) }
+// ChangesRecord reports whether there is anything to store. A confirmation stores a new etag and updateTime.
+func (e Edit) ChangesRecord() bool {
+	return e.Old == nil || e.Action == musterv1.HistoryEntry_CONFIRM || !proto.Equal(e.Old.Instance, e.Next)
+}
 
 // Confine refuses an edit that reaches beyond the caller's cluster, and puts a new record into that cluster.
 func (e Edit) Confine(caller auth.Caller) error {
@@ -59,29 +67,28 @@ func (e Edit) Confine(caller auth.Caller) error {
 	return caller.CheckDestination(e.Next.Cluster)
 }
 
-// Plan checks edits, and returns the last one's record and the ops that store them all.
+// Plan checks edits and adds them to a transaction. It returns the last one's record.
 // No edit may take a unique value that another of them takes or frees: use a Batch for that.
-func (ix *Index) Plan(caller auth.Caller, edits ...Edit) (result *musterv1.Instance, all []store.Op, _ error) {
+func Plan(tx *changelog.Tx, edits ...Edit) (result *musterv1.Instance, _ error) {
+	ix := IndexOf(tx.Snapshot)
 	for _, e := range edits {
 		if e.Old != nil && e.Next != nil {
 			e.Next = wire.KeepUnknown(e.Next, e.Old.Instance)
 		}
-		r := e.record(ix.nextSeq())
-		ops, err := e.ops(r, caller, time.Now())
-		if err != nil {
-			return nil, nil, err
+		r, changes := e.record(ix.nextSeq()), e.ChangesRecord()
+		if err := e.write(tx, r, time.Now()); err != nil {
+			return nil, err
 		}
-		all = append(all, ops...)
-		if e.Next == nil || len(ops) == 0 {
+		if e.Next == nil || !changes {
 			result = e.Old.Instance
 			continue
 		}
-		if err := ix.checkUnique(caller, r); err != nil {
-			return nil, nil, err
+		if err := ix.checkUnique(tx.Caller, r); err != nil {
+			return nil, err
 		}
 		result = r.Instance
 	}
-	return result, all, nil
+	return result, nil
 }
 
 // record returns the edit's result. A new record takes newSeq.
@@ -92,32 +99,40 @@ func (e Edit) record(newSeq uint64) *Record {
 	return &Record{Instance: e.Next, seq: e.Old.seq, changes: e.Old.changes + 1}
 }
 
-// ops stamps the edit's record, and returns what stores it and its history entry.
+// write stamps the edit's record, and stores it with its entries in the history and the change log.
 // Nothing else writes a record, so no write can avoid the caller's confinement.
-func (e Edit) ops(r *Record, caller auth.Caller, now time.Time) ([]store.Op, error) {
+func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
+	caller := tx.Caller
 	if err := e.Confine(caller); err != nil {
-		return nil, err
+		return err
 	}
 	if e.Next == nil {
-		return e.Old.erase(), nil
+		tx.Write(e.Old.erase()...)
+		tx.Log(e.changeItem(nil))
+		return nil
 	}
 	if !e.ChangesRecord() {
-		return nil, nil
+		return nil
 	}
-	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.Action}
+	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.Action, ChangeId: caller.ChangeID, Reason: caller.Reason}
 	if e.Old != nil {
 		entry.Changes = fields.Diff(e.Old.Instance, e.Next)
 	}
 	entry.Time = e.stamp(now)
+	if m := e.Next.Maintenance; m != nil && m.StartTime == nil {
+		e.Next.Maintenance = &musterv1.Maintenance{Reason: m.Reason, StartTime: entry.Time, Actor: caller.Name}
+	}
 	if caller.Seeding {
 		e.Next.UpdateTime = timestamppb.New(nodekeys.SeedTime)
 	}
 	stored, err := r.encode()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	history, err := r.appendHistory(entry)
-	return append(history, stored), err
+	tx.Write(append(history, stored)...)
+	tx.Log(e.changeItem(entry.Changes))
+	return err
 }
 
 // stamp sets the times and the etag, and returns the time of the change.

@@ -78,7 +78,7 @@ func (ix *Index) Apply(key string, value []byte) error {
 			return err
 		}
 		next.Labels = ix.interner.intern(next.Labels)
-		compact(next.Instance)
+		next.Text = compact(next.Instance)
 	}
 	if old := ix.at(seq); old != nil {
 		ix.remove(old)

@@ -28,6 +28,9 @@ const (
 // A Record is a machine's record, with its place in the store. It never changes.
 type Record struct {
 	*musterv1.Instance
+	// Text is set in the records of a snapshot.
+	Text SearchText
+
 	seq     uint64
 	changes uint64 // how many history entries it has ever had
 }

@@ -97,5 +97,11 @@ func putOver(old *Record, in *musterv1.Instance) ([]Edit, error) {
 	if len(next.Addresses) == 0 {
 		next.Addresses = old.Addresses
 	}
+	// Programs that were written before these fields existed do not send them.
+	next.Notes, next.RackUnit = cmp.Or(next.Notes, old.Notes), cmp.Or(next.RackUnit, old.RackUnit)
+	next.Maintenance = cmp.Or(next.Maintenance, old.Maintenance)
+	if next.Source == old.Source { // an externalId means nothing in another source
+		next.ExternalId = cmp.Or(next.ExternalId, old.ExternalId)
+	}
 	return []Edit{{Action: musterv1.HistoryEntry_UPDATE, Old: old, Next: next}}, nil
 }

@@ -32,7 +32,7 @@ func (c Conflict) Explain(caller auth.Caller) string {
 // conflicts returns the values of a record that break these rules:
 //
 //   - An id is unique for as long as its record exists, and is no other record's name.
-//   - A name is unique among live records.
+//   - A name is unique among live records, and an externalId among the live records of its source.
 //   - Aliases, providerIds and InternalIPs are unique among the active records that
 //     one cluster may use. No alias is the name of another of those records.
 func (ix *Index) conflicts(r *Record) (all []Conflict) {
@@ -47,6 +47,10 @@ func (ix *Index) conflicts(r *Record) (all []Conflict) {
 	check("name", r.Name, record.ByID.Of(r.Name), "is the id of", All)
 	if r.Live() {
 		check("name", r.Name, record.ByName.Of(r.Name), "is already the name of", All.Where((*Record).Live))
+	}
+	if r.Live() && r.ExternalId != "" {
+		external := record.ByExternalID.Of(record.ExternalKey(r.Instance))
+		check("externalId", refusal.Quote(r.ExternalId), external, "belongs to", All.Where((*Record).Live))
 	}
 	if !r.Active() {
 		return all

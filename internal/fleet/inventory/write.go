@@ -5,9 +5,8 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
 // Write commits the edits that decide returns, and returns the last one's record.
@@ -15,12 +14,12 @@ import (
 func (inv *Inventory) Write(ctx context.Context, caller auth.Caller, validateOnly bool,
 	decide func(*Index) ([]Edit, error),
 ) (*musterv1.Instance, error) {
-	return ledger.Apply(ctx, inv.ledger, validateOnly, func(s *ledger.Snapshot) (*musterv1.Instance, []store.Op, error) {
-		edits, err := decide(IndexOf(s))
+	return changelog.Apply(ctx, inv.ledger, caller, validateOnly, func(tx *changelog.Tx) (*musterv1.Instance, error) {
+		edits, err := decide(IndexOf(tx.Snapshot))
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		return IndexOf(s).Plan(caller, edits...)
+		return Plan(tx, edits...)
 	})
 }
 
@@ -36,15 +35,21 @@ func (inv *Inventory) Change(ctx context.Context, caller auth.Caller, req Reques
 	decide func(*Index, *Record) ([]Edit, error),
 ) (*musterv1.Instance, error) {
 	return inv.Write(ctx, caller, req.GetValidateOnly(), func(ix *Index) ([]Edit, error) {
-		old, err := ix.Lookup(caller, req.GetRef())
+		old, err := ix.Target(caller, req)
 		if err != nil {
-			return nil, err
-		}
-		if err := old.checkEtag(req.GetEtag()); err != nil {
 			return nil, err
 		}
 		return decide(ix, old)
 	})
+}
+
+// Target returns the record that a request is about, if it has the request's etag.
+func (ix *Index) Target(caller auth.Caller, req Request) (*Record, error) {
+	r, err := ix.Lookup(caller, req.GetRef())
+	if err != nil {
+		return nil, err
+	}
+	return r, r.checkEtag(req.GetEtag())
 }
 
 func (r *Record) checkEtag(etag string) error {

@@ -8,16 +8,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
 // An Import is the rows of a file. They are normalised as they arrive, so that they are not in memory twice.
@@ -48,7 +50,7 @@ func NewImport(caller auth.Caller, options *musterv1.ImportInstancesRequest) (*I
 	if err := cmp.Or(c.Err(refusal.Invalid), badPaths); err != nil {
 		return nil, err
 	}
-	return &Import{Options: options, caller: caller}, nil
+	return &Import{Options: options, caller: changelog.WithID(caller)}, nil
 }
 
 // Add takes the records out of one part of the request.
@@ -77,6 +79,22 @@ func (im *Import) allRows(yield func(*row) bool) {
 
 // Counts returns how many results have each action, or nil if the import has not been planned.
 func (im *Import) Counts() map[musterv1.ImportResult_Action]int { return im.counts }
+
+// Fields returns the fields that some row gives a value, with each label on its own as labels.KEY.
+func (im *Import) Fields() []string {
+	given := map[string]bool{}
+	for r := range im.allRows {
+		for _, f := range fields.Columns {
+			if !given[f.Path] && f.Path != "labels" && f.Path != "state" && f.Cell(r.values) != "" {
+				given[f.Path] = true
+			}
+		}
+		for key := range r.values.Labels {
+			given["labels."+key] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(given))
+}
 
 // PartlyApplied reports whether the import failed after the first of several commits.
 func (im *Import) PartlyApplied() bool { return im.partlyApplied }
@@ -125,15 +143,9 @@ func (im *Import) Run(ctx context.Context, l *ledger.Ledger) (*musterv1.ImportIn
 	if p.refusal != nil {
 		report.Refusal = p.refusal.Error()
 	}
-	for rest := p.batch; len(rest) > 0; {
-		batch := rest
-		rest, err = ledger.Apply(ctx, l, false, func(s *ledger.Snapshot) (inventory.Batch, []store.Op, error) {
-			return inventory.IndexOf(s).PlanBatch(im.caller, batch, l.Limits())
-		})
-		if err != nil {
-			im.partlyApplied = true
-			return nil, err
-		}
+	if _, err := inventory.New(l).Commit(ctx, im.caller, p.batch); err != nil {
+		im.partlyApplied = true
+		return nil, err
 	}
 	return report, nil
 }
@@ -145,19 +157,19 @@ func (im *Import) planAndCommit(ctx context.Context, l *ledger.Ledger, snapshot 
 	if err != nil || len(planned.batch) == 0 {
 		return planned, err
 	}
-	return ledger.Apply(ctx, l, false, func(s *ledger.Snapshot) (_ *plan, ops []store.Op, err error) {
-		ix, p := inventory.IndexOf(s), planned
+	return changelog.Apply(ctx, l, im.caller, false, func(tx *changelog.Tx) (_ *plan, err error) {
+		ix, p := inventory.IndexOf(tx.Snapshot), planned
 		if p.isOutdatedBy(ix) {
 			if !lastAttempt {
-				return nil, nil, errOutdated
+				return nil, errOutdated
 			}
 			p, err = im.plan(ctx, ix, l.Limits())
 			if err != nil {
-				return nil, nil, err
+				return nil, err
 			}
 		}
 		committed := *p // a copy, because the ledger may run this function again
-		committed.batch, ops, err = ix.PlanBatch(im.caller, p.batch, l.Limits())
-		return &committed, ops, err
+		committed.batch, err = inventory.PlanBatch(tx, p.batch, l.Limits())
+		return &committed, err
 	})
 }

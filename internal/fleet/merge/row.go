@@ -89,6 +89,11 @@ func (r *row) convert(in *musterv1.Instance) {
 			r.notes = append(r.notes, fmt.Sprintf("%s %s is stored as %s", field.name, refusal.Quote(given), word))
 		}
 	}
+	var cut bool
+	in.Notes, cut = record.FitNotes(in.Notes)
+	if cut {
+		r.notes = append(r.notes, "its notes are cut off at 4 KiB")
+	}
 	if host := strings.TrimSpace(in.Bmc.GetUrl()); host != "" && !strings.Contains(bmc.WithScheme(host), "://") {
 		if ip, ok := record.ParseIP(host); ok && ip.Is6() {
 			host = "[" + ip.String() + "]"
@@ -117,6 +122,9 @@ func (r *row) mergeOver(old *musterv1.Instance, rename bool) *musterv1.Instance 
 	}
 	if len(v.Hardware.GetMacs()) > 0 && next.Hardware != nil {
 		next.Hardware.Macs = nil
+	}
+	if v.Source != "" && v.Source != old.Source {
+		next.ExternalId = "" // it means nothing in another source
 	}
 	next.Addresses, v.Addresses, v.Id = mergeAddresses(next.Addresses, v.Addresses), nil, ""
 	proto.Merge(next, v)

@@ -34,6 +34,7 @@ func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.
 	if req.State < musterv1.Power_ON || req.State > musterv1.Power_UNKNOWN {
 		return nil, refusal.OfField(refusal.Invalid, "state", "must be ON, OFF or UNKNOWN")
 	}
+	caller.Automatic = true
 	return s.Inventory.Change(ctx, caller, req, func(_ *inventory.Index, old *inventory.Record) ([]inventory.Edit, error) {
 		e := old.Edit(musterv1.HistoryEntry_POWER)
 		// A report replaces a BMC's reading of the same state, because a reading expires and a report does not.
@@ -156,7 +157,7 @@ func (s *Service) store(ctx context.Context, asked *musterv1.Instance, reading b
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	_, err := s.Inventory.Write(ctx, auth.Caller{Name: token.BMCActor}, false, decide)
+	_, err := s.Inventory.Write(ctx, auth.Caller{Name: token.BMCActor, Automatic: true}, false, decide)
 	if err != nil {
 		s.Log.Warn("a BMC's reading was not stored", "instance", asked.Name, "error", err)
 	}

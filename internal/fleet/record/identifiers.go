@@ -26,8 +26,9 @@ const (
 	ByProviderID // only those of another scheme; muster:// is found by id
 	ByInternalIP
 	ByExternalIP
-	ByUUID   // in the form that smbios.UUIDKey gives
-	BySerial // in the form that smbios.SerialKey gives
+	ByExternalID // in the form that ExternalKey gives
+	ByUUID       // in the form that smbios.UUIDKey gives
+	BySerial     // in the form that smbios.SerialKey gives
 	ByMAC
 	kindCount
 )
@@ -40,6 +41,9 @@ func (k Kind) IsHardware() bool { return k == ByUUID || k == BySerial || k == By
 
 // The last placeholder is the MAC of a BMC's USB NIC, which many unrelated hosts report.
 var placeholderMACs = []string{"", "00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff", "be:3a:f2:b6:05:9f"}
+
+// ExternalKey joins a record's source and its id there.
+func ExternalKey(in *musterv1.Instance) string { return in.Source + "/" + in.ExternalId }
 
 // Has reports whether a record has an identifier.
 func Has(in *musterv1.Instance, id Identifier) bool {
@@ -89,6 +93,10 @@ func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
 	case ByProviderID:
 		if _, ours := nodekeys.ParseProviderID(in.ProviderId); !ours {
 			values = append(values, in.ProviderId)
+		}
+	case ByExternalID:
+		if in.ExternalId != "" {
+			values = append(values, ExternalKey(in))
 		}
 	case ByInternalIP, ByExternalIP:
 		for _, a := range in.Addresses {

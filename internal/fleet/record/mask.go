@@ -31,7 +31,8 @@ func CheckPaths(parameter string, paths []string) ([]string, error) {
 // PopulatedPaths returns the paths of the fields that are set.
 func PopulatedPaths(m protoreflect.Message) (paths []string) {
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		if !hasSubfields(field) {
+		// An empty maintenance has a meaning: the machine is in maintenance, for no stated reason.
+		if !hasSubfields(field) || field.Name() == "maintenance" {
 			paths = append(paths, string(field.Name()))
 			return true
 		}
@@ -56,6 +57,9 @@ func CopyField(to, from protoreflect.Message, path string) (problem string) {
 		return "is not a field; " + refusal.Suggest(name, apijson.FieldNames(to.Descriptor()))
 	case nested && !hasSubfields(field):
 		return "is not a field; " + field.JSONName() + " can only be replaced whole"
+	case nested && !to.Has(field) && !from.Has(field):
+		// Only check the path. Clearing maintenance.reason must not start a maintenance.
+		return CopyField(to.NewField(field).Message(), from.Get(field).Message(), rest)
 	case nested:
 		return CopyField(to.Mutable(field).Message(), from.Get(field).Message(), rest)
 	case from.Has(field):

@@ -33,6 +33,8 @@ const (
 	maxLabels    = 256
 	maxTaints    = 64
 	maxText      = 512
+	maxNotes     = 4 << 10
+	maxRackUnit  = 999
 )
 
 // A Checker normalises the fields of a record, and collects what is wrong with them.
@@ -60,6 +62,9 @@ func NormalizeOver(old, in *musterv1.Instance) (*musterv1.Instance, error) {
 	}
 	next.State, next.Power, next.Etag = old.State, old.Power, old.Etag
 	next.CreateTime, next.UpdateTime, next.RetireTime = old.CreateTime, old.UpdateTime, old.RetireTime
+	if next.Maintenance != nil {
+		next.Maintenance.StartTime, next.Maintenance.Actor = old.Maintenance.GetStartTime(), old.Maintenance.GetActor()
+	}
 	return next, nil
 }
 
@@ -81,6 +86,15 @@ func (c *Checker) Instance(in *musterv1.Instance) *musterv1.Instance {
 		Bmc:          c.bmc(in.GetBmc()),
 		BootProfile:  c.Word("bootProfile", in.GetBootProfile()),
 		Source:       c.Word("source", in.GetSource()),
+		Notes:        c.notes(in.GetNotes()),
+		RackUnit:     in.GetRackUnit(),
+		ExternalId:   c.text("externalId", in.GetExternalId()),
+	}
+	if out.RackUnit < 0 || out.RackUnit > maxRackUnit {
+		c.Add("rackUnit", "%d is not valid; use 1 to %d, or 0 for none", out.RackUnit, maxRackUnit)
+	}
+	if in.GetMaintenance() != nil {
+		out.Maintenance = &musterv1.Maintenance{Reason: c.text("maintenance.reason", in.Maintenance.Reason)}
 	}
 	out.Aliases = c.aliases(in.GetAliases(), out.Name)
 	if strings.Contains(out.ProviderId, " ") {

@@ -143,7 +143,13 @@ func changedRows(s *ledger.Snapshot, rows []*musterv1.ImportRow) (changed []*mus
 	all := make([]store.Op, len(rows))
 	done := map[string]bool{} // by machine, so that a second row about it is not taken for a change
 	for i, row := range rows {
-		if all[i], err = mark("instance/"+row.Instance.GetName(), row.Instance); err != nil {
+		// The marks of format 1 were made without notes, even if the file had such a column.
+		seed := proto.CloneOf(row.Instance)
+		if seed != nil {
+			seed.Notes = ""
+		}
+		all[i], err = mark("instance/"+seed.GetName(), seed)
+		if err != nil {
 			return nil, nil, err
 		}
 		if planted(s, all[i]) {

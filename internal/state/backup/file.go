@@ -14,6 +14,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/state/migrate"
@@ -23,15 +24,17 @@ import (
 // Magic starts every backup.
 const Magic = "muster backup\n"
 
-// Take returns a backup as of one commit. It is made in memory, so that neither
+// Take returns a backup as of one commit, without some buckets. It is made in memory, so that neither
 // a slow reader nor a full disk can hold the store up.
 //
 // The file is marked with a format, which may be an earlier one for the sake of an earlier
 // client. That loses nothing, since a migration accepts entries that it has changed already.
-func Take(ctx context.Context, st store.Store, format uint64) ([]byte, error) {
+func Take(ctx context.Context, st store.Store, format uint64, without ...store.Bucket) ([]byte, error) {
 	file := start(format)
 	_, err := st.Scan(ctx, store.Everything, func(entry store.Op) error {
-		file = appendEntry(file, entry)
+		if !slices.Contains(without, entry.Bucket) {
+			file = appendEntry(file, entry)
+		}
 		return nil
 	})
 	return finish(file), err

@@ -10,43 +10,47 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
-	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/store"
 )
 
-// PlanPut returns a resource as it will be stored, and the ops that create or replace it. Call it inside
-// ledger.Write, where the ops of several tables can be combined into one commit. An empty etag argument skips the
-// etag check. The etag field of the given resource is ignored.
-func (t *Table[R]) PlanPut(s *ledger.Snapshot, caller auth.Caller, given R, etag string) (R, []store.Op, error) {
+// PlanPut creates or replaces a resource in a transaction, and returns it as it will be stored. One transaction may
+// write to several tables. An empty etag argument skips the etag check. The given resource's own etag is ignored.
+func (t *Table[R]) PlanPut(tx *changelog.Tx, given R, etag string) (R, error) {
 	var none R
+	s, caller := tx.Snapshot, tx.Caller
 	name := given.GetName()
 	old, _ := t.rows(s).Get(name)
 	next := proto.CloneOf(given)
 	if err := cmp.Or(checkName(name), t.confine(caller, old, next), t.checkEtag(name, old, etag)); err != nil {
-		return none, nil, err
+		return none, err
 	}
 	if t.CheckPut != nil {
 		if err := t.CheckPut(s, old, next); err != nil {
-			return none, nil, err
+			return none, err
 		}
 	}
 
 	next = wire.KeepUnknown(next, old)
 	setString(next, "etag", old.GetEtag())
 	if proto.Equal(old, next) {
-		return old, nil, nil
+		return old, nil
 	}
 	setString(next, "etag", "")
 	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(next)
 	if err != nil {
-		return none, nil, err
+		return none, err
 	}
 	setString(next, "etag", etagOf(value))
-	return next, []store.Op{{Bucket: t.Bucket, Key: name, Value: value}}, nil
+	tx.Write(store.Op{Bucket: t.Bucket, Key: name, Value: value})
+	tx.Log(t.changeItem(old, next))
+	return next, nil
 }
 
-// PlanDelete returns the resource that will be deleted, and the ops that delete it.
-func (t *Table[R]) PlanDelete(s *ledger.Snapshot, caller auth.Caller, name, etag string) (R, []store.Op, error) {
+// PlanDelete deletes a resource in a transaction, and returns it.
+func (t *Table[R]) PlanDelete(tx *changelog.Tx, name, etag string) (R, error) {
+	var none R
+	s, caller := tx.Snapshot, tx.Caller
 	old, err := t.Find(s, caller, name)
 	if err == nil {
 		err = cmp.Or(caller.CheckOwns(name, clusterOf(old)), t.checkEtag(name, old, etag))
@@ -55,10 +59,11 @@ func (t *Table[R]) PlanDelete(s *ledger.Snapshot, caller auth.Caller, name, etag
 		err = t.CheckDelete(s, old)
 	}
 	if err != nil {
-		var none R
-		return none, nil, err
+		return none, err
 	}
-	return old, []store.Op{{Bucket: t.Bucket, Key: name}}, nil
+	tx.Write(store.Op{Bucket: t.Bucket, Key: name})
+	tx.Log(t.changeItem(old, none))
+	return old, nil
 }
 
 func checkName(name string) error {

@@ -8,8 +8,8 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
-	"github.com/muster-ccm/muster/store"
 )
 
 // A WriteRequest is what the requests to put and to delete a resource have in common.
@@ -50,14 +50,14 @@ func (t *Table[R]) Put(ctx context.Context, l *ledger.Ledger, caller auth.Caller
 	}
 	given = proto.CloneOf(given)
 	setString(given, "name", req.GetRef())
-	return ledger.Apply(ctx, l, req.GetValidateOnly(), func(s *ledger.Snapshot) (R, []store.Op, error) {
-		return t.PlanPut(s, caller, given, req.GetEtag())
+	return changelog.Apply(ctx, l, caller, req.GetValidateOnly(), func(tx *changelog.Tx) (R, error) {
+		return t.PlanPut(tx, given, req.GetEtag())
 	})
 }
 
 // Delete answers a request to delete a resource.
 func (t *Table[R]) Delete(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req WriteRequest) (R, error) {
-	return ledger.Apply(ctx, l, req.GetValidateOnly(), func(s *ledger.Snapshot) (R, []store.Op, error) {
-		return t.PlanDelete(s, caller, req.GetRef(), req.GetEtag())
+	return changelog.Apply(ctx, l, caller, req.GetValidateOnly(), func(tx *changelog.Tx) (R, error) {
+		return t.PlanDelete(tx, req.GetRef(), req.GetEtag())
 	})
 }

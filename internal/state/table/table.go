@@ -1,7 +1,7 @@
 // Package table keeps one kind of named resource, such as boot profiles, in the ledger.
 //
-// A Table provides get, paged list, put and delete for the resource, with etags, validateOnly and cluster
-// confinement. The resource's own package adds only the rules that are specific to it.
+// A Table provides get, paged list, put and delete for the resource, with etags, validateOnly, cluster
+// confinement and entries in the change log. The resource's own package adds only the rules that are specific to it.
 //
 // In the store, a table is one bucket:
 //
@@ -47,7 +47,7 @@ type Table[R Resource] struct {
 	// CheckDelete is optional. It returns an error to refuse a delete, for example of a resource that is in use.
 	CheckDelete func(s *ledger.Snapshot, old R) error
 
-	// Summary is optional. It returns the part of a resource that a list shows.
+	// Summary is optional. It returns the part of a resource that a list and the change log show.
 	Summary func(R) R
 	// DefaultPageSize is for a list without a pageSize. Zero means page.DefaultSize.
 	DefaultPageSize int

@@ -11,9 +11,9 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 	"github.com/muster-ccm/muster/store/bolt"
 )
 
@@ -62,7 +62,7 @@ func open(t *testing.T, stored ...*thing) *ledger.Ledger {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	must(t, err)
 	t.Cleanup(func() { st.Close() })
-	l, err := ledger.Open(t.Context(), st, slog.New(slog.DiscardHandler), things.Schema(), racks.Schema())
+	l, err := ledger.Open(t.Context(), st, slog.New(slog.DiscardHandler), things.Schema(), racks.Schema(), changelog.Schema)
 	must(t, err)
 	t.Cleanup(l.Close)
 	for _, one := range stored {
@@ -170,11 +170,12 @@ func TestPagesShowEachVisibleResourceOnceThoughOthersAreWritten(t *testing.T) {
 func TestATablesRulesReadOtherTablesAndOneCommitWritesSeveral(t *testing.T) {
 	l := open(t)
 	before := l.Latest()
-	must(t, l.Write(t.Context(), func(s *ledger.Snapshot) ([]store.Op, error) {
-		_, rackOps, rackErr := racks.PlanPut(s, admin, &thing{Name: "r1"}, "")
-		_, thingOps, thingErr := things.PlanPut(s, admin, &thing{Name: "a"}, "")
-		return append(rackOps, thingOps...), errors.Join(rackErr, thingErr)
-	}))
+	_, err := changelog.Apply(t.Context(), l, admin, false, func(tx *changelog.Tx) (*thing, error) {
+		_, rackErr := racks.PlanPut(tx, &thing{Name: "r1"}, "")
+		_, thingErr := things.PlanPut(tx, &thing{Name: "a"}, "")
+		return nil, errors.Join(rackErr, thingErr)
+	})
+	must(t, err)
 	if _, err := things.Find(before, admin, "a"); err == nil || l.Latest().Head.Revision != before.Head.Revision+1 {
 		t.Error("the earlier snapshot has changed, or there was not one commit")
 	}

@@ -34,6 +34,33 @@ http:
     - selector: muster.v1.InventoryService.ImportInstances
       post: /v1/instances:import
       body: "*"
+    - selector: muster.v1.ChangeService.MoveInstance
+      post: /v1/instances/{ref}:move
+      body: "*"
+    - selector: muster.v1.ChangeService.ConfirmInstance
+      post: /v1/instances/{ref}:confirm
+      body: "*"
+    - selector: muster.v1.ChangeService.ListChanges
+      get: /v1/changes
+    - selector: muster.v1.ChangeService.GetChange
+      get: /v1/changes/{ref}
+    - selector: muster.v1.ChangeService.UndoChange
+      post: /v1/changes/{ref}:undo
+      body: "*"
+    - selector: muster.v1.FleetService.ListClusters
+      get: /v1/clusters
+    - selector: muster.v1.FleetService.ForgetCluster
+      post: /v1/clusters:forget
+      body: "*"
+    - selector: muster.v1.FleetService.ListNodes
+      get: /v1/nodes
+    - selector: muster.v1.FleetService.ReportNodes
+      post: /v1/nodes:report
+      body: "*"
+    - selector: muster.v1.FleetService.ListSources
+      get: /v1/sources
+    - selector: muster.v1.FleetService.GetVersion
+      get: /v1/version
     - selector: muster.v1.InventoryService.EnrollInstance
       post: /v1/instances:enroll
       body: "instance"

@@ -78,6 +78,82 @@ func (Instance_State) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_instance_proto_rawDescGZIP(), []int{0, 0}
 }
 
+// What the shim does with a Node.
+type InstanceNode_Outcome int32
+
+const (
+	InstanceNode_OUTCOME_UNSPECIFIED InstanceNode_Outcome = 0
+	// The Node follows its record.
+	InstanceNode_MANAGED InstanceNode_Outcome = 1
+	// The Node is not initialised until something is corrected.
+	InstanceNode_WAITING InstanceNode_Outcome = 2
+	// The Node was managed, but its record is now in doubt. It is neither changed nor deleted.
+	InstanceNode_FROZEN InstanceNode_Outcome = 3
+	// The Node's record is retired.
+	InstanceNode_RETIRED InstanceNode_Outcome = 4
+	// The Node has another provider's providerID.
+	InstanceNode_FOREIGN InstanceNode_Outcome = 5
+	// The Node has no providerID, and does not wait for one.
+	InstanceNode_UNMANAGED InstanceNode_Outcome = 6
+	// The Node is outside the shim's nodeSelector.
+	InstanceNode_EXCLUDED InstanceNode_Outcome = 7
+	// The Node's cluster is silent, so nothing is known of the Node now.
+	InstanceNode_UNKNOWN InstanceNode_Outcome = 8
+)
+
+// Enum value maps for InstanceNode_Outcome.
+var (
+	InstanceNode_Outcome_name = map[int32]string{
+		0: "OUTCOME_UNSPECIFIED",
+		1: "MANAGED",
+		2: "WAITING",
+		3: "FROZEN",
+		4: "RETIRED",
+		5: "FOREIGN",
+		6: "UNMANAGED",
+		7: "EXCLUDED",
+		8: "UNKNOWN",
+	}
+	InstanceNode_Outcome_value = map[string]int32{
+		"OUTCOME_UNSPECIFIED": 0,
+		"MANAGED":             1,
+		"WAITING":             2,
+		"FROZEN":              3,
+		"RETIRED":             4,
+		"FOREIGN":             5,
+		"UNMANAGED":           6,
+		"EXCLUDED":            7,
+		"UNKNOWN":             8,
+	}
+)
+
+func (x InstanceNode_Outcome) Enum() *InstanceNode_Outcome {
+	p := new(InstanceNode_Outcome)
+	*p = x
+	return p
+}
+
+func (x InstanceNode_Outcome) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (InstanceNode_Outcome) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_instance_proto_enumTypes[1].Descriptor()
+}
+
+func (InstanceNode_Outcome) Type() protoreflect.EnumType {
+	return &file_muster_v1_instance_proto_enumTypes[1]
+}
+
+func (x InstanceNode_Outcome) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use InstanceNode_Outcome.Descriptor instead.
+func (InstanceNode_Outcome) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2, 0}
+}
+
 // Whether the machine is powered on.
 type Power_State int32
 
@@ -116,11 +192,11 @@ func (x Power_State) String() string {
 }
 
 func (Power_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[1].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[2].Descriptor()
 }
 
 func (Power_State) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[1]
+	return &file_muster_v1_instance_proto_enumTypes[2]
 }
 
 func (x Power_State) Number() protoreflect.EnumNumber {
@@ -129,7 +205,7 @@ func (x Power_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_State.Descriptor instead.
 func (Power_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Where the state came from.
@@ -168,11 +244,11 @@ func (x Power_Source) String() string {
 }
 
 func (Power_Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[2].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[3].Descriptor()
 }
 
 func (Power_Source) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[2]
+	return &file_muster_v1_instance_proto_enumTypes[3]
 }
 
 func (x Power_Source) Number() protoreflect.EnumNumber {
@@ -181,7 +257,7 @@ func (x Power_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_Source.Descriptor instead.
 func (Power_Source) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7, 1}
 }
 
 // What was done.
@@ -197,6 +273,8 @@ const (
 	// The machine enrolled, and filled in empty fields of its own record.
 	HistoryEntry_ENROLL  HistoryEntry_Action = 6
 	HistoryEntry_APPROVE HistoryEntry_Action = 7
+	// Somebody confirmed that the record is right.
+	HistoryEntry_CONFIRM HistoryEntry_Action = 8
 )
 
 // Enum value maps for HistoryEntry_Action.
@@ -210,6 +288,7 @@ var (
 		5: "POWER",
 		6: "ENROLL",
 		7: "APPROVE",
+		8: "CONFIRM",
 	}
 	HistoryEntry_Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -220,6 +299,7 @@ var (
 		"POWER":              5,
 		"ENROLL":             6,
 		"APPROVE":            7,
+		"CONFIRM":            8,
 	}
 )
 
@@ -234,11 +314,11 @@ func (x HistoryEntry_Action) String() string {
 }
 
 func (HistoryEntry_Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[3].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[4].Descriptor()
 }
 
 func (HistoryEntry_Action) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[3]
+	return &file_muster_v1_instance_proto_enumTypes[4]
 }
 
 func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
@@ -247,7 +327,7 @@ func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HistoryEntry_Action.Descriptor instead.
 func (HistoryEntry_Action) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8, 0}
 }
 
 // An Instance is the record of one machine. Only name is required. Output-only
@@ -297,7 +377,18 @@ type Instance struct {
 	// Output only. Increases with every change.
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	// Output only. Set while the record is retired.
-	RetireTime    *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=retire_time,json=retireTime,proto3" json:"retire_time,omitempty"`
+	RetireTime *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=retire_time,json=retireTime,proto3" json:"retire_time,omitempty"`
+	// Free text, up to 4 KiB.
+	Notes string `protobuf:"bytes,23,opt,name=notes,proto3" json:"notes,omitempty"`
+	// The machine's lowest unit in its rack, from 1.
+	RackUnit int32 `protobuf:"varint,24,opt,name=rack_unit,json=rackUnit,proto3" json:"rack_unit,omitempty"`
+	// The machine's id in source, such as device/7. Unique among that source's records that are not retired.
+	ExternalId string `protobuf:"bytes,25,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
+	// Set while the machine is in maintenance. The shim then keeps its Node cordoned.
+	Maintenance *Maintenance `protobuf:"bytes,26,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
+	// Output only: the machine's Node, as its cluster last reported it. A change of it does not change etag or
+	// updateTime. Watches and ResolveNode leave it out.
+	Node          *InstanceNode `protobuf:"bytes,27,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -486,6 +577,184 @@ func (x *Instance) GetRetireTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Instance) GetNotes() string {
+	if x != nil {
+		return x.Notes
+	}
+	return ""
+}
+
+func (x *Instance) GetRackUnit() int32 {
+	if x != nil {
+		return x.RackUnit
+	}
+	return 0
+}
+
+func (x *Instance) GetExternalId() string {
+	if x != nil {
+		return x.ExternalId
+	}
+	return ""
+}
+
+func (x *Instance) GetMaintenance() *Maintenance {
+	if x != nil {
+		return x.Maintenance
+	}
+	return nil
+}
+
+func (x *Instance) GetNode() *InstanceNode {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+// Maintenance says why a machine is out of service.
+type Maintenance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Optional.
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Output only.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Output only: who started it.
+	Actor         string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Maintenance) Reset() {
+	*x = Maintenance{}
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Maintenance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Maintenance) ProtoMessage() {}
+
+func (x *Maintenance) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
+func (*Maintenance) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Maintenance) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Maintenance) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Maintenance) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+// InstanceNode is a summary of a machine's Node.
+type InstanceNode struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// False if the outcome is UNKNOWN.
+	Ready   bool                 `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
+	Outcome InstanceNode_Outcome `protobuf:"varint,4,opt,name=outcome,proto3,enum=muster.v1.InstanceNode_Outcome" json:"outcome,omitempty"`
+	// When the Node's last change was reported.
+	ObserveTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=observe_time,json=observeTime,proto3" json:"observe_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InstanceNode) Reset() {
+	*x = InstanceNode{}
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InstanceNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InstanceNode) ProtoMessage() {}
+
+func (x *InstanceNode) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InstanceNode.ProtoReflect.Descriptor instead.
+func (*InstanceNode) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *InstanceNode) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *InstanceNode) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *InstanceNode) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *InstanceNode) GetOutcome() InstanceNode_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return InstanceNode_OUTCOME_UNSPECIFIED
+}
+
+func (x *InstanceNode) GetObserveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ObserveTime
+	}
+	return nil
+}
+
 // An Address is one entry of a Node's status.addresses.
 type Address struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -500,7 +769,7 @@ type Address struct {
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +781,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +794,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Address) GetType() string {
@@ -558,7 +827,7 @@ type Hardware struct {
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +839,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +852,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Hardware) GetSystemUuid() string {
@@ -622,7 +891,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +903,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +916,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Taint) GetKey() string {
@@ -684,7 +953,7 @@ type Bmc struct {
 
 func (x *Bmc) Reset() {
 	*x = Bmc{}
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +965,7 @@ func (x *Bmc) String() string {
 func (*Bmc) ProtoMessage() {}
 
 func (x *Bmc) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +978,7 @@ func (x *Bmc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bmc.ProtoReflect.Descriptor instead.
 func (*Bmc) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Bmc) GetUrl() string {
@@ -739,7 +1008,7 @@ type Power struct {
 
 func (x *Power) Reset() {
 	*x = Power{}
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +1020,7 @@ func (x *Power) String() string {
 func (*Power) ProtoMessage() {}
 
 func (x *Power) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +1033,7 @@ func (x *Power) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Power.ProtoReflect.Descriptor instead.
 func (*Power) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Power) GetState() Power_State {
@@ -796,14 +1065,18 @@ type HistoryEntry struct {
 	Actor  string              `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
 	Action HistoryEntry_Action `protobuf:"varint,3,opt,name=action,proto3,enum=muster.v1.HistoryEntry_Action" json:"action,omitempty"`
 	// The fields that changed. Empty for CREATE.
-	Changes       []*FieldChange `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty"`
+	Changes []*FieldChange `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty"`
+	// The change that this entry is a part of.
+	ChangeId string `protobuf:"bytes,5,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// The reason that was given for that change.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +1088,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1101,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HistoryEntry) GetTime() *timestamppb.Timestamp {
@@ -859,6 +1132,20 @@ func (x *HistoryEntry) GetChanges() []*FieldChange {
 	return nil
 }
 
+func (x *HistoryEntry) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *HistoryEntry) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // A FieldChange shows one field before and after a change, as text for people. Long values are truncated.
 type FieldChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -871,7 +1158,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +1170,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +1183,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FieldChange) GetField() string {
@@ -924,7 +1211,7 @@ var File_muster_v1_instance_proto protoreflect.FileDescriptor
 
 const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\a\n" +
+	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xeb\b\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -952,7 +1239,13 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\vupdate_time\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x12;\n" +
 	"\vretire_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"retireTime\x1a9\n" +
+	"retireTime\x12\x14\n" +
+	"\x05notes\x18\x17 \x01(\tR\x05notes\x12\x1b\n" +
+	"\track_unit\x18\x18 \x01(\x05R\brackUnit\x12\x1f\n" +
+	"\vexternal_id\x18\x19 \x01(\tR\n" +
+	"externalId\x128\n" +
+	"\vmaintenance\x18\x1a \x01(\v2\x16.muster.v1.MaintenanceR\vmaintenance\x12+\n" +
+	"\x04node\x18\x1b \x01(\v2\x17.muster.v1.InstanceNodeR\x04node\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"D\n" +
@@ -961,7 +1254,29 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\aPENDING\x10\x01\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x02\x12\v\n" +
-	"\aRETIRED\x10\x03\"7\n" +
+	"\aRETIRED\x10\x03\"v\n" +
+	"\vMaintenance\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x129\n" +
+	"\n" +
+	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x14\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\"\xdb\x02\n" +
+	"\fInstanceNode\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05ready\x18\x03 \x01(\bR\x05ready\x129\n" +
+	"\aoutcome\x18\x04 \x01(\x0e2\x1f.muster.v1.InstanceNode.OutcomeR\aoutcome\x12=\n" +
+	"\fobserve_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vobserveTime\"\x8c\x01\n" +
+	"\aOutcome\x12\x17\n" +
+	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aMANAGED\x10\x01\x12\v\n" +
+	"\aWAITING\x10\x02\x12\n" +
+	"\n" +
+	"\x06FROZEN\x10\x03\x12\v\n" +
+	"\aRETIRED\x10\x04\x12\v\n" +
+	"\aFOREIGN\x10\x05\x12\r\n" +
+	"\tUNMANAGED\x10\x06\x12\f\n" +
+	"\bEXCLUDED\x10\a\x12\v\n" +
+	"\aUNKNOWN\x10\b\"7\n" +
 	"\aAddress\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\"W\n" +
@@ -989,12 +1304,14 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bREPORTED\x10\x01\x12\a\n" +
-	"\x03BMC\x10\x02\"\xb7\x02\n" +
+	"\x03BMC\x10\x02\"\xfa\x02\n" +
 	"\fHistoryEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x126\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x1e.muster.v1.HistoryEntry.ActionR\x06action\x120\n" +
-	"\achanges\x18\x04 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\"w\n" +
+	"\achanges\x18\x04 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\x12\x1b\n" +
+	"\tchange_id\x18\x05 \x01(\tR\bchangeId\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\"\x84\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1007,7 +1324,8 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x05POWER\x10\x05\x12\n" +
 	"\n" +
 	"\x06ENROLL\x10\x06\x12\v\n" +
-	"\aAPPROVE\x10\a\"]\n" +
+	"\aAPPROVE\x10\a\x12\v\n" +
+	"\aCONFIRM\x10\b\"]\n" +
 	"\vFieldChange\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x1b\n" +
 	"\told_value\x18\x02 \x01(\tR\boldValue\x12\x1b\n" +
@@ -1025,46 +1343,54 @@ func file_muster_v1_instance_proto_rawDescGZIP() []byte {
 	return file_muster_v1_instance_proto_rawDescData
 }
 
-var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_muster_v1_instance_proto_goTypes = []any{
 	(Instance_State)(0),           // 0: muster.v1.Instance.State
-	(Power_State)(0),              // 1: muster.v1.Power.State
-	(Power_Source)(0),             // 2: muster.v1.Power.Source
-	(HistoryEntry_Action)(0),      // 3: muster.v1.HistoryEntry.Action
-	(*Instance)(nil),              // 4: muster.v1.Instance
-	(*Address)(nil),               // 5: muster.v1.Address
-	(*Hardware)(nil),              // 6: muster.v1.Hardware
-	(*Taint)(nil),                 // 7: muster.v1.Taint
-	(*Bmc)(nil),                   // 8: muster.v1.Bmc
-	(*Power)(nil),                 // 9: muster.v1.Power
-	(*HistoryEntry)(nil),          // 10: muster.v1.HistoryEntry
-	(*FieldChange)(nil),           // 11: muster.v1.FieldChange
-	nil,                           // 12: muster.v1.Instance.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(InstanceNode_Outcome)(0),     // 1: muster.v1.InstanceNode.Outcome
+	(Power_State)(0),              // 2: muster.v1.Power.State
+	(Power_Source)(0),             // 3: muster.v1.Power.Source
+	(HistoryEntry_Action)(0),      // 4: muster.v1.HistoryEntry.Action
+	(*Instance)(nil),              // 5: muster.v1.Instance
+	(*Maintenance)(nil),           // 6: muster.v1.Maintenance
+	(*InstanceNode)(nil),          // 7: muster.v1.InstanceNode
+	(*Address)(nil),               // 8: muster.v1.Address
+	(*Hardware)(nil),              // 9: muster.v1.Hardware
+	(*Taint)(nil),                 // 10: muster.v1.Taint
+	(*Bmc)(nil),                   // 11: muster.v1.Bmc
+	(*Power)(nil),                 // 12: muster.v1.Power
+	(*HistoryEntry)(nil),          // 13: muster.v1.HistoryEntry
+	(*FieldChange)(nil),           // 14: muster.v1.FieldChange
+	nil,                           // 15: muster.v1.Instance.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_muster_v1_instance_proto_depIdxs = []int32{
-	5,  // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
-	6,  // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
-	12, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
-	7,  // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
-	8,  // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
+	8,  // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
+	9,  // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
+	15, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
+	10, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
+	11, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
 	0,  // 5: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
-	9,  // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
-	13, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
-	13, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
-	13, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
-	1,  // 10: muster.v1.Power.state:type_name -> muster.v1.Power.State
-	2,  // 11: muster.v1.Power.source:type_name -> muster.v1.Power.Source
-	13, // 12: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
-	13, // 13: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	3,  // 14: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
-	11, // 15: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	12, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
+	16, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
+	16, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
+	16, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
+	6,  // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
+	7,  // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
+	16, // 12: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
+	1,  // 13: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	16, // 14: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
+	2,  // 15: muster.v1.Power.state:type_name -> muster.v1.Power.State
+	3,  // 16: muster.v1.Power.source:type_name -> muster.v1.Power.Source
+	16, // 17: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
+	16, // 18: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	4,  // 19: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
+	14, // 20: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_instance_proto_init() }
@@ -1077,8 +1403,8 @@ func file_muster_v1_instance_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_instance_proto_rawDesc), len(file_muster_v1_instance_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   9,
+			NumEnums:      5,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

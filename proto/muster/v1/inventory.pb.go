@@ -331,6 +331,21 @@ type ListInstancesRequest struct {
 	State []Instance_State `protobuf:"varint,6,rep,packed,name=state,proto3,enum=muster.v1.Instance_State" json:"state,omitempty"`
 	// Only records whose labels match this Kubernetes label selector.
 	LabelSelector string `protobuf:"bytes,7,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
+	// Only records that have this text in their name, aliases, id, addresses, MACs, serial, UUID, providerId, BMC
+	// address, externalId or notes. Letter case does not matter, nor how an IP, MAC or UUID is spelled.
+	Q string `protobuf:"bytes,8,opt,name=q,proto3" json:"q,omitempty"`
+	// Only records in this region.
+	Region string `protobuf:"bytes,9,opt,name=region,proto3" json:"region,omitempty"`
+	// Only records of this instance type.
+	InstanceType string `protobuf:"bytes,10,opt,name=instance_type,json=instanceType,proto3" json:"instance_type,omitempty"`
+	// Only records that this source manages.
+	Source string `protobuf:"bytes,11,opt,name=source,proto3" json:"source,omitempty"`
+	// Only records with this stored power state. UNKNOWN includes those that have none.
+	Power Power_State `protobuf:"varint,12,opt,name=power,proto3,enum=muster.v1.Power_State" json:"power,omitempty"`
+	// Only records that are in maintenance, or only those that are not.
+	Maintenance *bool `protobuf:"varint,13,opt,name=maintenance,proto3,oneof" json:"maintenance,omitempty"`
+	// Only records whose Node is ready or notReady, that have none, or whose Node is unknown because their cluster is silent.
+	Node          string `protobuf:"bytes,14,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -414,15 +429,67 @@ func (x *ListInstancesRequest) GetLabelSelector() string {
 	return ""
 }
 
+func (x *ListInstancesRequest) GetQ() string {
+	if x != nil {
+		return x.Q
+	}
+	return ""
+}
+
+func (x *ListInstancesRequest) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *ListInstancesRequest) GetInstanceType() string {
+	if x != nil {
+		return x.InstanceType
+	}
+	return ""
+}
+
+func (x *ListInstancesRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *ListInstancesRequest) GetPower() Power_State {
+	if x != nil {
+		return x.Power
+	}
+	return Power_STATE_UNSPECIFIED
+}
+
+func (x *ListInstancesRequest) GetMaintenance() bool {
+	if x != nil && x.Maintenance != nil {
+		return *x.Maintenance
+	}
+	return false
+}
+
+func (x *ListInstancesRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
 type ListInstancesResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Instances []*Instance            `protobuf:"bytes,1,rep,name=instances,proto3" json:"instances,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// How many records matched when the first page was read.
-	TotalSize     int32 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TotalSize int32 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
+	// The names of the request's filters that were applied, such as instanceType. An earlier daemon leaves this empty,
+	// and over gRPC it ignores every filter but cluster, zone, rack, state and labelSelector.
+	AppliedFilters []string `protobuf:"bytes,4,rep,name=applied_filters,json=appliedFilters,proto3" json:"applied_filters,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ListInstancesResponse) Reset() {
@@ -474,6 +541,13 @@ func (x *ListInstancesResponse) GetTotalSize() int32 {
 		return x.TotalSize
 	}
 	return 0
+}
+
+func (x *ListInstancesResponse) GetAppliedFilters() []string {
+	if x != nil {
+		return x.AppliedFilters
+	}
+	return nil
 }
 
 type PutInstanceRequest struct {
@@ -1644,7 +1718,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"&\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
-	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xec\x01\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xc8\x03\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1653,12 +1727,22 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x04zone\x18\x04 \x01(\tR\x04zone\x12\x12\n" +
 	"\x04rack\x18\x05 \x01(\tR\x04rack\x12/\n" +
 	"\x05state\x18\x06 \x03(\x0e2\x19.muster.v1.Instance.StateR\x05state\x12%\n" +
-	"\x0elabel_selector\x18\a \x01(\tR\rlabelSelector\"\x91\x01\n" +
+	"\x0elabel_selector\x18\a \x01(\tR\rlabelSelector\x12\f\n" +
+	"\x01q\x18\b \x01(\tR\x01q\x12\x16\n" +
+	"\x06region\x18\t \x01(\tR\x06region\x12#\n" +
+	"\rinstance_type\x18\n" +
+	" \x01(\tR\finstanceType\x12\x16\n" +
+	"\x06source\x18\v \x01(\tR\x06source\x12,\n" +
+	"\x05power\x18\f \x01(\x0e2\x16.muster.v1.Power.StateR\x05power\x12%\n" +
+	"\vmaintenance\x18\r \x01(\bH\x00R\vmaintenance\x88\x01\x01\x12\x12\n" +
+	"\x04node\x18\x0e \x01(\tR\x04nodeB\x0e\n" +
+	"\f_maintenance\"\xba\x01\n" +
 	"\x15ListInstancesResponse\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
 	"\n" +
-	"total_size\x18\x03 \x01(\x05R\ttotalSize\"\x90\x01\n" +
+	"total_size\x18\x03 \x01(\x05R\ttotalSize\x12'\n" +
+	"\x0fapplied_filters\x18\x04 \x03(\tR\x0eappliedFilters\"\x90\x01\n" +
 	"\x12PutInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12/\n" +
 	"\binstance\x18\x02 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x12\n" +
@@ -1830,8 +1914,8 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(*ResolveNodeResponse)(nil),         // 23: muster.v1.ResolveNodeResponse
 	(*Instance)(nil),                    // 24: muster.v1.Instance
 	(Instance_State)(0),                 // 25: muster.v1.Instance.State
-	(*fieldmaskpb.FieldMask)(nil),       // 26: google.protobuf.FieldMask
-	(Power_State)(0),                    // 27: muster.v1.Power.State
+	(Power_State)(0),                    // 26: muster.v1.Power.State
+	(*fieldmaskpb.FieldMask)(nil),       // 27: google.protobuf.FieldMask
 	(*Power)(nil),                       // 28: muster.v1.Power
 	(*durationpb.Duration)(nil),         // 29: google.protobuf.Duration
 	(*HistoryEntry)(nil),                // 30: muster.v1.HistoryEntry
@@ -1841,58 +1925,59 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 var file_muster_v1_inventory_proto_depIdxs = []int32{
 	24, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
 	25, // 1: muster.v1.ListInstancesRequest.state:type_name -> muster.v1.Instance.State
-	24, // 2: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
-	24, // 3: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
-	24, // 4: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
-	26, // 5: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
-	27, // 6: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
-	28, // 7: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
-	29, // 8: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
-	24, // 9: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
-	25, // 10: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
-	30, // 11: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
-	0,  // 12: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
-	24, // 13: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
-	1,  // 14: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
-	24, // 15: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
-	2,  // 16: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
-	3,  // 17: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
-	4,  // 18: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
-	5,  // 19: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
-	7,  // 20: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
-	8,  // 21: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
-	9,  // 22: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
-	10, // 23: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
-	11, // 24: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
-	12, // 25: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	13, // 26: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
-	15, // 27: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
-	17, // 28: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
-	31, // 29: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
-	18, // 30: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	20, // 31: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	22, // 32: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	24, // 33: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	24, // 34: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 35: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	24, // 36: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	24, // 37: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	24, // 38: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	24, // 39: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	24, // 40: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	24, // 41: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	14, // 42: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
-	16, // 43: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
-	24, // 44: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
-	32, // 45: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
-	19, // 46: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	21, // 47: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	23, // 48: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	33, // [33:49] is the sub-list for method output_type
-	17, // [17:33] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	26, // 2: muster.v1.ListInstancesRequest.power:type_name -> muster.v1.Power.State
+	24, // 3: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
+	24, // 4: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
+	24, // 5: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
+	27, // 6: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
+	26, // 7: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
+	28, // 8: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
+	29, // 9: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
+	24, // 10: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
+	25, // 11: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
+	30, // 12: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
+	0,  // 13: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
+	24, // 14: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
+	1,  // 15: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
+	24, // 16: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
+	2,  // 17: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
+	3,  // 18: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
+	4,  // 19: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
+	5,  // 20: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
+	7,  // 21: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
+	8,  // 22: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
+	9,  // 23: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
+	10, // 24: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
+	11, // 25: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
+	12, // 26: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
+	13, // 27: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
+	15, // 28: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
+	17, // 29: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
+	31, // 30: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	18, // 31: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	20, // 32: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	22, // 33: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	24, // 34: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	24, // 35: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 36: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	24, // 37: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	24, // 38: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	24, // 39: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	24, // 40: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	24, // 41: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	24, // 42: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	14, // 43: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
+	16, // 44: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
+	24, // 45: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
+	32, // 46: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	19, // 47: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	21, // 48: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	23, // 49: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	34, // [34:50] is the sub-list for method output_type
+	18, // [18:34] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_inventory_proto_init() }
@@ -1902,6 +1987,7 @@ func file_muster_v1_inventory_proto_init() {
 	}
 	file_muster_v1_import_proto_init()
 	file_muster_v1_instance_proto_init()
+	file_muster_v1_inventory_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

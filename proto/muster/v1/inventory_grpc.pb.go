@@ -52,8 +52,9 @@ type InventoryServiceClient interface {
 	GetInstance(ctx context.Context, in *GetInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Returns records in order of name.
 	ListInstances(ctx context.Context, in *ListInstancesRequest, opts ...grpc.CallOption) (*ListInstancesResponse, error)
-	// Creates or replaces a record. If cluster, providerId, hardware or addresses is omitted or empty, it keeps its
-	// stored value. This call never renames a record, and refuses a retired one.
+	// Creates or replaces a record. If cluster, providerId, hardware, addresses, notes, rackUnit, externalId or
+	// maintenance is omitted or empty, it keeps its stored value. This call never renames a record, and refuses a
+	// retired one.
 	PutInstance(ctx context.Context, in *PutInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Changes only the fields sent. A list or map is replaced whole.
 	UpdateInstance(ctx context.Context, in *UpdateInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
@@ -276,8 +277,9 @@ type InventoryServiceServer interface {
 	GetInstance(context.Context, *GetInstanceRequest) (*Instance, error)
 	// Returns records in order of name.
 	ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error)
-	// Creates or replaces a record. If cluster, providerId, hardware or addresses is omitted or empty, it keeps its
-	// stored value. This call never renames a record, and refuses a retired one.
+	// Creates or replaces a record. If cluster, providerId, hardware, addresses, notes, rackUnit, externalId or
+	// maintenance is omitted or empty, it keeps its stored value. This call never renames a record, and refuses a
+	// retired one.
 	PutInstance(context.Context, *PutInstanceRequest) (*Instance, error)
 	// Changes only the fields sent. A list or map is replaced whole.
 	UpdateInstance(context.Context, *UpdateInstanceRequest) (*Instance, error)

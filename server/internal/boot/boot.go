@@ -60,7 +60,7 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	})
 	if err != nil {
 		st := gate.Status(err)
-		code, body = gate.HTTPCode(st.Code()), st.Message()+"\n"
+		code, body = gate.HTTPCode(st), st.Message()+"\n"
 	}
 	if code == http.StatusServiceUnavailable { // cloud-init and Ignition try again
 		w.Header().Set("Retry-After", "10")

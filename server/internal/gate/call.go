@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -47,7 +48,7 @@ func (c *Call) Log(attrs ...any) {
 
 // LogSubject adds to the log what an RPC was about.
 func (c *Call) LogSubject(ctx context.Context, req, resp any, err error) {
-	if !c.gate.Log.Enabled(ctx, c.logLevel(Status(err).Code())) {
+	if !c.gate.Log.Enabled(ctx, c.logLevel(Status(err))) {
 		return
 	}
 	type record interface {
@@ -78,11 +79,11 @@ func (g *Gate) Recovering(handle func() error) (err error) {
 	return handle()
 }
 
-func (c *Call) logLevel(code codes.Code) slog.Level {
+func (c *Call) logLevel(st *status.Status) slog.Level {
 	switch {
-	case code == codes.Internal || code == codes.ResourceExhausted:
+	case st.Code() == codes.Internal || isStoreFull(st):
 		return slog.LevelError
-	case code == codes.Unavailable && c.gate.Stopping.Err() == nil:
+	case st.Code() == codes.Unavailable && c.gate.Stopping.Err() == nil:
 		return slog.LevelWarn
 	case c.request.Rule.Audited:
 		return slog.LevelInfo
@@ -96,7 +97,7 @@ func (c *Call) finish(ctx context.Context, err error) error {
 	st, req := Status(err), c.request
 	c.gate.Metrics.requests.WithLabelValues(req.Protocol, req.Method, st.Code().String()).Inc()
 
-	level := c.logLevel(st.Code())
+	level := c.logLevel(st)
 	if !c.gate.Log.Enabled(ctx, level) {
 		return st.Err()
 	}

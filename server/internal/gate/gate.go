@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 )
@@ -33,6 +34,10 @@ type Request struct {
 	Rule             Rule
 	// Authorization has the values of that header.
 	Authorization []string
+	// Header and SetHeader read a header of the request, and set one of the response. They are nil for a request
+	// that never writes.
+	Header    func(name string) []string
+	SetHeader func(name, value string)
 	// LogAttrs are keys and values to log, even if the call is refused.
 	LogAttrs []any
 }
@@ -71,8 +76,8 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	case len(rule.Roles) == 0:
 		return ctx, refusal.New(refusal.Forbidden, "%s has no access rule", c.request.Method)
 	case c.gate.Dev:
-		c.Caller = auth.Caller{Name: token.DevActor}
-		return ctx, nil
+		c.Caller = auth.Caller{Name: token.DevActor, Role: token.Admin}
+		return ctx, c.readChange()
 	}
 
 	scheme, secret, _ := strings.Cut(strings.TrimSpace(strings.Join(c.request.Authorization, " ")), " ")
@@ -88,10 +93,34 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	}
 	c.hash = token.HashOf(secret)
 	c.Token, err = token.Check(snapshot, c.hash)
-	c.Caller = auth.Caller{Name: c.Token.GetName(), Cluster: c.Token.GetCluster()}
+	c.Caller = auth.Caller{Name: c.Token.GetName(), Role: c.Token.GetRole(), Cluster: c.Token.GetCluster()}
 	if err == nil && !slices.Contains(rule.Roles, c.Token.Role) {
 		err = refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
 			c.Token.Name, c.Token.Role, c.request.Method, strings.Join(rule.Roles, ", "))
 	}
-	return ctx, err
+	if err != nil {
+		return ctx, err
+	}
+	return ctx, c.readChange()
+}
+
+// readChange gives the caller of an audited request its change's id and reason.
+func (c *Call) readChange() error {
+	if !c.request.Rule.Audited || c.request.Header == nil {
+		return nil
+	}
+	id, reason, err := changeid.Read(c.request.Header)
+	if err != nil {
+		return err
+	}
+	if token.HasSecret(id) || token.HasSecret(reason) {
+		return refusal.New(refusal.Invalid, "the change's id or reason holds a token's secret; remove it, and revoke that token")
+	}
+	c.Caller.ChangeID, c.Caller.Reason = id, reason
+	c.request.SetHeader(changeid.Header, id)
+	c.Log("change", id)
+	if reason != "" {
+		c.Log("reason", reason)
+	}
+	return nil
 }

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -24,12 +27,17 @@ var refusalCodes = map[refusal.Kind]codes.Code{
 	refusal.WrongState:      codes.FailedPrecondition,
 	refusal.Unauthenticated: codes.Unauthenticated,
 	refusal.Forbidden:       codes.PermissionDenied,
+	refusal.TooFrequent:     codes.ResourceExhausted,
 }
 
 // Status is the one place where errors become status codes.
 func Status(err error) *status.Status {
 	if r, ok := errors.AsType[*refusal.Error](err); ok {
-		return withFields(status.New(refusalCodes[r.Kind], token.Redact(r.Message)), r.Fields)
+		st := status.New(refusalCodes[r.Kind], token.Redact(r.Message))
+		if r.Kind == refusal.TooFrequent {
+			return withDetail(st, &errdetails.RetryInfo{RetryDelay: durationpb.New(time.Second)})
+		}
+		return withFields(st, r.Fields)
 	}
 	switch {
 	case errors.Is(err, store.ErrFull):
@@ -59,20 +67,29 @@ func withFields(st *status.Status, fields refusal.Fields) *status.Status {
 			Field: token.Redact(f.Path), Description: token.Redact(f.Problem),
 		})
 	}
-	if detailed, err := st.WithDetails(details); err == nil {
+	return withDetail(st, details)
+}
+
+func withDetail(st *status.Status, detail protoadapt.MessageV1) *status.Status {
+	if detailed, err := st.WithDetails(detail); err == nil {
 		return detailed
 	}
 	return st
 }
 
-// HTTPCode returns the HTTP status that goes with a gRPC code.
-func HTTPCode(code codes.Code) int {
-	switch code {
-	case codes.FailedPrecondition:
+// isStoreFull tells the two causes of ResourceExhausted apart. A request that came too soon has a RetryInfo.
+func isStoreFull(st *status.Status) bool {
+	return st.Code() == codes.ResourceExhausted && len(st.Details()) == 0
+}
+
+// HTTPCode returns the HTTP status that goes with a gRPC status.
+func HTTPCode(st *status.Status) int {
+	switch {
+	case st.Code() == codes.FailedPrecondition:
 		return http.StatusConflict
-	case codes.ResourceExhausted:
+	case isStoreFull(st):
 		return http.StatusInsufficientStorage
 	default:
-		return runtime.HTTPStatusFromCode(code)
+		return runtime.HTTPStatusFromCode(st.Code())
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/merge"
+	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
@@ -66,6 +67,12 @@ func (h Handler) Import(ctx context.Context, caller auth.Caller, receive receive
 		report, err = im.Run(ctx, h.Ledger)
 	}
 	logImport(gate.CallOf(ctx), im, report, err)
+	if err == nil && report.Refusal == "" && !im.Options.ValidateOnly && im.Options.Source != "" {
+		// The import has been made, so it must not be reported as failed.
+		if err := source.NoteImport(ctx, h.Ledger, caller, im.Options.Source, im.Fields()); err != nil {
+			gate.CallOf(ctx).Log("sourceError", err)
+		}
+	}
 	return report, err
 }
 

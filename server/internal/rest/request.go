@@ -31,6 +31,7 @@ type exchange struct {
 func (e *exchange) gateRequest() gate.Request {
 	return gate.Request{
 		Protocol: "rest", Method: string(e.Descriptor.Name()), Rule: e.Rule, Authorization: e.r.Header.Values("Authorization"),
+		Header: e.r.Header.Values, SetHeader: e.w.Header().Set,
 	}
 }
 

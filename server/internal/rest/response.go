@@ -15,7 +15,7 @@ import (
 // writeError answers a REST request with a google.rpc.Status.
 func writeError(w http.ResponseWriter, err error) {
 	st := gate.Status(err)
-	writeStatus(w, gate.HTTPCode(st.Code()), st)
+	writeStatus(w, gate.HTTPCode(st), st)
 }
 
 func writeStatus(w http.ResponseWriter, httpCode int, st *status.Status) {

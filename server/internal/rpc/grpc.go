@@ -23,6 +23,10 @@ func NewServer(g *gate.Gate, methods []Method, health healthpb.HealthServer, tim
 		return gate.Request{
 			Protocol: "grpc", Method: path.Base(fullName), Rule: rules[fullName],
 			Authorization: metadata.ValueFromIncomingContext(ctx, "authorization"),
+			Header:        func(name string) []string { return metadata.ValueFromIncomingContext(ctx, strings.ToLower(name)) },
+			SetHeader: func(name, value string) {
+				_ = grpc.SetHeader(ctx, metadata.Pairs(name, value)) // it fails only if the client has gone
+			},
 		}
 	}
 	server := grpc.NewServer(append(options,

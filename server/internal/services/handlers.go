@@ -4,13 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/version"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/store"
@@ -29,6 +32,21 @@ func reading[Req, Resp any](machines *inventory.Inventory, f func(*inventory.Ind
 		}
 		return f(ix, caller, req)
 	}
+}
+
+// withNode adds the machine's Node to the record that a handler returns.
+func withNode[Req any](l *ledger.Ledger, handle handler[Req, *musterv1.Instance]) handler[Req, *musterv1.Instance] {
+	return func(ctx context.Context, caller auth.Caller, req Req) (*musterv1.Instance, error) {
+		in, err := handle(ctx, caller, req)
+		if err != nil {
+			return nil, err
+		}
+		return nodes.NewView(l.Latest(), caller, time.Now()).WithNode(in), nil
+	}
+}
+
+func getVersion(context.Context, auth.Caller, *musterv1.GetVersionRequest) (*musterv1.GetVersionResponse, error) {
+	return &musterv1.GetVersionResponse{Version: version.String()}, nil
 }
 
 func onTokensTerms(s enroll.Service) handler[*musterv1.EnrollInstanceRequest, *musterv1.EnrollInstanceResponse] {
@@ -87,7 +105,7 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 		return ctx.Err()
 	}
 	format := min(max(uint64(req.MaxFormat), 1), store.Format)
-	file, err := backup.Take(ctx, h.store, format)
+	file, err := backup.Take(ctx, h.store, format, nodes.Bucket)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}

@@ -4,14 +4,19 @@ package services
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/changes"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/fleet/search"
+	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/imports"
@@ -23,6 +28,7 @@ import (
 var (
 	viewer      = gate.Rule{Roles: []string{token.Admin, token.Editor, token.Viewer}}
 	viewerOrCCM = gate.Rule{Roles: []string{token.Admin, token.Editor, token.Viewer, token.CCM}}
+	ccm         = gate.Rule{Roles: []string{token.Admin, token.CCM}}
 	editor      = gate.Rule{Roles: []string{token.Admin, token.Editor}, Audited: true}
 	enroller    = gate.Rule{Roles: []string{token.Admin, token.Editor, token.Enroll}, Audited: true}
 	adminRead   = gate.Rule{Roles: []string{token.Admin}}
@@ -45,34 +51,52 @@ type Daemon struct {
 
 // Methods returns every RPC. After changing a route, run make generate.
 func (d Daemon) Methods() []rpc.Method {
-	machines := inventory.New(d.Ledger)
+	l := d.Ledger
+	machines := inventory.New(l)
+	finder := search.Service{Ledger: l, Now: time.Now}
+	fleet := nodes.NewService(l, time.Now)
+	changeLog := changes.Service{Ledger: l, Now: time.Now}
+	sources := source.Service{Ledger: l}
 	power := &power.Service{Inventory: machines, Prober: d.Prober, Log: d.Log}
-	enrolment := enroll.Service{Ledger: d.Ledger}
-	importer := imports.Handler{Ledger: d.Ledger, Queue: imports.NewQueue()}
-	profiles := profile.Profiles{Ledger: d.Ledger}
-	tokens := tokenHandlers{token.Tokens{Ledger: d.Ledger}, machines, d.Address}
+	enrolment := enroll.Service{Ledger: l}
+	importer := imports.Handler{Ledger: l, Queue: imports.NewQueue()}
+	profiles := profile.Profiles{Ledger: l}
+	tokens := tokenHandlers{token.Tokens{Ledger: l}, machines, d.Address}
 	backups := backupHandler{d.Store, make(chan struct{}, 1)}
 
 	return []rpc.Method{
-		rpc.Unary("GetInstance", "GET /v1/instances/{ref}", viewer, machines.Get),
-		rpc.Unary("ListInstances", "GET /v1/instances", viewer, machines.List),
+		rpc.Unary("GetInstance", "GET /v1/instances/{ref}", viewer, withNode(l, machines.Get)),
+		rpc.Unary("ListInstances", "GET /v1/instances", viewer, finder.List),
 		rpc.Unary("ListInstanceHistory", "GET /v1/instances/{ref}/history", viewer, machines.History),
 		rpc.ServerStream("WatchInstances", "GET /v1/instances:watch", viewerOrCCM, machines.Watch),
 		rpc.Unary("ResolveNode", "POST /v1/nodes:resolve body=*", viewerOrCCM, reading(machines, match.Resolve)),
 
-		rpc.Unary("CreateInstance", "POST /v1/instances body=instance", editor, machines.Create),
-		rpc.Unary("PutInstance", "PUT /v1/instances/{ref} body=instance", editor, machines.Put),
-		rpc.Unary("UpdateInstance", "PATCH /v1/instances/{ref} body=instance", editor, machines.Update),
-		rpc.Unary("RetireInstance", "DELETE /v1/instances/{ref}", editor, machines.Retire),
-		rpc.Unary("ReinstateInstance", "POST /v1/instances/{ref}:reinstate body=*", editor, machines.Reinstate),
+		rpc.Unary("CreateInstance", "POST /v1/instances body=instance", editor, withNode(l, machines.Create)),
+		rpc.Unary("PutInstance", "PUT /v1/instances/{ref} body=instance", editor, withNode(l, machines.Put)),
+		rpc.Unary("UpdateInstance", "PATCH /v1/instances/{ref} body=instance", editor, withNode(l, machines.Update)),
+		rpc.Unary("RetireInstance", "DELETE /v1/instances/{ref}", editor, withNode(l, machines.Retire)),
+		rpc.Unary("ReinstateInstance", "POST /v1/instances/{ref}:reinstate body=*", editor, withNode(l, machines.Reinstate)),
 		rpc.Unary("PurgeInstance", "POST /v1/instances/{ref}:purge body=*", editor, machines.Purge),
 		rpc.ClientStream("ImportInstances", "POST /v1/instances:import body=*", editor, importer.Import),
 
+		rpc.Unary("MoveInstance", "POST /v1/instances/{ref}:move body=*", editor, withNode(l, changeLog.Move)),
+		rpc.Unary("ConfirmInstance", "POST /v1/instances/{ref}:confirm body=*", editor, withNode(l, changeLog.Confirm)),
+		rpc.Unary("ListChanges", "GET /v1/changes", viewer, changeLog.List),
+		rpc.Unary("GetChange", "GET /v1/changes/{ref}", viewer, changeLog.Get),
+		rpc.Unary("UndoChange", "POST /v1/changes/{ref}:undo body=*", editor, changeLog.Undo),
+
+		rpc.Unary("ListClusters", "GET /v1/clusters", viewer, fleet.ListClusters),
+		rpc.Unary("ForgetCluster", "POST /v1/clusters:forget body=*", admin, fleet.ForgetCluster),
+		rpc.Unary("ListNodes", "GET /v1/nodes", viewer, fleet.List),
+		rpc.Unary("ReportNodes", "POST /v1/nodes:report body=*", ccm, fleet.Report),
+		rpc.Unary("ListSources", "GET /v1/sources", viewer, sources.List),
+		rpc.Unary("GetVersion", "GET /v1/version", viewerOrCCM, getVersion),
+
 		rpc.Unary("EnrollInstance", "POST /v1/instances:enroll body=instance", enroller, onTokensTerms(enrolment)),
-		rpc.Unary("ApproveInstance", "POST /v1/instances/{ref}:approve body=*", editor, enrolment.Approve),
+		rpc.Unary("ApproveInstance", "POST /v1/instances/{ref}:approve body=*", editor, withNode(l, enrolment.Approve)),
 
 		rpc.Unary("CheckPower", "POST /v1/instances/{ref}:checkPower body=*", viewerOrCCM, power.Check),
-		rpc.Unary("ReportPower", "POST /v1/instances/{ref}:reportPower body=*", editor, power.Report),
+		rpc.Unary("ReportPower", "POST /v1/instances/{ref}:reportPower body=*", editor, withNode(l, power.Report)),
 
 		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", adminRead, profiles.Get),
 		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", adminRead, profiles.List),

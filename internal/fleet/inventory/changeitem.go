@@ -1,0 +1,82 @@
+package inventory
+
+import (
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Kind is the kind of a record's items in the change log.
+const Kind = "machine"
+
+// The actions of those items that an undo tells apart.
+const (
+	Created   = "created"
+	Purged    = "purged"
+	Confirmed = "confirmed"
+)
+
+var actionWords = map[musterv1.HistoryEntry_Action]string{
+	musterv1.HistoryEntry_CREATE:    Created,
+	musterv1.HistoryEntry_UPDATE:    "updated",
+	musterv1.HistoryEntry_RETIRE:    "retired",
+	musterv1.HistoryEntry_REINSTATE: "reinstated",
+	musterv1.HistoryEntry_POWER:     "updated",
+	musterv1.HistoryEntry_ENROLL:    "enrolled",
+	musterv1.HistoryEntry_APPROVE:   "approved",
+	musterv1.HistoryEntry_CONFIRM:   Confirmed,
+}
+
+// changeItem describes a stamped edit for the change log, with what an undo needs. To keep the log small, Before and
+// After have only the fields and labels that changed, and Changes has only the fields' names.
+func (e Edit) changeItem(changes []*musterv1.FieldChange) *musterv1.ChangeItem {
+	if e.Next == nil {
+		old := e.Old.Instance
+		return &musterv1.ChangeItem{Kind: Kind, Action: Purged, Name: old.Name, Id: old.Id, Cluster: old.Cluster, Before: old}
+	}
+	item := &musterv1.ChangeItem{Kind: Kind, Action: actionWords[e.Action], Name: e.Next.Name, Id: e.Next.Id, Cluster: e.Next.Cluster}
+	if e.Old == nil {
+		return item
+	}
+	if e.Old.Cluster != e.Next.Cluster {
+		item.FormerCluster = e.Old.Cluster
+	}
+	// The id of a purged record may be used again, so createTime says which record this was.
+	item.Before = &musterv1.Instance{CreateTime: e.Old.CreateTime}
+	item.After = new(musterv1.Instance)
+	for _, change := range changes {
+		item.Changes = append(item.Changes, &musterv1.FieldChange{Field: change.Field})
+		name, _, _ := strings.Cut(change.Field, ".")
+		field := e.Next.ProtoReflect().Descriptor().Fields().ByJSONName(name)
+		shareField(item.Before, e.Old.Instance, field)
+		shareField(item.After, e.Next, field)
+	}
+	item.Before.Labels, item.After.Labels =
+		labelsNotIn(item.Before.Labels, item.After.Labels), labelsNotIn(item.After.Labels, item.Before.Labels)
+	if e.Action == musterv1.HistoryEntry_RETIRE {
+		item.After.RetireTime = e.Next.RetireTime
+	}
+	return item
+}
+
+func shareField(to, from *musterv1.Instance, field protoreflect.FieldDescriptor) {
+	if from.ProtoReflect().Has(field) {
+		to.ProtoReflect().Set(field, from.ProtoReflect().Get(field))
+	}
+}
+
+// labelsNotIn returns the labels that other lacks, or has another value for.
+func labelsNotIn(labels, other map[string]string) map[string]string {
+	if len(labels) == 0 {
+		return nil
+	}
+	differing := map[string]string{}
+	for key, value := range labels {
+		if otherValue, ok := other[key]; !ok || otherValue != value {
+			differing[key] = value
+		}
+	}
+	return differing
+}

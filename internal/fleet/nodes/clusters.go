@@ -1,0 +1,170 @@
+package nodes
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+// ListClusters counts the machines and Nodes of each cluster.
+func (s *Service) ListClusters(ctx context.Context, caller auth.Caller, _ *musterv1.ListClustersRequest) (*musterv1.ListClustersResponse, error) {
+	v, err := s.view(ctx, caller)
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.ListClustersResponse{Clusters: v.Clusters()}, nil
+}
+
+// Clusters returns every cluster that has live records or has reported, in order of name.
+func (v *View) Clusters() []*musterv1.Cluster {
+	all := map[string]*musterv1.Cluster{}
+	named := func(name string) *musterv1.Cluster {
+		if all[name] == nil {
+			all[name] = v.describe(name)
+		}
+		return all[name]
+	}
+	for name := range v.reports.clusters.Scan {
+		if v.sees(name) {
+			v.countNodes(named(name))
+		}
+	}
+	for r := range v.records.All() {
+		switch {
+		case r.Retired() || !v.caller.Sees(r.Cluster):
+		case r.Active():
+			status, n := v.StatusOf(r.Instance)
+			if n != nil {
+				countMachine(named(n.Cluster), r.Instance, status)
+			} else {
+				countMachine(named(r.Cluster), r.Instance, status)
+			}
+		default:
+			named(r.Cluster).Pending++
+		}
+	}
+	return slices.SortedFunc(maps.Values(all), func(a, b *musterv1.Cluster) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func countMachine(c *musterv1.Cluster, in *musterv1.Instance, status Status) {
+	c.Machines++
+	if in.Maintenance != nil {
+		c.InMaintenance++
+	}
+	switch status {
+	case Ready:
+		c.Ready++
+	case NotReady:
+		c.NotReady++
+	case None:
+		c.WithoutNode++
+	case Unknown:
+		c.Unknown++
+	}
+}
+
+func (v *View) countNodes(c *musterv1.Cluster) {
+	if c.Silent {
+		return
+	}
+	for n := range withPrefix(v.reports.nodes, keyOf(c.Name, ""), "") {
+		if v.lacksMachine(n) {
+			c.NodesWithoutMachine++
+		}
+		switch n.Outcome {
+		case musterv1.InstanceNode_WAITING:
+			c.NodesWaiting++
+		case musterv1.InstanceNode_FROZEN:
+			c.NodesFrozen++
+		default:
+		}
+	}
+}
+
+// describe returns a cluster without its counts.
+func (v *View) describe(name string) *musterv1.Cluster {
+	out := &musterv1.Cluster{Name: name}
+	c, reported := v.reports.clusters.Get(name)
+	if !v.sees(name) {
+		c, reported = cluster{}, false
+	}
+	out.ShimVersion = c.Version
+	if !c.LastComplete.IsZero() {
+		out.LastSeenTime = timestamppb.New(c.LastComplete)
+	}
+	switch {
+	case reported:
+		out.Problem = c.problem(name, v.now)
+	case name != "":
+		out.Problem = "no shim has reported under this name; install or upgrade muster-ccm there, with this name as its cluster"
+	case v.reports.clusters.Len() == 0:
+		out.Problem = "no shim has reported; install or upgrade muster-ccm"
+	case !v.allReporting():
+		out.Problem = "these machines have no cluster, so their Nodes may be in one that is silent"
+	}
+	out.Silent = out.Problem != ""
+	return out
+}
+
+// problem says why a cluster that has reported is silent. It is empty if the cluster is not.
+func (s shim) problem(cluster string, now time.Time) string {
+	switch {
+	case !s.silent(now):
+		return ""
+	case recent(s.LastDuplicate, now):
+		return duplicateProblem(cluster)
+	case recent(s.LastContact, now):
+		return "its shim has not yet reported all of its Nodes; if this lasts, read the log of muster-ccm"
+	default:
+		return "its shim has not reported for three minutes; read the log of muster-ccm, " +
+			"or run muster forget-cluster if the cluster is gone"
+	}
+}
+
+// ForgetCluster deletes the reports of a cluster that is gone, which would otherwise count as silent for ever.
+func (s *Service) ForgetCluster(ctx context.Context, caller auth.Caller, req *musterv1.ForgetClusterRequest) (*musterv1.Cluster, error) {
+	name, err := caller.Scope(req.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	check := func(snapshot *ledger.Snapshot) (*musterv1.Cluster, error) {
+		c, reported := reportsOf(snapshot).clusters.Get(name)
+		switch {
+		case !reported:
+			return nil, refusal.OfField(refusal.NotFound, "cluster",
+				"no shim has reported under the name %s; muster status lists the clusters", refusal.Quote(name))
+		case recent(c.LastContact, s.now()):
+			return nil, refusal.New(refusal.WrongState,
+				"the cluster %s still reports; stop its shim, and wait three minutes", refusal.Quote(name))
+		}
+		return NewView(snapshot, caller, s.now()).describe(name), nil
+	}
+	if !req.ValidateOnly {
+		_, err = writeAll(ctx, s.ledger, func(snapshot *ledger.Snapshot) (_ *musterv1.Cluster, ops []store.Op, err error) {
+			for n := range withPrefix(reportsOf(snapshot).nodes, keyOf(name, ""), "") {
+				ops = append(ops, store.Op{Bucket: Bucket, Key: keyOfNode(n)})
+			}
+			_, err = check(snapshot)
+			return nil, ops, err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return changelog.Apply(ctx, s.ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Cluster, error) {
+		tx.Write(store.Op{Bucket: Bucket, Key: keyOf(name, "")})
+		tx.Log(&musterv1.ChangeItem{Kind: "cluster", Action: "forgot", Name: name, Cluster: name})
+		return check(tx.Snapshot)
+	})
+}

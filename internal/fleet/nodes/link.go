@@ -1,0 +1,116 @@
+package nodes
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/text/smbios"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A shim names the record of each Node that it serves. A Node that waits, is frozen or has another provider runs on a
+// machine too, and that machine must not be shown as having no Node. So the daemon matches such a Node itself, at the
+// time of reading, because records change while the report does not.
+//
+// A link is a value that a Node and a record may share. It leads from a record to the few Nodes that are worth matching.
+
+func reportedLink(id string) string { return "reported:" + record.Fold(id) }
+
+// factLink quotes the value, so that no link begins with another link and a space.
+func factLink(kind, value string) string { return kind + ":" + strconv.Quote(value) }
+
+// appendCommonLinks adds the links that Nodes and records make in the same way.
+func appendCommonLinks(links []string, providerID, systemUUID string, ips []string) []string {
+	if id, ours := nodekeys.ParseProviderID(providerID); ours {
+		links = append(links, factLink("id", record.Fold(id)))
+	} else if providerID != "" {
+		links = append(links, factLink("providerID", providerID))
+	}
+	if key := smbios.UUIDKey(systemUUID); key != "" {
+		links = append(links, factLink("uuid", key))
+	}
+	for _, text := range ips {
+		if ip, isIP := record.ParseIP(text); isIP {
+			links = append(links, factLink("ip", ip.String()))
+		}
+	}
+	return links
+}
+
+func linksOfNode(n *musterv1.Node) []string {
+	if n.InstanceId != "" {
+		return []string{reportedLink(n.InstanceId)}
+	}
+	links := []string{factLink("name", n.Name)}
+	if short, dotted := record.ShortName(n.Name); dotted {
+		links = append(links, factLink("shortName", short))
+	}
+	return appendCommonLinks(links, n.ProviderId, n.SystemUuid, append([]string{n.Name}, n.NodeIps...))
+}
+
+func factLinksOfRecord(in *musterv1.Instance) []string {
+	links := []string{factLink("id", record.Fold(in.Id))}
+	for _, name := range record.Names(in) {
+		if short, dotted := record.ShortName(name); dotted {
+			links = append(links, factLink("name", name), factLink("name", short))
+		} else {
+			links = append(links, factLink("name", name), factLink("shortName", name))
+		}
+	}
+	var ips []string
+	for _, a := range in.Addresses {
+		ips = append(ips, a.Address)
+	}
+	return appendCommonLinks(links, in.ProviderId, in.Hardware.GetSystemUuid(), ips)
+}
+
+// NodesOf returns a machine's Nodes as they were last reported, whoever the view's caller is. Usually there is one.
+// Only a cluster that may use the record can have a Node for it.
+func (v *View) NodesOf(in *musterv1.Instance) []*musterv1.Node {
+	if v.reports.nodes.Len() == 0 {
+		return nil
+	}
+	suffix := " "
+	if in.Cluster != "" {
+		suffix += keyOf(in.Cluster, "")
+	}
+	found := slices.Collect(withPrefix(v.reports.links, reportedLink(in.Id)+suffix, ""))
+	if v.reports.withoutID == 0 {
+		return found
+	}
+	for _, link := range factLinksOfRecord(in) {
+		// A value that many Nodes share identifies none of them, so a few are enough.
+		for _, n := range inventory.Few(withPrefix(v.reports.links, link+suffix, "")) {
+			if !slices.Contains(found, n) && v.machineOf(n).GetId() == in.Id {
+				found = append(found, n)
+			}
+		}
+	}
+	return found
+}
+
+// machineOf returns a Node's record, or nil.
+func (v *View) machineOf(n *musterv1.Node) *musterv1.Instance {
+	if n.InstanceId != "" {
+		r := v.records.First(record.ByID.Of(record.Fold(n.InstanceId)), inventory.UsableBy(n.Cluster))
+		if r == nil {
+			return nil
+		}
+		return r.Instance
+	}
+	// A providerID that no record has says nothing about the machine, so the other facts are tried next.
+	for _, providerID := range slices.Compact([]string{n.ProviderId, ""}) {
+		verdict, err := match.Resolve(v.records, auth.Caller{}, &musterv1.ResolveNodeRequest{
+			Cluster: n.Cluster, Name: n.Name, ProviderId: providerID, SystemUuid: n.SystemUuid, NodeIps: n.NodeIps,
+		})
+		if err == nil && verdict.Instance != nil {
+			return verdict.Instance
+		}
+	}
+	return nil
+}

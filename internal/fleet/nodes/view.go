@@ -1,0 +1,124 @@
+package nodes
+
+import (
+	"sync"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A Status says whether a machine has a Node. The values are those of the list's filter.
+type Status string
+
+// The statuses.
+const (
+	Ready    Status = "ready"
+	NotReady Status = "notReady"
+	None     Status = "none"
+	// Unknown means that a cluster which may have the Node is silent.
+	Unknown Status = "unknown"
+)
+
+// Statuses lists them all.
+var Statuses = []Status{Ready, NotReady, None, Unknown}
+
+// A View joins the records and the reports of one snapshot, as one caller sees them at one time.
+type View struct {
+	records *inventory.Index
+	reports *reports
+	caller  auth.Caller
+	now     time.Time
+	// allReporting reports whether some cluster has reported, and none of those that have is silent.
+	allReporting func() bool
+}
+
+// NewView returns a view.
+func NewView(s *ledger.Snapshot, caller auth.Caller, now time.Time) *View {
+	v := &View{records: inventory.IndexOf(s), reports: reportsOf(s), caller: caller, now: now}
+	v.allReporting = sync.OnceValue(func() bool {
+		for _, c := range v.reports.clusters.Scan {
+			if c.silent(now) {
+				return false
+			}
+		}
+		return v.reports.clusters.Len() > 0
+	})
+	return v
+}
+
+// sees is stricter than auth.Caller.Sees: the Nodes of a shim without a cluster are not shared with other clusters.
+func (v *View) sees(cluster string) bool {
+	return v.caller.Cluster == "" || v.caller.Cluster == cluster
+}
+
+func (v *View) silent(cluster string) bool {
+	c, _ := v.reports.clusters.Get(cluster)
+	return c.silent(v.now)
+}
+
+// StatusOf says whether a machine has a Node, and returns that Node if the caller may see it.
+func (v *View) StatusOf(in *musterv1.Instance) (Status, *musterv1.Node) {
+	all := v.NodesOf(in)
+	var best *musterv1.Node
+	for _, n := range all {
+		if v.sees(n.Cluster) && (best == nil || v.rank(n) > v.rank(best)) {
+			best = n
+		}
+	}
+	switch {
+	case best != nil && v.silent(best.Cluster):
+		return Unknown, best
+	case best != nil && best.Ready:
+		return Ready, best
+	case best != nil:
+		return NotReady, best
+	case len(all) > 0:
+		return Unknown, nil
+	case in.Cluster != "" && !v.silent(in.Cluster), in.Cluster == "" && v.allReporting():
+		return None, nil
+	default:
+		return Unknown, nil
+	}
+}
+
+// rank chooses among a machine's Nodes, such as an old one and the one that it registered after a rename.
+func (v *View) rank(n *musterv1.Node) (rank int) {
+	for _, better := range []bool{!v.silent(n.Cluster), n.Outcome == musterv1.InstanceNode_MANAGED, n.Ready} {
+		rank *= 2
+		if better {
+			rank++
+		}
+	}
+	return rank
+}
+
+// WithNode returns a record with its field node set. It does not change its argument.
+func (v *View) WithNode(in *musterv1.Instance) *musterv1.Instance {
+	status, n := v.StatusOf(in)
+	if n == nil {
+		return in
+	}
+	out := new(musterv1.Instance)
+	wire.Share(out, in)
+	out.ProtoReflect().SetUnknown(in.ProtoReflect().GetUnknown())
+	out.Node = &musterv1.InstanceNode{
+		Cluster: n.Cluster, Name: n.Name, Ready: status == Ready, Outcome: v.outcomeOf(n), ObserveTime: n.ObserveTime,
+	}
+	return out
+}
+
+func (v *View) outcomeOf(n *musterv1.Node) musterv1.InstanceNode_Outcome {
+	if v.silent(n.Cluster) {
+		return musterv1.InstanceNode_UNKNOWN
+	}
+	return n.Outcome
+}
+
+// lacksMachine reports whether a Node should have a record, and has none.
+func (v *View) lacksMachine(n *musterv1.Node) bool {
+	return n.Outcome != musterv1.InstanceNode_EXCLUDED && !v.silent(n.Cluster) && v.machineOf(n) == nil
+}

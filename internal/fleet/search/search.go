@@ -1,0 +1,160 @@
+// Package search lists the records that match a request's filters.
+package search
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+const (
+	// Every record is compared with each term and value of a selector.
+	maxSelectorTerms  = 100
+	maxSelectorValues = 1000
+)
+
+// A Service answers requests for lists of records.
+type Service struct {
+	Ledger *ledger.Ledger
+	Now    func() time.Time
+}
+
+// List returns one page of records, in order of name, each with its Node.
+func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+	snapshot, err := s.Ledger.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ix, view := inventory.IndexOf(snapshot), nodes.NewView(snapshot, caller, s.Now())
+	f, err := newFilter(ix, view, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := ix.Page(ctx, req, f.query, f.keeps)
+	if err != nil {
+		return nil, err
+	}
+	for i, in := range resp.Instances {
+		resp.Instances[i] = view.WithNode(in)
+	}
+	resp.AppliedFilters = f.names
+	return resp, nil
+}
+
+type test = func(*inventory.Record) bool
+
+// A filter is the conditions of one request.
+type filter struct {
+	names []string
+	tests []test
+	// query describes them for page tokens.
+	query string
+}
+
+func (f *filter) keeps(r *inventory.Record) bool {
+	for _, passes := range f.tests {
+		if !passes(r) {
+			return false
+		}
+	}
+	return true
+}
+
+// add adds a condition, unless its value is empty.
+func (f *filter) add(name, value string, passes test) {
+	if value != "" {
+		f.names, f.tests = append(f.names, name), append(f.tests, passes)
+		f.query += fmt.Sprintf("%s=%q ", name, value)
+	}
+}
+
+// newFilter adds the cheapest conditions first.
+func newFilter(ix *inventory.Index, view *nodes.View, caller auth.Caller, req *musterv1.ListInstancesRequest) (*filter, error) {
+	cluster, err := caller.Scope(req.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	var bad refusal.Fields
+	f := &filter{tests: []test{func(r *inventory.Record) bool {
+		return caller.Sees(r.Cluster) && (len(req.State) > 0 || r.Live())
+	}}}
+
+	if states := slices.Compact(slices.Sorted(slices.Values(req.State))); len(states) > 0 {
+		if states[0] < record.Pending || states[len(states)-1] > record.Retired {
+			bad.Add("state", "must be PENDING, ACTIVE or RETIRED")
+		}
+		f.add("state", fmt.Sprint(states), func(r *inventory.Record) bool { return slices.Contains(states, r.State) })
+	}
+	f.add("cluster", req.Cluster, func(r *inventory.Record) bool { return r.Cluster == cluster })
+	f.add("region", req.Region, func(r *inventory.Record) bool { return r.Region == req.Region })
+	f.add("zone", req.Zone, func(r *inventory.Record) bool { return r.Zone == req.Zone })
+	f.add("rack", req.Rack, func(r *inventory.Record) bool { return r.Rack == req.Rack })
+	f.add("instanceType", req.InstanceType, func(r *inventory.Record) bool { return r.InstanceType == req.InstanceType })
+	f.add("source", req.Source, func(r *inventory.Record) bool { return r.Source == req.Source })
+	if req.Maintenance != nil {
+		f.add("maintenance", fmt.Sprint(*req.Maintenance), func(r *inventory.Record) bool {
+			return (r.Maintenance != nil) == *req.Maintenance
+		})
+	}
+	if req.Power != musterv1.Power_STATE_UNSPECIFIED {
+		if req.Power < musterv1.Power_ON || req.Power > musterv1.Power_UNKNOWN {
+			bad.Add("power", "must be ON, OFF or UNKNOWN")
+		}
+		f.add("power", req.Power.String(), func(r *inventory.Record) bool {
+			return r.Power.GetState() == req.Power || r.Power == nil && req.Power == musterv1.Power_UNKNOWN
+		})
+	}
+
+	selector := parseSelector(req.LabelSelector, &bad)
+	f.add("labelSelector", req.LabelSelector, func(r *inventory.Record) bool { return selector.Matches(labels.Set(r.Labels)) })
+	f.add("q", req.Q, parseText(ix, req.Q, &bad).matches)
+	wanted := parseStatus(req.Node, &bad)
+	f.add("node", req.Node, func(r *inventory.Record) bool {
+		status, _ := view.StatusOf(r.Instance)
+		return status == wanted
+	})
+	return f, bad.Err(refusal.Invalid)
+}
+
+func parseSelector(text string, bad *refusal.Fields) labels.Selector {
+	tooLong := fmt.Sprintf("is too long; a selector has at most %d terms and %d values in all", maxSelectorTerms, maxSelectorValues)
+	if strings.Count(text, ",") >= maxSelectorValues {
+		bad.Add("labelSelector", "%s", tooLong)
+		return nil
+	}
+	terms, err := labels.ParseToRequirements(text)
+	if err != nil {
+		bad.Add("labelSelector", "%s is not a selector (%.200s); write it like example.com/gpu=a100,tier!=edge",
+			refusal.Quote(text), err)
+	} else if len(terms) > maxSelectorTerms {
+		bad.Add("labelSelector", "%s", tooLong)
+	}
+	return labels.NewSelector().Add(terms...)
+}
+
+// parseStatus also takes NotReady and not-ready.
+func parseStatus(text string, bad *refusal.Fields) nodes.Status {
+	var known []string
+	for _, status := range nodes.Statuses {
+		if strings.EqualFold(string(status), strings.ReplaceAll(text, "-", "")) {
+			return status
+		}
+		known = append(known, string(status))
+	}
+	if text != "" {
+		bad.Add("node", "%s is not valid; %s", refusal.Quote(text), refusal.Suggest(text, known))
+	}
+	return ""
+}
