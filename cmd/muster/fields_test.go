@@ -242,10 +242,26 @@ func TestEveryFieldSurvivesAnExportAndAnImport(t *testing.T) {
 		})
 		t.Run(format+" fills in a bare record", func(t *testing.T) {
 			d := startDaemonWithBareRecord(t, full)
-			d.muster(export, "import", "-")
-			d.checkStored(full)
+			for range 2 { // the second time must not add to a list
+				d.muster(export, "import", "-")
+				d.checkStored(full)
+			}
 		})
 	}
+}
+
+func TestAPutFromAnOlderProgramKeepsEveryNewerField(t *testing.T) {
+	d, full, older := startDaemon(t), fullRecord(t), fullRecord(t)
+	d.create(full)
+	older.Etag = ""
+	for field := range full.ProtoReflect().Range {
+		if field.Number() > full.ProtoReflect().Descriptor().Fields().ByName("retire_time").Number() {
+			older.ProtoReflect().Clear(field)
+		}
+	}
+	_, err := d.PutInstance(t.Context(), &musterv1.PutInstanceRequest{Ref: full.Name, Instance: older})
+	must(t, err)
+	d.checkStored(full)
 }
 
 func TestNewColumnsOfAnExportComeAfterTheReleasedOnes(t *testing.T) {

@@ -80,6 +80,9 @@ func (ix *Index) putNew(caller auth.Caller, ref, etag string, in *musterv1.Insta
 	return []Edit{Creation(in)}, ix.CheckNotRevived(caller, in)
 }
 
+// lastFieldOfFirstRelease is retireTime. A PUT keeps each later field that it omits, because older programs do not send it.
+const lastFieldOfFirstRelease = 22
+
 // putOver replaces a record. The fields that tie it to its Node are kept unless in has
 // them, so that a script which knows only some fields cannot detach a running Node.
 func putOver(old *Record, in *musterv1.Instance) ([]Edit, error) {
@@ -97,11 +100,14 @@ func putOver(old *Record, in *musterv1.Instance) ([]Edit, error) {
 	if len(next.Addresses) == 0 {
 		next.Addresses = old.Addresses
 	}
-	// Programs that were written before these fields existed do not send them.
-	next.Notes, next.RackUnit = cmp.Or(next.Notes, old.Notes), cmp.Or(next.RackUnit, old.RackUnit)
-	next.Maintenance = cmp.Or(next.Maintenance, old.Maintenance)
-	if next.Source == old.Source { // an externalId means nothing in another source
-		next.ExternalId = cmp.Or(next.ExternalId, old.ExternalId)
+	givenExternalID := next.ExternalId
+	for field, value := range old.ProtoReflect().Range {
+		if field.Number() > lastFieldOfFirstRelease && !next.ProtoReflect().Has(field) {
+			next.ProtoReflect().Set(field, value)
+		}
+	}
+	if next.Source != old.Source { // an externalId means nothing in another source
+		next.ExternalId = givenExternalID
 	}
 	return []Edit{{Action: musterv1.HistoryEntry_UPDATE, Old: old, Next: next}}, nil
 }

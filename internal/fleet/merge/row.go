@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -113,25 +114,28 @@ func (r *row) mergeOver(old *musterv1.Instance, rename bool) *musterv1.Instance 
 	if r.bareBMC && hostOf(old.Bmc.GetUrl()) == hostOf(v.Bmc.GetUrl()) {
 		v.Bmc.Url = ""
 	}
-	// proto.Merge appends to a list, where a row replaces it.
-	if len(v.Aliases) > 0 {
-		next.Aliases = nil
-	}
-	if len(v.Taints) > 0 {
-		next.Taints = nil
-	}
-	if len(v.Hardware.GetMacs()) > 0 && next.Hardware != nil {
-		next.Hardware.Macs = nil
-	}
 	if v.Source != "" && v.Source != old.Source {
 		next.ExternalId = "" // it means nothing in another source
 	}
 	next.Addresses, v.Addresses, v.Id = mergeAddresses(next.Addresses, v.Addresses), nil, ""
+	clearListsThatAreIn(v.ProtoReflect(), next.ProtoReflect())
 	proto.Merge(next, v)
 	if r.nodeName != "" {
 		next.Aliases = append(next.Aliases, r.nodeName)
 	}
 	return next
+}
+
+// clearListsThatAreIn prepares for proto.Merge, which appends to a list where a row replaces it.
+func clearListsThatAreIn(given, next protoreflect.Message) {
+	for field, value := range given.Range {
+		switch {
+		case field.IsList():
+			next.Clear(field)
+		case field.Message() != nil && !field.IsMap() && next.Has(field):
+			clearListsThatAreIn(value.Message(), next.Mutable(field).Message())
+		}
+	}
 }
 
 func hostOf(address string) string {
