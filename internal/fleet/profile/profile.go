@@ -26,6 +26,8 @@ var Table = table.Table[*musterv1.BootProfile]{
 	},
 	// Earlier clients do not ask for a next page.
 	DefaultPageSize: math.MaxInt,
+	// Earlier scripts send a profile back as they once read it, and were never refused.
+	IgnoreEtagInBody: true,
 }
 
 // Profiles answers requests about the profiles in a ledger.

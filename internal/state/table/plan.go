@@ -22,7 +22,7 @@ func (t *Table[R]) PlanPut(tx *changelog.Tx, given R, etag string) (R, error) {
 	name := given.GetName()
 	old, _ := t.rows(s).Get(name)
 	next := proto.CloneOf(given)
-	if err := cmp.Or(checkName(name), t.confine(caller, old, next), t.checkEtag(name, old, etag)); err != nil {
+	if err := cmp.Or(checkWord("name", name), t.confine(caller, old, next), t.checkEtag(name, old, etag)); err != nil {
 		return none, err
 	}
 	if t.CheckPut != nil {
@@ -66,20 +66,26 @@ func (t *Table[R]) PlanDelete(tx *changelog.Tx, name, etag string) (R, error) {
 	return old, nil
 }
 
-func checkName(name string) error {
-	if name == "" || len(content.IsLabelValue(name)) > 0 {
-		return refusal.OfField(refusal.Invalid, "name",
-			"%s is not valid; use at most 63 letters, digits, '-', '_' and '.'", refusal.Quote(name))
+func checkWord(field, value string) error {
+	if value == "" || len(content.IsLabelValue(value)) > 0 {
+		return refusal.OfField(refusal.Invalid, field,
+			"%s is not valid; use at most 63 letters, digits, '-', '_' and '.'", refusal.Quote(value))
 	}
 	return nil
 }
 
 // confine refuses a put that affects a resource outside the caller's cluster. If next has a cluster field, confine
-// also normalises it, and sets it to the caller's cluster if it is empty.
+// also normalises it, and fills it in if it is empty: a PUT that omits it must not share the resource with every cluster.
 func (t *Table[R]) confine(caller auth.Caller, old, next R) error {
 	var none R
 	if _, hasCluster := any(next).(clustered); hasCluster {
-		setString(next, "cluster", cmp.Or(strings.ToLower(strings.TrimSpace(clusterOf(next))), caller.Cluster))
+		given := strings.ToLower(strings.TrimSpace(clusterOf(next)))
+		if given != "" {
+			if err := checkWord("cluster", given); err != nil {
+				return err
+			}
+		}
+		setString(next, "cluster", cmp.Or(given, clusterOf(old), caller.Cluster))
 	}
 	switch {
 	case old == none:

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/protobuf/proto"
@@ -50,8 +51,12 @@ func (t *Table[R]) Put(ctx context.Context, l *ledger.Ledger, caller auth.Caller
 	}
 	given = proto.CloneOf(given)
 	setString(given, "name", req.GetRef())
+	etag := req.GetEtag()
+	if !t.IgnoreEtagInBody {
+		etag = cmp.Or(etag, given.GetEtag())
+	}
 	return changelog.Apply(ctx, l, caller, req.GetValidateOnly(), func(tx *changelog.Tx) (R, error) {
-		return t.PlanPut(tx, given, req.GetEtag())
+		return t.PlanPut(tx, given, etag)
 	})
 }
 

@@ -51,6 +51,8 @@ type Table[R Resource] struct {
 	Summary func(R) R
 	// DefaultPageSize is for a list without a pageSize. Zero means page.DefaultSize.
 	DefaultPageSize int
+	// IgnoreEtagInBody makes only a request's own etag a condition of a PUT.
+	IgnoreEtagInBody bool
 }
 
 // Schema returns the table's schema, which must be passed to ledger.Open.

@@ -91,7 +91,8 @@ func TestAnEtagChangesWithTheContentAndGuardsWrites(t *testing.T) {
 	_, putErr := things.Put(ctx, l, admin, &request{Ref: "a", Etag: first.Etag}, &thing{Zone: "3"})
 	_, createErr := things.Put(ctx, l, admin, &request{Ref: "b", Etag: first.Etag}, &thing{})
 	_, deleteErr := things.Delete(ctx, l, admin, &request{Ref: "a", Etag: first.Etag})
-	for _, err := range []error{putErr, createErr, deleteErr} {
+	_, bodyErr := things.Put(ctx, l, admin, &request{Ref: "a"}, first)
+	for _, err := range []error{putErr, createErr, deleteErr, bodyErr} {
 		if kindOf(err) != refusal.Stale {
 			t.Errorf("a stale etag got %v", err)
 		}
@@ -101,6 +102,16 @@ func TestAnEtagChangesWithTheContentAndGuardsWrites(t *testing.T) {
 	must(t, err)
 	if _, err := things.Get(ctx, l, admin, "a"); kindOf(err) != refusal.NotFound {
 		t.Errorf("after the delete: %v", err)
+	}
+}
+
+func TestAPutKeepsAnOmittedClusterAndChecksAGivenOne(t *testing.T) {
+	l := open(t, &thing{Name: "ours", Cluster: "prod"})
+	if got, err := things.Put(t.Context(), l, admin, &request{Ref: "ours"}, &thing{Zone: "1"}); got.GetCluster() != "prod" {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if _, err := things.Put(t.Context(), l, admin, &request{Ref: "ours"}, &thing{Cluster: "not a cluster"}); kindOf(err) != refusal.Invalid {
+		t.Errorf("got %v", err)
 	}
 }
 
