@@ -72,7 +72,7 @@ func TestBootData(t *testing.T) {
 	d.expect(`POST /v1/instances:enroll {'name':'twin2','hardware':{'systemUuid':'00112233445566778899aabbccddeeff','macs':['00005e005302']}}`, 200, "PENDING")
 	check(all, "00112233445566778899aabbccddeeff/meta-data", 409, "several")
 	check(all, all.secret+"/other", 404, "")
-	if logs := d.logs.String(); strings.Contains(logs, "muster_") || !strings.Contains(logs, "protocol=boot") {
+	if logs := d.logs.String(); strings.Contains(logs, "muster_") || !strings.Contains(logs, "protocol=boot") || !strings.Contains(logs, "status=404") {
 		t.Errorf("the log:\n%s", logs)
 	}
 }

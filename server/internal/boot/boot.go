@@ -46,7 +46,7 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body string
 	req := gate.Request{
 		Protocol: "boot", Method: file, Rule: h.Rule, Authorization: []string{"Bearer " + secret},
-		LogAttrs: []any{"machine", fmt.Sprintf("%.253s", token.Redact(machine))},
+		LogAttrs: []any{"machine", fmt.Sprintf("%.253s", token.Redact(machine))}, LogHTTPStatus: true,
 	}
 	err := h.Gate.Unary(r.Context(), req, func(ctx context.Context) (err error) {
 		if err := h.Gate.CheckNotForged(r); err != nil {

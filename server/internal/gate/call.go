@@ -108,6 +108,9 @@ func (c *Call) finish(ctx context.Context, err error) error {
 	c.mu.Lock()
 	attrs = slices.Concat(attrs, req.LogAttrs, c.attrs)
 	c.mu.Unlock()
+	if err != nil && req.LogHTTPStatus {
+		attrs = append(attrs, "status", HTTPCode(st))
+	}
 	if err != nil {
 		attrs = append(attrs, "error", st.Message())
 	}

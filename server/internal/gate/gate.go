@@ -40,6 +40,8 @@ type Request struct {
 	SetHeader func(name, value string)
 	// LogAttrs are keys and values to log, even if the call is refused.
 	LogAttrs []any
+	// LogHTTPStatus adds the HTTP status of a failure to the log.
+	LogHTTPStatus bool
 }
 
 // A Gate is safe for concurrent use.
