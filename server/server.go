@@ -57,7 +57,7 @@ type Config struct {
 	// SeedInventory, unless nil, gives machines. Those that the inventory lacks are added, if they
 	// differ from those of the last start. An error stops only a daemon that has no records.
 	SeedInventory func(context.Context) ([]*musterv1.ImportRow, error)
-	// LastAdminToken is the secret that the caller has. While it is an admin's, no seeded one is announced.
+	// LastAdminToken is the secret that the caller has. While that is an admin's, Announce is not given a seeded admin token.
 	LastAdminToken string
 	// Announce, unless nil, is told how a client on this machine reaches the daemon,
 	// before any request is served. The Token is set only if it is an admin's among

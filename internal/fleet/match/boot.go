@@ -16,7 +16,7 @@ func Booting(ix *inventory.Index, caller auth.Caller, text string) (*musterv1.In
 	visible := inventory.VisibleTo(caller)
 	mac, _ := record.ParseMAC(text)
 	facts := &musterv1.Instance{Hardware: &musterv1.Hardware{SystemUuid: text, Serial: text, Macs: []string{mac}}}
-	// Pending records count as rivals: they hold no name or address, but their boards are real.
+	// A pending record reserves no name or address. But it is a real machine, so a UUID or MAC that it also has is shared.
 	s := newSearch(ix, facts, visible.Where((*inventory.Record).Live))
 
 	name := record.FoldName(text)
@@ -29,7 +29,7 @@ func Booting(ix *inventory.Index, caller auth.Caller, text string) (*musterv1.In
 	for _, state := range []musterv1.Instance_State{record.Active, record.Pending, record.Retired} {
 		inState := visible.Where(func(r *inventory.Record) bool { return r.State == state })
 		for _, id := range ids {
-			c := foremost(s.gather(inState, id))
+			c := preferActive(s.gather(inState, id))
 			if c == nil {
 				continue
 			}

@@ -104,7 +104,7 @@ func (s search) similarity(c *candidate) (score int) {
 	case conflicts.mac && !agrees.mac && (!agrees.uuid || !ownName):
 		return 0 // With the same UUID and name, it is this machine with new NICs.
 	case agrees.mac && c.otherMACs && (!ownName || !onlyMACs) && countTrue(agrees.uuid, agrees.serial, ownName, agrees.address) < 2:
-		return 0 // Either one NIC was replaced, or two machines share a MAC. Only two more agreements show the former.
+		return 0 // Two machines may share a MAC. This counts as a replaced NIC only if two other facts agree.
 	}
 	// Each of these outweighs all that follow it. A machine that was kept apart as pending finds that record again.
 	for _, holds := range []bool{agrees.mac, agrees.uuid, agrees.serial, agrees.name, pending} {

@@ -22,12 +22,12 @@ type search struct {
 	// facts has what is known of the machine: some of name, cluster, addresses and hardware.
 	facts    *musterv1.Instance
 	hardware []record.Identifier // those of facts
-	// rivals are the records that count when deciding whether a UUID, a serial or a MAC is shared.
-	rivals inventory.Selection
+	// uniqueAmong are the records that count when deciding whether a UUID, a serial or a MAC is shared.
+	uniqueAmong inventory.Selection
 }
 
-func newSearch(index *inventory.Index, facts *musterv1.Instance, rivals inventory.Selection) search {
-	return search{index: index, facts: facts, hardware: record.HardwareIdentifiers(facts.Hardware), rivals: rivals}
+func newSearch(index *inventory.Index, facts *musterv1.Instance, uniqueAmong inventory.Selection) search {
+	return search{index: index, facts: facts, hardware: record.HardwareIdentifiers(facts.Hardware), uniqueAmong: uniqueAmong}
 }
 
 // A candidate is a record that has one of the machine's identifiers.
@@ -35,7 +35,7 @@ type candidate struct {
 	*inventory.Record
 	// by is the kind of identifier that found it.
 	by record.Kind
-	// sharedBy lists a few of the rivals that have that identifier, if there is more than one. Cheap boards share
+	// sharedBy lists a few of the records that have that identifier, if there is more than one. Cheap boards share
 	// UUIDs, blades share serials, and USB NICs share MACs. Such a value identifies none of them.
 	sharedBy []*inventory.Record
 	// agrees says in which traits the record and the machine have a value in common.
@@ -66,7 +66,7 @@ func (s search) gather(among inventory.Selection, ids ...record.Identifier) cand
 		for _, id := range ids {
 			var holders []*inventory.Record
 			if id.Kind.IsHardware() {
-				holders = inventory.Few(s.index.Find(id, s.rivals))
+				holders = inventory.Few(s.index.Find(id, s.uniqueAmong))
 			}
 			for r := range s.index.Find(id, among) {
 				c := s.compare(r)
@@ -149,9 +149,9 @@ func first(all candidates) *candidate {
 	return nil
 }
 
-// foremost picks among records that may rightly have the same value: an active one, else
+// preferActive picks among records that may rightly have the same value: an active one, else
 // the one that was retired last, else a pending one. It returns nil if there is none.
-func foremost(all candidates) (best *candidate) {
+func preferActive(all candidates) (best *candidate) {
 	for c := range all {
 		if c.Active() {
 			return c

@@ -72,7 +72,7 @@ func (f *File) Match(facts *musterv1.Instance, nodeName string) (row Row) {
 			break
 		}
 	}
-	s.rivals = inventory.All
+	s.uniqueAmong = inventory.All
 	if gone := f.candidates(s, nodeName, (*inventory.Record).Retired); len(gone) > 0 {
 		row.Retired = gone[0].Record
 	}

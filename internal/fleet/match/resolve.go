@@ -90,7 +90,7 @@ func (n *node) byProviderID(providerID string) *verdict {
 	// The shim must not delete a Node because of it, so it comes last.
 	goneFromHere := n.gone.Where(func(r *inventory.Record) bool { return r.Cluster != "" })
 	for _, among := range []inventory.Selection{n.ours, goneFromHere, n.elsewhere, n.gone} {
-		c := foremost(n.gather(among, wanted))
+		c := preferActive(n.gather(among, wanted))
 		if c == nil {
 			continue
 		}
@@ -112,7 +112,7 @@ func (n *node) byProviderID(providerID string) *verdict {
 func (n *node) byFacts() *verdict {
 	for _, step := range []func(*node) *verdict{
 		(*node).byUUIDAndName,
-		(*node).asMachineThatCannotServe,
+		(*node).byRetiredOrMovedRecord,
 		(*node).byShortNameOrIP,
 		(*node).asMachineOfAnotherCluster,
 	} {
@@ -130,14 +130,14 @@ func (n *node) byUUIDAndName() *verdict {
 	if named == nil {
 		// A pending or retired record with both the Node's name and its UUID is this
 		// machine, even if an active record has the same UUID.
-		own := foremost(where(n.named(n.usable, n.facts.Name), func(c *candidate) bool { return c.agrees.uuid }))
+		own := preferActive(where(n.named(n.usable, n.facts.Name), func(c *candidate) bool { return c.agrees.uuid }))
 		if own != nil {
 			return n.conclude(own, record.ByUUID, own.by)
 		}
 	}
 	if board == nil && named == nil {
 		withPending := *n
-		withPending.rivals = n.ours
+		withPending.uniqueAmong = n.ours
 		if pending := withPending.withUUID(n.ours); pending != nil {
 			return n.conclude(pending)
 		}
@@ -158,10 +158,10 @@ func (n *node) byUUIDAndName() *verdict {
 	}
 }
 
-// asMachineThatCannotServe comes before the weak evidence for a machine that can serve, which may
+// byRetiredOrMovedRecord comes before the weak evidence for an active machine, which may
 // only have a similar name or have inherited the address. A name in another cluster does not
 // count here, because every cluster has a cp-1.
-func (n *node) asMachineThatCannotServe() *verdict {
+func (n *node) byRetiredOrMovedRecord() *verdict {
 	activeElsewhere := n.elsewhere.Where((*inventory.Record).Active)
 	return n.conclude(cmp.Or(n.withUUID(n.gone), n.withName(n.gone), n.withUUID(activeElsewhere)))
 }
@@ -170,18 +170,18 @@ func (n *node) asMachineThatCannotServe() *verdict {
 func (n *node) byShortNameOrIP() *verdict {
 	return cmp.Or(
 		n.concludeIfUnique(inventory.Few(n.withShortName(n.inService))),
-		n.conclude(foremost(n.withShortName(n.gone))),
+		n.conclude(preferActive(n.withShortName(n.gone))),
 		n.concludeIfUnique(n.withIP(n.inService)),
 	)
 }
 
 // asMachineOfAnotherCluster only finds a better explanation than "no match".
 func (n *node) asMachineOfAnotherCluster() *verdict {
-	return n.conclude(cmp.Or(n.withUUID(n.elsewhere), n.withName(n.elsewhere), foremost(n.withShortName(n.elsewhere))))
+	return n.conclude(cmp.Or(n.withUUID(n.elsewhere), n.withName(n.elsewhere), preferActive(n.withShortName(n.elsewhere))))
 }
 
 func (n *node) withUUID(among inventory.Selection) *candidate {
-	c := foremost(n.gather(among, n.hardware...)) // the UUID is all that a Node tells of its hardware
+	c := preferActive(n.gather(among, n.hardware...)) // the UUID is all that a Node tells of its hardware
 	if c == nil || c.shared() {
 		return nil
 	}
@@ -189,7 +189,7 @@ func (n *node) withUUID(among inventory.Selection) *candidate {
 }
 
 func (n *node) withName(among inventory.Selection) *candidate {
-	return foremost(n.named(among, n.facts.Name))
+	return preferActive(n.named(among, n.facts.Name))
 }
 
 // withIP returns the records that have one of the Node's IPs. An ExternalIP counts only if it is no record's InternalIP.

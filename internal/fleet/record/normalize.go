@@ -154,7 +154,8 @@ func (c *Checker) aliases(in []string, name string) (out []string) {
 		return nil
 	}
 	for i, alias := range in {
-		if alias = c.dnsName(Item("aliases", i), alias); alias != name && !slices.Contains(out, alias) {
+		alias = c.dnsName(Item("aliases", i), alias)
+		if alias != name && !slices.Contains(out, alias) {
 			out = append(out, alias)
 		}
 	}

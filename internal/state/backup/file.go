@@ -103,10 +103,12 @@ func Read(file []byte, schemas []ledger.Schema) (*Backup, error) {
 		b.entries = append(b.entries, store.Op{Bucket: store.Bucket(parts[0]), Key: string(parts[1]), Value: parts[2]})
 	}
 	var err error
-	if b.entries, err = migrate.All.Entries(format, b.entries); err != nil {
+	b.entries, err = migrate.All.Entries(format, b.entries)
+	if err != nil {
 		return nil, err
 	}
-	if b.Snapshot, err = ledger.Decode(b.entries, schemas...); err != nil {
+	b.Snapshot, err = ledger.Decode(b.entries, schemas...)
+	if err != nil {
 		return nil, err
 	}
 	return b, nil
