@@ -104,13 +104,17 @@ func (c Config) credentialOptions() ([]grpc.DialOption, error) {
 func (c *Client) Close() error { return c.conn.Close() }
 
 // Instances yields every record that the request's filters match, page after
-// page. An error ends the sequence.
+// page. An error ends the sequence. If the daemon is too old to know one of the
+// filters, the error has the code Unimplemented, and no record comes before it.
 func (c *Client) Instances(ctx context.Context, req *musterv1.ListInstancesRequest) iter.Seq2[*musterv1.Instance, error] {
 	return func(yield func(*musterv1.Instance, error) bool) {
 		next := new(musterv1.ListInstancesRequest)
 		proto.Merge(next, req)
 		for {
 			page, err := c.ListInstances(ctx, next)
+			if err == nil {
+				err = checkFiltersApplied(next, page)
+			}
 			if err != nil {
 				yield(nil, err)
 				return

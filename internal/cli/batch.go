@@ -53,7 +53,7 @@ func (b *batch) run(ctx context.Context, s *session, refs []string, do change) e
 		}
 	}
 	if s.forPrograms() && len(done) > 0 {
-		problems = append(problems, s.printRecords(done, len(refs) == 1))
+		problems = append(problems, s.printRecords(ctx, done, len(refs) == 1))
 	}
 	return errors.Join(problems...)
 }

@@ -28,10 +28,48 @@ type session struct {
 	config client.Config
 	// daemonAddress names the servers, and the file that gave them, for error messages.
 	daemonAddress string
+
+	// changeID and reason go with each of the command's writes.
+	changeID, reason string
+	// ask is the setting of that name.
+	ask bool
+	// closingNotes are printed when the command ends, so that they do not scroll away.
+	closingNotes []string
+	// daemonIsOld is nil until the daemon has been asked.
+	daemonIsOld *bool
+}
+
+// clientSettings can come from flags, variables or a file.
+type clientSettings struct {
+	client.Config `mapstructure:",squash"`
+	Ask           bool
 }
 
 // clientCommand gives a command the connection's flags and -o, and connects to the daemon before it calls run.
+// All that run writes is one change. A command that has --dry-run is one that writes, so it also gets --reason.
 func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session, args []string) error) *cobra.Command {
+	if cmd.Flags().Lookup("dry-run") != nil {
+		addReasonFlag(cmd.Flags())
+	}
+	if cmd.Flags().Lookup("output") == nil {
+		addOutputFlag(cmd.Flags(), formatTable, formatWide, formatJSON, formatYAML)
+	}
+	flags := addConnectionFlags(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := connect(cmd, flags)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		s.printer = newPrinter(cmd, format(cmd.Flag("output").Value.String()))
+		return s.finish(s.runAsOneChange(cmd, func(ctx context.Context) error { return run(ctx, s, args) }))
+	}
+	return cmd
+}
+
+// addConnectionFlags returns the flags of all of clientSettings.
+func addConnectionFlags(cmd *cobra.Command) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
 	flags.StringSlice("servers", nil, "the daemons' gRPC `addresses` (default: the daemon on this machine)")
 	flags.String("ca", "", "`PEM` that verifies the daemon")
@@ -41,47 +79,51 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s *session,
 	flags.String("token", "", "`secret` to call with; other users can see it, so prefer MUSTER_TOKEN or a file")
 	flags.String("token-file", "", "`file` that holds the secret")
 	flags.Bool("plaintext", false, "use no TLS, for a --dev daemon")
-
 	cmd.Flags().SortFlags = false
-	if cmd.Flags().Lookup("output") == nil {
-		addOutputFlag(cmd.Flags(), formatTable, formatWide, formatJSON, formatYAML)
-	}
 	cmd.Flags().AddFlagSet(flags)
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		config, source, err := connectionSettings(cmd, flags)
-		if err != nil {
-			return err
-		}
-		c, err := client.New(config)
-		missing, _ := errors.AsType[*fs.PathError](err)
-		if errors.Is(err, fs.ErrNotExist) && missing != nil && filepath.Base(missing.Path) == settings.AdminTokenFile {
-			return fmt.Errorf("%w; %s", err, settings.NoAdminTokenAdvice)
-		}
-		if err != nil {
-			return err
-		}
-		defer c.Close()
-		s := &session{
-			Client:        c,
-			config:        config,
-			printer:       newPrinter(cmd, format(cmd.Flag("output").Value.String())),
-			daemonAddress: strings.Join(config.Servers, ", ") + source,
-		}
-		return s.describeError(run(cmd.Context(), s, args))
+	// One file serves every command, so those that have no --ask accept its key too.
+	if ask := cmd.Flags().Lookup(askSetting); ask != nil {
+		flags.AddFlag(ask)
+	} else {
+		flags.Bool(askSetting, false, "")
 	}
-	return cmd
+	return flags
 }
 
-// connectionSettings reads the local daemon's client.yaml only if no server is named. Otherwise that daemon's admin
+// connect returns a session without a printer. It does not wait for the daemon.
+func connect(cmd *cobra.Command, flags *pflag.FlagSet) (*session, error) {
+	config, source, err := connectionSettings(cmd, flags)
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.New(config.Config)
+	missing, _ := errors.AsType[*fs.PathError](err)
+	if errors.Is(err, fs.ErrNotExist) && missing != nil && filepath.Base(missing.Path) == settings.AdminTokenFile {
+		return nil, fmt.Errorf("%w; %s", err, settings.NoAdminTokenAdvice)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &session{
+		Client: c, config: config.Config, ask: config.Ask, daemonAddress: strings.Join(config.Servers, ", ") + source,
+	}, nil
+}
+
+// settingsFile returns the local daemon's client.yaml only if no server is named. Otherwise that daemon's admin
 // token could be sent to another daemon.
-func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client.Config, source string, err error) {
+func settingsFile(cmd *cobra.Command) (string, error) {
 	file := settings.Given(cmd, "config")
 	if file == "" && settings.Given(cmd, "servers") == "" {
-		file, err = settings.FindClientFile(settings.Given(cmd, "data-dir"))
-		if err != nil {
-			return config, "", err
-		}
+		return settings.FindClientFile(settings.Given(cmd, "data-dir"))
+	}
+	return file, nil
+}
+
+func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config clientSettings, source string, err error) {
+	file, err := settingsFile(cmd)
+	if err != nil {
+		return config, "", err
 	}
 	if err := settings.Read(&config, flags, file, cloudconfig.Keys()...); err != nil {
 		return config, "", err
@@ -145,6 +187,8 @@ func (s *session) describeError(err error) error {
 		return err
 	}
 	switch message := call.GRPCStatus().Message(); {
+	case call.GRPCStatus().Code() == codes.Unimplemented && strings.HasPrefix(message, "unknown "): // service or method
+		return s.tooOldError()
 	case call.GRPCStatus().Code() != codes.Unavailable:
 		return errors.New(message)
 	case strings.Contains(message, "does not look like a TLS handshake"):

@@ -59,7 +59,8 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 			if err != nil {
 				return err
 			}
-			record, waitReason, err := s.tryEnroll(ctx, facts, *wait)
+			// A change takes writes for only a day, and a machine may wait longer than that.
+			record, waitReason, err := s.tryEnroll(s.startChange(ctx), facts, *wait)
 			if err != nil {
 				return err
 			}

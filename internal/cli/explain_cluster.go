@@ -61,14 +61,9 @@ func (s *session) clustersInUse(ctx context.Context) ([]string, error) {
 
 // quoteSome quotes the first few names, and counts the others.
 func quoteSome(names []string) string {
-	const most = 5
-	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, refusal.Quote(name))
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = refusal.Quote(name)
 	}
-	text := strings.Join(quoted, ", ")
-	if len(names) > most {
-		text += fmt.Sprintf(" and %d more", len(names)-most)
-	}
-	return text
+	return listSome(quoted)
 }

@@ -1,31 +1,77 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// filters holds list's filters by flag name, for each one that was given.
+// filters holds list's filters by flag name, for each one that was given. The text to search for is under "text".
 type filters map[string]string
 
-func (f filters) addFlags(flags *pflag.FlagSet) {
-	for _, name := range []string{"cluster", "zone", "rack"} {
-		flags.Func(name, "only machines in this `"+name+"`", f.setter(name))
-	}
-	flags.Func("state", "only machines in these `states`: pending, active, retired or all", f.setter("state"))
-	f.addSelectorFlag(flags)
+// filterFlags are the filters that have a flag, and that --where takes.
+var filterFlags = []struct{ name, usage string }{
+	{"cluster", "only machines in this `cluster`"},
+	{"region", "only machines in this `region`"},
+	{"zone", "only machines in this `zone`"},
+	{"rack", "only machines in this `rack`"},
+	{"instance-type", "only machines of this `type`"},
+	{"source", "only machines that the import of this `name` manages"},
+	{"state", "only machines in these `states`: pending, active, retired or all"},
+	{"node", "only machines whose Node has this `status`: ready, notReady, none or unknown"},
+	{"power", "only machines whose last known power `state` is on, off or unknown"},
+	{"maintenance", "only machines in maintenance; with =false, only the others"},
 }
 
-func (f filters) addSelectorFlag(flags *pflag.FlagSet) {
+func (f filters) addFlags(flags *pflag.FlagSet) {
+	for _, filter := range filterFlags {
+		if filter.name == "maintenance" {
+			flags.BoolFunc(filter.name, filter.usage, f.setter(filter.name))
+		} else {
+			flags.Func(filter.name, filter.usage, f.setter(filter.name))
+		}
+	}
+	f.addWhereAndSelectorFlags(flags)
+}
+
+func (f filters) addWhereAndSelectorFlags(flags *pflag.FlagSet) {
+	flags.Func("where", "only machines that match each `FILTER=VALUE` of list, such as zone=fra-a,rack=r12", f.setWhere)
 	flags.FuncP("selector", "l", "only machines whose labels match this `selector`", f.setter("selector"))
+}
+
+// setWhere reads FILTER=VALUE,FILTER=VALUE. A part without "=" is another value, as in state=active,pending.
+func (f filters) setWhere(text string) error {
+	var names []string
+	for _, filter := range filterFlags {
+		names = append(names, filter.name)
+	}
+	previous := ""
+	for part := range strings.SplitSeq(text, ",") {
+		name, value, hasName := strings.Cut(part, "=")
+		name = strings.Replace(strings.TrimSpace(name), "instanceType", "instance-type", 1)
+		switch {
+		case !hasName && slices.Contains(names, name):
+			return fmt.Errorf("%s has no value; write it as %[1]s=VALUE", name)
+		case !hasName && previous != "":
+			name, value = previous, part
+		case !slices.Contains(names, name):
+			return fmt.Errorf("%s is not a filter; use %s, or -l for a label", refusal.Quote(name), strings.Join(names, ", "))
+		}
+		if err := f.setter(name)(strings.TrimSpace(value)); err != nil {
+			return err
+		}
+		previous = name
+	}
+	return nil
 }
 
 // setter refuses an empty value: an unset shell variable must not select every machine.
@@ -34,6 +80,10 @@ func (f filters) setter(name string) func(string) error {
 		switch {
 		case strings.TrimSpace(value) == "":
 			return errors.New("a filter cannot be empty")
+		case name == "power" && powerState(value) == musterv1.Power_STATE_UNSPECIFIED:
+			return errors.New("power is on, off or unknown")
+		case name == "maintenance" && value != "true" && value != "false":
+			return errors.New("maintenance is true or false")
 		case f[name] == "":
 			f[name] = value
 		case name == "state" || name == "selector":
@@ -45,10 +95,18 @@ func (f filters) setter(name string) func(string) error {
 	}
 }
 
-// listRecords fetches the records that the filters match, a page at a time.
-func (s *session) listRecords(ctx context.Context, f filters) listing {
+func powerState(name string) musterv1.Power_State {
+	return musterv1.Power_State(musterv1.Power_State_value[strings.ToUpper(name)])
+}
+
+func (f filters) request() *musterv1.ListInstancesRequest {
 	req := &musterv1.ListInstancesRequest{
-		Cluster: f["cluster"], Zone: f["zone"], Rack: f["rack"], LabelSelector: f["selector"], PageSize: 5000,
+		Cluster: f["cluster"], Region: f["region"], Zone: f["zone"], Rack: f["rack"], InstanceType: f["instance-type"],
+		Source: f["source"], Node: f["node"], Power: powerState(f["power"]), LabelSelector: f["selector"], Q: f["text"],
+		PageSize: largestPage,
+	}
+	if f["maintenance"] != "" {
+		req.Maintenance = new(f["maintenance"] == "true")
 	}
 	states := strings.ReplaceAll(strings.ToUpper(f["state"]), "ALL", "PENDING,ACTIVE,RETIRED")
 	if states != "" {
@@ -56,57 +114,22 @@ func (s *session) listRecords(ctx context.Context, f filters) listing {
 			req.State = append(req.State, musterv1.Instance_State(musterv1.Instance_State_value[name]))
 		}
 	}
-	return s.Instances(ctx, req)
+	return req
 }
 
-// findRecords returns the records that are named, or else those that the filters match.
-// It fails if any name is wrong, so that a command stops before it has changed anything.
-func (s *session) findRecords(ctx context.Context, refs []string, f filters) ([]*musterv1.Instance, error) {
-	switch {
-	case len(refs) > 0 && len(f) > 0:
-		return nil, errors.New("give names or filters, not both")
-	case len(refs) > 0:
-		return s.findByName(ctx, refs)
-	case len(f) == 0:
-		return nil, errors.New("name the machines, or give a filter; see --help")
-	}
-	var all []*musterv1.Instance
-	for in, err := range s.listRecords(ctx, f) {
-		if err != nil {
-			return nil, err
+// listRecords fetches the records that the filters match, a page at a time. It fails if the daemon ignores a filter.
+func (s *session) listRecords(ctx context.Context, f filters) listing {
+	return func(yield func(*musterv1.Instance, error) bool) {
+		zones := map[string]bool{}
+		for in, err := range s.Instances(ctx, f.request()) {
+			if !yield(in, err) || err != nil {
+				return
+			}
+			zones[cmp.Or(in.Zone, "<none>")] = true
 		}
-		all = append(all, in)
-	}
-	if len(all) == 0 {
-		return nil, errors.New("no machine matches the filters")
-	}
-	return all, nil
-}
-
-func (s *session) findByName(ctx context.Context, refs []string) (all []*musterv1.Instance, _ error) {
-	seen := map[string]bool{}
-	var problems []error
-	for _, ref := range refs {
-		in, err := s.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: ref})
-		switch {
-		case isAboutOneRecord(err):
-			problems = append(problems, s.describeError(err))
-		case err != nil:
-			return nil, err
-		case !seen[in.Id]:
-			seen[in.Id] = true
-			all = append(all, in)
+		if f["rack"] != "" && len(zones) > 1 {
+			s.noteAtEnd(fmt.Sprintf("warning: there is a rack %s in %d zones (%s); to pick one, filter by zone too",
+				f["rack"], len(zones), listSome(slices.Sorted(maps.Keys(zones)))))
 		}
-	}
-	return all, errors.Join(problems...)
-}
-
-// isAboutOneRecord reports whether the daemon has refused only this record, so that it is worth trying the others.
-func isAboutOneRecord(err error) bool {
-	switch status.Code(err) {
-	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.Aborted, codes.FailedPrecondition:
-		return true
-	default:
-		return false
 	}
 }

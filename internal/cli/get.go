@@ -9,16 +9,21 @@ import (
 )
 
 func getCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
-		Use:     "get NAME|ID...",
-		Short:   "Show machines; -o yaml shows every field",
-		Example: "  muster get r12-n07 -o yaml",
-		Args:    settings.Arguments(1, -1),
-	}, func(ctx context.Context, s *session, refs []string) error {
-		all, err := s.findRecords(ctx, refs, nil)
+	cmd := &cobra.Command{
+		Use:   "get NAME|ID...",
+		Short: "Show machines; -o yaml shows every field",
+		Long:  "Show machines; -o yaml shows every field.\n\n" + identifiersHelp,
+		Example: `  muster get r12-n07 -o yaml
+  muster get 192.0.2.7 -o name`,
+		Args: settings.Arguments(1, -1),
+	}
+	addOutputFlag(cmd.Flags(), formatTable, formatWide, formatName, formatJSON, formatYAML)
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
+		all, err := s.findEach(ctx, refs, s.identify)
 		if err != nil {
 			return err
 		}
-		return s.printRecords(all, len(refs) == 1)
+		return s.printRecords(ctx, all, len(refs) == 1)
 	})
 }

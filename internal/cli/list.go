@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,17 +13,32 @@ import (
 
 func listCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "list",
+		Use:     "list [TEXT]",
 		Aliases: []string{"ls"},
-		Short:   "List machines, other than retired ones unless asked",
+		Short:   "List or search machines, other than retired ones unless asked",
+		Long: `List or search machines, other than retired ones unless asked.
+
+TEXT is looked for in names, aliases, ids, addresses, MACs, serials, UUIDs,
+providerIDs and notes, in any letter case and spelling.`,
 		Example: `  muster list --zone fra-a -l example.com/gpu
-  muster list --state all -o wide`,
-		Args: settings.Arguments(0, 0),
+  muster list --cluster prod --node none
+  muster list 470XVD3 --state all -o wide`,
+		Args: settings.Arguments(0, 1),
 	}
 	f := filters{}
 	f.addFlags(cmd.Flags())
+	addOutputFlag(cmd.Flags(), formatTable, formatWide, formatName, formatJSON, formatYAML)
 
-	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		return s.printListing(s.listRecords(ctx, f))
+	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
+		for _, text := range args {
+			if strings.TrimSpace(text) == "" {
+				return errors.New("the text to search for is empty; leave it out to list every machine")
+			}
+			if cmd.Flags().Changed("maintenance") && (text == "true" || text == "false") {
+				return fmt.Errorf("write --maintenance=%s, with the equals sign", text)
+			}
+			f["text"] = text
+		}
+		return s.printListing(ctx, s.listRecords(ctx, f))
 	})
 }

@@ -26,7 +26,7 @@ func powerCommand() *cobra.Command {
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
 		if cmd.Flags().Changed("report") {
 			// The daemon refuses an unknown state.
-			state := musterv1.Power_State(musterv1.Power_State_value[strings.ToUpper(*report)])
+			state := powerState(*report)
 			return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
 				in, err := s.ReportPower(ctx, &musterv1.ReportPowerRequest{Ref: old.Id, State: state, ValidateOnly: *b.dryRun})
 				return in, "reported " + strings.ToLower(*report), err

@@ -17,11 +17,10 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/text/terminal"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A format is the value of -o.
@@ -30,6 +29,7 @@ type format string
 const (
 	formatTable format = "table"
 	formatWide  format = "wide"
+	formatName  format = "name"
 	formatJSON  format = "json"
 	formatYAML  format = "yaml"
 )
@@ -175,45 +175,6 @@ func (p printer) printTable(rows [][]string) error {
 	return t.flush()
 }
 
-// printRecords gives a program a record without a list around it only if one was asked for by name.
-// So the shape of the output never depends on how many records a filter matches.
-func (p printer) printRecords(all []*musterv1.Instance, single bool) error {
-	if p.forPrograms() && single && len(all) == 1 {
-		return p.printMessage(all[0])
-	}
-	return p.printListing(listingOf(all))
-}
-
-// printListing prints any number of records. It keeps only a table's text in memory, and not the records.
-func (p printer) printListing(records listing) error {
-	if p.forPrograms() {
-		return p.streamListing(records)
-	}
-	header := []string{"NAME", "STATE", "CLUSTER", "ZONE", "INTERNAL-IP", "POWER", "AGE"}
-	if p.format == formatWide {
-		header = append(header, "ID", "REGION", "RACK", "TYPE", "EXTERNAL-IP", "PROVIDER-ID")
-	}
-	t, empty := p.newTable(), true
-	t.add(header)
-	for in, err := range records {
-		if err != nil {
-			return err
-		}
-		row := []string{in.Name, enumText(in.State), in.Cluster, in.Zone, addressesOf(in, "InternalIP"),
-			enumText(cmp.Or(in.Power.GetState(), musterv1.Power_UNKNOWN)), age(in.CreateTime.AsTime())}
-		if p.format == formatWide {
-			row = append(row, in.Id, in.Region, in.Rack, in.InstanceType, addressesOf(in, "ExternalIP"), in.ProviderId)
-		}
-		t.add(row)
-		empty = false
-	}
-	if empty {
-		p.note("No instances found.")
-		return nil
-	}
-	return t.flush()
-}
-
 // enumText spells an enum as kubectl would: OTHER_CLUSTER is OtherCluster.
 func enumText(enum fmt.Stringer) string {
 	var words []string
@@ -225,6 +186,50 @@ func enumText(enum fmt.Stringer) string {
 
 func age(t time.Time) string { return duration.HumanDuration(time.Since(t)) }
 
-func addressesOf(in *musterv1.Instance, addressType string) string {
-	return strings.Join(fields.Addresses(in, addressType), ",")
+// ago is "never" for a time that is not set.
+func ago(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return "never"
+	}
+	// The daemon's clock may be ahead of this one.
+	return duration.HumanDuration(max(time.Since(t.AsTime()), 0)) + " ago"
+}
+
+func timeText(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) }
+
+// counted returns "1 machine" or "2 machines".
+func counted[N int | int32](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// listSome joins the first few names, and counts the others.
+func listSome(names []string) string {
+	const most = 5
+	text := strings.Join(names[:min(len(names), most)], ", ")
+	if len(names) > most {
+		text += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return text
+}
+
+// tableLines returns a table as indented lines, for use within other text.
+func tableLines(rows [][]string) (lines []string) {
+	var text strings.Builder
+	_ = printer{exact: &text}.printTable(rows) // a Builder never fails
+	for line := range strings.Lines(text.String()) {
+		lines = append(lines, "  "+strings.TrimRight(line, " \n"))
+	}
+	return lines
+}
+
+// printLines prints each text of a result on one line.
+func (p printer) printLines(lines ...string) error {
+	buffered := bufio.NewWriter(p.exact)
+	for _, line := range lines {
+		fmt.Fprintln(buffered, terminal.Line(line))
+	}
+	return buffered.Flush()
 }

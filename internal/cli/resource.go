@@ -15,11 +15,6 @@ import (
 // maxAttempts is how often a command reads, changes and writes something that others keep changing in between.
 const maxAttempts = 20
 
-type pageMessage interface {
-	proto.Message
-	GetNextPageToken() string
-}
-
 // A resource describes one kind of named thing, such as a boot profile, and makes the commands set, get, list and
 // delete for it. R is its message, and Page is the response that lists it. profile.go is an example.
 type resource[R namedMessage, Page pageMessage] struct {
@@ -107,7 +102,7 @@ func (r resource[R, Page]) listCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: r.help.list, Args: settings.Arguments(0, 0)}
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		all, err := r.listAll(ctx, s)
+		all, err := allPages(func(pageToken string) (Page, error) { return r.list(ctx, s, pageToken) })
 		if err != nil {
 			return err
 		}
@@ -120,24 +115,6 @@ func (r resource[R, Page]) listCommand() *cobra.Command {
 		}
 		return s.printTable(rows)
 	})
-}
-
-// listAll fetches every page, and joins them into one.
-func (r resource[R, Page]) listAll(ctx context.Context, s *session) (Page, error) {
-	all, pageToken := newMessage[Page](), ""
-	for {
-		page, err := r.list(ctx, s, pageToken)
-		if err != nil {
-			return all, err
-		}
-		proto.Merge(all, page)
-		pageToken = page.GetNextPageToken()
-		if pageToken == "" {
-			message := all.ProtoReflect()
-			message.Clear(message.Descriptor().Fields().ByName("next_page_token"))
-			return all, nil
-		}
-	}
 }
 
 func (r resource[R, Page]) deleteCommand() *cobra.Command {

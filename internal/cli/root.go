@@ -5,6 +5,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -41,12 +42,17 @@ func Root() *cobra.Command {
 		return pflag.NormalizedName(name)
 	})
 	root.AddCommand(
-		addCommand(), getCommand(), listCommand(), setCommand(),
+		statusCommand(), nodesCommand(), sourcesCommand(), forgetClusterCommand(),
+		addCommand(), getCommand(), describeCommand(), listCommand(), setCommand(),
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
 		importCommand(), exportCommand(), enrollCommand(), approveCommand(), profiles.command(),
 		tokenCommand(), backupCommand(),
 	)
+	// It is the one command that writes and has no --dry-run.
+	if create, _, err := root.Find([]string{"token", "create"}); err == nil {
+		addReasonFlag(create.Flags())
+	}
 	return root
 }
 
@@ -66,5 +72,8 @@ func commandGroup(name, short string, commands ...*cobra.Command) *cobra.Command
 func PrintError(w io.Writer, err error) {
 	for line := range strings.Lines(token.Redact(err.Error()) + "\n") {
 		fmt.Fprint(terminal.Writer(w), "error: ", line)
+	}
+	if noted, ok := errors.AsType[errorWithNotes](err); ok {
+		printer{notes: terminal.Writer(w)}.note(noted.notes...)
 	}
 }

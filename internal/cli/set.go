@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
@@ -31,15 +29,7 @@ write list's filters with --where.`,
 	addFieldFlags(flags)
 	name := flags.String("name", "", "a new name for the record; its Node is not affected")
 	b := newBatch(flags)
-	b.filters.addSelectorFlag(flags)
-	const whereUsage = "only machines with this `FILTER=VALUE`, where FILTER is cluster, zone, rack or state"
-	flags.Func("where", whereUsage, func(text string) error {
-		filter, value, _ := strings.Cut(text, "=")
-		if !slices.Contains([]string{"cluster", "zone", "rack", "state"}, filter) {
-			return errors.New("filter by cluster, zone, rack or state")
-		}
-		return b.filters.setter(filter)(value)
-	})
+	b.filters.addWhereAndSelectorFlags(flags)
 
 	// request builds the update of one record. The etag keeps an edit of its
 	// labels from undoing someone else's.

@@ -1,0 +1,3 @@
+package cli
+
+const askSetting = "ask"
