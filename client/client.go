@@ -31,6 +31,7 @@ type Client struct {
 	musterv1.BootProfileServiceClient
 	musterv1.FleetServiceClient
 	musterv1.ChangeServiceClient
+	musterv1.CredentialServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -80,7 +81,8 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		musterv1.NewInventoryServiceClient(conn), musterv1.NewTokenServiceClient(conn),
 		musterv1.NewBackupServiceClient(conn), musterv1.NewBootProfileServiceClient(conn),
-		musterv1.NewFleetServiceClient(conn), musterv1.NewChangeServiceClient(conn), conn,
+		musterv1.NewFleetServiceClient(conn), musterv1.NewChangeServiceClient(conn),
+		musterv1.NewCredentialServiceClient(conn), conn,
 	}, nil
 }
 

@@ -13,39 +13,35 @@ import (
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 )
 
 // secure prepares TLS, and makes the store's CA and admin token if it has none.
-// It returns how a client on this machine reaches the daemon.
+// It also returns how a client on this machine reaches the daemon.
 func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Config, error) {
 	local := client.Config{Servers: []string{s.addressFrom(net.IPv4(127, 0, 0, 1))}, Plaintext: cfg.Dev}
 	if cfg.Dev {
 		if cfg.TLSCert+cfg.TLSKey != "" || len(cfg.TLSSANs) > 0 {
-			return nil, local, errors.New("--dev has no TLS; leave out it, or the --tls flags")
+			return nil, local, errors.New("--dev has no TLS; remove either --dev or the --tls flags")
 		}
 		return nil, local, nil
 	}
 
-	issuer, err := pki.NewIssuer(s.ledger, cfg.TLSSANs)
+	tlsConfig, err := s.newTLSConfig(cfg)
 	if err != nil {
-		return nil, local, fmt.Errorf("--tls-san: %w", err)
+		return nil, local, err
 	}
-	var files *pki.Files
-	if (cfg.TLSCert == "") != (cfg.TLSKey == "") {
-		return nil, local, errors.New("--tls-cert and --tls-key go together; give both or neither")
-	} else if cfg.TLSCert != "" {
-		if files, err = pki.NewFiles(cfg.TLSCert, cfg.TLSKey, s.log); err != nil {
-			return nil, local, fmt.Errorf("--tls-cert, --tls-key: %w", err)
-		}
-	}
-
-	ca, err := pki.EnsureCA(ctx, s.ledger)
+	caller := changelog.WithID(auth.Caller{Name: token.ServeActor})
+	err = pki.EnsureCA(ctx, s.ledger, caller)
 	if err != nil {
 		return nil, local, fmt.Errorf("make the CA: %w", err)
 	}
-	local.CA, local.ServerName = string(ca), client.OwnName
-	// Last of all that can fail, since its secret exists only in the result.
-	if local.Token, err = (token.Tokens{Ledger: s.ledger}).EnsureAdmin(ctx); err != nil {
+	local.CA, local.ServerName = pki.Bundle(s.ledger.Latest()), client.OwnName
+
+	// Make the admin token last. Its secret is not stored, so a failure after this step would lose it.
+	local.Token, err = token.Tokens{Ledger: s.ledger}.EnsureAdmin(ctx, caller)
+	if err != nil {
 		return nil, local, fmt.Errorf("make the admin token: %w", err)
 	}
 	for _, seeded := range cfg.SeedTokens {
@@ -53,17 +49,41 @@ func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Co
 			local.Token = seeded.Secret
 		}
 	}
+	return tlsConfig, local, nil
+}
 
+// newTLSConfig checks the TLS settings, and loads the user's certificate if there is one.
+func (s *Server) newTLSConfig(cfg Config) (*tls.Config, error) {
+	issuer, err := pki.NewIssuer(s.ledger, cfg.TLSSANs)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-san: %w", err)
+	}
+	if (cfg.TLSCert == "") != (cfg.TLSKey == "") {
+		return nil, errors.New("--tls-cert and --tls-key go together; give both or neither")
+	}
+	if cfg.TLSCert != "" {
+		s.supplied, err = pki.NewFiles(cfg.TLSCert, cfg.TLSKey, s.log)
+		if err != nil {
+			return nil, fmt.Errorf("--tls-cert, --tls-key: %w", err)
+		}
+	}
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		// A client that asks for the daemon's own name trusts its own CA, whatever the others get.
+		// A client that asks for muster.internal always gets a certificate from the daemon's own CA.
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if files != nil && hello.ServerName != client.OwnName {
-				return files.Certificate(), nil
+			if s.supplied != nil && hello.ServerName != client.OwnName {
+				return s.supplied.Certificate(), nil
 			}
 			return issuer.Certificate(hello.Conn.LocalAddr().(*net.TCPAddr).IP, time.Now())
 		},
-	}, local, nil
+	}, nil
+}
+
+func (s *Server) suppliedCertificate() string {
+	if s.supplied == nil {
+		return ""
+	}
+	return s.supplied.PEM()
 }
 
 func (s *Server) isAdmin(secret string) bool {
@@ -80,8 +100,8 @@ func (s *Server) addressFrom(ip net.IP) string {
 	return address.String()
 }
 
-// advertised guesses at the gRPC address that other machines use. It prefers
-// what the user has said, and then an IP: a new cluster may have no DNS.
+// advertised guesses at the gRPC address that other machines use: the first --tls-san, or else an IP of this host.
+// It does not use the host's name, because a new cluster may have no DNS.
 func (s *Server) advertised(sans []string) string {
 	if len(sans) > 0 && !strings.HasPrefix(sans[0], "*") {
 		return net.JoinHostPort(sans[0], strconv.Itoa(s.grpcAddr.(*net.TCPAddr).Port))
@@ -89,7 +109,12 @@ func (s *Server) advertised(sans []string) string {
 	best := net.IPv4(127, 0, 0, 1)
 	addresses, _ := net.InterfaceAddrs() // without them, loopback is the guess
 	for _, address := range addresses {
-		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() && (best.IsLoopback() || best.To4() == nil && network.IP.To4() != nil) {
+		network, ok := address.(*net.IPNet)
+		if !ok || !network.IP.IsGlobalUnicast() {
+			continue
+		}
+		isFirstIPv4 := best.To4() == nil && network.IP.To4() != nil
+		if best.IsLoopback() || isFirstIPv4 {
 			best = network.IP
 		}
 	}

@@ -58,6 +58,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"EnrollInstance": writers + " enroll",
 		"PutBootProfile": "admin", "GetBootProfile": "admin", "ListBootProfiles": "admin", "DeleteBootProfile": "admin", "BootData": "admin boot",
 		"CreateToken": "admin", "GetToken": "admin", "ListTokens": "admin", "RevokeToken": "admin", "StreamBackup": "admin",
+		"RotateToken": "admin", "ListAuthorities": "admin", "AddAuthority": "admin", "PromoteAuthority": "admin", "DropAuthority": "admin",
 		"Check": anyone, "List": anyone, "Watch": anyone, "ServerReflectionInfo": anyone,
 	}
 	d := startSecure(t)

@@ -5,8 +5,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 )
 
@@ -14,7 +16,7 @@ import (
 func newRegistry(l *ledger.Ledger) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	registry.MustRegister(nodes.NewCollector(l))
+	registry.MustRegister(nodes.NewCollector(l), token.NewCollector(l))
 	auto := promauto.With(registry)
 
 	for state := range inventory.Count(l.Latest()) {
@@ -25,5 +27,8 @@ func newRegistry(l *ledger.Ledger) *prometheus.Registry {
 	auto.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "muster_store_revision", Help: "The number of commits in the store, as far as this daemon has read.",
 	}, func() float64 { return float64(l.Latest().Head.Revision) })
+	auto.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "muster_last_backup_timestamp_seconds", Help: "When any replica last sent a backup, or 0 if none has.",
+	}, func() float64 { return float64(backup.LastUnixTime(l.Latest())) })
 	return registry
 }

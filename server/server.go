@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
@@ -63,6 +64,12 @@ type Config struct {
 	// before any request is served. The Token is set only if it is an admin's among
 	// SeedTokens, or if this start made it, and then its secret is kept nowhere else.
 	Announce func(client.Config) error
+	// CAChanged, unless nil, is told when a rotation on any replica changes the CA that Announce
+	// was given. It gets the certificates in PEM, newest first. After an error it is called again.
+	CAChanged func(ca string) error
+	// AdminRotated, unless nil, is given the new secret when this daemon rotates an admin
+	// token. replaces reports whether another secret is an earlier one of the same token.
+	AdminRotated func(secret string, replaces func(string) bool)
 	// BeforeMigration saves a backup of a store of an earlier format, and says where. The store
 	// is migrated only if that succeeds. Nil means that it is migrated without a backup.
 	BeforeMigration func(format uint64, backup []byte) (path string, err error)
@@ -76,6 +83,8 @@ type Server struct {
 	ledger *ledger.Ledger
 	prober *bmc.Prober
 	gate   *gate.Gate
+
+	supplied *pki.Files // nil without TLSCert
 
 	grpc                         *grpc.Server
 	http                         *http.Server
@@ -116,7 +125,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	undo = append(undo, s.ledger.Close)
 	registry := newRegistry(s.ledger)
 	s.gate = &gate.Gate{
-		Ledger: s.ledger, Log: s.log, Metrics: gate.NewMetrics(registry),
+		Ledger: s.ledger, Log: s.log, Metrics: gate.NewMetrics(registry), Usage: token.NewUsage(s.ledger),
 		Dev: cfg.Dev, Stopping: s.stopping, StallTimeout: t.stall,
 	}
 	s.prober, err = bmc.NewProber(cfg.BMCCredentials, s.log, registry)
@@ -146,9 +155,14 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 		s.bootAddr = bootListener.Addr()
 	}
 
+	ca := &caFollower{ledger: s.ledger, log: s.log}
 	methods := services.Daemon{
 		Store: cfg.Store, Ledger: s.ledger, Prober: s.prober, Log: s.log,
-		Address: func() string { return s.advertised(cfg.TLSSANs) },
+		Usage:               s.gate.Usage,
+		Address:             func() string { return s.advertised(cfg.TLSSANs) },
+		SuppliedCertificate: s.suppliedCertificate,
+		AfterRotation:       cfg.afterRotation,
+		AfterCAChange:       ca.check,
 	}.Methods()
 	handler, err := rest.New(s.gate, methods, map[string]http.Handler{
 		"/healthz":      http.HandlerFunc(serveAlive),
@@ -182,6 +196,11 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	s.grpc = rpc.NewServer(s.gate, methods, healthService{server: s}, t.request, grpcOptions...)
 
 	go changelog.KeepTrimmed(s.stopping, s.ledger)
+	go s.gate.Usage.KeepStored(s.stopping)
+	if cfg.CAChanged != nil && !cfg.Dev {
+		ca.changed, ca.saved = cfg.CAChanged, local.CA
+		go ca.keepChecking(s.stopping)
+	}
 	go s.serve(s.grpc.Serve, grpcListener)
 	go s.serve(serveHTTP, httpListener)
 	if bootListener != nil {
@@ -192,7 +211,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 
 // applySeeds checks the tokens first. If either seed is bad, an empty store stays empty, and can still be restored to.
 func (s *Server) applySeeds(ctx context.Context, cfg Config) error {
-	if _, err := token.Supplied(cfg.SeedTokens); err != nil {
+	if _, err := token.CheckSupplied(cfg.SeedTokens); err != nil {
 		return fmt.Errorf("--seed-tokens: %w", err)
 	}
 	if err := seed.Inventory(ctx, s.ledger, cfg.SeedInventory, s.log); err != nil {
@@ -242,5 +261,6 @@ func (s *Server) Shutdown(ctx context.Context) {
 	_ = s.boot.Shutdown(ctx)
 	<-drained
 
+	_ = s.gate.Usage.Store(ctx) // at worst, the last few seconds' uses of tokens are not recorded
 	s.ledger.Close()
 }

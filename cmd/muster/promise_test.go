@@ -36,6 +36,7 @@ func TestEveryPromisedNameIsStillThere(t *testing.T) {
 	for _, file := range []string{
 		"server/metrics.go", "server/internal/gate/metrics.go", "shim/internal/metrics/metrics.go",
 		"internal/bmc/prober.go", "internal/nodeplan/notice.go", "internal/fleet/nodes/metrics.go",
+		"internal/access/token/metrics.go",
 	} {
 		source, err := os.ReadFile("../../" + file)
 		check(err)

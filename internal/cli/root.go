@@ -47,7 +47,7 @@ func Root() *cobra.Command {
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
 		importCommand(), exportCommand(), enrollCommand(), approveCommand(), profiles.command(),
-		tokenCommand(), backupCommand(),
+		tokenCommand(), caCommand(), backupCommand(),
 	)
 	// It is the one command that writes and has no --dry-run.
 	if create, _, err := root.Find([]string{"token", "create"}); err == nil {

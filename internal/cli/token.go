@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,8 +12,8 @@ import (
 )
 
 func tokenCommand() *cobra.Command {
-	return commandGroup("token", "Create, list and revoke tokens",
-		tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
+	return commandGroup("token", "Create, list, rotate and revoke tokens",
+		tokenCreateCommand(), tokenListCommand(), tokenRotateCommand(), tokenRevokeCommand())
 }
 
 func tokenListCommand() *cobra.Command {
@@ -29,18 +30,50 @@ func tokenListCommand() *cobra.Command {
 		if s.forPrograms() {
 			return s.printMessage(list)
 		}
-		rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE"}}
+		rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE", "LAST-USED", "OLD-SECRET-ENDS"}}
 		for _, t := range list.Tokens {
-			expires := t.ExpireTime.AsTime().Format(time.RFC3339)
-			if t.ExpireTime == nil {
-				expires = "never"
-			} else if time.Now().After(t.ExpireTime.AsTime()) {
-				expires = "expired"
-			}
-			rows = append(rows, []string{t.Name, t.Role, t.Cluster, expires, age(t.CreateTime.AsTime())})
+			rows = append(rows, []string{
+				t.Name, t.Role, t.Cluster, expiryText(t), age(t.CreateTime.AsTime()), lastUseText(t), graceEndText(t),
+			})
 		}
 		return s.printTable(rows)
 	})
+}
+
+func expiryText(t *musterv1.Token) string {
+	switch {
+	case t.ExpireTime == nil:
+		return "never"
+	case time.Now().After(t.ExpireTime.AsTime()):
+		return "expired"
+	default:
+		return timeText(t.ExpireTime)
+	}
+}
+
+// lastUseText is no more exact than the daemon's record, which may be an hour behind.
+// It never says "never", because a daemon of the first release kept no such record.
+func lastUseText(t *musterv1.Token) string {
+	if t.LastUseTime == nil {
+		return ""
+	}
+	since := time.Since(t.LastUseTime.AsTime())
+	switch {
+	case since < time.Hour:
+		return "<1h"
+	case since < 48*time.Hour:
+		return fmt.Sprintf("%dh", int(since.Hours()))
+	default:
+		return fmt.Sprintf("%dd", int(since.Hours()/24))
+	}
+}
+
+// graceEndText is empty unless an old secret still works.
+func graceEndText(t *musterv1.Token) string {
+	if time.Now().After(t.GraceEndTime.AsTime()) {
+		return ""
+	}
+	return timeText(t.GraceEndTime)
 }
 
 func tokenRevokeCommand() *cobra.Command {

@@ -3,11 +3,13 @@ package daemon
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"sigs.k8s.io/yaml"
@@ -61,13 +63,13 @@ func (d dataDir) writeClientFiles(local client.Config, log *slog.Logger) error {
 	}
 	if !local.Plaintext {
 		old, err := os.ReadFile(d.path(caFile))
-		if err == nil && string(old) != local.CA {
+		if err == nil && !shareCertificate(old, local.CA) {
 			log.Error("the store's CA differs from this file, so existing clients will not trust the daemon; "+
-				"if that is a surprise, check --data-dir and --etcd-prefix, or restore a backup into a new store",
+				"unless the CA was rotated meanwhile, check --data-dir and --etcd-prefix, or restore a backup into a new store",
 				"file", d.path(caFile))
-			problem = d.renameOld(caFile)
+			problem = d.keepOld(caFile)
 		}
-		problem = errors.Join(problem, d.writeIfChanged(caFile, []byte(local.CA), 0o644))
+		problem = errors.Join(problem, d.saveCA(local.CA))
 		local.CA, local.CAFile, local.Token, local.TokenFile = "", caFile, "", settings.AdminTokenFile
 	}
 	content, err := yaml.Marshal(local)
@@ -76,6 +78,33 @@ func (d dataDir) writeClientFiles(local client.Config, log *slog.Logger) error {
 		log.Warn("the CLI on this machine will need connection flags", "error", err)
 	}
 	return nil
+}
+
+func (d dataDir) saveCA(ca string) error { return d.writeIfChanged(caFile, []byte(ca), 0o644) }
+
+// shareCertificate reports whether two lists of certificates in PEM have one in common, as before and after a step of
+// a rotation.
+func shareCertificate(old []byte, current string) bool {
+	for block, rest := pem.Decode(old); block != nil; block, rest = pem.Decode(rest) {
+		if strings.Contains(current, string(pem.EncodeToMemory(block))) {
+			return true
+		}
+	}
+	return false
+}
+
+// followRotation saves an admin token's new secret, if the data directory has an earlier secret of that token.
+func (d dataDir) followRotation(secret string, replaces func(string) bool, log *slog.Logger) {
+	if !replaces(d.adminToken()) {
+		return
+	}
+	file := d.path(settings.AdminTokenFile)
+	if err := d.saveAdminToken(secret); err != nil {
+		log.Error("the admin token was rotated, but its file was not updated; put the new secret in it",
+			"file", file, "error", errors.Unwrap(err))
+		return
+	}
+	log.Info("saved the admin token", "file", file)
 }
 
 // saveBackup keeps the backup that is taken before a migration. It is named after its
@@ -94,19 +123,22 @@ func (d dataDir) adminToken() string {
 
 // saveAdminToken keeps the previous token under another name. It may be the only one that works after a restore.
 func (d dataDir) saveAdminToken(secret string) error {
-	renameErr := d.renameOld(settings.AdminTokenFile)
+	keepErr := d.keepOld(settings.AdminTokenFile)
 	writeErr := atomicfile.Write(d.path(settings.AdminTokenFile), []byte(secret+"\n"), 0o600)
-	if err := errors.Join(renameErr, writeErr); err != nil {
+	if err := errors.Join(keepErr, writeErr); err != nil {
 		return fmt.Errorf("save the new admin token: %w; fix that, and run muster token reset-admin", err)
 	}
 	return nil
 }
 
-func (d dataDir) renameOld(file string) error {
-	if !d.has(file) {
+// keepOld gives a file that is about to be replaced a second name. Where the file system has hard links, the file
+// also stays in place, so that a command which starts meanwhile finds it.
+func (d dataDir) keepOld(file string) error {
+	kept := d.path(file) + time.Now().UTC().Format(".before-20060102T150405.000Z")
+	if !d.has(file) || os.Link(d.path(file), kept) == nil {
 		return nil
 	}
-	return os.Rename(d.path(file), d.path(file)+time.Now().UTC().Format(".before-20060102T150405.000Z"))
+	return os.Rename(d.path(file), kept)
 }
 
 func (d dataDir) hasContent(file string, data []byte) bool {

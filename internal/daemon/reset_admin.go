@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -40,7 +41,7 @@ The token called admin stops working, and the new one is written to admin.token.
 		if l.Latest().Head.Revision == 0 {
 			return errNoStore
 		}
-		secret, err := token.Tokens{Ledger: l}.ResetAdmin(cmd.Context())
+		secret, err := token.Tokens{Ledger: l}.ResetAdmin(cmd.Context(), auth.Caller{Name: token.ResetActor})
 		if err == nil {
 			err = dir.saveAdminToken(secret)
 		}

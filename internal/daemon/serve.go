@@ -137,6 +137,8 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 		},
 		BeforeMigration: dir.saveBackup,
 		Announce:        func(local client.Config) error { return dir.writeClientFiles(local, log) },
+		CAChanged:       dir.saveCA,
+		AdminRotated:    func(secret string, replaces func(string) bool) { dir.followRotation(secret, replaces, log) },
 	})
 	if err != nil {
 		return err

@@ -96,10 +96,11 @@ func TestKillDuringWrites(t *testing.T) {
 	}
 }
 
-// contents returns all that the API shows: records in every state, their history, and tokens.
+// contents returns all that the API shows: records in every state, their history, and tokens without their last use.
 func (w *world) contents() string {
 	w.Helper()
 	all := w.run("list", "--state", "all", "-o", "json") + w.run("token", "list", "-o", "json")
+	all = regexp.MustCompile(`"lastUseTime": .*`).ReplaceAllString(all, "")
 	for _, id := range regexp.MustCompile(`"id": "(.*)"`).FindAllStringSubmatch(all, -1) {
 		all += w.rest("GET", "/v1/instances/"+id[1]+"/history", "")
 	}

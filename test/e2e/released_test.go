@@ -61,7 +61,7 @@ func (w *world) startReleased(release rig.Release, args ...string) oldStore {
 	w.run("set", "full", "--zone", "later")
 	w.run("power", "full", "--report", "off")
 	w.run("retire", "n2")
-	// Only the seed's marks keep the next start from undoing these two.
+	// Only the seed's digests keep the next start from undoing these two.
 	w.run("retire", "purged")
 	w.rest("POST", "/v1/instances/purged:purge", "")
 	w.run("token", "revoke", "seeded")
@@ -203,6 +203,7 @@ func TestAReleasedDaemonWritesNothingOnAMigratedEtcd(t *testing.T) {
 		w.run("get", "full", "--config", old.viewerToken, "--servers", w.daemon.GRPCAddr)
 
 		w.run("add", "after-the-upgrade")
+		must(t, w.daemon.Stop()) // or it might store a token's last use meanwhile
 		before := w.etcdData(etcd[0])
 		for _, request := range [][3]string{
 			{"PUT", "/v1/instances/late", "{}"}, {"DELETE", "/v1/instances/n1"}, {"POST", "/v1/tokens", `{"role": "admin"}`},

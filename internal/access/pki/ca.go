@@ -3,6 +3,7 @@
 package pki
 
 import (
+	"bytes"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -11,18 +12,26 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/store"
 )
 
-// In the store:
+// In the store, each value is a certificate and its PKCS #8 key, in PEM:
 //
-//	pki  "ca" → the certificate and its PKCS #8 key, in PEM
+//	pki  "ca"       → the current CA
+//	pki  "next"     → the CA that has been added, until it is promoted
+//	pki  "previous" → the CA that has been replaced, until it is dropped
+//
+// There is never both a next and a previous CA.
 const bucket store.Bucket = "pki"
 
-const caKey = "ca"
+const currentKey, nextKey, previousKey = "ca", "next", "previous"
 
 const (
 	// caYears is longer than the hardware will last, because replacing the CA means updating every client.
@@ -34,64 +43,102 @@ const (
 // Schema must be passed to ledger.Open.
 var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table { return new(table) }}
 
-type table struct{ ca *tls.Certificate }
+// An authority is one CA.
+type authority struct {
+	tls.Certificate
+	stored []byte
+}
 
-func (t *table) Fork() ledger.Table { return &table{t.ca} }
+// namePrefix starts the common name of every CA.
+const namePrefix = "muster CA "
 
-func (t *table) Apply(key string, value []byte) error {
-	if key != caKey {
-		return nil
-	}
-	t.ca = nil
+func (a *authority) name() string {
+	return strings.ToLower(strings.TrimPrefix(a.Leaf.Subject.CommonName, namePrefix))
+}
+
+// parseAuthority returns nil for an empty value, which is a deletion.
+func parseAuthority(value []byte) (*authority, error) {
 	if len(value) == 0 {
-		return nil
+		return nil, nil
 	}
-	ca, err := tls.X509KeyPair(value, value)
-	t.ca = &ca
+	pair, err := tls.X509KeyPair(value, value)
+	return &authority{pair, bytes.Clone(value)}, err
+}
+
+// A table has nil for each CA that does not exist.
+type table struct{ current, next, previous *authority }
+
+func tableOf(s *ledger.Snapshot) table { return *s.Table(bucket).(*table) }
+
+func (t *table) Fork() ledger.Table { return &table{t.current, t.next, t.previous} }
+
+func (t *table) Apply(key string, value []byte) (err error) {
+	switch key {
+	case currentKey:
+		t.current, err = parseAuthority(value)
+	case nextKey:
+		t.next, err = parseAuthority(value)
+	case previousKey:
+		t.previous, err = parseAuthority(value)
+	}
 	return err
 }
 
-func caOf(s *ledger.Snapshot) *tls.Certificate { return s.Table(bucket).(*table).ca }
+func (t table) newestFirst() []*authority {
+	return slices.DeleteFunc([]*authority{t.next, t.current, t.previous}, func(a *authority) bool { return a == nil })
+}
 
-// EnsureCA creates a CA if the store has none. It returns the CA's certificate in PEM.
-func EnsureCA(ctx context.Context, l *ledger.Ledger) ([]byte, error) {
-	if caOf(l.Latest()) == nil {
-		value, err := newCA(time.Now())
-		if err != nil {
-			return nil, err
-		}
-		err = l.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
-			if caOf(s) != nil { // another replica has created one in the meantime
-				return nil, nil
-			}
-			return []store.Op{{Bucket: bucket, Key: caKey, Value: value}}, nil
-		})
-		if err != nil {
-			return nil, err
-		}
+// Bundle returns the certificates of the store's CAs in PEM, newest first. It is empty if there is none.
+func Bundle(s *ledger.Snapshot) (bundle string) {
+	for _, a := range tableOf(s).newestFirst() {
+		bundle += string(certificatePEM(a.Leaf.Raw))
 	}
-	return certificatePEM(caOf(l.Latest()).Leaf.Raw), nil
+	return bundle
+}
+
+// EnsureCA creates a CA if the store has none.
+func EnsureCA(ctx context.Context, l *ledger.Ledger, caller auth.Caller) error {
+	if tableOf(l.Latest()).current != nil {
+		return nil
+	}
+	ca, err := newCA(time.Now())
+	if err != nil {
+		return err
+	}
+	_, err = changelog.Apply(ctx, l, caller, false, func(tx *changelog.Tx) (*authority, error) {
+		if tableOf(tx.Snapshot).current == nil { // unless another replica has created one in the meantime
+			tx.Write(store.Op{Bucket: bucket, Key: currentKey, Value: ca.stored})
+			logChange(tx, "created", ca)
+		}
+		return ca, nil
+	})
+	return err
 }
 
 func certificatePEM(der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
-func newCA(now time.Time) ([]byte, error) {
+func newCA(now time.Time) (*authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "muster CA " + rand.Text()[:8]},
+		Subject:   pkix.Name{CommonName: namePrefix + rand.Text()[:8]},
 		NotBefore: now.Add(-backdate), NotAfter: now.AddDate(caYears, 0, 0),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
-		KeyUsage: x509.KeyUsageCertSign,
+		IsCA: true, BasicConstraintsValid: true,
+		MaxPathLen: 1, // during a rotation it signs an intermediate certificate for the other CA
+		KeyUsage:   x509.KeyUsageCertSign,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
 	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	return append(certificatePEM(der), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...), err
+	if err != nil {
+		return nil, err
+	}
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
+	return parseAuthority(append(certificatePEM(der), keyPEM...))
 }

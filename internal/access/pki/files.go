@@ -48,3 +48,11 @@ func (f *Files) Certificate() *tls.Certificate {
 	pair, _ := f.current.Get() // the error has been logged
 	return pair.cert
 }
+
+// PEM returns the chain that Certificate returns, without its key.
+func (f *Files) PEM() (chain string) {
+	for _, der := range f.Certificate().Certificate {
+		chain += string(certificatePEM(der))
+	}
+	return chain
+}

@@ -1,13 +1,7 @@
 package pki
 
 import (
-	"cmp"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"net"
@@ -23,13 +17,9 @@ import (
 	"github.com/muster-ccm/muster/internal/state/ledger"
 )
 
-const (
-	lifetime   = 90 * 24 * time.Hour
-	renewAfter = 30 * 24 * time.Hour
-	// maxCached limits the cache. There is one certificate for each local address, and a host may answer on every
-	// address of a network.
-	maxCached = 256
-)
+// maxCached limits the cache. There is one certificate for each local address, and a host may answer on every
+// address of a network.
+const maxCached = 256
 
 // An Issuer creates the daemon's server certificates on demand. Their private keys are never written to disk.
 type Issuer struct {
@@ -37,13 +27,14 @@ type Issuer struct {
 	names  []string
 
 	mu     sync.Mutex
-	ca     *tls.Certificate
+	cas    table
 	issued map[string]issued // by the local address that the client connected to
 }
 
 type issued struct {
-	cert, ca *tls.Certificate
-	at       time.Time
+	cert *tls.Certificate
+	cas  table
+	at   time.Time
 }
 
 // NewIssuer returns an issuer whose certificates cover this host's names and extraNames, which are DNS names or IP
@@ -73,42 +64,30 @@ func (i *Issuer) Certificate(local net.IP, now time.Time) (*tls.Certificate, err
 	defer i.mu.Unlock()
 	// If the store has been emptied, keep using the last CA. Clients can then still connect, and get an error that
 	// says what happened.
-	i.ca = cmp.Or(caOf(i.ledger.Latest()), i.ca)
-	ca := i.ca
-	if ca == nil {
+	stored := tableOf(i.ledger.Latest())
+	if stored.current != nil {
+		i.cas = stored
+	}
+	if i.cas.current == nil {
 		return nil, errors.New("the store has no CA")
 	}
 	// Use the wall clock, which Round(0) selects, because clients check certificates against it. It can jump forwards
 	// or backwards.
 	last := i.issued[local.String()]
-	if age := now.Round(0).Sub(last.at); last.ca == ca && age >= 0 && age < renewAfter {
+	renewAfter := i.cas.lifetime() / 3
+	age := now.Round(0).Sub(last.at)
+	if last.cas == i.cas && age >= 0 && age < renewAfter {
 		return last.cert, nil
 	}
 
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "muster"},
-		NotBefore: now.Add(-backdate), NotAfter: now.Add(lifetime),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(i.names), local.String())))) {
-		if ip := net.ParseIP(name); ip != nil {
-			template.IPAddresses = append(template.IPAddresses, ip)
-		} else {
-			template.DNSNames = append(template.DNSNames, name)
-		}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, key.Public(), ca.PrivateKey)
+	names := slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(i.names), local.String()))))
+	cert, err := i.cas.issue(names, now)
 	if err != nil {
 		return nil, err
 	}
 	if len(i.issued) >= maxCached {
 		clear(i.issued)
 	}
-	cert := &tls.Certificate{Certificate: [][]byte{der, ca.Leaf.Raw}, PrivateKey: key}
-	i.issued[local.String()] = issued{cert, ca, now}
+	i.issued[local.String()] = issued{cert, i.cas, now}
 	return cert, nil
 }

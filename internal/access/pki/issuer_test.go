@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/store/bolt"
 )
@@ -19,18 +21,24 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// The certificate is valid for the address that the client used, over ten years and after the clock jumps back.
-func TestTheCertificateRenewsItself(t *testing.T) {
+var admin = auth.Caller{Name: "admin"}
+
+func openLedger(t *testing.T) *ledger.Ledger {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	must(t, err)
-	defer st.Close()
-	l, err := ledger.Open(t.Context(), st, slog.Default(), Schema)
+	t.Cleanup(func() { st.Close() })
+	l, err := ledger.Open(t.Context(), st, slog.Default(), Schema, changelog.Schema)
 	must(t, err)
-	defer l.Close()
-	ca, err := EnsureCA(t.Context(), l)
-	must(t, err)
+	t.Cleanup(l.Close)
+	return l
+}
+
+// The certificate is valid for the address that the client used, over ten years and after the clock jumps back.
+func TestTheCertificateRenewsItself(t *testing.T) {
+	l := openLedger(t)
+	must(t, EnsureCA(t.Context(), l, admin))
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(ca)
+	roots.AppendCertsFromPEM([]byte(Bundle(l.Latest())))
 	issuer, err := NewIssuer(l, nil)
 	must(t, err)
 

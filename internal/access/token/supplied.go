@@ -5,15 +5,21 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
-// Supplied validates tokens whose secrets the user has chosen, as in a seed file. For each token it returns the op
-// that creates or replaces it. The op's key is the token's name.
-func Supplied(tokens []*musterv1.Token) (ops []store.Op, err error) {
+// A Supplied is a token whose secret the user has chosen, as in a seed file.
+type Supplied struct {
+	*musterv1.Token
+	hash Hash
+}
+
+// CheckSupplied validates tokens that come with their secrets, and returns them in the same order.
+func CheckSupplied(tokens []*musterv1.Token) (all []Supplied, _ error) {
 	var bad refusal.Fields
 	names, secrets := map[string]bool{}, map[string]bool{}
 	for i, in := range tokens {
@@ -36,20 +42,32 @@ func Supplied(tokens []*musterv1.Token) (ops []store.Op, err error) {
 			bad.Add(path+"name", "has an expiry or an instance; make such a token with muster token create")
 		}
 		names[token.Name], secrets[in.Secret] = true, true
-		op, err := putOps(token, in.Secret)
-		if err != nil {
-			return nil, err
-		}
-		ops = append(ops, op...)
+		all = append(all, Supplied{token, HashOf(in.Secret)})
 	}
-	return ops, bad.Err(refusal.Invalid)
+	return all, bad.Err(refusal.Invalid)
 }
 
-// CheckUnshared returns an error if a token with a different name already has this secret.
-func CheckUnshared(s *ledger.Snapshot, name, secret string) error {
-	if other := tableOf(s).byHash[HashOf(secret)]; other != nil && other.Name != name {
+// Put creates the token, or replaces the one of that name.
+//
+// It does not undo a rotation. If the supplied secret is the one that was rotated away, or the one that the rotation
+// made, the token's secrets stay as they are and only its other fields change.
+func (s Supplied) Put(tx *changelog.Tx) error {
+	other, _ := find(tx.Snapshot, s.hash)
+	if other != nil && other.Name != s.Name {
 		return refusal.New(refusal.Taken,
-			"%s has the secret of the token %s; give it a different secret", name, other.Name)
+			"%s has the secret of the token %s; give it a different secret", s.Name, other.Name)
 	}
-	return nil
+	r, rotated := rotationOf(tx.Snapshot, s.Name)
+	if !rotated || !r.knows(s.hash) {
+		return putNew(tx, s.Token, s.hash)
+	}
+
+	old, next := tableOf(tx.Snapshot).findByName(s.Name), proto.CloneOf(s.Token)
+	next.CreateTime, next.ExpireTime = old.CreateTime, old.ExpireTime
+	next.RotateTime, next.GraceEndTime = old.RotateTime, old.GraceEndTime
+	if !proto.Equal(old, next) {
+		logChange(tx, "updated", old, next)
+	}
+	r.Supplied = s.hash
+	return errors.Join(put(tx, next, r.Current), r.put(tx, s.Name))
 }

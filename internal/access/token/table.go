@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -22,10 +23,12 @@ import (
 // A secret has 128 random bits, so a fast hash is enough.
 const bucket store.Bucket = "tokens"
 
-// Schema must be passed to ledger.Open.
-var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table {
-	return &table{byHash: map[Hash]*musterv1.Token{}, byName: map[string]Hash{}}
-}}
+// Schemas must be passed to ledger.Open.
+var Schemas = []ledger.Schema{
+	{Bucket: bucket, New: func() ledger.Table { return &table{map[Hash]*musterv1.Token{}, map[string]Hash{}} }},
+	{Bucket: rotationBucket, New: func() ledger.Table { return &rotations{map[string]rotation{}, map[Hash]string{}} }},
+	{Bucket: useBucket, New: func() ledger.Table { return useTimes{} }},
+}
 
 // A Hash identifies a secret. The secret itself is never stored.
 type Hash [sha256.Size]byte
@@ -87,8 +90,29 @@ func expired(token *musterv1.Token) bool {
 	return token.ExpireTime != nil && !time.Now().Before(token.ExpireTime.AsTime())
 }
 
-func putOps(token *musterv1.Token, secret string) ([]store.Op, error) {
-	hash := HashOf(secret)
+func put(tx *changelog.Tx, token *musterv1.Token, hash Hash) error {
 	value, err := proto.MarshalOptions{}.MarshalAppend(hash[:], token)
-	return []store.Op{{Bucket: bucket, Key: token.Name, Value: value}}, err
+	tx.Write(store.Op{Bucket: bucket, Key: token.Name, Value: value})
+	return err
+}
+
+// putNew stores a token, in place of any other of that name.
+func putNew(tx *changelog.Tx, token *musterv1.Token, hash Hash) error {
+	old := tableOf(tx.Snapshot).findByName(token.Name)
+	if old == nil {
+		logChange(tx, "created", nil, token)
+	} else {
+		logChange(tx, "replaced", old, token)
+	}
+	deleteOldSecretsAndLastUse(tx, token.Name)
+	return put(tx, token, hash)
+}
+
+func deleteOldSecretsAndLastUse(tx *changelog.Tx, name string) {
+	if _, ok := rotationsOf(tx.Snapshot).byName[name]; ok {
+		tx.Write(store.Op{Bucket: rotationBucket, Key: name})
+	}
+	if _, ok := useTimesOf(tx.Snapshot)[name]; ok {
+		tx.Write(store.Op{Bucket: useBucket, Key: name})
+	}
 }

@@ -19,12 +19,12 @@ import (
 )
 
 // All is what to open a ledger with.
-var All = []ledger.Schema{
+var All = append([]ledger.Schema{
 	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
-	inventory.Schema, token.Schema, pki.Schema, profile.Table.Schema(), seed.Schema,
-	changelog.Schema, nodes.Schema, source.Schema,
-}
+	inventory.Schema, pki.Schema, profile.Table.Schema(), seed.Schema,
+	changelog.Schema, nodes.Schema, source.Schema, backup.Schema,
+}, token.Schemas...)
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.
 func unfinished(bucket store.Bucket, message string) ledger.Schema {

@@ -91,3 +91,17 @@ http:
       body: "token"
     - selector: muster.v1.TokenService.RevokeToken
       delete: /v1/tokens/{ref}
+    - selector: muster.v1.CredentialService.RotateToken
+      post: /v1/tokens/{ref}:rotate
+      body: "*"
+    - selector: muster.v1.CredentialService.ListAuthorities
+      get: /v1/authorities
+    - selector: muster.v1.CredentialService.AddAuthority
+      post: /v1/authorities:add
+      body: "*"
+    - selector: muster.v1.CredentialService.PromoteAuthority
+      post: /v1/authorities:promote
+      body: "*"
+    - selector: muster.v1.CredentialService.DropAuthority
+      post: /v1/authorities:drop
+      body: "*"

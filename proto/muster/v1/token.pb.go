@@ -38,9 +38,9 @@ type Token struct {
 	Ttl *durationpb.Duration `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// Output only.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// Output only, and only on creation. Send it as "Authorization: Bearer SECRET".
+	// Output only, and only on creation and rotation. Send it as "Authorization: Bearer SECRET".
 	Secret string `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
-	// Output only, and only on creation: the daemon's guess at its gRPC address as other machines see it.
+	// Output only, and only on creation and rotation: the daemon's guess at its gRPC address as other machines see it.
 	Server string `protobuf:"bytes,8,opt,name=server,proto3" json:"server,omitempty"`
 	// For the role enroll: the region of the machines that enroll with this token.
 	Region string `protobuf:"bytes,9,opt,name=region,proto3" json:"region,omitempty"`
@@ -49,7 +49,13 @@ type Token struct {
 	// For the role enroll: a new machine becomes active without approval.
 	AutoApprove bool `protobuf:"varint,11,opt,name=auto_approve,json=autoApprove,proto3" json:"auto_approve,omitempty"`
 	// For the role boot: the only machine whose boot data the token may read. A name is stored as the record's id.
-	Instance      string `protobuf:"bytes,12,opt,name=instance,proto3" json:"instance,omitempty"`
+	Instance string `protobuf:"bytes,12,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Output only: when the token was last used. It may be up to an hour behind. Unset means that no use is known.
+	LastUseTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
+	// Output only: when it last got a new secret.
+	RotateTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=rotate_time,json=rotateTime,proto3" json:"rotate_time,omitempty"`
+	// Output only: when the last of its old secrets stops working, or stopped.
+	GraceEndTime  *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=grace_end_time,json=graceEndTime,proto3" json:"grace_end_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +172,27 @@ func (x *Token) GetInstance() string {
 		return x.Instance
 	}
 	return ""
+}
+
+func (x *Token) GetLastUseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastUseTime
+	}
+	return nil
+}
+
+func (x *Token) GetRotateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RotateTime
+	}
+	return nil
+}
+
+func (x *Token) GetGraceEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.GraceEndTime
+	}
+	return nil
 }
 
 type CreateTokenRequest struct {
@@ -404,7 +431,7 @@ var File_muster_v1_token_proto protoreflect.FileDescriptor
 
 const file_muster_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x03\n" +
+	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xca\x04\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x18\n" +
@@ -420,7 +447,11 @@ const file_muster_v1_token_proto_rawDesc = "" +
 	"\x04zone\x18\n" +
 	" \x01(\tR\x04zone\x12!\n" +
 	"\fauto_approve\x18\v \x01(\bR\vautoApprove\x12\x1a\n" +
-	"\binstance\x18\f \x01(\tR\binstance\"a\n" +
+	"\binstance\x18\f \x01(\tR\binstance\x12>\n" +
+	"\rlast_use_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\x12;\n" +
+	"\vrotate_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"rotateTime\x12@\n" +
+	"\x0egrace_end_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\fgraceEndTime\"a\n" +
 	"\x12CreateTokenRequest\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.muster.v1.TokenR\x05token\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"#\n" +
@@ -463,24 +494,27 @@ var file_muster_v1_token_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
 }
 var file_muster_v1_token_proto_depIdxs = []int32{
-	6, // 0: muster.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
-	7, // 1: muster.v1.Token.ttl:type_name -> google.protobuf.Duration
-	6, // 2: muster.v1.Token.create_time:type_name -> google.protobuf.Timestamp
-	0, // 3: muster.v1.CreateTokenRequest.token:type_name -> muster.v1.Token
-	0, // 4: muster.v1.ListTokensResponse.tokens:type_name -> muster.v1.Token
-	1, // 5: muster.v1.TokenService.CreateToken:input_type -> muster.v1.CreateTokenRequest
-	2, // 6: muster.v1.TokenService.GetToken:input_type -> muster.v1.GetTokenRequest
-	3, // 7: muster.v1.TokenService.ListTokens:input_type -> muster.v1.ListTokensRequest
-	5, // 8: muster.v1.TokenService.RevokeToken:input_type -> muster.v1.RevokeTokenRequest
-	0, // 9: muster.v1.TokenService.CreateToken:output_type -> muster.v1.Token
-	0, // 10: muster.v1.TokenService.GetToken:output_type -> muster.v1.Token
-	4, // 11: muster.v1.TokenService.ListTokens:output_type -> muster.v1.ListTokensResponse
-	0, // 12: muster.v1.TokenService.RevokeToken:output_type -> muster.v1.Token
-	9, // [9:13] is the sub-list for method output_type
-	5, // [5:9] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6,  // 0: muster.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
+	7,  // 1: muster.v1.Token.ttl:type_name -> google.protobuf.Duration
+	6,  // 2: muster.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	6,  // 3: muster.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
+	6,  // 4: muster.v1.Token.rotate_time:type_name -> google.protobuf.Timestamp
+	6,  // 5: muster.v1.Token.grace_end_time:type_name -> google.protobuf.Timestamp
+	0,  // 6: muster.v1.CreateTokenRequest.token:type_name -> muster.v1.Token
+	0,  // 7: muster.v1.ListTokensResponse.tokens:type_name -> muster.v1.Token
+	1,  // 8: muster.v1.TokenService.CreateToken:input_type -> muster.v1.CreateTokenRequest
+	2,  // 9: muster.v1.TokenService.GetToken:input_type -> muster.v1.GetTokenRequest
+	3,  // 10: muster.v1.TokenService.ListTokens:input_type -> muster.v1.ListTokensRequest
+	5,  // 11: muster.v1.TokenService.RevokeToken:input_type -> muster.v1.RevokeTokenRequest
+	0,  // 12: muster.v1.TokenService.CreateToken:output_type -> muster.v1.Token
+	0,  // 13: muster.v1.TokenService.GetToken:output_type -> muster.v1.Token
+	4,  // 14: muster.v1.TokenService.ListTokens:output_type -> muster.v1.ListTokensResponse
+	0,  // 15: muster.v1.TokenService.RevokeToken:output_type -> muster.v1.Token
+	12, // [12:16] is the sub-list for method output_type
+	8,  // [8:12] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_token_proto_init() }

@@ -63,6 +63,9 @@ func (c *Call) LogSubject(ctx context.Context, req, resp any, err error) {
 	if t, _ := resp.(*musterv1.Token); t != nil {
 		c.Log("token", t.Name, "role", t.Role, "cluster", t.Cluster)
 	}
+	if a, _ := resp.(*musterv1.Authority); a != nil {
+		c.Log("authority", a.Name)
+	}
 	if r, ok := req.(interface{ GetValidateOnly() bool }); ok && r.GetValidateOnly() {
 		c.Log("validateOnly", true)
 	}

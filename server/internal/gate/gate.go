@@ -49,6 +49,8 @@ type Gate struct {
 	Ledger  *ledger.Ledger
 	Log     *slog.Logger
 	Metrics Metrics
+	// Usage is told of each token that is used.
+	Usage *token.Usage
 	// Dev lets everyone in without a token.
 	Dev bool
 	// Stopping ends when the daemon begins to stop.
@@ -95,13 +97,14 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	}
 	c.hash = token.HashOf(secret)
 	c.Token, err = token.Check(snapshot, c.hash)
-	c.Caller = auth.Caller{Name: c.Token.GetName(), Role: c.Token.GetRole(), Cluster: c.Token.GetCluster()}
-	if err == nil && !slices.Contains(rule.Roles, c.Token.Role) {
-		err = refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
-			c.Token.Name, c.Token.Role, c.request.Method, strings.Join(rule.Roles, ", "))
-	}
 	if err != nil {
 		return ctx, err
+	}
+	c.gate.Usage.Record(snapshot, c.Token.Name, c.hash)
+	c.Caller = auth.Caller{Name: c.Token.Name, Role: c.Token.Role, Cluster: c.Token.Cluster}
+	if !slices.Contains(rule.Roles, c.Token.Role) {
+		return ctx, refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
+			c.Token.Name, c.Token.Role, c.request.Method, strings.Join(rule.Roles, ", "))
 	}
 	return ctx, c.readChange()
 }

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"google.golang.org/grpc"
@@ -36,6 +37,8 @@ func (g *Gate) Stream(stream grpc.ServerStream, req Request, handle func(grpc.Se
 	defer c.End(nil)
 	defer context.AfterFunc(g.Stopping, func() { c.End(errStopping) })()
 	if c.Token != nil {
+		release := g.Usage.Hold(c.hash)
+		defer release()
 		go c.endWithToken(ctx)
 	}
 
@@ -54,15 +57,25 @@ func (c *Call) recheckToken(s *ledger.Snapshot) (err error) {
 	return err
 }
 
-// endWithToken ends a stream when its token is revoked or expires, even if the stream is quiet.
+// endWithToken ends a stream when its secret stops working, even if the stream is quiet.
 func (c *Call) endWithToken(ctx context.Context) {
-	if c.Token.ExpireTime != nil {
-		expiry := time.AfterFunc(time.Until(c.Token.ExpireTime.AsTime()), func() {
-			c.End(refusal.New(refusal.Unauthenticated, "the token %s has expired; ask an administrator for a new one", c.Token.Name))
-		})
-		defer expiry.Stop()
+	const never = math.MaxInt64
+	expiry := time.AfterFunc(never, func() {
+		c.End(refusal.New(refusal.Unauthenticated,
+			"this secret of the token %s has expired; use its new one if it was rotated, or ask an administrator", c.Token.Name))
+	})
+	defer expiry.Stop()
+	// Any commit may be a rotation, which moves the time at which the secret ends.
+	check := func(s *ledger.Snapshot) error {
+		if err := c.recheckToken(s); err != nil {
+			return err
+		}
+		if end, ends := token.EndOf(s, c.hash); ends {
+			expiry.Reset(time.Until(end))
+		}
+		return nil
 	}
-	c.End(c.gate.Ledger.Follow(ctx, c.recheckToken, func(step ledger.Step) error { return c.recheckToken(step.After) }))
+	c.End(c.gate.Ledger.Follow(ctx, check, func(step ledger.Step) error { return check(step.After) }))
 }
 
 // A guardedStream ends when its client stops reading, and sends nothing once its token is no longer valid.

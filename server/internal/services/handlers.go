@@ -3,10 +3,10 @@ package services
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
-	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -49,48 +49,19 @@ func getVersion(context.Context, auth.Caller, *musterv1.GetVersionRequest) (*mus
 	return &musterv1.GetVersionResponse{Version: version.String()}, nil
 }
 
-func onTokensTerms(s enroll.Service) handler[*musterv1.EnrollInstanceRequest, *musterv1.EnrollInstanceResponse] {
+// enrollWithTokenSettings enrols a machine with the region, zone and autoApprove of the caller's token.
+func enrollWithTokenSettings(s enroll.Service) handler[*musterv1.EnrollInstanceRequest, *musterv1.EnrollInstanceResponse] {
 	return func(ctx context.Context, caller auth.Caller, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
 		t := gate.CallOf(ctx).Token
-		return s.Enroll(ctx, caller, enroll.Terms{Region: t.GetRegion(), Zone: t.GetZone(), AutoApprove: t.GetAutoApprove()}, req)
+		terms := enroll.Terms{Region: t.GetRegion(), Zone: t.GetZone(), AutoApprove: t.GetAutoApprove()}
+		return s.Enroll(ctx, caller, terms, req)
 	}
-}
-
-type tokenHandlers struct {
-	tokens   token.Tokens
-	machines *inventory.Inventory
-	address  func() string
-}
-
-func (h tokenHandlers) create(ctx context.Context, caller auth.Caller, req *musterv1.CreateTokenRequest) (*musterv1.Token, error) {
-	if ref := req.Token.GetInstance(); ref != "" { // store the id, because a name may pass to another machine
-		in, err := h.machines.Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: ref})
-		if err != nil {
-			return nil, err
-		}
-		req.Token.Instance = in.Id
-	}
-	created, err := h.tokens.Create(ctx, req)
-	if err == nil {
-		created.Server = h.address()
-	}
-	return created, err
-}
-
-func (h tokenHandlers) get(ctx context.Context, _ auth.Caller, req *musterv1.GetTokenRequest) (*musterv1.Token, error) {
-	return h.tokens.Get(ctx, req)
-}
-
-func (h tokenHandlers) list(ctx context.Context, _ auth.Caller, _ *musterv1.ListTokensRequest) (*musterv1.ListTokensResponse, error) {
-	return h.tokens.List(ctx)
-}
-
-func (h tokenHandlers) revoke(ctx context.Context, _ auth.Caller, req *musterv1.RevokeTokenRequest) (*musterv1.Token, error) {
-	return h.tokens.Revoke(ctx, req)
 }
 
 type backupHandler struct {
-	store store.Store
+	store  store.Store
+	ledger *ledger.Ledger
+	log    *slog.Logger
 	// busy is full while a backup is in memory, so that there is one at a time.
 	busy chan struct{}
 }
@@ -105,6 +76,7 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 		return ctx.Err()
 	}
 	format := min(max(uint64(req.MaxFormat), 1), store.Format)
+	began := time.Now()
 	file, err := backup.Take(ctx, h.store, format, nodes.Bucket)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
@@ -113,6 +85,10 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 		if err := send(&musterv1.StreamBackupResponse{Data: part}); err != nil {
 			return err
 		}
+	}
+	// A store that takes no writes is the one that most needs a backup, so this cannot fail it.
+	if err := backup.SetLastTime(ctx, h.ledger, began); err != nil {
+		h.log.Warn("the backup was sent, but its time was not stored, so /metrics shows an earlier one", "error", err)
 	}
 	return nil
 }

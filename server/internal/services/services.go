@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/changes"
@@ -47,6 +48,12 @@ type Daemon struct {
 	Log    *slog.Logger
 	// Address returns the gRPC address that other machines use.
 	Address func() string
+	Usage   *token.Usage
+	// SuppliedCertificate returns the certificates of --tls-cert in PEM, or "".
+	SuppliedCertificate func() string
+	// AfterRotation and AfterCAChange are called before the caller gets its answer.
+	AfterRotation func(token.Rotated)
+	AfterCAChange func()
 }
 
 // Methods returns every RPC. After changing a route, run make generate.
@@ -61,8 +68,10 @@ func (d Daemon) Methods() []rpc.Method {
 	enrolment := enroll.Service{Ledger: l}
 	importer := imports.Handler{Ledger: l, Queue: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
-	tokens := tokenHandlers{token.Tokens{Ledger: l}, machines, d.Address}
-	backups := backupHandler{d.Store, make(chan struct{}, 1)}
+	tokens := token.Tokens{Ledger: l, Usage: d.Usage}
+	authorities := pki.Authorities{Ledger: l}
+	credentials := credentialHandlers{d, tokens, authorities, machines}
+	backups := backupHandler{d.Store, l, d.Log, make(chan struct{}, 1)}
 
 	return []rpc.Method{
 		rpc.Unary("GetInstance", "GET /v1/instances/{ref}", viewer, withNode(l, machines.Get)),
@@ -92,7 +101,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("ListSources", "GET /v1/sources", viewer, sources.List),
 		rpc.Unary("GetVersion", "GET /v1/version", viewerOrCCM, getVersion),
 
-		rpc.Unary("EnrollInstance", "POST /v1/instances:enroll body=instance", enroller, onTokensTerms(enrolment)),
+		rpc.Unary("EnrollInstance", "POST /v1/instances:enroll body=instance", enroller, enrollWithTokenSettings(enrolment)),
 		rpc.Unary("ApproveInstance", "POST /v1/instances/{ref}:approve body=*", editor, withNode(l, enrolment.Approve)),
 
 		rpc.Unary("CheckPower", "POST /v1/instances/{ref}:checkPower body=*", viewerOrCCM, power.Check),
@@ -103,10 +112,16 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", adminOpaque, profiles.Put),
 		rpc.Unary("DeleteBootProfile", "DELETE /v1/bootProfiles/{ref}", admin, profiles.Delete),
 
-		rpc.Unary("GetToken", "GET /v1/tokens/{ref}", adminRead, tokens.get),
-		rpc.Unary("ListTokens", "GET /v1/tokens", adminRead, tokens.list),
-		rpc.Unary("CreateToken", "POST /v1/tokens body=token", admin, tokens.create),
-		rpc.Unary("RevokeToken", "DELETE /v1/tokens/{ref}", admin, tokens.revoke),
+		rpc.Unary("GetToken", "GET /v1/tokens/{ref}", adminRead, tokens.Get),
+		rpc.Unary("ListTokens", "GET /v1/tokens", adminRead, tokens.List),
+		rpc.Unary("CreateToken", "POST /v1/tokens body=token", admin, credentials.createToken),
+		rpc.Unary("RevokeToken", "DELETE /v1/tokens/{ref}", admin, tokens.Revoke),
+		rpc.Unary("RotateToken", "POST /v1/tokens/{ref}:rotate body=*", admin, credentials.rotateToken),
+
+		rpc.Unary("ListAuthorities", "GET /v1/authorities", adminRead, credentials.listAuthorities),
+		rpc.Unary("AddAuthority", "POST /v1/authorities:add body=*", admin, changingCA(d, authorities.Add)),
+		rpc.Unary("PromoteAuthority", "POST /v1/authorities:promote body=*", admin, changingCA(d, authorities.Promote)),
+		rpc.Unary("DropAuthority", "POST /v1/authorities:drop body=*", admin, changingCA(d, authorities.Drop)),
 
 		rpc.ServerStream("StreamBackup", "", admin, backups.stream),
 	}

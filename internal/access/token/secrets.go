@@ -1,0 +1,104 @@
+package token
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
+)
+
+// In the store, for each token that has been rotated:
+//
+//	rotations  name → a rotation, in JSON
+//
+// This is a bucket of its own because the CLI of format 1 reads the tokens' bucket when it verifies a backup.
+const rotationBucket store.Bucket = "rotations"
+
+// A rotation has the hashes of a token's secrets.
+type rotation struct {
+	// Current ties the entry to its token. It counts only while the token has this secret.
+	Current Hash `json:"current"`
+	// Supplied is the secret that the token was made with, or that its seed last had.
+	Supplied Hash `json:"supplied"`
+	// Old has the replaced secrets. One that has ended stays until the next rotation, so that its user is told why.
+	Old []oldSecret `json:"old"`
+}
+
+type oldSecret struct {
+	Hash Hash      `json:"hash"`
+	End  time.Time `json:"end"`
+	// Ended is true for a secret that got no grace. It is refused even by a replica whose clock is behind.
+	Ended bool `json:"ended,omitempty"`
+}
+
+func (s *oldSecret) works(now time.Time) bool { return !s.Ended && now.Before(s.End) }
+
+// knows reports whether a secret is the token's, or is remembered as an earlier one.
+func (r rotation) knows(hash Hash) bool {
+	return hash == r.Current || hash == r.Supplied ||
+		slices.ContainsFunc(r.Old, func(old oldSecret) bool { return old.Hash == hash })
+}
+
+func (r rotation) put(tx *changelog.Tx, name string) error {
+	value, err := json.Marshal(r)
+	tx.Write(store.Op{Bucket: rotationBucket, Key: name, Value: value})
+	return err
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (h Hash) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h[:]), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (h *Hash) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(h)) {
+		return errors.New("not a hash")
+	}
+	_, err := hex.Decode(h[:], text)
+	return err
+}
+
+type rotations struct {
+	byName     map[string]rotation
+	nameByHash map[Hash]string // of the old secrets
+}
+
+func rotationsOf(s *ledger.Snapshot) *rotations { return s.Table(rotationBucket).(*rotations) }
+
+// rotationOf returns a token's secrets. If it has never been rotated, there is only the one that it was made with.
+func rotationOf(s *ledger.Snapshot, name string) (_ rotation, rotated bool) {
+	current := tableOf(s).byName[name]
+	r, ok := rotationsOf(s).byName[name]
+	if ok && r.Current == current {
+		return r, true
+	}
+	return rotation{Current: current, Supplied: current}, false
+}
+
+func (t *rotations) Fork() ledger.Table {
+	return &rotations{maps.Clone(t.byName), maps.Clone(t.nameByHash)}
+}
+
+func (t *rotations) Apply(name string, value []byte) error {
+	for _, old := range t.byName[name].Old {
+		delete(t.nameByHash, old.Hash)
+	}
+	delete(t.byName, name)
+	if len(value) == 0 {
+		return nil
+	}
+	var r rotation
+	if err := json.Unmarshal(value, &r); err != nil {
+		return err
+	}
+	t.byName[name] = r
+	for _, old := range r.Old {
+		t.nameByHash[old.Hash] = name
+	}
+	return nil
+}
