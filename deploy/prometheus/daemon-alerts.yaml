@@ -1,0 +1,38 @@
+# A Prometheus rule file for muster serve. The shim's rules are in ../chart/alerts.yaml.
+#
+# Replicas report the same inventory, so each rule takes one value per job. Give each inventory a job of its own.
+groups:
+  - name: muster-daemon
+    rules:
+      - alert: MusterMachinesWithoutNode
+        expr: max by (job) (muster_machines{node="none", maintenance="false"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Active machines without a Node: {{ $value }}. To see them: muster list --node none --maintenance=false"
+      - alert: MusterShimSilent
+        expr: max by (job) (muster_clusters{silent="true"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Clusters whose shim has stopped reporting: {{ $value }}. To see them: muster status"
+      - alert: MusterMachinesPending
+        expr: max by (job) (muster_instances{state="PENDING"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Machines that wait for approval: {{ $value }}. To see them: muster list --state pending"
+      # Tokens for enrolment and boot data are usually meant to expire.
+      - alert: MusterTokensExpiring
+        expr: max by (job, role) (muster_tokens{state="expiring", role!~"enroll|boot"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Tokens with the role {{ $labels.role }} that expire soon: {{ $value }}. To see them: muster token list"
+      # The time is 0 until the first backup, so this also fires for a daemon that has never had one.
+      - alert: MusterBackupOverdue
+        expr: time() - max by (job) (muster_last_backup_timestamp_seconds) > 26 * 3600
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "The inventory has had no backup for more than a day. To take one: muster backup FILE"

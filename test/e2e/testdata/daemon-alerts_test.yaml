@@ -1,0 +1,54 @@
+# For promtool test rules. Each test has the inventory "bad", with two replicas, and "good", which must not fire.
+rule_files: [../../../deploy/prometheus/daemon-alerts.yaml]
+evaluation_interval: 5m
+tests:
+  - interval: 5m
+    input_series:
+      - {series: 'muster_machines{job="bad", instance="a", node="none", maintenance="false"}', values: 45x30}
+      - {series: 'muster_machines{job="bad", instance="b", node="none", maintenance="false"}', values: 45x30}
+      - {series: 'muster_machines{job="good", node="none", maintenance="true"}', values: 3x30}
+      - {series: 'muster_machines{job="good", node="none", maintenance="false"}', values: 0x30}
+      - {series: 'muster_clusters{job="bad", instance="a", silent="true"}', values: 1x30}
+      - {series: 'muster_clusters{job="bad", instance="b", silent="true"}', values: 1x30}
+      - {series: 'muster_clusters{job="good", silent="false"}', values: 3x30}
+      - {series: 'muster_instances{job="bad", instance="a", state="PENDING"}', values: 2x30}
+      - {series: 'muster_instances{job="bad", instance="b", state="PENDING"}', values: 2x30}
+      - {series: 'muster_instances{job="good", state="ACTIVE"}', values: 400x30}
+      - {series: 'muster_tokens{job="bad", instance="a", role="ccm", state="expiring"}', values: 1x30}
+      - {series: 'muster_tokens{job="bad", instance="b", role="ccm", state="expiring"}', values: 1x30}
+      - {series: 'muster_tokens{job="good", role="enroll", state="expiring"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: MusterMachinesWithoutNode, exp_alerts: []}
+      - eval_time: 2h
+        alertname: MusterMachinesWithoutNode
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: "Active machines without a Node: 45. To see them: muster list --node none --maintenance=false"
+      - eval_time: 2h
+        alertname: MusterShimSilent
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "Clusters whose shim has stopped reporting: 1. To see them: muster status"}
+      - eval_time: 2h
+        alertname: MusterMachinesPending
+        exp_alerts:
+          - exp_labels: {job: bad, severity: info}
+            exp_annotations: {summary: "Machines that wait for approval: 2. To see them: muster list --state pending"}
+      - eval_time: 2h
+        alertname: MusterTokensExpiring
+        exp_alerts:
+          - exp_labels: {job: bad, role: ccm, severity: warning}
+            exp_annotations: {summary: "Tokens with the role ccm that expire soon: 1. To see them: muster token list"}
+  - interval: 5m
+    input_series:
+      - {series: 'muster_last_backup_timestamp_seconds{job="bad", instance="a"}', values: 0x400}
+      - {series: 'muster_last_backup_timestamp_seconds{job="bad", instance="b"}', values: 0x400}
+      - {series: 'muster_last_backup_timestamp_seconds{job="good"}', values: 0x287 86400x112}
+    alert_rule_test:
+      - {eval_time: 25h, alertname: MusterBackupOverdue, exp_alerts: []}
+      - eval_time: 30h
+        alertname: MusterBackupOverdue
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "The inventory has had no backup for more than a day. To take one: muster backup FILE"}
