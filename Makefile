@@ -54,7 +54,7 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM) $(APIDIFF)
 	go test -count=1 -timeout 40m $(TEST_FLAGS) ./...
 
-bench: ## Measure muster beside its peers; ONLY=nodes, calls, scale or etcd
+bench: ## Measure muster beside its peers; ONLY=nodes, calls, scale, etcd, search, report-cost or report-delay
 	@scripts/fetch-kubernetes 1.34.3
 	go run ./test/bench -only '$(ONLY)'
 

@@ -6,12 +6,13 @@
 // Upstream's controllers, those of k8s.io/cloud-provider, write a Node once, cannot set taints, and delete on a
 // single answer. So the work is divided, and no two controllers write the same thing:
 //
-//   - nodesync writes a Node's providerID, labels, taints and addresses, when it joins and ever after.
+//   - nodesync writes a Node's providerID, labels, taints, cordon and addresses, when it joins and ever after.
 //   - Upstream's node controller is then handed the Node, and removes the cloud taint.
 //   - failover reads the power of Nodes that are not Ready, and sets and removes the out-of-service taint.
 //   - Upstream's lifecycle controller sets the shutdown taint when InstanceShutdown says so, and deletes a Node when
 //     InstanceExists allows it.
 //   - servingcert approves kubelets' serving certificates.
+//   - reports tells the daemon about every Node, and writes nothing to the cluster.
 //
 // Each of muster's controllers is a package under internal, and [Cloud.Initialize] starts them.
 package shim
@@ -35,6 +36,7 @@ import (
 	"github.com/muster-ccm/muster/shim/internal/failover"
 	"github.com/muster-ccm/muster/shim/internal/metrics"
 	"github.com/muster-ccm/muster/shim/internal/nodesync"
+	"github.com/muster-ccm/muster/shim/internal/reports"
 	"github.com/muster-ccm/muster/shim/internal/servingcert"
 	"github.com/muster-ccm/muster/shim/internal/upstream"
 )
@@ -110,7 +112,10 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 
 	c.nodes = nodesync.New(env, c.filter, c.guard, int(flags.NodeController.ConcurrentNodeSyncs))
 	c.failover = failover.New(env, c.nodes.Plan, lifecycle.NodeMonitorPeriod.Duration, int(lifecycle.ConcurrentNodeLifecycleSyncs))
-	all := []func(context.Context){c.nodes.Run, c.failover.Run}
+	reporter := reports.New(env, c.nodes.LastSync)
+	c.nodes.AfterSync(reporter.Queue)
+	c.nodes.OnConnect(reporter.DaemonConnected)
+	all := []func(context.Context){c.nodes.Run, c.failover.Run, reporter.Run}
 
 	if c.planner.ApproveServingCerts {
 		certs := servingcert.New(env, c.nodes.Plan)

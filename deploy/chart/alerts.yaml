@@ -1,34 +1,43 @@
 # A plain Prometheus rule file. The chart's PrometheusRule is made from it.
+# If one Prometheus watches several clusters, give each cluster's targets the label cluster.
 groups:
   - name: muster
     rules:
       - alert: MusterShimDown
-        expr: absent(muster_ccm_inventory_connected)
+        # Only a leader has this metric. A cluster should have one if it had one in the last day, or if the chart's
+        # ServiceMonitor finds its pods. The last line is for a Prometheus that knows of no shim at all.
+        expr: |
+          (
+            max by (cluster, job) (max_over_time(muster_ccm_inventory_connected[1d]))
+            or max by (cluster, job) (up{service="muster", endpoint="metrics"})
+          )
+          unless max by (cluster, job) (muster_ccm_inventory_connected)
+          or (absent_over_time(muster_ccm_inventory_connected[1d]) unless on () up{service="muster", endpoint="metrics"})
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: No muster-ccm is the leader, so new Nodes stay tainted.
+          summary: "No muster-ccm{{ with $labels.cluster }} in the cluster {{ . }}{{ end }} is the leader, so new Nodes stay tainted."
       - alert: MusterInventoryUnreachable
-        expr: max(muster_ccm_inventory_connected) == 0
+        expr: min by (cluster, job) (muster_ccm_inventory_connected) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: muster-ccm cannot follow the inventory, so new Nodes stay tainted. Its log says why.
+          summary: "muster-ccm{{ with $labels.cluster }} in the cluster {{ . }}{{ end }} cannot follow the inventory, so new Nodes stay tainted. Its log says why."
       - alert: MusterNodesWaiting
-        expr: max(muster_ccm_nodes{outcome="Waiting"}) > 0
+        expr: max by (cluster, job) (muster_ccm_nodes{outcome="Waiting"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} Nodes wait for a record. Their Events say what to do."
+          summary: "{{ $value }} Nodes{{ with $labels.cluster }} in the cluster {{ . }}{{ end }} wait for a record. Their Events say what to do."
       - alert: MusterNodesFrozen
-        expr: max(muster_ccm_nodes{outcome="Frozen"}) > 0
+        expr: max by (cluster, job) (muster_ccm_nodes{outcome="Frozen"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} Nodes have a record that is missing or outdated. Their Events say what to do."
+          summary: "{{ $value }} Nodes{{ with $labels.cluster }} in the cluster {{ . }}{{ end }} have a record that is missing or outdated. Their Events say what to do."
       - alert: MusterDeletionsHeld
-        expr: max by (reason) (muster_ccm_deletions_held) > 0
+        expr: max by (cluster, job, reason) (muster_ccm_deletions_held) > 0
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} retired Nodes are kept by the guard {{ $labels.reason }}."
+          summary: "{{ $value }} retired Nodes{{ with $labels.cluster }} in the cluster {{ . }}{{ end }} are kept by the guard {{ $labels.reason }}."

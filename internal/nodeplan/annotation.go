@@ -14,7 +14,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A syncAnnotation is all that the shim stores about a Node, as JSON on the Node. It says which version of which
+// A syncAnnotation is what the shim remembers about a Node, as JSON on the Node. It says which version of which
 // record the Node last followed, and which keys the shim set and so may remove. Later releases must be able to read it.
 type syncAnnotation struct {
 	ID         string    `json:"id"`
@@ -68,4 +68,14 @@ func RecordFromAnnotation(node *v1.Node) *musterv1.Instance {
 // howToRemoveAnnotation ends a message with the command that lets a frozen Node start afresh.
 func howToRemoveAnnotation(node *v1.Node) string {
 	return fmt.Sprintf("run: kubectl annotate node %s %s-", node.Name, nodekeys.SyncAnnotation)
+}
+
+// howToAcceptRecord ends the message of a Node that is frozen because its record is outdated.
+func howToAcceptRecord(node *v1.Node, in *musterv1.Instance) string {
+	if in.State == musterv1.Instance_RETIRED { // muster confirm refuses a retired record
+		return fmt.Sprintf("or if the machine is in service, run: muster reinstate %s; or to accept the retirement, %s",
+			in.Id, howToRemoveAnnotation(node))
+	}
+	return fmt.Sprintf("or to have the Node follow this record, run: muster confirm %s; "+
+		"or to do that and leave on the Node what muster has set, %s", in.Name, howToRemoveAnnotation(node))
 }

@@ -14,7 +14,7 @@ import (
 
 // A Change is one difference that a plan makes to a Node. Nil stands for absent.
 type Change struct {
-	// What is providerID, addresses, label or taint.
+	// What is providerID, addresses, label, taint or unschedulable.
 	What string  `json:"what"`
 	Key  string  `json:"key,omitempty"`
 	Old  *string `json:"old"`
@@ -59,6 +59,7 @@ func changes(from, to *v1.Node) (all []Change) {
 		{"addresses", func(n *v1.Node) map[string]string { return unlessEmpty(addressesText(n.Status.Addresses)) }},
 		{"label", func(n *v1.Node) map[string]string { return n.Labels }},
 		{"taint", taintValues},
+		{"unschedulable", cordonValue},
 	} {
 		before, after := part.read(from), part.read(to)
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -72,7 +74,7 @@ func (a syncAnnotation) limitedTo(in *musterv1.Instance) syncAnnotation {
 }
 
 // leftBehind lists what muster had set on a Node, and no longer owns because a recreated record lacks it.
-func leftBehind(plan Plan, last, next syncAnnotation) []Notice {
+func leftBehind(node *v1.Node, plan Plan, last, next syncAnnotation) []Notice {
 	dropped := func(key string, before, after []string) bool {
 		return slices.Contains(before, key) && !slices.Contains(after, key)
 	}
@@ -92,6 +94,9 @@ func leftBehind(plan Plan, last, next syncAnnotation) []Notice {
 		if dropped(taintKey(t), last.Taints, next.Taints) {
 			left = append(left, "taint "+taintKey(t))
 		}
+	}
+	if plan.Node.Spec.Unschedulable && cordonedByShim(node) && !cordonedByShim(plan.Node) {
+		left = append(left, "the maintenance that cordoned the Node")
 	}
 	if len(left) == 0 {
 		return nil

@@ -60,17 +60,18 @@ func (p *Planner) planMatched(f Facts, last syncAnnotation, lineage lineage) Pla
 			"the labels of %s would take the Node out of nodeSelector (%s); change one of them", in.Name, p.NodeSelector)
 	}
 	next.Taints = setTaints(plan.Node, in, removable.Taints)
+	setCordon(plan.Node, in, lineage)
 	next.write(plan.Node)
 	plan.Changes = changes(node, plan.Node)
 
 	if lineage == recreated {
-		plan.Notices = append(plan.Notices, leftBehind(plan, last, next)...)
+		plan.Notices = append(plan.Notices, leftBehind(node, plan, last, next)...)
 	}
 	if lineage == reseeded && len(plan.Changes) > 0 {
 		return refuse(Frozen, ReasonRecordOutdated,
 			"the record of %s was seeded anew, as after losing a disk, and differs (%s); restore a backup, "+
-				"or correct all of that in one change of the record; or to accept the record as it is, %s",
-			in.Name, changesText(plan.Changes), howToRemoveAnnotation(node))
+				"or correct all of that in one change of the record; %s",
+			in.Name, changesText(plan.Changes), howToAcceptRecord(node, in))
 	}
 	return plan
 }

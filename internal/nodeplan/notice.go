@@ -49,12 +49,14 @@ const (
 	ReasonOutOfService           Reason = "OutOfService"
 	ReasonOutOfServiceHeld       Reason = "OutOfServiceHeld"
 	ReasonBackInService          Reason = "BackInService"
+	ReasonCordoned               Reason = "Cordoned"
+	ReasonUncordoned             Reason = "Uncordoned"
 )
 
 // Routine reports whether the reason's Events are of type Normal rather than Warning.
 func (r Reason) Routine() bool {
 	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled ||
-		r == ReasonServingCertApproved || r == ReasonBackInService
+		r == ReasonServingCertApproved || r == ReasonBackInService || r == ReasonCordoned || r == ReasonUncordoned
 }
 
 func reasonFor(outcome musterv1.ResolveNodeResponse_Outcome) Reason {

@@ -126,8 +126,8 @@ func (p *Planner) Plan(f Facts) Plan {
 	lineage, why := lineageOf(verdict.Instance, last)
 	switch {
 	case lineage == rolledBack:
-		return refuse(Frozen, ReasonRecordOutdated, "%s, as after restoring a backup; restore a later backup; "+
-			"or to accept this record, and leave on the Node what muster has set, %s", why, howToRemoveAnnotation(node))
+		return refuse(Frozen, ReasonRecordOutdated, "%s, as after restoring a backup; restore a later backup; %s",
+			why, howToAcceptRecord(node, verdict.Instance))
 	case matched:
 		return p.planMatched(f, last, lineage)
 	case verdict.Outcome == musterv1.ResolveNodeResponse_RETIRED:

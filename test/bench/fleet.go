@@ -48,6 +48,7 @@ type inventory struct {
 	*bench
 	*rig.Daemon
 	musterv1.InventoryServiceClient
+	fleet  musterv1.FleetServiceClient
 	health healthpb.HealthClient
 	token  string
 	size   int
@@ -62,15 +63,24 @@ func (b bearerToken) GetRequestMetadata(context.Context, ...string) (map[string]
 func (bearerToken) RequireTransportSecurity() bool { return true }
 
 func (b *bench) newInventory(args ...string) *inventory {
-	inv := &inventory{bench: b, Daemon: b.NewDaemon(args...)}
+	return b.startInventory(b.NewDaemon(args...))
+}
+
+func (b *bench) startInventory(daemon *rig.Daemon) *inventory {
+	inv := &inventory{bench: b, Daemon: daemon}
 	check(inv.Start(b.ctx))
 	inv.token = strings.TrimSpace(inv.muster("", "token", "create", "--role", "editor"))
+	inv.connect()
+	return inv
+}
+
+func (inv *inventory) connect() {
 	conn := must(grpc.NewClient(inv.GRPCAddr,
 		grpc.WithTransportCredentials(must(credentials.NewClientTLSFromFile(inv.CAFile(), ""))),
 		grpc.WithPerRPCCredentials(bearerToken(inv.token)),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true))))
 	inv.InventoryServiceClient, inv.health = musterv1.NewInventoryServiceClient(conn), healthpb.NewHealthClient(conn)
-	return inv
+	inv.fleet = musterv1.NewFleetServiceClient(conn)
 }
 
 func (inv *inventory) muster(stdin string, args ...string) string {

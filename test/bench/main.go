@@ -32,10 +32,14 @@ var suites = []struct {
 	{"calls", (*bench).calls},
 	{"scale", (*bench).scale},
 	{"etcd", (*bench).onEtcd},
+	{"search", (*bench).search},
+	{"report-cost", (*bench).reportCost},
+	{"report-delay", (*bench).reportDelay},
 }
 
 func main() {
-	only := flag.String("only", "", "run only the suites that match this `pattern`: nodes, calls, scale, etcd")
+	only := flag.String("only", "",
+		"run only the suites that match this `pattern`: nodes, calls, scale, etcd, search, report-cost, report-delay")
 	flag.Parse()
 	if err := run(*only); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)

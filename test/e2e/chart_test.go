@@ -149,6 +149,7 @@ func TestAlertsAreValidAndUseMetricsThatExist(t *testing.T) {
 	must(t, err)
 	w.writeFile("rules.yaml", string(rules))
 	w.shell("promtool check rules rules.yaml")
+	w.shell(fmt.Sprintf("promtool test rules %q", rig.Root()+"/test/e2e/testdata/shim-alerts.yaml"))
 
 	s := w.startShim("")
 	w.awaitMetric(s, "muster_ccm_inventory_connected", 1)

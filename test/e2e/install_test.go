@@ -74,7 +74,7 @@ func (w *world) startInstalledShim() *shim {
 
 func (w *world) neverForbidden(s *shim) {
 	w.Helper()
-	if lines := regexp.MustCompile(`(?im)^.*forbidden.*$`).FindAllString(s.Log(), 5); lines != nil {
+	if lines := regexp.MustCompile(`(?im)^.*(forbidden|may not read).*$`).FindAllString(s.Log(), 5); lines != nil {
 		w.Errorf("the shim lacks a right:\n%s", strings.Join(lines, "\n"))
 	}
 }
@@ -110,6 +110,7 @@ func TestTheChartsRightsAreEnough(t *testing.T) {
 			w.awaitDeleted("n1")
 			w.awaitEvent("n1", "DeletingNode")
 			w.awaitEvent("muster-ccm", "LeaderElection")
+			w.awaitFleet("prod has 0 ready, 0 not, 0 without, 0 strange; none:", w.daemon)
 			w.neverForbidden(s)
 
 			for _, c := range []struct {

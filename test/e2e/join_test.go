@@ -124,7 +124,7 @@ func TestJoining(t *testing.T) {
 			{w.join("no-ip"), "NoAddress", []string{"muster set no-ip --ip"}, "set no-ip --ip 192.0.2.26"},
 			{w.join("wrong-ip", nodeIP("198.51.100.10")), "NodeIPMismatch", []string{"192.0.2.20", "198.51.100.10"}, "set wrong-ip --ip 198.51.100.10"},
 			{w.join("either"), "InstanceAmbiguous", []string{"either.a.test", "either.b.test"}, "set either.b.test --alias either"},
-			{w.join("theirs"), "InstanceInOtherCluster", []string{"another cluster"}, "set theirs --cluster prod"},
+			{w.join("theirs"), "InstanceInOtherCluster", []string{"another cluster", "muster move NAME --to prod"}, "set theirs --cluster prod"},
 			{w.join("gone"), "InstanceRetired", []string{"reinstate"}, "reinstate gone"},
 			{w.join("lost-id", providerID("muster://i-lost")), "InstanceNotFound", []string{"i-lost"}, "add found --id i-lost --ip 192.0.2.27"},
 		} {

@@ -294,13 +294,23 @@ func TestShimsAndDaemonsOfDifferentReleasesWorkTogether(t *testing.T) {
 			w.daemon = w.rig.NewDaemon()
 			w.daemon.Program = release.Muster
 			must(t, w.daemon.Start(t.Context()))
-			w.followsANodesLife()
+			s := w.followsANodesLife()
+			const tooOld = "too old to take reports"
+			s.awaitLog(w, tooOld)
+
+			must(t, w.daemon.Stop())
+			w.daemon.Program = ""
+			must(t, w.daemon.Start(t.Context()))
+			w.awaitFleet("prod has 0 ready, 1 not, 0 without, 0 strange; none:", w.daemon)
+			if count := strings.Count(s.Log(), tooOld); count != 1 {
+				t.Errorf("the shim has said %d times that the daemon takes no reports", count)
+			}
 		})
 	})
 }
 
-func (w *world) followsANodesLife() {
-	w.startShim("deletion: {after: 0s}\n", "--leader-elect=false")
+func (w *world) followsANodesLife() *shim {
+	s := w.startShim("deletion: {after: 0s}\n", "--leader-elect=false")
 	w.join("n1", ready)
 	w.join("stays", ready)
 	w.register(`{"name": "stays", "addresses": [{"address": "192.0.2.2"}]}`)
@@ -320,4 +330,5 @@ func (w *world) followsANodesLife() {
 	if !w.exists("stays") {
 		w.Error("the other Node was deleted")
 	}
+	return s
 }

@@ -27,6 +27,8 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, update{{ if dig "deletion" "enabled" true .Values.config }}, delete{{ end }}]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  # Its UID tells this cluster from another with the same name.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   # To check who asks for its metrics.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -9,4 +9,4 @@ spec:
       selector:
         app.kubernetes.io/part-of: muster
       manifest: muster.yaml
-      manifestHash: "d57733e2b7eb4841e5958dd7d7d27ac7e1ef33de3bb86877e8252acf6ac59eb4"
+      manifestHash: "0c801758e788392259ed2ba64826c0ede9718d8219411c18ce287051d3935db1"

@@ -15,6 +15,8 @@ const (
 	RackLabel = "muster.internal/rack"
 	// SyncAnnotation says which record a Node last followed, and which keys the shim set on it.
 	SyncAnnotation = "muster.internal/instance"
+	// CordonAnnotation says that the shim has cordoned a Node, and so may uncordon it.
+	CordonAnnotation = "muster.internal/cordoned"
 
 	rolePrefix          = "node-role.kubernetes.io/"
 	excludeFromLBsLabel = "node.kubernetes.io/exclude-from-external-load-balancers"

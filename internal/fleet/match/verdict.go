@@ -45,7 +45,7 @@ func (n *node) conclude(c *candidate, evidence ...record.Kind) *verdict {
 	switch {
 	case !n.usable.Has(c.Record):
 		v.Outcome, v.Instance = musterv1.ResolveNodeResponse_OTHER_CLUSTER, nil
-		v.Reason += n.adviseOnCluster(c.Cluster)
+		v.Reason += n.adviseOnCluster(c)
 	case c.Retired():
 		v.Outcome = musterv1.ResolveNodeResponse_RETIRED
 		v.Reason += ", which is retired; reinstate it if the machine is to serve again"
@@ -64,16 +64,18 @@ func (n *node) conclude(c *candidate, evidence ...record.Kind) *verdict {
 	return v
 }
 
-func (n *node) adviseOnCluster(recorded string) string {
+func (n *node) adviseOnCluster(c *candidate) string {
+	recorded, here := c.Cluster, n.facts.Cluster
 	switch {
-	case !n.caller.Sees(recorded):
-		return fmt.Sprintf("; if that is this machine, set its cluster to %q", n.facts.Cluster)
-	case n.facts.Cluster == "":
+	case !n.caller.Sees(recorded): // the record's name is not the caller's to know
+		return "; if it has moved away, delete this Node; " +
+			"if it belongs here, run with the name of its record: muster move NAME --to " + here
+	case here == "":
 		return fmt.Sprintf(", but that machine is in cluster %q; "+
 			"name that cluster, with --cluster, in the cloud-config or as the chart's config.cluster", recorded)
 	default:
-		return fmt.Sprintf(", but that machine is in cluster %q, not %q; correct its cluster, or the shim's",
-			recorded, n.facts.Cluster)
+		return fmt.Sprintf(", but that machine is in cluster %q, not %q; if it has moved away, delete this Node; "+
+			"if it belongs here, correct the shim's cluster, or run: muster move %s --to %s", recorded, here, c.Name, here)
 	}
 }
 

@@ -73,6 +73,19 @@ func trimNode(object any) (any, error) {
 // A PlanFunc asks the daemon about a Node, and returns its plan. The plan is for reading: only nodesync applies plans.
 type PlanFunc func(context.Context, *v1.Node) (nodeplan.Plan, error)
 
+// A SyncResult is what a Node's last sync found.
+type SyncResult struct {
+	// Outcome is empty if the Node has not been resolved yet.
+	Outcome nodeplan.Outcome
+	// InstanceID is set if the Node is Managed or Retired.
+	InstanceID string
+	// Notice is the first of the Node's current notices, if it has any.
+	Notice nodeplan.Notice
+}
+
+// A LastSyncFunc returns the result of a Node's last sync, without asking the daemon.
+type LastSyncFunc func(*v1.Node) SyncResult
+
 // A Patch is a JSON merge patch, or an object within one.
 type Patch = map[string]any
 

@@ -3,6 +3,7 @@ package nodesync
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +45,7 @@ func writesFor(node *v1.Node, plan nodeplan.Plan) (writes []write) {
 	return writes
 }
 
-// specPatch returns the patch of a Node's labels, annotation, taints and providerID, or nil if they are right.
+// specPatch returns the patch of a Node's labels, annotations, taints, cordon and providerID, or nil if they are right.
 func specPatch(node *v1.Node, plan nodeplan.Plan) controller.Patch {
 	labels, spec := controller.Patch{}, controller.Patch{}
 	for _, change := range plan.Changes {
@@ -53,16 +54,22 @@ func specPatch(node *v1.Node, plan nodeplan.Plan) controller.Patch {
 			labels[change.Key] = change.New
 		case "taint":
 			spec["taints"] = plan.Node.Spec.Taints
+		case "unschedulable":
+			spec["unschedulable"] = plan.Node.Spec.Unschedulable
 		case "providerID":
 			// This is never left to upstream, which on a conflict gives it to whichever Node then has that name.
 			spec["providerID"] = change.New
 		}
 	}
-	annotation := plan.Node.Annotations[nodekeys.SyncAnnotation]
-	if len(labels)+len(spec) == 0 && annotation == node.Annotations[nodekeys.SyncAnnotation] {
+	if len(labels)+len(spec) == 0 && maps.Equal(node.Annotations, plan.Node.Annotations) {
 		return nil
 	}
-	annotations := controller.Patch{nodekeys.SyncAnnotation: annotation}
+	annotations := controller.Patch{nodekeys.SyncAnnotation: plan.Node.Annotations[nodekeys.SyncAnnotation]}
+	if mark, wanted := plan.Node.Annotations[nodekeys.CordonAnnotation]; wanted {
+		annotations[nodekeys.CordonAnnotation] = mark
+	} else if metav1.HasAnnotation(node.ObjectMeta, nodekeys.CordonAnnotation) {
+		annotations[nodekeys.CordonAnnotation] = nil
+	}
 	return controller.Patch{"metadata": controller.Patch{"labels": labels, "annotations": annotations}, "spec": spec}
 }
 
@@ -92,10 +99,14 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, plan nodeplan.Pla
 
 	klog.V(2).InfoS("Updated Node", "node", node.Name, "instance", plan.Instance.Id, "changes", plan.Changes)
 	state.flaps.recordWrite(plan, time.Now())
-	if nodeplan.Uninitialized(node) {
-		return nil
+	var err error
+	if notice, changed := nodeplan.CordonNotice(node, plan); changed {
+		err = c.PostEvent(ctx, node, notice)
 	}
-	return c.reportChanges(ctx, node, plan.Changes)
+	if nodeplan.Uninitialized(node) {
+		return err
+	}
+	return errors.Join(err, c.reportChanges(ctx, node, plan.Changes))
 }
 
 func (c *Controller) send(ctx context.Context, node *v1.Node, plan nodeplan.Plan, w write) (*v1.Node, error) {

@@ -26,10 +26,10 @@ func syncedNode(planner *nodeplan.Planner, record *musterv1.Instance) *v1.Node {
 
 func TestAPatchHoldsOnlyWhatChanges(t *testing.T) {
 	const (
-		annotationOnly = `{"metadata":{"annotations":A,"labels":{}},"spec":{}}`
+		annotationOnly = `{"metadata":{"annotations":{A},"labels":{}},"spec":{}}`
 		addresses      = `{"status":{"addresses":[{"type":"InternalIP","address":"192.0.2.1"}]}}`
 	)
-	annotations := regexp.MustCompile(`\{"muster.internal/instance":".*?\}"\}`)
+	annotations := regexp.MustCompile(`"muster.internal/instance":".*?\}"`)
 	for _, c := range []struct {
 		promise string
 		edit    func(*v1.Node, *musterv1.Instance)
@@ -38,12 +38,18 @@ func TestAPatchHoldsOnlyWhatChanges(t *testing.T) {
 		{"a Node at rest needs none", func(*v1.Node, *musterv1.Instance) {}, nil},
 		{"a label is set, and a dropped one is null", func(_ *v1.Node, in *musterv1.Instance) {
 			in.Labels = map[string]string{"new": ""}
-		}, []string{`{"metadata":{"annotations":A,"labels":{"gpu":null,"new":""}},"spec":{}}`}},
+		}, []string{`{"metadata":{"annotations":{A},"labels":{"gpu":null,"new":""}},"spec":{}}`}},
 		{"taints are sent whole, with those of others", func(n *v1.Node, in *musterv1.Instance) {
 			n.Spec.Taints = []v1.Taint{{Key: "theirs", Effect: v1.TaintEffectNoExecute}}
 			in.Taints = []*musterv1.Taint{{Key: "ours", Effect: "NoSchedule"}}
-		}, []string{`{"metadata":{"annotations":A,"labels":{}},"spec":{"taints":` +
+		}, []string{`{"metadata":{"annotations":{A},"labels":{}},"spec":{"taints":` +
 			`[{"key":"theirs","effect":"NoExecute"},{"key":"ours","effect":"NoSchedule"}]}}`}},
+		{"a cordon and its mark are written together", func(_ *v1.Node, in *musterv1.Instance) {
+			in.Maintenance = new(musterv1.Maintenance)
+		}, []string{`{"metadata":{"annotations":{"muster.internal/cordoned":"true",A},"labels":{}},"spec":{"unschedulable":true}}`}},
+		{"and removed together", func(n *v1.Node, _ *musterv1.Instance) {
+			n.Spec.Unschedulable, n.Annotations["muster.internal/cordoned"] = true, "true"
+		}, []string{`{"metadata":{"annotations":{"muster.internal/cordoned":null,A},"labels":{}},"spec":{"unschedulable":false}}`}},
 		{"a newer record moves only the annotation", func(_ *v1.Node, in *musterv1.Instance) {
 			in.UpdateTime.Seconds++
 		}, []string{annotationOnly}},
@@ -59,7 +65,7 @@ func TestAPatchHoldsOnlyWhatChanges(t *testing.T) {
 		}, []string{annotationOnly, addresses}},
 		{"and after the providerID", func(n *v1.Node, _ *musterv1.Instance) {
 			n.Status.Addresses, n.Spec = nil, newNode("n").Spec
-		}, []string{`{"metadata":{"annotations":A,"labels":{}},"spec":{"providerID":"muster://m"}}`, addresses}},
+		}, []string{`{"metadata":{"annotations":{A},"labels":{}},"spec":{"providerID":"muster://m"}}`, addresses}},
 	} {
 		planner, record := controllertest.NewEnv(t).Planner, newRecord("m")
 		record.Labels = map[string]string{"gpu": "1"}

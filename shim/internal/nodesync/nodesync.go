@@ -32,6 +32,7 @@ type Controller struct {
 	guard     *upstream.WriteGuard
 	workers   int
 	afterSync []func(nodeName string)
+	onConnect []func()
 
 	queue     controller.Queue
 	states    *states
@@ -55,6 +56,15 @@ func New(env *controller.Env, filter *upstream.NodeFilter, guard *upstream.Write
 // AfterSync adds a function to call after each sync of a Node, as when it or its record has changed.
 // It must be called before Run.
 func (c *Controller) AfterSync(f func(nodeName string)) { c.afterSync = append(c.afterSync, f) }
+
+// OnConnect adds a function to call each time that the watch on the daemon starts. It must be called before Run.
+func (c *Controller) OnConnect(f func()) { c.onConnect = append(c.onConnect, f) }
+
+// LastSync is a controller.LastSyncFunc.
+func (c *Controller) LastSync(node *v1.Node) controller.SyncResult {
+	s := c.states.get(node)
+	return controller.SyncResult{Outcome: s.outcome, InstanceID: s.instanceID, Notice: s.notice}
+}
 
 // Run syncs Nodes until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
@@ -147,7 +157,7 @@ func (c *Controller) syncNode(ctx context.Context, node *v1.Node, state *state) 
 		return errors.Join(err, c.reportUnavailable(ctx, node, state, err))
 	}
 	plan := c.claims.planAndReserve(c.Planner, facts)
-	state.outcome = plan.Outcome
+	state.outcome, state.instanceID = plan.Outcome, plan.Instance.GetId()
 	if plan.Outcome == nodeplan.Managed && node.Spec.ProviderID != "" {
 		state.lastRecordID = plan.Instance.Id
 	}
@@ -167,7 +177,9 @@ func (c *Controller) syncNode(ctx context.Context, node *v1.Node, state *state) 
 
 	c.refreshStalePower(ctx, node, plan)
 	c.trackConflict(node, plan.ConflictingNode)
+	state.notice = nodeplan.Notice{}
 	if len(notices) > 0 {
+		state.notice = notices[0]
 		c.queue.AddAfter(node.Name, controller.RecheckInterval)
 	}
 	return errors.Join(err, c.EnsureEvents(ctx, node, &state.events, notices...))
@@ -179,9 +191,10 @@ func (c *Controller) reportUnavailable(ctx context.Context, node *v1.Node, state
 	if !nodeplan.Uninitialized(node) || node.Spec.ProviderID != "" && !nodeplan.BelongsToMuster(node) {
 		return nil
 	}
-	state.outcome = nodeplan.Waiting
-	return c.EnsureEvents(ctx, node, &state.events, nodeplan.Noticef(nodeplan.ReasonInventoryUnavailable,
-		"the muster daemon gives no answer (%s); the log of muster-ccm has the details", status.Code(cause)))
+	state.outcome, state.instanceID = nodeplan.Waiting, ""
+	state.notice = nodeplan.Noticef(nodeplan.ReasonInventoryUnavailable,
+		"the muster daemon gives no answer (%s); the log of muster-ccm has the details", status.Code(cause))
+	return c.EnsureEvents(ctx, node, &state.events, state.notice)
 }
 
 // refreshStalePower has the daemon read the BMC of a Ready Node whose record still says off. Otherwise

@@ -17,6 +17,8 @@ import (
 type state struct {
 	uid              types.UID
 	outcome          nodeplan.Outcome // "" until the daemon has answered
+	instanceID       string           // of the record in the last plan
+	notice           nodeplan.Notice  // the first of the current notices
 	lastRecordID     string           // of the record that the Node last followed
 	deletableSince   time.Time        // when the Node was first seen retired and not Ready
 	readinessSince   time.Time        // as the Node gave it at the last sync

@@ -45,11 +45,17 @@ func (c *Controller) watch(ctx context.Context, synced func()) error {
 		return err
 	}
 	tracker := nodeplan.KeyTracker{}
-	for {
+	for first := true; ; first = false {
 		event, err := stream.Recv()
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
+		}
+		if first {
+			for _, notify := range c.onConnect {
+				notify()
+			}
+		}
+		switch {
 		case event.Type == musterv1.WatchInstancesResponse_SYNCED:
 			synced()
 			c.queueAll()
