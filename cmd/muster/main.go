@@ -26,5 +26,6 @@ func main() {
 func rootCommand() *cobra.Command {
 	root := cli.Root()
 	daemon.AddCommands(root)
+	cli.AddDaemonVersion(root)
 	return root
 }

@@ -31,6 +31,9 @@ func addCommand() *cobra.Command {
 		if _, err := applyFieldFlags(cmd.Flags(), in); err != nil {
 			return err
 		}
+		if err := s.checkFieldFlags(ctx, cmd.Flags()); err != nil {
+			return err
+		}
 		in, err := s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, ValidateOnly: *dryRun})
 		if err != nil {
 			return err

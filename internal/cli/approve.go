@@ -20,7 +20,7 @@ func approveCommand() *cobra.Command {
 	}
 	name := cmd.Flags().String("name", "", "a new name for the machine")
 	replaces := cmd.Flags().String("replaces", "", "give its hardware to this existing `record` instead, such as after a repair")
-	b := newBatch(cmd.Flags())
+	b := newBatch(cmd, batchOptions{firstRelease: true})
 	b.filters.addFlags(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
@@ -30,9 +30,9 @@ func approveCommand() *cobra.Command {
 		if len(b.filters) > 0 {
 			b.filters["state"] = cmp.Or(b.filters["state"], "pending")
 		}
-		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
+		return b.run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
 			in, err := s.ApproveInstance(ctx, &musterv1.ApproveInstanceRequest{
-				Ref: old.Id, Name: *name, Replaces: *replaces, Etag: old.Etag, ValidateOnly: *b.dryRun,
+				Ref: old.Id, Name: *name, Replaces: *replaces, Etag: old.Etag, ValidateOnly: dryRun,
 			})
 			if *replaces != "" {
 				return in, "has the hardware of " + old.Name, err

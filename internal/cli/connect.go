@@ -125,6 +125,9 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 	if err != nil {
 		return config, "", err
 	}
+	if err := checkAskVariable(); err != nil {
+		return config, "", err
+	}
 	if err := settings.Read(&config, flags, file, cloudconfig.Keys()...); err != nil {
 		return config, "", err
 	}

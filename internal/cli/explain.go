@@ -13,12 +13,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/nodeplan"
 	"github.com/muster-ccm/muster/internal/text/bounded"
+	"github.com/muster-ccm/muster/internal/text/strictyaml"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -41,6 +43,7 @@ cluster and it looks mistyped.`,
 	cloudConfig := flags.String("cloud-config", "", "plan with the settings in the shim's `file` (default: --config)")
 	cluster := flags.String("cluster", "", "the Nodes' cluster")
 	adopt := flags.Bool("adopt-nodes", false, "plan as if adoptNodes were set")
+	onlyProblems := flags.Bool("problems", false, "show only the Nodes that would be blocked, deleted or left alone, or have a warning")
 	providerID := flags.String("provider-id", "", "a named Node's providerID")
 	uuid := flags.String("uuid", "", "a named Node's system UUID")
 	nodeIP := flags.String("node-ip", "", "a named Node's --node-ip")
@@ -71,7 +74,7 @@ cluster and it looks mistyped.`,
 		if err != nil {
 			return err
 		}
-		return errors.Join(s.reportExplanations(all), s.checkCluster(ctx, planner.Cluster, all))
+		return errors.Join(s.reportExplanations(all, *onlyProblems), s.checkCluster(ctx, planner.Cluster, all))
 	})
 }
 
@@ -87,11 +90,24 @@ func readPlanSettings(file string) (nodeplan.Settings, error) {
 	if err != nil {
 		return nodeplan.Settings{}, err
 	}
-	config, err := cloudconfig.Parse(data, nil)
+	config, err := cloudconfig.Parse(withoutAskSetting(data), nil)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", file, err)
 	}
 	return config.Settings, err
+}
+
+// withoutAskSetting removes the one key of the CLI's settings that a cloud-config does not have.
+func withoutAskSetting(file []byte) []byte {
+	root, err := strictyaml.Document(file)
+	for i := 0; err == nil && root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		if root.Content[i].Value == askSetting {
+			root.Content = slices.Delete(root.Content, i, i+2)
+			file, _ = yaml.Marshal(root) // it has just been read as YAML
+			break
+		}
+	}
+	return file
 }
 
 func readNodesFrom(arg string, stdin io.Reader) ([]*v1.Node, error) {

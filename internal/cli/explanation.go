@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -63,10 +65,49 @@ func newExplanation(node *v1.Node, answer *musterv1.ResolveNodeResponse, plan no
 	return e
 }
 
-// reportExplanations prints the explanations, and fails if a Node would be blocked.
-func (p printer) reportExplanations(all []explanation) error {
-	if err := p.printExplanations(all); err != nil {
+// hasProblem is false for a Node that muster would serve without a warning, or that nodeSelector excludes.
+func (e explanation) hasProblem() bool {
+	isWarning := func(n nodeplan.Notice) bool { return !n.Reason.Routine() }
+	leftAlone := e.Outcome == nodeplan.Foreign || e.Outcome == nodeplan.Unmanaged
+	return e.Blocked || e.Deleted || leftAlone || slices.ContainsFunc(e.Notices, isWarning)
+}
+
+// explainSummary counts the Nodes by outcome, and by what would happen to them.
+func explainSummary(all []explanation) string {
+	byOutcome := map[nodeplan.Outcome]int{}
+	var changed, deleted, problems int
+	for _, e := range all {
+		byOutcome[e.Outcome]++
+		if e.Deleted {
+			deleted++
+		} else if len(e.Changes) > 0 {
+			changed++
+		}
+		if e.hasProblem() {
+			problems++
+		}
+	}
+	var outcomes []string
+	for _, outcome := range slices.Sorted(maps.Keys(byOutcome)) {
+		outcomes = append(outcomes, fmt.Sprint(byOutcome[outcome], " ", outcome))
+	}
+	return fmt.Sprintf("%s: %s. To be changed: %d. To be deleted: %d. With problems: %d.",
+		counted(len(all), "Node"), strings.Join(outcomes, ", "), changed, deleted, problems)
+}
+
+// reportExplanations prints the explanations and their summary, and fails if a Node would be blocked.
+func (p printer) reportExplanations(all []explanation, onlyProblems bool) error {
+	shown := all
+	if onlyProblems {
+		shown = slices.DeleteFunc(slices.Clone(all), func(e explanation) bool { return !e.hasProblem() })
+	}
+	if err := p.printExplanations(shown); err != nil {
 		return err
+	}
+	if len(all) > 0 {
+		p.note(explainSummary(all))
+	} else if !p.forPrograms() {
+		p.note("No Nodes found.")
 	}
 	blocked := 0
 	for _, e := range all {
@@ -85,7 +126,6 @@ func (p printer) printExplanations(all []explanation) error {
 		return p.printList("nodes", all)
 	}
 	if len(all) == 0 {
-		fmt.Fprintln(p.notes, "No Nodes found.")
 		return nil
 	}
 

@@ -30,6 +30,7 @@ It has no history or tokens: for those, use backup.`,
 	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV)
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
+		s.exporting = true
 		return s.streamListing(withoutOutputOnly(s.listRecords(ctx, f)))
 	})
 }

@@ -131,5 +131,19 @@ func (s *session) listRecords(ctx context.Context, f filters) listing {
 			s.noteAtEnd(fmt.Sprintf("warning: there is a rack %s in %d zones (%s); to pick one, filter by zone too",
 				f["rack"], len(zones), listSome(slices.Sorted(maps.Keys(zones)))))
 		}
+		if f["node"] != "" && !strings.EqualFold(f["node"], "unknown") {
+			s.warnAboutUnknownNodes(ctx, f)
+		}
+	}
+}
+
+// warnAboutUnknownNodes keeps a short answer to --node from being taken for good news while a cluster is silent.
+func (s *session) warnAboutUnknownNodes(ctx context.Context, f filters) {
+	req := f.request()
+	req.Node, req.PageSize = "unknown", 1
+	page, _ := s.ListInstances(ctx, req)
+	if count := page.GetTotalSize(); count > 0 {
+		s.noteAtEnd(fmt.Sprintf("warning: --node leaves out %s whose Node is unknown; muster status says why",
+			counted(count, "machine")))
 	}
 }

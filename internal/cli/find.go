@@ -69,3 +69,30 @@ func isAboutOneRecord(err error) bool {
 		return false
 	}
 }
+
+// lookUp returns the records of some ids or names, for a summary. It leaves out those that it cannot read.
+func (s *session) lookUp(ctx context.Context, refs []string) map[string]*musterv1.Instance {
+	// Beyond this many, one listing is faster than a call for each.
+	const mostCalls = 100
+	found := map[string]*musterv1.Instance{}
+	if len(refs) <= mostCalls {
+		for _, ref := range refs {
+			found[ref], _ = s.getRecord(ctx, ref)
+		}
+		return found
+	}
+	for _, ref := range refs {
+		found[ref] = nil
+	}
+	for in, err := range s.listRecords(ctx, filters{"state": "all"}) {
+		if err != nil {
+			break
+		}
+		for _, ref := range []string{in.Id, in.Name} {
+			if earlier, wanted := found[ref]; wanted && (earlier == nil || in.State != musterv1.Instance_RETIRED) {
+				found[ref] = in
+			}
+		}
+	}
+	return found
+}

@@ -28,7 +28,7 @@ func (s *session) identify(ctx context.Context, ref string) (*musterv1.Instance,
 	}
 
 	var live, retired []*musterv1.Instance
-	partialMatches := 0
+	var partialMatches []string
 	for in, err := range s.listRecords(ctx, filters{"text": ref, "state": "all"}) {
 		switch {
 		case status.Code(err) == codes.InvalidArgument: // no identifier is spelled like that
@@ -36,7 +36,7 @@ func (s *session) identify(ctx context.Context, ref string) (*musterv1.Instance,
 		case err != nil:
 			return nil, err
 		case identifierKind(in, ref) == "":
-			partialMatches++
+			partialMatches = append(partialMatches, in.Name)
 		case in.State == musterv1.Instance_RETIRED:
 			retired = append(retired, in)
 		default:
@@ -59,9 +59,9 @@ func (s *session) identify(ctx context.Context, ref string) (*musterv1.Instance,
 		}
 		return nil, status.Errorf(codes.FailedPrecondition, "%d machines have %s: %s; give a name or an id",
 			len(found), refusal.Quote(ref), listSome(names))
-	case partialMatches > 0:
-		return nil, status.Errorf(codes.NotFound, "no machine has the id or name %s; a search finds %s: muster list --state all %[1]s",
-			refusal.Quote(ref), counted(partialMatches, "machine"))
+	case len(partialMatches) > 0:
+		return nil, status.Errorf(codes.NotFound, "no machine has the id or name %s; a search for that text finds %s",
+			refusal.Quote(ref), listSome(partialMatches))
 	default:
 		return nil, notFound
 	}

@@ -42,6 +42,7 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 	flags.BoolVar(&req.SkipInvalid, "skip-invalid", false, "import the valid rows even if others are invalid")
 	flags.BoolVar(&req.Force, "force", false, "import even if many running machines would be disturbed")
 	flags.BoolVar(&req.ValidateOnly, "dry-run", false, "show what would change, and stop")
+	question := newQuestion(cmd, false)
 	addOutputFlag(flags, formatTable, formatJSON, formatYAML)
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
@@ -67,14 +68,42 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 		}
 
 		req.Rows, req.Only, req.Prune = file.Rows, file.Only, req.Prune && !file.Partial
-		done = s.progress(fmt.Sprintf("The daemon is importing %d rows", len(req.Rows)))
-		report, err := s.Import(ctx, req)
-		done()
+		s.dropUnsendableFields(ctx, req.Rows)
+		return s.runImport(ctx, req, question)
+	})
+}
+
+func (s *session) runImport(ctx context.Context, req *musterv1.ImportInstancesRequest, q question) error {
+	dryRun := req.ValidateOnly
+	send := func(validateOnly bool) (*musterv1.ImportInstancesResponse, error) {
+		defer s.progress(fmt.Sprintf("The daemon is importing %d rows", len(req.Rows)))()
+		req.ValidateOnly = validateOnly
+		return s.Import(ctx, req)
+	}
+	if !dryRun && q.mayBeAsked(s) {
+		preview, err := send(true)
 		if err != nil {
 			return err
 		}
-		return s.printImportReport(report, req.ValidateOnly)
-	})
+		if preview.Refusal != "" {
+			return s.printImportReport(preview, false)
+		}
+		im, _ := s.impactOfImport(ctx, preview, false)
+		if err := q.ask(ctx, s, im); err != nil {
+			return err
+		}
+	}
+
+	report, err := send(dryRun)
+	if err != nil {
+		s.notePartialChange(ctx)
+		return err
+	}
+	err = s.printImportReport(report, dryRun)
+	if !dryRun && report.Refusal == "" {
+		s.sumUpImport(ctx, report)
+	}
+	return err
 }
 
 // readInput reads the file that an argument names, or standard input for "-". name is for messages about it.

@@ -3,10 +3,15 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
+	"github.com/spf13/pflag"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster-ccm/muster/internal/importer"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -22,4 +27,33 @@ func (s *session) isOldDaemon(ctx context.Context) bool {
 
 func (s *session) tooOldError() error {
 	return fmt.Errorf("the daemon at %s is too old for this command; upgrade it", s.daemonAddress)
+}
+
+// checkFieldFlags fails if a flag of add or set is for a field that the daemon does not know.
+func (s *session) checkFieldFlags(ctx context.Context, flags *pflag.FlagSet) error {
+	for _, f := range importer.LaterFields {
+		if flags.Changed(f.Flag) && s.isOldDaemon(ctx) {
+			return fmt.Errorf("the daemon at %s is too old to store %s; upgrade it, or leave out --%s",
+				s.daemonAddress, f.Column, f.Flag)
+		}
+	}
+	return nil
+}
+
+// dropUnsendableFields clears the fields that an old daemon does not know, since it would refuse the whole import.
+func (s *session) dropUnsendableFields(ctx context.Context, rows []*musterv1.ImportRow) {
+	dropped := map[string]bool{}
+	for _, row := range rows {
+		row.Instance.Node = nil // it is output only, and comes with the output of list
+		for _, f := range importer.LaterFields {
+			if f.Cell(row.Instance) != "" && s.isOldDaemon(ctx) {
+				_ = f.SetFlag(row.Instance, "") // every field takes an empty value
+				dropped[f.Column] = true
+			}
+		}
+	}
+	if len(dropped) > 0 {
+		s.note("warning: the daemon is too old to store these fields, so they are left out: " +
+			strings.Join(slices.Sorted(maps.Keys(dropped)), ", "))
+	}
 }

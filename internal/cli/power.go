@@ -20,15 +20,15 @@ func powerCommand() *cobra.Command {
   muster power r12-n07 --report off`,
 	}
 	report := cmd.Flags().String("report", "", "record that the machines are in this `state`: on, off or unknown")
-	b := newBatch(cmd.Flags())
+	b := newBatch(cmd, batchOptions{firstRelease: true})
 	b.filters.addFlags(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
 		if cmd.Flags().Changed("report") {
 			// The daemon refuses an unknown state.
 			state := powerState(*report)
-			return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-				in, err := s.ReportPower(ctx, &musterv1.ReportPowerRequest{Ref: old.Id, State: state, ValidateOnly: *b.dryRun})
+			return b.run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
+				in, err := s.ReportPower(ctx, &musterv1.ReportPowerRequest{Ref: old.Id, State: state, ValidateOnly: dryRun})
 				return in, "reported " + strings.ToLower(*report), err
 			})
 		}

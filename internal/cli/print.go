@@ -71,6 +71,8 @@ type printer struct {
 	// exact is standard output without that escaping, for the formats that programs read.
 	exact  io.Writer
 	format format
+	// exporting is set by muster export.
+	exporting bool
 }
 
 func newPrinter(cmd *cobra.Command, f format) printer {

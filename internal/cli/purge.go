@@ -18,11 +18,11 @@ func purgeCommand() *cobra.Command {
 Wait until their Nodes are gone: a Node whose record is missing is never deleted.`,
 		Args: settings.Arguments(1, -1),
 	}
-	b := newBatch(cmd.Flags())
+	b := newBatch(cmd, batchOptions{firstRelease: true})
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
-		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-			req := &musterv1.PurgeInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun}
+		return b.run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
+			req := &musterv1.PurgeInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: dryRun}
 			in, err := s.PurgeInstance(ctx, req)
 			return in, "purged", err
 		})

@@ -1,3 +1,87 @@
 package cli
 
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+)
+
+// askSetting makes the commands of the first release ask too. By default they do not, because scripts that run on a
+// terminal would hang.
 const askSetting = "ask"
+
+// checkAskVariable gives a clearer error than the reader of settings would.
+func checkAskVariable() error {
+	name := settings.EnvName(askSetting)
+	value := os.Getenv(name)
+	if _, err := strconv.ParseBool(value); err != nil && value != "" {
+		return fmt.Errorf("%s: %s is not valid; use true or false", name, refusal.Quote(value))
+	}
+	return nil
+}
+
+// A question is how a command asks before it changes many machines.
+type question struct {
+	cmd *cobra.Command
+	// byDefault is false for a command that asks only with askSetting.
+	byDefault bool
+	yes       *bool
+}
+
+func newQuestion(cmd *cobra.Command, byDefault bool) question {
+	if !byDefault {
+		cmd.Flags().Bool(askSetting, false, "on a terminal, ask before changing more than five machines (or set MUSTER_ASK=true)")
+	}
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask before changing more than five machines")
+	return question{cmd, byDefault, yes}
+}
+
+// mayBeAsked reports whether the command should preview its change, and somebody is there to answer.
+func (q question) mayBeAsked(s *session) bool {
+	return (q.byDefault || s.ask) && !*q.yes && isTerminal(q.cmd.InOrStdin()) && isTerminal(q.cmd.ErrOrStderr())
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// ask shows what a preview has found, if that is many machines. It fails unless the answer is yes.
+func (q question) ask(ctx context.Context, s *session, preview *impact) error {
+	if !preview.isLarge() {
+		return nil
+	}
+	s.noteAtEnd(preview.summary("This will change")...)
+	s.warnAboutSources(ctx, preview)
+	s.printClosingNotes()
+	fmt.Fprint(s.notes, "Go on? [y/N] ")
+
+	// An interrupt cancels the context, but does not end a read.
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(q.cmd.InOrStdin()).ReadString('\n')
+		answers <- line
+	}()
+	var answer string
+	select {
+	case answer = <-answers:
+	case <-ctx.Done():
+	}
+	if !strings.HasSuffix(answer, "\n") {
+		fmt.Fprintln(s.notes)
+	}
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed, because the answer was not yes")
+	}
+	return nil
+}

@@ -15,12 +15,12 @@ func retireCommand() *cobra.Command {
 		Example: `  muster retire r12-n07
   muster retire --rack r12 --dry-run`,
 	}
-	b := newBatch(cmd.Flags())
+	b := newBatch(cmd, batchOptions{firstRelease: true, undoable: true})
 	b.filters.addFlags(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
-		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-			req := &musterv1.RetireInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: *b.dryRun}
+		return b.run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
+			req := &musterv1.RetireInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: dryRun}
 			in, err := s.RetireInstance(ctx, req)
 			return in, outcomeOf(old, in, "retired"), err
 		})

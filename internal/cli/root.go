@@ -45,6 +45,7 @@ func Root() *cobra.Command {
 		statusCommand(), nodesCommand(), sourcesCommand(), forgetClusterCommand(),
 		addCommand(), getCommand(), describeCommand(), listCommand(), setCommand(),
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
+		maintenanceCommand(), moveCommand(), confirmCommand(), undoCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
 		importCommand(), exportCommand(), enrollCommand(), approveCommand(), profiles.command(),
 		tokenCommand(), caCommand(), backupCommand(),

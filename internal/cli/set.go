@@ -23,18 +23,15 @@ Labels and taints are edited one by one. Any other flag replaces its field, and
 an empty value clears it. Here a flag such as --zone gives a new value, so
 write list's filters with --where.`,
 		Example: `  muster set r12-n07 --zone fra-b --label example.com/gpu=h100 --taint dedicated-
-  muster set --where rack=r12 --zone fra-b --dry-run`,
+  muster set --where zone=fra-a,rack=r12 --zone fra-b --dry-run`,
 	}
 	flags := cmd.Flags()
 	addFieldFlags(flags)
 	name := flags.String("name", "", "a new name for the record; its Node is not affected")
-	b := newBatch(flags)
+	b := newBatch(cmd, batchOptions{firstRelease: true, undoable: true})
 	b.filters.addWhereAndSelectorFlags(flags)
 
-	// request builds the update of one record. The etag keeps an edit of its
-	// labels from undoing someone else's.
-	request := func(old *musterv1.Instance) (*musterv1.UpdateInstanceRequest, error) {
-		in := proto.CloneOf(old)
+	edit := func(in *musterv1.Instance) ([]string, error) {
 		paths, err := applyFieldFlags(flags, in)
 		if flags.Changed("name") {
 			in.Name = *name
@@ -43,15 +40,12 @@ write list's filters with --where.`,
 		if len(paths) == 0 {
 			err = errors.New("nothing to set; give a flag such as --zone, or see --help")
 		}
-		mask := &fieldmaskpb.FieldMask{Paths: paths}
-		return &musterv1.UpdateInstanceRequest{
-			Ref: old.Id, Instance: in, UpdateMask: mask, Etag: old.Etag, ValidateOnly: *b.dryRun,
-		}, err
+		return paths, err
 	}
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
 		// Check the flags before any record is fetched.
-		if _, err := request(new(musterv1.Instance)); err != nil {
+		if _, err := edit(new(musterv1.Instance)); err != nil {
 			return err
 		}
 		if len(refs) == 0 && len(b.filters) == 0 {
@@ -61,21 +55,33 @@ write list's filters with --where.`,
 		if flags.Changed("name") && len(refs) != 1 {
 			return errors.New("--name renames one machine; give exactly one NAME or ID")
 		}
-		return b.run(ctx, s, refs, func(old *musterv1.Instance) (*musterv1.Instance, string, error) {
-			for attempt := 1; ; attempt++ {
-				req, err := request(old)
-				if err != nil {
-					return nil, "", err
-				}
-				in, err := s.UpdateInstance(ctx, req)
-				if status.Code(err) != codes.Aborted || attempt == maxAttempts {
-					return in, outcomeOf(old, in, "updated"), err
-				}
-				old, err = s.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: old.Id})
-				if err != nil {
-					return nil, "", err
-				}
-			}
-		})
+		if err := s.checkFieldFlags(ctx, flags); err != nil {
+			return err
+		}
+		return b.run(ctx, s, refs, s.updating(ctx, "updated", edit))
 	})
+}
+
+// updating returns the change that writes an edit, which returns the paths that it has set. The etag keeps an edit of
+// the labels from undoing someone else's: if the record has changed meanwhile, it is read and edited again.
+func (s *session) updating(ctx context.Context, outcome string, edit func(*musterv1.Instance) ([]string, error)) change {
+	return func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
+		for attempt := 1; ; attempt++ {
+			in := proto.CloneOf(old)
+			paths, err := edit(in)
+			if err != nil {
+				return nil, "", err
+			}
+			in, err = s.UpdateInstance(ctx, &musterv1.UpdateInstanceRequest{
+				Ref: old.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Etag: old.Etag, ValidateOnly: dryRun,
+			})
+			if status.Code(err) != codes.Aborted || attempt == maxAttempts {
+				return in, outcomeOf(old, in, outcome), err
+			}
+			old, err = s.getRecord(ctx, old.Id)
+			if err != nil {
+				return nil, "", err
+			}
+		}
+	}
 }

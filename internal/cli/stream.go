@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"regexp"
 
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -35,7 +36,7 @@ const incompleteMark = "\n\"error: this output is incomplete, because muster fai
 // streamListing prints each record as it arrives, in a format for programs.
 func (p printer) streamListing(records listing) error {
 	w := bufio.NewWriter(p.exact)
-	encoder := newListEncoder(w, p.format)
+	encoder := p.newListEncoder(w)
 	count := 0
 	for in, err := range records {
 		if err == nil {
@@ -62,14 +63,14 @@ type listEncoder interface {
 	end(count int) error
 }
 
-func newListEncoder(w io.Writer, f format) listEncoder {
-	switch f {
+func (p printer) newListEncoder(w io.Writer) listEncoder {
+	switch p.format {
 	case formatCSV:
 		return csvList{importer.NewCSVWriter(w)}
 	case formatLines:
 		return jsonLines{w}
 	case formatJSON:
-		return jsonList{w}
+		return jsonList{w, p.exporting}
 	default:
 		return yamlList{w}
 	}
@@ -109,12 +110,22 @@ func (l jsonLines) record(in *musterv1.Instance, _ bool) error {
 func (jsonLines) end(int) error { return nil }
 
 // jsonList and yamlList write a ListInstancesResponse.
-type jsonList struct{ w io.Writer }
+type jsonList struct {
+	w io.Writer
+	// withoutNode leaves out the member "node", which is otherwise null if it is not set.
+	withoutNode bool
+}
+
+// unsetNode cannot match within a string, where quotes are escaped.
+var unsetNode = regexp.MustCompile(`, ?"node": ?null`)
 
 func (l jsonList) record(in *musterv1.Instance, first bool) error {
 	data, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(in)
 	if err != nil {
 		return err
+	}
+	if l.withoutNode {
+		data = unsetNode.ReplaceAll(data, nil)
 	}
 	before := ",\n    "
 	if first {

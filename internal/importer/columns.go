@@ -17,6 +17,23 @@ func (s *sheet) hasColumn(headings ...string) bool {
 // isMusterExport reports whether a table seems to come from muster export.
 func (s *sheet) isMusterExport() bool { return s.hasColumn("providerid") }
 
+// LaterFields are the columns that the first release did not have. A daemon of that release refuses them.
+var LaterFields = fields.Columns[slices.IndexFunc(fields.Columns, func(f *fields.Field) bool { return f.Column == "notes" }):]
+
+// mayGuess reports whether a field may be read from a column because of its heading.
+func (s *sheet) mayGuess(f *fields.Field) bool {
+	switch {
+	case !f.OnlyFromExport:
+		return true
+	case slices.Contains(LaterFields, f):
+		// People's own sheets may have a providerId too, and there "Maintenance" may be a support contract.
+		// Only an export has hostnameAddress.
+		return s.isMusterExport() && s.hasColumn("hostnameaddress")
+	default:
+		return s.isMusterExport()
+	}
+}
+
 // isNetBoxExport reports whether a table has the columns of NetBox's list of devices.
 func (s *sheet) isNetBoxExport() bool {
 	return s.hasColumn("site") && s.hasColumn("status") && s.hasColumn("role", "devicerole") &&
@@ -44,7 +61,7 @@ func (s *sheet) guessColumns() error {
 			continue
 		}
 		switch previous, taken := best[f.Column]; {
-		case secretHeading.MatchString(heading), f.OnlyFromExport && !exported:
+		case secretHeading.MatchString(heading), !s.mayGuess(f):
 		case netbox && (f.Column == "id" || f.Column == "cluster"): // these are NetBox's own
 		case f.Column == "id" && !exported && s.hasOnlyNumbers(i): // it only numbers the rows
 		case f.FreeText && taken:

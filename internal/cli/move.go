@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func moveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "move NAME|ID... --to CLUSTER",
+		Short: "Give machines to another cluster",
+		Long: `Give machines to another cluster.
+
+Drain and delete their Nodes first: a machine whose Node is Ready is refused.
+A providerID that belonged to the old cluster is dropped.`,
+		Example: `  muster move r12-n07 r12-n08 --to staging
+  muster move --cluster prod --node none --to staging --dry-run`,
+	}
+	to := cmd.Flags().String("to", "", "the `cluster` that gets the machines")
+	force := cmd.Flags().Bool("force", false, "move a machine even if its Node is Ready")
+	b := newBatch(cmd, batchOptions{undoable: true})
+	b.filters.addFlags(cmd.Flags())
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
+		if strings.TrimSpace(*to) == "" {
+			return errors.New("name the cluster that gets the machines, as in: muster move r12-n07 --to staging")
+		}
+		// The daemon checks the name too, but would repeat the error for each machine.
+		var checker record.Checker
+		cluster := checker.Word("--to", *to)
+		if err := checker.Err(refusal.Invalid); err != nil {
+			return err
+		}
+		s.warnIfClusterIsNew(ctx, cluster)
+		return b.run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
+			in, err := s.MoveInstance(ctx, &musterv1.MoveInstanceRequest{
+				Ref: old.Id, Cluster: cluster, Force: *force, Etag: old.Etag, ValidateOnly: dryRun,
+			})
+			return in, outcomeOf(old, in, "moved to "+in.GetCluster()), err
+		})
+	})
+}
+
+// warnIfClusterIsNew catches a mistyped name. It does not refuse one, because every cluster is new once.
+func (s *session) warnIfClusterIsNew(ctx context.Context, name string) {
+	list, _ := s.ListClusters(ctx, new(musterv1.ListClustersRequest))
+	var known []string
+	for _, c := range list.GetClusters() {
+		if c.Name != "" {
+			known = append(known, c.Name)
+		}
+	}
+	if len(known) > 0 && !slices.Contains(known, strings.ToLower(name)) {
+		s.noteAtEnd(fmt.Sprintf("warning: the cluster %s is new; those known so far are %s", refusal.Quote(name), listSome(known)))
+	}
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// versionTimeout is how long muster version waits for a daemon.
+const versionTimeout = time.Second
+
+// AddDaemonVersion makes the command version also print the daemon's version, on standard error.
+// Whatever goes wrong with that, the command succeeds.
+func AddDaemonVersion(root *cobra.Command) {
+	cmd, _, _ := root.Find([]string{"version"})
+	cmd.Short = "Print this program's version, and the daemon's if one answers at once"
+	flags := addConnectionFlags(cmd)
+
+	cmd.PostRun = func(cmd *cobra.Command, _ []string) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), versionTimeout)
+		defer cancel()
+		type answer struct {
+			text string
+			err  error
+		}
+		// Even reading the settings can block, such as from a named pipe.
+		answers := make(chan answer, 1)
+		go func() {
+			text, err := daemonVersion(ctx, cmd, flags)
+			answers <- answer{text, err}
+		}()
+		got := answer{err: errNoAnswer}
+		select {
+		case got = <-answers:
+		case <-ctx.Done():
+		}
+
+		p := newPrinter(cmd, formatTable)
+		if got.text != "" {
+			p.note(got.text)
+		} else if got.err != nil && settings.Given(cmd, "servers")+settings.Given(cmd, "config") != "" {
+			p.note("The daemon's version is not known: " + token.Redact(got.err.Error()))
+		}
+	}
+}
+
+var errNoAnswer = errors.New("it did not answer within a second")
+
+// daemonVersion returns nothing if no setting and no data directory names a daemon.
+func daemonVersion(ctx context.Context, cmd *cobra.Command, flags *pflag.FlagSet) (string, error) {
+	file, err := settingsFile(cmd)
+	if err != nil || file+settings.Given(cmd, "servers") == "" {
+		return "", err
+	}
+	s, err := connect(cmd, flags)
+	if err != nil {
+		return "", err
+	}
+	defer s.Close()
+
+	answer, err := s.GetVersion(ctx, new(musterv1.GetVersionRequest))
+	switch status.Code(err) {
+	case codes.OK:
+		return "daemon " + answer.Version + " at " + s.daemonAddress, nil
+	case codes.Unimplemented:
+		return "The daemon at " + s.daemonAddress + " is too old to tell its version.", nil
+	case codes.DeadlineExceeded:
+		return "", errNoAnswer
+	default:
+		return "", s.describeError(err)
+	}
+}
