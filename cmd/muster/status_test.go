@@ -32,6 +32,8 @@ func startTroubledFleet(t *testing.T) testDaemon {
 		d.create(&musterv1.Instance{Id: name, Name: name, Cluster: "prod"})
 	}
 	d.create(&musterv1.Instance{Name: "far", Cluster: "edge"})
+	d.create(&musterv1.Instance{Id: "gone", Name: "gone", Cluster: "prod"})
+	d.muster("", "retire", "gone")
 	d.muster("", "maintenance", "start", "down", "--reason", "disk")
 	_, err := d.EnrollInstance(t.Context(), &musterv1.EnrollInstanceRequest{Instance: &musterv1.Instance{
 		Name: "ubuntu", Hardware: &musterv1.Hardware{Serial: "NEW1", Macs: []string{"00:00:5e:00:53:01"}},
@@ -41,6 +43,7 @@ func startTroubledFleet(t *testing.T) testDaemon {
 		&musterv1.Node{Name: "up", InstanceId: "up", Outcome: musterv1.InstanceNode_MANAGED, Ready: true},
 		&musterv1.Node{Name: "down", InstanceId: "down", Outcome: musterv1.InstanceNode_MANAGED, Cordoned: true},
 		&musterv1.Node{Name: "frozen", ProviderId: "muster://frozen", Outcome: musterv1.InstanceNode_FROZEN, Ready: true},
+		&musterv1.Node{Name: "gone", InstanceId: "gone", Outcome: musterv1.InstanceNode_RETIRED, Ready: true},
 		&musterv1.Node{Name: "stranger", Outcome: musterv1.InstanceNode_WAITING, Reason: "InstanceNotFound", Message: "no record"},
 	)
 	return d
@@ -52,6 +55,7 @@ func TestEachCommandThatStatusSuggestsListsWhatItHasCounted(t *testing.T) {
 	checkMatches(t, status, `^prod +4 +2 +1 +1 +1 +v9 +\d+s ago$`, `^edge +1 +\? +\? +\? +0 +<none> +never$`, `Silent: edge: `)
 
 	for what, want := range map[string]string{
+		"1 Node whose machine is retired":   "gone",
 		"1 Node frozen":                     "frozen",
 		"1 Node waiting to be initialised":  "stranger",
 		"1 Node without a machine":          "stranger",
@@ -114,10 +118,23 @@ func TestStatusFitsOneScreenAndKeepsTheWorstCluster(t *testing.T) {
 func TestAClusterThatIsInUseIsNeitherForgottenNorRobbed(t *testing.T) {
 	d := startTroubledFleet(t)
 	_, err := d.run("", "forget-cluster", "prod")
-	checkMatches(t, fmt.Sprint(err), `is still reporting`)
+	checkMatches(t, fmt.Sprint(err), `still reports`)
 
 	_, err = d.run("", "move", "up", "absent", "--to", "edge")
 	checkMatches(t, fmt.Sprint(err), `up: its Node up in the cluster "prod" was Ready`)
 	checkMatches(t, d.muster("", "list", "--cluster", "edge", "-o", "name"), `\Aabsent\nfar\n\z`)
 	checkMatches(t, d.muster("", "move", "up", "--to", "edge", "--force"), `^instance/up moved to edge$`)
+}
+
+func TestAMachineIsNotTakenToHaveNoNodeWhileItMayHaveOne(t *testing.T) {
+	d := startTroubledFleet(t)
+	d.create(&musterv1.Instance{Name: "free"}) // its Node may be in edge, which has never reported
+	d.report("stage")
+	d.muster("", "set", "frozen", "--cluster", "stage") // its Node stays in prod
+	checkMatches(t, d.muster("", "list", "--state", "active", "--node", "none", "-o", "name"), `\Aabsent\n\z`)
+	_, err := d.run("", "move", "frozen", "--to", "edge")
+	checkMatches(t, fmt.Sprint(err), `in the cluster "prod" was Ready`)
+
+	d.report("edge")
+	checkMatches(t, d.muster("", "list", "--state", "active", "--node", "none", "-o", "name"), `\Aabsent\nfar\nfree\n\z`)
 }

@@ -15,7 +15,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Clusters whose shim has stopped reporting: {{ $value }}. To see them: muster status"
+          summary: "Clusters whose shim does not report: {{ $value }}. To see them: muster status"
       - alert: MusterMachinesPending
         expr: max by (job) (muster_instances{state="PENDING"}) > 0
         for: 1h

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -27,6 +28,8 @@ type batchOptions struct {
 	firstRelease bool
 	// undoable is set if muster undo puts back what the command does.
 	undoable bool
+	// check is optional. It sees the machines before any is changed, and may warn about them or refuse the command.
+	check func(ctx context.Context, s *session, targets []*musterv1.Instance) error
 }
 
 func newBatch(cmd *cobra.Command, options batchOptions) *batch {
@@ -51,8 +54,16 @@ func (b *batch) run(ctx context.Context, s *session, refs []string, do change) e
 	if err != nil {
 		return err
 	}
+	if b.check != nil {
+		if err := b.check(ctx, s, targets); err != nil {
+			return err
+		}
+	}
 	if !*b.dryRun && len(targets) > fewMachines && b.question.mayBeAsked(s) {
 		if err := b.previewAndAsk(ctx, s, targets, do); err != nil {
+			return err
+		}
+		if targets, err = b.stillMatching(ctx, s, targets); err != nil {
 			return err
 		}
 	}
@@ -119,6 +130,37 @@ func (b *batch) previewAndAsk(ctx context.Context, s *session, targets []*muster
 		}
 	}
 	return b.question.ask(ctx, s, preview)
+}
+
+// stillMatching drops the machines that have stopped matching the filters while the question waited, such as one whose
+// Node has joined. It adds none, because the answer was not about those.
+func (b *batch) stillMatching(ctx context.Context, s *session, targets []*musterv1.Instance) ([]*musterv1.Instance, error) {
+	if len(b.filters) == 0 {
+		return targets, nil
+	}
+	matches := map[string]bool{}
+	for in, err := range s.Instances(ctx, b.filters.request()) {
+		if err != nil {
+			return nil, err
+		}
+		matches[in.Id] = true
+	}
+	isGone := func(in *musterv1.Instance) bool { return !matches[in.Id] }
+	s.warnAbout(targets, isGone, "these no longer match the filters, and were left as they are: %s")
+	return slices.DeleteFunc(targets, isGone), nil
+}
+
+// warnAbout names the machines of which something is true, if there are any. The format has one %s for their names.
+func (s *session) warnAbout(all []*musterv1.Instance, isTrue func(*musterv1.Instance) bool, format string) {
+	var names []string
+	for _, in := range all {
+		if isTrue(in) {
+			names = append(names, in.Name)
+		}
+	}
+	if len(names) > 0 {
+		s.noteAtEnd("warning: " + fmt.Sprintf(format, listSome(names)))
+	}
 }
 
 // outcomeOf returns word if a write has changed the record, and otherwise "unchanged".

@@ -22,7 +22,7 @@ func caCommand() *cobra.Command {
 A rotation has four steps. From the first to the last, clients may trust either CA.
 
   1. muster ca add
-  2. muster ca list -o pem > ca.crt, and give that file or its hash to every client
+  2. muster ca list -o pem > new-ca.crt, and give that file or its hash to every client
   3. muster ca promote
   4. muster ca drop`
 	return group

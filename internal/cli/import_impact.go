@@ -36,6 +36,9 @@ func (s *session) impactOfImport(ctx context.Context, report *musterv1.ImportIns
 		// The source is left out: an import is how a source's fields are meant to change.
 		in := records[names[i]]
 		im.add(&musterv1.Instance{Cluster: in.GetCluster(), Zone: in.GetZone()}, r.Changes)
+		if r.Action == musterv1.ImportResult_RETIRED {
+			im.fields["state"] = true
+		}
 	}
 	return im, created
 }

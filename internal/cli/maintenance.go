@@ -1,11 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -15,39 +19,79 @@ func maintenanceCommand() *cobra.Command {
 }
 
 func maintenanceStartCommand() *cobra.Command {
-	return maintenanceChange(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "start NAME|ID...",
 		Short: "Put machines into maintenance, so that the shim cordons their Nodes",
 		Long: `Put machines into maintenance, so that the shim cordons their Nodes.
 
-No pod is evicted: use kubectl drain for that. --reason is kept in the record.`,
+No pod is evicted: use kubectl drain for that. --reason is kept in the record.
+A filter leaves a machine that is already in maintenance as it is.`,
 		Example: `  muster maintenance start r12-n07 --reason 'replace disk 3'
   muster maintenance start --zone fra-a --rack r12 --reason 'new switch'`,
-	}, "is in maintenance", func(old *musterv1.Maintenance, reason string) *musterv1.Maintenance {
-		return &musterv1.Maintenance{Reason: cmp.Or(reason, old.GetReason())}
+	}
+	b := newBatch(cmd, batchOptions{undoable: true, check: warnBeforeMaintenance})
+	b.filters.addFlags(cmd.Flags())
+
+	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
+		return b.run(ctx, s, refs, s.updating(ctx, "is in maintenance", func(in *musterv1.Instance) ([]string, error) {
+			if in.Maintenance == nil || len(refs) > 0 && s.reason != "" {
+				in.Maintenance = &musterv1.Maintenance{Reason: s.reason}
+			}
+			return []string{"maintenance"}, nil
+		}))
 	})
 }
 
-func maintenanceEndCommand() *cobra.Command {
-	return maintenanceChange(&cobra.Command{
-		Use:   "end NAME|ID...",
-		Short: "End machines' maintenance, so that the shim uncordons the Nodes that it has cordoned",
-		Example: `  muster maintenance end r12-n07
-  muster maintenance end --zone fra-a --rack r12`,
-	}, "is out of maintenance", func(*musterv1.Maintenance, string) *musterv1.Maintenance { return nil })
+func warnBeforeMaintenance(ctx context.Context, s *session, targets []*musterv1.Instance) error {
+	s.warnAbout(targets, func(in *musterv1.Instance) bool { return in.Maintenance != nil && in.Maintenance.Reason != s.reason },
+		"these were already in maintenance, for another reason: %s")
+	hasNoNode := s.noNodeTest(ctx)
+	s.warnAbout(targets, func(in *musterv1.Instance) bool {
+		return in.Node.GetOutcome() != musterv1.InstanceNode_MANAGED && (in.Node != nil || !hasNoNode(in))
+	}, "the Nodes of these may not get cordoned, because no shim reports that it manages them: %s; check with kubectl get nodes")
+	return nil
 }
 
-// maintenanceChange completes a command that gives each record the maintenance that next returns.
-func maintenanceChange(
-	cmd *cobra.Command, outcome string, next func(old *musterv1.Maintenance, reason string) *musterv1.Maintenance,
-) *cobra.Command {
+func maintenanceEndCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "end NAME|ID...",
+		Short: "End machines' maintenance, so that the shim uncordons the Nodes that it has cordoned",
+		Long: `End machines' maintenance, so that the shim uncordons the Nodes that it has cordoned.
+
+A filter that finds different people's work is refused, unless you add --maintenance.`,
+		Example: `  muster maintenance end r12-n07
+  muster maintenance end --zone fra-a --rack r12`,
+	}
 	b := newBatch(cmd, batchOptions{undoable: true})
 	b.filters.addFlags(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
-		return b.run(ctx, s, refs, s.updating(ctx, outcome, func(in *musterv1.Instance) ([]string, error) {
-			in.Maintenance = next(in.Maintenance, s.reason)
+		if len(refs) == 0 && b.filters["maintenance"] == "" {
+			b.check = checkOneMaintenance
+		}
+		return b.run(ctx, s, refs, s.updating(ctx, "is out of maintenance", func(in *musterv1.Instance) ([]string, error) {
+			in.Maintenance = nil
 			return []string{"maintenance"}, nil
 		}))
 	})
+}
+
+// checkOneMaintenance keeps the end of the work on a rack from uncordoning a machine that somebody else has taken apart.
+func checkOneMaintenance(_ context.Context, _ *session, targets []*musterv1.Instance) error {
+	names := map[string][]string{}
+	for _, in := range targets {
+		if m := in.Maintenance; m != nil {
+			work := fmt.Sprintf("started by %s for %s", m.Actor, refusal.Quote(m.Reason))
+			names[work] = append(names[work], in.Name)
+		}
+	}
+	if len(names) < 2 {
+		return nil
+	}
+	problems := []error{errors.New("these machines are in maintenance for different reasons, so nothing was changed")}
+	for _, work := range slices.Sorted(maps.Keys(names)) {
+		problems = append(problems, fmt.Errorf("  %s: %s", work, listSome(names[work])))
+	}
+	advice := "name the machines, undo the command that started yours (see muster history), or add --maintenance to end all"
+	return errors.Join(append(problems, errors.New(advice))...)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -27,7 +28,7 @@ A providerID that belonged to the old cluster is dropped.`,
 	}
 	to := cmd.Flags().String("to", "", "the `cluster` that gets the machines")
 	force := cmd.Flags().Bool("force", false, "move a machine even if its Node is Ready")
-	b := newBatch(cmd, batchOptions{undoable: true})
+	b := newBatch(cmd, batchOptions{undoable: true, check: warnIfNodesAreUnknown})
 	b.filters.addFlags(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
@@ -41,13 +42,41 @@ A providerID that belonged to the old cluster is dropped.`,
 			return err
 		}
 		s.warnIfClusterIsNew(ctx, cluster)
+		var before, after []*musterv1.Instance
+		defer func() { s.noteProviderIDs(before, after) }()
 		return b.run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
 			in, err := s.MoveInstance(ctx, &musterv1.MoveInstanceRequest{
 				Ref: old.Id, Cluster: cluster, Force: *force, Etag: old.Etag, ValidateOnly: dryRun,
 			})
+			if err == nil && dryRun == *b.dryRun && in.Cluster != old.Cluster {
+				before, after = append(before, old), append(after, in)
+			}
 			return in, outcomeOf(old, in, "moved to "+in.GetCluster()), err
 		})
 	})
+}
+
+// warnIfNodesAreUnknown says when the daemon's guard has nothing to go by.
+func warnIfNodesAreUnknown(ctx context.Context, s *session, targets []*musterv1.Instance) error {
+	hasNoNode := s.noNodeTest(ctx)
+	s.warnAbout(targets, func(in *musterv1.Instance) bool { return in.Node == nil && !hasNoNode(in) },
+		"no report says whether these still have Ready Nodes: %s; see muster status")
+	return nil
+}
+
+// noteProviderIDs tells what became of the providerIDs that are not muster's own. Moving back does not restore one.
+func (s *session) noteProviderIDs(before, after []*musterv1.Instance) {
+	var dropped []string
+	for i, old := range before {
+		if old.ProviderId != after[i].ProviderId {
+			dropped = append(dropped, old.ProviderId)
+		}
+	}
+	if len(dropped) > 0 {
+		s.noteAtEnd("The move drops the providerIDs of the old cluster, and only muster undo puts them back: " + listSome(dropped))
+	}
+	s.warnAbout(after, func(in *musterv1.Instance) bool { return !strings.HasPrefix(in.ProviderId, nodekeys.ProviderScheme) },
+		"these had no cluster, and keep their providerIDs: %s; if those are another cluster's, run muster set NAME --provider-id ''")
 }
 
 // warnIfClusterIsNew catches a mistyped name. It does not refuse one, because every cluster is new once.
@@ -60,6 +89,6 @@ func (s *session) warnIfClusterIsNew(ctx context.Context, name string) {
 		}
 	}
 	if len(known) > 0 && !slices.Contains(known, strings.ToLower(name)) {
-		s.noteAtEnd(fmt.Sprintf("warning: the cluster %s is new; those known so far are %s", refusal.Quote(name), listSome(known)))
+		s.noteAtEnd(fmt.Sprintf("warning: the cluster %s is not one that this token sees so far: %s", refusal.Quote(name), listSome(known)))
 	}
 }

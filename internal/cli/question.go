@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -48,7 +49,15 @@ func newQuestion(cmd *cobra.Command, byDefault bool) question {
 
 // mayBeAsked reports whether the command should preview its change, and somebody is there to answer.
 func (q question) mayBeAsked(s *session) bool {
-	return (q.byDefault || s.ask) && !*q.yes && isTerminal(q.cmd.InOrStdin()) && isTerminal(q.cmd.ErrOrStderr())
+	return (s.ask || q.byDefault && isTerminal(q.cmd.InOrStdin())) && !*q.yes && isTerminal(q.cmd.ErrOrStderr())
+}
+
+// keyboard returns where the answer comes from. Standard input may be an import's file, or be taken by xargs.
+func (q question) keyboard() (io.ReadCloser, error) {
+	if isTerminal(q.cmd.InOrStdin()) {
+		return io.NopCloser(q.cmd.InOrStdin()), nil
+	}
+	return os.Open("/dev/tty")
 }
 
 func isTerminal(stream any) bool {
@@ -61,6 +70,11 @@ func (q question) ask(ctx context.Context, s *session, preview *impact) error {
 	if !preview.isLarge() {
 		return nil
 	}
+	keyboard, err := q.keyboard()
+	if err != nil {
+		return fmt.Errorf("nothing was changed, because there is no terminal to ask on (%w); give --yes", err)
+	}
+	defer keyboard.Close()
 	s.noteAtEnd(preview.summary("This will change")...)
 	s.warnAboutSources(ctx, preview)
 	s.printClosingNotes()
@@ -69,7 +83,7 @@ func (q question) ask(ctx context.Context, s *session, preview *impact) error {
 	// An interrupt cancels the context, but does not end a read.
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(q.cmd.InOrStdin()).ReadString('\n')
+		line, _ := bufio.NewReader(keyboard).ReadString('\n')
 		answers <- line
 	}()
 	var answer string

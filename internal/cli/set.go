@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
@@ -57,6 +58,13 @@ write list's filters with --where.`,
 		}
 		if err := s.checkFieldFlags(ctx, flags); err != nil {
 			return err
+		}
+		if cluster := strings.ToLower(flags.Lookup("cluster").Value.String()); cluster != "" {
+			b.check = func(_ context.Context, s *session, targets []*musterv1.Instance) error {
+				s.warnAbout(targets, func(in *musterv1.Instance) bool { return in.Node.GetReady() && in.Node.Cluster != cluster },
+					"these have Ready Nodes in another cluster, which will stop following their records: %s; muster move refuses that")
+				return nil
+			}
 		}
 		return b.run(ctx, s, refs, s.updating(ctx, "updated", edit))
 	})

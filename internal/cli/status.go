@@ -14,7 +14,7 @@ import (
 
 // These limits keep status within 24 lines. -o wide lifts them.
 const (
-	maxStatusClusters = 8
+	maxStatusClusters = 7
 	maxStatusProblems = 2
 )
 
@@ -74,7 +74,8 @@ func (p printer) printStatus(clusters []*musterv1.Cluster) error {
 
 // troubles ranks a cluster by how much is wrong in it.
 func troubles(c *musterv1.Cluster) int32 {
-	count := c.NotReady + c.WithoutNode + c.Unknown + c.Pending + c.NodesWithoutMachine + c.NodesWaiting + c.NodesFrozen
+	count := c.NotReady + c.WithoutNode + c.Unknown + c.Pending + c.NodesWithoutMachine + c.NodesWaiting + c.NodesFrozen +
+		c.NodesRetired
 	if c.Silent {
 		count++
 	}
@@ -106,6 +107,7 @@ func sumClusters(clusters []*musterv1.Cluster) *musterv1.Cluster {
 		total.NodesWithoutMachine += c.NodesWithoutMachine
 		total.NodesWaiting += c.NodesWaiting
 		total.NodesFrozen += c.NodesFrozen
+		total.NodesRetired += c.NodesRetired
 	}
 	return total
 }
@@ -120,6 +122,7 @@ func attentionRows(total *musterv1.Cluster) (rows [][]string) {
 		count               int32
 		noun, what, command string
 	}{
+		{total.NodesRetired, "Node", "whose machine is retired", "muster nodes --outcome retired"},
 		{total.NodesFrozen, "Node", "frozen", "muster nodes --outcome frozen"},
 		{total.NodesWaiting, "Node", "waiting to be initialised", "muster nodes --outcome waiting"},
 		{total.NodesWithoutMachine, "Node", "without a machine", "muster nodes --without-machine"},
@@ -137,10 +140,12 @@ func attentionRows(total *musterv1.Cluster) (rows [][]string) {
 }
 
 // silenceLines says why clusters are silent, with one line for all that have the same problem.
+// The clusters that were heard most lately come first: their silence is the news.
 func silenceLines(clusters []*musterv1.Cluster, all bool) (lines []string) {
 	var problems []string
 	names := map[string][]string{}
-	for _, c := range clusters {
+	lastHeardFirst := func(a, b *musterv1.Cluster) int { return b.LastSeenTime.AsTime().Compare(a.LastSeenTime.AsTime()) }
+	for _, c := range slices.SortedStableFunc(slices.Values(clusters), lastHeardFirst) {
 		if !c.Silent {
 			continue
 		}

@@ -18,8 +18,8 @@ func tokenRotateCommand() *cobra.Command {
 
 The old secret works until the grace period ends. The token keeps its name, its
 role and its limits, and also its expiry unless --ttl is given.`,
-		Example: `  muster token rotate netbox-sync --ttl 90d > netbox.token
-  muster token rotate prod-ccm --grace 7d -o cloud-config > cloud-config.yaml
+		Example: `  muster token rotate netbox-sync --ttl 90d > token.new && mv token.new netbox.token
+  muster token rotate prod-ccm --grace 7d -o cloud-config > new-cloud-config.yaml
   muster token rotate leaked --grace 0`,
 		Args: settings.Arguments(1, 1),
 	}

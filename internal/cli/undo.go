@@ -26,7 +26,7 @@ purges a machine. muster history lists the changes, with their ids.`,
   muster undo c-3f9a1c0b7d2e --dry-run`,
 		Args: settings.Arguments(1, 1),
 	}
-	force := cmd.Flags().Bool("force", false, "also put back the cluster of a machine whose Node is Ready")
+	force := cmd.Flags().Bool("force", false, "also put back a machine that would leave a Ready Node, or has moved to another cluster since")
 	dryRun := addDryRunFlag(cmd.Flags())
 	question := newQuestion(cmd, true)
 	addOutputFlag(cmd.Flags(), formatTable, formatJSON, formatYAML)

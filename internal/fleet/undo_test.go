@@ -103,16 +103,25 @@ func TestUndoIsCheckedAsTheCallersOwnWrite(t *testing.T) {
 	for _, name := range []string{"moved", "shared", "theirs"} {
 		f.ok(f.patchAs(partOf("x"), name, "{'zone':'z'}"))
 	}
-	const providerID = "moved: providerId: the earlier one belongs"
 	f.undoes(auth.Caller{Name: "ci", Cluster: "new"}, "{'ref':'x'}",
-		"moved: cluster: ", providerID, "shared: shared has no cluster")
-	f.lists("{'zone':'z'}", "shared theirs")
+		"moved: cluster: ", "shared: shared has no cluster")
+	f.lists("{'zone':'z'}", "moved shared theirs")
 
 	f.report(`{'cluster':'new','nodes':[{'name':'moved','instanceId':'1','outcome':'MANAGED','ready':true}]}`)
-	f.undoes(tester, "{'ref':'x'}", "moved: cluster: its Node moved", providerID)
-	f.has(f.ok(f.get("moved")), `{'name':'moved','id':'1','cluster':'new','providerId':'muster://1','state':'ACTIVE'}`)
+	f.undoes(tester, "{'ref':'x'}", "moved: its Node moved")
+	f.has(f.ok(f.get("moved")), `{'name':'moved','id':'1','cluster':'new','zone':'z','providerId':'muster://1','state':'ACTIVE'}`)
 	f.undoes(tester, "{'ref':'x','force':true}")
 	f.has(f.ok(f.get("moved")), `{'name':'moved','id':'1','cluster':'old','providerId':'k3s://m','state':'ACTIVE'}`)
+}
+
+func TestUndoLeavesAMachineThatHasMovedSince(t *testing.T) {
+	f := open(t, `{'name':'a','cluster':'old','zone':'old-a'}`)
+	f.ok(f.patchAs(partOf("x"), "a", "{'zone':'z'}"))
+	f.ok(f.move(tester, "{'ref':'a','cluster':'new'}"))
+	f.undoes(tester, "{'ref':'x'}", "a: it has moved to the cluster new")
+	f.lists("{'zone':'z'}", "a")
+	f.undoes(tester, "{'ref':'x','force':true}")
+	f.lists("{'zone':'old-a'}", "a")
 }
 
 func TestUndoOfSwappedAddressesCompletesBesideOtherWrites(t *testing.T) {

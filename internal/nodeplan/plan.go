@@ -144,6 +144,9 @@ func planWithoutRecord(node *v1.Node, verdict *musterv1.ResolveNodeResponse) Pla
 	// A providerID such as k3s://cp-1 exists in many clusters, so another cluster's record says nothing of this Node.
 	inOtherCluster := verdict.Outcome == musterv1.ResolveNodeResponse_OTHER_CLUSTER
 	switch {
+	case hasProviderID && BelongsToMuster(node) && running && unmatched:
+		return refuse(Frozen, ReasonRecordMissing, "%s; if a move or another change has caused that, take it back with muster undo",
+			verdict.Reason)
 	case hasProviderID && BelongsToMuster(node) && running:
 		return refuse(Frozen, ReasonRecordMissing, "%s", verdict.Reason)
 	case hasProviderID && !BelongsToMuster(node) && (unmatched || inOtherCluster && running):

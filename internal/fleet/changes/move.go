@@ -54,7 +54,7 @@ func checkNoReadyNodeIsLeft(reported []*musterv1.Node, destination string) error
 	for _, n := range reported {
 		if n.Ready && destination != "" && n.Cluster != destination {
 			return refusal.New(refusal.WrongState, "its Node %s in the cluster %s was Ready when last reported; "+
-				"drain and delete that Node first, or use force", n.Name, refusal.Quote(n.Cluster))
+				"drain and delete that Node first, or use --force", n.Name, refusal.Quote(n.Cluster))
 		}
 	}
 	return nil

@@ -21,15 +21,13 @@ type reversal struct {
 	// left has the parts that the reversal must not change, and why. The reason is empty
 	// if there is nothing to tell, because the part is already as it was before the change.
 	left map[string]string
-	// keepCluster, unless it is empty, says why the cluster must stay.
-	keepCluster string
 }
 
 const changedSince = "has been changed again since"
 
 // revert returns a record without a change, and says which parts of the change are still in it.
-func revert(in *musterv1.Instance, items []*musterv1.ChangeItem, keepCluster string) (_ *musterv1.Instance, left []string) {
-	r := reversal{record: proto.CloneOf(in), left: map[string]string{}, keepCluster: keepCluster}
+func revert(in *musterv1.Instance, items []*musterv1.ChangeItem) (_ *musterv1.Instance, left []string) {
+	r := reversal{record: proto.CloneOf(in), left: map[string]string{}}
 	for _, item := range slices.Backward(items) {
 		for _, change := range item.Changes {
 			r.field(change.Field, item)
@@ -73,8 +71,6 @@ func (r *reversal) field(path string, item *musterv1.ChangeItem) {
 		return
 	case "power":
 		obstacle = "an undo never changes a power state"
-	case "cluster":
-		obstacle = r.keepCluster
 	case "providerId":
 		// The cluster has been dealt with, because it comes first among a record's fields.
 		if item.Before.Cluster != item.After.Cluster && r.record.Cluster != item.Before.Cluster {

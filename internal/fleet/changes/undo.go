@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -33,7 +34,7 @@ type subject struct {
 }
 
 // Undo puts back what a change did, as far as nobody has changed it again. Like an import, it is planned
-// on a snapshot while other writes go on, and it may take several commits. Running it twice does no harm.
+// on a snapshot while other writes go on, and it may take several commits. If it is interrupted, it can be run again.
 func (s Service) Undo(ctx context.Context, caller auth.Caller, req *musterv1.UndoChangeRequest) (*musterv1.UndoChangeResponse, error) {
 	e, _, err := s.find(ctx, caller, req.Ref)
 	if err != nil {
@@ -177,13 +178,17 @@ func (u undo) planSubject(s *subject) {
 	}
 	switch {
 	case did(inventory.Created):
-		if old != nil && old.Live() {
+		if old != nil && old.Active() {
 			s.leaveWhole("the change created it, and an undo never retires or purges; use muster retire " + old.Name)
+		} else if old != nil && old.Live() {
+			s.leaveWhole("the change created it, and an undo never retires or purges; use muster purge " + old.Name)
 		}
 	case did(inventory.Purged):
 		s.leaveWhole("the change purged it; the change's item has the whole record, with which to register it again")
 	case old == nil || !proto.Equal(old.CreateTime, last.Before.GetCreateTime()):
 		s.leaveWhole("it has been purged since, or is now in a cluster that this token does not see")
+	case s.items[0].Before.GetState() == musterv1.Instance_PENDING && old.Active():
+		s.leaveWhole("it has been approved, and an undo never takes a machine out of service; use muster retire " + old.Name)
 	default:
 		if err := u.planRecord(s, old); err != nil {
 			s.leaveWhole(err.Error())
@@ -194,15 +199,9 @@ func (u undo) planSubject(s *subject) {
 // planRecord makes the checks that the caller's own update, move or reinstatement would get. One is left out:
 // a record may go back to its own name although a retired record, such as its predecessor, has that name too.
 func (u undo) planRecord(s *subject, old *inventory.Record) error {
-	reverted, left := revert(old.Instance, s.items, "")
-	if reverted.Cluster != old.Cluster {
-		err := u.caller.CheckDestination(reverted.Cluster)
-		if err == nil && !u.force {
-			err = checkNoReadyNodeIsLeft(u.nodes.NodesOf(old.Instance), reverted.Cluster)
-		}
-		if err != nil {
-			reverted, left = revert(old.Instance, s.items, err.Error())
-		}
+	reverted, left := revert(old.Instance, s.items)
+	if err := u.checkCluster(s, old, reverted.Cluster); err != nil {
+		return err
 	}
 	s.result.Left = left
 
@@ -222,4 +221,21 @@ func (u undo) planRecord(s *subject, old *inventory.Record) error {
 	}
 	s.edit = &e
 	return nil
+}
+
+// checkCluster refuses to give a record the values that it had in one cluster while it stays in another.
+// Its addresses, zone and taints from there could break its Node here.
+func (u undo) checkCluster(s *subject, old *inventory.Record, revertedCluster string) error {
+	before, after := cmp.Or(s.items[0].FormerCluster, s.items[0].Cluster), s.items[len(s.items)-1].Cluster
+	switch {
+	case revertedCluster != old.Cluster:
+		if err := u.caller.CheckDestination(revertedCluster); err != nil || u.force {
+			return err
+		}
+		return checkNoReadyNodeIsLeft(u.nodes.NodesOf(old.Instance), revertedCluster)
+	case !u.force && old.Cluster != "" && old.Cluster != before && old.Cluster != after && before+after != "":
+		return fmt.Errorf("it has moved to the cluster %s since; to put its fields back anyway, use --force", old.Cluster)
+	default:
+		return nil
+	}
 }

@@ -29,6 +29,7 @@ type Index struct {
 	listing     *btree.BTreeG[position]
 	counts      [record.Retired + 1]int
 	pending     *btree.Map[string, int] // how many records are pending, by cluster
+	active      *btree.Map[string, int] // the same for active ones
 	identifiers int                     // how many the records have
 
 	// Forks share these.
@@ -43,6 +44,7 @@ func newIndex() *Index {
 		records:   btree.NewMap[uint64, *Record](degree),
 		listing:   btree.NewBTreeGOptions(position.less, btree.Options{Degree: degree, NoLocks: true}),
 		pending:   new(btree.Map[string, int]),
+		active:    new(btree.Map[string, int]),
 		secondary: newSecondaryIndex(nil),
 		interner:  labelInterner{},
 		forking:   new(sync.Mutex),
@@ -55,6 +57,7 @@ func (ix *Index) Fork() ledger.Table {
 	defer ix.forking.Unlock()
 	fork := *ix
 	fork.records, fork.listing, fork.pending = ix.records.Copy(), ix.listing.Copy(), ix.pending.Copy()
+	fork.active = ix.active.Copy()
 	return &fork
 }
 
@@ -119,15 +122,22 @@ func (ix *Index) remove(r *Record) {
 
 func (ix *Index) count(r *Record, change int) {
 	ix.counts[r.State] += change
-	if r.State != record.Pending {
+	if r.Retired() {
 		return
 	}
-	if n := ix.PendingIn(r.Cluster) + change; n > 0 {
-		ix.pending.Set(r.Cluster, n)
+	byCluster := ix.pending
+	if r.Active() {
+		byCluster = ix.active
+	}
+	if n, _ := byCluster.Get(r.Cluster); n+change > 0 {
+		byCluster.Set(r.Cluster, n+change)
 	} else {
-		ix.pending.Delete(r.Cluster)
+		byCluster.Delete(r.Cluster)
 	}
 }
+
+// ActiveByCluster yields each cluster that has active records, with their number.
+func (ix *Index) ActiveByCluster() iter.Seq2[string, int] { return ix.active.Scan }
 
 // PendingIn returns how many of a cluster's records wait for approval.
 func (ix *Index) PendingIn(cluster string) int {

@@ -149,7 +149,7 @@ func (f *File) doubt(facts *musterv1.Instance, all []*candidate) string {
 	switch {
 	case !inventory.SharedWith(facts.Cluster).Has(c.Record) || !f.caller.Sees(c.Cluster):
 		return fmt.Sprintf("its %s is that of %s, and an import takes no record from another cluster; "+
-			"if it is another machine, use --name-prefix", by, name)
+			"if it has moved, correct the row's cluster; if it is another machine, use --name-prefix", by, name)
 	case c.by == record.ByID:
 		return ""
 	case c.conflicts.uuid && (c.Cluster != facts.Cluster || facts.Cluster == ""):

@@ -87,6 +87,8 @@ func (v *View) countNodes(c *musterv1.Cluster) {
 			c.NodesWaiting++
 		case musterv1.InstanceNode_FROZEN:
 			c.NodesFrozen++
+		case musterv1.InstanceNode_RETIRED:
+			c.NodesRetired++
 		default:
 		}
 	}

@@ -70,11 +70,19 @@ func factLinksOfRecord(in *musterv1.Instance) []string {
 }
 
 // NodesOf returns a machine's Nodes as they were last reported, whoever the view's caller is. Usually there is one.
-// Only a cluster that may use the record can have a Node for it.
 func (v *View) NodesOf(in *musterv1.Instance) []*musterv1.Node {
 	if v.reports.nodes.Len() == 0 {
 		return nil
 	}
+	if found := v.nodesThatMayUse(in); len(found) > 0 || in.Cluster == "" {
+		return found
+	}
+	// The record may have been given another cluster by mistake. Its Node then runs on where it was, frozen.
+	return inventory.Few(withPrefix(v.reports.links, factLink("id", record.Fold(in.Id))+" ", ""))
+}
+
+// nodesThatMayUse returns a machine's Nodes in the clusters that may use its record.
+func (v *View) nodesThatMayUse(in *musterv1.Instance) []*musterv1.Node {
 	suffix := " "
 	if in.Cluster != "" {
 		suffix += keyOf(in.Cluster, "")

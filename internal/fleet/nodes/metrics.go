@@ -65,15 +65,12 @@ func (c *collector) count(v *View) {
 		status      Status
 		maintenance bool
 	}
-	machines, clusters, withoutMachine := map[class]float64{}, map[bool]float64{}, 0.0
+	machines, clusters, withoutMachine := map[class]float64{}, v.countClusters(), 0.0
 	for r := range v.records.All() {
 		if r.Active() {
 			status, _ := v.StatusOf(r.Instance)
 			machines[class{status, r.Maintenance != nil}]++
 		}
-	}
-	for _, cluster := range v.reports.clusters.Scan {
-		clusters[cluster.silent(v.now)]++
 	}
 	for _, n := range v.reports.nodes.Scan {
 		if v.lacksMachine(n) {
@@ -83,7 +80,7 @@ func (c *collector) count(v *View) {
 
 	c.nodesWithoutMachine.WithLabelValues().Set(withoutMachine)
 	for _, yes := range []bool{false, true} {
-		c.clusters.WithLabelValues(strconv.FormatBool(yes)).Set(clusters[yes])
+		c.clusters.WithLabelValues(strconv.FormatBool(yes)).Set(float64(clusters[yes]))
 		for _, status := range Statuses {
 			c.machines.WithLabelValues(string(status), strconv.FormatBool(yes)).Set(machines[class{status, yes}])
 		}

@@ -32,7 +32,7 @@ type View struct {
 	reports *reports
 	caller  auth.Caller
 	now     time.Time
-	// allReporting reports whether some cluster has reported, and none of those that have is silent.
+	// allReporting reports whether some cluster has reported, and none is silent.
 	allReporting func() bool
 }
 
@@ -40,14 +40,23 @@ type View struct {
 func NewView(s *ledger.Snapshot, caller auth.Caller, now time.Time) *View {
 	v := &View{records: inventory.IndexOf(s), reports: reportsOf(s), caller: caller, now: now}
 	v.allReporting = sync.OnceValue(func() bool {
-		for _, c := range v.reports.clusters.Scan {
-			if c.silent(now) {
-				return false
-			}
-		}
-		return v.reports.clusters.Len() > 0
+		return v.reports.clusters.Len() > 0 && v.countClusters()[true] == 0
 	})
 	return v
+}
+
+// countClusters counts the clusters by whether they are silent. One that has machines and has never reported is silent too.
+func (v *View) countClusters() map[bool]int {
+	counts := map[bool]int{}
+	for _, c := range v.reports.clusters.Scan {
+		counts[c.silent(v.now)]++
+	}
+	for name := range v.records.ActiveByCluster() {
+		if _, reported := v.reports.clusters.Get(name); !reported && name != "" {
+			counts[true]++
+		}
+	}
+	return counts
 }
 
 // sees is stricter than auth.Caller.Sees: the Nodes of a shim without a cluster are not shared with other clusters.

@@ -48,7 +48,9 @@ type Cluster struct {
 	// of its Nodes are then zero.
 	Silent bool `protobuf:"varint,14,opt,name=silent,proto3" json:"silent,omitempty"`
 	// Why the cluster is silent, and what to do.
-	Problem       string `protobuf:"bytes,15,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,15,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Nodes whose machines are retired. The shim deletes such a Node once it has not been Ready for a while.
+	NodesRetired  int32 `protobuf:"varint,16,opt,name=nodes_retired,json=nodesRetired,proto3" json:"nodes_retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,6 +188,13 @@ func (x *Cluster) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *Cluster) GetNodesRetired() int32 {
+	if x != nil {
+		return x.NodesRetired
+	}
+	return 0
 }
 
 // A Node is what a shim has reported about one Node.
@@ -1079,7 +1088,7 @@ var File_muster_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/fleet.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\xfd\x03\n" +
+	"\x15muster/v1/fleet.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\xa2\x04\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bmachines\x18\x02 \x01(\x05R\bmachines\x12\x14\n" +
@@ -1096,7 +1105,8 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\fshim_version\x18\f \x01(\tR\vshimVersion\x12@\n" +
 	"\x0elast_seen_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\flastSeenTime\x12\x16\n" +
 	"\x06silent\x18\x0e \x01(\bR\x06silent\x12\x18\n" +
-	"\aproblem\x18\x0f \x01(\tR\aproblem\"\xc9\x03\n" +
+	"\aproblem\x18\x0f \x01(\tR\aproblem\x12#\n" +
+	"\rnodes_retired\x18\x10 \x01(\x05R\fnodesRetired\"\xc9\x03\n" +
 	"\x04Node\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +

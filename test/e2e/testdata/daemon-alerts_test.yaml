@@ -29,7 +29,7 @@ tests:
         alertname: MusterShimSilent
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
-            exp_annotations: {summary: "Clusters whose shim has stopped reporting: 1. To see them: muster status"}
+            exp_annotations: {summary: "Clusters whose shim does not report: 1. To see them: muster status"}
       - eval_time: 2h
         alertname: MusterMachinesPending
         exp_alerts:
