@@ -66,7 +66,7 @@ func TestAShimWorksThroughARotationOfItsTokenAndOfTheCA(t *testing.T) {
 	})
 	reconnect()
 	shimWorks()
-	w.shell("cp shim-ca.crt old.crt; cp ca.crt next.crt; mv next.crt shim-ca.crt")
+	w.shell("cp shim-ca.crt old.crt; mv new-ca.crt shim-ca.crt")
 	reconnect()
 	shimWorks()
 
