@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -67,7 +68,7 @@ func isDriver(scheme string) bool {
 }
 
 // checkQuery accepts query parameters, as Metal3 does, unless they look like credentials. muster ignores all of them.
-// Metal3 reads privilegelevel, but the lowest privilege level is always enough to read the power state.
+// Metal3 reads privilegelevel, but muster always asks for the lowest level that a job needs.
 func checkQuery(query string) error {
 	parameters, err := url.ParseQuery(query)
 	if err != nil {
@@ -90,6 +91,22 @@ func isPort(text string) bool {
 func CheckURL(text string) error {
 	_, err := parseURL(text)
 	return err
+}
+
+// Identify returns what the spellings of one BMC's URL have in common. The protocol does not count, nor a usual port.
+// system is empty if the URL names none, and host is empty if the URL is not valid.
+func Identify(text string) (host, system string) {
+	a, err := parseURL(text)
+	if err != nil {
+		return "", ""
+	}
+	if ip, err := netip.ParseAddr(a.host); err == nil {
+		a.host = ip.Unmap().String()
+	}
+	if a.port == defaultPorts[a.scheme] {
+		a.port = ""
+	}
+	return net.JoinHostPort(a.host, a.port), strings.ToLower(strings.TrimSuffix(a.system, "/"))
 }
 
 func parseURL(text string) (address, error) {

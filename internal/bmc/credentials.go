@@ -33,6 +33,7 @@ type credentialConfig struct {
 	Fingerprints       []string `yaml:"fingerprints"`
 	InsecureSkipVerify bool     `yaml:"insecureSkipVerify"`
 	LegacyCiphers      bool     `yaml:"legacyCiphers"`
+	Control            bool     `yaml:"control"`
 }
 
 // A credential is a credentialConfig that has been validated, and whose files have been read.

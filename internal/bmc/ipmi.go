@@ -16,25 +16,45 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-func askIPMI(ctx context.Context, a address, c *credential) (Reading, error) {
-	conn, err := c.hosts.dial(ctx, "udp", a)
+// An ipmiLink is one session. Its keys tie every command to the BMC that gave the readings.
+type ipmiLink struct {
+	conn net.Conn
+	bmc  *ipmi.Client
+}
+
+func openIPMI(ctx context.Context, r request) (_ link, err error) {
+	l := new(ipmiLink)
+	l.conn, err = r.credential.hosts.dial(ctx, "udp", r.address)
 	if err != nil {
-		return Reading{}, err
-	}
-	defer conn.Close()
-	bmc, err := logIn(ctx, conn, c)
-	if err != nil {
-		return Reading{}, err
+		return nil, err
 	}
 	defer func() {
-		// A BMC allows only a few sessions, so close this one even if the probe has timed out.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = bmc.Close(ctx)
+		if l.bmc == nil {
+			l.conn.Close()
+		}
 	}()
+	level := types.PrivilegeLevelUser
+	if r.control {
+		level = types.PrivilegeLevelOperator
+	}
+	l.bmc, err = logIn(ctx, l.conn, r.credential, level)
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
 
+// close ends the session even if the probe has timed out, because a BMC allows only a few.
+func (l *ipmiLink) close(ctx context.Context) {
+	defer l.conn.Close()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = l.bmc.Close(ctx)
+}
+
+func (l *ipmiLink) read(ctx context.Context) (Reading, error) {
 	reading := Reading{State: musterv1.Power_OFF}
-	guid, err := bmc.GetSystemGUID(ctx)
+	guid, err := l.bmc.GetSystemGUID(ctx)
 	_, declined := errors.AsType[*types.ResponseError](err)
 	if err == nil {
 		// The IPMI specification sends the GUID with all its bytes reversed, but most BMCs use the SMBIOS byte order.
@@ -45,7 +65,7 @@ func askIPMI(ctx context.Context, a address, c *credential) (Reading, error) {
 	} else if !declined {
 		return Reading{}, ipmiError(err)
 	}
-	status, err := bmc.GetChassisStatus(ctx)
+	status, err := l.bmc.GetChassisStatus(ctx)
 	if err != nil {
 		return Reading{}, ipmiError(err)
 	}
@@ -60,7 +80,7 @@ var cipherSuites = []types.CipherSuiteID{types.CipherSuiteID17, types.CipherSuit
 
 // logIn tries each of cipherSuites in order. The library can search for a suite itself, but it would continue after a
 // wrong password, and each attempt counts towards a lockout.
-func logIn(ctx context.Context, conn net.Conn, c *credential) (bmc *ipmi.Client, err error) {
+func logIn(ctx context.Context, conn net.Conn, c *credential, level types.PrivilegeLevel) (bmc *ipmi.Client, err error) {
 	for _, suite := range cipherSuites {
 		bmc, err = ipmi.NewClient("", 0, c.Username, c.Password)
 		if err != nil || len(c.Password) > 20 {
@@ -68,22 +88,28 @@ func logIn(ctx context.Context, conn net.Conn, c *credential) (bmc *ipmi.Client,
 				"which allows a username of 16 bytes and a password of 20")
 		}
 		err = bmc.WithUDPProxy(&verifyingConn{Conn: conn, credential: c}).WithRetry(2).
-			WithCipherSuiteID(suite).WithMaxPrivilegeLevel(types.PrivilegeLevelUser).Connect(ctx)
+			WithCipherSuiteID(suite).WithMaxPrivilegeLevel(level).Connect(ctx)
 		if err == nil {
 			return bmc, nil
 		} else if !strings.Contains(err.Error(), "Open Session failed") {
 			break
 		}
 	}
+	// This is not a wrong password, so it must not pause the readings that the account can still make.
+	if level > types.PrivilegeLevelUser && mentions(err, "status 0x09", "status 0x0a", "SetSessionPrivilegeLevel") && !mentions(err, "deadline", "timed out") {
+		return nil, errNotOperator
+	}
 	return nil, ipmiError(err)
+}
+
+func mentions(err error, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(err.Error(), word) })
 }
 
 // ipmiError turns the library's error into a message for the user. It matches the error's text, because the library
 // does not wrap the errors of a login.
 func ipmiError(err error) error {
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(err.Error(), word) })
-	}
+	has := func(words ...string) bool { return mentions(err, words...) }
 	reply, declined := errors.AsType[*types.ResponseError](err)
 	switch {
 	case has("connection refused"):

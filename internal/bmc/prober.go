@@ -1,5 +1,5 @@
-// Package bmc asks machines' management controllers whether they are on, over
-// Redfish or IPMI. It never changes anything there.
+// Package bmc asks machines' management controllers whether they are on, and switches their power, over
+// Redfish or IPMI. It has no rules about when a machine may be switched: those are in the packages power and pool.
 //
 // A BMC is asked only while somebody asks about its machine. A healthy fleet thus
 // costs its BMCs nothing, and replicas of the daemon need not agree on who asks.
@@ -64,6 +64,8 @@ type machine struct {
 	system string // the Redfish system that last had the record's UUID
 	// refusedOnce is set once it has been given one more try, and until its next good reading.
 	refusedOnce bool
+	// commandedAt is when it was last sent a command.
+	commandedAt time.Time
 	backoff
 	done chan struct{} // nil unless a probe is under way
 }
@@ -158,16 +160,7 @@ func (p *Prober) currentReading(q *question) (Reading, <-chan struct{}) {
 	t, asked := q.target, q.asked
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.sweep()
-	m := p.machines[q.record.Id]
-	if m == nil {
-		m = new(machine)
-		p.machines[q.record.Id] = m
-	}
-	if m.target != t {
-		*m = machine{target: t, done: m.done}
-	}
-	urgent, a := q.wait, p.account(t)
+	m, urgent, a := p.machine(q.record.Id, t), q.wait, p.account(t)
 	if m.done == nil && !a.over(time.Now(), urgent) {
 		return Reading{Problem: a.refusal.Error()}, nil
 	}
@@ -190,6 +183,20 @@ func (p *Prober) currentReading(q *question) (Reading, <-chan struct{}) {
 		return m.last, nil
 	}
 	return m.last, m.done
+}
+
+// machine returns what is known of a machine's BMC, and forgets what was known of another. The caller must hold p.mu.
+func (p *Prober) machine(id string, t target) *machine {
+	p.sweep()
+	m := p.machines[id]
+	if m == nil {
+		m = new(machine)
+		p.machines[id] = m
+	}
+	if m.target != t {
+		*m = machine{target: t, done: m.done}
+	}
+	return m
 }
 
 func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, r request, turns chan struct{}, result chan<- Reading) {
@@ -226,7 +233,7 @@ func uuidMatcher(recorded string) func(string) bool {
 	return func(uuid string) bool { return smbios.UUIDKey(uuid) == key }
 }
 
-// recordResult keeps a probe's result, and reports whether the record still has the BMC that was probed.
+// recordResult keeps a probe's result, and reports whether it still counts.
 func (p *Prober) recordResult(in *musterv1.Instance, m *machine, t target, reading Reading, err error) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -239,6 +246,9 @@ func (p *Prober) recordResult(in *musterv1.Instance, m *machine, t target, readi
 	p.results.WithLabelValues(result).Inc()
 	if m.target != t {
 		return false
+	}
+	if reading.Began.Before(m.commandedAt) || errors.Is(err, errNotOperator) {
+		return false // the reading is outdated, or says nothing about whether the machine can be read
 	}
 
 	switch {
@@ -263,7 +273,7 @@ func (p *Prober) recordResult(in *musterv1.Instance, m *machine, t target, readi
 	if err != nil && reading.Problem != m.last.Problem {
 		p.log.Warn("a BMC gives no reading", "instance", in.Name, "problem", reading.Problem)
 	}
-	m.last = reading
+	m.last, m.last.link = reading, nil
 	return true
 }
 

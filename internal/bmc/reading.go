@@ -26,6 +26,17 @@ type Reading struct {
 	Began time.Time
 
 	system string // the path of the Redfish system that was read, if it has the record's UUID
+	link   link   // still open, if the request was for control
+}
+
+// A link is a login to one machine's BMC.
+type link interface {
+	read(context.Context) (Reading, error)
+	// send and bootFromNetwork reach only the BMC that gave the last reading.
+	send(context.Context, Command) error
+	bootFromNetwork(context.Context) error
+	// close logs out, even if its context has ended.
+	close(context.Context)
 }
 
 // A request is all that one probe needs.
@@ -37,6 +48,8 @@ type request struct {
 	isMachineUUID func(string) bool
 	// lastSystem is the Redfish system that last had the record's UUID. It is read first, to avoid a search.
 	lastSystem string
+	// control asks for the right to switch power, and leaves the link open.
+	control bool
 }
 
 var (
@@ -63,25 +76,49 @@ type rewordedError struct {
 func (e *rewordedError) Error() string { return e.text }
 func (e *rewordedError) Unwrap() error { return e.cause }
 
-// read gets the power state from a BMC. If that fails, it returns the error, and also describes it in
+// read logs in to a BMC, and gets the power state. If that fails, it returns the error, and also describes it in
 // Reading.Problem.
 func read(ctx context.Context, r request) (reading Reading, err error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	defer func(began time.Time) {
+	began, open := time.Now(), openRedfish
+	if r.scheme == schemeIPMI {
+		open = openIPMI
+	}
+	var l link
+	err = recovering(func() (err error) {
+		if l, err = open(ctx, r); err == nil {
+			reading, err = l.read(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		reading = Reading{Problem: describeError(err, r.credential)}
+	}
+	reading.Began = began
+	if err == nil && r.control {
+		reading.link = l
+	} else if l != nil {
+		closeLink(ctx, l)
+	}
+	return reading, err
+}
+
+// recovering turns a panic into an error. A BMC's malformed answer can cause one in a library.
+func recovering(do func() error) (err error) {
+	defer func() {
 		if recover() != nil {
 			err = errors.New("its answer cannot be understood")
 		}
-		if err != nil {
-			reading = Reading{Problem: describeError(err, r.credential)}
-		}
-		reading.Began = began
-	}(time.Now())
+	}()
+	return do()
+}
 
-	if r.scheme == schemeIPMI {
-		return askIPMI(ctx, r.address, r.credential)
-	}
-	return askRedfish(ctx, r)
+func closeLink(ctx context.Context, l link) {
+	_ = recovering(func() error {
+		l.close(ctx)
+		return nil
+	})
 }
 
 // describeError turns an error into the text of Reading.Problem. It leaves out details that differ between attempts,

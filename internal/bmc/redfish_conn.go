@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"strings"
@@ -59,6 +60,12 @@ type reply struct {
 	header  http.Header
 	body    []byte
 	bodyErr error // the error from reading the body, if any
+
+	// servedPath is path, with a final slash if the BMC asked for one.
+	servedPath string
+	// conn carried the reply. lastOnConn is set if the BMC said that it closes conn now.
+	conn       net.Conn
+	lastOnConn bool
 }
 
 // send makes a request. An HTTP error status is not an error here: send fails only if the BMC does not answer. path
@@ -76,6 +83,8 @@ func (c *redfishConn) send(ctx context.Context, method, path string, header http
 
 func (c *redfishConn) sendOnce(ctx context.Context, method, path string, header http.Header, body []byte) (reply, error) {
 	origin := url.URL{Scheme: c.address.scheme, Host: net.JoinHostPort(c.address.host, c.address.port)}
+	var conn net.Conn
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { conn = got.Conn }})
 	req, err := http.NewRequestWithContext(ctx, method, origin.String()+path, bytes.NewReader(body))
 	if err != nil {
 		return reply{}, fmt.Errorf("%s is not a valid path", refusal.Quote(path))
@@ -90,7 +99,7 @@ func (c *redfishConn) sendOnce(ctx context.Context, method, path string, header 
 		return reply{}, err
 	}
 	defer resp.Body.Close()
-	answer := reply{status: resp.StatusCode, header: resp.Header}
+	answer := reply{status: resp.StatusCode, header: resp.Header, servedPath: path, conn: conn, lastOnConn: resp.Close}
 	answer.body, answer.bodyErr = io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	return answer, nil
 }

@@ -44,21 +44,19 @@ func newRedfishClient(ctx context.Context, conn *redfishConn, c *credential, aut
 }
 
 // get reads a resource. The first call logs in.
-func (c *redfishClient) get(ctx context.Context, path string, into any) error {
-	var answer reply
-	var err error
+func (c *redfishClient) get(ctx context.Context, path string, into any) (answer reply, err error) {
 	if c.loggedIn {
 		answer, err = c.sendGet(ctx, path)
 	} else {
 		answer, err = c.logInAndGet(ctx, path)
 	}
 	if err != nil {
-		return err
+		return answer, err
 	}
 	if answer.status == http.StatusUnauthorized && c.loggedIn {
-		return errRefusedOnce
+		return answer, errRefusedOnce
 	}
-	return answer.decode(into)
+	return answer, answer.decode(into)
 }
 
 func (c *redfishClient) logInAndGet(ctx context.Context, path string) (reply, error) {
@@ -130,12 +128,16 @@ func (c *redfishClient) logIn(ctx context.Context) (err error) {
 	return err
 }
 
-// sendGet authenticates with the session if there is one, and otherwise with the password.
-func (c *redfishClient) sendGet(ctx context.Context, path string) (reply, error) {
-	method, header := authBasic, basicHeader(c.credential)
+// authentication uses the session if there is one, and otherwise the password.
+func (c *redfishClient) authentication() (authMethod, http.Header) {
 	if c.session != nil {
-		method, header = authSession, c.session.header()
+		return authSession, c.session.header()
 	}
+	return authBasic, basicHeader(c.credential)
+}
+
+func (c *redfishClient) sendGet(ctx context.Context, path string) (reply, error) {
+	method, header := c.authentication()
 	answer, err := c.conn.send(ctx, http.MethodGet, path, header, nil)
 	if answer.succeeded() {
 		c.markLoggedIn(method)

@@ -72,7 +72,7 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 			Next    string `json:"Members@odata.nextLink"`
 			OldNext string `json:"@odata.nextLink"`
 		}
-		if err := c.get(ctx, pagePath, &page); err != nil {
+		if _, err := c.get(ctx, pagePath, &page); err != nil {
 			return systemList{}, err
 		}
 		for _, link := range page.Members.ToStrings() {

@@ -2,11 +2,13 @@
 package bmcsim
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -34,6 +36,8 @@ type Redfish struct {
 	// sessions that were ever opened.
 	Refusals, Logins atomic.Int32
 
+	machine atomic.Pointer[Machine]
+
 	mu       sync.Mutex
 	replies  map[string]string
 	once     map[string]string
@@ -41,8 +45,8 @@ type Redfish struct {
 	sessions map[string]string // the path of each open session, by its token
 }
 
-// These are special replies for Set and SetOnce. Append a URL to RedirectTo, and an HTTP status code to Status. Any
-// other reply is sent as the body.
+// These are special replies for Set and SetOnce. Append a URL to RedirectTo, and an HTTP status code to Status, which a
+// space and a body may follow. Any other reply is sent as the body.
 const (
 	Hang       = "hang"
 	RedirectTo = "redirect to "
@@ -63,11 +67,16 @@ func NewRedfish(t testing.TB, config *tls.Config) *Redfish {
 			r.logIn(w, req)
 		case req.Method == http.MethodDelete && path.Base(path.Dir(req.URL.Path)) == "Sessions":
 			r.logOut(w, req)
+		case machineOf(req) != nil:
+			r.control(w, req)
 		default:
 			t.Errorf("the BMC was sent %s %s", req.Method, req.URL)
 		}
 	}))
 	r.Config.ErrorLog = log.New(io.Discard, "", 0)
+	r.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, machineKey{}, r.machine.Load())
+	}
 	r.TLS = config
 	if config != nil {
 		r.StartTLS()
@@ -94,8 +103,17 @@ func (r *Redfish) get(w http.ResponseWriter, req *http.Request) {
 	}
 	reply, known := r.nextReply(req.URL.RequestURI())
 	switch {
-	case !known:
+	case known:
+		r.answer(w, req, reply)
+	case machineOf(req) != nil && req.URL.Path == SystemPath:
+		r.answer(w, req, describeSystem(machineOf(req)))
+	default:
 		http.NotFound(w, req)
+	}
+}
+
+func (r *Redfish) answer(w http.ResponseWriter, req *http.Request, reply string) {
+	switch {
 	case reply == Hang:
 		r.Hanging.Add(1)
 		defer r.Hanging.Add(-1)
@@ -103,8 +121,10 @@ func (r *Redfish) get(w http.ResponseWriter, req *http.Request) {
 	case strings.HasPrefix(reply, RedirectTo):
 		http.Redirect(w, req, strings.TrimPrefix(reply, RedirectTo), http.StatusPermanentRedirect)
 	case strings.HasPrefix(reply, Status):
-		code, _ := strconv.Atoi(strings.TrimPrefix(reply, Status))
+		digits, body, _ := strings.Cut(strings.TrimPrefix(reply, Status), " ")
+		code, _ := strconv.Atoi(digits)
 		w.WriteHeader(code)
+		_, _ = io.WriteString(w, body)
 	default:
 		_, _ = io.WriteString(w, reply)
 	}

@@ -1,0 +1,142 @@
+package bmc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A Command switches a machine's power. Each one can be repeated safely.
+type Command int
+
+// The commands.
+const (
+	On       Command = iota + 1
+	Shutdown         // asks the operating system, which may ignore it
+	Off              // cuts the power
+)
+
+var (
+	// ErrBusy means that a command was not carried out, and may be accepted in a moment.
+	ErrBusy = errors.New("it is not ready for the command")
+	// ErrUnanswered means that a command may or may not have been carried out.
+	ErrUnanswered = errors.New("it did not answer the command")
+
+	errNotOperator = errors.New("its account may not switch power; give the account the role Operator")
+)
+
+// A Connection is a login to one machine's BMC, over which it is both read and switched. It is not safe for concurrent use.
+// Its errors, and those of Connect, read as the end of a sentence that begins "the BMC of NAME:".
+type Connection struct {
+	// Reading is the last one that succeeded.
+	Reading Reading
+
+	prober     *Prober
+	record     *musterv1.Instance
+	target     target
+	credential *credential
+	link       link
+}
+
+// CheckControl says why the daemon's settings do not let it switch a machine. It does not contact the BMC.
+func (p *Prober) CheckControl(in *musterv1.Instance) error {
+	_, _, err := p.controlTarget(in)
+	return err
+}
+
+func (p *Prober) controlTarget(in *musterv1.Instance) (target, *credential, error) {
+	address, err := parseURL(in.Bmc.GetUrl())
+	if err != nil {
+		return target{}, nil, fmt.Errorf("its URL %w", err)
+	}
+	c, err := p.keyring.get(in.Bmc.Credentials)
+	if err != nil {
+		return target{}, nil, err
+	}
+	if !c.Control {
+		return target{}, nil, fmt.Errorf("its credentials, %s, may only read; "+
+			"add control: true to them in the daemon's --bmc-credentials", in.Bmc.Credentials)
+	}
+	return target{address, c.version, in.Hardware.GetSystemUuid()}, c, nil
+}
+
+// Connect logs in with the right to switch power, and takes a first reading. It keeps
+// the same pauses after a failure as Latest does. The caller must close the connection.
+func (p *Prober) Connect(ctx context.Context, in *musterv1.Instance) (*Connection, error) {
+	t, credential, err := p.controlTarget(in)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	m := p.machine(in.Id, t)
+	last, paused, lastSystem := m.last, !m.over(time.Now(), true), m.system
+	p.mu.Unlock()
+	if paused && last.State == 0 && last.Problem != "" {
+		return nil, errors.New(last.Problem)
+	}
+
+	reading, err := p.readAs(t, request{
+		address: t.address, credential: credential, isMachineUUID: uuidMatcher(t.uuid), lastSystem: lastSystem, control: true,
+	})
+	p.recordResult(in, m, t, reading, err)
+	if err != nil {
+		return nil, errors.New(reading.Problem)
+	}
+	c := &Connection{Reading: reading, prober: p, record: in, target: t, credential: credential, link: reading.link}
+	if ctx.Err() != nil {
+		c.Close()
+		return nil, errSilent
+	}
+	return c, nil
+}
+
+// Read takes a new reading.
+func (c *Connection) Read(ctx context.Context) error {
+	began := time.Now()
+	var reading Reading
+	err := c.do(ctx, func(ctx context.Context) (err error) {
+		reading, err = c.link.read(ctx)
+		return err
+	})
+	if err != nil {
+		return errors.New(describeError(err, c.credential))
+	}
+	reading.Began = began
+	c.Reading = reading
+	c.prober.mu.Lock()
+	m := c.prober.machine(c.record.Id, c.target)
+	c.prober.mu.Unlock()
+	c.prober.recordResult(c.record, m, c.target, c.Reading, nil)
+	return nil
+}
+
+// Send sends a command once. Success means only that the BMC has accepted it.
+func (c *Connection) Send(ctx context.Context, command Command) error {
+	defer func() { // no earlier reading says anything about the machine now
+		c.prober.mu.Lock()
+		defer c.prober.mu.Unlock()
+		m := c.prober.machine(c.record.Id, c.target)
+		m.last, m.commandedAt, m.backoff = Reading{}, time.Now(), backoff{until: time.Now()}
+	}()
+	return c.do(ctx, func(ctx context.Context) error { return c.link.send(ctx, command) })
+}
+
+// BootFromNetwork makes the machine's next start, and only that one, boot from the network.
+func (c *Connection) BootFromNetwork(ctx context.Context) error {
+	return c.do(ctx, c.link.bootFromNetwork)
+}
+
+func (c *Connection) do(ctx context.Context, step func(context.Context) error) error {
+	if ctx.Err() != nil { // the IPMI library would still send its request
+		return errSilent
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	return recovering(func() error { return step(ctx) })
+}
+
+// Close logs out.
+func (c *Connection) Close() { closeLink(context.Background(), c.link) }
