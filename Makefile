@@ -43,7 +43,7 @@ image: ## Build the image with docker, podman or buildah; IMAGE=NAME:TAG ARCH=ar
 	@$(MAKE) --no-print-directory binaries ARCHS=$(ARCH)
 	scripts/build-image "$(DIST)" $(IMAGE) $(ARCH)
 
-demo: ## Initialise Nodes on a real API server; KEEP=1 leaves it running
+demo: ## Initialise Nodes on a real API server, and wake a machine for a pod; KEEP=1 leaves it running
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/with-progress "Building the demo (minutes, the first time)" go build -o .cache/demo ./test/demo
 	@.cache/demo $(if $(filter-out 0,$(KEEP)),-keep)
@@ -65,12 +65,13 @@ lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint
 	go vet ./...
 	$(WITH_TOOLS) golangci-lint run
 	$(WITH_TOOLS) buf lint
-	$(WITH_TOOLS) buf breaking --against proto/released.binpb
+	$(WITH_TOOLS) buf breaking proto --against proto/released.binpb
 	$(WITH_TOOLS) buf format --diff --exit-code
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
 
 generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest and the kOps add-on
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
+	$(WITH_TOOLS) buf generate --template buf.gen.internal.yaml
 	$(WITH_TOOLS) buf generate
 	go run ./server/internal/services/routes >.cache/http.yaml
 	mv .cache/http.yaml proto/muster/v1/http.yaml
@@ -84,14 +85,16 @@ check-generated: ## Fail if generated files or go.mod are stale
 	rm -rf .cache/generated
 	$(WITH_TOOLS) buf generate --output .cache/generated
 	diff -r -x '*.proto' -x '*.yaml' -x '*.binpb' -x openapi.go proto .cache/generated/proto
+	$(WITH_TOOLS) buf generate --template buf.gen.internal.yaml --output .cache/generated/internal
+	cd .cache/generated/internal && find . -type f | xargs -I{} diff "$(CURDIR)/{}" {}
 	$(WITH_TOOLS) scripts/render-manifest deploy/chart | diff deploy/muster.yaml -
 	scripts/render-kops-addon deploy/muster.yaml | diff deploy/distributions/kops/addon.yaml -
 	go mod tidy -diff
 
 freeze: ## Record today's API, flags, routes and keys as promised; do it for a release
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF)
-	$(WITH_TOOLS) buf breaking --against proto/released.binpb
-	$(WITH_TOOLS) buf build --exclude-source-info --output proto/released.binpb
+	$(WITH_TOOLS) buf breaking proto --against proto/released.binpb
+	$(WITH_TOOLS) buf build proto --exclude-source-info --output proto/released.binpb
 	go test ./cmd/muster -run Promised -freeze
 
 clean: ## Remove everything built or fetched

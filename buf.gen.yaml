@@ -1,5 +1,7 @@
 # Run through `make generate`, which puts the pinned plugins on PATH.
 version: v2
+inputs:
+  - directory: proto
 plugins:
   - local: protoc-gen-go
     out: proto

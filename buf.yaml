@@ -1,6 +1,11 @@
 version: v2
 modules:
   - path: proto
+  # These two are not part of the API.
+  - path: internal/fleet/pool/stored
+    lint: {use: [FIELD_LOWER_SNAKE_CASE]}
+  - path: shim/internal/autoscaler/externalgrpc
+    lint: {use: [FIELD_LOWER_SNAKE_CASE]}
 lint:
   use:
     - STANDARD

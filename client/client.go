@@ -32,6 +32,9 @@ type Client struct {
 	musterv1.FleetServiceClient
 	musterv1.ChangeServiceClient
 	musterv1.CredentialServiceClient
+	musterv1.PowerServiceClient
+	musterv1.MachinePoolServiceClient
+	musterv1.ScalingServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -82,7 +85,8 @@ func New(config Config) (*Client, error) {
 		musterv1.NewInventoryServiceClient(conn), musterv1.NewTokenServiceClient(conn),
 		musterv1.NewBackupServiceClient(conn), musterv1.NewBootProfileServiceClient(conn),
 		musterv1.NewFleetServiceClient(conn), musterv1.NewChangeServiceClient(conn),
-		musterv1.NewCredentialServiceClient(conn), conn,
+		musterv1.NewCredentialServiceClient(conn), musterv1.NewPowerServiceClient(conn),
+		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn), conn,
 	}, nil
 }
 

@@ -46,7 +46,7 @@ func (d *daemon) call(method string) codes.Code {
 // The RPCs come from the running server and the routes from its OpenAPI, so one
 // that is added fails here until someone has said who may call it.
 func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
-	const anyone, readers, writers = "anyone", "admin editor viewer", "admin editor"
+	const anyone, readers, writers = "anyone", "admin operator editor viewer", "admin operator editor"
 	allowed := map[string]string{
 		"GetInstance": readers, "ListInstances": readers, "ListInstanceHistory": readers,
 		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm", "CheckPower": readers + " ccm",
@@ -55,6 +55,10 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"MoveInstance": writers, "ConfirmInstance": writers, "UndoChange": writers, "ListChanges": readers, "GetChange": readers,
 		"ListClusters": readers, "ListNodes": readers, "ListSources": readers, "GetVersion": readers + " ccm",
 		"ReportNodes": "admin ccm", "ForgetCluster": "admin",
+		"SetPower": "admin operator", "PauseMachinePool": "admin operator", "ResumeMachinePool": "admin operator", "ClearPoolMember": "admin operator",
+		"GetMachinePool": readers + " ccm", "ListMachinePools": readers + " ccm", "ListPoolMembers": readers + " ccm",
+		"PutMachinePool": "admin", "DeleteMachinePool": "admin",
+		"ScaleMachinePool": "admin", "ReleasePoolMembers": "admin", "AdvancePoolMember": "admin", // and a ccm token that was made with scale
 		"EnrollInstance": writers + " enroll",
 		"PutBootProfile": "admin", "GetBootProfile": "admin", "ListBootProfiles": "admin", "DeleteBootProfile": "admin", "BootData": "admin boot",
 		"CreateToken": "admin", "GetToken": "admin", "ListTokens": "admin", "RevokeToken": "admin", "StreamBackup": "admin",

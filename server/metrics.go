@@ -8,6 +8,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 )
@@ -16,7 +17,7 @@ import (
 func newRegistry(l *ledger.Ledger) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	registry.MustRegister(nodes.NewCollector(l), token.NewCollector(l))
+	registry.MustRegister(nodes.NewCollector(l), token.NewCollector(l), pool.NewCollector(l))
 	auto := promauto.With(registry)
 
 	for state := range inventory.Count(l.Latest()) {

@@ -39,7 +39,7 @@ func fullRecord(t *testing.T) *musterv1.Instance {
 		"providerId": "k3s://r12-n07",
 		"bmc": {"url": "redfish://192.0.2.207", "credentials": "fra"},
 		"bootProfile": "worker", "source": "sheet", "state": "ACTIVE",
-		"notes": "=fan 3 is loud,\n\"ticket\" 41", "rackUnit": 12, "externalId": "device/7",
+		"notes": "=fan 3 is loud,\n\"ticket\" 41", "rackUnit": 12, "externalId": "device/7", "pool": "gpu",
 		"maintenance": {"reason": "no: disk swap", "startTime": "2001-01-01T00:00:00Z", "actor": "made-up"},
 
 		"power": {"state": "OFF"}, "etag": "made-up", "node": {"name": "made-up"},

@@ -36,3 +36,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The inventory has had no backup for more than a day. To take one: muster backup FILE"
+      - alert: MusterPoolMembersFailed
+        expr: max by (job) (muster_pool_members{state="failed"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool members that failed to start or stop, and may be on: {{ $value }}. To see them: muster pool list"

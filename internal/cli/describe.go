@@ -141,6 +141,7 @@ func (d *description) stateLines() []string {
 		labelled("Node", d.nodeLines()...),
 		labelled("Maintenance", d.maintenanceText()),
 		labelled("Power", d.powerText()),
+		labelled("Pool", poolStatusLines(d.record)...),
 		labelled("Source", d.sourceLines()...),
 	)
 }

@@ -26,6 +26,7 @@ var filterFlags = []struct{ name, usage string }{
 	{"rack", "only machines in this `rack`"},
 	{"instance-type", "only machines of this `type`"},
 	{"source", "only machines that the import of this `name` manages"},
+	{"pool", "only machines of this machine `pool`"},
 	{"state", "only machines in these `states`: pending, active, retired or all"},
 	{"node", "only machines whose Node has this `status`: ready, notReady, none or unknown"},
 	{"power", "only machines whose last known power `state` is on, off or unknown"},
@@ -103,7 +104,7 @@ func (f filters) request() *musterv1.ListInstancesRequest {
 	req := &musterv1.ListInstancesRequest{
 		Cluster: f["cluster"], Region: f["region"], Zone: f["zone"], Rack: f["rack"], InstanceType: f["instance-type"],
 		Source: f["source"], Node: f["node"], Power: powerState(f["power"]), LabelSelector: f["selector"], Q: f["text"],
-		PageSize: largestPage,
+		Pool: f["pool"], PageSize: largestPage,
 	}
 	if f["maintenance"] != "" {
 		req.Maintenance = new(f["maintenance"] == "true")

@@ -14,16 +14,29 @@ import (
 func powerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "power NAME|ID...",
-		Short: "Ask machines' BMCs whether they are on, or report it; this never switches one",
+		Short: "Ask machines' BMCs whether they are on, report it, or switch them",
+		Long: `Ask machines' BMCs whether they are on, report it, or switch them.
+
+Only --on, --shutdown, --off and --cycle switch a machine. All but --on are refused
+for a machine that has a Node, unless it is in maintenance and the Node is cordoned.`,
 		Example: `  muster power r12-n07 r12-n08
   muster power --rack r12
-  muster power r12-n07 --report off`,
+  muster power r12-n07 --report off
+  muster power --rack r12 --on
+  muster power r12-n07 --cycle --network-boot --reason reinstall`,
 	}
 	report := cmd.Flags().String("report", "", "record that the machines are in this `state`: on, off or unknown")
+	sw := newPowerSwitch(cmd)
 	b := newBatch(cmd, batchOptions{firstRelease: true})
 	b.filters.addFlags(cmd.Flags())
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, refs []string) error {
+		if err := sw.readFlags(cmd.Flags()); err != nil {
+			return err
+		}
+		if sw.action != nil {
+			return sw.run(ctx, s, b, refs)
+		}
 		if cmd.Flags().Changed("report") {
 			// The daemon refuses an unknown state.
 			state := powerState(*report)

@@ -67,6 +67,11 @@ func isTerminal(stream any) bool {
 
 // ask shows what a preview has found, if that is many machines. It fails unless the answer is yes.
 func (q question) ask(ctx context.Context, s *session, preview *impact) error {
+	return q.askTo(ctx, s, "change", preview)
+}
+
+// askTo is ask for a command that does something else to machines than change their records.
+func (q question) askTo(ctx context.Context, s *session, verb string, preview *impact) error {
 	if !preview.isLarge() {
 		return nil
 	}
@@ -75,7 +80,7 @@ func (q question) ask(ctx context.Context, s *session, preview *impact) error {
 		return fmt.Errorf("nothing was changed, because there is no terminal to ask on (%w); give --yes", err)
 	}
 	defer keyboard.Close()
-	s.noteAtEnd(preview.summary("This will change")...)
+	s.noteAtEnd(preview.summary("This will " + verb)...)
 	s.warnAboutSources(ctx, preview)
 	s.printClosingNotes()
 	fmt.Fprint(s.notes, "Go on? [y/N] ")

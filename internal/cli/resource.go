@@ -32,6 +32,11 @@ type resource[R namedMessage, Page pageMessage] struct {
 	row    func(R) []string
 	items  func(Page) []R
 
+	// showOne and showAfterList are optional. The first prints get's default output, which
+	// is otherwise YAML. The second prints more below list's table.
+	showOne       func(context.Context, *session, R) error
+	showAfterList func(context.Context, *session, []R) error
+
 	// These call the daemon. put must send the value's etag as the request's.
 	get    func(ctx context.Context, s *session, name string) (R, error)
 	list   func(ctx context.Context, s *session, pageToken string) (Page, error)
@@ -87,14 +92,19 @@ func (r resource[R, Page]) update(ctx context.Context, s *session, name string, 
 
 func (r resource[R, Page]) getCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get NAME", Short: r.help.get, Args: settings.Arguments(1, 1)}
-	addOutputFlag(cmd.Flags(), formatYAML, formatJSON)
+	if r.showOne == nil {
+		addOutputFlag(cmd.Flags(), formatYAML, formatJSON)
+	}
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
 		value, err := r.get(ctx, s, args[0])
 		if err != nil {
 			return err
 		}
-		return s.printMessage(value)
+		if s.forPrograms() {
+			return s.printMessage(value)
+		}
+		return r.showOne(ctx, s, value)
 	})
 }
 
@@ -113,7 +123,10 @@ func (r resource[R, Page]) listCommand() *cobra.Command {
 		for _, item := range r.items(all) {
 			rows = append(rows, r.row(item))
 		}
-		return s.printTable(rows)
+		if err := s.printTable(rows); err != nil || r.showAfterList == nil {
+			return err
+		}
+		return r.showAfterList(ctx, s, r.items(all))
 	})
 }
 

@@ -112,20 +112,20 @@ func (jsonLines) end(int) error { return nil }
 // jsonList and yamlList write a ListInstancesResponse.
 type jsonList struct {
 	w io.Writer
-	// withoutNode leaves out the member "node", which is otherwise null if it is not set.
-	withoutNode bool
+	// withoutStatus leaves out the members "node" and "poolStatus", which are otherwise null if they are not set.
+	withoutStatus bool
 }
 
-// unsetNode cannot match within a string, where quotes are escaped.
-var unsetNode = regexp.MustCompile(`, ?"node": ?null`)
+// unsetStatus cannot match within a string, where quotes are escaped.
+var unsetStatus = regexp.MustCompile(`, ?"(node|poolStatus)": ?null`)
 
 func (l jsonList) record(in *musterv1.Instance, first bool) error {
 	data, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(in)
 	if err != nil {
 		return err
 	}
-	if l.withoutNode {
-		data = unsetNode.ReplaceAll(data, nil)
+	if l.withoutStatus {
+		data = unsetStatus.ReplaceAll(data, nil)
 	}
 	before := ",\n    "
 	if first {

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/fleet/search"
@@ -32,7 +33,7 @@ import (
 
 var (
 	ctx    = context.Background()
-	tester = auth.Caller{Name: "tester"}
+	tester = auth.Caller{Name: "tester", MayOperate: true}
 )
 
 type failer interface {
@@ -76,7 +77,7 @@ func openStore(t failer, st store.Store) *fixture {
 func (f *fixture) now() time.Time { return time.Now().Add(f.later) }
 
 func (f *fixture) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
-	return search.Service{Ledger: f.ledger, Now: f.now}.List(ctx, caller, req)
+	return search.Service{Ledger: f.ledger, Now: f.now, Pools: pool.Service{Now: f.now}}.List(ctx, caller, req)
 }
 
 // lists checks the names of the records that a filter finds.
@@ -175,7 +176,7 @@ func (f *fixture) power(ref string, state musterv1.Power_State) (*musterv1.Insta
 }
 
 func (f *fixture) powerAs(caller auth.Caller, ref string, state musterv1.Power_State) (*musterv1.Instance, error) {
-	return (&power.Service{Inventory: f.Inventory}).Report(ctx, caller, &musterv1.ReportPowerRequest{Ref: ref, State: state})
+	return (&power.Service{Ledger: f.ledger}).Report(ctx, caller, &musterv1.ReportPowerRequest{Ref: ref, State: state})
 }
 
 func (f *fixture) revision() uint64 { return f.ledger.Latest().Head.Revision }

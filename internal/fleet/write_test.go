@@ -165,7 +165,7 @@ func TestEveryChangeHonoursEtagAndValidateOnly(t *testing.T) {
 			return f.Retire(ctx, tester, &musterv1.RetireInstanceRequest{Ref: ref, Etag: etag, ValidateOnly: true})
 		}},
 		{"n", func(ref, etag string) (*musterv1.Instance, error) {
-			return (&power.Service{Inventory: f.Inventory}).Report(ctx, tester, &musterv1.ReportPowerRequest{Ref: ref, State: musterv1.Power_OFF, Etag: etag, ValidateOnly: true})
+			return (&power.Service{Ledger: f.ledger}).Report(ctx, tester, &musterv1.ReportPowerRequest{Ref: ref, State: musterv1.Power_OFF, Etag: etag, ValidateOnly: true})
 		}},
 		{"gone", func(ref, etag string) (*musterv1.Instance, error) {
 			return f.Reinstate(ctx, tester, &musterv1.ReinstateInstanceRequest{Ref: ref, Etag: etag, ValidateOnly: true})

@@ -21,6 +21,7 @@ var loggedFields = []struct {
 	{"zone", (*musterv1.Token).GetZone},
 	{"instance", (*musterv1.Token).GetInstance},
 	{"autoApprove", func(t *musterv1.Token) string { return boolText(t.GetAutoApprove()) }},
+	{"scale", func(t *musterv1.Token) string { return boolText(t.GetScale()) }},
 	{"expireTime", func(t *musterv1.Token) string { return timeText(t.GetExpireTime()) }},
 	{"graceEndTime", func(t *musterv1.Token) string { return timeText(t.GetGraceEndTime()) }},
 }

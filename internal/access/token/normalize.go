@@ -19,7 +19,7 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	token := &musterv1.Token{
 		Name: fold(in.GetName()), Role: fold(in.GetRole()), Cluster: fold(in.GetCluster()),
 		Region: strings.TrimSpace(in.GetRegion()), Zone: strings.TrimSpace(in.GetZone()),
-		AutoApprove: in.GetAutoApprove(), Instance: in.GetInstance(),
+		AutoApprove: in.GetAutoApprove(), Instance: in.GetInstance(), Scale: in.GetScale(),
 		ExpireTime: in.GetExpireTime(), CreateTime: timestamppb.New(now.Truncate(time.Second)),
 	}
 	var bad refusal.Fields
@@ -45,6 +45,9 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	}
 	if token.Role != Boot && token.Instance != "" {
 		bad.Add("role", "must be boot, for a token with an instance")
+	}
+	if token.Scale && (token.Role != CCM || token.Cluster == "") {
+		bad.Add("scale", "needs the role ccm and a cluster, because it lets a shim switch that cluster's machines off")
 	}
 	if token.Cluster == "" && in.GetCluster() != "" {
 		bad.Add("cluster", "is blank; name a cluster, or leave it out for a token that works in all clusters")

@@ -17,6 +17,8 @@ type Caller struct {
 	// Cluster, if it is not empty, confines the caller to that cluster. A confined caller may also read resources
 	// that have no cluster. It may not change them, because another cluster may be using them.
 	Cluster string
+	// MayOperate allows the caller to put machines in pools. MayScale allows it to scale its cluster's pools.
+	MayOperate, MayScale bool
 	// Seeding is true for the daemon's seed. The records that it writes get nodekeys.SeedTime as their updateTime.
 	Seeding bool
 

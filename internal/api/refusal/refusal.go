@@ -22,9 +22,13 @@ const (
 	Unauthenticated                 // the caller has no valid token
 	Forbidden                       // the caller's token does not permit the request
 	TooFrequent                     // the caller must wait a second, and send it again
+	Unfinished                      // a machine was sent a command, and the result has not been seen
 )
 
-// Error is a refusal. It means that the request changed nothing.
+// UnfinishedReason is the reason in the ErrorInfo of a status of the kind Unfinished.
+const UnfinishedReason = "UNFINISHED"
+
+// Error is a refusal. Unless its kind is Unfinished, it means that the request changed nothing.
 type Error struct {
 	Kind    Kind
 	Message string

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/duration"
@@ -31,7 +32,7 @@ type Service struct {
 
 // mayRead reports whether a caller may read the resources of a kind in a cluster, and so their changes.
 func mayRead(caller auth.Caller, kind, cluster string) bool {
-	return caller.Sees(cluster) && (kind == inventory.Kind || caller.Role == token.Admin)
+	return caller.Sees(cluster) && (kind == inventory.Kind || kind == pool.Table.Noun || caller.Role == token.Admin)
 }
 
 // List returns one page of changes, newest first.

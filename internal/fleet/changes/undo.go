@@ -83,13 +83,16 @@ func (s Service) Undo(ctx context.Context, caller auth.Caller, req *musterv1.Und
 
 // readSubjects groups the items that the caller may read.
 func (s Service) readSubjects(ctx context.Context, caller auth.Caller, e *changelog.Entry) (all []*subject, _ error) {
-	type key struct{ kind, name string }
+	type key struct {
+		kind, name string
+		mention    bool
+	}
 	known := map[key]*subject{}
 	err := e.Items(ctx, s.Ledger, 0, func(_ changelog.Position, item *musterv1.ChangeItem) bool {
 		if !mayRead(caller, item.Kind, item.Cluster) {
 			return true
 		}
-		k := key{item.Kind, cmp.Or(item.Id, item.Name)}
+		k := key{item.Kind, cmp.Or(item.Id, item.Name), inventory.IsMention(item)}
 		if known[k] == nil {
 			known[k] = new(subject)
 			all = append(all, known[k])
@@ -167,6 +170,10 @@ func (u undo) planSubject(s *subject) {
 	s.edit, s.result = nil, &musterv1.UndoResult{Kind: last.Kind, Name: last.Name, Id: last.Id, Cluster: last.Cluster}
 	if last.Kind != inventory.Kind {
 		s.leaveWhole("an undo puts back only machines' records")
+		return
+	}
+	if inventory.IsMention(last) {
+		s.leaveWhole("an undo never switches power, nor changes a machine's state in its pool")
 		return
 	}
 	did := func(action string) bool {

@@ -77,10 +77,13 @@ var All = resolve([]*Field{
 		Flag: "external-id", Usage: "the machine's `id` in its source"},
 	// It has no flag, because muster maintenance sets it.
 	{Path: "maintenance", Column: "maintenance", OnlyFromExport: true, text: maintenanceText, set: setMaintenance},
+	{Path: "pool", Column: "pool", OnlyFromExport: true, text: (*record).GetPool,
+		Flag: "pool", Usage: "the `name` of the machine pool in which an autoscaler may switch it on and off"},
 
 	{Path: "maintenance.startTime", OutputOnly: true},
 	{Path: "maintenance.actor", OutputOnly: true},
 	{Path: "node", OutputOnly: true},
+	{Path: "poolStatus", OutputOnly: true},
 	{Path: "power", OutputOnly: true, text: powerText},
 	{Path: "etag", OutputOnly: true},
 	{Path: "createTime", OutputOnly: true},

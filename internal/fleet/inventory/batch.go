@@ -135,6 +135,9 @@ func cost(group []Edit) (ops, bytes int) {
 		if e.Old != nil {
 			bytes += proto.Size(e.Old.Instance)
 		}
+		if e.leavesPool() {
+			ops++
+		}
 	}
 	return ops, bytes
 }

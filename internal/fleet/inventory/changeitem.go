@@ -1,6 +1,8 @@
 package inventory
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -59,6 +61,16 @@ func (e Edit) changeItem(changes []*musterv1.FieldChange) *musterv1.ChangeItem {
 		item.After.RetireTime = e.Next.RetireTime
 	}
 	return item
+}
+
+// Mention returns the item for something that is done to a machine, and not to its record, such as a power command.
+func (r *Record) Mention(action string) *musterv1.ChangeItem {
+	return &musterv1.ChangeItem{Kind: Kind, Action: action, Name: r.Name, Id: r.Id, Cluster: r.Cluster}
+}
+
+// IsMention reports whether Mention made an item.
+func IsMention(item *musterv1.ChangeItem) bool {
+	return item.Kind == Kind && item.Before == nil && !slices.Contains(slices.Collect(maps.Values(actionWords)), item.Action)
 }
 
 func shareField(to, from *musterv1.Instance, field protoreflect.FieldDescriptor) {

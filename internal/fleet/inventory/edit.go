@@ -17,6 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 // An Edit is what a request wants done to one record.
@@ -54,7 +55,7 @@ func (e Edit) ChangesRecord() bool {
 	return e.Old == nil || e.Action == musterv1.HistoryEntry_CONFIRM || !proto.Equal(e.Old.Instance, e.Next)
 }
 
-// Confine refuses an edit that reaches beyond the caller's cluster, and puts a new record into that cluster.
+// Confine refuses an edit that reaches beyond the caller's cluster or role, and puts a new record into that cluster.
 func (e Edit) Confine(caller auth.Caller) error {
 	if e.Old == nil {
 		e.Next.Cluster = cmp.Or(e.Next.Cluster, caller.Cluster)
@@ -64,7 +65,7 @@ func (e Edit) Confine(caller auth.Caller) error {
 	if e.Next == nil {
 		return nil
 	}
-	return caller.CheckDestination(e.Next.Cluster)
+	return cmp.Or(caller.CheckDestination(e.Next.Cluster), e.checkMayChangePool(caller))
 }
 
 // Plan checks edits and adds them to a transaction. It returns the last one's record.
@@ -83,7 +84,7 @@ func Plan(tx *changelog.Tx, edits ...Edit) (result *musterv1.Instance, _ error) 
 			result = e.Old.Instance
 			continue
 		}
-		if err := ix.checkUnique(tx.Caller, r); err != nil {
+		if err := cmp.Or(ix.checkUnique(tx.Caller, r), ix.checkJoin(e)); err != nil {
 			return nil, err
 		}
 		result = r.Instance
@@ -128,6 +129,9 @@ func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
 	stored, err := r.encode()
 	if err != nil {
 		return err
+	}
+	if e.leavesPool() {
+		tx.Write(store.Op{Bucket: MemberStates, Key: e.Old.Id})
 	}
 	history, err := r.appendHistory(entry)
 	tx.Write(append(history, stored)...)

@@ -44,7 +44,7 @@ func appendCommonLinks(links []string, providerID, systemUUID string, ips []stri
 
 func linksOfNode(n *musterv1.Node) []string {
 	if n.InstanceId != "" {
-		return []string{reportedLink(n.InstanceId)}
+		return appendCommonLinks([]string{reportedLink(n.InstanceId)}, "", n.SystemUuid, nil)
 	}
 	links := []string{factLink("name", n.Name)}
 	if short, dotted := record.ShortName(n.Name); dotted {

@@ -1,7 +1,10 @@
-// Package power knows whether machines are on: from their BMCs, or from what hooks report.
+// Package power knows whether machines are on, from their BMCs or from what hooks report, and switches them.
+//
+// A command is sent once, in answer to a request. Nothing here enforces a stored power state.
 package power
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -18,15 +21,16 @@ import (
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A Service is safe for concurrent use.
 type Service struct {
-	Inventory *inventory.Inventory
-	Prober    *bmc.Prober
-	Log       *slog.Logger
+	Ledger *ledger.Ledger
+	Prober *bmc.Prober
+	Log    *slog.Logger
 }
 
 // Report records that a machine is on or off. Only a change is stored.
@@ -35,7 +39,7 @@ func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.
 		return nil, refusal.OfField(refusal.Invalid, "state", "must be ON, OFF or UNKNOWN")
 	}
 	caller.Automatic = true
-	return s.Inventory.Change(ctx, caller, req, func(_ *inventory.Index, old *inventory.Record) ([]inventory.Edit, error) {
+	return inventory.New(s.Ledger).Change(ctx, caller, req, func(_ *inventory.Index, old *inventory.Record) ([]inventory.Edit, error) {
 		e := old.Edit(musterv1.HistoryEntry_POWER)
 		// A report replaces a BMC's reading of the same state, because a reading expires and a report does not.
 		if old.Power.GetState() != req.State || old.Power.Source == musterv1.Power_BMC {
@@ -47,7 +51,7 @@ func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.
 
 // Check says whether a machine is on: by a fresh reading from its BMC, or else by a report.
 func (s *Service) Check(ctx context.Context, caller auth.Caller, req *musterv1.CheckPowerRequest) (*musterv1.CheckPowerResponse, error) {
-	in, err := s.Inventory.Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: req.Ref})
+	in, err := inventory.New(s.Ledger).Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: req.Ref})
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +116,7 @@ func (s *Service) read(ctx context.Context, in *musterv1.Instance, uuid string, 
 	latest, started := s.Prober.Latest(ctx, in, wait)
 	keep := func() {
 		if reading, ok := <-started; ok {
-			s.store(context.WithoutCancel(ctx), in, rejectWrongBMC(uuid, reading))
+			s.store(ctx, auth.Caller{Name: token.BMCActor}, in, rejectWrongBMC(uuid, reading))
 		}
 	}
 	if len(started) > 0 {
@@ -134,8 +138,9 @@ func rejectWrongBMC(uuid string, reading bmc.Reading) bmc.Reading {
 		"it is the wrong BMC, since its machine has the UUID %s and not %s; correct bmc.url or hardware.systemUuid", reported, uuid)}
 }
 
-// store writes a change of state, unless the record has changed since the BMC was asked.
-func (s *Service) store(ctx context.Context, asked *musterv1.Instance, reading bmc.Reading) {
+// store writes a change of state, unless the record has changed since the BMC was asked. It returns the record as it
+// is then. The history names the cause as the actor. store goes on even if ctx ends.
+func (s *Service) store(ctx context.Context, cause auth.Caller, asked *musterv1.Instance, reading bmc.Reading) *musterv1.Instance {
 	decide := func(ix *inventory.Index) ([]inventory.Edit, error) {
 		old, state := ix.First(record.ByID.Of(record.Fold(asked.Id)), inventory.All), reading.State
 		if old == nil || old.Etag != asked.Etag || !proto.Equal(old.Power, asked.Power) {
@@ -152,13 +157,15 @@ func (s *Service) store(ctx context.Context, asked *musterv1.Instance, reading b
 		return []inventory.Edit{e}, nil
 	}
 	// Most readings change nothing, and need not wait for a turn to write.
-	if edits, _ := decide(s.Inventory.Latest()); len(edits) == 0 {
-		return
+	if edits, _ := decide(inventory.New(s.Ledger).Latest()); len(edits) == 0 {
+		return asked
 	}
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
 	defer cancel()
-	_, err := s.Inventory.Write(ctx, auth.Caller{Name: token.BMCActor, Automatic: true}, false, decide)
+	actor := auth.Caller{Name: cause.Name, Reason: cause.Reason, Automatic: true}
+	stored, err := inventory.New(s.Ledger).Write(ctx, actor, false, decide)
 	if err != nil {
 		s.Log.Warn("a BMC's reading was not stored", "instance", asked.Name, "error", err)
 	}
+	return cmp.Or(stored, asked)
 }

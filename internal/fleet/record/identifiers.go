@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -30,6 +31,9 @@ const (
 	ByUUID       // in the form that smbios.UUIDKey gives
 	BySerial     // in the form that smbios.SerialKey gives
 	ByMAC
+	ByPool
+	ByBMC     // the BMC's host, followed by the system's path if the URL has one
+	ByBMCHost // only the host, and only if the URL has a system's path
 	kindCount
 )
 
@@ -98,6 +102,12 @@ func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
 		if in.ExternalId != "" {
 			values = append(values, ExternalKey(in))
 		}
+	case ByPool:
+		if in.Pool != "" {
+			values = append(values, in.Pool)
+		}
+	case ByBMC, ByBMCHost:
+		return appendBMCValues(values, in.Bmc, kind)
 	case ByInternalIP, ByExternalIP:
 		for _, a := range in.Addresses {
 			if kind == ByInternalIP && a.Type == InternalIP || kind == ByExternalIP && a.Type == ExternalIP {
@@ -108,6 +118,30 @@ func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
 		return appendHardwareValues(values, in.Hardware, kind)
 	}
 	return values
+}
+
+func appendBMCValues(values []string, b *musterv1.Bmc, kind Kind) []string {
+	if b == nil {
+		return values
+	}
+	switch host, system := bmc.Identify(b.Url); {
+	case host != "" && kind == ByBMC:
+		return append(values, host+system)
+	case system != "":
+		return append(values, host)
+	default:
+		return values
+	}
+}
+
+// SameBMC returns the identifiers of the records that may have this BMC. A URL without a system's path may mean any of
+// its host's systems.
+func SameBMC(b *musterv1.Bmc) []Identifier {
+	host, system := bmc.Identify(b.GetUrl())
+	if system == "" {
+		return []Identifier{ByBMC.Of(host), ByBMCHost.Of(host)}
+	}
+	return []Identifier{ByBMC.Of(host), ByBMC.Of(host + system)}
 }
 
 func appendHardwareValues(values []string, h *musterv1.Hardware, kind Kind) []string {

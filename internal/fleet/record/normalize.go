@@ -89,6 +89,7 @@ func (c *Checker) Instance(in *musterv1.Instance) *musterv1.Instance {
 		Notes:        c.notes(in.GetNotes()),
 		RackUnit:     in.GetRackUnit(),
 		ExternalId:   c.text("externalId", in.GetExternalId()),
+		Pool:         c.Word("pool", in.GetPool()),
 	}
 	if out.RackUnit < 0 || out.RackUnit > maxRackUnit {
 		c.Add("rackUnit", "%d is not valid; use 1 to %d, or 0 for none", out.RackUnit, maxRackUnit)

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -29,9 +30,10 @@ const (
 type Service struct {
 	Ledger *ledger.Ledger
 	Now    func() time.Time
+	Pools  pool.Service
 }
 
-// List returns one page of records, in order of name, each with its Node.
+// List returns one page of records, in order of name, each with its Node and its state in its pool.
 func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
 	snapshot, err := s.Ledger.Read(ctx)
 	if err != nil {
@@ -46,8 +48,9 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	if err != nil {
 		return nil, err
 	}
+	pools := s.Pools.View(snapshot, caller)
 	for i, in := range resp.Instances {
-		resp.Instances[i] = view.WithNode(in)
+		resp.Instances[i] = pools.WithStatus(view.WithNode(in))
 	}
 	resp.AppliedFilters = f.names
 	return resp, nil
@@ -103,6 +106,7 @@ func newFilter(ix *inventory.Index, view *nodes.View, caller auth.Caller, req *m
 	f.add("rack", req.Rack, func(r *inventory.Record) bool { return r.Rack == req.Rack })
 	f.add("instanceType", req.InstanceType, func(r *inventory.Record) bool { return r.InstanceType == req.InstanceType })
 	f.add("source", req.Source, func(r *inventory.Record) bool { return r.Source == req.Source })
+	f.add("pool", req.Pool, func(r *inventory.Record) bool { return r.Pool == req.Pool })
 	if req.Maintenance != nil {
 		f.add("maintenance", fmt.Sprint(*req.Maintenance), func(r *inventory.Record) bool {
 			return (r.Maintenance != nil) == *req.Maintenance

@@ -3,11 +3,13 @@ package tables
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
 	"github.com/muster-ccm/muster/internal/fleet/source"
@@ -19,12 +21,12 @@ import (
 )
 
 // All is what to open a ledger with.
-var All = append([]ledger.Schema{
+var All = slices.Concat([]ledger.Schema{
 	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, pki.Schema, profile.Table.Schema(), seed.Schema,
 	changelog.Schema, nodes.Schema, source.Schema, backup.Schema,
-}, token.Schemas...)
+}, token.Schemas, pool.Schemas)
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.
 func unfinished(bucket store.Bucket, message string) ledger.Schema {

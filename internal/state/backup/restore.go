@@ -18,8 +18,8 @@ var ErrNotEmpty = errors.New("the store is not empty")
 
 // Restore loads the backup into an empty store, or one in which a restore was
 // interrupted. Where that takes several commits, no daemon will serve the store
-// until the last.
-func (b *Backup) Restore(ctx context.Context, st store.Store) error {
+// until the last. The amendments are applied after the backup's own entries.
+func (b *Backup) Restore(ctx context.Context, st store.Store, amendments ...store.Op) error {
 	var leftovers []store.Op
 	interrupted := false
 	head, err := st.Scan(ctx, store.Everything, func(op store.Op) error {
@@ -39,5 +39,5 @@ func (b *Backup) Restore(ctx context.Context, st store.Store) error {
 
 	begin := store.Op{Bucket: Restoring, Key: "begun", Value: []byte{1}}
 	end := store.Op{Bucket: begin.Bucket, Key: begin.Key}
-	return migrate.CommitAll(ctx, st, head, slices.Concat([]store.Op{begin}, leftovers, b.entries, []store.Op{end}))
+	return migrate.CommitAll(ctx, st, head, slices.Concat([]store.Op{begin}, leftovers, b.entries, amendments, []store.Op{end}))
 }

@@ -14,7 +14,6 @@ import (
 	"encoding/hex"
 	"iter"
 
-	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -56,31 +55,9 @@ type Table[R Resource] struct {
 }
 
 // Schema returns the table's schema, which must be passed to ledger.Open.
-func (t *Table[R]) Schema() ledger.Schema {
-	return ledger.Schema{Bucket: t.Bucket, New: func() ledger.Table { return rows[R]{new(btree.Map[string, R])} }}
-}
+func (t *Table[R]) Schema() ledger.Schema { return Rows[R](t.Bucket).Schema() }
 
-// rows is a table's content in one snapshot. Its tree is copy-on-write, so a fork costs nothing until it is changed.
-type rows[R Resource] struct{ *btree.Map[string, R] }
-
-func (t *Table[R]) rows(s *ledger.Snapshot) rows[R] { return s.Table(t.Bucket).(rows[R]) }
-
-func (r rows[R]) Fork() ledger.Table { return rows[R]{r.Copy()} }
-
-func (r rows[R]) Apply(name string, value []byte) error {
-	if len(value) == 0 {
-		r.Delete(name)
-		return nil
-	}
-	var none R
-	resource := none.ProtoReflect().New().Interface().(R)
-	if err := proto.Unmarshal(value, resource); err != nil {
-		return err
-	}
-	setString(resource, "etag", etagOf(value))
-	r.Set(name, resource)
-	return nil
-}
+func (t *Table[R]) rows(s *ledger.Snapshot) tree[R] { return Rows[R](t.Bucket).tree(s) }
 
 // etagOf returns a digest of the stored bytes. Unlike a counter, a digest is the same on every replica, and cannot be
 // reused for different content after a restore.

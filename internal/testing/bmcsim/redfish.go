@@ -16,7 +16,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"testing"
 )
 
 // Every simulated BMC has this one account.
@@ -53,8 +52,14 @@ const (
 	Status     = "status "
 )
 
+// An Owner is a test, or a program that has no testing.T.
+type Owner interface {
+	Errorf(format string, args ...any)
+	Cleanup(func())
+}
+
 // NewRedfish starts a BMC with nothing but its service root. A nil config means plain HTTP.
-func NewRedfish(t testing.TB, config *tls.Config) *Redfish {
+func NewRedfish(t Owner, config *tls.Config) *Redfish {
 	r := &Redfish{replies: map[string]string{}, once: map[string]string{}, sessions: map[string]string{}}
 	r.Set(rootPath, `{"Systems": {"@odata.id": "/redfish/v1/Systems"},
 		"Links": {"Sessions": {"@odata.id": "`+SessionsPath+`"}}}`)

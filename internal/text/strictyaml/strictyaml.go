@@ -103,9 +103,9 @@ func kindOf(v reflect.Value) string {
 	switch v.Interface().(type) {
 	case bool:
 		return "true or false"
-	case int:
+	case int, int32, *int32:
 		return "a whole number"
-	case time.Duration:
+	case time.Duration, *time.Duration:
 		return "a duration with its unit, such as 15m"
 	case string:
 		return "one piece of text"

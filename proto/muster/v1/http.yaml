@@ -73,6 +73,38 @@ http:
     - selector: muster.v1.InventoryService.ReportPower
       post: /v1/instances/{ref}:reportPower
       body: "*"
+    - selector: muster.v1.PowerService.SetPower
+      post: /v1/instances/{ref}:setPower
+      body: "*"
+    - selector: muster.v1.MachinePoolService.GetMachinePool
+      get: /v1/machinePools/{ref}
+    - selector: muster.v1.MachinePoolService.ListMachinePools
+      get: /v1/machinePools
+    - selector: muster.v1.MachinePoolService.ListPoolMembers
+      get: /v1/machinePools/{ref}/members
+    - selector: muster.v1.MachinePoolService.PutMachinePool
+      put: /v1/machinePools/{ref}
+      body: "pool"
+    - selector: muster.v1.MachinePoolService.DeleteMachinePool
+      delete: /v1/machinePools/{ref}
+    - selector: muster.v1.MachinePoolService.PauseMachinePool
+      post: /v1/machinePools/{ref}:pause
+      body: "*"
+    - selector: muster.v1.MachinePoolService.ResumeMachinePool
+      post: /v1/machinePools/{ref}:resume
+      body: "*"
+    - selector: muster.v1.MachinePoolService.ClearPoolMember
+      post: /v1/instances/{ref}:clearFailure
+      body: "*"
+    - selector: muster.v1.ScalingService.ScaleMachinePool
+      post: /v1/machinePools/{ref}:scale
+      body: "*"
+    - selector: muster.v1.ScalingService.ReleasePoolMembers
+      post: /v1/machinePools/{ref}:release
+      body: "*"
+    - selector: muster.v1.ScalingService.AdvancePoolMember
+      post: /v1/machinePools/{ref}:advance
+      body: "*"
     - selector: muster.v1.BootProfileService.GetBootProfile
       get: /v1/bootProfiles/{ref}
     - selector: muster.v1.BootProfileService.ListBootProfiles

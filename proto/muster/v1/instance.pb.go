@@ -78,6 +78,71 @@ func (Instance_State) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_instance_proto_rawDescGZIP(), []int{0, 0}
 }
 
+// The states of a member.
+type PoolStatus_State int32
+
+const (
+	// The machine is not a member yet. The problem says why.
+	PoolStatus_STATE_UNSPECIFIED PoolStatus_State = 0
+	// Off, and waiting to be needed.
+	PoolStatus_SPARE PoolStatus_State = 1
+	// Chosen to be switched on, or booting.
+	PoolStatus_STARTING PoolStatus_State = 2
+	// It has a Node.
+	PoolStatus_SERVING PoolStatus_State = 3
+	// Its Node has been drained, and it is being shut down.
+	PoolStatus_STOPPING PoolStatus_State = 4
+	// It did not start or stop, and is left as it is for somebody to look at.
+	PoolStatus_FAILED PoolStatus_State = 5
+)
+
+// Enum value maps for PoolStatus_State.
+var (
+	PoolStatus_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "SPARE",
+		2: "STARTING",
+		3: "SERVING",
+		4: "STOPPING",
+		5: "FAILED",
+	}
+	PoolStatus_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"SPARE":             1,
+		"STARTING":          2,
+		"SERVING":           3,
+		"STOPPING":          4,
+		"FAILED":            5,
+	}
+)
+
+func (x PoolStatus_State) Enum() *PoolStatus_State {
+	p := new(PoolStatus_State)
+	*p = x
+	return p
+}
+
+func (x PoolStatus_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PoolStatus_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_instance_proto_enumTypes[1].Descriptor()
+}
+
+func (PoolStatus_State) Type() protoreflect.EnumType {
+	return &file_muster_v1_instance_proto_enumTypes[1]
+}
+
+func (x PoolStatus_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PoolStatus_State.Descriptor instead.
+func (PoolStatus_State) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // What the shim does with a Node.
 type InstanceNode_Outcome int32
 
@@ -138,11 +203,11 @@ func (x InstanceNode_Outcome) String() string {
 }
 
 func (InstanceNode_Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[1].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[2].Descriptor()
 }
 
 func (InstanceNode_Outcome) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[1]
+	return &file_muster_v1_instance_proto_enumTypes[2]
 }
 
 func (x InstanceNode_Outcome) Number() protoreflect.EnumNumber {
@@ -151,7 +216,7 @@ func (x InstanceNode_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InstanceNode_Outcome.Descriptor instead.
 func (InstanceNode_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // Whether the machine is powered on.
@@ -192,11 +257,11 @@ func (x Power_State) String() string {
 }
 
 func (Power_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[2].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[3].Descriptor()
 }
 
 func (Power_State) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[2]
+	return &file_muster_v1_instance_proto_enumTypes[3]
 }
 
 func (x Power_State) Number() protoreflect.EnumNumber {
@@ -205,7 +270,7 @@ func (x Power_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_State.Descriptor instead.
 func (Power_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8, 0}
 }
 
 // Where the state came from.
@@ -244,11 +309,11 @@ func (x Power_Source) String() string {
 }
 
 func (Power_Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[3].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[4].Descriptor()
 }
 
 func (Power_Source) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[3]
+	return &file_muster_v1_instance_proto_enumTypes[4]
 }
 
 func (x Power_Source) Number() protoreflect.EnumNumber {
@@ -257,7 +322,7 @@ func (x Power_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_Source.Descriptor instead.
 func (Power_Source) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8, 1}
 }
 
 // What was done.
@@ -314,11 +379,11 @@ func (x HistoryEntry_Action) String() string {
 }
 
 func (HistoryEntry_Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[4].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[5].Descriptor()
 }
 
 func (HistoryEntry_Action) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[4]
+	return &file_muster_v1_instance_proto_enumTypes[5]
 }
 
 func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
@@ -327,7 +392,7 @@ func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HistoryEntry_Action.Descriptor instead.
 func (HistoryEntry_Action) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // An Instance is the record of one machine. Only name is required. Output-only
@@ -388,7 +453,12 @@ type Instance struct {
 	Maintenance *Maintenance `protobuf:"bytes,26,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
 	// Output only: the machine's Node, as its cluster last reported it. A change of it does not change etag or
 	// updateTime. Watches and ResolveNode leave it out.
-	Node          *InstanceNode `protobuf:"bytes,27,opt,name=node,proto3" json:"node,omitempty"`
+	Node *InstanceNode `protobuf:"bytes,27,opt,name=node,proto3" json:"node,omitempty"`
+	// The name of the machine's pool, in which an autoscaler may switch it on and off. Changing it needs the role operator.
+	Pool string `protobuf:"bytes,28,opt,name=pool,proto3" json:"pool,omitempty"`
+	// Output only: the machine's state in its pool. A change of it does not change etag or updateTime. Watches and
+	// ResolveNode leave it out.
+	PoolStatus    *PoolStatus `protobuf:"bytes,29,opt,name=pool_status,json=poolStatus,proto3" json:"pool_status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -612,6 +682,83 @@ func (x *Instance) GetNode() *InstanceNode {
 	return nil
 }
 
+func (x *Instance) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Instance) GetPoolStatus() *PoolStatus {
+	if x != nil {
+		return x.PoolStatus
+	}
+	return nil
+}
+
+// PoolStatus is the state of a machine in its pool.
+type PoolStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	State PoolStatus_State       `protobuf:"varint,1,opt,name=state,proto3,enum=muster.v1.PoolStatus_State" json:"state,omitempty"`
+	// When the machine entered this state.
+	SinceTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
+	// Why the machine has failed, waits, or cannot be switched, and what to do.
+	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolStatus) Reset() {
+	*x = PoolStatus{}
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolStatus) ProtoMessage() {}
+
+func (x *PoolStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolStatus.ProtoReflect.Descriptor instead.
+func (*PoolStatus) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PoolStatus) GetState() PoolStatus_State {
+	if x != nil {
+		return x.State
+	}
+	return PoolStatus_STATE_UNSPECIFIED
+}
+
+func (x *PoolStatus) GetSinceTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SinceTime
+	}
+	return nil
+}
+
+func (x *PoolStatus) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 // Maintenance says why a machine is out of service.
 type Maintenance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -627,7 +774,7 @@ type Maintenance struct {
 
 func (x *Maintenance) Reset() {
 	*x = Maintenance{}
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +786,7 @@ func (x *Maintenance) String() string {
 func (*Maintenance) ProtoMessage() {}
 
 func (x *Maintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +799,7 @@ func (x *Maintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
 func (*Maintenance) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Maintenance) GetReason() string {
@@ -692,7 +839,7 @@ type InstanceNode struct {
 
 func (x *InstanceNode) Reset() {
 	*x = InstanceNode{}
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -704,7 +851,7 @@ func (x *InstanceNode) String() string {
 func (*InstanceNode) ProtoMessage() {}
 
 func (x *InstanceNode) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -717,7 +864,7 @@ func (x *InstanceNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceNode.ProtoReflect.Descriptor instead.
 func (*InstanceNode) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *InstanceNode) GetCluster() string {
@@ -769,7 +916,7 @@ type Address struct {
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +928,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +941,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Address) GetType() string {
@@ -827,7 +974,7 @@ type Hardware struct {
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +986,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +999,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Hardware) GetSystemUuid() string {
@@ -891,7 +1038,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -903,7 +1050,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -916,7 +1063,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Taint) GetKey() string {
@@ -953,7 +1100,7 @@ type Bmc struct {
 
 func (x *Bmc) Reset() {
 	*x = Bmc{}
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1112,7 @@ func (x *Bmc) String() string {
 func (*Bmc) ProtoMessage() {}
 
 func (x *Bmc) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1125,7 @@ func (x *Bmc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bmc.ProtoReflect.Descriptor instead.
 func (*Bmc) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Bmc) GetUrl() string {
@@ -1008,7 +1155,7 @@ type Power struct {
 
 func (x *Power) Reset() {
 	*x = Power{}
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1167,7 @@ func (x *Power) String() string {
 func (*Power) ProtoMessage() {}
 
 func (x *Power) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1180,7 @@ func (x *Power) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Power.ProtoReflect.Descriptor instead.
 func (*Power) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Power) GetState() Power_State {
@@ -1076,7 +1223,7 @@ type HistoryEntry struct {
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1235,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1248,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HistoryEntry) GetTime() *timestamppb.Timestamp {
@@ -1158,7 +1305,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1317,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1330,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FieldChange) GetField() string {
@@ -1211,7 +1358,7 @@ var File_muster_v1_instance_proto protoreflect.FileDescriptor
 
 const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xeb\b\n" +
+	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\t\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1245,7 +1392,10 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\vexternal_id\x18\x19 \x01(\tR\n" +
 	"externalId\x128\n" +
 	"\vmaintenance\x18\x1a \x01(\v2\x16.muster.v1.MaintenanceR\vmaintenance\x12+\n" +
-	"\x04node\x18\x1b \x01(\v2\x17.muster.v1.InstanceNodeR\x04node\x1a9\n" +
+	"\x04node\x18\x1b \x01(\v2\x17.muster.v1.InstanceNodeR\x04node\x12\x12\n" +
+	"\x04pool\x18\x1c \x01(\tR\x04pool\x126\n" +
+	"\vpool_status\x18\x1d \x01(\v2\x15.muster.v1.PoolStatusR\n" +
+	"poolStatus\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"D\n" +
@@ -1254,7 +1404,21 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\aPENDING\x10\x01\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x02\x12\v\n" +
-	"\aRETIRED\x10\x03\"v\n" +
+	"\aRETIRED\x10\x03\"\xf4\x01\n" +
+	"\n" +
+	"PoolStatus\x121\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x1b.muster.v1.PoolStatus.StateR\x05state\x129\n" +
+	"\n" +
+	"since_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"^\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\t\n" +
+	"\x05SPARE\x10\x01\x12\f\n" +
+	"\bSTARTING\x10\x02\x12\v\n" +
+	"\aSERVING\x10\x03\x12\f\n" +
+	"\bSTOPPING\x10\x04\x12\n" +
+	"\n" +
+	"\x06FAILED\x10\x05\"v\n" +
 	"\vMaintenance\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x129\n" +
 	"\n" +
@@ -1343,54 +1507,59 @@ func file_muster_v1_instance_proto_rawDescGZIP() []byte {
 	return file_muster_v1_instance_proto_rawDescData
 }
 
-var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_muster_v1_instance_proto_goTypes = []any{
 	(Instance_State)(0),           // 0: muster.v1.Instance.State
-	(InstanceNode_Outcome)(0),     // 1: muster.v1.InstanceNode.Outcome
-	(Power_State)(0),              // 2: muster.v1.Power.State
-	(Power_Source)(0),             // 3: muster.v1.Power.Source
-	(HistoryEntry_Action)(0),      // 4: muster.v1.HistoryEntry.Action
-	(*Instance)(nil),              // 5: muster.v1.Instance
-	(*Maintenance)(nil),           // 6: muster.v1.Maintenance
-	(*InstanceNode)(nil),          // 7: muster.v1.InstanceNode
-	(*Address)(nil),               // 8: muster.v1.Address
-	(*Hardware)(nil),              // 9: muster.v1.Hardware
-	(*Taint)(nil),                 // 10: muster.v1.Taint
-	(*Bmc)(nil),                   // 11: muster.v1.Bmc
-	(*Power)(nil),                 // 12: muster.v1.Power
-	(*HistoryEntry)(nil),          // 13: muster.v1.HistoryEntry
-	(*FieldChange)(nil),           // 14: muster.v1.FieldChange
-	nil,                           // 15: muster.v1.Instance.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(PoolStatus_State)(0),         // 1: muster.v1.PoolStatus.State
+	(InstanceNode_Outcome)(0),     // 2: muster.v1.InstanceNode.Outcome
+	(Power_State)(0),              // 3: muster.v1.Power.State
+	(Power_Source)(0),             // 4: muster.v1.Power.Source
+	(HistoryEntry_Action)(0),      // 5: muster.v1.HistoryEntry.Action
+	(*Instance)(nil),              // 6: muster.v1.Instance
+	(*PoolStatus)(nil),            // 7: muster.v1.PoolStatus
+	(*Maintenance)(nil),           // 8: muster.v1.Maintenance
+	(*InstanceNode)(nil),          // 9: muster.v1.InstanceNode
+	(*Address)(nil),               // 10: muster.v1.Address
+	(*Hardware)(nil),              // 11: muster.v1.Hardware
+	(*Taint)(nil),                 // 12: muster.v1.Taint
+	(*Bmc)(nil),                   // 13: muster.v1.Bmc
+	(*Power)(nil),                 // 14: muster.v1.Power
+	(*HistoryEntry)(nil),          // 15: muster.v1.HistoryEntry
+	(*FieldChange)(nil),           // 16: muster.v1.FieldChange
+	nil,                           // 17: muster.v1.Instance.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_muster_v1_instance_proto_depIdxs = []int32{
-	8,  // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
-	9,  // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
-	15, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
-	10, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
-	11, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
+	10, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
+	11, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
+	17, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
+	12, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
+	13, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
 	0,  // 5: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
-	12, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
-	16, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
-	16, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
-	16, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
-	6,  // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
-	7,  // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
-	16, // 12: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
-	1,  // 13: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	16, // 14: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
-	2,  // 15: muster.v1.Power.state:type_name -> muster.v1.Power.State
-	3,  // 16: muster.v1.Power.source:type_name -> muster.v1.Power.Source
-	16, // 17: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
-	16, // 18: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	4,  // 19: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
-	14, // 20: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	14, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
+	18, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
+	18, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
+	18, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
+	8,  // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
+	9,  // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
+	7,  // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
+	1,  // 13: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
+	18, // 14: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
+	18, // 15: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
+	2,  // 16: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	18, // 17: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
+	3,  // 18: muster.v1.Power.state:type_name -> muster.v1.Power.State
+	4,  // 19: muster.v1.Power.source:type_name -> muster.v1.Power.Source
+	18, // 20: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
+	18, // 21: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 22: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
+	16, // 23: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_instance_proto_init() }
@@ -1403,8 +1572,8 @@ func file_muster_v1_instance_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_instance_proto_rawDesc), len(file_muster_v1_instance_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   11,
+			NumEnums:      6,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -345,7 +345,9 @@ type ListInstancesRequest struct {
 	// Only records that are in maintenance, or only those that are not.
 	Maintenance *bool `protobuf:"varint,13,opt,name=maintenance,proto3,oneof" json:"maintenance,omitempty"`
 	// Only records whose Node is ready or notReady, that have none, or whose Node is unknown because their cluster is silent.
-	Node          string `protobuf:"bytes,14,opt,name=node,proto3" json:"node,omitempty"`
+	Node string `protobuf:"bytes,14,opt,name=node,proto3" json:"node,omitempty"`
+	// Only records that name this machine pool.
+	Pool          string `protobuf:"bytes,15,opt,name=pool,proto3" json:"pool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -474,6 +476,13 @@ func (x *ListInstancesRequest) GetMaintenance() bool {
 func (x *ListInstancesRequest) GetNode() string {
 	if x != nil {
 		return x.Node
+	}
+	return ""
+}
+
+func (x *ListInstancesRequest) GetPool() string {
+	if x != nil {
+		return x.Pool
 	}
 	return ""
 }
@@ -1718,7 +1727,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"&\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
-	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xc8\x03\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xdc\x03\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1735,7 +1744,8 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x06source\x18\v \x01(\tR\x06source\x12,\n" +
 	"\x05power\x18\f \x01(\x0e2\x16.muster.v1.Power.StateR\x05power\x12%\n" +
 	"\vmaintenance\x18\r \x01(\bH\x00R\vmaintenance\x88\x01\x01\x12\x12\n" +
-	"\x04node\x18\x0e \x01(\tR\x04nodeB\x0e\n" +
+	"\x04node\x18\x0e \x01(\tR\x04node\x12\x12\n" +
+	"\x04pool\x18\x0f \x01(\tR\x04poolB\x0e\n" +
 	"\f_maintenance\"\xba\x01\n" +
 	"\x15ListInstancesResponse\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12&\n" +

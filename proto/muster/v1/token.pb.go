@@ -28,7 +28,7 @@ type Token struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique, and shown in the history. Generated unless given.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// admin, editor, viewer, ccm, enroll or boot, in any letter case.
+	// admin, operator, editor, viewer, ccm, enroll or boot, in any letter case.
 	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
 	// Confines the token to one cluster. An admin token cannot be confined.
 	Cluster string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -55,7 +55,9 @@ type Token struct {
 	// Output only: when it last got a new secret.
 	RotateTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=rotate_time,json=rotateTime,proto3" json:"rotate_time,omitempty"`
 	// Output only: when the last of its old secrets stops working, or stopped.
-	GraceEndTime  *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=grace_end_time,json=graceEndTime,proto3" json:"grace_end_time,omitempty"`
+	GraceEndTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=grace_end_time,json=graceEndTime,proto3" json:"grace_end_time,omitempty"`
+	// For the role ccm, with a cluster: the shim may switch the members of that cluster's machine pools on and off.
+	Scale         bool `protobuf:"varint,16,opt,name=scale,proto3" json:"scale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -193,6 +195,13 @@ func (x *Token) GetGraceEndTime() *timestamppb.Timestamp {
 		return x.GraceEndTime
 	}
 	return nil
+}
+
+func (x *Token) GetScale() bool {
+	if x != nil {
+		return x.Scale
+	}
+	return false
 }
 
 type CreateTokenRequest struct {
@@ -431,7 +440,7 @@ var File_muster_v1_token_proto protoreflect.FileDescriptor
 
 const file_muster_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xca\x04\n" +
+	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe0\x04\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x18\n" +
@@ -451,7 +460,8 @@ const file_muster_v1_token_proto_rawDesc = "" +
 	"\rlast_use_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\x12;\n" +
 	"\vrotate_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"rotateTime\x12@\n" +
-	"\x0egrace_end_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\fgraceEndTime\"a\n" +
+	"\x0egrace_end_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\fgraceEndTime\x12\x14\n" +
+	"\x05scale\x18\x10 \x01(\bR\x05scale\"a\n" +
 	"\x12CreateTokenRequest\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.muster.v1.TokenR\x05token\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"#\n" +

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/access/token"
-	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A Rule says how the gate treats one kind of request. The zero Rule lets nobody in.
@@ -80,7 +80,7 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	case len(rule.Roles) == 0:
 		return ctx, refusal.New(refusal.Forbidden, "%s has no access rule", c.request.Method)
 	case c.gate.Dev:
-		c.Caller = auth.Caller{Name: token.DevActor, Role: token.Admin}
+		c.Caller = token.CallerOf(&musterv1.Token{Name: token.DevActor, Role: token.Admin})
 		return ctx, c.readChange()
 	}
 
@@ -101,7 +101,7 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 		return ctx, err
 	}
 	c.gate.Usage.Record(snapshot, c.Token.Name, c.hash)
-	c.Caller = auth.Caller{Name: c.Token.Name, Role: c.Token.Role, Cluster: c.Token.Cluster}
+	c.Caller = token.CallerOf(c.Token)
 	if !slices.Contains(rule.Roles, c.Token.Role) {
 		return ctx, refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
 			c.Token.Name, c.Token.Role, c.request.Method, strings.Join(rule.Roles, ", "))

@@ -28,16 +28,21 @@ var refusalCodes = map[refusal.Kind]codes.Code{
 	refusal.Unauthenticated: codes.Unauthenticated,
 	refusal.Forbidden:       codes.PermissionDenied,
 	refusal.TooFrequent:     codes.ResourceExhausted,
+	refusal.Unfinished:      codes.DeadlineExceeded,
 }
 
 // Status is the one place where errors become status codes.
 func Status(err error) *status.Status {
 	if r, ok := errors.AsType[*refusal.Error](err); ok {
 		st := status.New(refusalCodes[r.Kind], token.Redact(r.Message))
-		if r.Kind == refusal.TooFrequent {
+		switch r.Kind {
+		case refusal.TooFrequent:
 			return withDetail(st, &errdetails.RetryInfo{RetryDelay: durationpb.New(time.Second)})
+		case refusal.Unfinished:
+			return withDetail(st, &errdetails.ErrorInfo{Domain: "muster.internal", Reason: refusal.UnfinishedReason})
+		default:
+			return withFields(st, r.Fields)
 		}
-		return withFields(st, r.Fields)
 	}
 	switch {
 	case errors.Is(err, store.ErrFull):

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/version"
@@ -34,14 +35,16 @@ func reading[Req, Resp any](machines *inventory.Inventory, f func(*inventory.Ind
 	}
 }
 
-// withNode adds the machine's Node to the record that a handler returns.
-func withNode[Req any](l *ledger.Ledger, handle handler[Req, *musterv1.Instance]) handler[Req, *musterv1.Instance] {
+// withStatus adds the machine's Node, and its state in its pool, to the record that a handler returns.
+func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Instance]) handler[Req, *musterv1.Instance] {
 	return func(ctx context.Context, caller auth.Caller, req Req) (*musterv1.Instance, error) {
 		in, err := handle(ctx, caller, req)
 		if err != nil {
 			return nil, err
 		}
-		return nodes.NewView(l.Latest(), caller, time.Now()).WithNode(in), nil
+		snapshot := pools.Ledger.Latest()
+		in = nodes.NewView(snapshot, caller, time.Now()).WithNode(in)
+		return pools.View(snapshot, caller).WithStatus(in), nil
 	}
 }
 

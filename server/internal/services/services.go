@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/search"
@@ -27,11 +28,13 @@ import (
 
 // The access rules.
 var (
-	viewer      = gate.Rule{Roles: []string{token.Admin, token.Editor, token.Viewer}}
-	viewerOrCCM = gate.Rule{Roles: []string{token.Admin, token.Editor, token.Viewer, token.CCM}}
+	viewer      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Editor, token.Viewer}}
+	viewerOrCCM = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Editor, token.Viewer, token.CCM}}
 	ccm         = gate.Rule{Roles: []string{token.Admin, token.CCM}}
-	editor      = gate.Rule{Roles: []string{token.Admin, token.Editor}, Audited: true}
-	enroller    = gate.Rule{Roles: []string{token.Admin, token.Editor, token.Enroll}, Audited: true}
+	editor      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Editor}, Audited: true}
+	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Editor, token.Enroll}, Audited: true}
+	operator    = gate.Rule{Roles: []string{token.Admin, token.Operator}, Audited: true}
+	ccmAudited  = gate.Rule{Roles: ccm.Roles, Audited: true}
 	adminRead   = gate.Rule{Roles: []string{token.Admin}}
 	admin       = gate.Rule{Roles: []string{token.Admin}, Audited: true}
 	adminOpaque = gate.Rule{Roles: []string{token.Admin}, Audited: true, Opaque: true}
@@ -60,11 +63,12 @@ type Daemon struct {
 func (d Daemon) Methods() []rpc.Method {
 	l := d.Ledger
 	machines := inventory.New(l)
-	finder := search.Service{Ledger: l, Now: time.Now}
+	pools := pool.Service{Ledger: l, Prober: d.Prober, Log: d.Log, Now: time.Now}
+	finder := search.Service{Ledger: l, Now: time.Now, Pools: pools}
 	fleet := nodes.NewService(l, time.Now)
 	changeLog := changes.Service{Ledger: l, Now: time.Now}
 	sources := source.Service{Ledger: l}
-	power := &power.Service{Inventory: machines, Prober: d.Prober, Log: d.Log}
+	power := &power.Service{Ledger: l, Prober: d.Prober, Log: d.Log}
 	enrolment := enroll.Service{Ledger: l}
 	importer := imports.Handler{Ledger: l, Queue: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
@@ -74,22 +78,22 @@ func (d Daemon) Methods() []rpc.Method {
 	backups := backupHandler{d.Store, l, d.Log, make(chan struct{}, 1)}
 
 	return []rpc.Method{
-		rpc.Unary("GetInstance", "GET /v1/instances/{ref}", viewer, withNode(l, machines.Get)),
+		rpc.Unary("GetInstance", "GET /v1/instances/{ref}", viewer, withStatus(pools, machines.Get)),
 		rpc.Unary("ListInstances", "GET /v1/instances", viewer, finder.List),
 		rpc.Unary("ListInstanceHistory", "GET /v1/instances/{ref}/history", viewer, machines.History),
 		rpc.ServerStream("WatchInstances", "GET /v1/instances:watch", viewerOrCCM, machines.Watch),
 		rpc.Unary("ResolveNode", "POST /v1/nodes:resolve body=*", viewerOrCCM, reading(machines, match.Resolve)),
 
-		rpc.Unary("CreateInstance", "POST /v1/instances body=instance", editor, withNode(l, machines.Create)),
-		rpc.Unary("PutInstance", "PUT /v1/instances/{ref} body=instance", editor, withNode(l, machines.Put)),
-		rpc.Unary("UpdateInstance", "PATCH /v1/instances/{ref} body=instance", editor, withNode(l, machines.Update)),
-		rpc.Unary("RetireInstance", "DELETE /v1/instances/{ref}", editor, withNode(l, machines.Retire)),
-		rpc.Unary("ReinstateInstance", "POST /v1/instances/{ref}:reinstate body=*", editor, withNode(l, machines.Reinstate)),
+		rpc.Unary("CreateInstance", "POST /v1/instances body=instance", editor, withStatus(pools, machines.Create)),
+		rpc.Unary("PutInstance", "PUT /v1/instances/{ref} body=instance", editor, withStatus(pools, machines.Put)),
+		rpc.Unary("UpdateInstance", "PATCH /v1/instances/{ref} body=instance", editor, withStatus(pools, machines.Update)),
+		rpc.Unary("RetireInstance", "DELETE /v1/instances/{ref}", editor, withStatus(pools, machines.Retire)),
+		rpc.Unary("ReinstateInstance", "POST /v1/instances/{ref}:reinstate body=*", editor, withStatus(pools, machines.Reinstate)),
 		rpc.Unary("PurgeInstance", "POST /v1/instances/{ref}:purge body=*", editor, machines.Purge),
 		rpc.ClientStream("ImportInstances", "POST /v1/instances:import body=*", editor, importer.Import),
 
-		rpc.Unary("MoveInstance", "POST /v1/instances/{ref}:move body=*", editor, withNode(l, changeLog.Move)),
-		rpc.Unary("ConfirmInstance", "POST /v1/instances/{ref}:confirm body=*", editor, withNode(l, changeLog.Confirm)),
+		rpc.Unary("MoveInstance", "POST /v1/instances/{ref}:move body=*", editor, withStatus(pools, changeLog.Move)),
+		rpc.Unary("ConfirmInstance", "POST /v1/instances/{ref}:confirm body=*", editor, withStatus(pools, changeLog.Confirm)),
 		rpc.Unary("ListChanges", "GET /v1/changes", viewer, changeLog.List),
 		rpc.Unary("GetChange", "GET /v1/changes/{ref}", viewer, changeLog.Get),
 		rpc.Unary("UndoChange", "POST /v1/changes/{ref}:undo body=*", editor, changeLog.Undo),
@@ -102,10 +106,24 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("GetVersion", "GET /v1/version", viewerOrCCM, getVersion),
 
 		rpc.Unary("EnrollInstance", "POST /v1/instances:enroll body=instance", enroller, enrollWithTokenSettings(enrolment)),
-		rpc.Unary("ApproveInstance", "POST /v1/instances/{ref}:approve body=*", editor, withNode(l, enrolment.Approve)),
+		rpc.Unary("ApproveInstance", "POST /v1/instances/{ref}:approve body=*", editor, withStatus(pools, enrolment.Approve)),
 
 		rpc.Unary("CheckPower", "POST /v1/instances/{ref}:checkPower body=*", viewerOrCCM, power.Check),
-		rpc.Unary("ReportPower", "POST /v1/instances/{ref}:reportPower body=*", editor, withNode(l, power.Report)),
+		rpc.Unary("ReportPower", "POST /v1/instances/{ref}:reportPower body=*", editor, withStatus(pools, power.Report)),
+		rpc.Unary("SetPower", "POST /v1/instances/{ref}:setPower body=*", operator, power.Set),
+
+		rpc.Unary("GetMachinePool", "GET /v1/machinePools/{ref}", viewerOrCCM, pools.Get),
+		rpc.Unary("ListMachinePools", "GET /v1/machinePools", viewerOrCCM, pools.List),
+		rpc.Unary("ListPoolMembers", "GET /v1/machinePools/{ref}/members", viewerOrCCM, pools.ListMembers),
+		rpc.Unary("PutMachinePool", "PUT /v1/machinePools/{ref} body=pool", admin, pools.Put),
+		rpc.Unary("DeleteMachinePool", "DELETE /v1/machinePools/{ref}", admin, pools.Delete),
+		rpc.Unary("PauseMachinePool", "POST /v1/machinePools/{ref}:pause body=*", operator, pools.Pause),
+		rpc.Unary("ResumeMachinePool", "POST /v1/machinePools/{ref}:resume body=*", operator, pools.Resume),
+		rpc.Unary("ClearPoolMember", "POST /v1/instances/{ref}:clearFailure body=*", operator, pools.Clear),
+
+		rpc.Unary("ScaleMachinePool", "POST /v1/machinePools/{ref}:scale body=*", ccmAudited, pools.Scale),
+		rpc.Unary("ReleasePoolMembers", "POST /v1/machinePools/{ref}:release body=*", ccmAudited, pools.Release),
+		rpc.Unary("AdvancePoolMember", "POST /v1/machinePools/{ref}:advance body=*", ccm, pools.Advance),
 
 		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", adminRead, profiles.Get),
 		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", adminRead, profiles.List),

@@ -52,3 +52,15 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations: {summary: "The inventory has had no backup for more than a day. To take one: muster backup FILE"}
+  - interval: 1m
+    input_series:
+      - {series: 'muster_pool_members{job="bad", instance="a", state="failed"}', values: 2x10}
+      - {series: 'muster_pool_members{job="bad", instance="b", state="failed"}', values: 2x10}
+      - {series: 'muster_pool_members{job="good", state="failed"}', values: 0x10}
+      - {series: 'muster_pool_members{job="good", state="spare"}', values: 5x10}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: MusterPoolMembersFailed
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "Pool members that failed to start or stop, and may be on: 2. To see them: muster pool list"}

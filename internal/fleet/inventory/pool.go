@@ -1,0 +1,94 @@
+package inventory
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+// This file has what a write of a record must know about machine pools. Their rules are in the package pool.
+
+// MemberStates is the bucket with each pool member's state, under its record's id. The write that takes a machine out
+// of its pool deletes that state, so that it cannot apply again if the machine returns.
+const MemberStates store.Bucket = "pool-members"
+
+// MembersOf selects the records that can be members of a cluster's pools.
+func MembersOf(cluster string) Selection {
+	return UsableBy(cluster).Where(func(r *Record) bool { return r.Active() && r.Cluster == cluster })
+}
+
+func (e Edit) oldPool() string {
+	if e.Old == nil {
+		return ""
+	}
+	return e.Old.Pool
+}
+
+func (e Edit) checkMayChangePool(caller auth.Caller) error {
+	if e.Next.Pool == e.oldPool() || caller.MayOperate || caller.Seeding {
+		return nil
+	}
+	return refusal.OfField(refusal.Forbidden, "pool", "decides whether %s may be switched off, so changing it needs "+
+		"the role operator or admin; the token %s has the role %s", e.Next.Name, caller.Name, caller.Role)
+}
+
+func (e Edit) leavesPool() bool {
+	if e.oldPool() == "" || !e.Old.Active() {
+		return false
+	}
+	return e.Next.GetPool() != e.Old.Pool || e.Next.Cluster != e.Old.Cluster || e.Next.State != record.Active
+}
+
+// checkJoin refuses a machine that is unlike every member of the pool that it joins. A later change
+// of a member is not refused, because a change of all the members has to begin with one of them.
+func (ix *Index) checkJoin(e Edit) error {
+	if e.Next.Pool == "" || e.Next.Pool == e.oldPool() {
+		return nil
+	}
+	var unlike *Record
+	shape := ShapeOf(e.Next)
+	for member := range ix.Find(record.ByPool.Of(e.Next.Pool), MembersOf(e.Next.Cluster)) {
+		if ShapeOf(member.Instance) == shape {
+			return nil
+		}
+		unlike = member
+	}
+	if unlike == nil {
+		return nil
+	}
+	return Disagreement(e.Next, unlike.Instance)
+}
+
+// A Shape is what the members of a pool must agree on, because the autoscaler takes any of them for any other.
+type Shape struct{ zone, instanceType, taints string }
+
+// ShapeOf returns a record's shape.
+func ShapeOf(in *musterv1.Instance) Shape {
+	var taints []string
+	for _, t := range in.Taints {
+		taints = append(taints, strings.TrimSuffix(t.Key+"="+t.Value, "=")+":"+t.Effect)
+	}
+	slices.Sort(taints)
+	return Shape{in.Zone, in.InstanceType, strings.Join(taints, ",")}
+}
+
+// Disagreement says how a record's shape differs from that of another member. It is nil if they agree.
+func Disagreement(in, other *musterv1.Instance) error {
+	var bad refusal.Fields
+	compare := func(field, value, otherValue string) {
+		if value != otherValue {
+			bad.Add(field, "%s has %s, and %s of the same pool has %s; make them equal, or use two pools",
+				in.Name, refusal.Quote(value), other.Name, refusal.Quote(otherValue))
+		}
+	}
+	a, b := ShapeOf(in), ShapeOf(other)
+	compare("zone", a.zone, b.zone)
+	compare("instanceType", a.instanceType, b.instanceType)
+	compare("taints", a.taints, b.taints)
+	return bad.Err(refusal.WrongState)
+}

@@ -1,0 +1,47 @@
+package nodes
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// WhyMayHaveWork says why a machine may be running pods, and how to rule that out. It is empty only if
+// a fresh report shows that the machine has no Node, or that its Node is cordoned for maintenance.
+func (v *View) WhyMayHaveWork(in *musterv1.Instance) string {
+	switch {
+	case in.Cluster == "":
+		return fmt.Sprintf("it has no cluster, so no report says whether it has a Node; "+
+			"set one with muster set %s --cluster NAME", in.Name)
+	case v.silent(in.Cluster):
+		return fmt.Sprintf("its cluster %s is silent, so nothing is known of its Node; see muster status", in.Cluster)
+	}
+	own := v.NodesOf(in)
+	for _, n := range own {
+		if in.Maintenance == nil {
+			return fmt.Sprintf("it has the Node %s; run muster maintenance start %s, and drain the Node", n.Name, in.Name)
+		}
+		if !n.Cordoned {
+			return fmt.Sprintf("its Node %s is not cordoned; drain the Node", n.Name)
+		}
+	}
+
+	// The record may have been given another cluster, or another machine's UUID, while the Node stayed where it was.
+	for _, link := range appendCommonLinks([]string{reportedLink(in.Id), factLink("id", record.Fold(in.Id))},
+		"", in.Hardware.GetSystemUuid(), nil) {
+		for n := range withPrefix(v.reports.links, link+" ", "") {
+			if !n.Ready || slices.Contains(own, n) {
+				continue
+			}
+			if !v.sees(n.Cluster) {
+				return "a Ready Node of another cluster has its id or UUID; correct the record, or remove that Node"
+			}
+			return fmt.Sprintf("the Ready Node %s of the cluster %s has its id or UUID; correct the record, or remove that Node",
+				n.Name, refusal.Quote(n.Cluster))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,114 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/pool/stored"
+	"github.com/muster-ccm/muster/internal/fleet/power"
+	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A group is a pool with its members, as of one snapshot and one moment. The rules change it in memory, and
+// update stores what they have changed.
+type group struct {
+	pool *musterv1.MachinePool
+	editable[*stored.Pool]
+	// members is in order of name.
+	members []*member
+	byID    map[string]*member
+	// usual is a member that has the most common shape. It is nil in an empty pool.
+	usual *inventory.Record
+	guard power.Guard
+	now   time.Time
+	// toLog is what update adds to the change log.
+	toLog []*musterv1.ChangeItem
+}
+
+func (s Service) load(snapshot *ledger.Snapshot, caller auth.Caller, pool *musterv1.MachinePool) *group {
+	records, row := recordsOf(snapshot, pool), poolStates.Get(snapshot, pool.Name)
+	g := &group{
+		pool: pool, editable: editable[*stored.Pool]{row, row}, byID: map[string]*member{}, usual: mostUsual(records),
+		guard: s.guard(snapshot, caller), now: s.Now(),
+	}
+	for _, r := range records {
+		m := newMember(r, memberStates.Get(snapshot, r.Id))
+		g.members, g.byID[r.Id] = append(g.members, m), m
+	}
+	return g
+}
+
+func sortedByName(records iter.Seq[*inventory.Record]) []*inventory.Record {
+	return slices.SortedFunc(records, func(a, b *inventory.Record) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Id, b.Id))
+	})
+}
+
+func (g *group) member(id string) (*member, error) {
+	if m := g.byID[id]; m != nil {
+		return m, nil
+	}
+	return nil, refusal.New(refusal.NotFound, "the pool %s has no member with the id %s; see muster pool get %[1]s",
+		g.pool.Name, refusal.Quote(id))
+}
+
+// update changes a pool's states in one commit. change may run more than once, and must not keep the group.
+func update[T any](ctx context.Context, s Service, caller auth.Caller, name string, validateOnly bool,
+	change func(*group) (T, error),
+) (result T, _ error) {
+	var moved []*member
+	result, err := changelog.Apply(ctx, s.Ledger, caller, validateOnly, func(tx *changelog.Tx) (none T, _ error) {
+		pool, err := Table.Find(tx.Snapshot, caller, name)
+		if err != nil {
+			return none, err
+		}
+		g := s.load(tx.Snapshot, caller, pool)
+		result, err := change(g)
+		if err != nil {
+			return none, err
+		}
+		moved = slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return m.row.GetState() == m.original.GetState() })
+		return result, g.save(tx)
+	})
+	if err != nil || validateOnly {
+		return result, err
+	}
+	for _, m := range moved {
+		s.Log.Info("a pool member has changed state", "pool", name, "instance", m.Name,
+			"state", m.state().String(), "problem", m.progress().GetProblem())
+	}
+	return result, nil
+}
+
+func (g *group) save(tx *changelog.Tx) error {
+	if g.changed() {
+		op, err := poolStates.Put(g.pool.Name, g.row)
+		if err != nil {
+			return err
+		}
+		tx.Write(op)
+	}
+	for _, m := range g.members {
+		if !m.changed() {
+			continue
+		}
+		op, err := memberStates.Put(m.Id, m.row)
+		if err != nil {
+			return err
+		}
+		tx.Write(op)
+	}
+	for _, item := range g.toLog {
+		tx.Log(item)
+	}
+	return nil
+}
