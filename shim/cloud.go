@@ -1,7 +1,7 @@
 // Package shim is the cloud provider that answers Kubernetes from a muster daemon.
 //
 // It keeps no copy of the inventory and has no matching rules: it asks the daemon. It deletes a Node only if the
-// daemon answers with a retired record, and never because an answer is missing.
+// daemon answers that its machine is retired or parked, and never because an answer is missing.
 //
 // Upstream's controllers, those of k8s.io/cloud-provider, write a Node once, cannot set taints, and delete on a
 // single answer. So the work is divided, and no two controllers write the same thing:
@@ -13,6 +13,7 @@
 //     InstanceExists allows it.
 //   - servingcert approves kubelets' serving certificates.
 //   - reports tells the daemon about every Node, and writes nothing to the cluster.
+//   - autoscaler serves cluster-autoscaler, and deletes the Node of a machine that it has released and that is off.
 //
 // Each of muster's controllers is a package under internal, and [Cloud.Initialize] starts them.
 package shim
@@ -28,10 +29,12 @@ import (
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/names"
+	"k8s.io/klog/v2"
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/shim/internal/autoscaler"
 	"github.com/muster-ccm/muster/shim/internal/controller"
 	"github.com/muster-ccm/muster/shim/internal/failover"
 	"github.com/muster-ccm/muster/shim/internal/metrics"
@@ -48,11 +51,13 @@ const ProviderName = "muster"
 type Cloud struct {
 	daemon  *client.Client
 	planner *nodeplan.Planner
+	scaling cloudconfig.Autoscaler
 
 	// Attach sets these.
-	manager *config.CompletedConfig
-	filter  *upstream.NodeFilter
-	guard   *upstream.WriteGuard
+	manager    *config.CompletedConfig
+	filter     *upstream.NodeFilter
+	guard      *upstream.WriteGuard
+	autoscaler *autoscaler.Autoscaler // nil unless the cloud-config asks for it
 
 	// Initialize sets these, before upstream's controllers start.
 	started  sync.Once
@@ -69,10 +74,10 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 	}
 	daemon, connectionErr := client.New(config.Connection)
 	planner, settingsErr := nodeplan.NewPlanner(config.Settings)
-	if err := errors.Join(connectionErr, settingsErr); err != nil {
+	if err := errors.Join(connectionErr, settingsErr, autoscaler.Check(config)); err != nil {
 		return nil, err
 	}
-	return &Cloud{daemon: daemon, planner: planner}, nil
+	return &Cloud{daemon: daemon, planner: planner, scaling: config.Autoscaler}, nil
 }
 
 // Attach is the app.InitCloudFunc that joins the cloud to a controller manager. It lets the manager's controllers
@@ -82,6 +87,7 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 // see only the Nodes that muster serves. So give the manager that map itself, and not a copy.
 func (c *Cloud) Attach(manager *config.CompletedConfig) cloudprovider.Interface {
 	c.manager = manager
+	c.startAutoscaler()
 	c.guard = upstream.NewWriteGuard()
 	manager.ClientBuilder = c.guard.Wrap(manager.ClientBuilder)
 	c.filter = upstream.NewNodeFilter(func(node *v1.Node) bool { return c.nodes.Serves(node) })
@@ -89,6 +95,19 @@ func (c *Cloud) Attach(manager *config.CompletedConfig) cloudprovider.Interface 
 		app.DefaultInitFuncConstructors[name] = c.filter.Wrap(app.DefaultInitFuncConstructors[name])
 	}
 	return c
+}
+
+// startAutoscaler runs on every replica. Attach can return no error, so this exits as upstream's start-up does.
+func (c *Cloud) startAutoscaler() {
+	if c.scaling.Listen == "" {
+		return
+	}
+	var err error
+	c.autoscaler, err = autoscaler.Start(c.scaling, c.daemon, c.planner, c.manager.Client)
+	if err != nil {
+		klog.ErrorS(err, "Cannot serve cluster-autoscaler; check autoscaler.listen in the cloud-config")
+		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+	}
 }
 
 // Initialize implements cloudprovider.Interface. It starts muster's controllers. It is called only on the leader, and
@@ -121,6 +140,9 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 		certs := servingcert.New(env, c.nodes.Plan)
 		c.nodes.AfterSync(certs.QueueRequestsOf)
 		all = append(all, certs.Run)
+	}
+	if c.autoscaler != nil {
+		all = append(all, c.autoscaler.NewController(env, c.nodes.Plan).Run)
 	}
 	return all
 }

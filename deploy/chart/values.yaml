@@ -94,6 +94,24 @@ daemon:
   resources:
     requests: {cpu: 50m, memory: 64Mi}
 
+# Lets cluster-autoscaler switch the machines of this cluster's pools. The shim's token must have been made with --scale.
+autoscaler:
+  # Runs the autoscaler beside the shim, on a Unix socket, and gives the pod its rights.
+  enabled: false
+  # The autoscaler's own image, as its release notes name it. Its minor version should be that of your Kubernetes.
+  image: ""
+  # Flags for cluster-autoscaler, such as scale-down-unneeded-time.
+  extraArgs: {}
+  # Its health and metrics, on the host's network, at 127.0.0.1.
+  port: 8085
+  resources:
+    requests: {cpu: 100m, memory: 300Mi}
+  # Instead of enabled, for an autoscaler that you run yourself: a port on the host's network that needs a client certificate.
+  external:
+    # A Secret with tls.crt, tls.key, and the ca.crt that signs the autoscaler's certificate.
+    tlsSecret: ""
+    port: 7442
+
 # Both need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false

@@ -18,6 +18,16 @@ import (
 type Config struct {
 	Connection client.Config     `yaml:",inline"`
 	Settings   nodeplan.Settings `yaml:",inline"`
+	Autoscaler Autoscaler        `yaml:"autoscaler"`
+}
+
+// Autoscaler says where the shim serves cluster-autoscaler. Without Listen it does not, and leaves machine pools alone.
+type Autoscaler struct {
+	// Listen is unix:PATH, or HOST:PORT, which needs the three files.
+	Listen       string `yaml:"listen"`
+	CertFile     string `yaml:"certFile"`
+	KeyFile      string `yaml:"keyFile"`
+	ClientCAFile string `yaml:"clientCAFile"`
 }
 
 // Keys returns the file's top-level keys.

@@ -24,8 +24,8 @@ func ClaimKeys(node *v1.Node) (keys []string) {
 	return slices.Compact(keys)
 }
 
-// recordClaimKeys returns the keys by which Nodes can claim a record.
-func recordClaimKeys(in *musterv1.Instance) []string {
+// RecordClaimKeys returns the keys by which Nodes can claim a record.
+func RecordClaimKeys(in *musterv1.Instance) []string {
 	return slices.Compact([]string{claimKey(in.ProviderId), claimKey(nodekeys.ProviderID(in.Id))})
 }
 
@@ -37,7 +37,7 @@ func claimKey(providerID string) string {
 }
 
 func providerIDNames(node *v1.Node, in *musterv1.Instance) bool {
-	return slices.Contains(recordClaimKeys(in), claimKey(node.Spec.ProviderID))
+	return slices.Contains(RecordClaimKeys(in), claimKey(node.Spec.ProviderID))
 }
 
 // conflictingNode returns another Node whose claim on the record keeps this Node from following it. Any other claim
@@ -49,7 +49,7 @@ func conflictingNode(f Facts) *v1.Node {
 	}
 	node, in := f.Node, f.Verdict.Instance
 	var others []*v1.Node
-	for _, key := range recordClaimKeys(in) {
+	for _, key := range RecordClaimKeys(in) {
 		others = append(others, f.Claimants(key)...)
 	}
 	others = slices.DeleteFunc(others, func(other *v1.Node) bool { return other.Name == node.Name })

@@ -73,7 +73,7 @@ func (p *Planner) planRetired(f Facts) Plan {
 		plan.Deletion.Held = HoldNewerNode
 		tell(ReasonDeletionHeld, ", but the Node was created after that, and may be another machine; "+
 			"register it, or delete the Node yourself")
-	case isControlPlane(node) && !p.Deletion.ControlPlane:
+	case IsControlPlane(node) && !p.Deletion.ControlPlane:
 		plan.Deletion.Held = HoldControlPlane
 		tell(ReasonDeletionHeld, ", but this is a control-plane or etcd Node; "+
 			"delete it yourself, or set deletion.controlPlane")
@@ -91,7 +91,8 @@ func (p *Planner) planRetired(f Facts) Plan {
 	return plan
 }
 
-func isControlPlane(node *v1.Node) bool {
+// IsControlPlane reports whether a Node has a control-plane or etcd role.
+func IsControlPlane(node *v1.Node) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(node.Labels)), nodekeys.ControlPlaneRole) ||
 		slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return nodekeys.ControlPlaneRole(t.Key) })
 }

@@ -36,8 +36,8 @@ func hasKey(m map[string]string, key string) bool {
 	return has
 }
 
-// labelsOf returns every label that a record calls for.
-func labelsOf(in *musterv1.Instance) map[string]string {
+// LabelsOf returns every label that a record calls for.
+func LabelsOf(in *musterv1.Instance) map[string]string {
 	all := topology(in)
 	all[nodekeys.RackLabel] = in.Rack
 	maps.DeleteFunc(all, func(_, value string) bool { return value == "" })
@@ -50,7 +50,7 @@ func labelsOf(in *musterv1.Instance) map[string]string {
 func setLabels(
 	node *v1.Node, in *musterv1.Instance, owned []string, syncsTopology func(key string) bool,
 ) (nowOwned []string) {
-	topologyLabels, want := topology(in), labelsOf(in)
+	topologyLabels, want := topology(in), LabelsOf(in)
 	pinned := func(key string) bool { return hasKey(topologyLabels, key) && !syncsTopology(key) }
 	maps.DeleteFunc(want, func(key, _ string) bool { return pinned(key) })
 

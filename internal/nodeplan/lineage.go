@@ -66,7 +66,7 @@ func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // limitedTo returns the annotation with only the keys that a record has, so that a plan removes nothing.
 func (a syncAnnotation) limitedTo(in *musterv1.Instance) syncAnnotation {
-	labels := labelsOf(in)
+	labels := LabelsOf(in)
 	a.Labels = slices.DeleteFunc(slices.Clone(a.Labels), func(key string) bool { return !hasKey(labels, key) })
 	a.Taints = slices.DeleteFunc(slices.Clone(a.Taints), func(key string) bool { return !recordHasTaint(in, key) })
 	a.Addresses = nil

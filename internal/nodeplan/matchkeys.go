@@ -26,7 +26,7 @@ func MatchKeys(req *musterv1.ResolveNodeRequest) []string {
 }
 
 func recordKeys(in *musterv1.Instance) []string {
-	keys := slices.Concat(recordClaimKeys(in), uuidKeys(in.Hardware.GetSystemUuid()), []string{hostKey(in.Name)})
+	keys := slices.Concat(RecordClaimKeys(in), uuidKeys(in.Hardware.GetSystemUuid()), []string{hostKey(in.Name)})
 	for _, alias := range in.Aliases {
 		keys = append(keys, hostKey(alias))
 	}

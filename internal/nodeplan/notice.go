@@ -51,12 +51,15 @@ const (
 	ReasonBackInService          Reason = "BackInService"
 	ReasonCordoned               Reason = "Cordoned"
 	ReasonUncordoned             Reason = "Uncordoned"
+	ReasonPoolMemberFailed       Reason = "PoolMemberFailed"
+	ReasonSwitchedOff            Reason = "SwitchedOff"
 )
 
 // Routine reports whether the reason's Events are of type Normal rather than Warning.
 func (r Reason) Routine() bool {
 	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled ||
-		r == ReasonServingCertApproved || r == ReasonBackInService || r == ReasonCordoned || r == ReasonUncordoned
+		r == ReasonServingCertApproved || r == ReasonBackInService || r == ReasonCordoned || r == ReasonUncordoned ||
+		r == ReasonSwitchedOff
 }
 
 func reasonFor(outcome musterv1.ResolveNodeResponse_Outcome) Reason {

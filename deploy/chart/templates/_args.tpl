@@ -48,7 +48,7 @@ A command line, sorted. It takes:
 {{- $rights := "the chart's RBAC rules depend on it" }}
 {{- $owned := dict
   "cloud-config" (list "/etc/muster/cloud-config.yaml" "set cloudConfigSecret")
-  "cloud-config-extra" (list (ternary "" (toJson .Values.config) (empty .Values.config)) "set config")
+  "cloud-config-extra" (list (include "muster.extraConfig" .) "set config")
   "cloud-provider" (list "" "it is always muster")
   "fallback-api-servers" (list .Values.apiServer.fallbacks "set apiServer.fallbacks")
   "secure-port" (list .Values.port "set port")

@@ -36,10 +36,11 @@ since the pod's checksum must be of the same random values.
   {{- $admin := get $old "admin.token" | default (include "muster.newToken" .) }}
   {{- $ccm := get $old "ccm.token" | default (include "muster.newToken" .) }}
   {{- $connection := dict "servers" (list (printf "127.0.0.1:%d" (int .Values.daemon.grpcPort))) "serverName" "localhost" "ca" $ca.Cert }}
-  {{- $tokens := list
-    (dict "name" "chart-admin" "role" "admin" "secret" $admin)
-    (dict "name" "chart-ccm" "role" "ccm" "cluster" (.Values.config.cluster | default "") "secret" $ccm)
-  }}
+  {{- $shim := dict "name" "chart-ccm" "role" "ccm" "cluster" (.Values.config.cluster | default "") "secret" $ccm }}
+  {{- if include "muster.autoscalerMode" . }}
+    {{- $_ := set $shim "scale" true }}
+  {{- end }}
+  {{- $tokens := list (dict "name" "chart-admin" "role" "admin" "secret" $admin) $shim }}
   {{- $_ := set .Values "rendered" (dict
     "ca.crt" $ca.Cert "ca.key" $ca.Key "tls.crt" $cert.Cert "tls.key" $cert.Key "names" (join "," $names)
     "admin.token" $admin "ccm.token" $ccm

@@ -1,4 +1,6 @@
 {{- include "muster.checks" . }}
+{{- include "muster.autoscalerChecks" . }}
+{{- $autoscaler := include "muster.autoscalerMode" . }}
 {{- $daemon := .Values.daemon }}
 {{- $pinned := include "muster.pinned" . }}
 {{- $security := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") }}
@@ -7,6 +9,8 @@
 {{- if $daemon.enabled }}
   {{- $mounted := ternary (include "muster.credentials" .) "" (empty $daemon.existingSecret) }}
   {{- $_ := set $annotations "muster.internal/checksum" (print $mounted $daemon.seedInventory | sha256sum) }}
+{{- end }}
+{{- if or $daemon.enabled (eq $autoscaler "sidecar") }}
   {{- $_ := set $annotations "kubectl.kubernetes.io/default-container" "muster-ccm" }}
 {{- end -}}
 apiVersion: apps/v1
@@ -72,6 +76,10 @@ spec:
           {{- end }}
           ports:
             - {name: metrics, containerPort: {{ int .Values.port }}, hostPort: {{ int .Values.port }}}
+            {{- if eq $autoscaler "external" }}
+            {{- $port := int .Values.autoscaler.external.port }}
+            - {name: externalgrpc, containerPort: {{ $port }}, hostPort: {{ $port }}}
+            {{- end }}
           {{- $probe := include "muster.probe" (list "/healthz" .Values.port) }}
           startupProbe: {{- $probe | nindent 12 }}
             periodSeconds: 2
@@ -84,9 +92,15 @@ spec:
           volumeMounts:
             - {name: cloud-config, mountPath: /etc/muster, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if $autoscaler }}
+            - {name: autoscaler, mountPath: /run/muster}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- if eq $autoscaler "sidecar" }}
+        {{- include "muster.autoscalerContainer" . | trim | nindent 8 }}
+        {{- end }}
       volumes:
         - name: cloud-config
           secret:
@@ -97,6 +111,9 @@ spec:
             secretName: {{ quote .Values.cloudConfigSecret }}
             {{- end }}
         - {name: tmp, emptyDir: {}}
+        {{- if $autoscaler }}
+        {{- include "muster.autoscalerVolumes" . | trim | nindent 8 }}
+        {{- end }}
         {{- if $daemon.enabled }}
         {{- include "muster.daemonVolumes" . | nindent 8 }}
         {{- end }}

@@ -62,9 +62,10 @@ func trimNode(object any) (any, error) {
 		ready := slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type != v1.NodeReady })
 		node.ManagedFields = nil
 		node.Status = v1.NodeStatus{
-			Addresses:  node.Status.Addresses,
-			NodeInfo:   v1.NodeSystemInfo{SystemUUID: node.Status.NodeInfo.SystemUUID},
-			Conditions: slices.Clone(ready),
+			Addresses:   node.Status.Addresses,
+			Allocatable: node.Status.Allocatable,
+			NodeInfo:    v1.NodeSystemInfo{SystemUUID: node.Status.NodeInfo.SystemUUID},
+			Conditions:  slices.Clone(ready),
 		}
 	}
 	return object, nil

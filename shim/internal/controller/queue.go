@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -15,6 +16,8 @@ import (
 // A Queue holds the names of objects to sync. No two workers have the same name at once.
 type Queue struct {
 	workqueue.TypedRateLimitingInterface[string]
+	// Timeout bounds one sync. It is CallTimeout at first.
+	Timeout time.Duration
 }
 
 // NewQueue returns a queue with this name in the workqueue metrics.
@@ -22,7 +25,7 @@ func NewQueue(name string) Queue {
 	return Queue{workqueue.NewTypedRateLimitingQueueWithConfig(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](10*time.Millisecond, 30*time.Second),
 		workqueue.TypedRateLimitingQueueConfig[string]{Name: name},
-	)}
+	), CallTimeout}
 }
 
 // Work starts workers that call sync for each name until ctx ends. A sync that fails is repeated with a back-off.
@@ -31,7 +34,7 @@ func (q Queue) Work(ctx context.Context, workers int, sync func(ctx context.Cont
 	for range workers {
 		go func() {
 			for name, closed := q.Get(); !closed; name, closed = q.Get() {
-				attempt, cancel := context.WithTimeout(ctx, CallTimeout)
+				attempt, cancel := context.WithTimeout(ctx, q.Timeout)
 				q.finish(name, sync(attempt, name))
 				cancel()
 			}
@@ -71,6 +74,29 @@ func OnChange[T any](informer cache.SharedInformer, changed func(name string), m
 		},
 	})
 	utilruntime.Must(err) // it fails only if the informer has stopped
+}
+
+// OnNodeChange is like OnChange, for a controller that must know what a Node was. It
+// calls changed with a deleted Node's last version, and with both versions of an update.
+func OnNodeChange(informer cache.SharedInformer, changed func(*v1.Node), matters func(before, after *v1.Node) bool) {
+	notify := func(object any) {
+		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = missed.Obj
+		}
+		if node, ok := object.(*v1.Node); ok {
+			changed(node)
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: notify, DeleteFunc: notify,
+		UpdateFunc: func(before, after any) {
+			if matters(before.(*v1.Node), after.(*v1.Node)) {
+				notify(before)
+				notify(after)
+			}
+		},
+	})
+	utilruntime.Must(err)
 }
 
 // AddIndex files an informer's objects under their keys, and returns the function that finds them by a key.

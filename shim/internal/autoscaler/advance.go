@@ -1,0 +1,82 @@
+package autoscaler
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// resyncInterval catches what no change announces, such as another record that freezes a member's Node.
+const resyncInterval = 5 * time.Minute
+
+// advance shows the daemon a member's Node, and does what the daemon answers.
+func (c *Controller) advance(ctx context.Context, id string) error {
+	m := c.current().byID[id]
+	if m == nil {
+		return nil
+	}
+	node, seen, err := c.look(ctx, m)
+	if err != nil {
+		return err
+	}
+	answer, err := c.Daemon.AdvancePoolMember(ctx, &musterv1.AdvancePoolMemberRequest{Ref: m.pool.Name, Observation: seen})
+	if err != nil {
+		if status.Code(err) != codes.NotFound { // it has just left the pool
+			c.logIfNew(err)
+		}
+		return err
+	}
+	if answer.RetryAfter != nil {
+		c.members.AddAfter(id, answer.RetryAfter.AsDuration())
+	} else {
+		c.members.AddAfter(id, resyncInterval)
+	}
+	if answer.DeleteNode && seen.JustRead && node != nil {
+		return c.deleteNode(ctx, m, node)
+	}
+	return nil
+}
+
+// look finds a member's Node, or nil. For a stopping member it does not trust the cache, because a command may follow.
+func (c *Controller) look(ctx context.Context, m *member) (node *v1.Node, _ *musterv1.Observation, err error) {
+	name, cached := m.NodeName, c.nodesOf(m)
+	if known := slices.IndexFunc(cached, func(n *v1.Node) bool { return n.Name == name }); len(cached) > 0 {
+		node = cached[max(known, 0)]
+		name = node.Name
+	}
+	justRead := m.Status.GetState() == musterv1.PoolStatus_STOPPING
+	if justRead {
+		node, err = readNode(ctx, c.Kube, m, name)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	seen, err := observe(ctx, c.plan, m, node)
+	if err != nil {
+		return nil, nil, err
+	}
+	seen.JustRead = justRead
+	if node != nil {
+		seen.Node.Duplicated = len(cached) > 1
+	}
+	return node, seen, nil
+}
+
+// deleteNode fails if the Node has changed since the daemon saw it, such as by becoming Ready.
+func (c *Controller) deleteNode(ctx context.Context, m *member, node *v1.Node) error {
+	unchanged := &metav1.Preconditions{UID: &node.UID, ResourceVersion: &node.ResourceVersion}
+	if err := c.Kube.CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{Preconditions: unchanged}); err != nil {
+		return err
+	}
+	return c.PostEvent(ctx, node, nodeplan.Noticef(nodeplan.ReasonSwitchedOff,
+		"the autoscaler has released %s, and its BMC says that it is off, so the Node was deleted; it is a spare of the pool %s",
+		m.Name, m.pool.Name))
+}

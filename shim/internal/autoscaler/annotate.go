@@ -1,0 +1,75 @@
+package autoscaler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+)
+
+// keepAnnotation tells the autoscaler to keep a Node. Refusing to release it would not do: the autoscaler would drain it
+// again at each scan.
+const keepAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+// syncNode shows on a Node what its member's state means for it.
+func (c *Controller) syncNode(ctx context.Context, name string) error {
+	node, err := c.Nodes.Get(name)
+	if apierrors.IsNotFound(err) {
+		c.forgetEvents(name)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	m := c.current().memberOf(node)
+	return errors.Join(c.annotate(ctx, node, m), c.reportFailure(ctx, node, m))
+}
+
+// annotate takes back only an annotation that it has set itself. m is nil for a Node that is in no pool.
+func (c *Controller) annotate(ctx context.Context, node *v1.Node, m *member) error {
+	lastReason, isOurs := node.Annotations[nodekeys.ScaleDownAnnotation]
+	isKept := node.Annotations[keepAnnotation] == "true"
+	var annotations controller.Patch
+	switch {
+	case !c.Planner.Selects(node) || isKept && !isOurs:
+		return nil
+	case m != nil && m.ScaleDownDisabled:
+		reason := cmp.Or(m.Status.GetProblem(), "see muster pool get "+m.pool.Name)
+		if isKept && reason == lastReason {
+			return nil
+		}
+		annotations = controller.Patch{keepAnnotation: "true", nodekeys.ScaleDownAnnotation: reason}
+	case isOurs:
+		annotations = controller.Patch{keepAnnotation: nil, nodekeys.ScaleDownAnnotation: nil}
+	default:
+		return nil
+	}
+	_, err := c.PatchNode(ctx, node, controller.Patch{"metadata": controller.Patch{"annotations": annotations}})
+	return err
+}
+
+func (c *Controller) reportFailure(ctx context.Context, node *v1.Node, m *member) error {
+	if m == nil || m.Status.GetState() != musterv1.PoolStatus_FAILED {
+		c.forgetEvents(node.Name)
+		return nil
+	}
+	c.mu.Lock()
+	posted := cmp.Or(c.events[node.Name], new(controller.PostedEvents))
+	c.events[node.Name] = posted
+	c.mu.Unlock()
+	c.nodes.AddAfter(node.Name, controller.RecheckInterval)
+	return c.EnsureEvents(ctx, node, posted, nodeplan.Noticef(nodeplan.ReasonPoolMemberFailed,
+		"%s has failed in the pool %s, and is left as it is: %s", m.Name, m.pool.Name, m.Status.Problem))
+}
+
+func (c *Controller) forgetEvents(nodeName string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.events, nodeName)
+}

@@ -1,0 +1,151 @@
+package autoscaler
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// maxAge covers one loop of the autoscaler, which begins with Refresh and then asks several times about every Node.
+const maxAge = 30 * time.Second
+
+// A catalog keeps the last listing of the cluster's pools. It is safe for concurrent use.
+type catalog struct {
+	daemon  *client.Client
+	cluster string
+
+	// loading makes the loads take turns, so that an older listing never replaces a newer one.
+	loading sync.Mutex
+	mu      sync.Mutex
+	last    *listing // nil if the last load has failed
+	// onLoad is called with each new listing, in order.
+	onLoad func(*listing)
+}
+
+// A listing is the cluster's pools and their members. It never changes.
+type listing struct {
+	began   time.Time
+	pools   []*pool
+	byID    map[string]*member
+	byClaim map[string]*member
+}
+
+type pool struct {
+	*musterv1.MachinePool
+	// counted has the members that are a part of its size.
+	counted []*member
+}
+
+type member struct {
+	*musterv1.PoolMember
+	pool *pool
+}
+
+// claimKeys returns the keys by which a Node can claim the member's record.
+func (m *member) claimKeys() []string {
+	return nodeplan.RecordClaimKeys(&musterv1.Instance{Id: m.Id, ProviderId: m.ProviderId})
+}
+
+// memberOf returns the member whose record a Node claims, or nil.
+func (l *listing) memberOf(node *v1.Node) *member {
+	for _, key := range nodeplan.ClaimKeys(node) {
+		if m := l.byClaim[key]; m != nil {
+			return m
+		}
+	}
+	return nil
+}
+
+func (l *listing) pool(name string) (*pool, error) {
+	for _, p := range l.pools {
+		if p.Name == name {
+			return p, nil
+		}
+	}
+	return nil, status.Errorf(codes.NotFound, "this cluster has no machine pool %q; see muster pool list", name)
+}
+
+// current returns a recent listing. It never falls back on an old one, in which a released machine may still have a pool.
+func (c *catalog) current(ctx context.Context) (*listing, error) {
+	c.mu.Lock()
+	last := c.last
+	c.mu.Unlock()
+	if last != nil && time.Since(last.began) < maxAge {
+		return last, nil
+	}
+	return c.reload(ctx)
+}
+
+func (c *catalog) reload(ctx context.Context) (*listing, error) {
+	c.loading.Lock()
+	defer c.loading.Unlock()
+	next, err := c.fetch(ctx)
+	c.mu.Lock()
+	c.last = next
+	onLoad := c.onLoad
+	c.mu.Unlock()
+	if err == nil && onLoad != nil {
+		onLoad(next)
+	}
+	return next, err
+}
+
+func (c *catalog) watch(onLoad func(*listing)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.onLoad = onLoad
+}
+
+func (c *catalog) fetch(ctx context.Context) (*listing, error) {
+	l := &listing{began: time.Now(), byID: map[string]*member{}, byClaim: map[string]*member{}}
+	req := &musterv1.ListMachinePoolsRequest{Cluster: c.cluster}
+	for {
+		page, err := c.daemon.ListMachinePools(ctx, req)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range page.MachinePools {
+			if err := c.fetchMembers(ctx, l, &pool{MachinePool: p}); err != nil {
+				return nil, err
+			}
+		}
+		if req.PageToken = page.NextPageToken; req.PageToken == "" {
+			return l, nil
+		}
+	}
+}
+
+func (c *catalog) fetchMembers(ctx context.Context, l *listing, p *pool) error {
+	l.pools = append(l.pools, p)
+	req := &musterv1.ListPoolMembersRequest{Ref: p.Name, PageSize: 2000}
+	for {
+		page, err := c.daemon.ListPoolMembers(ctx, req)
+		if err != nil {
+			return err
+		}
+		for _, listed := range page.Members {
+			if listed.Etag == "" {
+				continue // its record names the pool, but it is not a member
+			}
+			m := &member{listed, p}
+			l.byID[m.Id] = m
+			for _, key := range m.claimKeys() {
+				l.byClaim[key] = m
+			}
+			if m.Counted {
+				p.counted = append(p.counted, m)
+			}
+		}
+		if req.PageToken = page.NextPageToken; req.PageToken == "" {
+			return nil
+		}
+	}
+}

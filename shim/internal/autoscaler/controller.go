@@ -1,0 +1,155 @@
+package autoscaler
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+)
+
+const (
+	// pollInterval is how soon the leader learns of what the autoscaler has asked of another replica.
+	pollInterval = 2 * time.Second
+	// advanceTimeout leaves the daemon time to find that a BMC hangs, and to note that.
+	advanceTimeout = 55 * time.Second
+	workers        = 32
+)
+
+// A Controller advances the members of the cluster's pools, and keeps the autoscaler away from the Nodes that must stay.
+type Controller struct {
+	*controller.Env
+	catalog   *catalog
+	plan      controller.PlanFunc
+	claimants func(key string) []*v1.Node
+	// members has the ids of records to advance, and nodes the names of Nodes to annotate.
+	members, nodes controller.Queue
+
+	mu        sync.Mutex
+	listing   *listing
+	events    map[string]*controller.PostedEvents // by the Node's name
+	lastError string
+}
+
+// NewController registers its event handlers.
+func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc) *Controller {
+	c := &Controller{
+		Env: env, catalog: a.catalog, plan: plan, claimants: controller.AddIndex(env.NodeInformer, "pool-claims", nodeplan.ClaimKeys),
+		members: controller.NewQueue("muster_pool_members"), nodes: controller.NewQueue("muster_pool_nodes"),
+		events: map[string]*controller.PostedEvents{},
+	}
+	c.members.Timeout = advanceTimeout
+	controller.OnNodeChange(env.NodeInformer, c.nodeChanged, matters)
+	return c
+}
+
+// nodeChanged is called with a Node as it was, and as it is.
+func (c *Controller) nodeChanged(node *v1.Node) {
+	l := c.current()
+	if l == nil {
+		return // the first listing queues everything
+	}
+	c.nodes.Add(node.Name)
+	if m := l.memberOf(node); m != nil {
+		c.members.Add(m.Id)
+	}
+}
+
+// matters reports whether an update changed anything that the daemon is told. A heartbeat does not.
+func matters(a, b *v1.Node) bool {
+	aReady, _ := nodeplan.Readiness(a)
+	bReady, _ := nodeplan.Readiness(b)
+	return a.UID != b.UID || aReady != bReady || a.Status.NodeInfo.SystemUUID != b.Status.NodeInfo.SystemUUID ||
+		!maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) ||
+		!equality.Semantic.DeepEqual(a.Spec, b.Spec) || !equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable)
+}
+
+// Run follows the pools until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	if !cache.WaitForCacheSync(ctx.Done(), c.NodeInformer.HasSynced) {
+		return
+	}
+	c.catalog.watch(c.queueChanges)
+	c.members.Work(ctx, workers, c.advance)
+	c.nodes.Work(ctx, workers, c.syncNode)
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
+		defer cancel()
+		_, err := c.catalog.reload(ctx)
+		c.logIfNew(err)
+	}, pollInterval)
+}
+
+// logIfNew logs an error of the daemon once for each kind, because the same one comes again for every member.
+func (c *Controller) logIfNew(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if code := status.Code(err).String(); err != nil && code != c.lastError {
+		klog.ErrorS(err, "Cannot scale the machine pools")
+		c.lastError = code
+	}
+}
+
+// current returns the last listing, or nil before the first.
+func (c *Controller) current() *listing {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.listing
+}
+
+// queueChanges queues what differs from the last listing.
+func (c *Controller) queueChanges(next *listing) {
+	c.mu.Lock()
+	last := c.listing
+	c.listing = next
+	c.mu.Unlock()
+	if last == nil {
+		last = new(listing)
+		for _, name := range c.NodeInformer.GetStore().ListKeys() {
+			c.nodes.Add(name)
+		}
+	}
+	for _, l := range []*listing{last, next} {
+		for id, m := range l.byID {
+			if isSame(last.byID[id], next.byID[id]) {
+				continue
+			}
+			c.members.Add(id)
+			for _, node := range c.nodesOf(m) {
+				c.nodes.Add(node.Name)
+			}
+		}
+	}
+}
+
+func isSame(a, b *member) bool {
+	return a != nil && b != nil && a.Etag == b.Etag && proto.Equal(a.Status, b.Status) && a.NodeName == b.NodeName &&
+		a.ScaleDownDisabled == b.ScaleDownDisabled && a.pool.Etag == b.pool.Etag && a.pool.Paused == b.pool.Paused
+}
+
+// nodesOf returns the cached Nodes that claim a member's record, the oldest first.
+func (c *Controller) nodesOf(m *member) (nodes []*v1.Node) {
+	for _, key := range m.claimKeys() {
+		for _, node := range c.claimants(key) {
+			if !slices.ContainsFunc(nodes, func(known *v1.Node) bool { return known.Name == node.Name }) {
+				nodes = append(nodes, node)
+			}
+		}
+	}
+	slices.SortFunc(nodes, func(a, b *v1.Node) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return nodes
+}

@@ -1,0 +1,158 @@
+package autoscaler
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/shim/internal/autoscaler/externalgrpc"
+)
+
+// gpuLabel marks the Nodes that the autoscaler counts as starting until their NVIDIA GPUs are allocatable.
+// It is not one of NVIDIA's own labels, because a Node that offers only MIG devices has those too.
+const gpuLabel = "muster/accelerator"
+
+// otherFailure is the autoscaler's class for a failure that is not a lack of resources.
+const otherFailure = 99
+
+// A server answers the autoscaler. It calls a pool a node group.
+type server struct {
+	externalgrpc.UnimplementedCloudProviderServer
+	*Autoscaler
+	kube kubernetes.Interface
+}
+
+// Refresh begins each of the autoscaler's loops. An error here stops the loop cleanly, as no other one does.
+func (s *server) Refresh(ctx context.Context, _ *externalgrpc.Empty) (*externalgrpc.Empty, error) {
+	_, err := s.catalog.reload(ctx)
+	return new(externalgrpc.Empty), err
+}
+
+func (s *server) Cleanup(context.Context, *externalgrpc.Empty) (*externalgrpc.Empty, error) {
+	return new(externalgrpc.Empty), nil
+}
+
+func (s *server) NodeGroupGetOptions(context.Context, *externalgrpc.GroupQuery) (*externalgrpc.Empty, error) {
+	return new(externalgrpc.Empty), nil
+}
+
+func (s *server) GPULabel(context.Context, *externalgrpc.Empty) (*externalgrpc.Label, error) {
+	return &externalgrpc.Label{Label: gpuLabel}, nil
+}
+
+func (s *server) GetAvailableGPUTypes(context.Context, *externalgrpc.Empty) (*externalgrpc.Empty, error) {
+	return new(externalgrpc.Empty), nil
+}
+
+func (s *server) NodeGroups(ctx context.Context, _ *externalgrpc.Empty) (*externalgrpc.Groups, error) {
+	l, err := s.catalog.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	groups := new(externalgrpc.Groups)
+	for _, p := range l.pools {
+		groups.Groups = append(groups.Groups, p.group())
+	}
+	return groups, nil
+}
+
+func (p *pool) group() *externalgrpc.Group {
+	maxSize := max(p.Status.GetMaxSize(), int32(len(p.counted)))
+	return &externalgrpc.Group{
+		Id: p.Name, MinSize: min(p.MinSize, maxSize), MaxSize: maxSize,
+		Debug: fmt.Sprintf("the machine pool %[1]s; see muster pool get %[1]s", p.Name),
+	}
+}
+
+// NodeGroupForNode gives no group for a machine that has been released. When the autoscaler restarts, it untaints every
+// Node that has a group, and pods would land on a machine that is shutting down.
+func (s *server) NodeGroupForNode(ctx context.Context, req *externalgrpc.NodeQuery) (*externalgrpc.GroupOfNode, error) {
+	l, err := s.catalog.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if m := l.memberOf(withProviderID(req.Node)); m != nil && m.Counted {
+		return &externalgrpc.GroupOfNode{Group: m.pool.group()}, nil
+	}
+	return &externalgrpc.GroupOfNode{Group: new(externalgrpc.Group)}, nil
+}
+
+func withProviderID(node *externalgrpc.Node) *v1.Node {
+	return &v1.Node{Spec: v1.NodeSpec{ProviderID: node.GetProviderId()}}
+}
+
+func (s *server) pool(ctx context.Context, name string) (*pool, error) {
+	l, err := s.catalog.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.pool(name)
+}
+
+func (s *server) NodeGroupTargetSize(ctx context.Context, req *externalgrpc.GroupQuery) (*externalgrpc.TargetSize, error) {
+	p, err := s.pool(ctx, req.Id)
+	if err != nil {
+		return nil, err
+	}
+	return &externalgrpc.TargetSize{Size: int32(len(p.counted))}, nil
+}
+
+func (s *server) NodeGroupNodes(ctx context.Context, req *externalgrpc.GroupQuery) (*externalgrpc.Instances, error) {
+	p, err := s.pool(ctx, req.Id)
+	if err != nil {
+		return nil, err
+	}
+	list := new(externalgrpc.Instances)
+	for _, m := range p.counted {
+		state := &externalgrpc.Status{State: externalgrpc.Status_CREATING}
+		switch m.Status.GetState() {
+		case musterv1.PoolStatus_SERVING:
+			state.State = externalgrpc.Status_RUNNING
+		case musterv1.PoolStatus_FAILED:
+			state.Failure = &externalgrpc.Failure{Code: "StartFailed", Message: m.Name + ": " + m.Status.Problem, Class: otherFailure}
+		}
+		list.Instances = append(list.Instances, &externalgrpc.Instance{Id: m.ProviderId, Status: state})
+	}
+	return list, nil
+}
+
+func (s *server) NodeGroupTemplateNodeInfo(ctx context.Context, req *externalgrpc.GroupQuery) (*externalgrpc.Template, error) {
+	p, err := s.pool(ctx, req.Id)
+	if err != nil {
+		return nil, err
+	}
+	return p.template()
+}
+
+func (s *server) NodeGroupIncreaseSize(ctx context.Context, req *externalgrpc.SizeChange) (*externalgrpc.Empty, error) {
+	if req.Delta <= 0 {
+		return nil, status.Errorf(codes.InvalidArgument, "delta: %d is not positive", req.Delta)
+	}
+	return s.scale(ctx, req)
+}
+
+func (s *server) NodeGroupDecreaseTargetSize(ctx context.Context, req *externalgrpc.SizeChange) (*externalgrpc.Empty, error) {
+	if req.Delta > 0 {
+		return nil, status.Errorf(codes.InvalidArgument, "delta: %d is not negative", req.Delta)
+	}
+	return s.scale(ctx, req)
+}
+
+func (s *server) scale(ctx context.Context, req *externalgrpc.SizeChange) (*externalgrpc.Empty, error) {
+	if _, err := s.pool(ctx, req.Id); err != nil {
+		return nil, err
+	}
+	defer s.showWrite(ctx)
+	_, err := s.daemon.ScaleMachinePool(ctx, &musterv1.ScaleMachinePoolRequest{Ref: req.Id, Delta: req.Delta})
+	return new(externalgrpc.Empty), err
+}
+
+// showWrite makes the next answer show a write, even one that has failed but may have happened.
+func (s *server) showWrite(ctx context.Context) {
+	_, _ = s.catalog.reload(ctx) // if this fails, the next call loads again
+}
