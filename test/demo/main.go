@@ -1,4 +1,4 @@
-// Command demo shows muster's main job on a real API server. Run it with make demo.
+// Command demo shows muster's main jobs on a real API server. Run it with make demo.
 package main
 
 import (
@@ -13,9 +13,11 @@ import (
 	"path/filepath"
 	"syscall"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-ccm/muster/internal/testing/rig"
+	"github.com/muster-ccm/muster/internal/testing/scaling"
 )
 
 func main() {
@@ -32,6 +34,10 @@ type demo struct {
 	cluster  *rig.Cluster
 	daemon   *rig.Daemon
 	machines []string
+
+	autoscaler *scaling.Client
+	pod        *v1.Pod
+	cleanups   []func()
 }
 
 func run(keep bool) (err error) {
@@ -43,25 +49,32 @@ func run(keep bool) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, d.rig.Close()) }()
+	defer func() {
+		err = errors.Join(err, d.rig.Close())
+		for _, cleanup := range d.cleanups {
+			cleanup()
+		}
+	}()
 
 	for _, s := range []struct {
-		title     string
-		do        func(context.Context) error
-		showNodes bool
+		title    string
+		do, show func(context.Context) error
 	}{
-		{"Building muster, muster-ccm and etcd", build, false},
-		{"Starting etcd and kube-apiserver", d.startCluster, false},
-		{"Starting muster, with TLS and tokens", d.startDaemon, false},
-		{"Registering examples/machines over REST", d.register, false},
-		{"Creating their Nodes, as kubelets would", d.createNodes, true},
-		{"Starting muster-ccm", d.initialise, true},
+		{"Building muster, muster-ccm and etcd", build, nil},
+		{"Starting etcd and kube-apiserver", d.startCluster, nil},
+		{"Starting muster, with TLS and tokens", d.startDaemon, nil},
+		{"Registering examples/machines over REST", d.register, nil},
+		{"Creating their Nodes, as kubelets would", d.createNodes, d.printNodes},
+		{"Starting muster-ccm", d.initialise, d.printNodes},
+		{"Making a pool of one machine that is off, behind a simulated BMC", d.makePool, nil},
+		{"Starting kube-scheduler, and creating a pod that fits no Node", d.createPod, d.printPool},
+		{"Asking muster-ccm for one more Node, as cluster-autoscaler would", d.scaleUp, d.printPool},
 	} {
 		if err := step(s.title, func() error { return s.do(ctx) }); err != nil {
 			return err
 		}
-		if s.showNodes {
-			if err := printNodes(ctx, d.cluster); err != nil {
+		if s.show != nil {
+			if err := s.show(ctx); err != nil {
 				return err
 			}
 		}
@@ -92,7 +105,11 @@ func (d *demo) startCluster(ctx context.Context) (err error) {
 }
 
 func (d *demo) startDaemon(ctx context.Context) error {
-	d.daemon = d.rig.NewDaemon()
+	credentials, err := d.writeBMCCredentials()
+	if err != nil {
+		return err
+	}
+	d.daemon = d.rig.NewDaemon("--bmc-credentials", credentials)
 	return d.daemon.Start(ctx)
 }
 
@@ -129,11 +146,11 @@ func (d *demo) createNodes(ctx context.Context) error {
 }
 
 func (d *demo) initialise(ctx context.Context) error {
-	config, err := d.daemon.CloudConfig(ctx, "prod")
+	config, err := d.daemon.CloudConfig(ctx, "prod", "--scale")
 	if err != nil {
 		return err
 	}
-	shim, err := d.rig.StartShim(d.cluster.Kubeconfig, config)
+	shim, err := d.rig.StartShim(d.cluster.Kubeconfig, config+fmt.Sprintf("autoscaler: {listen: %q}\n", d.autoscalerAddress()))
 	if err != nil {
 		return err
 	}

@@ -35,8 +35,8 @@ func step(title string, do func() error) error {
 	}
 }
 
-func printNodes(ctx context.Context, cluster *rig.Cluster) error {
-	nodes, err := cluster.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+func (d *demo) printNodes(ctx context.Context) error {
+	nodes, err := d.cluster.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
