@@ -233,7 +233,7 @@ func TestTokenRules(t *testing.T) {
 	d.expect("DELETE /v1/tokens/admin", 409, "the last admin token")
 	d.expect(`POST /v1/tokens {'name':'Admin','role':'viewer'}`, 409, "there is a token admin already")
 	for fields, want := range map[string]string{
-		``:                                "role: '' is not a role; use one of admin, editor",
+		``:                                "role: '' is not a role; use one of admin, operator, editor",
 		`'role':'admin','cluster':'prod'`: "cannot confine an admin",
 		`'role':'viewer','cluster':' '`:   "cluster: is blank",
 		`'role':'viewer','name':'a/b'`:    "name: 'a/b' is not valid",

@@ -124,7 +124,9 @@ func TestAStreamedListIsTheSameAsOneMessage(t *testing.T) {
 			d := &pagedDaemon{records: awkwardRecords(count)}
 			want := atOnce(t, &musterv1.ListInstancesResponse{Instances: d.records, TotalSize: int32(count)}, f)
 			want = strings.Replace(want, ",\n  \"appliedFilters\": []", "", 1) // only an answer of the API has it
-			want = strings.ReplaceAll(want, ",\n      \"node\": null", "")     // an export leaves it out
+			for _, status := range []string{"node", "poolStatus"} {            // an export leaves these out
+				want = strings.ReplaceAll(want, ",\n      \""+status+"\": null", "")
+			}
 			if count == 0 && f == formatYAML {
 				want = "instances: []\n"
 			}
