@@ -42,3 +42,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Pool members that failed to start or stop, and may be on: {{ $value }}. To see them: muster pool list"
+      - alert: MusterPoolsPaused
+        expr: max by (job) (muster_pools_paused) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Machine pools that are paused or halted, and so start nothing: {{ $value }}. To see them: muster pool list"

@@ -37,6 +37,7 @@ func (s *session) checkFieldFlags(ctx context.Context, flags *pflag.FlagSet) err
 				s.daemonAddress, f.Column, f.Flag)
 		}
 	}
+	s.warnIfNoSuchPool(ctx, flags.Lookup("pool").Value.String())
 	return nil
 }
 

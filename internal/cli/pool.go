@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -92,4 +94,14 @@ func poolAction(use, short, kind, outcome string,
 		}
 		return errors.Join(problems...)
 	})
+}
+
+// warnIfNoSuchPool is for the pool of a record, which may be made later, and so is not refused.
+func (s *session) warnIfNoSuchPool(ctx context.Context, name string) {
+	if name == "" {
+		return
+	}
+	if _, err := s.GetMachinePool(ctx, &musterv1.GetMachinePoolRequest{Ref: name}); status.Code(err) == codes.NotFound {
+		s.noteAtEnd("warning: " + status.Convert(err).Message())
+	}
 }

@@ -35,7 +35,7 @@ func addPoolFlags(flags *pflag.FlagSet) {
 	flags.StringP("file", "f", "", "a YAML or JSON `file` that replaces all of the settings; other flags apply after it")
 	flags.String("cluster", "", "the `cluster` whose autoscaler may switch the members")
 	flags.Int32("min-size", 0, "keep at least this many members on")
-	flags.String("max-size", "", "switch on at most this `number` of members, or all (default all)")
+	flags.String("max-size", "", "have at most this `number` of members starting or serving, or all (default all)")
 	flags.StringSlice("allocatable", nil, "what a member's Node offers, as `RESOURCE=QUANTITY`; RESOURCE- removes one")
 	flags.StringSlice("node-label", nil, "a label that the kubelet or a device plugin adds, as `KEY=VALUE`; KEY- removes one")
 	flags.Bool("force-off", false, "cut the power when a shutdown times out")

@@ -24,10 +24,14 @@ func poolRow(p *machinePool) []string {
 }
 
 func poolStateText(p *machinePool) string {
-	if p.Paused {
+	switch {
+	case p.Paused:
 		return "Paused"
+	case p.Status.GetHalted():
+		return "Halted"
+	default:
+		return "Active"
 	}
-	return "Active"
 }
 
 func maxSizeText(p *machinePool) string {
@@ -57,7 +61,7 @@ func showPool(ctx context.Context, s *session, p *machinePool) error {
 		labelled("Name", p.Name),
 		labelled("Cluster", p.Cluster),
 		labelled("Status", poolStateText(p)),
-		labelled("Size", fmt.Sprintf("%d of %d on; minSize %d, maxSize %s; it may grow to %d now",
+		labelled("Size", fmt.Sprintf("%d of %d starting or serving; minSize %d, maxSize %s; the autoscaler's limit is now %d",
 			status.Serving+status.Starting, status.Members, p.MinSize, maxSizeText(p), status.MaxSize)),
 		labelled("Allocatable", pairs(status.Allocatable)...),
 		labelled("Node labels", pairs(status.NodeLabels)...),

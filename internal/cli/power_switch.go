@@ -243,7 +243,11 @@ func (s *session) switchProblems(results []switchResult) error {
 	var untried []string
 	for _, r := range results {
 		if r.err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", r.record.Name, s.describeError(r.err)))
+			err := s.describeError(r.err)
+			if !strings.HasPrefix(err.Error(), r.record.Name+" ") {
+				err = fmt.Errorf("%s: %w", r.record.Name, err)
+			}
+			problems = append(problems, err)
 		} else if r.response == nil {
 			untried = append(untried, r.record.Name)
 		}

@@ -27,7 +27,9 @@ func TestTheAutoscalersPortNeedsItsCertificate(t *testing.T) {
 	client, clientCAFile, _ := newPair()
 	stranger, _, _ := newPair()
 	address := rig.FreeAddress()
-	s := w.startShim(fmt.Sprintf("autoscaler: {listen: %q, certFile: %q, keyFile: %q, clientCAFile: %q}", address, certFile, keyFile, clientCAFile))
+	config, err := w.daemon.CloudConfig(t.Context(), "prod", "--scale")
+	must(t, err)
+	s := w.startShimWith(config + fmt.Sprintf("autoscaler: {listen: %q, certFile: %q, keyFile: %q, clientCAFile: %q}", address, certFile, keyFile, clientCAFile))
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Leaf)
 	refresh := func(security credentials.TransportCredentials) error {

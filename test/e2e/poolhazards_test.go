@@ -1,13 +1,25 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/testing/bmcsim"
+	"github.com/muster-ccm/muster/internal/testing/rig"
+	"github.com/muster-ccm/muster/internal/testing/scaling"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -147,5 +159,51 @@ func TestLiesSwitchNoMachineOff(t *testing.T) {
 		if err := a.Delete(w.Context(), "undrained", w.node(h.Name)); err == nil || !strings.Contains(err.Error(), "has not been drained") {
 			w.Errorf("got %v", err)
 		}
+	})
+}
+
+func TestAMachineWhoseDrainIsCalledOffWhileItsBMCIsAskedStaysOn(t *testing.T) {
+	w := withCluster(t, currentRelease)
+	w.allowControl()
+	config, err := w.daemon.CloudConfig(t.Context(), "prod", "--scale")
+	must(t, err)
+	a := w.startScalingShimWith(config + "nodeSelector: '!repair'\n")
+	h := w.newHost("slow", "redfish")
+	var hold, asked atomic.Bool
+	inner := h.redfish.Config.Handler
+	h.redfish.Config.Handler = http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {
+		for hold.Load() && req.Context().Err() == nil && (asked.Load() || rig.HasTaint(w.node(h.Name), nodekeys.StoppingTaint)) {
+			asked.Store(true)
+			time.Sleep(10 * time.Millisecond)
+		}
+		inner.ServeHTTP(out, req)
+	})
+	w.run("pool", "set", "slow", "--cluster", "prod", "--allocatable", "cpu=4,memory=16Gi")
+	w.run("set", h.Name, "--pool", "slow")
+	w.bringUp(a, "slow", 1)
+
+	hold.Store(true)
+	must(t, w.giveUp(a, "slow", h))
+	w.await(func() error { return unless(asked.Load(), "the BMC has not been asked while the Node had muster's own taint") })
+	w.edit(h.Name, undrained)
+	w.awaitMember(h, "SERVING", "")
+	hold.Store(false)
+	w.awaitNode(h.Name, "lost muster's taint", func(n *v1.Node) bool { return !rig.HasTaint(n, nodekeys.StoppingTaint) })
+	w.got(h, bmcsim.On)
+
+	w.edit(h.Name, label("repair", "yes"))
+	w.awaitNode(h.Name, "was kept from the autoscaler outside nodeSelector", isKept)
+}
+
+func TestATokenThatMayNotScaleStopsTheAutoscalerBeforeItDrains(t *testing.T) {
+	w := withCluster(t, currentRelease)
+	address := "unix:" + filepath.Join(w.rig.Dir, "autoscaler.sock")
+	w.startShim(fmt.Sprintf("autoscaler: {listen: %q}", address))
+	client, err := scaling.Dial(address, insecure.NewCredentials())
+	must(t, err)
+	defer client.Close()
+	w.await(func() error {
+		err := client.Refresh(t.Context())
+		return unless(status.Code(err) == codes.PermissionDenied, "Refresh gives %v", err)
 	})
 }

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -116,6 +118,9 @@ func TestTheAutoscalersTraps(t *testing.T) {
 		must(w, a.Refresh(ctx))
 		if _, _, err := a.Template(ctx, "zero"); status.Code(err) != codes.Unimplemented {
 			w.Errorf("without cpu and memory, the template gives %v", err)
+		}
+		if groups, err := a.Groups(ctx); err != nil || slices.Contains(slices.Collect(maps.Keys(groups)), "zero") {
+			w.Errorf("a pool without a template is among the groups %v (%v)", groups, err)
 		}
 		w.run("pool", "set", "zero", "--allocatable", "cpu=64,memory=500Gi,nvidia.com/gpu=8")
 		must(w, a.Refresh(ctx))

@@ -38,11 +38,21 @@ func TestSwitchingPowerFromTheCLI(t *testing.T) {
 			w.says(power+" --on --network-boot", "use a power cycle")
 			w.says(power+" --cycle --network-boot", "power-cycled")
 			w.says(power+" --shutdown", "shut down")
-			w.got(h, bmcsim.On, bmcsim.Off, bmcsim.NetworkBoot, bmcsim.On, bmcsim.Shutdown)
+			w.got(h, bmcsim.On, bmcsim.NetworkBoot, bmcsim.Off, bmcsim.On, bmcsim.Shutdown)
 			w.says("history --actor ops", "asked to switch on "+protocol+" +testing")
 			w.says("list -o name --power off", protocol)
 		})
 	}
+
+	w.subtest("a network boot that fails leaves the machine running, or says that it is still set", func(w *world) {
+		h := w.newHost("pxe", "redfish")
+		h.redfish.Set("POST "+bmcsim.ResetPath, bmcsim.Status+"500")
+		w.says("power pxe --on --network-boot", "still set to boot from the network")
+		h.SetPower(true)
+		h.redfish.Set("PATCH "+bmcsim.SystemPath, bmcsim.Status+"400")
+		w.says("power pxe --cycle --network-boot", "cannot be switched")
+		w.got(h, bmcsim.NetworkBoot)
+	})
 
 	w.subtest("starts are staggered, and a refusal stops no other", func(w *world) {
 		var hosts []*host
@@ -52,7 +62,7 @@ func TestSwitchingPowerFromTheCLI(t *testing.T) {
 		w.run("set", "rack-0", "--bmc-credentials", "reader")
 		var overtaken atomic.Bool
 		hosts[2].Observe(func(string) { overtaken.Store(!hosts[1].IsOn()) })
-		w.says("power --rack r1 --on --stagger 2s", `(?s)rack-1 switched on.*rack-2 switched on.*rack-2 \(3 of 3\).*error: rack-0: .*control: true`)
+		w.says("power --rack r1 --on --stagger 2s", `(?s)rack-1 switched on.*rack-2 switched on.*rack-2 \(3 of 3\).*error: rack-0 cannot .*control: true`)
 		if overtaken.Load() {
 			w.Error("the third machine was started before the second")
 		}
@@ -61,7 +71,7 @@ func TestSwitchingPowerFromTheCLI(t *testing.T) {
 	w.subtest("a command that is refused is no success", func(w *world) {
 		h := w.newHost("refuses", "redfish")
 		h.redfish.Set("POST "+bmcsim.ResetPath, bmcsim.Status+"400")
-		w.says("power refuses --on", "error: refuses: .*its BMC")
+		w.says("power refuses --on", "error: refuses cannot be switched: its BMC")
 	})
 }
 

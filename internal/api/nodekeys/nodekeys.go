@@ -17,6 +17,8 @@ const (
 	SyncAnnotation = "muster.internal/instance"
 	// CordonAnnotation says that the shim has cordoned a Node, and so may uncordon it.
 	CordonAnnotation = "muster.internal/cordoned"
+	// StoppingTaint keeps pods off the Node of a pool's member that is being shut down.
+	StoppingTaint = "muster.internal/stopping"
 	// ScaleDownAnnotation says why the shim has told the autoscaler to keep a Node, and so that it may take that back.
 	ScaleDownAnnotation = "muster.internal/scale-down-disabled"
 

@@ -29,12 +29,17 @@ func (e Edit) oldPool() string {
 	return e.Old.Pool
 }
 
+// changesPool includes a change of cluster, because a record is a member only of a pool of its own cluster.
+func (e Edit) changesPool() bool {
+	return e.Next.Pool != e.oldPool() || e.Next.Pool != "" && e.Next.Cluster != e.Old.Cluster
+}
+
 func (e Edit) checkMayChangePool(caller auth.Caller) error {
-	if e.Next.Pool == e.oldPool() || caller.MayOperate || caller.Seeding {
+	if !e.changesPool() || caller.MayOperate || caller.Seeding {
 		return nil
 	}
-	return refusal.OfField(refusal.Forbidden, "pool", "decides whether %s may be switched off, so changing it needs "+
-		"the role operator or admin; the token %s has the role %s", e.Next.Name, caller.Name, caller.Role)
+	return refusal.OfField(refusal.Forbidden, "pool", "decides whether %s may be switched off, so changing it, or the cluster "+
+		"of a machine that has one, needs the role operator or admin; the token %s has the role %s", e.Next.Name, caller.Name, caller.Role)
 }
 
 func (e Edit) leavesPool() bool {
@@ -47,7 +52,7 @@ func (e Edit) leavesPool() bool {
 // checkJoin refuses a machine that is unlike every member of the pool that it joins. A later change
 // of a member is not refused, because a change of all the members has to begin with one of them.
 func (ix *Index) checkJoin(e Edit) error {
-	if e.Next.Pool == "" || e.Next.Pool == e.oldPool() {
+	if e.Next.Pool == "" || !e.changesPool() {
 		return nil
 	}
 	var unlike *Record

@@ -29,11 +29,16 @@ func (v *View) WhyMayHaveWork(in *musterv1.Instance) string {
 		}
 	}
 
-	// The record may have been given another cluster, or another machine's UUID, while the Node stayed where it was.
+	return v.WhyMayBeAnotherNode(in, func(n *musterv1.Node) bool { return slices.Contains(own, n) })
+}
+
+// WhyMayBeAnotherNode names a Ready Node, in any cluster, that has a record's id or UUID and is not the expected one.
+// The machine may have joined again under another name, or the record may have been given another machine's UUID.
+func (v *View) WhyMayBeAnotherNode(in *musterv1.Instance, isExpected func(*musterv1.Node) bool) string {
 	for _, link := range appendCommonLinks([]string{reportedLink(in.Id), factLink("id", record.Fold(in.Id))},
 		"", in.Hardware.GetSystemUuid(), nil) {
 		for n := range withPrefix(v.reports.links, link+" ", "") {
-			if !n.Ready || slices.Contains(own, n) {
+			if !n.Ready || isExpected(n) {
 				continue
 			}
 			if !v.sees(n.Cluster) {

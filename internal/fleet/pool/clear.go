@@ -48,6 +48,9 @@ func (s Service) Clear(ctx context.Context, caller auth.Caller, req *musterv1.Cl
 		switch reading := g.verify(m, answer); {
 		case reading.problem != "":
 			return nil, refusal.New(refusal.WrongState, "%s cannot be cleared: %s", m.Name, reading.problem)
+		case !reading.isOff() && m.row.GetNode() != nil:
+			return nil, refusal.New(refusal.WrongState, "%[1]s is not off; when you have looked at it, and its Node has no work, "+
+				"run muster power %[1]s --off --force, then kubectl delete node %[2]s, and clear it again", m.Name, m.row.Node.Name)
 		case !reading.isOff():
 			return nil, refusal.New(refusal.WrongState,
 				"%[1]s is not off; when you have looked at it, run muster power %[1]s --off, and clear it again", m.Name)

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool/stored"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -27,9 +28,10 @@ type group struct {
 	members []*member
 	byID    map[string]*member
 	// usual is a member that has the most common shape. It is nil in an empty pool.
-	usual *inventory.Record
-	guard power.Guard
-	now   time.Time
+	usual   *inventory.Record
+	guard   power.Guard
+	reports *nodes.View
+	now     time.Time
 	// toLog is what update adds to the change log.
 	toLog []*musterv1.ChangeItem
 }
@@ -38,7 +40,7 @@ func (s Service) load(snapshot *ledger.Snapshot, caller auth.Caller, pool *muste
 	records, row := recordsOf(snapshot, pool), poolStates.Get(snapshot, pool.Name)
 	g := &group{
 		pool: pool, editable: editable[*stored.Pool]{row, row}, byID: map[string]*member{}, usual: mostUsual(records),
-		guard: s.guard(snapshot, caller), now: s.Now(),
+		guard: s.guard(snapshot, caller), reports: nodes.NewView(snapshot, caller, s.Now()), now: s.Now(),
 	}
 	for _, r := range records {
 		m := newMember(r, memberStates.Get(snapshot, r.Id))

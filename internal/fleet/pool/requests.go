@@ -45,7 +45,7 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	for i, pool := range pools {
 		pools[i] = s.load(snapshot, caller, pool).describe()
 	}
-	return &musterv1.ListMachinePoolsResponse{MachinePools: pools, NextPageToken: next}, nil
+	return &musterv1.ListMachinePoolsResponse{MachinePools: pools, NextPageToken: next, MayScale: caller.MayScale}, nil
 }
 
 // Delete deletes a pool that has no members.

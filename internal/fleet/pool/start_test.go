@@ -182,3 +182,21 @@ func TestOnlyAFailedMemberThatIsOffCanBeCleared(t *testing.T) {
 	f.refuses(clearIt(), "only a failed member")
 	f.must(f.scale(1))
 }
+
+func TestAFailedMemberThatJoinsAfterAllEndsTheHalt(t *testing.T) {
+	f := newFixture(t, "'startInterval': '0s'", 4)
+	late := []*machine{f.machines["n1"], f.machines["n2"], f.machines["n3"]}
+	f.set(f.machines["n4"], "maintenance", "'maintenance': {}")
+	f.must(f.scale(3))
+	f.settle(late...)
+	f.wait(time.Hour)
+	f.settle(late...)
+	if !f.pool().Status.Halted {
+		t.Fatal("the pool is not halted")
+	}
+	late[0].join("late")
+	f.settle(late[0])
+	if f.pool().Status.Halted {
+		t.Error("the pool is still halted")
+	}
+}

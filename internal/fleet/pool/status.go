@@ -20,7 +20,7 @@ const longOff = 30 * 24 * time.Hour
 func (g *group) describe() *musterv1.MachinePool {
 	status := &musterv1.MachinePoolStatus{
 		Members: int32(len(g.members)), Usable: int32(len(g.usableSpares())), MaxSize: int32(g.size() + g.room()),
-		Template: g.template(), Allocatable: g.allocatable(), NodeLabels: g.nodeLabels(),
+		Template: g.template(), Allocatable: g.allocatable(), NodeLabels: g.nodeLabels(), Halted: g.row.GetFailures() >= maxFailures,
 	}
 	counts := map[musterv1.PoolStatus_State]int32{}
 	var offTime time.Duration
@@ -75,7 +75,8 @@ func (g *group) problems() (problems []string) {
 			"run muster pool set %s --allocatable cpu=COUNT,memory=SIZE, or switch one member on", g.pool.Name)
 	}
 	if names := g.namesOf(func(m *member) bool { return m.state() == unclassified }); names != "" {
-		add("the shim has not yet looked at %s; if that lasts, check that it runs with autoscaler in its cloud-config", names)
+		add("the shim has not yet looked at %s; if that lasts, check that it has autoscaler in its cloud-config, "+
+			"and a token that was made with --scale", names)
 	}
 	if names := g.namesOf(func(m *member) bool { return m.state() == failed }); names != "" {
 		add("failed: %s; find the cause, switch the machine off, and run muster pool clear NAME", names)

@@ -59,7 +59,7 @@ func (s *step) run() {
 
 func (s *step) runUnlessStopping() {
 	if s.m.state() != serving && s.hasWorkingNode() { // what is seen beats what is stored
-		if s.m.state() == starting {
+		if s.m.state() == starting || s.m.state() == failed {
 			s.edit().Failures = 0
 		}
 		s.m.enter(serving, s.now)

@@ -75,7 +75,7 @@ func (s *step) claimOff(command bmc.Command, r reading) (whyNot string) {
 	case !s.isStillDrained():
 		return "its Node has lost the autoscaler's taint, so it may have work again"
 	}
-	if why := cmp.Or(whyNodeForbidsStop(s.m, s.node), s.whyPaused(), s.whyNotSwitchable(s.m), r.problem); why != "" {
+	if why := cmp.Or(whyNodeForbidsStop(s.m, s.node), s.whyMayBeAnotherNode(s.m), s.whyPaused(), s.whyNotSwitchable(s.m), r.problem); why != "" {
 		return why
 	}
 	if why := s.takeBudget(s.m); why != "" {

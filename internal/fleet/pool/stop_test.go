@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/testing/bmcsim"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -281,4 +283,33 @@ func TestOfManyCallsAtOnceOnlyOneSendsTheCommand(t *testing.T) {
 	}
 	calls.Wait()
 	f.expect(m, "STOPPING", "", bmcsim.Shutdown)
+}
+
+func TestAMachineThatIsAtWorkAsAnotherNodeIsNotSwitchedOff(t *testing.T) {
+	for _, cluster := range []string{"prod", "edge"} {
+		f := newFixture(t, "", 0)
+		before, after := f.serving("before"), f.stopping("after")
+		report := &musterv1.ReportNodesRequest{Cluster: cluster}
+		for _, m := range []*machine{before, after} {
+			report.Nodes = append(report.Nodes,
+				&musterv1.Node{Name: "new-" + m.name, Outcome: musterv1.InstanceNode_FOREIGN, Ready: true, SystemUuid: m.UUID})
+		}
+		_, err := nodes.NewService(f.Ledger, f.Now).Report(ctx, admin, report)
+		f.must(err)
+
+		before.drain()
+		f.refuses(f.release(before), "has its id or UUID")
+		f.settle(before, after)
+		f.expect(before, "SERVING", "has its id or UUID")
+		f.expect(after, "STOPPING", "has its id or UUID")
+	}
+}
+
+func TestOnlyAnOperatorChangesTheClusterOfAMachineInAPool(t *testing.T) {
+	f := newFixture(t, "", 2)
+	m := f.machines["n1"]
+	f.set(m, "cluster", "'cluster': 'edge'")
+	f.refuses(f.setAs(auth.Caller{Name: "editor"}, m, "cluster", "'cluster': 'prod'"), "needs the role operator")
+	f.set(m, "zone", "'zone': 'other'")
+	f.refuses(f.setAs(admin, m, "cluster", "'cluster': 'prod'"), "make them equal")
 }

@@ -83,7 +83,16 @@ func (g *group) usableSpares() (spares []*member) {
 
 // whyNotStoppable says why a serving member could not be switched off, if its Node were drained.
 func (g *group) whyNotStoppable(m *member) string {
-	return cmp.Or(g.whyNotSwitchable(m), m.row.GetNode().GetProblem(), whyUnproven(m))
+	return cmp.Or(g.whyNotSwitchable(m), m.row.GetNode().GetProblem(), g.whyMayBeAnotherNode(m), whyUnproven(m))
+}
+
+// whyMayBeAnotherNode catches a machine that has left its Node behind, and is at work as another one.
+func (g *group) whyMayBeAnotherNode(m *member) string {
+	own := m.row.GetNode()
+	if own == nil {
+		return ""
+	}
+	return g.reports.WhyMayBeAnotherNode(m.Instance, func(n *musterv1.Node) bool { return n.Cluster == g.pool.Cluster && n.Name == own.Name })
 }
 
 // whyNodeForbidsStop says what about a Node forbids switching its machine off.

@@ -62,6 +62,8 @@ type switching struct {
 	// record is the one whose BMC is connected.
 	record *musterv1.Instance
 	bmc    *bmc.Connection
+	// willBootFromNetwork is set once the BMC has taken that setting.
+	willBootFromNetwork bool
 }
 
 // Set switches a machine's power, and waits until its BMC reports the result.
@@ -172,16 +174,28 @@ func (sw *switching) cycle(ctx context.Context) error {
 	return nil
 }
 
-// reach sends a command, and waits for its result. It repeats the command only while the BMC says that it is busy.
+// reach sends a command, and waits for its result.
 func (sw *switching) reach(ctx context.Context, command bmc.Command) error {
 	if err := sw.announce(ctx, command); err != nil {
 		return err
 	}
-	if command == bmc.On && sw.req.NetworkBoot {
+	// In a cycle this comes before the off, so that a BMC which refuses it leaves the machine running.
+	if sw.req.NetworkBoot && !sw.willBootFromNetwork {
 		if err := sw.bmc.BootFromNetwork(ctx); err != nil {
 			return sw.refuse(OfBMC(err))
 		}
+		sw.willBootFromNetwork = true
 	}
+	err := sw.sendAndWait(ctx, command)
+	if refused, ok := errors.AsType[*refusal.Error](err); ok && sw.willBootFromNetwork {
+		return refusal.New(refused.Kind, "%v. The machine is still set to boot from the network at its next start; "+
+			"if it must not, clear that in its BMC", err)
+	}
+	return err
+}
+
+// sendAndWait repeats the command only while the BMC says that it is busy.
+func (sw *switching) sendAndWait(ctx context.Context, command bmc.Command) error {
 	sendErr := sw.bmc.Send(ctx, command)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		// Some BMCs refuse a command for a state that the machine has just reached, so an error is followed by a reading too.
@@ -220,7 +234,7 @@ func (sw *switching) announce(ctx context.Context, command bmc.Command) error {
 			return nil, err
 		}
 		item := r.Mention(Logged[command])
-		if command == bmc.On && sw.req.NetworkBoot {
+		if sw.req.NetworkBoot && !sw.willBootFromNetwork {
 			item.Changes = append(item.Changes, &musterv1.FieldChange{Field: "networkBoot", NewValue: "true"})
 		}
 		if sw.req.Force {

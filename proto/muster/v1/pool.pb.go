@@ -30,7 +30,8 @@ type MachinePool struct {
 	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The autoscaler keeps at least this many members on.
 	MinSize int32 `protobuf:"varint,3,opt,name=min_size,json=minSize,proto3" json:"min_size,omitempty"`
-	// At most this many members are on. The default is every member.
+	// At most this many members are starting or serving. One that has failed or is stopping may be on too.
+	// The default is every member.
 	MaxSize *int32 `protobuf:"varint,4,opt,name=max_size,json=maxSize,proto3,oneof" json:"max_size,omitempty"`
 	// What a member's Node offers to pods, such as cpu, memory or nvidia.com/gpu. The autoscaler needs it while every
 	// member is off. The default of each resource is what a member's Node last reported.
@@ -208,7 +209,9 @@ type MachinePoolStatus struct {
 	// The pool's allocatable, with its defaults. It is empty until cpu and memory are known.
 	Allocatable map[string]string `protobuf:"bytes,12,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The pool's nodeLabels, with the operating system and architecture that a member's Node last reported.
-	NodeLabels    map[string]string `protobuf:"bytes,13,rep,name=node_labels,json=nodeLabels,proto3" json:"node_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	NodeLabels map[string]string `protobuf:"bytes,13,rep,name=node_labels,json=nodeLabels,proto3" json:"node_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Three starts in a row have failed, so the pool starts nothing until it is resumed.
+	Halted        bool `protobuf:"varint,14,opt,name=halted,proto3" json:"halted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +335,13 @@ func (x *MachinePoolStatus) GetNodeLabels() map[string]string {
 		return x.NodeLabels
 	}
 	return nil
+}
+
+func (x *MachinePoolStatus) GetHalted() bool {
+	if x != nil {
+		return x.Halted
+	}
+	return false
 }
 
 // A PoolMember is a machine whose record names a pool.
@@ -635,6 +645,8 @@ type ListMachinePoolsResponse struct {
 	MachinePools []*MachinePool         `protobuf:"bytes,1,rep,name=machine_pools,json=machinePools,proto3" json:"machine_pools,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The caller's token may call ScalingService.
+	MayScale      bool `protobuf:"varint,3,opt,name=may_scale,json=mayScale,proto3" json:"may_scale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +693,13 @@ func (x *ListMachinePoolsResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListMachinePoolsResponse) GetMayScale() bool {
+	if x != nil {
+		return x.MayScale
+	}
+	return false
 }
 
 type DeleteMachinePoolRequest struct {
@@ -1053,7 +1072,7 @@ const file_muster_v1_pool_proto_rawDesc = "" +
 	"\x0fNodeLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_max_size\"\x82\x05\n" +
+	"\t_max_size\"\x9a\x05\n" +
 	"\x11MachinePoolStatus\x12\x18\n" +
 	"\amembers\x18\x01 \x01(\x05R\amembers\x12\x14\n" +
 	"\x05spare\x18\x02 \x01(\x05R\x05spare\x12\x1a\n" +
@@ -1069,7 +1088,8 @@ const file_muster_v1_pool_proto_rawDesc = "" +
 	"\btemplate\x18\v \x01(\v2\x13.muster.v1.InstanceR\btemplate\x12O\n" +
 	"\vallocatable\x18\f \x03(\v2-.muster.v1.MachinePoolStatus.AllocatableEntryR\vallocatable\x12M\n" +
 	"\vnode_labels\x18\r \x03(\v2,.muster.v1.MachinePoolStatus.NodeLabelsEntryR\n" +
-	"nodeLabels\x1a>\n" +
+	"nodeLabels\x12\x16\n" +
+	"\x06halted\x18\x0e \x01(\bR\x06halted\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a=\n" +
@@ -1099,10 +1119,11 @@ const file_muster_v1_pool_proto_rawDesc = "" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x18\n" +
-	"\acluster\x18\x03 \x01(\tR\acluster\"\x7f\n" +
+	"\acluster\x18\x03 \x01(\tR\acluster\"\x9c\x01\n" +
 	"\x18ListMachinePoolsResponse\x12;\n" +
 	"\rmachine_pools\x18\x01 \x03(\v2\x16.muster.v1.MachinePoolR\fmachinePools\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"e\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1b\n" +
+	"\tmay_scale\x18\x03 \x01(\bR\bmayScale\"e\n" +
 	"\x18DeleteMachinePoolRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x12\n" +

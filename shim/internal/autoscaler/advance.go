@@ -23,14 +23,16 @@ func (c *Controller) advance(ctx context.Context, id string) error {
 	if m == nil {
 		return nil
 	}
+	ctx, done := c.untilDrainEnds(ctx, id)
+	defer done()
 	node, seen, err := c.look(ctx, m)
 	if err != nil {
 		return err
 	}
 	answer, err := c.Daemon.AdvancePoolMember(ctx, &musterv1.AdvancePoolMemberRequest{Ref: m.pool.Name, Observation: seen})
 	if err != nil {
-		if status.Code(err) != codes.NotFound { // it has just left the pool
-			c.logIfNew(err)
+		if code := status.Code(err); code != codes.NotFound && code != codes.Canceled { // it has left the pool, or its drain has ended
+			c.logSometimes(err)
 		}
 		return err
 	}
@@ -55,6 +57,9 @@ func (c *Controller) look(ctx context.Context, m *member) (node *v1.Node, _ *mus
 	justRead := m.Status.GetState() == musterv1.PoolStatus_STOPPING
 	if justRead {
 		node, err = readNode(ctx, c.Kube, m, name)
+		if err == nil && node != nil {
+			node, err = c.syncStoppingTaint(ctx, node, m)
+		}
 		if err != nil {
 			return nil, nil, err
 		}

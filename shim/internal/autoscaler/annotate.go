@@ -28,16 +28,21 @@ func (c *Controller) syncNode(ctx context.Context, name string) error {
 		return err
 	}
 	m := c.current().memberOf(node)
+	node, err = c.syncStoppingTaint(ctx, node, m)
+	if err != nil {
+		return err
+	}
 	return errors.Join(c.annotate(ctx, node, m), c.reportFailure(ctx, node, m))
 }
 
 // annotate takes back only an annotation that it has set itself. m is nil for a Node that is in no pool.
+// It also writes to a member's Node outside nodeSelector, which the autoscaler would otherwise drain in vain.
 func (c *Controller) annotate(ctx context.Context, node *v1.Node, m *member) error {
 	lastReason, isOurs := node.Annotations[nodekeys.ScaleDownAnnotation]
 	isKept := node.Annotations[keepAnnotation] == "true"
 	var annotations controller.Patch
 	switch {
-	case !c.Planner.Selects(node) || isKept && !isOurs:
+	case isKept && !isOurs:
 		return nil
 	case m != nil && m.ScaleDownDisabled:
 		reason := cmp.Or(m.Status.GetProblem(), "see muster pool get "+m.pool.Name)

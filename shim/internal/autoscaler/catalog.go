@@ -36,6 +36,8 @@ type listing struct {
 	pools   []*pool
 	byID    map[string]*member
 	byClaim map[string]*member
+	// mayScale is about the shim's token.
+	mayScale bool
 }
 
 type pool struct {
@@ -112,6 +114,7 @@ func (c *catalog) fetch(ctx context.Context) (*listing, error) {
 		if err != nil {
 			return nil, err
 		}
+		l.mayScale = page.MayScale
 		for _, p := range page.MachinePools {
 			if err := c.fetchMembers(ctx, l, &pool{MachinePool: p}); err != nil {
 				return nil, err

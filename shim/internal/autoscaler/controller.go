@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc/status"
+	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -37,10 +37,13 @@ type Controller struct {
 	// members has the ids of records to advance, and nodes the names of Nodes to annotate.
 	members, nodes controller.Queue
 
-	mu        sync.Mutex
-	listing   *listing
-	events    map[string]*controller.PostedEvents // by the Node's name
-	lastError string
+	// calls has the context.CancelFunc of each member that is being advanced, by its id.
+	calls    sync.Map
+	logLimit rate.Sometimes
+
+	mu      sync.Mutex
+	listing *listing
+	events  map[string]*controller.PostedEvents // by the Node's name
 }
 
 // NewController registers its event handlers.
@@ -48,10 +51,13 @@ func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc
 	c := &Controller{
 		Env: env, catalog: a.catalog, plan: plan, claimants: controller.AddIndex(env.NodeInformer, "pool-claims", nodeplan.ClaimKeys),
 		members: controller.NewQueue("muster_pool_members"), nodes: controller.NewQueue("muster_pool_nodes"),
-		events: map[string]*controller.PostedEvents{},
+		events: map[string]*controller.PostedEvents{}, logLimit: rate.Sometimes{Interval: time.Minute},
 	}
 	c.members.Timeout = advanceTimeout
-	controller.OnNodeChange(env.NodeInformer, c.nodeChanged, matters)
+	controller.OnNodeChange(env.NodeInformer, c.nodeChanged, func(before, after *v1.Node) bool {
+		c.cancelIfDrainEnded(before, after)
+		return matters(before, after)
+	})
 	return c
 }
 
@@ -88,17 +94,14 @@ func (c *Controller) Run(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 		defer cancel()
 		_, err := c.catalog.reload(ctx)
-		c.logIfNew(err)
+		c.logSometimes(err)
 	}, pollInterval)
 }
 
-// logIfNew logs an error of the daemon once for each kind, because the same one comes again for every member.
-func (c *Controller) logIfNew(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if code := status.Code(err).String(); err != nil && code != c.lastError {
-		klog.ErrorS(err, "Cannot scale the machine pools")
-		c.lastError = code
+// logSometimes limits the log of the daemon's errors, because the same one comes again for every member.
+func (c *Controller) logSometimes(err error) {
+	if err != nil {
+		c.logLimit.Do(func() { klog.ErrorS(err, "Cannot scale the machine pools") })
 	}
 }
 

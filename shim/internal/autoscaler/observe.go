@@ -49,10 +49,8 @@ func observe(ctx context.Context, planOf controller.PlanFunc, m *member, node *v
 		ControlPlane: nodeplan.IsControlPlane(node),
 		Os:           node.Labels[v1.LabelOSStable], Arch: node.Labels[v1.LabelArchStable], Allocatable: map[string]string{},
 	}
-	for _, taint := range node.Spec.Taints {
-		if taint.Key == drainTaint && taint.Effect == v1.TaintEffectNoSchedule {
-			seen.Node.AutoscalerTaint = &taint.Value
-		}
+	if taint := findTaint(node, drainTaint); taint != nil {
+		seen.Node.AutoscalerTaint = &taint.Value
 	}
 	for name, quantity := range node.Status.Allocatable {
 		seen.Node.Allocatable[string(name)] = quantity.String()

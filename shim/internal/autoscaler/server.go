@@ -29,7 +29,10 @@ type server struct {
 
 // Refresh begins each of the autoscaler's loops. An error here stops the loop cleanly, as no other one does.
 func (s *server) Refresh(ctx context.Context, _ *externalgrpc.Empty) (*externalgrpc.Empty, error) {
-	_, err := s.catalog.reload(ctx)
+	l, err := s.catalog.reload(ctx)
+	if err == nil && !l.mayScale { // the autoscaler would drain Nodes that it cannot have switched off
+		err = status.Error(codes.PermissionDenied, "the shim's token may not scale; make one with muster token create --role ccm --scale")
+	}
 	return new(externalgrpc.Empty), err
 }
 
@@ -56,7 +59,10 @@ func (s *server) NodeGroups(ctx context.Context, _ *externalgrpc.Empty) (*extern
 	}
 	groups := new(externalgrpc.Groups)
 	for _, p := range l.pools {
-		groups.Groups = append(groups.Groups, p.group())
+		// Before 1.29, one group without a template stops the autoscaler for all of them.
+		if len(p.counted) > 0 || p.hasTemplate() {
+			groups.Groups = append(groups.Groups, p.group())
+		}
 	}
 	return groups, nil
 }

@@ -13,10 +13,14 @@ import (
 	"github.com/muster-ccm/muster/shim/internal/autoscaler/externalgrpc"
 )
 
+func (p *pool) hasTemplate() bool {
+	return p.Status.GetTemplate() != nil && len(p.Status.Allocatable) > 0
+}
+
 // template describes the Node that a spare would become.
 func (p *pool) template() (*externalgrpc.Template, error) {
 	record := p.Status.GetTemplate()
-	if record == nil || len(p.Status.Allocatable) == 0 {
+	if !p.hasTemplate() {
 		// An empty answer would crash the autoscaler, and any other error would stop it for all pools.
 		return nil, status.Errorf(codes.Unimplemented,
 			"the pool %[1]s has no members, or their cpu and memory are not known; see muster pool get %[1]s", p.Name)

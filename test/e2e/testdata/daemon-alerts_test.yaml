@@ -64,3 +64,13 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations: {summary: "Pool members that failed to start or stop, and may be on: 2. To see them: muster pool list"}
+  - interval: 1m
+    input_series:
+      - {series: 'muster_pools_paused{job="bad"}', values: 1x70}
+      - {series: 'muster_pools_paused{job="good"}', values: 0x70}
+    alert_rule_test:
+      - eval_time: 65m
+        alertname: MusterPoolsPaused
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "Machine pools that are paused or halted, and so start nothing: 1. To see them: muster pool list"}

@@ -1,0 +1,62 @@
+package autoscaler
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+)
+
+// The autoscaler may remove its taint at any moment: when a call of its has timed out, or, in its older versions, when
+// it restarts. This file keeps pods off a machine that is about to shut down all the same.
+
+// findTaint returns a Node's NoSchedule taint with a key, or nil.
+func findTaint(node *v1.Node, key string) *v1.Taint {
+	i := slices.IndexFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key && t.Effect == v1.TaintEffectNoSchedule })
+	if i < 0 {
+		return nil
+	}
+	return &node.Spec.Taints[i]
+}
+
+// syncStoppingTaint gives a drained Node muster's own taint for as long as its member is stopping.
+// m is nil for a Node that is in no pool. It returns the Node as it is afterwards.
+func (c *Controller) syncStoppingTaint(ctx context.Context, node *v1.Node, m *member) (*v1.Node, error) {
+	isStopping := m != nil && m.Status.GetState() == musterv1.PoolStatus_STOPPING
+	hasTaint := findTaint(node, nodekeys.StoppingTaint) != nil
+	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t v1.Taint) bool { return t.Key == nodekeys.StoppingTaint })
+	switch {
+	case isStopping && !hasTaint && findTaint(node, drainTaint) != nil:
+		taints = append(taints, v1.Taint{Key: nodekeys.StoppingTaint, Effect: v1.TaintEffectNoSchedule})
+	case isStopping || !hasTaint:
+		return node, nil
+	}
+	return c.PatchNode(ctx, node, controller.Patch{"spec": controller.Patch{"taints": taints}})
+}
+
+// untilDrainEnds returns a context that ends if a member's Node loses the autoscaler's taint.
+// The daemon sends no command in a call that has been cancelled.
+func (c *Controller) untilDrainEnds(ctx context.Context, id string) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	c.calls.Store(id, cancel)
+	return ctx, func() {
+		c.calls.Delete(id)
+		cancel()
+	}
+}
+
+func (c *Controller) cancelIfDrainEnded(before, after *v1.Node) {
+	was, is, l := findTaint(before, drainTaint), findTaint(after, drainTaint), c.current()
+	if was == nil || l == nil || is != nil && is.Value == was.Value && before.UID == after.UID {
+		return
+	}
+	if m := l.memberOf(before); m != nil {
+		if cancel, found := c.calls.Load(m.Id); found {
+			cancel.(context.CancelFunc)()
+		}
+	}
+}
