@@ -97,7 +97,7 @@ linters:
         # Readers of users' files know no daemon.
         files:
           list-mode: lax
-          files: ["${base-path}/internal/importer/**", "${base-path}/internal/cloudconfig/**", "!$test"]
+          files: ["${base-path}/internal/importer/**", "${base-path}/internal/serviceplan/**", "${base-path}/internal/cloudconfig/**", "!$test"]
           deny: [{pkg: github.com/muster-ccm/muster/, desc: see docs/architecture.md}]
           allow:
             - github.com/muster-ccm/muster/proto/
@@ -105,6 +105,7 @@ linters:
             - github.com/muster-ccm/muster/internal/text/
             - github.com/muster-ccm/muster/client
             - github.com/muster-ccm/muster/internal/nodeplan
+            - github.com/muster-ccm/muster/internal/serviceplan
             - github.com/muster-ccm/muster/internal/fleet/fields
         # The daemon knows neither the CLI nor the shim.
         server:
@@ -134,6 +135,7 @@ linters:
             - github.com/muster-ccm/muster/internal/text/
             - github.com/muster-ccm/muster/client
             - github.com/muster-ccm/muster/internal/nodeplan
+            - github.com/muster-ccm/muster/internal/serviceplan
             - github.com/muster-ccm/muster/internal/cloudconfig
             - github.com/muster-ccm/muster/internal/version
             - github.com/muster-ccm/muster/shim/internal/

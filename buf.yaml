@@ -1,7 +1,9 @@
 version: v2
 modules:
   - path: proto
-  # These two are not part of the API.
+  # These are not part of the API.
+  - path: internal/fleet/address/stored
+    lint: {use: [FIELD_LOWER_SNAKE_CASE]}
   - path: internal/fleet/pool/stored
     lint: {use: [FIELD_LOWER_SNAKE_CASE]}
   - path: shim/internal/autoscaler/externalgrpc

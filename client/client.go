@@ -35,6 +35,8 @@ type Client struct {
 	musterv1.PowerServiceClient
 	musterv1.MachinePoolServiceClient
 	musterv1.ScalingServiceClient
+	musterv1.AddressServiceClient
+	musterv1.AllocationServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -86,7 +88,8 @@ func New(config Config) (*Client, error) {
 		musterv1.NewBackupServiceClient(conn), musterv1.NewBootProfileServiceClient(conn),
 		musterv1.NewFleetServiceClient(conn), musterv1.NewChangeServiceClient(conn),
 		musterv1.NewCredentialServiceClient(conn), musterv1.NewPowerServiceClient(conn),
-		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn), conn,
+		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn),
+		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), conn,
 	}, nil
 }
 

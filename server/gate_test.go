@@ -59,6 +59,10 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"GetMachinePool": readers + " ccm", "ListMachinePools": readers + " ccm", "ListPoolMembers": readers + " ccm",
 		"PutMachinePool": "admin", "DeleteMachinePool": "admin",
 		"ScaleMachinePool": "admin", "ReleasePoolMembers": "admin", "AdvancePoolMember": "admin", // and a ccm token that was made with scale
+		"GetAddressPool": readers + " ccm", "ListAddressPools": readers + " ccm", "PreviewAddresses": readers + " ccm", "ListAddresses": readers,
+		"PutAddressPool": "admin", "DeleteAddressPool": "admin", "PauseAddressPool": "admin operator", "ResumeAddressPool": "admin operator",
+		"ReserveAddress": "admin operator", "ReleaseAddress": "admin operator", "ReleaseClusterAddresses": "admin operator",
+		"AssignAddresses": "admin", "WatchAddresses": "admin", // and a ccm token that is confined to a cluster
 		"EnrollInstance": writers + " enroll",
 		"PutBootProfile": "admin", "GetBootProfile": "admin", "ListBootProfiles": "admin", "DeleteBootProfile": "admin", "BootData": "admin boot",
 		"CreateToken": "admin", "GetToken": "admin", "ListTokens": "admin", "RevokeToken": "admin", "StreamBackup": "admin",

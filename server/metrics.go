@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -17,7 +18,7 @@ import (
 func newRegistry(l *ledger.Ledger) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	registry.MustRegister(nodes.NewCollector(l), token.NewCollector(l), pool.NewCollector(l))
+	registry.MustRegister(nodes.NewCollector(l), token.NewCollector(l), pool.NewCollector(l), address.NewCollector(l))
 	auto := promauto.With(registry)
 
 	for state := range inventory.Count(l.Latest()) {

@@ -42,7 +42,7 @@ func fullRecord(t *testing.T) *musterv1.Instance {
 		"notes": "=fan 3 is loud,\n\"ticket\" 41", "rackUnit": 12, "externalId": "device/7", "pool": "gpu",
 		"maintenance": {"reason": "no: disk swap", "startTime": "2001-01-01T00:00:00Z", "actor": "made-up"},
 
-		"power": {"state": "OFF"}, "etag": "made-up", "node": {"name": "made-up"}, "poolStatus": {"state": "SERVING"},
+		"power": {"state": "OFF"}, "etag": "made-up", "node": {"name": "made-up"}, "poolStatus": {"state": "SERVING"}, "warning": "made-up",
 		"createTime": "2001-01-01T00:00:00Z", "updateTime": "2001-01-01T00:00:00Z", "retireTime": "2001-01-01T00:00:00Z"
 	}`), in))
 	return in

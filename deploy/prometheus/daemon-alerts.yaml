@@ -48,3 +48,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Machine pools that are paused or halted, and so start nothing: {{ $value }}. To see them: muster pool list"
+      - alert: MusterAddressPoolNearlyFull
+        expr: max by (job) (muster_address_pool_fullest_ratio) >= 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "An address pool is {{ $value | humanizePercentage }} full. To see which: muster address-pool list"
+      - alert: MusterAddressConflicts
+        expr: max by (job) (muster_address_conflicts) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Addresses that two clusters have, or a Service and a machine: {{ $value }}. To see them: muster address list --conflicts"

@@ -38,6 +38,7 @@ func addCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		s.noteWarning(in)
 		return s.printOutcome("instance", in, "created", *dryRun)
 	})
 }

@@ -105,6 +105,7 @@ func (b *batch) report(s *session, changed *impact, old, in *musterv1.Instance, 
 	if outcome == unchanged {
 		return
 	}
+	s.noteWarning(in)
 	var changes []*musterv1.FieldChange
 	if in.Id == old.Id { // approve --replaces returns another record
 		changes = fields.Diff(old, in)

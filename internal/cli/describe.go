@@ -142,6 +142,7 @@ func (d *description) stateLines() []string {
 		labelled("Maintenance", d.maintenanceText()),
 		labelled("Power", d.powerText()),
 		labelled("Pool", poolStatusLines(d.record)...),
+		labelled("Warning", slices.Collect(strings.Lines(d.record.GetWarning()))...),
 		labelled("Source", d.sourceLines()...),
 	)
 }

@@ -33,10 +33,14 @@ func explainCommand() *cobra.Command {
 It reads Nodes as kubectl prints them, and needs nothing installed in the cluster.
 Given a name, it explains a Node of that name that is about to join. It changes
 nothing. It exits with status 1 if a Node would be blocked, or if no record has the
-cluster and it looks mistyped.`,
+cluster and it looks mistyped.
+
+Given Services instead, it shows which would keep their addresses once the shim serves
+load balancers. It exits with status 1 if one would not, would wait, or has a conflict.`,
 		Example: `  kubectl get nodes -o json | muster explain - --cluster prod
   muster explain nodes.yaml --cloud-config cloud-config.yaml
-  muster explain r12-n07 --cluster prod --node-ip 192.0.2.7`,
+  muster explain r12-n07 --cluster prod --node-ip 192.0.2.7
+  kubectl get services -A -o json | muster explain - --cluster prod`,
 		Args: settings.Arguments(1, 1),
 	}
 	flags := cmd.Flags()
@@ -49,28 +53,30 @@ cluster and it looks mistyped.`,
 	nodeIP := flags.String("node-ip", "", "a named Node's --node-ip")
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, args []string) error {
-		planSettings, err := readPlanSettings(cmp.Or(*cloudConfig, settings.Given(cmd, "config")))
+		config, err := readCloudConfig(cmp.Or(*cloudConfig, settings.Given(cmd, "config")))
 		if err != nil {
 			return err
 		}
-		planSettings.Cluster = cmp.Or(*cluster, planSettings.Cluster)
-		planSettings.AdoptNodes = planSettings.AdoptNodes || *adopt
-		planner, err := nodeplan.NewPlanner(planSettings)
+		config.Settings.Cluster = cmp.Or(*cluster, config.Settings.Cluster)
+		config.Settings.AdoptNodes = config.Settings.AdoptNodes || *adopt
+		planner, err := nodeplan.NewPlanner(config.Settings)
 		if err != nil {
 			return err
 		}
 
-		nodes, err := readNodesFrom(args[0], cmd.InOrStdin())
+		input, err := readKubectlOutput(args[0], cmd.InOrStdin())
 		switch {
 		case errors.Is(err, os.ErrNotExist) && !looksLikeFile(args[0]):
-			nodes = []*v1.Node{nodeplan.JoiningNode(args[0], *providerID, *uuid, *nodeIP)}
+			input.nodes = []*v1.Node{nodeplan.JoiningNode(args[0], *providerID, *uuid, *nodeIP)}
 		case err != nil:
 			return err
 		case *providerID+*uuid+*nodeIP != "":
 			return errors.New("--provider-id, --uuid and --node-ip go with a Node's name, not with a file")
+		case len(input.services) > 0:
+			return s.explainServices(ctx, config, input.services, *onlyProblems)
 		}
 
-		all, err := s.explainNodes(ctx, planner, nodes)
+		all, err := s.explainNodes(ctx, planner, input.nodes)
 		if err != nil {
 			return err
 		}
@@ -82,19 +88,19 @@ func looksLikeFile(arg string) bool {
 	return strings.Contains(arg, "/") || slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(arg))
 }
 
-func readPlanSettings(file string) (nodeplan.Settings, error) {
+func readCloudConfig(file string) (cloudconfig.Config, error) {
 	if file == "" {
-		return nodeplan.DefaultSettings(), nil
+		return cloudconfig.Default(), nil
 	}
 	data, err := bounded.Settings.ReadFile(file)
 	if err != nil {
-		return nodeplan.Settings{}, err
+		return cloudconfig.Config{}, err
 	}
 	config, err := cloudconfig.Parse(withoutAskSetting(data), nil)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", file, err)
 	}
-	return config.Settings, err
+	return config, err
 }
 
 // withoutAskSetting removes the one key of the CLI's settings that a cloud-config does not have.
@@ -110,16 +116,16 @@ func withoutAskSetting(file []byte) []byte {
 	return file
 }
 
-func readNodesFrom(arg string, stdin io.Reader) ([]*v1.Node, error) {
-	data, name, err := readInput(arg, stdin, nodesLimit)
+func readKubectlOutput(arg string, stdin io.Reader) (kubectlOutput, error) {
+	data, name, err := readInput(arg, stdin, kubectlLimit)
 	if err != nil {
-		return nil, err
+		return kubectlOutput{}, err
 	}
-	nodes, err := parseNodes(data)
+	out, err := parseKubectlOutput(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		err = fmt.Errorf("%s: %w", name, err)
 	}
-	return nodes, nil
+	return out, err
 }
 
 // explainNodes plans one Node after another, as the shim would. A machine that one Node gets is taken for the rest.

@@ -31,7 +31,7 @@ is one change, and muster undo takes its id.`,
 	flags.StringVar(&query.req.Since, "since", "", "only changes since this `time`, such as 24h, 7d or 2026-03-01")
 	flags.StringVar(&query.req.Actor, "actor", "", "only the changes of the token with this `name`")
 	flags.StringVar(&query.req.Cluster, "cluster", "", "only what was changed in this `cluster`")
-	flags.BoolVar(&query.automatic, "automatic", false, "also list power states and enrolments")
+	flags.BoolVar(&query.automatic, "automatic", false, "also list power states, enrolments and allocations")
 	flags.UintVar(&query.limit, "limit", 20, "list at most this `number` of changes; 0 is all, and the default with --since")
 	changeID := flags.String("change", "", "show what the change with this `id` did to each record")
 

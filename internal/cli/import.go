@@ -143,6 +143,7 @@ func (p printer) printImportReport(report *musterv1.ImportInstancesResponse, dry
 				changes = strings.ReplaceAll(changes, "<none> -> ", "")
 			}
 			rows = append(rows, []string{enumText(r.Action), r.Name, changes})
+			p.noteWarning(r)
 			for _, note := range r.Notes {
 				if !printed[note] { // many rows may have the same note, such as about a converted zone
 					p.note("  " + note)

@@ -39,6 +39,10 @@ providerIDs and notes, in any letter case and spelling.`,
 			}
 			f["text"] = text
 		}
-		return s.printListing(ctx, s.listRecords(ctx, f))
+		err := s.printListing(ctx, s.listRecords(ctx, f))
+		if err == nil && len(args) > 0 && (s.format == formatTable || s.format == formatWide) {
+			s.noteMatchingAddresses(ctx, args[0])
+		}
+		return err
 	})
 }

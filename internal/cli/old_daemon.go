@@ -45,7 +45,8 @@ func (s *session) checkFieldFlags(ctx context.Context, flags *pflag.FlagSet) err
 func (s *session) dropUnsendableFields(ctx context.Context, rows []*musterv1.ImportRow) {
 	dropped := map[string]bool{}
 	for _, row := range rows {
-		row.Instance.Node, row.Instance.PoolStatus = nil, nil // these are output only, and come with the output of list
+		// These are output only, and come with the output of list and get.
+		row.Instance.Node, row.Instance.PoolStatus, row.Instance.Warning = nil, nil, nil
 		for _, f := range importer.LaterFields {
 			if f.Cell(row.Instance) != "" && s.isOldDaemon(ctx) {
 				_ = f.SetFlag(row.Instance, "") // every field takes an empty value

@@ -73,26 +73,14 @@ func poolCommand() *cobra.Command {
 	return group
 }
 
-// poolAction returns a command that makes one call for each name. It goes on if the daemon refuses one.
+// poolAction returns a command that makes one call for each name.
 func poolAction(use, short, kind, outcome string,
 	call func(ctx context.Context, s *session, name string, dryRun bool) (namedMessage, error),
 ) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: settings.Arguments(1, -1)}
 	dryRun := addDryRunFlag(cmd.Flags())
 	return clientCommand(cmd, func(ctx context.Context, s *session, names []string) error {
-		var problems []error
-		for _, name := range names {
-			result, err := call(ctx, s, name, *dryRun)
-			switch {
-			case err == nil:
-				problems = append(problems, s.printOutcome(kind, result, outcome, *dryRun))
-			case isAboutOneRecord(err):
-				problems = append(problems, s.describeError(err))
-			default:
-				return errors.Join(append(problems, s.describeError(err))...)
-			}
-		}
-		return errors.Join(problems...)
+		return s.callForEach(names, kind, outcome, *dryRun, func(name string) (namedMessage, error) { return call(ctx, s, name, *dryRun) })
 	})
 }
 
@@ -104,4 +92,21 @@ func (s *session) warnIfNoSuchPool(ctx context.Context, name string) {
 	if _, err := s.GetMachinePool(ctx, &musterv1.GetMachinePoolRequest{Ref: name}); status.Code(err) == codes.NotFound {
 		s.noteAtEnd("warning: " + status.Convert(err).Message())
 	}
+}
+
+// callForEach prints the outcome of one call for each name. It goes on if the daemon refuses one.
+func (s *session) callForEach(names []string, kind, outcome string, dryRun bool, call func(name string) (namedMessage, error)) error {
+	var problems []error
+	for _, name := range names {
+		result, err := call(name)
+		switch {
+		case err == nil:
+			problems = append(problems, s.printOutcome(kind, result, outcome, dryRun))
+		case isAboutOneRecord(err):
+			problems = append(problems, s.describeError(err))
+		default:
+			return errors.Join(append(problems, s.describeError(err))...)
+		}
+	}
+	return errors.Join(problems...)
 }

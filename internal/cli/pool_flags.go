@@ -9,12 +9,9 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/text/bounded"
-	"github.com/muster-ccm/muster/internal/text/strictyaml"
 )
 
 var poolDurations = []struct {
@@ -32,7 +29,7 @@ var poolDurations = []struct {
 }
 
 func addPoolFlags(flags *pflag.FlagSet) {
-	flags.StringP("file", "f", "", "a YAML or JSON `file` that replaces all of the settings; other flags apply after it")
+	addFileFlag(flags)
 	flags.String("cluster", "", "the `cluster` whose autoscaler may switch the members")
 	flags.Int32("min-size", 0, "keep at least this many members on")
 	flags.String("max-size", "", "have at most this `number` of members starting or serving, or all (default all)")
@@ -46,44 +43,25 @@ func addPoolFlags(flags *pflag.FlagSet) {
 
 // readPoolFlags returns an edit that applies the file, and then each flag that was given.
 func readPoolFlags(flags *pflag.FlagSet) (func(*machinePool), error) {
-	var edits []func(*machinePool)
-	var problems []error
-	ifGiven := func(flag string, edit func(*machinePool), err error) {
-		if flags.Changed(flag) {
-			edits = append(edits, edit)
-			if err != nil {
-				problems = append(problems, fmt.Errorf("--%s: %w", flag, err))
-			}
-		}
-	}
-	if flags.Changed("file") {
-		edit, err := readPoolFile(flags.Lookup("file").Value.String())
-		ifGiven("file", edit, err)
-	}
+	edits := flagEdits[*machinePool]{flags: flags}
+	edits.ifFileGiven(readPoolFile)
 	cluster, err := flags.GetString("cluster")
-	ifGiven("cluster", func(p *machinePool) { p.Cluster = cluster }, err)
+	edits.ifGiven("cluster", func(p *machinePool) { p.Cluster = cluster }, err)
 	minSize, err := flags.GetInt32("min-size")
-	ifGiven("min-size", func(p *machinePool) { p.MinSize = minSize }, err)
+	edits.ifGiven("min-size", func(p *machinePool) { p.MinSize = minSize }, err)
 	maxSize, err := parseMaxSize(flags.Lookup("max-size").Value.String())
-	ifGiven("max-size", func(p *machinePool) { p.MaxSize = maxSize }, err)
+	edits.ifGiven("max-size", func(p *machinePool) { p.MaxSize = maxSize }, err)
 	forceOff, err := flags.GetBool("force-off")
-	ifGiven("force-off", func(p *machinePool) { p.ForceOff = forceOff }, err)
+	edits.ifGiven("force-off", func(p *machinePool) { p.ForceOff = forceOff }, err)
 	editAllocatable, err := readMapFlag(flags, "allocatable")
-	ifGiven("allocatable", func(p *machinePool) { p.Allocatable = editAllocatable(p.Allocatable) }, err)
+	edits.ifGiven("allocatable", func(p *machinePool) { p.Allocatable = editAllocatable(p.Allocatable) }, err)
 	editLabels, err := readMapFlag(flags, "node-label")
-	ifGiven("node-label", func(p *machinePool) { p.NodeLabels = editLabels(p.NodeLabels) }, err)
+	edits.ifGiven("node-label", func(p *machinePool) { p.NodeLabels = editLabels(p.NodeLabels) }, err)
 	for _, d := range poolDurations {
 		value, err := flags.GetDuration(d.flag)
-		ifGiven(d.flag, func(p *machinePool) { *d.field(p) = durationpb.New(value) }, err)
+		edits.ifGiven(d.flag, func(p *machinePool) { *d.field(p) = durationpb.New(value) }, err)
 	}
-	if len(edits) == 0 {
-		return nil, errors.New("nothing to set; a new pool needs at least --cluster")
-	}
-	return func(p *machinePool) {
-		for _, edit := range edits {
-			edit(p)
-		}
-	}, errors.Join(problems...)
+	return edits.result("--cluster")
 }
 
 func parseMaxSize(text string) (*int32, error) {
@@ -140,34 +118,19 @@ type poolFile struct {
 }
 
 func readPoolFile(path string) (func(*machinePool), error) {
-	data, err := bounded.Settings.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	root, err := strictyaml.Document(data)
-	if err != nil {
-		return nil, err
-	}
-	var bad refusal.Fields
 	var file poolFile
-	strictyaml.Read(&bad, "", root, &file)
-	if len(bad) == 0 && file.Cluster == "" { // an empty file must not reset a pool to the defaults
-		bad.Add("cluster", "is required")
+	if err := readSettingsFile(path, &file); err != nil {
+		return nil, err
 	}
-	optional := func(d *time.Duration) *durationpb.Duration {
-		if d == nil {
-			return nil
-		}
-		return durationpb.New(*d)
+	if file.Cluster == "" { // an empty file must not reset a pool to the defaults
+		return nil, errors.New("cluster: is required")
 	}
 	return func(p *machinePool) {
-		etag := p.Etag
-		p.Reset()
-		proto.Merge(p, &machinePool{
-			Name: file.Name, Etag: etag, Cluster: file.Cluster, MinSize: file.MinSize, MaxSize: file.MaxSize,
+		*p = machinePool{
+			Name: file.Name, Etag: p.Etag, Cluster: file.Cluster, MinSize: file.MinSize, MaxSize: file.MaxSize,
 			Allocatable: file.Allocatable, NodeLabels: file.NodeLabels, ForceOff: file.ForceOff,
-			BootTimeout: optional(file.BootTimeout), ShutdownTimeout: optional(file.ShutdownTimeout),
-			StartInterval: optional(file.StartInterval), MinOffTime: optional(file.MinOffTime),
-		})
-	}, bad.Err(refusal.Invalid)
+			BootTimeout: optionalDuration(file.BootTimeout), ShutdownTimeout: optionalDuration(file.ShutdownTimeout),
+			StartInterval: optionalDuration(file.StartInterval), MinOffTime: optionalDuration(file.MinOffTime),
+		}
+	}, nil
 }

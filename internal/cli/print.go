@@ -148,6 +148,16 @@ func (p printer) printOutcome(kind string, m namedMessage, outcome string, dryRu
 	return err
 }
 
+// noteWarning prints the daemon's warning about a machine, if it has one.
+func (p printer) noteWarning(m interface {
+	GetName() string
+	GetWarning() string
+}) {
+	if m.GetWarning() != "" {
+		p.note(fmt.Sprintf("warning: %s: %s", m.GetName(), m.GetWarning()))
+	}
+}
+
 // A table prints rows as kubectl does. It prints nothing until flush, since any row may widen a column.
 type table struct {
 	columns  *tabwriter.Writer

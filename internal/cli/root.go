@@ -48,7 +48,7 @@ func Root() *cobra.Command {
 		maintenanceCommand(), moveCommand(), confirmCommand(), undoCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
 		importCommand(), exportCommand(), enrollCommand(), approveCommand(), profiles.command(),
-		poolCommand(), tokenCommand(), caCommand(), backupCommand(),
+		poolCommand(), addressPoolCommand(), addressCommand(), tokenCommand(), caCommand(), backupCommand(),
 	)
 	// It is the one command that writes and has no --dry-run.
 	if create, _, err := root.Find([]string{"token", "create"}); err == nil {

@@ -34,20 +34,21 @@ With many clusters it shows those that need the most attention; -o wide shows al
 		if s.forPrograms() {
 			return s.printMessage(list)
 		}
-		if len(list.Clusters) == 0 {
+		if len(list.Clusters)+len(list.AddressPools) == 0 {
 			s.note("There are no machines, and no shim has reported. Register machines with muster add or muster import.")
 			return nil
 		}
-		return s.printStatus(list.Clusters)
+		return s.printStatus(list.Clusters, list.AddressPools)
 	})
 }
 
-func (p printer) printStatus(clusters []*musterv1.Cluster) error {
+func (p printer) printStatus(clusters []*musterv1.Cluster, pools []*addressPool) error {
 	wide, shown := p.format == formatWide, clusters
-	if !wide && len(clusters) > maxStatusClusters {
+	room := maxStatusClusters - len(addressAttentionRows(pools))
+	if !wide && len(clusters) > room {
 		shown = slices.SortedStableFunc(slices.Values(clusters), func(a, b *musterv1.Cluster) int {
 			return cmp.Compare(troubles(b), troubles(a))
-		})[:maxStatusClusters]
+		})[:room]
 	}
 	rows := [][]string{{"CLUSTER", "MACHINES", "READY", "NOT-READY", "NO-NODE", "MAINTENANCE", "SHIM", "LAST-HEARD"}}
 	for _, c := range shown {
@@ -65,7 +66,8 @@ func (p printer) printStatus(clusters []*musterv1.Cluster) error {
 	if hidden := len(clusters) - len(shown); hidden > 0 {
 		lines = append(lines, fmt.Sprintf("%s not shown: muster status -o wide", counted(hidden, "more cluster")))
 	}
-	attention := append(tableLines(attentionRows(total)), silenceLines(clusters, wide)...)
+	attention := tableLines(append(attentionRows(total), addressAttentionRows(pools)...))
+	attention = append(attention, silenceLines(clusters, wide)...)
 	if len(attention) == 0 {
 		return p.printLines(append(lines, "", "Nothing needs attention.")...)
 	}

@@ -11,14 +11,16 @@ import (
 	"github.com/muster-ccm/muster/internal/api/apijson"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/internal/serviceplan"
 	"github.com/muster-ccm/muster/internal/text/strictyaml"
 )
 
-// Config is a cloud-config: how to reach the daemon, and what to do with Nodes.
+// Config is a cloud-config: how to reach the daemon, and what to do with Nodes and Services.
 type Config struct {
-	Connection client.Config     `yaml:",inline"`
-	Settings   nodeplan.Settings `yaml:",inline"`
-	Autoscaler Autoscaler        `yaml:"autoscaler"`
+	Connection    client.Config        `yaml:",inline"`
+	Settings      nodeplan.Settings    `yaml:",inline"`
+	Autoscaler    Autoscaler           `yaml:"autoscaler"`
+	LoadBalancers serviceplan.Settings `yaml:"loadBalancers"`
 }
 
 // Autoscaler says where the shim serves cluster-autoscaler. Without Listen it does not, and leaves machine pools alone.
@@ -30,13 +32,18 @@ type Autoscaler struct {
 	ClientCAFile string `yaml:"clientCAFile"`
 }
 
+// Default returns the settings of an empty file.
+func Default() Config {
+	return Config{Settings: nodeplan.DefaultSettings(), LoadBalancers: serviceplan.DefaultSettings()}
+}
+
 // Keys returns the file's top-level keys.
 func Keys() []string { return strictyaml.Keys(new(Config)) }
 
 // Parse reads a file over the defaults, and names every key that it cannot read. It does not check the values:
 // client.New and nodeplan.NewPlanner do. Extra may hold more keys, but a key that is in both is an error.
 func Parse(file, extra []byte) (Config, error) {
-	config := Config{Settings: nodeplan.DefaultSettings()}
+	config := Default()
 	root, err := strictyaml.Document(file)
 	if err != nil {
 		return config, err

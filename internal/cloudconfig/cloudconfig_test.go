@@ -14,7 +14,8 @@ import (
 
 func TestOmittedKeysKeepTheirDefaultsAndTextStaysAsTyped(t *testing.T) {
 	got, err := Parse([]byte("---\nservers: [a:1]\ncluster: no\ntoken: 0123\n"), []byte(`{"deletion": {"after": "1h"}}`))
-	want := Config{Connection: client.Config{Servers: []string{"a:1"}, Token: "0123"}, Settings: nodeplan.DefaultSettings()}
+	want := Default()
+	want.Connection = client.Config{Servers: []string{"a:1"}, Token: "0123"}
 	want.Settings.Cluster, want.Settings.Deletion.After = "no", time.Hour
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v (-want +got):\n%s", err, diff)

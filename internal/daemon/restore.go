@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/backupfile"
 	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/state/backup"
 )
@@ -46,7 +47,11 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 			return nil
 		}
 
-		pauses, err := pool.PauseAll(b.Snapshot)
+		machinePauses, err := pool.PauseAll(b.Snapshot)
+		if err != nil {
+			return err
+		}
+		addressPauses, err := address.PauseAll(b.Snapshot)
 		if err != nil {
 			return err
 		}
@@ -55,7 +60,7 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 			return err
 		}
 		defer st.Close()
-		err = b.Restore(cmd.Context(), st, pauses...)
+		err = b.Restore(cmd.Context(), st, append(machinePauses, addressPauses...)...)
 		switch {
 		case errors.Is(err, backup.ErrNotEmpty) && len(storage.Etcd) > 0:
 			return fmt.Errorf("%w, and was left as it is; give another --etcd-prefix", err)
@@ -66,9 +71,13 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 			return fmt.Errorf("%w; run the restore again", err)
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Restored %s, with the history, tokens and CA.\n", backupfile.Contents(b))
-		if len(pauses) > 0 {
+		if len(machinePauses) > 0 {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Every machine pool is paused, because the backup may lack a recent change, "+
 				"such as a maintenance. Check each one with muster pool get, and then run muster pool resume.")
+		}
+		if len(addressPauses) > 0 {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Every address pool is paused, because the backup lacks the addresses that were handed out "+
+				"after it. Once every cluster's shim is connected again, run muster address-pool resume.")
 		}
 		if !dir.has(settings.AdminTokenFile) {
 			fmt.Fprintf(cmd.ErrOrStderr(), "A backup has no token's secret. For the CLI on this machine, %s.\n",

@@ -53,13 +53,15 @@ const (
 	ReasonUncordoned             Reason = "Uncordoned"
 	ReasonPoolMemberFailed       Reason = "PoolMemberFailed"
 	ReasonSwitchedOff            Reason = "SwitchedOff"
+	ReasonAddressAssigned        Reason = "AddressAssigned"
+	ReasonStatusContested        Reason = "StatusContested"
 )
 
 // Routine reports whether the reason's Events are of type Normal rather than Warning.
 func (r Reason) Routine() bool {
 	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled ||
 		r == ReasonServingCertApproved || r == ReasonBackInService || r == ReasonCordoned || r == ReasonUncordoned ||
-		r == ReasonSwitchedOff
+		r == ReasonSwitchedOff || r == ReasonAddressAssigned
 }
 
 func reasonFor(outcome musterv1.ResolveNodeResponse_Outcome) Reason {

@@ -15,6 +15,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -32,7 +33,14 @@ type Service struct {
 
 // mayRead reports whether a caller may read the resources of a kind in a cluster, and so their changes.
 func mayRead(caller auth.Caller, kind, cluster string) bool {
-	return caller.Sees(cluster) && (kind == inventory.Kind || kind == pool.Table.Noun || caller.Role == token.Admin)
+	switch kind {
+	case inventory.Kind, pool.Table.Noun:
+		return caller.Sees(cluster)
+	case address.Kind, address.Table.Noun: // a pool's entries name every cluster that shares it
+		return caller.Cluster == "" || caller.Cluster == cluster
+	default:
+		return caller.Role == token.Admin
+	}
 }
 
 // List returns one page of changes, newest first.

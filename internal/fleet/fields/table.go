@@ -84,6 +84,7 @@ var All = resolve([]*Field{
 	{Path: "maintenance.actor", OutputOnly: true},
 	{Path: "node", OutputOnly: true},
 	{Path: "poolStatus", OutputOnly: true},
+	{Path: "warning", OutputOnly: true},
 	{Path: "power", OutputOnly: true, text: powerText},
 	{Path: "etag", OutputOnly: true},
 	{Path: "createTime", OutputOnly: true},

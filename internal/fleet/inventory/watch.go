@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"iter"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -16,8 +17,8 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 		return err
 	}
 	watched := func(r *Record) bool { return cluster == "" || r.UsableBy(cluster) }
-	watchedAt := func(s *ledger.Snapshot, seq uint64) *Record {
-		if r := IndexOf(s).at(seq); r != nil && watched(r) {
+	ifWatched := func(r *Record) *Record {
+		if r != nil && watched(r) {
 			return r
 		}
 		return nil
@@ -36,14 +37,8 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 	}
 
 	return inv.ledger.Follow(ctx, start, func(step ledger.Step) error {
-		seen := map[string]bool{}
-		for _, op := range step.Ops {
-			if op.Bucket != instancesBucket || seen[op.Key] {
-				continue
-			}
-			seen[op.Key] = true
-			seq, _ := decodeKey(op.Key) // the index has accepted this key
-			for _, e := range events(watchedAt(step.Before, seq), watchedAt(step.After, seq)) {
+		for before, after := range Changes(step) {
+			for _, e := range events(ifWatched(before), ifWatched(after)) {
 				if err := send(e); err != nil {
 					return err
 				}
@@ -51,6 +46,23 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 		}
 		return nil
 	})
+}
+
+// Changes yields each record that a commit has written, as it was before and after. Either may be nil.
+func Changes(step ledger.Step) iter.Seq2[*Record, *Record] {
+	return func(yield func(before, after *Record) bool) {
+		seen := map[string]bool{}
+		for _, op := range step.Ops {
+			if op.Bucket != instancesBucket || seen[op.Key] {
+				continue
+			}
+			seen[op.Key] = true
+			seq, _ := decodeKey(op.Key) // the index has accepted this key
+			if !yield(IndexOf(step.Before).at(seq), IndexOf(step.After).at(seq)) {
+				return
+			}
+		}
+	}
 }
 
 // events tells what became of one seq. One commit can purge a record and give its seq to another.

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -136,6 +137,9 @@ func (im *Import) Run(ctx context.Context, l *ledger.Ledger) (*musterv1.ImportIn
 	for _, s := range p.steps {
 		report.Results = append(report.Results, s.ImportResult)
 		im.counts[s.Action]++
+		if s.edit != nil {
+			s.Warning = address.Warning(snapshot, im.caller, s.edit.Next)
+		}
 	}
 	if p.refusal != nil && !im.Options.AlwaysReport {
 		return nil, p.refusal

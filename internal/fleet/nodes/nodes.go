@@ -60,6 +60,20 @@ func (s shim) silent(now time.Time) bool {
 	return !recent(s.LastComplete, now) || recent(s.LastDuplicate, now)
 }
 
+// Reporting reports whether a shim has lately been heard under a cluster's name. The UID is that of
+// its cluster. It is empty if the shim does not know it, or if several clusters have the name.
+func Reporting(s *ledger.Snapshot, name string, now time.Time) (clusterUID string, reporting bool) {
+	c, _ := reportsOf(s).clusters.Get(name)
+	switch {
+	case recent(c.LastDuplicate, now):
+		return "", true
+	case recent(c.LastContact, now):
+		return c.ClusterUID, true
+	default:
+		return "", false
+	}
+}
+
 // A cluster is a shim, and the totals of the Nodes that it has reported.
 type cluster struct {
 	shim

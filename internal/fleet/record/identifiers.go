@@ -1,6 +1,8 @@
 package record
 
 import (
+	"net"
+	"net/netip"
 	"slices"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
@@ -34,8 +36,12 @@ const (
 	ByPool
 	ByBMC     // the BMC's host, followed by the system's path if the URL has one
 	ByBMCHost // only the host, and only if the URL has a system's path
+	ByBMCIP   // only the host, without its port, and only if it is an IP
 	kindCount
 )
+
+// IPKinds are the kinds whose values are IPs.
+var IPKinds = []Kind{ByInternalIP, ByExternalIP, ByBMCIP}
 
 // Of returns the identifier of this kind that has a value.
 func (k Kind) Of(value string) Identifier { return Identifier{k, value} }
@@ -108,6 +114,10 @@ func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
 		}
 	case ByBMC, ByBMCHost:
 		return appendBMCValues(values, in.Bmc, kind)
+	case ByBMCIP:
+		if ip, ok := bmcIP(in.Bmc); ok {
+			values = append(values, ip.String())
+		}
 	case ByInternalIP, ByExternalIP:
 		for _, a := range in.Addresses {
 			if kind == ByInternalIP && a.Type == InternalIP || kind == ByExternalIP && a.Type == ExternalIP {
@@ -132,6 +142,28 @@ func appendBMCValues(values []string, b *musterv1.Bmc, kind Kind) []string {
 	default:
 		return values
 	}
+}
+
+func bmcIP(b *musterv1.Bmc) (netip.Addr, bool) {
+	if b == nil {
+		return netip.Addr{}, false
+	}
+	hostAndPort, _ := bmc.Identify(b.Url)
+	host, _, _ := net.SplitHostPort(hostAndPort)
+	return ParseIP(host)
+}
+
+// IPs returns the addresses of a machine and of its BMC.
+func IPs(in *musterv1.Instance) (ips []netip.Addr) {
+	var buffer [8]string
+	for _, kind := range IPKinds {
+		for _, value := range appendValues(buffer[:0], in, kind) {
+			if ip, ok := ParseIP(value); ok && !slices.Contains(ips, ip) {
+				ips = append(ips, ip)
+			}
+		}
+	}
+	return ips
 }
 
 // SameBMC returns the identifiers of the records that may have this BMC. A URL without a system's path may mean any of

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -26,7 +27,7 @@ var All = slices.Concat([]ledger.Schema{
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, pki.Schema, profile.Table.Schema(), seed.Schema,
 	changelog.Schema, nodes.Schema, source.Schema, backup.Schema,
-}, token.Schemas, pool.Schemas)
+}, token.Schemas, pool.Schemas, address.Schemas)
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.
 func unfinished(bucket store.Bucket, message string) ledger.Schema {

@@ -41,23 +41,31 @@ func (t *Table[R]) List(
 }
 
 // Put answers a request to create or replace a resource.
-func (t *Table[R]) Put(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req WriteRequest, given R) (R, error) {
-	var none R
-	switch {
-	case given == none: // a missing body is more likely a bug in a script than a request to clear every field
-		return none, refusal.OfField(refusal.Invalid, "body", "is required; send the whole %s", t.Noun)
-	case given.GetName() != "" && given.GetName() != req.GetRef():
-		return none, refusal.OfField(refusal.Invalid, "name", "differs from the one in the path; leave it out")
-	}
-	given = proto.CloneOf(given)
-	setString(given, "name", req.GetRef())
-	etag := req.GetEtag()
-	if !t.IgnoreEtagInBody {
-		etag = cmp.Or(etag, given.GetEtag())
+func (t *Table[R]) Put(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req WriteRequest, body R) (R, error) {
+	given, etag, err := t.ReadPut(req, body)
+	if err != nil {
+		return given, err
 	}
 	return changelog.Apply(ctx, l, caller, req.GetValidateOnly(), func(tx *changelog.Tx) (R, error) {
 		return t.PlanPut(tx, given, etag)
 	})
+}
+
+// ReadPut returns the arguments of PlanPut for a request.
+func (t *Table[R]) ReadPut(req WriteRequest, body R) (given R, etag string, _ error) {
+	var none R
+	switch {
+	case body == none: // a missing body is more likely a bug in a script than a request to clear every field
+		return none, "", refusal.OfField(refusal.Invalid, "body", "is required; send the whole %s", t.Noun)
+	case body.GetName() != "" && body.GetName() != req.GetRef():
+		return none, "", refusal.OfField(refusal.Invalid, "name", "differs from the one in the path; leave it out")
+	}
+	given = proto.CloneOf(body)
+	setString(given, "name", req.GetRef())
+	if t.IgnoreEtagInBody {
+		return given, req.GetEtag(), nil
+	}
+	return given, cmp.Or(req.GetEtag(), given.GetEtag()), nil
 }
 
 // Delete answers a request to delete a resource.

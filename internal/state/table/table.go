@@ -46,6 +46,9 @@ type Table[R Resource] struct {
 	// CheckDelete is optional. It returns an error to refuse a delete, for example of a resource that is in use.
 	CheckDelete func(s *ledger.Snapshot, old R) error
 
+	// Sees is optional. It says which resources a caller may read, for a message that has no cluster field.
+	Sees func(auth.Caller, R) bool
+
 	// Summary is optional. It returns the part of a resource that a list and the change log show.
 	Summary func(R) R
 	// DefaultPageSize is for a list without a pageSize. Zero means page.DefaultSize.
@@ -80,13 +83,20 @@ func clusterOf(m proto.Message) string {
 	return ""
 }
 
+func (t *Table[R]) sees(caller auth.Caller, resource R) bool {
+	if t.Sees != nil {
+		return t.Sees(caller, resource)
+	}
+	return caller.Sees(clusterOf(resource))
+}
+
 // All yields every resource in order of name, whatever its cluster.
 func (t *Table[R]) All(s *ledger.Snapshot) iter.Seq2[string, R] { return t.rows(s).Scan }
 
 // Find returns one resource. If the caller may not see the resource, Find reports it as not found.
 func (t *Table[R]) Find(s *ledger.Snapshot, caller auth.Caller, name string) (R, error) {
 	resource, found := t.rows(s).Get(name)
-	if !found || !caller.Sees(clusterOf(resource)) {
+	if !found || !t.sees(caller, resource) {
 		var none R
 		return none, refusal.New(refusal.NotFound,
 			"there is no %s %s; make it with %s set", t.Noun, refusal.Quote(name), t.Command)
@@ -105,7 +115,7 @@ func (t *Table[R]) Page(
 	}
 	bytes := 0
 	t.rows(s).Ascend(start.Name, func(name string, resource R) bool {
-		if !caller.Sees(clusterOf(resource)) {
+		if !t.sees(caller, resource) {
 			return true
 		}
 		if t.Summary != nil {

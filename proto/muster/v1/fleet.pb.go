@@ -396,8 +396,10 @@ func (*ListClustersRequest) Descriptor() ([]byte, []int) {
 }
 
 type ListClustersResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Clusters      []*Cluster             `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Clusters []*Cluster             `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	// Each address pool's name, paused and status.
+	AddressPools  []*AddressPool `protobuf:"bytes,2,rep,name=address_pools,json=addressPools,proto3" json:"address_pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +437,13 @@ func (*ListClustersResponse) Descriptor() ([]byte, []int) {
 func (x *ListClustersResponse) GetClusters() []*Cluster {
 	if x != nil {
 		return x.Clusters
+	}
+	return nil
+}
+
+func (x *ListClustersResponse) GetAddressPools() []*AddressPool {
+	if x != nil {
+		return x.AddressPools
 	}
 	return nil
 }
@@ -1088,7 +1097,7 @@ var File_muster_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/fleet.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\xa2\x04\n" +
+	"\x15muster/v1/fleet.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17muster/v1/address.proto\x1a\x18muster/v1/instance.proto\"\xa2\x04\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bmachines\x18\x02 \x01(\x05R\bmachines\x12\x14\n" +
@@ -1126,9 +1135,10 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\bnode_ips\x18\f \x03(\tR\anodeIps\x12=\n" +
 	"\fobserve_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vobserveTime\x12\x12\n" +
 	"\x04hash\x18\x0e \x01(\x06R\x04hash\"\x15\n" +
-	"\x13ListClustersRequest\"F\n" +
+	"\x13ListClustersRequest\"\x83\x01\n" +
 	"\x14ListClustersResponse\x12.\n" +
-	"\bclusters\x18\x01 \x03(\v2\x12.muster.v1.ClusterR\bclusters\"U\n" +
+	"\bclusters\x18\x01 \x03(\v2\x12.muster.v1.ClusterR\bclusters\x12;\n" +
+	"\raddress_pools\x18\x02 \x03(\v2\x16.muster.v1.AddressPoolR\faddressPools\"U\n" +
 	"\x14ForgetClusterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\xe8\x01\n" +
@@ -1210,35 +1220,37 @@ var file_muster_v1_fleet_proto_goTypes = []any{
 	(*ReportNodesRequest_NameRange)(nil), // 14: muster.v1.ReportNodesRequest.NameRange
 	(*timestamppb.Timestamp)(nil),        // 15: google.protobuf.Timestamp
 	(InstanceNode_Outcome)(0),            // 16: muster.v1.InstanceNode.Outcome
+	(*AddressPool)(nil),                  // 17: muster.v1.AddressPool
 }
 var file_muster_v1_fleet_proto_depIdxs = []int32{
 	15, // 0: muster.v1.Cluster.last_seen_time:type_name -> google.protobuf.Timestamp
 	16, // 1: muster.v1.Node.outcome:type_name -> muster.v1.InstanceNode.Outcome
 	15, // 2: muster.v1.Node.observe_time:type_name -> google.protobuf.Timestamp
 	0,  // 3: muster.v1.ListClustersResponse.clusters:type_name -> muster.v1.Cluster
-	16, // 4: muster.v1.ListNodesRequest.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	1,  // 5: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
-	1,  // 6: muster.v1.ReportNodesRequest.nodes:type_name -> muster.v1.Node
-	14, // 7: muster.v1.ReportNodesRequest.replaces:type_name -> muster.v1.ReportNodesRequest.NameRange
-	15, // 8: muster.v1.Source.last_import_time:type_name -> google.protobuf.Timestamp
-	9,  // 9: muster.v1.ListSourcesResponse.sources:type_name -> muster.v1.Source
-	2,  // 10: muster.v1.FleetService.ListClusters:input_type -> muster.v1.ListClustersRequest
-	4,  // 11: muster.v1.FleetService.ForgetCluster:input_type -> muster.v1.ForgetClusterRequest
-	5,  // 12: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
-	7,  // 13: muster.v1.FleetService.ReportNodes:input_type -> muster.v1.ReportNodesRequest
-	10, // 14: muster.v1.FleetService.ListSources:input_type -> muster.v1.ListSourcesRequest
-	12, // 15: muster.v1.FleetService.GetVersion:input_type -> muster.v1.GetVersionRequest
-	3,  // 16: muster.v1.FleetService.ListClusters:output_type -> muster.v1.ListClustersResponse
-	0,  // 17: muster.v1.FleetService.ForgetCluster:output_type -> muster.v1.Cluster
-	6,  // 18: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
-	8,  // 19: muster.v1.FleetService.ReportNodes:output_type -> muster.v1.ReportNodesResponse
-	11, // 20: muster.v1.FleetService.ListSources:output_type -> muster.v1.ListSourcesResponse
-	13, // 21: muster.v1.FleetService.GetVersion:output_type -> muster.v1.GetVersionResponse
-	16, // [16:22] is the sub-list for method output_type
-	10, // [10:16] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	17, // 4: muster.v1.ListClustersResponse.address_pools:type_name -> muster.v1.AddressPool
+	16, // 5: muster.v1.ListNodesRequest.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	1,  // 6: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
+	1,  // 7: muster.v1.ReportNodesRequest.nodes:type_name -> muster.v1.Node
+	14, // 8: muster.v1.ReportNodesRequest.replaces:type_name -> muster.v1.ReportNodesRequest.NameRange
+	15, // 9: muster.v1.Source.last_import_time:type_name -> google.protobuf.Timestamp
+	9,  // 10: muster.v1.ListSourcesResponse.sources:type_name -> muster.v1.Source
+	2,  // 11: muster.v1.FleetService.ListClusters:input_type -> muster.v1.ListClustersRequest
+	4,  // 12: muster.v1.FleetService.ForgetCluster:input_type -> muster.v1.ForgetClusterRequest
+	5,  // 13: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
+	7,  // 14: muster.v1.FleetService.ReportNodes:input_type -> muster.v1.ReportNodesRequest
+	10, // 15: muster.v1.FleetService.ListSources:input_type -> muster.v1.ListSourcesRequest
+	12, // 16: muster.v1.FleetService.GetVersion:input_type -> muster.v1.GetVersionRequest
+	3,  // 17: muster.v1.FleetService.ListClusters:output_type -> muster.v1.ListClustersResponse
+	0,  // 18: muster.v1.FleetService.ForgetCluster:output_type -> muster.v1.Cluster
+	6,  // 19: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
+	8,  // 20: muster.v1.FleetService.ReportNodes:output_type -> muster.v1.ReportNodesResponse
+	11, // 21: muster.v1.FleetService.ListSources:output_type -> muster.v1.ListSourcesResponse
+	13, // 22: muster.v1.FleetService.GetVersion:output_type -> muster.v1.GetVersionResponse
+	17, // [17:23] is the sub-list for method output_type
+	11, // [11:17] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fleet_proto_init() }
@@ -1246,6 +1258,7 @@ func file_muster_v1_fleet_proto_init() {
 	if File_muster_v1_fleet_proto != nil {
 		return
 	}
+	file_muster_v1_address_proto_init()
 	file_muster_v1_instance_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

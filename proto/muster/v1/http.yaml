@@ -105,6 +105,39 @@ http:
     - selector: muster.v1.ScalingService.AdvancePoolMember
       post: /v1/machinePools/{ref}:advance
       body: "*"
+    - selector: muster.v1.AddressService.GetAddressPool
+      get: /v1/addressPools/{ref}
+    - selector: muster.v1.AddressService.ListAddressPools
+      get: /v1/addressPools
+    - selector: muster.v1.AddressService.PutAddressPool
+      put: /v1/addressPools/{ref}
+      body: "pool"
+    - selector: muster.v1.AddressService.DeleteAddressPool
+      delete: /v1/addressPools/{ref}
+    - selector: muster.v1.AddressService.PauseAddressPool
+      post: /v1/addressPools/{ref}:pause
+      body: "*"
+    - selector: muster.v1.AddressService.ResumeAddressPool
+      post: /v1/addressPools/{ref}:resume
+      body: "*"
+    - selector: muster.v1.AddressService.ListAddresses
+      get: /v1/addresses
+    - selector: muster.v1.AddressService.ReserveAddress
+      post: /v1/addresses:reserve
+      body: "*"
+    - selector: muster.v1.AddressService.ReleaseAddress
+      delete: /v1/addresses/{ref}
+    - selector: muster.v1.AddressService.ReleaseClusterAddresses
+      post: /v1/addresses:release
+      body: "*"
+    - selector: muster.v1.AllocationService.AssignAddresses
+      post: /v1/addresses:assign
+      body: "*"
+    - selector: muster.v1.AllocationService.PreviewAddresses
+      post: /v1/addresses:preview
+      body: "*"
+    - selector: muster.v1.AllocationService.WatchAddresses
+      get: /v1/addresses:watch
     - selector: muster.v1.BootProfileService.GetBootProfile
       get: /v1/bootProfiles/{ref}
     - selector: muster.v1.BootProfileService.ListBootProfiles

@@ -365,7 +365,9 @@ type ImportResult struct {
 	Action   ImportResult_Action    `protobuf:"varint,3,opt,name=action,proto3,enum=muster.v1.ImportResult_Action" json:"action,omitempty"`
 	Changes  []*FieldChange         `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty"`
 	// Why the row is skipped or invalid; otherwise, what was converted.
-	Notes         []string `protobuf:"bytes,5,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,5,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The warning of a record that is created or updated. See Instance.
+	Warning       *string `protobuf:"bytes,6,opt,name=warning,proto3,oneof" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +437,13 @@ func (x *ImportResult) GetNotes() []string {
 	return nil
 }
 
+func (x *ImportResult) GetWarning() string {
+	if x != nil && x.Warning != nil {
+		return *x.Warning
+	}
+	return ""
+}
+
 var File_muster_v1_import_proto protoreflect.FileDescriptor
 
 const file_muster_v1_import_proto_rawDesc = "" +
@@ -463,13 +472,14 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"\bproblems\x18\x05 \x03(\tR\bproblems\"f\n" +
 	"\x17ImportInstancesResponse\x121\n" +
 	"\aresults\x18\x01 \x03(\v2\x17.muster.v1.ImportResultR\aresults\x12\x18\n" +
-	"\arefusal\x18\x02 \x01(\tR\arefusal\"\xb0\x02\n" +
+	"\arefusal\x18\x02 \x01(\tR\arefusal\"\xdb\x02\n" +
 	"\fImportResult\x12\x1a\n" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x126\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x1e.muster.v1.ImportResult.ActionR\x06action\x120\n" +
 	"\achanges\x18\x04 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\x12\x14\n" +
-	"\x05notes\x18\x05 \x03(\tR\x05notes\"p\n" +
+	"\x05notes\x18\x05 \x03(\tR\x05notes\x12\x1d\n" +
+	"\awarning\x18\x06 \x01(\tH\x00R\awarning\x88\x01\x01\"p\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aCREATED\x10\x01\x12\v\n" +
@@ -477,7 +487,9 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"\tUNCHANGED\x10\x03\x12\v\n" +
 	"\aRETIRED\x10\x04\x12\v\n" +
 	"\aSKIPPED\x10\x05\x12\v\n" +
-	"\aINVALID\x10\x06B7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\aINVALID\x10\x06B\n" +
+	"\n" +
+	"\b_warningB7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_import_proto_rawDescOnce sync.Once
@@ -522,6 +534,7 @@ func file_muster_v1_import_proto_init() {
 		return
 	}
 	file_muster_v1_instance_proto_init()
+	file_muster_v1_import_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

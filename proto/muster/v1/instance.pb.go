@@ -458,7 +458,9 @@ type Instance struct {
 	Pool string `protobuf:"bytes,28,opt,name=pool,proto3" json:"pool,omitempty"`
 	// Output only: the machine's state in its pool. A change of it does not change etag or updateTime. Watches and
 	// ResolveNode leave it out.
-	PoolStatus    *PoolStatus `protobuf:"bytes,29,opt,name=pool_status,json=poolStatus,proto3" json:"pool_status,omitempty"`
+	PoolStatus *PoolStatus `protobuf:"bytes,29,opt,name=pool_status,json=poolStatus,proto3" json:"pool_status,omitempty"`
+	// Output only, and only in an answer about this one machine: which of its addresses a Service or a reservation has too.
+	Warning       *string `protobuf:"bytes,30,opt,name=warning,proto3,oneof" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -694,6 +696,13 @@ func (x *Instance) GetPoolStatus() *PoolStatus {
 		return x.PoolStatus
 	}
 	return nil
+}
+
+func (x *Instance) GetWarning() string {
+	if x != nil && x.Warning != nil {
+		return *x.Warning
+	}
+	return ""
 }
 
 // PoolStatus is the state of a machine in its pool.
@@ -1358,7 +1367,7 @@ var File_muster_v1_instance_proto protoreflect.FileDescriptor
 
 const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\t\n" +
+	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\t\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1395,7 +1404,8 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x04node\x18\x1b \x01(\v2\x17.muster.v1.InstanceNodeR\x04node\x12\x12\n" +
 	"\x04pool\x18\x1c \x01(\tR\x04pool\x126\n" +
 	"\vpool_status\x18\x1d \x01(\v2\x15.muster.v1.PoolStatusR\n" +
-	"poolStatus\x1a9\n" +
+	"poolStatus\x12\x1d\n" +
+	"\awarning\x18\x1e \x01(\tH\x00R\awarning\x88\x01\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"D\n" +
@@ -1404,7 +1414,9 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\aPENDING\x10\x01\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x02\x12\v\n" +
-	"\aRETIRED\x10\x03\"\xf4\x01\n" +
+	"\aRETIRED\x10\x03B\n" +
+	"\n" +
+	"\b_warning\"\xf4\x01\n" +
 	"\n" +
 	"PoolStatus\x121\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1b.muster.v1.PoolStatus.StateR\x05state\x129\n" +
@@ -1567,6 +1579,7 @@ func file_muster_v1_instance_proto_init() {
 	if File_muster_v1_instance_proto != nil {
 		return
 	}
+	file_muster_v1_instance_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

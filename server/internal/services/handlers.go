@@ -7,7 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
@@ -35,7 +38,7 @@ func reading[Req, Resp any](machines *inventory.Inventory, f func(*inventory.Ind
 	}
 }
 
-// withStatus adds the machine's Node, and its state in its pool, to the record that a handler returns.
+// withStatus adds the machine's Node, its state in its pool and its warning to the record that a handler returns.
 func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Instance]) handler[Req, *musterv1.Instance] {
 	return func(ctx context.Context, caller auth.Caller, req Req) (*musterv1.Instance, error) {
 		in, err := handle(ctx, caller, req)
@@ -44,7 +47,23 @@ func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Insta
 		}
 		snapshot := pools.Ledger.Latest()
 		in = nodes.NewView(snapshot, caller, time.Now()).WithNode(in)
-		return pools.View(snapshot, caller).WithStatus(in), nil
+		in = pools.View(snapshot, caller).WithStatus(in)
+		if warning := address.Warning(snapshot, caller, in); warning != nil {
+			in = proto.CloneOf(in)
+			in.Warning = warning
+		}
+		return in, nil
+	}
+}
+
+// listClusters adds the address pools to the clusters, so that one call has all of muster status.
+func listClusters(fleet *nodes.Service, addresses address.Service) handler[*musterv1.ListClustersRequest, *musterv1.ListClustersResponse] {
+	return func(ctx context.Context, caller auth.Caller, req *musterv1.ListClustersRequest) (*musterv1.ListClustersResponse, error) {
+		resp, err := fleet.ListClusters(ctx, caller, req)
+		if err == nil {
+			resp.AddressPools = addresses.Summaries(caller)
+		}
+		return resp, err
 	}
 }
 

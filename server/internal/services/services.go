@@ -9,6 +9,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/changes"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -64,6 +65,7 @@ func (d Daemon) Methods() []rpc.Method {
 	l := d.Ledger
 	machines := inventory.New(l)
 	pools := pool.Service{Ledger: l, Prober: d.Prober, Log: d.Log, Now: time.Now}
+	addresses := address.Service{Ledger: l, Now: time.Now}
 	finder := search.Service{Ledger: l, Now: time.Now, Pools: pools}
 	fleet := nodes.NewService(l, time.Now)
 	changeLog := changes.Service{Ledger: l, Now: time.Now}
@@ -98,7 +100,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("GetChange", "GET /v1/changes/{ref}", viewer, changeLog.Get),
 		rpc.Unary("UndoChange", "POST /v1/changes/{ref}:undo body=*", editor, changeLog.Undo),
 
-		rpc.Unary("ListClusters", "GET /v1/clusters", viewer, fleet.ListClusters),
+		rpc.Unary("ListClusters", "GET /v1/clusters", viewer, listClusters(fleet, addresses)),
 		rpc.Unary("ForgetCluster", "POST /v1/clusters:forget body=*", admin, fleet.ForgetCluster),
 		rpc.Unary("ListNodes", "GET /v1/nodes", viewer, fleet.List),
 		rpc.Unary("ReportNodes", "POST /v1/nodes:report body=*", ccm, fleet.Report),
@@ -124,6 +126,21 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("ScaleMachinePool", "POST /v1/machinePools/{ref}:scale body=*", ccmAudited, pools.Scale),
 		rpc.Unary("ReleasePoolMembers", "POST /v1/machinePools/{ref}:release body=*", ccmAudited, pools.Release),
 		rpc.Unary("AdvancePoolMember", "POST /v1/machinePools/{ref}:advance body=*", ccm, pools.Advance),
+
+		rpc.Unary("GetAddressPool", "GET /v1/addressPools/{ref}", viewerOrCCM, addresses.GetPool),
+		rpc.Unary("ListAddressPools", "GET /v1/addressPools", viewerOrCCM, addresses.ListPools),
+		rpc.Unary("PutAddressPool", "PUT /v1/addressPools/{ref} body=pool", admin, addresses.PutPool),
+		rpc.Unary("DeleteAddressPool", "DELETE /v1/addressPools/{ref}", admin, addresses.DeletePool),
+		rpc.Unary("PauseAddressPool", "POST /v1/addressPools/{ref}:pause body=*", operator, addresses.Pause),
+		rpc.Unary("ResumeAddressPool", "POST /v1/addressPools/{ref}:resume body=*", operator, addresses.Resume),
+		rpc.Unary("ListAddresses", "GET /v1/addresses", viewer, addresses.List),
+		rpc.Unary("ReserveAddress", "POST /v1/addresses:reserve body=*", operator, addresses.Reserve),
+		rpc.Unary("ReleaseAddress", "DELETE /v1/addresses/{ref}", operator, addresses.Release),
+		rpc.Unary("ReleaseClusterAddresses", "POST /v1/addresses:release body=*", operator, addresses.ReleaseCluster),
+
+		rpc.Unary("AssignAddresses", "POST /v1/addresses:assign body=*", ccm, addresses.Assign),
+		rpc.Unary("PreviewAddresses", "POST /v1/addresses:preview body=*", viewerOrCCM, addresses.Preview),
+		rpc.ServerStream("WatchAddresses", "GET /v1/addresses:watch", ccm, addresses.Watch),
 
 		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", adminRead, profiles.Get),
 		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", adminRead, profiles.List),

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/muster-ccm/muster/internal/text/duration"
+)
+
+var addressPoolLists = []struct {
+	flag, usage string
+	field       func(*addressPool) *[]string
+}{
+	{"range", "all of the pool's addresses, each entry as `CIDR` or FIRST-LAST", func(p *addressPool) *[]string { return &p.Ranges }},
+	{"exclude", "the parts of the ranges to leave out, each as `CIDR`, FIRST-LAST or IP", func(p *addressPool) *[]string { return &p.Exclude }},
+	{"cluster", "all the `clusters` that may use the pool, or '*'", func(p *addressPool) *[]string { return &p.Clusters }},
+	{"namespace", "only Services in these `namespaces` get an address (default all)", func(p *addressPool) *[]string { return &p.Namespaces }},
+}
+
+func addAddressPoolFlags(flags *pflag.FlagSet) {
+	addFileFlag(flags)
+	for _, list := range addressPoolLists {
+		flags.StringSlice(list.flag, nil, list.usage)
+	}
+	flags.StringSlice("add-range", nil, "a `CIDR` or FIRST-LAST to add to the ranges")
+	flags.Bool("manual", false, "give addresses only to Services that ask for this pool")
+	flags.String("hold", "", "the `duration` for which a released address waits before another Service gets it (default 1h)")
+	flags.Int32("max-per-cluster", 0, "how many addresses one cluster may have (default no limit)")
+}
+
+// readAddressPoolFlags returns an edit that applies the file, and then each flag that was given.
+func readAddressPoolFlags(flags *pflag.FlagSet) (func(*addressPool), error) {
+	edits := flagEdits[*addressPool]{flags: flags}
+	edits.ifFileGiven(readAddressPoolFile)
+	for _, list := range addressPoolLists {
+		values, err := flags.GetStringSlice(list.flag)
+		edits.ifGiven(list.flag, func(p *addressPool) { *list.field(p) = values }, err)
+	}
+	added, err := flags.GetStringSlice("add-range")
+	edits.ifGiven("add-range", func(p *addressPool) {
+		isThere := func(r string) bool { return slices.Contains(p.Ranges, r) }
+		p.Ranges = slices.Concat(p.Ranges, slices.DeleteFunc(slices.Clone(added), isThere))
+	}, err)
+	manual, err := flags.GetBool("manual")
+	edits.ifGiven("manual", func(p *addressPool) { p.Manual = manual }, err)
+	hold, err := duration.Parse(flags.Lookup("hold").Value.String())
+	edits.ifGiven("hold", func(p *addressPool) { p.Hold = durationpb.New(hold) }, err)
+	limit, err := flags.GetInt32("max-per-cluster")
+	edits.ifGiven("max-per-cluster", func(p *addressPool) { p.MaxPerCluster = limit }, err)
+	return edits.result("--range and --cluster")
+}
+
+// An addressPoolFile is a pool as people write it: unlike the API's JSON, it takes hold: 1h.
+type addressPoolFile struct {
+	Ranges        []string       `yaml:"ranges"`
+	Exclude       []string       `yaml:"exclude"`
+	Clusters      []string       `yaml:"clusters"`
+	Namespaces    []string       `yaml:"namespaces"`
+	Manual        bool           `yaml:"manual"`
+	Hold          *time.Duration `yaml:"hold"`
+	MaxPerCluster int32          `yaml:"maxPerCluster"`
+
+	// These are in the output of muster address-pool get. The daemon checks the name, and the others are ignored.
+	Name   string `yaml:"name"`
+	Paused any    `yaml:"paused"`
+	Status any    `yaml:"status"`
+	Etag   any    `yaml:"etag"`
+}
+
+func readAddressPoolFile(path string) (func(*addressPool), error) {
+	var file addressPoolFile
+	if err := readSettingsFile(path, &file); err != nil {
+		return nil, err
+	}
+	if len(file.Ranges) == 0 {
+		return nil, errors.New("ranges: is required")
+	}
+	return func(p *addressPool) {
+		*p = addressPool{
+			Name: file.Name, Etag: p.Etag, Ranges: file.Ranges, Exclude: file.Exclude, Clusters: file.Clusters,
+			Namespaces: file.Namespaces, Manual: file.Manual, Hold: optionalDuration(file.Hold), MaxPerCluster: file.MaxPerCluster,
+		}
+	}, nil
+}

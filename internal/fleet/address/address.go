@@ -1,0 +1,61 @@
+// Package address is the one ledger of the addresses that Services of type LoadBalancer have, in every cluster.
+//
+// A cluster is the truth about what it uses. So the daemon records any address that a shim finds in a Service's status,
+// even if something else has it too, and reports that as a conflict. It never tells a shim to clear a status.
+//
+// A shim sends the facts of one Service at a time. The daemon then claims the addresses that the Service has, chooses
+// any that it lacks, and releases those that it has given up, all in one commit.
+//
+// Only addresses that are or were in use are stored, so the size of a pool costs nothing:
+//
+//	address-pools:       name → AddressPool
+//	address-pool-states: name → stored.AddressPool
+//	addresses:           an IP, as text → stored.Address
+package address
+
+import (
+	"time"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/address/stored"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/table"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Table has the pools' definitions.
+var Table = &table.Table[*musterv1.AddressPool]{
+	Bucket: "address-pools", Noun: "address pool", Command: "muster address-pool",
+	Sees: func(caller auth.Caller, p *musterv1.AddressPool) bool {
+		return caller.Cluster == "" || isOpenTo(p, caller.Cluster)
+	},
+}
+
+// The checks read Table, so they cannot be in its initialiser.
+func init() { Table.CheckPut, Table.CheckDelete = checkPut, checkDelete }
+
+// poolStates is kept apart from the definitions, so that a pause moves no etag.
+const poolStates = table.Rows[*stored.AddressPool]("address-pool-states")
+
+// Schemas must be passed to ledger.Open.
+var Schemas = []ledger.Schema{Table.Schema(), poolStates.Schema(), {Bucket: addressBucket, New: newIndex}}
+
+// Kind is the kind of an address's items in the change log.
+const Kind = "address"
+
+const (
+	// forgetAfter is how long a released address is remembered. It is also the longest hold.
+	forgetAfter = 30 * 24 * time.Hour
+	// maxServices is how many Services one cluster may have addresses for.
+	maxServices = 20_000
+	// maxUses is how many Services of one cluster may share an address.
+	maxUses = 100
+	// maxAddressesOfService is how many entries of a Service's status or request are read.
+	maxAddressesOfService = 16
+)
+
+// A Service answers the requests of AddressService and AllocationService. It is safe for concurrent use.
+type Service struct {
+	Ledger *ledger.Ledger
+	Now    func() time.Time
+}

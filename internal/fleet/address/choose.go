@@ -1,0 +1,263 @@
+package address
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/api/servicekeys"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// choose returns all the addresses that the Service is to have, or why it cannot have them. It changes nothing.
+func (a assigner) choose() ([]netip.Addr, *problem) {
+	if why := a.checkRequest(); why != nil {
+		return nil, why
+	}
+	kept := slices.DeleteFunc(slices.Clone(a.current), func(ip netip.Addr) bool { return a.mustBeReplaced(ip) || a.isNoLongerWanted(ip) })
+	if i := slices.IndexFunc(kept, func(ip netip.Addr) bool { return a.pools.of(ip) == nil }); i >= 0 {
+		return nil, problemf(reasonUnknown, "%s is in no address pool, so muster cannot keep another Service from getting it; "+
+			"the Service keeps it. Add it to a pool with muster address-pool set", kept[i])
+	}
+	missing := slices.DeleteFunc(slices.Clone(a.Families), func(family musterv1.IPFamily) bool { return len(ofFamily(kept, family)) > 0 })
+	if len(missing) == 0 {
+		return kept, nil
+	}
+
+	added, why := a.chooseMissing(kept, missing)
+	if why != nil && len(missing) < len(a.Families) && a.isOptional(missing[0]) && !a.asksToMove() {
+		return kept, nil
+	}
+	if why != nil {
+		return nil, why
+	}
+	all := slices.Concat(kept, added)
+	slices.SortStableFunc(all, func(x, y netip.Addr) int { // the first family comes first, as in clusterIPs
+		return slices.Index(a.Families, familyOf(x)) - slices.Index(a.Families, familyOf(y))
+	})
+	return all, nil
+}
+
+func (a assigner) checkRequest() *problem {
+	if len(a.unreadable) > 0 {
+		return problemf(reasonInvalidRequest, "%s is not an IP address; correct the annotation, or spec.loadBalancerIP",
+			refusal.Quote(a.unreadable[0]))
+	}
+	for _, ip := range a.requested {
+		switch same := ofFamily(a.requested, familyOf(ip)); {
+		case slices.Contains(a.current, ip):
+		case len(same) > 1:
+			return problemf(reasonInvalidRequest, "the Service asks for both %s and %s; "+
+				"make its annotations and spec.loadBalancerIP agree on one address of each family", same[0], same[1])
+		case !slices.Contains(a.Families, familyOf(ip)):
+			return problemf(reasonInvalidRequest, "the Service asks for %s, but its spec.ipFamilies lacks %s; change one of them",
+				ip, familyName(familyOf(ip)))
+		}
+	}
+	return nil
+}
+
+// mustBeReplaced reports whether the Service asks for something else than a current address.
+func (a assigner) mustBeReplaced(ip netip.Addr) bool {
+	if len(ofFamily(a.requested, familyOf(ip))) > 0 {
+		return !slices.Contains(a.requested, ip)
+	}
+	if a.Pool == "" || a.Pool == a.CurrentPool { // that pool may have been lost since, which is no change of the request
+		return false
+	}
+	p := a.pools.of(ip)
+	return p == nil || p.Name != a.Pool
+}
+
+// isNoLongerWanted reports whether the Service has dropped an address's family.
+func (a assigner) isNoLongerWanted(ip netip.Addr) bool {
+	return !slices.Contains(a.Families, familyOf(ip)) && !slices.Contains(a.requested, ip) && a.at(ip).useBy(a.user).GetFamilyWasWanted()
+}
+
+// isOptional reports whether the Service can do without a family, if it has the other.
+func (a assigner) isOptional(family musterv1.IPFamily) bool {
+	return a.PrefersDualStack && len(a.Families) == 2 && len(ofFamily(a.requested, family)) == 0
+}
+
+// chooseMissing returns an address for each missing family, all from one pool.
+func (a assigner) chooseMissing(kept []netip.Addr, missing []musterv1.IPFamily) ([]netip.Addr, *problem) {
+	fixed, why := a.fixedPool(kept)
+	if why != nil {
+		return nil, why
+	}
+	if fixed != nil {
+		return a.chooseAmong(pools{fixed}, missing)
+	}
+
+	// The Service waits for its earlier address if that is only held up, rather than getting a new one.
+	for _, e := range a.earlierAddresses() {
+		p := a.pools.of(e.ip)
+		if !slices.Contains(missing, familyOf(e.ip)) || !a.mayReturnTo(p, e) {
+			continue
+		}
+		added, why := a.chooseAmong(pools{p}, missing)
+		if why == nil || why.reason == reasonPoolPaused || why.reason == reasonRebuilt {
+			return added, why
+		}
+	}
+	return a.chooseAmong(a.automaticPools(), missing)
+}
+
+// fixedPool returns the pool that the Service names, or that has an address which it asks for or keeps. It may be nil.
+func (a assigner) fixedPool(kept []netip.Addr) (fixed *pool, _ *problem) {
+	if a.Pool != "" {
+		fixed = a.pools.named(a.Pool)
+		if fixed == nil || !fixed.isOpenTo(a.cluster) {
+			return nil, problemf(reasonNoPool, "no address pool %s is open to the cluster %s; see muster address-pool list",
+				refusal.Quote(a.Pool), a.cluster)
+		}
+	}
+	for _, ip := range slices.Concat(a.requested, kept) {
+		p := a.pools.of(ip)
+		switch {
+		case p == nil || !p.isOpenTo(a.cluster):
+			return nil, problemf(reasonNoPool, "%s is in no address pool that is open to the cluster %s; see muster address-pool list",
+				ip, a.cluster)
+		case fixed != nil && p != fixed:
+			return nil, problemf(reasonInvalidRequest, "%s is in the pool %s and not in %s; a Service's addresses all come from one pool",
+				ip, p.Name, fixed.Name)
+		}
+		fixed = p
+	}
+	return fixed, nil
+}
+
+// earlierAddresses returns those that the Service holds, then those reserved for it, and then those it had, latest first.
+func (a assigner) earlierAddresses() []*entry {
+	entries := slices.DeleteFunc(a.ofService(a.cluster, a.service), func(e *entry) bool {
+		return e.expired(a.now) || a.pools.of(e.ip) == nil || slices.Contains(a.current, e.ip)
+	})
+	slices.SortFunc(entries, func(x, y *entry) int { return cmp.Or(cmp.Compare(x.state(), y.state()), releasedEarlier(y, x)) })
+	return entries
+}
+
+// mayReturnTo reports whether the Service may have an earlier address again, though it does not ask for that pool.
+func (a assigner) mayReturnTo(p *pool, e *entry) bool {
+	return p.isOpenTo(a.cluster) && (!p.Manual || e.state() != released)
+}
+
+// automaticPools returns the pools for a Service that asks for none: first those that name its namespace.
+func (a assigner) automaticPools() pools {
+	var named, others pools
+	for _, p := range a.pools {
+		switch {
+		case p.Manual || !p.isOpenTo(a.cluster):
+		case len(p.Namespaces) == 0:
+			others = append(others, p)
+		case p.servesNamespace(namespaceOf(a.service)):
+			named = append(named, p)
+		}
+	}
+	return append(named, others...)
+}
+
+// chooseAmong takes the first pool that has every missing family. Failing that, it does without an optional one.
+func (a assigner) chooseAmong(candidates pools, missing []musterv1.IPFamily) ([]netip.Addr, *problem) {
+	attempts := [][]musterv1.IPFamily{missing}
+	for i := range missing {
+		if len(missing) == 2 && a.isOptional(missing[1-i]) {
+			attempts = append(attempts, missing[i:i+1])
+		}
+	}
+	var first *problem
+	for _, wanted := range attempts {
+		for _, p := range candidates {
+			if slices.ContainsFunc(wanted, func(family musterv1.IPFamily) bool { return len(p.usableRanges(family)) == 0 }) {
+				continue
+			}
+			added, why := a.chooseIn(p, wanted)
+			if why == nil {
+				return added, nil
+			}
+			first = cmp.Or(first, why)
+			if why.retryAfter > 0 && (first.retryAfter == 0 || why.retryAfter < first.retryAfter) {
+				first.retryAfter = why.retryAfter
+			}
+		}
+	}
+	if first != nil {
+		return nil, first
+	}
+	var names []string
+	for _, family := range missing {
+		names = append(names, familyName(family))
+	}
+	return nil, problemf(reasonNoPool, "no address pool that this Service may use has %s addresses; "+
+		"make one with muster address-pool set NAME --range CIDR --cluster %s, or ask for a manual pool with the annotation %s",
+		strings.Join(names, " and "), a.cluster, servicekeys.Pool)
+}
+
+func (a assigner) chooseIn(p *pool, wanted []musterv1.IPFamily) (added []netip.Addr, _ *problem) {
+	var paused *problem
+	if p.state.GetPaused() {
+		paused = problemf(reasonPoolPaused, "the address pool %[1]s is paused; once every cluster that uses it is connected, "+
+			"run muster address-pool resume %[1]s", p.Name)
+	}
+	for _, family := range wanted {
+		ip, why := a.chooseOne(p, family)
+		if why != nil {
+			return nil, cmp.Or(paused, why)
+		}
+		added = append(added, ip)
+
+		// An address that the Service holds is put back if something clears its status. After a restore, though, the
+		// daemon cannot know that it still holds it.
+		e := a.at(ip)
+		holds := e.useBy(a.user) != nil
+		switch {
+		case paused != nil && (!holds || p.state.Restored):
+			return nil, paused
+		case holds:
+			continue
+		case !p.servesNamespace(namespaceOf(a.service)) && (e == nil || !e.isReservedFor(a.user)):
+			return nil, problemf(reasonPoolClosed, "the address pool %s is not open to the namespace %s; add it to the pool's namespaces",
+				p.Name, namespaceOf(a.service))
+		}
+		if why := a.whyNoRoom(ip); why != nil {
+			return nil, why
+		}
+	}
+	if a.wouldExceedLimit(p, a.cluster, added...) {
+		return nil, problemf(reasonLimitReached, "one cluster may have %d addresses of the pool %s; delete a Service, or raise maxPerCluster",
+			p.MaxPerCluster, p.Name)
+	}
+	return added, nil
+}
+
+// chooseOne returns the address that the Service asks for, or else one that it had, or else a free one.
+func (a assigner) chooseOne(p *pool, family musterv1.IPFamily) (netip.Addr, *problem) {
+	if requested := ofFamily(a.requested, family); len(requested) > 0 {
+		return requested[0], a.whyNotGive(p, requested[0])
+	}
+	for _, e := range a.earlierAddresses() {
+		if familyOf(e.ip) != family || !p.all.Contains(e.ip) {
+			continue
+		}
+		if why := a.whyNotGive(p, e.ip); why == nil || why.reason == reasonRebuilt {
+			return e.ip, why
+		}
+	}
+	ip, holdLeft := a.findFree(p, family)
+	if ip.IsValid() {
+		return ip, nil
+	}
+	return ip, poolFull(p, family, a.now, holdLeft)
+}
+
+func poolFull(p *pool, family musterv1.IPFamily, now time.Time, holdLeft time.Duration) *problem {
+	until, advice := "", "delete a Service"
+	if holdLeft > 0 {
+		until, advice = " until a hold ends at "+now.Add(holdLeft).UTC().Format(time.RFC3339), "wait"
+	}
+	return &problem{reasonPoolFull, fmt.Sprintf("the address pool %[1]s has no free %[2]s address%[3]s; "+
+		"%[4]s, or add a range with muster address-pool set %[1]s", p.Name, familyName(family), until, advice), holdLeft}
+}

@@ -1,0 +1,159 @@
+package address
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/fleet/address/stored"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// The states of an address.
+const (
+	allocated = musterv1.PoolAddress_ALLOCATED
+	reserved  = musterv1.PoolAddress_RESERVED
+	released  = musterv1.PoolAddress_RELEASED
+)
+
+// An entry is one stored address. Snapshots share it, so it is changed only through an editor.
+type entry struct {
+	ip netip.Addr
+	*stored.Address
+}
+
+// A user is a Service. It is known by its name and never by its UID, so that it can be deleted and made again.
+type user struct{ cluster, clusterUID, service string }
+
+func (who user) is(use *stored.Use) bool { return who.service == use.Service && who.sharesCluster(use) }
+
+func (who user) sharesCluster(use *stored.Use) bool {
+	return who.cluster == use.Cluster && who.clusterUID == use.ClusterUid
+}
+
+func userOf(use *stored.Use) user { return user{use.Cluster, use.ClusterUid, use.Service} }
+
+func namespaceOf(service string) string {
+	namespace, _, _ := strings.Cut(service, "/")
+	return namespace
+}
+
+// useBy returns a Service's use of the address, or nil. The entry may be nil.
+func (e *entry) useBy(who user) *stored.Use {
+	if e == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(e.Uses, who.is); i >= 0 {
+		return e.Uses[i]
+	}
+	return nil
+}
+
+// firstOwner returns the oldest use that has a right to the address, or nil. The uses of the same cluster share that
+// right, and any other use is a conflict. So when the owners give the address up, it passes to the next cluster that has it.
+func (e *entry) firstOwner() *stored.Use {
+	for _, use := range e.Uses {
+		if r := e.Reservation; r == nil || r.Cluster == use.Cluster && r.Service != "" && namespaceOf(r.Service) == namespaceOf(use.Service) {
+			return use
+		}
+	}
+	return nil
+}
+
+func (e *entry) isOwner(use *stored.Use) bool {
+	first := e.firstOwner()
+	return first != nil && userOf(first).sharesCluster(use)
+}
+
+func (e *entry) isReservedFor(who user) bool {
+	return e.Reservation.GetCluster() == who.cluster && e.Reservation.GetService() == who.service
+}
+
+// contested reports whether a Service has the address without a right to it.
+func (e *entry) contested() bool {
+	return slices.ContainsFunc(e.Uses, func(use *stored.Use) bool { return !e.isOwner(use) })
+}
+
+func (e *entry) state() musterv1.PoolAddress_State {
+	switch {
+	case e.firstOwner() != nil:
+		return allocated
+	case e.Reservation != nil:
+		return reserved
+	default:
+		return released
+	}
+}
+
+// owner returns the cluster and the Services that have the address, that it is reserved for, or that had it last.
+func (e *entry) owner() (cluster string, services []string) {
+	for _, use := range e.Uses {
+		if e.isOwner(use) {
+			cluster, services = use.Cluster, append(services, use.Service)
+		}
+	}
+	if len(services) > 0 {
+		return cluster, services
+	}
+	cluster, service := e.Last.GetCluster(), e.Last.GetService()
+	if e.Reservation != nil {
+		cluster, service = e.Reservation.Cluster, e.Reservation.Service
+	}
+	if service == "" {
+		return cluster, nil
+	}
+	return cluster, []string{service}
+}
+
+// clusters returns each cluster that uses the address or has reserved it. The entry may be nil.
+func (e *entry) clusters() (clusters []string) {
+	if e == nil {
+		return nil
+	}
+	if cluster := e.Reservation.GetCluster(); cluster != "" {
+		clusters = append(clusters, cluster)
+	}
+	for _, use := range e.Uses {
+		if !slices.Contains(clusters, use.Cluster) {
+			clusters = append(clusters, use.Cluster)
+		}
+	}
+	return clusters
+}
+
+// describeOwner names the owner of an allocated or reserved address. A reader that is
+// confined to a cluster learns nothing about the other clusters.
+func (e *entry) describeOwner(readersCluster string) string {
+	cluster, services := e.owner()
+	switch {
+	case e.state() == allocated:
+		return describeService(cluster, services[0], readersCluster)
+	case len(services) > 0:
+		return "a reservation for " + describeService(cluster, services[0], readersCluster)
+	default:
+		return "a reservation"
+	}
+}
+
+func describeService(cluster, service, readersCluster string) string {
+	switch readersCluster {
+	case cluster:
+		return "the Service " + service
+	case "":
+		return fmt.Sprintf("the Service %s in %s", service, cluster)
+	default:
+		return "a Service of another cluster"
+	}
+}
+
+// holdLeft returns how much longer a released address waits for another Service. It is not positive once it is free.
+func (e *entry) holdLeft(p *pool, now time.Time) time.Duration {
+	return e.SinceTime.AsTime().Add(p.Hold.AsDuration()).Sub(now)
+}
+
+// expired reports whether the entry only waits to be deleted.
+func (e *entry) expired(now time.Time) bool {
+	return e.state() == released && now.Sub(e.SinceTime.AsTime()) > forgetAfter
+}

@@ -1,0 +1,168 @@
+package address
+
+import (
+	"cmp"
+	"iter"
+	"net/netip"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/btree"
+	"go4.org/netipx"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/internal/fleet/address/stored"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
+)
+
+const addressBucket store.Bucket = "addresses"
+
+// An index is all the entries, as of one snapshot. Its trees are copy-on-write, so a fork costs nothing until it is changed.
+type index struct {
+	byIP *btree.BTreeG[*entry]
+	// byService has an entry under the key of each of its uses, of its reservation and of its last use.
+	byService *btree.Map[string, *entry]
+	// byReleaseTime has only the released entries.
+	byReleaseTime *btree.BTreeG[*entry]
+	// uses counts each cluster's uses.
+	uses *btree.Map[string, int]
+
+	forking *sync.Mutex // copying a tree writes to it, and a preview forks while the writer does
+}
+
+func newIndex() ledger.Table {
+	const degree = 12 // small nodes, because each commit copies every node that it touches
+	options := btree.Options{Degree: degree, NoLocks: true}
+	return &index{
+		byIP:          btree.NewBTreeGOptions(func(a, b *entry) bool { return a.ip.Less(b.ip) }, options),
+		byService:     btree.NewMap[string, *entry](degree),
+		byReleaseTime: btree.NewBTreeGOptions(func(a, b *entry) bool { return releasedEarlier(a, b) < 0 }, options),
+		uses:          new(btree.Map[string, int]),
+		forking:       new(sync.Mutex),
+	}
+}
+
+func releasedEarlier(a, b *entry) int {
+	return cmp.Or(a.SinceTime.AsTime().Compare(b.SinceTime.AsTime()), a.ip.Compare(b.ip))
+}
+
+func indexOf(s *ledger.Snapshot) *index { return s.Table(addressBucket).(*index) }
+
+// Fork implements ledger.Table.
+func (ix *index) Fork() ledger.Table {
+	ix.forking.Lock()
+	defer ix.forking.Unlock()
+	return &index{ix.byIP.Copy(), ix.byService.Copy(), ix.byReleaseTime.Copy(), ix.uses.Copy(), ix.forking}
+}
+
+// Apply implements ledger.Table.
+func (ix *index) Apply(key string, value []byte) error {
+	ip, err := netip.ParseAddr(key)
+	if err != nil {
+		return err
+	}
+	ix.remove(ip)
+	if len(value) == 0 {
+		return nil
+	}
+	e := &entry{ip, new(stored.Address)}
+	if err := proto.Unmarshal(value, e.Address); err != nil {
+		return err
+	}
+	ix.add(e)
+	return nil
+}
+
+func (ix *index) add(e *entry) {
+	ix.byIP.Set(e)
+	for _, key := range serviceKeys(e) {
+		ix.byService.Set(key, e)
+	}
+	if e.state() == released {
+		ix.byReleaseTime.Set(e)
+	}
+	ix.countUses(e, +1)
+}
+
+func (ix *index) remove(ip netip.Addr) {
+	e := ix.at(ip)
+	if e == nil {
+		return
+	}
+	ix.byIP.Delete(e)
+	for _, key := range serviceKeys(e) {
+		ix.byService.Delete(key)
+	}
+	ix.byReleaseTime.Delete(e)
+	ix.countUses(e, -1)
+}
+
+func (ix *index) countUses(e *entry, change int) {
+	for _, use := range e.Uses {
+		count, _ := ix.uses.Get(use.Cluster)
+		ix.uses.Set(use.Cluster, count+change)
+	}
+}
+
+// serviceKeys are a cluster, a Service and the address, with a space after each of the first two.
+func serviceKeys(e *entry) (keys []string) {
+	add := func(cluster, service string) { keys = append(keys, cluster+" "+service+" "+e.ip.String()) }
+	for _, use := range e.Uses {
+		add(use.Cluster, use.Service)
+	}
+	if e.Reservation != nil {
+		add(e.Reservation.Cluster, e.Reservation.Service)
+	}
+	if e.Last != nil {
+		add(e.Last.Cluster, e.Last.Service)
+	}
+	return keys
+}
+
+// at returns the entry of an address, or nil.
+func (ix *index) at(ip netip.Addr) *entry {
+	e, _ := ix.byIP.Get(&entry{ip: ip})
+	return e
+}
+
+// from yields the entries in numeric order, starting at an address.
+func (ix *index) from(ip netip.Addr) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) { ix.byIP.Ascend(&entry{ip: ip}, yield) }
+}
+
+// within yields the entries in some ranges.
+func (ix *index) within(ranges []netipx.IPRange) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for _, r := range ranges {
+			for e := range ix.from(r.From()) {
+				if !r.Contains(e.ip) {
+					break
+				}
+				if !yield(e) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// ofService returns the entries that name a Service in any way.
+func (ix *index) ofService(cluster, service string) []*entry {
+	return ix.withPrefix(cluster + " " + service + " ")
+}
+
+// ofCluster returns the entries that name a cluster in any way.
+func (ix *index) ofCluster(cluster string) []*entry { return ix.withPrefix(cluster + " ") }
+
+func (ix *index) withPrefix(prefix string) (entries []*entry) {
+	seen := map[*entry]bool{}
+	ix.byService.Ascend(prefix, func(key string, e *entry) bool {
+		matches := strings.HasPrefix(key, prefix)
+		if matches && !seen[e] {
+			entries, seen[e] = append(entries, e), true
+		}
+		return matches
+	})
+	return entries
+}

@@ -1,0 +1,106 @@
+package address
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/page"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// List returns a page of addresses.
+func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListAddressesRequest) (*musterv1.ListAddressesResponse, error) {
+	cluster, err := caller.Scope(req.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	query := fmt.Sprintf("addresses %q %v %v", []string{req.Pool, req.Cluster, req.Q}, req.State, req.Conflicts)
+	size, cursor, err := page.Read(req, query, page.DefaultSize)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := s.Ledger.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if req.Pool != "" {
+		if _, err := Table.Find(snapshot, caller, req.Pool); err != nil {
+			return nil, err
+		}
+	}
+
+	all, now, matches := loadPools(snapshot), s.Now(), newSearch(req.Q)
+	start, _ := netip.ParseAddr(cursor.Name) // the invalid address comes before all others
+	resp, bytes := new(musterv1.ListAddressesResponse), 0
+	for e := range indexOf(snapshot).from(start) {
+		p := all.of(e.ip)
+		switch {
+		case p == nil || e.expired(now) || !isVisible(caller, p, e):
+			continue
+		case req.Pool != "" && p.Name != req.Pool || req.Cluster != "" && !e.concerns(cluster):
+			continue
+		}
+		a := describe(caller, inventory.IndexOf(snapshot), p, e)
+		if req.State != 0 && a.State != req.State || req.Conflicts && len(a.Conflicts) == 0 || !matches(a) {
+			continue
+		}
+		if len(resp.Addresses) == size || bytes > page.MaxBytes {
+			resp.NextPageToken = page.Cursor{Name: a.Ip}.Token(query)
+			break
+		}
+		resp.Addresses = append(resp.Addresses, a)
+		bytes += proto.Size(a)
+	}
+	return resp, nil
+}
+
+// concerns reports whether a cluster uses the address, has reserved it, or had it last.
+func (e *entry) concerns(cluster string) bool {
+	return slices.Contains(e.clusters(), cluster) || e.Last.GetCluster() == cluster
+}
+
+// isVisible lets a confined caller see its own cluster's addresses, and those of no cluster in the pools that it may use.
+func isVisible(caller auth.Caller, p *pool, e *entry) bool {
+	owner, _ := e.owner()
+	return Table.Sees(caller, p.AddressPool) && (caller.Sees(owner) || e.concerns(caller.Cluster))
+}
+
+// newSearch matches a whole address exactly, so that 192.0.2.1 does not find 192.0.2.10.
+func newSearch(q string) func(*musterv1.PoolAddress) bool {
+	text := record.Fold(q)
+	if ip, isIP := record.ParseIP(strings.Trim(text, "[]")); isIP {
+		return func(a *musterv1.PoolAddress) bool { return a.Ip == ip.String() }
+	}
+	hasText := func(value string) bool { return strings.Contains(strings.ToLower(value), text) }
+	return func(a *musterv1.PoolAddress) bool {
+		return hasText(a.Ip) || hasText(a.Note) || slices.ContainsFunc(a.Services, hasText)
+	}
+}
+
+// describe returns an entry as a caller may see it.
+func describe(caller auth.Caller, machines *inventory.Index, p *pool, e *entry) *musterv1.PoolAddress {
+	a := &musterv1.PoolAddress{Ip: e.ip.String(), Pool: p.Name, State: e.state(), SinceTime: e.SinceTime, Reserved: e.Reservation != nil}
+	if cluster, services := e.owner(); caller.Sees(cluster) {
+		a.Cluster, a.Services, a.Note, a.ClusterUid = cluster, services, e.Reservation.GetNote(), e.firstOwner().GetClusterUid()
+	}
+	for _, use := range e.Uses {
+		if !e.isOwner(use) {
+			a.Conflicts = append(a.Conflicts, describeService(use.Cluster, use.Service, caller.Cluster)+" has it too")
+		}
+	}
+	if a.State == released {
+		return a
+	}
+	if r := machineAt(machines, e.ip); r != nil {
+		a.Conflicts = append(a.Conflicts, describeMachine(r, e.ip, caller.Cluster)+" has it too")
+	}
+	return a
+}

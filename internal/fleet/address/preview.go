@@ -1,0 +1,70 @@
+package address
+
+import (
+	"context"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Preview returns what would become of a cluster's Services if its shim sent them now, and no pool were paused.
+func (s Service) Preview(ctx context.Context, caller auth.Caller, req *musterv1.PreviewAddressesRequest) (*musterv1.PreviewAddressesResponse, error) {
+	cluster, err := requireCluster(caller, req.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	if len(req.Services) > maxServices {
+		return nil, refusal.OfField(refusal.Invalid, "services", "%d are over the limit of %d", len(req.Services), maxServices)
+	}
+	snapshot, err := s.Ledger.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ed := newEditor(snapshot, s.Now())
+	uid := ed.likelyUID(snapshot, cluster)
+
+	var assigners []assigner
+	for i, given := range req.Services {
+		f, err := readFacts(record.Item("services", i), cluster, uid, given)
+		if err != nil {
+			return nil, err
+		}
+		assigners = append(assigners, assigner{ed, f})
+		assigners[i].claim()
+	}
+	resp := new(musterv1.PreviewAddressesResponse)
+	for _, p := range ed.pools {
+		if p.state.GetPaused() && p.isOpenTo(cluster) {
+			resp.PausedPools = append(resp.PausedPools, p.Name)
+		}
+		p.state = nil
+	}
+	for _, a := range assigners {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		answer := a.assign(false)
+		answer.NeedsRead = false
+		resp.Assignments = append(resp.Assignments, answer)
+	}
+	return resp, nil
+}
+
+// likelyUID stands in for the cluster's UID, which a list of Services does not have.
+func (ed *editor) likelyUID(s *ledger.Snapshot, cluster string) string {
+	if uid, _ := nodes.Reporting(s, cluster, ed.now); uid != "" {
+		return uid
+	}
+	for _, e := range ed.ofCluster(cluster) {
+		for _, use := range e.Uses {
+			if use.Cluster == cluster {
+				return use.ClusterUid
+			}
+		}
+	}
+	return ""
+}

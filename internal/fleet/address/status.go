@@ -1,0 +1,79 @@
+package address
+
+import (
+	"net/netip"
+	"time"
+
+	"go4.org/netipx"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// statuses returns the status of each of some pools. It reads every record once, however many pools there are.
+func statuses(s *ledger.Snapshot, some pools, now time.Time) (all []*musterv1.AddressPoolStatus) {
+	if len(some) == 0 {
+		return nil
+	}
+	var builder netipx.IPSetBuilder
+	for _, p := range some {
+		builder.AddSet(p.all)
+	}
+	inPools, _ := builder.IPSet()
+	ofMachines := sets.New[netip.Addr]()
+	for r := range inventory.IndexOf(s).All() {
+		for _, ip := range record.IPs(r.Instance) {
+			if r.Live() && inPools.Contains(ip) {
+				ofMachines.Insert(ip)
+			}
+		}
+	}
+	for _, p := range some {
+		all = append(all, p.status(indexOf(s), ofMachines, now))
+	}
+	return all
+}
+
+func (p *pool) status(ix *index, ofMachines sets.Set[netip.Addr], now time.Time) *musterv1.AddressPoolStatus {
+	usage := map[musterv1.IPFamily]*musterv1.AddressUsage{}
+	for _, family := range families {
+		size, _ := sizeOf(p.usableRanges(family)...).Float64()
+		usage[family] = &musterv1.AddressUsage{Family: family, Size: size}
+	}
+	status := new(musterv1.AddressPoolStatus)
+	for e := range ix.within(p.all.Ranges()) {
+		u := usage[familyOf(e.ip)]
+		switch state := e.state(); {
+		case state == allocated:
+			u.Allocated++
+		case state == reserved:
+			u.Reserved++
+		case p.usable.Contains(e.ip) && !ofMachines.Has(e.ip) && e.holdLeft(p, now) > 0:
+			u.Held++
+			continue
+		default:
+			continue
+		}
+		if !p.usable.Contains(e.ip) { // a Service had the end of a CIDR before muster came
+			u.Size++
+		}
+		if e.contested() || ofMachines.Has(e.ip) {
+			status.Conflicts++
+		}
+	}
+	for ip := range ofMachines {
+		if e := ix.at(ip); p.usable.Contains(ip) && (e == nil || e.state() == released) {
+			usage[familyOf(ip)].Machines++
+		}
+	}
+	for _, family := range families {
+		if u := usage[family]; u.Size > 0 {
+			u.Free = u.Size - float64(u.Allocated+u.Reserved+u.Held+u.Machines)
+			status.Usage = append(status.Usage, u)
+		}
+	}
+	return status
+}

@@ -1,0 +1,105 @@
+package address
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+// Watch tells a shim which of its Services to send again. It ends with an error: ctx's, send's, or ledger.ErrDropped.
+func (s Service) Watch(ctx context.Context, caller auth.Caller, req *musterv1.WatchAddressesRequest, send func(*musterv1.WatchAddressesResponse) error) error {
+	cluster, err := clusterOf(caller, req.Cluster)
+	if err != nil {
+		return err
+	}
+	w := watcher{cluster: cluster}
+	start := func(snapshot *ledger.Snapshot) error { return send(w.start(snapshot)) }
+	return s.Ledger.Follow(ctx, start, func(step ledger.Step) error {
+		if slices.ContainsFunc(step.Ops, func(op store.Op) bool { return op.Bucket == Table.Bucket }) {
+			return start(step.After)
+		}
+		if news := w.follow(step); news.RetryWaiting || len(news.Services) > 0 {
+			return send(news)
+		}
+		return nil
+	})
+}
+
+type watcher struct {
+	cluster string
+	// pools has only those that are open to the cluster.
+	pools pools
+}
+
+func (w *watcher) start(s *ledger.Snapshot) *musterv1.WatchAddressesResponse {
+	w.pools = slices.DeleteFunc(loadPools(s), func(p *pool) bool { return !p.isOpenTo(w.cluster) })
+	services := sets.New[string]()
+	for _, e := range indexOf(s).ofCluster(w.cluster) {
+		w.addUsers(services, e)
+	}
+	return &musterv1.WatchAddressesResponse{PoolsVersion: poolsVersion(s), Services: sets.List(services)}
+}
+
+// follow returns what one commit means for the cluster.
+func (w *watcher) follow(step ledger.Step) *musterv1.WatchAddressesResponse {
+	news, services := new(musterv1.WatchAddressesResponse), sets.New[string]()
+	if len(w.pools) == 0 {
+		return news
+	}
+	changed := func(ip netip.Addr) {
+		if w.pools.of(ip) == nil {
+			return
+		}
+		before, after := indexOf(step.Before).at(ip), indexOf(step.After).at(ip)
+		w.addUsers(services, before)
+		w.addUsers(services, after)
+		// The usual change only takes a free address, which helps no other Service, unless that may now share it.
+		wasFree := before == nil || before.state() == released
+		onlyTaken := wasFree && after != nil && after.Reservation == nil && len(after.Uses) > 0
+		news.RetryWaiting = news.RetryWaiting || !onlyTaken
+	}
+	for _, op := range step.Ops {
+		switch op.Bucket {
+		case addressBucket:
+			changed(netip.MustParseAddr(op.Key)) // the index has accepted this key
+		case store.Bucket(poolStates):
+			news.RetryWaiting = news.RetryWaiting || w.pools.named(op.Key) != nil
+		}
+	}
+	for before, after := range inventory.Changes(step) {
+		for ip := range liveIPs(before).SymmetricDifference(liveIPs(after)) {
+			changed(ip)
+		}
+	}
+	news.Services = sets.List(services)
+	return news
+}
+
+// addUsers adds the cluster's Services that use an address. The entry may be nil.
+func (w *watcher) addUsers(services sets.Set[string], e *entry) {
+	if e == nil {
+		return
+	}
+	for _, use := range e.Uses {
+		if use.Cluster == w.cluster {
+			services.Insert(use.Service)
+		}
+	}
+}
+
+// liveIPs returns the addresses that a record keeps from Services. The record may be nil.
+func liveIPs(r *inventory.Record) sets.Set[netip.Addr] {
+	if r == nil || !r.Live() {
+		return nil
+	}
+	return sets.New(record.IPs(r.Instance)...)
+}
