@@ -14,6 +14,7 @@
 //   - servingcert approves kubelets' serving certificates.
 //   - reports tells the daemon about every Node, and writes nothing to the cluster.
 //   - autoscaler serves cluster-autoscaler, and deletes the Node of a machine that it has released and that is off.
+//   - loadbalancer writes the status of Services of type LoadBalancer.
 //
 // Each of muster's controllers is a package under internal, and [Cloud.Initialize] starts them.
 package shim
@@ -34,9 +35,11 @@ import (
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/internal/serviceplan"
 	"github.com/muster-ccm/muster/shim/internal/autoscaler"
 	"github.com/muster-ccm/muster/shim/internal/controller"
 	"github.com/muster-ccm/muster/shim/internal/failover"
+	"github.com/muster-ccm/muster/shim/internal/loadbalancer"
 	"github.com/muster-ccm/muster/shim/internal/metrics"
 	"github.com/muster-ccm/muster/shim/internal/nodesync"
 	"github.com/muster-ccm/muster/shim/internal/reports"
@@ -49,9 +52,10 @@ const ProviderName = "muster"
 
 // Cloud implements cloudprovider.Interface.
 type Cloud struct {
-	daemon  *client.Client
-	planner *nodeplan.Planner
-	scaling cloudconfig.Autoscaler
+	daemon   *client.Client
+	planner  *nodeplan.Planner
+	scaling  cloudconfig.Autoscaler
+	services serviceplan.Settings
 
 	// Attach sets these.
 	manager    *config.CompletedConfig
@@ -74,10 +78,11 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 	}
 	daemon, connectionErr := client.New(config.Connection)
 	planner, settingsErr := nodeplan.NewPlanner(config.Settings)
-	if err := errors.Join(connectionErr, settingsErr, autoscaler.Check(config)); err != nil {
+	servicesErr := config.LoadBalancers.Check(config.Settings.Cluster)
+	if err := errors.Join(connectionErr, settingsErr, autoscaler.Check(config), servicesErr); err != nil {
 		return nil, err
 	}
-	return &Cloud{daemon: daemon, planner: planner, scaling: config.Autoscaler}, nil
+	return &Cloud{daemon: daemon, planner: planner, scaling: config.Autoscaler, services: config.LoadBalancers}, nil
 }
 
 // Attach is the app.InitCloudFunc that joins the cloud to a controller manager. It lets the manager's controllers
@@ -144,6 +149,9 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 	if c.autoscaler != nil {
 		all = append(all, c.autoscaler.NewController(env, c.nodes.Plan).Run)
 	}
+	if c.services.Enabled {
+		all = append(all, loadbalancer.New(env, c.services).Run)
+	}
 	return all
 }
 
@@ -162,7 +170,7 @@ func (c *Cloud) Instances() (cloudprovider.Instances, bool) { return nil, false 
 // Zones is superseded by InstancesV2.
 func (c *Cloud) Zones() (cloudprovider.Zones, bool) { return nil, false }
 
-// LoadBalancer is left to MetalLB, kube-vip and their like.
+// LoadBalancer keeps upstream's service controller off. muster has its own, which adds no finalizer.
 func (c *Cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool) { return nil, false }
 
 // Routes is left to the CNI.

@@ -41,3 +41,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $value }} retired Nodes{{ with $labels.cluster }} in the cluster {{ . }}{{ end }} are kept by the guard {{ $labels.reason }}."
+      - alert: MusterServicesWaiting
+        expr: sum by (cluster, job) (muster_ccm_services{outcome="Waiting"} or muster_ccm_services{outcome="Conflict"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Services{{ with $labels.cluster }} in the cluster {{ . }}{{ end }} wait for an address, or have a conflict. Their Events say what to do."

@@ -37,6 +37,12 @@ rules:
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]}
   - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}
   {{- end }}
+  {{- if dig "loadBalancers" "enabled" false .Values.config }}
+  - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [services/status], verbs: [patch]}
+  # An Event about a Service belongs in that Service's namespace.
+  - {apiGroups: [""], resources: [events], verbs: [create, get, update]}
+  {{- end }}
 ---
 {{ include "muster.binding" (dict "chart" . "name" "muster-ccm") }}
 ---

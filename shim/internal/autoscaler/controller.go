@@ -54,7 +54,7 @@ func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc
 		events: map[string]*controller.PostedEvents{}, logLimit: rate.Sometimes{Interval: time.Minute},
 	}
 	c.members.Timeout = advanceTimeout
-	controller.OnNodeChange(env.NodeInformer, c.nodeChanged, func(before, after *v1.Node) bool {
+	controller.OnObjectChange(env.NodeInformer, c.nodeChanged, func(before, after *v1.Node) bool {
 		c.cancelIfDrainEnded(before, after)
 		return matters(before, after)
 	})

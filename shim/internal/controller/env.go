@@ -111,3 +111,14 @@ func (e *Env) PatchNode(ctx context.Context, node *v1.Node, patch Patch, subreso
 	options := metav1.PatchOptions{FieldManager: Component}
 	return e.Kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, data, options, subresource...)
 }
+
+// ClusterUID reads the UID of the namespace kube-system, which tells this cluster from another with the same name.
+func (e *Env) ClusterUID(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	namespace, err := e.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	return string(namespace.UID), nil
+}

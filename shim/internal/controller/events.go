@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,14 +48,17 @@ func (e *Env) EnsureEvents(ctx context.Context, about metav1.Object, posted *Pos
 	return problems
 }
 
-// PostEvent writes an Event about a Node or a CertificateSigningRequest. The Event's name comes from its content, so a
-// repeat only raises its count, even if another replica wrote the first.
+// PostEvent writes an Event about a Node, a Service or a CertificateSigningRequest. The Event's name comes from its
+// content, so a repeat only raises its count, even if another replica wrote the first.
 //
 // client-go's recorder is not used, because it drops Events when they matter most: when a thousand Nodes are refused
 // at once, or when one Node has had 25.
 func (e *Env) PostEvent(ctx context.Context, about metav1.Object, notice nodeplan.Notice) error {
-	subject := v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: about.GetName(), UID: about.GetUID()}
-	if _, ok := about.(*certificatesv1.CertificateSigningRequest); ok {
+	subject := v1.ObjectReference{APIVersion: "v1", Kind: "Node", Namespace: about.GetNamespace(), Name: about.GetName(), UID: about.GetUID()}
+	switch about.(type) {
+	case *v1.Service:
+		subject.Kind = "Service"
+	case *certificatesv1.CertificateSigningRequest:
 		subject.APIVersion, subject.Kind = certificatesv1.SchemeGroupVersion.String(), "CertificateSigningRequest"
 	}
 	hash := fnv.New64a()
@@ -69,9 +73,9 @@ func (e *Env) PostEvent(ctx context.Context, about metav1.Object, notice nodepla
 	if notice.Reason.Routine() {
 		event.Type = v1.EventTypeNormal
 	}
-	klog.InfoS("Event", "kind", subject.Kind, "name", subject.Name, "reason", notice.Reason, "message", notice.Message)
+	klog.InfoS("Event", "kind", subject.Kind, "name", klog.KObj(about).String(), "reason", notice.Reason, "message", notice.Message)
 
-	events := e.Kube.CoreV1().Events(metav1.NamespaceDefault)
+	events := e.Kube.CoreV1().Events(cmp.Or(subject.Namespace, metav1.NamespaceDefault))
 	_, err := events.Create(ctx, event, metav1.CreateOptions{})
 	if !apierrors.IsAlreadyExists(err) {
 		return err

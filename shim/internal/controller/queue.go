@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/status"
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -76,21 +75,21 @@ func OnChange[T any](informer cache.SharedInformer, changed func(name string), m
 	utilruntime.Must(err) // it fails only if the informer has stopped
 }
 
-// OnNodeChange is like OnChange, for a controller that must know what a Node was. It
-// calls changed with a deleted Node's last version, and with both versions of an update.
-func OnNodeChange(informer cache.SharedInformer, changed func(*v1.Node), matters func(before, after *v1.Node) bool) {
+// OnObjectChange is like OnChange, for a controller that must know what an object was. It
+// calls changed with a deleted object's last version, and with both versions of an update.
+func OnObjectChange[T any](informer cache.SharedInformer, changed func(T), matters func(before, after T) bool) {
 	notify := func(object any) {
 		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
 			object = missed.Obj
 		}
-		if node, ok := object.(*v1.Node); ok {
-			changed(node)
+		if typed, ok := object.(T); ok {
+			changed(typed)
 		}
 	}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: notify, DeleteFunc: notify,
 		UpdateFunc: func(before, after any) {
-			if matters(before.(*v1.Node), after.(*v1.Node)) {
+			if matters(before.(T), after.(T)) {
 				notify(before)
 				notify(after)
 			}

@@ -98,7 +98,7 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, plan nodeplan.Pla
 	}
 
 	klog.V(2).InfoS("Updated Node", "node", node.Name, "instance", plan.Instance.Id, "changes", plan.Changes)
-	state.flaps.recordWrite(plan, time.Now())
+	state.flaps.RecordWrite(repairOf(plan), time.Now())
 	var err error
 	if notice, changed := nodeplan.CordonNotice(node, plan); changed {
 		err = c.PostEvent(ctx, node, notice)

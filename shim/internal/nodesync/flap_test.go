@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/shim/internal/controller"
 )
 
 func repair(label, annotation string) nodeplan.Plan {
@@ -36,22 +37,22 @@ func TestARepairThatKeepsBeingUndoneIsMadeLessOften(t *testing.T) {
 		{"another repair is made at once", []int{0, 1, 2, 3, 4}, repair("rack", "v1"), 5, false},
 		{"and so is a change of the record", []int{0, 1, 2, 3, 4}, repair("zone", "v2"), 5, false},
 	} {
-		var d flapDetector
+		var d controller.FlapDetector
 		for _, second := range c.written {
-			d.recordWrite(same, noon.Add(time.Duration(second)*time.Second))
+			d.RecordWrite(repairOf(same), noon.Add(time.Duration(second)*time.Second))
 		}
-		if held := d.backingOff(c.next, noon.Add(time.Duration(c.at)*time.Second)); held != c.held {
+		if held := d.BackingOff(repairOf(c.next), noon.Add(time.Duration(c.at)*time.Second)); held != c.held {
 			t.Errorf("%s: held is %v", c.promise, held)
 		}
 	}
 }
 
 func TestDifferentRepairsAreNotCountedTogether(t *testing.T) {
-	var d flapDetector
+	var d controller.FlapDetector
 	for _, label := range []string{"zone", "zone", "zone", "zone", "rack", "zone"} {
-		d.recordWrite(repair(label, "v1"), noon)
+		d.RecordWrite(repairOf(repair(label, "v1")), noon)
 	}
-	if d.backingOff(repair("zone", "v1"), noon) {
+	if d.BackingOff(repairOf(repair("zone", "v1")), noon) {
 		t.Error("the repair is held back")
 	}
 }

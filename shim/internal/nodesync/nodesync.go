@@ -165,7 +165,7 @@ func (c *Controller) syncNode(ctx context.Context, node *v1.Node, state *state) 
 
 	switch {
 	case plan.Node == nil:
-	case state.flaps.backingOff(plan, facts.Now):
+	case state.flaps.BackingOff(repairOf(plan), facts.Now):
 		notices = append(notices, flapNotice(plan))
 	default:
 		err = c.apply(ctx, node, plan, state)

@@ -24,7 +24,7 @@ type state struct {
 	readinessSince   time.Time        // as the Node gave it at the last sync
 	held             nodeplan.Hold
 	events           controller.PostedEvents
-	flaps            flapDetector
+	flaps            controller.FlapDetector
 	replacedVersions []string // the Node's resource versions that the last sync wrote over
 }
 

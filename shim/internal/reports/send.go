@@ -106,12 +106,10 @@ func (c *Controller) readClusterUID(ctx context.Context) error {
 	if c.clusterUID != "" || time.Since(c.uidAskedAt) < aliveInterval {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
-	defer cancel()
-	namespace, err := c.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	uid, err := c.ClusterUID(ctx)
 	switch {
 	case err == nil:
-		c.clusterUID = string(namespace.UID)
+		c.clusterUID = uid
 	case !apierrors.IsForbidden(err):
 		return err
 	case c.uidAskedAt.IsZero():

@@ -1,0 +1,112 @@
+// Package loadbalancer gives each Service of type LoadBalancer the address that the daemon allocates for it.
+//
+// It writes only a Service's status, which MetalLB, kube-vip, Cilium or Calico then announces. It adds no finalizer, so
+// an outage never holds up a deletion. Instead, whenever it connects, it compares the daemon's list with the cluster.
+//
+// Upstream's service controller is not used. It would put its finalizer on every Service, does not repair a status, and
+// cannot be woken when an address becomes free.
+package loadbalancer
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/keymutex"
+
+	"github.com/muster-ccm/muster/internal/serviceplan"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+)
+
+const workers = 8
+
+// A Controller is safe for concurrent use.
+type Controller struct {
+	*controller.Env
+	settings serviceplan.Settings
+	informer cache.SharedIndexInformer
+	queue    controller.Queue
+	// syncing keeps the workers and the comparison with the daemon from handling one Service at once.
+	syncing keymutex.KeyMutex
+	// clusterUID is set before the workers start.
+	clusterUID string
+
+	mu     sync.Mutex
+	link   link
+	states map[string]*state
+}
+
+// New must be called before the informers start.
+func New(env *controller.Env, settings serviceplan.Settings) *Controller {
+	c := &Controller{
+		Env: env, settings: settings, informer: env.Informers.Core().V1().Services().Informer(),
+		queue: controller.NewQueue("muster-load-balancers"), syncing: keymutex.NewHashed(64 * workers),
+		states: map[string]*state{},
+	}
+	utilruntime.Must(c.informer.SetTransform(trimService))
+	controller.OnObjectChange(c.informer, c.queueIfRelevant, func(_, _ *v1.Service) bool { return true })
+	return c
+}
+
+func trimService(object any) (any, error) {
+	if service, ok := object.(*v1.Service); ok {
+		service.ManagedFields = nil
+		delete(service.Annotations, v1.LastAppliedConfigAnnotation)
+	}
+	return object, nil
+}
+
+// Run returns when ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	if !cache.WaitForNamedCacheSyncWithContext(ctx, c.informer.HasSynced) || !c.readClusterUID(ctx) {
+		return
+	}
+	c.queue.Work(ctx, workers, c.sync)
+	go c.measurePools(ctx)
+	c.followDaemon(ctx)
+}
+
+// readClusterUID tries until it succeeds, or until ctx ends.
+func (c *Controller) readClusterUID(ctx context.Context) bool {
+	const retry = 5 * time.Second
+	return wait.PollUntilContextCancel(ctx, retry, true, func(ctx context.Context) (bool, error) {
+		var err error
+		c.clusterUID, err = c.ClusterUID(ctx)
+		if err != nil {
+			klog.ErrorS(err, "Cannot read the namespace kube-system, so no Service gets an address yet")
+		}
+		return err == nil, nil
+	}) == nil
+}
+
+func keyOf(service *v1.Service) string { return service.Namespace + "/" + service.Name }
+
+func (c *Controller) queueIfRelevant(service *v1.Service) {
+	if service.Spec.Type == v1.ServiceTypeLoadBalancer || serviceplan.HasCondition(service) {
+		c.queue.Add(keyOf(service))
+	}
+}
+
+// cached returns a Service from the cache, or nil.
+func (c *Controller) cached(key string) *v1.Service {
+	object, _, _ := c.informer.GetStore().GetByKey(key)
+	service, _ := object.(*v1.Service)
+	return service
+}
+
+// loadBalancers returns every Service of type LoadBalancer in the cache, oldest first.
+func (c *Controller) loadBalancers() (all []*v1.Service) {
+	for _, object := range c.informer.GetStore().List() {
+		if service := object.(*v1.Service); service.Spec.Type == v1.ServiceTypeLoadBalancer {
+			all = append(all, service)
+		}
+	}
+	slices.SortFunc(all, func(a, b *v1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	return all
+}
