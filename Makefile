@@ -52,9 +52,10 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/fetch-kubernetes 1.24.3
 	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM) $(APIDIFF)
+	@scripts/fetch-metallb "$(TOOLS)" v0.16.2
 	go test -count=1 -timeout 40m $(TEST_FLAGS) ./...
 
-bench: ## Measure muster beside its peers; ONLY=nodes, calls, scale, etcd, search, report-cost or report-delay
+bench: ## Measure muster beside its peers; ONLY=nodes, services, calls, scale, etcd, search, report-cost or report-delay
 	@scripts/fetch-kubernetes 1.34.3
 	go run ./test/bench -only '$(ONLY)'
 

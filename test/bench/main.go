@@ -29,6 +29,7 @@ var suites = []struct {
 	run  func(*bench)
 }{
 	{"nodes", (*bench).nodes},
+	{"services", (*bench).services},
 	{"calls", (*bench).calls},
 	{"scale", (*bench).scale},
 	{"etcd", (*bench).onEtcd},
@@ -39,7 +40,7 @@ var suites = []struct {
 
 func main() {
 	only := flag.String("only", "",
-		"run only the suites that match this `pattern`: nodes, calls, scale, etcd, search, report-cost, report-delay")
+		"run only the suites that match this `pattern`: nodes, services, calls, scale, etcd, search, report-cost, report-delay")
 	flag.Parse()
 	if err := run(*only); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)

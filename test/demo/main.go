@@ -37,6 +37,7 @@ type demo struct {
 
 	autoscaler *scaling.Client
 	pod        *v1.Pod
+	service    *v1.Service
 	cleanups   []func()
 }
 
@@ -66,6 +67,7 @@ func run(keep bool) (err error) {
 		{"Registering examples/machines over REST", d.register, nil},
 		{"Creating their Nodes, as kubelets would", d.createNodes, d.printNodes},
 		{"Starting muster-ccm", d.initialise, d.printNodes},
+		{"Making an address pool, and a Service of type LoadBalancer", d.createService, d.printService},
 		{"Making a pool of one machine that is off, behind a simulated BMC", d.makePool, nil},
 		{"Starting kube-scheduler, and creating a pod that fits no Node", d.createPod, d.printPool},
 		{"Asking muster-ccm for one more Node, as cluster-autoscaler would", d.scaleUp, d.printPool},
@@ -150,7 +152,8 @@ func (d *demo) initialise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	shim, err := d.rig.StartShim(d.cluster.Kubeconfig, config+fmt.Sprintf("autoscaler: {listen: %q}\n", d.autoscalerAddress()))
+	config += fmt.Sprintf("autoscaler: {listen: %q}\nloadBalancers: {enabled: true}\n", d.autoscalerAddress())
+	shim, err := d.rig.StartShim(d.cluster.Kubeconfig, config)
 	if err != nil {
 		return err
 	}

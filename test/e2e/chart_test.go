@@ -128,15 +128,17 @@ daemon: {enabled: true, seedInventory: "name: x", bmcCredentialsSecret: a, tlsSA
 
 func TestRightsFollowTheFeatures(t *testing.T) {
 	w := bare(t)
-	for values, want := range map[string][2]bool{
-		"{}":                                   {true, false},
-		"config: {approveServingCerts: true}":  {true, true},
-		"config: {deletion: {enabled: false}}": {false, false},
+	for values, want := range map[string][3]bool{
+		"{}":                                       {true, false, false},
+		"config: {approveServingCerts: true}":      {true, true, false},
+		"config: {deletion: {enabled: false}}":     {false, false, false},
+		"config: {loadBalancers: {enabled: true}}": {true, false, true},
 	} {
 		text, err := w.render(values, "-s templates/rbac.yaml")
 		must(t, err)
-		if got := [2]bool{strings.Contains(text, "delete"), strings.Contains(text, "certificates.k8s.io")}; got != want {
-			t.Errorf("%s: may delete and approve: %v, want %v", values, got, want)
+		has := func(word string) bool { return strings.Contains(text, word) }
+		if got := [3]bool{has("delete"), has("certificates.k8s.io"), has("services")}; got != want {
+			t.Errorf("%s: may delete, approve and see Services: %v, want %v", values, got, want)
 		}
 	}
 }

@@ -16,8 +16,11 @@ type Relay struct {
 }
 
 // StartRelay starts forwarding to an address. Close the relay to stop it.
-func StartRelay(to string) (*Relay, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+func StartRelay(to string) (*Relay, error) { return StartRelayOn("127.0.0.1", to) }
+
+// StartRelayOn is for a test that has a network namespace of its own, and listens on an IP there.
+func StartRelayOn(ip, to string) (*Relay, error) {
+	listener, err := net.Listen("tcp", net.JoinHostPort(ip, "0"))
 	if err != nil {
 		return nil, err
 	}

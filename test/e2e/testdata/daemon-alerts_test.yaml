@@ -74,3 +74,20 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations: {summary: "Machine pools that are paused or halted, and so start nothing: 1. To see them: muster pool list"}
+  - interval: 1m
+    input_series:
+      - {series: 'muster_address_pool_fullest_ratio{job="bad"}', values: 0.95x20}
+      - {series: 'muster_address_pool_fullest_ratio{job="good"}', values: 0.5x20}
+      - {series: 'muster_address_conflicts{job="bad"}', values: 1x20}
+      - {series: 'muster_address_conflicts{job="good"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: MusterAddressPoolNearlyFull
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "An address pool is 95% full. To see which: muster address-pool list"}
+      - eval_time: 5m
+        alertname: MusterAddressConflicts
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations: {summary: "Addresses that two clusters have, or a Service and a machine: 1. To see them: muster address list --conflicts"}

@@ -68,3 +68,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No muster-ccm is the leader, so new Nodes stay tainted."}
+
+  - name: Services that wait
+    interval: 1m
+    input_series:
+      - {series: 'muster_ccm_services{cluster="bad", outcome="Waiting"}', values: 2x20}
+      - {series: 'muster_ccm_services{cluster="bad", outcome="Conflict"}', values: 1x20}
+      - {series: 'muster_ccm_services{cluster="good", outcome="Assigned"}', values: 9x20}
+      - {series: 'muster_ccm_services{cluster="good", outcome="Waiting"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: MusterServicesWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: bad}
+            exp_annotations: {summary: "3 Services in the cluster bad wait for an address, or have a conflict. Their Events say what to do."}
