@@ -53,9 +53,9 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.24.3
 	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM) $(APIDIFF)
 	@scripts/fetch-metallb "$(TOOLS)" v0.16.2
-	go test -count=1 -timeout 40m $(TEST_FLAGS) ./...
+	scripts/run-tests $(TEST_FLAGS)
 
-bench: ## Measure muster beside its peers; ONLY=nodes, services, calls, scale, etcd, search, report-cost or report-delay
+bench: ## Measure muster beside its peers; ONLY=nodes, services, calls, scale, etcd, search, sync, report-cost or report-delay
 	@scripts/fetch-kubernetes 1.34.3
 	go run ./test/bench -only '$(ONLY)'
 

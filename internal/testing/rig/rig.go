@@ -125,7 +125,8 @@ func Build(pkg string) (string, error) {
 }
 
 var (
-	portOffset = rand.Int32N(12000)
+	// Two test processes that run at once are told their part, 0 or 1, and so begin far apart.
+	portOffset = map[string]int32{"": rand.Int32N(12000), "0": 0, "1": 6000}[os.Getenv("RIG_PART")]
 	portsTried atomic.Int32
 )
 
