@@ -97,7 +97,7 @@ linters:
         # Readers of users' files know no daemon.
         files:
           list-mode: lax
-          files: ["${base-path}/internal/importer/**", "${base-path}/internal/serviceplan/**", "${base-path}/internal/cloudconfig/**", "!$test"]
+          files: ["${base-path}/internal/importer/**", "${base-path}/internal/netbox/**", "${base-path}/internal/serviceplan/**", "${base-path}/internal/cloudconfig/**", "!$test"]
           deny: [{pkg: github.com/muster-ccm/muster/, desc: see docs/architecture.md}]
           allow:
             - github.com/muster-ccm/muster/proto/
@@ -107,6 +107,8 @@ linters:
             - github.com/muster-ccm/muster/internal/nodeplan
             - github.com/muster-ccm/muster/internal/serviceplan
             - github.com/muster-ccm/muster/internal/fleet/fields
+            - github.com/muster-ccm/muster/internal/bmc
+            - github.com/muster-ccm/muster/internal/importer
         # The daemon knows neither the CLI nor the shim.
         server:
           list-mode: lax

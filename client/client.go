@@ -37,6 +37,7 @@ type Client struct {
 	musterv1.ScalingServiceClient
 	musterv1.AddressServiceClient
 	musterv1.AllocationServiceClient
+	musterv1.DiscoveryServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -89,7 +90,7 @@ func New(config Config) (*Client, error) {
 		musterv1.NewFleetServiceClient(conn), musterv1.NewChangeServiceClient(conn),
 		musterv1.NewCredentialServiceClient(conn), musterv1.NewPowerServiceClient(conn),
 		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn),
-		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), conn,
+		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn), conn,
 	}, nil
 }
 

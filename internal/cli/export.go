@@ -21,15 +21,19 @@ func exportCommand() *cobra.Command {
 		Short: "Write records in a form that import takes back",
 		Long: `Write records in a form that import takes back.
 
-It has no history or tokens: for those, use backup.`,
+It has no history or tokens: for those, use backup. With -o ansible it writes a
+dynamic inventory of the active machines instead.`,
 		Example: "  muster export --cluster prod -o csv > prod.csv",
 		Args:    settings.Arguments(0, 0),
 	}
 	f := filters{}
 	f.addFlags(cmd.Flags())
-	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV)
+	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV, formatAnsible)
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
+		if s.format == formatAnsible {
+			return s.printAnsible(s.listRecords(ctx, f))
+		}
 		s.exporting = true
 		return s.streamListing(withoutOutputOnly(s.listRecords(ctx, f)))
 	})

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/importer"
@@ -19,11 +20,11 @@ import (
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE|-",
-		Short: "Merge a spreadsheet, or a NetBox, Ansible, kubectl or muster export",
-		Long: `Merge a spreadsheet, or a NetBox, Ansible, kubectl or muster export.
+		Short: "Merge a spreadsheet, or what NetBox, Ansible, kubectl, MAAS, Metal3, Tinkerbell or muster exports",
+		Long: `Merge a spreadsheet, or what NetBox, Ansible, kubectl, MAAS, Metal3, Tinkerbell or muster exports.
 
 The format is recognised by content. A row updates the fields that it has, and a
-blank cell changes nothing. A file with errors changes nothing at all.`,
+blank cell changes nothing unless you give --replace. A file with errors changes nothing at all.`,
 		Example: `  muster import servers.xlsx --set cluster=prod --dry-run
   muster import netbox.csv --where Role=Server --map zone=Site --source netbox --prune
   kubectl get nodes -o json | muster import - --set cluster=prod`,
@@ -31,9 +32,10 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 	}
 	flags, req := cmd.Flags(), &musterv1.ImportInstancesRequest{AlwaysReport: true}
 	var options importer.Options
-	flags.StringArrayVar(&options.Map, "map", nil, "read `FIELD=COLUMN`; FIELD= reads no column for it")
-	flags.StringArrayVar(&options.Set, "set", nil, "give `FIELD=VALUE` to the rows that lack it")
-	flags.StringArrayVar(&options.Where, "where", nil, "take only rows with `COLUMN=VALUE`, or COLUMN!=VALUE")
+	addColumnFlags(flags, &options)
+	flags.StringVar(&options.Format, "format", "", "the file's `format`: "+importer.FormatNames()+" (default: by its content)")
+	flags.StringVar(&options.Encoding, "encoding", "", "the file's `encoding`, such as windows-1251 (default: UTF-8, UTF-16 or Windows-1252)")
+	flags.BoolVar(&options.Replace, "replace", false, "clear what a row lacks of the fields that the file has")
 	flags.StringSliceVar(&options.Only, "only", nil, "write only these `fields`")
 	flags.StringVar(&req.NamePrefix, "name-prefix", "", "put `text` before each name, and keep the name as an alias")
 	flags.StringVar(&req.Source, "source", "", "mark the records as managed by the import of this `name`")
@@ -67,10 +69,21 @@ blank cell changes nothing. A file with errors changes nothing at all.`,
 			return errors.New("the file has no machines, so nothing was changed or pruned")
 		}
 
+		if options.Replace && s.isOldDaemon(ctx) {
+			return s.tooOldError()
+		}
+		req.Replace = file.Replace
 		req.Rows, req.Only, req.Prune = file.Rows, file.Only, req.Prune && !file.Partial
 		s.dropUnsendableFields(ctx, req.Rows)
 		return s.runImport(ctx, req, question)
 	})
+}
+
+// addColumnFlags adds the flags that import and sync share.
+func addColumnFlags(flags *pflag.FlagSet, options *importer.Options) {
+	flags.StringArrayVar(&options.Map, "map", nil, "read `FIELD=COLUMN`; FIELD= reads no column for it")
+	flags.StringArrayVar(&options.Set, "set", nil, "give `FIELD=VALUE` to the rows that lack it")
+	flags.StringArrayVar(&options.Where, "where", nil, "take only rows with `COLUMN=VALUE`, or COLUMN!=VALUE")
 }
 
 func (s *session) runImport(ctx context.Context, req *musterv1.ImportInstancesRequest, q question) error {
@@ -131,6 +144,7 @@ func (p printer) printImportReport(report *musterv1.ImportInstancesResponse, dry
 	var problems []string
 	for _, r := range report.Results {
 		counts[r.Action]++
+		p.noteWarning(r)
 		switch r.Action {
 		case musterv1.ImportResult_UNCHANGED:
 		case musterv1.ImportResult_INVALID, musterv1.ImportResult_SKIPPED:
@@ -143,7 +157,6 @@ func (p printer) printImportReport(report *musterv1.ImportInstancesResponse, dry
 				changes = strings.ReplaceAll(changes, "<none> -> ", "")
 			}
 			rows = append(rows, []string{enumText(r.Action), r.Name, changes})
-			p.noteWarning(r)
 			for _, note := range r.Notes {
 				if !printed[note] { // many rows may have the same note, such as about a converted zone
 					p.note("  " + note)

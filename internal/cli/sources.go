@@ -28,14 +28,17 @@ func sourcesCommand() *cobra.Command {
 			s.note("No sources found. muster import --source NAME makes one.")
 			return nil
 		}
-		rows := [][]string{{"NAME", "MACHINES", "LAST-IMPORT", "ACTOR", "FIELDS"}}
+		rows := [][]string{{"NAME", "MACHINES", "LAST-IMPORT", "ACTOR", "INVALID", "FIELDS"}}
 		for _, source := range list.Sources {
 			last := "unknown"
 			if source.LastImportTime != nil {
 				last = ago(source.LastImportTime)
 			}
+			if source.Overdue {
+				last += " (overdue)"
+			}
 			rows = append(rows, []string{
-				source.Name, strconv.Itoa(int(source.Machines)), last, source.Actor, strings.Join(source.Fields, ","),
+				source.Name, strconv.Itoa(int(source.Machines)), last, source.Actor, strconv.Itoa(int(source.Invalid)), strings.Join(source.Fields, ","),
 			})
 		}
 		return s.printTable(rows)
@@ -50,4 +53,38 @@ func (s *session) sourcesByName(ctx context.Context) (map[string]*musterv1.Sourc
 		sources[source.Name] = source
 	}
 	return sources, err
+}
+
+// sourceLines is the line of muster status about the sources, if there are any.
+func sourceLines(sources []*musterv1.Source) []string {
+	var each []string
+	for _, source := range sources {
+		if source.LastImportTime != nil {
+			each = append(each, source.Name+" "+ago(source.LastImportTime))
+		}
+	}
+	if len(each) == 0 {
+		return nil
+	}
+	return []string{"", "Last successful import: " + listSome(each)}
+}
+
+// sourceAttentionRows is like attentionRows, for the sources.
+func sourceAttentionRows(sources []*musterv1.Source) (rows [][]string) {
+	var overdue, invalid int32
+	for _, source := range sources {
+		if source.Overdue {
+			overdue++
+		}
+		if source.EverySeconds > 0 { // whoever ran a single import has seen its report
+			invalid += source.Invalid
+		}
+	}
+	if overdue > 0 {
+		rows = append(rows, []string{counted(overdue, "source") + " overdue", "muster sources"})
+	}
+	if invalid > 0 {
+		rows = append(rows, []string{counted(invalid, "machine") + " that a sync leaves out; its log says why", "muster sources"})
+	}
+	return rows
 }

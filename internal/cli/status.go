@@ -38,13 +38,15 @@ With many clusters it shows those that need the most attention; -o wide shows al
 			s.note("There are no machines, and no shim has reported. Register machines with muster add or muster import.")
 			return nil
 		}
-		return s.printStatus(list.Clusters, list.AddressPools)
+		return s.printStatus(list)
 	})
 }
 
-func (p printer) printStatus(clusters []*musterv1.Cluster, pools []*addressPool) error {
+func (p printer) printStatus(list *musterv1.ListClustersResponse) error {
+	clusters, lines := list.Clusters, sourceLines(list.Sources)
+	otherAttention := append(addressAttentionRows(list.AddressPools), sourceAttentionRows(list.Sources)...)
 	wide, shown := p.format == formatWide, clusters
-	room := maxStatusClusters - len(addressAttentionRows(pools))
+	room := max(maxStatusClusters-len(otherAttention)-len(lines), 1)
 	if !wide && len(clusters) > room {
 		shown = slices.SortedStableFunc(slices.Values(clusters), func(a, b *musterv1.Cluster) int {
 			return cmp.Compare(troubles(b), troubles(a))
@@ -62,11 +64,10 @@ func (p printer) printStatus(clusters []*musterv1.Cluster, pools []*addressPool)
 		return err
 	}
 
-	var lines []string
 	if hidden := len(clusters) - len(shown); hidden > 0 {
-		lines = append(lines, fmt.Sprintf("%s not shown: muster status -o wide", counted(hidden, "more cluster")))
+		lines = slices.Insert(lines, 0, fmt.Sprintf("%s not shown: muster status -o wide", counted(hidden, "more cluster")))
 	}
-	attention := tableLines(append(attentionRows(total), addressAttentionRows(pools)...))
+	attention := tableLines(append(attentionRows(total), otherAttention...))
 	attention = append(attention, silenceLines(clusters, wide)...)
 	if len(attention) == 0 {
 		return p.printLines(append(lines, "", "Nothing needs attention.")...)

@@ -10,20 +10,59 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/text/bounded"
 )
 
-// isAnsible reports whether a tree's top level is groups of hosts.
-func isAnsible(tree any) bool {
-	for _, group := range members(tree) {
-		if hasKey(group, "hosts") || hasKey(group, "children") || hasKey(group, "hostvars") {
-			return true
-		}
+var (
+	iniSection = regexp.MustCompile(`^\s*\[[\w.:-]+\]\s*([#;].*)?$`)
+	iniHost    = regexp.MustCompile(`(?m)^\S+[ \t]+.*\bansible_\w+=`)
+)
+
+func looksLikeINI(in *input) bool { return hasINISection(in.text) || iniHost.MatchString(in.start()) }
+
+func (r *reader) isAnsible(in *input) bool {
+	if in.documents != nil {
+		return len(in.documents) == 1 && hasAnsibleGroups(in.documents[0])
 	}
-	return false
+	if !looksLikeINI(in) {
+		return false
+	}
+	// It is a table only if it has two known columns, because a group such as [node] looks like one.
+	s, err := r.readDelimited(in)
+	return err != nil || len(s.fieldOf) < 2
+}
+
+// hasAnsibleGroups reports whether a tree's top level is groups of hosts, and nothing else.
+func hasAnsibleGroups(tree any) bool {
+	found := false
+	for _, group := range members(tree) {
+		if textAt(group) != "" { // such as apiVersion
+			return false
+		}
+		found = found || hasKey(group, "hosts") || hasKey(group, "children") || hasKey(group, "hostvars")
+	}
+	return found
+}
+
+// readAnyAnsible reads the output of ansible-inventory, or hands it a static inventory.
+func (r *reader) readAnyAnsible(in *input) (*sheet, error) {
+	isTree, err := r.parseIfTree(in)
+	switch {
+	case err != nil:
+		return nil, err
+	case isTree && someHave(in.documents, "_meta"):
+		return readAnsible(in.documents[0])
+	case isTree:
+		return r.runAnsible(in.ctx, "yaml", in.text)
+	case longestINISection(in.text) > maxMachines:
+		return nil, errTooManyMachines
+	default:
+		return r.runAnsible(in.ctx, "ini", in.text)
+	}
 }
 
 func startsINISection(line string) bool {

@@ -40,6 +40,11 @@ func (s *sheet) isNetBoxExport() bool {
 		s.hasColumn("manufacturer", "tenant", "type", "devicetype")
 }
 
+// isHypervisorExport reports whether a table lists virtual machines, as vCenter, RVTools and Proxmox do.
+func (s *sheet) isHypervisorExport() bool {
+	return s.hasColumn("vm", "vmname", "vmid", "virtualmachine", "provisionedspace", "guestos", "datastore", "vcenter", "esxhost", "esxihost", "hypervisor")
+}
+
 func (s *sheet) hasOnlyNumbers(column int) bool {
 	return !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(column) != "" && !isNumber(e.cell(column)) })
 }
@@ -63,6 +68,9 @@ func (s *sheet) guessColumns() error {
 		switch previous, taken := best[f.Column]; {
 		case secretHeading.MatchString(heading), !s.mayGuess(f):
 		case netbox && (f.Column == "id" || f.Column == "cluster"): // these are NetBox's own
+		case f.Column == "cluster" && s.isHypervisorExport() && !exported:
+			s.notes = append(s.notes, fmt.Sprintf("  The column %s is taken for the hypervisor's cluster. If it is that of Kubernetes, add %s.",
+				refusal.Quote(heading), flagText("--map", "cluster="+heading)))
 		case f.Column == "id" && !exported && s.hasOnlyNumbers(i): // it only numbers the rows
 		case f.FreeText && taken:
 		case f.IsList() && slices.Index(s.columns, heading) == i:

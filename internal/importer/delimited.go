@@ -6,11 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
 
-func (r *reader) readDelimited(text string) (*sheet, error) {
+func (r *reader) isDelimited(in *input) bool {
+	_, err := r.findDelimiter(in.text)
+	return err == nil
+}
+
+func (r *reader) readDelimited(in *input) (*sheet, error) {
+	text := in.text
 	delimiter, err := r.findDelimiter(text)
 	if err != nil {
 		return nil, err
@@ -28,12 +35,31 @@ func (r *reader) readDelimited(text string) (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
+	if delimiter == '|' {
+		lines = withoutMarkdown(lines)
+	}
 	return r.readTable(fmt.Sprintf("a table separated by %q", delimiter), lines, true)
 }
 
+// withoutMarkdown removes a table's code fence, and the marks for code and bold around its cells.
+func withoutMarkdown(lines []line) []line {
+	if !slices.ContainsFunc(lines, isRule) {
+		return lines
+	}
+	lines = slices.DeleteFunc(lines, func(l line) bool { return len(l.cells) == 1 && strings.HasPrefix(l.cells[0], "```") })
+	for _, l := range lines {
+		for i, cell := range l.cells {
+			l.cells[i] = markedUp.ReplaceAllString(strings.TrimSpace(cell), "$1$2")
+		}
+	}
+	return lines
+}
+
+var markedUp = regexp.MustCompile("^(?:`([^`]+)`|\\*\\*([^*]+)\\*\\*)$")
+
 // findDelimiter returns the delimiter that gives the best header.
 func (r *reader) findDelimiter(text string) (delimiter rune, _ error) {
-	best := 0
+	best, failure := 0, errNoHeader
 	for _, candidate := range ",;\t|" {
 		lines, err := splitLines(text, candidate, true, headerSearchRows)
 		if errors.Is(err, errTooManyColumns) {
@@ -43,9 +69,13 @@ func (r *reader) findDelimiter(text string) (delimiter rune, _ error) {
 		if score > best {
 			delimiter, best = candidate, score
 		}
+		if i := slices.IndexFunc(lines, hasIP); i >= 0 && r.namesAField(lines[i]) {
+			failure = fmt.Errorf("line %d would be the header, but a heading there is an IP address; "+
+				"add a header above it, such as name,ip", lines[i].number)
+		}
 	}
 	if best == 0 {
-		return 0, errNoHeader
+		return 0, failure
 	}
 	return delimiter, nil
 }

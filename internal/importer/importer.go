@@ -2,20 +2,15 @@
 // files apart: the daemon checks the values, and decides which record each row belongs to.
 //
 // Every format is first read into a sheet, which has named columns and an entry for each machine. So --map, --where,
-// --set and --only work in the same way for all formats. Where a file could be misread, it is refused.
+// --set and --only work in the same way for all formats. Where a file could be misread, it is refused
+// or gets a warning.
 package importer
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/muster-ccm/muster/internal/fleet/fields"
-	"github.com/muster-ccm/muster/internal/text/decode"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -24,6 +19,10 @@ type File struct {
 	Rows []*musterv1.ImportRow
 	// Only has the API's paths of the fields to write. Empty means all.
 	Only []string
+	// Replace has the columns of the fields for which a blank means "none". It is empty without the option Replace.
+	Replace []string
+	// NoMatch says that the option Where takes no row, and why. It is empty if it takes one.
+	NoMatch string
 	// Partial means that the file may be a part of a longer listing, so nothing may be pruned.
 	Partial bool
 	// Report says how it was read, a line for each point.
@@ -39,7 +38,11 @@ type sheet struct {
 	fieldOf map[int]*fields.Field
 	// tabular means that the entries have only cells. Otherwise they are records already, and the cells are a copy.
 	tabular bool
-	partial bool
+	// typedByPeople means a table, whose columns are guessed from their headings.
+	typedByPeople bool
+	// recordFields are the fields that a sheet of records has.
+	recordFields []*fields.Field
+	partial      bool
 	// fromAnsible means that the values may not be what was typed: Ansible reads 0123 as 83, and no as false.
 	fromAnsible bool
 	notes       []string
@@ -68,7 +71,15 @@ func (e entry) addProblem(format string, args ...any) {
 	e.Problems = append(e.Problems, fmt.Sprintf(format, args...))
 }
 
-// Read recognises a file's format by its content.
+// mayBePartial keeps the sheet from pruning, unless the reason is empty.
+func (s *sheet) mayBePartial(why string) {
+	if why != "" {
+		s.partial = true
+		s.warn("nothing is pruned, because %s", why)
+	}
+}
+
+// Read recognises a file's format by its content, unless the options name it.
 func Read(ctx context.Context, data []byte, options Options) (*File, error) {
 	r, err := newReader(options)
 	if err != nil {
@@ -77,96 +88,11 @@ func Read(ctx context.Context, data []byte, options Options) (*File, error) {
 	if err := FileLimit.Check(int64(len(data))); err != nil {
 		return nil, err
 	}
-	s, err := r.readAnyFormat(ctx, data)
+	in := &input{ctx: ctx, data: data}
+	s, err := r.readAnyFormat(in)
 	if err != nil {
 		return nil, err
 	}
+	s.notes = append(in.notes, s.notes...)
 	return r.makeRows(s)
-}
-
-var (
-	iniSection = regexp.MustCompile(`^\s*\[[\w.:-]+\]\s*([#;].*)?$`)
-	iniHost    = regexp.MustCompile(`(?m)^\S+[ \t]+.*\bansible_\w+=`)
-	yamlStart  = regexp.MustCompile(`\A(\s*#.*\n|\s*\n)*\s*(---|%YAML|- |-\n|[\[{]|["']?[\w.-]+["']?:\s)`)
-	yamlKey    = regexp.MustCompile(`(?m)^[ -]*\w+:$`)
-	jsonStart  = regexp.MustCompile(`\A\s*(\{|\[\s*[\]{])`)
-)
-
-func (r *reader) readAnyFormat(ctx context.Context, data []byte) (*sheet, error) {
-	switch {
-	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
-		return r.readWorkbook(data)
-	case bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
-		return nil, errors.New("it is an old or encrypted Excel file; save it as .xlsx or CSV, without a password")
-	}
-	text, err := plainText(data)
-	if err != nil {
-		return nil, err
-	}
-	if strings.TrimSpace(text) == "" {
-		return &sheet{format: "an empty file"}, nil
-	}
-
-	start := text[:min(len(text), 64<<10)]
-	switch {
-	case jsonStart.MatchString(start):
-		documents, err := parseJSON(text)
-		if err != nil {
-			return nil, err
-		}
-		return r.readTrees(ctx, documents, text)
-	case hasINISection(text) || iniHost.MatchString(start):
-		// It is a table only if it has two known columns, because a group such as [node] looks like one.
-		s, err := r.readDelimited(text)
-		if err == nil && len(s.fieldOf) > 1 {
-			return s, nil
-		}
-		if longestINISection(text) > maxMachines {
-			return nil, errTooManyMachines
-		}
-		return r.runAnsible(ctx, "ini", text)
-	case strings.HasPrefix(start, "```") && !r.hasHeader(text):
-		return nil, errors.New("it starts with ```, as a Markdown code block does; remove that line and the closing one")
-	case yamlStart.MatchString(start):
-		// A table with a title such as "Site: Frankfurt" starts like YAML too.
-		documents, err := parseYAML(text)
-		if err == nil && !isTitle(documents) {
-			return r.readTrees(ctx, documents, text)
-		}
-		if err != nil && !r.hasHeader(text) {
-			return nil, err
-		}
-	}
-	return r.readDelimited(text)
-}
-
-// hasHeader reports whether text that is not valid YAML has a table's header. A key such as "macs:" does not count.
-func (r *reader) hasHeader(text string) bool {
-	_, err := r.findDelimiter(yamlKey.ReplaceAllString(text[:min(len(text), 1<<20)], ""))
-	return err == nil
-}
-
-// isTitle reports whether YAML is just "Key: text", where the text may be a whole table.
-func isTitle(documents []any) bool {
-	top, _ := append(documents, nil)[0].(map[string]any)
-	for key, value := range top {
-		if _, isText := value.(string); isText && len(top) == 1 && !slices.Contains([]string{"name", "id"}, key) {
-			return true
-		}
-	}
-	return false
-}
-
-// plainText returns the text of a file with Unix line ends, and without the invisible characters that come with
-// pasted cells.
-func plainText(data []byte) (string, error) {
-	text := strings.TrimRight(string(decode.Text(data, decode.Spreadsheet)), "\x00\x1a")
-	if strings.ContainsRune(text, 0) {
-		return "", errors.New("it is neither text nor an .xlsx file")
-	}
-	// Unlike a Replacer, ReplaceAll does not copy a text that needs no change.
-	for _, pair := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\ufeff", ""}, {"\u200b", ""}} {
-		text = strings.ReplaceAll(text, pair[0], pair[1])
-	}
-	return text, nil
 }

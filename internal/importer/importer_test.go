@@ -173,7 +173,7 @@ var samples = []struct {
 	{"Nodes", "kind: Node\nmetadata: {name: n1, labels: {theirs: x, node.kubernetes.io/instance-type: k3s, topology.kubernetes.io/zone: a}}\nspec: {providerID: 'k3s://n1'}\n" +
 		"status: {addresses: [{type: InternalIP, address: HIDDEN}, {type: Hostname, address: n1}, {type: ExternalIP, address: 203.0.113.1}]}\n",
 		Options{}, "name=n1 zone=a externalIp=203.0.113.1 providerId=k3s://n1"},
-	{"Pods are refused", `{"kind":"List","items":[{"kind":"Pod","metadata":{"name":"p"}}]}`, Options{}, "error: item 1 is not a Node"},
+	{"Pods are refused", `{"kind":"List","items":[{"kind":"Pod","metadata":{"name":"p"}}]}`, Options{}, "error: it is JSON or YAML of no known format"},
 }
 
 func TestFormats(t *testing.T) {

@@ -2,16 +2,29 @@ package importer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-
-	"github.com/muster-ccm/muster/internal/fleet/fields"
 )
 
-// readNetBox reads devices by their display names, which is how NetBox's CSV has them.
-func readNetBox(devices []any) (*sheet, error) {
+func isNetBox(_ *reader, in *input) bool {
+	return hasNetBoxMachines(in) || someHave(in.documents, "results") && len(in.machines) > 0
+}
+
+func hasNetBoxMachines(in *input) bool {
+	return someHave(in.machines, "device_type") || someHave(in.machines, "vcpus")
+}
+
+// readNetBox reads devices and virtual machines by their display names, which is how NetBox's CSV has them.
+func readNetBox(_ *reader, in *input) (*sheet, error) {
+	if !hasNetBoxMachines(in) && len(in.machines) > 0 {
+		return nil, errors.New("it is a NetBox list, but not of devices or virtual machines; " +
+			"fetch /api/dcim/devices/ or /api/virtualization/virtual-machines/ without brief=1")
+	}
+	devices, noun := in.machines, "device"
+	if !someHave(devices, "device_type") {
+		noun = "virtual machine"
+	}
 	var rows []map[string]string
 	for _, device := range devices {
 		row := map[string]string{}
@@ -21,12 +34,14 @@ func readNetBox(devices []any) (*sheet, error) {
 		for key, value := range members(at(device, "custom_fields")) {
 			row["cf_"+key] = displayName(value)
 		}
+		delete(row, "config_context") // these two often hold secrets
+		delete(row, "local_context_data")
 		row["role"] = cmp.Or(row["role"], row["device_role"])
 		row["manufacturer"] = displayName(at(device, "device_type", "manufacturer"))
 		rows = append(rows, row)
 	}
-	location := func(i int) string { return fmt.Sprint("device ", i+1) }
-	s, err := sheetOf("NetBox's devices", rows, location, map[string]string{
+	location := func(i int) string { return fmt.Sprint(noun, " ", i+1) }
+	s, err := sheetOf("NetBox's "+noun+"s", rows, location, map[string]string{
 		"name": "name", "serial": "serial", "rack": "rack", "device_type": "instanceType", "oob_ip": "bmc",
 		"primary_ip": "ip", "primary_ip4": "ip", "primary_ip6": "ip",
 	})
@@ -38,6 +53,7 @@ func readNetBox(devices []any) (*sheet, error) {
 			s.skipUnnamed(e)
 		}
 	}
+	s.mayBePartial(whyPartialNetBox(in.documents, devices))
 	return s, nil
 }
 
@@ -55,37 +71,4 @@ func displayName(value any) string {
 func (s *sheet) skipUnnamed(e entry) {
 	e.Filtered = true
 	s.notes = append(s.notes, "warning: "+e.Location+" has no name, and is left out")
-}
-
-// sheetOf makes a sheet from rows of named values. fieldNames has the field that a name is read into.
-// Such a name gets no column if it is empty in every row.
-func sheetOf(format string, rows []map[string]string, location func(int) string, fieldNames map[string]string) (
-	*sheet, error,
-) {
-	s := &sheet{format: format, tabular: true, fieldOf: map[int]*fields.Field{}}
-	names := map[string]bool{}
-	for _, row := range rows {
-		for name, value := range row {
-			if value != "" || fieldNames[name] == "" {
-				names[name] = true
-			}
-		}
-	}
-	if len(names)*len(rows) > maxCells {
-		return nil, errTooManyCells
-	}
-	s.columns = slices.Sorted(maps.Keys(names))
-	for i, name := range s.columns {
-		if f, _ := fieldNamed(fieldNames[name]); f != nil {
-			s.fieldOf[i] = f
-		}
-	}
-	for i, row := range rows {
-		cells := make([]string, len(s.columns))
-		for j, name := range s.columns {
-			cells[j] = row[name]
-		}
-		s.entries = append(s.entries, newEntry(location(i), cells...))
-	}
-	return s, nil
 }

@@ -10,14 +10,21 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/nodeplan"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// isNodes also takes an empty List, which is what kubectl prints for a cluster without Nodes.
+func isNodes(_ *reader, in *input) bool {
+	return len(objectsOfKind(in, "Node")) > 0 || len(in.machines) == 0 && someHave(in.documents, "kind") ||
+		someHave(in.documents, "kind") && someHave(in.machines, "metadata") && !someHave(in.machines, "kind")
+}
+
 // readNodes takes identity, addresses and topology from kubectl's Nodes, and whatever muster once set on them.
-func readNodes(all []any) (*sheet, error) {
+func readNodes(_ *reader, file *input) (*sheet, error) {
 	s := &sheet{format: "Kubernetes Nodes", columns: exportHeader()}
-	for i, tree := range all {
+	for i, tree := range file.machines {
 		// Only these parts are converted. The rest of a Node has numbers, which are text in a tree and would not parse.
 		data, _ := json.Marshal(map[string]any{
 			"metadata": pick(at(tree, "metadata"), "name", "labels", "annotations"),
@@ -54,6 +61,8 @@ func readNodes(all []any) (*sheet, error) {
 		}
 		s.addRecord(e)
 	}
+	s.findRecordFields(func(*fields.Field) bool { return false })
+	s.mayBePartial(whyPartialObjects(file.documents))
 	return s, nil
 }
 

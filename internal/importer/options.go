@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 )
@@ -14,6 +17,10 @@ type Options struct {
 	Set   []string // FIELD=VALUE, for rows that lack the field
 	Where []string // COLUMN=VALUE or COLUMN!=VALUE
 	Only  []string // FIELD
+	// Format and Encoding are found from the content if they are empty.
+	Format, Encoding string
+	// Replace makes the file the whole truth for the fields that it has.
+	Replace bool
 	// Path is the file's path, unless it is a pipe. Ansible finds variables beside it.
 	Path string
 }
@@ -26,6 +33,10 @@ type reader struct {
 	// only is empty without --only. With it, the fields of --set are written too, so they are included.
 	only []*fields.Field
 	path string
+	// format and encoding may be nil.
+	format   *format
+	encoding encoding.Encoding
+	replace  bool
 }
 
 type assignment struct {
@@ -34,8 +45,15 @@ type assignment struct {
 }
 
 func newReader(options Options) (*reader, error) {
-	r := &reader{path: options.Path}
+	r := &reader{path: options.Path, format: formatNamed(options.Format), replace: options.Replace}
 	var bad refusal.Fields
+	if r.format == nil && options.Format != "" {
+		bad.Add("--format", "%s is not a format; use one of %s", refusal.Quote(options.Format), FormatNames())
+	}
+	r.encoding, _ = htmlindex.Get(options.Encoding)
+	if r.encoding == nil && options.Encoding != "" {
+		bad.Add("--encoding", "%s is not an encoding; use a name such as utf-8, windows-1251 or shift_jis", refusal.Quote(options.Encoding))
+	}
 	findField := func(flag, name string) *fields.Field {
 		f, _ := fieldNamed(name)
 		if f == nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Several APIs list machines a page at a time. Pruning by one page would retire the machines of the others, so such a
@@ -36,14 +37,14 @@ func whyPartialNetBox(documents, devices []any) string {
 	return ""
 }
 
-// whyPartialNodes checks lists of Nodes. kubectl joins the API server's pages, and calls the result a List.
-func whyPartialNodes(documents []any) string {
+// whyPartialObjects checks lists of Kubernetes objects. kubectl joins the API server's pages, and calls the result a List.
+func whyPartialObjects(documents []any) string {
 	for _, document := range documents {
 		if textAt(document, "metadata", "continue") != "" {
 			return onePage
 		}
-		if textAt(document, "kind") == "NodeList" {
-			return "a NodeList may be the last page of several; give the output of: kubectl get nodes -o json"
+		if kind, isList := strings.CutSuffix(textAt(document, "kind"), "List"); isList && kind != "" {
+			return fmt.Sprintf("a %sList may be the last page of several; give the output of: kubectl get %ss -o json", kind, strings.ToLower(kind))
 		}
 	}
 	return ""

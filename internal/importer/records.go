@@ -2,82 +2,35 @@ package importer
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/apijson"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// readTrees reads JSON or YAML from Ansible, kubectl, NetBox or muster.
-func (r *reader) readTrees(ctx context.Context, documents []any, text string) (*sheet, error) {
-	if len(documents) == 1 && isAnsible(documents[0]) {
-		if hasKey(documents[0], "_meta") {
-			return readAnsible(documents[0])
-		}
-		return r.runAnsible(ctx, "yaml", text)
-	}
-
-	var all []any
-	nodes := false
-	for _, document := range documents {
-		list, err := machinesOf(document)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, list...)
-		nodes = nodes || hasKey(document, "kind")
-	}
-
-	var s *sheet
-	var whyPartial string
-	var err error
-	switch {
-	case nodes || slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "kind") }):
-		whyPartial = whyPartialNodes(documents)
-		s, err = readNodes(all)
-	case slices.ContainsFunc(all, func(tree any) bool { return hasKey(tree, "device_type") }):
-		whyPartial = whyPartialNetBox(documents, all)
-		s, err = readNetBox(all)
-	case slices.ContainsFunc(documents, func(tree any) bool { return hasKey(tree, "results") }) && len(all) > 0:
-		err = errors.New("it is a NetBox list, but not of devices; fetch /api/dcim/devices/ without brief=1")
-	default:
-		whyPartial = whyPartialRecords(documents, all)
-		s = readRecords(all)
-	}
-	if err == nil && whyPartial != "" {
-		s.partial = true
-		s.notes = append(s.notes, "warning: nothing is pruned, because "+whyPartial)
-	}
-	return s, err
-}
-
-// machinesOf returns the machines that a document lists, or else the document itself.
-func machinesOf(document any) ([]any, error) {
-	list, isList := document.([]any)
-	for _, key := range []string{"instances", "results", "items"} {
-		if !hasKey(document, key) {
-			continue
-		}
-		list, isList = items(at(document, key)), true
-		if list == nil && at(document, key) != nil {
-			return nil, fmt.Errorf("its %s must be a list", key)
+// isRecords reports whether at least half of the keys are a record's. A few misspelt ones are then reported one by one.
+func isRecords(_ *reader, in *input) bool {
+	record, known, unknown := new(musterv1.Instance).ProtoReflect().Descriptor(), 0, 0
+	for _, machine := range in.machines {
+		for key := range members(machine) {
+			if apijson.Field(record, key) != nil {
+				known++
+			} else {
+				unknown++
+			}
 		}
 	}
-	if !isList {
-		return []any{document}, nil
-	}
-	return list, nil
+	return known >= unknown || someHave(in.documents, "instances")
 }
 
 // readRecords reads muster's own records.
-func readRecords(all []any) *sheet {
+func readRecords(_ *reader, in *input) (*sheet, error) {
 	s := &sheet{format: "muster's records", columns: exportHeader()}
-	for i, tree := range all {
+	for i, tree := range in.machines {
 		e := newEntry(fmt.Sprint("record ", i+1))
 		for j, address := range items(at(tree, "addresses")) {
 			if bare, ok := address.(string); ok {
@@ -92,7 +45,22 @@ func readRecords(all []any) *sheet {
 		}
 		s.addRecord(e)
 	}
-	return s
+	s.mayBePartial(whyPartialRecords(in.documents, in.machines))
+	// An export may leave out a field that is empty, but it speaks for every field that the first release had.
+	exported := isExport(in.machines)
+	s.findRecordFields(func(f *fields.Field) bool {
+		return exported && !slices.Contains(LaterFields, f) || f.Column == f.Path && someHave(in.machines, f.Path)
+	})
+	return s, nil
+}
+
+// findRecordFields notes the fields for which some record has a value, and those that the format has anyway.
+func (s *sheet) findRecordFields(hasAnyway func(*fields.Field) bool) {
+	for i, f := range fields.Columns {
+		if hasAnyway(f) || slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(i) != "" }) {
+			s.recordFields = append(s.recordFields, f)
+		}
+	}
 }
 
 // addRecord adds an entry that is a record already. It gets the cells of an export, for --where and --map.

@@ -45,8 +45,15 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 	for _, f := range r.only {
 		file.Only = append(file.Only, f.Path)
 	}
+	if r.replace {
+		file.Replace = r.replacedFields(s)
+	}
+	r.noteDoubts(s)
 	file.Report = slices.Concat(file.Report, r.describeColumns(s), s.notes)
-	if len(r.where) > 0 {
+	if len(r.where) > 0 && !slices.ContainsFunc(s.entries, func(e entry) bool { return !e.Filtered }) {
+		file.NoMatch = s.describeNoMatch(filter)
+		file.Report = append(file.Report, "warning: "+file.NoMatch)
+	} else if len(r.where) > 0 {
 		file.Report = append(file.Report, fmt.Sprintf("--where leaves out %d of them.", filtered))
 	}
 	return file, nil
@@ -64,7 +71,10 @@ func (r *reader) readCells(s *sheet, e entry, columns []int) {
 			e.addProblem("%s: Ansible has read it as %s, which may not be what was typed; "+
 				"start it with a letter, or use another format", heading, cell)
 		}
-		if r.writes(f) {
+		if s.fromAnsible && strings.Contains(cell, "{{") && !f.FreeText && f.Column != "serial" {
+			e.addProblem("%s: the variable is a template, which ansible-inventory does not evaluate; "+
+				"give it a plain value, or read another variable with --map %s=VARIABLE", heading, f.Column)
+		} else if r.writes(f) {
 			e.setOrReport(f, heading, cell)
 		} else if !sharesPath(f) {
 			_ = e.set(f, cell) // a bad value does no harm in a field that is not written
@@ -103,7 +113,9 @@ func (e entry) dropOtherAddressesAndLabels(only []*fields.Field) {
 func (r *reader) describeColumns(s *sheet) (lines []string) {
 	var leftOut []string
 	for i, heading := range s.columns {
+		hasValue := func(e entry) bool { return e.cell(i) != "" }
 		switch f := s.fieldOf[i]; {
+		case f != nil && !s.typedByPeople && !r.replace && !slices.ContainsFunc(s.entries, hasValue):
 		case f != nil && (r.writes(f) || f.Column == "name"):
 			lines = append(lines, fmt.Sprintf("  %s -> %s", refusal.Quote(heading), f.Column))
 		case heading != "" && s.tabular:
@@ -117,7 +129,7 @@ func (r *reader) describeColumns(s *sheet) (lines []string) {
 }
 
 var (
-	blankCells = []string{"-", "--", "—", "–", "n/a", "null"}
+	blankCells = []string{"-", "--", "—", "–", "n/a", "null", "noobject", "<none>", "<unknown>"}
 	// damagedCell matches what a spreadsheet shows in place of a value, such as 1.23E+11 or #REF!.
 	damagedCell = regexp.MustCompile(`^\d([.,]\d+)?[Ee]\+\d+$|^#(N/A|NV|\p{Lu}[\p{Lu}/0]+[!?]|#+)$`)
 )

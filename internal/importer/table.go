@@ -23,6 +23,9 @@ var identifyingFields = []string{"name", "id", "serial", "systemUuid", "macs"}
 func (r *reader) findHeader(lines []line) (index, score int) {
 	const pointsPerField = 1000
 	for i, l := range lines[:min(len(lines), headerSearchRows)] {
+		if hasIP(l) { // a machine called server is no header
+			continue
+		}
 		named, filled, identifies := 0, 0, false
 		for _, heading := range l.cells {
 			if f := r.fieldFor(heading); f != nil {
@@ -41,6 +44,18 @@ func (r *reader) findHeader(lines []line) (index, score int) {
 		}
 	}
 	return index, score
+}
+
+func hasIP(l line) bool { return slices.ContainsFunc(l.cells, isIP) }
+
+func (r *reader) namesAField(l line) bool {
+	return slices.ContainsFunc(l.cells, func(cell string) bool { return r.fieldFor(cell) != nil })
+}
+
+// isRule reports whether a line is only drawn, like the one under the header of a Markdown table.
+func isRule(l line) bool {
+	all := strings.Join(l.cells, "")
+	return strings.Trim(all, "-=+: ") == "" && (strings.Contains(all, "--") || strings.Contains(all, "==") || strings.Contains(all, ":-"))
 }
 
 // fieldFor returns the field that --map or else the heading itself names, or nil.
@@ -70,13 +85,13 @@ func (r *reader) readTable(format string, lines []line, delimited bool) (*sheet,
 		unit = "line "
 	}
 	header := lines[index]
-	s := &sheet{format: format + " with its header at " + unit + strconv.Itoa(header.number), tabular: true}
+	s := &sheet{format: format + " with its header at " + unit + strconv.Itoa(header.number), tabular: true, typedByPeople: true}
 	s.columns = make([]string, header.width)
 	for i, heading := range header.cells {
 		s.columns[i] = strings.TrimSpace(heading)
 	}
 	body := slices.DeleteFunc(lines[index+1:], func(l line) bool {
-		return isBlank(l.cells) || l.width == header.width && slices.Equal(l.cells, header.cells)
+		return isBlank(l.cells) || isRule(l) || l.width == header.width && slices.Equal(l.cells, header.cells)
 	})
 	if len(body) > maxMachines {
 		return nil, errTooManyMachines
@@ -107,7 +122,7 @@ func (s *sheet) checkRowsAreMachines(nameColumn int) {
 	for _, e := range s.entries {
 		switch name := strings.ToLower(cleanCell(e.cell(nameColumn))); {
 		case len(e.Problems) > 0:
-		case netbox && name == "":
+		case netbox && name == "" || name == "unnamed device":
 			s.skipUnnamed(e)
 		case strings.HasPrefix(name, "# ") && nameColumn == 0:
 			e.Filtered = true

@@ -18,8 +18,8 @@ import (
 // largePartBytes is the size beyond which excelize unzips a sheet into a temporary file, if it can make one.
 const largePartBytes = 64 << 20
 
-func (r *reader) readWorkbook(data []byte) (*sheet, error) {
-	archive, book, err := openWorkbook(data)
+func (r *reader) readWorkbook(in *input) (*sheet, error) {
+	archive, book, err := openWorkbook(in.data)
 	if err != nil {
 		return nil, err
 	}

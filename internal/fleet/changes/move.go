@@ -2,10 +2,8 @@ package changes
 
 import (
 	"context"
-	"slices"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
@@ -37,41 +35,13 @@ func (s Service) Move(ctx context.Context, caller auth.Caller, req *musterv1.Mov
 		if old.Retired() {
 			return nil, refusal.New(refusal.WrongState, "%s is retired; reinstate it first", old.Describe())
 		}
-		reported := nodes.NewView(tx.Snapshot, caller, s.Now()).NodesOf(old.Instance)
-		if err := checkNoReadyNodeIsLeft(reported, cluster); err != nil && !req.Force {
+		reports := nodes.NewView(tx.Snapshot, caller, s.Now())
+		if err := reports.CheckMove(old.Instance, cluster); err != nil && !req.Force {
 			return nil, err
 		}
-		if leavesProviderID(old.Instance, reported, cluster) {
-			e.Next.ProviderId = nodekeys.ProviderID(old.Id)
-		}
+		e.Next.ProviderId = reports.ProviderIDAfterMove(old.Instance, cluster)
 		return inventory.Plan(tx, e)
 	})
-}
-
-// checkNoReadyNodeIsLeft refuses to take a machine away from a Node that is in use. It believes the last
-// report even of a silent cluster, because a shim that is down says nothing about the cluster's pods.
-func checkNoReadyNodeIsLeft(reported []*musterv1.Node, destination string) error {
-	for _, n := range reported {
-		if n.Ready && destination != "" && n.Cluster != destination {
-			return refusal.New(refusal.WrongState, "its Node %s in the cluster %s was Ready when last reported; "+
-				"drain and delete that Node first, or use --force", n.Name, refusal.Quote(n.Cluster))
-		}
-	}
-	return nil
-}
-
-// leavesProviderID reports whether a record has a providerID from a cluster that it is leaving.
-// One of muster's own scheme is valid in every cluster.
-func leavesProviderID(in *musterv1.Instance, reported []*musterv1.Node, destination string) bool {
-	if _, ours := nodekeys.ParseProviderID(in.ProviderId); ours {
-		return false
-	}
-	if in.Cluster != "" {
-		return in.Cluster != destination
-	}
-	// The record does not say which cluster has used it. If that may be the destination, its Node needs the providerID.
-	inDestination := func(n *musterv1.Node) bool { return n.Cluster == destination || n.Cluster == "" }
-	return len(reported) > 0 && !slices.ContainsFunc(reported, inDestination)
 }
 
 // Confirm gives a record a new etag and updateTime. A Node that was frozen, because a restore

@@ -239,7 +239,7 @@ func (u undo) checkCluster(s *subject, old *inventory.Record, revertedCluster st
 		if err := u.caller.CheckDestination(revertedCluster); err != nil || u.force {
 			return err
 		}
-		return checkNoReadyNodeIsLeft(u.nodes.NodesOf(old.Instance), revertedCluster)
+		return u.nodes.CheckMove(old.Instance, revertedCluster)
 	case !u.force && old.Cluster != "" && old.Cluster != before && old.Cluster != after && before+after != "":
 		return fmt.Errorf("it has moved to the cluster %s since; to put its fields back anyway, use --force", old.Cluster)
 	default:

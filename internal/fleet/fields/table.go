@@ -14,7 +14,8 @@ type record = musterv1.Instance
 // All is the table. Its order is that of an export's columns and of a diff, so a new entry goes at the end.
 var All = resolve([]*Field{
 	{Path: "name", Column: "name", text: (*record).GetName,
-		Headings: "hostname nodename servername devicename machinename computername host node server device machine fqdn"},
+		Headings: "vm vmname virtualmachine " + // beside these, a host is the hypervisor
+			"hostname nodename servername devicename machinename computername host node server device machine fqdn"},
 	{Path: "id", Column: "id", text: (*record).GetId, diff: noDiff},
 	{Path: "aliases", Column: "aliases", Headings: "alias", list: (*record).GetAliases,
 		Flag: "alias", Usage: "other `names` that the Node may have"},
@@ -26,14 +27,15 @@ var All = resolve([]*Field{
 		Flag: "zone", Usage: "the Node's zone"},
 	{Path: "rack", Column: "rack", Headings: "rackname", text: (*record).GetRack,
 		Flag: "rack", Usage: "the Node's rack"},
-	{Path: "instanceType", Column: "instanceType", Headings: "model devicetype machinetype",
+	{Path: "instanceType", Column: "instanceType", Headings: "model devicetype machinetype devicetypemodel",
 		text: (*record).GetInstanceType, Flag: "instance-type", Usage: "the Node's instance type"},
 
 	// A diff shows the addresses as one list. Each type has a column and a flag of its own.
 	{Path: "addresses", diff: diffAddresses},
 	addressesOfType("InternalIP", Field{Column: "ip", Flag: "ip", Usage: "internal IP `addresses`",
 		Headings: "internalip ipaddress ipaddresses ipaddr ips privateip primaryip " +
-			"ipv4 ipv4address primaryip4 primaryipv4 ipv6 ipv6address primaryip6 primaryipv6 addresses"}),
+			"ipv4 ipv4address primaryip4 primaryipv4 ipv6 ipv6address primaryip6 primaryipv6 addresses " +
+			"primaryipaddress primaryipv4address primaryipv6address primaryip4host primaryip6host primaryip4address primaryip6address"}),
 	addressesOfType("ExternalIP", Field{Column: "externalIp", Headings: "publicip",
 		Flag: "external-ip", Usage: "external IP `addresses`"}),
 	addressesOfType("InternalDNS", Field{Column: "internalDns", Flag: "internal-dns", Usage: "internal DNS `names`"}),

@@ -138,6 +138,9 @@ func cost(group []Edit) (ops, bytes int) {
 		if e.leavesPool() {
 			ops++
 		}
+		if e.changesBoard() {
+			ops++
+		}
 	}
 	return ops, bytes
 }

@@ -110,7 +110,7 @@ func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
 	if e.Next == nil {
 		tx.Write(e.Old.erase()...)
 		tx.Log(e.changeItem(nil))
-		return nil
+		return e.writeFormerBoard(tx)
 	}
 	if !e.ChangesRecord() {
 		return nil
@@ -132,6 +132,9 @@ func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
 	}
 	if e.leavesPool() {
 		tx.Write(store.Op{Bucket: MemberStates, Key: e.Old.Id})
+	}
+	if err := e.writeFormerBoard(tx); err != nil {
+		return err
 	}
 	history, err := r.appendHistory(entry)
 	tx.Write(append(history, stored)...)

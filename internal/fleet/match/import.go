@@ -18,6 +18,8 @@ type File struct {
 	caller  auth.Caller
 	repeats map[record.Identifier]int // how many rows have each UUID, serial and MAC
 	names   map[string]bool
+	// followed is nil unless Follow has been called.
+	followed map[string]bool
 }
 
 // NewFile takes what each row says of its machine.
@@ -53,7 +55,7 @@ type Row struct {
 // Match finds one row's record. nodeName is the row's name without the import's prefix, if there is a prefix.
 func (f *File) Match(facts *musterv1.Instance, nodeName string) (row Row) {
 	s := newSearch(f.index, facts, live)
-	found := f.candidates(s, nodeName, (*inventory.Record).Live)
+	found := f.candidates(s, nodeName, func(r *inventory.Record) bool { return r.Live() && f.isFreeFor(facts, r) })
 	if len(found) > 0 {
 		for _, c := range found {
 			row.Live = append(row.Live, c.Record)
@@ -73,7 +75,7 @@ func (f *File) Match(facts *musterv1.Instance, nodeName string) (row Row) {
 		}
 	}
 	s.uniqueAmong = inventory.All
-	if gone := f.candidates(s, nodeName, (*inventory.Record).Retired); len(gone) > 0 {
+	if gone := f.candidates(s, nodeName, func(r *inventory.Record) bool { return r.Retired() && f.isFreeFor(facts, r) }); len(gone) > 0 {
 		row.Retired = gone[0].Record
 	}
 	return row
@@ -162,7 +164,7 @@ func (f *File) doubt(facts *musterv1.Instance, all []*candidate) string {
 			"if that is the same machine give the row its id, and if not leave the serial out", name)
 	case facts.Id != "":
 		return fmt.Sprintf("id: its %s is that of %s, whose id never changes; "+
-			"remove the row's id, or if a Node carries it, retire and purge that record first", by, name)
+			"if it is that machine, remove the row's id or add --map id=, and otherwise give the row another name", by, name)
 	}
 	return ""
 }

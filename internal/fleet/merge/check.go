@@ -60,7 +60,7 @@ func (p *plan) checkDisruption() error {
 	const allowedWithoutForce = 5
 	disrupted, all := 0, 0
 	for _, s := range p.steps {
-		if s.edit != nil && s.edit.Old != nil && disrupts(s.edit.Old.Instance, s.edit.Next) {
+		if s.edit != nil && s.edit.Old != nil && s.edit.Old.Active() && disrupts(s.edit.Old.Instance, s.edit.Next) {
 			disrupted++
 		}
 	}

@@ -34,6 +34,8 @@ type Import struct {
 
 	counts        map[musterv1.ImportResult_Action]int
 	partlyApplied bool
+	// replaced has the fields of Options.Replace.
+	replaced []*fields.Field
 }
 
 // NewImport checks an import's options, and returns an import without rows.
@@ -46,12 +48,35 @@ func NewImport(caller auth.Caller, options *musterv1.ImportInstancesRequest) (*I
 	if options.Prune && options.CreateOnly {
 		c.Add("prune", "changes records, which createOnly forbids; keep one")
 	}
+	if options.Follow && (options.Source == "" || options.Prune || options.CreateOnly || options.NamePrefix != "" || len(options.Only) > 0) {
+		c.Add("follow", "needs a source, and does not go with prune, createOnly, namePrefix or only")
+	}
+	if options.EverySeconds < 0 {
+		c.Add("everySeconds", "%d is negative; leave it out", options.EverySeconds)
+	}
+	replaced := replacedFields(&c, options.Replace)
 	var badPaths error
 	options.Only, badPaths = record.CheckPaths("only", options.Only)
 	if err := cmp.Or(c.Err(refusal.Invalid), badPaths); err != nil {
 		return nil, err
 	}
-	return &Import{Options: options, caller: changelog.WithID(caller)}, nil
+	return &Import{Options: options, caller: changelog.WithID(caller), replaced: replaced}, nil
+}
+
+func replacedFields(c *record.Checker, columns []string) (replaced []*fields.Field) {
+	const most = 300 // more than a record has, with all of its labels
+	if len(columns) > most {
+		c.Add("replace", "names %d fields, which is more than a record has", len(columns))
+		return nil
+	}
+	for _, column := range columns {
+		if f := fields.Clearable(column); f != nil {
+			replaced = append(replaced, f)
+		} else {
+			c.Add("replace", "%s is not a field that an import may clear; name it as an export's column does", refusal.Quote(column))
+		}
+	}
+	return replaced
 }
 
 // Add takes the records out of one part of the request.
@@ -84,6 +109,11 @@ func (im *Import) Counts() map[musterv1.ImportResult_Action]int { return im.coun
 // Fields returns the fields that some row gives a value, with each label on its own as labels.KEY.
 func (im *Import) Fields() []string {
 	given := map[string]bool{}
+	for _, f := range im.replaced {
+		if f.Path != "labels" {
+			given[f.Path] = true
+		}
+	}
 	for r := range im.allRows {
 		for _, f := range fields.Columns {
 			if !given[f.Path] && f.Path != "labels" && f.Path != "state" && f.Cell(r.values) != "" {
@@ -138,7 +168,7 @@ func (im *Import) Run(ctx context.Context, l *ledger.Ledger) (*musterv1.ImportIn
 		report.Results = append(report.Results, s.ImportResult)
 		im.counts[s.Action]++
 		if s.edit != nil {
-			s.Warning = address.Warning(snapshot, im.caller, s.edit.Next)
+			s.Warning = cmp.Or(address.Warning(snapshot, im.caller, s.edit.Next), s.Warning)
 		}
 	}
 	if p.refusal != nil && !im.Options.AlwaysReport {
@@ -157,7 +187,7 @@ func (im *Import) Run(ctx context.Context, l *ledger.Ledger) (*musterv1.ImportIn
 // planAndCommit plans the import on a snapshot, and makes its first commit. The plan
 // that it returns has only the edits that did not fit into that commit.
 func (im *Import) planAndCommit(ctx context.Context, l *ledger.Ledger, snapshot *ledger.Snapshot, lastAttempt bool) (*plan, error) {
-	planned, err := im.plan(ctx, inventory.IndexOf(snapshot), l.Limits())
+	planned, err := im.plan(ctx, snapshot, l.Limits())
 	if err != nil || len(planned.batch) == 0 {
 		return planned, err
 	}
@@ -167,7 +197,7 @@ func (im *Import) planAndCommit(ctx context.Context, l *ledger.Ledger, snapshot 
 			if !lastAttempt {
 				return nil, errOutdated
 			}
-			p, err = im.plan(ctx, ix, l.Limits())
+			p, err = im.plan(ctx, tx.Snapshot, l.Limits())
 			if err != nil {
 				return nil, err
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -12,7 +13,9 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -20,8 +23,10 @@ import (
 // A plan is what an import does to one state of the inventory.
 type plan struct {
 	*Import
-	index *inventory.Index
-	steps []*step
+	snapshot *ledger.Snapshot
+	index    *inventory.Index
+	nodes    *nodes.View
+	steps    []*step
 	// refusal says why the import may not be made, or is nil.
 	refusal error
 	// batch is what to write. It is empty for a dry run, and if there is a refusal.
@@ -42,26 +47,29 @@ func (s *step) refuse(action musterv1.ImportResult_Action, notes ...string) {
 	s.Action, s.Notes, s.Changes, s.edit = action, notes, nil, nil
 }
 
-func (im *Import) plan(ctx context.Context, ix *inventory.Index, limits store.Limits) (*plan, error) {
-	p := &plan{Import: im, index: ix, mentioned: map[*inventory.Record]bool{}, firstRow: map[any]string{}}
-	file := match.NewFile(ix, im.caller, func(yield func(*musterv1.Instance) bool) {
-		for r := range im.allRows {
-			if !yield(r.facts) {
-				return
-			}
-		}
-	})
+func (im *Import) plan(ctx context.Context, snapshot *ledger.Snapshot, limits store.Limits) (*plan, error) {
+	ix := inventory.IndexOf(snapshot)
+	p := &plan{
+		Import: im, snapshot: snapshot, index: ix, nodes: nodes.NewView(snapshot, im.caller, time.Now()),
+		mentioned: map[*inventory.Record]bool{}, firstRow: map[any]string{},
+	}
+	file := p.newFile()
 	for r := range im.allRows {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		p.addRow(r, file)
+		if !im.Options.Follow || r.Intent != musterv1.ImportRow_RETIRE {
+			p.addRow(r, file)
+		}
+	}
+	if im.Options.Follow {
+		p.addRetirements(file)
 	}
 	// An empty file is more likely a failed export than a wish to retire everything.
 	if im.Options.Prune && !p.uncertain && im.Len() > 0 {
 		p.prune()
 	}
-	p.mentioned, p.firstRow = nil, nil // the rest of a large import needs the memory
+	p.mentioned, p.firstRow, p.snapshot, p.nodes = nil, nil, nil, nil // the rest of a large import needs the memory
 	if err := p.dropConflicts(ctx); err != nil {
 		return nil, err
 	}
@@ -83,7 +91,10 @@ func (p *plan) edits() (edits []*inventory.Edit) {
 }
 
 func (p *plan) addRow(r *row, file *match.File) {
-	found := file.Match(r.facts, r.nodeName)
+	found, matters := p.match(r, file)
+	if !matters {
+		return
+	}
 	isNew := len(found.Live) == 0
 	for _, existing := range found.Live {
 		p.mentioned[existing] = true
@@ -138,7 +149,8 @@ func (p *plan) decide(s *step, r *row, found match.Row) error {
 	}
 	p.firstRow[machine] = r.Location
 
-	if r.bareBMC && (old == nil || hostOf(old.Bmc.GetUrl()) != hostOf(r.values.Bmc.GetUrl())) {
+	keepsProtocol := p.Options.Follow && old.GetBmc().GetUrl() != "" || hostOf(old.GetBmc().GetUrl()) == hostOf(r.values.Bmc.GetUrl())
+	if r.bareBMC && !keepsProtocol {
 		s.Notes = append(slices.Clip(s.Notes), "a BMC that is given as a bare address is taken to speak Redfish")
 	}
 	if old == nil {
@@ -165,7 +177,22 @@ func (p *plan) create(s *step, r *row) (err error) {
 }
 
 func (p *plan) update(s *step, r *row, old *inventory.Record, rename bool) error {
-	next, err := record.NormalizeOver(old.Instance, r.mergeOver(old.Instance, rename))
+	merged := r.mergeOver(old.Instance, rename)
+	for _, f := range p.replaced {
+		if !slices.Contains(r.Keep, f.Column) {
+			f.RemoveMissing(merged, r.values)
+		}
+	}
+	if p.Options.Follow {
+		warning, err := p.follow(r, old.Instance, merged)
+		if err != nil {
+			return err
+		}
+		if warning != "" {
+			s.Warning = &warning
+		}
+	}
+	next, err := record.NormalizeOver(old.Instance, merged)
 	if err != nil {
 		return err
 	}

@@ -64,6 +64,9 @@ func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *mu
 			r.problems = append(r.problems, f.Path+": "+f.Problem)
 		}
 	}
+	if req.Follow && r.values.ExternalId == "" {
+		r.problems = append(r.problems, "externalId: is required with follow")
+	}
 	r.problems, given.Problems = firstProblems(r.problems), firstProblems(given.Problems)
 	return r
 }
@@ -77,18 +80,10 @@ func firstProblems(problems []string) []string {
 
 // convert turns what other systems hold, such as display names, into values, and says so.
 func (r *row) convert(in *musterv1.Instance) {
-	for _, field := range []struct {
-		name  string
-		value *string
-	}{{"region", &in.Region}, {"zone", &in.Zone}, {"rack", &in.Rack}, {"instanceType", &in.InstanceType}} {
-		given := strings.TrimSpace(*field.value)
-		if len(content.IsLabelValue(given)) == 0 {
-			continue
-		}
-		if word := record.PlainWord(given); word != "" {
-			*field.value = word
-			r.notes = append(r.notes, fmt.Sprintf("%s %s is stored as %s", field.name, refusal.Quote(given), word))
-		}
+	in.Region, in.Zone = r.word("region", in.Region), r.word("zone", in.Zone)
+	in.Rack, in.InstanceType = r.word("rack", in.Rack), r.word("instanceType", in.InstanceType)
+	for _, key := range slices.Sorted(maps.Keys(in.Labels)) {
+		in.Labels[key] = r.word("labels."+key, in.Labels[key])
 	}
 	var cut bool
 	in.Notes, cut = record.FitNotes(in.Notes)
@@ -103,6 +98,20 @@ func (r *row) convert(in *musterv1.Instance) {
 		}
 		in.Bmc.Url, r.bareBMC = "redfish://"+host, true
 	}
+}
+
+// word returns a display name as a label's value, or as it is if it cannot be converted.
+func (r *row) word(field, value string) string {
+	given := strings.TrimSpace(value)
+	if len(content.IsLabelValue(given)) == 0 {
+		return value
+	}
+	word := record.PlainWord(given)
+	if word == "" {
+		return value
+	}
+	r.notes = append(r.notes, fmt.Sprintf("%s %s is stored as %s", field, refusal.Quote(given), word))
+	return word
 }
 
 // mergeOver returns a record with the fields that the row has.

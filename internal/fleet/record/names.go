@@ -50,6 +50,13 @@ func slug(value string, unwanted *regexp.Regexp) string {
 // PlainName turns lower-case text into what may be used in a name. The result may be empty.
 func PlainName(text string) string { return slug(text, notInName) }
 
+// plainLetters has the Latin letters that Unicode does not split into a plain letter and an accent.
+var plainLetters = strings.NewReplacer(
+	"ß", "ss", "ẞ", "SS", "æ", "ae", "Æ", "Ae", "œ", "oe", "Œ", "Oe", "þ", "th", "Þ", "Th", "ĳ", "ij", "Ĳ", "IJ",
+	"ł", "l", "Ł", "L", "ø", "o", "Ø", "O", "đ", "d", "Đ", "D", "ð", "d", "Ð", "D",
+	"ħ", "h", "Ħ", "H", "ŧ", "t", "Ŧ", "T", "ŋ", "n", "Ŋ", "N", "ı", "i", "ə", "a", "Ə", "A",
+)
+
 // PlainWord turns a display name into a valid label value, by dropping accents and punctuation.
 // It returns "" rather than drop letters or cut the word short, which could give two zones the same name.
 func PlainWord(display string) string {
@@ -58,7 +65,7 @@ func PlainWord(display string) string {
 			return -1
 		}
 		return r
-	}, norm.NFD.String(strings.ReplaceAll(display, "ß", "ss")))
+	}, plainLetters.Replace(norm.NFD.String(display)))
 	dropsLetters := strings.ContainsFunc(plain, func(r rune) bool {
 		return r > unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
 	})

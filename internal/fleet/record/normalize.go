@@ -5,6 +5,7 @@
 package record
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -128,7 +129,7 @@ func (c *Checker) Word(path, value string) string {
 	value = strings.TrimSpace(value)
 	if value != "" && len(content.IsLabelValue(value)) > 0 {
 		c.Add(path, "%s is not valid; use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end%s",
-			refusal.Quote(value), suchAs(slug(value, notInWord), content.IsLabelValue))
+			refusal.Quote(value), suchAs(slug(cmp.Or(PlainWord(value), value), notInWord), content.IsLabelValue))
 	}
 	return value
 }

@@ -4,6 +4,7 @@ package search
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -54,6 +55,26 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	}
 	resp.AppliedFilters = f.names
 	return resp, nil
+}
+
+// All yields every record that List would, without pages, and as of one moment.
+func (s Service) All(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (iter.Seq[*musterv1.Instance], error) {
+	snapshot, err := s.Ledger.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ix, view, pools := inventory.IndexOf(snapshot), nodes.NewView(snapshot, caller, s.Now()), s.Pools.View(snapshot, caller)
+	f, err := newFilter(ix, view, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	return func(yield func(*musterv1.Instance) bool) {
+		for r := range ix.All() {
+			if f.keeps(r) && !yield(pools.WithStatus(view.WithNode(r.Instance))) {
+				return
+			}
+		}
+	}, nil
 }
 
 type test = func(*inventory.Record) bool

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
@@ -28,6 +29,8 @@ const (
 	// maxImports is how many are kept. Beyond it, the oldest is forgotten.
 	maxImports = 1000
 	maxFields  = 300
+	// missedTurns is how many turns a source may miss before it is overdue. It gets a minute more, for the sync itself.
+	missedTurns = 3
 )
 
 // Schema must be passed to ledger.Open.
@@ -67,15 +70,15 @@ func isLater(a, b *musterv1.Source) bool {
 	return a.GetLastImportTime().AsTime().After(b.GetLastImportTime().AsTime())
 }
 
-// NoteImport remembers that the caller has just imported a source, and which fields that wrote.
-func NoteImport(ctx context.Context, l *ledger.Ledger, caller auth.Caller, name string, fields []string) error {
-	value, err := proto.Marshal(&musterv1.Source{
-		Name: name, LastImportTime: timestamppb.Now(), Actor: caller.Name, Fields: fields[:min(len(fields), maxFields)],
-	})
+// NoteImport remembers that the caller has just imported a source. It takes ownership of the source.
+func NoteImport(ctx context.Context, l *ledger.Ledger, caller auth.Caller, source *musterv1.Source) error {
+	source.LastImportTime, source.Actor = timestamppb.Now(), caller.Name
+	source.Fields = source.Fields[:min(len(source.Fields), maxFields)]
+	value, err := proto.Marshal(source)
 	if err != nil {
 		return err
 	}
-	key := name + " " + caller.Cluster
+	key := source.Name + " " + caller.Cluster
 	return l.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
 		ops, all := []store.Op{{Bucket: bucket, Key: key, Value: value}}, importsOf(s)
 		if _, known := all.Get(key); !known && all.Len() >= maxImports {
@@ -94,6 +97,11 @@ func (s Service) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListS
 	if err != nil {
 		return nil, err
 	}
+	return &musterv1.ListSourcesResponse{Sources: Describe(snapshot, caller, time.Now())}, nil
+}
+
+// Describe returns what List does.
+func Describe(snapshot *ledger.Snapshot, caller auth.Caller, now time.Time) (all []*musterv1.Source) {
 	machines := map[string]int32{}
 	for r := range inventory.IndexOf(snapshot).All() {
 		if r.Source != "" && r.Live() && caller.Sees(r.Cluster) {
@@ -112,9 +120,12 @@ func (s Service) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListS
 			byName[name].Machines = machines[name]
 		}
 	}
-	resp := new(musterv1.ListSourcesResponse)
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		resp.Sources = append(resp.Sources, byName[name])
+		source := byName[name]
+		// A source that has no machines left has been given up, and must not raise an alert for ever.
+		patience := missedTurns*time.Duration(source.EverySeconds)*time.Second + time.Minute
+		source.Overdue = source.EverySeconds > 0 && source.Machines > 0 && now.Sub(source.LastImportTime.AsTime()) > patience
+		all = append(all, source)
 	}
-	return resp, nil
+	return all
 }

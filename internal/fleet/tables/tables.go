@@ -25,7 +25,7 @@ import (
 var All = slices.Concat([]ledger.Schema{
 	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
-	inventory.Schema, pki.Schema, profile.Table.Schema(), seed.Schema,
+	inventory.Schema, inventory.FormerBoards.Schema(), pki.Schema, profile.Table.Schema(), seed.Schema,
 	changelog.Schema, nodes.Schema, source.Schema, backup.Schema,
 }, token.Schemas, pool.Schemas, address.Schemas)
 

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -26,11 +27,26 @@ const (
 // Text returns data as UTF-8, without a BOM at its start. Data in an encoding that is not accepted is returned as it
 // is, for the caller's parser to refuse. The result may share its memory with data.
 func Text(data []byte, accepted Encodings) []byte {
+	text, _ := convert(data, accepted, nil)
+	return text
+}
+
+// TextIn is Text for a spreadsheet whose user may have named its encoding. It also reports whether it has assumed Windows-1252.
+func TextIn(data []byte, named encoding.Encoding) (text []byte, isWindows1252 bool) {
+	return convert(data, Spreadsheet, named)
+}
+
+func convert(data []byte, accepted Encodings, named encoding.Encoding) (text []byte, isWindows1252 bool) {
+	if bytes.HasPrefix(data, []byte("\ufeff")) {
+		named = nil // the BOM says that it is UTF-8
+	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var withoutBOM transform.Transformer
 	switch {
 	case accepted == UTF8:
-		return data
+		return data, false
+	case named != nil:
+		withoutBOM = named.NewDecoder()
 	case accepted == Unicode:
 		withoutBOM = transform.Nop
 	case len(data) > 3 && data[0] != 0 && data[1] == 0 && data[3] == 0:
@@ -40,9 +56,9 @@ func Text(data []byte, accepted Encodings) []byte {
 	case utf8.Valid(data):
 		withoutBOM = transform.Nop
 	default:
-		withoutBOM = charmap.Windows1252.NewDecoder()
+		withoutBOM, isWindows1252 = charmap.Windows1252.NewDecoder(), true
 	}
 	// These decoders never fail: they write U+FFFD for what they cannot read.
-	text, _, _ := transform.Bytes(unicode.BOMOverride(withoutBOM), data)
-	return text
+	text, _, _ = transform.Bytes(unicode.BOMOverride(withoutBOM), data)
+	return text, isWindows1252
 }

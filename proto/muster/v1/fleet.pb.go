@@ -399,7 +399,9 @@ type ListClustersResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Clusters []*Cluster             `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// Each address pool's name, paused and status.
-	AddressPools  []*AddressPool `protobuf:"bytes,2,rep,name=address_pools,json=addressPools,proto3" json:"address_pools,omitempty"`
+	AddressPools []*AddressPool `protobuf:"bytes,2,rep,name=address_pools,json=addressPools,proto3" json:"address_pools,omitempty"`
+	// The sources, without their fields.
+	Sources       []*Source `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +446,13 @@ func (x *ListClustersResponse) GetClusters() []*Cluster {
 func (x *ListClustersResponse) GetAddressPools() []*AddressPool {
 	if x != nil {
 		return x.AddressPools
+	}
+	return nil
+}
+
+func (x *ListClustersResponse) GetSources() []*Source {
+	if x != nil {
+		return x.Sources
 	}
 	return nil
 }
@@ -810,7 +819,13 @@ type Source struct {
 	// Who ran that import.
 	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	// The fields that it wrote, such as zone, hardware.serial or labels.KEY.
-	Fields        []string `protobuf:"bytes,5,rep,name=fields,proto3" json:"fields,omitempty"`
+	Fields []string `protobuf:"bytes,5,rep,name=fields,proto3" json:"fields,omitempty"`
+	// How often it is run, if it has said so.
+	EverySeconds int32 `protobuf:"varint,6,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
+	// It has missed three of those turns.
+	Overdue bool `protobuf:"varint,7,opt,name=overdue,proto3" json:"overdue,omitempty"`
+	// How many rows that import left out as invalid.
+	Invalid       int32 `protobuf:"varint,8,opt,name=invalid,proto3" json:"invalid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -878,6 +893,27 @@ func (x *Source) GetFields() []string {
 		return x.Fields
 	}
 	return nil
+}
+
+func (x *Source) GetEverySeconds() int32 {
+	if x != nil {
+		return x.EverySeconds
+	}
+	return 0
+}
+
+func (x *Source) GetOverdue() bool {
+	if x != nil {
+		return x.Overdue
+	}
+	return false
+}
+
+func (x *Source) GetInvalid() int32 {
+	if x != nil {
+		return x.Invalid
+	}
+	return 0
 }
 
 type ListSourcesRequest struct {
@@ -1135,10 +1171,11 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\bnode_ips\x18\f \x03(\tR\anodeIps\x12=\n" +
 	"\fobserve_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vobserveTime\x12\x12\n" +
 	"\x04hash\x18\x0e \x01(\x06R\x04hash\"\x15\n" +
-	"\x13ListClustersRequest\"\x83\x01\n" +
+	"\x13ListClustersRequest\"\xb0\x01\n" +
 	"\x14ListClustersResponse\x12.\n" +
 	"\bclusters\x18\x01 \x03(\v2\x12.muster.v1.ClusterR\bclusters\x12;\n" +
-	"\raddress_pools\x18\x02 \x03(\v2\x16.muster.v1.AddressPoolR\faddressPools\"U\n" +
+	"\raddress_pools\x18\x02 \x03(\v2\x16.muster.v1.AddressPoolR\faddressPools\x12+\n" +
+	"\asources\x18\x03 \x03(\v2\x11.muster.v1.SourceR\asources\"U\n" +
 	"\x14ForgetClusterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\xe8\x01\n" +
@@ -1167,13 +1204,16 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\athrough\x18\x02 \x01(\tR\athrough\"G\n" +
 	"\x13ReportNodesResponse\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xac\x01\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\x85\x02\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bmachines\x18\x02 \x01(\x05R\bmachines\x12D\n" +
 	"\x10last_import_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0elastImportTime\x12\x14\n" +
 	"\x05actor\x18\x04 \x01(\tR\x05actor\x12\x16\n" +
-	"\x06fields\x18\x05 \x03(\tR\x06fields\"\x14\n" +
+	"\x06fields\x18\x05 \x03(\tR\x06fields\x12#\n" +
+	"\revery_seconds\x18\x06 \x01(\x05R\feverySeconds\x12\x18\n" +
+	"\aoverdue\x18\a \x01(\bR\aoverdue\x12\x18\n" +
+	"\ainvalid\x18\b \x01(\x05R\ainvalid\"\x14\n" +
 	"\x12ListSourcesRequest\"B\n" +
 	"\x13ListSourcesResponse\x12+\n" +
 	"\asources\x18\x01 \x03(\v2\x11.muster.v1.SourceR\asources\"\x13\n" +
@@ -1228,29 +1268,30 @@ var file_muster_v1_fleet_proto_depIdxs = []int32{
 	15, // 2: muster.v1.Node.observe_time:type_name -> google.protobuf.Timestamp
 	0,  // 3: muster.v1.ListClustersResponse.clusters:type_name -> muster.v1.Cluster
 	17, // 4: muster.v1.ListClustersResponse.address_pools:type_name -> muster.v1.AddressPool
-	16, // 5: muster.v1.ListNodesRequest.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	1,  // 6: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
-	1,  // 7: muster.v1.ReportNodesRequest.nodes:type_name -> muster.v1.Node
-	14, // 8: muster.v1.ReportNodesRequest.replaces:type_name -> muster.v1.ReportNodesRequest.NameRange
-	15, // 9: muster.v1.Source.last_import_time:type_name -> google.protobuf.Timestamp
-	9,  // 10: muster.v1.ListSourcesResponse.sources:type_name -> muster.v1.Source
-	2,  // 11: muster.v1.FleetService.ListClusters:input_type -> muster.v1.ListClustersRequest
-	4,  // 12: muster.v1.FleetService.ForgetCluster:input_type -> muster.v1.ForgetClusterRequest
-	5,  // 13: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
-	7,  // 14: muster.v1.FleetService.ReportNodes:input_type -> muster.v1.ReportNodesRequest
-	10, // 15: muster.v1.FleetService.ListSources:input_type -> muster.v1.ListSourcesRequest
-	12, // 16: muster.v1.FleetService.GetVersion:input_type -> muster.v1.GetVersionRequest
-	3,  // 17: muster.v1.FleetService.ListClusters:output_type -> muster.v1.ListClustersResponse
-	0,  // 18: muster.v1.FleetService.ForgetCluster:output_type -> muster.v1.Cluster
-	6,  // 19: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
-	8,  // 20: muster.v1.FleetService.ReportNodes:output_type -> muster.v1.ReportNodesResponse
-	11, // 21: muster.v1.FleetService.ListSources:output_type -> muster.v1.ListSourcesResponse
-	13, // 22: muster.v1.FleetService.GetVersion:output_type -> muster.v1.GetVersionResponse
-	17, // [17:23] is the sub-list for method output_type
-	11, // [11:17] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	9,  // 5: muster.v1.ListClustersResponse.sources:type_name -> muster.v1.Source
+	16, // 6: muster.v1.ListNodesRequest.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	1,  // 7: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
+	1,  // 8: muster.v1.ReportNodesRequest.nodes:type_name -> muster.v1.Node
+	14, // 9: muster.v1.ReportNodesRequest.replaces:type_name -> muster.v1.ReportNodesRequest.NameRange
+	15, // 10: muster.v1.Source.last_import_time:type_name -> google.protobuf.Timestamp
+	9,  // 11: muster.v1.ListSourcesResponse.sources:type_name -> muster.v1.Source
+	2,  // 12: muster.v1.FleetService.ListClusters:input_type -> muster.v1.ListClustersRequest
+	4,  // 13: muster.v1.FleetService.ForgetCluster:input_type -> muster.v1.ForgetClusterRequest
+	5,  // 14: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
+	7,  // 15: muster.v1.FleetService.ReportNodes:input_type -> muster.v1.ReportNodesRequest
+	10, // 16: muster.v1.FleetService.ListSources:input_type -> muster.v1.ListSourcesRequest
+	12, // 17: muster.v1.FleetService.GetVersion:input_type -> muster.v1.GetVersionRequest
+	3,  // 18: muster.v1.FleetService.ListClusters:output_type -> muster.v1.ListClustersResponse
+	0,  // 19: muster.v1.FleetService.ForgetCluster:output_type -> muster.v1.Cluster
+	6,  // 20: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
+	8,  // 21: muster.v1.FleetService.ReportNodes:output_type -> muster.v1.ReportNodesResponse
+	11, // 22: muster.v1.FleetService.ListSources:output_type -> muster.v1.ListSourcesResponse
+	13, // 23: muster.v1.FleetService.GetVersion:output_type -> muster.v1.GetVersionResponse
+	18, // [18:24] is the sub-list for method output_type
+	12, // [12:18] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fleet_proto_init() }

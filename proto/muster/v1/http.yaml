@@ -59,6 +59,9 @@ http:
       body: "*"
     - selector: muster.v1.FleetService.ListSources
       get: /v1/sources
+    - selector: muster.v1.DiscoveryService.ListPrometheusTargets
+      get: /v1/discovery/prometheus
+      response_body: "groups"
     - selector: muster.v1.FleetService.GetVersion
       get: /v1/version
     - selector: muster.v1.InventoryService.EnrollInstance

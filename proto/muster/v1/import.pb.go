@@ -21,6 +21,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What a row of an import with follow is for. By default it creates or updates a record.
+type ImportRow_Intent int32
+
+const (
+	ImportRow_INTENT_UNSPECIFIED ImportRow_Intent = 0
+	// It updates the record that has its externalId, if there is one.
+	ImportRow_UPDATE_ONLY ImportRow_Intent = 1
+	// It retires that record, unless another row turns out to be the same machine.
+	ImportRow_RETIRE ImportRow_Intent = 2
+)
+
+// Enum value maps for ImportRow_Intent.
+var (
+	ImportRow_Intent_name = map[int32]string{
+		0: "INTENT_UNSPECIFIED",
+		1: "UPDATE_ONLY",
+		2: "RETIRE",
+	}
+	ImportRow_Intent_value = map[string]int32{
+		"INTENT_UNSPECIFIED": 0,
+		"UPDATE_ONLY":        1,
+		"RETIRE":             2,
+	}
+)
+
+func (x ImportRow_Intent) Enum() *ImportRow_Intent {
+	p := new(ImportRow_Intent)
+	*p = x
+	return p
+}
+
+func (x ImportRow_Intent) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ImportRow_Intent) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_import_proto_enumTypes[0].Descriptor()
+}
+
+func (ImportRow_Intent) Type() protoreflect.EnumType {
+	return &file_muster_v1_import_proto_enumTypes[0]
+}
+
+func (x ImportRow_Intent) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ImportRow_Intent.Descriptor instead.
+func (ImportRow_Intent) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_import_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // What happens to the record.
 type ImportResult_Action int32
 
@@ -29,7 +81,7 @@ const (
 	ImportResult_CREATED            ImportResult_Action = 1
 	ImportResult_UPDATED            ImportResult_Action = 2
 	ImportResult_UNCHANGED          ImportResult_Action = 3
-	// Retired by prune.
+	// Retired by prune, or by its row's intent.
 	ImportResult_RETIRED ImportResult_Action = 4
 	// The record is not changed, because it is retired or because createOnly is set.
 	ImportResult_SKIPPED ImportResult_Action = 5
@@ -69,11 +121,11 @@ func (x ImportResult_Action) String() string {
 }
 
 func (ImportResult_Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_import_proto_enumTypes[0].Descriptor()
+	return file_muster_v1_import_proto_enumTypes[1].Descriptor()
 }
 
 func (ImportResult_Action) Type() protoreflect.EnumType {
-	return &file_muster_v1_import_proto_enumTypes[0]
+	return &file_muster_v1_import_proto_enumTypes[1]
 }
 
 func (x ImportResult_Action) Number() protoreflect.EnumNumber {
@@ -110,7 +162,15 @@ type ImportInstancesRequest struct {
 	// Check the request and return its result, but write nothing.
 	ValidateOnly bool `protobuf:"varint,10,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	// Register new machines, and skip each row that would change a record.
-	CreateOnly    bool `protobuf:"varint,11,opt,name=create_only,json=createOnly,proto3" json:"create_only,omitempty"`
+	CreateOnly bool `protobuf:"varint,11,opt,name=create_only,json=createOnly,proto3" json:"create_only,omitempty"`
+	// The fields for which the rows are the whole truth: what a row lacks of them is cleared. Each is named as a column of
+	// an export, such as zone, ip or labels. labels.KEY is one label, and labels.PREFIX* those with a prefix.
+	Replace []string `protobuf:"bytes,12,rep,name=replace,proto3" json:"replace,omitempty"`
+	// The rows are all that a system of record has, and each has its externalId there. That id finds the record, so
+	// another name, address or cluster is just a change. It needs source, and takes each row's intent instead of prune.
+	Follow bool `protobuf:"varint,13,opt,name=follow,proto3" json:"follow,omitempty"`
+	// How often this import is run. A source that misses three turns is shown as overdue.
+	EverySeconds  int32 `protobuf:"varint,14,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -222,6 +282,27 @@ func (x *ImportInstancesRequest) GetCreateOnly() bool {
 	return false
 }
 
+func (x *ImportInstancesRequest) GetReplace() []string {
+	if x != nil {
+		return x.Replace
+	}
+	return nil
+}
+
+func (x *ImportInstancesRequest) GetFollow() bool {
+	if x != nil {
+		return x.Follow
+	}
+	return false
+}
+
+func (x *ImportInstancesRequest) GetEverySeconds() int32 {
+	if x != nil {
+		return x.EverySeconds
+	}
+	return 0
+}
+
 // One row of a file.
 type ImportRow struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -233,7 +314,10 @@ type ImportRow struct {
 	// Do not rename an existing record, because the row's name is a Node's name.
 	KeepName bool `protobuf:"varint,4,opt,name=keep_name,json=keepName,proto3" json:"keep_name,omitempty"`
 	// What the client found wrong with the row.
-	Problems      []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
+	Problems []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
+	// The entries of the request's replace about which this row says nothing.
+	Keep          []string         `protobuf:"bytes,6,rep,name=keep,proto3" json:"keep,omitempty"`
+	Intent        ImportRow_Intent `protobuf:"varint,7,opt,name=intent,proto3,enum=muster.v1.ImportRow_Intent" json:"intent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +387,20 @@ func (x *ImportRow) GetProblems() []string {
 	return nil
 }
 
+func (x *ImportRow) GetKeep() []string {
+	if x != nil {
+		return x.Keep
+	}
+	return nil
+}
+
+func (x *ImportRow) GetIntent() ImportRow_Intent {
+	if x != nil {
+		return x.Intent
+	}
+	return ImportRow_INTENT_UNSPECIFIED
+}
+
 type ImportInstancesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each row that was not filtered, and for each pruned record.
@@ -366,7 +464,7 @@ type ImportResult struct {
 	Changes  []*FieldChange         `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty"`
 	// Why the row is skipped or invalid; otherwise, what was converted.
 	Notes []string `protobuf:"bytes,5,rep,name=notes,proto3" json:"notes,omitempty"`
-	// The warning of a record that is created or updated. See Instance.
+	// Something to look into, such as the warning of a record that is created or updated.
 	Warning       *string `protobuf:"bytes,6,opt,name=warning,proto3,oneof" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -448,7 +546,7 @@ var File_muster_v1_import_proto protoreflect.FileDescriptor
 
 const file_muster_v1_import_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/import.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\xfc\x02\n" +
+	"\x16muster/v1/import.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\xd3\x03\n" +
 	"\x16ImportInstancesRequest\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12(\n" +
 	"\x04rows\x18\x02 \x03(\v2\x14.muster.v1.ImportRowR\x04rows\x12\x16\n" +
@@ -463,13 +561,23 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"\rvalidate_only\x18\n" +
 	" \x01(\bR\fvalidateOnly\x12\x1f\n" +
 	"\vcreate_only\x18\v \x01(\bR\n" +
-	"createOnly\"\xad\x01\n" +
+	"createOnly\x12\x18\n" +
+	"\areplace\x18\f \x03(\tR\areplace\x12\x16\n" +
+	"\x06follow\x18\r \x01(\bR\x06follow\x12#\n" +
+	"\revery_seconds\x18\x0e \x01(\x05R\feverySeconds\"\xb5\x02\n" +
 	"\tImportRow\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12\x1a\n" +
 	"\bfiltered\x18\x03 \x01(\bR\bfiltered\x12\x1b\n" +
 	"\tkeep_name\x18\x04 \x01(\bR\bkeepName\x12\x1a\n" +
-	"\bproblems\x18\x05 \x03(\tR\bproblems\"f\n" +
+	"\bproblems\x18\x05 \x03(\tR\bproblems\x12\x12\n" +
+	"\x04keep\x18\x06 \x03(\tR\x04keep\x123\n" +
+	"\x06intent\x18\a \x01(\x0e2\x1b.muster.v1.ImportRow.IntentR\x06intent\"=\n" +
+	"\x06Intent\x12\x16\n" +
+	"\x12INTENT_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vUPDATE_ONLY\x10\x01\x12\n" +
+	"\n" +
+	"\x06RETIRE\x10\x02\"f\n" +
 	"\x17ImportInstancesResponse\x121\n" +
 	"\aresults\x18\x01 \x03(\v2\x17.muster.v1.ImportResultR\aresults\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\"\xdb\x02\n" +
@@ -503,29 +611,31 @@ func file_muster_v1_import_proto_rawDescGZIP() []byte {
 	return file_muster_v1_import_proto_rawDescData
 }
 
-var file_muster_v1_import_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_muster_v1_import_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_muster_v1_import_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_muster_v1_import_proto_goTypes = []any{
-	(ImportResult_Action)(0),        // 0: muster.v1.ImportResult.Action
-	(*ImportInstancesRequest)(nil),  // 1: muster.v1.ImportInstancesRequest
-	(*ImportRow)(nil),               // 2: muster.v1.ImportRow
-	(*ImportInstancesResponse)(nil), // 3: muster.v1.ImportInstancesResponse
-	(*ImportResult)(nil),            // 4: muster.v1.ImportResult
-	(*Instance)(nil),                // 5: muster.v1.Instance
-	(*FieldChange)(nil),             // 6: muster.v1.FieldChange
+	(ImportRow_Intent)(0),           // 0: muster.v1.ImportRow.Intent
+	(ImportResult_Action)(0),        // 1: muster.v1.ImportResult.Action
+	(*ImportInstancesRequest)(nil),  // 2: muster.v1.ImportInstancesRequest
+	(*ImportRow)(nil),               // 3: muster.v1.ImportRow
+	(*ImportInstancesResponse)(nil), // 4: muster.v1.ImportInstancesResponse
+	(*ImportResult)(nil),            // 5: muster.v1.ImportResult
+	(*Instance)(nil),                // 6: muster.v1.Instance
+	(*FieldChange)(nil),             // 7: muster.v1.FieldChange
 }
 var file_muster_v1_import_proto_depIdxs = []int32{
-	5, // 0: muster.v1.ImportInstancesRequest.instances:type_name -> muster.v1.Instance
-	2, // 1: muster.v1.ImportInstancesRequest.rows:type_name -> muster.v1.ImportRow
-	5, // 2: muster.v1.ImportRow.instance:type_name -> muster.v1.Instance
-	4, // 3: muster.v1.ImportInstancesResponse.results:type_name -> muster.v1.ImportResult
-	0, // 4: muster.v1.ImportResult.action:type_name -> muster.v1.ImportResult.Action
-	6, // 5: muster.v1.ImportResult.changes:type_name -> muster.v1.FieldChange
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6, // 0: muster.v1.ImportInstancesRequest.instances:type_name -> muster.v1.Instance
+	3, // 1: muster.v1.ImportInstancesRequest.rows:type_name -> muster.v1.ImportRow
+	6, // 2: muster.v1.ImportRow.instance:type_name -> muster.v1.Instance
+	0, // 3: muster.v1.ImportRow.intent:type_name -> muster.v1.ImportRow.Intent
+	5, // 4: muster.v1.ImportInstancesResponse.results:type_name -> muster.v1.ImportResult
+	1, // 5: muster.v1.ImportResult.action:type_name -> muster.v1.ImportResult.Action
+	7, // 6: muster.v1.ImportResult.changes:type_name -> muster.v1.FieldChange
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_import_proto_init() }
@@ -540,7 +650,7 @@ func file_muster_v1_import_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_import_proto_rawDesc), len(file_muster_v1_import_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,

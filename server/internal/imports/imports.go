@@ -69,7 +69,11 @@ func (h Handler) Import(ctx context.Context, caller auth.Caller, receive receive
 	logImport(gate.CallOf(ctx), im, report, err)
 	if err == nil && report.Refusal == "" && !im.Options.ValidateOnly && im.Options.Source != "" {
 		// The import has been made, so it must not be reported as failed.
-		if err := source.NoteImport(ctx, h.Ledger, caller, im.Options.Source, im.Fields()); err != nil {
+		done := &musterv1.Source{
+			Name: im.Options.Source, Fields: im.Fields(), EverySeconds: im.Options.EverySeconds,
+			Invalid: int32(im.Counts()[musterv1.ImportResult_INVALID]),
+		}
+		if err := source.NoteImport(ctx, h.Ledger, caller, done); err != nil {
 			gate.CallOf(ctx).Log("sourceError", err)
 		}
 	}

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"encoding/json"
 	"net/http"
 	"strconv"
 
@@ -8,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
@@ -42,4 +44,19 @@ func writeJSON(w http.ResponseWriter, httpCode int, m proto.Message) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(httpCode)
 	_, _ = w.Write(append(body, '\n')) // fails if the client has gone
+}
+
+// writeArray answers with one list of a response, and no object around it.
+func writeArray(w http.ResponseWriter, resp protoreflect.Message, field string) {
+	list := resp.Get(resp.Descriptor().Fields().ByName(protoreflect.Name(field))).List()
+	items := make([]json.RawMessage, list.Len())
+	for i := range items {
+		var err error
+		if items[i], err = jsonOptions.Marshal(list.Get(i).Message().Interface()); err != nil {
+			writeError(w, err)
+			return
+		}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(items) // fails if the client has gone
 }

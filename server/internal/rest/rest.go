@@ -97,11 +97,14 @@ func (h *handler) serveUnary(ctx context.Context, e *exchange) {
 		resp, err = e.Unary(ctx, req)
 		return err
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		e.fail(err)
-		return
+	case e.Route.Answer != "":
+		writeArray(e.w, resp.ProtoReflect(), e.Route.Answer)
+	default:
+		writeJSON(e.w, http.StatusOK, resp)
 	}
-	writeJSON(e.w, http.StatusOK, resp)
 }
 
 // ServeOpenAPI serves the document that describes the routes.

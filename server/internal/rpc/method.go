@@ -35,6 +35,8 @@ type Route struct {
 	Verb, Path string
 	// Body is the field of the request that the body fills, or "*" for all of it, or empty if there is no body.
 	Body string
+	// Answer is the list of messages in the response that REST answers with as a bare array. Empty means the whole response.
+	Answer string
 }
 
 // Unary declares an RPC that has one answer. A route is written like "PUT /v1/instances/{ref} body=instance".
@@ -97,6 +99,7 @@ func newMessage[M proto.Message]() M {
 // newMethod panics unless the API has such an RPC, so that a wrong declaration fails every test.
 func newMethod[Req, Resp proto.Message](name, route string, rule gate.Rule) Method {
 	m := Method{Rule: rule, NewRequest: func() proto.Message { return newMessage[Req]() }}
+	route, m.Route.Answer, _ = strings.Cut(route, " answer=")
 	route, m.Route.Body, _ = strings.Cut(route, " body=")
 	m.Route.Verb, m.Route.Path, _ = strings.Cut(route, " ")
 

@@ -21,6 +21,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/server/internal/discovery"
 	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/imports"
 	"github.com/muster-ccm/muster/server/internal/rpc"
@@ -105,6 +106,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("ListNodes", "GET /v1/nodes", viewer, fleet.List),
 		rpc.Unary("ReportNodes", "POST /v1/nodes:report body=*", ccm, fleet.Report),
 		rpc.Unary("ListSources", "GET /v1/sources", viewer, sources.List),
+		rpc.Unary("ListPrometheusTargets", "GET /v1/discovery/prometheus answer=groups", viewer, discovery.Prometheus{Search: finder}.List),
 		rpc.Unary("GetVersion", "GET /v1/version", viewerOrCCM, getVersion),
 
 		rpc.Unary("EnrollInstance", "POST /v1/instances:enroll body=instance", enroller, enrollWithTokenSettings(enrolment)),

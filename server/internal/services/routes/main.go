@@ -23,5 +23,8 @@ http:
 		if m.Route.Body != "" {
 			fmt.Printf("      body: %q\n", m.Route.Body)
 		}
+		if m.Route.Answer != "" {
+			fmt.Printf("      response_body: %q\n", m.Route.Answer)
+		}
 	}
 }

@@ -1,0 +1,94 @@
+package importer
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+)
+
+// A SourceRow is one machine as a system of record has it, with its values by column.
+type SourceRow struct {
+	Location string
+	// Cells lacks the columns about which the source says nothing for this machine. An empty cell means "none".
+	Cells map[string]string
+}
+
+// ReadSource applies the options to the machines of a source. fieldNames has the field that a column is read into by default.
+// Each row keeps the fields whose columns it lacks. The file has one row for each given row, in order.
+func ReadSource(description string, rows []SourceRow, fieldNames map[string]string, options Options) (*File, error) {
+	options.Replace = true
+	r, err := newReader(options)
+	if err != nil {
+		return nil, err
+	}
+	cells := make([]map[string]string, len(rows))
+	for i, row := range rows {
+		cells[i] = row.Cells
+	}
+	s, err := sheetOf(description, cells, func(i int) string { return rows[i].Location }, fieldNames)
+	if err != nil {
+		return nil, err
+	}
+	file, err := r.makeRows(s)
+	if err != nil {
+		return nil, err
+	}
+	columns := slices.Sorted(maps.Keys(s.fieldOf))
+	for i, row := range file.Rows {
+		for _, column := range columns {
+			if _, known := rows[i].Cells[s.columns[column]]; !known {
+				row.Keep = append(row.Keep, s.fieldOf[column].Column)
+			}
+		}
+	}
+	return file, nil
+}
+
+// Check returns an error if the options are wrong whatever the file is.
+func (o Options) Check() error {
+	_, err := newReader(o)
+	return err
+}
+
+// replacedFields returns the columns of the fields that the sheet has, and that may be cleared.
+func (r *reader) replacedFields(s *sheet) (names []string) {
+	for _, f := range slices.Concat(slices.Collect(maps.Values(s.fieldOf)), s.recordFields) {
+		isUnmapped := func(m assignment) bool { return m.field.Column == f.Column && m.text == "" }
+		if fields.Clearable(f.Column) != nil && r.writes(f) && !slices.ContainsFunc(r.mapped, isUnmapped) {
+			names = append(names, f.Column)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// sheetOf makes a sheet from rows of named values. fieldNames has the field that a name is read into.
+func sheetOf(format string, rows []map[string]string, location func(int) string, fieldNames map[string]string) (
+	*sheet, error,
+) {
+	s := &sheet{format: format, tabular: true, fieldOf: map[int]*fields.Field{}}
+	names := map[string]bool{}
+	for _, row := range rows {
+		for name := range row {
+			names[name] = true
+		}
+	}
+	if len(names)*len(rows) > maxCells {
+		return nil, errTooManyCells
+	}
+	s.columns = slices.Sorted(maps.Keys(names))
+	for i, name := range s.columns {
+		if f, _ := fieldNamed(fieldNames[name]); f != nil {
+			s.fieldOf[i] = f
+		}
+	}
+	for i, row := range rows {
+		cells := make([]string, len(s.columns))
+		for j, name := range s.columns {
+			cells[j] = row[name]
+		}
+		s.entries = append(s.entries, newEntry(location(i), cells...))
+	}
+	return s, nil
+}
