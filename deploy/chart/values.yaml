@@ -112,6 +112,21 @@ autoscaler:
     tlsSecret: ""
     port: 7442
 
+# Runs muster sync netbox in a pod of its own, if url is set. Run it in one cluster only.
+syncNetBox:
+  url: ""
+  # A Secret with netbox.token, and with the output of this command as client.yaml:
+  #   muster token create sync-netbox --role editor -o cloud-config
+  secret: ""
+  # The Secret also has netbox-ca.crt, which signs NetBox's certificate.
+  privateCA: false
+  source: netbox
+  every: 5m
+  # More flags, such as [--filter=role=server, --prune].
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 100Mi}
+
 # Both need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false

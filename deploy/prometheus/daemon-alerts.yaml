@@ -60,3 +60,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Addresses that two clusters have, or a Service and a machine: {{ $value }}. To see them: muster address list --conflicts"
+      - alert: MusterSourceOverdue
+        expr: max by (job, source) (muster_source_overdue) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The sync of the source {{ $labels.source }} has stopped, or keeps failing. Its log says why."

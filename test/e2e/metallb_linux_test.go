@@ -53,7 +53,8 @@ func (a *announcer) installMetalLB(t *testing.T, number int) {
 		node, ip, mac := fmt.Sprint(a.name, i), fmt.Sprintf("192.0.2.%d%d", number, i), fmt.Sprintf("00:00:5e:00:53:%d%d", number, i)
 		within := "nsenter --net=/run/netns/" + node + " "
 		setUp(t, "ip netns add "+node, fmt.Sprintf("ip link add %s type veth peer name uplink address %s netns %[1]s", node, mac),
-			"ip link set "+node+" master lan up", within+"ip address add "+ip+"/24 dev uplink", within+"ip link set uplink up")
+			"ip link set "+node+" master lan up", within+"ip address add "+ip+"/24 dev uplink", within+"ip link set uplink up",
+			within+"ip link set lo up")
 		a.macs = append(a.macs, mac)
 		a.join(node, running(ip), ready)
 		a.startMetalLB(kubeconfig, strings.Fields(within), "speaker", "--node-name="+node)

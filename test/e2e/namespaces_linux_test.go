@@ -40,7 +40,7 @@ func giveAddress(t *testing.T) {
 func withinNamespaces() bool { return os.Getenv(rig.ProgramsVariable) != "" && os.Getpid() == 1 }
 
 // inNamespaces runs the test again as an unprivileged user, in user, network, mount and
-// process namespaces of its own, and reports whether this is that run. It can use deploy/,
+// process namespaces of its own, and reports whether this is that run. It can use deploy/, docs/,
 // and what it names: muster's programs by package, Kubernetes' by name, and files by path.
 //
 // Only root can give it more users than one.
@@ -56,7 +56,9 @@ func inNamespaces(t *testing.T, programs ...string) bool {
 	must(t, err)
 	defer os.RemoveAll(dir)
 	must(t, os.Chmod(dir, 0o777))
-	must(t, os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS(filepath.Join(rig.Root(), "deploy"))))
+	for _, name := range []string{"deploy", "docs"} {
+		must(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(filepath.Join(rig.Root(), name))))
+	}
 	must(t, os.WriteFile(filepath.Join(dir, "go.mod"), nil, 0o644)) // for rig.Root
 	provide := func(path string, err error) string {
 		must(t, err)

@@ -91,3 +91,13 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: critical}
             exp_annotations: {summary: "Addresses that two clusters have, or a Service and a machine: 1. To see them: muster address list --conflicts"}
+  - interval: 1m
+    input_series:
+      - {series: 'muster_source_overdue{job="a", source="netbox"}', values: 1x20}
+      - {series: 'muster_source_overdue{job="a", source="sheet"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: MusterSourceOverdue
+        exp_alerts:
+          - exp_labels: {job: a, source: netbox, severity: warning}
+            exp_annotations: {summary: "The sync of the source netbox has stopped, or keeps failing. Its log says why."}
