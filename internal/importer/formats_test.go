@@ -81,7 +81,7 @@ func TestOtherSystemsFiles(t *testing.T) {
 		{"an unknown format", "", Options{Format: "pdf"}, `error: --format: "pdf" is not a format; use one of xlsx`, ""},
 	} {
 		got := read(t, c.data, c.options)
-		if isPrefix := strings.Contains(c.rows, ": "); got != c.rows && !(isPrefix && strings.HasPrefix(got, c.rows)) {
+		if isExact := !strings.Contains(c.rows, ": "); isExact && got != c.rows || !strings.HasPrefix(got, c.rows) {
 			t.Errorf("%s: got %s", c.promise, got)
 		}
 		if file, err := Read(t.Context(), []byte(c.data), c.options); err == nil {

@@ -112,9 +112,10 @@ func addTagColumns(cells map[string]string, columns []string) {
 	for _, column := range columns {
 		cells[column] = ""
 		for _, tag := range tags {
-			if column == tagLabels {
+			switch column {
+			case tagLabels:
 				cells[column] += tagPrefix + strings.Trim(tag, "-_") + "=true "
-			} else if column == "tag_"+tag {
+			case "tag_" + tag:
 				cells[column] = "true"
 			}
 		}

@@ -184,7 +184,9 @@ func TestAMachineWhoseDrainIsCalledOffWhileItsBMCIsAskedStaysOn(t *testing.T) {
 
 	hold.Store(true)
 	must(t, w.giveUp(a, "slow", h))
-	w.await(func() error { return unless(asked.Load(), "the BMC has not been asked while the Node had muster's own taint") })
+	w.await(func() error {
+		return unless(asked.Load(), "the BMC has not been asked while the Node had muster's own taint")
+	})
 	w.edit(h.Name, undrained)
 	w.awaitMember(h, "SERVING", "")
 	hold.Store(false)

@@ -95,7 +95,7 @@ func (s *simulation) daemonArgs() []string {
 
 func (s *simulation) anyHost() *host { return s.hosts[s.random.IntN(len(s.hosts))] }
 
-func poolOf(h *host) string { return h.Name[:strings.Index(h.Name, "-")] }
+func poolOf(h *host) string { return strings.Split(h.Name, "-")[0] }
 
 func (s *simulation) count(command string) (count int) {
 	for _, h := range s.hosts {

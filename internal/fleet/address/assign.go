@@ -73,7 +73,7 @@ func (a assigner) assign(justRead bool) *musterv1.Assignment {
 		switch {
 		case e.useBy(a.user) == nil || slices.Contains(a.current, e.ip) || slices.Contains(wanted, e.ip):
 		case justRead:
-			a.removeUses(e, a.user.is)
+			a.removeUses(e, a.is)
 		default:
 			answer.NeedsRead = true
 		}
@@ -196,6 +196,6 @@ func (a assigner) record(action string, ip netip.Addr) {
 			item.Action = "contested"
 		}
 	case !proto.Equal(old, next):
-		a.edit(ip, func(row *stored.Address) { row.Uses[slices.IndexFunc(row.Uses, a.user.is)] = next })
+		a.edit(ip, func(row *stored.Address) { row.Uses[slices.IndexFunc(row.Uses, a.is)] = next })
 	}
 }

@@ -153,7 +153,7 @@ func TestSharing(t *testing.T) {
 
 func TestAdoptionChangesNoAddress(t *testing.T) {
 	f := withPool(t, `'ranges': ['10.0.0.0/28', '2001:db8::/64'], 'manual': true, 'namespaces': ['x'], 'maxPerCluster': 1`)
-	f.pause("lan")
+	f.pause()
 	f.create("prod/a/first", `'current': ['10.0.0.0']`).has("10.0.0.0")
 	f.create("prod/b/shares", `'current': ['10.0.0.0']`).has("10.0.0.0")
 	f.create("prod/a/two", `'current': ['10.0.0.1', '10.0.0.2'], 'requested': ['10.0.0.1', '10.0.0.2']`).has("10.0.0.1", "10.0.0.2")
@@ -225,7 +225,7 @@ func TestAPausedPool(t *testing.T) {
 	f.must(f.put("more", `'ranges': ['10.1.0.1']`))
 	f.create("prod/a/deleted", `'requested': ['10.0.0.2']`).delete()
 	f.create("prod/a/cleared", `'requested': ['10.0.0.1']`)
-	f.pause("lan")
+	f.pause()
 	f.create("prod/a/cleared", "").has("10.0.0.1")
 	returned := f.create("prod/a/deleted", "").is("WAITING AddressPoolPaused", "muster address-pool resume lan")
 	f.create("prod/a/new", "").has("10.1.0.1")
@@ -233,7 +233,7 @@ func TestAPausedPool(t *testing.T) {
 	f.pauseAsRestoreDoes()
 	cleared := f.create("prod/a/cleared", "").is("WAITING AddressPoolPaused", "")
 	f.create("edge/a/later", `'current': ['10.0.0.2']`).has("10.0.0.2") // a claim overrides the hold
-	f.resume("lan")
+	f.resume()
 	cleared.sync().has("10.0.0.1")
 	if returned.sync().has("10.0.0.").ip() == "10.0.0.2" {
 		t.Error("two Services have one address")
@@ -277,7 +277,7 @@ func TestMaxPerCluster(t *testing.T) {
 func TestAPreviewWritesNothing(t *testing.T) {
 	f := withPool(t, `'ranges': ['10.0.0.1-10.0.0.3']`)
 	f.create("edge/a/s", `'current': ['10.0.0.3']`)
-	f.pause("lan")
+	f.pause()
 	req := &musterv1.PreviewAddressesRequest{Cluster: "prod"}
 	for i, fields := range []string{"", "", `'current': ['10.0.0.1']`, `'current': ['10.0.0.3']`} {
 		req.Services = append(req.Services, f.define(fmt.Sprint("prod/a/s", i), fields).ServiceFacts)

@@ -82,10 +82,10 @@ func TestOnlyANewPoolStartsPaused(t *testing.T) {
 		f.must(err)
 		return p.Paused
 	}
-	if !apply() || !apply() {
+	if created, again := apply(), apply(); !created || !again {
 		t.Error("the pool is not paused")
 	}
-	f.resume("lan")
+	f.resume()
 	if apply() {
 		t.Error("applying the pool again has paused it")
 	}

@@ -86,13 +86,13 @@ func (f *fixture) put(name, fields string) error {
 	return err
 }
 
-func (f *fixture) pause(name string) {
-	_, err := f.Pause(ctx, admin, &musterv1.PauseAddressPoolRequest{Ref: name})
+func (f *fixture) pause() {
+	_, err := f.Pause(ctx, admin, &musterv1.PauseAddressPoolRequest{Ref: "lan"})
 	f.must(err)
 }
 
-func (f *fixture) resume(name string) {
-	_, err := f.Resume(ctx, admin, &musterv1.ResumeAddressPoolRequest{Ref: name})
+func (f *fixture) resume() {
+	_, err := f.Resume(ctx, admin, &musterv1.ResumeAddressPoolRequest{Ref: "lan"})
 	f.must(err)
 }
 

@@ -34,7 +34,7 @@ func TestABadReservationIsRefused(t *testing.T) {
 	f := withPool(t, `'ranges': ['10.0.0.0/29'], 'clusters': ['prod']`)
 	f.register(`'name': 'n1', 'addresses': [{'address': '10.0.0.1'}]`)
 	f.create("prod/a/s", `'requested': ['10.0.0.2']`)
-	f.pause("lan")
+	f.pause()
 	for fields, want := range map[string]string{
 		``:                                     "ip: is required",
 		`'ip': '10.0.0'`:                       "is not an IP address",

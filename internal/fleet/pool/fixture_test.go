@@ -43,6 +43,7 @@ type fixture struct {
 	ahead    atomic.Int64
 	// credentials is the path of the BMC credentials file.
 	credentials string
+	log         *slog.Logger
 }
 
 type machine struct {
@@ -55,7 +56,7 @@ type machine struct {
 // newFixture takes more fields of the pool as JSON, with ' for ". The machines are spares, and are named n1, n2 and so on.
 func newFixture(t *testing.T, fields string, count int) *fixture {
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	f := &fixture{T: t, machines: map[string]*machine{}, credentials: filepath.Join(dir, "bmc.yaml")}
+	f := &fixture{T: t, log: log, machines: map[string]*machine{}, credentials: filepath.Join(dir, "bmc.yaml")}
 	account := fmt.Sprintf("username: %s, password: %s, hosts: [127.0.0.1]", bmcsim.Username, bmcsim.Password)
 	f.must(os.WriteFile(f.credentials, fmt.Appendf(nil, "lab: {%s, control: true}\nreader: {%[1]s}", account), 0o600))
 	st, err := bolt.Open(filepath.Join(dir, "db"))
@@ -76,7 +77,7 @@ func newFixture(t *testing.T, fields string, count int) *fixture {
 
 // restartProber ends the pauses after a BMC's failure, which go by the real clock.
 func (f *fixture) restartProber() {
-	prober, err := bmc.NewProber(f.credentials, f.Service.Log, prometheus.NewRegistry())
+	prober, err := bmc.NewProber(f.credentials, f.log, prometheus.NewRegistry())
 	f.must(err)
 	f.Cleanup(prober.Close)
 	f.Prober = prober

@@ -21,8 +21,8 @@ func TestANewMemberIsClassifiedAndNotSwitched(t *testing.T) {
 	f.expect(on, "FAILED", "it has no Node, and it is not off")
 	f.expect(withNode, "SERVING", "")
 	f.expect(readOnly, "SPARE", "control: true")
-	if max := f.pool().Status.MaxSize; max != 2 {
-		t.Errorf("the pool may grow to %d", max)
+	if limit := f.pool().Status.MaxSize; limit != 2 {
+		t.Errorf("the pool may grow to %d", limit)
 	}
 }
 
