@@ -132,8 +132,9 @@ func releaseCommand() *cobra.Command {
 		Long: `Free reserved addresses, or those of a cluster that is gone.
 
 A deleted Service's address is released without this command. An address that a
-reporting cluster still uses is refused. With --cluster and no IP, it releases the
-addresses of all that cluster's Services, and keeps its reservations.`,
+reporting cluster still uses stays with its Service, and loses only its reservation.
+With --cluster and no IP, it releases the addresses of all that cluster's Services,
+and keeps its reservations.`,
 		Example: `  muster address release 192.0.2.130
   muster address release --cluster staging`,
 	}

@@ -77,12 +77,8 @@ func (s Settings) Facts(service *v1.Service) *musterv1.ServiceFacts {
 		PrefersDualStack: spec.IPFamilyPolicy != nil && *spec.IPFamilyPolicy == v1.IPFamilyPolicyPreferDualStack,
 	}
 	f.Annotated = f.Pool != "" || strings.TrimSpace(service.Annotations[servicekeys.Addresses]) != ""
-
-	// MetalLB's pools may have other names than muster's, so its annotation never moves an address that a Service has.
 	for _, key := range announcersPoolKeys {
-		if f.Pool == "" && len(f.Current) == 0 {
-			f.Pool = strings.TrimSpace(service.Annotations[key])
-		}
+		f.AnnouncersPool = cmp.Or(f.AnnouncersPool, strings.TrimSpace(service.Annotations[key]))
 	}
 	if len(f.Requested) > 0 {
 		f.Ports, f.LocalSelector = ports(spec), localSelector(service)

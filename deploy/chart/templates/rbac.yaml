@@ -38,6 +38,9 @@ rules:
   - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}
   {{- end }}
   {{- if dig "loadBalancers" "enabled" false .Values.config }}
+  {{- if and .Values.daemon.enabled (not .Values.daemon.existingSecret) (not .Values.config.cluster) }}
+    {{- fail "config.loadBalancers: needs config.cluster, because an address belongs to one cluster" }}
+  {{- end }}
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [services/status], verbs: [patch]}
   # An Event about a Service belongs in that Service's namespace.

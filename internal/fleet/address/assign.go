@@ -87,22 +87,24 @@ func (a assigner) isForeign() bool {
 	return !a.Annotated && a.CurrentPool == "" && (a.hasHostname || slices.ContainsFunc(a.current, isInNoPool))
 }
 
-// decide fills in the answer for a Service that muster serves, and returns the addresses that it is to have.
+// decide fills in the answer for a Service that muster serves, and returns the addresses that stay its own.
 func (a assigner) decide(answer *musterv1.Assignment, unrecorded *problem) []netip.Addr {
 	wanted, trouble := a.choose()
 	answer.Outcome = musterv1.Assignment_WAITING
-	if trouble == nil {
+	isServed := len(wanted) > 0
+	if isServed {
 		answer.Outcome = musterv1.Assignment_ASSIGNED
 		answer.Pool = a.poolName(wanted)
+		answer.LacksFamily = trouble != nil
 	}
 	for _, ip := range wanted {
 		if !slices.Contains(a.current, ip) {
 			a.record("allocated", ip)
 		}
 	}
-	if trouble == nil && !sameSet(wanted, a.current) {
+	if isServed && !sameSet(wanted, a.current) {
 		answer.Addresses = texts(wanted)
-	} else if conflict := cmp.Or(unrecorded, a.findConflict()); conflict != nil && (trouble == nil || !a.asksToMove()) {
+	} else if conflict := cmp.Or(unrecorded, a.findConflict()); conflict != nil && (isServed || !a.asksToMove()) {
 		answer.Outcome, trouble = musterv1.Assignment_CONFLICT, conflict
 	}
 	if trouble != nil {
@@ -110,6 +112,12 @@ func (a assigner) decide(answer *musterv1.Assignment, unrecorded *problem) []net
 		if trouble.retryAfter > 0 {
 			answer.RetryAfter = durationpb.New(trouble.retryAfter)
 		}
+	}
+	if answer.Outcome == musterv1.Assignment_ASSIGNED && answer.LacksFamily {
+		answer.Reason, answer.Message = "", "it has only one family, because "+answer.Message
+	}
+	if !isServed {
+		return a.cleared() // a Service that waits loses nothing
 	}
 	return wanted
 }
@@ -151,13 +159,15 @@ func (a assigner) claim() (unrecorded *problem) {
 
 func (a assigner) whyNotClaim(p *pool, ip netip.Addr) *problem {
 	const risk = "so muster cannot keep another Service from getting it"
+	e := a.at(ip)
+	isFree := e == nil || e.state() == released // a claim on any other takes nothing, and shows a conflict
 	switch {
-	case a.at(ip).useBy(a.user) != nil:
+	case e.useBy(a.user) != nil:
 		return nil
 	case !p.isOpenTo(a.cluster):
 		return problemf(reasonPoolClosed, "%s is in an address pool that is not open to the cluster %s, %s; "+
 			"add the cluster to that pool, or give this Service another address", ip, a.cluster, risk)
-	case !p.state.GetPaused() && a.wouldExceedLimit(p, a.cluster, ip): // a pause is for recording all that is in use
+	case isFree && !p.state.GetPaused() && a.wouldExceedLimit(p, a.cluster, 0, ip): // a pause is for recording all that is in use
 		return problemf(reasonLimitReached, "%s is over the limit of %d addresses of the pool %s for one cluster, %s; "+
 			"raise maxPerCluster", ip, p.MaxPerCluster, p.Name, risk)
 	default:

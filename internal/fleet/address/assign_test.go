@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -100,7 +101,7 @@ func TestABadRequestSaysWhatIsWrong(t *testing.T) {
 		`'requested': ['ten']`:                       `"ten" is not an IP address`,
 		`'requested': ['10.0.0.1', '10.0.0.2']`:      "asks for both 10.0.0.1 and 10.0.0.2",
 		`'requested': ['2001:db8::1']`:               "spec.ipFamilies lacks IPv6",
-		`'requested': ['10.0.0.1'], 'pool': 'other'`: "is in the pool lan and not in other",
+		`'requested': ['10.0.0.1'], 'pool': 'other'`: `is in the pool lan and not in "other"`,
 	} {
 		f.create("prod/a/s", fields).is("WAITING InvalidAddressRequest", want)
 	}
@@ -269,9 +270,90 @@ func TestMaxPerCluster(t *testing.T) {
 	f.create("prod/a/shares", `'requested': ['10.0.0.2'], 'ports': ['TCP/2']`).has("10.0.0.2")
 	third := f.create("prod/a/third", "").is("WAITING AddressLimitReached", "may have 2 addresses")
 	f.create("prod/a/claims", `'current': ['10.0.0.9']`).is("CONFLICT AddressLimitReached", "raise maxPerCluster", "10.0.0.9")
-	f.create("edge/a/s", "").has("10.0.0.")
+	f.create("edge/a/s", `'requested': ['10.0.0.8']`).has("10.0.0.8")
+	first.request("10.0.0.3").has("10.0.0.3")
 	first.delete()
 	third.sync().has("10.0.0.")
+
+	f.create("prod/a/clashes", `'current': ['10.0.0.8']`).is("CONFLICT AddressConflict", "another cluster", "10.0.0.8")
+	if conflicts := f.list(admin, `'conflicts': true`); len(conflicts) != 1 {
+		t.Errorf("the conflicts are %v", conflicts)
+	}
+}
+
+func TestAClusterAtItsLimitMovesOneServiceAtATime(t *testing.T) {
+	f := withPool(t, nine+`, 'maxPerCluster': 2`)
+	first, second := f.create("prod/a/first", `'requested': ['10.0.0.1']`), f.create("prod/a/second", `'requested': ['10.0.0.2']`)
+	first.Requested = []string{"10.0.0.3"}
+	first.call(true, f.poolsVersion("prod")) // the status is not yet written
+	second.request("10.0.0.4").is("WAITING AddressLimitReached", "", "10.0.0.2")
+	first.sync().has("10.0.0.3")
+	second.sync().has("10.0.0.4")
+}
+
+func TestAClearedStatusLosesNoAddress(t *testing.T) {
+	f := withPool(t, nine+`, 'hold': '0s'`)
+	f.must(f.put("v6", `'ranges': ['2001:db8::/64']`))
+	cleared := func(s *service) *service {
+		s.Current, s.CurrentPool = nil, ""
+		return s.sync()
+	}
+	cleared(f.create("prod/a/metallb", `'current': ['10.0.0.1'], 'announcersPool': 'production'`)).has("10.0.0.1")
+	cleared(f.create("prod/a/two-pools", dualStack+`, 'current': ['2001:db8::1', '10.0.0.2']`)).has("2001:db8::1", "10.0.0.2")
+
+	owner, intruder := f.create("prod/a/owner", `'current': ['10.0.0.3']`), f.create("edge/a/intruder", `'current': ['10.0.0.3']`)
+	cleared(owner).is("CONFLICT AddressConflict", "another one has it too", "10.0.0.3")
+	if cleared(intruder).has("10.0.0.").ip() == "10.0.0.3" {
+		t.Error("the intruder got the owner's address back")
+	}
+	intruder.delete()
+
+	owner.Requested = []string{"ten"}
+	cleared(owner).is("WAITING InvalidAddressRequest", "")
+	f.pauseAsRestoreDoes()
+	owner.request().is("WAITING AddressPoolPaused", "")
+	f.resume()
+	f.create("edge/a/asks", `'requested': ['10.0.0.3']`).is("WAITING AddressTaken", "a Service of another cluster")
+	owner.sync().has("10.0.0.3")
+}
+
+func TestMetalLBsPoolAnnotation(t *testing.T) {
+	f := withPool(t, nine)
+	f.must(f.put("private", `'ranges': ['10.1.0.0/24'], 'manual': true`))
+	f.create("prod/a/same-name", `'announcersPool': 'private'`).has("10.1.0.")
+	f.create("prod/a/stays", `'announcersPool': 'private', 'current': ['10.0.0.1']`).has("10.0.0.1")
+	f.create("prod/a/adopted", `'announcersPool': 'other', 'current': ['10.1.0.0']`).has("10.1.0.0").delete()
+	f.create("prod/a/adopted", `'announcersPool': 'other'`).has("10.1.0.0")
+	f.create("prod/a/new", `'announcersPool': 'other'`).is("WAITING NoAddressPool", `no address pool "other"`)
+}
+
+func TestRequestsThatComeToDisagreeAreReported(t *testing.T) {
+	f := withPool(t, nine)
+	f.must(f.put("public", `'ranges': ['10.1.0.1']`))
+	s := f.create("prod/a/s", `'requested': ['10.0.0.1']`)
+	s.Pool = "public"
+	s.sync().is("WAITING InvalidAddressRequest", `not in "public"`, "10.0.0.1")
+}
+
+func TestAServiceWithOneOfTwoFamiliesSaysWhy(t *testing.T) {
+	f := withPool(t, `'ranges': ['10.0.0.1', '2001:db8::1'], 'hold': '60s'`)
+	f.create("prod/a/first", "").delete()
+	s := f.create("prod/a/s", dualStack+`, 'prefersDualStack': true`).is("ASSIGNED", "has no free IPv4 address", "2001:db8::1")
+	if !s.answer.LacksFamily || s.answer.RetryAfter.AsDuration() != time.Minute {
+		t.Errorf("the answer is %v", s.answer)
+	}
+	f.now = f.now.Add(time.Minute)
+	if s.sync().has("2001:db8::1", "10.0.0.1").answer.LacksFamily {
+		t.Errorf("the answer is %v", s.answer)
+	}
+}
+
+func TestARetiredMachinesAddressGoesOnlyToAServiceThatAsks(t *testing.T) {
+	f := withPool(t, one)
+	in := f.register(`'name': 'n1', 'addresses': [{'address': '10.0.0.1'}]`)
+	_, err := inventory.New(f.Ledger).Retire(ctx, admin, &musterv1.RetireInstanceRequest{Ref: in.Id})
+	f.must(err)
+	f.create("prod/a/s", "").is("WAITING AddressPoolFull", "").request("10.0.0.1").has("10.0.0.1")
 }
 
 func TestAPreviewWritesNothing(t *testing.T) {

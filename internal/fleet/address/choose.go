@@ -2,11 +2,9 @@ package address
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
@@ -14,32 +12,50 @@ import (
 )
 
 // choose returns all the addresses that the Service is to have, or why it cannot have them. It changes nothing.
+// It returns both if the Service can do without one family.
 func (a assigner) choose() ([]netip.Addr, *problem) {
 	if why := a.checkRequest(); why != nil {
 		return nil, why
 	}
-	kept := slices.DeleteFunc(slices.Clone(a.current), func(ip netip.Addr) bool { return a.mustBeReplaced(ip) || a.isNoLongerWanted(ip) })
-	if i := slices.IndexFunc(kept, func(ip netip.Addr) bool { return a.pools.of(ip) == nil }); i >= 0 {
-		return nil, problemf(reasonUnknown, "%s is in no address pool, so muster cannot keep another Service from getting it; "+
-			"the Service keeps it. Add it to a pool with muster address-pool set", kept[i])
+	isUnwanted := func(ip netip.Addr) bool { return a.mustBeReplaced(ip) || a.isNoLongerWanted(ip) }
+	kept := slices.DeleteFunc(slices.Concat(a.current, a.cleared()), isUnwanted)
+	for _, ip := range kept {
+		switch p := a.pools.of(ip); {
+		case p == nil:
+			return nil, problemf(reasonUnknown, "%s is in no address pool, so muster cannot keep another Service from getting it; "+
+				"the Service keeps it. Pause a pool, add the address to it, and resume it once every cluster's shim is connected", ip)
+		case p.state.GetRestored() && !slices.Contains(a.current, ip): // the Service may have given it up since the backup
+			return nil, poolPaused(p)
+		}
 	}
 	missing := slices.DeleteFunc(slices.Clone(a.Families), func(family musterv1.IPFamily) bool { return len(ofFamily(kept, family)) > 0 })
-	if len(missing) == 0 {
-		return kept, nil
-	}
 
-	added, why := a.chooseMissing(kept, missing)
-	if why != nil && len(missing) < len(a.Families) && a.isOptional(missing[0]) && !a.asksToMove() {
-		return kept, nil
+	var added []netip.Addr
+	var why *problem
+	if len(missing) > 0 {
+		added, why = a.chooseMissing(kept, missing)
 	}
-	if why != nil {
+	if why != nil && (len(missing) == len(a.Families) || !a.isOptional(missing[0]) || a.asksToMove()) {
 		return nil, why
 	}
 	all := slices.Concat(kept, added)
 	slices.SortStableFunc(all, func(x, y netip.Addr) int { // the first family comes first, as in clusterIPs
 		return slices.Index(a.Families, familyOf(x)) - slices.Index(a.Families, familyOf(y))
 	})
-	return all, nil
+	return all, why
+}
+
+// cleared returns the addresses that are the Service's by right, of the families that its status lacks.
+// Another allocator may have cleared the status, or the shim may not have written it yet.
+func (a assigner) cleared() (ips []netip.Addr) {
+	for _, e := range a.ofService(a.cluster, a.service) {
+		use := e.useBy(a.user)
+		if use != nil && e.isOwner(use) && len(ofFamily(a.current, familyOf(e.ip))) == 0 && machineAt(a.machines, e.ip) == nil {
+			ips = append(ips, e.ip)
+		}
+	}
+	slices.SortFunc(ips, netip.Addr.Compare)
+	return ips
 }
 
 func (a assigner) checkRequest() *problem {
@@ -48,7 +64,9 @@ func (a assigner) checkRequest() *problem {
 			refusal.Quote(a.unreadable[0]))
 	}
 	for _, ip := range a.requested {
-		switch same := ofFamily(a.requested, familyOf(ip)); {
+		switch same, p := ofFamily(a.requested, familyOf(ip)), a.pools.of(ip); {
+		case a.Pool != "" && a.Pool != a.CurrentPool && p != nil && p.isOpenTo(a.cluster) && p.Name != a.Pool:
+			return inAnotherPool(ip, p, a.Pool)
 		case slices.Contains(a.current, ip):
 		case len(same) > 1:
 			return problemf(reasonInvalidRequest, "the Service asks for both %s and %s; "+
@@ -108,12 +126,10 @@ func (a assigner) chooseMissing(kept []netip.Addr, missing []musterv1.IPFamily) 
 }
 
 // fixedPool returns the pool that the Service names, or that has an address which it asks for or keeps. It may be nil.
-func (a assigner) fixedPool(kept []netip.Addr) (fixed *pool, _ *problem) {
+func (a assigner) fixedPool(kept []netip.Addr) (fixed *pool, why *problem) {
 	if a.Pool != "" {
-		fixed = a.pools.named(a.Pool)
-		if fixed == nil || !fixed.isOpenTo(a.cluster) {
-			return nil, problemf(reasonNoPool, "no address pool %s is open to the cluster %s; see muster address-pool list",
-				refusal.Quote(a.Pool), a.cluster)
+		if fixed, why = a.namedPool(a.Pool); why != nil {
+			return nil, why
 		}
 	}
 	for _, ip := range slices.Concat(a.requested, kept) {
@@ -123,12 +139,32 @@ func (a assigner) fixedPool(kept []netip.Addr) (fixed *pool, _ *problem) {
 			return nil, problemf(reasonNoPool, "%s is in no address pool that is open to the cluster %s; see muster address-pool list",
 				ip, a.cluster)
 		case fixed != nil && p != fixed:
-			return nil, problemf(reasonInvalidRequest, "%s is in the pool %s and not in %s; a Service's addresses all come from one pool",
-				ip, p.Name, fixed.Name)
+			return nil, inAnotherPool(ip, p, fixed.Name)
 		}
 		fixed = p
 	}
+	if fixed == nil && a.AnnouncersPool != "" {
+		return a.announcersPool()
+	}
 	return fixed, nil
+}
+
+func (a assigner) namedPool(name string) (*pool, *problem) {
+	if p := a.pools.named(name); p != nil && p.isOpenTo(a.cluster) {
+		return p, nil
+	}
+	return nil, problemf(reasonNoPool, "no address pool %s is open to the cluster %s; see muster address-pool list",
+		refusal.Quote(name), a.cluster)
+}
+
+// announcersPool returns muster's pool of the name that the announcer's has. If there is none, a Service that has had
+// an address returns to that pool. A new one waits, because any other pool might expose it to the wrong network.
+func (a assigner) announcersPool() (*pool, *problem) {
+	p, why := a.namedPool(a.AnnouncersPool)
+	if earlier := a.earlierAddresses(); why != nil && len(earlier) > 0 {
+		return a.namedPool(a.pools.of(earlier[0].ip).Name)
+	}
+	return p, why
 }
 
 // earlierAddresses returns those that the Service holds, then those reserved for it, and then those it had, latest first.
@@ -199,8 +235,7 @@ func (a assigner) chooseAmong(candidates pools, missing []musterv1.IPFamily) ([]
 func (a assigner) chooseIn(p *pool, wanted []musterv1.IPFamily) (added []netip.Addr, _ *problem) {
 	var paused *problem
 	if p.state.GetPaused() {
-		paused = problemf(reasonPoolPaused, "the address pool %[1]s is paused; once every cluster that uses it is connected, "+
-			"run muster address-pool resume %[1]s", p.Name)
+		paused = poolPaused(p)
 	}
 	for _, family := range wanted {
 		ip, why := a.chooseOne(p, family)
@@ -209,8 +244,7 @@ func (a assigner) chooseIn(p *pool, wanted []musterv1.IPFamily) (added []netip.A
 		}
 		added = append(added, ip)
 
-		// An address that the Service holds is put back if something clears its status. After a restore, though, the
-		// daemon cannot know that it still holds it.
+		// The Service already holds an address that it is moving to. After a restore, though, the daemon cannot know that.
 		e := a.at(ip)
 		holds := e.useBy(a.user) != nil
 		switch {
@@ -226,11 +260,21 @@ func (a assigner) chooseIn(p *pool, wanted []musterv1.IPFamily) (added []netip.A
 			return nil, why
 		}
 	}
-	if a.wouldExceedLimit(p, a.cluster, added...) {
+	if a.wouldExceedLimit(p, a.cluster, a.countLeaving(p), added...) {
 		return nil, problemf(reasonLimitReached, "one cluster may have %d addresses of the pool %s; delete a Service, or raise maxPerCluster",
 			p.MaxPerCluster, p.Name)
 	}
 	return added, nil
+}
+
+// countLeaving returns how many addresses of a pool the cluster loses once the Service has moved.
+func (a assigner) countLeaving(p *pool) (n int) {
+	for _, ip := range a.current {
+		if e := a.at(ip); p.all.Contains(ip) && a.mustBeReplaced(ip) && e.useBy(a.user) != nil && len(e.Uses) == 1 && e.Reservation == nil {
+			n++
+		}
+	}
+	return n
 }
 
 // chooseOne returns the address that the Service asks for, or else one that it had, or else a free one.
@@ -251,13 +295,4 @@ func (a assigner) chooseOne(p *pool, family musterv1.IPFamily) (netip.Addr, *pro
 		return ip, nil
 	}
 	return ip, poolFull(p, family, a.now, holdLeft)
-}
-
-func poolFull(p *pool, family musterv1.IPFamily, now time.Time, holdLeft time.Duration) *problem {
-	until, advice := "", "delete a Service"
-	if holdLeft > 0 {
-		until, advice = " until a hold ends at "+now.Add(holdLeft).UTC().Format(time.RFC3339), "wait"
-	}
-	return &problem{reasonPoolFull, fmt.Sprintf("the address pool %[1]s has no free %[2]s address%[3]s; "+
-		"%[4]s, or add a range with muster address-pool set %[1]s", p.Name, familyName(family), until, advice), holdLeft}
 }

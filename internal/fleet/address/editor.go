@@ -96,8 +96,9 @@ func (ed *editor) log(action string, ip netip.Addr, cluster, oldService, newServ
 	return item
 }
 
-// wouldExceedLimit reports whether giving a cluster some addresses of a pool would take it over maxPerCluster.
-func (ed *editor) wouldExceedLimit(p *pool, cluster string, ips ...netip.Addr) bool {
+// wouldExceedLimit reports whether giving a cluster some addresses of a pool would take it over maxPerCluster,
+// even after it has given up the number that it is leaving.
+func (ed *editor) wouldExceedLimit(p *pool, cluster string, leaving int, ips ...netip.Addr) bool {
 	added := 0
 	for _, ip := range ips {
 		if !slices.Contains(ed.at(ip).clusters(), cluster) {
@@ -116,7 +117,7 @@ func (ed *editor) wouldExceedLimit(p *pool, cluster string, ips ...netip.Addr) b
 			}
 		}
 	}
-	return ed.counts[key]+added > int(p.MaxPerCluster)
+	return ed.counts[key]+added-leaving > int(p.MaxPerCluster)
 }
 
 func (ed *editor) recount(e *entry, change int) {

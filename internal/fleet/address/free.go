@@ -26,7 +26,7 @@ func (ed *editor) findFree(p *pool, family musterv1.IPFamily) (_ netip.Addr, hol
 			return ip, 0
 		}
 		for e := range ed.within(ranges) {
-			if e.state() == released && machineAt(ed.machines, e.ip) == nil {
+			if e.state() == released && !isOfRecord(ed.machines, e.ip) {
 				candidates = append(candidates, e)
 			}
 		}
@@ -75,5 +75,5 @@ func (ed *editor) findUnused(ranges []netipx.IPRange) (netip.Addr, bool) {
 }
 
 func (ed *editor) isUnused(ip netip.Addr) bool {
-	return ed.at(ip) == nil && machineAt(ed.machines, ip) == nil
+	return ed.at(ip) == nil && !isOfRecord(ed.machines, ip)
 }

@@ -15,9 +15,19 @@ import (
 
 // machineAt returns a live record, of any cluster, that has an address or whose BMC has it. It returns nil if there is none.
 func machineAt(machines *inventory.Index, ip netip.Addr) *inventory.Record {
-	text, live := ip.String(), inventory.All.Where((*inventory.Record).Live)
+	return recordAt(machines, ip, inventory.All.Where((*inventory.Record).Live))
+}
+
+// isOfRecord is true for a retired machine's addresses too. It may still be running, and its retirement may be undone,
+// so they go only to a Service that asks for them.
+func isOfRecord(machines *inventory.Index, ip netip.Addr) bool {
+	return recordAt(machines, ip, inventory.All) != nil
+}
+
+func recordAt(machines *inventory.Index, ip netip.Addr, among inventory.Selection) *inventory.Record {
+	text := ip.String()
 	for _, kind := range record.IPKinds {
-		if r := machines.First(kind.Of(text), live); r != nil {
+		if r := machines.First(kind.Of(text), among); r != nil {
 			return r
 		}
 	}

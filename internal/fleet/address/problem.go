@@ -8,8 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A problem becomes a Service's Event and condition. Its message stays the same for as long as the problem does.
@@ -36,6 +38,25 @@ const (
 	reasonConflict       = "AddressConflict"
 	reasonUnknown        = "AddressNotInPool"
 )
+
+func poolFull(p *pool, family musterv1.IPFamily, now time.Time, holdLeft time.Duration) *problem {
+	until, advice := "", "delete a Service"
+	if holdLeft > 0 {
+		until, advice = " until a hold ends at "+now.Add(holdLeft).UTC().Format(time.RFC3339), "wait"
+	}
+	return &problem{reasonPoolFull, fmt.Sprintf("the address pool %[1]s has no free %[2]s address%[3]s; "+
+		"%[4]s, or add a range with muster address-pool set %[1]s", p.Name, familyName(family), until, advice), holdLeft}
+}
+
+func poolPaused(p *pool) *problem {
+	return problemf(reasonPoolPaused, "the address pool %[1]s is paused; once every cluster that uses it is connected, "+
+		"run muster address-pool resume %[1]s", p.Name)
+}
+
+func inAnotherPool(ip netip.Addr, p *pool, other string) *problem {
+	return problemf(reasonInvalidRequest, "%s is in the pool %s and not in %s; a Service's addresses all come from one pool",
+		ip, p.Name, refusal.Quote(other))
+}
 
 // findConflict returns what else has one of the Service's current addresses, or nil.
 func (a assigner) findConflict() *problem {

@@ -44,6 +44,7 @@ func (s Service) Release(ctx context.Context, caller auth.Caller, req *musterv1.
 }
 
 // release takes away all that one cluster has of an address. If no cluster is named, it takes away what the owner has.
+// An address that is in use loses only its reservation.
 func (ed *editor) release(s *ledger.Snapshot, e *entry, named, owner string, force bool) error {
 	if e.state() == released {
 		if force {
@@ -59,14 +60,16 @@ func (ed *editor) release(s *ledger.Snapshot, e *entry, named, owner string, for
 		}
 		return use.Cluster == named
 	}
-	for _, use := range e.Uses {
-		if goes(use) && !force && isReporting(s, use, ed.now) {
-			return refusal.New(refusal.WrongState, "the Service %s has %s, and its cluster %s is reporting; delete the Service, "+
-				"or give it another address. If its shim no longer serves Services, use --force", use.Service, e.ip, use.Cluster)
-		}
+	losesReservation := ownsIt && e.Reservation != nil
+	inUse := slices.IndexFunc(e.Uses, func(use *stored.Use) bool { return goes(use) && isReporting(s, use, ed.now) })
+	switch {
+	case inUse < 0 || force:
+		ed.removeUses(e, goes)
+	case !losesReservation:
+		return refusal.New(refusal.WrongState, "the Service %s has %s, and its cluster %s is reporting; delete the Service, or give it "+
+			"another address. If its shim no longer serves Services, use --force", e.Uses[inUse].Service, e.ip, e.Uses[inUse].Cluster)
 	}
-	ed.removeUses(e, goes)
-	if ownsIt && e.Reservation != nil {
+	if losesReservation {
 		ed.edit(e.ip, func(row *stored.Address) { row.Reservation = nil })
 		ed.log("unreserved", e.ip, owner, e.Reservation.Service, "")
 	}

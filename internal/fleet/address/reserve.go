@@ -19,7 +19,7 @@ import (
 
 const maxNoteBytes = 256
 
-// Reserve keeps an address for one Service, or from all of them. Repeating it with the same address only sets the note.
+// Reserve keeps an address for one Service, or from all of them. Repeating it is harmless.
 func (s Service) Reserve(ctx context.Context, caller auth.Caller, req *musterv1.ReserveAddressRequest) (*musterv1.PoolAddress, error) {
 	wanted, given, err := readReservation(caller, req)
 	if err != nil {
@@ -104,6 +104,10 @@ func (r reserver) choose(p *pool, family musterv1.IPFamily) (netip.Addr, error) 
 	if family == 0 {
 		family = familyOf(p.usable.Ranges()[0].From())
 	}
+	if len(p.usableRanges(family)) == 0 {
+		return netip.Addr{}, refusal.OfField(refusal.Invalid, "family", "the address pool %s has no %s range; add one, or name another pool",
+			p.Name, familyName(family))
+	}
 	if r.wanted.Service != "" {
 		for _, e := range r.ofService(r.wanted.Cluster, r.wanted.Service) {
 			if familyOf(e.ip) == family && p.all.Contains(e.ip) && r.isOwn(e) {
@@ -139,13 +143,17 @@ func (r reserver) check(p *pool, ip netip.Addr) error {
 	switch e := r.at(ip); {
 	case e == nil && !p.usable.Contains(ip):
 		return taken("%s is the first or last address of a CIDR, so no Service gets it anyway", ip)
+	case e != nil && r.isOwn(e) && r.wanted.Service == "" && e.Reservation.GetNote() != "" && e.Reservation.Note != r.wanted.Note:
+		// Without a Service, only the note tells two people's reservations apart.
+		return taken("%s is already reserved, with the note %s; choose another address, or release that one first",
+			ip, refusal.Quote(e.Reservation.Note))
 	case e == nil || r.isOwn(e):
 	case e.state() != released:
 		return taken("%s belongs to %s; choose another address, or release that one first", ip, e.describeOwner(r.caller.Cluster))
 	case !r.caller.Sees(e.Last.GetCluster()) && e.holdLeft(p, r.now) > 0:
 		return taken("%s was released by another cluster, and is on hold; choose another address", ip)
 	}
-	if r.wouldExceedLimit(p, r.wanted.Cluster, ip) {
+	if r.wouldExceedLimit(p, r.wanted.Cluster, 0, ip) {
 		return refusal.New(refusal.WrongState, "one cluster may have %d addresses of the pool %s; release one, or raise maxPerCluster",
 			p.MaxPerCluster, p.Name)
 	}

@@ -103,3 +103,25 @@ func TestARebuiltClusterGetsItsAddressesBackByName(t *testing.T) {
 		}
 	}
 }
+
+func TestReleasingAReservedAddressInUseEndsOnlyTheReservation(t *testing.T) {
+	f := withPool(t, one+`, 'hold': '0s'`)
+	_, err := f.reserve(`'ip': '10.0.0.1', 'cluster': 'prod', 'service': 'a/s'`)
+	f.must(err)
+	s := f.create("prod/a/s", "")
+	f.report("prod", s.uid)
+	f.must(f.release(`'ref': '10.0.0.1'`))
+	f.ledgerIs("10.0.0.1 ALLOCATED prod a/s")
+	s.delete()
+	f.ledgerIs("10.0.0.1 RELEASED prod a/s")
+}
+
+func TestTwoPeopleCannotReserveOneAddress(t *testing.T) {
+	f := withPool(t, nine)
+	_, err := f.reserve(`'ip': '10.0.0.1', 'note': 'prod'`)
+	f.must(err)
+	_, err = f.reserve(`'ip': '10.0.0.1', 'note': 'edge'`)
+	f.refuses(err, `already reserved, with the note "prod"`)
+	_, err = f.reserve(`'pool': 'lan', 'family': 'IPV6'`)
+	f.refuses(err, "has no IPv6 range")
+}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"go4.org/netipx"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -23,11 +22,11 @@ func statuses(s *ledger.Snapshot, some pools, now time.Time) (all []*musterv1.Ad
 		builder.AddSet(p.all)
 	}
 	inPools, _ := builder.IPSet()
-	ofMachines := sets.New[netip.Addr]()
+	ofMachines := map[netip.Addr]bool{} // the value is true if the machine is live
 	for r := range inventory.IndexOf(s).All() {
 		for _, ip := range record.IPs(r.Instance) {
-			if r.Live() && inPools.Contains(ip) {
-				ofMachines.Insert(ip)
+			if inPools.Contains(ip) {
+				ofMachines[ip] = ofMachines[ip] || r.Live()
 			}
 		}
 	}
@@ -37,7 +36,7 @@ func statuses(s *ledger.Snapshot, some pools, now time.Time) (all []*musterv1.Ad
 	return all
 }
 
-func (p *pool) status(ix *index, ofMachines sets.Set[netip.Addr], now time.Time) *musterv1.AddressPoolStatus {
+func (p *pool) status(ix *index, ofMachines map[netip.Addr]bool, now time.Time) *musterv1.AddressPoolStatus {
 	usage := map[musterv1.IPFamily]*musterv1.AddressUsage{}
 	for _, family := range families {
 		size, _ := sizeOf(p.usableRanges(family)...).Float64()
@@ -46,12 +45,13 @@ func (p *pool) status(ix *index, ofMachines sets.Set[netip.Addr], now time.Time)
 	status := new(musterv1.AddressPoolStatus)
 	for e := range ix.within(p.all.Ranges()) {
 		u := usage[familyOf(e.ip)]
+		ofLiveMachine, ofMachine := ofMachines[e.ip]
 		switch state := e.state(); {
 		case state == allocated:
 			u.Allocated++
 		case state == reserved:
 			u.Reserved++
-		case p.usable.Contains(e.ip) && !ofMachines.Has(e.ip) && e.holdLeft(p, now) > 0:
+		case p.usable.Contains(e.ip) && !ofMachine && e.holdLeft(p, now) > 0:
 			u.Held++
 			continue
 		default:
@@ -60,7 +60,7 @@ func (p *pool) status(ix *index, ofMachines sets.Set[netip.Addr], now time.Time)
 		if !p.usable.Contains(e.ip) { // a Service had the end of a CIDR before muster came
 			u.Size++
 		}
-		if e.contested() || ofMachines.Has(e.ip) {
+		if e.contested() || ofLiveMachine {
 			status.Conflicts++
 		}
 	}

@@ -76,8 +76,8 @@ func (w *watcher) follow(step ledger.Step) *musterv1.WatchAddressesResponse {
 		}
 	}
 	for before, after := range inventory.Changes(step) {
-		for ip := range liveIPs(before).SymmetricDifference(liveIPs(after)) {
-			changed(ip)
+		for use := range machineUses(before).SymmetricDifference(machineUses(after)) {
+			changed(use.ip)
 		}
 	}
 	news.Services = sets.List(services)
@@ -96,10 +96,19 @@ func (w *watcher) addUsers(services sets.Set[string], e *entry) {
 	}
 }
 
-// liveIPs returns the addresses that a record keeps from Services. The record may be nil.
-func liveIPs(r *inventory.Record) sets.Set[netip.Addr] {
-	if r == nil || !r.Live() {
+type machineUse struct {
+	ip   netip.Addr
+	live bool
+}
+
+// machineUses returns the addresses that a record keeps from Services. The record may be nil.
+func machineUses(r *inventory.Record) sets.Set[machineUse] {
+	if r == nil {
 		return nil
 	}
-	return sets.New(record.IPs(r.Instance)...)
+	uses := sets.New[machineUse]()
+	for _, ip := range record.IPs(r.Instance) {
+		uses.Insert(machineUse{ip, r.Live()})
+	}
+	return uses
 }

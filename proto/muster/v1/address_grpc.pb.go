@@ -53,7 +53,7 @@ type AddressServiceClient interface {
 	ListAddresses(ctx context.Context, in *ListAddressesRequest, opts ...grpc.CallOption) (*ListAddressesResponse, error)
 	// Keeps an address for one Service, or from every Service.
 	ReserveAddress(ctx context.Context, in *ReserveAddressRequest, opts ...grpc.CallOption) (*PoolAddress, error)
-	// Frees an address. It refuses one that a reporting cluster still uses.
+	// Frees an address. One that a reporting cluster still uses loses only its reservation, or is refused if it has none.
 	ReleaseAddress(ctx context.Context, in *ReleaseAddressRequest, opts ...grpc.CallOption) (*PoolAddress, error)
 	// Frees the addresses of a cluster that has been destroyed or rebuilt. Its reservations stay.
 	ReleaseClusterAddresses(ctx context.Context, in *ReleaseClusterAddressesRequest, opts ...grpc.CallOption) (*ReleaseClusterAddressesResponse, error)
@@ -189,7 +189,7 @@ type AddressServiceServer interface {
 	ListAddresses(context.Context, *ListAddressesRequest) (*ListAddressesResponse, error)
 	// Keeps an address for one Service, or from every Service.
 	ReserveAddress(context.Context, *ReserveAddressRequest) (*PoolAddress, error)
-	// Frees an address. It refuses one that a reporting cluster still uses.
+	// Frees an address. One that a reporting cluster still uses loses only its reservation, or is refused if it has none.
 	ReleaseAddress(context.Context, *ReleaseAddressRequest) (*PoolAddress, error)
 	// Frees the addresses of a cluster that has been destroyed or rebuilt. Its reservations stay.
 	ReleaseClusterAddresses(context.Context, *ReleaseClusterAddressesRequest) (*ReleaseClusterAddressesResponse, error)

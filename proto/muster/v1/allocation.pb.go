@@ -108,8 +108,10 @@ type ServiceFacts struct {
 	Ports []string `protobuf:"bytes,11,rep,name=ports,proto3" json:"ports,omitempty"`
 	// Empty, unless its externalTrafficPolicy is Local. It is then the same for Services that select the same pods.
 	LocalSelector string `protobuf:"bytes,12,opt,name=local_selector,json=localSelector,proto3" json:"local_selector,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The pool that MetalLB's annotation names. It may have another name in muster, so it never moves an address.
+	AnnouncersPool string `protobuf:"bytes,13,opt,name=announcers_pool,json=announcersPool,proto3" json:"announcers_pool,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ServiceFacts) Reset() {
@@ -226,6 +228,13 @@ func (x *ServiceFacts) GetLocalSelector() string {
 	return ""
 }
 
+func (x *ServiceFacts) GetAnnouncersPool() string {
+	if x != nil {
+		return x.AnnouncersPool
+	}
+	return ""
+}
+
 // An Assignment is the daemon's answer about one Service.
 type Assignment struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -242,7 +251,9 @@ type Assignment struct {
 	// When a hold ends that the Service waits for.
 	RetryAfter *durationpb.Duration `protobuf:"bytes,7,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	// The Service seems to have given up an address. To release it, read the Service again and call with justRead.
-	NeedsRead     bool `protobuf:"varint,8,opt,name=needs_read,json=needsRead,proto3" json:"needs_read,omitempty"`
+	NeedsRead bool `protobuf:"varint,8,opt,name=needs_read,json=needsRead,proto3" json:"needs_read,omitempty"`
+	// The Service is ASSIGNED, but would like an address of its other family too. The message says why it has none.
+	LacksFamily   bool `protobuf:"varint,9,opt,name=lacks_family,json=lacksFamily,proto3" json:"lacks_family,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +340,13 @@ func (x *Assignment) GetRetryAfter() *durationpb.Duration {
 func (x *Assignment) GetNeedsRead() bool {
 	if x != nil {
 		return x.NeedsRead
+	}
+	return false
+}
+
+func (x *Assignment) GetLacksFamily() bool {
+	if x != nil {
+		return x.LacksFamily
 	}
 	return false
 }
@@ -631,7 +649,7 @@ var File_muster_v1_allocation_proto protoreflect.FileDescriptor
 
 const file_muster_v1_allocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1amuster/v1/allocation.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17muster/v1/address.proto\"\x83\x03\n" +
+	"\x1amuster/v1/allocation.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17muster/v1/address.proto\"\xac\x03\n" +
 	"\fServiceFacts\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x1c\n" +
@@ -645,7 +663,8 @@ const file_muster_v1_allocation_proto_rawDesc = "" +
 	"\x12prefers_dual_stack\x18\n" +
 	" \x01(\bR\x10prefersDualStack\x12\x14\n" +
 	"\x05ports\x18\v \x03(\tR\x05ports\x12%\n" +
-	"\x0elocal_selector\x18\f \x01(\tR\rlocalSelector\"\xf8\x02\n" +
+	"\x0elocal_selector\x18\f \x01(\tR\rlocalSelector\x12'\n" +
+	"\x0fannouncers_pool\x18\r \x01(\tR\x0eannouncersPool\"\x9b\x03\n" +
 	"\n" +
 	"Assignment\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x127\n" +
@@ -657,7 +676,8 @@ const file_muster_v1_allocation_proto_rawDesc = "" +
 	"\vretry_after\x18\a \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"retryAfter\x12\x1d\n" +
 	"\n" +
-	"needs_read\x18\b \x01(\bR\tneedsRead\"X\n" +
+	"needs_read\x18\b \x01(\bR\tneedsRead\x12!\n" +
+	"\flacks_family\x18\t \x01(\bR\vlacksFamily\"X\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bASSIGNED\x10\x01\x12\v\n" +

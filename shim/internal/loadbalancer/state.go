@@ -16,8 +16,9 @@ import (
 type state struct {
 	uid     types.UID
 	created time.Time
-	// outcome is guarded by the controller's mu.
-	outcome musterv1.Assignment_Outcome
+	// outcome and lacksFamily are guarded by the controller's mu.
+	outcome     musterv1.Assignment_Outcome
+	lacksFamily bool
 	// patchedVersion is the resourceVersion that the last patch replaced. The cache has it for a moment longer.
 	patchedVersion string
 	flaps          controller.FlapDetector
@@ -54,12 +55,12 @@ func (c *Controller) forgetLocked(key string) {
 	}
 }
 
-func (c *Controller) setOutcome(s *state, outcome musterv1.Assignment_Outcome) {
+func (c *Controller) setOutcome(s *state, answer *musterv1.Assignment) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	metrics.CountService(s.outcome, -1)
-	metrics.CountService(outcome, +1)
-	s.outcome = outcome
+	metrics.CountService(answer.Outcome, +1)
+	s.outcome, s.lacksFamily = answer.Outcome, answer.LacksFamily
 }
 
 // queueWaiting queues the oldest Service first. It includes any that are being synced for the first time, because
@@ -69,7 +70,7 @@ func (c *Controller) queueWaiting() {
 	defer c.mu.Unlock()
 	var keys []string
 	for key, s := range c.states {
-		if s.outcome == musterv1.Assignment_WAITING || s.outcome == musterv1.Assignment_OUTCOME_UNSPECIFIED {
+		if s.lacksFamily || s.outcome == musterv1.Assignment_WAITING || s.outcome == musterv1.Assignment_OUTCOME_UNSPECIFIED {
 			keys = append(keys, key)
 		}
 	}

@@ -43,7 +43,7 @@ func (c *Controller) sync(ctx context.Context, key string) error {
 	case answer.Outcome == musterv1.Assignment_OUTCOME_UNSPECIFIED: // a pool has changed, so a comparison is due
 		return nil
 	case facts.Unmanaged:
-		c.setOutcome(c.stateOf(service), answer.Outcome)
+		c.setOutcome(c.stateOf(service), answer)
 		return nil
 	default:
 		return c.apply(ctx, service, answer)
@@ -122,7 +122,7 @@ func (c *Controller) leave(ctx context.Context, key string, service *v1.Service)
 // apply writes the daemon's answer to a Service's status and Events.
 func (c *Controller) apply(ctx context.Context, service *v1.Service, answer *musterv1.Assignment) error {
 	s, next, now := c.stateOf(service), serviceplan.Status(service, answer), time.Now()
-	c.setOutcome(s, answer.Outcome)
+	c.setOutcome(s, answer)
 	var notices []nodeplan.Notice
 	if answer.Reason != "" {
 		notices = append(notices, nodeplan.Notice{Reason: nodeplan.Reason(answer.Reason), Message: answer.Message})
