@@ -7,6 +7,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	_ "golang.org/x/crypto/x509roots/fallback" // the image has no root certificates, and NetBox may have a public one
+
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli"

@@ -153,13 +153,16 @@ func (n *netboxSync) runOnce(ctx context.Context, s *session, report func(...str
 	defer client.Close()
 
 	// The records are listed first. One that gets its id after NetBox was read would otherwise look deleted.
-	known, err := s.externalIDs(ctx, n.source)
+	known, withoutID, err := s.externalIDs(ctx, n.source)
 	if err != nil {
 		return err
 	}
 	done := s.progress("Reading NetBox")
 	listing, err := client.Read(ctx, n.kinds, n.filters)
 	done()
+	if err == nil {
+		err = n.rules.CheckStatuses(ctx, client, n.kinds)
+	}
 	if err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
@@ -172,21 +175,31 @@ func (n *netboxSync) runOnce(ctx context.Context, s *session, report func(...str
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
 	report(append(file.Report, notes...)...)
-	return s.runImport(ctx, &musterv1.ImportInstancesRequest{
+	err = s.runImport(ctx, &musterv1.ImportInstancesRequest{
 		Rows: append(file.Rows, missing...), Source: n.source, Follow: true, Replace: file.Replace, SkipInvalid: true,
 		Force: n.force, ValidateOnly: n.dryRun, AlwaysReport: true, EverySeconds: int32(n.every.Seconds()),
 	}, n.question)
+	if err != nil || n.dryRun || len(withoutID) == 0 {
+		return err
+	}
+	if _, withoutID, err = s.externalIDs(ctx, n.source); len(withoutID) > 0 {
+		s.noteAtEnd(fmt.Sprintf("warning: the source %s has records that no machine in service in NetBox matches, so no sync will change "+
+			"or retire them: %s; retire those that are gone", n.source, listSome(withoutID)))
+	}
+	return err
 }
 
-// externalIDs returns those of a source's live records.
-func (s *session) externalIDs(ctx context.Context, source string) (ids []string, _ error) {
+// externalIDs returns those of a source's live records, and the names of the records that have none.
+func (s *session) externalIDs(ctx context.Context, source string) (ids, withoutID []string, _ error) {
 	for in, err := range s.listRecords(ctx, filters{"source": source}) {
-		if err != nil {
-			return nil, err
-		}
-		if in.ExternalId != "" {
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case in.ExternalId == "":
+			withoutID = append(withoutID, in.Name)
+		default:
 			ids = append(ids, in.ExternalId)
 		}
 	}
-	return ids, nil
+	return ids, withoutID, nil
 }

@@ -40,7 +40,7 @@ func (r *reader) isAnsible(in *input) bool {
 func hasAnsibleGroups(tree any) bool {
 	found := false
 	for _, group := range members(tree) {
-		if textAt(group) != "" { // such as apiVersion
+		if textAt(group) != "" || isListOfMappings(at(group, "hosts")) { // apiVersion, say, or another program's hosts
 			return false
 		}
 		found = found || hasKey(group, "hosts") || hasKey(group, "children") || hasKey(group, "hostvars")

@@ -34,15 +34,10 @@ func (s *sheet) mayGuess(f *fields.Field) bool {
 	}
 }
 
-// isNetBoxExport reports whether a table has the columns of NetBox's list of devices.
+// isNetBoxExport reports whether a table has the columns of NetBox's list of devices or of virtual machines.
 func (s *sheet) isNetBoxExport() bool {
 	return s.hasColumn("site") && s.hasColumn("status") && s.hasColumn("role", "devicerole") &&
-		s.hasColumn("manufacturer", "tenant", "type", "devicetype")
-}
-
-// isHypervisorExport reports whether a table lists virtual machines, as vCenter, RVTools and Proxmox do.
-func (s *sheet) isHypervisorExport() bool {
-	return s.hasColumn("vm", "vmname", "vmid", "virtualmachine", "provisionedspace", "guestos", "datastore", "vcenter", "esxhost", "esxihost", "hypervisor")
+		s.hasColumn("manufacturer", "tenant", "type", "devicetype", "vcpus")
 }
 
 func (s *sheet) hasOnlyNumbers(column int) bool {
@@ -55,7 +50,7 @@ func (s *sheet) guessColumns() error {
 	type candidate struct{ column, rank int }
 	best := map[string]candidate{} // by field
 	s.fieldOf = map[int]*fields.Field{}
-	netbox, exported := s.isNetBoxExport(), s.isMusterExport()
+	netbox, exported, ofVMs := s.isNetBoxExport(), s.isMusterExport(), s.hasNamesOfVMs()
 
 	for i, heading := range s.columns {
 		f, rank := fieldNamed(heading)
@@ -68,9 +63,9 @@ func (s *sheet) guessColumns() error {
 		switch previous, taken := best[f.Column]; {
 		case secretHeading.MatchString(heading), !s.mayGuess(f):
 		case netbox && (f.Column == "id" || f.Column == "cluster"): // these are NetBox's own
-		case f.Column == "cluster" && s.isHypervisorExport() && !exported:
-			s.notes = append(s.notes, fmt.Sprintf("  The column %s is taken for the hypervisor's cluster. If it is that of Kubernetes, add %s.",
-				refusal.Quote(heading), flagText("--map", "cluster="+heading)))
+		case isVMHeading(heading) && !s.holdsNames(i), isHostHeading(heading) && ofVMs:
+		case f.Column == "cluster" && !exported && (s.hasHypervisorsColumns() || ofVMs && !s.hasColumn("name", "hostname")):
+			s.hypervisorsCluster = heading
 		case f.Column == "id" && !exported && s.hasOnlyNumbers(i): // it only numbers the rows
 		case f.FreeText && taken:
 		case f.IsList() && slices.Index(s.columns, heading) == i:

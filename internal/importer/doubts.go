@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
@@ -74,7 +76,7 @@ func (r *reader) noteDoubts(s *sheet) {
 	}
 	for _, field := range []string{"region", "zone", "rack", "instanceType", "serial"} {
 		if column := s.columnOf(field); column >= 0 && !r.isMapped(field) {
-			s.doubtNumbers(taken, column)
+			s.doubtAlteredValues(taken, column)
 		}
 	}
 	r.doubtCluster(s, taken)
@@ -124,7 +126,7 @@ func (s *sheet) doubtNameColumn(taken []entry, name int) {
 		if f, _ := fieldNamed(heading); f == nil || f.Column != "name" || s.fieldOf[other] != nil {
 			continue
 		}
-		if s.isHypervisorExport() && slices.Contains([]string{"host", "node"}, foldHeading(heading)) { // where the VM runs
+		if isHostHeading(heading) && s.hasHypervisorsColumns() || isVMHeading(heading) && !s.holdsNames(other) {
 			continue
 		}
 		i := slices.IndexFunc(taken, func(e entry) bool { return short(e.cell(other)) != "" && short(e.cell(other)) != short(e.cell(name)) })
@@ -138,14 +140,16 @@ func (s *sheet) doubtNameColumn(taken []entry, name int) {
 	}
 }
 
-// doubtSectionRows notices a row that has only a name, among rows that have more. It may be a title, such as "Workers".
+// doubtSectionRows notices a row that has little but a name, among rows that have more. It may be a title, such as "Workers".
 func (s *sheet) doubtSectionRows(taken []entry, name int) {
+	isIdentified := func(e entry) bool { return len(e.Instance.Addresses) > 0 || proto.Size(e.Instance.Hardware) > 0 }
+	someAreIdentified := slices.ContainsFunc(taken, isIdentified)
 	var bare []entry
 	for _, e := range taken {
 		before, after := e.cells[:min(name, len(e.cells))], e.cells[min(name+1, len(e.cells)):]
 		// A title that is merged across a workbook's columns gives each of them its text.
 		isFilled := func(cell string) bool { return cleanCell(cell) != "" && cell != e.cell(name) }
-		if !slices.ContainsFunc(before, isFilled) && !slices.ContainsFunc(after, isFilled) {
+		if someAreIdentified && !isIdentified(e) || !slices.ContainsFunc(before, isFilled) && !slices.ContainsFunc(after, isFilled) {
 			bare = append(bare, e)
 		}
 	}
@@ -156,25 +160,29 @@ func (s *sheet) doubtSectionRows(taken []entry, name int) {
 	for _, e := range bare {
 		rows = append(rows, fmt.Sprintf("%s (%s)", refusal.Quote(e.cell(name)), e.Location))
 	}
-	s.warn("only a name is given for %s; if that is the title of a section and no machine, leave it out with %s",
+	s.warn("no address, serial or MAC is given for %s; if that is the title of a section and no machine, leave it out with %s",
 		some(rows), flagText("--where", s.columns[name]+"!="+cleanCell(bare[0].cell(name))))
 }
 
-// wholeNumber matches what a spreadsheet or a script makes of 12.
-var wholeNumber = regexp.MustCompile(`^\d+[.,]0+$`)
+// alteredValue matches what a spreadsheet or a script makes of 12, of a blank, and of 1-2, which it takes for a date.
+var alteredValue = regexp.MustCompile(`^(\d+[.,]0+|nan|NaN|None|\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|\d{4}-\d\d-\d\d 00:00:00)$`)
 
-func (s *sheet) doubtNumbers(taken []entry, column int) {
-	i := slices.IndexFunc(taken, func(e entry) bool { return wholeNumber.MatchString(cleanCell(e.cell(column))) })
+func (s *sheet) doubtAlteredValues(taken []entry, column int) {
+	i := slices.IndexFunc(taken, func(e entry) bool { return alteredValue.MatchString(cleanCell(e.cell(column))) })
 	if i >= 0 {
 		field, heading := s.fieldOf[column].Column, s.columns[column]
-		s.warn("the column %s has %s at %s, which may have been a whole number, and is stored as it is; "+
+		s.warn("the column %s has %s at %s, which a program may have put in place of the real value, and which is stored as it is; "+
 			"correct the file, confirm it with %s, or leave the column out with --map %s=",
 			refusal.Quote(heading), cleanCell(taken[i].cell(column)), taken[i].Location, flagText("--map", field+"="+heading), field)
 	}
 }
 
-// doubtCluster notices that a column keeps --set cluster from applying.
+// doubtCluster notices a column of clusters that is left out, or that keeps --set cluster from applying.
 func (r *reader) doubtCluster(s *sheet, taken []entry) {
+	if heading := s.hypervisorsCluster; heading != "" && !r.isMapped("cluster") {
+		s.warn("the column %s is taken for the hypervisor's cluster, and left out; if it is that of Kubernetes, add %s",
+			refusal.Quote(heading), flagText("--map", "cluster="+heading))
+	}
 	column := s.columnOf("cluster")
 	for _, d := range r.defaults {
 		if d.field.Column != "cluster" || column < 0 || r.isMapped("cluster") {

@@ -46,6 +46,10 @@ type sheet struct {
 	// fromAnsible means that the values may not be what was typed: Ansible reads 0123 as 83, and no as false.
 	fromAnsible bool
 	notes       []string
+	// blankIsUnknown is set for a format in which a machine lacks a value until it has been inspected.
+	blankIsUnknown bool
+	// hypervisorsCluster is the heading of a column of clusters that was not read, if there is one.
+	hypervisorsCluster string
 }
 
 // An entry is one machine. Its cells line up with the sheet's columns, or end early.

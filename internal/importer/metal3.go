@@ -49,6 +49,7 @@ func readMetal3(_ *reader, in *input) (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.blankIsUnknown = true
 	if len(otherBMCs) > 0 { // the address is not quoted, because it may have a password in it
 		s.warn("the BMC of %s is left out, because its address is not a plain one of Redfish or IPMI", some(otherBMCs))
 	}

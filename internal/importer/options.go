@@ -72,7 +72,7 @@ func newReader(options Options) (*reader, error) {
 	for _, typed := range options.Map {
 		name, heading := split("--map", typed)
 		r.mapped = append(r.mapped, assignment{findField("--map", name), heading})
-		if secretHeading.MatchString(heading) {
+		if secretHeading.MatchString(heading) && !strings.HasPrefix(heading, "tag_") { // a tag's column is true or blank
 			bad.Add("--map", "%s looks like a column of passwords, which muster never stores", refusal.Quote(heading))
 		}
 	}

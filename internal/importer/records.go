@@ -16,10 +16,13 @@ import (
 func isRecords(_ *reader, in *input) bool {
 	record, known, unknown := new(musterv1.Instance).ProtoReflect().Descriptor(), 0, 0
 	for _, machine := range in.machines {
-		for key := range members(machine) {
-			if apijson.Field(record, key) != nil {
+		for key, value := range members(machine) {
+			switch {
+			case apijson.Field(record, key) != nil:
 				known++
-			} else {
+			case len(in.machines) == 1 && isListOfMappings(value): // another program's machines
+				return false
+			default:
 				unknown++
 			}
 		}

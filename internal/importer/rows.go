@@ -39,6 +39,11 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 		}
 		r.readCells(s, e, columns)
 		r.applyDefaults(e)
+		for _, column := range columns {
+			if f := s.fieldOf[column]; r.replace && s.blankIsUnknown && f.Path != "labels" && e.cell(column) == "" {
+				e.Keep = append(e.Keep, f.Column)
+			}
+		}
 		file.Rows = append(file.Rows, e.ImportRow)
 	}
 

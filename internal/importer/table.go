@@ -2,6 +2,7 @@ package importer
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,9 +24,6 @@ var identifyingFields = []string{"name", "id", "serial", "systemUuid", "macs"}
 func (r *reader) findHeader(lines []line) (index, score int) {
 	const pointsPerField = 1000
 	for i, l := range lines[:min(len(lines), headerSearchRows)] {
-		if hasIP(l) { // a machine called server is no header
-			continue
-		}
 		named, filled, identifies := 0, 0, false
 		for _, heading := range l.cells {
 			if f := r.fieldFor(heading); f != nil {
@@ -35,6 +33,10 @@ func (r *reader) findHeader(lines []line) (index, score int) {
 			if strings.TrimSpace(heading) != "" {
 				filled++
 			}
+		}
+		followsMachine := i > 0 && filled > 1 && lines[i-1].number == l.number-1 && describesMachine(lines[i-1])
+		if named < 2 && (describesMachine(l) || followsMachine) { // a machine called server is no header
+			continue
 		}
 		if identifies && filled > 1 {
 			return i, pointsPerField*named + filled
@@ -47,6 +49,13 @@ func (r *reader) findHeader(lines []line) (index, score int) {
 }
 
 func hasIP(l line) bool { return slices.ContainsFunc(l.cells, isIP) }
+
+// describesMachine reports whether a line has an IP, a MAC or a UUID.
+func describesMachine(l line) bool {
+	return hasIP(l) || slices.ContainsFunc(l.cells, hardwareID.MatchString)
+}
+
+var hardwareID = regexp.MustCompile(`^\s*([[:xdigit:]]{2}([:-][[:xdigit:]]{2}){5}|[[:xdigit:]]{8}(-[[:xdigit:]]{4,12}){4})\s*$`)
 
 func (r *reader) namesAField(l line) bool {
 	return slices.ContainsFunc(l.cells, func(cell string) bool { return r.fieldFor(cell) != nil })

@@ -39,6 +39,7 @@ func readTinkerbell(_ *reader, in *input) (*sheet, error) {
 		"hostname": "name", "ip": "ip", "macs": "macs", "serialNumber": "serial", "plan_slug": "instanceType", "bmc": "bmc",
 	})
 	if err == nil {
+		s.blankIsUnknown = true
 		s.mayBePartial(whyPartialObjects(in.documents))
 	}
 	return s, err

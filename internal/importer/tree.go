@@ -205,3 +205,7 @@ func at(tree any, keys ...string) any {
 func textAt(tree any, keys ...string) string { text, _ := at(tree, keys...).(string); return text }
 
 func hasKey(tree any, key string) bool { _, ok := members(tree)[key]; return ok }
+
+func isListOfMappings(tree any) bool {
+	return slices.ContainsFunc(items(tree), func(item any) bool { return len(members(item)) > 0 })
+}

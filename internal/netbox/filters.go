@@ -32,6 +32,24 @@ func ParseFilters(typed []string) (url.Values, error) {
 	return filters, nil
 }
 
+// tryFilters returns how many machines of a kind there are, and the result of whyNotFilterable.
+// That compares counts, so it is repeated if a machine is added or deleted meanwhile.
+func (c *Client) tryFilters(ctx context.Context, kind Kind, filters url.Values) (total int, why string, err error) {
+	const attempts = 3
+	for range attempts {
+		if total, err = c.count(ctx, kind.path, nil); err != nil || total == 0 || len(filters) == 0 {
+			return total, "", err
+		}
+		if why, err = c.whyNotFilterable(ctx, kind, filters, total); err != nil {
+			return 0, "", err
+		}
+		if after, err := c.count(ctx, kind.path, nil); err != nil || after == total {
+			return total, why, err
+		}
+	}
+	return 0, "", fmt.Errorf("the number of %ss keeps changing, so --filter cannot be checked; try again later", kind.noun)
+}
+
 // whyNotFilterable says why NetBox would not apply some filter to a kind of machine. It is empty if it applies them all.
 //
 // NetBox ignores a filter that it does not know, and returns everything. Its schema is megabytes long and lacks the

@@ -57,16 +57,12 @@ func (c *Client) Read(ctx context.Context, kinds []Kind, filters url.Values) (*L
 
 	var unfilterable []string
 	for _, kind := range kinds {
-		total, err := c.count(ctx, kind.path, nil)
+		total, why, err := c.tryFilters(ctx, kind, filters)
 		if err != nil {
 			return nil, err
 		}
 		if total == 0 {
 			continue
-		}
-		why, err := c.whyNotFilterable(ctx, kind, filters, total)
-		if err != nil {
-			return nil, err
 		}
 		if why != "" {
 			unfilterable = append(unfilterable, why)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,6 +57,22 @@ func (r Rules) Check() error {
 	return r.Options.Check()
 }
 
+// CheckStatuses returns an error if NetBox knows one of RetireStatuses for none of these kinds.
+func (r Rules) CheckStatuses(ctx context.Context, c *Client, kinds []Kind) error {
+	for _, status := range r.RetireStatuses {
+		var err error
+		for _, kind := range kinds {
+			if _, err = c.count(ctx, kind.path, url.Values{"status": {status}}); !hasStatus(err, http.StatusBadRequest) {
+				break
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("--retire-status: %w", err)
+		}
+	}
+	return nil
+}
+
 // Rows turns a listing into the rows of an import with follow.
 func (r Rules) Rows(listing *Listing) (*importer.File, error) {
 	options, tagColumns := r.withTagColumns()
@@ -78,7 +96,7 @@ func (r Rules) Rows(listing *Listing) (*importer.File, error) {
 		row.Instance.ExternalId = m.ExternalID
 		switch status := m.Columns["status"]; {
 		case slices.Contains(r.RetireStatuses, status):
-			row.Intent = musterv1.ImportRow_RETIRE
+			row.Filtered, row.Intent = false, musterv1.ImportRow_RETIRE
 		case !slices.Contains(inService, status) || m.Columns["name"] == "": // without a name it is usually a patch panel
 			row.Intent = musterv1.ImportRow_UPDATE_ONLY
 		}
@@ -146,10 +164,9 @@ func (r Rules) RowsOfMissing(ctx context.Context, c *Client, listing *Listing, k
 		}
 		group.Go(func() error {
 			status, err := c.Status(ctx, listing.Kinds[kind], id)
-			if err == nil && (status == "" && r.Prune || slices.Contains(r.RetireStatuses, status)) {
+			row.Deleted = status == ""
+			if row.Deleted && r.Prune || slices.Contains(r.RetireStatuses, status) {
 				row.Filtered, row.Intent = false, musterv1.ImportRow_RETIRE
-			} else if err == nil && status == "" {
-				row.Intent = musterv1.ImportRow_RETIRE // still filtered, so it only lets a new id take over the record
 			}
 			return err
 		})

@@ -237,6 +237,16 @@ func checkFailures(n *source) {
 			}
 		}, "", "error: .*redirects to"},
 		{hides(), "--filter rolle=server", `error: .*ignores the filter "rolle=server"`},
+		{func(s *netboxsim.State) { // a machine is added just after they have been counted
+			s.Machines = all[1:]
+			s.Intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+				if r.URL.Query().Has("rolle") {
+					s.Machines = all
+				}
+				return false
+			}
+		}, "--filter rolle=server", `error: .*ignores the filter "rolle=server" for devices`},
+		{hides(), "--retire-status decomissioning", "error: .*--retire-status: .*not one of the available choices"},
 		{hides(), "--filter has_primary_ip=yes", "error: .*ignores the filter"},
 		{hides(), "--filter status=gone", "error: .*not one of the available choices"},
 		{hides(), "--filter role=sever", "error: .*lists no machine"},
@@ -346,4 +356,61 @@ func TestPendingMachinesDoNotCountTowardsTheGuard(t *testing.T) {
 	}
 	n.syncs("8 updated")
 	n.has("n8", "ip=192.0.2.8", "state=PENDING")
+}
+
+func TestASyncGivesNoRecordToAnotherMachine(t *testing.T) {
+	w := withDaemon(t)
+	n := w.startNetBox("4.6")
+	n.command = append(n.command, "--retire-status", "decommissioning")
+
+	// Two sites have an n1, and the record is that of the second. n3 has nothing but its name in common with its record.
+	w.run("add", "n1", "--ip", "192.0.2.2")
+	w.run("add", "n3", "--ip", "198.51.100.3", "--serial", "OTHER")
+	w.run("add", "gone", "--source", "netbox")
+	n.add(1)
+	n.add(2, func(m *netboxsim.Machine) { m.Name, m.Site = "n1", "fra-b" })
+	n.add(3)
+	n.add(4, func(m *netboxsim.Machine) { m.Serial = "" })
+	n.add(5)
+	n.syncs("device/1 n1: only its name.*device/3 n3: only its name.*2 created, 1 updated, 2 invalid.*retire them: gone")
+	n.has("n1", "externalId=device/2", "ip=192.0.2.2")
+	n.Edit(func(s *netboxsim.State) {
+		s.Machines = slices.DeleteFunc(s.Machines, func(m *netboxsim.Machine) bool { return m.ID == 1 || m.ID == 3 })
+	})
+
+	swapIDs := func() {
+		n.Edit(func(s *netboxsim.State) { s.Machines[0].ID, s.Machines[2].ID = s.Machines[2].ID, s.Machines[0].ID })
+	}
+	swapIDs()
+	n.syncs("its id is that of n1, but its name and serial are those of n5.*1 unchanged, 2 invalid")
+	swapIDs()
+
+	// A successor takes the name of a machine that NetBox still has.
+	n.change("n4", func(m *netboxsim.Machine) { m.Name, m.Status = "n4-old", "decommissioning" })
+	n.add(6, func(m *netboxsim.Machine) { m.Name, m.Serial = "n4", "" })
+	n.syncs("1 created.*1 retired", "--where", "status=active")
+
+	// The sync made this record, so its first board has no UUID.
+	w.rest("POST", "/v1/instances:enroll", `{"name": "fresh", "hardware": {"systemUuid": "4c4c4544-0037-3010-8058-b4c04f560022", "serial": "NEW"}}`)
+	w.run("approve", "fresh", "--replaces", "n5")
+	n.syncs("n5: its board has been replaced")
+	n.has("n5", "serial=NEW", "macs=")
+	n.change("n5", func(m *netboxsim.Machine) { m.Serial = "NEW" }) // its network card has stayed
+	n.syncs("1 updated")
+	n.has("n5", "serial=NEW", "macs=00:00:5e:00:53:05")
+}
+
+func TestReplaceClearsOnlyWhatAFileSpeaksOf(t *testing.T) {
+	w := withDaemon(t)
+	n := &source{world: w}
+	w.run("add", "edge-n1", "--cluster", "edge", "--alias", "n1", "--ip", "192.0.2.1,2001:db8::1", "--serial", "A", "--bmc", "ipmi://198.51.100.1")
+	for _, file := range []string{
+		"kind: BareMetalHost\nmetadata: {name: n1}",
+		"kind: Hardware\napiVersion: tinkerbell.org/v1alpha1\nmetadata: {name: n1}",
+		"name,aliases,IPv4\nn1,,192.0.2.1\n",
+	} {
+		w.writeFile("machines", file)
+		w.run("import", "machines", "--replace", "--name-prefix", "edge-", "--set", "cluster=edge")
+		n.has("edge-n1", "aliases=n1", "ip=192.0.2.1 2001:db8::1", "serial=A", "bmc=ipmi://198.51.100.1")
+	}
 }

@@ -12,8 +12,17 @@ import (
 // A Node cannot change its providerID, so clearing that would freeze the Node.
 var neverCleared = []string{"name", "id", "state", "source", "providerId"}
 
-// Clearable returns the field of a column that an import may clear, or nil. labels.PREFIX* means every label with that prefix.
+// Clearable returns the field of a column that an import may clear, or nil.
+// labels.PREFIX* means every label with that prefix, and ipv4 and ipv6 mean one family of ip.
 func Clearable(column string) *Field {
+	if column == "ipv4" || column == "ipv6" {
+		both := Clearable("ip")
+		one := *both
+		one.list = func(in *record) []string {
+			return slices.DeleteFunc(both.list(in), func(ip string) bool { return strings.Contains(ip, ":") != (column == "ipv6") })
+		}
+		return &one
+	}
 	if key, isLabel := strings.CutPrefix(column, "labels."); isLabel && key != "" {
 		return Label(key)
 	}

@@ -14,8 +14,8 @@ type record = musterv1.Instance
 // All is the table. Its order is that of an export's columns and of a diff, so a new entry goes at the end.
 var All = resolve([]*Field{
 	{Path: "name", Column: "name", text: (*record).GetName,
-		Headings: "vm vmname virtualmachine " + // beside these, a host is the hypervisor
-			"hostname nodename servername devicename machinename computername host node server device machine fqdn"},
+		Headings: "hostname nodename servername devicename machinename computername host node server device machine fqdn " +
+			"vm vmname virtualmachine guest instancename"},
 	{Path: "id", Column: "id", text: (*record).GetId, diff: noDiff},
 	{Path: "aliases", Column: "aliases", Headings: "alias", list: (*record).GetAliases,
 		Flag: "alias", Usage: "other `names` that the Node may have"},

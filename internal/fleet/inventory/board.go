@@ -1,6 +1,9 @@
 package inventory
 
 import (
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/table"
 	"github.com/muster-ccm/muster/internal/text/smbios"
@@ -11,9 +14,18 @@ import (
 // A source knows serials and MACs but no UUID. With this, a sync can tell that it still describes the old board.
 const FormerBoards = table.Rows[*musterv1.Hardware]("former-boards")
 
-// changesBoard reports whether an edit gives a record that has a system UUID another one.
+// changesBoard reports whether an edit gives a record a new system UUID in place of its old UUID, serial or MACs.
+// A record that a source has made has no old UUID.
 func (e Edit) changesBoard() bool {
-	return e.Old != nil && smbios.DifferentUUIDs(e.Old.Hardware.GetSystemUuid(), e.Next.GetHardware().GetSystemUuid())
+	if e.Old == nil || e.Next.GetHardware().GetSystemUuid() == "" {
+		return false
+	}
+	old, next := e.Old.Hardware, e.Next.Hardware
+	if old.GetSystemUuid() != "" {
+		return smbios.DifferentUUIDs(old.SystemUuid, next.SystemUuid)
+	}
+	kept := record.HardwareIdentifiers(next)
+	return slices.ContainsFunc(record.HardwareIdentifiers(old), func(id record.Identifier) bool { return !slices.Contains(kept, id) })
 }
 
 func (e Edit) writeFormerBoard(tx *changelog.Tx) error {

@@ -1,7 +1,9 @@
 package match
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -12,7 +14,26 @@ import (
 
 // Follow makes the rows those of a system of record, which knows each machine by an id of its own. externalIDs has
 // all of the ids that it still has, in the form of record.ExternalKey.
-func (f *File) Follow(externalIDs map[string]bool) { f.followed = externalIDs }
+func (f *File) Follow(externalIDs map[string]bool, rows iter.Seq[*musterv1.Instance]) {
+	f.followed, f.shortNames = externalIDs, map[string]int{}
+	for facts := range rows {
+		f.shortNames[withoutDomain(facts.Name)]++
+	}
+}
+
+func withoutDomain(name string) string {
+	short, _ := record.ShortName(name)
+	return cmp.Or(short, name)
+}
+
+// mayBeNamesake reports whether a row has nothing but its name in common with a record, and something speaks against it.
+// A source's names may be unique only within a site.
+func (f *File) mayBeNamesake(facts *musterv1.Instance, c *candidate) bool {
+	if c.agrees.address || c.agrees.serial || c.agrees.mac || c.agrees.uuid {
+		return false
+	}
+	return c.conflicts.address && c.conflicts.serial || f.shortNames[withoutDomain(facts.Name)] > 1
+}
 
 // ByExternalID finds the record that a source's id belongs to. That id decides alone, even in another cluster.
 func (f *File) ByExternalID(facts *musterv1.Instance) (row Row, found bool) {
@@ -25,12 +46,26 @@ func (f *File) ByExternalID(facts *musterv1.Instance) (row Row, found bool) {
 	row.Live = []*inventory.Record{r}
 	if !f.caller.Sees(r.Cluster) {
 		row.Doubt = fmt.Sprintf("it is %s; to move it, use a token that is not confined", r.DescribeTo(f.caller))
+	} else if other := f.otherMachineWithNameAndSerial(facts, r); other != nil {
+		row.Doubt = fmt.Sprintf("its id is that of %s, but its name and serial are those of %s; check the source's URL. "+
+			"If its ids have changed, clear those of the records with muster set --external-id ''", r.Name, other.DescribeTo(f.caller))
 	}
 	// A record that came from a running cluster keeps its Node's name, if that is the source's name with or without a domain.
 	short, _ := record.ShortName(facts.Name)
 	recordedShort, _ := record.ShortName(r.Name)
 	row.MayRename = short != r.Name && recordedShort != facts.Name && !slices.Contains(r.Aliases, facts.Name)
 	return row, true
+}
+
+// otherMachineWithNameAndSerial notices a source that has been rebuilt with other ids. It returns nil if all is well.
+func (f *File) otherMachineWithNameAndSerial(facts *musterv1.Instance, own *inventory.Record) *inventory.Record {
+	s := newSearch(f.index, facts, live)
+	for c := range s.named(live, facts.Name) {
+		if c.Record != own && c.agrees.serial && s.compare(own).conflicts.serial {
+			return c.Record
+		}
+	}
+	return nil
 }
 
 // isFreeFor reports whether a row that no record has the id of may be about a record. It may not if the same

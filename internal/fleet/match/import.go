@@ -18,8 +18,9 @@ type File struct {
 	caller  auth.Caller
 	repeats map[record.Identifier]int // how many rows have each UUID, serial and MAC
 	names   map[string]bool
-	// followed is nil unless Follow has been called.
-	followed map[string]bool
+	// These two are nil unless Follow has been called.
+	followed   map[string]bool
+	shortNames map[string]int // how many rows have each name, without its domain
 }
 
 // NewFile takes what each row says of its machine.
@@ -162,6 +163,9 @@ func (f *File) doubt(facts *musterv1.Instance, all []*candidate) string {
 		// Blades share the serial of their chassis, and people write the same placeholder twice.
 		return fmt.Sprintf("it has the serial of %s, but another name and address; "+
 			"if that is the same machine give the row its id, and if not leave the serial out", name)
+	case f.followed != nil && f.mayBeNamesake(facts, c):
+		return fmt.Sprintf("only its name is that of %s, and it may be another machine; if it is that one, "+
+			"run muster set %s --source %s --external-id %s, and otherwise rename it", name, c.Name, facts.Source, facts.ExternalId)
 	case facts.Id != "":
 		return fmt.Sprintf("id: its %s is that of %s, whose id never changes; "+
 			"if it is that machine, remove the row's id or add --map id=, and otherwise give the row another name", by, name)

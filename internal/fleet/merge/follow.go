@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
@@ -19,19 +19,20 @@ import (
 
 // newFile gives the matcher the rows that may find a record by its names or hardware.
 func (p *plan) newFile() *match.File {
-	file := match.NewFile(p.index, p.caller, func(yield func(*musterv1.Instance) bool) {
+	rows := func(yield func(*musterv1.Instance) bool) {
 		for r := range p.allRows {
 			if !p.isOnlyByID(r) && !yield(r.facts) {
 				return
 			}
 		}
-	})
+	}
+	file := match.NewFile(p.index, p.caller, rows)
 	if p.Options.Follow {
 		ids := map[string]bool{}
 		for r := range p.allRows {
-			ids[record.ExternalKey(r.facts)] = r.Intent != musterv1.ImportRow_RETIRE
+			ids[record.ExternalKey(r.facts)] = !r.Deleted
 		}
-		file.Follow(ids)
+		file.Follow(ids, rows)
 	}
 	return file
 }
@@ -115,9 +116,12 @@ func withHost(address, host string) string {
 }
 
 // describesFormerBoard reports whether given has a serial or a MAC that the record had only before its board was replaced.
+// That is harmless if given has all of the new board's too, because a card may have stayed.
 func describesFormerBoard(given, current, former *musterv1.Hardware) bool {
-	formerIDs, currentIDs := record.HardwareIdentifiers(former), record.HardwareIdentifiers(current)
-	return slices.ContainsFunc(record.HardwareIdentifiers(given), func(id record.Identifier) bool {
-		return slices.Contains(formerIDs, id) && !slices.Contains(currentIDs, id)
-	})
+	identifiers := func(h *musterv1.Hardware) sets.Set[record.Identifier] {
+		return sets.New(record.HardwareIdentifiers(&musterv1.Hardware{Serial: h.GetSerial(), Macs: h.GetMacs()})...)
+	}
+	givenIDs, currentIDs, formerIDs := identifiers(given), identifiers(current), identifiers(former)
+	knowsNewBoard := !formerIDs.IsSuperset(currentIDs) && givenIDs.IsSuperset(currentIDs)
+	return !knowsNewBoard && givenIDs.Intersection(formerIDs).Difference(currentIDs).Len() > 0
 }

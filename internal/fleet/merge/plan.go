@@ -163,7 +163,9 @@ func (p *plan) decide(s *step, r *row, found match.Row) error {
 func (p *plan) create(s *step, r *row) (err error) {
 	normal := r.values
 	if r.facts != r.values || r.nodeName != "" {
-		normal, err = record.Normalize(r.mergeOver(&musterv1.Instance{Id: r.facts.Id, Cluster: r.facts.Cluster}, true))
+		merged := r.mergeOver(&musterv1.Instance{Id: r.facts.Id, Cluster: r.facts.Cluster}, true)
+		r.addNodeName(merged)
+		normal, err = record.Normalize(merged)
 		if err != nil {
 			return err
 		}
@@ -183,6 +185,7 @@ func (p *plan) update(s *step, r *row, old *inventory.Record, rename bool) error
 			f.RemoveMissing(merged, r.values)
 		}
 	}
+	r.addNodeName(merged)
 	if p.Options.Follow {
 		warning, err := p.follow(r, old.Instance, merged)
 		if err != nil {

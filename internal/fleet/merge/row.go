@@ -129,10 +129,14 @@ func (r *row) mergeOver(old *musterv1.Instance, rename bool) *musterv1.Instance 
 	next.Addresses, v.Addresses, v.Id = mergeAddresses(next.Addresses, v.Addresses), nil, ""
 	clearListsThatAreIn(v.ProtoReflect(), next.ProtoReflect())
 	proto.Merge(next, v)
-	if r.nodeName != "" {
-		next.Aliases = append(next.Aliases, r.nodeName)
-	}
 	return next
+}
+
+// addNodeName lets a Node find its record although that has a prefix.
+func (r *row) addNodeName(in *musterv1.Instance) {
+	if r.nodeName != "" {
+		in.Aliases = append(in.Aliases, r.nodeName)
+	}
 }
 
 // clearListsThatAreIn prepares for proto.Merge, which appends to a list where a row replaces it.

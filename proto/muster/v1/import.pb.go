@@ -28,7 +28,7 @@ const (
 	ImportRow_INTENT_UNSPECIFIED ImportRow_Intent = 0
 	// It updates the record that has its externalId, if there is one.
 	ImportRow_UPDATE_ONLY ImportRow_Intent = 1
-	// It retires that record, unless another row turns out to be the same machine.
+	// It retires that record.
 	ImportRow_RETIRE ImportRow_Intent = 2
 )
 
@@ -316,8 +316,10 @@ type ImportRow struct {
 	// What the client found wrong with the row.
 	Problems []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The entries of the request's replace about which this row says nothing.
-	Keep          []string         `protobuf:"bytes,6,rep,name=keep,proto3" json:"keep,omitempty"`
-	Intent        ImportRow_Intent `protobuf:"varint,7,opt,name=intent,proto3,enum=muster.v1.ImportRow_Intent" json:"intent,omitempty"`
+	Keep   []string         `protobuf:"bytes,6,rep,name=keep,proto3" json:"keep,omitempty"`
+	Intent ImportRow_Intent `protobuf:"varint,7,opt,name=intent,proto3,enum=muster.v1.ImportRow_Intent" json:"intent,omitempty"`
+	// The source no longer has this externalId. Another row may turn out to be the same machine, and then takes its record.
+	Deleted       bool `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +401,13 @@ func (x *ImportRow) GetIntent() ImportRow_Intent {
 		return x.Intent
 	}
 	return ImportRow_INTENT_UNSPECIFIED
+}
+
+func (x *ImportRow) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
 }
 
 type ImportInstancesResponse struct {
@@ -564,7 +573,7 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"createOnly\x12\x18\n" +
 	"\areplace\x18\f \x03(\tR\areplace\x12\x16\n" +
 	"\x06follow\x18\r \x01(\bR\x06follow\x12#\n" +
-	"\revery_seconds\x18\x0e \x01(\x05R\feverySeconds\"\xb5\x02\n" +
+	"\revery_seconds\x18\x0e \x01(\x05R\feverySeconds\"\xcf\x02\n" +
 	"\tImportRow\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12\x1a\n" +
@@ -572,7 +581,8 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"\tkeep_name\x18\x04 \x01(\bR\bkeepName\x12\x1a\n" +
 	"\bproblems\x18\x05 \x03(\tR\bproblems\x12\x12\n" +
 	"\x04keep\x18\x06 \x03(\tR\x04keep\x123\n" +
-	"\x06intent\x18\a \x01(\x0e2\x1b.muster.v1.ImportRow.IntentR\x06intent\"=\n" +
+	"\x06intent\x18\a \x01(\x0e2\x1b.muster.v1.ImportRow.IntentR\x06intent\x12\x18\n" +
+	"\adeleted\x18\b \x01(\bR\adeleted\"=\n" +
 	"\x06Intent\x12\x16\n" +
 	"\x12INTENT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vUPDATE_ONLY\x10\x01\x12\n" +
