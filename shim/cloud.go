@@ -55,7 +55,7 @@ type Cloud struct {
 	daemon   *client.Client
 	planner  *nodeplan.Planner
 	scaling  cloudconfig.Autoscaler
-	services serviceplan.Settings
+	services *serviceplan.Settings // a pointer, so that a Cloud can be compared
 
 	// Attach sets these.
 	manager    *config.CompletedConfig
@@ -82,7 +82,7 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 	if err := errors.Join(connectionErr, settingsErr, autoscaler.Check(config), servicesErr); err != nil {
 		return nil, err
 	}
-	return &Cloud{daemon: daemon, planner: planner, scaling: config.Autoscaler, services: config.LoadBalancers}, nil
+	return &Cloud{daemon: daemon, planner: planner, scaling: config.Autoscaler, services: &config.LoadBalancers}, nil
 }
 
 // Attach is the app.InitCloudFunc that joins the cloud to a controller manager. It lets the manager's controllers
@@ -150,7 +150,7 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 		all = append(all, c.autoscaler.NewController(env, c.nodes.Plan).Run)
 	}
 	if c.services.Enabled {
-		all = append(all, loadbalancer.New(env, c.services).Run)
+		all = append(all, loadbalancer.New(env, *c.services).Run)
 	}
 	return all
 }

@@ -30,6 +30,7 @@ func TestTheDaemonsAlertsFireOncePerInventory(t *testing.T) {
 
 func TestTheDaemonsAlertsUseMetricsAndCommandsThatExist(t *testing.T) {
 	w := withDaemon(t)
+	w.shell("printf 'name\\nn1\\n' | muster import - --source sheet") // a source has metrics only after its first import
 	rules := w.read(filepath.Join(rig.Root(), daemonAlerts))
 	metrics := strings.Split(w.rest("GET", "/metrics", ""), "\n")
 
