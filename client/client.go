@@ -38,6 +38,8 @@ type Client struct {
 	musterv1.AddressServiceClient
 	musterv1.AllocationServiceClient
 	musterv1.DiscoveryServiceClient
+	musterv1.SubnetServiceClient
+	musterv1.BootDataServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -90,7 +92,8 @@ func New(config Config) (*Client, error) {
 		musterv1.NewFleetServiceClient(conn), musterv1.NewChangeServiceClient(conn),
 		musterv1.NewCredentialServiceClient(conn), musterv1.NewPowerServiceClient(conn),
 		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn),
-		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn), conn,
+		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn),
+		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), conn,
 	}, nil
 }
 

@@ -29,6 +29,13 @@ func (d *daemon) boot(path string) (int, string) {
 	return resp.StatusCode, string(body)
 }
 
+func (d *daemon) expectBoot(path string, code int, text string) {
+	d.t.Helper()
+	if gotCode, got := d.boot(path); gotCode != code || !strings.Contains(got, text) {
+		d.t.Errorf("%s: got %d %q, want %d %q", path, gotCode, got, code, text)
+	}
+}
+
 func TestBootData(t *testing.T) {
 	d := startSecure(t)
 	for _, request := range []string{
@@ -43,35 +50,29 @@ func TestBootData(t *testing.T) {
 		d.expect(request, 200, "")
 	}
 	all, one, prod := d.with(`'role':'boot'`), d.with(`'role':'boot','instance':'n1'`), d.with(`'role':'boot','cluster':'prod'`)
-	check := func(who *daemon, path string, code int, text string) {
-		t.Helper()
-		if gotCode, got := who.boot(path); gotCode != code || !strings.Contains(got, text) {
-			t.Errorf("%s: got %d %q, want %d %q", path, gotCode, got, code, text)
-		}
-	}
 
-	for _, machine := range []string{"i-1/", "N1/", "33221100-5544-7766-8899-aabbccddeeff/", "A/B%201/", "00-00-5e-00-53-01/", "self/", "/", "__dmi.system-uuid__"} {
-		check(one, machine+"meta-data", 200, `"provider-id": "muster://i-1"`)
+	for _, machine := range []string{"i-1/", "N1/", "33221100-5544-7766-8899-aabbccddeeff/", "A/B%201/", "00-00-5e-00-53-01/", "01-00-00-5e-00-53-01/", "self/", "/", "__dmi.system-uuid__"} {
+		one.expectBoot(machine+"meta-data", 200, `"provider-id": "muster://i-1"`)
 	}
-	check(all, "n1/user-data", 200, "plain\r\n")
-	check(all, "n1/vendor-data", 204, "")
-	check(all, "self/network-config?machine=n2", 200, "net")
-	check(all, "n3/user-data", 503, "no boot profile")
-	check(all, "twin/user-data", 409, "several")
-	check(all, "S9/meta-data", 503, "awaits approval")
-	check(all, "gone/meta-data", 410, "")
-	check(all, "stranger/user-data", 404, "discovery")
+	all.expectBoot("n1/user-data", 200, "plain\r\n")
+	all.expectBoot("n1/vendor-data", 204, "")
+	all.expectBoot("self/network-config?machine=n2", 200, "net")
+	all.expectBoot("n3/user-data", 503, "no boot profile")
+	all.expectBoot("twin/user-data", 409, "several")
+	all.expectBoot("S9/meta-data", 503, "awaits approval")
+	all.expectBoot("gone/meta-data", 410, "")
+	all.expectBoot("stranger/user-data", 404, "discovery")
 
 	d.expect(`PUT /v1/bootProfiles/discovery {'userData':'enrol with `+d.with(`'role':'enroll'`).secret+`'}`, 200, "")
-	check(all, "stranger/user-data", 200, "enrol with")
-	check(all, "stranger/meta-data", 200, `"instance-id": "discovery"`)
-	check(one, "n2/user-data", 403, "")
-	check(one, "stranger/user-data", 403, "")
-	check(prod, "n2/user-data", 403, "")
-	check(prod, "self/user-data?machine=192.0.2.2", 403, "")
+	all.expectBoot("stranger/user-data", 200, "enrol with")
+	all.expectBoot("stranger/meta-data", 200, `"instance-id": "discovery"`)
+	one.expectBoot("n2/user-data", 403, "")
+	one.expectBoot("stranger/user-data", 403, "")
+	prod.expectBoot("n2/user-data", 403, "")
+	prod.expectBoot("self/user-data?machine=192.0.2.2", 403, "")
 	d.expect(`POST /v1/instances:enroll {'name':'twin2','hardware':{'systemUuid':'00112233445566778899aabbccddeeff','macs':['00005e005302']}}`, 200, "PENDING")
-	check(all, "00112233445566778899aabbccddeeff/meta-data", 409, "several")
-	check(all, all.secret+"/other", 404, "")
+	all.expectBoot("00112233445566778899aabbccddeeff/meta-data", 409, "several")
+	all.expectBoot(all.secret+"/other", 404, "")
 	if logs := d.logs.String(); strings.Contains(logs, "muster_") || !strings.Contains(logs, "protocol=boot") || !strings.Contains(logs, "status=404") {
 		t.Errorf("the log:\n%s", logs)
 	}

@@ -46,7 +46,8 @@ func (d *daemon) call(method string) codes.Code {
 // The RPCs come from the running server and the routes from its OpenAPI, so one
 // that is added fails here until someone has said who may call it.
 func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
-	const anyone, readers, writers = "anyone", "admin operator editor viewer", "admin operator editor"
+	const anyone, readers, writers = "anyone", "admin operator provisioner editor viewer", "admin operator provisioner editor"
+	const provisioners = "admin provisioner"
 	allowed := map[string]string{
 		"GetInstance": readers, "ListInstances": readers, "ListInstanceHistory": readers,
 		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm", "CheckPower": readers + " ccm",
@@ -64,8 +65,9 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"ReserveAddress": "admin operator", "ReleaseAddress": "admin operator", "ReleaseClusterAddresses": "admin operator",
 		"AssignAddresses": "admin", "WatchAddresses": "admin", // and a ccm token that is confined to a cluster
 		"EnrollInstance": writers + " enroll",
-		"PutBootProfile": "admin", "GetBootProfile": "admin", "ListBootProfiles": "admin", "DeleteBootProfile": "admin", "BootData": "admin boot",
-		"CreateToken": "admin", "GetToken": "admin", "ListTokens": "admin", "RevokeToken": "admin", "StreamBackup": "admin",
+		"PutBootProfile": provisioners, "GetBootProfile": provisioners, "ListBootProfiles": provisioners, "DeleteBootProfile": provisioners, "BootData": "admin boot",
+		"PutSubnet": provisioners, "GetSubnet": provisioners, "ListSubnets": provisioners, "DeleteSubnet": provisioners, "RenderBootFile": provisioners,
+		"CreateToken": provisioners, "GetToken": provisioners, "ListTokens": provisioners, "RevokeToken": provisioners, "StreamBackup": "admin",
 		"RotateToken": "admin", "ListAuthorities": "admin", "AddAuthority": "admin", "PromoteAuthority": "admin", "DropAuthority": "admin",
 		"Check": anyone, "List": anyone, "Watch": anyone, "ServerReflectionInfo": anyone,
 	}
@@ -237,7 +239,7 @@ func TestTokenRules(t *testing.T) {
 	d.expect("DELETE /v1/tokens/admin", 409, "the last admin token")
 	d.expect(`POST /v1/tokens {'name':'Admin','role':'viewer'}`, 409, "there is a token admin already")
 	for fields, want := range map[string]string{
-		``:                                "role: '' is not a role; use one of admin, operator, editor",
+		``:                                "role: '' is not a role; use one of admin, operator, provisioner",
 		`'role':'admin','cluster':'prod'`: "cannot confine an admin",
 		`'role':'viewer','cluster':' '`:   "cluster: is blank",
 		`'role':'viewer','name':'a/b'`:    "name: 'a/b' is not valid",

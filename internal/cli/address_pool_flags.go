@@ -51,7 +51,7 @@ func readAddressPoolFlags(flags *pflag.FlagSet) (func(*addressPool), error) {
 	edits.ifGiven("hold", func(p *addressPool) { p.Hold = durationpb.New(hold) }, err)
 	limit, err := flags.GetInt32("max-per-cluster")
 	edits.ifGiven("max-per-cluster", func(p *addressPool) { p.MaxPerCluster = limit }, err)
-	return edits.result("--range and --cluster")
+	return edits.result("a new pool needs at least --range and --cluster")
 }
 
 // An addressPoolFile is a pool as people write it: unlike the API's JSON, it takes hold: 1h.

@@ -36,6 +36,7 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 	}
 	flags := cmd.Flags()
 	name := flags.String("name", "", "the machine's name (default: its host name)")
+	noAddresses := flags.Bool("no-addresses", false, "send no address, such as while the machine has only a DHCP lease")
 	wait := flags.Bool("wait", false, "return only once the machine is approved")
 	timeout := flags.Duration("timeout", 0, "give up after this long (default: never)")
 	dryRun := flags.Bool("dry-run", false, "show the facts, and send nothing")
@@ -45,6 +46,9 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 	readFacts := func() (*musterv1.Instance, error) {
 		facts, err := discover.Facts(*sysfs)
 		facts.Name = cmp.Or(*name, facts.Name)
+		if *noAddresses {
+			facts.Addresses = nil
+		}
 		return facts, err
 	}
 	clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
@@ -59,8 +63,12 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 			if err != nil {
 				return err
 			}
-			// A change takes writes for only a day, and a machine may wait longer than that.
-			record, waitReason, err := s.tryEnroll(s.startChange(ctx), facts, *wait)
+			var record *musterv1.EnrollInstanceResponse
+			waitReason := "the machine has no address yet"
+			if len(facts.Addresses) > 0 || *noAddresses {
+				// A change takes writes for only a day, and a machine may wait longer than that.
+				record, waitReason, err = s.tryEnroll(s.startChange(ctx), facts, *wait)
+			}
 			if err != nil {
 				return err
 			}
@@ -102,9 +110,6 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 func (s *session) tryEnroll(ctx context.Context, facts *musterv1.Instance, waitForApproval bool) (
 	_ *musterv1.EnrollInstanceResponse, waitReason string, _ error,
 ) {
-	if len(facts.Addresses) == 0 {
-		return nil, "the machine has no address yet", nil
-	}
 	record, err := s.EnrollInstance(ctx, &musterv1.EnrollInstanceRequest{Instance: facts})
 	// A certificate that is not valid yet will become valid once the machine's clock is set.
 	// Waiting does not help with any other problem of a certificate.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -22,16 +23,23 @@ func exportCommand() *cobra.Command {
 		Long: `Write records in a form that import takes back.
 
 It has no history or tokens: for those, use backup. With -o ansible it writes a
-dynamic inventory of the active machines instead.`,
+dynamic inventory of the active machines instead, and with -o dnsmasq or -o kea
+their DHCPv4 reservations.`,
 		Example: "  muster export --cluster prod -o csv > prod.csv",
 		Args:    settings.Arguments(0, 0),
 	}
 	f := filters{}
 	f.addFlags(cmd.Flags())
-	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV, formatAnsible)
+	addOutputFlag(cmd.Flags(), formatYAML, formatJSON, formatLines, formatCSV, formatAnsible, formatDnsmasq, formatKea)
+	cidr := cmd.Flags().String("cidr", "", "for dnsmasq and kea: reserve only the addresses in this `CIDR`")
 
 	return clientCommand(cmd, func(ctx context.Context, s *session, _ []string) error {
-		if s.format == formatAnsible {
+		switch {
+		case s.format == formatDnsmasq || s.format == formatKea:
+			return s.printReservations(s.listRecords(ctx, f), *cidr)
+		case *cidr != "":
+			return errors.New("--cidr needs -o dnsmasq or -o kea")
+		case s.format == formatAnsible:
 			return s.printAnsible(s.listRecords(ctx, f))
 		}
 		s.exporting = true

@@ -17,6 +17,8 @@ func addFieldFlags(flags *pflag.FlagSet) {
 		case f.Flag == "":
 		case f.IsList():
 			flags.StringSlice(f.Flag, nil, f.Usage)
+		case f.IsRepeatable(): // a value may have commas
+			flags.StringArray(f.Flag, nil, f.Usage)
 		default:
 			flags.String(f.Flag, "", f.Usage)
 		}

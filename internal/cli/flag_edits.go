@@ -43,10 +43,10 @@ func (f *flagEdits[R]) ifFileGiven(read func(path string) (func(R), error)) {
 	}
 }
 
-// result returns one edit that makes all the others in order. required names the flags that a new resource needs.
-func (f *flagEdits[R]) result(required string) (func(R), error) {
+// result returns one edit that makes all the others in order. advice is for when no flag was given.
+func (f *flagEdits[R]) result(advice string) (func(R), error) {
 	if len(f.edits) == 0 {
-		return nil, fmt.Errorf("nothing to set; a new pool needs at least %s", required)
+		return nil, fmt.Errorf("nothing to set; %s", advice)
 	}
 	return func(resource R) {
 		for _, edit := range f.edits {
@@ -75,4 +75,13 @@ func optionalDuration(d *time.Duration) *durationpb.Duration {
 		return nil
 	}
 	return durationpb.New(*d)
+}
+
+// readClusterFlag refuses an empty value, since a write without a cluster keeps the old one.
+func readClusterFlag(flags *pflag.FlagSet) (string, error) {
+	cluster, err := flags.GetString("cluster")
+	if err == nil && cluster == "" {
+		err = errors.New("it is empty; to share it with every cluster, delete it and set it again")
+	}
+	return cluster, err
 }

@@ -51,24 +51,10 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 		if flags.Changed("only") && len(options.Only) == 0 {
 			return errors.New("--only is empty; name the fields, or leave it out for all")
 		}
-		data, name, err := readInput(args[0], cmd.InOrStdin(), importer.FileLimit)
+		file, err := s.readMachines(ctx, args[0], cmd.InOrStdin(), options)
 		if err != nil {
 			return err
 		}
-		if args[0] != "-" && isRegularFile(args[0]) {
-			options.Path = args[0]
-		}
-		done := s.progress("Reading " + name)
-		file, err := importer.Read(ctx, data, options)
-		done()
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		s.note(file.Report...)
-		if len(file.Rows) == 0 {
-			return errors.New("the file has no machines, so nothing was changed or pruned")
-		}
-
 		if options.Replace && s.isOldDaemon(ctx) {
 			return s.tooOldError()
 		}
@@ -79,11 +65,37 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 	})
 }
 
+// readMachines reads a file that has at least one machine, and says how it was read.
+func (s *session) readMachines(ctx context.Context, path string, stdin io.Reader, options importer.Options) (*importer.File, error) {
+	data, name, err := readInput(path, stdin, importer.FileLimit)
+	if err != nil {
+		return nil, err
+	}
+	if path != "-" && isRegularFile(path) {
+		options.Path = path
+	}
+	done := s.progress("Reading " + name)
+	file, err := importer.Read(ctx, data, options)
+	done()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	s.note(file.Report...)
+	if len(file.Rows) == 0 {
+		return nil, errors.New("the file has no machines, so nothing was changed or pruned")
+	}
+	return file, nil
+}
+
 // addColumnFlags adds the flags that import and sync share.
 func addColumnFlags(flags *pflag.FlagSet, options *importer.Options) {
+	addMapAndSetFlags(flags, options)
+	flags.StringArrayVar(&options.Where, "where", nil, "take only rows with `COLUMN=VALUE`, or COLUMN!=VALUE")
+}
+
+func addMapAndSetFlags(flags *pflag.FlagSet, options *importer.Options) {
 	flags.StringArrayVar(&options.Map, "map", nil, "read `FIELD=COLUMN`; FIELD= reads no column for it")
 	flags.StringArrayVar(&options.Set, "set", nil, "give `FIELD=VALUE` to the rows that lack it")
-	flags.StringArrayVar(&options.Where, "where", nil, "take only rows with `COLUMN=VALUE`, or COLUMN!=VALUE")
 }
 
 func (s *session) runImport(ctx context.Context, req *musterv1.ImportInstancesRequest, q question) error {

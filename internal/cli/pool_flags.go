@@ -61,7 +61,7 @@ func readPoolFlags(flags *pflag.FlagSet) (func(*machinePool), error) {
 		value, err := flags.GetDuration(d.flag)
 		edits.ifGiven(d.flag, func(p *machinePool) { *d.field(p) = durationpb.New(value) }, err)
 	}
-	return edits.result("--cluster")
+	return edits.result("a new pool needs at least --cluster")
 }
 
 func parseMaxSize(text string) (*int32, error) {

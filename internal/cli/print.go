@@ -148,11 +148,13 @@ func (p printer) printOutcome(kind string, m namedMessage, outcome string, dryRu
 	return err
 }
 
-// noteWarning prints the daemon's warning about a machine, if it has one.
-func (p printer) noteWarning(m interface {
+type warnedMessage interface {
 	GetName() string
 	GetWarning() string
-}) {
+}
+
+// noteWarning prints the daemon's warning about a machine or a profile, if it has one.
+func (p printer) noteWarning(m warnedMessage) {
 	if m.GetWarning() != "" {
 		p.note(fmt.Sprintf("warning: %s: %s", m.GetName(), m.GetWarning()))
 	}

@@ -66,7 +66,7 @@ func (r resource[R, Page]) setCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.printOutcome(r.name, value, "set", *dryRun)
+		return r.printOutcome(s, value, "set", *dryRun)
 	})
 }
 
@@ -139,8 +139,15 @@ func (r resource[R, Page]) deleteCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.printOutcome(r.name, value, "deleted", *dryRun)
+		return r.printOutcome(s, value, "deleted", *dryRun)
 	})
+}
+
+func (r resource[R, Page]) printOutcome(s *session, value R, outcome string, dryRun bool) error {
+	if warned, canWarn := any(value).(warnedMessage); canWarn {
+		s.noteWarning(warned)
+	}
+	return s.printOutcome(r.name, value, outcome, dryRun)
 }
 
 func newMessage[M proto.Message]() M {

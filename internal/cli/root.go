@@ -47,7 +47,7 @@ func Root() *cobra.Command {
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
 		maintenanceCommand(), moveCommand(), confirmCommand(), undoCommand(),
 		historyCommand(), watchCommand(), explainCommand(),
-		importCommand(), syncCommand(), exportCommand(), enrollCommand(), approveCommand(), profiles.command(),
+		importCommand(), syncCommand(), exportCommand(), enrollCommand(), approveCommand(), profileCommand(), subnets.command(),
 		poolCommand(), addressPoolCommand(), addressCommand(), tokenCommand(), caCommand(), backupCommand(),
 	)
 	// It is the one command that writes and has no --dry-run.

@@ -20,7 +20,7 @@ func setCommand() *cobra.Command {
 		Short: "Change machines' records",
 		Long: `Change machines' records.
 
-Labels and taints are edited one by one. Any other flag replaces its field, and
+Labels, taints and variables are edited one by one. Any other flag replaces its field, and
 an empty value clears it. Here a flag such as --zone gives a new value, so
 write list's filters with --where.`,
 		Example: `  muster set r12-n07 --zone fra-b --label example.com/gpu=h100 --taint dedicated-

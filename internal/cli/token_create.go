@@ -29,6 +29,8 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 	flags.StringVar(&in.Cluster, "cluster", "", "confine the token to this cluster")
 	flags.StringVar(&in.Region, "region", "", "for enroll: the region of its machines")
 	flags.StringVar(&in.Zone, "zone", "", "for enroll: their zone")
+	flags.StringVar(&in.Rack, "rack", "", "for enroll: their rack")
+	flags.StringVar(&in.BootProfile, "boot-profile", "", "for enroll: the boot profile of those that are new")
 	flags.BoolVar(&in.AutoApprove, "auto-approve", false, "for enroll: make new machines active at once")
 	flags.StringVar(&in.Instance, "instance", "", "for boot: the one machine whose data it may read")
 	flags.BoolVar(&in.Scale, "scale", false, "for ccm: let the shim switch the members of its cluster's machine pools")
@@ -50,6 +52,9 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 			return err
 		}
 		fmt.Fprintf(s.notes, "token/%s created\n", t.Name)
+		if in.Ttl == nil && t.ExpireTime != nil {
+			s.note("note: it ends at " + timeText(t.ExpireTime) + ", with the token that made it")
+		}
 		if t.Role == token.CCM && t.Cluster == "" {
 			fmt.Fprintln(s.notes, "warning: without --cluster this token can watch every cluster's records, "+
 				"and its shim serves only those that have no cluster")

@@ -21,12 +21,15 @@ func foldHeading(heading string) string {
 	}, heading)
 }
 
-// fieldNamed returns the field that a heading or an option means, or nil. labels.KEY is one label.
+// fieldNamed returns the field that a heading or an option means, or nil. labels.KEY is one label, and variables.NAME one variable.
 // A lower rank means a better name for the field, and its own name has rank 0.
 func fieldNamed(heading string) (_ *fields.Field, rank int) {
 	prefix, key, _ := strings.Cut(strings.TrimSpace(heading), ".")
 	if key != "" && strings.EqualFold(prefix, "labels") {
 		return fields.Label(key), 0
+	}
+	if key != "" && strings.EqualFold(prefix, "variables") {
+		return fields.Variable(key), 0
 	}
 	known := knownHeadings[foldHeading(heading)]
 	return known.field, known.rank

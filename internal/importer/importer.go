@@ -46,6 +46,8 @@ type sheet struct {
 	// fromAnsible means that the values may not be what was typed: Ansible reads 0123 as 83, and no as false.
 	fromAnsible bool
 	notes       []string
+	// forApproval is Options.ForApproval.
+	forApproval bool
 	// blankIsUnknown is set for a format in which a machine lacks a value until it has been inspected.
 	blankIsUnknown bool
 	// hypervisorsCluster is the heading of a column of clusters that was not read, if there is one.

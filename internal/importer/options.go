@@ -21,6 +21,8 @@ type Options struct {
 	Format, Encoding string
 	// Replace makes the file the whole truth for the fields that it has.
 	Replace bool
+	// ForApproval reads a rack's sheet, in which uplinks, bondMode and rackUnit are muster's.
+	ForApproval bool
 	// Path is the file's path, unless it is a pipe. Ansible finds variables beside it.
 	Path string
 }
@@ -34,9 +36,10 @@ type reader struct {
 	only []*fields.Field
 	path string
 	// format and encoding may be nil.
-	format   *format
-	encoding encoding.Encoding
-	replace  bool
+	format      *format
+	encoding    encoding.Encoding
+	replace     bool
+	forApproval bool
 }
 
 type assignment struct {
@@ -45,7 +48,7 @@ type assignment struct {
 }
 
 func newReader(options Options) (*reader, error) {
-	r := &reader{path: options.Path, format: formatNamed(options.Format), replace: options.Replace}
+	r := &reader{path: options.Path, format: formatNamed(options.Format), replace: options.Replace, forApproval: options.ForApproval}
 	var bad refusal.Fields
 	if r.format == nil && options.Format != "" {
 		bad.Add("--format", "%s is not a format; use one of %s", refusal.Quote(options.Format), FormatNames())
@@ -99,6 +102,6 @@ func newReader(options Options) (*reader, error) {
 // writes reports whether --only lets a field be written. "labels" includes each labels.KEY.
 func (r *reader) writes(f *fields.Field) bool {
 	return len(r.only) == 0 || slices.ContainsFunc(r.only, func(allowed *fields.Field) bool {
-		return allowed.Column == f.Column || allowed.Column == "labels" && f.Path == "labels"
+		return allowed.Column == f.Column || allowed.Column == f.Path && sharesPath(f)
 	})
 }

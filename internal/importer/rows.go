@@ -35,7 +35,7 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 			filtered++
 		}
 		if !s.tabular && len(r.only) > 0 {
-			e.dropOtherAddressesAndLabels(r.only)
+			e.dropWhatSharesAPath(r.only)
 		}
 		r.readCells(s, e, columns)
 		r.applyDefaults(e)
@@ -102,11 +102,13 @@ func (r *reader) applyDefaults(e entry) {
 
 // sharesPath reports whether the API has one path for this field and others. The daemon cannot be told to write only
 // one label or one type of address, so under --only the others must not be sent.
-func sharesPath(f *fields.Field) bool { return f.Path == "addresses" || f.Path == "labels" }
+func sharesPath(f *fields.Field) bool {
+	return f.Path == "addresses" || f.Path == "labels" || f.Path == "variables"
+}
 
-func (e entry) dropOtherAddressesAndLabels(only []*fields.Field) {
-	all := &musterv1.Instance{Addresses: e.Instance.Addresses, Labels: e.Instance.Labels}
-	e.Instance.Addresses, e.Instance.Labels = nil, nil
+func (e entry) dropWhatSharesAPath(only []*fields.Field) {
+	all := &musterv1.Instance{Addresses: e.Instance.Addresses, Labels: e.Instance.Labels, Variables: e.Instance.Variables}
+	e.Instance.Addresses, e.Instance.Labels, e.Instance.Variables = nil, nil, nil
 	for _, f := range only {
 		if sharesPath(f) {
 			e.setOrReport(f, f.Column, f.Cell(all))

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
@@ -60,6 +62,10 @@ func inNamespaces(t *testing.T, programs ...string) bool {
 		must(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(filepath.Join(rig.Root(), name))))
 	}
 	must(t, os.WriteFile(filepath.Join(dir, "go.mod"), nil, 0o644)) // for rig.Root
+	if os.Geteuid() == 0 {                                          // on some systems only root may open /dev/net/tun
+		must(t, unix.Mknod(filepath.Join(dir, "tun"), unix.S_IFCHR, int(unix.Mkdev(10, 200))))
+		must(t, os.Chmod(filepath.Join(dir, "tun"), 0o666))
+	}
 	provide := func(path string, err error) string {
 		must(t, err)
 		program, err := os.ReadFile(path)

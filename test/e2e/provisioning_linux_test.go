@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -89,28 +88,16 @@ print([meta[key] for key in ("instance-id", "local-hostname", "availability-zone
 `
 
 func TestRealCloudInit(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
-	python := func(args ...string) (string, error) {
-		cmd := exec.Command("/usr/bin/python3", args...)
-		cmd.Env = append(w.rig.Environment(), "PYTHONPATH="+os.Getenv("CLOUD_INIT_PATH"))
-		output, err := cmd.CombinedOutput()
-		return string(output), err
-	}
-	if output, err := python("-c", "import cloudinit.util"); err != nil {
-		must(t, fmt.Errorf("cloud-init %w; set CLOUD_INIT_PATH as .ci/run does: %s", rig.ErrMissing, output))
-	}
-
-	address := rig.FreeAddress()
-	w.daemon = w.rig.NewDaemon("--boot-listen", address)
-	must(t, w.daemon.Start(t.Context()))
+	w := withDaemon(t)
+	boot := w.withBootListener(rig.FreeAddress())
 	userData, err := w.rig.WriteFile("user-data", []byte("#cloud-config\nruncmd: [date]\n"))
 	must(t, err)
 	w.run("profile", "set", "default", "--user-data", userData)
 	w.run("add", "n1", "--id", "0123", "--zone", "no", "--uuid", boardUUID)
-	seed := fmt.Sprintf("http://%s/boot/%s/%s/", address, strings.TrimSpace(w.run("token", "create", "--role", "boot")), boardUUID)
+	seed := fmt.Sprintf("%s/boot/%s/%s/", boot, strings.TrimSpace(w.run("token", "create", "--role", "boot")), boardUUID)
 
 	const want = `['0123', 'n1', 'no', 'muster://0123'] b'#cloud-config\nruncmd: [date]\n'` + "\n"
-	if got, err := python("-c", fetchSeed, seed); err != nil || got != want {
-		t.Errorf("got %s (%v), want %s", got, err, want)
+	if got := w.cloudInit("-c", fetchSeed, seed); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

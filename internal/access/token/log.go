@@ -19,6 +19,8 @@ var loggedFields = []struct {
 	{"cluster", (*musterv1.Token).GetCluster},
 	{"region", (*musterv1.Token).GetRegion},
 	{"zone", (*musterv1.Token).GetZone},
+	{"rack", (*musterv1.Token).GetRack},
+	{"bootProfile", (*musterv1.Token).GetBootProfile},
 	{"instance", (*musterv1.Token).GetInstance},
 	{"autoApprove", func(t *musterv1.Token) string { return boolText(t.GetAutoApprove()) }},
 	{"scale", func(t *musterv1.Token) string { return boolText(t.GetScale()) }},

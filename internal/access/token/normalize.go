@@ -19,12 +19,14 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	token := &musterv1.Token{
 		Name: fold(in.GetName()), Role: fold(in.GetRole()), Cluster: fold(in.GetCluster()),
 		Region: strings.TrimSpace(in.GetRegion()), Zone: strings.TrimSpace(in.GetZone()),
+		Rack: strings.TrimSpace(in.GetRack()), BootProfile: strings.TrimSpace(in.GetBootProfile()),
 		AutoApprove: in.GetAutoApprove(), Instance: in.GetInstance(), Scale: in.GetScale(),
 		ExpireTime: in.GetExpireTime(), CreateTime: timestamppb.New(now.Truncate(time.Second)),
 	}
 	var bad refusal.Fields
 	for _, field := range []struct{ path, value string }{
 		{"name", token.Name}, {"cluster", token.Cluster}, {"region", token.Region}, {"zone", token.Zone},
+		{"rack", token.Rack}, {"bootProfile", token.BootProfile},
 	} {
 		if len(content.IsLabelValue(field.value)) > 0 || secretPattern.MatchString(field.value) {
 			bad.Add(field.path,
@@ -40,8 +42,8 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	if token.Role == Admin && token.Cluster != "" {
 		bad.Add("cluster", "cannot confine an admin, who can make any token; use the role editor")
 	}
-	if token.Role != Enroll && (token.Region+token.Zone != "" || token.AutoApprove) {
-		bad.Add("role", "must be enroll, for a token with a region, zone or autoApprove")
+	if token.Role != Enroll && (token.Region+token.Zone+token.Rack+token.BootProfile != "" || token.AutoApprove) {
+		bad.Add("role", "must be enroll, for a token with a region, zone, rack, bootProfile or autoApprove")
 	}
 	if token.Role != Boot && token.Instance != "" {
 		bad.Add("role", "must be boot, for a token with an instance")

@@ -43,6 +43,9 @@ type Tokens struct {
 // Create makes a token, and returns it with its secret.
 func (t Tokens) Create(ctx context.Context, caller auth.Caller, req *musterv1.CreateTokenRequest) (*musterv1.Token, error) {
 	token, err := normalize(req.Token, time.Now())
+	if err == nil {
+		err = limitTo(caller, token)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +71,8 @@ func (t Tokens) Create(ctx context.Context, caller auth.Caller, req *musterv1.Cr
 	return token, nil
 }
 
-func (t *table) lookup(ref string) (*musterv1.Token, error) {
-	if token := t.findByName(strings.ToLower(ref)); token != nil {
+func (t *table) lookup(caller auth.Caller, ref string) (*musterv1.Token, error) {
+	if token := t.findByName(strings.ToLower(ref)); token != nil && manages(caller, token) {
 		return token, nil
 	}
 	return nil, refusal.New(refusal.NotFound,
@@ -77,26 +80,27 @@ func (t *table) lookup(ref string) (*musterv1.Token, error) {
 }
 
 // Get returns one token.
-func (t Tokens) Get(ctx context.Context, _ auth.Caller, req *musterv1.GetTokenRequest) (*musterv1.Token, error) {
+func (t Tokens) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetTokenRequest) (*musterv1.Token, error) {
 	s, err := t.Ledger.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	token, err := tableOf(s).lookup(req.Ref)
+	token, err := tableOf(s).lookup(caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}
 	return t.Usage.withLastUse(token)[0], nil
 }
 
-// List returns all tokens, including expired ones.
-func (t Tokens) List(ctx context.Context, _ auth.Caller, _ *musterv1.ListTokensRequest) (*musterv1.ListTokensResponse, error) {
+// List returns all tokens that the caller manages, including expired ones.
+func (t Tokens) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListTokensRequest) (*musterv1.ListTokensResponse, error) {
 	s, err := t.Ledger.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	byName := func(a, b *musterv1.Token) int { return strings.Compare(a.Name, b.Name) }
 	all := slices.SortedFunc(maps.Values(tableOf(s).byHash), byName)
+	all = slices.DeleteFunc(all, func(token *musterv1.Token) bool { return !manages(caller, token) })
 	return &musterv1.ListTokensResponse{Tokens: t.Usage.withLastUse(all...)}, nil
 }
 
@@ -104,7 +108,7 @@ func (t Tokens) List(ctx context.Context, _ auth.Caller, _ *musterv1.ListTokensR
 func (t Tokens) Revoke(ctx context.Context, caller auth.Caller, req *musterv1.RevokeTokenRequest) (*musterv1.Token, error) {
 	return changelog.Apply(ctx, t.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Token, error) {
 		all := tableOf(tx.Snapshot)
-		token, err := all.lookup(req.Ref)
+		token, err := all.lookup(caller, req.Ref)
 		if err != nil {
 			return nil, err
 		}

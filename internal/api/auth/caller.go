@@ -4,6 +4,7 @@ package auth
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 )
@@ -19,6 +20,8 @@ type Caller struct {
 	Cluster string
 	// MayOperate allows the caller to put machines in pools. MayScale allows it to scale its cluster's pools.
 	MayOperate, MayScale bool
+	// ExpireTime is when the caller's token stops working. It is zero for one that never does.
+	ExpireTime time.Time
 	// Seeding is true for the daemon's seed. The records that it writes get nodekeys.SeedTime as their updateTime.
 	Seeding bool
 
@@ -33,6 +36,9 @@ func (c Caller) Sees(cluster string) bool {
 	return c.Cluster == "" || cluster == "" || cluster == c.Cluster
 }
 
+// Owns reports whether the caller may change something that belongs to a cluster, or to none.
+func (c Caller) Owns(cluster string) bool { return c.Cluster == "" || cluster == c.Cluster }
+
 // Scope returns the cluster that a request is about, which defaults to the caller's.
 func (c Caller) Scope(requested string) (string, error) {
 	cluster := cmp.Or(strings.ToLower(strings.TrimSpace(requested)), c.Cluster)
@@ -46,7 +52,7 @@ func (c Caller) Scope(requested string) (string, error) {
 // CheckOwns returns an error if a confined caller tries to change a resource that is not in its cluster. Call it only
 // for a resource that the caller sees: the message assumes that the resource has no cluster.
 func (c Caller) CheckOwns(name, cluster string) error {
-	if c.Cluster != "" && cluster != c.Cluster {
+	if !c.Owns(cluster) {
 		return refusal.New(refusal.Forbidden,
 			"%s has no cluster, and the token %s changes only the records of %s; use a token that is not confined",
 			name, c.Name, c.Cluster)
@@ -57,7 +63,7 @@ func (c Caller) CheckOwns(name, cluster string) error {
 // CheckDestination returns an error if a confined caller tries to put a resource in another cluster, or in no
 // cluster.
 func (c Caller) CheckDestination(cluster string) error {
-	if c.Cluster != "" && cluster != c.Cluster {
+	if !c.Owns(cluster) {
 		return refusal.OfField(refusal.Forbidden, "cluster",
 			"the token %s keeps records in the cluster %s; use a token that is not confined", c.Name, c.Cluster)
 	}

@@ -63,6 +63,9 @@ func (r *reversal) field(path string, item *musterv1.ChangeItem) {
 	case "labels":
 		r.labels(item.Before.Labels, item.After.Labels)
 		return
+	case "variables":
+		r.record.Variables = r.keys("variable", r.record.Variables, item.Before.Variables, item.After.Variables)
+		return
 	case "taints":
 		r.taints(item.Before.Taints, item.After.Taints)
 		return

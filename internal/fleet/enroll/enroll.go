@@ -30,8 +30,8 @@ type Service struct{ Ledger *ledger.Ledger }
 
 // Terms are what a token says about the machines that enrol with it.
 type Terms struct {
-	Region, Zone string
-	AutoApprove  bool
+	Region, Zone, Rack, BootProfile string
+	AutoApprove                     bool
 }
 
 // Enroll takes a machine's own facts. It is safe on every boot, because it overwrites nothing.
@@ -43,6 +43,7 @@ func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 		return nil, err
 	}
 	facts.Cluster, facts.Region, facts.Zone = caller.Cluster, terms.Region, terms.Zone
+	facts.Rack, facts.BootProfile = terms.Rack, terms.BootProfile
 
 	caller.Automatic = true
 
@@ -171,7 +172,8 @@ func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1
 	e = old.Edit(musterv1.HistoryEntry_ENROLL)
 	next, had := e.Next, old.Hardware
 	// Cluster is not filled in, because an empty cluster means any cluster.
-	next.InstanceType = cmp.Or(next.InstanceType, facts.InstanceType)
+	// Nor is BootProfile, because that could install a running machine afresh at its next boot.
+	next.InstanceType, next.Rack = cmp.Or(next.InstanceType, facts.InstanceType), cmp.Or(next.Rack, facts.Rack)
 	next.Region, next.Zone = cmp.Or(next.Region, facts.Region), cmp.Or(next.Zone, facts.Zone)
 	next.Hardware = &musterv1.Hardware{
 		SystemUuid: cmp.Or(had.GetSystemUuid(), facts.Hardware.SystemUuid),
@@ -189,6 +191,9 @@ func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1
 		if ix.HasConflict(e) {
 			next.Addresses = recorded
 			notes = []string{"its addresses are not recorded, since one of them belongs to another machine"}
+		} else if len(facts.Addresses) > 0 {
+			notes = []string{fmt.Sprintf("the record had no IP, and now has %s; if that is only a DHCP lease, "+
+				"run muster set %s --ip ADDRESS, and enrol such machines with --no-addresses", facts.Addresses[0].Address, old.Name)}
 		}
 	}
 	e.Next = wire.KeepUnknown(next, old.Instance)

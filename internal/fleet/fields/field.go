@@ -107,6 +107,9 @@ func (f *Field) store(in *record, value string) error {
 // IsList reports whether the field has any number of items.
 func (f *Field) IsList() bool { return f.list != nil }
 
+// IsRepeatable reports whether the field's flag may be given several times.
+func (f *Field) IsRepeatable() bool { return f.IsList() || f.edit != nil }
+
 // Cell returns the field's text for a table.
 func (f *Field) Cell(in *record) string {
 	if f.IsList() {

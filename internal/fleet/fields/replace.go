@@ -26,6 +26,9 @@ func Clearable(column string) *Field {
 	if key, isLabel := strings.CutPrefix(column, "labels."); isLabel && key != "" {
 		return Label(key)
 	}
+	if name, isVariable := strings.CutPrefix(column, "variables."); isVariable && name != "" {
+		return Variable(name)
+	}
 	i := slices.IndexFunc(Columns, func(f *Field) bool { return f.Column == column })
 	if i < 0 || slices.Contains(neverCleared, column) {
 		return nil
@@ -42,6 +45,11 @@ func (f *Field) RemoveMissing(in, given *record) {
 		maps.DeleteFunc(in.Labels, func(own, _ string) bool {
 			_, isGiven := given.Labels[own]
 			return !isGiven && (own == key || (isPrefix || key == "") && strings.HasPrefix(own, prefix))
+		})
+	case f.Path == "variables":
+		maps.DeleteFunc(in.Variables, func(name, _ string) bool {
+			_, isGiven := given.Variables[name]
+			return !isGiven && (f.Column == "variables" || f.Column == "variables."+name)
 		})
 	case f.Path == "addresses":
 		in.Addresses = slices.DeleteFunc(in.Addresses, func(a *musterv1.Address) bool {

@@ -81,6 +81,12 @@ var All = resolve([]*Field{
 	{Path: "maintenance", Column: "maintenance", OnlyFromExport: true, text: maintenanceText, set: setMaintenance},
 	{Path: "pool", Column: "pool", OnlyFromExport: true, text: (*record).GetPool,
 		Flag: "pool", Usage: "the `name` of the machine pool in which an autoscaler may switch it on and off"},
+	{Path: "variables", Column: "variables", OnlyFromExport: true, text: variablesText, set: addVariables, edit: editVariables,
+		diff: diffVariables, Flag: "variable", Usage: "`NAME=VALUE` sets a variable for boot templates, NAME- removes it"},
+	{Path: "network.uplinks", Column: "uplinks", OnlyFromExport: true, list: func(in *record) []string { return in.Network.GetUplinks() },
+		Flag: "uplink", Usage: "the `MACs` of the NICs that carry its addresses; several make a bond"},
+	{Path: "network.bondMode", Column: "bondMode", OnlyFromExport: true, text: func(in *record) string { return in.Network.GetBondMode() },
+		Flag: "bond-mode", Usage: "the bond's `mode`, such as 802.3ad (default active-backup)"},
 
 	{Path: "maintenance.startTime", OutputOnly: true},
 	{Path: "maintenance.actor", OutputOnly: true},

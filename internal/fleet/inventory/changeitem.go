@@ -57,6 +57,8 @@ func (e Edit) changeItem(changes []*musterv1.FieldChange) *musterv1.ChangeItem {
 	}
 	item.Before.Labels, item.After.Labels =
 		labelsNotIn(item.Before.Labels, item.After.Labels), labelsNotIn(item.After.Labels, item.Before.Labels)
+	item.Before.Variables, item.After.Variables =
+		labelsNotIn(item.Before.Variables, item.After.Variables), labelsNotIn(item.After.Variables, item.Before.Variables)
 	if e.Action == musterv1.HistoryEntry_RETIRE {
 		item.After.RetireTime = e.Next.RetireTime
 	}

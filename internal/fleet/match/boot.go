@@ -14,7 +14,10 @@ import (
 // alias, IP, UUID, MAC or serial. It returns nil for an unknown machine.
 func Booting(ix *inventory.Index, caller auth.Caller, text string) (*musterv1.Instance, error) {
 	visible := inventory.VisibleTo(caller)
-	mac, _ := record.ParseMAC(text)
+	mac, isMAC := record.ParseMAC(text)
+	if !isMAC { // PXELINUX puts the type of hardware first, and 01 is Ethernet
+		mac, _ = record.ParseMAC(strings.TrimPrefix(text, "01-"))
+	}
 	facts := &musterv1.Instance{Hardware: &musterv1.Hardware{SystemUuid: text, Serial: text, Macs: []string{mac}}}
 	// A pending record reserves no name or address. But it is a real machine, so a UUID or MAC that it also has is shared.
 	s := newSearch(ix, facts, visible.Where((*inventory.Record).Live))

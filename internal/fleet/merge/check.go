@@ -49,10 +49,14 @@ func (p *plan) checkValid() error {
 			bad.Add(s.Location, "%s", strings.Join(s.Notes, "; "))
 		}
 	}
-	if len(bad) > 0 && p.Options.AlwaysReport { // the report lists them
+	switch {
+	case len(bad) == 0 || !p.Options.AlwaysReport: // otherwise the report lists them
+		return bad.Err(refusal.Invalid)
+	case p.Options.Approve:
+		return refusal.New(refusal.Invalid, "correct or remove the invalid rows")
+	default:
 		return refusal.New(refusal.Invalid, "correct the invalid rows, or take the rest with --skip-invalid")
 	}
-	return bad.Err(refusal.Invalid)
 }
 
 // checkDisruption asks for force if the import disrupts more than five records, and more than a tenth of all.

@@ -45,6 +45,9 @@ func (p *plan) isOnlyByID(r *row) bool {
 
 // match finds a row's record. It returns false if the row is to be passed over in silence.
 func (p *plan) match(r *row, file *match.File) (_ match.Row, matters bool) {
+	if p.Options.Approve {
+		return file.ByHardware(r.facts), true
+	}
 	if !p.Options.Follow {
 		return file.Match(r.facts, r.nodeName), true
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -50,6 +51,9 @@ func NewImport(caller auth.Caller, options *musterv1.ImportInstancesRequest) (*I
 	}
 	if options.Follow && (options.Source == "" || options.Prune || options.CreateOnly || options.NamePrefix != "" || len(options.Only) > 0) {
 		c.Add("follow", "needs a source, and does not go with prune, createOnly, namePrefix or only")
+	}
+	if options.Approve && (options.Follow || options.Prune || options.CreateOnly || options.NamePrefix != "") {
+		c.Add("approve", "does not go with follow, prune, createOnly or namePrefix")
 	}
 	if options.EverySeconds < 0 {
 		c.Add("everySeconds", "%d is negative; leave it out", options.EverySeconds)
@@ -168,7 +172,7 @@ func (im *Import) Run(ctx context.Context, l *ledger.Ledger) (*musterv1.ImportIn
 		report.Results = append(report.Results, s.ImportResult)
 		im.counts[s.Action]++
 		if s.edit != nil {
-			s.Warning = cmp.Or(address.Warning(snapshot, im.caller, s.edit.Next), s.Warning)
+			s.Warning = cmp.Or(address.Warning(snapshot, im.caller, s.edit.Next), s.Warning, profile.Warning(snapshot, s.edit.Next))
 		}
 	}
 	if p.refusal != nil && !im.Options.AlwaysReport {

@@ -123,7 +123,7 @@ func (p *plan) addRow(r *row, file *match.File) {
 	switch {
 	case found.Retired != nil:
 		s.refuse(musterv1.ImportResult_SKIPPED, found.Retired.DescribeTo(p.caller)+" is retired; reinstate it to have it back")
-	case isNew && (r.state == record.Retired || r.state == record.Pending):
+	case isNew && !p.Options.Approve && (r.state == record.Retired || r.state == record.Pending):
 		s.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.state.String())
 	case len(problems) > 0:
 		if p.Options.Prune && isNew && (len(r.Problems) > 0 || !record.IsName(r.facts.Name)) {
@@ -186,6 +186,9 @@ func (p *plan) update(s *step, r *row, old *inventory.Record, rename bool) error
 		}
 	}
 	r.addNodeName(merged)
+	if p.Options.Approve {
+		r.prepareApproval(old.Instance, merged)
+	}
 	if p.Options.Follow {
 		warning, err := p.follow(r, old.Instance, merged)
 		if err != nil {
@@ -201,6 +204,13 @@ func (p *plan) update(s *step, r *row, old *inventory.Record, rename bool) error
 	}
 	next = wire.KeepUnknown(next, old.Instance)
 	s.Name = next.Name
+	action := musterv1.HistoryEntry_UPDATE
+	if p.Options.Approve {
+		action = musterv1.HistoryEntry_APPROVE
+		if err := approve(old.Instance, next); err != nil {
+			return err
+		}
+	}
 	if proto.Equal(old.Instance, next) {
 		s.Action, s.Notes = musterv1.ImportResult_UNCHANGED, nil
 		return nil
@@ -214,7 +224,7 @@ func (p *plan) update(s *step, r *row, old *inventory.Record, rename bool) error
 		return err
 	}
 	s.Action, s.Changes = musterv1.ImportResult_UPDATED, fields.Diff(old.Instance, next)
-	s.edit = &inventory.Edit{Action: musterv1.HistoryEntry_UPDATE, Old: old, Next: next}
+	s.edit = &inventory.Edit{Action: action, Old: old, Next: next}
 	return s.edit.Confine(p.caller)
 }
 

@@ -2,10 +2,14 @@
 package profile
 
 import (
+	"cmp"
 	"context"
 	"math"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/render"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -17,17 +21,73 @@ const (
 	Discovery = "discovery" // for a machine that has no record
 )
 
+type profile = musterv1.BootProfile
+
+// A File is one of a profile's files.
+type File struct {
+	Name, field string
+	Get         func(*musterv1.BootProfile) string
+	Set         func(*musterv1.BootProfile, string)
+}
+
+// Files lists them all. meta-data is not among them, because it is made from the record.
+var Files = []File{
+	{"user-data", "userData", (*profile).GetUserData, func(p *profile, text string) { p.UserData = text }},
+	{"vendor-data", "vendorData", (*profile).GetVendorData, func(p *profile, text string) { p.VendorData = text }},
+	{"network-config", "networkConfig", (*profile).GetNetworkConfig, func(p *profile, text string) { p.NetworkConfig = text }},
+	{render.IPXE, "ipxe", (*profile).GetIpxe, func(p *profile, text string) { p.Ipxe = &text }},
+}
+
 // Table holds the profiles.
 var Table = table.Table[*musterv1.BootProfile]{
 	Bucket: "profiles", Noun: "boot profile", Command: "muster profile",
 	// The files may be large, and may hold secrets.
 	Summary: func(p *musterv1.BootProfile) *musterv1.BootProfile {
-		return &musterv1.BootProfile{Name: p.Name, Etag: p.Etag}
+		return &musterv1.BootProfile{
+			Name: p.Name, Etag: p.Etag, Cluster: p.Cluster, Template: p.Template, GenerateNetworkConfig: p.GenerateNetworkConfig,
+		}
 	},
+	Sees:     func(caller auth.Caller, p *musterv1.BootProfile) bool { return caller.Owns(p.Cluster) },
+	CheckPut: checkPut,
 	// Earlier clients do not ask for a next page.
 	DefaultPageSize: math.MaxInt,
 	// Earlier scripts send a profile back as they once read it, and were never refused.
 	IgnoreEtagInBody: true,
+}
+
+func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
+	next.Warning = nil
+	next.Ipxe, next.Template = givenOrOld(next.Ipxe, old.GetIpxe()), givenOrOld(next.Template, old.GetTemplate())
+	next.GenerateNetworkConfig = givenOrOld(next.GenerateNetworkConfig, old.GetGenerateNetworkConfig())
+
+	var bad refusal.Fields
+	if next.Cluster != "" && (next.Name == Default || next.Name == Discovery) {
+		bad.Add("cluster", "the profile %s serves every cluster, so it cannot belong to one; choose another name", next.Name)
+	}
+	if next.GetGenerateNetworkConfig() && next.NetworkConfig != "" {
+		bad.Add("generateNetworkConfig", "cannot be set together with a network-config file; remove one of them")
+	}
+	if next.GetGenerateNetworkConfig() && next.Name == Discovery {
+		bad.Add("generateNetworkConfig", "needs a record, which the machines that get discovery lack; leave it out")
+	}
+	for _, f := range Files {
+		if !next.GetTemplate() {
+			break
+		}
+		if err := render.Check(f.Name, f.Get(next)); err != nil {
+			bad.Add(f.field, "it is not a valid template: %v", err)
+		}
+	}
+	return bad.Err(refusal.Invalid)
+}
+
+// givenOrOld keeps a field that a PUT leaves out, as an earlier program's does. An empty value is stored as none.
+func givenOrOld[T comparable](given *T, old T) *T {
+	var empty T
+	if value := cmp.Or(given, &old); *value != empty {
+		return value
+	}
+	return nil
 }
 
 // Profiles answers requests about the profiles in a ledger.
@@ -46,10 +106,18 @@ func (p Profiles) List(ctx context.Context, caller auth.Caller, req *musterv1.Li
 
 // Put creates or replaces a profile.
 func (p Profiles) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutBootProfileRequest) (*musterv1.BootProfile, error) {
-	return Table.Put(ctx, p.Ledger, caller, req, req.Profile)
+	stored, err := Table.Put(ctx, p.Ledger, caller, req, req.Profile)
+	if err != nil || stored.Cluster == "" {
+		return stored, err
+	}
+	return withWarning(p.Ledger.Latest(), caller, stored, func(r *inventory.Record) bool { return r.Cluster != stored.Cluster }), nil
 }
 
 // Delete erases a profile.
 func (p Profiles) Delete(ctx context.Context, caller auth.Caller, req *musterv1.DeleteBootProfileRequest) (*musterv1.BootProfile, error) {
-	return Table.Delete(ctx, p.Ledger, caller, req)
+	deleted, err := Table.Delete(ctx, p.Ledger, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	return withWarning(p.Ledger.Latest(), caller, deleted, func(*inventory.Record) bool { return true }), nil
 }

@@ -19,17 +19,23 @@ func (c *Checker) hardware(in *musterv1.Hardware) *musterv1.Hardware {
 			c.Add("hardware.systemUuid", "%s is not a UUID; give the 32 hex digits in /sys/class/dmi/id/product_uuid", refusal.Quote(value))
 		}
 	}
-	if c.Within("hardware.macs", len(in.GetMacs()), maxMACs) {
-		for i, value := range in.GetMacs() {
-			if mac, ok := ParseMAC(value); !ok {
-				c.Add(Item("hardware.macs", i), "%s is not a MAC address; write it like 00:00:5e:00:53:07", refusal.Quote(value))
-			} else if !slices.Contains(out.Macs, mac) {
-				out.Macs = append(out.Macs, mac)
-			}
-		}
-	}
+	out.Macs = c.macs("hardware.macs", in.GetMacs())
 	if out.SystemUuid == "" && out.Serial == "" && len(out.Macs) == 0 {
 		return nil
+	}
+	return out
+}
+
+func (c *Checker) macs(path string, in []string) (out []string) {
+	if !c.Within(path, len(in), maxMACs) {
+		return nil
+	}
+	for i, value := range in {
+		if mac, ok := ParseMAC(value); !ok {
+			c.Add(Item(path, i), "%s is not a MAC address; write it like 00:00:5e:00:53:07", refusal.Quote(value))
+		} else if !slices.Contains(out, mac) {
+			out = append(out, mac)
+		}
 	}
 	return out
 }

@@ -91,6 +91,8 @@ func (c *Checker) Instance(in *musterv1.Instance) *musterv1.Instance {
 		RackUnit:     in.GetRackUnit(),
 		ExternalId:   c.text("externalId", in.GetExternalId()),
 		Pool:         c.Word("pool", in.GetPool()),
+		Variables:    c.variables(in.GetVariables()),
+		Network:      c.network(in.GetNetwork()),
 	}
 	if out.RackUnit < 0 || out.RackUnit > maxRackUnit {
 		c.Add("rackUnit", "%d is not valid; use 1 to %d, or 0 for none", out.RackUnit, maxRackUnit)

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -41,7 +42,8 @@ func TestAPurgedMachineStaysGone(t *testing.T) {
 			st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 			must(t, err)
 			defer st.Close()
-			l, err := ledger.Open(ctx, st, log, append(address.Schemas, Schema, inventory.Schema, inventory.FormerBoards.Schema(), nodes.Schema, changelog.Schema)...)
+			l, err := ledger.Open(ctx, st, log, append(address.Schemas, Schema, inventory.Schema, inventory.FormerBoards.Schema(), nodes.Schema, changelog.Schema,
+				profile.Table.Schema())...)
 			must(t, err)
 			defer l.Close()
 			inv := inventory.New(l)

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
 	"github.com/muster-ccm/muster/internal/fleet/source"
+	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -25,7 +26,7 @@ import (
 var All = slices.Concat([]ledger.Schema{
 	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
-	inventory.Schema, inventory.FormerBoards.Schema(), pki.Schema, profile.Table.Schema(), seed.Schema,
+	inventory.Schema, inventory.FormerBoards.Schema(), pki.Schema, profile.Table.Schema(), subnet.Table.Schema(), seed.Schema,
 	changelog.Schema, nodes.Schema, source.Schema, backup.Schema,
 }, token.Schemas, pool.Schemas, address.Schemas)
 

@@ -150,6 +150,17 @@ http:
       body: "profile"
     - selector: muster.v1.BootProfileService.DeleteBootProfile
       delete: /v1/bootProfiles/{ref}
+    - selector: muster.v1.BootDataService.RenderBootFile
+      get: /v1/instances/{ref}/bootFile
+    - selector: muster.v1.SubnetService.GetSubnet
+      get: /v1/subnets/{ref}
+    - selector: muster.v1.SubnetService.ListSubnets
+      get: /v1/subnets
+    - selector: muster.v1.SubnetService.PutSubnet
+      put: /v1/subnets/{ref}
+      body: "subnet"
+    - selector: muster.v1.SubnetService.DeleteSubnet
+      delete: /v1/subnets/{ref}
     - selector: muster.v1.TokenService.GetToken
       get: /v1/tokens/{ref}
     - selector: muster.v1.TokenService.ListTokens

@@ -170,7 +170,9 @@ type ImportInstancesRequest struct {
 	// another name, address or cluster is just a change. It needs source, and takes each row's intent instead of prune.
 	Follow bool `protobuf:"varint,13,opt,name=follow,proto3" json:"follow,omitempty"`
 	// How often this import is run. A source that misses three turns is shown as overdue.
-	EverySeconds  int32 `protobuf:"varint,14,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
+	EverySeconds int32 `protobuf:"varint,14,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
+	// Each row finds a pending machine by its serial, MAC or UUID alone, gives it the row's other values, and approves it.
+	Approve       bool `protobuf:"varint,15,opt,name=approve,proto3" json:"approve,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +303,13 @@ func (x *ImportInstancesRequest) GetEverySeconds() int32 {
 		return x.EverySeconds
 	}
 	return 0
+}
+
+func (x *ImportInstancesRequest) GetApprove() bool {
+	if x != nil {
+		return x.Approve
+	}
+	return false
 }
 
 // One row of a file.
@@ -555,7 +564,7 @@ var File_muster_v1_import_proto protoreflect.FileDescriptor
 
 const file_muster_v1_import_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/import.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\xd3\x03\n" +
+	"\x16muster/v1/import.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\xed\x03\n" +
 	"\x16ImportInstancesRequest\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12(\n" +
 	"\x04rows\x18\x02 \x03(\v2\x14.muster.v1.ImportRowR\x04rows\x12\x16\n" +
@@ -573,7 +582,8 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"createOnly\x12\x18\n" +
 	"\areplace\x18\f \x03(\tR\areplace\x12\x16\n" +
 	"\x06follow\x18\r \x01(\bR\x06follow\x12#\n" +
-	"\revery_seconds\x18\x0e \x01(\x05R\feverySeconds\"\xcf\x02\n" +
+	"\revery_seconds\x18\x0e \x01(\x05R\feverySeconds\x12\x18\n" +
+	"\aapprove\x18\x0f \x01(\bR\aapprove\"\xcf\x02\n" +
 	"\tImportRow\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12\x1a\n" +

@@ -140,7 +140,7 @@ func (x PoolStatus_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PoolStatus_State.Descriptor instead.
 func (PoolStatus_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2, 0}
 }
 
 // What the shim does with a Node.
@@ -216,7 +216,7 @@ func (x InstanceNode_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InstanceNode_Outcome.Descriptor instead.
 func (InstanceNode_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // Whether the machine is powered on.
@@ -270,7 +270,7 @@ func (x Power_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_State.Descriptor instead.
 func (Power_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Where the state came from.
@@ -322,7 +322,7 @@ func (x Power_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_Source.Descriptor instead.
 func (Power_Source) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 1}
 }
 
 // What was done.
@@ -392,7 +392,7 @@ func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HistoryEntry_Action.Descriptor instead.
 func (HistoryEntry_Action) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // An Instance is the record of one machine. Only name is required. Output-only
@@ -459,8 +459,13 @@ type Instance struct {
 	// Output only: the machine's state in its pool. A change of it does not change etag or updateTime. Watches and
 	// ResolveNode leave it out.
 	PoolStatus *PoolStatus `protobuf:"bytes,29,opt,name=pool_status,json=poolStatus,proto3" json:"pool_status,omitempty"`
-	// Output only, and only in an answer about this one machine: which of its addresses a Service or a reservation has too.
-	Warning       *string `protobuf:"bytes,30,opt,name=warning,proto3,oneof" json:"warning,omitempty"`
+	// Output only, and only in an answer about this one machine: which of its addresses a Service or a reservation has too,
+	// or that it cannot have its boot profile.
+	Warning *string `protobuf:"bytes,30,opt,name=warning,proto3,oneof" json:"warning,omitempty"`
+	// Up to 64 texts of 1 KiB, for boot templates. Whoever reads the record reads them, so they are not for secrets.
+	Variables map[string]string `protobuf:"bytes,31,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How the machine is cabled, for a generated network-config.
+	Network       *Network `protobuf:"bytes,32,opt,name=network,proto3" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -705,6 +710,75 @@ func (x *Instance) GetWarning() string {
 	return ""
 }
 
+func (x *Instance) GetVariables() map[string]string {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
+func (x *Instance) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+// Network says which of a machine's NICs carry its addresses.
+type Network struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their MACs. A machine with only one MAC needs none. Several make a bond.
+	Uplinks []string `protobuf:"bytes,1,rep,name=uplinks,proto3" json:"uplinks,omitempty"`
+	// One of Linux's, such as 802.3ad. The default for several uplinks is active-backup.
+	BondMode      string `protobuf:"bytes,2,opt,name=bond_mode,json=bondMode,proto3" json:"bond_mode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Network) Reset() {
+	*x = Network{}
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Network) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Network) ProtoMessage() {}
+
+func (x *Network) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Network.ProtoReflect.Descriptor instead.
+func (*Network) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Network) GetUplinks() []string {
+	if x != nil {
+		return x.Uplinks
+	}
+	return nil
+}
+
+func (x *Network) GetBondMode() string {
+	if x != nil {
+		return x.BondMode
+	}
+	return ""
+}
+
 // PoolStatus is the state of a machine in its pool.
 type PoolStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -719,7 +793,7 @@ type PoolStatus struct {
 
 func (x *PoolStatus) Reset() {
 	*x = PoolStatus{}
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +805,7 @@ func (x *PoolStatus) String() string {
 func (*PoolStatus) ProtoMessage() {}
 
 func (x *PoolStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +818,7 @@ func (x *PoolStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolStatus.ProtoReflect.Descriptor instead.
 func (*PoolStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PoolStatus) GetState() PoolStatus_State {
@@ -783,7 +857,7 @@ type Maintenance struct {
 
 func (x *Maintenance) Reset() {
 	*x = Maintenance{}
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -795,7 +869,7 @@ func (x *Maintenance) String() string {
 func (*Maintenance) ProtoMessage() {}
 
 func (x *Maintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -808,7 +882,7 @@ func (x *Maintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
 func (*Maintenance) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Maintenance) GetReason() string {
@@ -848,7 +922,7 @@ type InstanceNode struct {
 
 func (x *InstanceNode) Reset() {
 	*x = InstanceNode{}
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +934,7 @@ func (x *InstanceNode) String() string {
 func (*InstanceNode) ProtoMessage() {}
 
 func (x *InstanceNode) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +947,7 @@ func (x *InstanceNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceNode.ProtoReflect.Descriptor instead.
 func (*InstanceNode) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *InstanceNode) GetCluster() string {
@@ -925,7 +999,7 @@ type Address struct {
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1011,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1024,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Address) GetType() string {
@@ -983,7 +1057,7 @@ type Hardware struct {
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1069,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1082,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Hardware) GetSystemUuid() string {
@@ -1047,7 +1121,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1133,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1146,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Taint) GetKey() string {
@@ -1109,7 +1183,7 @@ type Bmc struct {
 
 func (x *Bmc) Reset() {
 	*x = Bmc{}
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1195,7 @@ func (x *Bmc) String() string {
 func (*Bmc) ProtoMessage() {}
 
 func (x *Bmc) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1208,7 @@ func (x *Bmc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bmc.ProtoReflect.Descriptor instead.
 func (*Bmc) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Bmc) GetUrl() string {
@@ -1164,7 +1238,7 @@ type Power struct {
 
 func (x *Power) Reset() {
 	*x = Power{}
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1250,7 @@ func (x *Power) String() string {
 func (*Power) ProtoMessage() {}
 
 func (x *Power) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1263,7 @@ func (x *Power) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Power.ProtoReflect.Descriptor instead.
 func (*Power) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Power) GetState() Power_State {
@@ -1232,7 +1306,7 @@ type HistoryEntry struct {
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1318,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1331,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HistoryEntry) GetTime() *timestamppb.Timestamp {
@@ -1314,7 +1388,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1400,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1413,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FieldChange) GetField() string {
@@ -1367,7 +1441,7 @@ var File_muster_v1_instance_proto protoreflect.FileDescriptor
 
 const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\t\n" +
+	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x90\v\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1405,8 +1479,13 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x04pool\x18\x1c \x01(\tR\x04pool\x126\n" +
 	"\vpool_status\x18\x1d \x01(\v2\x15.muster.v1.PoolStatusR\n" +
 	"poolStatus\x12\x1d\n" +
-	"\awarning\x18\x1e \x01(\tH\x00R\awarning\x88\x01\x01\x1a9\n" +
+	"\awarning\x18\x1e \x01(\tH\x00R\awarning\x88\x01\x01\x12@\n" +
+	"\tvariables\x18\x1f \x03(\v2\".muster.v1.Instance.VariablesEntryR\tvariables\x12,\n" +
+	"\anetwork\x18  \x01(\v2\x12.muster.v1.NetworkR\anetwork\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
+	"\x0eVariablesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"D\n" +
 	"\x05State\x12\x15\n" +
@@ -1416,7 +1495,10 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x06ACTIVE\x10\x02\x12\v\n" +
 	"\aRETIRED\x10\x03B\n" +
 	"\n" +
-	"\b_warning\"\xf4\x01\n" +
+	"\b_warning\"@\n" +
+	"\aNetwork\x12\x18\n" +
+	"\auplinks\x18\x01 \x03(\tR\auplinks\x12\x1b\n" +
+	"\tbond_mode\x18\x02 \x01(\tR\bbondMode\"\xf4\x01\n" +
 	"\n" +
 	"PoolStatus\x121\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1b.muster.v1.PoolStatus.StateR\x05state\x129\n" +
@@ -1520,7 +1602,7 @@ func file_muster_v1_instance_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_muster_v1_instance_proto_goTypes = []any{
 	(Instance_State)(0),           // 0: muster.v1.Instance.State
 	(PoolStatus_State)(0),         // 1: muster.v1.PoolStatus.State
@@ -1529,49 +1611,53 @@ var file_muster_v1_instance_proto_goTypes = []any{
 	(Power_Source)(0),             // 4: muster.v1.Power.Source
 	(HistoryEntry_Action)(0),      // 5: muster.v1.HistoryEntry.Action
 	(*Instance)(nil),              // 6: muster.v1.Instance
-	(*PoolStatus)(nil),            // 7: muster.v1.PoolStatus
-	(*Maintenance)(nil),           // 8: muster.v1.Maintenance
-	(*InstanceNode)(nil),          // 9: muster.v1.InstanceNode
-	(*Address)(nil),               // 10: muster.v1.Address
-	(*Hardware)(nil),              // 11: muster.v1.Hardware
-	(*Taint)(nil),                 // 12: muster.v1.Taint
-	(*Bmc)(nil),                   // 13: muster.v1.Bmc
-	(*Power)(nil),                 // 14: muster.v1.Power
-	(*HistoryEntry)(nil),          // 15: muster.v1.HistoryEntry
-	(*FieldChange)(nil),           // 16: muster.v1.FieldChange
-	nil,                           // 17: muster.v1.Instance.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*Network)(nil),               // 7: muster.v1.Network
+	(*PoolStatus)(nil),            // 8: muster.v1.PoolStatus
+	(*Maintenance)(nil),           // 9: muster.v1.Maintenance
+	(*InstanceNode)(nil),          // 10: muster.v1.InstanceNode
+	(*Address)(nil),               // 11: muster.v1.Address
+	(*Hardware)(nil),              // 12: muster.v1.Hardware
+	(*Taint)(nil),                 // 13: muster.v1.Taint
+	(*Bmc)(nil),                   // 14: muster.v1.Bmc
+	(*Power)(nil),                 // 15: muster.v1.Power
+	(*HistoryEntry)(nil),          // 16: muster.v1.HistoryEntry
+	(*FieldChange)(nil),           // 17: muster.v1.FieldChange
+	nil,                           // 18: muster.v1.Instance.LabelsEntry
+	nil,                           // 19: muster.v1.Instance.VariablesEntry
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
 }
 var file_muster_v1_instance_proto_depIdxs = []int32{
-	10, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
-	11, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
-	17, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
-	12, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
-	13, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
+	11, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
+	12, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
+	18, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
+	13, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
+	14, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
 	0,  // 5: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
-	14, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
-	18, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
-	18, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
-	18, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
-	8,  // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
-	9,  // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
-	7,  // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
-	1,  // 13: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
-	18, // 14: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
-	18, // 15: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
-	2,  // 16: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	18, // 17: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
-	3,  // 18: muster.v1.Power.state:type_name -> muster.v1.Power.State
-	4,  // 19: muster.v1.Power.source:type_name -> muster.v1.Power.Source
-	18, // 20: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
-	18, // 21: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	5,  // 22: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
-	16, // 23: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	15, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
+	20, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
+	20, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
+	20, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
+	9,  // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
+	10, // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
+	8,  // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
+	19, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
+	7,  // 14: muster.v1.Instance.network:type_name -> muster.v1.Network
+	1,  // 15: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
+	20, // 16: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
+	20, // 17: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
+	2,  // 18: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	20, // 19: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
+	3,  // 20: muster.v1.Power.state:type_name -> muster.v1.Power.State
+	4,  // 21: muster.v1.Power.source:type_name -> muster.v1.Power.Source
+	20, // 22: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
+	20, // 23: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 24: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
+	17, // 25: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_instance_proto_init() }
@@ -1586,7 +1672,7 @@ func file_muster_v1_instance_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_instance_proto_rawDesc), len(file_muster_v1_instance_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

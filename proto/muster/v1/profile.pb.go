@@ -21,8 +21,9 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A BootProfile is three files, which are served unchanged. The profile named default is for records without a
-// bootProfile. The profile named discovery is for unknown machines.
+// A BootProfile is the files that a booting machine gets. The profile named default is for records without a
+// bootProfile. The profile named discovery is for unknown machines. A PUT keeps cluster, ipxe, template and
+// generateNetworkConfig if it leaves them out.
 type BootProfile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -30,7 +31,17 @@ type BootProfile struct {
 	VendorData    string                 `protobuf:"bytes,3,opt,name=vendor_data,json=vendorData,proto3" json:"vendor_data,omitempty"`
 	NetworkConfig string                 `protobuf:"bytes,4,opt,name=network_config,json=networkConfig,proto3" json:"network_config,omitempty"`
 	// Output only. It changes whenever the profile does.
-	Etag          string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
+	Etag string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
+	// If set, only this cluster's machines get the profile.
+	Cluster string `protobuf:"bytes,6,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// The script that iPXE gets. Without one, the machine goes on to its next boot device.
+	Ipxe *string `protobuf:"bytes,7,opt,name=ipxe,proto3,oneof" json:"ipxe,omitempty"`
+	// The files are Go templates over the machine. Otherwise they are served unchanged.
+	Template *bool `protobuf:"varint,8,opt,name=template,proto3,oneof" json:"template,omitempty"`
+	// Make network-config from the machine's record and its subnets.
+	GenerateNetworkConfig *bool `protobuf:"varint,9,opt,name=generate_network_config,json=generateNetworkConfig,proto3,oneof" json:"generate_network_config,omitempty"`
+	// Output only, in the answer to a write: which machines name this profile and cannot have it.
+	Warning       *string `protobuf:"bytes,10,opt,name=warning,proto3,oneof" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -100,6 +111,149 @@ func (x *BootProfile) GetEtag() string {
 	return ""
 }
 
+func (x *BootProfile) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *BootProfile) GetIpxe() string {
+	if x != nil && x.Ipxe != nil {
+		return *x.Ipxe
+	}
+	return ""
+}
+
+func (x *BootProfile) GetTemplate() bool {
+	if x != nil && x.Template != nil {
+		return *x.Template
+	}
+	return false
+}
+
+func (x *BootProfile) GetGenerateNetworkConfig() bool {
+	if x != nil && x.GenerateNetworkConfig != nil {
+		return *x.GenerateNetworkConfig
+	}
+	return false
+}
+
+func (x *BootProfile) GetWarning() string {
+	if x != nil && x.Warning != nil {
+		return *x.Warning
+	}
+	return ""
+}
+
+type RenderBootFileRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The machine's name or id.
+	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// user-data, which is the default, or meta-data, vendor-data, network-config or ipxe.
+	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenderBootFileRequest) Reset() {
+	*x = RenderBootFileRequest{}
+	mi := &file_muster_v1_profile_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenderBootFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenderBootFileRequest) ProtoMessage() {}
+
+func (x *RenderBootFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_profile_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenderBootFileRequest.ProtoReflect.Descriptor instead.
+func (*RenderBootFileRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RenderBootFileRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *RenderBootFileRequest) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+// A BootFile is one file as a machine gets it.
+type BootFile struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Content string                 `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	// The name of the profile that it is from. It is empty if the machine has none.
+	Profile       string `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BootFile) Reset() {
+	*x = BootFile{}
+	mi := &file_muster_v1_profile_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BootFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BootFile) ProtoMessage() {}
+
+func (x *BootFile) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_profile_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BootFile.ProtoReflect.Descriptor instead.
+func (*BootFile) Descriptor() ([]byte, []int) {
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BootFile) GetContent() string {
+	if x != nil {
+		return x.Content
+	}
+	return ""
+}
+
+func (x *BootFile) GetProfile() string {
+	if x != nil {
+		return x.Profile
+	}
+	return ""
+}
+
 type PutBootProfileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The profile's name.
@@ -115,7 +269,7 @@ type PutBootProfileRequest struct {
 
 func (x *PutBootProfileRequest) Reset() {
 	*x = PutBootProfileRequest{}
-	mi := &file_muster_v1_profile_proto_msgTypes[1]
+	mi := &file_muster_v1_profile_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -127,7 +281,7 @@ func (x *PutBootProfileRequest) String() string {
 func (*PutBootProfileRequest) ProtoMessage() {}
 
 func (x *PutBootProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[1]
+	mi := &file_muster_v1_profile_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -140,7 +294,7 @@ func (x *PutBootProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutBootProfileRequest.ProtoReflect.Descriptor instead.
 func (*PutBootProfileRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PutBootProfileRequest) GetRef() string {
@@ -181,7 +335,7 @@ type GetBootProfileRequest struct {
 
 func (x *GetBootProfileRequest) Reset() {
 	*x = GetBootProfileRequest{}
-	mi := &file_muster_v1_profile_proto_msgTypes[2]
+	mi := &file_muster_v1_profile_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -193,7 +347,7 @@ func (x *GetBootProfileRequest) String() string {
 func (*GetBootProfileRequest) ProtoMessage() {}
 
 func (x *GetBootProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[2]
+	mi := &file_muster_v1_profile_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -206,7 +360,7 @@ func (x *GetBootProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBootProfileRequest.ProtoReflect.Descriptor instead.
 func (*GetBootProfileRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetBootProfileRequest) GetRef() string {
@@ -228,7 +382,7 @@ type ListBootProfilesRequest struct {
 
 func (x *ListBootProfilesRequest) Reset() {
 	*x = ListBootProfilesRequest{}
-	mi := &file_muster_v1_profile_proto_msgTypes[3]
+	mi := &file_muster_v1_profile_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -240,7 +394,7 @@ func (x *ListBootProfilesRequest) String() string {
 func (*ListBootProfilesRequest) ProtoMessage() {}
 
 func (x *ListBootProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[3]
+	mi := &file_muster_v1_profile_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -253,7 +407,7 @@ func (x *ListBootProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBootProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListBootProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListBootProfilesRequest) GetPageSize() int32 {
@@ -281,7 +435,7 @@ type ListBootProfilesResponse struct {
 
 func (x *ListBootProfilesResponse) Reset() {
 	*x = ListBootProfilesResponse{}
-	mi := &file_muster_v1_profile_proto_msgTypes[4]
+	mi := &file_muster_v1_profile_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +447,7 @@ func (x *ListBootProfilesResponse) String() string {
 func (*ListBootProfilesResponse) ProtoMessage() {}
 
 func (x *ListBootProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[4]
+	mi := &file_muster_v1_profile_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +460,7 @@ func (x *ListBootProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBootProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListBootProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListBootProfilesResponse) GetBootProfiles() []*BootProfile {
@@ -337,7 +491,7 @@ type DeleteBootProfileRequest struct {
 
 func (x *DeleteBootProfileRequest) Reset() {
 	*x = DeleteBootProfileRequest{}
-	mi := &file_muster_v1_profile_proto_msgTypes[5]
+	mi := &file_muster_v1_profile_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +503,7 @@ func (x *DeleteBootProfileRequest) String() string {
 func (*DeleteBootProfileRequest) ProtoMessage() {}
 
 func (x *DeleteBootProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[5]
+	mi := &file_muster_v1_profile_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +516,7 @@ func (x *DeleteBootProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteBootProfileRequest.ProtoReflect.Descriptor instead.
 func (*DeleteBootProfileRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeleteBootProfileRequest) GetRef() string {
@@ -390,14 +544,31 @@ var File_muster_v1_profile_proto protoreflect.FileDescriptor
 
 const file_muster_v1_profile_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/profile.proto\x12\tmuster.v1\"\x9a\x01\n" +
+	"\x17muster/v1/profile.proto\x12\tmuster.v1\"\x88\x03\n" +
 	"\vBootProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tuser_data\x18\x02 \x01(\tR\buserData\x12\x1f\n" +
 	"\vvendor_data\x18\x03 \x01(\tR\n" +
 	"vendorData\x12%\n" +
 	"\x0enetwork_config\x18\x04 \x01(\tR\rnetworkConfig\x12\x12\n" +
-	"\x04etag\x18\x05 \x01(\tR\x04etag\"\x94\x01\n" +
+	"\x04etag\x18\x05 \x01(\tR\x04etag\x12\x18\n" +
+	"\acluster\x18\x06 \x01(\tR\acluster\x12\x17\n" +
+	"\x04ipxe\x18\a \x01(\tH\x00R\x04ipxe\x88\x01\x01\x12\x1f\n" +
+	"\btemplate\x18\b \x01(\bH\x01R\btemplate\x88\x01\x01\x12;\n" +
+	"\x17generate_network_config\x18\t \x01(\bH\x02R\x15generateNetworkConfig\x88\x01\x01\x12\x1d\n" +
+	"\awarning\x18\n" +
+	" \x01(\tH\x03R\awarning\x88\x01\x01B\a\n" +
+	"\x05_ipxeB\v\n" +
+	"\t_templateB\x1a\n" +
+	"\x18_generate_network_configB\n" +
+	"\n" +
+	"\b_warning\"=\n" +
+	"\x15RenderBootFileRequest\x12\x10\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\">\n" +
+	"\bBootFile\x12\x18\n" +
+	"\acontent\x18\x01 \x01(\tR\acontent\x12\x18\n" +
+	"\aprofile\x18\x02 \x01(\tR\aprofile\"\x94\x01\n" +
 	"\x15PutBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x120\n" +
 	"\aprofile\x18\x02 \x01(\v2\x16.muster.v1.BootProfileR\aprofile\x12#\n" +
@@ -420,7 +591,9 @@ const file_muster_v1_profile_proto_rawDesc = "" +
 	"\x0ePutBootProfile\x12 .muster.v1.PutBootProfileRequest\x1a\x16.muster.v1.BootProfile\x12J\n" +
 	"\x0eGetBootProfile\x12 .muster.v1.GetBootProfileRequest\x1a\x16.muster.v1.BootProfile\x12[\n" +
 	"\x10ListBootProfiles\x12\".muster.v1.ListBootProfilesRequest\x1a#.muster.v1.ListBootProfilesResponse\x12P\n" +
-	"\x11DeleteBootProfile\x12#.muster.v1.DeleteBootProfileRequest\x1a\x16.muster.v1.BootProfileB7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\x11DeleteBootProfile\x12#.muster.v1.DeleteBootProfileRequest\x1a\x16.muster.v1.BootProfile2Z\n" +
+	"\x0fBootDataService\x12G\n" +
+	"\x0eRenderBootFile\x12 .muster.v1.RenderBootFileRequest\x1a\x13.muster.v1.BootFileB7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_profile_proto_rawDescOnce sync.Once
@@ -434,28 +607,32 @@ func file_muster_v1_profile_proto_rawDescGZIP() []byte {
 	return file_muster_v1_profile_proto_rawDescData
 }
 
-var file_muster_v1_profile_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_muster_v1_profile_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_muster_v1_profile_proto_goTypes = []any{
 	(*BootProfile)(nil),              // 0: muster.v1.BootProfile
-	(*PutBootProfileRequest)(nil),    // 1: muster.v1.PutBootProfileRequest
-	(*GetBootProfileRequest)(nil),    // 2: muster.v1.GetBootProfileRequest
-	(*ListBootProfilesRequest)(nil),  // 3: muster.v1.ListBootProfilesRequest
-	(*ListBootProfilesResponse)(nil), // 4: muster.v1.ListBootProfilesResponse
-	(*DeleteBootProfileRequest)(nil), // 5: muster.v1.DeleteBootProfileRequest
+	(*RenderBootFileRequest)(nil),    // 1: muster.v1.RenderBootFileRequest
+	(*BootFile)(nil),                 // 2: muster.v1.BootFile
+	(*PutBootProfileRequest)(nil),    // 3: muster.v1.PutBootProfileRequest
+	(*GetBootProfileRequest)(nil),    // 4: muster.v1.GetBootProfileRequest
+	(*ListBootProfilesRequest)(nil),  // 5: muster.v1.ListBootProfilesRequest
+	(*ListBootProfilesResponse)(nil), // 6: muster.v1.ListBootProfilesResponse
+	(*DeleteBootProfileRequest)(nil), // 7: muster.v1.DeleteBootProfileRequest
 }
 var file_muster_v1_profile_proto_depIdxs = []int32{
 	0, // 0: muster.v1.PutBootProfileRequest.profile:type_name -> muster.v1.BootProfile
 	0, // 1: muster.v1.ListBootProfilesResponse.boot_profiles:type_name -> muster.v1.BootProfile
-	1, // 2: muster.v1.BootProfileService.PutBootProfile:input_type -> muster.v1.PutBootProfileRequest
-	2, // 3: muster.v1.BootProfileService.GetBootProfile:input_type -> muster.v1.GetBootProfileRequest
-	3, // 4: muster.v1.BootProfileService.ListBootProfiles:input_type -> muster.v1.ListBootProfilesRequest
-	5, // 5: muster.v1.BootProfileService.DeleteBootProfile:input_type -> muster.v1.DeleteBootProfileRequest
-	0, // 6: muster.v1.BootProfileService.PutBootProfile:output_type -> muster.v1.BootProfile
-	0, // 7: muster.v1.BootProfileService.GetBootProfile:output_type -> muster.v1.BootProfile
-	4, // 8: muster.v1.BootProfileService.ListBootProfiles:output_type -> muster.v1.ListBootProfilesResponse
-	0, // 9: muster.v1.BootProfileService.DeleteBootProfile:output_type -> muster.v1.BootProfile
-	6, // [6:10] is the sub-list for method output_type
-	2, // [2:6] is the sub-list for method input_type
+	3, // 2: muster.v1.BootProfileService.PutBootProfile:input_type -> muster.v1.PutBootProfileRequest
+	4, // 3: muster.v1.BootProfileService.GetBootProfile:input_type -> muster.v1.GetBootProfileRequest
+	5, // 4: muster.v1.BootProfileService.ListBootProfiles:input_type -> muster.v1.ListBootProfilesRequest
+	7, // 5: muster.v1.BootProfileService.DeleteBootProfile:input_type -> muster.v1.DeleteBootProfileRequest
+	1, // 6: muster.v1.BootDataService.RenderBootFile:input_type -> muster.v1.RenderBootFileRequest
+	0, // 7: muster.v1.BootProfileService.PutBootProfile:output_type -> muster.v1.BootProfile
+	0, // 8: muster.v1.BootProfileService.GetBootProfile:output_type -> muster.v1.BootProfile
+	6, // 9: muster.v1.BootProfileService.ListBootProfiles:output_type -> muster.v1.ListBootProfilesResponse
+	0, // 10: muster.v1.BootProfileService.DeleteBootProfile:output_type -> muster.v1.BootProfile
+	2, // 11: muster.v1.BootDataService.RenderBootFile:output_type -> muster.v1.BootFile
+	7, // [7:12] is the sub-list for method output_type
+	2, // [2:7] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -466,15 +643,16 @@ func file_muster_v1_profile_proto_init() {
 	if File_muster_v1_profile_proto != nil {
 		return
 	}
+	file_muster_v1_profile_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_profile_proto_rawDesc), len(file_muster_v1_profile_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_muster_v1_profile_proto_goTypes,
 		DependencyIndexes: file_muster_v1_profile_proto_depIdxs,

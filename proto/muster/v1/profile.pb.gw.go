@@ -235,6 +235,59 @@ func local_request_BootProfileService_DeleteBootProfile_0(ctx context.Context, m
 	return msg, metadata, err
 }
 
+var filter_BootDataService_RenderBootFile_0 = &utilities.DoubleArray{Encoding: map[string]int{"ref": 0}, Base: []int{1, 1, 0}, Check: []int{0, 1, 2}}
+
+func request_BootDataService_RenderBootFile_0(ctx context.Context, marshaler runtime.Marshaler, client BootDataServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq RenderBootFileRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	val, ok := pathParams["ref"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "ref")
+	}
+	protoReq.Ref, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "ref", err)
+	}
+	if err := req.ParseForm(); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if err := runtime.PopulateQueryParameters(&protoReq, req.Form, filter_BootDataService_RenderBootFile_0); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if req.Body != nil {
+		_, _ = io.Copy(io.Discard, req.Body)
+	}
+	msg, err := client.RenderBootFile(ctx, &protoReq, grpc.Header(&metadata.HeaderMD), grpc.Trailer(&metadata.TrailerMD))
+	return msg, metadata, err
+}
+
+func local_request_BootDataService_RenderBootFile_0(ctx context.Context, marshaler runtime.Marshaler, server BootDataServiceServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq RenderBootFileRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	val, ok := pathParams["ref"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "ref")
+	}
+	protoReq.Ref, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "ref", err)
+	}
+	if err := req.ParseForm(); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if err := runtime.PopulateQueryParameters(&protoReq, req.Form, filter_BootDataService_RenderBootFile_0); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	msg, err := server.RenderBootFile(ctx, &protoReq)
+	return msg, metadata, err
+}
+
 // RegisterBootProfileServiceHandlerServer registers the http handlers for service BootProfileService to "mux".
 // UnaryRPC     :call BootProfileServiceServer directly.
 // StreamingRPC :currently unsupported pending https://github.com/grpc/grpc-go/issues/906.
@@ -320,6 +373,36 @@ func RegisterBootProfileServiceHandlerServer(ctx context.Context, mux *runtime.S
 			return
 		}
 		forward_BootProfileService_DeleteBootProfile_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
+
+	return nil
+}
+
+// RegisterBootDataServiceHandlerServer registers the http handlers for service BootDataService to "mux".
+// UnaryRPC     :call BootDataServiceServer directly.
+// StreamingRPC :currently unsupported pending https://github.com/grpc/grpc-go/issues/906.
+// Note that using this registration option will cause many gRPC library features to stop working. Consider using RegisterBootDataServiceHandlerFromEndpoint instead.
+// GRPC interceptors will not work for this type of registration. To use interceptors, you must use the "runtime.WithMiddlewares" option in the "runtime.NewServeMux" call.
+func RegisterBootDataServiceHandlerServer(ctx context.Context, mux *runtime.ServeMux, server BootDataServiceServer) error {
+	mux.Handle(http.MethodGet, pattern_BootDataService_RenderBootFile_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		var stream runtime.ServerTransportStream
+		ctx = grpc.NewContextWithServerTransportStream(ctx, &stream)
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateIncomingContext(ctx, mux, req, "/muster.v1.BootDataService/RenderBootFile", runtime.WithHTTPPathPattern("/v1/instances/{ref}/bootFile"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := local_request_BootDataService_RenderBootFile_0(annotatedContext, inboundMarshaler, server, req, pathParams)
+		md.HeaderMD, md.TrailerMD = metadata.Join(md.HeaderMD, stream.Header()), metadata.Join(md.TrailerMD, stream.Trailer())
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_BootDataService_RenderBootFile_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
 
 	return nil
@@ -444,4 +527,68 @@ var (
 	forward_BootProfileService_GetBootProfile_0    = runtime.ForwardResponseMessage
 	forward_BootProfileService_ListBootProfiles_0  = runtime.ForwardResponseMessage
 	forward_BootProfileService_DeleteBootProfile_0 = runtime.ForwardResponseMessage
+)
+
+// RegisterBootDataServiceHandlerFromEndpoint is same as RegisterBootDataServiceHandler but
+// automatically dials to "endpoint" and closes the connection when "ctx" gets done.
+func RegisterBootDataServiceHandlerFromEndpoint(ctx context.Context, mux *runtime.ServeMux, endpoint string, opts []grpc.DialOption) (err error) {
+	conn, err := grpc.NewClient(endpoint, opts...)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			if cerr := conn.Close(); cerr != nil {
+				grpclog.Errorf("Failed to close conn to %s: %v", endpoint, cerr)
+			}
+			return
+		}
+		go func() {
+			<-ctx.Done()
+			if cerr := conn.Close(); cerr != nil {
+				grpclog.Errorf("Failed to close conn to %s: %v", endpoint, cerr)
+			}
+		}()
+	}()
+	return RegisterBootDataServiceHandler(ctx, mux, conn)
+}
+
+// RegisterBootDataServiceHandler registers the http handlers for service BootDataService to "mux".
+// The handlers forward requests to the grpc endpoint over "conn".
+func RegisterBootDataServiceHandler(ctx context.Context, mux *runtime.ServeMux, conn *grpc.ClientConn) error {
+	return RegisterBootDataServiceHandlerClient(ctx, mux, NewBootDataServiceClient(conn))
+}
+
+// RegisterBootDataServiceHandlerClient registers the http handlers for service BootDataService
+// to "mux". The handlers forward requests to the grpc endpoint over the given implementation of "BootDataServiceClient".
+// Note: the gRPC framework executes interceptors within the gRPC handler. If the passed in "BootDataServiceClient"
+// doesn't go through the normal gRPC flow (creating a gRPC client etc.) then it will be up to the passed in
+// "BootDataServiceClient" to call the correct interceptors. This client ignores the HTTP middlewares.
+func RegisterBootDataServiceHandlerClient(ctx context.Context, mux *runtime.ServeMux, client BootDataServiceClient) error {
+	mux.Handle(http.MethodGet, pattern_BootDataService_RenderBootFile_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateContext(ctx, mux, req, "/muster.v1.BootDataService/RenderBootFile", runtime.WithHTTPPathPattern("/v1/instances/{ref}/bootFile"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := request_BootDataService_RenderBootFile_0(annotatedContext, inboundMarshaler, client, req, pathParams)
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_BootDataService_RenderBootFile_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
+	return nil
+}
+
+var (
+	pattern_BootDataService_RenderBootFile_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "instances", "ref", "bootFile"}, ""))
+)
+
+var (
+	forward_BootDataService_RenderBootFile_0 = runtime.ForwardResponseMessage
 )

@@ -29,8 +29,8 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// BootProfileService manages the files that machines fetch when they boot. It is for administrators, because a profile
-// runs as root.
+// BootProfileService manages the files that machines fetch when they boot. It is for the roles admin and
+// provisioner, because a profile runs as root.
 type BootProfileServiceClient interface {
 	// Creates or replaces a profile.
 	PutBootProfile(ctx context.Context, in *PutBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
@@ -94,8 +94,8 @@ func (c *bootProfileServiceClient) DeleteBootProfile(ctx context.Context, in *De
 // All implementations must embed UnimplementedBootProfileServiceServer
 // for forward compatibility.
 //
-// BootProfileService manages the files that machines fetch when they boot. It is for administrators, because a profile
-// runs as root.
+// BootProfileService manages the files that machines fetch when they boot. It is for the roles admin and
+// provisioner, because a profile runs as root.
 type BootProfileServiceServer interface {
 	// Creates or replaces a profile.
 	PutBootProfile(context.Context, *PutBootProfileRequest) (*BootProfile, error)
@@ -242,6 +242,114 @@ var BootProfileService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteBootProfile",
 			Handler:    _BootProfileService_DeleteBootProfile_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "muster/v1/profile.proto",
+}
+
+const (
+	BootDataService_RenderBootFile_FullMethodName = "/muster.v1.BootDataService/RenderBootFile"
+)
+
+// BootDataServiceClient is the client API for BootDataService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// BootDataService shows what a booting machine would get.
+type BootDataServiceClient interface {
+	// Returns one of a machine's files, even if the machine is pending. It fails if the machine would get no answer.
+	RenderBootFile(ctx context.Context, in *RenderBootFileRequest, opts ...grpc.CallOption) (*BootFile, error)
+}
+
+type bootDataServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewBootDataServiceClient(cc grpc.ClientConnInterface) BootDataServiceClient {
+	return &bootDataServiceClient{cc}
+}
+
+func (c *bootDataServiceClient) RenderBootFile(ctx context.Context, in *RenderBootFileRequest, opts ...grpc.CallOption) (*BootFile, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BootFile)
+	err := c.cc.Invoke(ctx, BootDataService_RenderBootFile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// BootDataServiceServer is the server API for BootDataService service.
+// All implementations must embed UnimplementedBootDataServiceServer
+// for forward compatibility.
+//
+// BootDataService shows what a booting machine would get.
+type BootDataServiceServer interface {
+	// Returns one of a machine's files, even if the machine is pending. It fails if the machine would get no answer.
+	RenderBootFile(context.Context, *RenderBootFileRequest) (*BootFile, error)
+	mustEmbedUnimplementedBootDataServiceServer()
+}
+
+// UnimplementedBootDataServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedBootDataServiceServer struct{}
+
+func (UnimplementedBootDataServiceServer) RenderBootFile(context.Context, *RenderBootFileRequest) (*BootFile, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenderBootFile not implemented")
+}
+func (UnimplementedBootDataServiceServer) mustEmbedUnimplementedBootDataServiceServer() {}
+func (UnimplementedBootDataServiceServer) testEmbeddedByValue()                         {}
+
+// UnsafeBootDataServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to BootDataServiceServer will
+// result in compilation errors.
+type UnsafeBootDataServiceServer interface {
+	mustEmbedUnimplementedBootDataServiceServer()
+}
+
+func RegisterBootDataServiceServer(s grpc.ServiceRegistrar, srv BootDataServiceServer) {
+	// If the following call panics, it indicates UnimplementedBootDataServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&BootDataService_ServiceDesc, srv)
+}
+
+func _BootDataService_RenderBootFile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenderBootFileRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BootDataServiceServer).RenderBootFile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BootDataService_RenderBootFile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BootDataServiceServer).RenderBootFile(ctx, req.(*RenderBootFileRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// BootDataService_ServiceDesc is the grpc.ServiceDesc for BootDataService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var BootDataService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "muster.v1.BootDataService",
+	HandlerType: (*BootDataServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "RenderBootFile",
+			Handler:    _BootDataService_RenderBootFile_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

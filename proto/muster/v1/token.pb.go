@@ -28,7 +28,7 @@ type Token struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique, and shown in the history. Generated unless given.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// admin, operator, editor, viewer, ccm, enroll or boot, in any letter case.
+	// admin, operator, provisioner, editor, viewer, ccm, enroll or boot, in any letter case.
 	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
 	// Confines the token to one cluster. An admin token cannot be confined.
 	Cluster string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -57,7 +57,11 @@ type Token struct {
 	// Output only: when the last of its old secrets stops working, or stopped.
 	GraceEndTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=grace_end_time,json=graceEndTime,proto3" json:"grace_end_time,omitempty"`
 	// For the role ccm, with a cluster: the shim may switch the members of that cluster's machine pools on and off.
-	Scale         bool `protobuf:"varint,16,opt,name=scale,proto3" json:"scale,omitempty"`
+	Scale bool `protobuf:"varint,16,opt,name=scale,proto3" json:"scale,omitempty"`
+	// For the role enroll: the rack of the machines that enroll with this token.
+	Rack string `protobuf:"bytes,17,opt,name=rack,proto3" json:"rack,omitempty"`
+	// For the role enroll: the boot profile of the machines that are new when they enroll.
+	BootProfile   string `protobuf:"bytes,18,opt,name=boot_profile,json=bootProfile,proto3" json:"boot_profile,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -202,6 +206,20 @@ func (x *Token) GetScale() bool {
 		return x.Scale
 	}
 	return false
+}
+
+func (x *Token) GetRack() string {
+	if x != nil {
+		return x.Rack
+	}
+	return ""
+}
+
+func (x *Token) GetBootProfile() string {
+	if x != nil {
+		return x.BootProfile
+	}
+	return ""
 }
 
 type CreateTokenRequest struct {
@@ -440,7 +458,7 @@ var File_muster_v1_token_proto protoreflect.FileDescriptor
 
 const file_muster_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe0\x04\n" +
+	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x05\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x18\n" +
@@ -461,7 +479,9 @@ const file_muster_v1_token_proto_rawDesc = "" +
 	"\vrotate_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"rotateTime\x12@\n" +
 	"\x0egrace_end_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\fgraceEndTime\x12\x14\n" +
-	"\x05scale\x18\x10 \x01(\bR\x05scale\"a\n" +
+	"\x05scale\x18\x10 \x01(\bR\x05scale\x12\x12\n" +
+	"\x04rack\x18\x11 \x01(\tR\x04rack\x12!\n" +
+	"\fboot_profile\x18\x12 \x01(\tR\vbootProfile\"a\n" +
 	"\x12CreateTokenRequest\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.muster.v1.TokenR\x05token\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"#\n" +

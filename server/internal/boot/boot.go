@@ -1,4 +1,4 @@
-// Package boot serves machines their boot data over plain HTTP, as cloud-init's NoCloud expects it.
+// Package boot serves machines their boot data over plain HTTP, as cloud-init's NoCloud and iPXE expect it.
 package boot
 
 import (
@@ -17,9 +17,9 @@ import (
 )
 
 // cloud-init puts a serial into the path without escaping its slashes. Before 23.1 it adds no slash after it.
-var bootPath = regexp.MustCompile(`^/boot/([^/]+)/(.*?)/?(meta-data|user-data|vendor-data|network-config)$`)
+var bootPath = regexp.MustCompile(`^/boot/([^/]+)/(.*?)/?(meta-data|user-data|vendor-data|network-config|boot\.ipxe|ipxe)$`)
 
-// A Handler serves the boot listener. The path holds the token, so it is never logged or repeated.
+// A Handler serves the boot listener. The path holds the token, so it is never logged.
 type Handler struct {
 	Gate *gate.Gate
 	Rule gate.Rule
@@ -31,8 +31,8 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	parts := bootPath.FindStringSubmatch(r.URL.Path)
 	if parts == nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
-		http.Error(w, "the routes are GET /boot/TOKEN/MACHINE/ and meta-data, user-data, vendor-data or network-config",
-			http.StatusNotFound)
+		http.Error(w, "the routes are GET /boot/TOKEN/boot.ipxe, "+
+			"and GET /boot/TOKEN/MACHINE/ with meta-data, user-data, vendor-data, network-config or ipxe", http.StatusNotFound)
 		return
 	}
 	secret, machine, file := parts[1], parts[2], parts[3]
@@ -52,7 +52,11 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if err := h.Gate.CheckNotForged(r); err != nil {
 			return err
 		}
-		code, body, err = h.answer(ctx, machine, file)
+		if file == entryFile {
+			code, body = http.StatusOK, entryScript(r, secret)
+		} else {
+			code, body, err = h.answer(ctx, machine, file)
+		}
 		if err == nil {
 			gate.CallOf(ctx).Log("status", code)
 		}
@@ -80,6 +84,7 @@ func (h Handler) answer(ctx context.Context, machine, file string) (code int, bo
 	case err != nil:
 		return 0, "", err
 	case answer.Wait != "":
+		call.Log("reason", token.Redact(answer.Wait))
 		return http.StatusServiceUnavailable, answer.Wait + "\n", nil
 	case answer.Gone != "":
 		return http.StatusGone, answer.Gone + "\n", nil

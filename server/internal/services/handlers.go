@@ -1,6 +1,7 @@
 package services
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -49,7 +51,7 @@ func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Insta
 		snapshot := pools.Ledger.Latest()
 		in = nodes.NewView(snapshot, caller, time.Now()).WithNode(in)
 		in = pools.View(snapshot, caller).WithStatus(in)
-		if warning := address.Warning(snapshot, caller, in); warning != nil {
+		if warning := cmp.Or(address.Warning(snapshot, caller, in), profile.Warning(snapshot, in)); warning != nil {
 			in = proto.CloneOf(in)
 			in.Warning = warning
 		}
@@ -77,11 +79,13 @@ func getVersion(context.Context, auth.Caller, *musterv1.GetVersionRequest) (*mus
 	return &musterv1.GetVersionResponse{Version: version.String()}, nil
 }
 
-// enrollWithTokenSettings enrols a machine with the region, zone and autoApprove of the caller's token.
+// enrollWithTokenSettings enrols a machine with the terms of the caller's token.
 func enrollWithTokenSettings(s enroll.Service) handler[*musterv1.EnrollInstanceRequest, *musterv1.EnrollInstanceResponse] {
 	return func(ctx context.Context, caller auth.Caller, req *musterv1.EnrollInstanceRequest) (*musterv1.EnrollInstanceResponse, error) {
 		t := gate.CallOf(ctx).Token
-		terms := enroll.Terms{Region: t.GetRegion(), Zone: t.GetZone(), AutoApprove: t.GetAutoApprove()}
+		terms := enroll.Terms{
+			Region: t.GetRegion(), Zone: t.GetZone(), Rack: t.GetRack(), BootProfile: t.GetBootProfile(), AutoApprove: t.GetAutoApprove(),
+		}
 		return s.Enroll(ctx, caller, terms, req)
 	}
 }

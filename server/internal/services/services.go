@@ -20,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/internal/fleet/source"
+	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/server/internal/discovery"
 	"github.com/muster-ccm/muster/server/internal/gate"
@@ -30,16 +31,19 @@ import (
 
 // The access rules.
 var (
-	viewer      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Editor, token.Viewer}}
-	viewerOrCCM = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Editor, token.Viewer, token.CCM}}
+	viewer      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Viewer}}
+	viewerOrCCM = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Viewer, token.CCM}}
 	ccm         = gate.Rule{Roles: []string{token.Admin, token.CCM}}
-	editor      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Editor}, Audited: true}
-	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Editor, token.Enroll}, Audited: true}
+	editor      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor}, Audited: true}
+	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Enroll}, Audited: true}
 	operator    = gate.Rule{Roles: []string{token.Admin, token.Operator}, Audited: true}
 	ccmAudited  = gate.Rule{Roles: ccm.Roles, Audited: true}
 	adminRead   = gate.Rule{Roles: []string{token.Admin}}
 	admin       = gate.Rule{Roles: []string{token.Admin}, Audited: true}
-	adminOpaque = gate.Rule{Roles: []string{token.Admin}, Audited: true, Opaque: true}
+
+	provisionerRead   = gate.Rule{Roles: []string{token.Admin, token.Provisioner}}
+	provisioner       = gate.Rule{Roles: provisionerRead.Roles, Audited: true}
+	provisionerOpaque = gate.Rule{Roles: provisionerRead.Roles, Audited: true, Opaque: true}
 
 	// BootData is the rule of the boot listener.
 	BootData = gate.Rule{Roles: []string{token.Admin, token.Boot}, Audited: true}
@@ -75,6 +79,7 @@ func (d Daemon) Methods() []rpc.Method {
 	enrolment := enroll.Service{Ledger: l}
 	importer := imports.Handler{Ledger: l, Queue: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
+	subnets := subnet.Subnets{Ledger: l, AreNeededBy: profile.NeedsSubnets}
 	tokens := token.Tokens{Ledger: l, Usage: d.Usage}
 	authorities := pki.Authorities{Ledger: l}
 	credentials := credentialHandlers{d, tokens, authorities, machines}
@@ -144,15 +149,21 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("PreviewAddresses", "POST /v1/addresses:preview body=*", viewerOrCCM, addresses.Preview),
 		rpc.ServerStream("WatchAddresses", "GET /v1/addresses:watch", ccm, addresses.Watch),
 
-		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", adminRead, profiles.Get),
-		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", adminRead, profiles.List),
-		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", adminOpaque, profiles.Put),
-		rpc.Unary("DeleteBootProfile", "DELETE /v1/bootProfiles/{ref}", admin, profiles.Delete),
+		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", provisionerRead, profiles.Get),
+		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", provisionerRead, profiles.List),
+		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", provisionerOpaque, profiles.Put),
+		rpc.Unary("DeleteBootProfile", "DELETE /v1/bootProfiles/{ref}", provisioner, profiles.Delete),
+		rpc.Unary("RenderBootFile", "GET /v1/instances/{ref}/bootFile", provisionerRead, profiles.Render),
 
-		rpc.Unary("GetToken", "GET /v1/tokens/{ref}", adminRead, tokens.Get),
-		rpc.Unary("ListTokens", "GET /v1/tokens", adminRead, tokens.List),
-		rpc.Unary("CreateToken", "POST /v1/tokens body=token", admin, credentials.createToken),
-		rpc.Unary("RevokeToken", "DELETE /v1/tokens/{ref}", admin, tokens.Revoke),
+		rpc.Unary("GetSubnet", "GET /v1/subnets/{ref}", provisionerRead, subnets.Get),
+		rpc.Unary("ListSubnets", "GET /v1/subnets", provisionerRead, subnets.List),
+		rpc.Unary("PutSubnet", "PUT /v1/subnets/{ref} body=subnet", provisioner, subnets.Put),
+		rpc.Unary("DeleteSubnet", "DELETE /v1/subnets/{ref}", provisioner, subnets.Delete),
+
+		rpc.Unary("GetToken", "GET /v1/tokens/{ref}", provisionerRead, tokens.Get),
+		rpc.Unary("ListTokens", "GET /v1/tokens", provisionerRead, tokens.List),
+		rpc.Unary("CreateToken", "POST /v1/tokens body=token", provisioner, credentials.createToken),
+		rpc.Unary("RevokeToken", "DELETE /v1/tokens/{ref}", provisioner, tokens.Revoke),
 		rpc.Unary("RotateToken", "POST /v1/tokens/{ref}:rotate body=*", admin, credentials.rotateToken),
 
 		rpc.Unary("ListAuthorities", "GET /v1/authorities", adminRead, credentials.listAuthorities),

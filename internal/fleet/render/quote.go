@@ -1,0 +1,100 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// freeText is a value that may have any characters, such as the serial that a machine reports. It prints itself quoted.
+type freeText interface{ documentText | scriptText }
+
+// documentText is free text in YAML or JSON.
+type documentText string
+
+func (t documentText) String() string { return quoteJSON(string(t)) }
+
+// scriptText is free text in an iPXE script, which has no quoting.
+type scriptText string
+
+func (t scriptText) String() string { return percentEncode(string(t)) }
+
+func percentEncode(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+// quoteJSON escapes more than JSON needs: every character that means something in YAML, in Jinja or between
+// a shell's double quotes. The result then keeps a document's structure even in the middle of a line of plain YAML.
+func quoteJSON(text string) string {
+	var b strings.Builder
+	b.WriteByte('"')
+	for i, r := range text {
+		switch {
+		case r == '\n':
+			b.WriteString(`\n`)
+		case r < ' ' || strings.ContainsRune("\"\\'#,[]{}$`\u007f\u0085\u2028\u2029", r) || r == ':' && strings.HasPrefix(text[i+1:], " "):
+			fmt.Fprintf(&b, `\u%04x`, r)
+		default:
+			b.WriteRune(r)
+		}
+	}
+	b.WriteByte('"')
+	return b.String()
+}
+
+// MarshalJSON quotes free text within a list or a map as it is quoted alone.
+func (t documentText) MarshalJSON() ([]byte, error) { return []byte(t.String()), nil }
+
+// unquoted returns a value's text as it is stored.
+func unquoted(value any) string {
+	if v := reflect.ValueOf(value); v.Kind() == reflect.String {
+		return v.String()
+	}
+	return fmt.Sprint(value)
+}
+
+func quoteShell(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+var errWordBreaksDocument = errors.New("a value that was passed through shell has characters that change the YAML or JSON around it; " +
+	"put that command in a YAML block that begins with |, or pass the whole command through json")
+
+var harmlessWord = regexp.MustCompile(`^'[\w ./=@%+-]*'$`)
+
+// checkShellWords makes sure that each word reaches its command intact. A shell's quotes mean nothing
+// to YAML or JSON, so whether a word is safe depends on where the template has put it.
+func checkShellWords(file string, words []string) error {
+	for _, word := range words {
+		count := strings.Count(file, word)
+		if count == 0 || harmlessWord.MatchString(word) {
+			continue
+		}
+		if _, isDocument := scalarsOf(strings.ReplaceAll(file, word, "word")); !isDocument || strings.HasPrefix(file, "#!") {
+			continue
+		}
+		if scalars, _ := scalarsOf(file); strings.Count(scalars, word) < count {
+			return errWordBreaksDocument
+		}
+	}
+	return nil
+}
+
+// scalarsOf returns all the texts of a file, if that is YAML or JSON with a mapping at its top.
+func scalarsOf(file string) (_ string, isDocument bool) {
+	var all strings.Builder
+	var collect func(*yaml.Node)
+	collect = func(n *yaml.Node) {
+		all.WriteString(n.Value + "\x00")
+		for _, child := range n.Content {
+			collect(child)
+		}
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(file))
+	for document := new(yaml.Node); decoder.Decode(document) == nil; document = new(yaml.Node) {
+		isDocument = isDocument || len(document.Content) == 1 && document.Content[0].Kind == yaml.MappingNode
+		collect(document)
+	}
+	return all.String(), isDocument
+}

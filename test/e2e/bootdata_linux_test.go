@@ -1,0 +1,203 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/muster-ccm/muster/internal/testing/rig"
+)
+
+// addBondedMachine registers n1, with both families on a VLAN over a bond, and with texts that would break a careless template.
+func (w *world) addBondedMachine() {
+	const macs = "00:00:5e:00:53:01,00:00:5e:00:53:02"
+	w.run("subnet", "set", "v4", "--cidr", "192.0.2.0/24", "--gateway", "192.0.2.1", "--dns", "192.0.2.53", "--vlan", "112", "--mtu", "9000")
+	w.run("subnet", "set", "v6", "--cidr", "2001:db8::/64", "--gateway", "2001:db8::1", "--vlan", "112", "--mtu", "9000")
+	w.run("add", "n1", "--id", "i-1", "--ip", "192.0.2.7,2001:db8::7", "--mac", macs, "--uplink", macs, "--bond-mode", "802.3ad",
+		"--serial", `a": {'b' #$(c)`, "--variable", `disk=/dev/"x": y`)
+}
+
+func (w *world) storeExample(name, example string, args ...string) {
+	w.Helper()
+	dir := filepath.Join(rig.Root(), "deploy/hooks/profiles", example)
+	files, err := os.ReadDir(dir)
+	must(w, err)
+	for _, file := range files {
+		args = append(args, "--"+file.Name(), filepath.Join(dir, file.Name()))
+	}
+	w.run(append([]string{"profile", "set", name}, args...)...)
+}
+
+// cloudInit runs Python with cloud-init's modules.
+func (w *world) cloudInit(args ...string) string {
+	w.Helper()
+	python := func(args ...string) ([]byte, error) {
+		cmd := exec.Command("/usr/bin/python3", args...)
+		cmd.Dir, cmd.Env = w.rig.Dir, append(w.rig.Environment(), "PYTHONPATH="+os.Getenv("CLOUD_INIT_PATH"))
+		return cmd.CombinedOutput()
+	}
+	if output, err := python("-c", "import cloudinit.util"); err != nil {
+		must(w, fmt.Errorf("cloud-init %w; set CLOUD_INIT_PATH as .ci/run does: %s", rig.ErrMissing, output))
+	}
+	output, err := python(args...)
+	if err != nil {
+		w.Fatalf("%v: %s", err, output)
+	}
+	return string(output)
+}
+
+func TestCloudInitConvertsABondWithAVLAN(t *testing.T) {
+	w := withDaemon(t)
+	w.addBondedMachine()
+	w.storeExample("default", "k3s", "--template", "--generate-network-config")
+	w.writeFile("network-config", w.run("profile", "render", "n1", "network-config"))
+	const convert = "from cloudinit.cmd.devel import net_convert as c; c.handle_args('', c.get_parser().parse_args())"
+	for _, c := range []struct {
+		kind, distro string
+		want         []string
+	}{
+		{"netplan", "ubuntu", []string{"macaddress: 00:00:5e:00:53:02", "mode: 802.3ad", "link: bond0", "- 192.0.2.7/24", "via: 2001:db8::1"}},
+		{"eni", "debian", []string{"bond-master bond0", "bond-mode 802.3ad", "vlan-raw-device bond0", "address 2001:db8::7/64", "gw 192.0.2.1", "mtu 9000"}},
+		{"network-manager", "rhel", []string{"mac-address=00:00:5E:00:53:01", "mode=802.3ad", "id=112", "address1=192.0.2.7/24", "dns=192.0.2.53"}},
+	} {
+		w.cloudInit("-c", convert, "-p", "network-config", "-k", "yaml", "-d", c.kind, "-D", c.distro, "-O", c.kind)
+		got := w.shell("find " + c.kind + " -type f -exec cat {} +")
+		for _, want := range c.want {
+			if !strings.Contains(got, want) {
+				t.Errorf("%s lacks %q:\n%s", c.kind, want, got)
+			}
+		}
+	}
+}
+
+func TestCloudInitKeepsItsInstanceWhileTheDaemonIsDown(t *testing.T) {
+	w := withDaemon(t)
+	boot := w.withBootListener(rig.FreeAddress()) + "/boot/" + strings.TrimSpace(w.run("token", "create", "--role", "boot"))
+	w.addBondedMachine()
+	w.storeExample("default", "k3s", "--template")
+	w.writeFile("bare", "#cloud-config\nssh_pwauth: false\n")
+	w.run("profile", "set", "bare", "--user-data", "bare")
+	w.run("add", "n2", "--id", "i-2", "--boot-profile", "bare")
+	expect := func(machine, want string) {
+		t.Helper()
+		got := w.cloudInit(filepath.Join(rig.Root(), "test/e2e/testdata/boot.py"), machine, boot+"/"+machine+"/")
+		if !strings.HasSuffix(got, want+"\n") {
+			t.Errorf("%s: got %s, want %s", machine, got, want)
+		}
+	}
+	expect("n1", "i-1 new")
+	expect("n2", "i-2 new")
+	w.daemon.Kill()
+	expect("n1", "i-1 known")
+	expect("n2", "iid-datasource-none new") // so it is the example that keeps n1 as it is
+}
+
+func TestTheExampleProfilesAreValid(t *testing.T) {
+	need(t, "ignition-validate")
+	w := withDaemon(t)
+	w.addBondedMachine()
+	w.run("subnet", "set", "untagged", "--cidr", "198.51.100.0/24", "--gateway", "198.51.100.1")
+	w.run("add", "n2", "--ip", "198.51.100.7", "--mac", "00:00:5e:00:53:03")
+	for _, example := range []string{"ubuntu-kubeadm", "k3s", "flatcar", "talos"} {
+		w.storeExample("default", example, "--template")
+		for _, machine := range []string{"n1", "n2"} {
+			file := w.run("profile", "render", machine)
+			var document map[string]any
+			if err := yaml.UnmarshalStrict([]byte(file), &document); err != nil || strings.Contains(file, "{{") {
+				t.Errorf("%s for %s: %v\n%s", example, machine, err, file)
+			}
+			if example == "flatcar" {
+				w.writeFile("config.ign", file)
+				if warnings := w.shell("ignition-validate config.ign 2>&1"); warnings != "" {
+					t.Errorf("%s: %s", machine, warnings)
+				}
+			}
+		}
+	}
+}
+
+func TestDHCPServersAcceptTheReservations(t *testing.T) {
+	need(t, "dnsmasq", "kea-dhcp4")
+	w := withDaemon(t)
+	w.addBondedMachine()
+	w.run("add", "12h", "--ip", "192.0.2.8", "--mac", "00:00:5e:00:53:08,00:00:5e:00:53:ff") // the name of a lease time
+	w.run("add", "n3.example.com", "--ip", "192.0.2.9", "--mac", "00:00:5e:00:53:ff,00:00:5e:00:53:09")
+	w.run("add", "elsewhere", "--ip", "198.51.100.7", "--mac", "00:00:5e:00:53:0a")
+	w.run("add", "no-mac", "--ip", "192.0.2.11")
+
+	const want = "dhcp-host=00:00:5e:00:53:08,192.0.2.8\n" + "dhcp-host=00:00:5e:00:53:0a,198.51.100.7,elsewhere\n" +
+		"dhcp-host=00:00:5e:00:53:01,00:00:5e:00:53:02,192.0.2.7,n1\n" + "dhcp-host=00:00:5e:00:53:09,192.0.2.9,n3\n"
+	if got := w.shell("muster export -o dnsmasq | tee hosts.conf; dnsmasq --test --conf-file=hosts.conf"); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+	w.writeFile("kea.json", `{"Dhcp4": {"subnet4": [{"id": 1, "subnet": "192.0.2.0/24", "reservations": <?include "reservations.json"?>}]}}`)
+	got := w.shell("muster export -o kea --cidr 192.0.2.0/24 | tee reservations.json; KEA_LOCKFILE_DIR=none kea-dhcp4 -t kea.json >&2")
+	if strings.Count(got, "hw-address") != 3 {
+		t.Errorf("Kea's reservations: %s", got)
+	}
+}
+
+func TestRealIPXEBootsAnUnknownMachineAndThenAKnownOne(t *testing.T) {
+	need(t, "dnsmasq", "qemu-system-x86_64")
+	if !inNamespaces(t, "cmd/muster") {
+		return
+	}
+	const mac = "00:00:5e:00:53:07"
+	if _, err := os.Stat("tun"); err == nil {
+		setUp(t, "mount --bind tun /dev/net/tun")
+	}
+	setUp(t, "ip tuntap add tap0 mode tap", "ip address add 192.0.2.1/24 dev tap0", "ip link set tap0 up")
+	w := withDaemon(t)
+	boot := w.withBootListener("192.0.2.1:7442") + "/boot/" + strings.TrimSpace(w.run("token", "create", "--role", "boot")) + "/"
+	start := func(program string, args ...string) *rig.Process {
+		path, err := exec.LookPath(program)
+		must(t, err)
+		p, err := w.rig.Start(path, args...)
+		must(t, err)
+		return p
+	}
+	start("dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--leasefile-ro", "--no-resolv", "--no-ping", "--interface=tap0", "--bind-interfaces",
+		"--dhcp-range=192.0.2.100,192.0.2.110", "--address=/images.example.com/192.0.2.1", "--dhcp-boot="+boot+"boot.ipxe")
+
+	// The kernel is a script, which reports where it would get its user-data.
+	var requests sync.Map
+	images, err := net.Listen("tcp", "192.0.2.1:80")
+	must(t, err)
+	defer images.Close()
+	go http.Serve(images, http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) { //nolint:errcheck // ends when it is closed
+		requests.Store(r.URL.RequestURI(), true)
+		if strings.HasSuffix(r.URL.Path, "/vmlinuz") {
+			fmt.Fprint(out, "#!ipxe\nimgfetch http://images.example.com/booted/${muster-seed:uristring}\n")
+		}
+	}))
+	expectBoot := func(directory string) {
+		t.Helper()
+		requests.Clear()
+		machine := start("qemu-system-x86_64", "-accel", "tcg", "-m", "256", "-nodefaults", "-display", "none", "-boot", "n",
+			"-netdev", "tap,id=n,ifname=tap0,script=no,downscript=no", "-device", "virtio-net-pci,netdev=n,mac="+mac)
+		defer machine.Kill()
+		must(t, machine.Await(t.Context(), func() error {
+			var seen []string
+			for path := range requests.Range {
+				seen = append(seen, path.(string))
+			}
+			all := strings.Join(seen, " ")
+			return unless(strings.Contains(all, directory+"/initrd") && strings.Contains(all, "00-00-5e-00-53-07/"), "it fetched only %s", all)
+		}))
+	}
+
+	w.writeFile("discovery.ipxe", strings.ReplaceAll(w.shell("cat deploy/hooks/profiles/discovery/ipxe"), "ubuntu-24.04", "discovery"))
+	w.run("profile", "set", "discovery", "--ipxe", "discovery.ipxe")
+	w.storeExample("worker", "ubuntu-kubeadm", "--template")
+	expectBoot("/discovery")
+	w.run("add", "n1", "--mac", mac, "--boot-profile", "worker")
+	expectBoot("/ubuntu-24.04")
+}
