@@ -25,7 +25,6 @@ func service(t *testing.T, text string) *v1.Service {
 }
 
 func TestFacts(t *testing.T) {
-	const has = "status: {loadBalancer: {ingress: [{ip: 10.0.0.1}]}}\n"
 	const asks = `'requested': ['10.0.0.1', '2001:db8::1'], 'ports': ['TCP/80']`
 	for text, fields := range map[string]string{
 		"spec: {loadBalancerClass: example.com/other}":                                                `'unmanaged': true`,

@@ -117,9 +117,9 @@ func (f *fixture) register(fields string) *musterv1.Instance {
 	return in
 }
 
-// report makes a cluster count as reporting for three minutes.
-func (f *fixture) report(cluster, uid string) {
-	_, err := nodes.NewService(f.Ledger, f.Now).Report(ctx, admin, &musterv1.ReportNodesRequest{Cluster: cluster, ClusterUid: uid})
+// reportProd makes the cluster prod count as reporting for three minutes.
+func (f *fixture) reportProd(uid string) {
+	_, err := nodes.NewService(f.Ledger, f.Now).Report(ctx, admin, &musterv1.ReportNodesRequest{Cluster: "prod", ClusterUid: uid})
 	f.must(err)
 }
 

@@ -22,7 +22,7 @@ func TestAReservation(t *testing.T) {
 	f.create("prod/a/ingress", "").has("10.0.0.2").delete()
 	f.ledgerIs("10.0.0.1 RESERVED prod", "10.0.0.2 RESERVED prod a/ingress")
 
-	f.report("prod", "uid-of-prod")
+	f.reportProd("uid-of-prod")
 	has := f.create("prod/a/has", `'current': ['10.0.0.1']`).is("CONFLICT AddressConflict", "belongs to a reservation", "10.0.0.1")
 	f.must(f.release(`'ref': '10.0.0.1'`))
 	has.sync().has("10.0.0.1")
@@ -63,7 +63,7 @@ func (f *fixture) releaseCluster(name string) error {
 func TestTheAddressesOfAReportingClusterAreNotReleased(t *testing.T) {
 	f := withPool(t, one)
 	f.create("prod/a/s", "")
-	f.report("prod", "uid-of-prod")
+	f.reportProd("uid-of-prod")
 	f.refuses(f.release(`'ref': '10.0.0.1'`), "its cluster prod is reporting")
 	f.refuses(f.releaseCluster("prod"), "has reported in the last three minutes")
 
@@ -86,7 +86,7 @@ func TestARebuiltClusterGetsItsAddressesBackByName(t *testing.T) {
 		s.uid = "new"
 		return s.sync()
 	}
-	f.report("prod", "new")
+	f.reportProd("new")
 	rebuilt("s0").is("WAITING ClusterRebuilt", "muster address release --cluster prod").delete()
 	newcomer := rebuilt("newcomer").has("10.0.")
 	if count := len(f.list(admin, `'state': 'ALLOCATED'`)); count != 131 {
@@ -109,7 +109,7 @@ func TestReleasingAReservedAddressInUseEndsOnlyTheReservation(t *testing.T) {
 	_, err := f.reserve(`'ip': '10.0.0.1', 'cluster': 'prod', 'service': 'a/s'`)
 	f.must(err)
 	s := f.create("prod/a/s", "")
-	f.report("prod", s.uid)
+	f.reportProd(s.uid)
 	f.must(f.release(`'ref': '10.0.0.1'`))
 	f.ledgerIs("10.0.0.1 ALLOCATED prod a/s")
 	s.delete()
