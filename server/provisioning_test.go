@@ -114,18 +114,24 @@ func TestSubnets(t *testing.T) {
 	} {
 		d.expect("PUT /v1/subnets/new {"+body+"}", 400, want)
 	}
-	d.expect("DELETE /v1/subnets/edge", 409, "the boot data of e1 depends on")
-	d.expectOK("DELETE /v1/instances/e1", "DELETE /v1/subnets/edge")
+	d.expect("DELETE /v1/subnets/shared", 409, "the boot data of a1 needs a subnet for 192.0.2.7")
+	d.expect("PUT /v1/subnets/shared {'cidr':'192.0.2.128/25'}", 409, "the boot data of a1 needs")
+	d.expectOK("PUT /v1/subnets/shared {'cidr':'192.0.2.0/25'}", "DELETE /v1/instances/a1", "DELETE /v1/subnets/shared")
 }
 
-func TestEnrolmentGivesABootProfileOnlyToANewMachine(t *testing.T) {
+func TestEnrolmentGivesARackAndABootProfileOnlyToANewMachine(t *testing.T) {
 	d := startSecure(t)
 	d.expectOK(`POST /v1/instances {'name':'running','hardware':{'serial':'S1'}}`)
 	machine := d.with(`'role':'enroll','rack':'r12','bootProfile':'install'`)
 	machine.expect(`POST /v1/instances:enroll {'name':'x','hardware':{'serial':'S1'},'addresses':[{'address':'192.0.2.9'}]}`, 200, "only a DHCP lease")
 	machine.expect(`POST /v1/instances:enroll {'name':'new','hardware':{'serial':'S2'}}`, 200, "PENDING")
 	d.expect("GET /v1/instances/new", 200, "'bootProfile':'install'")
-	if got := d.expect("GET /v1/instances/running", 200, "'rack':'r12'"); strings.Contains(got, "install") {
+	d.expect("GET /v1/instances/new", 200, "'rack':'r12'")
+	if got := d.expect("GET /v1/instances/running", 200, "'rack':''"); strings.Contains(got, "install") {
 		t.Errorf("a running machine would be installed afresh: %s", got)
 	}
+
+	d.expectOK(`POST /v1/instances {'name':'half','bootProfile':'install','hardware':{'serial':'S3','macs':['00005e005301']}}`)
+	machine.expect(`POST /v1/instances:enroll {'name':'half','hardware':{'serial':'S3','macs':['00005e005301','00005e005302']}}`,
+		200, "the record lacks the MAC 00:00:5e:00:53:02")
 }

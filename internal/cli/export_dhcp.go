@@ -46,9 +46,10 @@ func (p printer) printReservations(records listing, cidr string) error {
 }
 
 func dhcpHostOf(in *musterv1.Instance, within netip.Prefix) dhcpHost {
-	host := dhcpHost{name: in.Name, macs: in.Network.GetUplinks()}
+	host, own := dhcpHost{name: in.Name, macs: in.Network.GetUplinks()}, in.Hardware.GetMacs()
+	host.macs = slices.DeleteFunc(host.macs, func(mac string) bool { return len(own) > 0 && !slices.Contains(own, mac) })
 	if len(host.macs) == 0 {
-		host.macs = in.Hardware.GetMacs()
+		host.macs = own
 	}
 	for _, text := range fields.Addresses(in, "InternalIP") {
 		if ip, err := netip.ParseAddr(text); err == nil && within.Contains(ip) {

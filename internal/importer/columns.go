@@ -23,7 +23,8 @@ var LaterFields = fields.Columns[slices.IndexFunc(fields.Columns, func(f *fields
 // mayGuess reports whether a field may be read from a column because of its heading.
 func (s *sheet) mayGuess(f *fields.Field) bool {
 	switch {
-	case !f.OnlyFromExport, s.forApproval && slices.Contains([]string{"uplinks", "bondMode", "rackUnit"}, f.Column):
+	case !f.OnlyFromExport, s.forApproval && slices.Contains([]string{"uplinks", "bondMode", "rackUnit"}, f.Column),
+		s.forApproval && f.Path == "variables":
 		return true
 	case slices.Contains(LaterFields, f):
 		// People's own sheets may have a providerId too, and there "Maintenance" may be a support contract.

@@ -86,9 +86,11 @@ func TestTheTutorialBringsUpARack(t *testing.T) {
 		discovery := w.parseCloudConfig(w.fetch(boot + macsOf(i)[0] + "/user-data"))
 		config, err := base64.StdEncoding.DecodeString(discovery.Files[0].Content)
 		must(t, err)
-		w.writeFile("on-the-machine.yaml", string(config))
+		var enrol struct{ Token string }
+		must(t, yaml.Unmarshal(config, &enrol))
 		sysfs := w.writeSysfs(fmt.Sprintf("SN%04d", i), macsOf(i)...)
-		w.shell("unset MUSTER_DATA_DIR; muster enroll --config on-the-machine.yaml --no-addresses --name ubuntu-server --sysfs " + sysfs)
+		// muster enroll would send this computer's MACs. The script reads them from sysfs.
+		w.shell(fmt.Sprintf("SYSFS=%s MUSTER_TOKEN=%s deploy/hooks/enroll.sh %s %s", sysfs, enrol.Token, w.daemon.URL(), w.daemon.CAFile()))
 		sheet += fmt.Sprintf("SN%04d,r12-n%02d,192.0.2.%d,%d,%s,802.3ad\n", i, i, 100+i, i, strings.Join(macsOf(i), " "))
 	}
 	if got := step("4. Switch the rack on"); strings.Count(got, "Pending") != machines {
@@ -141,18 +143,23 @@ func TestApprovingAFileIsAllOrNothing(t *testing.T) {
 		w.rest("POST", "/v1/instances:enroll", fmt.Sprintf(
 			`{"name": "new%d", "addresses": [{"address": "2001:db8::%d"}], "hardware": {"serial": %q, "macs": ["00:00:5e:00:53:0%d"]}}`, i, i+1, serial, i))
 	}
-	const start = "serial,mac,name,ip\nS1,,n1,192.0.2.11\n"
+	w.run("subnet", "set", "lan", "--cidr", "192.0.2.0/24", "--gateway", "192.0.2.254")
+	w.run("profile", "set", "default", "--generate-network-config")
+	const start = "serial,mac,name,ip,uplinks\nS1,,n1,192.0.2.11\n"
 	before := w.run("export", "--state", "active,pending")
 	for row, want := range map[string]string{
-		"S9,,n2,192.0.2.12":                  "no machine has enrolled",
-		"TWIN,,n2,192.0.2.12":                "fits several machines",
-		"S2,00:00:5e:00:53:03,n2,192.0.2.12": "correct the row",
-		",,new1,192.0.2.12":                  "no serial, MAC or UUID",
-		"RUN,,n2,192.0.2.12":                 "which is in service",
-		"S2,,running,192.0.2.12":             "running",
-		"S2,,n2,192.0.2.1":                   "192.0.2.1",
-		"S2,,n2,192.0.2.11":                  "192.0.2.11",
-		"S1,,n2,192.0.2.12":                  "line 2",
+		"S9,,n2,192.0.2.12":                   "no machine has enrolled",
+		"TWIN,,n2,192.0.2.12":                 "fits several machines",
+		"S2,00:00:5e:00:53:03,n2,192.0.2.12":  "correct the row",
+		",,new1,192.0.2.12":                   "no serial, MAC or UUID",
+		"RUN,,n2,192.0.2.12":                  "which is in service",
+		"S2,,running,192.0.2.12":              "running",
+		"S2,,n2,192.0.2.1":                    "192.0.2.1",
+		"S2,,n2,192.0.2.11":                   "192.0.2.11",
+		"S2,,n2,192.0.20.12":                  "lies in no subnet",
+		"S2,,n2,192.0.2.254":                  "is the gateway",
+		"S2,,n2,192.0.2.12,00:00:5e:00:53:00": "is not one of the MACs",
+		"S1,,n2,192.0.2.12":                   "line 2",
 	} {
 		if got, err := w.muster(start+row+"\n", "approve", "-f", "-"); err == nil || !strings.Contains(got, want) {
 			t.Errorf("%s: got %s (%v), want %q", row, got, err, want)

@@ -50,6 +50,12 @@ func TestFromEnrolmentToNode(t *testing.T) {
 		must(t, hook.Await(t.Context(), func() error { return unless(strings.Contains(hook.Log(), text), "it never said %q", text) }))
 	}
 	says("no address yet")
+	withoutAddresses, err := w.rig.Start(program, append(args, "--no-addresses")...)
+	must(t, err)
+	must(t, withoutAddresses.Await(t.Context(), func() error {
+		return unless(strings.Contains(withoutAddresses.Log(), "no daemon answers"), "with --no-addresses it waits for an address")
+	}))
+	withoutAddresses.Kill()
 	setUp(t,
 		"ip link add eth0 address 00:00:5e:00:53:07 type veth peer name switch", "ip link set eth0 up", "ip link set switch up",
 		"ip address add 192.0.2.7/24 dev eth0", "ip address add 2001:db8::7/64 dev eth0 nodad",

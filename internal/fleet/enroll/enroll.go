@@ -172,8 +172,8 @@ func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1
 	e = old.Edit(musterv1.HistoryEntry_ENROLL)
 	next, had := e.Next, old.Hardware
 	// Cluster is not filled in, because an empty cluster means any cluster.
-	// Nor is BootProfile, because that could install a running machine afresh at its next boot.
-	next.InstanceType, next.Rack = cmp.Or(next.InstanceType, facts.InstanceType), cmp.Or(next.Rack, facts.Rack)
+	// Nor are Rack and BootProfile: a running machine of any rack may get a new rack's token, through the profile discovery.
+	next.InstanceType = cmp.Or(next.InstanceType, facts.InstanceType)
 	next.Region, next.Zone = cmp.Or(next.Region, facts.Region), cmp.Or(next.Zone, facts.Zone)
 	next.Hardware = &musterv1.Hardware{
 		SystemUuid: cmp.Or(had.GetSystemUuid(), facts.Hardware.SystemUuid),
@@ -195,6 +195,11 @@ func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1
 			notes = []string{fmt.Sprintf("the record had no IP, and now has %s; if that is only a DHCP lease, "+
 				"run muster set %s --ip ADDRESS, and enrol such machines with --no-addresses", facts.Addresses[0].Address, old.Name)}
 		}
+	}
+	isUnrecorded := func(mac string) bool { return !slices.Contains(next.Hardware.Macs, mac) }
+	if i := slices.IndexFunc(facts.Hardware.Macs, isUnrecorded); i >= 0 && old.BootProfile != "" {
+		notes = append(notes, fmt.Sprintf("the record lacks the MAC %s, so at a network boot from that NIC the machine is unknown; "+
+			"run muster set %s --mac %s", facts.Hardware.Macs[i], old.Name, strings.Join(facts.Hardware.Macs, ",")))
 	}
 	e.Next = wire.KeepUnknown(next, old.Instance)
 	if !e.ChangesRecord() {

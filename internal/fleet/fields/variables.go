@@ -11,7 +11,7 @@ import (
 // Variable returns the column variables.NAME, which holds the value of one variable.
 func Variable(name string) *Field {
 	return &Field{
-		Path: "variables", Column: "variables." + name,
+		Path: "variables", Column: "variables." + name, OnlyFromExport: true,
 		text: func(in *record) string { return in.Variables[name] },
 		set: func(in *record, value string) error {
 			putVariables(in, map[string]string{name: value})

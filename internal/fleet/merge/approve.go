@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -26,11 +27,18 @@ func (r *row) prepareApproval(old, merged *musterv1.Instance) {
 }
 
 // approve makes a pending record active. A row may be about an active one only if it changes nothing, as when a file is given twice.
-func approve(old, next *musterv1.Instance) error {
+func (p *plan) approve(old, next *musterv1.Instance) error {
 	if old.State == record.Active && !proto.Equal(old, next) {
 		return errors.New("it is " + old.Name + ", which is in service and differs from the row; " +
 			"remove the row, or change that record with set or import")
 	}
 	next.State = record.Active
-	return nil
+	// A machine starts to install itself once it is approved, so a mistake must show now.
+	macs := next.Hardware.GetMacs()
+	for _, mac := range next.Network.GetUplinks() {
+		if len(macs) > 0 && !slices.Contains(macs, mac) {
+			return errors.New("its uplink " + mac + " is not one of the MACs that " + old.Name + " has reported; correct the row")
+		}
+	}
+	return profile.CheckFiles(p.snapshot, next)
 }

@@ -123,7 +123,7 @@ func (p *plan) addRow(r *row, file *match.File) {
 	switch {
 	case found.Retired != nil:
 		s.refuse(musterv1.ImportResult_SKIPPED, found.Retired.DescribeTo(p.caller)+" is retired; reinstate it to have it back")
-	case isNew && !p.Options.Approve && (r.state == record.Retired || r.state == record.Pending):
+	case r.state == record.Retired && (isNew || p.Options.Approve), r.state == record.Pending && isNew && !p.Options.Approve:
 		s.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.state.String())
 	case len(problems) > 0:
 		if p.Options.Prune && isNew && (len(r.Problems) > 0 || !record.IsName(r.facts.Name)) {
@@ -207,7 +207,7 @@ func (p *plan) update(s *step, r *row, old *inventory.Record, rename bool) error
 	action := musterv1.HistoryEntry_UPDATE
 	if p.Options.Approve {
 		action = musterv1.HistoryEntry_APPROVE
-		if err := approve(old.Instance, next); err != nil {
+		if err := p.approve(old.Instance, next); err != nil {
 			return err
 		}
 	}

@@ -110,6 +110,17 @@ func profileOf(s *ledger.Snapshot, in *musterv1.Instance) (*musterv1.BootProfile
 	}
 }
 
+// CheckFiles returns why a machine's profile fails for it. A profile that is still to be made is no error.
+func CheckFiles(s *ledger.Snapshot, in *musterv1.Instance) error {
+	p, _ := profileOf(s, in)
+	for _, f := range Files {
+		if _, err := fileOf(s, p, in, f.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // NeedsSubnets reports whether a machine's files may depend on the subnets of its addresses.
 func NeedsSubnets(s *ledger.Snapshot, in *musterv1.Instance) bool {
 	p, _ := profileOf(s, in) // a machine without its profile gets no files

@@ -100,7 +100,8 @@ func (r *run) join(separator string, list any) (string, error) {
 // paddedVerb matches a width or a precision with which printf would make much out of little.
 var paddedVerb = regexp.MustCompile(`%[-+# .\d\[\]]*(\*|\d{3})`)
 
-func (r *run) printf(format string, values ...any) (string, error) {
+// printf takes free text as it is stored, and then its result is free text too.
+func (r *run) printf(format string, values ...any) (any, error) {
 	if paddedVerb.MatchString(strings.ReplaceAll(format, "%%", "")) {
 		return "", errors.New("printf takes a width of at most 99")
 	}
@@ -109,5 +110,22 @@ func (r *run) printf(format string, values ...any) (string, error) {
 	if err := errors.Join(r.spend(len(format)+verbs*mostPadding), r.spendOn(max(verbs, 1), values)); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf(format, values...), nil
+	isFreeText := false
+	for i, value := range values {
+		switch value.(type) {
+		case string, []string, int, float64, bool:
+		case address, taint:
+			values[i] = fmt.Sprint(value)
+		default:
+			values[i], isFreeText = unquoted(value), true
+		}
+	}
+	switch text := fmt.Sprintf(format, values...); {
+	case !isFreeText:
+		return text, nil
+	case r.isScript:
+		return scriptText(text), nil
+	default:
+		return documentText(text), nil
+	}
 }

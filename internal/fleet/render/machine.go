@@ -43,6 +43,11 @@ func (a address) checkSubnet() error {
 	if a.subnet == nil {
 		return fmt.Errorf("%s lies in no subnet; make one with muster subnet set", a.IP)
 	}
+	ip, prefix := netip.MustParseAddr(a.IP), subnet.Prefix(a.subnet)
+	isAtAnEnd := ip.Is4() && prefix.Bits() < 31 && (ip == prefix.Addr() || !prefix.Contains(ip.Next()))
+	if isAtAnEnd || a.IP == a.subnet.Gateway {
+		return fmt.Errorf("%s is the gateway, or the first or last address, of the subnet %s; give the machine another", a.IP, a.subnet.Name)
+	}
 	return nil
 }
 
@@ -76,7 +81,7 @@ type data[Text freeText] struct {
 	Variables                                           map[string]Text
 	KubeletFlags, NodeIP                                string
 	Addresses                                           []address
-	// Optional has the variables and labels that the template can do without. See allowMissing.
+	// Optional has the variables and labels that the template can do without. See makeOptional.
 	Optional struct {
 		Labels    map[string]string
 		Variables map[string]Text

@@ -26,8 +26,8 @@ func (t scriptText) String() string { return percentEncode(string(t)) }
 
 func percentEncode(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
-// quoteJSON escapes more than JSON needs: every character that means something in YAML, in Jinja or between
-// a shell's double quotes. The result then keeps a document's structure even in the middle of a line of plain YAML.
+// quoteJSON escapes more than JSON needs: every character that means something in YAML, in Jinja or to a shell,
+// except the space. So the result keeps a document's structure, and runs no command, even where a template has misplaced it.
 func quoteJSON(text string) string {
 	var b strings.Builder
 	b.WriteByte('"')
@@ -35,7 +35,7 @@ func quoteJSON(text string) string {
 		switch {
 		case r == '\n':
 			b.WriteString(`\n`)
-		case r < ' ' || strings.ContainsRune("\"\\'#,[]{}$`\u007f\u0085\u2028\u2029", r) || r == ':' && strings.HasPrefix(text[i+1:], " "):
+		case r < ' ' || strings.ContainsRune("\"\\'#,[]{}$`;&|<>()*?!~\u007f\u0085\u2028\u2029", r) || r == ':' && strings.HasPrefix(text[i+1:], " "):
 			fmt.Fprintf(&b, `\u%04x`, r)
 		default:
 			b.WriteRune(r)
@@ -56,17 +56,24 @@ func unquoted(value any) string {
 	return fmt.Sprint(value)
 }
 
-func quoteShell(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+// quoteShell also ends the quotes after each brace, so that cloud-init's Jinja finds nothing to expand.
+func quoteShell(text string) string {
+	return "'" + strings.NewReplacer("'", `'\''`, "{", "{''").Replace(text) + "'"
+}
 
 var errWordBreaksDocument = errors.New("a value that was passed through shell has characters that change the YAML or JSON around it; " +
-	"put that command in a YAML block that begins with |, or pass the whole command through json")
+	"put that command in a YAML block that begins with |, or, if the value has several lines, pass the whole command through json")
 
 var harmlessWord = regexp.MustCompile(`^'[\w ./=@%+-]*'$`)
 
 // checkShellWords makes sure that each word reaches its command intact. A shell's quotes mean nothing
 // to YAML or JSON, so whether a word is safe depends on where the template has put it.
-func checkShellWords(file string, words []string) error {
-	for _, word := range words {
+func (r *run) checkShellWords() error {
+	file := r.output.String()
+	for word := range r.shellWords {
+		if err := r.spend(0); err != nil {
+			return err
+		}
 		count := strings.Count(file, word)
 		if count == 0 || harmlessWord.MatchString(word) {
 			continue

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os/exec"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -49,7 +50,9 @@ func TestTemplates(t *testing.T) {
 		`{{ .Variables.disk | default "x" }} {{ .Variables.none | default "x" }}`:                 `"/dev/sdb" x`,
 		`{{ if .Variables.none }}a{{ else if $.Labels.none }}b{{ else }}c{{ end }}`:               `c`,
 		`{{ with index .Addresses 0 }}{{ .IP }}/{{ .Prefix }} {{ .Netmask }} {{ .DNS }}{{ end }}`: `192.0.2.7/24 255.255.255.0 [192.0.2.53]`,
-		`{{ .KubeletFlags }}`:   `--cloud-provider=external --hostname-override=n1 --node-ip=192.0.2.7,2001:db8::7`,
+		`{{ .KubeletFlags }}`: `--cloud-provider=external --hostname-override=n1 --node-ip=192.0.2.7,2001:db8::7`,
+		`{{ printf "/srv/%s" .Hardware.Serial | shell }} {{ printf "%d" .Hardware.Serial }}`: `'/srv/A 1' "%\u0021d\u0028string=A 1\u0029"`,
+		`{{ define "a" }}{{ .Name }}{{ end }}{{ template "a" . }}`:                           `n1`,
 		`{{ indent 2 "a\nb" }}`: "  a\n  b",
 	} {
 		if got, err := m.Template("user-data", text); err != nil || got != want {
@@ -61,14 +64,18 @@ func TestTemplates(t *testing.T) {
 func TestATemplateThatFailsSaysWhy(t *testing.T) {
 	m := machineWith("203.0.113.7")
 	for text, want := range map[string]string{
-		"a\n{{ .Name ":                       "user-data:2",
-		"a\n\n{{ .Nmae }}":                   "user-data:3",
-		`{{ .Variables.none }}`:              `no entry for key "none"`,
-		`{{ (index .Addresses 0).Gateway }}`: "203.0.113.7 lies in no subnet",
-		`{{ range 100000000000 }}{{ end }}`:  "takes longer than",
-		`{{ printf "%999999999d" 1 }}`:       "a width of at most 99",
-		`{{ range 100 }}` + strings.Repeat("x", 100_000) + `{{ end }}`: "more than 4 MiB",
-		`{{ $a := "x" }}{{ range 99 }}{{ $a = print $a $a }}{{ end }}`: "the template ",
+		"a\n{{ .Name ":     "user-data:2",
+		"a\n\n{{ .Nmae }}": "user-data:3",
+		`{{ define "a" }}{{ template "a" }}{{ end }}`:                             "only the file itself",
+		`{{ template "user-data" }}`:                                              "only the file itself",
+		strings.Repeat("{{ if 1 }}", 100_000):                                     "more than 5000 actions",
+		"{{" + strings.Repeat("(", 9000) + "1" + strings.Repeat(")", 9000) + "}}": "nested more than",
+		`{{ .Variables.none }}`:                                                   `no entry for key "none"`,
+		`{{ (index .Addresses 0).Gateway }}`:                                      "203.0.113.7 lies in no subnet",
+		`{{ range 100000000000 }}{{ end }}`:                                       "takes longer than",
+		`{{ printf "%999999999d" 1 }}`:                                            "a width of at most 99",
+		`{{ range 100 }}` + strings.Repeat("x", 100_000) + `{{ end }}`:            "more than 4 MiB",
+		`{{ $a := "x" }}{{ range 99 }}{{ $a = print $a $a }}{{ end }}`:            "the template ",
 	} {
 		if got, err := m.Template("user-data", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %.60q (%v), want an error with %q", text, got, err, want)
@@ -77,7 +84,7 @@ func TestATemplateThatFailsSaysWhy(t *testing.T) {
 }
 
 var hostileTexts = []string{
-	"plain", `a"b`, `a\`, "a\nb: c", "a: b", "a #b", "a, b]", "a}", "'; touch x; '", "$(id) `id`", "{{ 6*7 }}", "${muster-seed} || shell", "a\u2028b", "*a", "",
+	"plain", `a"b`, `a\`, "a\nb: c", "a: b", "a #b", "a, b]", "a}", "'; touch x; '", "$(id) `id`", "{{ 6*7 }}", "${muster-seed} || shell", "a\u2028b", "*a", "", "x;echo y;",
 }
 
 func FuzzFreeTextChangesNoStructure(f *testing.F) {
@@ -133,6 +140,9 @@ func TestAShellWordArrivesWholeOrTheFileFails(t *testing.T) {
 				}
 				continue
 			}
+			if regexp.MustCompile(`\{[{%#]`).MatchString(file) {
+				t.Errorf("Jinja would expand %s", file)
+			}
 			var document map[string]string
 			if err := yaml.Unmarshal([]byte(file), &document); err != nil || len(document) != 1 {
 				t.Fatalf("%s reads as %v (%v)", file, document, err)
@@ -140,6 +150,17 @@ func TestAShellWordArrivesWholeOrTheFileFails(t *testing.T) {
 			if got, err := exec.Command("sh", "-c", document["run"]).Output(); err != nil || string(got) != text {
 				t.Errorf("%s prints %q (%v), want %q", file, got, err, text)
 			}
+		}
+	}
+}
+
+func TestFreeTextBetweenAShellsQuotesRunsNothing(t *testing.T) {
+	for _, text := range hostileTexts {
+		m := machineWith()
+		m.record.Hardware.Serial = text
+		script, err := m.Template("user-data", `: "serial {{ .Hardware.Serial }}"`)
+		if got, shellErr := exec.Command("sh", "-c", script).CombinedOutput(); err != nil || shellErr != nil || len(got) > 0 {
+			t.Errorf("%s prints %q (%v, %v)", script, got, err, shellErr)
 		}
 	}
 }
@@ -163,6 +184,8 @@ func TestNetworkConfig(t *testing.T) {
 		{name: "no NIC is guessed", ips: []string{"192.0.2.7"}, macs: []string{first, second}, want: "muster set n1 --uplink"},
 		{name: "an uplink is the machine's own", ips: []string{"192.0.2.7"}, macs: []string{first}, uplinks: []string{second}, want: "not one of its MACs"},
 		{name: "no prefix is guessed", ips: []string{"192.0.2.7", "203.0.113.7"}, macs: []string{first}, want: "203.0.113.7 lies in no subnet"},
+		{name: "the gateway is no machine's", ips: []string{"192.0.2.1"}, macs: []string{first}, want: "is the gateway"},
+		{name: "nor is the broadcast address", ips: []string{"192.0.2.255"}, macs: []string{first}, want: "first or last"},
 		{name: "an address is needed", macs: []string{first}, want: "no internal IP"},
 	} {
 		m := machineWith(c.ips...)

@@ -2,13 +2,8 @@
 package render
 
 import (
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"text/template"
-	"text/template/parse"
 	"time"
 )
 
@@ -18,6 +13,9 @@ const (
 	maxOutput = 4 << 20
 	// maxWork is how many bytes may pass through functions.
 	maxWork = 32 << 20
+	// These bound the stack, both of the parser and of a run.
+	maxActions     = 5000
+	maxParentheses = 20
 )
 
 // IPXE is the name of the one file that is neither YAML nor JSON.
@@ -43,11 +41,7 @@ func (m Machine) Template(file, text string) (string, error) {
 	if err := t.Execute(r, values); err != nil {
 		return "", plainError(err)
 	}
-	const mostWords = 200 // each may cost a parse of the file
-	if len(r.shellWords) > mostWords {
-		return "", fmt.Errorf("%s passes more than %d different values through shell", file, mostWords)
-	}
-	return r.output.String(), checkShellWords(r.output.String(), slices.Collect(maps.Keys(r.shellWords)))
+	return r.output.String(), r.checkShellWords()
 }
 
 // A run is one use of a template.
@@ -58,77 +52,6 @@ type run struct {
 	work          int
 	output        strings.Builder
 	shellWords    map[string]bool
-}
-
-func (r *run) parse(file, text string) (*template.Template, error) {
-	t, err := template.New(file).Option("missingkey=error").Funcs(r.functions()).Parse(text)
-	if err != nil {
-		return nil, plainError(err)
-	}
-	for _, defined := range t.Templates() {
-		r.prepare(defined.Root)
-	}
-	return t, nil
-}
-
-// plainError leaves out what only a reader of this package could use.
-func plainError(err error) error {
-	text := strings.TrimPrefix(err.Error(), "template: ")
-	text, _, _ = strings.Cut(text, " in type ")
-	return errors.New(strings.ReplaceAll(text, ".Optional.", "."))
-}
-
-// prepare adds an empty text to each block. Go's templates cannot be cancelled, but
-// writing that text lets Write end a loop or a recursion that prints nothing.
-func (r *run) prepare(block *parse.ListNode) {
-	if block == nil {
-		return
-	}
-	for _, node := range block.Nodes {
-		var branch *parse.BranchNode
-		switch n := node.(type) {
-		case *parse.ActionNode:
-			r.allowMissing(n.Pipe, false)
-		case *parse.IfNode:
-			branch = &n.BranchNode
-		case *parse.WithNode:
-			branch = &n.BranchNode
-		case *parse.RangeNode:
-			branch = &n.BranchNode
-		}
-		if branch != nil {
-			r.allowMissing(branch.Pipe, true)
-			r.prepare(branch.List)
-			r.prepare(branch.ElseList)
-		}
-	}
-	block.Nodes = slices.Insert(block.Nodes, 0, parse.Node(&parse.TextNode{NodeType: parse.NodeText}))
-}
-
-// allowMissing lets a condition, or a pipeline that has a default, name a variable or a label that the machine lacks.
-// Anywhere else that is an error, because it is probably a mistake. It turns .Variables.disk into .Optional.Variables.disk.
-func (r *run) allowMissing(pipe *parse.PipeNode, allowed bool) {
-	allowed = allowed || slices.ContainsFunc(pipe.Cmds, func(c *parse.CommandNode) bool { return c.Args[0].String() == "default" })
-	redirect := func(path []string) []string {
-		i := len(path) - 2
-		if !allowed || i < 0 || path[i] != "Variables" && path[i] != "Labels" {
-			return path
-		}
-		r.optionalNames = append(r.optionalNames, path[i+1])
-		return slices.Insert(path, i, "Optional")
-	}
-	for _, command := range pipe.Cmds {
-		for _, arg := range command.Args {
-			switch n := arg.(type) {
-			case *parse.PipeNode:
-				r.allowMissing(n, allowed)
-			case *parse.FieldNode:
-				n.Ident = redirect(n.Ident)
-			case *parse.VariableNode:
-				n.Ident = redirect(n.Ident)
-			}
-		}
-	}
 }
 
 func (r *run) Write(text []byte) (int, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -61,29 +62,56 @@ func (s Subnets) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 
 // Put creates or replaces a subnet.
 func (s Subnets) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutSubnetRequest) (*musterv1.Subnet, error) {
-	return Table.Put(ctx, s.Ledger, caller, req, req.Subnet)
+	given, etag, err := Table.ReadPut(req, req.Subnet)
+	if err != nil {
+		return nil, err
+	}
+	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Subnet, error) {
+		next, err := Table.PlanPut(tx, given, etag)
+		if err != nil {
+			return nil, err
+		}
+		return next, s.checkStrandsNobody(tx.Snapshot, next.Name, next)
+	})
 }
 
-// Delete erases a subnet, unless a machine's boot data depends on it.
+// Delete erases a subnet.
 func (s Subnets) Delete(ctx context.Context, caller auth.Caller, req *musterv1.DeleteSubnetRequest) (*musterv1.Subnet, error) {
 	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Subnet, error) {
 		old, err := Table.PlanDelete(tx, req.Ref, req.Etag)
 		if err != nil {
 			return nil, err
 		}
-		for r := range inventory.IndexOf(tx.Snapshot).All() {
-			if r.Live() && s.AreNeededBy(tx.Snapshot, r.Instance) && hasAddressIn(tx.Snapshot, r.Instance, old) {
-				return nil, refusal.New(refusal.WrongState, "the boot data of %s depends on the subnet %s; "+
-					"change the subnet with muster subnet set, or give its machines other addresses first", r.Name, old.Name)
-			}
-		}
-		return old, nil
+		return old, s.checkStrandsNobody(tx.Snapshot, old.Name, nil)
 	})
 }
 
-func hasAddressIn(s *ledger.Snapshot, in *musterv1.Instance, subnet *musterv1.Subnet) bool {
-	return slices.ContainsFunc(in.Addresses, func(a *musterv1.Address) bool {
-		ip, err := netip.ParseAddr(a.Address)
-		return err == nil && a.Type == record.InternalIP && Prefix(subnet).Contains(ip) && Of(s, in.Cluster, ip) == subnet
-	})
+// checkStrandsNobody refuses to leave an address without the subnet that its machine's boot data needs. next is nil for a delete.
+func (s Subnets) checkStrandsNobody(snapshot *ledger.Snapshot, name string, next *musterv1.Subnet) error {
+	old, _ := Table.Find(snapshot, auth.Caller{}, name)
+	if old == nil || old.Cidr == next.GetCidr() && old.Cluster == next.GetCluster() {
+		return nil
+	}
+	var remaining []*musterv1.Subnet
+	for _, other := range Table.All(snapshot) {
+		if other != old && Prefix(other).Overlaps(Prefix(old)) {
+			remaining = append(remaining, other)
+		}
+	}
+	for r := range inventory.IndexOf(snapshot).All() {
+		if !r.Live() || !s.AreNeededBy(snapshot, r.Instance) {
+			continue
+		}
+		for _, text := range fields.Addresses(r.Instance, record.InternalIP) {
+			ip, _ := netip.ParseAddr(text) // the record has been checked
+			covers := func(s *musterv1.Subnet) bool {
+				return s != nil && (s.Cluster == "" || s.Cluster == r.Cluster) && Prefix(s).Contains(ip)
+			}
+			if covers(old) && !covers(next) && !slices.ContainsFunc(remaining, covers) {
+				return refusal.New(refusal.WrongState, "the boot data of %s needs a subnet for %s, and only %s has that; "+
+					"give its machines other addresses first", r.Name, ip, name)
+			}
+		}
+	}
+	return nil
 }
