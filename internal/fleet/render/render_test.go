@@ -64,8 +64,8 @@ func TestTemplates(t *testing.T) {
 func TestATemplateThatFailsSaysWhy(t *testing.T) {
 	m := machineWith("203.0.113.7")
 	for text, want := range map[string]string{
-		"a\n{{ .Name ":     "user-data:2",
-		"a\n\n{{ .Nmae }}": "user-data:3",
+		"a\n{{ .Name ":        "user-data:2",
+		"a\n\n{{ .Unknown }}": "user-data:3",
 		`{{ define "a" }}{{ template "a" }}{{ end }}`:                             "only the file itself",
 		`{{ template "user-data" }}`:                                              "only the file itself",
 		strings.Repeat("{{ if 1 }}", 100_000):                                     "more than 5000 actions",
