@@ -125,6 +125,7 @@ linters:
             - github.com/muster-ccm/muster/internal/bmc
             - github.com/muster-ccm/muster/internal/fleet/
             - github.com/muster-ccm/muster/internal/version
+            - github.com/muster-ccm/muster/internal/importer
             - github.com/muster-ccm/muster/server/internal/
         # The shim reaches the inventory only through the client.
         shim:

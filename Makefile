@@ -14,6 +14,7 @@ LINTER    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 HELM      := helm.sh/helm/v4/cmd/helm@v4.3.2
 NFPM      := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 APIDIFF   := golang.org/x/exp/cmd/apidiff@v0.0.0-20261113113407-e3970619a1a4
+AXE       := 4.14.1
 PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
              google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
              github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-grpc-gateway@v2.34.0 \
@@ -21,7 +22,7 @@ PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
 TOOLS     := $(CURDIR)/.cache/tools
 WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 
-.PHONY: help build binaries dist image demo test bench lint generate check-generated freeze clean
+.PHONY: help build binaries dist image console screenshot demo test bench lint generate check-generated freeze clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -43,6 +44,15 @@ image: ## Build the image with docker, podman or buildah; IMAGE=NAME:TAG ARCH=ar
 	@$(MAKE) --no-print-directory binaries ARCHS=$(ARCH)
 	scripts/build-image "$(DIST)" $(IMAGE) $(ARCH)
 
+console: ## Show the console with a made-up fleet; it needs no Kubernetes
+	@scripts/with-progress "Building the daemon" go build -o .cache/sample ./test/sample
+	@.cache/sample
+
+screenshot: ## Renew the README's picture; .cache/screenshots gets every page
+	@scripts/fetch-axe "$(TOOLS)" $(AXE)
+	go test -count=1 ./test/console -run EveryPage -screenshots "$(CURDIR)/.cache/screenshots"
+	cp .cache/screenshots/racks-wide-light.png docs/console.png
+
 demo: ## Initialise Nodes on a real API server, and wake a machine for a pod; KEEP=1 leaves it running
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/with-progress "Building the demo (minutes, the first time)" go build -o .cache/demo ./test/demo
@@ -53,9 +63,10 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.24.3
 	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM) $(APIDIFF)
 	@scripts/fetch-metallb "$(TOOLS)" v0.16.2
+	@scripts/fetch-axe "$(TOOLS)" $(AXE)
 	scripts/run-tests $(TEST_FLAGS)
 
-bench: ## Measure muster beside its peers; ONLY=nodes, services, calls, scale, etcd, search, sync, report-cost or report-delay
+bench: ## Measure muster beside its peers; ONLY=nodes, services, calls, scale, etcd, search, console, sync, report-cost or report-delay
 	@scripts/fetch-kubernetes 1.34.3
 	go run ./test/bench -only '$(ONLY)'
 

@@ -40,6 +40,7 @@ type Client struct {
 	musterv1.DiscoveryServiceClient
 	musterv1.SubnetServiceClient
 	musterv1.BootDataServiceClient
+	musterv1.ConsoleServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -93,7 +94,7 @@ func New(config Config) (*Client, error) {
 		musterv1.NewCredentialServiceClient(conn), musterv1.NewPowerServiceClient(conn),
 		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn),
 		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn),
-		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), conn,
+		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), musterv1.NewConsoleServiceClient(conn), conn,
 	}, nil
 }
 

@@ -55,7 +55,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers, "ImportInstances": writers, "ApproveInstance": writers,
 		"MoveInstance": writers, "ConfirmInstance": writers, "UndoChange": writers, "ListChanges": readers, "GetChange": readers,
 		"ListClusters": readers, "ListNodes": readers, "ListSources": readers, "ListPrometheusTargets": readers, "GetVersion": readers + " ccm",
-		"ReportNodes": "admin ccm", "ForgetCluster": "admin",
+		"CreateSignInLink": readers, "ReportNodes": "admin ccm", "ForgetCluster": "admin",
 		"SetPower": "admin operator", "PauseMachinePool": "admin operator", "ResumeMachinePool": "admin operator", "ClearPoolMember": "admin operator",
 		"GetMachinePool": readers + " ccm", "ListMachinePools": readers + " ccm", "ListPoolMembers": readers + " ccm",
 		"PutMachinePool": "admin", "DeleteMachinePool": "admin",

@@ -25,6 +25,7 @@ import (
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/boot"
+	"github.com/muster-ccm/muster/server/internal/console"
 	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/rest"
 	"github.com/muster-ccm/muster/server/internal/rpc"
@@ -43,6 +44,8 @@ type Config struct {
 	// BootTLSCert and BootTLSKey are PEM files for that listener. Empty means plain
 	// HTTP, since stock images trust no private CA.
 	BootTLSCert, BootTLSKey string
+	// DisableConsole turns off the web console, which is otherwise at /ui/ on the HTTP port.
+	DisableConsole bool
 	// Dev serves without TLS or tokens, and so only on loopback.
 	Dev bool
 	// TLSCert and TLSKey are PEM files, read again when they change. Empty means
@@ -156,14 +159,18 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 
 	ca := &caFollower{ledger: s.ledger, log: s.log}
-	methods := services.Daemon{
+	daemon := services.Daemon{
 		Store: cfg.Store, Ledger: s.ledger, Prober: s.prober, Log: s.log,
 		Usage:               s.gate.Usage,
 		Address:             func() string { return s.advertised(cfg.TLSSANs) },
 		SuppliedCertificate: s.suppliedCertificate,
 		AfterRotation:       cfg.afterRotation,
 		AfterCAChange:       ca.check,
-	}.Methods()
+	}
+	if !cfg.DisableConsole {
+		daemon.ConsolePort = s.httpAddr.(*net.TCPAddr).Port
+	}
+	methods := daemon.Methods()
 	handler, err := rest.New(s.gate, methods, map[string]http.Handler{
 		"/healthz":      http.HandlerFunc(serveAlive),
 		"/readyz":       http.HandlerFunc(s.serveReady),
@@ -172,6 +179,11 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}, t.request)
 	if err != nil {
 		return nil, err
+	}
+	if !cfg.DisableConsole {
+		handler = console.New(console.Config{
+			Gate: s.gate, Rule: services.Console, Methods: methods, Search: daemon.Search(), Sessions: daemon.Sessions(), Timeout: t.request,
+		}, handler)
 	}
 	if err := s.applySeeds(ctx, cfg); err != nil {
 		return nil, err

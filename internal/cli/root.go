@@ -42,7 +42,7 @@ func Root() *cobra.Command {
 		return pflag.NormalizedName(name)
 	})
 	root.AddCommand(
-		statusCommand(), nodesCommand(), sourcesCommand(), forgetClusterCommand(),
+		statusCommand(), consoleCommand(), nodesCommand(), sourcesCommand(), forgetClusterCommand(),
 		addCommand(), getCommand(), describeCommand(), listCommand(), setCommand(),
 		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
 		maintenanceCommand(), moveCommand(), confirmCommand(), undoCommand(),

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -56,7 +57,7 @@ func (p printer) printStatus(list *musterv1.ListClustersResponse) error {
 	for _, c := range shown {
 		rows = append(rows, append(countCells(c), c.ShimVersion, ago(c.LastSeenTime)))
 	}
-	total := sumClusters(clusters)
+	total := nodes.Sum(clusters)
 	if len(clusters) > 1 {
 		rows = append(rows, append(countCells(total), "-", "-"))
 	}
@@ -94,25 +95,6 @@ func countCells(c *musterv1.Cluster) []string {
 	}
 	return []string{c.Name, fmt.Sprint(c.Machines),
 		reported(c.Ready), reported(c.NotReady), reported(c.WithoutNode), fmt.Sprint(c.InMaintenance)}
-}
-
-func sumClusters(clusters []*musterv1.Cluster) *musterv1.Cluster {
-	total := &musterv1.Cluster{Name: "(total)", Silent: true}
-	for _, c := range clusters {
-		total.Silent = total.Silent && c.Silent
-		total.Machines += c.Machines
-		total.Ready += c.Ready
-		total.NotReady += c.NotReady
-		total.WithoutNode += c.WithoutNode
-		total.Unknown += c.Unknown
-		total.InMaintenance += c.InMaintenance
-		total.Pending += c.Pending
-		total.NodesWithoutMachine += c.NodesWithoutMachine
-		total.NodesWaiting += c.NodesWaiting
-		total.NodesFrozen += c.NodesFrozen
-		total.NodesRetired += c.NodesRetired
-	}
-	return total
 }
 
 // attentionRows pairs each count that is not zero with the command that lists exactly those machines or Nodes.

@@ -40,6 +40,7 @@ type serveSettings struct {
 	BMCCredentials string
 	SeedTokens     string
 	SeedInventory  string
+	Console        bool
 	Dev            bool
 	LogLevel       string
 	LogFormat      string
@@ -59,6 +60,7 @@ func serveFlags() *pflag.FlagSet {
 	flags.String("bmc-credentials", "", "YAML `file` of the credentials with which to ask BMCs, reloaded when it changes")
 	flags.String("seed-tokens", "", "YAML `file` of first tokens, each with a name, role and secret")
 	flags.String("seed-inventory", "", "`file` of first machines, in any format that import reads")
+	flags.Bool("console", true, "serve the web console at /ui/ on the HTTP port")
 	flags.Bool("dev", false, "serve without TLS or tokens, on loopback only")
 	flags.String("log-level", "info", "debug, info, warn or error; debug logs reads too")
 	flags.String("log-format", "text", "text or json")
@@ -129,7 +131,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 
 	daemon, err := server.Start(ctx, server.Config{
 		Store: st, GRPCListen: options.GRPCListen, HTTPListen: options.HTTPListen, Dev: options.Dev, Log: log,
-		TLSCert: options.TLSCert, TLSKey: options.TLSKey, TLSSANs: options.TLSSAN,
+		TLSCert: options.TLSCert, TLSKey: options.TLSKey, TLSSANs: options.TLSSAN, DisableConsole: !options.Console,
 		BootListen: options.BootListen, BootTLSCert: options.BootTLSCert, BootTLSKey: options.BootTLSKey,
 		BMCCredentials: options.BMCCredentials, SeedTokens: tokens, LastAdminToken: dir.adminToken(),
 		SeedInventory: func(ctx context.Context) ([]*musterv1.ImportRow, error) {

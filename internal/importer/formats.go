@@ -61,6 +61,9 @@ func (r *reader) readAnyFormat(in *input) (*sheet, error) {
 			return &sheet{format: "an empty file"}, nil
 		}
 	}
+	if r.uploaded {
+		return r.readUploaded(in)
+	}
 	f, err := r.format, error(nil)
 	if f == nil {
 		f, err = r.recognise(in)
@@ -71,6 +74,18 @@ func (r *reader) readAnyFormat(in *input) (*sheet, error) {
 		return nil, err
 	}
 	return f.read(r, in)
+}
+
+func (r *reader) readUploaded(in *input) (*sheet, error) {
+	switch {
+	case isWorkbook(r, in):
+		return r.readWorkbook(in)
+	case r.isDelimited(in):
+		return r.readDelimited(in)
+	default:
+		return nil, errors.New("it is not an .xlsx or CSV file with a header that muster knows; " +
+			"name its columns, or use muster import for other formats")
+	}
 }
 
 func (r *reader) recognise(in *input) (*format, error) {

@@ -20,18 +20,20 @@ const (
 	// maxLines leaves room for the blank rows of a whole spreadsheet, and for notes that span lines.
 	maxLines = 4_000_000
 	// maxExpandedBytes is for text that is stored once and used often: YAML's aliases, and a workbook's strings.
-	maxExpandedBytes = 256 << 20
-	maxUnzippedBytes = 1 << 30
+	maxExpandedBytes  = 256 << 20
+	maxUnzippedBytes  = 1 << 30
+	maxUnzippedUpload = 32 << 20
 )
 
 var (
-	errTooManyMachines = errors.New("it is over the limit of 200,000 machines; split it")
-	errTooManyColumns  = errors.New("it is over the limit of 16,384 columns; check its separators and quotes")
-	errTooManyCells    = errors.New("it is over the limit of 25,000,000 cells; remove the columns that muster does not read")
-	errTooManyLines    = errors.New("it is over the limit of 4,000,000 lines for a table; remove its blank rows, or split it")
-	errTooManyRows     = errors.New("it is over the limit of 1,048,576 rows; remove its blank rows, or split it")
-	errExpandsTooFar   = errors.New("its text is over the limit of 256 MiB once every repetition is written out; split it")
-	errUnzipsTooFar    = errors.New("it is over the limit of 1 GiB once unzipped; save the sheet of machines as CSV")
+	errTooManyMachines    = errors.New("it is over the limit of 200,000 machines; split it")
+	errTooManyColumns     = errors.New("it is over the limit of 16,384 columns; check its separators and quotes")
+	errTooManyCells       = errors.New("it is over the limit of 25,000,000 cells; remove the columns that muster does not read")
+	errTooManyLines       = errors.New("it is over the limit of 4,000,000 lines for a table; remove its blank rows, or split it")
+	errTooManyRows        = errors.New("it is over the limit of 1,048,576 rows; remove its blank rows, or split it")
+	errExpandsTooFar      = errors.New("its text is over the limit of 256 MiB once every repetition is written out; split it")
+	errUploadUnzipsTooFar = errors.New("it is over the limit of 32 MiB once unzipped; use muster import")
+	errUnzipsTooFar       = errors.New("it is over the limit of 1 GiB once unzipped; save the sheet of machines as CSV")
 )
 
 // isOverLimit reports whether JSON or YAML was refused for its size, and not for its syntax.

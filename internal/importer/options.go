@@ -23,6 +23,8 @@ type Options struct {
 	Replace bool
 	// ForApproval reads a rack's sheet, in which uplinks, bondMode and rackUnit are muster's.
 	ForApproval bool
+	// Uploaded is for a file that the daemon reads. Only small spreadsheets are taken, and no other program is ever run.
+	Uploaded bool
 	// Path is the file's path, unless it is a pipe. Ansible finds variables beside it.
 	Path string
 }
@@ -40,6 +42,7 @@ type reader struct {
 	encoding    encoding.Encoding
 	replace     bool
 	forApproval bool
+	uploaded    bool
 }
 
 type assignment struct {
@@ -48,7 +51,10 @@ type assignment struct {
 }
 
 func newReader(options Options) (*reader, error) {
-	r := &reader{path: options.Path, format: formatNamed(options.Format), replace: options.Replace, forApproval: options.ForApproval}
+	r := &reader{
+		path: options.Path, format: formatNamed(options.Format),
+		replace: options.Replace, forApproval: options.ForApproval, uploaded: options.Uploaded,
+	}
 	var bad refusal.Fields
 	if r.format == nil && options.Format != "" {
 		bad.Add("--format", "%s is not a format; use one of %s", refusal.Quote(options.Format), FormatNames())

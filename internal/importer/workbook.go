@@ -19,7 +19,7 @@ import (
 const largePartBytes = 64 << 20
 
 func (r *reader) readWorkbook(in *input) (*sheet, error) {
-	archive, book, err := openWorkbook(in.data)
+	archive, book, err := r.openWorkbook(in.data)
 	if err != nil {
 		return nil, err
 	}
@@ -39,16 +39,19 @@ func (r *reader) readWorkbook(in *input) (*sheet, error) {
 	return r.readTable("the sheet "+refusal.Quote(name), g.lines, false)
 }
 
-func openWorkbook(data []byte) (*zip.Reader, *excelize.File, error) {
+func (r *reader) openWorkbook(data []byte) (*zip.Reader, *excelize.File, error) {
 	const invalid = "it is a zip file, but not a valid .xlsx file (%w); save it as .xlsx or CSV"
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return nil, nil, fmt.Errorf(invalid, err)
 	}
-	room := uint64(maxUnzippedBytes)
+	room, tooLarge := uint64(maxUnzippedBytes), errUnzipsTooFar
+	if r.uploaded {
+		room, tooLarge = maxUnzippedUpload, errUploadUnzipsTooFar
+	}
 	for _, part := range archive.File {
 		if part.UncompressedSize64 > room {
-			return nil, nil, errUnzipsTooFar
+			return nil, nil, tooLarge
 		}
 		room -= part.UncompressedSize64
 	}

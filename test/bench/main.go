@@ -34,6 +34,7 @@ var suites = []struct {
 	{"scale", (*bench).scale},
 	{"etcd", (*bench).onEtcd},
 	{"search", (*bench).search},
+	{"console", (*bench).console},
 	{"sync", (*bench).sync},
 	{"report-cost", (*bench).reportCost},
 	{"report-delay", (*bench).reportDelay},
@@ -41,7 +42,7 @@ var suites = []struct {
 
 func main() {
 	only := flag.String("only", "",
-		"run only the suites that match this `pattern`: nodes, services, calls, scale, etcd, search, sync, report-cost, report-delay")
+		"run only the suites that match this `pattern`: nodes, services, calls, scale, etcd, search, console, sync, report-cost, report-delay")
 	flag.Parse()
 	if err := run(*only); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)

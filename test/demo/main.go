@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-ccm/muster/internal/testing/rig"
+	"github.com/muster-ccm/muster/internal/testing/samplefleet"
 	"github.com/muster-ccm/muster/internal/testing/scaling"
 )
 
@@ -86,8 +87,21 @@ func run(keep bool) (err error) {
 		fmt.Println("Cleaning up. To try it by hand, run: make demo KEEP=1")
 		return nil
 	}
-	printInstructions(d)
-	<-ctx.Done()
+	admin, err := d.daemon.Client()
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	fleet, err := samplefleet.Fill(ctx, admin, d)
+	if err != nil {
+		return err
+	}
+	link, _, err := d.daemon.CLI(ctx, "", "console")
+	if err != nil {
+		return err
+	}
+	printInstructions(d, link)
+	fleet.KeepReporting(ctx)
 	fmt.Println("\nCleaning up.")
 	return nil
 }
@@ -107,7 +121,7 @@ func (d *demo) startCluster(ctx context.Context) (err error) {
 }
 
 func (d *demo) startDaemon(ctx context.Context) error {
-	credentials, err := d.writeBMCCredentials()
+	credentials, err := d.rig.WriteFile("bmc", []byte(samplefleet.BMCCredentials))
 	if err != nil {
 		return err
 	}

@@ -25,11 +25,6 @@ const poolName, spareName, podName = "gpu", "gpu-01", "training"
 func (d *demo) Errorf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 func (d *demo) Cleanup(f func())                  { d.cleanups = append(d.cleanups, f) }
 
-func (d *demo) writeBMCCredentials() (string, error) {
-	return d.rig.WriteFile("bmc", fmt.Appendf(nil,
-		"lab: {username: %s, password: %s, hosts: [127.0.0.1], insecureSkipVerify: true, control: true}", bmcsim.Username, bmcsim.Password))
-}
-
 func (d *demo) autoscalerAddress() string {
 	return "unix:" + filepath.Join(d.rig.Dir, "autoscaler.sock")
 }

@@ -65,10 +65,16 @@ func (d *demo) printNodes(ctx context.Context) error {
 	return w.Flush()
 }
 
-func printInstructions(d *demo) {
+func printInstructions(d *demo, link string) {
 	cache := filepath.Join(rig.Root(), ".cache")
 	programs := filepath.Join(cache, "bin") + ":" + filepath.Join(cache, "kubernetes", d.cluster.Release, "bin")
-	fmt.Printf(`Everything is running, with its logs in %s. In another terminal:
+	fmt.Printf(`Everything is running, with its logs in %s. Three made-up clusters have been added.
+
+This link signs you in to the console, within two minutes; muster console prints another.
+Your browser will warn about the daemon's own certificate.
+
+  %s
+In another terminal:
 
   export PATH=%s:"$PATH"
   export KUBECONFIG=%s MUSTER_DATA_DIR=%s
@@ -80,7 +86,7 @@ func printInstructions(d *demo) {
     %s/v1/instances/r12-n07
 
 Press Ctrl-C, or kill %d, to stop and clean up.
-`, d.rig.Dir, shellQuote(programs), shellQuote(d.cluster.Kubeconfig), shellQuote(d.daemon.DataDir),
+`, d.rig.Dir, link, shellQuote(programs), shellQuote(d.cluster.Kubeconfig), shellQuote(d.daemon.DataDir),
 		d.daemon.URL(), os.Getpid())
 }
 

@@ -100,6 +100,7 @@ func TestThePackageInstallsAndServes(t *testing.T) {
 		for _ in $(seq 1200); do muster list && break; sleep 0.1; done
 		curl --fail --cacert /var/lib/muster/ca.crt -H "Authorization: Bearer $(cat /var/lib/muster/admin.token)" https://127.0.0.1:7441/v1/instances -d '{"name": "n1"}'
 		muster get n1
+		curl --fail --cacert /var/lib/muster/ca.crt https://127.0.0.1:7441/ui/{sign-in,static/console.css} >/dev/null
 		kill $! && wait $!
 
 		dpkg --purge muster

@@ -111,6 +111,24 @@ func TestReplicasBehaveAsOne(t *testing.T) {
 }
 
 // A member that loses power closes no connection. The daemon must not wait for gRPC to notice.
+func TestAConsoleSessionWorksOnEveryReplica(t *testing.T) {
+	w := &world{TB: t, rig: newRig(t)}
+	etcd, err := w.rig.StartEtcd(t.Context(), 1)
+	must(t, err)
+	replicas := w.startReplicas([]string{"--etcd", etcd[0].URL}, []string{"--etcd", etcd[0].URL})
+	browser, err := replicas[0].SignIn(t.Context(), strings.TrimSpace(w.run("token", "create", "visitor", "--role", "viewer")))
+	must(t, err)
+	expect := func(method, url, want string) {
+		t.Helper()
+		if page, err := rig.Fetch(t.Context(), browser, method, url, ""); err != nil || !strings.Contains(page, want) {
+			t.Errorf("%s: got %s (%v), want %s", url, page, err, want)
+		}
+	}
+	expect("GET", replicas[1].URL()+"/ui/", "<b>visitor</b>")
+	w.run("token", "revoke", "visitor")
+	expect("GET", replicas[1].URL()+"/ui/", "<h1>Sign in</h1>")
+}
+
 func TestASilentEtcdMember(t *testing.T) {
 	w := &world{TB: t, rig: newRig(t)}
 	etcd, err := w.rig.StartEtcd(t.Context(), 3)

@@ -123,7 +123,6 @@ func (f *Field) SetCell(in *record, cell string) error {
 	if !f.IsList() {
 		return f.store(in, cell)
 	}
-	isSeparator := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) }
 	for item := range strings.FieldsFuncSeq(cell, isSeparator) {
 		if err := f.store(in, item); err != nil {
 			return err
@@ -131,6 +130,19 @@ func (f *Field) SetCell(in *record, cell string) error {
 	}
 	return nil
 }
+
+// Replace makes a table's text the field's whole value.
+func (f *Field) Replace(in *record, cell string) error {
+	if f.Path == "addresses" { // the other types stay
+		return f.edit(in, strings.FieldsFunc(cell, isSeparator))
+	}
+	if f.clear(in); cell == "" {
+		return nil
+	}
+	return f.SetCell(in, cell)
+}
+
+func isSeparator(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) }
 
 // SetFlag changes the field as its flag's values say. A field that is not a list takes one value.
 func (f *Field) SetFlag(in *record, values ...string) error {

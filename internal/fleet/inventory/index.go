@@ -27,6 +27,7 @@ func (a position) less(b position) bool {
 type Index struct {
 	records     *btree.Map[uint64, *Record] // by seq
 	listing     *btree.BTreeG[position]
+	places      *btree.BTreeG[place] // only Apply keeps it up to date
 	counts      [record.Retired + 1]int
 	pending     *btree.Map[string, int] // how many records are pending, by cluster
 	active      *btree.Map[string, int] // the same for active ones
@@ -43,6 +44,7 @@ func newIndex() *Index {
 	return &Index{
 		records:   btree.NewMap[uint64, *Record](degree),
 		listing:   btree.NewBTreeGOptions(position.less, btree.Options{Degree: degree, NoLocks: true}),
+		places:    btree.NewBTreeGOptions(place.less, btree.Options{Degree: degree, NoLocks: true}),
 		pending:   new(btree.Map[string, int]),
 		active:    new(btree.Map[string, int]),
 		secondary: newSecondaryIndex(nil),
@@ -57,7 +59,7 @@ func (ix *Index) Fork() ledger.Table {
 	defer ix.forking.Unlock()
 	fork := *ix
 	fork.records, fork.listing, fork.pending = ix.records.Copy(), ix.listing.Copy(), ix.pending.Copy()
-	fork.active = ix.active.Copy()
+	fork.active, fork.places = ix.active.Copy(), ix.places.Copy()
 	return &fork
 }
 
@@ -83,7 +85,9 @@ func (ix *Index) Apply(key string, value []byte) error {
 		next.Labels = ix.interner.intern(next.Labels)
 		next.Text = compact(next.Instance)
 	}
-	if old := ix.at(seq); old != nil {
+	old := ix.at(seq)
+	ix.movePlace(old, next)
+	if old != nil {
 		ix.remove(old)
 	}
 	if next != nil {
@@ -139,6 +143,9 @@ func (ix *Index) count(r *Record, change int) {
 // ActiveByCluster yields each cluster that has active records, with their number.
 func (ix *Index) ActiveByCluster() iter.Seq2[string, int] { return ix.active.Scan }
 
+// PendingByCluster does the same for pending records.
+func (ix *Index) PendingByCluster() iter.Seq2[string, int] { return ix.pending.Scan }
+
 // PendingIn returns how many of a cluster's records wait for approval.
 func (ix *Index) PendingIn(cluster string) int {
 	n, _ := ix.pending.Get(cluster)
@@ -165,6 +172,13 @@ func (ix *Index) from(start position) iter.Seq[*Record] {
 
 // All yields every record, in order of name.
 func (ix *Index) All() iter.Seq[*Record] { return ix.from(position{}) }
+
+// Backward yields every record, in reverse order of name.
+func (ix *Index) Backward() iter.Seq[*Record] {
+	return func(yield func(*Record) bool) {
+		ix.listing.Reverse(func(p position) bool { return yield(ix.at(p.seq)) })
+	}
+}
 
 // ChangedSince returns both versions of each record that has been added, changed or purged
 // since an earlier index. A new power state does not count, because it moves no etag.

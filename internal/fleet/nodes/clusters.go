@@ -57,6 +57,26 @@ func (v *View) Clusters() []*musterv1.Cluster {
 	return slices.SortedFunc(maps.Values(all), func(a, b *musterv1.Cluster) int { return strings.Compare(a.Name, b.Name) })
 }
 
+// Sum adds up the counts of clusters. The sum is silent if they all are.
+func Sum(clusters []*musterv1.Cluster) *musterv1.Cluster {
+	total := &musterv1.Cluster{Name: "(total)", Silent: true}
+	for _, c := range clusters {
+		total.Silent = total.Silent && c.Silent
+		total.Machines += c.Machines
+		total.Ready += c.Ready
+		total.NotReady += c.NotReady
+		total.WithoutNode += c.WithoutNode
+		total.Unknown += c.Unknown
+		total.InMaintenance += c.InMaintenance
+		total.Pending += c.Pending
+		total.NodesWithoutMachine += c.NodesWithoutMachine
+		total.NodesWaiting += c.NodesWaiting
+		total.NodesFrozen += c.NodesFrozen
+		total.NodesRetired += c.NodesRetired
+	}
+	return total
+}
+
 func countMachine(c *musterv1.Cluster, in *musterv1.Instance, status Status) {
 	c.Machines++
 	if in.Maintenance != nil {

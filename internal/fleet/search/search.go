@@ -34,43 +34,54 @@ type Service struct {
 	Pools  pool.Service
 }
 
-// List returns one page of records, in order of name, each with its Node and its state in its pool.
-func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+// A reading is one request's view of one snapshot.
+type reading struct {
+	*filter
+	records *inventory.Index
+	nodes   *nodes.View
+	pools   *pool.View
+}
+
+func (s Service) read(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*reading, error) {
 	snapshot, err := s.Ledger.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ix, view := inventory.IndexOf(snapshot), nodes.NewView(snapshot, caller, s.Now())
-	f, err := newFilter(ix, view, caller, req)
+	r := &reading{records: inventory.IndexOf(snapshot), nodes: nodes.NewView(snapshot, caller, s.Now()), pools: s.Pools.View(snapshot, caller)}
+	r.filter, err = newFilter(r.records, r.nodes, caller, req)
+	return r, err
+}
+
+func (r *reading) withStatus(in *musterv1.Instance) *musterv1.Instance {
+	return r.pools.WithStatus(r.nodes.WithNode(in))
+}
+
+// List returns one page of records, in order of name, each with its Node and its state in its pool.
+func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
+	r, err := s.read(ctx, caller, req)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := ix.Page(ctx, req, f.query, f.keeps)
+	resp, err := r.records.Page(ctx, req, r.query, r.keeps)
 	if err != nil {
 		return nil, err
 	}
-	pools := s.Pools.View(snapshot, caller)
 	for i, in := range resp.Instances {
-		resp.Instances[i] = pools.WithStatus(view.WithNode(in))
+		resp.Instances[i] = r.withStatus(in)
 	}
-	resp.AppliedFilters = f.names
+	resp.AppliedFilters = r.names
 	return resp, nil
 }
 
 // All yields every record that List would, without pages, and as of one moment.
 func (s Service) All(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (iter.Seq[*musterv1.Instance], error) {
-	snapshot, err := s.Ledger.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ix, view, pools := inventory.IndexOf(snapshot), nodes.NewView(snapshot, caller, s.Now()), s.Pools.View(snapshot, caller)
-	f, err := newFilter(ix, view, caller, req)
+	r, err := s.read(ctx, caller, req)
 	if err != nil {
 		return nil, err
 	}
 	return func(yield func(*musterv1.Instance) bool) {
-		for r := range ix.All() {
-			if f.keeps(r) && !yield(pools.WithStatus(view.WithNode(r.Instance))) {
+		for each := range r.records.All() {
+			if r.keeps(each) && !yield(r.withStatus(each.Instance)) {
 				return
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/muster-ccm/muster/internal/access/pki"
+	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -27,7 +28,7 @@ var All = slices.Concat([]ledger.Schema{
 	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, inventory.FormerBoards.Schema(), pki.Schema, profile.Table.Schema(), subnet.Table.Schema(), seed.Schema,
-	changelog.Schema, nodes.Schema, source.Schema, backup.Schema,
+	changelog.Schema, nodes.Schema, source.Schema, backup.Schema, session.Schema,
 }, token.Schemas, pool.Schemas, address.Schemas)
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.

@@ -6,10 +6,14 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/muster-ccm/muster/client"
 )
 
 // A Daemon is a muster serve process. It keeps its addresses when it is restarted.
@@ -90,6 +94,34 @@ func (d *Daemon) URL() string { return "https://" + d.HTTPAddr }
 // REST calls a route as the administrator.
 func (d *Daemon) REST(ctx context.Context, method, path, body string) (string, error) {
 	return Fetch(ctx, d.http, method, d.URL()+path, body)
+}
+
+// SignIn returns an HTTP client that has a session of the console, and no token.
+func (d *Daemon) SignIn(ctx context.Context, secret string) (*http.Client, error) {
+	jar, err := cookiejar.New(nil)
+	if err != nil {
+		return nil, err
+	}
+	browser := &http.Client{Jar: jar, Transport: d.http.Transport.(bearerTransport).RoundTripper}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.URL()+"/ui/sign-in", strings.NewReader("token="+url.QueryEscape(secret)))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	resp, err := browser.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("signing in: %s", resp.Status)
+	}
+	return browser, nil
+}
+
+// Client connects as the administrator.
+func (d *Daemon) Client() (*client.Client, error) {
+	return client.New(client.Config{Servers: []string{d.GRPCAddr}, CAFile: d.CAFile(), TokenFile: d.TokenFile()})
 }
 
 // CLI runs a muster command with the daemon's data directory, and returns its stdout and stderr.

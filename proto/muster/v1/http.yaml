@@ -173,6 +173,9 @@ http:
     - selector: muster.v1.CredentialService.RotateToken
       post: /v1/tokens/{ref}:rotate
       body: "*"
+    - selector: muster.v1.ConsoleService.CreateSignInLink
+      post: /v1/console:signIn
+      body: "*"
     - selector: muster.v1.CredentialService.ListAuthorities
       get: /v1/authorities
     - selector: muster.v1.CredentialService.AddAuthority

@@ -22,12 +22,13 @@ type Call struct {
 	Caller auth.Caller
 	// Token is nil if none was needed.
 	Token *musterv1.Token
+	// Secret is the hash of the token's secret that the call was made with.
+	Secret token.Hash
 	// End stops a stream with an error. It is nil for other calls.
 	End context.CancelCauseFunc
 
 	gate    *Gate
 	request Request
-	hash    token.Hash
 	began   time.Time
 
 	mu    sync.Mutex // a stream's handler may still be running when its call is logged

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -34,6 +35,8 @@ type Request struct {
 	Rule             Rule
 	// Authorization has the values of that header.
 	Authorization []string
+	// Session is the console's cookie, which counts instead. No other protocol sets it, so a cookie never opens the API.
+	Session string
 	// Header and SetHeader read a header of the request, and set one of the response. They are nil for a request
 	// that never writes.
 	Header    func(name string) []string
@@ -86,7 +89,8 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 
 	scheme, secret, _ := strings.Cut(strings.TrimSpace(strings.Join(c.request.Authorization, " ")), " ")
 	secret = strings.TrimSpace(secret)
-	if secret == "" || strings.Contains(secret, " ") || !strings.EqualFold(scheme, "Bearer") {
+	hasSecret := secret != "" && !strings.Contains(secret, " ") && strings.EqualFold(scheme, "Bearer")
+	if !hasSecret && c.request.Session == "" {
 		return ctx, refusal.New(refusal.Unauthenticated,
 			`a token is required; send one header "Authorization: Bearer SECRET", or give the client a token or tokenFile`)
 	}
@@ -95,12 +99,17 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	if err != nil {
 		return ctx, err
 	}
-	c.hash = token.HashOf(secret)
-	c.Token, err = token.Check(snapshot, c.hash)
+	c.Secret = token.HashOf(secret)
+	if c.request.Session != "" {
+		if c.Secret, err = session.Check(snapshot, c.request.Session, c.began); err != nil {
+			return ctx, err
+		}
+	}
+	c.Token, err = token.Check(snapshot, c.Secret)
 	if err != nil {
 		return ctx, err
 	}
-	c.gate.Usage.Record(snapshot, c.Token.Name, c.hash)
+	c.gate.Usage.Record(snapshot, c.Token.Name, c.Secret)
 	c.Caller = token.CallerOf(c.Token)
 	if !slices.Contains(rule.Roles, c.Token.Role) {
 		return ctx, refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",

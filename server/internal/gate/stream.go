@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -37,7 +38,7 @@ func (g *Gate) Stream(stream grpc.ServerStream, req Request, handle func(grpc.Se
 	defer c.End(nil)
 	defer context.AfterFunc(g.Stopping, func() { c.End(errStopping) })()
 	if c.Token != nil {
-		release := g.Usage.Hold(c.hash)
+		release := g.Usage.Hold(c.Secret)
 		defer release()
 		go c.endWithToken(ctx)
 	}
@@ -52,7 +53,10 @@ func (g *Gate) Stream(stream grpc.ServerStream, req Request, handle func(grpc.Se
 // recheckToken says whether the call's token is still valid.
 func (c *Call) recheckToken(s *ledger.Snapshot) (err error) {
 	if c.Token != nil {
-		_, err = token.Check(s, c.hash)
+		_, err = token.Check(s, c.Secret)
+	}
+	if err == nil && c.request.Session != "" {
+		_, err = session.Check(s, c.request.Session, time.Now())
 	}
 	return err
 }
@@ -70,7 +74,7 @@ func (c *Call) endWithToken(ctx context.Context) {
 		if err := c.recheckToken(s); err != nil {
 			return err
 		}
-		if end, ends := token.EndOf(s, c.hash); ends {
+		if end, ends := token.EndOf(s, c.Secret); ends {
 			expiry.Reset(time.Until(end))
 		}
 		return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/imports"
+	"github.com/muster-ccm/muster/server/internal/rpc"
 )
 
 var importLimits = apijson.Limits{Elements: imports.MaxRows, TooMany: imports.ErrTooLarge, ElementBytes: wire.MaxRecordBytes}
@@ -23,8 +24,8 @@ var importLimits = apijson.Limits{Elements: imports.MaxRows, TooMany: imports.Er
 // it. Decoding the body in one piece would take many times its size.
 func (h *handler) serveImport(ctx context.Context, e *exchange) {
 	var report *musterv1.ImportInstancesResponse
-	stream := &restStream{ctx: ctx}
-	stream.send = func(m any) error {
+	stream := &rpc.LocalStream{Ctx: ctx}
+	stream.Send = func(m any) error {
 		report = m.(*musterv1.ImportInstancesResponse)
 		return nil
 	}
@@ -36,7 +37,7 @@ func (h *handler) serveImport(ctx context.Context, e *exchange) {
 		if err != nil {
 			return err
 		}
-		stream.receive = e.importParts(body)
+		stream.Receive = e.importParts(body)
 		return e.Stream(guarded)
 	})
 	if err != nil {

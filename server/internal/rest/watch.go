@@ -10,29 +10,19 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/server/internal/rpc"
 )
-
-// A restStream lets the handler of a streaming RPC serve a REST request.
-type restStream struct {
-	grpc.ServerStream // nil, since no handler sets headers or trailers
-	ctx               context.Context
-	receive, send     func(any) error
-}
-
-func (s *restStream) Context() context.Context { return s.ctx }
-func (s *restStream) RecvMsg(m any) error      { return s.receive(m) }
-func (s *restStream) SendMsg(m any) error      { return s.send(m) }
 
 // serveWatch writes a line {"result": …} for each message, and {"error": …} if the stream fails.
 func (h *handler) serveWatch(ctx context.Context, e *exchange) {
 	var malformed, started bool
-	stream := &restStream{ctx: ctx}
-	stream.receive = func(req any) error {
+	stream := &rpc.LocalStream{Ctx: ctx}
+	stream.Receive = func(req any) error {
 		err := e.decode(req)
 		malformed = err != nil
 		return err
 	}
-	stream.send = func(m any) error {
+	stream.Send = func(m any) error {
 		started = true
 		return e.writeLine("result", m.(proto.Message))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
@@ -109,7 +110,7 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 	}
 	format := min(max(uint64(req.MaxFormat), 1), store.Format)
 	began := time.Now()
-	file, err := backup.Take(ctx, h.store, format, nodes.Bucket)
+	file, err := backup.Take(ctx, h.store, format, nodes.Bucket, session.Bucket)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/access/pki"
+	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/address"
@@ -38,6 +39,7 @@ var (
 	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Enroll}, Audited: true}
 	operator    = gate.Rule{Roles: []string{token.Admin, token.Operator}, Audited: true}
 	ccmAudited  = gate.Rule{Roles: ccm.Roles, Audited: true}
+	signIn      = gate.Rule{Roles: viewer.Roles, Audited: true}
 	adminRead   = gate.Rule{Roles: []string{token.Admin}}
 	admin       = gate.Rule{Roles: []string{token.Admin}, Audited: true}
 
@@ -45,6 +47,8 @@ var (
 	provisioner       = gate.Rule{Roles: provisionerRead.Roles, Audited: true}
 	provisionerOpaque = gate.Rule{Roles: provisionerRead.Roles, Audited: true, Opaque: true}
 
+	// Console is the rule for opening the console. Each of its actions then passes the gate with the rule of its RPC.
+	Console = viewer
 	// BootData is the rule of the boot listener.
 	BootData = gate.Rule{Roles: []string{token.Admin, token.Boot}, Audited: true}
 )
@@ -63,15 +67,28 @@ type Daemon struct {
 	// AfterRotation and AfterCAChange are called before the caller gets its answer.
 	AfterRotation func(token.Rotated)
 	AfterCAChange func()
+	// ConsolePort is where the console is served, or 0 if it is turned off.
+	ConsolePort int
+}
+
+// Search returns what lists records.
+func (d Daemon) Search() search.Service {
+	return search.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.pools()}
+}
+
+// Sessions returns the console's sessions.
+func (d Daemon) Sessions() session.Sessions { return session.Sessions{Ledger: d.Ledger, Now: time.Now} }
+
+func (d Daemon) pools() pool.Service {
+	return pool.Service{Ledger: d.Ledger, Prober: d.Prober, Log: d.Log, Now: time.Now}
 }
 
 // Methods returns every RPC. After changing a route, run make generate.
 func (d Daemon) Methods() []rpc.Method {
 	l := d.Ledger
 	machines := inventory.New(l)
-	pools := pool.Service{Ledger: l, Prober: d.Prober, Log: d.Log, Now: time.Now}
+	pools, finder := d.pools(), d.Search()
 	addresses := address.Service{Ledger: l, Now: time.Now}
-	finder := search.Service{Ledger: l, Now: time.Now, Pools: pools}
 	fleet := nodes.NewService(l, time.Now)
 	changeLog := changes.Service{Ledger: l, Now: time.Now}
 	sources := source.Service{Ledger: l}
@@ -165,6 +182,8 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("CreateToken", "POST /v1/tokens body=token", provisioner, credentials.createToken),
 		rpc.Unary("RevokeToken", "DELETE /v1/tokens/{ref}", provisioner, tokens.Revoke),
 		rpc.Unary("RotateToken", "POST /v1/tokens/{ref}:rotate body=*", admin, credentials.rotateToken),
+
+		rpc.Unary("CreateSignInLink", "POST /v1/console:signIn body=*", signIn, credentials.createSignInLink),
 
 		rpc.Unary("ListAuthorities", "GET /v1/authorities", adminRead, credentials.listAuthorities),
 		rpc.Unary("AddAuthority", "POST /v1/authorities:add body=*", admin, changingCA(d, authorities.Add)),

@@ -1,0 +1,144 @@
+// Package session keeps who is signed in to the console, and the links that sign people in.
+//
+// A session has no rights of its own. It stands for one secret of one token, and so ends with that secret. In the store:
+//
+//	sessions  SHA-256 of the cookie or the link's code, in hex → an entry, in JSON
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
+)
+
+// Bucket is left out of backups, so that a restore signs nobody in again.
+const Bucket store.Bucket = "sessions"
+
+// How long a session and a link last.
+const (
+	Life     = 12 * time.Hour
+	LinkLife = 2 * time.Minute
+)
+
+const (
+	// maxPerSecret bounds what a token that only reads can store. Beyond it, the entry that ends first is deleted.
+	maxPerSecret = 100
+	// maxDeleted keeps the deletion of ended entries within one commit on etcd.
+	maxDeleted = 50
+)
+
+// Schema must be passed to ledger.Open.
+var Schema = ledger.Schema{Bucket: Bucket, New: func() ledger.Table { return entries{} }}
+
+type entry struct {
+	Secret token.Hash `json:"secret"`
+	End    time.Time  `json:"end"`
+	IsLink bool       `json:"isLink,omitempty"`
+}
+
+type entries map[string]entry
+
+func entriesOf(s *ledger.Snapshot) entries { return s.Table(Bucket).(entries) }
+
+func (all entries) Fork() ledger.Table { return maps.Clone(all) }
+
+func (all entries) Apply(key string, value []byte) error {
+	if len(value) == 0 {
+		delete(all, key)
+		return nil
+	}
+	var e entry
+	err := json.Unmarshal(value, &e)
+	all[key] = e
+	return err
+}
+
+func keyOf(id string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(id))) }
+
+// put returns the ops that store an entry, and that make room for it.
+func (all entries) put(id string, added entry, now time.Time) ([]store.Op, error) {
+	var ops []store.Op
+	var siblings []string
+	for key, e := range all {
+		if !now.Before(e.End) && len(ops) < maxDeleted {
+			ops = append(ops, store.Op{Bucket: Bucket, Key: key})
+		} else if e.Secret == added.Secret && e.IsLink == added.IsLink {
+			siblings = append(siblings, key)
+		}
+	}
+	if len(siblings) >= maxPerSecret {
+		first := slices.MinFunc(siblings, func(a, b string) int { return all[a].End.Compare(all[b].End) })
+		ops = append(ops, store.Op{Bucket: Bucket, Key: first})
+	}
+	value, err := json.Marshal(added)
+	return append(ops, store.Op{Bucket: Bucket, Key: keyOf(id), Value: value}), err
+}
+
+// Check returns the hash of the secret that a session stands for. Whether that secret still works is for the caller to check.
+func Check(s *ledger.Snapshot, id string, now time.Time) (token.Hash, error) {
+	e, found := entriesOf(s)[keyOf(id)]
+	if !found || e.IsLink || !now.Before(e.End) {
+		return token.Hash{}, refusal.New(refusal.Unauthenticated, "the session has ended; sign in again")
+	}
+	return e.Secret, nil
+}
+
+// Sessions starts and ends them.
+type Sessions struct {
+	Ledger *ledger.Ledger
+	Now    func() time.Time
+}
+
+// Start returns the id of a new session.
+func (s Sessions) Start(ctx context.Context, secret token.Hash) (string, error) {
+	return s.add(ctx, entry{Secret: secret, End: s.Now().Add(Life)})
+}
+
+// NewLink returns a code for Redeem.
+func (s Sessions) NewLink(ctx context.Context, secret token.Hash) (string, error) {
+	return s.add(ctx, entry{Secret: secret, End: s.Now().Add(LinkLife), IsLink: true})
+}
+
+func (s Sessions) add(ctx context.Context, e entry) (string, error) {
+	id := rand.Text()
+	return id, s.Ledger.Write(ctx, func(snapshot *ledger.Snapshot) ([]store.Op, error) {
+		return entriesOf(snapshot).put(id, e, s.Now())
+	})
+}
+
+// Redeem uses up a link's code, and returns the id of a new session.
+func (s Sessions) Redeem(ctx context.Context, code string) (string, error) {
+	id := rand.Text()
+	return id, s.Ledger.Write(ctx, func(snapshot *ledger.Snapshot) ([]store.Op, error) {
+		all, now := entriesOf(snapshot), s.Now()
+		link := all[keyOf(code)]
+		if !link.IsLink || !now.Before(link.End) {
+			return nil, refusal.New(refusal.Unauthenticated, "this link has been used or has expired; run muster console for a new one")
+		}
+		if _, err := token.Check(snapshot, link.Secret); err != nil {
+			return nil, err
+		}
+		ops, err := all.put(id, entry{Secret: link.Secret, End: now.Add(Life)}, now)
+		return append(ops, store.Op{Bucket: Bucket, Key: keyOf(code)}), err
+	})
+}
+
+// End signs a session out on every replica.
+func (s Sessions) End(ctx context.Context, id string) error {
+	return s.Ledger.Write(ctx, func(snapshot *ledger.Snapshot) ([]store.Op, error) {
+		if _, found := entriesOf(snapshot)[keyOf(id)]; !found {
+			return nil, nil
+		}
+		return []store.Op{{Bucket: Bucket, Key: keyOf(id)}}, nil
+	})
+}

@@ -1,0 +1,164 @@
+package search
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// This file has what the console shows and the API does not: sorted pages with numbers.
+
+// A Machine is a record as it is shown.
+type Machine struct {
+	*musterv1.Instance
+	Status nodes.Status
+	// Matches is false for a machine that is shown although the filters leave it out.
+	Matches bool
+}
+
+func (r *reading) machine(of *inventory.Record) Machine {
+	status, _ := r.nodes.StatusOf(of.Instance)
+	return Machine{r.withStatus(of.Instance), status, r.keeps(of)}
+}
+
+// Get returns the machine that has an id or a name.
+func (s Service) Get(ctx context.Context, caller auth.Caller, ref string) (Machine, error) {
+	r, err := s.read(ctx, caller, new(musterv1.ListInstancesRequest))
+	if err != nil {
+		return Machine{}, err
+	}
+	found, err := r.records.Lookup(caller, ref)
+	if err != nil {
+		return Machine{}, err
+	}
+	return r.machine(found), nil
+}
+
+// Choices are the values that a caller can filter by.
+type Choices struct{ Clusters, Zones []string }
+
+func (r *reading) choices(caller auth.Caller) Choices {
+	clusters := maps.Collect(r.records.ActiveByCluster())
+	maps.Insert(clusters, r.records.PendingByCluster())
+	maps.DeleteFunc(clusters, func(name string, _ int) bool { return name == "" || !caller.Sees(name) })
+	return Choices{slices.Sorted(maps.Keys(clusters)), r.records.Zones(inventory.VisibleTo(caller))}
+}
+
+// A Window is the part of a list to return.
+type Window struct {
+	// Sort is a column, with a - in front for descending order. Any other text means the name.
+	Sort         string
+	Offset, Size int
+}
+
+// A Listing is a window on the machines that match.
+type Listing struct {
+	Choices
+	Machines []Machine
+	Total    int
+}
+
+// Browse looks at every record, unless the list is in order of name, and filtered by no more than cluster and state.
+func (s Service) Browse(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest, w Window) (*Listing, error) {
+	r, err := s.read(ctx, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	total, isCounted := r.storedCount(req)
+	listing, seen := &Listing{Choices: r.choices(caller)}, 0
+	for each := range r.sorted(w.Sort) {
+		if isCounted && (seen == total || len(listing.Machines) == w.Size) {
+			break
+		}
+		if !r.keeps(each) {
+			continue
+		}
+		if seen >= w.Offset && len(listing.Machines) < w.Size {
+			listing.Machines = append(listing.Machines, r.machine(each))
+		}
+		seen++
+	}
+	listing.Total = max(total, seen)
+	return listing, nil
+}
+
+// storedCount returns how many records match, if the inventory keeps that number.
+func (r *reading) storedCount(req *musterv1.ListInstancesRequest) (total int, isCounted bool) {
+	isOther := func(filter string) bool { return filter != "cluster" && filter != "state" }
+	if slices.ContainsFunc(r.names, isOther) || slices.Contains(req.State, record.Retired) {
+		return 0, false
+	}
+	counts := map[musterv1.Instance_State]iter.Seq2[string, int]{
+		record.Active: r.records.ActiveByCluster(), record.Pending: r.records.PendingByCluster(),
+	}
+	for state, byCluster := range counts {
+		for cluster, n := range byCluster {
+			if r.keeps(&inventory.Record{Instance: &musterv1.Instance{State: state, Cluster: cluster}}) {
+				total += n
+			}
+		}
+	}
+	return total, true
+}
+
+// sortKey returns nil for the order of name.
+func (r *reading) sortKey(column string) func(*inventory.Record) string {
+	return map[string]func(*inventory.Record) string{
+		"cluster": func(in *inventory.Record) string { return in.Cluster },
+		"type":    func(in *inventory.Record) string { return in.InstanceType },
+		"power":   func(in *inventory.Record) string { return in.Power.GetState().String() },
+		"place":   func(in *inventory.Record) string { return fmt.Sprintf("%s %s %03d", in.Zone, in.Rack, in.RackUnit) },
+		"updated": func(in *inventory.Record) string {
+			return fmt.Sprintf("%020d", math.MaxInt64-in.UpdateTime.AsTime().UnixNano())
+		},
+		"address": func(in *inventory.Record) string {
+			ip, _ := netip.ParseAddr(cmp.Or(fields.Addresses(in.Instance, record.InternalIP)...))
+			return fmt.Sprintf("%03d%s", ip.BitLen(), ip.AsSlice())
+		},
+		"node": func(in *inventory.Record) string {
+			status, _ := r.nodes.StatusOf(in.Instance)
+			return fmt.Sprint(in.State, status)
+		},
+	}[column]
+}
+
+// sorted may yield records that do not match.
+func (r *reading) sorted(order string) iter.Seq[*inventory.Record] {
+	column, isDescending := strings.CutPrefix(order, "-")
+	keyOf := r.sortKey(column)
+	switch {
+	case keyOf == nil && isDescending:
+		return r.records.Backward()
+	case keyOf == nil:
+		return r.records.All()
+	}
+	groups := map[string][]*inventory.Record{}
+	for each := range r.records.All() {
+		if r.keeps(each) {
+			key := keyOf(each)
+			groups[key] = append(groups[key], each)
+		}
+	}
+	keys := slices.Sorted(maps.Keys(groups))
+	if isDescending {
+		slices.Reverse(keys)
+	}
+	var all []*inventory.Record
+	for _, key := range keys {
+		all = append(all, groups[key]...)
+	}
+	return slices.Values(all)
+}

@@ -1,0 +1,115 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// browser returns the daemon with a client that has no token, and follows no redirect.
+func (d *daemon) browser() *daemon {
+	b := d.as("")
+	b.web = &http.Client{Transport: d.web.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return b
+}
+
+// signIn returns the header with the session's cookie.
+func (d *daemon) signIn(form string) string {
+	d.t.Helper()
+	resp := d.browser().send("POST /ui/sign-in " + form)
+	defer resp.Body.Close()
+	cookies := resp.Cookies()
+	if len(cookies) != 1 || !cookies[0].Secure || !cookies[0].HttpOnly || cookies[0].SameSite != http.SameSiteLaxMode {
+		d.t.Fatalf("got %s with the cookies %v", resp.Status, cookies)
+	}
+	return "Cookie: " + cookies[0].Name + "=" + cookies[0].Value
+}
+
+func (d *daemon) linkCode() string {
+	var link struct{ Path string }
+	must(d.t, json.Unmarshal([]byte(d.expect("POST /v1/console:signIn {}", 200, "")), &link))
+	_, code, _ := strings.Cut(link.Path, "#")
+	return code
+}
+
+func TestASessionOpensOnlyTheConsole(t *testing.T) {
+	d := startSecure(t)
+	d.expectOK(`POST /v1/instances {'name':'n1'}`, `PUT /v1/machinePools/p {'cluster':'a'}`)
+	b, code := d.browser(), d.linkCode()
+	b.expect("GET /ui/machines", 303, "/ui/sign-in?next=")
+	b.expect("GET /ui/machines", 303, "", "Cookie: __Host-muster="+code)
+	b.expect("GET /ui/machines", 303, "", "Authorization: Bearer "+d.secret)
+	b.expect("GET /ui/events", 401, "")
+	cookie := d.signIn("code=" + code)
+	b.expect("POST /ui/sign-in code="+code, 401, "has been used")
+	b.expect("GET /ui/machines", 200, "n1", cookie)
+
+	_, id, _ := strings.Cut(cookie, "=")
+	b.expect("GET /v1/instances", 401, "", cookie)
+	b.expect("GET /v1/instances", 401, "", "Authorization: Bearer "+id)
+	b.expect("POST /ui/sign-in code="+id, 401, "")
+	b.expect("POST /ui/sign-in token="+d.with(`'role':'ccm'`).secret, 403, "has the role ccm")
+	for _, header := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: https://example.com"} {
+		b.expect("POST /ui/pools/p/pause", 403, "", cookie, header)
+	}
+	b.expect("GET /ui/pools/p/pause", 404, "", cookie)
+	b.expect("POST /ui/pools/p/pause", 403, "", d.signIn("token="+d.with(`'role':'editor'`).secret))
+	d.expect("GET /v1/machinePools/p", 200, "'paused':false")
+
+	// A GET with the right digest confirms nothing.
+	_, digest, _ := strings.Cut(b.expect("GET /ui/actions/retire?id=n1", 200, "", cookie), `name="confirm" value="`)
+	b.expect("GET /ui/actions/retire?id=n1&confirm="+digest[:64], 200, "", cookie)
+	d.expect("GET /v1/instances/n1", 200, "ACTIVE")
+	b.expect("POST /ui/actions/retire id=n1&confirm="+digest[:64], 303, "", cookie)
+	d.expect("GET /v1/instances/n1", 200, "RETIRED")
+
+	resp := b.send("GET /ui/", cookie)
+	defer resp.Body.Close()
+	if policy := resp.Header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'; script-src 'self';") {
+		t.Errorf("the policy is %q", policy)
+	}
+	if logs := d.logs.String(); strings.Contains(logs, id) || strings.Contains(logs, code) || !strings.Contains(logs, "method=RetireInstance protocol=console caller=admin") {
+		t.Errorf("the log:\n%s", logs)
+	}
+}
+
+func TestASessionEndsWithItsSecret(t *testing.T) {
+	d := startSecure(t)
+	b := d.browser()
+	for name, end := range map[string]func(cookie string){
+		"revoked":    func(string) { d.expectOK("DELETE /v1/tokens/revoked") },
+		"rotated":    func(string) { d.expectOK("POST /v1/tokens/rotated:rotate {'grace':'0s'}") },
+		"signed-out": func(cookie string) { b.expect("POST /ui/sign-out", 303, "", cookie) },
+	} {
+		cookie := d.signIn("code=" + d.with(`'role':'viewer','name':'`+name+`'`).linkCode())
+		b.expect("GET /ui/", 200, name, cookie)
+		events := b.send("GET /ui/events", cookie)
+		end(cookie)
+		b.expect("GET /ui/", 303, "/ui/sign-in", cookie)
+		_, err := io.ReadAll(events.Body) // it ends
+		must(t, err)
+		events.Body.Close()
+	}
+
+	d.signIn("token=" + d.secret)
+	stream, err := musterv1.NewBackupServiceClient(d.conn).StreamBackup(t.Context(), new(musterv1.StreamBackupRequest))
+	must(t, err)
+	if part, err := stream.Recv(); err != nil || bytes.Contains(part.Data, []byte("sessions")) || !bytes.Contains(part.Data, []byte("tokens")) {
+		t.Errorf("a backup must have the tokens, and no session (%v)", err)
+	}
+}
+
+func TestTheConsoleCanBeTurnedOff(t *testing.T) {
+	d := startWith(t, Config{Store: openStore(t), DisableConsole: true}, defaultTimeouts)
+	d.expect("GET /ui/sign-in", 404, "there is no route")
+	d.expect("POST /v1/console:signIn {}", 409, "turned off")
+
+	dev := startDev(t, openStore(t))
+	dev.expect("GET /ui/", 200, "There are no machines yet")
+	dev.expect("GET /ui/", 403, "", "Host: example.com")
+}

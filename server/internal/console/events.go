@@ -1,0 +1,71 @@
+package console
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/server/internal/rpc"
+)
+
+const (
+	// eventInterval is the least time between two events. Each makes every open page fetch itself.
+	eventInterval = time.Second
+	// quietInterval is the most. Ages and silent clusters change without a commit, and the script takes silence for a lost connection.
+	quietInterval = 15 * time.Second
+)
+
+// sendEvents is a stream of server-sent events, each of which says only that something may have changed.
+func (v *visit) sendEvents() error {
+	started := false
+	stream := &rpc.LocalStream{Ctx: v.r.Context(), Send: func(any) error {
+		started = true
+		v.w.Header().Set("Content-Type", "text/event-stream")
+		_, err := io.WriteString(v.w, "data: changed\n\n")
+		if err != nil || http.NewResponseController(v.w).Flush() != nil {
+			return context.Canceled // the browser has gone
+		}
+		return nil
+	}}
+	err := v.Gate.Stream(stream, v.request("ConsoleEvents", v.Rule), v.announceCommits)
+	if !started {
+		http.Error(v.w, messageOf(err), gate.HTTPCode(gate.Status(err)))
+	}
+	return nil
+}
+
+func (v *visit) announceCommits(stream grpc.ServerStream) error {
+	ctx, cancel := context.WithCancelCause(stream.Context())
+	defer cancel(nil)
+	changed := make(chan struct{}, 1)
+	notify := func(*ledger.Snapshot) error {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+		return nil
+	}
+	go func() {
+		cancel(v.Gate.Ledger.Follow(ctx, notify, func(s ledger.Step) error { return notify(s.After) }))
+	}()
+
+	for limiter := rate.NewLimiter(rate.Every(eventInterval), 1); ; {
+		select {
+		case <-changed:
+		case <-time.After(quietInterval):
+		case <-ctx.Done():
+		}
+		if limiter.Wait(ctx) != nil {
+			return context.Cause(ctx)
+		}
+		if err := stream.SendMsg(nil); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package console
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+
+	"github.com/muster-ccm/muster/internal/api/changeid"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/gate"
+)
+
+// An input is one field of a form.
+type input struct {
+	Name, Label, Hint, Value, Error string
+	// Kind is password, file, area, checkbox, radio or select. Empty means one line of text.
+	Kind    string
+	Options []option
+}
+
+type option struct{ Value, Label string }
+
+// options takes each value before its label.
+func options(valuesAndLabels ...string) (all []option) {
+	for pair := range slices.Chunk(valuesAndLabels, 2) {
+		all = append(all, option{pair[0], pair[1]})
+	}
+	return all
+}
+
+// A form has its inputs, and the errors that belong to none of them.
+type form struct {
+	Inputs  []*input
+	Problem string
+}
+
+// newForm fills the inputs in from the request.
+func (v *visit) newForm(inputs ...*input) *form {
+	for _, in := range inputs {
+		in.Value = v.Value(in.Name)
+	}
+	return &form{Inputs: inputs}
+}
+
+// Input returns nil if the form has none of that name.
+func (f *form) Input(name string) *input {
+	if i := slices.IndexFunc(f.Inputs, func(in *input) bool { return in.Name == name }); i >= 0 {
+		return f.Inputs[i]
+	}
+	return nil
+}
+
+// HasErrors reports whether any input has one.
+func (f *form) HasErrors() bool {
+	return slices.ContainsFunc(f.Inputs, func(in *input) bool { return in.Error != "" })
+}
+
+// reasonInput also makes its value the reason of the visit's change.
+func (v *visit) reasonInput() *input {
+	v.reason = v.Value("reason")
+	in := &input{Name: "reason", Label: "Reason", Hint: "Optional. It is kept in the change log.", Value: v.reason}
+	if err := changeid.CheckReason(v.reason); err != nil {
+		in.Error, v.reason = err.Error(), ""
+	}
+	return in
+}
+
+// show puts each part of an error beside its input, and returns the rest. about is the record that was sent, or nil.
+func (f *form) show(err error, about *musterv1.Instance) (rest string) {
+	var violations []*errdetails.BadRequest_FieldViolation
+	for _, detail := range gate.Status(err).Details() {
+		if bad, ok := detail.(*errdetails.BadRequest); ok {
+			violations = bad.FieldViolations
+		}
+	}
+	if len(violations) == 0 {
+		return messageOf(err)
+	}
+	for _, violation := range violations {
+		if in := f.Input(inputFor(violation.Field, about)); in == nil {
+			rest += violation.Field + ": " + violation.Description + "\n"
+		} else if !strings.Contains(in.Error, violation.Description) {
+			in.Error = strings.TrimSpace(in.Error + "\n" + violation.Description)
+		}
+	}
+	return strings.TrimSpace(rest)
+}
+
+// inputFor returns the name of the input for a path of the API, such as macs for hardware.macs[1].
+func inputFor(path string, about *musterv1.Instance) string {
+	var index int
+	if _, err := fmt.Sscanf(path, "addresses[%d]", &index); err == nil && index < len(about.GetAddresses()) {
+		about = &musterv1.Instance{Addresses: about.Addresses[index : index+1]}
+	} else {
+		about = nil
+	}
+	for _, f := range fields.Columns {
+		rest, isWithin := strings.CutPrefix(path, f.Path)
+		if isWithin && (rest == "" || rest[0] == '.' || rest[0] == '[') && (about == nil || f.Cell(about) != "") {
+			return f.Column
+		}
+	}
+	return path
+}
+
+func fieldOf(column string) *fields.Field {
+	return fields.Columns[slices.IndexFunc(fields.Columns, func(f *fields.Field) bool { return f.Column == column })]
+}
+
+// A preview is what a change would do. A change is made only if it would still do just what its visitor was shown.
+type preview struct {
+	// Digest goes into the form.
+	Digest string
+	// Outdated is true if the visitor has confirmed another preview than this one.
+	Outdated  bool
+	confirmed bool
+}
+
+// newPreview takes everything that the visitor is shown.
+func (v *visit) newPreview(shown ...any) preview {
+	data, _ := json.Marshal(shown) // only texts and numbers
+	p := preview{Digest: fmt.Sprintf("%x", sha256.Sum256(data))}
+	if given := v.r.PostForm.Get("confirm"); given != "" {
+		p.confirmed, p.Outdated = given == p.Digest, given != p.Digest
+	}
+	return p
+}

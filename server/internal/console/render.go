@@ -1,0 +1,117 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"html/template"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+)
+
+// A page is what a template is given.
+type page struct {
+	*visit
+	// Name is that of its template. Section is the entry of the menu that it belongs to.
+	Name, Title, Section string
+	// Live makes the page follow the fleet.
+	Live bool
+	// Code is the HTTP status, if that is not 200.
+	Code int
+	Data any
+}
+
+// templates has each page, with the layout and the parts that pages share.
+var templates = sync.OnceValue(func() map[string]*template.Template {
+	shared := template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "templates/layout.html", "templates/parts.html"))
+	all := map[string]*template.Template{}
+	entries, _ := files.ReadDir("templates/pages") // it is embedded
+	for _, entry := range entries {
+		all[strings.TrimSuffix(entry.Name(), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, "templates/pages/"+entry.Name()))
+	}
+	return all
+})
+
+// render sends nothing unless the whole page could be made.
+func (v *visit) render(p page) error {
+	p.visit, p.Section = v, cmp.Or(p.Section, p.Name)
+	var html bytes.Buffer
+	if err := templates()[p.Name].Execute(&html, p); err != nil {
+		v.Gate.Log.Error("a page of the console failed", "page", p.Name, "error", err)
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(cmp.Or(p.Code, http.StatusOK))
+	_, _ = html.WriteTo(v.w) // fails if the browser has gone
+	return nil
+}
+
+var functions = template.FuncMap{
+	"list": func(items ...any) []any { return items }, "join": strings.Join, "add": func(a, b int) int { return a + b },
+	"number": number, "count": count, "word": word, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
+	"addresses": fields.Addresses, "nodeMark": nodeMark, "reportMark": reportMark, "powerMark": powerMark, "poolMark": poolMark,
+	"clusterBar": clusterBar, "poolBar": poolBar, "addressBar": addressBar,
+}
+
+var english = message.NewPrinter(language.English)
+
+// number also takes the size of an IPv6 range.
+func number(n any) string {
+	size, isSize := n.(float64)
+	switch {
+	case isSize && size >= 1e12:
+		return fmt.Sprintf("%.1e", size)
+	case isSize:
+		return english.Sprint(int64(size))
+	default:
+		return english.Sprint(n)
+	}
+}
+
+func count(n any, noun string) string {
+	if number(n) == "1" {
+		return "1 " + noun
+	}
+	return number(n) + " " + noun + "s"
+}
+
+// word writes an enum's value, such as ACTIVE, as Active.
+func word(value fmt.Stringer) string { return sentence(strings.ToLower(value.String())) }
+
+// sentence gives a text its capital.
+func sentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return ""
+	}
+	return string(unicode.ToUpper(first)) + text[size:]
+}
+
+func ago(t *timestamppb.Timestamp) string {
+	const day = 24 * time.Hour
+	switch age := time.Since(t.AsTime()); {
+	case age < time.Minute:
+		return "just now"
+	case age < time.Hour:
+		return fmt.Sprintf("%d min ago", age/time.Minute)
+	case age < 2*day:
+		return fmt.Sprintf("%d h ago", age/time.Hour)
+	default:
+		return fmt.Sprintf("%d days ago", age/day)
+	}
+}
+
+func clock(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) }
+
+func hours(d *durationpb.Duration) string { return number(int(d.AsDuration().Hours())) + " h" }
