@@ -57,6 +57,7 @@ linters:
             - github.com/muster-ccm/muster/client
             - github.com/muster-ccm/muster/store$
             - github.com/muster-ccm/muster/internal/state/
+            - github.com/muster-ccm/muster/internal/access/
         # The record's own rules are pure.
         record:
           list-mode: lax

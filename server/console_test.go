@@ -63,9 +63,10 @@ func TestASessionOpensOnlyTheConsole(t *testing.T) {
 
 	// A GET with the right digest confirms nothing.
 	_, digest, _ := strings.Cut(b.expect("GET /ui/actions/retire?id=n1", 200, "", cookie), `name="confirm" value="`)
-	b.expect("GET /ui/actions/retire?id=n1&confirm="+digest[:64], 200, "", cookie)
+	digest, _, _ = strings.Cut(digest, `"`)
+	b.expect("GET /ui/actions/retire?id=n1&confirm="+digest, 200, "", cookie)
 	d.expect("GET /v1/instances/n1", 200, "ACTIVE")
-	b.expect("POST /ui/actions/retire id=n1&confirm="+digest[:64], 303, "", cookie)
+	b.expect("POST /ui/actions/retire id=n1&confirm="+digest, 303, "", cookie)
 	d.expect("GET /v1/instances/n1", 200, "RETIRED")
 
 	resp := b.send("GET /ui/", cookie)
@@ -91,6 +92,7 @@ func TestASessionEndsWithItsSecret(t *testing.T) {
 		events := b.send("GET /ui/events", cookie)
 		end(cookie)
 		b.expect("GET /ui/", 303, "/ui/sign-in", cookie)
+		b.expect("GET /ui/sign-in?unsaved=yes", 200, "nothing was changed")
 		_, err := io.ReadAll(events.Body) // it ends
 		must(t, err)
 		events.Body.Close()

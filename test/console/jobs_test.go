@@ -33,6 +33,19 @@ func TestFindingMachines(t *testing.T) {
 	b.await(lastComesFirst)
 	b.expectValue("Search", "10.20.2.")
 
+	for filter, shown := range map[string]string{
+		"region=nowhere": "No machine matches", "maintenance=yes": "neither true nor false", "state=pending&state=active": "403 machines",
+	} {
+		b.open("/ui/machines?" + filter)
+		b.see(shown)
+	}
+	b.open("/ui/machines")
+	b.tick("Select a01-n03")
+	b.key("Search", "c02-n05")
+	b.see("1 selected, 1 of them not on this page")
+	b.key("Clear selection", kb.Enter)
+	b.await(`() => document.querySelector("#actions button").disabled`)
+
 	b.open("/ui/machines?state=pending")
 	b.see("3 machines", "10.20.99.101", "CZ", "02:")
 
@@ -78,8 +91,12 @@ func TestChangingManyMachinesAndUndoingIt(t *testing.T) {
 	b.press("Preview")
 	b.expectError("Labels", "neither KEY=VALUE nor KEY-")
 	b.key("Labels", "tier=gold")
+	b.key("Taints", "x=y:NoExecute")
 	b.press("Preview")
-	b.see("160 to change", "80 of web in fra-b")
+	b.see("evicts every pod")
+	b.key("Taints", kb.Backspace)
+	b.press("Preview")
+	b.see("160 to change", "80 in cluster web, zone fra-b")
 	b.expectMuster(`^$`, "list", "-l", "tier", "-o", "name")
 
 	// What was not previewed is not done.
@@ -111,7 +128,7 @@ func TestChangingManyMachinesAndUndoingIt(t *testing.T) {
 		b.tick("Select c01-n01")
 		b.tick("Select c01-n02")
 		b.press(c.button)
-		b.see("This reaches 2 Ready Nodes")
+		b.see("This affects 2 Ready Nodes")
 		b.key("Reason", "a test"+kb.Enter) // which confirms nothing
 		b.press(c.confirm)
 		b.expectMuster(c.want, "list", "--rack=c01", c.filter, "-o", "name")
@@ -146,10 +163,16 @@ func TestAddingEditingAndApproving(t *testing.T) {
 
 	pending := strings.Fields(b.muster("list", "--state", "pending", "-o", "name"))
 	b.open("/ui/machines/" + pending[0])
-	b.press("Approve or replace")
-	b.key("Or replace the hardware of", "d01-n01")
+	b.press("Use as a replacement")
+	b.key("The existing machine", "a01-n01")
 	b.press("Preview")
-	b.press("Approve 1 machine")
+	b.see("This affects 1 Ready Node")
+	b.key("The existing machine", "d01-n01")
+	b.press("Preview")
+	b.muster("set", "d01-n01", "--notes", "meanwhile")
+	b.press("Replace the hardware of d01-n01")
+	b.see("Nothing was changed")
+	b.press("Replace the hardware of d01-n01")
 	b.see("d01-n01", "CZ")
 	b.open("/ui/machines?state=pending")
 	b.tick("Select all 2")
@@ -164,9 +187,16 @@ func TestAddingEditingAndApproving(t *testing.T) {
 	b.see("InstanceNotFound") // why its Node waits, until its shim reports again
 	b.press("Nodes")
 	b.press("Match worker-c02-28")
+	b.muster("add", "gone")
+	b.muster("retire", "gone")
+	for machine, problem := range map[string]string{"a03-n33": "belongs to the cluster", "c02-n01": "already has the Node", "gone": "is retired"} {
+		b.key("Machine", machine)
+		b.press("Preview")
+		b.expectError("Machine", problem)
+	}
 	b.key("Machine", "c02-n28")
 	b.press("Preview")
-	b.press("Match a Node to 1 machine")
+	b.press("Match a Node to c02-n28")
 	b.press("Nodes")
 	b.see("No shim reports such a Node")
 }
@@ -179,18 +209,32 @@ func TestPowerPoolsAndAddresses(t *testing.T) {
 	b.tick("Cut the power")
 	b.press("Preview")
 	b.see("1 refused")
-	if b.offers("Switch the power of 1 machine") {
+	if b.offers("Cut the power of a06-n01") {
 		t.Error("it offers to switch off a machine that has a Ready Node")
 	}
 	b.tick("Force")
 	b.press("Preview")
-	b.see("Cut the power, by force", "This reaches 1 Ready Node")
+	b.see("Cut the power (forced)", "This affects 1 Ready Node")
 	if commands := machine.Commands(); len(commands) > 0 {
 		t.Fatalf("a preview has sent %v", commands)
 	}
-	b.press("Switch the power of 1 machine")
+	b.press("Cut the power of a06-n01")
 	if b.see("Done."); machine.IsOn() {
 		t.Error("the machine is still on")
+	}
+
+	// A confirmation that is sent three times, two of them at once, cycles the power once.
+	b.open("/ui/actions/power?id=a06-n02&action=CYCLE&force=on&filledIn=yes")
+	b.await(`() => {
+		const button = document.querySelector("[name=confirm]");
+		const send = () => fetch("?", {method: "POST", body: new URLSearchParams(new FormData(button.form, button))});
+		window.sending ??= Promise.all([send(), send()]).then(() => window.isSent = true);
+		return window.isSent === true;
+	}`)
+	b.press("Power-cycle a06-n02")
+	b.see("it was not done again")
+	if commands := b.fleet.Simulated["a06-n02"].Commands(); len(commands) != 2 || b.offers("Undo") {
+		t.Errorf("the BMC got %v, or an undo is offered", commands)
 	}
 
 	for _, c := range []struct{ page, pool, command, shown string }{
@@ -223,9 +267,12 @@ func TestImportingIntoAnEmptyInventory(t *testing.T) {
 	b.chooseFile("Hostname;IP Address;Site\nn1;192.0.2.1;fra-a\nn2;192.0.2.1;fra-b\n")
 	b.see("It cannot be imported", "line 3")
 	b.chooseFile("Hostname;IP Address;Site\nn1;192.0.2.1;fra-a\nn2;192.0.2.2;fra-b\n")
+	b.key("Columns (--map)", "zone=Nope")
+	b.press("Preview")
+	b.expectError("Columns (--map)", "no column")
 	b.key("Columns (--map)", "zone=Site")
 	b.press("Preview")
-	b.see("How the file was read", "Site", "2 created")
+	b.see("How the file was read", "Site", "2 to create")
 	b.expectMuster(`^$`, "list", "-o", "name")
 	b.press("Import 2 machines")
 	b.expectMuster(`n1 .* fra-a +192.0.2.1 .*\nn2 .* fra-b`, "list")

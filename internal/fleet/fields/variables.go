@@ -32,7 +32,7 @@ func variablesText(in *record) string {
 func addVariables(in *record, object string) error {
 	var given map[string]string
 	if err := json.Unmarshal([]byte(object), &given); err != nil {
-		return errors.New(`it is not a JSON object of texts, such as {"disk": "/dev/sda"}; or use a column variables.NAME for each`)
+		return errors.New(`it is not a JSON object of texts, such as {"disk": "/dev/sda"}; in a spreadsheet, you can give each a column variables.NAME`)
 	}
 	putVariables(in, given)
 	return nil

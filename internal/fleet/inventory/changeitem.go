@@ -31,6 +31,9 @@ var actionWords = map[musterv1.HistoryEntry_Action]string{
 	musterv1.HistoryEntry_CONFIRM:   Confirmed,
 }
 
+// ActionWord returns the word that the change log has for an action, such as "retired".
+func ActionWord(action musterv1.HistoryEntry_Action) string { return actionWords[action] }
+
 // changeItem describes a stamped edit for the change log, with what an undo needs. To keep the log small, Before and
 // After have only the fields and labels that changed, and Changes has only the fields' names.
 func (e Edit) changeItem(changes []*musterv1.FieldChange) *musterv1.ChangeItem {

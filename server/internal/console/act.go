@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net/url"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -32,6 +30,8 @@ type plan struct {
 	// IDs has the machines. Once they are chosen, no other joins them, even if it comes to match the filters.
 	IDs     []string
 	Subject string
+	// Evicts is true if the action gives some machine a NoExecute taint.
+	Evicts bool
 	// IsPreviewed is false while the form is still to be filled in.
 	IsPreviewed       bool
 	Changed, Refused  []*outcome
@@ -50,7 +50,9 @@ type outcome struct {
 }
 
 // act shows an action's preview, and makes the change once that is confirmed.
-func (v *visit) act() error {
+func (v *visit) act() error { return v.once((*visit).previewOrAct) }
+
+func (v *visit) previewOrAct() error {
 	a := actions[v.r.PathValue("action")]
 	if a == nil {
 		return errNoSuchPage
@@ -91,9 +93,7 @@ func (v *visit) selectedIDs() (ids []string, _ error) {
 		if err != nil {
 			return nil, refusal.New(refusal.Invalid, "the filters cannot be read: %v", err)
 		}
-		listing, err := read(v, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
-			return v.Search.Browse(ctx, caller, readFilters(query), search.Window{Size: maxTargets + 1})
-		})
+		listing, err := v.browse(query, search.Window{Size: maxTargets + 1})
 		if err != nil {
 			return nil, err
 		}
@@ -115,6 +115,8 @@ func (v *visit) loadTargets(p *plan) (machines []search.Machine, _ error) {
 		return nil, refusal.New(refusal.Invalid, "no machine is selected; go back, and tick some")
 	case len(p.IDs) > 1 && p.single:
 		return nil, refusal.New(refusal.Invalid, "this is for one machine at a time")
+	case len(p.IDs) == 0 && v.isPost():
+		typed.Error = "name a machine"
 	}
 	for _, id := range p.IDs {
 		m, err := v.getMachine(id)
@@ -168,13 +170,27 @@ func (v *visit) makePreview(p *plan, machines []search.Machine) error {
 func (p *plan) addChanged(o *outcome) {
 	m := o.Machine
 	p.Changed = append(p.Changed, o)
-	p.ByPlace[cmp.Or(m.Cluster, "no cluster")+" in "+cmp.Or(m.Zone, "no zone")]++
+	p.ByPlace["cluster "+cmp.Or(m.Cluster, "(none)")+", zone "+cmp.Or(m.Zone, "(none)")]++
+	for _, change := range o.Changes {
+		p.Evicts = p.Evicts || change.Field == "taints" && strings.Count(change.NewValue, ":NoExecute") > strings.Count(change.OldValue, ":NoExecute")
+	}
 	if m.Node.GetReady() {
 		p.Ready++
 	}
 	if m.Source != "" {
 		p.BySource[m.Source]++
 	}
+}
+
+// Button returns the words on the button that confirms the plan.
+func (p *plan) Button() string {
+	if command := p.Form.Input("action"); command != nil {
+		return powerButtons[command.Value] + " " + p.Subject
+	}
+	if len(p.Changed) == 1 {
+		return p.Verb + " " + p.Changed[0].Machine.Name
+	}
+	return p.Verb + " " + count(len(p.Changed), "machine")
 }
 
 // Rows returns the outcomes to show, with the refused ones first.
@@ -208,5 +224,5 @@ func (v *visit) pageAfter(p *plan) string {
 	if len(p.IDs) > 1 {
 		return "/ui/changes/" + v.changeID
 	}
-	return "/ui/machines/" + url.PathEscape(cmp.Or(v.Value("replaces"), p.Changed[0].Machine.Id)) + "?change=" + v.changeID
+	return "/ui/machines/" + url.PathEscape(p.Changed[0].Machine.Id) + "?change=" + v.changeID
 }

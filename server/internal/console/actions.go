@@ -31,9 +31,11 @@ type action struct {
 
 var actions = map[string]*action{
 	"edit": {Verb: "Edit", method: "UpdateInstance", inputs: bulkInputs, do: updating(editInBulk),
-		Note: "An empty field stays as it is. A single - clears it."},
+		Note: "An empty field stays as it is. Type - to clear a field. For labels or taints, that removes all of them."},
 	"approve": {Verb: "Approve", method: "ApproveInstance", inputs: approvalInputs, do: approve,
 		Note: "An approved machine is in service, so its Node is initialised, and it gets its boot profile."},
+	"replace": {Verb: "Replace the hardware of", method: "ApproveInstance", Dangerous: true, single: true, inputs: replacementInputs, do: replace,
+		Note: "Use this after a new mainboard. The existing machine gets the pending one's UUID, serial and MACs, and the pending record is erased."},
 	"start-maintenance": {Verb: "Start maintenance of", method: "UpdateInstance", do: updating(startMaintenance),
 		Note: "The shim cordons each Node. It evicts no pod: use kubectl drain for that."},
 	"end-maintenance": {Verb: "End maintenance of", method: "UpdateInstance", do: updating(endMaintenance),
@@ -127,12 +129,20 @@ func endMaintenance(_ *visit, _ *form, in *musterv1.Instance, _ bool) []string {
 
 func matchInputs(*visit, bool) []*input {
 	return []*input{
-		{Name: "id", Label: "Machine", Hint: "Its name or id."},
-		{Name: "aliases", Label: "The Node's name"}, {Name: "providerId", Label: "The Node's providerID"},
+		{Name: "id", Label: "Machine", Hint: "Its name or id."}, {Name: "aliases", Label: "The Node's name"},
+		{Name: "cluster", Label: "The Node's cluster"}, {Name: "providerId", Label: "The Node's providerID"},
 	}
 }
 
-func match(v *visit, _ *form, in *musterv1.Instance, _ bool) []string {
+func match(v *visit, f *form, in *musterv1.Instance, _ bool) []string {
+	switch typed := f.Input("id"); {
+	case in.State != musterv1.Instance_ACTIVE:
+		typed.Error = in.Name + " is " + strings.ToLower(in.State.String()) + ", so no Node can match it"
+	case in.Cluster != "" && in.Cluster != v.Value("cluster"):
+		typed.Error = in.Name + " belongs to the cluster " + in.Cluster + ", and the Node does not"
+	case in.Node.GetName() != "":
+		typed.Error = in.Name + " already has the Node " + in.Node.Name
+	}
 	if name := v.Value("aliases"); name != "" && name != in.Name && !slices.Contains(in.Aliases, name) {
 		in.Aliases = append(in.Aliases, name)
 	}
@@ -144,26 +154,30 @@ func approvalInputs(_ *visit, isOneMachine bool) []*input {
 	if !isOneMachine {
 		return nil
 	}
-	return []*input{
-		{Name: "name", Label: "New name", Hint: "Optional."},
-		{Name: "replaces", Label: "Or replace the hardware of", Hint: "After a repair: the name of the machine that this one is."},
-	}
+	return []*input{{Name: "name", Label: "New name", Hint: "Optional."}}
 }
 
 func approve(v *visit, f *form, old *musterv1.Instance, validateOnly bool) ([]*musterv1.FieldChange, error) {
 	req := &musterv1.ApproveInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: validateOnly}
-	if len(f.Inputs) > 0 {
-		req.Name, req.Replaces = v.Value("name"), v.Value("replaces")
+	if name := f.Input("name"); name != nil {
+		req.Name = name.Value
 	}
-	if req.Replaces == "" {
-		return v.write(old, req)
+	return v.write(old, req)
+}
+
+func replacementInputs(*visit, bool) []*input {
+	return []*input{
+		{Name: "id", Label: "The existing machine", Hint: "Its name or id."},
+		{Name: "pending", Label: "The pending machine", Hint: "The same machine, as it enrolled with its new board."},
 	}
-	replaced, err := v.getMachine(req.Replaces)
+}
+
+func replace(v *visit, _ *form, old *musterv1.Instance, validateOnly bool) ([]*musterv1.FieldChange, error) {
+	pending, err := v.getMachine(v.Value("pending"))
 	if err != nil {
-		return nil, refusal.OfField(refusal.NotFound, "replaces", "%s", messageOf(err))
+		return nil, refusal.OfField(refusal.NotFound, "pending", "%s", messageOf(err))
 	}
-	changes, err := v.write(replaced.Instance, req)
-	return append([]*musterv1.FieldChange{{Field: "record", OldValue: old.Name, NewValue: replaced.Name}}, changes...), err
+	return v.write(old, &musterv1.ApproveInstanceRequest{Ref: pending.Id, Etag: pending.Etag, Replaces: old.Id, ValidateOnly: validateOnly})
 }
 
 func move(v *visit, _ *form, old *musterv1.Instance, validateOnly bool) ([]*musterv1.FieldChange, error) {
@@ -180,11 +194,13 @@ func reinstate(v *visit, _ *form, old *musterv1.Instance, validateOnly bool) ([]
 
 var powerActions = options("ON", "Switch on", "SHUTDOWN", "Shut down", "OFF", "Cut the power", "CYCLE", "Cut the power, and switch on")
 
+var powerButtons = map[string]string{"ON": "Switch on", "SHUTDOWN": "Shut down", "OFF": "Cut the power of", "CYCLE": "Power-cycle"}
+
 func powerInputs(*visit, bool) []*input {
 	return []*input{
 		{Name: "action", Label: "Command", Kind: "radio", Options: powerActions},
 		{Name: "networkBoot", Label: "Boot from the network, this once", Kind: "checkbox", Hint: "Its boot profile may erase its disk."},
-		{Name: "force", Label: "Force", Kind: "checkbox", Hint: "Go on even if its Node may have work on it."},
+		{Name: "force", Label: "Force", Kind: "checkbox", Hint: "Go on even if its Node may have work on it, or there is no UUID to show that this is the right BMC."},
 	}
 }
 
@@ -199,10 +215,10 @@ func switchPower(v *visit, _ *form, old *musterv1.Instance, validateOnly bool) (
 	}
 	command := powerActions[req.Action-1].Label
 	if req.NetworkBoot {
-		command += ", from the network"
+		command += "; boot from the network"
 	}
 	if req.Force {
-		command += ", by force"
+		command += " (forced)"
 	}
 	return []*musterv1.FieldChange{{Field: "power", OldValue: powerMark(resp.Power).Label, NewValue: command}}, nil
 }

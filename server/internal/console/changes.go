@@ -36,12 +36,14 @@ func (v *visit) showChange() error {
 // MayUndo reports whether the visitor may undo changes, and this one has anything that an undo puts back.
 func (v *visit) MayUndo(change *musterv1.Change) bool {
 	isUndoable := func(c *musterv1.ChangeCount) bool {
-		return c.Kind == "machine" && c.Action != "created" && c.Action != "purged"
+		return c.Kind == "machine" && slices.Contains([]string{"updated", "retired", "reinstated", "approved"}, c.Action)
 	}
 	return v.May("UndoChange") && !change.Automatic && slices.ContainsFunc(change.Counts, isUndoable)
 }
 
-func (v *visit) undo() error {
+func (v *visit) undo() error { return v.once((*visit).previewOrUndo) }
+
+func (v *visit) previewOrUndo() error {
 	ref, reason := v.r.PathValue("ref"), v.reasonInput()
 	planned, err := call[*musterv1.UndoChangeResponse](v, &musterv1.UndoChangeRequest{Ref: ref, ValidateOnly: true})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"embed"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/access/session"
@@ -41,6 +42,8 @@ type console struct {
 	methods map[string]rpc.Method
 	// reading is full while an uploaded file is being imported, so that there is one in memory at a time.
 	reading chan struct{}
+	// confirming has the id of each change that is being made, with a channel that closes when it is done.
+	confirming sync.Map
 }
 
 // New serves the console under /ui/, and passes every other request on.

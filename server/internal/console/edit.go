@@ -154,6 +154,9 @@ func (v *visit) save(in *musterv1.Instance, paths []string) (*musterv1.Instance,
 // describeOvertaking says what somebody else has changed since the form was opened.
 func (v *visit) describeOvertaking(f *recordForm) string {
 	problem := "Somebody has changed this machine since you opened the form, so nothing was saved. What you typed is still here."
+	if f.Old.State == musterv1.Instance_RETIRED {
+		problem += "\nThe machine is now retired."
+	}
 	for _, in := range f.Inputs {
 		now, isField := f.Was[in.Name]
 		switch {

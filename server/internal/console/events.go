@@ -44,15 +44,15 @@ func (v *visit) announceCommits(stream grpc.ServerStream) error {
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	changed := make(chan struct{}, 1)
-	notify := func(*ledger.Snapshot) error {
+	onStep := func(ledger.Step) error {
 		select {
 		case changed <- struct{}{}:
 		default:
 		}
-		return nil
+		return ctx.Err()
 	}
 	go func() {
-		cancel(v.Gate.Ledger.Follow(ctx, notify, func(s ledger.Step) error { return notify(s.After) }))
+		cancel(v.Gate.Ledger.Follow(ctx, func(*ledger.Snapshot) error { return onStep(ledger.Step{}) }, onStep))
 	}()
 
 	for limiter := rate.NewLimiter(rate.Every(eventInterval), 1); ; {

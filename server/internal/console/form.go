@@ -1,8 +1,6 @@
 package console
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -110,23 +108,4 @@ func inputFor(path string, about *musterv1.Instance) string {
 
 func fieldOf(column string) *fields.Field {
 	return fields.Columns[slices.IndexFunc(fields.Columns, func(f *fields.Field) bool { return f.Column == column })]
-}
-
-// A preview is what a change would do. A change is made only if it would still do just what its visitor was shown.
-type preview struct {
-	// Digest goes into the form.
-	Digest string
-	// Outdated is true if the visitor has confirmed another preview than this one.
-	Outdated  bool
-	confirmed bool
-}
-
-// newPreview takes everything that the visitor is shown.
-func (v *visit) newPreview(shown ...any) preview {
-	data, _ := json.Marshal(shown) // only texts and numbers
-	p := preview{Digest: fmt.Sprintf("%x", sha256.Sum256(data))}
-	if given := v.r.PostForm.Get("confirm"); given != "" {
-		p.confirmed, p.Outdated = given == p.Digest, given != p.Digest
-	}
-	return p
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -41,7 +42,7 @@ type upload struct {
 func (v *visit) newUpload() *upload {
 	return &upload{Reason: v.reasonInput(), Counts: map[string]int{}, form: v.newForm(
 		&input{Name: "file", Label: "Spreadsheet", Kind: "file", Hint: "An .xlsx or CSV file, with a header and a row for each machine."},
-		&input{Name: "map", Label: "Columns (--map)", Kind: "area", Hint: "FIELD=COLUMN on each line, such as zone=Site."},
+		&input{Name: "map", Label: "Columns (--map)", Kind: "area", Hint: "FIELD=COLUMN on each line, such as zone=Site or rackUnit=Position."},
 		&input{Name: "set", Label: "Values for empty cells (--set)", Kind: "area", Hint: "FIELD=VALUE on each line, such as cluster=prod."},
 		&input{Name: "skipInvalid", Label: "Skip invalid rows (--skip-invalid)", Kind: "checkbox"},
 		&input{Name: "force", Label: "Allow disturbing many running machines (--force)", Kind: "checkbox"},
@@ -63,7 +64,15 @@ func (v *visit) importFile() error {
 	if err := v.checkMay("ImportInstances"); err != nil {
 		return err
 	}
-	unreadable := v.r.ParseMultipartForm(maxBodyBytes)
+	if err := v.r.ParseMultipartForm(maxBodyBytes); err != nil {
+		u := v.newUpload()
+		u.Input("file").Error = errFileTooLarge.Error()
+		return v.renderUpload(u)
+	}
+	return v.once((*visit).previewOrImport)
+}
+
+func (v *visit) previewOrImport() error {
 	select {
 	case v.reading <- struct{}{}:
 		defer func() { <-v.reading }()
@@ -72,11 +81,10 @@ func (v *visit) importFile() error {
 	}
 	u := v.newUpload()
 	file, err := v.readUpload(u)
-	if unreadable != nil {
-		err = errFileTooLarge
-	}
 	if err != nil {
-		u.Input("file").Error = messageOf(err)
+		// An error about an option begins with its flag.
+		flag, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "--"), " ")
+		cmp.Or(u.Input(strings.TrimSuffix(flag, ":")), u.Input("file")).Error = messageOf(err)
 		return v.renderUpload(u)
 	}
 
@@ -155,12 +163,16 @@ func (v *visit) callImport(req *musterv1.ImportInstancesRequest) (report *muster
 	return report, err
 }
 
+var toDo = map[musterv1.ImportResult_Action]string{
+	musterv1.ImportResult_CREATED: "to create", musterv1.ImportResult_UPDATED: "to update",
+}
+
 // take counts a report's rows, and keeps those worth showing, with the invalid ones first.
 func (u *upload) take(report *musterv1.ImportInstancesResponse) {
 	clear(u.Counts)
 	var problems, changed []*musterv1.ImportResult
 	for _, result := range report.Results {
-		u.Counts[strings.ToLower(result.Action.String())]++
+		u.Counts[cmp.Or(toDo[result.Action], strings.ToLower(result.Action.String()))]++
 		switch result.Action {
 		case musterv1.ImportResult_UNCHANGED:
 		case musterv1.ImportResult_INVALID, musterv1.ImportResult_SKIPPED:

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -18,26 +19,39 @@ import (
 const machinesPerPage = 50
 
 // readFilters takes the parameters of GET /v1/instances, and the states in lower case.
-func readFilters(query url.Values) *musterv1.ListInstancesRequest {
+func readFilters(query url.Values) (*musterv1.ListInstancesRequest, error) {
 	get := func(name string) string { return cleanText(query.Get(name)) }
 	req := &musterv1.ListInstancesRequest{
 		Q: get("q"), Cluster: get("cluster"), Zone: get("zone"), Rack: get("rack"), Pool: get("pool"), Source: get("source"),
-		InstanceType: get("instanceType"), Node: get("node"), LabelSelector: get("labelSelector"),
+		Region: get("region"), InstanceType: get("instanceType"), Node: get("node"), LabelSelector: get("labelSelector"),
 	}
 	// A value that the API does not have must be refused, and not match every machine.
-	enum := func(name string, values map[string]int32) int32 {
-		return cmp.Or(values[strings.ToUpper(get(name))], -1)
-	}
-	if get("state") != "" {
-		req.State = []musterv1.Instance_State{musterv1.Instance_State(enum("state", musterv1.Instance_State_value))}
+	enum := func(text string, values map[string]int32) int32 { return cmp.Or(values[strings.ToUpper(text)], -1) }
+	for _, state := range strings.Fields(strings.Join(query["state"], " ")) {
+		req.State = append(req.State, musterv1.Instance_State(enum(state, musterv1.Instance_State_value)))
 	}
 	if get("power") != "" {
-		req.Power = musterv1.Power_State(enum("power", musterv1.Power_State_value))
+		req.Power = musterv1.Power_State(enum(get("power"), musterv1.Power_State_value))
 	}
-	if get("maintenance") != "" {
-		req.Maintenance = new(get("maintenance") == "true")
+	switch text := get("maintenance"); text {
+	case "":
+	case "true", "false":
+		req.Maintenance = new(text == "true")
+	default:
+		return req, refusal.OfField(refusal.Invalid, "maintenance", "%s is neither true nor false", refusal.Quote(text))
 	}
-	return req
+	return req, nil
+}
+
+// browse returns a window of the machines that a query's filters match.
+func (v *visit) browse(query url.Values, window search.Window) (*search.Listing, error) {
+	req, err := readFilters(query)
+	if err != nil {
+		return nil, err
+	}
+	return read(v, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
+		return v.Search.Browse(ctx, caller, req, window)
+	})
 }
 
 // filters are the inputs above a list. The first few are always shown.
@@ -83,7 +97,8 @@ func (v *visit) machineFilters(choices search.Choices) filters {
 		&input{Name: "state", Label: "State", Kind: "select",
 			Options: options("", "Not retired", "active", "Active", "pending", "Pending", "retired", "Retired")},
 		nodeInput(),
-		&input{Name: "rack", Label: "Rack"}, &input{Name: "instanceType", Label: "Type"}, &input{Name: "pool", Label: "Pool"},
+		&input{Name: "region", Label: "Region"}, &input{Name: "rack", Label: "Rack"},
+		&input{Name: "instanceType", Label: "Type"}, &input{Name: "pool", Label: "Pool"},
 		&input{Name: "source", Label: "Source"}, &input{Name: "labelSelector", Label: "Labels", Hint: "gpu=a100"},
 		&input{Name: "power", Label: "Power", Kind: "select", Options: options("", "Any", "on", "On", "off", "Off", "unknown", "Unknown")},
 		&input{Name: "maintenance", Label: "Maintenance", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
@@ -107,11 +122,10 @@ func (v *visit) showMachines() error {
 	const mostPages = 1 << 20
 	number, _ := strconv.Atoi(v.Value("page"))
 	number = min(max(number, 1), mostPages)
-	req, order := readFilters(v.r.Form), cmp.Or(v.Value("sort"), "name")
+	order := cmp.Or(v.Value("sort"), "name")
 	window := search.Window{Sort: order, Offset: (number - 1) * machinesPerPage, Size: machinesPerPage}
-	listing, err := read(v, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
-		return v.Search.Browse(ctx, caller, req, window)
-	})
+	listing, err := v.browse(v.r.Form, window)
+	req, _ := readFilters(v.r.Form) // browse has returned its error
 	list := machineList{Listing: cmp.Or(listing, new(search.Listing)), Query: v.r.URL.RawQuery, Page: number, IsFiltered: proto.Size(req) > 0}
 	if isRefusal(err) {
 		list.Problem = messageOf(err)

@@ -105,8 +105,12 @@ func colouring(by string, zone *search.Zone) func(search.Machine) mark {
 }
 
 func (v *visit) showRacks() error {
+	req, err := readFilters(v.r.Form)
+	if err != nil {
+		return err
+	}
 	zone, err := read(v, func(ctx context.Context, caller auth.Caller) (*search.Zone, error) {
-		return v.Search.Racks(ctx, caller, readFilters(v.r.Form), v.Value("after"))
+		return v.Search.Racks(ctx, caller, req, v.Value("after"))
 	})
 	if err != nil {
 		return err

@@ -18,6 +18,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A page is what a template is given.
@@ -59,7 +61,7 @@ func (v *visit) render(p page) error {
 
 var functions = template.FuncMap{
 	"list": func(items ...any) []any { return items }, "join": strings.Join, "add": func(a, b int) int { return a + b },
-	"number": number, "count": count, "word": word, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
+	"number": number, "count": count, "word": word, "done": done, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
 	"addresses": fields.Addresses, "nodeMark": nodeMark, "reportMark": reportMark, "powerMark": powerMark, "poolMark": poolMark,
 	"clusterBar": clusterBar, "poolBar": poolBar, "addressBar": addressBar,
 }
@@ -88,6 +90,14 @@ func count(n any, noun string) string {
 
 // word writes an enum's value, such as ACTIVE, as Active.
 func word(value fmt.Stringer) string { return sentence(strings.ToLower(value.String())) }
+
+// done says what an entry of a machine's history did.
+func done(action musterv1.HistoryEntry_Action) string {
+	if action == musterv1.HistoryEntry_POWER {
+		return "Power reported"
+	}
+	return sentence(inventory.ActionWord(action))
+}
 
 // sentence gives a text its capital.
 func sentence(text string) string {

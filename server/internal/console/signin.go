@@ -16,6 +16,7 @@ func (v *visit) showSignIn() error {
 	if v.Gate.Dev {
 		return v.redirect("/ui/")
 	}
+	v.r.Form = v.r.URL.Query()
 	return v.renderSignIn(http.StatusOK, "")
 }
 

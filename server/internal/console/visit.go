@@ -155,7 +155,9 @@ func (v *visit) fail(err error) {
 	st := gate.Status(err)
 	if st.Code() == codes.Unauthenticated {
 		query := url.Values{}
-		if !v.isPost() && v.r.URL.Path != "/ui/" {
+		if v.isPost() {
+			query.Set("unsaved", "yes")
+		} else if v.r.URL.Path != "/ui/" {
 			query.Set("next", v.r.URL.RequestURI())
 		}
 		http.Redirect(v.w, v.r, (&url.URL{Path: "/ui/sign-in", RawQuery: query.Encode()}).String(), http.StatusSeeOther)

@@ -115,7 +115,10 @@ function showSelection() {
     box.disabled = isAll;
   }
   for (const button of main.querySelectorAll("#actions button")) button.toggleAttribute("disabled", !isAll && !ticked.size);
-  const [counter, text] = [document.getElementById("selected"), ticked.size && !isAll ? `${ticked.size} selected` : ""];
+  const elsewhere = ticked.size - main.querySelectorAll(".tick :checked").length;
+  const text = !ticked.size || isAll ? "" : `${ticked.size} selected` + (elsewhere ? `, ${elsewhere} of them not on this page` : "");
+  show("clear", Boolean(text));
+  const counter = document.getElementById("selected");
   if (counter && counter.textContent !== text) counter.textContent = text;
 }
 
@@ -126,6 +129,22 @@ main.addEventListener("change", ({ target }) => {
   else ticked.delete(target.value);
   showSelection();
 });
+
+main.addEventListener("click", ({ target }) => {
+  if (target !== document.getElementById("clear")) return;
+  ticked.clear();
+  showSelection();
+  selectAll()?.focus();
+});
+
+// A slow answer, as from a BMC, invites a second click. So a form shows that it is busy, and is sent only once.
+main.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement) || form.getAttribute("method") !== "post") return;
+  if (form.ariaBusy) event.preventDefault();
+  form.ariaBusy = "true";
+});
+window.addEventListener("pageshow", () => main.querySelector("form[aria-busy]")?.removeAttribute("aria-busy"));
 
 main.addEventListener("formdata", ({ target, formData }) => {
   if (target === document.getElementById("selection")) formData.set("id", [...ticked].join(" "));
