@@ -46,7 +46,7 @@ func connectToFailingDaemon(t *testing.T) (*Client, *atomic.Int32) {
 // The client goes by the routes and this test by the names, so a new method on which they disagree fails here.
 func TestEveryReadIsRepeatedAndNoWriteIs(t *testing.T) {
 	c, calls := connectToFailingDaemon(t)
-	isRead := regexp.MustCompile(`^(Get|List|Resolve|Check)[A-Z]`)
+	isRead := regexp.MustCompile(`^(Get|List|Resolve|Check|Render)[A-Z]`)
 	var repeated []string
 	for _, method := range apiMethods() {
 		name := string(method.Name())
