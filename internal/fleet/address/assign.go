@@ -117,7 +117,9 @@ func (a assigner) decide(answer *musterv1.Assignment, unrecorded *problem) []net
 		answer.Reason, answer.Message = "", "it has only one family, because "+answer.Message
 	}
 	if !isServed {
-		return a.cleared() // a Service that waits loses nothing
+		// A Service that waits loses nothing that it still wants. An address that it neither has nor wants would
+		// be in no status, and yet no other Service could get it.
+		return slices.DeleteFunc(a.cleared(), a.mustBeReplaced)
 	}
 	return wanted
 }

@@ -184,6 +184,20 @@ func TestAnAddressChangesOnlyWithTheRequest(t *testing.T) {
 	f.create("prod/a/foreign", `'current': ['10.9.9.9'], 'pool': 'lan', 'annotated': true`).has("10.0.0.")
 }
 
+// The shim may see a Service that is deleted and made again as one change.
+func TestAServiceThatWaitsHoldsNoAddressThatItNeitherHasNorWants(t *testing.T) {
+	f := withPool(t, nine)
+	f.create("edge/a/other", `'requested': ['10.0.0.3']`)
+	f.must(f.put("full", `'ranges': ['10.1.0.1'], 'manual': true`))
+	f.create("edge/a/full", `'pool': 'full'`)
+	for _, request := range []string{`'requested': ['10.0.0.3']`, `'pool': 'full'`} {
+		f.create("prod/a/s", `'requested': ['10.0.0.1']`).has("10.0.0.1")
+		f.create("prod/a/s", request)
+		f.ledgerIs("10.0.0.1 RELEASED prod a/s", "10.0.0.3 ALLOCATED edge a/other", "10.1.0.1 ALLOCATED edge a/full")
+	}
+	f.create("prod/a/s", "").has("10.0.0.1")
+}
+
 func TestAServiceKeepsAnAddressThatTheDaemonHasForgotten(t *testing.T) {
 	f := newFixture(t)
 	const given = `'current': ['10.5.0.1'], 'currentPool': 'lan'`
