@@ -153,7 +153,8 @@ func cleanCell(cell string) string {
 // set sets a field from a cell, unless the cell is blank.
 func (e entry) set(f *fields.Field, cell string) error {
 	cell = strings.TrimSpace(cell)
-	if damagedCell.MatchString(cell) && !f.FreeText {
+	// The first test is only a shortcut, since few cells have either sign.
+	if strings.ContainsAny(cell, "+#") && damagedCell.MatchString(cell) && !f.FreeText {
 		return fmt.Errorf("a spreadsheet has turned the value into %s; format the column as text, and enter it again", cell)
 	}
 	cell = cleanCell(cell)

@@ -25,7 +25,7 @@ func problemf(reason, format string, args ...any) *problem {
 	return &problem{reason: reason, message: fmt.Sprintf(format, args...)}
 }
 
-// The reasons, each of which docs/load-balancers.md explains. People alert on these, so they do not change.
+// The reasons, each of which docs/reference/address-pools.md explains. People alert on these, so they do not change.
 const (
 	reasonInvalidRequest = "InvalidAddressRequest"
 	reasonNoPool         = "NoAddressPool"

@@ -128,7 +128,11 @@ func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
 
 // cost is the most that a group adds to a commit: for each record, itself, a
 // history entry, the deletion of an old one, and the bytes of its item in the change log.
-func cost(group []Edit) (ops, bytes int) {
+// It does not measure a group for a store that has no limits.
+func cost(group []Edit, limits store.Limits) (ops, bytes int) {
+	if limits == (store.Limits{}) {
+		return 0, 0
+	}
 	const entryBytes = 8 << 10 // beyond the record's own size
 	for _, e := range group {
 		ops, bytes = ops+3, bytes+3*proto.Size(e.Next)+entryBytes
@@ -148,7 +152,7 @@ func cost(group []Edit) (ops, bytes int) {
 // CheckFits refuses a batch with a group that no commit can hold.
 func (b Batch) CheckFits(limits store.Limits) error {
 	for _, group := range b {
-		ops, bytes := cost(group)
+		ops, bytes := cost(group, limits)
 		if !limits.Allow(ops+changelog.OpsFor(len(group)), bytes) {
 			return refusal.New(refusal.Invalid, "%d records, %s among them, swap values in a ring, which is more than "+
 				"one of the store's transactions holds; give one of them a spare value first", len(group), group[0].Next.Name)
@@ -183,7 +187,7 @@ func PlanBatch(tx *changelog.Tx, batch Batch, limits store.Limits) (rest Batch, 
 	after, now := IndexOf(tx.Snapshot).scratch(), time.Now()
 	edits, count, size := 0, 0, 0
 	for i, group := range batch {
-		groupOps, groupBytes := cost(group)
+		groupOps, groupBytes := cost(group, limits)
 		edits, count, size = edits+len(group), count+groupOps, size+groupBytes
 		if !limits.Allow(count+changelog.OpsFor(edits), size) {
 			return batch[i:], nil

@@ -26,8 +26,8 @@ func (a position) less(b position) bool {
 // so a fork costs nothing until it is changed.
 type Index struct {
 	records     *btree.Map[uint64, *Record] // by seq
-	listing     *btree.BTreeG[position]
-	places      *btree.BTreeG[place] // only Apply keeps it up to date
+	listing     *btree.BTreeG[position]     // only Apply keeps it up to date
+	places      *btree.BTreeG[place]        // the same
 	counts      [record.Retired + 1]int
 	pending     *btree.Map[string, int] // how many records are pending, by cluster
 	active      *btree.Map[string, int] // the same for active ones
@@ -63,10 +63,11 @@ func (ix *Index) Fork() ledger.Table {
 	return &fork
 }
 
-// scratch returns a fork in which to try edits. It adds nothing to the shared secondary index.
+// scratch returns a fork in which to try edits. It adds nothing to the shared secondary index. It can find
+// records by their identifiers, but cannot list them.
 func (ix *Index) scratch() *Index {
 	fork := ix.Fork().(*Index)
-	fork.secondary = newSecondaryIndex(ix.secondary)
+	fork.secondary, fork.listing, fork.places = newSecondaryIndex(ix.secondary), nil, nil
 	return fork
 }
 
@@ -89,9 +90,11 @@ func (ix *Index) Apply(key string, value []byte) error {
 	ix.movePlace(old, next)
 	if old != nil {
 		ix.remove(old)
+		ix.listing.Delete(position{old.Name, seq})
 	}
 	if next != nil {
 		ix.add(next)
+		ix.listing.Set(position{next.Name, seq})
 	}
 	// Rebuild the secondary index once most of it is stale. Older snapshots keep the old one.
 	if ix.secondary.size > 2*ix.identifiers+64 {
@@ -106,7 +109,6 @@ func (ix *Index) Apply(key string, value []byte) error {
 func (ix *Index) add(r *Record) {
 	ix.count(r, +1)
 	ix.records.Set(r.seq, r)
-	ix.listing.Set(position{r.Name, r.seq})
 	ix.addIdentifiers(r)
 }
 
@@ -120,7 +122,6 @@ func (ix *Index) addIdentifiers(r *Record) {
 func (ix *Index) remove(r *Record) {
 	ix.count(r, -1)
 	ix.records.Delete(r.seq)
-	ix.listing.Delete(position{r.Name, r.seq})
 	record.EachIdentifier(r.Instance, func(record.Identifier) { ix.identifiers-- })
 }
 

@@ -169,11 +169,13 @@ func (im *Import) Run(ctx context.Context, l *ledger.Ledger) (*musterv1.ImportIn
 	report := new(musterv1.ImportInstancesResponse)
 	im.counts = map[musterv1.ImportResult_Action]int{}
 	for _, s := range p.steps {
+		s.listCreatedFields()
 		report.Results = append(report.Results, s.ImportResult)
 		im.counts[s.Action]++
 		if s.edit != nil {
 			s.Warning = cmp.Or(address.Warning(snapshot, im.caller, s.edit.Next), s.Warning, profile.Warning(snapshot, s.edit.Next))
 		}
+		s.edit = nil // which frees its copy of the record
 	}
 	if p.refusal != nil && !im.Options.AlwaysReport {
 		return nil, p.refusal

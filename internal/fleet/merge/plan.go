@@ -41,10 +41,23 @@ type plan struct {
 type step struct {
 	*musterv1.ImportResult
 	edit *inventory.Edit // nil unless something is to be written
+	// created is a new machine as its row gave it. Its Changes take more memory than its record, so they are listed
+	// only after the commit.
+	created *musterv1.Instance
 }
 
 func (s *step) refuse(action musterv1.ImportResult_Action, notes ...string) {
-	s.Action, s.Notes, s.Changes, s.edit = action, notes, nil, nil
+	s.Action, s.Notes, s.Changes, s.edit, s.created = action, notes, nil, nil, nil
+}
+
+func (s *step) listCreatedFields() {
+	if s.created == nil {
+		return
+	}
+	s.Changes = fields.Diff(&musterv1.Instance{Name: s.created.Name}, s.created)
+	if s.created.Id != "" {
+		s.Changes = append(s.Changes, &musterv1.FieldChange{Field: "id", NewValue: s.created.Id})
+	}
 }
 
 func (im *Import) plan(ctx context.Context, snapshot *ledger.Snapshot, limits store.Limits) (*plan, error) {
@@ -170,11 +183,7 @@ func (p *plan) create(s *step, r *row) (err error) {
 			return err
 		}
 	}
-	s.Action, s.edit = musterv1.ImportResult_CREATED, new(inventory.Creation(normal))
-	s.Changes = fields.Diff(&musterv1.Instance{Name: normal.Name}, normal)
-	if normal.Id != "" {
-		s.Changes = append(s.Changes, &musterv1.FieldChange{Field: "id", NewValue: normal.Id})
-	}
+	s.Action, s.edit, s.created = musterv1.ImportResult_CREATED, new(inventory.Creation(normal)), normal
 	return s.edit.Confine(p.caller)
 }
 
@@ -234,7 +243,7 @@ func (p *plan) prune() {
 		callersOwn := p.caller.Cluster == "" || r.Cluster == p.caller.Cluster
 		if r.Active() && r.Source == p.Options.Source && callersOwn && !p.mentioned[r] {
 			result := &musterv1.ImportResult{Name: r.Name, Action: musterv1.ImportResult_RETIRED}
-			p.steps = append(p.steps, &step{result, new(inventory.Retirement(r))})
+			p.steps = append(p.steps, &step{ImportResult: result, edit: new(inventory.Retirement(r))})
 		}
 	}
 }

@@ -65,10 +65,14 @@ func Has(in *musterv1.Instance, id Identifier) bool {
 func EachIdentifier(in *musterv1.Instance, visit func(Identifier)) {
 	var buffer [8]string
 	for kind := range kindCount {
+		if kind == ByBMC || kind == ByBMCHost || kind == ByBMCIP {
+			continue
+		}
 		for _, value := range appendValues(buffer[:0], in, kind) {
 			visit(kind.Of(value))
 		}
 	}
+	eachBMCIdentifier(in.Bmc, visit)
 }
 
 // HardwareIdentifiers returns the UUID, the serial and the MACs, in that order. It leaves out placeholders.
@@ -112,12 +116,12 @@ func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
 		if in.Pool != "" {
 			values = append(values, in.Pool)
 		}
-	case ByBMC, ByBMCHost:
-		return appendBMCValues(values, in.Bmc, kind)
-	case ByBMCIP:
-		if ip, ok := bmcIP(in.Bmc); ok {
-			values = append(values, ip.String())
-		}
+	case ByBMC, ByBMCHost, ByBMCIP:
+		eachBMCIdentifier(in.Bmc, func(id Identifier) {
+			if id.Kind == kind {
+				values = append(values, id.Value)
+			}
+		})
 	case ByInternalIP, ByExternalIP:
 		for _, a := range in.Addresses {
 			if kind == ByInternalIP && a.Type == InternalIP || kind == ByExternalIP && a.Type == ExternalIP {
@@ -130,27 +134,23 @@ func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
 	return values
 }
 
-func appendBMCValues(values []string, b *musterv1.Bmc, kind Kind) []string {
+// eachBMCIdentifier parses the URL once for all three kinds, because parsing is most of the cost of indexing a record.
+func eachBMCIdentifier(b *musterv1.Bmc, visit func(Identifier)) {
 	if b == nil {
-		return values
+		return
 	}
-	switch host, system := bmc.Identify(b.Url); {
-	case host != "" && kind == ByBMC:
-		return append(values, host+system)
-	case system != "":
-		return append(values, host)
-	default:
-		return values
+	hostAndPort, system := bmc.Identify(b.Url)
+	if hostAndPort == "" {
+		return
 	}
-}
-
-func bmcIP(b *musterv1.Bmc) (netip.Addr, bool) {
-	if b == nil {
-		return netip.Addr{}, false
+	visit(ByBMC.Of(hostAndPort + system))
+	if system != "" {
+		visit(ByBMCHost.Of(hostAndPort))
 	}
-	hostAndPort, _ := bmc.Identify(b.Url)
 	host, _, _ := net.SplitHostPort(hostAndPort)
-	return ParseIP(host)
+	if ip, ok := ParseIP(host); ok {
+		visit(ByBMCIP.Of(ip.String()))
+	}
 }
 
 // IPs returns the addresses of a machine and of its BMC.

@@ -29,6 +29,9 @@ func (w writer) Write(text []byte) (int, error) {
 }
 
 func escape(text, kept string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var safe strings.Builder
 	safe.Grow(len(text))
 	for text != "" {

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -55,14 +53,12 @@ type receiver = func() (*musterv1.ImportInstancesRequest, error)
 func (h Handler) Import(ctx context.Context, caller auth.Caller, receive receiver) (*musterv1.ImportInstancesResponse, error) {
 	ticket := h.Queue.Ticket()
 	defer ticket.Leave()
-	defer func() {
-		if ticket.running {
-			go releaseMemory()
-		}
-	}()
 
 	var report *musterv1.ImportInstancesResponse
 	im, err := receiveImport(ctx, caller, receive, ticket)
+	if ticket.running {
+		defer saveMemory()()
+	}
 	if err == nil {
 		report, err = im.Run(ctx, h.Ledger)
 	}
@@ -154,11 +150,4 @@ func logImport(c *gate.Call, im *merge.Import, report *musterv1.ImportInstancesR
 	if report.GetRefusal() != "" {
 		c.Log("refusal", report.Refusal)
 	}
-}
-
-// releaseMemory gives back what a large import took, which is several times the
-// room of its records, and which Go would keep for minutes.
-func releaseMemory() {
-	runtime.GC() // pooled buffers outlive one collection
-	debug.FreeOSMemory()
 }
