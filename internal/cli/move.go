@@ -89,6 +89,6 @@ func (s *session) warnIfClusterIsNew(ctx context.Context, name string) {
 		}
 	}
 	if len(known) > 0 && !slices.Contains(known, strings.ToLower(name)) {
-		s.noteAtEnd(fmt.Sprintf("warning: the cluster %s is not one that this token sees so far: %s", refusal.Quote(name), listSome(known)))
+		s.noteAtEnd(fmt.Sprintf("warning: the cluster %s is new; the clusters so far are %s", refusal.Quote(name), listSome(known)))
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,7 +63,7 @@ func (o *secretOutput) prepare(ctx context.Context, s *session) (err error) {
 func (o *secretOutput) print(s *session, t *musterv1.Token) error {
 	if t.Role == token.Enroll && o.trust.ownCAHash != "" {
 		fmt.Fprintf(s.notes, "On a machine, with the secret in MUSTER_TOKEN: muster enroll --servers %s --ca-hash %s\n",
-			t.Server, o.trust.ownCAHash)
+			cmp.Or(strings.Join(o.advertise, ","), t.Server), o.trust.ownCAHash)
 	}
 	switch s.format {
 	case formatSecret:
