@@ -46,25 +46,25 @@ func (b *bench) calls() {
 		}
 		return err
 	})
-	b.compare("ResolveNode, 64 callers, 100,000 records", rates[0], "an empty RPC", rates[1], atLeast(0.7))
-	b.compare("the same", rates[0], fmt.Sprintf("etcd Get of %d bytes", len(value)), rates[2], atLeast(1.5))
+	b.compareRounds("ResolveNode, 64 callers, 100,000 records", rates[0], "an empty RPC", rates[1], atLeast(0.75))
+	b.compareRounds("the same", rates[0], fmt.Sprintf("etcd Get of %d bytes", len(value)), rates[2], atLeast(1.5))
 
 	progress("Filling kube-apiserver")
 	resource := b.customResources(2000, func(n int) json.RawMessage { return must(protojson.Marshal(machine(n))) })
 	rates = measureRates(callers, b.getter(inv.URL()+"/v1/instances", inv.CAFile(), inv.token, largeFleet), resource)
-	b.compare("GET /v1/instances/NAME, 64 connections", rates[0], "GET of a custom resource", rates[1], atLeast(3))
+	b.compareRounds("GET /v1/instances/NAME, 64 connections", rates[0], "GET of a custom resource", rates[1], atLeast(3))
 
 	rates = measureRates(callers, inv.register, func(n int) error {
 		_, err := etcd.Put(b.ctx, nameOf(largeFleet+n), value)
 		return err
 	})
-	b.compare("Durable registrations, 64 writers", rates[0], "etcd Put", rates[1], atLeast(1))
+	b.compareRounds("Durable registrations, 64 writers", rates[0], "etcd Put", rates[1], atLeast(1.5))
 }
 
 // onEtcd reports the rates of a daemon whose store is one etcd member.
 func (b *bench) onEtcd() {
 	inv := b.newInventory("--etcd", must(b.StartEtcd(b.ctx, 1))[0].URL)
 	b.addValue("On etcd: import of 10,000 records", inv.fill(smallFleet))
-	b.addValue("On etcd: ResolveNode, 64 callers", measureRates(callers, inv.resolver())[0])
-	b.addValue("On etcd: durable registrations, 64 writers", measureRates(callers, inv.register)[0])
+	b.addValue("On etcd: ResolveNode, 64 callers", measureRates(callers, inv.resolver())[0].median())
+	b.addValue("On etcd: durable registrations, 64 writers", measureRates(callers, inv.register)[0].median())
 }

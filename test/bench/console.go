@@ -47,7 +47,7 @@ func (b *bench) console() {
 			continue
 		}
 		rates := measureRates(1, calls[i], calls[len(pages)+i])
-		small, large := measurement{1000 / rates[0].value, " ms"}, measurement{1000 / rates[1].value, " ms"}
-		b.compare("The console's "+page.name+", 100,000 records", large, "10,000", small, atMost(2))
+		small, large := rates[0].milliseconds(), rates[1].milliseconds()
+		b.compareRounds("The console's "+page.name+", 100,000 records", large, "10,000", small, atMost(2))
 	}
 }

@@ -89,20 +89,27 @@ func (inv *inventory) muster(stdin string, args ...string) string {
 	return stdout
 }
 
-// fill imports machines from a CSV file, and returns how long muster import took.
-func (inv *inventory) fill(size int) measurement {
+// fill imports more machines from a CSV file, and returns how long muster import took.
+func (inv *inventory) fill(size int) measurement { return inv.importTable(inv.moreMachines(size)) }
+
+func (inv *inventory) importTable(table string) measurement {
+	return timed(func() { inv.muster(table, "import", "-") })
+}
+
+// moreMachines returns a CSV file of machines that the inventory lacks, and counts them as its own.
+func (inv *inventory) moreMachines(size int) string {
 	progress("Importing %d records", size)
 	all := make([]*musterv1.Instance, size)
 	for n := range all {
-		all[n] = machine(n)
+		all[n] = machine(inv.size + n)
 		for _, a := range all[n].Addresses {
 			a.Type = "InternalIP"
 		}
 	}
 	var table strings.Builder
 	check(importer.WriteCSV(&table, all))
-	inv.size = size
-	return timed(func() { inv.muster(table.String(), "import", "-") })
+	inv.size += size
+	return table.String()
 }
 
 // resolver returns a call that resolves a Node as the shim does for a new one, by only its name and UUID.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -10,20 +11,24 @@ import (
 
 const (
 	callers     = 64
-	rounds      = 10
+	rounds      = 9
+	slowRounds  = 3 // for work that takes many seconds
 	roundLength = time.Second
 )
+
+// bystander is the machine that writeWhile changes. No import or sync has it.
+const bystander = "bystander"
 
 // A call does one piece of work, and returns an error if the answer is wrong. Within one run of measureRates, each
 // invocation gets a different n.
 type call func(n int) error
 
-// measureRates returns how many times per second each call runs, over all its rounds. The calls alternate in short
+// measureRates returns how many times per second each call runs in each round. The calls alternate in short
 // rounds, so that other load on the computer affects them all equally. The first round is a warm-up, and is not
 // counted.
-func measureRates(callers int, calls ...call) []measurement {
+func measureRates(callers int, calls ...call) []series {
 	var next atomic.Int64
-	done, took := make([]int64, len(calls)), make([]time.Duration, len(calls))
+	rates := make([]series, len(calls))
 	for round := range 1 + rounds {
 		for i, do := range calls {
 			first, began := next.Load(), time.Now()
@@ -38,16 +43,36 @@ func measureRates(callers int, calls ...call) []measurement {
 			}
 			check(group.Wait())
 			if round > 0 {
-				done[i] += next.Load() - first
-				took[i] += time.Since(began)
+				rates[i].add(measurement{float64(next.Load()-first) / time.Since(began).Seconds(), "/s"})
 			}
 		}
 	}
-	rates := make([]measurement, len(calls))
-	for i := range rates {
-		rates[i] = measurement{float64(done[i]) / took[i].Seconds(), "/s"}
-	}
 	return rates
+}
+
+// writeWhile does some work while another user changes a record every 5 ms. It returns the milliseconds of each
+// of those writes.
+func (inv *inventory) writeWhile(work func()) (took []float64) {
+	done := make(chan struct{})
+	var writer errgroup.Group
+	writer.Go(func() error {
+		for n := 0; ; n++ {
+			select {
+			case <-done:
+				return nil
+			case <-time.After(5 * time.Millisecond):
+			}
+			began := time.Now()
+			if err := inv.setZone(bystander, fmt.Sprint("z", n)); err != nil {
+				return err
+			}
+			took = append(took, 1000*time.Since(began).Seconds())
+		}
+	})
+	work()
+	close(done)
+	check(writer.Wait())
+	return took
 }
 
 // runParallel runs a call for every n below count, several at a time.

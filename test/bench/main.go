@@ -29,9 +29,12 @@ var suites = []struct {
 	run  func(*bench)
 }{
 	{"nodes", (*bench).nodes},
+	{"shim", (*bench).shim},
 	{"services", (*bench).services},
 	{"calls", (*bench).calls},
+	{"import", (*bench).largeImport},
 	{"scale", (*bench).scale},
+	{"million", (*bench).million},
 	{"etcd", (*bench).onEtcd},
 	{"search", (*bench).search},
 	{"console", (*bench).console},
@@ -41,8 +44,7 @@ var suites = []struct {
 }
 
 func main() {
-	only := flag.String("only", "",
-		"run only the suites that match this `pattern`: nodes, services, calls, scale, etcd, search, console, sync, report-cost, report-delay")
+	only := flag.String("only", "", "run only the suites whose names match this `pattern`")
 	flag.Parse()
 	if err := run(*only); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)

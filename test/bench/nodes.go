@@ -17,36 +17,54 @@ import (
 const (
 	release   = "1.34"
 	manyNodes = 5000
-	fewNodes  = 300
+	fewNodes  = 200
 	changes   = 1000
 )
 
-// nodes compares muster-ccm with test/idle-ccm, which is upstream's framework with an idle provider. Each run gets a
-// new API server.
+// nodes compares muster-ccm with test/idle-ccm, which is upstream's framework with an idle provider. They take turns,
+// and each turn gets a new API server.
 func (b *bench) nodes() {
-	idle := func(count int, args ...string) measurement {
-		c := b.clusterWithNewNodes(count)
-		defer c.close()
-		return c.initialise(func() *rig.Process {
-			program := must(rig.Build("test/idle-ccm"))
-			return must(c.Start(program, append(args, "--kubeconfig="+c.Kubeconfig, "--secure-port=0")...))
-		})
-	}
-	withDefaults := idle(fewNodes)
-	withoutLimits := idle(manyNodes, "--kube-api-qps=2000", "--kube-api-burst=4000", "--concurrent-node-syncs=32")
+	var ours, withDefaults, withoutLimits series
+	for range slowRounds {
+		withDefaults.add(b.initialiseIdly(fewNodes))
+		withoutLimits.add(b.initialiseIdly(manyNodes, "--kube-api-qps=2000", "--kube-api-burst=4000", "--concurrent-node-syncs=32"))
 
+		inv := b.newInventory()
+		inv.fill(manyNodes)
+		config := must(inv.CloudConfig(b.ctx, cluster))
+		c := b.clusterWithNewNodes(manyNodes)
+		ours.add(c.initialise(func() *rig.Process { return must(c.StartShim(c.Kubeconfig, config)) }))
+		c.close()
+		inv.Kill()
+	}
+	b.compareRounds("Initialise 5,000 Nodes", ours, "an idle provider at upstream's defaults", withDefaults, atLeast(20))
+	b.compareRounds("the same", ours, "that with its limits lifted", withoutLimits, atLeast(0.7))
+}
+
+func (b *bench) initialiseIdly(count int, args ...string) measurement {
+	c := b.clusterWithNewNodes(count)
+	defer c.close()
+	program := must(rig.Build("test/idle-ccm"))
+	return c.initialise(func() *rig.Process {
+		return must(c.Start(program, append(args, "--kubeconfig="+c.Kubeconfig, "--secure-port=0")...))
+	})
+}
+
+// shim measures a shim that runs every controller, in a cluster with many Nodes and Services.
+func (b *bench) shim() {
 	inv := b.newInventory()
 	inv.fill(manyNodes)
-	config := must(inv.CloudConfig(b.ctx, cluster))
 	c := b.clusterWithNewNodes(manyNodes)
 	defer c.close()
+	b.createServices(inv, c.Cluster)
+	config := must(inv.CloudConfig(b.ctx, cluster, "--scale")) + "approveServingCerts: true\noutOfServiceTaint: true\n" +
+		"loadBalancers: {enabled: true}\nautoscaler: {listen: 'unix:" + c.Dir + "/autoscaler'}\n"
 	var shim *rig.Process
-	ours := c.initialise(func() *rig.Process {
+	c.initialise(func() *rig.Process {
 		shim = must(c.StartShim(c.Kubeconfig, config))
 		return shim
 	})
-	b.compare("Initialise 5,000 Nodes", ours, "an idle provider at upstream's defaults", withDefaults, atLeast(20))
-	b.compare("the same", ours, "that with its limits lifted", withoutLimits, atLeast(0.6))
+	awaitAddresses(b, c.Cluster)
 
 	var viaRecord, direct []float64
 	for n := range changes {
@@ -65,7 +83,7 @@ func (b *bench) nodes() {
 		"a direct patch", measurement{percentile(direct, 99), " ms"}, atMost(3))
 	b.addValue("the same, median", measurement{percentile(viaRecord, 50), " ms"})
 	_, peak := memory(shim)
-	b.addWithTarget("Shim's memory with 5,000 Nodes, at its peak", peak, atMost(250))
+	b.addWithTarget("Shim's peak memory with 5,000 Nodes and 2,000 Services", peak, atMost(250))
 }
 
 // A watchedCluster is an API server in its own rig, and a watch on its Nodes.

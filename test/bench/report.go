@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
@@ -52,6 +53,35 @@ func (r *report) add(cells ...string) {
 func (r *report) compare(work string, ours measurement, peer string, theirs measurement, t target) {
 	ratio := measurement{ours.value / theirs.value, "x"}
 	r.add(work, ours.String(), peer, theirs.String(), ratio.String(), t.verdict(ratio))
+}
+
+// A series has one measurement for each round.
+type series struct {
+	rounds []float64
+	unit   string
+}
+
+func (s *series) add(m measurement) { s.rounds, s.unit = append(s.rounds, m.value), m.unit }
+
+func (s series) median() measurement { return measurement{percentile(s.rounds, 50), s.unit} }
+
+// milliseconds turns one caller's rates into the time of a call.
+func (s series) milliseconds() (times series) {
+	for _, rate := range s.rounds {
+		times.add(measurement{1000 / rate, " ms"})
+	}
+	return times
+}
+
+// compareRounds divides each round by the rival's round next to it, which ran under the same conditions. It reports
+// the median of those ratios, and their range.
+func (r *report) compareRounds(work string, ours series, peer string, theirs series, t target) {
+	var ratios series
+	for i := range ours.rounds {
+		ratios.add(measurement{ours.rounds[i] / theirs.rounds[i], "x"})
+	}
+	ratio := fmt.Sprintf("%v (%.3g to %.3g)", ratios.median(), slices.Min(ratios.rounds), slices.Max(ratios.rounds))
+	r.add(work, ours.median().String(), peer, theirs.median().String(), ratio, t.verdict(ratios.median()))
 }
 
 func (r *report) addWithTarget(work string, m measurement, t target) {

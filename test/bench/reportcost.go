@@ -14,13 +14,12 @@ const reportedNodes = 2000
 
 // reportCost compares two shims that differ only in their tokens. A viewer may resolve Nodes, but may not report them.
 func (b *bench) reportCost() {
-	rates := map[string][]float64{}
-	for _, role := range []string{"ccm", "viewer", "viewer", "ccm", "ccm", "viewer"} {
-		rates[role] = append(rates[role], b.initialiseAs(role).value)
+	var with, without series
+	for range slowRounds {
+		with.add(b.initialiseAs("ccm"))
+		without.add(b.initialiseAs("viewer"))
 	}
-	progress("  With reports %.0f/s, and without %.0f/s", rates["ccm"], rates["viewer"])
-	b.compare("Initialise 2,000 Nodes, with reports", measurement{percentile(rates["ccm"], 50), "/s"},
-		"without", measurement{percentile(rates["viewer"], 50), "/s"}, atLeast(0.9))
+	b.compareRounds("Initialise 2,000 Nodes, with reports", with, "without", without, atLeast(0.9))
 }
 
 // initialiseAs times Nodes that wait for their records, from the import of those. The shim is running by then,

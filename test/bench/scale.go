@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -14,53 +15,83 @@ var (
 	linear       = atMost(12.5)
 )
 
+const hugeFleet = 1_000_000
+
+// largeImport compares an import with the daemon's start-up, which also decodes and indexes every record.
+func (b *bench) largeImport() {
+	var took, startUp, longestWait, peak, after series
+	for range slowRounds {
+		inv := b.newInventory()
+		inv.muster("", "add", bystander)
+		table := inv.moreMachines(largeFleet)
+		waits := inv.writeWhile(func() { took.add(inv.importTable(table)) })
+		longestWait.add(measurement{slices.Max(waits) / 1000, " s"})
+		now, highest := memory(inv.Process)
+		after.add(now)
+		peak.add(highest)
+		startUp.add(timed(inv.restart))
+		inv.Kill()
+	}
+	b.compareRounds("Import 100,000 rows", took, "start-up with them", startUp, atMost(4))
+	b.compareRounds("The longest wait of another write", longestWait, "that import", took, atMost(0.1))
+	b.addWithTarget("Daemon's memory, at the peak of that import", peak.median(), atMost(600))
+	b.addWithTarget("Daemon's memory, after it", after.median(), atMost(500))
+}
+
 // scale compares a daemon that has 100,000 records with one that has 10,000.
 func (b *bench) scale() {
-	const peer = "at 10,000"
-	medians := func(work string, measure func(i int) measurement) {
-		var took [2][]float64
-		for round := range 6 {
-			took[round%2] = append(took[round%2], measure(round%2).value)
-		}
-		b.compare(work+" at 100,000 records", measurement{percentile(took[0], 50), " s"},
-			peer, measurement{percentile(took[1], 50), " s"}, linear)
-	}
-	var pair [2]*inventory
-	medians("Import", func(i int) measurement {
-		if pair[i] != nil {
-			pair[i].Kill()
-		}
-		pair[i] = b.newInventory()
-		return pair[i].fill([]int{largeFleet, smallFleet}[i])
-	})
-	big, little := pair[0], pair[1]
-	imported, peak := memory(big.Process)
-	b.addValue("Daemon's memory, at the peak of that import", peak)
-	b.addWithTarget("Daemon's memory, after it", imported, atMost(500))
-
+	big, little := b.newInventory(), b.newInventory()
+	b.compare("Import at 100,000 records", big.fill(largeFleet), "at 10,000", little.fill(smallFleet), linear)
 	both := func(work string, do func(*inventory)) {
-		medians(work, func(i int) measurement { return timed(func() { do(pair[i]) }) })
+		var ours, theirs series
+		for range slowRounds {
+			ours.add(timed(func() { do(big) }))
+			theirs.add(timed(func() { do(little) }))
+		}
+		b.compareRounds(work+" at 100,000 records", ours, "at 10,000", theirs, linear)
 	}
-	both("Start-up", func(inv *inventory) {
-		inv.Kill()
-		check(inv.Start(b.ctx))
-	})
+	both("Start-up", (*inventory).restart)
 	resting, _ := memory(big.Process)
 	b.addValue("Daemon's memory, after start-up", resting)
-	both("Export", func(inv *inventory) {
-		lines := strings.Count(inv.muster("", "export", "-o", "csv"), "\n")
-		if lines != 1+inv.size {
-			check(fmt.Errorf("the export has %d lines", lines))
-		}
-	})
+	both("Export", (*inventory).exportAll)
 	both("Full list", (*inventory).listAll)
-
-	rates := measureRates(callers, big.resolver(), little.resolver())
-	b.compare("Lookups at 100,000 records", rates[0], peer, rates[1], aboutTheSame)
-	rates = measureRates(1, big.change, little.change)
-	b.compare("Single writes at 100,000 records", rates[0], peer, rates[1], aboutTheSame)
-	_, peak = memory(big.Process)
+	b.compareCalls("100,000", big, little)
+	_, peak := memory(big.Process)
 	b.addWithTarget("Daemon's memory, at the peak of all those", peak, atMost(500))
+}
+
+// million compares a daemon that has started with 1,000,000 records with one that has 10,000.
+func (b *bench) million() {
+	big, little := b.newInventory(), b.newInventory()
+	for big.size < hugeFleet {
+		big.fill(2 * largeFleet)
+	}
+	little.fill(smallFleet)
+	b.addValue("Start-up at 1,000,000 records", timed(big.restart))
+	resting, _ := memory(big.Process)
+	b.addWithTarget("Daemon's memory, after that start-up", resting, atMost(1600))
+	b.compareCalls("1,000,000", big, little)
+	_, peak := memory(big.Process)
+	b.addWithTarget("Daemon's memory, at the peak of those", peak, atMost(1600))
+}
+
+func (b *bench) compareCalls(size string, big, little *inventory) {
+	rates := measureRates(callers, big.resolver(), little.resolver())
+	b.compareRounds("Lookups at "+size+" records", rates[0], "at 10,000", rates[1], aboutTheSame)
+	rates = measureRates(1, big.change, little.change)
+	b.compareRounds("Single writes at "+size+" records", rates[0], "at 10,000", rates[1], aboutTheSame)
+}
+
+func (inv *inventory) restart() {
+	inv.Kill()
+	check(inv.Start(inv.ctx))
+}
+
+func (inv *inventory) exportAll() {
+	lines := strings.Count(inv.muster("", "export", "-o", "csv"), "\n")
+	if lines != 1+inv.size {
+		check(fmt.Errorf("the export has %d lines", lines))
+	}
 }
 
 func (inv *inventory) change(n int) error {

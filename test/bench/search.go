@@ -41,8 +41,8 @@ func (b *bench) search() {
 		searchFor(func(in *musterv1.Instance) string { return strings.ToLower(in.Hardware.Serial) }),
 		searchFor(func(in *musterv1.Instance) string { return in.Hardware.Macs[0] }),
 	)
-	cost := func(i int) measurement { return measurement{1000 / rates[i].value, " ms"} }
 	for i, text := range []string{"part of a name", "a serial", "a MAC"} {
-		b.compare("Search 100,000 records for "+text, cost(i+1), "a list of one rack", cost(0), atMost(2))
+		b.compareRounds("Search 100,000 records for "+text, rates[i+1].milliseconds(),
+			"a list of one rack", rates[0].milliseconds(), atMost(2))
 	}
 }

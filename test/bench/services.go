@@ -24,14 +24,9 @@ const (
 // services measures how soon a new Service shows its address, and what the shim writes once every Service has one.
 func (b *bench) services() {
 	inv := b.newInventory()
-	inv.muster("", "address-pool", "set", "lan", "--range", "10.200.0.0/16", "--cluster", cluster)
 	c := must(b.StartCluster(b.ctx, release))
+	b.createServices(inv, c)
 	services := c.CoreV1().Services(metav1.NamespaceDefault)
-	progress("Creating %d Services", manyServices)
-	runParallel(manyServices, func(n int) error {
-		_, err := services.Create(b.ctx, rig.NewService(fmt.Sprint("s", n)), metav1.CreateOptions{})
-		return err
-	})
 	list := must(services.List(b.ctx, metav1.ListOptions{Limit: 1}))
 	changed := must(services.Watch(b.ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion}))
 	defer changed.Stop()
@@ -78,10 +73,30 @@ func (b *bench) services() {
 	progress("Resting for %v, with a restart of the daemon", rest)
 	time.Sleep(time.Second)
 	before := countWrites(b, c)
-	inv.Kill()
-	check(inv.Start(b.ctx))
+	inv.restart()
 	time.Sleep(rest)
 	b.addWithTarget("Writes to Services and Events at rest", measurement{countWrites(b, c) - before, ""}, atMost(0))
+}
+
+// createServices makes many Services that wait for an address, and a pool for them.
+func (b *bench) createServices(inv *inventory, c *rig.Cluster) {
+	inv.muster("", "address-pool", "set", "lan", "--range", "10.200.0.0/16", "--cluster", cluster)
+	progress("Creating %d Services", manyServices)
+	runParallel(manyServices, func(n int) error {
+		_, err := c.CoreV1().Services(metav1.NamespaceDefault).Create(b.ctx, rig.NewService(fmt.Sprint("s", n)), metav1.CreateOptions{})
+		return err
+	})
+}
+
+func awaitAddresses(b *bench, c *rig.Cluster) {
+	check(rig.Await(b.ctx, func() error {
+		for _, s := range must(c.CoreV1().Services(metav1.NamespaceDefault).List(b.ctx, metav1.ListOptions{})).Items {
+			if s.Spec.Type == v1.ServiceTypeLoadBalancer && len(s.Status.LoadBalancer.Ingress) == 0 {
+				return fmt.Errorf("the Service %s has no address", s.Name)
+			}
+		}
+		return nil
+	}))
 }
 
 func awaitService(changed watch.Interface, done func(*v1.Service) bool) {

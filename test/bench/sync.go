@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/muster-ccm/muster/internal/testing/netboxsim"
 )
@@ -26,7 +25,7 @@ func (b *bench) sync() {
 		}
 	})
 	inv := b.newInventory()
-	inv.fill(1)
+	inv.muster("", "add", bystander)
 	command := []string{"sync", "netbox", netbox.URL, "--source", "netbox", "--prune",
 		"--netbox-token-file", must(b.WriteFile("token", []byte(netboxsim.TokenV2))),
 		"--netbox-ca-file", must(b.WriteFile("ca", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: netbox.Certificate().Raw})))}
@@ -36,35 +35,10 @@ func (b *bench) sync() {
 	}
 	before := records()
 
-	// writeWhile returns the milliseconds of each of another user's writes, until some work ends.
-	writeWhile := func(work func()) (took []float64) {
-		done := make(chan struct{})
-		results := make(chan error, 1)
-		go func() {
-			for n := 0; ; n++ {
-				select {
-				case <-done:
-					results <- nil
-					return
-				case <-time.After(5 * time.Millisecond):
-				}
-				began := time.Now()
-				if err := inv.setZone(nameOf(0), fmt.Sprint("z", n)); err != nil {
-					results <- err
-					return
-				}
-				took = append(took, 1000*time.Since(began).Seconds())
-			}
-		}()
-		work()
-		close(done)
-		check(<-results)
-		return took
-	}
 	var syncTime measurement
-	during := writeWhile(func() { syncTime = timed(func() { inv.muster("", command...) }) })
+	during := inv.writeWhile(func() { syncTime = timed(func() { inv.muster("", command...) }) })
 	// A dry run uses the processors as much, and never enters the writer.
-	beside := writeWhile(func() { inv.muster("", append(command, "--dry-run")...) })
+	beside := inv.writeWhile(func() { inv.muster("", append(command, "--dry-run")...) })
 
 	changed, after := 0.0, records()
 	for i := range before {
