@@ -20,7 +20,7 @@ func Noticef(reason Reason, format string, args ...any) Notice {
 // A Reason is an Event's reason. People alert on these, so they do not change.
 type Reason string
 
-// The reasons, each of which docs/troubleshooting.md explains.
+// The reasons, each of which docs/reference/events.md explains.
 const (
 	ReasonInstanceNotFound       Reason = "InstanceNotFound"
 	ReasonInstanceAmbiguous      Reason = "InstanceAmbiguous"

@@ -77,7 +77,7 @@ func TestTheChartsDaemonLogsInToEtcd(t *testing.T) {
 	w.cluster, err = w.rig.StartCluster(t.Context(), currentRelease)
 	must(t, err)
 	w.writeFile("etcd-password.txt", password+"\n")
-	w.shell("ETCD_URLS=" + w.startEtcdWithUser("muster", password) + "\n" + w.commandsIn("docs/deployment.md", "On etcd")[0])
+	w.shell("ETCD_URLS=" + w.startEtcdWithUser("muster", password) + "\n" + w.commandsIn("docs/guides/daemon-in-cluster.md", "On etcd")[0])
 
 	daemon, address := w.startInstalledDaemon()
 	w.shell(`kubectl -n kube-system get secret muster-daemon -o go-template='{{index .data "admin.yaml" | base64decode}}' > admin.yaml`)
@@ -117,7 +117,7 @@ func TestTheChartNeedsNoEtcdLogin(t *testing.T) {
 }
 
 // The daemon saves a backup there before it migrates a store, and its root file system is read-only.
-// docs/deployment.md gives the path of this volume on the Node, which includes its name.
+// docs/guides/upgrade.md gives the path of this volume on the Node, which includes its name.
 func TestTheChartsDaemonOnEtcdCanWriteItsDataDirectory(t *testing.T) {
 	pod := bare(t).renderPod("daemon: {enabled: true, etcd: {endpoints: [http://a:1]}}")
 	daemon := pod.Containers[0]

@@ -59,6 +59,6 @@ func TestTheKopsAddonHasTheHashOfItsManifest(t *testing.T) {
 
 	w := bare(t)
 	must(t, os.Symlink(filepath.Join(rig.Root(), "scripts"), filepath.Join(w.rig.Dir, "scripts")))
-	w.shell(w.commandsIn("docs/distributions.md", "kOps")[0])
+	w.shell(w.commandsIn("docs/guides/distributions.md", "kOps")[0])
 	checkKopsAddon(t, filepath.Join(w.rig.Dir, "addon.yaml"), filepath.Join(w.rig.Dir, "muster.yaml"))
 }

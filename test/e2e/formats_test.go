@@ -17,12 +17,7 @@ func TestOldFormatsKeepOpening(t *testing.T) {
 		t.Fatal("there are no samples")
 	}
 	for _, dir := range dirs {
-		w := &world{TB: t, rig: newRig(t)}
-		w.daemon = w.rig.NewDaemon()
-		for _, file := range []string{"muster.db", "admin.token"} {
-			copyFile(t, filepath.Join(dir, file), filepath.Join(w.daemon.DataDir, file))
-		}
-		must(t, w.daemon.Start(t.Context()))
+		w := withSample(t, dir)
 		etcd, err := w.rig.StartEtcd(t.Context(), 1)
 		must(t, err)
 		backup, token := filepath.Join(dir, "muster.backup"), filepath.Join(dir, "admin.token")
@@ -33,6 +28,17 @@ func TestOldFormatsKeepOpening(t *testing.T) {
 			w.run("add", "later")
 		}
 	}
+}
+
+// withSample starts a daemon on a copy of the database in dir.
+func withSample(t *testing.T, dir string) *world {
+	w := &world{TB: t, rig: newRig(t)}
+	w.daemon = w.rig.NewDaemon()
+	for _, file := range []string{"muster.db", "admin.token"} {
+		copyFile(t, filepath.Join(dir, file), filepath.Join(w.daemon.DataDir, file))
+	}
+	must(t, w.daemon.Start(t.Context()))
+	return w
 }
 
 // answersAsIn checks the answers that a file gives for some GET routes.

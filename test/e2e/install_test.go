@@ -209,7 +209,7 @@ func TestMigrationByTheGuide(t *testing.T) {
 	w := withOwnCluster(t, currentRelease)
 	follow := func(heading string) {
 		t.Helper()
-		w.shell(strings.Join(w.commandsIn("docs/migration.md", heading), "\n"))
+		w.shell(strings.Join(w.commandsIn("docs/guides/take-over-a-cluster.md", heading), "\n"))
 	}
 	var before []*v1.Node
 	for i, name := range []string{"server-1", "agent-1", "agent-2"} {
@@ -224,7 +224,7 @@ func TestMigrationByTheGuide(t *testing.T) {
 		}
 	}
 
-	follow("1. Record the Nodes")
+	w.reader("docs/guides/take-over-a-cluster.md").finish()
 	follow("3. Install the shim")
 	s := w.startInstalledShim()
 	for _, old := range before {

@@ -137,7 +137,7 @@ func TestTwoClustersShareAPoolThatMetalLBAnnounces(t *testing.T) {
 	prod.serve("old")
 	owners := map[string]*announcer{prod.awaitService("old", "", "192.0.2."): prod}
 	check := prod.neverMoves()
-	steps := prod.commandsIn("docs/load-balancers.md", "Moving from MetalLB's own pools")
+	steps := prod.commandsIn("docs/guides/load-balancers.md", "Moving from MetalLB's own pools")
 	prod.shell(steps[0])
 	prodShim, _ := prod.startServiceShim("prod")
 	edgeShim, _ := edge.startServiceShim("edge")

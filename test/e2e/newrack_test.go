@@ -70,7 +70,7 @@ func TestTheTutorialBringsUpARack(t *testing.T) {
 	w.writeFile("id_ed25519.pub", "ssh-ed25519 AAAA user@example.com\n")
 	step := func(heading string) string {
 		t.Helper()
-		commands := strings.Join(w.commandsIn("docs/new-rack.md", heading), "")
+		commands := strings.Join(w.commandsIn("docs/tutorials/new-rack.md", heading), "")
 		return w.shell("unset MUSTER_DATA_DIR; export MUSTER_CONFIG=provisioner.yaml\n" + joinValues + commands)
 	}
 	macsOf := func(i int) []string {

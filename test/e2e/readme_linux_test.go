@@ -3,49 +3,46 @@ package e2e
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
-// The README's commands work as they are written, print what it shows, and leave nothing behind.
-func TestTheREADMEsCommands(t *testing.T) {
+// runAsNewUser runs a script in the repository, with a network of its own, and checks that it leaves no temporary file.
+func runAsNewUser(t *testing.T, script string, mustPrint ...string) {
 	need(t, "unshare", "ip", "curl")
-	_, err := rig.KubernetesProgram(currentRelease, "kube-apiserver")
-	must(t, err)
-	readme, err := os.ReadFile(filepath.Join(rig.Root(), "README.md"))
-	must(t, err)
-
-	// Its daemon takes the usual ports, so it gets a network of its own.
-	script := "ip link set lo up\n"
-	var shown []string
-	for _, block := range regexp.MustCompile("(?s)```(\\w*)\n(.*?)```").FindAllStringSubmatch(string(readme), -1) {
-		if block[1] == "sh" {
-			script += regexp.MustCompile(`(?m)^make test\b.*`).ReplaceAllString(block[2], "") // which is running now
-		} else {
-			shown = append(shown, block[2])
-		}
-	}
 	bin, temp := t.TempDir(), t.TempDir()
-	cmd := exec.CommandContext(t.Context(), "unshare", "-Urnpf", "--kill-child", "--mount-proc", "bash", "-euc", script)
-	cmd.Dir, cmd.Env = rig.Root(), append(os.Environ(), "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "XDG_DATA_HOME="+t.TempDir(), "TMPDIR="+temp)
+	cmd := exec.CommandContext(t.Context(), "unshare", "-Urnpf", "--kill-child", "--mount-proc", "bash", "-euc", "ip link set lo up\n"+script)
+	cmd.Dir = rig.Root()
+	cmd.Env = append(os.Environ(), "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "XDG_DATA_HOME="+t.TempDir(), "TMPDIR="+temp)
 	output, err := cmd.CombinedOutput()
-	if err != nil || len(shown) == 0 {
-		t.Fatalf("%v:\n%s", err, output)
-	}
-
-	steady := func(text string) string {
-		return regexp.MustCompile(`i-[0-9a-f]{16}|\b\ds\b`).ReplaceAllString(text, "…")
-	}
-	for line := range strings.Lines(steady(strings.Join(shown, ""))) {
-		if !strings.Contains(steady(string(output)), line) {
-			t.Errorf("the README shows %q, but the output is:\n%s", line, output)
+	for _, text := range mustPrint {
+		if err != nil || !strings.Contains(steady(string(output)), text) {
+			t.Fatalf("want %q; got the error %v and:\n%s", text, err, output)
 		}
 	}
 	if left, _ := os.ReadDir(temp); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
+}
+
+func TestTheREADMEsCommands(t *testing.T) {
+	_, err := rig.KubernetesProgram(currentRelease, "kube-apiserver")
+	must(t, err)
+	console, demo, _ := strings.Cut((&world{TB: t}).page("README.md").Blocks("sh")[0], "\n")
+
+	// The first runs until a signal, which a terminal would send to its whole process group.
+	runAsNewUser(t, "exec 3< <(exec setsid "+console+`
+		)
+		curl --fail --silent "$(grep -m1 -o 'http://.*' <&3)machines"
+		kill -- -$!
+		cat <&3`, "403 machines")
+	runAsNewUser(t, demo, "r12-n07 <none> <none> <none> uninitialized", "r31-n02 muster://asset-20417 198.51.100.2 fra-b <none>")
+}
+
+func TestTheFirstStepsStartADaemon(t *testing.T) {
+	start := (&world{TB: t}).commandsIn("docs/tutorials/first-steps.md", "1. Start the daemon")[0]
+	runAsNewUser(t, start+"curl --fail --retry 10 --retry-connrefused localhost:7441/ui/ && muster add n1\n"+
+		`kill %1; wait; rm -r "$MUSTER_DATA_DIR"`, "There are no machines yet", "n1")
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
-// The administrator follows docs/security.md on one replica. The shim uses the other, and is never restarted.
+// The administrator follows the guide on one replica. The shim uses the other, and is never restarted.
 func TestAShimWorksThroughARotationOfItsTokenAndOfTheCA(t *testing.T) {
 	w := withCluster(t, currentRelease)
 	w.daemon.Kill()
@@ -22,10 +22,10 @@ func TestAShimWorksThroughARotationOfItsTokenAndOfTheCA(t *testing.T) {
 	must(t, err)
 	other := w.startReplicas([]string{"--etcd", etcd[0].URL}, []string{"--etcd", etcd[0].URL})[1]
 
-	tokenSteps := strings.Split(w.commandsIn("docs/security.md", "Rotating a token")[0], "\n")
-	caSteps := w.commandsIn("docs/security.md", "Rotating the CA")
+	guide := w.reader("docs/guides/rotate-credentials.md")
 	tokenFile, caFile := filepath.Join(w.rig.Dir, "token"), filepath.Join(w.rig.Dir, "shim-ca.crt")
-	w.shell(tokenSteps[0] + "; cp token first.token")
+	guide.until("muster token rotate")
+	w.shell("cp token first.token")
 	copyFile(t, w.daemon.CAFile(), caFile)
 	config := fmt.Sprintf("servers: [%q]\ncluster: prod\ntokenFile: %s\ncaFile: %s\n", other.GRPCAddr, tokenFile, caFile)
 	w.startShimWith(config, "--leader-elect=false")
@@ -51,7 +51,7 @@ func TestAShimWorksThroughARotationOfItsTokenAndOfTheCA(t *testing.T) {
 
 	w.run("token", "rotate", "prod-ccm") // the shim is not given this secret
 	shimWorks()
-	w.shell(tokenSteps[1])
+	guide.until("muster ca add")
 	shimWorks()
 	w.shell("muster token rotate prod-ccm --grace 0 > token.new && mv token.new token")
 	shimWorks()
@@ -60,7 +60,7 @@ func TestAShimWorksThroughARotationOfItsTokenAndOfTheCA(t *testing.T) {
 		t.Errorf("the first secret got: %s", output)
 	}
 
-	w.shell(caSteps[0])
+	guide.until("muster ca promote")
 	w.await(func() error {
 		return unless(w.read(other.CAFile()) == w.read(w.daemon.CAFile()), "the other replica's ca.crt lacks the new CA")
 	})
@@ -70,7 +70,7 @@ func TestAShimWorksThroughARotationOfItsTokenAndOfTheCA(t *testing.T) {
 	reconnect()
 	shimWorks()
 
-	w.shell(caSteps[1])
+	guide.finish()
 	w.await(func() error {
 		return unless(w.read(other.CAFile()) == w.read(caFile), "the other replica's ca.crt still has the old CA")
 	})

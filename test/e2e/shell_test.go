@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/testing/rig"
@@ -53,20 +52,4 @@ func (w *world) shell(script string) string {
 func (w *world) writeFile(name, content string) {
 	w.Helper()
 	must(w, os.WriteFile(filepath.Join(w.rig.Dir, name), []byte(content), 0o644))
-}
-
-// commandsIn returns the sh blocks under one heading of a page.
-func (w *world) commandsIn(page, heading string) (blocks []string) {
-	w.Helper()
-	text, err := os.ReadFile(filepath.Join(rig.Root(), page))
-	must(w, err)
-	_, section, _ := strings.Cut(string(text), "# "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
-		blocks = append(blocks, match[1])
-	}
-	if len(blocks) == 0 {
-		w.Fatalf("%s has no commands under %q", page, heading)
-	}
-	return blocks
 }
