@@ -11,7 +11,7 @@ DIST ?= dist
 
 BUF       := github.com/bufbuild/buf/cmd/buf@v1.75.0
 LINTER    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-HELM      := helm.sh/helm/v4/cmd/helm@v4.3.2
+HELM      := 4.2.0
 NFPM      := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 APIDIFF   := golang.org/x/exp/cmd/apidiff@v0.0.0-20261113113407-e3970619a1a4
 AXE       := 4.14.1
@@ -37,7 +37,8 @@ binaries: ## Build static programs for Linux into dist/; ARCHS="amd64 arm64"
 	done
 
 dist: binaries ## Pack a release into dist/: archives, .deb, .rpm, chart, manifest and checksums
-	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM)
+	@scripts/fetch-go-tools "$(TOOLS)" $(NFPM)
+	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	$(WITH_TOOLS) scripts/dist "$(DIST)" $(VERSION) $(ARCHS)
 
 image: ## Build the image with docker, podman or buildah; IMAGE=NAME:TAG ARCH=arm64
@@ -61,17 +62,19 @@ demo: ## Initialise Nodes on a real API server, and wake a machine for a pod; KE
 test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/fetch-kubernetes 1.24.3
-	@scripts/fetch-go-tools "$(TOOLS)" $(HELM) $(NFPM) $(APIDIFF)
+	@scripts/fetch-go-tools "$(TOOLS)" $(NFPM) $(APIDIFF)
+	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	@scripts/fetch-metallb "$(TOOLS)" v0.16.2
 	@scripts/fetch-axe "$(TOOLS)" $(AXE)
 	scripts/run-tests $(TEST_FLAGS)
 
-bench: ## Measure muster beside its peers; ONLY=nodes, services, calls, scale, etcd, search, console, sync, report-cost or report-delay
+bench: ## Measure muster beside its peers; ONLY='calls|import' runs some of the suites in docs/performance.md
 	@scripts/fetch-kubernetes 1.34.3
 	go run ./test/bench -only '$(ONLY)'
 
 lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint
-	@scripts/fetch-go-tools "$(TOOLS)" $(LINTER) $(BUF) $(HELM)
+	@scripts/fetch-go-tools "$(TOOLS)" $(LINTER) $(BUF)
+	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); \
 	  test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
@@ -81,8 +84,9 @@ lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint
 	$(WITH_TOOLS) buf format --diff --exit-code
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
 
-generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest and the kOps add-on
-	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
+generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest, the kOps add-on and the reference of commands
+	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)
+	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	$(WITH_TOOLS) buf generate --template buf.gen.internal.yaml
 	$(WITH_TOOLS) buf generate
 	go run ./server/internal/services/routes >.cache/http.yaml
@@ -90,9 +94,11 @@ generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest and th
 	$(WITH_TOOLS) buf generate # again, since the routes need the Go code, and OpenAPI needs the routes
 	$(WITH_TOOLS) scripts/render-manifest deploy/chart >deploy/muster.yaml
 	scripts/render-kops-addon deploy/muster.yaml >deploy/distributions/kops/addon.yaml
+	go test ./cmd/... -run TheReference -update-reference
 
 check-generated: ## Fail if generated files or go.mod are stale
-	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS) $(HELM)
+	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)
+	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	go run ./server/internal/services/routes | diff proto/muster/v1/http.yaml -
 	rm -rf .cache/generated
 	$(WITH_TOOLS) buf generate --output .cache/generated

@@ -1,4 +1,4 @@
-# muster's shim, for any distribution. It needs the Secret muster-cloud-config: see docs/deployment.md.
+# muster's shim, for any distribution. It needs the Secret muster-cloud-config: see docs/guides/install.md.
 # Rendered from deploy/chart by `make generate`.
 ---
 apiVersion: v1
@@ -181,7 +181,7 @@ spec:
         - {key: node.kubernetes.io/out-of-service, operator: Equal, value: muster, effect: NoExecute, tolerationSeconds: 300}
       containers:
         - name: muster-ccm
-          image: "localhost/muster:0.1.0"
+          image: "localhost/muster:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [muster-ccm]
           args:

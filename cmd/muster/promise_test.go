@@ -34,13 +34,14 @@ func TestEveryPromisedNameIsStillThere(t *testing.T) {
 
 	// The sources are searched, since a metric shows only once something has been counted.
 	for _, file := range []string{
-		"server/metrics.go", "server/internal/gate/metrics.go", "shim/internal/metrics/metrics.go",
-		"internal/bmc/prober.go", "internal/nodeplan/notice.go", "internal/fleet/nodes/metrics.go",
-		"internal/access/token/metrics.go",
+		"server/metrics.go", "server/internal/gate/metrics.go", "shim/internal/metrics/metrics.go", "internal/bmc/prober.go",
+		"internal/access/token/metrics.go", "internal/fleet/nodes/metrics.go", "internal/fleet/pool/metrics.go",
+		"internal/fleet/address/metrics.go", "internal/fleet/source/metrics.go",
+		"internal/nodeplan/notice.go", "internal/fleet/address/problem.go",
 	} {
 		source, err := os.ReadFile("../../" + file)
 		check(err)
-		for _, match := range regexp.MustCompile(`Name: "(muster_\w+)"|Reason = "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
+		for _, match := range regexp.MustCompile(`"(muster_\w+)"|(?:Reason|reason\w+) += "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
 			names = append(names, cmp.Or(match[1], "Event "+match[2]))
 		}
 	}

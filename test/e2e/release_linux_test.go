@@ -25,7 +25,8 @@ const releaseVersion = "9.8.7"
 var buildRelease = sync.OnceValues(func() (string, error) {
 	dir := filepath.Join(clusterRig.Dir, "dist")
 	cmd := exec.Command("bash", "-euc", `
-		make dist image DIST="$0" VERSION=$1 ARCHS=$(go env GOARCH)
+		# The lock keeps two test processes from compiling the same packages at once.
+		mkdir -p .cache && flock .cache/release.lock make dist image DIST="$0" VERSION=$1 ARCHS=$(go env GOARCH)
 		CGO_ENABLED=0 go build -o "$0/pause/" ./test/pause
 		buildah build --file test/pause/Dockerfile --tag localhost/pause:1 "$0/pause"
 		buildah push localhost/pause:1 "docker-archive:$0/pause.tar:localhost/pause:1"`, dir, releaseVersion)
@@ -169,6 +170,10 @@ func TestTheChartBootstrapsAnEmptyCluster(t *testing.T) {
 	if got := w.shell(admin + "--servers 192.0.2.7 --server-name 192.0.2.7 list"); !strings.Contains(got, "fra-b") || !strings.Contains(got, "n2") {
 		t.Errorf("after the upgrade:\n%s", got)
 	}
+
+	// The image serves the console.
+	w.shell(`kubectl -n kube-system get secret muster-daemon -o go-template='{{index .data "ca.crt" | base64decode}}' > ca.crt
+		curl --fail --cacert ca.crt https://192.0.2.7:7441/ui/{sign-in,static/console.css}`)
 }
 
 // awaitReadyPod returns the name of a pod, other than the old one, whose probes pass and which never crashed.

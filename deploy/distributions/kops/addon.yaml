@@ -9,4 +9,4 @@ spec:
       selector:
         app.kubernetes.io/part-of: muster
       manifest: muster.yaml
-      manifestHash: "0c801758e788392259ed2ba64826c0ede9718d8219411c18ce287051d3935db1"
+      manifestHash: "c376bc4ad95354fc755a510718f16c80d751e174c6e68a0cc6412fadbf1158f1"
