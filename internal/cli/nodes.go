@@ -46,8 +46,23 @@ func nodesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		s.warnAboutSilentClusters(ctx, req.Cluster)
 		return s.printNodes(list)
 	})
+}
+
+// warnAboutSilentClusters keeps an empty list from being taken for good news, as just after a restore.
+func (s *session) warnAboutSilentClusters(ctx context.Context, only string) {
+	list, _ := s.ListClusters(ctx, new(musterv1.ListClustersRequest))
+	var silent []string
+	for _, c := range list.GetClusters() {
+		if c.Silent && c.Name != "" && (only == "" || strings.EqualFold(only, c.Name)) {
+			silent = append(silent, c.Name)
+		}
+	}
+	if len(silent) > 0 {
+		s.noteAtEnd("warning: this list may be incomplete, because these clusters are silent: " + listSome(silent) + "; muster status says why")
+	}
 }
 
 func (s *session) listNodes(ctx context.Context, req *musterv1.ListNodesRequest) (*musterv1.ListNodesResponse, error) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,10 @@ Wait until their Nodes are gone: a Node whose record is missing is never deleted
 		return b.run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
 			req := &musterv1.PurgeInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: dryRun}
 			in, err := s.PurgeInstance(ctx, req)
+			if err == nil && old.Node.GetName() != "" {
+				s.noteAtEnd(fmt.Sprintf("warning: %s still has the Node %s. Without its record, the shim will never change or delete that Node",
+					old.Name, old.Node.Name))
+			}
 			return in, "purged", err
 		})
 	})

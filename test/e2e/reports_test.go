@@ -119,3 +119,13 @@ func (s *shim) awaitLog(w *world, words string) {
 	w.Helper()
 	must(w, s.Await(w.Context(), func() error { return unless(strings.Contains(s.Log(), words), "the log lacks %q", words) }))
 }
+
+func TestCommandsWarnAboutNodesThatTheyCannotSeeOrWouldStrand(t *testing.T) {
+	w := withDaemon(t)
+	w.run("add", "n1", "--cluster", "prod", "--provider-id", "muster://n1-id")
+	w.says("nodes --outcome frozen", "these clusters are silent: prod")
+	w.reportNodes(`{"name": "n1", "providerId": "muster://n1-id", "ready": true, "outcome": "MANAGED"}`)
+	w.says("nodes --outcome frozen", `^No Nodes found.\n$`)
+	w.run("retire", "n1")
+	w.says("purge n1 --dry-run", "n1 still has the Node n1")
+}

@@ -149,7 +149,7 @@ func (sw *switching) check(s *ledger.Snapshot, command bmc.Command) (*inventory.
 		return r, nil
 	}
 	if why := nodes.NewView(s, sw.caller, time.Now()).WhyMayHaveWork(r.Instance); why != "" {
-		return nil, refusal.New(refusal.WrongState, "%s may have work on it: %s. To switch it off anyway, use force", r.Name, why)
+		return nil, refusal.New(refusal.WrongState, "%s may have work on it: %s. To switch it off anyway, use force (--force)", r.Name, why)
 	}
 	return r, nil
 }
