@@ -43,8 +43,9 @@ type demo struct {
 }
 
 func run(keep bool) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(),
-		os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// A closed pipe must not end the demo before it has cleaned up. Nor may a program that the user has stopped.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	d := new(demo)
 	d.rig, err = rig.New()
