@@ -38,6 +38,7 @@ func TestTheREADMEsCommands(t *testing.T) {
 		curl --fail --silent "$(grep -m1 -o 'http://.*' <&3)machines"
 		kill -- -$!
 		cat <&3`, "403 machines")
+	runAsNewUser(t, demo, "r12-n07 <none> <none> <none> uninitialized", "r31-n02 muster://asset-20417 198.51.100.2 fra-b <none>")
 
 	// The tutorial keeps the demo running, and uses the lines that it prints.
 	runAsNewUser(t, "exec 3< <(KEEP=1 "+demo+`)
@@ -47,8 +48,7 @@ func TestTheREADMEsCommands(t *testing.T) {
 		kill -PIPE $pid # as when it writes to a program that has stopped
 		kubectl get nodes && muster status
 		kill $pid
-		cat <&3`,
-		"r12-n07 <none> <none> <none> uninitialized", "r31-n02 muster://asset-20417 198.51.100.2 fra-b <none>", "/ui/sign-in#", "Needs attention")
+		cat <&3`, "/ui/sign-in#", "Needs attention")
 }
 
 func TestTheFirstStepsStartADaemon(t *testing.T) {

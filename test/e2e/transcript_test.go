@@ -65,7 +65,10 @@ func (r *reader) until(prefix string) {
 
 func (r *reader) finish() {
 	r.Helper()
-	for r.next(); len(r.steps) > 0; {
+	if len(r.steps) == 0 {
+		r.Fatalf("%s has no further command", r.page.Path)
+	}
+	for len(r.steps) > 0 {
 		r.next()
 	}
 }
