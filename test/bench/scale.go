@@ -40,8 +40,18 @@ func (b *bench) largeImport() {
 
 // scale compares a daemon that has 100,000 records with one that has 10,000.
 func (b *bench) scale() {
-	big, little := b.newInventory(), b.newInventory()
-	b.compare("Import at 100,000 records", big.fill(largeFleet), "at 10,000", little.fill(smallFleet), linear)
+	var big, little *inventory
+	var large, small series
+	for round := range slowRounds {
+		if round > 0 {
+			big.Kill()
+			little.Kill()
+		}
+		big, little = b.newInventory(), b.newInventory()
+		large.add(big.fill(largeFleet))
+		small.add(little.fill(smallFleet))
+	}
+	b.compareRounds("Import at 100,000 records", large, "at 10,000", small, linear)
 	both := func(work string, do func(*inventory)) {
 		var ours, theirs series
 		for range slowRounds {
