@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli"
+	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/daemon"
 )
 
@@ -20,7 +21,7 @@ func main() {
 	context.AfterFunc(ctx, stop) // so that a second signal ends the program at once
 
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		cli.PrintError(os.Stderr, err)
+		session.PrintError(os.Stderr, err)
 		os.Exit(1)
 	}
 }

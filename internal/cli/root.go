@@ -1,21 +1,33 @@
-// Package cli has the commands of muster that call a daemon, with a file for each.
+// Package cli has the root command of muster. Below it is a package for each noun, with a file for each verb.
 //
-// They reach the daemon only through package client. The commands that run a daemon or open its store are in
+// The commands reach the daemon only through package client. Those that run a daemon or open its store are in
 // package daemon.
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/cli/address"
+	"github.com/muster-ccm/muster/internal/cli/addresspool"
+	"github.com/muster-ccm/muster/internal/cli/backup"
+	"github.com/muster-ccm/muster/internal/cli/ca"
+	"github.com/muster-ccm/muster/internal/cli/change"
+	"github.com/muster-ccm/muster/internal/cli/cluster"
+	"github.com/muster-ccm/muster/internal/cli/console"
+	"github.com/muster-ccm/muster/internal/cli/explain"
+	"github.com/muster-ccm/muster/internal/cli/export"
+	"github.com/muster-ccm/muster/internal/cli/machine"
+	"github.com/muster-ccm/muster/internal/cli/node"
+	"github.com/muster-ccm/muster/internal/cli/pool"
+	"github.com/muster-ccm/muster/internal/cli/power"
+	"github.com/muster-ccm/muster/internal/cli/profile"
 	"github.com/muster-ccm/muster/internal/cli/settings"
-	"github.com/muster-ccm/muster/internal/text/terminal"
+	"github.com/muster-ccm/muster/internal/cli/source"
+	"github.com/muster-ccm/muster/internal/cli/subnet"
+	"github.com/muster-ccm/muster/internal/cli/token"
 	"github.com/muster-ccm/muster/internal/version"
 )
 
@@ -42,39 +54,15 @@ func Root() *cobra.Command {
 		return pflag.NormalizedName(name)
 	})
 	root.AddCommand(
-		statusCommand(), consoleCommand(), nodesCommand(), sourcesCommand(), forgetClusterCommand(),
-		addCommand(), getCommand(), describeCommand(), listCommand(), setCommand(),
-		retireCommand(), reinstateCommand(), purgeCommand(), powerCommand(),
-		maintenanceCommand(), moveCommand(), confirmCommand(), undoCommand(),
-		historyCommand(), watchCommand(), explainCommand(),
-		importCommand(), syncCommand(), exportCommand(), enrollCommand(), approveCommand(), profileCommand(), subnets.command(),
-		poolCommand(), addressPoolCommand(), addressCommand(), tokenCommand(), caCommand(), backupCommand(),
+		machine.AddCommand(), machine.GetCommand(), machine.DescribeCommand(), machine.ListCommand(), machine.WatchCommand(),
+		machine.SetCommand(), machine.MoveCommand(), machine.MaintenanceCommand(), machine.ConfirmCommand(),
+		machine.RetireCommand(), machine.ReinstateCommand(), machine.PurgeCommand(),
+		machine.EnrollCommand(), machine.ApproveCommand(), power.Command(),
+		cluster.StatusCommand(), cluster.ForgetCommand(), node.Command(), explain.Command(),
+		change.HistoryCommand(), change.UndoCommand(),
+		source.ImportCommand(), source.SyncCommand(), source.ListCommand(), export.Command(),
+		profile.Command(), subnet.Command(), pool.Command(), addresspool.Command(), address.Command(),
+		token.Command(), ca.Command(), backup.Command(), console.Command(),
 	)
-	// It is the one command that writes and has no --dry-run.
-	if create, _, err := root.Find([]string{"token", "create"}); err == nil {
-		addReasonFlag(create.Flags())
-	}
 	return root
-}
-
-// commandGroup returns a command, such as token, that only holds other commands.
-func commandGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{
-		Use:   name,
-		Short: short,
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	group.AddCommand(commands...)
-	return group
-}
-
-// PrintError prints a command's error, without any secret or control character that it quotes.
-func PrintError(w io.Writer, err error) {
-	for line := range strings.Lines(token.Redact(err.Error()) + "\n") {
-		fmt.Fprint(terminal.Writer(w), "error: ", line)
-	}
-	if noted, ok := errors.AsType[errorWithNotes](err); ok {
-		printer{notes: terminal.Writer(w)}.note(noted.notes...)
-	}
 }

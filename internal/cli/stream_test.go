@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"sigs.k8s.io/yaml"
 
+	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/importer"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -88,10 +89,10 @@ func awkwardRecords(count int) (all []*musterv1.Instance) {
 }
 
 // atOnce converts a whole message in one step, which is how the output is defined.
-func atOnce(t *testing.T, m proto.Message, f format) string {
-	data, err := protojson.MarshalOptions{EmitUnpopulated: f == formatJSON}.Marshal(m)
+func atOnce(t *testing.T, m proto.Message, f output.Format) string {
+	data, err := protojson.MarshalOptions{EmitUnpopulated: f == output.JSON}.Marshal(m)
 	var text bytes.Buffer
-	if err == nil && f == formatJSON {
+	if err == nil && f == output.JSON {
 		err = json.Indent(&text, append(data, '\n'), "", "  ")
 	} else if err == nil {
 		data, err = yaml.JSONToYAML(data)
@@ -108,18 +109,18 @@ var streamedCommands = []string{"export -o yaml", "export -o json", "export -o j
 func TestRecordsArePrintedAsTheyArrive(t *testing.T) {
 	for _, command := range streamedCommands {
 		d := &pagedDaemon{records: awkwardRecords(3 * recordsPerPage)}
-		output, err := d.run(t, command)
-		if early := int(d.printedBeforeLast.Load()); err != nil || early < len(output)/2 {
-			t.Errorf("%s printed %d of %d bytes before the last of three pages (%v)", command, early, len(output), err)
+		printed, err := d.run(t, command)
+		if early := int(d.printedBeforeLast.Load()); err != nil || early < len(printed)/2 {
+			t.Errorf("%s printed %d of %d bytes before the last of three pages (%v)", command, early, len(printed), err)
 		}
-		if count := strings.Count(output, "192.0.2.1"); count != len(d.records) {
+		if count := strings.Count(printed, "192.0.2.1"); count != len(d.records) {
 			t.Errorf("%s printed %d records", command, count)
 		}
 	}
 }
 
 func TestAStreamedListIsTheSameAsOneMessage(t *testing.T) {
-	for _, f := range []format{formatJSON, formatYAML} {
+	for _, f := range []output.Format{output.JSON, output.YAML} {
 		for _, count := range []int{0, 1, recordsPerPage + 1} {
 			d := &pagedDaemon{records: awkwardRecords(count)}
 			want := atOnce(t, &musterv1.ListInstancesResponse{Instances: d.records, TotalSize: int32(count)}, f)
@@ -127,7 +128,7 @@ func TestAStreamedListIsTheSameAsOneMessage(t *testing.T) {
 			for _, status := range []string{"node", "poolStatus"} {            // an export leaves these out
 				want = strings.ReplaceAll(want, ",\n      \""+status+"\": null", "")
 			}
-			if count == 0 && f == formatYAML {
+			if count == 0 && f == output.YAML {
 				want = "instances: []\n"
 			}
 			got, err := d.run(t, "export -o "+string(f))
@@ -149,8 +150,8 @@ func TestYAMLInPiecesIsTheSameAsAtOnce(t *testing.T) {
 		root := Root()
 		var got strings.Builder
 		root.SetOut(&got)
-		err := newPrinter(root, formatYAML).printMessage(m)
-		if diff := cmp.Diff(atOnce(t, m, formatYAML), got.String()); err != nil || diff != "" {
+		err := output.NewPrinter(root, output.YAML).PrintMessage(m)
+		if diff := cmp.Diff(atOnce(t, m, output.YAML), got.String()); err != nil || diff != "" {
 			t.Errorf("%v\n%s", err, diff)
 		}
 	}
@@ -159,11 +160,11 @@ func TestYAMLInPiecesIsTheSameAsAtOnce(t *testing.T) {
 func TestAListThatFailsHalfWayCannotBeImported(t *testing.T) {
 	for _, command := range streamedCommands {
 		d := &pagedDaemon{records: awkwardRecords(2 * recordsPerPage), lastPageFails: true}
-		output, err := d.run(t, command)
-		if err == nil || !strings.Contains(err.Error(), "the store has failed") || !strings.Contains(output, "incomplete") {
-			t.Errorf("%s: %v, and the output ends in %q", command, err, output[max(0, len(output)-100):])
+		printed, err := d.run(t, command)
+		if err == nil || !strings.Contains(err.Error(), "the store has failed") || !strings.Contains(printed, "incomplete") {
+			t.Errorf("%s: %v, and the output ends in %q", command, err, printed[max(0, len(printed)-100):])
 		}
-		if file, err := importer.Read(t.Context(), []byte(output), importer.Options{}); err == nil {
+		if file, err := importer.Read(t.Context(), []byte(printed), importer.Options{}); err == nil {
 			t.Errorf("%s: import reads %d rows of it", command, len(file.Rows))
 		}
 	}
@@ -176,8 +177,8 @@ func TestNothingIsPrintedOfAFailedTableOrFirstPage(t *testing.T) {
 	}
 	for command, count := range counts {
 		d := &pagedDaemon{records: awkwardRecords(count), lastPageFails: true}
-		if output, err := d.run(t, command); err == nil || output != "" {
-			t.Errorf("%s printed %.100q (%v)", command, output, err)
+		if printed, err := d.run(t, command); err == nil || printed != "" {
+			t.Errorf("%s printed %.100q (%v)", command, printed, err)
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -23,7 +25,7 @@ const versionTimeout = time.Second
 func AddDaemonVersion(root *cobra.Command) {
 	cmd, _, _ := root.Find([]string{"version"})
 	cmd.Short = "Print this program's version, and the daemon's if one answers at once"
-	flags := addConnectionFlags(cmd)
+	flags := session.AddConnectionFlags(cmd)
 
 	cmd.PostRun = func(cmd *cobra.Command, _ []string) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), versionTimeout)
@@ -44,11 +46,11 @@ func AddDaemonVersion(root *cobra.Command) {
 		case <-ctx.Done():
 		}
 
-		p := newPrinter(cmd, formatTable)
+		p := output.NewPrinter(cmd, output.Table)
 		if got.text != "" {
-			p.note(got.text)
+			p.Note(got.text)
 		} else if got.err != nil && settings.Given(cmd, "servers")+settings.Given(cmd, "config") != "" {
-			p.note("The daemon's version is not known: " + token.Redact(got.err.Error()))
+			p.Note("The daemon's version is not known: " + token.Redact(got.err.Error()))
 		}
 	}
 }
@@ -57,11 +59,11 @@ var errNoAnswer = errors.New("it did not answer within a second")
 
 // daemonVersion returns nothing if no setting and no data directory names a daemon.
 func daemonVersion(ctx context.Context, cmd *cobra.Command, flags *pflag.FlagSet) (string, error) {
-	file, err := settingsFile(cmd)
+	file, err := session.SettingsFile(cmd)
 	if err != nil || file+settings.Given(cmd, "servers") == "" {
 		return "", err
 	}
-	s, err := connect(cmd, flags)
+	s, err := session.Connect(cmd, flags)
 	if err != nil {
 		return "", err
 	}
@@ -70,12 +72,12 @@ func daemonVersion(ctx context.Context, cmd *cobra.Command, flags *pflag.FlagSet
 	answer, err := s.GetVersion(ctx, new(musterv1.GetVersionRequest))
 	switch status.Code(err) {
 	case codes.OK:
-		return "daemon " + answer.Version + " at " + s.daemonAddress, nil
+		return "daemon " + answer.Version + " at " + s.DaemonAddress, nil
 	case codes.Unimplemented:
-		return "The daemon at " + s.daemonAddress + " is too old to tell its version.", nil
+		return "The daemon at " + s.DaemonAddress + " is too old to tell its version.", nil
 	case codes.DeadlineExceeded:
 		return "", errNoAnswer
 	default:
-		return "", s.describeError(err)
+		return "", s.DescribeError(err)
 	}
 }

@@ -1,0 +1,68 @@
+package change
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A changeQuery says which changes history lists.
+type changeQuery struct {
+	req *musterv1.ListChangesRequest
+	// automatic includes the changes that no person made.
+	automatic bool
+	// limit is 0 for all.
+	limit uint
+}
+
+func printChanges(ctx context.Context, s *session.Session, query changeQuery) error {
+	changes, err := listChanges(ctx, s, query)
+	switch {
+	case err != nil:
+		return err
+	case s.ForPrograms():
+		return s.PrintMessage(&musterv1.ListChangesResponse{Changes: changes})
+	case len(changes) == 0:
+		s.Note("No changes found.")
+		return nil
+	}
+	rows := [][]string{{"CHANGE", "TIME", "ACTOR", "SUMMARY", "REASON"}}
+	for _, c := range changes {
+		rows = append(rows, []string{c.Id, output.TimeText(c.Time), c.Actor, c.Summary, c.Reason})
+	}
+	return s.PrintTable(rows)
+}
+
+// listChanges notes what it leaves out.
+func listChanges(ctx context.Context, s *session.Session, query changeQuery) (changes []*musterv1.Change, _ error) {
+	automatic := 0
+	defer func() {
+		if automatic > 0 {
+			s.NoteAtEnd(fmt.Sprintf("Left out: %s, such as power states; add --automatic.", output.Counted(automatic, "automatic change")))
+		}
+	}()
+	for {
+		page, err := s.ListChanges(ctx, query.req)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range page.Changes {
+			switch {
+			case c.Automatic && !query.automatic:
+				automatic++
+			case query.limit > 0 && uint(len(changes)) == query.limit:
+				s.NoteAtEnd("There are earlier changes; use --since or --limit to see them.")
+				return changes, nil
+			default:
+				changes = append(changes, c)
+			}
+		}
+		if page.NextPageToken == "" {
+			return changes, nil
+		}
+		query.req.PageToken = page.NextPageToken
+	}
+}

@@ -1,0 +1,50 @@
+// Package console has the command that signs a person in to the web console.
+package console
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func Command() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Print a link that signs you in to the web console",
+		Long: `Print a link that signs you in to the web console.
+
+The link works once, within two minutes. The session has the role and the cluster
+of your token, and lasts twelve hours.`,
+		Example: "  muster console\n  muster console --url https://muster.example.com",
+		Args:    settings.Arguments(0, 0),
+	}
+	base := cmd.Flags().String("url", "", "the `address` at which your browser reaches the daemon (default: the first server's host, and its HTTP port)")
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+		if given, err := url.Parse(*base); *base != "" && (err != nil || given.Host == "") {
+			return fmt.Errorf("--url: %q is not valid; write it like https://muster.example.com:7441", *base)
+		}
+		link, err := s.CreateSignInLink(ctx, new(musterv1.CreateSignInLinkRequest))
+		if err != nil {
+			return err
+		}
+		if s.ForPrograms() {
+			return s.PrintMessage(link)
+		}
+		host, _, err := net.SplitHostPort(s.Config.Servers[0])
+		if err != nil { // it has no port
+			host = strings.Trim(s.Config.Servers[0], "[]")
+		}
+		own := link.Scheme + "://" + net.JoinHostPort(host, fmt.Sprint(link.Port))
+		return s.PrintLines(strings.TrimSuffix(cmp.Or(*base, own), "/") + link.Path)
+	})
+}

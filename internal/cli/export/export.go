@@ -1,0 +1,62 @@
+// Package export has the command that writes records for import, Ansible or a DHCP server.
+package export
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/selection"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func Command() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export",
+		Short: "Write records in a form that import takes back",
+		Long: `Write records in a form that import takes back.
+
+It has no history or tokens: for those, use backup. With -o ansible it writes a
+dynamic inventory of the active machines instead, and with -o dnsmasq or -o kea
+their DHCPv4 reservations.`,
+		Example: "  muster export --cluster prod -o csv > prod.csv",
+		Args:    settings.Arguments(0, 0),
+	}
+	f := selection.Filters{}
+	f.AddFlags(cmd.Flags())
+	output.AddFlag(cmd.Flags(), output.YAML, output.JSON, output.JSONLines, output.CSV, formatAnsible, formatDnsmasq, formatKea)
+	cidr := cmd.Flags().String("cidr", "", "for dnsmasq and kea: reserve only the addresses in this `CIDR`")
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+		switch {
+		case s.Format == formatDnsmasq || s.Format == formatKea:
+			return printReservations(s.Printer, selection.List(ctx, s, f), *cidr)
+		case *cidr != "":
+			return errors.New("--cidr needs -o dnsmasq or -o kea")
+		case s.Format == formatAnsible:
+			return printAnsible(s.Printer, selection.List(ctx, s, f))
+		}
+		s.Exporting = true
+		return s.StreamListing(withoutOutputOnly(selection.List(ctx, s, f)))
+	})
+}
+
+// withoutOutputOnly clears the fields that the daemon sets, so that two exports differ only where the machines do.
+// The importer relies on it too: a listing without etags is an export, and not a page from the API.
+func withoutOutputOnly(records output.Listing) output.Listing {
+	return func(yield func(*musterv1.Instance, error) bool) {
+		for in, err := range records {
+			if err == nil {
+				fields.ClearOutputOnly(in)
+			}
+			if !yield(in, err) {
+				return
+			}
+		}
+	}
+}

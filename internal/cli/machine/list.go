@@ -1,0 +1,52 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/cli/address"
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/selection"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+)
+
+func ListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list [TEXT]",
+		Aliases: []string{"ls"},
+		Short:   "List or search machines, other than retired ones unless asked",
+		Long: `List or search machines, other than retired ones unless asked.
+
+TEXT is looked for in names, aliases, ids, addresses, MACs, serials, UUIDs,
+providerIDs and notes, in any letter case and spelling.`,
+		Example: `  muster list --zone fra-a -l example.com/gpu
+  muster list --cluster prod --node none
+  muster list 470XVD3 --state all -o wide`,
+		Args: settings.Arguments(0, 1),
+	}
+	f := selection.Filters{}
+	f.AddFlags(cmd.Flags())
+	output.AddFlag(cmd.Flags(), output.Table, output.Wide, output.Name, output.JSON, output.YAML)
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		for _, text := range args {
+			if strings.TrimSpace(text) == "" {
+				return errors.New("the text to search for is empty; leave it out to list every machine")
+			}
+			if cmd.Flags().Changed("maintenance") && (text == "true" || text == "false") {
+				return fmt.Errorf("write --maintenance=%s, with the equals sign", text)
+			}
+			f["text"] = text
+		}
+		err := printListing(ctx, s, selection.List(ctx, s, f))
+		if err == nil && len(args) > 0 && (s.Format == output.Table || s.Format == output.Wide) {
+			address.NoteMatches(ctx, s, args[0])
+		}
+		return err
+	})
+}

@@ -1,0 +1,71 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Labelled returns a line for each value, with the label before the first.
+func Labelled(label string, values ...string) (lines []string) {
+	label += ":"
+	for _, value := range values {
+		lines = append(lines, strings.TrimRight(fmt.Sprintf("%-17s%s", label, value), " "))
+		label = ""
+	}
+	return lines
+}
+
+func ChangesText(changes []*musterv1.FieldChange) string {
+	parts := make([]string, len(changes))
+	for i, c := range changes {
+		parts[i] = fmt.Sprintf("%s: %s -> %s", c.Field, cmp.Or(c.OldValue, "<none>"), cmp.Or(c.NewValue, "<none>"))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// EnumText spells an enum as kubectl would: OTHER_CLUSTER is OtherCluster.
+func EnumText(enum fmt.Stringer) string {
+	var words []string
+	for word := range strings.SplitSeq(enum.String(), "_") {
+		words = append(words, word[:1]+strings.ToLower(word[1:]))
+	}
+	return strings.Join(words, "")
+}
+
+func Age(t time.Time) string { return duration.HumanDuration(time.Since(t)) }
+
+// Ago is "never" for a time that is not set.
+func Ago(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return "never"
+	}
+	// The daemon's clock may be ahead of this one.
+	return duration.HumanDuration(max(time.Since(t.AsTime()), 0)) + " ago"
+}
+
+func TimeText(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) }
+
+// Counted returns "1 machine" or "2 machines".
+func Counted[N int | int32](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// ListSome joins the first few names, and counts the others.
+func ListSome(names []string) string {
+	const most = 5
+	text := strings.Join(names[:min(len(names), most)], ", ")
+	if len(names) > most {
+		text += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return text
+}

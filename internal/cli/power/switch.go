@@ -1,0 +1,263 @@
+package power
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/cli/machine"
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/selection"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// maxSwitchesAtOnce limits the calls that wait for a BMC.
+const maxSwitchesAtOnce = 32
+
+// A powerAction is one of the flags that switch a machine.
+type powerAction struct {
+	flag, usage string
+	request     musterv1.SetPowerRequest_Action
+	result      musterv1.Power_State
+	// verb and outcome are as in "This will switch on" and "instance/n1 switched on".
+	verb, outcome string
+}
+
+var powerActions = []*powerAction{
+	{"on", "switch the machines on", musterv1.SetPowerRequest_ON, musterv1.Power_ON, "switch on", "switched on"},
+	{"shutdown", "ask their operating systems to shut down", musterv1.SetPowerRequest_SHUTDOWN, musterv1.Power_OFF, "shut down", "shut down"},
+	{"off", "cut their power", musterv1.SetPowerRequest_OFF, musterv1.Power_OFF, "cut the power of", "switched off"},
+	{"cycle", "cut their power, and switch them on again", musterv1.SetPowerRequest_CYCLE, musterv1.Power_ON, "power-cycle", "power-cycled"},
+}
+
+// A powerSwitch is the part of muster power that switches machines.
+type powerSwitch struct {
+	// action is nil unless the command is to switch.
+	action             *powerAction
+	networkBoot, force bool
+	stagger, timeout   time.Duration
+}
+
+func newPowerSwitch(cmd *cobra.Command) *powerSwitch {
+	sw, flags := new(powerSwitch), cmd.Flags()
+	for _, action := range powerActions {
+		flags.Bool(action.flag, false, action.usage)
+	}
+	flags.BoolVar(&sw.networkBoot, "network-boot", false, "with --on or --cycle: boot from the network, this once")
+	flags.BoolVar(&sw.force, "force", false, "switch a machine even if it may have work on it, or its record or BMC has no UUID")
+	flags.DurationVar(&sw.stagger, "stagger", 5*time.Second, "the time between two starts, which spares the power supply")
+	flags.DurationVar(&sw.timeout, "timeout", 5*time.Minute, "how long to wait for a machine that is slow to shut down")
+	return sw
+}
+
+func (sw *powerSwitch) readFlags(flags *pflag.FlagSet) error {
+	for _, action := range powerActions {
+		given, _ := flags.GetBool(action.flag)
+		if given && (sw.action != nil || flags.Changed("report")) {
+			return errors.New("give only one of --on, --shutdown, --off, --cycle and --report")
+		} else if given {
+			sw.action = action
+		}
+	}
+	switch {
+	case sw.action == nil && slices.ContainsFunc([]string{"network-boot", "force", "stagger", "timeout"}, flags.Changed):
+		return errors.New("say what to do: --on, --shutdown, --off or --cycle")
+	case sw.networkBoot && !sw.starts():
+		return errors.New("--network-boot needs --on or --cycle")
+	case sw.stagger < 0 || sw.timeout < 0:
+		return errors.New("--stagger and --timeout cannot be negative")
+	default:
+		return nil
+	}
+}
+
+func (sw *powerSwitch) starts() bool {
+	return sw.action != nil && sw.action.result == musterv1.Power_ON
+}
+
+// A switchResult has either a response or an error, or neither if its machine was not tried.
+type switchResult struct {
+	record   *musterv1.Instance
+	response *musterv1.SetPowerResponse
+	err      error
+}
+
+func (sw *powerSwitch) run(ctx context.Context, s *session.Session, b *machine.Batch, refs []string) error {
+	targets, err := selection.Find(ctx, s, refs, b.Filters)
+	if err != nil {
+		return err
+	}
+	question := b.Question
+	question.ByDefault = true // no script of the first release switches power
+	if !*b.DryRun && len(targets) > session.FewMachines && question.MayBeAsked(s) {
+		done := s.Progress("Asking the BMCs")
+		preview := impactOfSwitching(sw.switchAll(ctx, s, targets, true, func(switchResult) {}))
+		done()
+		if err := question.AskTo(ctx, s, sw.action.verb, preview); err != nil {
+			return err
+		}
+	}
+
+	results := sw.switchAll(ctx, s, targets, *b.DryRun, func(r switchResult) { sw.printResult(s, r, *b.DryRun) })
+	if *b.DryRun {
+		s.NoteAtEnd(impactOfSwitching(results).Summary("It would " + sw.action.verb)...)
+	} else if switched := impactOfSwitching(results); switched.IsLarge() {
+		s.NoteAtEnd(switched.Summary("Switched")...)
+	}
+	return errors.Join(printSwitched(s.Printer, results, len(refs) == 1), switchProblems(s, results))
+}
+
+// switchAll goes on if the daemon refuses one machine, and tries no more after any other error.
+// It calls finished for one result at a time.
+func (sw *powerSwitch) switchAll(
+	ctx context.Context, s *session.Session, targets []*musterv1.Instance, dryRun bool, finished func(switchResult),
+) []switchResult {
+	results := make([]switchResult, len(targets))
+	goingOn, stop := context.WithCancel(ctx)
+	defer stop()
+	var printing sync.Mutex
+	var calls errgroup.Group
+	calls.SetLimit(maxSwitchesAtOnce)
+	for i, in := range targets {
+		results[i].record = in
+		began, sentNothing := make(chan struct{}), make(chan struct{})
+		calls.Go(func() error {
+			close(began)
+			if goingOn.Err() != nil {
+				return nil
+			}
+			r := &results[i]
+			if !dryRun && len(targets) > 1 {
+				printing.Lock()
+				s.Note(fmt.Sprintf("Switching %s (%d of %d)", in.Name, i+1, len(targets)))
+				printing.Unlock()
+			}
+			r.response, r.err = sw.switchOne(ctx, s, in, dryRun)
+			if session.IsAboutOneRecord(r.err) || r.response.GetUnchanged() {
+				close(sentNothing)
+			} else if r.err != nil && !isUnfinished(r.err) {
+				stop()
+			}
+			printing.Lock()
+			defer printing.Unlock()
+			finished(*r)
+			return nil
+		})
+		<-began
+		if sw.starts() && !dryRun && i < len(targets)-1 {
+			select {
+			case <-time.After(sw.stagger):
+			case <-sentNothing:
+			case <-goingOn.Done():
+			}
+		}
+	}
+	_ = calls.Wait() // the errors are in the results
+	return results
+}
+
+// switchOne sends the command once. If the daemon has stopped waiting for the result, it asks the BMC until the timeout.
+func (sw *powerSwitch) switchOne(ctx context.Context, s *session.Session, in *musterv1.Instance, dryRun bool) (*musterv1.SetPowerResponse, error) {
+	deadline := time.Now().Add(sw.timeout)
+	response, err := s.SetPower(ctx, &musterv1.SetPowerRequest{
+		Ref: in.Id, Etag: in.Etag, Action: sw.action.request, NetworkBoot: sw.networkBoot, Force: sw.force, ValidateOnly: dryRun,
+	})
+	// A reading of on does not show that a cycle has happened.
+	for isUnfinished(err) && sw.action.request != musterv1.SetPowerRequest_CYCLE && time.Now().Before(deadline) {
+		select {
+		case <-time.After(3 * time.Second):
+		case <-ctx.Done():
+			return nil, err
+		}
+		checked, _ := s.CheckPower(ctx, &musterv1.CheckPowerRequest{Ref: in.Id, Wait: true})
+		if power := checked.GetPower(); power.GetSource() == musterv1.Power_BMC && power.State == sw.action.result {
+			return &musterv1.SetPowerResponse{Id: in.Id, Name: in.Name, Power: power}, nil
+		}
+	}
+	return response, err
+}
+
+func isUnfinished(err error) bool {
+	return slices.ContainsFunc(status.Convert(err).Details(), func(detail any) bool {
+		info, _ := detail.(*errdetails.ErrorInfo)
+		return info.GetReason() == refusal.UnfinishedReason
+	})
+}
+
+func impactOfSwitching(results []switchResult) *session.Impact {
+	im := session.NewImpact()
+	for _, r := range results {
+		if r.err != nil {
+			im.Refused++
+		} else if r.response != nil && !r.response.Unchanged {
+			im.Add(r.record, nil)
+		}
+	}
+	return im
+}
+
+func (sw *powerSwitch) printResult(s *session.Session, r switchResult, dryRun bool) {
+	if r.err != nil || s.ForPrograms() {
+		return
+	}
+	outcome := sw.action.outcome
+	if r.response.Unchanged {
+		outcome = "is already " + strings.ToLower(sw.action.result.String())
+	}
+	_ = s.PrintOutcome("instance", r.response, outcome, dryRun) // go on even if printing fails
+}
+
+func printSwitched(p output.Printer, results []switchResult, single bool) error {
+	var documents []json.RawMessage
+	for _, r := range results {
+		if r.response == nil || !p.ForPrograms() {
+			continue
+		}
+		document, err := p.Marshal(r.response)
+		if err != nil {
+			return err
+		}
+		documents = append(documents, document)
+	}
+	switch {
+	case len(documents) == 0:
+		return nil
+	case single:
+		return p.PrintJSON(documents[0])
+	default:
+		return p.PrintList("instances", documents)
+	}
+}
+
+func switchProblems(s *session.Session, results []switchResult) error {
+	var problems []error
+	var untried []string
+	for _, r := range results {
+		if r.err != nil {
+			err := s.DescribeError(r.err)
+			if !strings.HasPrefix(err.Error(), r.record.Name+" ") {
+				err = fmt.Errorf("%s: %w", r.record.Name, err)
+			}
+			problems = append(problems, err)
+		} else if r.response == nil {
+			untried = append(untried, r.record.Name)
+		}
+	}
+	if len(untried) > 0 {
+		problems = append(problems, errors.New("not tried: "+output.ListSome(untried)))
+	}
+	return errors.Join(problems...)
+}

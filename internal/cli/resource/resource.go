@@ -1,0 +1,153 @@
+// Package resource builds the commands that every named thing has: set, get, list and delete.
+package resource
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+)
+
+// MaxAttempts is how often a command reads, changes and writes something that others keep changing in between.
+const MaxAttempts = 20
+
+// A Kind describes one kind of named thing, such as a boot profile, and makes the commands set, get, list and
+// delete for it. R is its message, and Page is the response that lists it. profile.go is an example.
+type Kind[R output.NamedMessage, Page session.PageMessage] struct {
+	// Name is the command, such as profile. Results start with it, as in "profile/default set".
+	Name string
+	Help Help
+
+	AddSetFlags func(*pflag.FlagSet)
+	// ReadSetFlags returns the edit that set's flags ask for. It is called once, so it may read a pipe.
+	// The edit is called for each attempt.
+	ReadSetFlags func(*pflag.FlagSet) (edit func(R), _ error)
+
+	// Header and row make list's table from the items of a page.
+	Header []string
+	Row    func(R) []string
+	Items  func(Page) []R
+
+	// ShowOne and ShowAfterList are optional. The first prints get's default output, which
+	// is otherwise YAML. The second prints more below list's table.
+	ShowOne       func(context.Context, *session.Session, R) error
+	ShowAfterList func(context.Context, *session.Session, []R) error
+
+	// These call the daemon. put must send the value's etag as the request's.
+	Get    func(ctx context.Context, s *session.Session, name string) (R, error)
+	List   func(ctx context.Context, s *session.Session, pageToken string) (Page, error)
+	Put    func(ctx context.Context, s *session.Session, name string, value R, dryRun bool) (R, error)
+	Delete func(ctx context.Context, s *session.Session, name string, dryRun bool) (R, error)
+}
+
+// Help has a line of help for the group of commands, and for each of them.
+type Help struct{ Group, Set, SetExample, Get, List, Delete string }
+
+// Command returns the group of commands. The caller may add more to it.
+func (r Kind[R, Page]) Command() *cobra.Command {
+	return session.Group(r.Name, r.Help.Group, r.setCommand(), r.getCommand(), r.listCommand(), r.deleteCommand())
+}
+
+func (r Kind[R, Page]) setCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "set NAME", Short: r.Help.Set, Example: r.Help.SetExample, Args: settings.Arguments(1, 1)}
+	r.AddSetFlags(cmd.Flags())
+	dryRun := session.AddDryRunFlag(cmd.Flags())
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		edit, err := r.ReadSetFlags(cmd.Flags())
+		if err != nil {
+			return err
+		}
+		value, err := r.update(ctx, s, args[0], edit, *dryRun)
+		if err != nil {
+			return err
+		}
+		return r.printOutcome(s, value, "set", *dryRun)
+	})
+}
+
+// update reads a resource, edits it and writes it back. put sends the etag that was read, so the daemon refuses the
+// write if someone else has changed the resource since. update then starts again.
+//
+// Without an etag the write is unconditional. That is so for a new resource, and for a daemon too old to give etags.
+func (r Kind[R, Page]) update(ctx context.Context, s *session.Session, name string, edit func(R), dryRun bool) (R, error) {
+	for attempt := 1; ; attempt++ {
+		value, err := r.Get(ctx, s, name)
+		if status.Code(err) == codes.NotFound {
+			value = session.NewMessage[R]()
+		} else if err != nil {
+			return value, err
+		}
+		edit(value)
+		value, err = r.Put(ctx, s, name, value, dryRun)
+		if status.Code(err) != codes.Aborted || attempt == MaxAttempts {
+			return value, err
+		}
+	}
+}
+
+func (r Kind[R, Page]) getCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "get NAME", Short: r.Help.Get, Args: settings.Arguments(1, 1)}
+	if r.ShowOne == nil {
+		output.AddFlag(cmd.Flags(), output.YAML, output.JSON)
+	}
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		value, err := r.Get(ctx, s, args[0])
+		if err != nil {
+			return err
+		}
+		if s.ForPrograms() {
+			return s.PrintMessage(value)
+		}
+		return r.ShowOne(ctx, s, value)
+	})
+}
+
+func (r Kind[R, Page]) listCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: r.Help.List, Args: settings.Arguments(0, 0)}
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+		all, err := session.AllPages(func(pageToken string) (Page, error) { return r.List(ctx, s, pageToken) })
+		if err != nil {
+			return err
+		}
+		if s.ForPrograms() {
+			return s.PrintMessage(all)
+		}
+		rows := [][]string{r.Header}
+		for _, item := range r.Items(all) {
+			rows = append(rows, r.Row(item))
+		}
+		if err := s.PrintTable(rows); err != nil || r.ShowAfterList == nil {
+			return err
+		}
+		return r.ShowAfterList(ctx, s, r.Items(all))
+	})
+}
+
+func (r Kind[R, Page]) deleteCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "delete NAME", Short: r.Help.Delete, Args: settings.Arguments(1, 1)}
+	dryRun := session.AddDryRunFlag(cmd.Flags())
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		value, err := r.Delete(ctx, s, args[0], *dryRun)
+		if err != nil {
+			return err
+		}
+		return r.printOutcome(s, value, "deleted", *dryRun)
+	})
+}
+
+func (r Kind[R, Page]) printOutcome(s *session.Session, value R, outcome string, dryRun bool) error {
+	if warned, canWarn := any(value).(output.WarnedMessage); canWarn {
+		s.NoteWarning(warned)
+	}
+	return s.PrintOutcome(r.Name, value, outcome, dryRun)
+}

@@ -1,0 +1,152 @@
+package selection
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Filters holds list's filters by flag name, for each one that was given. The text to search for is under "text".
+type Filters map[string]string
+
+// filterFlags are the filters that have a flag, and that --where takes.
+var filterFlags = []struct{ name, usage string }{
+	{"cluster", "only machines in this `cluster`"},
+	{"region", "only machines in this `region`"},
+	{"zone", "only machines in this `zone`"},
+	{"rack", "only machines in this `rack`"},
+	{"instance-type", "only machines of this `type`"},
+	{"source", "only machines that the import of this `name` manages"},
+	{"pool", "only machines of this machine `pool`"},
+	{"state", "only machines in these `states`: pending, active, retired or all"},
+	{"node", "only machines whose Node has this `status`: ready, notReady, none or unknown"},
+	{"power", "only machines whose last known power `state` is on, off or unknown"},
+	{"maintenance", "only machines in maintenance; with =false, only the others"},
+}
+
+func (f Filters) AddFlags(flags *pflag.FlagSet) {
+	for _, filter := range filterFlags {
+		if filter.name == "maintenance" {
+			flags.BoolFunc(filter.name, filter.usage, f.setter(filter.name))
+		} else {
+			flags.Func(filter.name, filter.usage, f.setter(filter.name))
+		}
+	}
+	f.AddWhereAndSelectorFlags(flags)
+}
+
+func (f Filters) AddWhereAndSelectorFlags(flags *pflag.FlagSet) {
+	flags.Func("where", "only machines that match each `FILTER=VALUE` of list, such as zone=fra-a,rack=r12", f.setWhere)
+	flags.FuncP("selector", "l", "only machines whose labels match this `selector`", f.setter("selector"))
+}
+
+// setWhere reads FILTER=VALUE,FILTER=VALUE. A part without "=" is another value, as in state=active,pending.
+func (f Filters) setWhere(text string) error {
+	var names []string
+	for _, filter := range filterFlags {
+		names = append(names, filter.name)
+	}
+	previous := ""
+	for part := range strings.SplitSeq(text, ",") {
+		name, value, hasName := strings.Cut(part, "=")
+		name = strings.Replace(strings.TrimSpace(name), "instanceType", "instance-type", 1)
+		switch {
+		case !hasName && slices.Contains(names, name):
+			return fmt.Errorf("%s has no value; write it as %[1]s=VALUE", name)
+		case !hasName && previous != "":
+			name, value = previous, part
+		case !slices.Contains(names, name):
+			return fmt.Errorf("%s is not a filter; use %s, or -l for a label", refusal.Quote(name), strings.Join(names, ", "))
+		}
+		if err := f.setter(name)(strings.TrimSpace(value)); err != nil {
+			return err
+		}
+		previous = name
+	}
+	return nil
+}
+
+// setter refuses an empty value: an unset shell variable must not select every machine.
+func (f Filters) setter(name string) func(string) error {
+	return func(value string) error {
+		switch {
+		case strings.TrimSpace(value) == "":
+			return errors.New("a filter cannot be empty")
+		case name == "power" && PowerState(value) == musterv1.Power_STATE_UNSPECIFIED:
+			return errors.New("power is on, off or unknown")
+		case name == "maintenance" && value != "true" && value != "false":
+			return errors.New("maintenance is true or false")
+		case f[name] == "":
+			f[name] = value
+		case name == "state" || name == "selector":
+			f[name] += "," + value
+		default:
+			return fmt.Errorf("give only one %s", name)
+		}
+		return nil
+	}
+}
+
+func PowerState(name string) musterv1.Power_State {
+	return musterv1.Power_State(musterv1.Power_State_value[strings.ToUpper(name)])
+}
+
+func (f Filters) Request() *musterv1.ListInstancesRequest {
+	req := &musterv1.ListInstancesRequest{
+		Cluster: f["cluster"], Region: f["region"], Zone: f["zone"], Rack: f["rack"], InstanceType: f["instance-type"],
+		Source: f["source"], Node: f["node"], Power: PowerState(f["power"]), LabelSelector: f["selector"], Q: f["text"],
+		Pool: f["pool"], PageSize: session.LargestPage,
+	}
+	if f["maintenance"] != "" {
+		req.Maintenance = new(f["maintenance"] == "true")
+	}
+	states := strings.ReplaceAll(strings.ToUpper(f["state"]), "ALL", "PENDING,ACTIVE,RETIRED")
+	if states != "" {
+		for name := range strings.SplitSeq(states, ",") { // the daemon refuses an unknown or empty one
+			req.State = append(req.State, musterv1.Instance_State(musterv1.Instance_State_value[name]))
+		}
+	}
+	return req
+}
+
+// List fetches the records that the filters match, a page at a time. It fails if the daemon ignores a filter.
+func List(ctx context.Context, s *session.Session, f Filters) output.Listing {
+	return func(yield func(*musterv1.Instance, error) bool) {
+		zones := map[string]bool{}
+		for in, err := range s.Instances(ctx, f.Request()) {
+			if !yield(in, err) || err != nil {
+				return
+			}
+			zones[cmp.Or(in.Zone, "<none>")] = true
+		}
+		if f["rack"] != "" && len(zones) > 1 {
+			s.NoteAtEnd(fmt.Sprintf("warning: there is a rack %s in %d zones (%s); to pick one, filter by zone too",
+				f["rack"], len(zones), output.ListSome(slices.Sorted(maps.Keys(zones)))))
+		}
+		if f["node"] != "" && !strings.EqualFold(f["node"], "unknown") {
+			warnAboutUnknownNodes(ctx, s, f)
+		}
+	}
+}
+
+// warnAboutUnknownNodes keeps a short answer to --node from being taken for good news while a cluster is silent.
+func warnAboutUnknownNodes(ctx context.Context, s *session.Session, f Filters) {
+	req := f.Request()
+	req.Node, req.PageSize = "unknown", 1
+	page, _ := s.ListInstances(ctx, req)
+	if count := page.GetTotalSize(); count > 0 {
+		s.NoteAtEnd(fmt.Sprintf("warning: --node leaves out %s whose Node is unknown; muster status says why",
+			output.Counted(count, "machine")))
+	}
+}

@@ -1,0 +1,137 @@
+package session
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/cloudconfig"
+	"github.com/muster-ccm/muster/internal/text/bounded"
+)
+
+// clientSettings can come from flags, variables or a file.
+type clientSettings struct {
+	client.Config `mapstructure:",squash"`
+	Ask           bool
+}
+
+// AddConnectionFlags returns the flags of all of clientSettings.
+func AddConnectionFlags(cmd *cobra.Command) *pflag.FlagSet {
+	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
+	flags.StringSlice("servers", nil, "the daemons' gRPC `addresses` (default: the daemon on this machine)")
+	flags.String("ca", "", "`PEM` that verifies the daemon")
+	flags.String("ca-file", "", "`file` that verifies the daemon, such as its ca.crt")
+	flags.String("ca-hash", "", "`sha256:HEX` of the daemon's CA, instead of its file")
+	flags.String("server-name", "", "the `name` in the daemon's certificate (default: each server's host)")
+	flags.String("token", "", "`secret` to call with; other users can see it, so prefer MUSTER_TOKEN or a file")
+	flags.String("token-file", "", "`file` that holds the secret")
+	flags.Bool("plaintext", false, "use no TLS, for a --dev daemon")
+	cmd.Flags().SortFlags = false
+	cmd.Flags().AddFlagSet(flags)
+
+	// One file serves every command, so those that have no --ask accept its key too.
+	if ask := cmd.Flags().Lookup(AskSetting); ask != nil {
+		flags.AddFlag(ask)
+	} else {
+		flags.Bool(AskSetting, false, "")
+	}
+	return flags
+}
+
+// Connect returns a session without a printer. It does not wait for the daemon.
+func Connect(cmd *cobra.Command, flags *pflag.FlagSet) (*Session, error) {
+	config, source, err := connectionSettings(cmd, flags)
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.New(config.Config)
+	missing, _ := errors.AsType[*fs.PathError](err)
+	if errors.Is(err, fs.ErrNotExist) && missing != nil && filepath.Base(missing.Path) == settings.AdminTokenFile {
+		return nil, fmt.Errorf("%w; %s", err, settings.NoAdminTokenAdvice)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Session{
+		Client: c, Config: config.Config, ask: config.Ask, DaemonAddress: strings.Join(config.Servers, ", ") + source,
+	}, nil
+}
+
+// SettingsFile returns the local daemon's client.yaml only if no server is named. Otherwise that daemon's admin
+// token could be sent to another daemon.
+func SettingsFile(cmd *cobra.Command) (string, error) {
+	file := settings.Given(cmd, "config")
+	if file == "" && settings.Given(cmd, "servers") == "" {
+		return settings.FindClientFile(settings.Given(cmd, "data-dir"))
+	}
+	return file, nil
+}
+
+func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config clientSettings, source string, err error) {
+	file, err := SettingsFile(cmd)
+	if err != nil {
+		return config, "", err
+	}
+	if err := checkAskVariable(); err != nil {
+		return config, "", err
+	}
+	if err := settings.Read(&config, flags, file, cloudconfig.Keys()...); err != nil {
+		return config, "", err
+	}
+
+	// --ca and --ca-file are two forms of one setting, as are --token and --token-file. The higher precedence wins.
+	keepOne := func(flag string, value, file *string) {
+		switch cmp.Compare(precedence(cmd, flag), precedence(cmd, flag+"-file")) {
+		case +1:
+			*file = ""
+		case -1:
+			*value = ""
+		}
+	}
+	keepOne("ca", &config.CA, &config.CAFile)
+	keepOne("token", &config.Token, &config.TokenFile)
+	if precedence(cmd, "ca-hash") > max(precedence(cmd, "ca"), precedence(cmd, "ca-file")) {
+		config.CA, config.CAFile = "", ""
+	}
+
+	if file != "" {
+		source = " (settings from " + file + ")"
+	} else if len(config.Servers) == 0 {
+		config.Servers = []string{"127.0.0.1:7440"}
+		config.Plaintext = config.Plaintext || config.CA+config.CAFile+config.CAHash+config.Token+config.TokenFile == ""
+	}
+	return config, source, errors.Join(checkSize(config.CAFile), checkSize(config.TokenFile))
+}
+
+// checkSize refuses a file that is too large. The client reads the file itself, and reports any other problem.
+func checkSize(path string) error {
+	info, _ := os.Stat(path)
+	if info == nil || info.IsDir() {
+		return nil
+	}
+	if err := bounded.Settings.Check(info.Size()); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// precedence is 2 for a setting that a flag gives, 1 for a variable, and otherwise 0.
+func precedence(cmd *cobra.Command, flag string) int {
+	switch {
+	case cmd.Flag(flag).Changed:
+		return 2
+	case os.Getenv(settings.EnvName(flag)) != "":
+		return 1
+	default:
+		return 0
+	}
+}

@@ -1,0 +1,138 @@
+// Package source has the commands that bring records in from elsewhere: import, sync and sources.
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/importer"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func ImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import FILE|-",
+		Short: "Merge a spreadsheet, or what NetBox, Ansible, kubectl, MAAS, Metal3, Tinkerbell or muster exports",
+		Long: `Merge a spreadsheet, or what NetBox, Ansible, kubectl, MAAS, Metal3, Tinkerbell or muster exports.
+
+The format is recognised by content. A row updates the fields that it has, and a
+blank cell changes nothing unless you give --replace. A file with errors changes nothing at all.`,
+		Example: `  muster import servers.xlsx --set cluster=prod --dry-run
+  muster import netbox.csv --where Role=Server --map zone=Site --source netbox --prune
+  kubectl get nodes -o json | muster import - --set cluster=prod`,
+		Args: settings.Arguments(1, 1),
+	}
+	flags, req := cmd.Flags(), &musterv1.ImportInstancesRequest{AlwaysReport: true}
+	var options importer.Options
+	addColumnFlags(flags, &options)
+	flags.StringVar(&options.Format, "format", "", "the file's `format`: "+importer.FormatNames()+" (default: by its content)")
+	flags.StringVar(&options.Encoding, "encoding", "", "the file's `encoding`, such as windows-1251 (default: UTF-8, UTF-16 or Windows-1252)")
+	flags.BoolVar(&options.Replace, "replace", false, "clear what a row lacks of the fields that the file has")
+	flags.StringSliceVar(&options.Only, "only", nil, "write only these `fields`")
+	flags.StringVar(&req.NamePrefix, "name-prefix", "", "put `text` before each name, and keep the name as an alias")
+	flags.StringVar(&req.Source, "source", "", "mark the records as managed by the import of this `name`")
+	flags.BoolVar(&req.Prune, "prune", false, "retire the source's records that the file lacks")
+	flags.BoolVar(&req.CreateOnly, "create-only", false, "register new machines, and change no record")
+	flags.BoolVar(&req.SkipInvalid, "skip-invalid", false, "import the valid rows even if others are invalid")
+	flags.BoolVar(&req.Force, "force", false, "import even if many running machines would be disturbed")
+	flags.BoolVar(&req.ValidateOnly, "dry-run", false, "show what would change, and stop")
+	question := session.NewQuestion(cmd, false)
+	output.AddFlag(flags, output.Table, output.JSON, output.YAML)
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		if flags.Changed("only") && len(options.Only) == 0 {
+			return errors.New("--only is empty; name the fields, or leave it out for all")
+		}
+		file, err := readMachines(ctx, s, args[0], cmd.InOrStdin(), options)
+		if err != nil {
+			return err
+		}
+		if options.Replace && s.IsOldDaemon(ctx) {
+			return s.TooOldError()
+		}
+		req.Replace = file.Replace
+		req.Rows, req.Only, req.Prune = file.Rows, file.Only, req.Prune && !file.Partial
+		s.DropUnsendableFields(ctx, req.Rows)
+		return runImport(ctx, s, req, question)
+	})
+}
+
+// readMachines reads a file that has at least one machine, and says how it was read.
+func readMachines(ctx context.Context, s *session.Session, path string, stdin io.Reader, options importer.Options) (*importer.File, error) {
+	data, name, err := session.ReadInput(path, stdin, importer.FileLimit)
+	if err != nil {
+		return nil, err
+	}
+	if path != "-" && isRegularFile(path) {
+		options.Path = path
+	}
+	done := s.Progress("Reading " + name)
+	file, err := importer.Read(ctx, data, options)
+	done()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	s.Note(file.Report...)
+	if len(file.Rows) == 0 {
+		return nil, errors.New("the file has no machines, so nothing was changed or pruned")
+	}
+	return file, nil
+}
+
+// addColumnFlags adds the flags that import and sync share.
+func addColumnFlags(flags *pflag.FlagSet, options *importer.Options) {
+	AddMapAndSetFlags(flags, options)
+	flags.StringArrayVar(&options.Where, "where", nil, "take only rows with `COLUMN=VALUE`, or COLUMN!=VALUE")
+}
+
+func AddMapAndSetFlags(flags *pflag.FlagSet, options *importer.Options) {
+	flags.StringArrayVar(&options.Map, "map", nil, "read `FIELD=COLUMN`; FIELD= reads no column for it")
+	flags.StringArrayVar(&options.Set, "set", nil, "give `FIELD=VALUE` to the rows that lack it")
+}
+
+func runImport(ctx context.Context, s *session.Session, req *musterv1.ImportInstancesRequest, q session.Question) error {
+	dryRun := req.ValidateOnly
+	send := func(validateOnly bool) (*musterv1.ImportInstancesResponse, error) {
+		defer s.Progress(fmt.Sprintf("The daemon is importing %d rows", len(req.Rows)))()
+		req.ValidateOnly = validateOnly
+		return s.Import(ctx, req)
+	}
+	if !dryRun && q.MayBeAsked(s) {
+		preview, err := send(true)
+		if err != nil {
+			return err
+		}
+		if preview.Refusal != "" {
+			return printImportReport(s.Printer, preview, false)
+		}
+		im, _ := impactOfImport(ctx, s, preview, false)
+		if err := q.Ask(ctx, s, im); err != nil {
+			return err
+		}
+	}
+
+	report, err := send(dryRun)
+	if err != nil {
+		s.NotePartialChange(ctx)
+		return err
+	}
+	err = printImportReport(s.Printer, report, dryRun)
+	if !dryRun && report.Refusal == "" {
+		sumUpImport(ctx, s, report)
+	}
+	return err
+}
+
+func isRegularFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}

@@ -1,0 +1,70 @@
+package token
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func createCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create [NAME] --role ROLE",
+		Short: "Create a token, and print its secret, which is shown only once",
+		Long: `Create a token, and print its secret, which is shown only once.
+
+-o cloud-config prints a whole file with the daemon's address, its CA and the
+secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
+		Example: `  muster token create netbox-sync --role editor --ttl 90d > netbox.token
+  muster token create --role ccm --cluster prod -o cloud-config > cloud-config.yaml`,
+		Args: settings.Arguments(0, 1),
+	}
+	flags, in := cmd.Flags(), new(musterv1.Token)
+	flags.StringVar(&in.Role, "role", "", strings.Join(token.Roles, ", "))
+	flags.StringVar(&in.Cluster, "cluster", "", "confine the token to this cluster")
+	flags.StringVar(&in.Region, "region", "", "for enroll: the region of its machines")
+	flags.StringVar(&in.Zone, "zone", "", "for enroll: their zone")
+	flags.StringVar(&in.Rack, "rack", "", "for enroll: their rack")
+	flags.StringVar(&in.BootProfile, "boot-profile", "", "for enroll: the boot profile of those that are new")
+	flags.BoolVar(&in.AutoApprove, "auto-approve", false, "for enroll: make new machines active at once")
+	flags.StringVar(&in.Instance, "instance", "", "for boot: the one machine whose data it may read")
+	flags.BoolVar(&in.Scale, "scale", false, "for ccm: let the shim switch the members of its cluster's machine pools")
+	addDurationFlag(flags, &in.Ttl, "ttl", "how long the token works, such as 12h or 90d (default: for ever)")
+	secret := addSecretOutputFlags(flags)
+	session.AddReasonFlag(flags) // it writes, though it has no --dry-run
+
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		in.Name = strings.Join(args, "")
+		for _, limit := range []string{"cluster", "instance"} {
+			if flags.Changed(limit) && cmd.Flag(limit).Value.String() == "" {
+				return fmt.Errorf("--%s is empty; name one, or leave it out for a token without that limit", limit)
+			}
+		}
+		if err := secret.prepare(ctx, s); err != nil {
+			return err
+		}
+		t, err := s.CreateToken(ctx, &musterv1.CreateTokenRequest{Token: in})
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(s.Notes, "token/%s created\n", t.Name)
+		if in.Ttl == nil && t.ExpireTime != nil {
+			s.Note("note: it ends at " + output.TimeText(t.ExpireTime) + ", with the token that made it")
+		}
+		if t.Role == token.CCM && t.Cluster == "" {
+			fmt.Fprintln(s.Notes, "warning: without --cluster this token can watch every cluster's records, "+
+				"and its shim serves only those that have no cluster")
+		}
+		if err := secret.print(s, t); err != nil {
+			return fmt.Errorf("%w; the secret is lost, so run: muster token revoke %s", err, t.Name)
+		}
+		return nil
+	})
+}
