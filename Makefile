@@ -17,7 +17,6 @@ APIDIFF   := golang.org/x/exp/cmd/apidiff@v0.0.0-20261113113407-e3970619a1a4
 AXE       := 4.14.1
 PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
              google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
-             github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-grpc-gateway@v2.34.0 \
              github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-openapiv2@v2.34.0
 TOOLS     := $(CURDIR)/.cache/tools
 WITH_TOOLS := PATH="$(TOOLS):$$PATH"

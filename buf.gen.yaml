@@ -9,11 +9,6 @@ plugins:
   - local: protoc-gen-go-grpc
     out: proto
     opt: paths=source_relative
-  - local: protoc-gen-grpc-gateway
-    out: proto
-    opt:
-      - paths=source_relative
-      - grpc_api_configuration=proto/muster/v1/http.yaml
   - local: protoc-gen-openapiv2
     out: proto
     strategy: all

@@ -41,6 +41,8 @@ type Client struct {
 	musterv1.SubnetServiceClient
 	musterv1.BootDataServiceClient
 	musterv1.ConsoleServiceClient
+	musterv1.EditServiceClient
+	musterv1.StatusServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -94,7 +96,8 @@ func New(config Config) (*Client, error) {
 		musterv1.NewCredentialServiceClient(conn), musterv1.NewPowerServiceClient(conn),
 		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn),
 		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn),
-		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), musterv1.NewConsoleServiceClient(conn), conn,
+		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), musterv1.NewConsoleServiceClient(conn),
+		musterv1.NewEditServiceClient(conn), musterv1.NewStatusServiceClient(conn), conn,
 	}, nil
 }
 

@@ -158,6 +158,31 @@ func (f *Field) SetFlag(in *record, values ...string) error {
 	return nil
 }
 
+// ReadFlag turns the values of the field's flag into what a write sets, and what it clears.
+// A field that is not a list takes one value.
+func (f *Field) ReadFlag(set *record, values ...string) (clear []string, _ error) {
+	switch f.Path {
+	case "labels", "taints", "variables":
+		for _, value := range values {
+			key, removes := strings.CutSuffix(value, "-")
+			if f.Path == "taints" {
+				taint := parseTaint(key)
+				key = strings.TrimSuffix(taint.Key+":"+taint.Effect, ":")
+			}
+			if removes && !strings.Contains(key, "=") {
+				clear = append(clear, f.Path+"."+key)
+			} else if value == "" && f.Path == "variables" {
+				clear = append(clear, f.Path)
+			}
+		}
+	case "addresses":
+		clear = []string{f.Column}
+	default:
+		clear = []string{f.Path}
+	}
+	return clear, f.SetFlag(set, values...)
+}
+
 // Columns are the fields that have a column, in the order of an export.
 var Columns = slices.DeleteFunc(slices.Clone(All), func(f *Field) bool { return f.Column == "" })
 

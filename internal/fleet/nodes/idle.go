@@ -19,7 +19,7 @@ func (v *View) WhyMayHaveWork(in *musterv1.Instance) string {
 	case v.silent(in.Cluster):
 		return fmt.Sprintf("its cluster %s is silent, so nothing is known of its Node; see muster status", in.Cluster)
 	}
-	own := v.nodesOf(in)
+	own := v.NodesOf(in)
 	for _, n := range own {
 		if in.Maintenance == nil {
 			return fmt.Sprintf("it has the Node %s; run muster maintenance start %s, and drain the Node", n.Name, in.Name)

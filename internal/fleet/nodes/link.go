@@ -69,8 +69,8 @@ func factLinksOfRecord(in *musterv1.Instance) []string {
 	return appendCommonLinks(links, in.ProviderId, in.Hardware.GetSystemUuid(), ips)
 }
 
-// nodesOf returns a machine's Nodes as they were last reported, whoever the view's caller is. Usually there is one.
-func (v *View) nodesOf(in *musterv1.Instance) []*musterv1.Node {
+// NodesOf returns a machine's Nodes as they were last reported, whoever the view's caller is. Usually there is one.
+func (v *View) NodesOf(in *musterv1.Instance) []*musterv1.Node {
 	if v.reports.nodes.Len() == 0 {
 		return nil
 	}

@@ -73,7 +73,7 @@ func (v *View) candidates(req *musterv1.ListNodesRequest, from string) (iter.Seq
 	if err != nil {
 		return nil, err
 	}
-	found := slices.DeleteFunc(v.nodesOf(r.Instance), func(n *musterv1.Node) bool {
+	found := slices.DeleteFunc(v.NodesOf(r.Instance), func(n *musterv1.Node) bool {
 		return cluster != "" && n.Cluster != cluster || keyOfNode(n) < from
 	})
 	slices.SortFunc(found, func(a, b *musterv1.Node) int { return cmp.Compare(keyOfNode(a), keyOfNode(b)) })

@@ -11,7 +11,7 @@ import (
 // CheckMove refuses to take a machine away from a Node that is in use. It believes the last
 // report even of a silent cluster, because a shim that is down says nothing about the cluster's pods.
 func (v *View) CheckMove(in *musterv1.Instance, destination string) error {
-	for _, n := range v.nodesOf(in) {
+	for _, n := range v.NodesOf(in) {
 		if n.Ready && destination != "" && n.Cluster != destination {
 			return refusal.New(refusal.WrongState, "its Node %s in the cluster %s was Ready when last reported; "+
 				"drain and delete that Node first, or use muster move --force", n.Name, refusal.Quote(n.Cluster))
@@ -27,7 +27,7 @@ func (v *View) ProviderIDAfterMove(in *musterv1.Instance, destination string) st
 	leaves := in.Cluster != destination
 	if in.Cluster == "" {
 		// The record does not say which cluster has used it. If that may be the destination, its Node needs the providerID.
-		reported := v.nodesOf(in)
+		reported := v.NodesOf(in)
 		inDestination := func(n *musterv1.Node) bool { return n.Cluster == destination || n.Cluster == "" }
 		leaves = len(reported) > 0 && !slices.ContainsFunc(reported, inDestination)
 	}

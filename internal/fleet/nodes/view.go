@@ -71,7 +71,7 @@ func (v *View) silent(cluster string) bool {
 
 // StatusOf says whether a machine has a Node, and returns that Node if the caller may see it.
 func (v *View) StatusOf(in *musterv1.Instance) (Status, *musterv1.Node) {
-	all := v.nodesOf(in)
+	all := v.NodesOf(in)
 	var best *musterv1.Node
 	for _, n := range all {
 		if v.sees(n.Cluster) && (best == nil || v.rank(n) > v.rank(best)) {

@@ -47,6 +47,10 @@ func (s Service) read(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	if err != nil {
 		return nil, err
 	}
+	return s.readAt(snapshot, caller, req)
+}
+
+func (s Service) readAt(snapshot *ledger.Snapshot, caller auth.Caller, req *musterv1.ListInstancesRequest) (_ *reading, err error) {
 	r := &reading{records: inventory.IndexOf(snapshot), nodes: nodes.NewView(snapshot, caller, s.Now()), pools: s.Pools.View(snapshot, caller)}
 	r.filter, err = newFilter(r.records, r.nodes, caller, req)
 	return r, err
@@ -86,6 +90,24 @@ func (s Service) All(ctx context.Context, caller auth.Caller, req *musterv1.List
 			}
 		}
 	}, nil
+}
+
+// Select returns the records that a request's filters match, in order of name. It needs at least one filter.
+func (s Service) Select(snapshot *ledger.Snapshot, caller auth.Caller, req *musterv1.ListInstancesRequest) ([]*inventory.Record, error) {
+	r, err := s.readAt(snapshot, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	if len(r.names) == 0 {
+		return nil, refusal.OfField(refusal.Invalid, "filter", "is empty, and would select every machine; give a filter such as cluster")
+	}
+	var found []*inventory.Record
+	for each := range r.records.All() {
+		if r.keeps(each) {
+			found = append(found, each)
+		}
+	}
+	return found, nil
 }
 
 type test = func(*inventory.Record) bool

@@ -604,10 +604,12 @@ type UndoChangeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The change's id.
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	// Also put back the cluster of a machine whose Node is Ready.
+	// Make the changes that the guard would refuse, and put back a machine that has moved to another cluster since.
 	Force bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// The digest of a preview. The undo is made only if it still does exactly that, and then needs no other confirmation.
+	Confirm       string `protobuf:"bytes,4,opt,name=confirm,proto3" json:"confirm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -663,10 +665,25 @@ func (x *UndoChangeRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *UndoChangeRequest) GetConfirm() string {
+	if x != nil {
+		return x.Confirm
+	}
+	return ""
+}
+
 type UndoChangeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each record or resource of the change, except those that are already as they were.
-	Results       []*UndoResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	Results []*UndoResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	// Its refused counts the results of which nothing is put back.
+	Impact *Impact `protobuf:"bytes,2,opt,name=impact,proto3" json:"impact,omitempty"`
+	// What to look into.
+	Warnings []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Of a preview: send it back as confirm.
+	Digest string `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The undo's own change in the log. It is empty if nothing was written.
+	ChangeId      string `protobuf:"bytes,5,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -706,6 +723,34 @@ func (x *UndoChangeResponse) GetResults() []*UndoResult {
 		return x.Results
 	}
 	return nil
+}
+
+func (x *UndoChangeResponse) GetImpact() *Impact {
+	if x != nil {
+		return x.Impact
+	}
+	return nil
+}
+
+func (x *UndoChangeResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *UndoChangeResponse) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *UndoChangeResponse) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
 }
 
 // An UndoResult says what an undo did to one record, and what it left. It may have both.
@@ -1000,13 +1045,18 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\x11GetChangeResponse\x12)\n" +
 	"\x06change\x18\x01 \x01(\v2\x11.muster.v1.ChangeR\x06change\x12+\n" +
 	"\x05items\x18\x02 \x03(\v2\x15.muster.v1.ChangeItemR\x05items\x12&\n" +
-	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"`\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"z\n" +
 	"\x11UndoChangeRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"E\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x18\n" +
+	"\aconfirm\x18\x04 \x01(\tR\aconfirm\"\xc1\x01\n" +
 	"\x12UndoChangeResponse\x12/\n" +
-	"\aresults\x18\x01 \x03(\v2\x15.muster.v1.UndoResultR\aresults\"\xb8\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x15.muster.v1.UndoResultR\aresults\x12)\n" +
+	"\x06impact\x18\x02 \x01(\v2\x11.muster.v1.ImpactR\x06impact\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x12\x16\n" +
+	"\x06digest\x18\x04 \x01(\tR\x06digest\x12\x1b\n" +
+	"\tchange_id\x18\x05 \x01(\tR\bchangeId\"\xb8\x01\n" +
 	"\n" +
 	"UndoResult\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
@@ -1063,6 +1113,7 @@ var file_muster_v1_change_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
 	(*FieldChange)(nil),            // 13: muster.v1.FieldChange
 	(*Instance)(nil),               // 14: muster.v1.Instance
+	(*Impact)(nil),                 // 15: muster.v1.Impact
 }
 var file_muster_v1_change_proto_depIdxs = []int32{
 	12, // 0: muster.v1.Change.time:type_name -> google.protobuf.Timestamp
@@ -1074,22 +1125,23 @@ var file_muster_v1_change_proto_depIdxs = []int32{
 	0,  // 6: muster.v1.GetChangeResponse.change:type_name -> muster.v1.Change
 	2,  // 7: muster.v1.GetChangeResponse.items:type_name -> muster.v1.ChangeItem
 	9,  // 8: muster.v1.UndoChangeResponse.results:type_name -> muster.v1.UndoResult
-	13, // 9: muster.v1.UndoResult.changes:type_name -> muster.v1.FieldChange
-	3,  // 10: muster.v1.ChangeService.ListChanges:input_type -> muster.v1.ListChangesRequest
-	5,  // 11: muster.v1.ChangeService.GetChange:input_type -> muster.v1.GetChangeRequest
-	7,  // 12: muster.v1.ChangeService.UndoChange:input_type -> muster.v1.UndoChangeRequest
-	10, // 13: muster.v1.ChangeService.MoveInstance:input_type -> muster.v1.MoveInstanceRequest
-	11, // 14: muster.v1.ChangeService.ConfirmInstance:input_type -> muster.v1.ConfirmInstanceRequest
-	4,  // 15: muster.v1.ChangeService.ListChanges:output_type -> muster.v1.ListChangesResponse
-	6,  // 16: muster.v1.ChangeService.GetChange:output_type -> muster.v1.GetChangeResponse
-	8,  // 17: muster.v1.ChangeService.UndoChange:output_type -> muster.v1.UndoChangeResponse
-	14, // 18: muster.v1.ChangeService.MoveInstance:output_type -> muster.v1.Instance
-	14, // 19: muster.v1.ChangeService.ConfirmInstance:output_type -> muster.v1.Instance
-	15, // [15:20] is the sub-list for method output_type
-	10, // [10:15] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	15, // 9: muster.v1.UndoChangeResponse.impact:type_name -> muster.v1.Impact
+	13, // 10: muster.v1.UndoResult.changes:type_name -> muster.v1.FieldChange
+	3,  // 11: muster.v1.ChangeService.ListChanges:input_type -> muster.v1.ListChangesRequest
+	5,  // 12: muster.v1.ChangeService.GetChange:input_type -> muster.v1.GetChangeRequest
+	7,  // 13: muster.v1.ChangeService.UndoChange:input_type -> muster.v1.UndoChangeRequest
+	10, // 14: muster.v1.ChangeService.MoveInstance:input_type -> muster.v1.MoveInstanceRequest
+	11, // 15: muster.v1.ChangeService.ConfirmInstance:input_type -> muster.v1.ConfirmInstanceRequest
+	4,  // 16: muster.v1.ChangeService.ListChanges:output_type -> muster.v1.ListChangesResponse
+	6,  // 17: muster.v1.ChangeService.GetChange:output_type -> muster.v1.GetChangeResponse
+	8,  // 18: muster.v1.ChangeService.UndoChange:output_type -> muster.v1.UndoChangeResponse
+	14, // 19: muster.v1.ChangeService.MoveInstance:output_type -> muster.v1.Instance
+	14, // 20: muster.v1.ChangeService.ConfirmInstance:output_type -> muster.v1.Instance
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_change_proto_init() }

@@ -824,7 +824,7 @@ type Source struct {
 	EverySeconds int32 `protobuf:"varint,6,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
 	// It has missed three of those turns.
 	Overdue bool `protobuf:"varint,7,opt,name=overdue,proto3" json:"overdue,omitempty"`
-	// How many rows that import left out as invalid.
+	// How many rows that import left out as invalid, and how many machines the guard kept it from pruning.
 	Invalid       int32 `protobuf:"varint,8,opt,name=invalid,proto3" json:"invalid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1033,8 +1033,10 @@ func (*GetVersionRequest) Descriptor() ([]byte, []int) {
 }
 
 type GetVersionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// Rises with each release that its clients need. A client that needs more than this changes nothing.
+	ApiLevel      int32 `protobuf:"varint,2,opt,name=api_level,json=apiLevel,proto3" json:"api_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1074,6 +1076,13 @@ func (x *GetVersionResponse) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *GetVersionResponse) GetApiLevel() int32 {
+	if x != nil {
+		return x.ApiLevel
+	}
+	return 0
 }
 
 // A NameRange is the names after one name, up to and including another. An empty name leaves that end open.
@@ -1217,9 +1226,10 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x12ListSourcesRequest\"B\n" +
 	"\x13ListSourcesResponse\x12+\n" +
 	"\asources\x18\x01 \x03(\v2\x11.muster.v1.SourceR\asources\"\x13\n" +
-	"\x11GetVersionRequest\".\n" +
+	"\x11GetVersionRequest\"K\n" +
 	"\x12GetVersionResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion2\xd4\x03\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1b\n" +
+	"\tapi_level\x18\x02 \x01(\x05R\bapiLevel2\xd4\x03\n" +
 	"\fFleetService\x12O\n" +
 	"\fListClusters\x12\x1e.muster.v1.ListClustersRequest\x1a\x1f.muster.v1.ListClustersResponse\x12D\n" +
 	"\rForgetCluster\x12\x1f.muster.v1.ForgetClusterRequest\x1a\x12.muster.v1.Cluster\x12F\n" +

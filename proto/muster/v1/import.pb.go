@@ -83,7 +83,7 @@ const (
 	ImportResult_UNCHANGED          ImportResult_Action = 3
 	// Retired by prune, or by its row's intent.
 	ImportResult_RETIRED ImportResult_Action = 4
-	// The record is not changed, because it is retired or because createOnly is set.
+	// The record is not changed, because it is retired, createOnly is set, or the guard keeps it from being pruned.
 	ImportResult_SKIPPED ImportResult_Action = 5
 	ImportResult_INVALID ImportResult_Action = 6
 )
@@ -149,7 +149,7 @@ type ImportInstancesRequest struct {
 	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
 	// Retire the source's records that are not in this import.
 	Prune bool `protobuf:"varint,4,opt,name=prune,proto3" json:"prune,omitempty"`
-	// Import even if that retires, re-zones, re-addresses or puts a NoExecute taint on many machines.
+	// Make the changes that the guard would refuse.
 	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
 	// Import the valid rows even if other rows are invalid.
 	SkipInvalid bool `protobuf:"varint,6,opt,name=skip_invalid,json=skipInvalid,proto3" json:"skip_invalid,omitempty"`
@@ -165,6 +165,7 @@ type ImportInstancesRequest struct {
 	CreateOnly bool `protobuf:"varint,11,opt,name=create_only,json=createOnly,proto3" json:"create_only,omitempty"`
 	// The fields for which the rows are the whole truth: what a row lacks of them is cleared. Each is named as a column of
 	// an export, such as zone, ip or labels. labels.KEY is one label, and labels.PREFIX* those with a prefix.
+	// With source, it makes the import declarative instead.
 	Replace []string `protobuf:"bytes,12,rep,name=replace,proto3" json:"replace,omitempty"`
 	// The rows are all that a system of record has, and each has its externalId there. That id finds the record, so
 	// another name, address or cluster is just a change. It needs source, and takes each row's intent instead of prune.
@@ -172,7 +173,11 @@ type ImportInstancesRequest struct {
 	// How often this import is run. A source that misses three turns is shown as overdue.
 	EverySeconds int32 `protobuf:"varint,14,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
 	// Each row finds a pending machine by its serial, MAC or UUID alone, gives it the row's other values, and approves it.
-	Approve       bool `protobuf:"varint,15,opt,name=approve,proto3" json:"approve,omitempty"`
+	Approve bool `protobuf:"varint,15,opt,name=approve,proto3" json:"approve,omitempty"`
+	// The digest of a preview. The import is made only if it still does exactly that, and then needs no other confirmation.
+	Confirm string `protobuf:"bytes,16,opt,name=confirm,proto3" json:"confirm,omitempty"`
+	// Clear what source gave a record before, and its row no longer gives. Nothing else is cleared. follow implies it.
+	Declarative   bool `protobuf:"varint,17,opt,name=declarative,proto3" json:"declarative,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +317,20 @@ func (x *ImportInstancesRequest) GetApprove() bool {
 	return false
 }
 
+func (x *ImportInstancesRequest) GetConfirm() string {
+	if x != nil {
+		return x.Confirm
+	}
+	return ""
+}
+
+func (x *ImportInstancesRequest) GetDeclarative() bool {
+	if x != nil {
+		return x.Declarative
+	}
+	return false
+}
+
 // One row of a file.
 type ImportRow struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -324,7 +343,7 @@ type ImportRow struct {
 	KeepName bool `protobuf:"varint,4,opt,name=keep_name,json=keepName,proto3" json:"keep_name,omitempty"`
 	// What the client found wrong with the row.
 	Problems []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
-	// The entries of the request's replace about which this row says nothing.
+	// The fields about which this row says nothing, named as in replace. They are not cleared.
 	Keep   []string         `protobuf:"bytes,6,rep,name=keep,proto3" json:"keep,omitempty"`
 	Intent ImportRow_Intent `protobuf:"varint,7,opt,name=intent,proto3,enum=muster.v1.ImportRow_Intent" json:"intent,omitempty"`
 	// The source no longer has this externalId. Another row may turn out to be the same machine, and then takes its record.
@@ -424,7 +443,15 @@ type ImportInstancesResponse struct {
 	// One for each row that was not filtered, and for each pruned record.
 	Results []*ImportResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
 	// With alwaysReport: why nothing was written.
-	Refusal       string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// Its refused counts the machines that the guard has held back.
+	Impact *Impact `protobuf:"bytes,3,opt,name=impact,proto3" json:"impact,omitempty"`
+	// What to look into. A warning about one machine is in its result.
+	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Of a preview: send it back as confirm.
+	Digest string `protobuf:"bytes,5,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The change in the log. It is empty if nothing was written.
+	ChangeId      string `protobuf:"bytes,6,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -469,6 +496,34 @@ func (x *ImportInstancesResponse) GetResults() []*ImportResult {
 func (x *ImportInstancesResponse) GetRefusal() string {
 	if x != nil {
 		return x.Refusal
+	}
+	return ""
+}
+
+func (x *ImportInstancesResponse) GetImpact() *Impact {
+	if x != nil {
+		return x.Impact
+	}
+	return nil
+}
+
+func (x *ImportInstancesResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *ImportInstancesResponse) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *ImportInstancesResponse) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
 	}
 	return ""
 }
@@ -564,7 +619,7 @@ var File_muster_v1_import_proto protoreflect.FileDescriptor
 
 const file_muster_v1_import_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/import.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\xed\x03\n" +
+	"\x16muster/v1/import.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\xa9\x04\n" +
 	"\x16ImportInstancesRequest\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12(\n" +
 	"\x04rows\x18\x02 \x03(\v2\x14.muster.v1.ImportRowR\x04rows\x12\x16\n" +
@@ -583,7 +638,9 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"\areplace\x18\f \x03(\tR\areplace\x12\x16\n" +
 	"\x06follow\x18\r \x01(\bR\x06follow\x12#\n" +
 	"\revery_seconds\x18\x0e \x01(\x05R\feverySeconds\x12\x18\n" +
-	"\aapprove\x18\x0f \x01(\bR\aapprove\"\xcf\x02\n" +
+	"\aapprove\x18\x0f \x01(\bR\aapprove\x12\x18\n" +
+	"\aconfirm\x18\x10 \x01(\tR\aconfirm\x12 \n" +
+	"\vdeclarative\x18\x11 \x01(\bR\vdeclarative\"\xcf\x02\n" +
 	"\tImportRow\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12\x1a\n" +
@@ -597,10 +654,14 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"\x12INTENT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vUPDATE_ONLY\x10\x01\x12\n" +
 	"\n" +
-	"\x06RETIRE\x10\x02\"f\n" +
+	"\x06RETIRE\x10\x02\"\xe2\x01\n" +
 	"\x17ImportInstancesResponse\x121\n" +
 	"\aresults\x18\x01 \x03(\v2\x17.muster.v1.ImportResultR\aresults\x12\x18\n" +
-	"\arefusal\x18\x02 \x01(\tR\arefusal\"\xdb\x02\n" +
+	"\arefusal\x18\x02 \x01(\tR\arefusal\x12)\n" +
+	"\x06impact\x18\x03 \x01(\v2\x11.muster.v1.ImpactR\x06impact\x12\x1a\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12\x16\n" +
+	"\x06digest\x18\x05 \x01(\tR\x06digest\x12\x1b\n" +
+	"\tchange_id\x18\x06 \x01(\tR\bchangeId\"\xdb\x02\n" +
 	"\fImportResult\x12\x1a\n" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x126\n" +
@@ -641,7 +702,8 @@ var file_muster_v1_import_proto_goTypes = []any{
 	(*ImportInstancesResponse)(nil), // 4: muster.v1.ImportInstancesResponse
 	(*ImportResult)(nil),            // 5: muster.v1.ImportResult
 	(*Instance)(nil),                // 6: muster.v1.Instance
-	(*FieldChange)(nil),             // 7: muster.v1.FieldChange
+	(*Impact)(nil),                  // 7: muster.v1.Impact
+	(*FieldChange)(nil),             // 8: muster.v1.FieldChange
 }
 var file_muster_v1_import_proto_depIdxs = []int32{
 	6, // 0: muster.v1.ImportInstancesRequest.instances:type_name -> muster.v1.Instance
@@ -649,13 +711,14 @@ var file_muster_v1_import_proto_depIdxs = []int32{
 	6, // 2: muster.v1.ImportRow.instance:type_name -> muster.v1.Instance
 	0, // 3: muster.v1.ImportRow.intent:type_name -> muster.v1.ImportRow.Intent
 	5, // 4: muster.v1.ImportInstancesResponse.results:type_name -> muster.v1.ImportResult
-	1, // 5: muster.v1.ImportResult.action:type_name -> muster.v1.ImportResult.Action
-	7, // 6: muster.v1.ImportResult.changes:type_name -> muster.v1.FieldChange
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	7, // 5: muster.v1.ImportInstancesResponse.impact:type_name -> muster.v1.Impact
+	1, // 6: muster.v1.ImportResult.action:type_name -> muster.v1.ImportResult.Action
+	8, // 7: muster.v1.ImportResult.changes:type_name -> muster.v1.FieldChange
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_import_proto_init() }

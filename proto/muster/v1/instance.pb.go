@@ -140,7 +140,7 @@ func (x PoolStatus_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PoolStatus_State.Descriptor instead.
 func (PoolStatus_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // What the shim does with a Node.
@@ -216,7 +216,7 @@ func (x InstanceNode_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InstanceNode_Outcome.Descriptor instead.
 func (InstanceNode_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // Whether the machine is powered on.
@@ -270,7 +270,7 @@ func (x Power_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_State.Descriptor instead.
 func (Power_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Where the state came from.
@@ -322,7 +322,7 @@ func (x Power_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_Source.Descriptor instead.
 func (Power_Source) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11, 1}
 }
 
 // What was done.
@@ -392,7 +392,7 @@ func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HistoryEntry_Action.Descriptor instead.
 func (HistoryEntry_Action) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // An Instance is the record of one machine. Only name is required. Output-only
@@ -429,7 +429,7 @@ type Instance struct {
 	Bmc *Bmc `protobuf:"bytes,14,opt,name=bmc,proto3" json:"bmc,omitempty"`
 	// The name of the machine's boot profile.
 	BootProfile string `protobuf:"bytes,15,opt,name=boot_profile,json=bootProfile,proto3" json:"boot_profile,omitempty"`
-	// The name of the import that manages this record.
+	// The name of the import, sync or other program that manages this record.
 	Source string `protobuf:"bytes,16,opt,name=source,proto3" json:"source,omitempty"`
 	// Output only.
 	State Instance_State `protobuf:"varint,17,opt,name=state,proto3,enum=muster.v1.Instance_State" json:"state,omitempty"`
@@ -465,7 +465,13 @@ type Instance struct {
 	// Up to 64 texts of 1 KiB, for boot templates. Whoever reads the record reads them, so they are not for secrets.
 	Variables map[string]string `protobuf:"bytes,31,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How the machine is cabled, for a generated network-config.
-	Network       *Network `protobuf:"bytes,32,opt,name=network,proto3" json:"network,omitempty"`
+	Network *Network `protobuf:"bytes,32,opt,name=network,proto3" json:"network,omitempty"`
+	// Output only, and only in an answer about this one machine: the fields that its source has given it.
+	SourceFields *SourceFields `protobuf:"bytes,33,opt,name=source_fields,json=sourceFields,proto3,oneof" json:"source_fields,omitempty"`
+	// Output only, and only in the answer to a write: what the write does to the fleet.
+	Impact *Impact `protobuf:"bytes,34,opt,name=impact,proto3,oneof" json:"impact,omitempty"`
+	// Output only, and only in the answer to a write: what to look into.
+	Warnings      []string `protobuf:"bytes,35,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -724,6 +730,209 @@ func (x *Instance) GetNetwork() *Network {
 	return nil
 }
 
+func (x *Instance) GetSourceFields() *SourceFields {
+	if x != nil {
+		return x.SourceFields
+	}
+	return nil
+}
+
+func (x *Instance) GetImpact() *Impact {
+	if x != nil {
+		return x.Impact
+	}
+	return nil
+}
+
+func (x *Instance) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// SourceFields is what a record remembers of its source's writes. A field is named as in UpdateInstanceRequest.clear.
+type SourceFields struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fields that the source last gave. A declarative write of the source clears those that it no longer gives.
+	Given []string `protobuf:"bytes,1,rep,name=given,proto3" json:"given,omitempty"`
+	// Fields that it gave, and that somebody else has changed since. The source may set them again, but never clears them.
+	Overridden []string `protobuf:"bytes,2,rep,name=overridden,proto3" json:"overridden,omitempty"`
+	// When the source last disturbed the machine without a confirmation.
+	DisturbTime   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=disturb_time,json=disturbTime,proto3" json:"disturb_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SourceFields) Reset() {
+	*x = SourceFields{}
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SourceFields) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SourceFields) ProtoMessage() {}
+
+func (x *SourceFields) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SourceFields.ProtoReflect.Descriptor instead.
+func (*SourceFields) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SourceFields) GetGiven() []string {
+	if x != nil {
+		return x.Given
+	}
+	return nil
+}
+
+func (x *SourceFields) GetOverridden() []string {
+	if x != nil {
+		return x.Overridden
+	}
+	return nil
+}
+
+func (x *SourceFields) GetDisturbTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DisturbTime
+	}
+	return nil
+}
+
+// An Impact sums up what a write does, or would do. A machine counts where it was before the write.
+type Impact struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many records are created, changed or purged.
+	Machines int32 `protobuf:"varint,1,opt,name=machines,proto3" json:"machines,omitempty"`
+	// How many of those are new.
+	Created int32 `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
+	// How many of them are running: their Nodes were Ready when last reported.
+	Running int32 `protobuf:"varint,3,opt,name=running,proto3" json:"running,omitempty"`
+	// For how many of them an undo would put something back.
+	Undoable int32 `protobuf:"varint,4,opt,name=undoable,proto3" json:"undoable,omitempty"`
+	// How many other machines were to be changed, and are refused.
+	Refused int32 `protobuf:"varint,5,opt,name=refused,proto3" json:"refused,omitempty"`
+	// The fields that change.
+	Fields []string `protobuf:"bytes,6,rep,name=fields,proto3" json:"fields,omitempty"`
+	// The 15 places with the most machines.
+	Places []*Impact_Place `protobuf:"bytes,7,rep,name=places,proto3" json:"places,omitempty"`
+	// At most 15, those over budget first.
+	Disturbances []*Impact_Disturbance `protobuf:"bytes,8,rep,name=disturbances,proto3" json:"disturbances,omitempty"`
+	// Some cluster is over budget, so the write needs confirm or force.
+	NeedsConfirmation bool `protobuf:"varint,9,opt,name=needs_confirmation,json=needsConfirmation,proto3" json:"needs_confirmation,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Impact) Reset() {
+	*x = Impact{}
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Impact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Impact) ProtoMessage() {}
+
+func (x *Impact) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Impact.ProtoReflect.Descriptor instead.
+func (*Impact) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Impact) GetMachines() int32 {
+	if x != nil {
+		return x.Machines
+	}
+	return 0
+}
+
+func (x *Impact) GetCreated() int32 {
+	if x != nil {
+		return x.Created
+	}
+	return 0
+}
+
+func (x *Impact) GetRunning() int32 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *Impact) GetUndoable() int32 {
+	if x != nil {
+		return x.Undoable
+	}
+	return 0
+}
+
+func (x *Impact) GetRefused() int32 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+func (x *Impact) GetFields() []string {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+func (x *Impact) GetPlaces() []*Impact_Place {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *Impact) GetDisturbances() []*Impact_Disturbance {
+	if x != nil {
+		return x.Disturbances
+	}
+	return nil
+}
+
+func (x *Impact) GetNeedsConfirmation() bool {
+	if x != nil {
+		return x.NeedsConfirmation
+	}
+	return false
+}
+
 // Network says which of a machine's NICs carry its addresses.
 type Network struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -737,7 +946,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +958,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +971,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Network) GetUplinks() []string {
@@ -793,7 +1002,7 @@ type PoolStatus struct {
 
 func (x *PoolStatus) Reset() {
 	*x = PoolStatus{}
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +1014,7 @@ func (x *PoolStatus) String() string {
 func (*PoolStatus) ProtoMessage() {}
 
 func (x *PoolStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +1027,7 @@ func (x *PoolStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolStatus.ProtoReflect.Descriptor instead.
 func (*PoolStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PoolStatus) GetState() PoolStatus_State {
@@ -857,7 +1066,7 @@ type Maintenance struct {
 
 func (x *Maintenance) Reset() {
 	*x = Maintenance{}
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1078,7 @@ func (x *Maintenance) String() string {
 func (*Maintenance) ProtoMessage() {}
 
 func (x *Maintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1091,7 @@ func (x *Maintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
 func (*Maintenance) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Maintenance) GetReason() string {
@@ -922,7 +1131,7 @@ type InstanceNode struct {
 
 func (x *InstanceNode) Reset() {
 	*x = InstanceNode{}
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1143,7 @@ func (x *InstanceNode) String() string {
 func (*InstanceNode) ProtoMessage() {}
 
 func (x *InstanceNode) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1156,7 @@ func (x *InstanceNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceNode.ProtoReflect.Descriptor instead.
 func (*InstanceNode) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *InstanceNode) GetCluster() string {
@@ -999,7 +1208,7 @@ type Address struct {
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1220,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1233,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Address) GetType() string {
@@ -1057,7 +1266,7 @@ type Hardware struct {
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1278,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1291,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Hardware) GetSystemUuid() string {
@@ -1121,7 +1330,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1342,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1355,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Taint) GetKey() string {
@@ -1183,7 +1392,7 @@ type Bmc struct {
 
 func (x *Bmc) Reset() {
 	*x = Bmc{}
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1404,7 @@ func (x *Bmc) String() string {
 func (*Bmc) ProtoMessage() {}
 
 func (x *Bmc) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1417,7 @@ func (x *Bmc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bmc.ProtoReflect.Descriptor instead.
 func (*Bmc) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Bmc) GetUrl() string {
@@ -1238,7 +1447,7 @@ type Power struct {
 
 func (x *Power) Reset() {
 	*x = Power{}
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1459,7 @@ func (x *Power) String() string {
 func (*Power) ProtoMessage() {}
 
 func (x *Power) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1472,7 @@ func (x *Power) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Power.ProtoReflect.Descriptor instead.
 func (*Power) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Power) GetState() Power_State {
@@ -1306,7 +1515,7 @@ type HistoryEntry struct {
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1318,7 +1527,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +1540,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HistoryEntry) GetTime() *timestamppb.Timestamp {
@@ -1388,7 +1597,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_muster_v1_instance_proto_msgTypes[11]
+	mi := &file_muster_v1_instance_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1609,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[11]
+	mi := &file_muster_v1_instance_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1622,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FieldChange) GetField() string {
@@ -1437,11 +1646,161 @@ func (x *FieldChange) GetNewValue() string {
 	return ""
 }
 
+// A Place counts the changed machines of one cluster and zone.
+type Impact_Place struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Zone          string                 `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
+	Machines      int32                  `protobuf:"varint,3,opt,name=machines,proto3" json:"machines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Impact_Place) Reset() {
+	*x = Impact_Place{}
+	mi := &file_muster_v1_instance_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Impact_Place) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Impact_Place) ProtoMessage() {}
+
+func (x *Impact_Place) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Impact_Place.ProtoReflect.Descriptor instead.
+func (*Impact_Place) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2, 0}
+}
+
+func (x *Impact_Place) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Impact_Place) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Impact_Place) GetMachines() int32 {
+	if x != nil {
+		return x.Machines
+	}
+	return 0
+}
+
+// A Disturbance counts the machines of one cluster whose work the write may harm.
+type Impact_Disturbance struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Cluster  string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Machines int32                  `protobuf:"varint,2,opt,name=machines,proto3" json:"machines,omitempty"`
+	// The others that the same source has disturbed within a day, without a confirmation.
+	Earlier int32 `protobuf:"varint,3,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	// How many active machines the cluster has. It is counted only if more than five are disturbed.
+	ClusterMachines int32 `protobuf:"varint,4,opt,name=cluster_machines,json=clusterMachines,proto3" json:"cluster_machines,omitempty"`
+	// How it disturbs them, such as "a NoExecute taint".
+	Causes []string `protobuf:"bytes,5,rep,name=causes,proto3" json:"causes,omitempty"`
+	// They are more than five, and more than a tenth of the cluster.
+	OverBudget    bool `protobuf:"varint,6,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Impact_Disturbance) Reset() {
+	*x = Impact_Disturbance{}
+	mi := &file_muster_v1_instance_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Impact_Disturbance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Impact_Disturbance) ProtoMessage() {}
+
+func (x *Impact_Disturbance) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Impact_Disturbance.ProtoReflect.Descriptor instead.
+func (*Impact_Disturbance) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2, 1}
+}
+
+func (x *Impact_Disturbance) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Impact_Disturbance) GetMachines() int32 {
+	if x != nil {
+		return x.Machines
+	}
+	return 0
+}
+
+func (x *Impact_Disturbance) GetEarlier() int32 {
+	if x != nil {
+		return x.Earlier
+	}
+	return 0
+}
+
+func (x *Impact_Disturbance) GetClusterMachines() int32 {
+	if x != nil {
+		return x.ClusterMachines
+	}
+	return 0
+}
+
+func (x *Impact_Disturbance) GetCauses() []string {
+	if x != nil {
+		return x.Causes
+	}
+	return nil
+}
+
+func (x *Impact_Disturbance) GetOverBudget() bool {
+	if x != nil {
+		return x.OverBudget
+	}
+	return false
+}
+
 var File_muster_v1_instance_proto protoreflect.FileDescriptor
 
 const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x90\v\n" +
+	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbc\f\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1481,7 +1840,10 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"poolStatus\x12\x1d\n" +
 	"\awarning\x18\x1e \x01(\tH\x00R\awarning\x88\x01\x01\x12@\n" +
 	"\tvariables\x18\x1f \x03(\v2\".muster.v1.Instance.VariablesEntryR\tvariables\x12,\n" +
-	"\anetwork\x18  \x01(\v2\x12.muster.v1.NetworkR\anetwork\x1a9\n" +
+	"\anetwork\x18  \x01(\v2\x12.muster.v1.NetworkR\anetwork\x12A\n" +
+	"\rsource_fields\x18! \x01(\v2\x17.muster.v1.SourceFieldsH\x01R\fsourceFields\x88\x01\x01\x12.\n" +
+	"\x06impact\x18\" \x01(\v2\x11.muster.v1.ImpactH\x02R\x06impact\x88\x01\x01\x12\x1a\n" +
+	"\bwarnings\x18# \x03(\tR\bwarnings\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
@@ -1495,7 +1857,37 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x06ACTIVE\x10\x02\x12\v\n" +
 	"\aRETIRED\x10\x03B\n" +
 	"\n" +
-	"\b_warning\"@\n" +
+	"\b_warningB\x10\n" +
+	"\x0e_source_fieldsB\t\n" +
+	"\a_impact\"\x83\x01\n" +
+	"\fSourceFields\x12\x14\n" +
+	"\x05given\x18\x01 \x03(\tR\x05given\x12\x1e\n" +
+	"\n" +
+	"overridden\x18\x02 \x03(\tR\n" +
+	"overridden\x12=\n" +
+	"\fdisturb_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vdisturbTime\"\xe0\x04\n" +
+	"\x06Impact\x12\x1a\n" +
+	"\bmachines\x18\x01 \x01(\x05R\bmachines\x12\x18\n" +
+	"\acreated\x18\x02 \x01(\x05R\acreated\x12\x18\n" +
+	"\arunning\x18\x03 \x01(\x05R\arunning\x12\x1a\n" +
+	"\bundoable\x18\x04 \x01(\x05R\bundoable\x12\x18\n" +
+	"\arefused\x18\x05 \x01(\x05R\arefused\x12\x16\n" +
+	"\x06fields\x18\x06 \x03(\tR\x06fields\x12/\n" +
+	"\x06places\x18\a \x03(\v2\x17.muster.v1.Impact.PlaceR\x06places\x12A\n" +
+	"\fdisturbances\x18\b \x03(\v2\x1d.muster.v1.Impact.DisturbanceR\fdisturbances\x12-\n" +
+	"\x12needs_confirmation\x18\t \x01(\bR\x11needsConfirmation\x1aQ\n" +
+	"\x05Place\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
+	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x1a\n" +
+	"\bmachines\x18\x03 \x01(\x05R\bmachines\x1a\xc1\x01\n" +
+	"\vDisturbance\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
+	"\bmachines\x18\x02 \x01(\x05R\bmachines\x12\x18\n" +
+	"\aearlier\x18\x03 \x01(\x05R\aearlier\x12)\n" +
+	"\x10cluster_machines\x18\x04 \x01(\x05R\x0fclusterMachines\x12\x16\n" +
+	"\x06causes\x18\x05 \x03(\tR\x06causes\x12\x1f\n" +
+	"\vover_budget\x18\x06 \x01(\bR\n" +
+	"overBudget\"@\n" +
 	"\aNetwork\x12\x18\n" +
 	"\auplinks\x18\x01 \x03(\tR\auplinks\x12\x1b\n" +
 	"\tbond_mode\x18\x02 \x01(\tR\bbondMode\"\xf4\x01\n" +
@@ -1602,7 +1994,7 @@ func file_muster_v1_instance_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_muster_v1_instance_proto_goTypes = []any{
 	(Instance_State)(0),           // 0: muster.v1.Instance.State
 	(PoolStatus_State)(0),         // 1: muster.v1.PoolStatus.State
@@ -1611,53 +2003,62 @@ var file_muster_v1_instance_proto_goTypes = []any{
 	(Power_Source)(0),             // 4: muster.v1.Power.Source
 	(HistoryEntry_Action)(0),      // 5: muster.v1.HistoryEntry.Action
 	(*Instance)(nil),              // 6: muster.v1.Instance
-	(*Network)(nil),               // 7: muster.v1.Network
-	(*PoolStatus)(nil),            // 8: muster.v1.PoolStatus
-	(*Maintenance)(nil),           // 9: muster.v1.Maintenance
-	(*InstanceNode)(nil),          // 10: muster.v1.InstanceNode
-	(*Address)(nil),               // 11: muster.v1.Address
-	(*Hardware)(nil),              // 12: muster.v1.Hardware
-	(*Taint)(nil),                 // 13: muster.v1.Taint
-	(*Bmc)(nil),                   // 14: muster.v1.Bmc
-	(*Power)(nil),                 // 15: muster.v1.Power
-	(*HistoryEntry)(nil),          // 16: muster.v1.HistoryEntry
-	(*FieldChange)(nil),           // 17: muster.v1.FieldChange
-	nil,                           // 18: muster.v1.Instance.LabelsEntry
-	nil,                           // 19: muster.v1.Instance.VariablesEntry
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*SourceFields)(nil),          // 7: muster.v1.SourceFields
+	(*Impact)(nil),                // 8: muster.v1.Impact
+	(*Network)(nil),               // 9: muster.v1.Network
+	(*PoolStatus)(nil),            // 10: muster.v1.PoolStatus
+	(*Maintenance)(nil),           // 11: muster.v1.Maintenance
+	(*InstanceNode)(nil),          // 12: muster.v1.InstanceNode
+	(*Address)(nil),               // 13: muster.v1.Address
+	(*Hardware)(nil),              // 14: muster.v1.Hardware
+	(*Taint)(nil),                 // 15: muster.v1.Taint
+	(*Bmc)(nil),                   // 16: muster.v1.Bmc
+	(*Power)(nil),                 // 17: muster.v1.Power
+	(*HistoryEntry)(nil),          // 18: muster.v1.HistoryEntry
+	(*FieldChange)(nil),           // 19: muster.v1.FieldChange
+	nil,                           // 20: muster.v1.Instance.LabelsEntry
+	nil,                           // 21: muster.v1.Instance.VariablesEntry
+	(*Impact_Place)(nil),          // 22: muster.v1.Impact.Place
+	(*Impact_Disturbance)(nil),    // 23: muster.v1.Impact.Disturbance
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_muster_v1_instance_proto_depIdxs = []int32{
-	11, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
-	12, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
-	18, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
-	13, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
-	14, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
+	13, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
+	14, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
+	20, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
+	15, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
+	16, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
 	0,  // 5: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
-	15, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
-	20, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
-	20, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
-	20, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
-	9,  // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
-	10, // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
-	8,  // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
-	19, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
-	7,  // 14: muster.v1.Instance.network:type_name -> muster.v1.Network
-	1,  // 15: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
-	20, // 16: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
-	20, // 17: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
-	2,  // 18: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	20, // 19: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
-	3,  // 20: muster.v1.Power.state:type_name -> muster.v1.Power.State
-	4,  // 21: muster.v1.Power.source:type_name -> muster.v1.Power.Source
-	20, // 22: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
-	20, // 23: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	5,  // 24: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
-	17, // 25: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	17, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
+	24, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
+	24, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
+	24, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
+	11, // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
+	12, // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
+	10, // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
+	21, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
+	9,  // 14: muster.v1.Instance.network:type_name -> muster.v1.Network
+	7,  // 15: muster.v1.Instance.source_fields:type_name -> muster.v1.SourceFields
+	8,  // 16: muster.v1.Instance.impact:type_name -> muster.v1.Impact
+	24, // 17: muster.v1.SourceFields.disturb_time:type_name -> google.protobuf.Timestamp
+	22, // 18: muster.v1.Impact.places:type_name -> muster.v1.Impact.Place
+	23, // 19: muster.v1.Impact.disturbances:type_name -> muster.v1.Impact.Disturbance
+	1,  // 20: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
+	24, // 21: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
+	24, // 22: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
+	2,  // 23: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	24, // 24: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
+	3,  // 25: muster.v1.Power.state:type_name -> muster.v1.Power.State
+	4,  // 26: muster.v1.Power.source:type_name -> muster.v1.Power.Source
+	24, // 27: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
+	24, // 28: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 29: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
+	19, // 30: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_instance_proto_init() }
@@ -1672,7 +2073,7 @@ func file_muster_v1_instance_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_instance_proto_rawDesc), len(file_muster_v1_instance_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   14,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -494,8 +494,7 @@ type ListInstancesResponse struct {
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// How many records matched when the first page was read.
 	TotalSize int32 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
-	// The names of the request's filters that were applied, such as instanceType. An earlier daemon leaves this empty,
-	// and over gRPC it ignores every filter but cluster, zone, rack, state and labelSelector.
+	// The names of the request's filters that were applied, such as instanceType.
 	AppliedFilters []string `protobuf:"bytes,4,rep,name=applied_filters,json=appliedFilters,proto3" json:"applied_filters,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -564,10 +563,14 @@ type PutInstanceRequest struct {
 	// An id or a name.
 	Ref      string    `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	Instance *Instance `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
-	// Write only if the record still has this etag. Defaults to instance.etag.
+	// Write only if the record still has this etag. instance.etag is checked too.
 	Etag string `protobuf:"bytes,3,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Make a change that the guard would refuse.
+	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
+	// The digest in the guard's request for a confirmation.
+	Confirm       string `protobuf:"bytes,6,opt,name=confirm,proto3" json:"confirm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -630,17 +633,37 @@ func (x *PutInstanceRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *PutInstanceRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *PutInstanceRequest) GetConfirm() string {
+	if x != nil {
+		return x.Confirm
+	}
+	return ""
+}
+
 type UpdateInstanceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An id or a name.
 	Ref      string    `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	Instance *Instance `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
-	// The fields to change. The default is those that are set, or over REST those in the body.
+	// If set, only these fields change, and each is replaced whole. Otherwise labels, taints and variables are set key by
+	// key, and addresses by type and IP family.
 	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,3,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
-	// Write only if the record still has this etag. Defaults to instance.etag.
+	// Write only if the record still has this etag. instance.etag is checked too.
 	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Without updateMask: what to clear, except for what instance gives of it. Each is a field such as hardware.serial, an
+	// export's column such as ip, or one key: labels.KEY, variables.NAME, taints.KEY or taints.KEY:EFFECT.
+	Clear []string `protobuf:"bytes,6,rep,name=clear,proto3" json:"clear,omitempty"`
+	// Make a change that the guard would refuse.
+	Force         bool `protobuf:"varint,7,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -706,6 +729,20 @@ func (x *UpdateInstanceRequest) GetEtag() string {
 func (x *UpdateInstanceRequest) GetValidateOnly() bool {
 	if x != nil {
 		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *UpdateInstanceRequest) GetClear() []string {
+	if x != nil {
+		return x.Clear
+	}
+	return nil
+}
+
+func (x *UpdateInstanceRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
 	}
 	return false
 }
@@ -843,7 +880,9 @@ type PurgeInstanceRequest struct {
 	// Write only if the record still has this etag.
 	Etag string `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Purge it even if it has a Node.
+	Force         bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -895,6 +934,13 @@ func (x *PurgeInstanceRequest) GetEtag() string {
 func (x *PurgeInstanceRequest) GetValidateOnly() bool {
 	if x != nil {
 		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *PurgeInstanceRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
 	}
 	return false
 }
@@ -1177,7 +1223,10 @@ type EnrollInstanceResponse struct {
 	// The addresses in the request that are InternalIPs of the record, in the record's order.
 	NodeIps []string `protobuf:"bytes,5,rep,name=node_ips,json=nodeIps,proto3" json:"node_ips,omitempty"`
 	// What was converted or left out.
-	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes  []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	Impact *Impact  `protobuf:"bytes,7,opt,name=impact,proto3" json:"impact,omitempty"`
+	// What to look into.
+	Warnings      []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1250,6 +1299,20 @@ func (x *EnrollInstanceResponse) GetNodeIps() []string {
 func (x *EnrollInstanceResponse) GetNotes() []string {
 	if x != nil {
 		return x.Notes
+	}
+	return nil
+}
+
+func (x *EnrollInstanceResponse) GetImpact() *Impact {
+	if x != nil {
+		return x.Impact
+	}
+	return nil
+}
+
+func (x *EnrollInstanceResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -1752,19 +1815,23 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
 	"\n" +
 	"total_size\x18\x03 \x01(\x05R\ttotalSize\x12'\n" +
-	"\x0fapplied_filters\x18\x04 \x03(\tR\x0eappliedFilters\"\x90\x01\n" +
+	"\x0fapplied_filters\x18\x04 \x03(\tR\x0eappliedFilters\"\xc0\x01\n" +
 	"\x12PutInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12/\n" +
 	"\binstance\x18\x02 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x12\n" +
 	"\x04etag\x18\x03 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"\xd0\x01\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\x12\x14\n" +
+	"\x05force\x18\x05 \x01(\bR\x05force\x12\x18\n" +
+	"\aconfirm\x18\x06 \x01(\tR\aconfirm\"\xfc\x01\n" +
 	"\x15UpdateInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12/\n" +
 	"\binstance\x18\x02 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12;\n" +
 	"\vupdate_mask\x18\x03 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\x12\x12\n" +
 	"\x04etag\x18\x04 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\"b\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x12\x14\n" +
+	"\x05clear\x18\x06 \x03(\tR\x05clear\x12\x14\n" +
+	"\x05force\x18\a \x01(\bR\x05force\"b\n" +
 	"\x15RetireInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
@@ -1772,11 +1839,12 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x18ReinstateInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"a\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"w\n" +
 	"\x14PurgeInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\x8d\x01\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"\x8d\x01\n" +
 	"\x12ReportPowerRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.muster.v1.Power.StateR\x05state\x12\x12\n" +
@@ -1796,7 +1864,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"readingAge\"m\n" +
 	"\x15EnrollInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
-	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\xbf\x01\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\x86\x02\n" +
 	"\x16EnrollInstanceResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12/\n" +
@@ -1804,7 +1872,9 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\vprovider_id\x18\x04 \x01(\tR\n" +
 	"providerId\x12\x19\n" +
 	"\bnode_ips\x18\x05 \x03(\tR\anodeIps\x12\x14\n" +
-	"\x05notes\x18\x06 \x03(\tR\x05notes\"\x93\x01\n" +
+	"\x05notes\x18\x06 \x03(\tR\x05notes\x12)\n" +
+	"\x06impact\x18\a \x01(\v2\x11.muster.v1.ImpactR\x06impact\x12\x1a\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\"\x93\x01\n" +
 	"\x16ApproveInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -1928,9 +1998,10 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(*fieldmaskpb.FieldMask)(nil),       // 27: google.protobuf.FieldMask
 	(*Power)(nil),                       // 28: muster.v1.Power
 	(*durationpb.Duration)(nil),         // 29: google.protobuf.Duration
-	(*HistoryEntry)(nil),                // 30: muster.v1.HistoryEntry
-	(*ImportInstancesRequest)(nil),      // 31: muster.v1.ImportInstancesRequest
-	(*ImportInstancesResponse)(nil),     // 32: muster.v1.ImportInstancesResponse
+	(*Impact)(nil),                      // 30: muster.v1.Impact
+	(*HistoryEntry)(nil),                // 31: muster.v1.HistoryEntry
+	(*ImportInstancesRequest)(nil),      // 32: muster.v1.ImportInstancesRequest
+	(*ImportInstancesResponse)(nil),     // 33: muster.v1.ImportInstancesResponse
 }
 var file_muster_v1_inventory_proto_depIdxs = []int32{
 	24, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
@@ -1945,49 +2016,50 @@ var file_muster_v1_inventory_proto_depIdxs = []int32{
 	29, // 9: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
 	24, // 10: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
 	25, // 11: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
-	30, // 12: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
-	0,  // 13: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
-	24, // 14: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
-	1,  // 15: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
-	24, // 16: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
-	2,  // 17: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
-	3,  // 18: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
-	4,  // 19: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
-	5,  // 20: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
-	7,  // 21: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
-	8,  // 22: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
-	9,  // 23: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
-	10, // 24: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
-	11, // 25: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
-	12, // 26: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	13, // 27: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
-	15, // 28: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
-	17, // 29: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
-	31, // 30: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
-	18, // 31: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	20, // 32: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	22, // 33: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	24, // 34: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	24, // 35: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 36: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	24, // 37: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	24, // 38: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	24, // 39: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	24, // 40: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	24, // 41: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	24, // 42: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	14, // 43: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
-	16, // 44: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
-	24, // 45: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
-	32, // 46: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
-	19, // 47: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	21, // 48: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	23, // 49: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	34, // [34:50] is the sub-list for method output_type
-	18, // [18:34] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	30, // 12: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
+	31, // 13: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
+	0,  // 14: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
+	24, // 15: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
+	1,  // 16: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
+	24, // 17: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
+	2,  // 18: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
+	3,  // 19: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
+	4,  // 20: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
+	5,  // 21: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
+	7,  // 22: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
+	8,  // 23: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
+	9,  // 24: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
+	10, // 25: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
+	11, // 26: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
+	12, // 27: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
+	13, // 28: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
+	15, // 29: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
+	17, // 30: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
+	32, // 31: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	18, // 32: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	20, // 33: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	22, // 34: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	24, // 35: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	24, // 36: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 37: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	24, // 38: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	24, // 39: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	24, // 40: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	24, // 41: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	24, // 42: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	24, // 43: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	14, // 44: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
+	16, // 45: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
+	24, // 46: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
+	33, // 47: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	19, // 48: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	21, // 49: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	23, // 50: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	35, // [35:51] is the sub-list for method output_type
+	19, // [19:35] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_inventory_proto_init() }

@@ -52,11 +52,10 @@ type InventoryServiceClient interface {
 	GetInstance(ctx context.Context, in *GetInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Returns records in order of name.
 	ListInstances(ctx context.Context, in *ListInstancesRequest, opts ...grpc.CallOption) (*ListInstancesResponse, error)
-	// Creates or replaces a record. If cluster, providerId, hardware, addresses, notes, rackUnit, externalId or
-	// maintenance is omitted or empty, it keeps its stored value. This call never renames a record, and refuses a
-	// retired one.
+	// Creates a record, or sets the fields that are given and keeps the others. With source, it also clears what that source
+	// gave before and no longer gives. This call never renames a record, and refuses a retired one.
 	PutInstance(ctx context.Context, in *PutInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
-	// Changes only the fields sent. A list or map is replaced whole.
+	// Sets the fields that are given, and keeps the others. Over REST, null clears.
 	UpdateInstance(ctx context.Context, in *UpdateInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Marks a machine as gone. The record stays readable and frees its addresses.
 	RetireInstance(ctx context.Context, in *RetireInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
@@ -277,11 +276,10 @@ type InventoryServiceServer interface {
 	GetInstance(context.Context, *GetInstanceRequest) (*Instance, error)
 	// Returns records in order of name.
 	ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error)
-	// Creates or replaces a record. If cluster, providerId, hardware, addresses, notes, rackUnit, externalId or
-	// maintenance is omitted or empty, it keeps its stored value. This call never renames a record, and refuses a
-	// retired one.
+	// Creates a record, or sets the fields that are given and keeps the others. With source, it also clears what that source
+	// gave before and no longer gives. This call never renames a record, and refuses a retired one.
 	PutInstance(context.Context, *PutInstanceRequest) (*Instance, error)
-	// Changes only the fields sent. A list or map is replaced whole.
+	// Sets the fields that are given, and keeps the others. Over REST, null clears.
 	UpdateInstance(context.Context, *UpdateInstanceRequest) (*Instance, error)
 	// Marks a machine as gone. The record stays readable and frees its addresses.
 	RetireInstance(context.Context, *RetireInstanceRequest) (*Instance, error)

@@ -9,6 +9,7 @@ package musterv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -262,7 +263,9 @@ type PutBootProfileRequest struct {
 	// Check the request and return its result, but write nothing.
 	ValidateOnly bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	// If set, the profile must still have this etag.
-	Etag          string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
+	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
+	// If set, exactly these fields are written, and one that is empty is cleared. Over REST, they are those in the body.
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -323,6 +326,13 @@ func (x *PutBootProfileRequest) GetEtag() string {
 		return x.Etag
 	}
 	return ""
+}
+
+func (x *PutBootProfileRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
 }
 
 type GetBootProfileRequest struct {
@@ -544,7 +554,7 @@ var File_muster_v1_profile_proto protoreflect.FileDescriptor
 
 const file_muster_v1_profile_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/profile.proto\x12\tmuster.v1\"\x88\x03\n" +
+	"\x17muster/v1/profile.proto\x12\tmuster.v1\x1a google/protobuf/field_mask.proto\"\x88\x03\n" +
 	"\vBootProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tuser_data\x18\x02 \x01(\tR\buserData\x12\x1f\n" +
@@ -568,12 +578,14 @@ const file_muster_v1_profile_proto_rawDesc = "" +
 	"\x04file\x18\x02 \x01(\tR\x04file\">\n" +
 	"\bBootFile\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\tR\acontent\x12\x18\n" +
-	"\aprofile\x18\x02 \x01(\tR\aprofile\"\x94\x01\n" +
+	"\aprofile\x18\x02 \x01(\tR\aprofile\"\xd1\x01\n" +
 	"\x15PutBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x120\n" +
 	"\aprofile\x18\x02 \x01(\v2\x16.muster.v1.BootProfileR\aprofile\x12#\n" +
 	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x12\n" +
-	"\x04etag\x18\x04 \x01(\tR\x04etag\")\n" +
+	"\x04etag\x18\x04 \x01(\tR\x04etag\x12;\n" +
+	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask\")\n" +
 	"\x15GetBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\"U\n" +
 	"\x17ListBootProfilesRequest\x12\x1b\n" +
@@ -617,25 +629,27 @@ var file_muster_v1_profile_proto_goTypes = []any{
 	(*ListBootProfilesRequest)(nil),  // 5: muster.v1.ListBootProfilesRequest
 	(*ListBootProfilesResponse)(nil), // 6: muster.v1.ListBootProfilesResponse
 	(*DeleteBootProfileRequest)(nil), // 7: muster.v1.DeleteBootProfileRequest
+	(*fieldmaskpb.FieldMask)(nil),    // 8: google.protobuf.FieldMask
 }
 var file_muster_v1_profile_proto_depIdxs = []int32{
 	0, // 0: muster.v1.PutBootProfileRequest.profile:type_name -> muster.v1.BootProfile
-	0, // 1: muster.v1.ListBootProfilesResponse.boot_profiles:type_name -> muster.v1.BootProfile
-	3, // 2: muster.v1.BootProfileService.PutBootProfile:input_type -> muster.v1.PutBootProfileRequest
-	4, // 3: muster.v1.BootProfileService.GetBootProfile:input_type -> muster.v1.GetBootProfileRequest
-	5, // 4: muster.v1.BootProfileService.ListBootProfiles:input_type -> muster.v1.ListBootProfilesRequest
-	7, // 5: muster.v1.BootProfileService.DeleteBootProfile:input_type -> muster.v1.DeleteBootProfileRequest
-	1, // 6: muster.v1.BootDataService.RenderBootFile:input_type -> muster.v1.RenderBootFileRequest
-	0, // 7: muster.v1.BootProfileService.PutBootProfile:output_type -> muster.v1.BootProfile
-	0, // 8: muster.v1.BootProfileService.GetBootProfile:output_type -> muster.v1.BootProfile
-	6, // 9: muster.v1.BootProfileService.ListBootProfiles:output_type -> muster.v1.ListBootProfilesResponse
-	0, // 10: muster.v1.BootProfileService.DeleteBootProfile:output_type -> muster.v1.BootProfile
-	2, // 11: muster.v1.BootDataService.RenderBootFile:output_type -> muster.v1.BootFile
-	7, // [7:12] is the sub-list for method output_type
-	2, // [2:7] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	8, // 1: muster.v1.PutBootProfileRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0, // 2: muster.v1.ListBootProfilesResponse.boot_profiles:type_name -> muster.v1.BootProfile
+	3, // 3: muster.v1.BootProfileService.PutBootProfile:input_type -> muster.v1.PutBootProfileRequest
+	4, // 4: muster.v1.BootProfileService.GetBootProfile:input_type -> muster.v1.GetBootProfileRequest
+	5, // 5: muster.v1.BootProfileService.ListBootProfiles:input_type -> muster.v1.ListBootProfilesRequest
+	7, // 6: muster.v1.BootProfileService.DeleteBootProfile:input_type -> muster.v1.DeleteBootProfileRequest
+	1, // 7: muster.v1.BootDataService.RenderBootFile:input_type -> muster.v1.RenderBootFileRequest
+	0, // 8: muster.v1.BootProfileService.PutBootProfile:output_type -> muster.v1.BootProfile
+	0, // 9: muster.v1.BootProfileService.GetBootProfile:output_type -> muster.v1.BootProfile
+	6, // 10: muster.v1.BootProfileService.ListBootProfiles:output_type -> muster.v1.ListBootProfilesResponse
+	0, // 11: muster.v1.BootProfileService.DeleteBootProfile:output_type -> muster.v1.BootProfile
+	2, // 12: muster.v1.BootDataService.RenderBootFile:output_type -> muster.v1.BootFile
+	8, // [8:13] is the sub-list for method output_type
+	3, // [3:8] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_profile_proto_init() }

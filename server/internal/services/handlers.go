@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -77,7 +78,7 @@ func listClusters(fleet *nodes.Service, addresses address.Service) handler[*must
 }
 
 func getVersion(context.Context, auth.Caller, *musterv1.GetVersionRequest) (*musterv1.GetVersionResponse, error) {
-	return &musterv1.GetVersionResponse{Version: version.String()}, nil
+	return &musterv1.GetVersionResponse{Version: version.String(), ApiLevel: wire.APILevel}, nil
 }
 
 // enrollWithTokenSettings enrols a machine with the terms of the caller's token.

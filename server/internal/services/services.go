@@ -34,6 +34,7 @@ import (
 var (
 	viewer      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Viewer}}
 	viewerOrCCM = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Viewer, token.CCM}}
+	anyToken    = gate.Rule{Roles: token.Roles}
 	ccm         = gate.Rule{Roles: []string{token.Admin, token.CCM}}
 	editor      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor}, Audited: true}
 	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Enroll}, Audited: true}
@@ -129,7 +130,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("ReportNodes", "POST /v1/nodes:report body=*", ccm, fleet.Report),
 		rpc.Unary("ListSources", "GET /v1/sources", viewer, sources.List),
 		rpc.Unary("ListPrometheusTargets", "GET /v1/discovery/prometheus answer=groups", viewer, discovery.Prometheus{Search: finder}.List),
-		rpc.Unary("GetVersion", "GET /v1/version", viewerOrCCM, getVersion),
+		rpc.Unary("GetVersion", "GET /v1/version", anyToken, getVersion),
 
 		rpc.Unary("EnrollInstance", "POST /v1/instances:enroll body=instance", enroller, enrollWithTokenSettings(enrolment)),
 		rpc.Unary("ApproveInstance", "POST /v1/instances/{ref}:approve body=*", editor, withStatus(pools, enrolment.Approve)),
