@@ -2,6 +2,7 @@ package bmc
 
 import (
 	"errors"
+	"sync"
 	"time"
 )
 
@@ -9,10 +10,9 @@ import (
 // passwords, and that also locks out any administrators who use the account.
 const refusedPause, maxRefusedPause = 5 * time.Minute, time.Hour
 
-// While a password is unproven, one probe tries it first, and the probes of the BMC's other machines wait for the
-// result. firstTryWait limits that wait, in case the first probe hangs. If the BMC has already refused the password,
-// they wait until the first probe has ended.
-const firstTryWait = 3 * time.Second
+// maxTurnWait limits a probe's wait for its turn to try a password. It outlasts one probe, so that a system that hangs
+// does not hide the BMC's other systems. After that, the BMC counts as silent for every machine that still waits.
+const maxTurnWait = probeTimeout + 2*time.Second
 
 // A login is one credential at one BMC, which several machines may share.
 type login struct {
@@ -22,70 +22,61 @@ type login struct {
 
 // An account is what the prober knows about a login.
 type account struct {
-	backoff                // the pause after a refused password
-	refusal  error         // nil unless the password was refused since the last good reading
-	proven   bool          // the password worked when it was last tried
-	firstTry chan struct{} // set while one probe tries the unproven password, and closed when it ends
-	usedAt   time.Time
-	redfish  redfishAuth
+	backoff               // the pause after a refused password
+	refusal error         // nil unless the password was refused since the last good reading
+	proven  bool          // the password worked when it was last tried
+	turn    chan struct{} // a semaphore, held by the one probe that tries an unproven password
+	usedAt  time.Time
+	redfish redfishAuth
 }
 
 // account returns the account for a target, and creates it if needed. The caller must hold p.mu.
 func (p *Prober) account(t target) *account {
 	key := login{t.host, t.port, t.credential}
 	if p.accounts[key] == nil {
-		p.accounts[key] = new(account)
+		p.accounts[key] = &account{turn: make(chan struct{}, 1)}
 	}
 	p.accounts[key].usedAt = time.Now()
 	return p.accounts[key]
 }
 
-// readAs reads a machine's power state from its BMC. It coordinates the probes that share a login, so that a wrong
-// password is tried once, and not once for each machine.
+// readAs reads a machine's power state from its BMC. Until a password has worked, the probes that share it take turns,
+// so that a wrong password is tried once, and not once for each machine.
 func (p *Prober) readAs(t target, r request) (Reading, error) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	withoutLock := func(do func()) {
-		p.mu.Unlock()
-		defer p.mu.Lock()
-		do()
-	}
-
 	a := p.account(t)
-	if firstTry := a.firstTry; firstTry != nil {
-		refusedBefore := a.refusal != nil
-		withoutLock(func() {
-			select {
-			case <-firstTry:
-			case <-time.After(firstTryWait):
-				if refusedBefore || a.redfish.basicRefused() {
-					<-firstTry
-				}
-			}
-		})
-	} else if !a.proven {
-		a.firstTry = make(chan struct{})
-		a.redfish.resetTrial()
-		defer func() { close(a.firstTry); a.firstTry = nil }()
+	p.mu.Unlock()
+	select {
+	case a.turn <- struct{}{}:
+	case <-time.After(maxTurnWait):
+		return Reading{Problem: errSilent.Error(), Began: time.Now()}, errSilent
 	}
-	if !a.over(time.Now(), true) {
-		// The BMC is not contacted here. So return errRefused, because errRefusedOnce would use up the machine's one
-		// retry.
-		return Reading{Problem: a.refusal.Error(), Began: time.Now()}, errRefused
-	}
+	endTurn := sync.OnceFunc(func() { <-a.turn })
+	defer endTurn()
 
 	// Read these before the request. If several concurrent probes are all refused, that must count as one failed
 	// attempt.
-	wasProven, wasRefused := a.proven, a.refusal != nil
-	r.auth = &a.redfish
-	var reading Reading
-	var err error
-	withoutLock(func() { reading, err = p.read(p.ctx, r) })
+	p.mu.Lock()
+	wasProven, lastRefusal, paused := a.proven, a.refusal, !a.over(time.Now(), true)
+	p.mu.Unlock()
+	if paused {
+		// The BMC is not contacted here. So return errRefused, because errRefusedOnce would use up the machine's one
+		// retry.
+		return Reading{Problem: lastRefusal.Error(), Began: time.Now()}, errRefused
+	}
+	if wasProven {
+		endTurn()
+	}
+	r.auth, r.hasTurn = &a.redfish, !wasProven
+	reading, err := p.read(p.ctx, r)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if err == nil {
 		a.backoff, a.refusal, a.proven = backoff{}, nil, true
 	} else if errors.Is(err, errRefused) {
 		justAccepted := wasProven || errors.Is(err, errRefusedOnce)
-		a.recordRefusal(err, justAccepted && !wasRefused)
+		a.recordRefusal(err, justAccepted && lastRefusal == nil)
 		reading.Problem, err = a.refusal.Error(), a.refusal
 	}
 	return reading, err

@@ -57,21 +57,15 @@ func (f *fleet) answer(ctx context.Context, r request) (Reading, error) {
 		time.Sleep(time.Second)
 		reading.Problem = failure.Error()
 		return reading, failure
-	case strings.HasPrefix(a.host, "hang"):
+	case strings.HasPrefix(a.host, "hang") || strings.HasSuffix(a.system, "/hang"):
 		select {
 		case <-time.After(probeTimeout):
 		case <-ctx.Done():
 		}
 		reading.Problem = errSilent.Error()
 		return reading, errSilent
-	case a.host == "slow-to-refuse": // each of the two ways to log in takes most of firstTryWait
-		time.Sleep(firstTryWait - time.Second)
-		r.auth.joinTrial()
-		time.Sleep(firstTryWait - time.Second)
-		reading.Problem = errRefused.Error()
-		return reading, errRefused
-	case a.host == "very-slow-to-refuse":
-		time.Sleep(2 * firstTryWait)
+	case a.host == "slow-to-refuse":
+		time.Sleep(probeTimeout - time.Second)
 		reading.Problem = errRefused.Error()
 		return reading, errRefused
 	case a.host == "locked" && c.Password != "right":
@@ -255,13 +249,6 @@ func TestMachinesThatShareABMCShareItsOneMoreTry(t *testing.T) {
 	})
 }
 
-func TestOtherMachinesWaitWhileARefusedPasswordIsTriedForASession(t *testing.T) {
-	withFleet(t, func(f *fleet) {
-		f.poll("slow-to-refuse", 8, 10)
-		f.expectAsked("slow-to-refuse", 1, 1)
-	})
-}
-
 // A BMC may give its list of systems to anyone, and so seem to take a wrong password each time.
 func TestARefusalWithinAReadingIsForgivenOnlyOnce(t *testing.T) {
 	withFleet(t, func(f *fleet) {
@@ -287,12 +274,40 @@ func TestAMachineThatIsAlwaysRefusedPausesWhileAnotherOnItsBMCIsRead(t *testing.
 	})
 }
 
-func TestARefusedPasswordIsTriedAgainByOneMachineHoweverSlowTheBMC(t *testing.T) {
+func TestAWrongPasswordIsTriedByOneMachineHoweverSlowTheBMC(t *testing.T) {
 	withFleet(t, func(f *fleet) {
-		const machines = 8
-		f.poll("very-slow-to-refuse", machines, 50) // at first, this cannot be told from a hang
-		f.expectAsked("very-slow-to-refuse", machines, machines)
-		f.poll("very-slow-to-refuse", machines, 50)
-		f.expectAsked("very-slow-to-refuse", machines+1, machines+1)
+		f.poll("slow-to-refuse", 8, 50)
+		f.expectAsked("slow-to-refuse", 1, 1)
+		f.poll("slow-to-refuse", 8, 50) // the pause ends meanwhile
+		f.expectAsked("slow-to-refuse", 2, 2)
+	})
+}
+
+func TestMachinesThatShareABMCAreReadAtOnceWhenItsPasswordHasWorked(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		const machines = 100 // each reading takes a second
+		f.poll("good", machines, 1)
+		for i := range machines {
+			expect(t, "after one pass", f.latest(fmt.Sprint(i), "good", false), off, "")
+		}
+	})
+}
+
+func TestASystemThatHangsHidesNoOtherOnItsBMC(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		f.latest("a", "good/redfish/v1/Systems/hang", false)
+		synctest.Wait()
+		expect(t, "its sibling", f.latest("b", "good", true), off, "")
+	})
+}
+
+func TestEveryMachineOfABMCThatHangsSoonLearnsThat(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		const machines = 100
+		f.poll("hang", machines, 1)
+		time.Sleep(2 * probeTimeout)
+		for i := range machines {
+			expect(t, "after two timeouts", f.latest(fmt.Sprint(i), "hang", false), 0, "does not answer")
+		}
 	})
 }

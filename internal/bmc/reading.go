@@ -44,6 +44,8 @@ type request struct {
 	address
 	credential *credential
 	auth       *redfishAuth
+	// hasTurn is set if no other probe may try the password meanwhile. Only then may a second way to log in be tried.
+	hasTurn bool
 	// isMachineUUID chooses among several Redfish systems. It is nil if the record has no UUID.
 	isMachineUUID func(string) bool
 	// lastSystem is the Redfish system that last had the record's UUID. It is read first, to avoid a search.

@@ -33,7 +33,7 @@ func openRedfish(ctx context.Context, r request) (link, error) {
 			"use redfish://, or other credentials")
 	}
 	conn := newRedfishConn(r.address, r.credential)
-	client, err := newRedfishClient(ctx, conn, r.credential, r.auth)
+	client, err := newRedfishClient(ctx, conn, r)
 	if err != nil {
 		conn.close()
 		return nil, err

@@ -15,9 +15,10 @@ import (
 // A redfishClient makes the authenticated requests of one probe. It prefers Basic authentication, because a BMC
 // allows only a few sessions, and administrators need them. The caller must call logOut.
 type redfishClient struct {
-	conn         *redfishConn
 	credential   *credential
 	auth         *redfishAuth
+	hasTurn      bool
+	conn         *redfishConn
 	sessionsPath string
 
 	session  *session // nil with Basic authentication
@@ -25,7 +26,7 @@ type redfishClient struct {
 }
 
 // newRedfishClient reads the service root, which needs no password, to learn where sessions are opened.
-func newRedfishClient(ctx context.Context, conn *redfishConn, c *credential, auth *redfishAuth) (*redfishClient, error) {
+func newRedfishClient(ctx context.Context, conn *redfishConn, r request) (*redfishClient, error) {
 	answer, err := conn.send(ctx, http.MethodGet, common.DefaultServiceRoot, nil, nil)
 	if err != nil {
 		return nil, err
@@ -35,7 +36,9 @@ func newRedfishClient(ctx context.Context, conn *redfishConn, c *credential, aut
 	}
 	_ = answer.decode(&root) // if the root cannot be read, use the usual path for sessions
 
-	client := &redfishClient{conn: conn, credential: c, auth: auth, sessionsPath: usualSessionsPath}
+	client := &redfishClient{
+		conn: conn, credential: r.credential, auth: r.auth, hasTurn: r.hasTurn, sessionsPath: usualSessionsPath,
+	}
 	linked, onThisBMC := conn.resolveLink(answer.path, root.Links.Sessions.String())
 	if onThisBMC && strings.EqualFold(path.Base(linked), "Sessions") {
 		client.sessionsPath = linked
@@ -65,17 +68,12 @@ func (c *redfishClient) logInAndGet(ctx context.Context, path string) (reply, er
 		return c.getInSession(ctx, path)
 	}
 	answer, err := c.sendGet(ctx, path)
-	if err != nil || answer.status != http.StatusUnauthorized || method == authBasic {
+	if err != nil || answer.status != http.StatusUnauthorized || method == authBasic || !c.hasTurn {
 		return answer, err
 	}
 
 	// Either the password is wrong, or the BMC accepts only sessions.
-	trial, first := c.auth.joinTrial()
-	if !first {
-		return c.getAfterTrial(ctx, trial, path)
-	}
 	err = c.logIn(ctx)
-	close(trial)
 	switch {
 	case err == nil:
 		return c.sendGet(ctx, path)
@@ -86,19 +84,6 @@ func (c *redfishClient) logInAndGet(ctx context.Context, path string) (reply, er
 		return reply{}, fmt.Errorf("%w (it may need a session, but %s)",
 			errRefused, describeError(err, c.credential))
 	}
-}
-
-// getAfterTrial waits for another probe's attempt to open a session. It sends the password again only if that attempt
-// succeeded.
-func (c *redfishClient) getAfterTrial(ctx context.Context, trial <-chan struct{}, path string) (reply, error) {
-	select {
-	case <-trial:
-	case <-ctx.Done():
-	}
-	if c.auth.knownMethod() != authSession {
-		return reply{}, errRefused
-	}
-	return c.getInSession(ctx, path)
 }
 
 func (c *redfishClient) getInSession(ctx context.Context, path string) (reply, error) {

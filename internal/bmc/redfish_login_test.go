@@ -282,7 +282,6 @@ func TestAPasswordThatWasChangedOnTheBMCIsRefusedTwice(t *testing.T) {
 	}
 }
 
-// Several probes use an unproven password at the same time if the BMC is slow to answer the first of them.
 func TestProbesThatRunAtOnceTryOneSessionForAnUnprovenPassword(t *testing.T) {
 	const probes = 8
 	for name, c := range map[string]struct {
@@ -291,29 +290,14 @@ func TestProbesThatRunAtOnceTryOneSessionForAnUnprovenPassword(t *testing.T) {
 		problem          string
 		refusals, logins int
 	}{
-		"a wrong password": {bmcsim.Auth{Password: "another"}, 0, "refuses", probes + 1, 0},
-		"the right one":    {bmcsim.Auth{NoBasic: true}, off, "", probes, probes},
+		"a wrong password": {bmcsim.Auth{Password: "another"}, 0, "refuses", 2, 0},
+		"the right one":    {bmcsim.Auth{NoBasic: true}, off, "", 1, probes},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newRedfishFixture(t, bmcsim.Auth{})
-			c.auth.BeforeLogin = func() {
-				for f.bmc.Refusals.Load() < probes && t.Context().Err() == nil {
-					time.Sleep(time.Millisecond)
-				}
-			}
-			f.bmc.SetAuth(c.auth)
-			address, err := parseURL("redfish+http://" + f.bmc.Address())
-			must(t, err)
-			credential, err := f.prober.keyring.get("c")
-			must(t, err)
-			r := request{address: address, credential: credential, auth: new(redfishAuth)}
-
+			f := newRedfishFixture(t, c.auth)
 			var running sync.WaitGroup
 			for range probes {
-				running.Go(func() {
-					reading, _ := read(t.Context(), r)
-					expect(t, "a reading", reading, c.state, c.problem)
-				})
+				running.Go(func() { expect(t, "a reading", f.ask(), c.state, c.problem) })
 			}
 			running.Wait()
 			f.expectCounts(c.refusals, c.logins, 0)

@@ -20,8 +20,6 @@ type Auth struct {
 	Password, SessionsPath string
 	// LoginStatus and LogoutStatus make every request to open or close a session fail with that status.
 	LoginStatus, LogoutStatus int
-	// BeforeLogin is called for each request to open a session. It may block to delay the request.
-	BeforeLogin func()
 	// Announce writes the reply to a login, once the session is open and its token is in the header.
 	// By default the session's path is sent as the Location.
 	Announce func(w http.ResponseWriter, session string)
@@ -71,9 +69,6 @@ func (r *Redfish) logIn(w http.ResponseWriter, req *http.Request) {
 	r.mu.Lock()
 	auth := r.auth
 	r.mu.Unlock()
-	if auth.BeforeLogin != nil {
-		auth.BeforeLogin()
-	}
 	var given map[string]string // not a struct, which would ignore the letter case of the keys, unlike real BMCs
 	err := json.NewDecoder(req.Body).Decode(&given)
 	switch {
