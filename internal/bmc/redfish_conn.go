@@ -104,6 +104,19 @@ func (c *redfishConn) sendOnce(ctx context.Context, method, path string, header 
 	return answer, nil
 }
 
+// A redfishRef is an object that links to another resource. Its link is empty if the BMC sent something else.
+type redfishRef struct{ link string }
+
+func (r *redfishRef) UnmarshalJSON(data []byte) error {
+	var object struct {
+		ID   string `json:"@odata.id"`
+		Href string // from BMCs that are older than Redfish 1.0
+	}
+	_ = json.Unmarshal(data, &object) // one malformed link must not hide the rest of the reply
+	r.link = cmp.Or(object.ID, object.Href)
+	return nil
+}
+
 // resolveLink returns the path and query of a link. from is the path of the reply that contained the link.
 // resolveLink returns false if the link points to another host, or is not valid.
 func (c *redfishConn) resolveLink(from, link string) (string, bool) {

@@ -15,8 +15,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stmcginnis/gofish/common"
-
 	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
@@ -34,8 +32,8 @@ type controls struct {
 			Allowed []string `json:"ResetType@Redfish.AllowableValues"`
 		} `json:"#ComputerSystem.Reset"`
 	}
-	Settings struct{ SettingsObject common.Link } `json:"@Redfish.Settings"`
-	ETag     string                               `json:"@odata.etag"`
+	Settings struct{ SettingsObject redfishRef } `json:"@Redfish.Settings"`
+	ETag     string                              `json:"@odata.etag"`
 }
 
 func controlsIn(answer reply) (c controls) {
@@ -72,7 +70,7 @@ func (l *redfishLink) partOfSystem(link string) (string, bool) {
 // bootFromNetwork tries the system itself, and then the places where some vendors want the setting instead.
 func (l *redfishLink) bootFromNetwork(ctx context.Context) error {
 	answer, err := l.patchBoot(ctx, l.system.answer)
-	elsewhere := []string{controlsIn(l.system.answer).Settings.SettingsObject.String(), path.Join(l.system.path, "SD")}
+	elsewhere := []string{controlsIn(l.system.answer).Settings.SettingsObject.link, path.Join(l.system.path, "SD")}
 	for _, link := range elsewhere {
 		if err != nil || answer.status != http.StatusBadRequest && answer.status != http.StatusMethodNotAllowed {
 			break

@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"path"
 	"strings"
-
-	"github.com/stmcginnis/gofish/common"
 )
 
 // A redfishClient makes the authenticated requests of one probe. It prefers Basic authentication, because a BMC
@@ -27,19 +25,19 @@ type redfishClient struct {
 
 // newRedfishClient reads the service root, which needs no password, to learn where sessions are opened.
 func newRedfishClient(ctx context.Context, conn *redfishConn, r request) (*redfishClient, error) {
-	answer, err := conn.send(ctx, http.MethodGet, common.DefaultServiceRoot, nil, nil)
+	answer, err := conn.send(ctx, http.MethodGet, "/redfish/v1/", nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	var root struct {
-		Links struct{ Sessions common.Link }
+		Links struct{ Sessions redfishRef }
 	}
 	_ = answer.decode(&root) // if the root cannot be read, use the usual path for sessions
 
 	client := &redfishClient{
 		conn: conn, credential: r.credential, auth: r.auth, hasTurn: r.hasTurn, sessionsPath: usualSessionsPath,
 	}
-	linked, onThisBMC := conn.resolveLink(answer.path, root.Links.Sessions.String())
+	linked, onThisBMC := conn.resolveLink(answer.path, root.Links.Sessions.link)
 	if onThisBMC && strings.EqualFold(path.Base(linked), "Sessions") {
 		client.sessionsPath = linked
 	}

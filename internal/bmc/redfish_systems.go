@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stmcginnis/gofish/common"
-
 	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
@@ -67,7 +65,7 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 	pagePath := systemsPath
 	for range maxPages {
 		var page struct {
-			Members common.Links
+			Members []redfishRef
 			Count   any    `json:"Members@odata.count"`
 			Next    string `json:"Members@odata.nextLink"`
 			OldNext string `json:"@odata.nextLink"`
@@ -75,12 +73,12 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 		if _, err := c.get(ctx, pagePath, &page); err != nil {
 			return systemList{}, err
 		}
-		for _, link := range page.Members.ToStrings() {
-			path, onThisBMC := c.conn.resolveLink(pagePath, link)
-			if onThisBMC && !seen[link] {
+		for _, member := range page.Members {
+			path, onThisBMC := c.conn.resolveLink(pagePath, member.link)
+			if onThisBMC && !seen[member.link] {
 				list.paths = append(list.paths, path)
 			}
-			seen[link] = true
+			seen[member.link] = true
 		}
 		count, _ := page.Count.(float64)
 		if len(seen) > maxSystems || count > maxSystems {

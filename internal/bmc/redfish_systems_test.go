@@ -57,6 +57,9 @@ func TestOfSeveralSystemsOnlyTheOneWithTheRecordsUUIDIsRead(t *testing.T) {
 		"the system with the UUID is found":                 {uuid: hostUUID, state: on},
 		"without a UUID, the error lists all systems":       {problem: bothSystems},
 		"with an unknown UUID, the error lists all systems": {uuid: "another", problem: bothSystems},
+		"a link may be an href, and a malformed one hides no other": {
+			replies: []string{s, `{"Members": [7, {"href": "` + host + `"}]}`}, uuid: hostUUID, state: on,
+		},
 		"a system without a UUID does not match": {
 			replies: []string{baseboard, `{"PowerState": "Off"}`}, uuid: "another", problem: bothSystems,
 		},
