@@ -32,7 +32,7 @@ func (s Service) Assign(ctx context.Context, caller auth.Caller, req *musterv1.A
 	}
 	plan := func(snapshot *ledger.Snapshot) (*editor, *musterv1.Assignment) {
 		a := assigner{newEditor(snapshot, s.Now()), f}
-		if req.ClaimedVersion != poolsVersion(snapshot) && !f.Gone {
+		if req.ClaimedVersion != poolsVersion(snapshot) && !f.gone {
 			a.claim()
 			return a.editor, &musterv1.Assignment{Service: f.service}
 		}
@@ -54,26 +54,26 @@ func (s Service) Assign(ctx context.Context, caller auth.Caller, req *musterv1.A
 	})
 }
 
-// An assigner applies the rules to one Service.
+// An assigner is an editor that applies the rules to one Service. Everything about that Service is in svc.
 type assigner struct {
 	*editor
-	*facts
+	svc *facts
 }
 
 func (a assigner) assign(justRead bool) *musterv1.Assignment {
-	answer := &musterv1.Assignment{Service: a.service, Outcome: musterv1.Assignment_FOREIGN}
+	answer := &musterv1.Assignment{Service: a.svc.service, Outcome: musterv1.Assignment_FOREIGN}
 	unrecorded := a.claim()
 	var wanted []netip.Addr
-	if !a.Gone && !a.Unmanaged && !a.isForeign() {
+	if !a.svc.gone && !a.svc.unmanaged && !a.isForeign() {
 		wanted = a.decide(answer, unrecorded)
 	}
 
 	// An address that the Service is leaving stays claimed until its status no longer has it.
-	for _, e := range a.ofService(a.cluster, a.service) {
+	for _, e := range a.ofService(a.svc.cluster, a.svc.service) {
 		switch {
-		case e.useBy(a.user) == nil || slices.Contains(a.current, e.ip) || slices.Contains(wanted, e.ip):
+		case e.useBy(a.svc.user) == nil || slices.Contains(a.svc.current, e.ip) || slices.Contains(wanted, e.ip):
 		case justRead:
-			a.removeUses(e, a.is)
+			a.removeUses(e, a.svc.is)
 		default:
 			answer.NeedsRead = true
 		}
@@ -84,7 +84,7 @@ func (a assigner) assign(justRead bool) *musterv1.Assignment {
 // isForeign reports whether something else gives the Service its address, and its user has not asked muster to.
 func (a assigner) isForeign() bool {
 	isInNoPool := func(ip netip.Addr) bool { return a.pools.of(ip) == nil }
-	return !a.Annotated && a.CurrentPool == "" && (a.hasHostname || slices.ContainsFunc(a.current, isInNoPool))
+	return !a.svc.annotated && a.svc.currentPool == "" && (a.svc.hasHostname || slices.ContainsFunc(a.svc.current, isInNoPool))
 }
 
 // decide fills in the answer for a Service that muster serves, and returns the addresses that stay its own.
@@ -98,11 +98,11 @@ func (a assigner) decide(answer *musterv1.Assignment, unrecorded *problem) []net
 		answer.LacksFamily = trouble != nil
 	}
 	for _, ip := range wanted {
-		if !slices.Contains(a.current, ip) {
+		if !slices.Contains(a.svc.current, ip) {
 			a.record("allocated", ip)
 		}
 	}
-	if isServed && !sameSet(wanted, a.current) {
+	if isServed && !sameSet(wanted, a.svc.current) {
 		answer.Addresses = texts(wanted)
 	} else if conflict := cmp.Or(unrecorded, a.findConflict()); conflict != nil && (isServed || !a.asksToMove()) {
 		answer.Outcome, trouble = musterv1.Assignment_CONFLICT, conflict
@@ -125,12 +125,12 @@ func (a assigner) decide(answer *musterv1.Assignment, unrecorded *problem) []net
 }
 
 // asksToMove reports whether the Service asks for an address or a pool that it does not have.
-func (a assigner) asksToMove() bool { return slices.ContainsFunc(a.current, a.mustBeReplaced) }
+func (a assigner) asksToMove() bool { return slices.ContainsFunc(a.svc.current, a.mustBeReplaced) }
 
 // poolName returns the name of the pool that has all of some addresses, if there is one.
 func (a assigner) poolName(ips []netip.Addr) string {
-	if a.Pool != "" && a.Pool == a.CurrentPool && sameSet(ips, a.current) {
-		return a.Pool // under another name, the request would seem to have changed
+	if a.svc.requestedPool != "" && a.svc.requestedPool == a.svc.currentPool && sameSet(ips, a.svc.current) {
+		return a.svc.requestedPool // under another name, the request would seem to have changed
 	}
 	p := a.pools.of(ips[0])
 	if p == nil || slices.ContainsFunc(ips, func(ip netip.Addr) bool { return !p.all.Contains(ip) }) {
@@ -145,7 +145,7 @@ func sameSet(a, b []netip.Addr) bool {
 
 // claim records each address of a pool that the Service has. It returns why one could not be recorded, if that is so.
 func (a assigner) claim() (unrecorded *problem) {
-	for _, ip := range a.current {
+	for _, ip := range a.svc.current {
 		p := a.pools.of(ip)
 		if p == nil {
 			continue
@@ -164,12 +164,12 @@ func (a assigner) whyNotClaim(p *pool, ip netip.Addr) *problem {
 	e := a.at(ip)
 	isFree := e == nil || e.state() == released // a claim on any other takes nothing, and shows a conflict
 	switch {
-	case e.useBy(a.user) != nil:
+	case e.useBy(a.svc.user) != nil:
 		return nil
-	case !p.isOpenTo(a.cluster):
+	case !p.isOpenTo(a.svc.cluster):
 		return problemf(reasonPoolClosed, "%s is in an address pool that is not open to the cluster %s, %s; "+
-			"add the cluster to that pool, or give this Service another address", ip, a.cluster, risk)
-	case isFree && !p.state.GetPaused() && a.wouldExceedLimit(p, a.cluster, 0, ip): // a pause is for recording all that is in use
+			"add the cluster to that pool, or give this Service another address", ip, a.svc.cluster, risk)
+	case isFree && !p.state.GetPaused() && a.wouldExceedLimit(p, a.svc.cluster, 0, ip): // a pause is for recording all that is in use
 		return problemf(reasonLimitReached, "%s is over the limit of %d addresses of the pool %s for one cluster, %s; "+
 			"raise maxPerCluster", ip, p.MaxPerCluster, p.Name, risk)
 	default:
@@ -179,13 +179,13 @@ func (a assigner) whyNotClaim(p *pool, ip netip.Addr) *problem {
 
 // whyNoRoom checks the limits on what is stored.
 func (a assigner) whyNoRoom(ip netip.Addr) *problem {
-	if uses, _ := a.uses.Get(a.cluster); uses >= 2*maxServices {
+	if uses, _ := a.uses.Get(a.svc.cluster); uses >= 2*maxServices {
 		return problemf(reasonLimitReached, "the cluster's Services have %d addresses, which is muster's limit; delete some", uses)
 	}
 	sharers := 0
 	if e := a.at(ip); e != nil {
 		for _, use := range e.Uses {
-			if use.Cluster == a.cluster {
+			if use.Cluster == a.svc.cluster {
 				sharers++
 			}
 		}
@@ -198,16 +198,16 @@ func (a assigner) whyNoRoom(ip netip.Addr) *problem {
 
 // record stores the Service's use of an address, or brings it up to date.
 func (a assigner) record(action string, ip netip.Addr) {
-	old := a.at(ip).useBy(a.user)
-	next := a.useOf(ip, old)
+	old := a.at(ip).useBy(a.svc.user)
+	next := a.svc.useOf(ip, old)
 	switch {
 	case old == nil:
 		a.edit(ip, func(row *stored.Address) { row.Uses = append(row.Uses, next) })
-		item := a.log(action, ip, a.cluster, "", a.service)
+		item := a.log(action, ip, a.svc.cluster, "", a.svc.service)
 		if !a.at(ip).isOwner(next) {
 			item.Action = "contested"
 		}
 	case !proto.Equal(old, next):
-		a.edit(ip, func(row *stored.Address) { row.Uses[slices.IndexFunc(row.Uses, a.is)] = next })
+		a.edit(ip, func(row *stored.Address) { row.Uses[slices.IndexFunc(row.Uses, a.svc.is)] = next })
 	}
 }

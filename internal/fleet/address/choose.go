@@ -18,29 +18,30 @@ func (a assigner) choose() ([]netip.Addr, *problem) {
 		return nil, why
 	}
 	isUnwanted := func(ip netip.Addr) bool { return a.mustBeReplaced(ip) || a.isNoLongerWanted(ip) }
-	kept := slices.DeleteFunc(slices.Concat(a.current, a.cleared()), isUnwanted)
+	kept := slices.DeleteFunc(slices.Concat(a.svc.current, a.cleared()), isUnwanted)
 	for _, ip := range kept {
 		switch p := a.pools.of(ip); {
 		case p == nil:
 			return nil, problemf(reasonUnknown, "%s is in no address pool, so muster cannot keep another Service from getting it; "+
 				"the Service keeps it. Pause a pool, add the address to it, and resume it once every cluster's shim is connected", ip)
-		case p.state.GetRestored() && !slices.Contains(a.current, ip): // the Service may have given it up since the backup
+		case p.state.GetRestored() && !slices.Contains(a.svc.current, ip): // the Service may have given it up since the backup
 			return nil, poolPaused(p)
 		}
 	}
-	missing := slices.DeleteFunc(slices.Clone(a.Families), func(family musterv1.IPFamily) bool { return len(ofFamily(kept, family)) > 0 })
+	isKept := func(family musterv1.IPFamily) bool { return len(ofFamily(kept, family)) > 0 }
+	missing := slices.DeleteFunc(slices.Clone(a.svc.families), isKept)
 
 	var added []netip.Addr
 	var why *problem
 	if len(missing) > 0 {
 		added, why = a.chooseMissing(kept, missing)
 	}
-	if why != nil && (len(missing) == len(a.Families) || !a.isOptional(missing[0]) || a.asksToMove()) {
+	if why != nil && (len(missing) == len(a.svc.families) || !a.svc.isOptional(missing[0]) || a.asksToMove()) {
 		return nil, why
 	}
 	all := slices.Concat(kept, added)
 	slices.SortStableFunc(all, func(x, y netip.Addr) int { // the first family comes first, as in clusterIPs
-		return slices.Index(a.Families, familyOf(x)) - slices.Index(a.Families, familyOf(y))
+		return slices.Index(a.svc.families, familyOf(x)) - slices.Index(a.svc.families, familyOf(y))
 	})
 	return all, why
 }
@@ -48,9 +49,9 @@ func (a assigner) choose() ([]netip.Addr, *problem) {
 // cleared returns the addresses that are the Service's by right, of the families that its status lacks.
 // Another allocator may have cleared the status, or the shim may not have written it yet.
 func (a assigner) cleared() (ips []netip.Addr) {
-	for _, e := range a.ofService(a.cluster, a.service) {
-		use := e.useBy(a.user)
-		if use != nil && e.isOwner(use) && len(ofFamily(a.current, familyOf(e.ip))) == 0 && machineAt(a.machines, e.ip) == nil {
+	for _, e := range a.ofService(a.svc.cluster, a.svc.service) {
+		use := e.useBy(a.svc.user)
+		if use != nil && e.isOwner(use) && len(ofFamily(a.svc.current, familyOf(e.ip))) == 0 && machineAt(a.machines, e.ip) == nil {
 			ips = append(ips, e.ip)
 		}
 	}
@@ -59,19 +60,19 @@ func (a assigner) cleared() (ips []netip.Addr) {
 }
 
 func (a assigner) checkRequest() *problem {
-	if len(a.unreadable) > 0 {
+	if len(a.svc.unreadable) > 0 {
 		return problemf(reasonInvalidRequest, "%s is not an IP address; correct the annotation, or spec.loadBalancerIP",
-			refusal.Quote(a.unreadable[0]))
+			refusal.Quote(a.svc.unreadable[0]))
 	}
-	for _, ip := range a.requested {
-		switch same, p := ofFamily(a.requested, familyOf(ip)), a.pools.of(ip); {
-		case a.Pool != "" && a.Pool != a.CurrentPool && p != nil && p.isOpenTo(a.cluster) && p.Name != a.Pool:
-			return inAnotherPool(ip, p, a.Pool)
-		case slices.Contains(a.current, ip):
+	for _, ip := range a.svc.requested {
+		switch same, p := ofFamily(a.svc.requested, familyOf(ip)), a.pools.of(ip); {
+		case a.svc.asksForAnotherPool() && p != nil && p.isOpenTo(a.svc.cluster) && p.Name != a.svc.requestedPool:
+			return inAnotherPool(ip, p, a.svc.requestedPool)
+		case slices.Contains(a.svc.current, ip):
 		case len(same) > 1:
 			return problemf(reasonInvalidRequest, "the Service asks for both %s and %s; "+
 				"make its annotations and spec.loadBalancerIP agree on one address of each family", same[0], same[1])
-		case !slices.Contains(a.Families, familyOf(ip)):
+		case !slices.Contains(a.svc.families, familyOf(ip)):
 			return problemf(reasonInvalidRequest, "the Service asks for %s, but its spec.ipFamilies lacks %s; change one of them",
 				ip, familyName(familyOf(ip)))
 		}
@@ -81,24 +82,30 @@ func (a assigner) checkRequest() *problem {
 
 // mustBeReplaced reports whether the Service asks for something else than a current address.
 func (a assigner) mustBeReplaced(ip netip.Addr) bool {
-	if len(ofFamily(a.requested, familyOf(ip))) > 0 {
-		return !slices.Contains(a.requested, ip)
+	if len(ofFamily(a.svc.requested, familyOf(ip))) > 0 {
+		return !slices.Contains(a.svc.requested, ip)
 	}
-	if a.Pool == "" || a.Pool == a.CurrentPool { // that pool may have been lost since, which is no change of the request
+	if !a.svc.asksForAnotherPool() {
 		return false
 	}
 	p := a.pools.of(ip)
-	return p == nil || p.Name != a.Pool
+	return p == nil || p.Name != a.svc.requestedPool
+}
+
+// asksForAnotherPool compares names only. The current pool may have been lost since, which is no change of the request.
+func (f *facts) asksForAnotherPool() bool {
+	return f.requestedPool != "" && f.requestedPool != f.currentPool
 }
 
 // isNoLongerWanted reports whether the Service has dropped an address's family.
 func (a assigner) isNoLongerWanted(ip netip.Addr) bool {
-	return !slices.Contains(a.Families, familyOf(ip)) && !slices.Contains(a.requested, ip) && a.at(ip).useBy(a.user).GetFamilyWasWanted()
+	isWanted := slices.Contains(a.svc.families, familyOf(ip)) || slices.Contains(a.svc.requested, ip)
+	return !isWanted && a.at(ip).useBy(a.svc.user).GetFamilyWasWanted()
 }
 
 // isOptional reports whether the Service can do without a family, if it has the other.
-func (a assigner) isOptional(family musterv1.IPFamily) bool {
-	return a.PrefersDualStack && len(a.Families) == 2 && len(ofFamily(a.requested, family)) == 0
+func (f *facts) isOptional(family musterv1.IPFamily) bool {
+	return f.prefersDualStack && len(f.families) == 2 && len(ofFamily(f.requested, family)) == 0
 }
 
 // chooseMissing returns an address for each missing family, all from one pool.
@@ -127,40 +134,40 @@ func (a assigner) chooseMissing(kept []netip.Addr, missing []musterv1.IPFamily) 
 
 // fixedPool returns the pool that the Service names, or that has an address which it asks for or keeps. It may be nil.
 func (a assigner) fixedPool(kept []netip.Addr) (fixed *pool, why *problem) {
-	if a.Pool != "" {
-		if fixed, why = a.namedPool(a.Pool); why != nil {
+	if a.svc.requestedPool != "" {
+		if fixed, why = a.namedPool(a.svc.requestedPool); why != nil {
 			return nil, why
 		}
 	}
-	for _, ip := range slices.Concat(a.requested, kept) {
+	for _, ip := range slices.Concat(a.svc.requested, kept) {
 		p := a.pools.of(ip)
 		switch {
-		case p == nil || !p.isOpenTo(a.cluster):
+		case p == nil || !p.isOpenTo(a.svc.cluster):
 			return nil, problemf(reasonNoPool, "%s is in no address pool that is open to the cluster %s; see muster address-pool list",
-				ip, a.cluster)
+				ip, a.svc.cluster)
 		case fixed != nil && p != fixed:
 			return nil, inAnotherPool(ip, p, fixed.Name)
 		}
 		fixed = p
 	}
-	if fixed == nil && a.AnnouncersPool != "" {
+	if fixed == nil && a.svc.announcersPool != "" {
 		return a.announcersPool()
 	}
 	return fixed, nil
 }
 
 func (a assigner) namedPool(name string) (*pool, *problem) {
-	if p := a.pools.named(name); p != nil && p.isOpenTo(a.cluster) {
+	if p := a.pools.named(name); p != nil && p.isOpenTo(a.svc.cluster) {
 		return p, nil
 	}
 	return nil, problemf(reasonNoPool, "no address pool %s is open to the cluster %s; see muster address-pool list",
-		refusal.Quote(name), a.cluster)
+		refusal.Quote(name), a.svc.cluster)
 }
 
 // announcersPool returns muster's pool of the name that the announcer's has. If there is none, a Service that has had
 // an address returns to that pool. A new one waits, because any other pool might expose it to the wrong network.
 func (a assigner) announcersPool() (*pool, *problem) {
-	p, why := a.namedPool(a.AnnouncersPool)
+	p, why := a.namedPool(a.svc.announcersPool)
 	if earlier := a.earlierAddresses(); why != nil && len(earlier) > 0 {
 		return a.namedPool(a.pools.of(earlier[0].ip).Name)
 	}
@@ -169,8 +176,8 @@ func (a assigner) announcersPool() (*pool, *problem) {
 
 // earlierAddresses returns those that the Service holds, then those reserved for it, and then those it had, latest first.
 func (a assigner) earlierAddresses() []*entry {
-	entries := slices.DeleteFunc(a.ofService(a.cluster, a.service), func(e *entry) bool {
-		return e.expired(a.now) || a.pools.of(e.ip) == nil || slices.Contains(a.current, e.ip)
+	entries := slices.DeleteFunc(a.ofService(a.svc.cluster, a.svc.service), func(e *entry) bool {
+		return e.expired(a.now) || a.pools.of(e.ip) == nil || slices.Contains(a.svc.current, e.ip)
 	})
 	slices.SortFunc(entries, func(x, y *entry) int { return cmp.Or(cmp.Compare(x.state(), y.state()), releasedEarlier(y, x)) })
 	return entries
@@ -178,7 +185,7 @@ func (a assigner) earlierAddresses() []*entry {
 
 // mayReturnTo reports whether the Service may have an earlier address again, though it does not ask for that pool.
 func (a assigner) mayReturnTo(p *pool, e *entry) bool {
-	return p.isOpenTo(a.cluster) && (!p.Manual || e.state() != released)
+	return p.isOpenTo(a.svc.cluster) && (!p.Manual || e.state() != released)
 }
 
 // automaticPools returns the pools for a Service that asks for none: first those that name its namespace.
@@ -186,10 +193,10 @@ func (a assigner) automaticPools() pools {
 	var named, others pools
 	for _, p := range a.pools {
 		switch {
-		case p.Manual || !p.isOpenTo(a.cluster):
+		case p.Manual || !p.isOpenTo(a.svc.cluster):
 		case len(p.Namespaces) == 0:
 			others = append(others, p)
-		case p.servesNamespace(namespaceOf(a.service)):
+		case p.servesNamespace(namespaceOf(a.svc.service)):
 			named = append(named, p)
 		}
 	}
@@ -200,7 +207,7 @@ func (a assigner) automaticPools() pools {
 func (a assigner) chooseAmong(candidates pools, missing []musterv1.IPFamily) ([]netip.Addr, *problem) {
 	attempts := [][]musterv1.IPFamily{missing}
 	for i := range missing {
-		if len(missing) == 2 && a.isOptional(missing[1-i]) {
+		if len(missing) == 2 && a.svc.isOptional(missing[1-i]) {
 			attempts = append(attempts, missing[i:i+1])
 		}
 	}
@@ -229,7 +236,7 @@ func (a assigner) chooseAmong(candidates pools, missing []musterv1.IPFamily) ([]
 	}
 	return nil, problemf(reasonNoPool, "no address pool that this Service may use has %s addresses; "+
 		"make one with muster address-pool set NAME --range CIDR --cluster %s, or ask for a manual pool with the annotation %s",
-		strings.Join(names, " and "), a.cluster, servicekeys.Pool)
+		strings.Join(names, " and "), a.svc.cluster, servicekeys.Pool)
 }
 
 func (a assigner) chooseIn(p *pool, wanted []musterv1.IPFamily) (added []netip.Addr, _ *problem) {
@@ -246,21 +253,21 @@ func (a assigner) chooseIn(p *pool, wanted []musterv1.IPFamily) (added []netip.A
 
 		// The Service already holds an address that it is moving to. After a restore, though, the daemon cannot know that.
 		e := a.at(ip)
-		holds := e.useBy(a.user) != nil
+		holds := e.useBy(a.svc.user) != nil
 		switch {
 		case paused != nil && (!holds || p.state.Restored):
 			return nil, paused
 		case holds:
 			continue
-		case !p.servesNamespace(namespaceOf(a.service)) && (e == nil || !e.isReservedFor(a.user)):
+		case !p.servesNamespace(namespaceOf(a.svc.service)) && (e == nil || !e.isReservedFor(a.svc.user)):
 			return nil, problemf(reasonPoolClosed, "the address pool %s is not open to the namespace %s; add it to the pool's namespaces",
-				p.Name, namespaceOf(a.service))
+				p.Name, namespaceOf(a.svc.service))
 		}
 		if why := a.whyNoRoom(ip); why != nil {
 			return nil, why
 		}
 	}
-	if a.wouldExceedLimit(p, a.cluster, a.countLeaving(p), added...) {
+	if a.wouldExceedLimit(p, a.svc.cluster, a.countLeaving(p), added...) {
 		return nil, problemf(reasonLimitReached, "one cluster may have %d addresses of the pool %s; delete a Service, or raise maxPerCluster",
 			p.MaxPerCluster, p.Name)
 	}
@@ -269,8 +276,10 @@ func (a assigner) chooseIn(p *pool, wanted []musterv1.IPFamily) (added []netip.A
 
 // countLeaving returns how many addresses of a pool the cluster loses once the Service has moved.
 func (a assigner) countLeaving(p *pool) (n int) {
-	for _, ip := range a.current {
-		if e := a.at(ip); p.all.Contains(ip) && a.mustBeReplaced(ip) && e.useBy(a.user) != nil && len(e.Uses) == 1 && e.Reservation == nil {
+	for _, ip := range a.svc.current {
+		e := a.at(ip)
+		isOnlyUser := e.useBy(a.svc.user) != nil && len(e.Uses) == 1 && e.Reservation == nil
+		if isOnlyUser && p.all.Contains(ip) && a.mustBeReplaced(ip) {
 			n++
 		}
 	}
@@ -279,7 +288,7 @@ func (a assigner) countLeaving(p *pool) (n int) {
 
 // chooseOne returns the address that the Service asks for, or else one that it had, or else a free one.
 func (a assigner) chooseOne(p *pool, family musterv1.IPFamily) (netip.Addr, *problem) {
-	if requested := ofFamily(a.requested, family); len(requested) > 0 {
+	if requested := ofFamily(a.svc.requested, family); len(requested) > 0 {
 		return requested[0], a.whyNotGive(p, requested[0])
 	}
 	for _, e := range a.earlierAddresses() {

@@ -60,22 +60,22 @@ func inAnotherPool(ip netip.Addr, p *pool, other string) *problem {
 
 // findConflict returns what else has one of the Service's current addresses, or nil.
 func (a assigner) findConflict() *problem {
-	for _, ip := range a.current {
+	for _, ip := range a.svc.current {
 		e := a.at(ip)
-		own := e.useBy(a.user)
+		own := e.useBy(a.svc.user)
 		if own == nil {
 			continue
 		}
 		if r := machineAt(a.machines, ip); r != nil {
 			return problemf(reasonConflict, "%s also belongs to %s; correct that record, or %s",
-				ip, describeMachine(r, ip, a.cluster), askForAnother)
+				ip, describeMachine(r, ip, a.svc.cluster), askForAnother)
 		}
 		if slices.ContainsFunc(e.Uses, a.isOfEarlierCluster) {
 			return a.rebuilt(ip)
 		}
 		if !e.isOwner(own) {
 			return problemf(reasonConflict, "%s belongs to %s; see muster address list --conflicts, and %s",
-				ip, e.describeOwner(a.cluster), askForAnother)
+				ip, e.describeOwner(a.svc.cluster), askForAnother)
 		}
 		if e.contested() {
 			return problemf(reasonConflict, "%s belongs to this Service, but another one has it too; "+
@@ -95,12 +95,12 @@ const askForAnother = "ask for another address with the annotation " + serviceke
 
 // isOfEarlierCluster reports whether a use is from another cluster with the same name.
 func (a assigner) isOfEarlierCluster(use *stored.Use) bool {
-	return use.Cluster == a.cluster && use.ClusterUid != a.clusterUID
+	return use.Cluster == a.svc.cluster && use.ClusterUid != a.svc.clusterUID
 }
 
 func (a assigner) rebuilt(ip netip.Addr) *problem {
 	return problemf(reasonRebuilt, "%s belongs to another cluster with the name %[2]s; if that cluster is gone, "+
-		"run muster address release --cluster %[2]s, and otherwise give each cluster its own name", ip, a.cluster)
+		"run muster address release --cluster %[2]s, and otherwise give each cluster its own name", ip, a.svc.cluster)
 }
 
 func commonPort(a, b []string) (string, bool) {
@@ -115,7 +115,7 @@ func commonPort(a, b []string) (string, bool) {
 func (a assigner) whyNotGive(p *pool, ip netip.Addr) *problem {
 	e := a.at(ip)
 	if r := machineAt(a.machines, ip); r != nil {
-		return problemf(reasonTaken, "%s belongs to %s; ask for another address", ip, describeMachine(r, ip, a.cluster))
+		return problemf(reasonTaken, "%s belongs to %s; ask for another address", ip, describeMachine(r, ip, a.svc.cluster))
 	}
 	switch {
 	case e == nil && !p.usable.Contains(ip):
@@ -125,7 +125,7 @@ func (a assigner) whyNotGive(p *pool, ip netip.Addr) *problem {
 		return nil
 	case e.state() == released:
 		left := e.holdLeft(p, a.now)
-		if left <= 0 || e.Last.GetCluster() == a.cluster {
+		if left <= 0 || e.Last.GetCluster() == a.svc.cluster {
 			return nil
 		}
 		return &problem{reasonTaken, fmt.Sprintf("%s was released elsewhere, and is on hold until %s; wait, or ask for another address",
@@ -134,22 +134,22 @@ func (a assigner) whyNotGive(p *pool, ip netip.Addr) *problem {
 		return a.rebuilt(ip)
 	case e.contested():
 		return problemf(reasonTaken, "%s has a conflict; see muster address list --conflicts, or ask for another address", ip)
-	case e.useBy(a.user) != nil || e.isReservedFor(a.user) && len(e.Uses) == 0:
+	case e.useBy(a.svc.user) != nil || e.isReservedFor(a.svc.user) && len(e.Uses) == 0:
 		return nil
-	case e.state() == reserved || !a.sharesCluster(e.firstOwner()):
-		return problemf(reasonTaken, "%s belongs to %s; ask for another address", ip, e.describeOwner(a.cluster))
+	case e.state() == reserved || !a.svc.sharesCluster(e.firstOwner()):
+		return problemf(reasonTaken, "%s belongs to %s; ask for another address", ip, e.describeOwner(a.svc.cluster))
 	default:
 		return a.whyNotShare(e)
 	}
 }
 
 func (a assigner) whyNotShare(e *entry) *problem {
-	own := a.useOf(e.ip, nil)
+	own := a.svc.useOf(e.ip, nil)
 	for _, other := range e.Uses {
 		port, hasCommonPort := commonPort(own.Ports, other.Ports)
 		var why string
 		switch {
-		case namespaceOf(other.Service) != namespaceOf(a.service):
+		case namespaceOf(other.Service) != namespaceOf(a.svc.service):
 			return problemf(reasonTaken, "%s belongs to a Service in another namespace; ask for another address", e.ip)
 		case !own.Requested || !other.Requested:
 			why = fmt.Sprintf("both must ask for it with the annotation %s, and have at most %d ports", servicekeys.Addresses, maxPorts)
