@@ -22,7 +22,6 @@ import (
 	"github.com/muster-ccm/muster/internal/state/backup"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
-	"github.com/muster-ccm/muster/store"
 )
 
 // with makes a token, and returns the daemon as its bearer sees it.
@@ -270,7 +269,7 @@ func TestNoSecretIsKeptOrRepeated(t *testing.T) {
 		_, err := io.Copy(&said, resp.Body)
 		must(t, errors.Join(err, resp.Body.Close()))
 	}
-	stored, err := backup.Take(t.Context(), st, store.Format)
+	stored, err := backup.Take(t.Context(), st)
 	must(t, err)
 	everything := strings.ToUpper(fmt.Sprint(&said, d.logs, string(stored)))
 	for _, secret := range []string{d.secret, editor.secret} {

@@ -6,16 +6,15 @@ import (
 
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/backup"
-	"github.com/muster-ccm/muster/internal/state/migrate"
 	"github.com/muster-ccm/muster/store"
 )
 
 // migrate brings a store of an earlier format up to date, after saving a backup of it.
 func (s *Server) migrate(ctx context.Context, cfg Config) error {
-	from, err := migrate.All.Store(ctx, cfg.Store, func(format uint64, entries []store.Op) error {
+	from, err := tables.Migrations.Store(ctx, cfg.Store, func(format uint64, entries []store.Op) error {
 		file := backup.Encode(format, entries)
 		// Reading the backup tries the migration out, before the store is touched.
-		if _, err := backup.Read(file, tables.All); err != nil {
+		if _, err := backup.Read(file, tables.Migrations, tables.All); err != nil {
 			return fmt.Errorf("%w; the store was left as it is", err)
 		}
 		if cfg.BeforeMigration == nil {

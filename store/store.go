@@ -12,10 +12,9 @@ import (
 	"fmt"
 )
 
-// Format is the version of everything stored: the layout of each kind of store,
-// and the encoding of every key and value. A change that an older muster would
-// misread needs a new number, and a migration from the old one.
-const Format = 2
+// Format is the version of everything stored: the layout of each kind of store, and the encoding of every key and
+// value. A release that stores anything new raises it, so a daemon never meets a stored field that it does not know.
+const Format = 3
 
 // A Store holds a daemon's data. It is safe for concurrent use.
 type Store interface {

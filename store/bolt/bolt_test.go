@@ -105,8 +105,9 @@ func TestAFileInUseIsRefused(t *testing.T) {
 }
 
 func TestOtherFormatsAreRefused(t *testing.T) {
+	tooNew := fmt.Sprint("has format ", store.Format+1)
 	for want, edit := range map[string]func(*bbolt.Tx) error{
-		"has format 3":           func(tx *bbolt.Tx) error { return writeNumber(tx, "format", store.Format+1) },
+		tooNew:                   func(tx *bbolt.Tx) error { return writeNumber(tx, "format", store.Format+1) },
 		"another program's file": func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(metaBucket)) },
 		"checksum":               func(tx *bbolt.Tx) error { return tx.Bucket([]byte("large")).Delete([]byte("overflow")) },
 	} {

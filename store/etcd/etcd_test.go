@@ -224,8 +224,9 @@ func TestAFullEtcdFailsWritesAndServesReads(t *testing.T) {
 func TestOpenRefusesWhatItWouldMisread(t *testing.T) {
 	member := startEtcd(t)
 	client := open(t, member.URL).client
-	for key, want := range map[string]string{"/newer/data/_head": "has format 3", "/other/data/x": "another program's"} {
-		_, err := client.Put(t.Context(), key, "\x00\x00\x00\x00\x00\x00\x00\x03")
+	tooNew := fmt.Sprint("has format ", store.Format+1)
+	for key, want := range map[string]string{"/newer/data/_head": tooNew, "/other/data/x": "another program's"} {
+		_, err := client.Put(t.Context(), key, encodeNumbers(store.Format+1))
 		must(t, err)
 		_, err = Open(t.Context(), Config{Endpoints: []string{member.URL}, Prefix: key[:6]})
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -129,7 +129,7 @@ func TestTheGuideToLoadBalancersShowsWhatTheCommandsPrint(t *testing.T) {
 }
 
 func TestTheGuideToUpgradingShowsWhatTheCommandsPrint(t *testing.T) {
-	w := withSample(t, filepath.Join(rig.Root(), "test", "e2e", "testdata", "format1"))
+	w := withSample(t, filepath.Join(rig.Root(), "test", "e2e", "testdata", "format2"))
 	w.writeFile("journal", w.daemon.Log())
 	r := w.reader("docs/guides/upgrade.md")
 	r.actual["journalctl -u muster -o cat"], r.actual["/var/lib/muster"] = "cat journal", w.daemon.DataDir

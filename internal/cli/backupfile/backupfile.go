@@ -35,7 +35,9 @@ func Read(input io.Reader) (*backup.Backup, error) {
 }
 
 // Verify checks that a daemon could load the backup.
-func Verify(file []byte) (*backup.Backup, error) { return backup.Read(file, tables.All) }
+func Verify(file []byte) (*backup.Backup, error) {
+	return backup.Read(file, tables.Migrations, tables.All)
+}
 
 // Contents says what a backup holds, such as "12 records".
 func Contents(b *backup.Backup) string {

@@ -1,4 +1,4 @@
-// Package tables lists what a daemon keeps in memory.
+// Package tables lists what a daemon keeps in memory, and the migrations of what it has stored.
 package tables
 
 import (

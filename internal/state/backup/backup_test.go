@@ -39,7 +39,7 @@ func backupOf(t *testing.T, bucket store.Bucket, entries int) []byte {
 	}
 	_, err := st.Commit(t.Context(), store.Head{}, ops)
 	must(t, err)
-	file, err := backup.Take(t.Context(), st, store.Format)
+	file, err := backup.Take(t.Context(), st)
 	must(t, err)
 	return file
 }
@@ -50,14 +50,15 @@ func TestAnyDamageIsRefused(t *testing.T) {
 		flipped := bytes.Clone(file)
 		flipped[i] ^= 1
 		for _, damaged := range [][]byte{flipped, file[:i]} {
-			if _, err := backup.Read(damaged, tables.All); err == nil {
+			if _, err := backup.Read(damaged, tables.Migrations, tables.All); err == nil {
 				t.Fatalf("%q was accepted", damaged)
 			}
 		}
 	}
 	file[len(backup.Magic)] = store.Format + 1
-	for want, file := range map[string][]byte{"has format 3": file, "not a record": backupOf(t, "instances", 1)} {
-		if _, err := backup.Read(file, tables.All); err == nil || !strings.Contains(err.Error(), want) {
+	tooNew := fmt.Sprint("has format ", store.Format+1)
+	for want, file := range map[string][]byte{tooNew: file, "not a record": backupOf(t, "instances", 1)} {
+		if _, err := backup.Read(file, tables.Migrations, tables.All); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -80,7 +81,7 @@ func (s *small) Commit(ctx context.Context, base store.Head, ops []store.Op) (st
 
 func TestAnInterruptedRestoreIsNotServedAndCanBeRunAgain(t *testing.T) {
 	st := &small{open(t), 2}
-	first, err := backup.Read(backupOf(t, "first", 20), tables.All)
+	first, err := backup.Read(backupOf(t, "first", 20), tables.Migrations, tables.All)
 	must(t, err)
 	if first.Restore(t.Context(), st) == nil {
 		t.Fatal("the restore was not interrupted")
@@ -90,11 +91,11 @@ func TestAnInterruptedRestoreIsNotServedAndCanBeRunAgain(t *testing.T) {
 	}
 
 	file := backupOf(t, "second", 10)
-	second, err := backup.Read(file, tables.All)
+	second, err := backup.Read(file, tables.Migrations, tables.All)
 	must(t, err)
 	st.commits = 100
 	must(t, second.Restore(t.Context(), st))
-	if again, err := backup.Take(t.Context(), st, store.Format); err != nil || !bytes.Equal(again, file) {
+	if again, err := backup.Take(t.Context(), st); err != nil || !bytes.Equal(again, file) {
 		t.Errorf("the store holds %q (%v), want %q", again, err, file)
 	}
 	if err := first.Restore(t.Context(), st); !errors.Is(err, backup.ErrNotEmpty) {

@@ -26,11 +26,8 @@ const Magic = "muster backup\n"
 
 // Take returns a backup as of one commit, without some buckets. It is made in memory, so that neither
 // a slow reader nor a full disk can hold the store up.
-//
-// The file is marked with a format, which may be an earlier one for the sake of an earlier
-// client. That loses nothing, since a migration accepts entries that it has changed already.
-func Take(ctx context.Context, st store.Store, format uint64, without ...store.Bucket) ([]byte, error) {
-	file := start(format)
+func Take(ctx context.Context, st store.Store, without ...store.Bucket) ([]byte, error) {
+	file := start(store.Format)
 	_, err := st.Scan(ctx, store.Everything, func(entry store.Op) error {
 		if !slices.Contains(without, entry.Bucket) {
 			file = appendEntry(file, entry)
@@ -74,7 +71,7 @@ var errDamaged = errors.New("it is damaged or cut short; use another backup")
 
 // Read verifies a file's checksum and format, and that a daemon with these schemas could load it.
 // It migrates the entries of an earlier format.
-func Read(file []byte, schemas []ledger.Schema) (*Backup, error) {
+func Read(file []byte, migrations migrate.List, schemas []ledger.Schema) (*Backup, error) {
 	if !bytes.HasPrefix(file, []byte(Magic)) {
 		return nil, errors.New("it is not a file that muster backup wrote")
 	}
@@ -103,7 +100,7 @@ func Read(file []byte, schemas []ledger.Schema) (*Backup, error) {
 		b.entries = append(b.entries, store.Op{Bucket: store.Bucket(parts[0]), Key: string(parts[1]), Value: parts[2]})
 	}
 	var err error
-	b.entries, err = migrate.All.Entries(format, b.entries)
+	b.entries, err = migrations.Entries(format, b.entries)
 	if err != nil {
 		return nil, err
 	}

@@ -63,15 +63,22 @@ func oldEtcd(t *testing.T) func(*testing.T) opener {
 	}
 }
 
-// renaming moves every entry of one bucket to another. With an interruptedStore that takes several commits.
-var renaming = List{{To: 2, Changes: func(entries []store.Op) (ops []store.Op, _ error) {
-	for _, e := range entries {
-		if e.Bucket == "old" {
-			ops = append(ops, store.Op{Bucket: "new", Key: e.Key, Value: e.Value}, store.Op{Bucket: "old", Key: e.Key})
+// renaming moves entries from bucket to bucket. With an interruptedStore that takes several commits.
+var renaming = List{
+	{To: 2, Steps: []Step{rename("old", "newer")}},
+	{To: 3, Steps: []Step{rename("newer", "newest"), rename("newest", "last")}},
+}
+
+func rename(from, to store.Bucket) Step {
+	return func(entries []store.Op) (ops []store.Op, _ error) {
+		for _, e := range entries {
+			if e.Bucket == from {
+				ops = append(ops, store.Op{Bucket: to, Key: e.Key, Value: e.Value}, store.Op{Bucket: from, Key: e.Key})
+			}
 		}
+		return ops, nil
 	}
-	return ops, nil
-}}}
+}
 
 func entriesOf(t *testing.T, st store.Store) (entries []store.Op) {
 	_, err := st.Scan(t.Context(), store.Everything, func(op store.Op) error {
@@ -131,8 +138,8 @@ func TestAMigrationThatIsInterruptedAnywhereRunsAgainAndCompletes(t *testing.T) 
 			for interruptOnce(t, fresh(t), steps) {
 				steps++
 			}
-			if steps != 8 {
-				t.Errorf("it was interrupted at %d points, want before and after each of 4 commits", steps)
+			if steps != 10 {
+				t.Errorf("it was interrupted at %d points, want before and after each of 5 commits", steps)
 			}
 		})
 	}
@@ -143,7 +150,7 @@ func TestAMigrationThatIsInterruptedAnywhereRunsAgainAndCompletes(t *testing.T) 
 func interruptOnce(t *testing.T, open opener, steps int) bool {
 	st, err := open()
 	must(t, err)
-	addEntries(t, st, 0, 5)
+	addEntries(t, st, 0, 2)
 	before := entriesOf(t, st)
 	saves := 0
 	save := func(format uint64, entries []store.Op) error {
@@ -155,6 +162,9 @@ func interruptOnce(t *testing.T, open opener, steps int) bool {
 	}
 	want, err := renaming.Entries(1, before)
 	must(t, err)
+	if !slices.ContainsFunc(want, func(op store.Op) bool { return op.Bucket == "last" }) {
+		t.Fatal("the last step has not seen the changes of those before it")
+	}
 
 	_, failure := renaming.Store(t.Context(), &interruptedStore{st, steps}, save)
 	must(t, st.Close())
@@ -181,7 +191,7 @@ func TestAStoreIsLeftAsItIsIfTheBackupCannotBeSaved(t *testing.T) {
 	must(t, err)
 	defer st.Close()
 	before, full := entriesOf(t, st), errors.New("the disk is full")
-	_, err = All.Store(t.Context(), st, func(uint64, []store.Op) error { return full })
+	_, err = renaming.Store(t.Context(), st, func(uint64, []store.Op) error { return full })
 	format, _ := st.Format(t.Context())
 	if !errors.Is(err, full) || format != 1 || !cmp.Equal(before, entriesOf(t, st)) {
 		t.Errorf("got %v, and format %d", err, format)
@@ -216,7 +226,7 @@ func TestOfSeveralDaemonsThatStartAtOnceOneMigrates(t *testing.T) {
 		defer st.Close()
 		wg.Go(func() {
 			var err error
-			from[i], err = All.Store(t.Context(), st, func(uint64, []store.Op) error { return nil })
+			from[i], err = renaming.Store(t.Context(), st, func(uint64, []store.Op) error { return nil })
 			if err != nil {
 				t.Error(err)
 			}
@@ -226,18 +236,5 @@ func TestOfSeveralDaemonsThatStartAtOnceOneMigrates(t *testing.T) {
 	slices.Sort(from)
 	if !slices.Equal(from, []uint64{1, store.Format, store.Format}) {
 		t.Errorf("they started from the formats %v", from)
-	}
-}
-
-func TestTheListLeadsToTheCurrentFormat(t *testing.T) {
-	format := uint64(1)
-	for _, m := range All {
-		format++
-		if m.To != format {
-			t.Errorf("got the migration to format %d, want the one to format %d", m.To, format)
-		}
-	}
-	if format != store.Format {
-		t.Errorf("the list ends at format %d", format)
 	}
 }

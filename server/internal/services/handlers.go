@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
@@ -103,15 +104,19 @@ type backupHandler struct {
 func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.StreamBackupRequest,
 	send func(*musterv1.StreamBackupResponse) error,
 ) error {
+	// A client discards a backup that it cannot verify. Sending one would make /metrics show a backup that nobody has.
+	if req.MaxFormat != 0 && req.MaxFormat < store.Format {
+		return refusal.New(refusal.WrongState, "the daemon's backups have format %d, and this muster reads formats 1 to %d; "+
+			"upgrade it to %s, and take the backup again", store.Format, req.MaxFormat, version.String())
+	}
 	select {
 	case h.busy <- struct{}{}:
 		defer func() { <-h.busy }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	format := min(max(uint64(req.MaxFormat), 1), store.Format)
 	began := time.Now()
-	file, err := backup.Take(ctx, h.store, format, nodes.Bucket, session.Bucket)
+	file, err := backup.Take(ctx, h.store, nodes.Bucket, session.Bucket)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}
