@@ -53,7 +53,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"CreateInstance": writers, "PutInstance": writers, "UpdateInstance": writers, "ReportPower": writers,
 		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers, "ImportInstances": writers, "ApproveInstance": writers,
 		"MoveInstance": writers, "ConfirmInstance": writers, "UndoChange": writers, "ListChanges": readers, "GetChange": readers,
-		"ListClusters": readers, "ListNodes": readers, "ListSources": readers, "ListPrometheusTargets": readers, "GetVersion": readers + " ccm enroll boot",
+		"GetStatus": readers, "ListClusters": readers, "ListNodes": readers, "ListSources": readers, "ListPrometheusTargets": readers, "GetVersion": readers + " ccm enroll boot",
 		"CreateSignInLink": readers, "ReportNodes": "admin ccm", "ForgetCluster": "admin",
 		"SetPower": "admin operator", "PauseMachinePool": "admin operator", "ResumeMachinePool": "admin operator", "ClearPoolMember": "admin operator",
 		"GetMachinePool": readers + " ccm", "ListMachinePools": readers + " ccm", "ListPoolMembers": readers + " ccm",

@@ -8,7 +8,6 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
-	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/backup"
@@ -19,7 +18,7 @@ import (
 func newRegistry(l *ledger.Ledger) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	registry.MustRegister(nodes.NewCollector(l), token.NewCollector(l), pool.NewCollector(l), address.NewCollector(l), source.NewCollector(l))
+	registry.MustRegister(token.NewCollector(l), pool.NewCollector(l), address.NewCollector(l), source.NewCollector(l))
 	auto := promauto.With(registry)
 
 	for state := range inventory.Count(l.Latest()) {

@@ -170,6 +170,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	if !cfg.DisableConsole {
 		daemon.ConsolePort = s.httpAddr.(*net.TCPAddr).Port
 	}
+	registry.MustRegister(daemon.Status().Collector())
 	methods := daemon.Methods()
 	handler, err := rest.New(s.gate, methods, map[string]http.Handler{
 		"/healthz":      http.HandlerFunc(serveAlive),

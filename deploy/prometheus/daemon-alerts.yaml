@@ -1,23 +1,24 @@
 # A Prometheus rule file for muster serve. The shim's rules are in ../chart/alerts.yaml.
 #
+# muster_attention has the counts of muster status.
 # Replicas report the same inventory, so each rule takes one value per job. Give each inventory a job of its own.
 groups:
   - name: muster-daemon
     rules:
       - alert: MusterMachinesWithoutNode
-        expr: max by (job) (muster_machines{node="none", maintenance="false"}) > 0
+        expr: max by (job) (muster_attention{kind="machinesWithoutNode"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Active machines without a Node: {{ $value }}. To see them: muster list --node none --maintenance=false"
+          summary: "Active machines without a Node: {{ $value }}. To see them: muster status"
       - alert: MusterShimSilent
-        expr: max by (job) (muster_clusters{silent="true"}) > 0
+        expr: max by (job) (muster_attention{kind="clusterSilent"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Clusters whose shim does not report: {{ $value }}. To see them: muster status"
       - alert: MusterMachinesPending
-        expr: max by (job) (muster_instances{state="PENDING"}) > 0
+        expr: max by (job) (muster_attention{kind="machinesPending"}) > 0
         for: 1h
         labels: {severity: info}
         annotations:
@@ -37,29 +38,36 @@ groups:
         annotations:
           summary: "The inventory has had no backup for more than a day. To take one: muster backup FILE"
       - alert: MusterPoolMembersFailed
-        expr: max by (job) (muster_pool_members{state="failed"}) > 0
+        expr: max by (job) (muster_attention{kind="poolMembersFailed"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Pool members that failed to start or stop, and may be on: {{ $value }}. To see them: muster pool list"
       - alert: MusterPoolsPaused
-        expr: max by (job) (muster_pools_paused) > 0
+        expr: sum by (job) (max by (job, kind) (muster_attention{kind=~"machinePoolPaused|machinePoolHalted"})) > 0
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: "Machine pools that are paused or halted, and so start nothing: {{ $value }}. To see them: muster pool list"
       - alert: MusterAddressPoolNearlyFull
-        expr: max by (job) (muster_address_pool_fullest_ratio) >= 0.9
+        expr: max by (job) (muster_attention{kind="addressPoolNearlyFull"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "An address pool is {{ $value | humanizePercentage }} full. To see which: muster address-pool list"
+          summary: "Address pools that are nine tenths full: {{ $value }}. To see them: muster address-pool list"
       - alert: MusterAddressConflicts
-        expr: max by (job) (muster_address_conflicts) > 0
+        expr: max by (job) (muster_attention{kind="addressConflicts"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "Addresses that two clusters have, or a Service and a machine: {{ $value }}. To see them: muster address list --conflicts"
+      - alert: MusterSourceRowsLeftOut
+        expr: max by (job) (muster_attention{kind="sourceRowsLeftOut"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Rows that the last import or sync of a source left out: {{ $value }}. To see the source: muster sources"
+      # This is the kind sourceOverdue, with the name of each source.
       - alert: MusterSourceOverdue
         expr: max by (job, source) (muster_source_overdue) > 0
         for: 15m

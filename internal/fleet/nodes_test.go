@@ -49,9 +49,7 @@ func (f *fixture) listsNodes(caller auth.Caller, filter, want string) {
 }
 
 func (f *fixture) clusters(caller auth.Caller) *musterv1.ListClustersResponse {
-	resp, err := f.nodes.ListClusters(ctx, caller, nil)
-	must(f.t, err)
-	return resp
+	return &musterv1.ListClustersResponse{Clusters: nodes.NewView(f.ledger.Latest(), caller, f.now()).Clusters()}
 }
 
 var withoutTimes = protocmp.IgnoreFields(new(musterv1.Cluster), "last_seen_time", "problem")

@@ -91,6 +91,7 @@ var All = resolve([]*Field{
 	{Path: "maintenance.startTime", OutputOnly: true},
 	{Path: "maintenance.actor", OutputOnly: true},
 	{Path: "node", OutputOnly: true},
+	{Path: "nodeStatus", OutputOnly: true},
 	{Path: "poolStatus", OutputOnly: true},
 	{Path: "warning", OutputOnly: true},
 	{Path: "warnings", OutputOnly: true},

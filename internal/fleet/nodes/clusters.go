@@ -17,15 +17,6 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// ListClusters counts the machines and Nodes of each cluster.
-func (s *Service) ListClusters(ctx context.Context, caller auth.Caller, _ *musterv1.ListClustersRequest) (*musterv1.ListClustersResponse, error) {
-	v, err := s.view(ctx, caller)
-	if err != nil {
-		return nil, err
-	}
-	return &musterv1.ListClustersResponse{Clusters: v.Clusters()}, nil
-}
-
 // Clusters returns every cluster that has live records or has reported, in order of name.
 func (v *View) Clusters() []*musterv1.Cluster {
 	all := map[string]*musterv1.Cluster{}

@@ -20,7 +20,7 @@ func (s *Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Li
 	if slices.Contains(req.Outcome, musterv1.InstanceNode_OUTCOME_UNSPECIFIED) {
 		return nil, refusal.OfField(refusal.Invalid, "outcome", "names no outcome; use one such as WAITING, or leave it out")
 	}
-	query := fmt.Sprintf("nodes %q %d %t", []string{req.Cluster, req.Instance}, req.Outcome, req.WithoutMachine)
+	query := fmt.Sprintf("nodes %q %d %t %t", []string{req.Cluster, req.Instance}, req.Outcome, req.WithoutMachine, req.WithoutCluster)
 	size, start, err := page.Read(req, query, page.DefaultSize)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (s *Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Li
 			return nil, ctx.Err()
 		}
 		_, hasOutcome := slices.BinarySearch(outcomes, v.outcomeOf(n))
-		if len(outcomes) > 0 && !hasOutcome || req.WithoutMachine && !v.lacksMachine(n) {
+		if len(outcomes) > 0 && !hasOutcome || req.WithoutCluster && n.Cluster != "" || req.WithoutMachine && !v.lacksMachine(n) {
 			continue
 		}
 		if len(resp.Nodes) == size || bytes > page.MaxBytes {

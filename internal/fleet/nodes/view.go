@@ -1,6 +1,8 @@
 package nodes
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,23 +42,23 @@ type View struct {
 func NewView(s *ledger.Snapshot, caller auth.Caller, now time.Time) *View {
 	v := &View{records: inventory.IndexOf(s), reports: reportsOf(s), caller: caller, now: now}
 	v.allReporting = sync.OnceValue(func() bool {
-		return v.reports.clusters.Len() > 0 && v.countClusters()[true] == 0
+		return v.reports.clusters.Len() > 0 && !slices.Contains(slices.Collect(maps.Values(v.Silence())), true)
 	})
 	return v
 }
 
-// countClusters counts the clusters by whether they are silent. One that has machines and has never reported is silent too.
-func (v *View) countClusters() map[bool]int {
-	counts := map[bool]int{}
-	for _, c := range v.reports.clusters.Scan {
-		counts[c.silent(v.now)]++
+// Silence says whether each cluster is silent, whoever the caller is. One that has machines and has never reported is.
+func (v *View) Silence() map[string]bool {
+	silence := map[string]bool{}
+	for name := range v.reports.clusters.Scan {
+		silence[name] = v.silent(name)
 	}
 	for name := range v.records.ActiveByCluster() {
-		if _, reported := v.reports.clusters.Get(name); !reported && name != "" {
-			counts[true]++
+		if name != "" {
+			silence[name] = v.silent(name)
 		}
 	}
-	return counts
+	return silence
 }
 
 // sees is stricter than auth.Caller.Sees: the Nodes of a shim without a cluster are not shared with other clusters.
@@ -105,17 +107,16 @@ func (v *View) rank(n *musterv1.Node) (rank int) {
 	return rank
 }
 
-// WithNode returns a record with its field node set. It does not change its argument.
+// WithNode returns a record with its fields node and nodeStatus set. It does not change its argument.
 func (v *View) WithNode(in *musterv1.Instance) *musterv1.Instance {
 	status, n := v.StatusOf(in)
-	if n == nil {
-		return in
-	}
 	out := new(musterv1.Instance)
 	wire.Share(out, in)
-	out.ProtoReflect().SetUnknown(in.ProtoReflect().GetUnknown())
-	out.Node = &musterv1.InstanceNode{
-		Cluster: n.Cluster, Name: n.Name, Ready: status == Ready, Outcome: v.outcomeOf(n), ObserveTime: n.ObserveTime,
+	out.NodeStatus = new(string(status))
+	if n != nil {
+		out.Node = &musterv1.InstanceNode{
+			Cluster: n.Cluster, Name: n.Name, Ready: status == Ready, Outcome: v.outcomeOf(n), ObserveTime: n.ObserveTime,
+		}
 	}
 	return out
 }

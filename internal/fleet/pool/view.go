@@ -35,6 +35,33 @@ func (v *View) WithStatus(in *musterv1.Instance) *musterv1.Instance {
 	return out
 }
 
+// StateOf returns a record's state in its pool. It is unspecified if the record is not a member.
+func (v *View) StateOf(in *musterv1.Instance) musterv1.PoolStatus_State {
+	if in.Pool == "" {
+		return unclassified
+	}
+	g := v.group(in.Pool)
+	if g == nil || g.byID[in.Id] == nil {
+		return unclassified
+	}
+	return g.byID[in.Id].state()
+}
+
+// IsParked reports whether a member in this state is expected to have no Node.
+func IsParked(state musterv1.PoolStatus_State) bool {
+	return state == spare || state == starting || state == stopping
+}
+
+// All returns the pools with their status, in order of name.
+func (v *View) All() (all []*musterv1.MachinePool) {
+	for name := range Table.All(v.snapshot) {
+		if g := v.group(name); g != nil {
+			all = append(all, g.describe())
+		}
+	}
+	return all
+}
+
 // describe is for any record that names a pool, whether or not that makes it a member.
 func (v *View) describe(in *musterv1.Instance) *musterv1.PoolMember {
 	var problem string

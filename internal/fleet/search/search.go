@@ -52,7 +52,7 @@ func (s Service) read(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 
 func (s Service) readAt(snapshot *ledger.Snapshot, caller auth.Caller, req *musterv1.ListInstancesRequest) (_ *reading, err error) {
 	r := &reading{records: inventory.IndexOf(snapshot), nodes: nodes.NewView(snapshot, caller, s.Now()), pools: s.Pools.View(snapshot, caller)}
-	r.filter, err = newFilter(r.records, r.nodes, caller, req)
+	r.filter, err = newFilter(r, caller, req)
 	return r, err
 }
 
@@ -138,7 +138,7 @@ func (f *filter) add(name, value string, passes test) {
 }
 
 // newFilter adds the cheapest conditions first.
-func newFilter(ix *inventory.Index, view *nodes.View, caller auth.Caller, req *musterv1.ListInstancesRequest) (*filter, error) {
+func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesRequest) (*filter, error) {
 	cluster, err := caller.Scope(req.Cluster)
 	if err != nil {
 		return nil, err
@@ -155,6 +155,9 @@ func newFilter(ix *inventory.Index, view *nodes.View, caller auth.Caller, req *m
 		f.add("state", fmt.Sprint(states), func(r *inventory.Record) bool { return slices.Contains(states, r.State) })
 	}
 	f.add("cluster", req.Cluster, func(r *inventory.Record) bool { return r.Cluster == cluster })
+	if req.WithoutCluster {
+		f.add("withoutCluster", "true", func(r *inventory.Record) bool { return r.Cluster == "" })
+	}
 	f.add("region", req.Region, func(r *inventory.Record) bool { return r.Region == req.Region })
 	f.add("zone", req.Zone, func(r *inventory.Record) bool { return r.Zone == req.Zone })
 	f.add("rack", req.Rack, func(r *inventory.Record) bool { return r.Rack == req.Rack })
@@ -174,13 +177,21 @@ func newFilter(ix *inventory.Index, view *nodes.View, caller auth.Caller, req *m
 			return r.Power.GetState() == req.Power || r.Power == nil && req.Power == musterv1.Power_UNKNOWN
 		})
 	}
+	if req.PoolState != musterv1.PoolStatus_STATE_UNSPECIFIED {
+		f.add("poolState", req.PoolState.String(), func(r *inventory.Record) bool { return of.pools.StateOf(r.Instance) == req.PoolState })
+	}
+	if req.Parked != nil {
+		f.add("parked", fmt.Sprint(*req.Parked), func(r *inventory.Record) bool {
+			return pool.IsParked(of.pools.StateOf(r.Instance)) == *req.Parked
+		})
+	}
 
 	selector := parseSelector(req.LabelSelector, &bad)
 	f.add("labelSelector", req.LabelSelector, func(r *inventory.Record) bool { return selector.Matches(labels.Set(r.Labels)) })
-	f.add("q", req.Q, parseText(ix, req.Q, &bad).matches)
+	f.add("q", req.Q, parseText(of.records, req.Q, &bad).matches)
 	wanted := parseStatus(req.Node, &bad)
 	f.add("node", req.Node, func(r *inventory.Record) bool {
-		status, _ := view.StatusOf(r.Instance)
+		status, _ := of.nodes.StatusOf(r.Instance)
 		return status == wanted
 	})
 	return f, bad.Err(refusal.Invalid)

@@ -524,9 +524,11 @@ type ListNodesRequest struct {
 	// Only the Nodes that Cluster.nodesWithoutMachine counts.
 	WithoutMachine bool `protobuf:"varint,5,opt,name=without_machine,json=withoutMachine,proto3" json:"without_machine,omitempty"`
 	// Only the Nodes of the machine with this id or name.
-	Instance      string `protobuf:"bytes,6,opt,name=instance,proto3" json:"instance,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Instance string `protobuf:"bytes,6,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Only the Nodes of a shim that has no cluster.
+	WithoutCluster bool `protobuf:"varint,7,opt,name=without_cluster,json=withoutCluster,proto3" json:"without_cluster,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ListNodesRequest) Reset() {
@@ -599,6 +601,13 @@ func (x *ListNodesRequest) GetInstance() string {
 		return x.Instance
 	}
 	return ""
+}
+
+func (x *ListNodesRequest) GetWithoutCluster() bool {
+	if x != nil {
+		return x.WithoutCluster
+	}
+	return false
 }
 
 type ListNodesResponse struct {
@@ -1187,7 +1196,7 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\asources\x18\x03 \x03(\v2\x11.muster.v1.SourceR\asources\"U\n" +
 	"\x14ForgetClusterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
-	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\xe8\x01\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\x91\x02\n" +
 	"\x10ListNodesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1195,7 +1204,8 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\acluster\x18\x03 \x01(\tR\acluster\x129\n" +
 	"\aoutcome\x18\x04 \x03(\x0e2\x1f.muster.v1.InstanceNode.OutcomeR\aoutcome\x12'\n" +
 	"\x0fwithout_machine\x18\x05 \x01(\bR\x0ewithoutMachine\x12\x1a\n" +
-	"\binstance\x18\x06 \x01(\tR\binstance\"b\n" +
+	"\binstance\x18\x06 \x01(\tR\binstance\x12'\n" +
+	"\x0fwithout_cluster\x18\a \x01(\bR\x0ewithoutCluster\"b\n" +
 	"\x11ListNodesResponse\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xcd\x02\n" +

@@ -47,6 +47,8 @@ http:
     - selector: muster.v1.ChangeService.UndoChange
       post: /v1/changes/{ref}:undo
       body: "*"
+    - selector: muster.v1.StatusService.GetStatus
+      get: /v1/status
     - selector: muster.v1.FleetService.ListClusters
       get: /v1/clusters
     - selector: muster.v1.FleetService.ForgetCluster

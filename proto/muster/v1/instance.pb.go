@@ -471,7 +471,10 @@ type Instance struct {
 	// Output only, and only in the answer to a write: what the write does to the fleet.
 	Impact *Impact `protobuf:"bytes,34,opt,name=impact,proto3,oneof" json:"impact,omitempty"`
 	// Output only, and only in the answer to a write: what to look into.
-	Warnings      []string `protobuf:"bytes,35,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,35,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Output only: ready, notReady, none, or unknown if a cluster that may have its Node is silent. It is what the list's
+	// filter node compares. Watches and ResolveNode leave it out.
+	NodeStatus    *string `protobuf:"bytes,36,opt,name=node_status,json=nodeStatus,proto3,oneof" json:"node_status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -749,6 +752,13 @@ func (x *Instance) GetWarnings() []string {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *Instance) GetNodeStatus() string {
+	if x != nil && x.NodeStatus != nil {
+		return *x.NodeStatus
+	}
+	return ""
 }
 
 // SourceFields is what a record remembers of its source's writes. A field is named as in UpdateInstanceRequest.clear.
@@ -1800,7 +1810,7 @@ var File_muster_v1_instance_proto protoreflect.FileDescriptor
 
 const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbc\f\n" +
+	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf2\f\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1843,7 +1853,9 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\anetwork\x18  \x01(\v2\x12.muster.v1.NetworkR\anetwork\x12A\n" +
 	"\rsource_fields\x18! \x01(\v2\x17.muster.v1.SourceFieldsH\x01R\fsourceFields\x88\x01\x01\x12.\n" +
 	"\x06impact\x18\" \x01(\v2\x11.muster.v1.ImpactH\x02R\x06impact\x88\x01\x01\x12\x1a\n" +
-	"\bwarnings\x18# \x03(\tR\bwarnings\x1a9\n" +
+	"\bwarnings\x18# \x03(\tR\bwarnings\x12$\n" +
+	"\vnode_status\x18$ \x01(\tH\x03R\n" +
+	"nodeStatus\x88\x01\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
@@ -1859,7 +1871,8 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
 	"\b_warningB\x10\n" +
 	"\x0e_source_fieldsB\t\n" +
-	"\a_impact\"\x83\x01\n" +
+	"\a_impactB\x0e\n" +
+	"\f_node_status\"\x83\x01\n" +
 	"\fSourceFields\x12\x14\n" +
 	"\x05given\x18\x01 \x03(\tR\x05given\x12\x1e\n" +
 	"\n" +

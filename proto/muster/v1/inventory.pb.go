@@ -347,7 +347,13 @@ type ListInstancesRequest struct {
 	// Only records whose Node is ready or notReady, that have none, or whose Node is unknown because their cluster is silent.
 	Node string `protobuf:"bytes,14,opt,name=node,proto3" json:"node,omitempty"`
 	// Only records that name this machine pool.
-	Pool          string `protobuf:"bytes,15,opt,name=pool,proto3" json:"pool,omitempty"`
+	Pool string `protobuf:"bytes,15,opt,name=pool,proto3" json:"pool,omitempty"`
+	// Only records that have no cluster.
+	WithoutCluster bool `protobuf:"varint,16,opt,name=without_cluster,json=withoutCluster,proto3" json:"without_cluster,omitempty"`
+	// Only members of a machine pool that are in this state.
+	PoolState PoolStatus_State `protobuf:"varint,17,opt,name=pool_state,json=poolState,proto3,enum=muster.v1.PoolStatus_State" json:"pool_state,omitempty"`
+	// Only members of a machine pool that are spare, starting or stopping, or only the other records.
+	Parked        *bool `protobuf:"varint,18,opt,name=parked,proto3,oneof" json:"parked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -485,6 +491,27 @@ func (x *ListInstancesRequest) GetPool() string {
 		return x.Pool
 	}
 	return ""
+}
+
+func (x *ListInstancesRequest) GetWithoutCluster() bool {
+	if x != nil {
+		return x.WithoutCluster
+	}
+	return false
+}
+
+func (x *ListInstancesRequest) GetPoolState() PoolStatus_State {
+	if x != nil {
+		return x.PoolState
+	}
+	return PoolStatus_STATE_UNSPECIFIED
+}
+
+func (x *ListInstancesRequest) GetParked() bool {
+	if x != nil && x.Parked != nil {
+		return *x.Parked
+	}
+	return false
 }
 
 type ListInstancesResponse struct {
@@ -1790,7 +1817,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"&\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
-	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xdc\x03\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xe9\x04\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1808,8 +1835,13 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x05power\x18\f \x01(\x0e2\x16.muster.v1.Power.StateR\x05power\x12%\n" +
 	"\vmaintenance\x18\r \x01(\bH\x00R\vmaintenance\x88\x01\x01\x12\x12\n" +
 	"\x04node\x18\x0e \x01(\tR\x04node\x12\x12\n" +
-	"\x04pool\x18\x0f \x01(\tR\x04poolB\x0e\n" +
-	"\f_maintenance\"\xba\x01\n" +
+	"\x04pool\x18\x0f \x01(\tR\x04pool\x12'\n" +
+	"\x0fwithout_cluster\x18\x10 \x01(\bR\x0ewithoutCluster\x12:\n" +
+	"\n" +
+	"pool_state\x18\x11 \x01(\x0e2\x1b.muster.v1.PoolStatus.StateR\tpoolState\x12\x1b\n" +
+	"\x06parked\x18\x12 \x01(\bH\x01R\x06parked\x88\x01\x01B\x0e\n" +
+	"\f_maintenanceB\t\n" +
+	"\a_parked\"\xba\x01\n" +
 	"\x15ListInstancesResponse\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
@@ -1995,71 +2027,73 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(*Instance)(nil),                    // 24: muster.v1.Instance
 	(Instance_State)(0),                 // 25: muster.v1.Instance.State
 	(Power_State)(0),                    // 26: muster.v1.Power.State
-	(*fieldmaskpb.FieldMask)(nil),       // 27: google.protobuf.FieldMask
-	(*Power)(nil),                       // 28: muster.v1.Power
-	(*durationpb.Duration)(nil),         // 29: google.protobuf.Duration
-	(*Impact)(nil),                      // 30: muster.v1.Impact
-	(*HistoryEntry)(nil),                // 31: muster.v1.HistoryEntry
-	(*ImportInstancesRequest)(nil),      // 32: muster.v1.ImportInstancesRequest
-	(*ImportInstancesResponse)(nil),     // 33: muster.v1.ImportInstancesResponse
+	(PoolStatus_State)(0),               // 27: muster.v1.PoolStatus.State
+	(*fieldmaskpb.FieldMask)(nil),       // 28: google.protobuf.FieldMask
+	(*Power)(nil),                       // 29: muster.v1.Power
+	(*durationpb.Duration)(nil),         // 30: google.protobuf.Duration
+	(*Impact)(nil),                      // 31: muster.v1.Impact
+	(*HistoryEntry)(nil),                // 32: muster.v1.HistoryEntry
+	(*ImportInstancesRequest)(nil),      // 33: muster.v1.ImportInstancesRequest
+	(*ImportInstancesResponse)(nil),     // 34: muster.v1.ImportInstancesResponse
 }
 var file_muster_v1_inventory_proto_depIdxs = []int32{
 	24, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
 	25, // 1: muster.v1.ListInstancesRequest.state:type_name -> muster.v1.Instance.State
 	26, // 2: muster.v1.ListInstancesRequest.power:type_name -> muster.v1.Power.State
-	24, // 3: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
-	24, // 4: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
-	24, // 5: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
-	27, // 6: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
-	26, // 7: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
-	28, // 8: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
-	29, // 9: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
-	24, // 10: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
-	25, // 11: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
-	30, // 12: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
-	31, // 13: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
-	0,  // 14: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
-	24, // 15: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
-	1,  // 16: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
-	24, // 17: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
-	2,  // 18: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
-	3,  // 19: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
-	4,  // 20: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
-	5,  // 21: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
-	7,  // 22: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
-	8,  // 23: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
-	9,  // 24: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
-	10, // 25: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
-	11, // 26: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
-	12, // 27: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	13, // 28: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
-	15, // 29: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
-	17, // 30: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
-	32, // 31: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
-	18, // 32: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	20, // 33: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	22, // 34: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	24, // 35: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	24, // 36: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 37: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	24, // 38: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	24, // 39: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	24, // 40: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	24, // 41: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	24, // 42: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	24, // 43: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	14, // 44: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
-	16, // 45: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
-	24, // 46: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
-	33, // 47: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
-	19, // 48: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	21, // 49: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	23, // 50: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	35, // [35:51] is the sub-list for method output_type
-	19, // [19:35] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	27, // 3: muster.v1.ListInstancesRequest.pool_state:type_name -> muster.v1.PoolStatus.State
+	24, // 4: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
+	24, // 5: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
+	24, // 6: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
+	28, // 7: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
+	26, // 8: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
+	29, // 9: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
+	30, // 10: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
+	24, // 11: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
+	25, // 12: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
+	31, // 13: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
+	32, // 14: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
+	0,  // 15: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
+	24, // 16: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
+	1,  // 17: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
+	24, // 18: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
+	2,  // 19: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
+	3,  // 20: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
+	4,  // 21: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
+	5,  // 22: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
+	7,  // 23: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
+	8,  // 24: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
+	9,  // 25: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
+	10, // 26: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
+	11, // 27: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
+	12, // 28: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
+	13, // 29: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
+	15, // 30: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
+	17, // 31: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
+	33, // 32: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	18, // 33: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	20, // 34: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	22, // 35: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	24, // 36: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	24, // 37: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 38: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	24, // 39: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	24, // 40: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	24, // 41: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	24, // 42: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	24, // 43: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	24, // 44: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	14, // 45: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
+	16, // 46: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
+	24, // 47: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
+	34, // 48: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	19, // 49: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	21, // 50: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	23, // 51: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	36, // [36:52] is the sub-list for method output_type
+	20, // [20:36] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_inventory_proto_init() }

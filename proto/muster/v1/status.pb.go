@@ -186,7 +186,7 @@ func (x *GetStatusResponse) GetSources() []*Source {
 // An Attention is one kind of problem, in one cluster, pool or source.
 type Attention struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What is wrong, for programs, such as nodesNotReady.
+	// What is wrong, for programs, such as machinesNotReady.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Empty if it is about no cluster, or about the machines that have none.
 	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -194,7 +194,8 @@ type Attention struct {
 	Count int32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
 	// What is wrong, for people, such as "2 machines whose Node is not Ready".
 	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
-	// The query that makes list show them, such as cluster=prod&node=notReady.
+	// The query that makes list show them, such as cluster=prod&state=active&node=notReady. It is empty for an item
+	// about a whole cluster, pool or source, whose name is then in the message.
 	Filter string `protobuf:"bytes,5,opt,name=filter,proto3" json:"filter,omitempty"`
 	// The route under /v1 that lists them: instances, nodes, clusters, machinePools, addressPools, addresses or sources.
 	List     string             `protobuf:"bytes,6,opt,name=list,proto3" json:"list,omitempty"`

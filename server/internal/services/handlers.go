@@ -20,7 +20,6 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
-	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/version"
@@ -59,22 +58,6 @@ func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Insta
 			in.Warning = warning
 		}
 		return in, nil
-	}
-}
-
-// listClusters adds the address pools and the sources to the clusters, so that one call has all of muster status.
-func listClusters(fleet *nodes.Service, addresses address.Service) handler[*musterv1.ListClustersRequest, *musterv1.ListClustersResponse] {
-	return func(ctx context.Context, caller auth.Caller, req *musterv1.ListClustersRequest) (*musterv1.ListClustersResponse, error) {
-		resp, err := fleet.ListClusters(ctx, caller, req)
-		if err != nil {
-			return nil, err
-		}
-		resp.AddressPools = addresses.Summaries(caller)
-		resp.Sources = source.Describe(addresses.Ledger.Latest(), caller, time.Now())
-		for _, s := range resp.Sources {
-			s.Fields = nil
-		}
-		return resp, nil
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/internal/fleet/source"
+	"github.com/muster-ccm/muster/internal/fleet/status"
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/server/internal/discovery"
@@ -77,6 +78,11 @@ func (d Daemon) Search() search.Service {
 	return search.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.pools()}
 }
 
+// Status returns what knows what needs attention.
+func (d Daemon) Status() status.Service {
+	return status.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.pools()}
+}
+
 // Sessions returns the console's sessions.
 func (d Daemon) Sessions() session.Sessions { return session.Sessions{Ledger: d.Ledger, Now: time.Now} }
 
@@ -124,7 +130,8 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("GetChange", "GET /v1/changes/{ref}", viewer, changeLog.Get),
 		rpc.Unary("UndoChange", "POST /v1/changes/{ref}:undo body=*", editor, changeLog.Undo),
 
-		rpc.Unary("ListClusters", "GET /v1/clusters", viewer, listClusters(fleet, addresses)),
+		rpc.Unary("GetStatus", "GET /v1/status", viewer, d.Status().Get),
+		rpc.Unary("ListClusters", "GET /v1/clusters", viewer, d.Status().ListClusters),
 		rpc.Unary("ForgetCluster", "POST /v1/clusters:forget body=*", admin, fleet.ForgetCluster),
 		rpc.Unary("ListNodes", "GET /v1/nodes", viewer, fleet.List),
 		rpc.Unary("ReportNodes", "POST /v1/nodes:report body=*", ccm, fleet.Report),

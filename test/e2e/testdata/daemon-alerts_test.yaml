@@ -4,16 +4,16 @@ evaluation_interval: 5m
 tests:
   - interval: 5m
     input_series:
-      - {series: 'muster_machines{job="bad", instance="a", node="none", maintenance="false"}', values: 45x30}
-      - {series: 'muster_machines{job="bad", instance="b", node="none", maintenance="false"}', values: 45x30}
-      - {series: 'muster_machines{job="good", node="none", maintenance="true"}', values: 3x30}
-      - {series: 'muster_machines{job="good", node="none", maintenance="false"}', values: 0x30}
-      - {series: 'muster_clusters{job="bad", instance="a", silent="true"}', values: 1x30}
-      - {series: 'muster_clusters{job="bad", instance="b", silent="true"}', values: 1x30}
-      - {series: 'muster_clusters{job="good", silent="false"}', values: 3x30}
-      - {series: 'muster_instances{job="bad", instance="a", state="PENDING"}', values: 2x30}
-      - {series: 'muster_instances{job="bad", instance="b", state="PENDING"}', values: 2x30}
-      - {series: 'muster_instances{job="good", state="ACTIVE"}', values: 400x30}
+      - {series: 'muster_attention{job="bad", instance="a", kind="machinesWithoutNode"}', values: 45x30}
+      - {series: 'muster_attention{job="bad", instance="b", kind="machinesWithoutNode"}', values: 45x30}
+      - {series: 'muster_attention{job="good", kind="machinesInMaintenance"}', values: 3x30}
+      - {series: 'muster_attention{job="good", kind="machinesWithoutNode"}', values: 0x30}
+      - {series: 'muster_attention{job="bad", instance="a", kind="clusterSilent"}', values: 1x30}
+      - {series: 'muster_attention{job="bad", instance="b", kind="clusterSilent"}', values: 1x30}
+      - {series: 'muster_attention{job="good", kind="clusterSilent"}', values: 0x30}
+      - {series: 'muster_attention{job="bad", instance="a", kind="machinesPending"}', values: 2x30}
+      - {series: 'muster_attention{job="bad", instance="b", kind="machinesPending"}', values: 2x30}
+      - {series: 'muster_attention{job="good", kind="machinesPending"}', values: 0x30}
       - {series: 'muster_tokens{job="bad", instance="a", role="ccm", state="expiring"}', values: 1x30}
       - {series: 'muster_tokens{job="bad", instance="b", role="ccm", state="expiring"}', values: 1x30}
       - {series: 'muster_tokens{job="good", role="enroll", state="expiring"}', values: 1x30}
@@ -24,7 +24,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations:
-              summary: "Active machines without a Node: 45. To see them: muster list --node none --maintenance=false"
+              summary: "Active machines without a Node: 45. To see them: muster status"
       - eval_time: 2h
         alertname: MusterShimSilent
         exp_alerts:
@@ -54,10 +54,9 @@ tests:
             exp_annotations: {summary: "The inventory has had no backup for more than a day. To take one: muster backup FILE"}
   - interval: 1m
     input_series:
-      - {series: 'muster_pool_members{job="bad", instance="a", state="failed"}', values: 2x10}
-      - {series: 'muster_pool_members{job="bad", instance="b", state="failed"}', values: 2x10}
-      - {series: 'muster_pool_members{job="good", state="failed"}', values: 0x10}
-      - {series: 'muster_pool_members{job="good", state="spare"}', values: 5x10}
+      - {series: 'muster_attention{job="bad", instance="a", kind="poolMembersFailed"}', values: 2x10}
+      - {series: 'muster_attention{job="bad", instance="b", kind="poolMembersFailed"}', values: 2x10}
+      - {series: 'muster_attention{job="good", kind="poolMembersFailed"}', values: 0x10}
     alert_rule_test:
       - eval_time: 10m
         alertname: MusterPoolMembersFailed
@@ -66,26 +65,28 @@ tests:
             exp_annotations: {summary: "Pool members that failed to start or stop, and may be on: 2. To see them: muster pool list"}
   - interval: 1m
     input_series:
-      - {series: 'muster_pools_paused{job="bad"}', values: 1x70}
-      - {series: 'muster_pools_paused{job="good"}', values: 0x70}
+      - {series: 'muster_attention{job="bad", instance="a", kind="machinePoolPaused"}', values: 1x70}
+      - {series: 'muster_attention{job="bad", instance="b", kind="machinePoolPaused"}', values: 1x70}
+      - {series: 'muster_attention{job="bad", instance="a", kind="machinePoolHalted"}', values: 1x70}
+      - {series: 'muster_attention{job="good", kind="machinePoolPaused"}', values: 0x70}
     alert_rule_test:
       - eval_time: 65m
         alertname: MusterPoolsPaused
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
-            exp_annotations: {summary: "Machine pools that are paused or halted, and so start nothing: 1. To see them: muster pool list"}
+            exp_annotations: {summary: "Machine pools that are paused or halted, and so start nothing: 2. To see them: muster pool list"}
   - interval: 1m
     input_series:
-      - {series: 'muster_address_pool_fullest_ratio{job="bad"}', values: 0.95x20}
-      - {series: 'muster_address_pool_fullest_ratio{job="good"}', values: 0.5x20}
-      - {series: 'muster_address_conflicts{job="bad"}', values: 1x20}
-      - {series: 'muster_address_conflicts{job="good"}', values: 0x20}
+      - {series: 'muster_attention{job="bad", kind="addressPoolNearlyFull"}', values: 1x20}
+      - {series: 'muster_attention{job="good", kind="addressPoolNearlyFull"}', values: 0x20}
+      - {series: 'muster_attention{job="bad", kind="addressConflicts"}', values: 1x20}
+      - {series: 'muster_attention{job="good", kind="addressConflicts"}', values: 0x20}
     alert_rule_test:
       - eval_time: 20m
         alertname: MusterAddressPoolNearlyFull
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
-            exp_annotations: {summary: "An address pool is 95% full. To see which: muster address-pool list"}
+            exp_annotations: {summary: "Address pools that are nine tenths full: 1. To see them: muster address-pool list"}
       - eval_time: 5m
         alertname: MusterAddressConflicts
         exp_alerts:

@@ -1,0 +1,69 @@
+package status
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+)
+
+// /metrics needs no token, so these name no machine, cluster or pool.
+var (
+	attentionDesc = prometheus.NewDesc("muster_attention",
+		"What needs attention: the counts of GET /v1/status, added up by kind.", []string{"kind"}, nil)
+	machinesDesc = prometheus.NewDesc("muster_machines",
+		"Active machines, by the state of their Node and whether they are in maintenance.", []string{"node", "maintenance"}, nil)
+	clustersDesc = prometheus.NewDesc("muster_clusters",
+		"Clusters that have reported or have active machines, by whether they are silent now.", []string{"silent"}, nil)
+	nodesWithoutMachineDesc = prometheus.NewDesc("muster_nodes_without_machine", "Reported Nodes that match no record.", nil, nil)
+)
+
+// Collector returns the metrics of the list, and of the machines and clusters. It may repeat its last counts: a survey
+// visits every record, and anyone may ask for it, so it gets at most a hundredth of one core's time.
+func (s Service) Collector() prometheus.Collector {
+	var mu sync.Mutex
+	var last *survey
+	var surveyAgainAt time.Time
+	return prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
+		mu.Lock()
+		defer mu.Unlock()
+		if began := time.Now(); !began.Before(surveyAgainAt) {
+			last, _ = s.survey(context.Background(), s.Ledger.Latest(), auth.Caller{}) // only a confined caller's can fail
+			surveyAgainAt = began.Add(100 * time.Since(began))
+		}
+		last.collect(metrics)
+	})
+}
+
+func (s *survey) collect(metrics chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int32, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	for _, k := range kinds {
+		var total int32
+		for _, item := range s.byKind[k] {
+			total += item.Count
+		}
+		gauge(attentionDesc, total, k.name)
+	}
+	gauge(nodesWithoutMachineDesc, nodes.Sum(s.Clusters).NodesWithoutMachine)
+
+	clusters, machines := map[bool]int32{}, map[machine]int32{}
+	for _, silent := range s.silence {
+		clusters[silent]++
+	}
+	for m, count := range s.machines {
+		machines[machine{active: m.active, inMaintenance: m.inMaintenance, node: m.node}] += count
+	}
+	for _, yes := range []bool{false, true} {
+		gauge(clustersDesc, clusters[yes], strconv.FormatBool(yes))
+		for _, node := range nodes.Statuses {
+			gauge(machinesDesc, machines[machine{active: true, inMaintenance: yes, node: node}], string(node), strconv.FormatBool(yes))
+		}
+	}
+}
