@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/words"
 )
 
 // A file can often be read in two ways. The functions here say which way it was read, and name the flag that decides.
@@ -18,15 +19,6 @@ import (
 
 func (s *sheet) warn(format string, args ...any) {
 	s.notes = append(s.notes, "warning: "+fmt.Sprintf(format, args...))
-}
-
-// some names a few of many things.
-func some(names []string) string {
-	const most = 5
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
 // flagText quotes a flag's value for a shell, if it needs that.
@@ -112,7 +104,7 @@ func (s *sheet) doubtMissingAddresses(taken []entry) {
 	}
 	if len(headings) > 0 {
 		first := s.columns[slices.Min(slices.Collect(maps.Keys(withIPs)))]
-		s.warn("no machine gets an address, though there are IPs in %s; to read that column, add %s", some(headings), flagText("--map", "ip="+first))
+		s.warn("no machine gets an address, though there are IPs in %s; to read that column, add %s", words.FirstN(headings), flagText("--map", "ip="+first))
 	}
 }
 
@@ -161,7 +153,7 @@ func (s *sheet) doubtSectionRows(taken []entry, name int) {
 		rows = append(rows, fmt.Sprintf("%s (%s)", refusal.Quote(e.cell(name)), e.Location))
 	}
 	s.warn("no address, serial or MAC is given for %s; if that is the title of a section and no machine, leave it out with %s",
-		some(rows), flagText("--where", s.columns[name]+"!="+cleanCell(bare[0].cell(name))))
+		words.FirstN(rows), flagText("--where", s.columns[name]+"!="+cleanCell(bare[0].cell(name))))
 }
 
 // alteredValue matches what a spreadsheet or a script makes of 12, of a blank, and of 1-2, which it takes for a date.
@@ -204,7 +196,7 @@ func (s *sheet) describeNoMatch(filter rowFilter) string {
 			values[refusal.Quote(cleanCell(e.cell(column)))] = true
 		}
 		if !secretHeading.MatchString(s.columns[column]) {
-			parts = append(parts, fmt.Sprintf("; the column %s has %s", refusal.Quote(s.columns[column]), some(slices.Sorted(maps.Keys(values)))))
+			parts = append(parts, fmt.Sprintf("; the column %s has %s", refusal.Quote(s.columns[column]), words.FirstN(slices.Sorted(maps.Keys(values)))))
 		}
 	}
 	return "--where takes no row" + strings.Join(parts, "")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/text/words"
 )
 
 // readMetal3 reads BareMetalHosts, with their HardwareData if that is in the same file.
@@ -51,7 +52,7 @@ func readMetal3(_ *reader, in *input) (*sheet, error) {
 	}
 	s.blankIsUnknown = true
 	if len(otherBMCs) > 0 { // the address is not quoted, because it may have a password in it
-		s.warn("the BMC of %s is left out, because its address is not a plain one of Redfish or IPMI", some(otherBMCs))
+		s.warn("the BMC of %s is left out, because its address is not a plain one of Redfish or IPMI", words.FirstN(otherBMCs))
 	}
 	if hasIPs {
 		s.warn("the addresses are from each host's inspection, and may be DHCP leases; --map ip= leaves them out")

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -170,8 +171,8 @@ func (a assigner) whyNotClaim(p *pool, ip netip.Addr) *problem {
 		return problemf(reasonPoolClosed, "%s is in an address pool that is not open to the cluster %s, %s; "+
 			"add the cluster to that pool, or give this Service another address", ip, a.svc.cluster, risk)
 	case isFree && !p.state.GetPaused() && a.wouldExceedLimit(p, a.svc.cluster, 0, ip): // a pause is for recording all that is in use
-		return problemf(reasonLimitReached, "%s is over the limit of %d addresses of the pool %s for one cluster, %s; "+
-			"raise maxPerCluster", ip, p.MaxPerCluster, p.Name, risk)
+		return problemf(reasonLimitReached, "%s is over the limit of %s of the pool %s for one cluster, %s; "+
+			"raise maxPerCluster", ip, words.Count(p.MaxPerCluster, "address"), p.Name, risk)
 	default:
 		return a.whyNoRoom(ip)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -268,8 +269,8 @@ func (a assigner) chooseIn(p *pool, wanted []musterv1.IPFamily) (added []netip.A
 		}
 	}
 	if a.wouldExceedLimit(p, a.svc.cluster, a.countLeaving(p), added...) {
-		return nil, problemf(reasonLimitReached, "one cluster may have %d addresses of the pool %s; delete a Service, or raise maxPerCluster",
-			p.MaxPerCluster, p.Name)
+		return nil, problemf(reasonLimitReached, "one cluster may have %s of the pool %s; delete a Service, or raise maxPerCluster",
+			words.Count(p.MaxPerCluster, "address"), p.Name)
 	}
 	return added, nil
 }

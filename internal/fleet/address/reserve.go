@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -154,8 +155,8 @@ func (r reserver) check(p *pool, ip netip.Addr) error {
 		return taken("%s was released by another cluster, and is on hold; choose another address", ip)
 	}
 	if r.wouldExceedLimit(p, r.wanted.Cluster, 0, ip) {
-		return refusal.New(refusal.WrongState, "one cluster may have %d addresses of the pool %s; release one, or raise maxPerCluster",
-			p.MaxPerCluster, p.Name)
+		return refusal.New(refusal.WrongState, "one cluster may have %s of the pool %s; release one, or raise maxPerCluster",
+			words.Count(p.MaxPerCluster, "address"), p.Name)
 	}
 	return nil
 }

@@ -1,9 +1,7 @@
 package profile
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -11,6 +9,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -26,26 +25,17 @@ func Warning(s *ledger.Snapshot, in *musterv1.Instance) *string {
 
 // withWarning returns a profile with a warning about the machines that name it, and have lost it.
 func withWarning(s *ledger.Snapshot, caller auth.Caller, p *musterv1.BootProfile, hasLostIt func(*inventory.Record) bool) *musterv1.BootProfile {
-	var losers []*inventory.Record
+	var names []string
 	for r := range inventory.IndexOf(s).All() {
 		if r.BootProfile == p.Name && r.Live() && caller.Sees(r.Cluster) && hasLostIt(r) {
-			losers = append(losers, r)
+			names = append(names, r.Name)
 		}
 	}
-	if len(losers) == 0 {
+	if len(names) == 0 {
 		return p
 	}
-	var names []string
-	const most = 10
-	for _, r := range losers[:min(len(losers), most)] {
-		names = append(names, r.Name)
-	}
 	slices.Sort(names)
-	list := strings.Join(names, ", ")
-	if len(losers) > most {
-		list += fmt.Sprintf(" and %d more", len(losers)-most)
-	}
 	p = proto.CloneOf(p)
-	p.Warning = new("these machines name it and cannot have it, so they will wait for their boot data: " + list)
+	p.Warning = new("these machines name it and cannot have it, so they will wait for their boot data: " + words.FirstN(names))
 	return p
 }
