@@ -29,13 +29,3 @@ func (w *CSVWriter) Write(in *musterv1.Instance) error {
 	}
 	return w.table.WriteAll([][]string{cells})
 }
-
-// WriteCSV writes a whole table.
-func WriteCSV(w io.Writer, records []*musterv1.Instance) error {
-	table := NewCSVWriter(w)
-	err := table.WriteHeader()
-	for i := 0; err == nil && i < len(records); i++ {
-		err = table.Write(records[i])
-	}
-	return err
-}

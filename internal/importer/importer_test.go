@@ -231,7 +231,11 @@ func FuzzExportedCells(f *testing.F) {
 			return // the daemon stores no such serial
 		}
 		var table bytes.Buffer
-		if err := WriteCSV(&table, []*musterv1.Instance{{Name: "n1", Hardware: &musterv1.Hardware{Serial: serial}}}); err != nil {
+		writer := NewCSVWriter(&table)
+		if err := writer.WriteHeader(); err != nil {
+			t.Fatal(err)
+		}
+		if err := writer.Write(&musterv1.Instance{Name: "n1", Hardware: &musterv1.Hardware{Serial: serial}}); err != nil {
 			t.Fatal(err)
 		}
 		lines, err := splitLines(table.String(), ',', false, -1)

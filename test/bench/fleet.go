@@ -107,7 +107,11 @@ func (inv *inventory) moreMachines(size int) string {
 		}
 	}
 	var table strings.Builder
-	check(importer.WriteCSV(&table, all))
+	writer := importer.NewCSVWriter(&table)
+	check(writer.WriteHeader())
+	for _, in := range all {
+		check(writer.Write(in))
+	}
 	inv.size += size
 	return table.String()
 }
