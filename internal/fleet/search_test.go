@@ -57,7 +57,8 @@ func TestFiltersCombineAndSayThatTheyWereApplied(t *testing.T) {
 
 	// A client acts only on the filters that are named here, so each field of the request must be.
 	req := parse(t, new(musterv1.ListInstancesRequest), `{'cluster':'x','zone':'x','rack':'x','state':['ACTIVE'],'labelSelector':'x',
-		'q':'x','region':'x','instanceType':'x','source':'x','power':'ON','maintenance':false,'node':'none','pool':'x'}`)
+		'q':'x','region':'x','instanceType':'x','source':'x','power':'ON','maintenance':false,'node':'none','pool':'x',
+		'withoutCluster':true,'poolState':'SPARE','parked':false}`)
 	page, err := f.List(ctx, tester, req)
 	must(t, err)
 	fields := req.ProtoReflect().Descriptor().Fields()
