@@ -64,7 +64,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"ReserveAddress": "admin operator", "ReleaseAddress": "admin operator", "ReleaseClusterAddresses": "admin operator",
 		"AssignAddresses": "admin", "WatchAddresses": "admin", // and a ccm token that is confined to a cluster
 		"EnrollInstance": writers + " enroll",
-		"PutBootProfile": provisioners, "GetBootProfile": provisioners, "ListBootProfiles": provisioners, "DeleteBootProfile": provisioners, "BootData": "admin boot",
+		"PutBootProfile": provisioners, "UpdateBootProfile": provisioners, "GetBootProfile": provisioners, "ListBootProfiles": provisioners, "DeleteBootProfile": provisioners, "BootData": "admin boot",
 		"PutSubnet": provisioners, "GetSubnet": provisioners, "ListSubnets": provisioners, "DeleteSubnet": provisioners, "RenderBootFile": provisioners,
 		"CreateToken": provisioners, "GetToken": provisioners, "ListTokens": provisioners, "RevokeToken": provisioners, "StreamBackup": "admin",
 		"RotateToken": "admin", "ListAuthorities": "admin", "AddAuthority": "admin", "PromoteAuthority": "admin", "DropAuthority": "admin",

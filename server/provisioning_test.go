@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 )
@@ -12,7 +13,7 @@ func (d *daemon) expectOK(requests ...string) {
 	}
 }
 
-func TestAProfileWithoutTheNewFieldsIsServedByteForByte(t *testing.T) {
+func TestAProfileThatIsNoTemplateIsServedByteForByte(t *testing.T) {
 	d := startSecure(t)
 	const inJSON, file = `\ufeff## template: jinja\r\n{{ .Name }} {{ v1.region \t é`, "\ufeff## template: jinja\r\n{{ .Name }} {{ v1.region \t é"
 	d.expectOK(`POST /v1/instances {'name':'n1'}`,
@@ -39,13 +40,29 @@ func TestTemplatesAreCheckedWhenStoredAndWhenServed(t *testing.T) {
 		t.Errorf("the log does not say why:\n%s", d.logs)
 	}
 
-	// An earlier program sends none of the new fields.
 	d.expectOK(`PUT /v1/bootProfiles/default {'userData':'new {{ .Name }} {{ .Variables.disk }}'}`, `PUT /v1/instances/n1 {'zone':'a'}`)
 	d.expectBoot("n1/user-data", 200, `new n1 "sda"`)
 	d.expectBoot("n1/ipxe", 200, "#!ipxe n1")
 	d.expectOK(`PUT /v1/bootProfiles/default {'userData':'{{ .Name }}','template':false,'ipxe':''}`)
 	d.expectBoot("n1/user-data", 200, "{{ .Name }}")
 	d.expectBoot("n1/ipxe", 200, "#!ipxe\nexit 1\n")
+}
+
+func TestAWriteToAProfileKeepsWhatItLeavesOutAndHonoursItsEtag(t *testing.T) {
+	d := startSecure(t)
+	d.expect(`PATCH /v1/bootProfiles/p {'userData':'u'}`, 404, "there is no boot profile")
+	var first struct{ Etag string }
+	answer := d.expect(`PUT /v1/bootProfiles/p {'userData':'u','vendorData':'v','networkConfig':'n','cluster':'a'}`, 200, "")
+	must(t, json.Unmarshal([]byte(answer), &first))
+
+	d.expect(`PUT /v1/bootProfiles/p {'userData':'new','etag':'`+first.Etag+`'}`, 200, "'userData':'new','vendorData':'v','networkConfig':'n'")
+	for _, verb := range []string{"PUT", "PATCH"} {
+		d.expect(verb+` /v1/bootProfiles/p {'userData':'stale','etag':'`+first.Etag+`'}`, 409, "has changed since")
+		d.expect(verb+` /v1/bootProfiles/p?etag=`+first.Etag+` {'userData':'stale'}`, 409, "has changed since")
+	}
+	d.expect(`PATCH /v1/bootProfiles/p {'vendorData':null,'cluster':null}`, 200, "'userData':'new','vendorData':'','networkConfig':'n'")
+	d.expect(`PUT /v1/bootProfiles/p {'networkConfig':'','cluster':''}`, 200, "'userData':'new','vendorData':'','networkConfig':''")
+	d.expect("GET /v1/bootProfiles/p", 200, "'cluster':'a'")
 }
 
 func TestAProfileOfOneClusterReachesNoOther(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -48,7 +47,7 @@ func setPaused(tx *changelog.Tx, p *pool, paused bool) error {
 	if paused {
 		action = "paused"
 	}
-	p.state = wire.KeepUnknown(&stored.AddressPool{Paused: paused}, p.state)
+	p.state = &stored.AddressPool{Paused: paused}
 	op, err := poolStates.Put(p.Name, p.state)
 	tx.Write(op)
 	tx.Log(&musterv1.ChangeItem{Kind: Table.Noun, Action: action, Name: p.Name})
@@ -59,8 +58,7 @@ func setPaused(tx *changelog.Tx, p *pool, paused bool) error {
 // needs them, because the backup lacks the addresses that were handed out after it.
 func PauseAll(s *ledger.Snapshot) (ops []store.Op, _ error) {
 	for name := range Table.All(s) {
-		state := wire.KeepUnknown(&stored.AddressPool{Paused: true, Restored: true}, poolStates.Get(s, name))
-		op, err := poolStates.Put(name, state)
+		op, err := poolStates.Put(name, &stored.AddressPool{Paused: true, Restored: true})
 		if err != nil {
 			return nil, err
 		}

@@ -16,13 +16,13 @@ import (
 
 // PutPool creates or replaces a pool.
 func (s Service) PutPool(ctx context.Context, caller auth.Caller, req *musterv1.PutAddressPoolRequest) (*musterv1.AddressPool, error) {
-	given, etag, err := Table.ReadPut(req, req.Pool)
+	given, err := Table.ReadPut(req, req.Pool)
 	if err != nil {
 		return nil, err
 	}
 	p, err := changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*pool, error) {
 		_, isNew := Table.Find(tx.Snapshot, caller, req.Ref)
-		definition, err := Table.PlanPut(tx, given, etag)
+		definition, err := Table.PlanPut(tx, given)
 		if err != nil {
 			return nil, err
 		}

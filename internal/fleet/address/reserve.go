@@ -9,7 +9,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -165,7 +164,7 @@ func (r reserver) reserve(ip netip.Addr) {
 	var old *stored.Reservation
 	r.edit(ip, func(row *stored.Address) {
 		old = row.Reservation
-		row.Reservation = wire.KeepUnknown(r.wanted, old)
+		row.Reservation = r.wanted
 	})
 	item := r.log("reserved", ip, r.wanted.Cluster, old.GetService(), r.wanted.Service)
 	if old.GetNote() != r.wanted.Note {

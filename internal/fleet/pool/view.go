@@ -30,7 +30,6 @@ func (v *View) WithStatus(in *musterv1.Instance) *musterv1.Instance {
 	}
 	out := new(musterv1.Instance)
 	wire.Share(out, in)
-	out.ProtoReflect().SetUnknown(in.ProtoReflect().GetUnknown())
 	out.PoolStatus = v.describe(in).Status
 	return out
 }

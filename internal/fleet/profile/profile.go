@@ -2,9 +2,7 @@
 package profile
 
 import (
-	"cmp"
 	"context"
-	"math"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -49,17 +47,9 @@ var Table = table.Table[*musterv1.BootProfile]{
 	},
 	Sees:     func(caller auth.Caller, p *musterv1.BootProfile) bool { return caller.Owns(p.Cluster) },
 	CheckPut: checkPut,
-	// Earlier clients do not ask for a next page.
-	DefaultPageSize: math.MaxInt,
-	// Earlier scripts send a profile back as they once read it, and were never refused.
-	IgnoreEtagInBody: true,
 }
 
-func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
-	next.Warning = nil
-	next.Ipxe, next.Template = givenOrOld(next.Ipxe, old.GetIpxe()), givenOrOld(next.Template, old.GetTemplate())
-	next.GenerateNetworkConfig = givenOrOld(next.GenerateNetworkConfig, old.GetGenerateNetworkConfig())
-
+func checkPut(_ *ledger.Snapshot, _, next *musterv1.BootProfile) error {
 	var bad refusal.Fields
 	if next.Cluster != "" && (next.Name == Default || next.Name == Discovery) {
 		bad.Add("cluster", "the profile %s serves every cluster, so it cannot belong to one; choose another name", next.Name)
@@ -81,15 +71,6 @@ func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
 	return bad.Err(refusal.Invalid)
 }
 
-// givenOrOld keeps a field that a PUT leaves out, as an earlier program's does. An empty value is stored as none.
-func givenOrOld[T comparable](given *T, old T) *T {
-	var empty T
-	if value := cmp.Or(given, &old); *value != empty {
-		return value
-	}
-	return nil
-}
-
 // Profiles answers requests about the profiles in a ledger.
 type Profiles struct{ Ledger *ledger.Ledger }
 
@@ -102,15 +83,6 @@ func (p Profiles) Get(ctx context.Context, caller auth.Caller, req *musterv1.Get
 func (p Profiles) List(ctx context.Context, caller auth.Caller, req *musterv1.ListBootProfilesRequest) (*musterv1.ListBootProfilesResponse, error) {
 	profiles, next, err := Table.List(ctx, p.Ledger, caller, req)
 	return &musterv1.ListBootProfilesResponse{BootProfiles: profiles, NextPageToken: next}, err
-}
-
-// Put creates or replaces a profile.
-func (p Profiles) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutBootProfileRequest) (*musterv1.BootProfile, error) {
-	stored, err := Table.Put(ctx, p.Ledger, caller, req, req.Profile)
-	if err != nil || stored.Cluster == "" {
-		return stored, err
-	}
-	return withWarning(p.Ledger.Latest(), caller, stored, func(r *inventory.Record) bool { return r.Cluster != stored.Cluster }), nil
 }
 
 // Delete erases a profile.

@@ -62,12 +62,12 @@ func (s Subnets) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 
 // Put creates or replaces a subnet.
 func (s Subnets) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutSubnetRequest) (*musterv1.Subnet, error) {
-	given, etag, err := Table.ReadPut(req, req.Subnet)
+	given, err := Table.ReadPut(req, req.Subnet)
 	if err != nil {
 		return nil, err
 	}
 	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Subnet, error) {
-		next, err := Table.PlanPut(tx, given, etag)
+		next, err := Table.PlanPut(tx, given)
 		if err != nil {
 			return nil, err
 		}

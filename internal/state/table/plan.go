@@ -9,20 +9,20 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/store"
 )
 
 // PlanPut creates or replaces a resource in a transaction, and returns it as it will be stored. One transaction may
-// write to several tables. An empty etag argument skips the etag check. The given resource's own etag is ignored.
-func (t *Table[R]) PlanPut(tx *changelog.Tx, given R, etag string) (R, error) {
+// write to several tables. If given has an etag, the stored resource must still have it.
+func (t *Table[R]) PlanPut(tx *changelog.Tx, given R) (R, error) {
 	var none R
 	s, caller := tx.Snapshot, tx.Caller
 	name := given.GetName()
 	old, _ := t.rows(s).Get(name)
 	next := proto.CloneOf(given)
-	if err := cmp.Or(checkWord("name", name), t.confine(caller, old, next), t.checkEtag(name, old, etag)); err != nil {
+	err := cmp.Or(checkWord("name", name), t.confine(caller, old, next), t.checkEtag(name, old, given.GetEtag()))
+	if err != nil {
 		return none, err
 	}
 	if t.CheckPut != nil {
@@ -31,7 +31,6 @@ func (t *Table[R]) PlanPut(tx *changelog.Tx, given R, etag string) (R, error) {
 		}
 	}
 
-	next = wire.KeepUnknown(next, old)
 	setString(next, "etag", old.GetEtag())
 	if proto.Equal(old, next) {
 		return old, nil
@@ -99,9 +98,13 @@ func (t *Table[R]) confine(caller auth.Caller, old, next R) error {
 }
 
 func (t *Table[R]) checkEtag(name string, old R, etag string) error {
-	if etag != "" && etag != old.GetEtag() {
+	switch {
+	case etag == "" || etag == old.GetEtag():
+		return nil
+	case old.GetEtag() == "":
+		return refusal.OfField(refusal.Stale, "etag", "there is no %s %s; to create it, leave out the etag", t.Noun, name)
+	default:
 		return refusal.OfField(refusal.Stale, "etag",
 			"the %s %s has changed since it was read; get it again and repeat the change", t.Noun, name)
 	}
-	return nil
 }

@@ -42,30 +42,32 @@ func (t *Table[R]) List(
 
 // Put answers a request to create or replace a resource.
 func (t *Table[R]) Put(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req WriteRequest, body R) (R, error) {
-	given, etag, err := t.ReadPut(req, body)
+	given, err := t.ReadPut(req, body)
 	if err != nil {
 		return given, err
 	}
 	return changelog.Apply(ctx, l, caller, req.GetValidateOnly(), func(tx *changelog.Tx) (R, error) {
-		return t.PlanPut(tx, given, etag)
+		return t.PlanPut(tx, given)
 	})
 }
 
-// ReadPut returns the arguments of PlanPut for a request.
-func (t *Table[R]) ReadPut(req WriteRequest, body R) (given R, etag string, _ error) {
+// ReadPut returns a copy of a request's body, with the name and the etag that the request gives.
+func (t *Table[R]) ReadPut(req WriteRequest, body R) (R, error) {
 	var none R
+	etag := cmp.Or(req.GetEtag(), body.GetEtag())
 	switch {
 	case body == none: // a missing body is more likely a bug in a script than a request to clear every field
-		return none, "", refusal.OfField(refusal.Invalid, "body", "is required; send the whole %s", t.Noun)
+		return none, refusal.OfField(refusal.Invalid, "body", "is required; send the %s's fields", t.Noun)
 	case body.GetName() != "" && body.GetName() != req.GetRef():
-		return none, "", refusal.OfField(refusal.Invalid, "name", "differs from the one in the path; leave it out")
+		return none, refusal.OfField(refusal.Invalid, "name", "differs from the one in the path; leave it out")
+	case body.GetEtag() != "" && body.GetEtag() != etag:
+		return none, refusal.OfField(refusal.Stale, "etag",
+			"the body has another etag than the request, so one is stale; get the %s again and repeat the change", t.Noun)
 	}
-	given = proto.CloneOf(body)
+	given := proto.CloneOf(body)
 	setString(given, "name", req.GetRef())
-	if t.IgnoreEtagInBody {
-		return given, req.GetEtag(), nil
-	}
-	return given, cmp.Or(req.GetEtag(), given.GetEtag()), nil
+	setString(given, "etag", etag)
+	return given, nil
 }
 
 // Delete answers a request to delete a resource.

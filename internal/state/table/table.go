@@ -9,7 +9,6 @@
 package table
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"iter"
@@ -51,10 +50,6 @@ type Table[R Resource] struct {
 
 	// Summary is optional. It returns the part of a resource that a list and the change log show.
 	Summary func(R) R
-	// DefaultPageSize is for a list without a pageSize. Zero means page.DefaultSize.
-	DefaultPageSize int
-	// IgnoreEtagInBody makes only a request's own etag a condition of a PUT.
-	IgnoreEtagInBody bool
 }
 
 // Schema returns the table's schema, which must be passed to ledger.Open.
@@ -109,7 +104,7 @@ func (t *Table[R]) Page(
 	s *ledger.Snapshot, caller auth.Caller, req page.Request,
 ) (resources []R, next string, _ error) {
 	query := string(t.Bucket)
-	size, start, err := page.Read(req, query, cmp.Or(t.DefaultPageSize, page.DefaultSize))
+	size, start, err := page.Read(req, query, page.DefaultSize)
 	if err != nil {
 		return nil, "", err
 	}

@@ -83,7 +83,7 @@ func TestAnEtagChangesWithTheContentAndGuardsWrites(t *testing.T) {
 		t.Errorf("putting %v again gave %v, or wrote something", first, again)
 	}
 
-	second, err := things.Put(ctx, l, admin, &request{Ref: "a", Etag: first.Etag}, &thing{Zone: "2", Etag: "ignored"})
+	second, err := things.Put(ctx, l, admin, &request{Ref: "a", Etag: first.Etag}, &thing{Zone: "2", Etag: first.Etag})
 	must(t, err)
 	if got, err := things.Get(ctx, l, admin, "a"); err != nil || got.Etag != second.Etag || got.Etag == first.Etag {
 		t.Errorf("after %v and %v, it is %v (%v)", first, second, got, err)
@@ -92,7 +92,9 @@ func TestAnEtagChangesWithTheContentAndGuardsWrites(t *testing.T) {
 	_, createErr := things.Put(ctx, l, admin, &request{Ref: "b", Etag: first.Etag}, &thing{})
 	_, deleteErr := things.Delete(ctx, l, admin, &request{Ref: "a", Etag: first.Etag})
 	_, bodyErr := things.Put(ctx, l, admin, &request{Ref: "a"}, first)
-	for _, err := range []error{putErr, createErr, deleteErr, bodyErr} {
+	_, onlyBodyErr := things.Put(ctx, l, admin, &request{Ref: "a", Etag: second.Etag}, first)
+	_, onlyRequestErr := things.Put(ctx, l, admin, &request{Ref: "a", Etag: first.Etag}, second)
+	for _, err := range []error{putErr, createErr, deleteErr, bodyErr, onlyBodyErr, onlyRequestErr} {
 		if kindOf(err) != refusal.Stale {
 			t.Errorf("a stale etag got %v", err)
 		}
@@ -182,8 +184,8 @@ func TestATablesRulesReadOtherTablesAndOneCommitWritesSeveral(t *testing.T) {
 	l := open(t)
 	before := l.Latest()
 	_, err := changelog.Apply(t.Context(), l, admin, false, func(tx *changelog.Tx) (*thing, error) {
-		_, rackErr := racks.PlanPut(tx, &thing{Name: "r1"}, "")
-		_, thingErr := things.PlanPut(tx, &thing{Name: "a"}, "")
+		_, rackErr := racks.PlanPut(tx, &thing{Name: "r1"})
+		_, thingErr := things.PlanPut(tx, &thing{Name: "a"})
 		return nil, errors.Join(rackErr, thingErr)
 	})
 	must(t, err)

@@ -23,8 +23,7 @@ const (
 
 type StreamBackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The newest store format that the client can verify. Zero means 1. A client that
-	// is older than the daemon still gets everything, in a file marked with this format.
+	// If set, the newest store format that the client can verify. A daemon of a newer format refuses the request.
 	MaxFormat     uint32 `protobuf:"varint,1,opt,name=max_format,json=maxFormat,proto3" json:"max_format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

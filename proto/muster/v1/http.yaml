@@ -150,6 +150,9 @@ http:
     - selector: muster.v1.BootProfileService.PutBootProfile
       put: /v1/bootProfiles/{ref}
       body: "profile"
+    - selector: muster.v1.BootProfileService.UpdateBootProfile
+      patch: /v1/bootProfiles/{ref}
+      body: "profile"
     - selector: muster.v1.BootProfileService.DeleteBootProfile
       delete: /v1/bootProfiles/{ref}
     - selector: muster.v1.BootDataService.RenderBootFile

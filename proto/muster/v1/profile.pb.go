@@ -23,17 +23,16 @@ const (
 )
 
 // A BootProfile is the files that a booting machine gets. The profile named default is for records without a
-// bootProfile. The profile named discovery is for unknown machines. A PUT keeps cluster, ipxe, template and
-// generateNetworkConfig if it leaves them out.
+// bootProfile. The profile named discovery is for unknown machines.
 type BootProfile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	UserData      string                 `protobuf:"bytes,2,opt,name=user_data,json=userData,proto3" json:"user_data,omitempty"`
 	VendorData    string                 `protobuf:"bytes,3,opt,name=vendor_data,json=vendorData,proto3" json:"vendor_data,omitempty"`
 	NetworkConfig string                 `protobuf:"bytes,4,opt,name=network_config,json=networkConfig,proto3" json:"network_config,omitempty"`
-	// Output only. It changes whenever the profile does.
+	// It changes whenever the profile does. A write that has it is refused unless the profile still has it.
 	Etag string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
-	// If set, only this cluster's machines get the profile.
+	// If set, only this cluster's machines get the profile. A write never clears it.
 	Cluster string `protobuf:"bytes,6,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The script that iPXE gets. Without one, the machine goes on to its next boot device.
 	Ipxe *string `protobuf:"bytes,7,opt,name=ipxe,proto3,oneof" json:"ipxe,omitempty"`
@@ -265,6 +264,7 @@ type PutBootProfileRequest struct {
 	// If set, the profile must still have this etag.
 	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
 	// If set, exactly these fields are written, and one that is empty is cleared. Over REST, they are those in the body.
+	// Without it, the fields that are set are written, and every file too if profile.etag is set.
 	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -335,6 +335,86 @@ func (x *PutBootProfileRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
 	return nil
 }
 
+type UpdateBootProfileRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The profile's name.
+	Ref     string       `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Profile *BootProfile `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
+	// Check the request and return its result, but write nothing.
+	ValidateOnly bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// If set, the profile must still have this etag.
+	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
+	// As in PutBootProfileRequest.
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateBootProfileRequest) Reset() {
+	*x = UpdateBootProfileRequest{}
+	mi := &file_muster_v1_profile_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateBootProfileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateBootProfileRequest) ProtoMessage() {}
+
+func (x *UpdateBootProfileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_profile_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateBootProfileRequest.ProtoReflect.Descriptor instead.
+func (*UpdateBootProfileRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *UpdateBootProfileRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *UpdateBootProfileRequest) GetProfile() *BootProfile {
+	if x != nil {
+		return x.Profile
+	}
+	return nil
+}
+
+func (x *UpdateBootProfileRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *UpdateBootProfileRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *UpdateBootProfileRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
 type GetBootProfileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The profile's name.
@@ -345,7 +425,7 @@ type GetBootProfileRequest struct {
 
 func (x *GetBootProfileRequest) Reset() {
 	*x = GetBootProfileRequest{}
-	mi := &file_muster_v1_profile_proto_msgTypes[4]
+	mi := &file_muster_v1_profile_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -357,7 +437,7 @@ func (x *GetBootProfileRequest) String() string {
 func (*GetBootProfileRequest) ProtoMessage() {}
 
 func (x *GetBootProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[4]
+	mi := &file_muster_v1_profile_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -370,7 +450,7 @@ func (x *GetBootProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBootProfileRequest.ProtoReflect.Descriptor instead.
 func (*GetBootProfileRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetBootProfileRequest) GetRef() string {
@@ -382,7 +462,7 @@ func (x *GetBootProfileRequest) GetRef() string {
 
 type ListBootProfilesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 5,000. Without it, all profiles are listed.
+	// The default is 500, and the most is 5,000.
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's nextPageToken.
 	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -392,7 +472,7 @@ type ListBootProfilesRequest struct {
 
 func (x *ListBootProfilesRequest) Reset() {
 	*x = ListBootProfilesRequest{}
-	mi := &file_muster_v1_profile_proto_msgTypes[5]
+	mi := &file_muster_v1_profile_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +484,7 @@ func (x *ListBootProfilesRequest) String() string {
 func (*ListBootProfilesRequest) ProtoMessage() {}
 
 func (x *ListBootProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[5]
+	mi := &file_muster_v1_profile_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +497,7 @@ func (x *ListBootProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBootProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListBootProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListBootProfilesRequest) GetPageSize() int32 {
@@ -445,7 +525,7 @@ type ListBootProfilesResponse struct {
 
 func (x *ListBootProfilesResponse) Reset() {
 	*x = ListBootProfilesResponse{}
-	mi := &file_muster_v1_profile_proto_msgTypes[6]
+	mi := &file_muster_v1_profile_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +537,7 @@ func (x *ListBootProfilesResponse) String() string {
 func (*ListBootProfilesResponse) ProtoMessage() {}
 
 func (x *ListBootProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[6]
+	mi := &file_muster_v1_profile_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +550,7 @@ func (x *ListBootProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBootProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListBootProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListBootProfilesResponse) GetBootProfiles() []*BootProfile {
@@ -501,7 +581,7 @@ type DeleteBootProfileRequest struct {
 
 func (x *DeleteBootProfileRequest) Reset() {
 	*x = DeleteBootProfileRequest{}
-	mi := &file_muster_v1_profile_proto_msgTypes[7]
+	mi := &file_muster_v1_profile_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +593,7 @@ func (x *DeleteBootProfileRequest) String() string {
 func (*DeleteBootProfileRequest) ProtoMessage() {}
 
 func (x *DeleteBootProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_profile_proto_msgTypes[7]
+	mi := &file_muster_v1_profile_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +606,7 @@ func (x *DeleteBootProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteBootProfileRequest.ProtoReflect.Descriptor instead.
 func (*DeleteBootProfileRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_profile_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_profile_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeleteBootProfileRequest) GetRef() string {
@@ -585,6 +665,13 @@ const file_muster_v1_profile_proto_rawDesc = "" +
 	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x12\n" +
 	"\x04etag\x18\x04 \x01(\tR\x04etag\x12;\n" +
 	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask\"\xd4\x01\n" +
+	"\x18UpdateBootProfileRequest\x12\x10\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\x120\n" +
+	"\aprofile\x18\x02 \x01(\v2\x16.muster.v1.BootProfileR\aprofile\x12#\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x12\n" +
+	"\x04etag\x18\x04 \x01(\tR\x04etag\x12;\n" +
+	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\")\n" +
 	"\x15GetBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\"U\n" +
@@ -598,9 +685,10 @@ const file_muster_v1_profile_proto_rawDesc = "" +
 	"\x18DeleteBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x12\n" +
-	"\x04etag\x18\x03 \x01(\tR\x04etag2\xdb\x02\n" +
+	"\x04etag\x18\x03 \x01(\tR\x04etag2\xad\x03\n" +
 	"\x12BootProfileService\x12J\n" +
-	"\x0ePutBootProfile\x12 .muster.v1.PutBootProfileRequest\x1a\x16.muster.v1.BootProfile\x12J\n" +
+	"\x0ePutBootProfile\x12 .muster.v1.PutBootProfileRequest\x1a\x16.muster.v1.BootProfile\x12P\n" +
+	"\x11UpdateBootProfile\x12#.muster.v1.UpdateBootProfileRequest\x1a\x16.muster.v1.BootProfile\x12J\n" +
 	"\x0eGetBootProfile\x12 .muster.v1.GetBootProfileRequest\x1a\x16.muster.v1.BootProfile\x12[\n" +
 	"\x10ListBootProfiles\x12\".muster.v1.ListBootProfilesRequest\x1a#.muster.v1.ListBootProfilesResponse\x12P\n" +
 	"\x11DeleteBootProfile\x12#.muster.v1.DeleteBootProfileRequest\x1a\x16.muster.v1.BootProfile2Z\n" +
@@ -619,37 +707,42 @@ func file_muster_v1_profile_proto_rawDescGZIP() []byte {
 	return file_muster_v1_profile_proto_rawDescData
 }
 
-var file_muster_v1_profile_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_v1_profile_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_muster_v1_profile_proto_goTypes = []any{
 	(*BootProfile)(nil),              // 0: muster.v1.BootProfile
 	(*RenderBootFileRequest)(nil),    // 1: muster.v1.RenderBootFileRequest
 	(*BootFile)(nil),                 // 2: muster.v1.BootFile
 	(*PutBootProfileRequest)(nil),    // 3: muster.v1.PutBootProfileRequest
-	(*GetBootProfileRequest)(nil),    // 4: muster.v1.GetBootProfileRequest
-	(*ListBootProfilesRequest)(nil),  // 5: muster.v1.ListBootProfilesRequest
-	(*ListBootProfilesResponse)(nil), // 6: muster.v1.ListBootProfilesResponse
-	(*DeleteBootProfileRequest)(nil), // 7: muster.v1.DeleteBootProfileRequest
-	(*fieldmaskpb.FieldMask)(nil),    // 8: google.protobuf.FieldMask
+	(*UpdateBootProfileRequest)(nil), // 4: muster.v1.UpdateBootProfileRequest
+	(*GetBootProfileRequest)(nil),    // 5: muster.v1.GetBootProfileRequest
+	(*ListBootProfilesRequest)(nil),  // 6: muster.v1.ListBootProfilesRequest
+	(*ListBootProfilesResponse)(nil), // 7: muster.v1.ListBootProfilesResponse
+	(*DeleteBootProfileRequest)(nil), // 8: muster.v1.DeleteBootProfileRequest
+	(*fieldmaskpb.FieldMask)(nil),    // 9: google.protobuf.FieldMask
 }
 var file_muster_v1_profile_proto_depIdxs = []int32{
-	0, // 0: muster.v1.PutBootProfileRequest.profile:type_name -> muster.v1.BootProfile
-	8, // 1: muster.v1.PutBootProfileRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0, // 2: muster.v1.ListBootProfilesResponse.boot_profiles:type_name -> muster.v1.BootProfile
-	3, // 3: muster.v1.BootProfileService.PutBootProfile:input_type -> muster.v1.PutBootProfileRequest
-	4, // 4: muster.v1.BootProfileService.GetBootProfile:input_type -> muster.v1.GetBootProfileRequest
-	5, // 5: muster.v1.BootProfileService.ListBootProfiles:input_type -> muster.v1.ListBootProfilesRequest
-	7, // 6: muster.v1.BootProfileService.DeleteBootProfile:input_type -> muster.v1.DeleteBootProfileRequest
-	1, // 7: muster.v1.BootDataService.RenderBootFile:input_type -> muster.v1.RenderBootFileRequest
-	0, // 8: muster.v1.BootProfileService.PutBootProfile:output_type -> muster.v1.BootProfile
-	0, // 9: muster.v1.BootProfileService.GetBootProfile:output_type -> muster.v1.BootProfile
-	6, // 10: muster.v1.BootProfileService.ListBootProfiles:output_type -> muster.v1.ListBootProfilesResponse
-	0, // 11: muster.v1.BootProfileService.DeleteBootProfile:output_type -> muster.v1.BootProfile
-	2, // 12: muster.v1.BootDataService.RenderBootFile:output_type -> muster.v1.BootFile
-	8, // [8:13] is the sub-list for method output_type
-	3, // [3:8] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	0,  // 0: muster.v1.PutBootProfileRequest.profile:type_name -> muster.v1.BootProfile
+	9,  // 1: muster.v1.PutBootProfileRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 2: muster.v1.UpdateBootProfileRequest.profile:type_name -> muster.v1.BootProfile
+	9,  // 3: muster.v1.UpdateBootProfileRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 4: muster.v1.ListBootProfilesResponse.boot_profiles:type_name -> muster.v1.BootProfile
+	3,  // 5: muster.v1.BootProfileService.PutBootProfile:input_type -> muster.v1.PutBootProfileRequest
+	4,  // 6: muster.v1.BootProfileService.UpdateBootProfile:input_type -> muster.v1.UpdateBootProfileRequest
+	5,  // 7: muster.v1.BootProfileService.GetBootProfile:input_type -> muster.v1.GetBootProfileRequest
+	6,  // 8: muster.v1.BootProfileService.ListBootProfiles:input_type -> muster.v1.ListBootProfilesRequest
+	8,  // 9: muster.v1.BootProfileService.DeleteBootProfile:input_type -> muster.v1.DeleteBootProfileRequest
+	1,  // 10: muster.v1.BootDataService.RenderBootFile:input_type -> muster.v1.RenderBootFileRequest
+	0,  // 11: muster.v1.BootProfileService.PutBootProfile:output_type -> muster.v1.BootProfile
+	0,  // 12: muster.v1.BootProfileService.UpdateBootProfile:output_type -> muster.v1.BootProfile
+	0,  // 13: muster.v1.BootProfileService.GetBootProfile:output_type -> muster.v1.BootProfile
+	7,  // 14: muster.v1.BootProfileService.ListBootProfiles:output_type -> muster.v1.ListBootProfilesResponse
+	0,  // 15: muster.v1.BootProfileService.DeleteBootProfile:output_type -> muster.v1.BootProfile
+	2,  // 16: muster.v1.BootDataService.RenderBootFile:output_type -> muster.v1.BootFile
+	11, // [11:17] is the sub-list for method output_type
+	5,  // [5:11] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_profile_proto_init() }
@@ -664,7 +757,7 @@ func file_muster_v1_profile_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_profile_proto_rawDesc), len(file_muster_v1_profile_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

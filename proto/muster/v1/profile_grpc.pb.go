@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	BootProfileService_PutBootProfile_FullMethodName    = "/muster.v1.BootProfileService/PutBootProfile"
+	BootProfileService_UpdateBootProfile_FullMethodName = "/muster.v1.BootProfileService/UpdateBootProfile"
 	BootProfileService_GetBootProfile_FullMethodName    = "/muster.v1.BootProfileService/GetBootProfile"
 	BootProfileService_ListBootProfiles_FullMethodName  = "/muster.v1.BootProfileService/ListBootProfiles"
 	BootProfileService_DeleteBootProfile_FullMethodName = "/muster.v1.BootProfileService/DeleteBootProfile"
@@ -32,8 +33,10 @@ const (
 // BootProfileService manages the files that machines fetch when they boot. It is for the roles admin and
 // provisioner, because a profile runs as root.
 type BootProfileServiceClient interface {
-	// Creates or replaces a profile.
+	// Creates a profile, or sets the fields that are given and keeps the others.
 	PutBootProfile(ctx context.Context, in *PutBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
+	// Sets the fields that are given, and keeps the others. The profile must exist.
+	UpdateBootProfile(ctx context.Context, in *UpdateBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
 	// Returns one profile.
 	GetBootProfile(ctx context.Context, in *GetBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error)
 	// Returns the profiles in order of name, without their files.
@@ -54,6 +57,16 @@ func (c *bootProfileServiceClient) PutBootProfile(ctx context.Context, in *PutBo
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(BootProfile)
 	err := c.cc.Invoke(ctx, BootProfileService_PutBootProfile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *bootProfileServiceClient) UpdateBootProfile(ctx context.Context, in *UpdateBootProfileRequest, opts ...grpc.CallOption) (*BootProfile, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BootProfile)
+	err := c.cc.Invoke(ctx, BootProfileService_UpdateBootProfile_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -97,8 +110,10 @@ func (c *bootProfileServiceClient) DeleteBootProfile(ctx context.Context, in *De
 // BootProfileService manages the files that machines fetch when they boot. It is for the roles admin and
 // provisioner, because a profile runs as root.
 type BootProfileServiceServer interface {
-	// Creates or replaces a profile.
+	// Creates a profile, or sets the fields that are given and keeps the others.
 	PutBootProfile(context.Context, *PutBootProfileRequest) (*BootProfile, error)
+	// Sets the fields that are given, and keeps the others. The profile must exist.
+	UpdateBootProfile(context.Context, *UpdateBootProfileRequest) (*BootProfile, error)
 	// Returns one profile.
 	GetBootProfile(context.Context, *GetBootProfileRequest) (*BootProfile, error)
 	// Returns the profiles in order of name, without their files.
@@ -117,6 +132,9 @@ type UnimplementedBootProfileServiceServer struct{}
 
 func (UnimplementedBootProfileServiceServer) PutBootProfile(context.Context, *PutBootProfileRequest) (*BootProfile, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutBootProfile not implemented")
+}
+func (UnimplementedBootProfileServiceServer) UpdateBootProfile(context.Context, *UpdateBootProfileRequest) (*BootProfile, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateBootProfile not implemented")
 }
 func (UnimplementedBootProfileServiceServer) GetBootProfile(context.Context, *GetBootProfileRequest) (*BootProfile, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetBootProfile not implemented")
@@ -162,6 +180,24 @@ func _BootProfileService_PutBootProfile_Handler(srv interface{}, ctx context.Con
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(BootProfileServiceServer).PutBootProfile(ctx, req.(*PutBootProfileRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BootProfileService_UpdateBootProfile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateBootProfileRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BootProfileServiceServer).UpdateBootProfile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BootProfileService_UpdateBootProfile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BootProfileServiceServer).UpdateBootProfile(ctx, req.(*UpdateBootProfileRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -230,6 +266,10 @@ var BootProfileService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PutBootProfile",
 			Handler:    _BootProfileService_PutBootProfile_Handler,
+		},
+		{
+			MethodName: "UpdateBootProfile",
+			Handler:    _BootProfileService_UpdateBootProfile_Handler,
 		},
 		{
 			MethodName: "GetBootProfile",

@@ -177,6 +177,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", provisionerRead, profiles.Get),
 		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", provisionerRead, profiles.List),
 		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", provisionerOpaque, profiles.Put),
+		rpc.Unary("UpdateBootProfile", "PATCH /v1/bootProfiles/{ref} body=profile", provisionerOpaque, profiles.Update),
 		rpc.Unary("DeleteBootProfile", "DELETE /v1/bootProfiles/{ref}", provisioner, profiles.Delete),
 		rpc.Unary("RenderBootFile", "GET /v1/instances/{ref}/bootFile", provisionerRead, profiles.Render),
 
