@@ -52,7 +52,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm", "CheckPower": readers + " ccm",
 		"CreateInstance": writers, "PutInstance": writers, "UpdateInstance": writers, "ReportPower": writers,
 		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers, "ImportInstances": writers, "ApproveInstance": writers,
-		"MoveInstance": writers, "ConfirmInstance": writers, "UndoChange": writers, "ListChanges": readers, "GetChange": readers,
+		"EditInstances": writers, "MoveInstance": writers, "ConfirmInstance": writers, "UndoChange": writers, "ListChanges": readers, "GetChange": readers,
 		"GetStatus": readers, "ListClusters": readers, "ListNodes": readers, "ListSources": readers, "ListPrometheusTargets": readers, "GetVersion": readers + " ccm enroll boot",
 		"CreateSignInLink": readers, "ReportNodes": "admin ccm", "ForgetCluster": "admin",
 		"SetPower": "admin operator", "PauseMachinePool": "admin operator", "ResumeMachinePool": "admin operator", "ClearPoolMember": "admin operator",

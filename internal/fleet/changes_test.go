@@ -17,7 +17,9 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-func (f *fixture) changes() changes.Service { return changes.Service{Ledger: f.ledger, Now: f.now} }
+func (f *fixture) changes() changes.Service {
+	return changes.Service{Ledger: f.ledger, Edits: f.Service, Now: f.now}
+}
 
 // partOf returns the tester, making a part of one change.
 func partOf(id string) auth.Caller { return auth.Caller{Name: tester.Name, ChangeID: id} }
@@ -33,7 +35,7 @@ func (f *fixture) retireAs(caller auth.Caller, ref string) (*musterv1.Instance, 
 }
 
 func (f *fixture) move(caller auth.Caller, text string) (*musterv1.Instance, error) {
-	return f.changes().Move(ctx, caller, parse(f.t, new(musterv1.MoveInstanceRequest), text))
+	return f.Move(ctx, caller, parse(f.t, new(musterv1.MoveInstanceRequest), text))
 }
 
 // listsChanges checks the summaries in the log, reading one at a time.
@@ -153,14 +155,14 @@ func TestMoveGuardsAReadyNodeAndDropsTheOldProviderID(t *testing.T) {
 func TestConfirmMovesOnlyTheEtagAndUpdateTime(t *testing.T) {
 	f := open(t, `{'name':'a','zone':'z','maintenance':{'reason':'disk'}}`, `{'name':'gone','state':'RETIRED'}`)
 	before := f.ok(f.get("a"))
-	after := proto.CloneOf(f.ok(f.changes().Confirm(ctx, tester, &musterv1.ConfirmInstanceRequest{Ref: "a"})))
+	after := proto.CloneOf(f.ok(f.Confirm(ctx, tester, &musterv1.ConfirmInstanceRequest{Ref: "a"})))
 	if after.Etag == before.Etag || !after.UpdateTime.AsTime().After(before.UpdateTime.AsTime()) {
 		t.Errorf("%v became %v", before, after)
 	}
 	if after.Etag, after.UpdateTime = before.Etag, before.UpdateTime; !proto.Equal(before, after) {
 		t.Errorf("%v became %v", before, after)
 	}
-	_, err := f.changes().Confirm(ctx, tester, &musterv1.ConfirmInstanceRequest{Ref: "gone"})
+	_, err := f.Confirm(ctx, tester, &musterv1.ConfirmInstanceRequest{Ref: "gone"})
 	refused(t, err, refusal.WrongState, "is retired")
 }
 

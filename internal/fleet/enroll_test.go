@@ -21,7 +21,7 @@ func (f *fixture) enroll(terms enroll.Terms, facts string) (*musterv1.EnrollInst
 	return f.enrolment().Enroll(ctx, enroller, terms, &musterv1.EnrollInstanceRequest{Instance: f.instance("{" + facts + "}")})
 }
 
-func (f *fixture) enrolment() enroll.Service { return enroll.Service{Ledger: f.ledger} }
+func (f *fixture) enrolment() enroll.Service { return enroll.Service{Edits: f.Service} }
 
 func (f *fixture) enrolled(facts string) *musterv1.EnrollInstanceResponse {
 	f.t.Helper()
@@ -126,10 +126,10 @@ func TestANewBoardReplacesTheOld(t *testing.T) {
 	if must(t, err); v.Instance.GetId() != "i" {
 		t.Errorf("got %v", v)
 	}
-	_, err = f.enrolment().Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id})
+	_, err = f.Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id})
 	refused(t, err, refusal.Taken, "belongs to n1")
 
-	f.ok(f.enrolment().Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id, Replaces: "n1"}))
+	f.ok(f.Approve(ctx, tester, &musterv1.ApproveInstanceRequest{Ref: resp.Id, Replaces: "n1"}))
 	if again := f.enrolled(`'name':'n1',` + board(2, 2)); again.Id != "i" || len(f.all()) != 1 {
 		t.Errorf("got %v among %v", again, f.all())
 	}
@@ -203,12 +203,8 @@ func TestNoEditGetsRoundConfinement(t *testing.T) {
 		{Old: theirs, Next: f.instance(`{'name':'theirs','cluster':'b','zone':'z'}`)},
 		inventory.Creation(f.instance(`{'name':'new','cluster':'b'}`)),
 	} {
-		_, err := f.Write(ctx, enroller, false, func(*inventory.Index) ([]inventory.Edit, error) { return []inventory.Edit{e}, nil })
+		err := f.write(enroller, e)
 		refused(t, err, refusal.Forbidden, "use a token that is not confined")
-		if e.Next != nil {
-			_, err = f.Commit(ctx, enroller, inventory.Batch{{e}})
-			refused(t, err, refusal.Forbidden, "use a token that is not confined")
-		}
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
@@ -52,6 +53,7 @@ func must(t failer, err error) {
 // A fixture is an inventory on a real file. Records are written as JSON, with ' for ".
 type fixture struct {
 	*inventory.Inventory
+	edit.Service
 	ledger *ledger.Ledger
 	t      failer
 	store  store.Store
@@ -70,6 +72,7 @@ func openStore(t failer, st store.Store) *fixture {
 	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), tables.All...)
 	must(t, err)
 	f := &fixture{Inventory: inventory.New(l), ledger: l, t: t, store: st}
+	f.Service = edit.Service{Ledger: l, Now: f.now, Search: search.Service{Ledger: l, Now: f.now, Pools: pool.Service{Now: f.now}}}
 	f.nodes = nodes.NewService(l, f.now)
 	return f
 }
@@ -77,7 +80,7 @@ func openStore(t failer, st store.Store) *fixture {
 func (f *fixture) now() time.Time { return time.Now().Add(f.later) }
 
 func (f *fixture) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
-	return search.Service{Ledger: f.ledger, Now: f.now, Pools: pool.Service{Now: f.now}}.List(ctx, caller, req)
+	return f.Search.List(ctx, caller, req)
 }
 
 // lists checks the names of the records that a filter finds.
@@ -124,22 +127,31 @@ func (f *fixture) seed(text string) *musterv1.Instance {
 	in := f.instance(text)
 	normal, err := record.Normalize(in)
 	must(f.t, err)
-	created := f.ok(f.Write(ctx, tester, false, func(*inventory.Index) ([]inventory.Edit, error) {
-		e := inventory.Creation(normal)
-		if in.State == record.Pending {
-			e.Next.State = record.Pending
-		}
-		return []inventory.Edit{e}, nil
-	}))
+	e := inventory.Creation(normal)
+	if in.State == record.Pending {
+		e.Next.State = record.Pending
+	}
+	must(f.t, f.write(tester, e))
+	created := e.Next
 	if in.State == record.Retired {
 		return f.ok(f.retire(created.Id))
 	}
 	return created
 }
 
+func (f *fixture) write(caller auth.Caller, e inventory.Edit) error {
+	_, err := f.Run(ctx, caller, edit.Request{Check: edit.RefuseWhole, AddSteps: func(p *edit.Plan) error {
+		p.AddStep(e)
+		return nil
+	}})
+	return err
+}
+
 func (f *fixture) ok(in *musterv1.Instance, err error) *musterv1.Instance {
 	f.t.Helper()
 	must(f.t, err)
+	in = proto.CloneOf(in)
+	in.Impact, in.Warnings = nil, nil
 	return in
 }
 

@@ -27,7 +27,7 @@ func (c duringPlan) Err() error {
 
 func (f *fixture) importWhile(parent context.Context, request string, do func(insideWriter bool)) (string, error) {
 	req := parse(f.t, new(musterv1.ImportInstancesRequest), "{"+request+"}")
-	report, err := merge.Apply(duringPlan{parent, do}, f.ledger, tester, req)
+	report, err := merge.Apply(duringPlan{parent, do}, f.Service, tester, req)
 	var results []string
 	for _, r := range report.GetResults() {
 		results = append(results, fmt.Sprint(r.Action, " ", r.Name))

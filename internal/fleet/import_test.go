@@ -20,7 +20,7 @@ import (
 
 // imports returns an import's report in brief.
 func (f *fixture) imports(caller auth.Caller, request string) (string, error) {
-	report, err := merge.Apply(ctx, f.ledger, caller, parse(f.t, new(musterv1.ImportInstancesRequest), "{"+request+"}"))
+	report, err := merge.Apply(ctx, f.Service, caller, parse(f.t, new(musterv1.ImportInstancesRequest), "{"+request+"}"))
 	var lines []string
 	for _, r := range report.GetResults() {
 		line := fmt.Sprint(r.Action, " ", r.Name)

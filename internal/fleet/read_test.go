@@ -204,7 +204,7 @@ func TestAListOfFieldsHasALimit(t *testing.T) {
 	}
 	_, err := f.patch("n", `{}`, many...)
 	refused(t, err, refusal.Invalid, "updateMask: names 101 fields")
-	_, err = merge.Apply(ctx, f.ledger, tester, &musterv1.ImportInstancesRequest{Only: many})
+	_, err = merge.Apply(ctx, f.Service, tester, &musterv1.ImportInstancesRequest{Only: many})
 	refused(t, err, refusal.Invalid, "only: names 101 fields")
 	if got := f.ok(f.patch("n", `{'zone':'z'}`, slices.Repeat([]string{"zone"}, 10_000)...)); got.Zone != "z" {
 		t.Errorf("a repeated path gave %v", got)

@@ -44,6 +44,11 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 				e.Keep = append(e.Keep, f.Column)
 			}
 		}
+		for _, m := range r.mapped {
+			if r.replace && m.text == "" { // --map FIELD= leaves the field to people
+				e.Keep = append(e.Keep, m.field.Column)
+			}
+		}
 		file.Rows = append(file.Rows, e.ImportRow)
 	}
 

@@ -59,7 +59,7 @@ var familyHeading = regexp.MustCompile(`ipv?([46])`)
 func (r *reader) replacedFields(s *sheet) (names []string) {
 	add := func(f *fields.Field, name string) {
 		isUnmapped := func(m assignment) bool { return m.field.Column == f.Column && m.text == "" }
-		if fields.Clearable(name) != nil && r.writes(f) && !slices.ContainsFunc(r.mapped, isUnmapped) {
+		if fields.IsClearable(name) && r.writes(f) && !slices.ContainsFunc(r.mapped, isUnmapped) {
 			names = append(names, name)
 		}
 	}

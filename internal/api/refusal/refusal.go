@@ -3,10 +3,12 @@
 package refusal
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+	"google.golang.org/protobuf/proto"
 )
 
 // A Kind is the category of a refusal, for programs to act on.
@@ -33,6 +35,8 @@ type Error struct {
 	Kind    Kind
 	Message string
 	Fields  Fields // the fields with problems, if any; Message repeats them
+	// Detail, if it is not nil, goes into the status for programs to read.
+	Detail proto.Message
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -47,6 +51,25 @@ func OfField(kind Kind, path, format string, args ...any) error {
 	var fields Fields
 	fields.Add(path, format, args...)
 	return fields.Err(kind)
+}
+
+// Join returns several refusals as one, of the first one's kind. It returns nil if there are none.
+func Join(all []error) error {
+	if len(all) == 0 {
+		return nil
+	}
+	var lines []string
+	for _, err := range all[:min(len(all), maxFields)] {
+		lines = append(lines, err.Error())
+	}
+	if more := len(all) - len(lines); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	first, isRefusal := errors.AsType[*Error](all[0])
+	if !isRefusal {
+		return all[0]
+	}
+	return &Error{Kind: first.Kind, Message: strings.Join(lines, "\n"), Fields: first.Fields}
 }
 
 // A Field is one problem with one field, which is named by its JSON path.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/fleet/address"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -365,7 +365,7 @@ func TestAServiceWithOneOfTwoFamiliesSaysWhy(t *testing.T) {
 func TestARetiredMachinesAddressGoesOnlyToAServiceThatAsks(t *testing.T) {
 	f := withPool(t, one)
 	in := f.register(`'name': 'n1', 'addresses': [{'address': '10.0.0.1'}]`)
-	_, err := inventory.New(f.Ledger).Retire(ctx, admin, &musterv1.RetireInstanceRequest{Ref: in.Id})
+	_, err := edit.Service{Ledger: f.Ledger, Now: time.Now}.Retire(ctx, admin, &musterv1.RetireInstanceRequest{Ref: in.Id})
 	f.must(err)
 	f.create("prod/a/s", "").is("WAITING AddressPoolFull", "").request("10.0.0.1").has("10.0.0.1")
 }

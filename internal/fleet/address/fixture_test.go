@@ -17,7 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -112,7 +112,7 @@ func (f *fixture) release(fields string) error {
 
 func (f *fixture) register(fields string) *musterv1.Instance {
 	f.Helper()
-	in, err := inventory.New(f.Ledger).Create(ctx, admin, &musterv1.CreateInstanceRequest{Instance: parse(f, new(musterv1.Instance), fields)})
+	in, err := edit.Service{Ledger: f.Ledger, Now: time.Now}.Create(ctx, admin, &musterv1.CreateInstanceRequest{Instance: parse(f, new(musterv1.Instance), fields)})
 	f.must(err)
 	return in
 }

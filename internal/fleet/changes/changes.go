@@ -1,5 +1,4 @@
-// Package changes shows the change log, and undoes its entries. It also has the two changes of a record
-// that depend on the machine's Node: moving it to another cluster, and confirming it.
+// Package changes shows the change log, and undoes its entries.
 package changes
 
 import (
@@ -16,6 +15,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -29,6 +29,7 @@ import (
 type Service struct {
 	Ledger *ledger.Ledger
 	Now    func() time.Time
+	Edits  edit.Service
 }
 
 // mayRead reports whether a caller may read the resources of a kind in a cluster, and so their changes.

@@ -80,17 +80,13 @@ func (r *reversal) field(path string, item *musterv1.ChangeItem) {
 			obstacle = "the earlier one belongs to the cluster that the machine has left"
 		}
 	}
-	isAsChanged, known := sameAt(r.record, item.After, path)
-	isAsBefore, _ := sameAt(r.record, item.Before, path)
-	if !known {
-		r.left[path] = "this daemon does not know that field; upgrade it"
-	} else if r.mayPutBack(path, isAsChanged, isAsBefore, obstacle) {
+	if r.mayPutBack(path, sameAt(r.record, item.After, path), sameAt(r.record, item.Before, path), obstacle) {
 		record.CopyField(r.record.ProtoReflect(), item.Before.ProtoReflect(), path)
 	}
 }
 
 // sameAt reports whether two records have the same value at a path.
-func sameAt(a, b *musterv1.Instance, path string) (same, known bool) {
+func sameAt(a, b *musterv1.Instance, path string) bool {
 	x, y := a.ProtoReflect(), b.ProtoReflect()
 	var field protoreflect.FieldDescriptor
 	for name := range strings.SplitSeq(path, ".") {
@@ -98,11 +94,8 @@ func sameAt(a, b *musterv1.Instance, path string) (same, known bool) {
 			x, y = x.Get(field).Message(), y.Get(field).Message()
 		}
 		field = x.Descriptor().Fields().ByJSONName(name)
-		if field == nil {
-			return false, false
-		}
 	}
-	return x.Has(field) == y.Has(field) && x.Get(field).Equal(y.Get(field)), true
+	return x.Has(field) == y.Has(field) && x.Get(field).Equal(y.Get(field))
 }
 
 // state reinstates a record only if it is this change that retired it.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -46,10 +47,8 @@ func describe(e *changelog.Entry, keep func(*musterv1.ChangeCount) bool) *muster
 func phrase(c *musterv1.ChangeCount) string {
 	var object string
 	switch {
-	case c.Count > 1 && strings.HasSuffix(c.Kind, "y"):
-		object = fmt.Sprintf("%d %sies", c.Count, strings.TrimSuffix(c.Kind, "y"))
 	case c.Count > 1:
-		object = fmt.Sprintf("%d %ss", c.Count, c.Kind)
+		object = words.Count(c.Count, c.Kind)
 	case c.Kind == inventory.Kind:
 		object = c.FirstName
 	default:

@@ -3,38 +3,31 @@ package changes
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/api/wire"
-	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
-	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
-
-// undoAttempts is how often an undo is planned while other writes keep changing its records.
-const undoAttempts = 5
 
 // A subject is one record or other resource that a change touched.
 type subject struct {
 	items []*musterv1.ChangeItem
-	// These are set when the undo is planned. edit is nil if there is nothing to write.
-	edit   *inventory.Edit
+	// These are set when the undo is planned. step is nil if there is nothing to write.
+	step   *edit.Step
 	result *musterv1.UndoResult
 }
 
-// Undo puts back what a change did, as far as nobody has changed it again. Like an import, it is planned
-// on a snapshot while other writes go on, and it may take several commits. If it is interrupted, it can be run again.
+// Undo puts back what a change did, as far as nobody has changed it again. If it is interrupted, it can be run again.
 func (s Service) Undo(ctx context.Context, caller auth.Caller, req *musterv1.UndoChangeRequest) (*musterv1.UndoChangeResponse, error) {
 	e, _, err := s.find(ctx, caller, req.Ref)
 	if err != nil {
@@ -50,35 +43,43 @@ func (s Service) Undo(ctx context.Context, caller auth.Caller, req *musterv1.Und
 		return nil, err
 	}
 
-	for attempt, toDo := 1, subjects; len(toDo) > 0; attempt++ {
-		if attempt > undoAttempts {
-			return nil, refusal.New(refusal.Stale,
-				"other changes keep getting in the way of the undo, part of which may have been made; run it again to complete it")
-		}
-		batch, err := s.newUndo(s.Ledger.Latest(), caller, req.Force).plan(ctx, toDo)
-		if err == nil {
-			err = batch.CheckFits(s.Ledger.Limits())
-		}
-		if err != nil {
-			return nil, err
-		}
-		if req.ValidateOnly {
-			break
-		}
-		unwritten, err := inventory.New(s.Ledger).Commit(ctx, caller, batch)
-		if err != nil && !errors.Is(err, inventory.ErrOvertaken) {
-			return nil, err
-		}
-		toDo = subjectsIn(unwritten, toDo)
+	p, err := s.Edits.Run(ctx, caller, edit.Request{
+		Options: edit.Options{Force: req.Force, Confirm: req.Confirm, ValidateOnly: req.ValidateOnly},
+		Large:   true,
+		AddSteps: func(p *edit.Plan) error {
+			for _, subject := range subjects {
+				undo{p, req.Force}.planSubject(subject)
+			}
+			return ctx.Err()
+		},
+	})
+	if err != nil {
+		return nil, err
 	}
-
-	resp := new(musterv1.UndoChangeResponse)
+	resp := &musterv1.UndoChangeResponse{Impact: p.Impact, Warnings: p.Warnings, Digest: p.Digest, ChangeId: p.ChangeID}
+	resp.Impact.Refused = 0 // the plan knows only of those that had a step
 	for _, subject := range subjects {
-		if len(subject.result.Changes) > 0 || len(subject.result.Left) > 0 {
-			resp.Results = append(resp.Results, subject.result)
+		result := subject.finalResult()
+		if len(result.Changes) > 0 || len(result.Left) > 0 {
+			resp.Results = append(resp.Results, result)
+		}
+		if len(result.Changes) == 0 && len(result.Left) > 0 {
+			resp.Impact.Refused++
 		}
 	}
 	return resp, nil
+}
+
+func (s *subject) finalResult() *musterv1.UndoResult {
+	switch {
+	case s.step == nil:
+	case s.step.Refusal != nil:
+		s.result.Left = append(s.result.Left, strings.Split(s.step.Refusal.Error(), "\n")...)
+	default:
+		next := s.step.Next
+		s.result.Name, s.result.Cluster, s.result.Zone, s.result.Changes = next.Name, next.Cluster, next.Zone, s.step.Changes
+	}
+	return s.result
 }
 
 // readSubjects groups the items that the caller may read.
@@ -103,71 +104,18 @@ func (s Service) readSubjects(ctx context.Context, caller auth.Caller, e *change
 	return all, err
 }
 
-func subjectsIn(batch inventory.Batch, among []*subject) (found []*subject) {
-	records := map[*inventory.Record]bool{}
-	for _, e := range slices.Concat(batch...) {
-		records[e.Old] = true
-	}
-	for _, s := range among {
-		if s.edit != nil && records[s.edit.Old] {
-			found = append(found, s)
-		}
-	}
-	return found
-}
-
 // An undo plans on one snapshot.
 type undo struct {
-	records *inventory.Index
-	nodes   *nodes.View
-	caller  auth.Caller
-	force   bool
+	*edit.Plan
+	force bool
 }
 
-func (s Service) newUndo(snapshot *ledger.Snapshot, caller auth.Caller, force bool) undo {
-	return undo{inventory.IndexOf(snapshot), nodes.NewView(snapshot, caller, s.Now()), caller, force}
-}
-
-// plan sets each subject's edit and result, and returns the edits in an order in which they can be made.
-func (u undo) plan(ctx context.Context, subjects []*subject) (inventory.Batch, error) {
-	var edits []*inventory.Edit
-	for _, s := range subjects {
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		u.planSubject(s)
-		if s.edit != nil {
-			edits = append(edits, s.edit)
-		}
-	}
-	conflicts, err := u.records.Conflicts(ctx, edits)
-	if err != nil {
-		return nil, err
-	}
-	edits = nil
-	for _, s := range subjects {
-		for _, c := range conflicts[s.edit] {
-			s.leaveWhole(c.Path + ": " + c.Explain(u.caller))
-		}
-		if s.edit != nil {
-			next := s.edit.Next
-			s.result.Name, s.result.Cluster, s.result.Zone = next.Name, next.Cluster, next.Zone
-			s.result.Changes = fields.Diff(s.edit.Old.Instance, next)
-			edits = append(edits, s.edit)
-		}
-	}
-	return u.records.NewBatch(edits), nil
-}
-
-// leaveWhole drops the subject's edit.
-func (s *subject) leaveWhole(why string) {
-	s.edit = nil
-	s.result.Left = append(s.result.Left, why)
-}
+// leaveWhole says why nothing of the subject is put back.
+func (s *subject) leaveWhole(why string) { s.result.Left = append(s.result.Left, why) }
 
 func (u undo) planSubject(s *subject) {
 	last := s.items[len(s.items)-1]
-	s.edit, s.result = nil, &musterv1.UndoResult{Kind: last.Kind, Name: last.Name, Id: last.Id, Cluster: last.Cluster}
+	s.step, s.result = nil, &musterv1.UndoResult{Kind: last.Kind, Name: last.Name, Id: last.Id, Cluster: last.Cluster}
 	if last.Kind != inventory.Kind {
 		s.leaveWhole("an undo puts back only machines' records")
 		return
@@ -179,7 +127,7 @@ func (u undo) planSubject(s *subject) {
 	did := func(action string) bool {
 		return slices.ContainsFunc(s.items, func(item *musterv1.ChangeItem) bool { return item.Action == action })
 	}
-	old := u.records.First(record.ByID.Of(record.Fold(last.Id)), inventory.VisibleTo(u.caller))
+	old := u.Records.First(record.ByID.Of(record.Fold(last.Id)), inventory.VisibleTo(u.Caller))
 	if old != nil {
 		s.result.Name, s.result.Cluster, s.result.Zone = old.Name, old.Cluster, old.Zone
 	}
@@ -203,8 +151,7 @@ func (u undo) planSubject(s *subject) {
 	}
 }
 
-// planRecord makes the checks that the caller's own update, move or reinstatement would get. One is left out:
-// a record may go back to its own name although a retired record, such as its predecessor, has that name too.
+// planRecord lets a record go back to its own name although a retired record, such as its predecessor, has that name too.
 func (u undo) planRecord(s *subject, old *inventory.Record) error {
 	reverted, left := revert(old.Instance, s.items)
 	if err := u.checkCluster(s, old, reverted.Cluster); err != nil {
@@ -216,17 +163,14 @@ func (u undo) planRecord(s *subject, old *inventory.Record) error {
 	if err != nil {
 		return err
 	}
-	e := inventory.Edit{Action: musterv1.HistoryEntry_UPDATE, Old: old, Next: wire.KeepUnknown(next, old.Instance)}
+	e := inventory.Edit{Action: musterv1.HistoryEntry_UPDATE, Old: old, Next: next}
 	if !e.ChangesRecord() {
 		return nil
 	}
 	if old.State != next.State {
 		e.Action = musterv1.HistoryEntry_REINSTATE
 	}
-	if err := e.Confine(u.caller); err != nil {
-		return err
-	}
-	s.edit = &e
+	s.step = u.AddStep(e)
 	return nil
 }
 
@@ -234,15 +178,9 @@ func (u undo) planRecord(s *subject, old *inventory.Record) error {
 // Its addresses, zone and taints from there could break its Node here.
 func (u undo) checkCluster(s *subject, old *inventory.Record, revertedCluster string) error {
 	before, after := cmp.Or(s.items[0].FormerCluster, s.items[0].Cluster), s.items[len(s.items)-1].Cluster
-	switch {
-	case revertedCluster != old.Cluster:
-		if err := u.caller.CheckDestination(revertedCluster); err != nil || u.force {
-			return err
-		}
-		return u.nodes.CheckMove(old.Instance, revertedCluster)
-	case !u.force && old.Cluster != "" && old.Cluster != before && old.Cluster != after && before+after != "":
+	hasMoved := old.Cluster != "" && old.Cluster != before && old.Cluster != after && before+after != ""
+	if hasMoved && revertedCluster == old.Cluster && !u.force {
 		return fmt.Errorf("it has moved to the cluster %s since; to put its fields back anyway, use --force", old.Cluster)
-	default:
-		return nil
 	}
+	return nil
 }

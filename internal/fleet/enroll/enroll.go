@@ -1,4 +1,4 @@
-// Package enroll lets machines register themselves, and people approve them.
+// Package enroll lets machines register themselves.
 package enroll
 
 import (
@@ -12,12 +12,10 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/record"
-	"github.com/muster-ccm/muster/internal/state/changelog"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -25,8 +23,8 @@ import (
 // for each cluster, so that one cluster's token cannot use up another cluster's share.
 const MaxPending = 1000
 
-// A Service enrols and approves the machines in a ledger.
-type Service struct{ Ledger *ledger.Ledger }
+// A Service enrols machines.
+type Service struct{ Edits edit.Service }
 
 // Terms are what a token says about the machines that enrol with it.
 type Terms struct {
@@ -47,34 +45,64 @@ func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 
 	caller.Automatic = true
 
-	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.EnrollInstanceResponse, error) {
-		e, notes, err := decide(inventory.IndexOf(tx.Snapshot), caller, facts, terms.AutoApprove)
-		if err != nil {
-			return nil, err
-		}
-		if e.Next.Power.GetState() != musterv1.Power_ON {
-			e.Next.Power = &musterv1.Power{State: musterv1.Power_ON, Source: musterv1.Power_REPORTED}
-		}
-		if e.Confine(caller) != nil {
+	var notes []string
+	var in *musterv1.Instance
+	p, err := s.Edits.Run(ctx, caller, edit.Request{
+		Options: edit.Options{ValidateOnly: req.ValidateOnly},
+		Check:   edit.RefuseWhole,
+		AddSteps: func(p *edit.Plan) (err error) {
+			var e inventory.Edit
+			e, notes, err = decide(p, facts, terms.AutoApprove)
+			if err != nil {
+				return err
+			}
+			if e.Next.Power.GetState() != musterv1.Power_ON {
+				e.Next.Power = &musterv1.Power{State: musterv1.Power_ON, Source: musterv1.Power_REPORTED}
+			}
+			if e.Confine(caller) == nil {
+				p.AddStep(e)
+				return nil
+			}
 			// A boot hook must go on, so the call succeeds with the record as it is.
-			notes = nil
+			in, notes = e.Old.Instance, nil
 			if e.ChangesRecord() {
 				notes = []string{fmt.Sprintf("the record of %[1]s is left as it is, since it has no cluster and the token %[2]s "+
 					"changes only the records of %[3]s; if the machine belongs there, run: muster set %[1]s --cluster %[3]s",
 					e.Old.Name, caller.Name, caller.Cluster)}
 			}
-			return answer(e.Old.Instance, facts, slices.Concat(conversions, notes)), nil
-		}
-		in, err := inventory.Plan(tx, e)
-		if err != nil {
-			return nil, err
-		}
-		return answer(in, facts, slices.Concat(conversions, notes)), nil
+			return nil
+		},
 	})
+	if err != nil {
+		return nil, err
+	}
+	if len(p.Steps) > 0 {
+		in = p.Steps[0].Record()
+	}
+	if len(p.Steps) > 0 && p.Steps[0].Limit != "" { // the other notes are about what the guard has left out
+		notes = []string{p.Steps[0].Limit}
+	}
+	resp := answer(in, facts, slices.Concat(conversions, notes))
+	resp.Impact, resp.Warnings = p.Impact, p.Warnings
+	return resp, nil
 }
 
-func decide(ix *inventory.Index, caller auth.Caller, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string, err error) {
-	switch known := match.Enrolling(ix, facts); {
+// find returns the record of an enrolling machine, or nil.
+func find(p *edit.Plan, facts *musterv1.Instance) *inventory.Record {
+	known := match.Enrolling(p.Records, facts)
+	if known == nil || len(record.HardwareIdentifiers(known.Hardware)) > 0 {
+		return known
+	}
+	// Only a name has found the record, and its Node may show that it is another machine's.
+	if _, differs := p.Nodes.CompareUUID(known.Instance, facts.Hardware.SystemUuid); differs && known.Live() {
+		return nil
+	}
+	return known
+}
+
+func decide(p *edit.Plan, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string, err error) {
+	ix, caller := p.Records, p.Caller
+	switch known := find(p, facts); {
 	case known == nil:
 		e, notes = newMachine(ix, facts, approve)
 		if e.Next.State == record.Pending && ix.PendingIn(facts.Cluster) >= MaxPending {
@@ -201,7 +229,6 @@ func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1
 		notes = append(notes, fmt.Sprintf("the record lacks the MAC %s, so at a network boot from that NIC the machine is unknown; "+
 			"run muster set %s --mac %s", facts.Hardware.Macs[i], old.Name, strings.Join(facts.Hardware.Macs, ",")))
 	}
-	e.Next = wire.KeepUnknown(next, old.Instance)
 	if !e.ChangesRecord() {
 		e.Action = musterv1.HistoryEntry_POWER
 	}

@@ -3,26 +3,13 @@ package inventory
 import (
 	"context"
 	"math"
-	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/store"
 )
-
-// try makes an edit in a scratch index.
-func (ix *Index) try(e Edit) *Record {
-	r := e.record(ix.nextSeq())
-	if e.Old != nil {
-		ix.remove(e.Old)
-	}
-	ix.add(r)
-	return r
-}
 
 // A BatchConflict is a Conflict in a set of edits.
 type BatchConflict struct {
@@ -33,13 +20,20 @@ type BatchConflict struct {
 
 // Conflicts returns the edits that must be left out so that all the others can be made, and why.
 func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]BatchConflict, error) {
+	rejected := map[*Edit][]BatchConflict{}
+	if len(edits) == 1 { // most writes, which are worth sparing the scratch index
+		for _, c := range ix.conflicts(edits[0].record(0)) {
+			rejected[edits[0]] = append(rejected[edits[0]], BatchConflict{Conflict: c})
+		}
+		return rejected, nil
+	}
 	after := ix.scratch()
 	results, editOf := map[*Edit]*Record{}, map[*Record]*Edit{}
 	for _, e := range edits {
-		results[e] = after.try(*e)
+		results[e] = e.record(after.nextSeq())
+		after.replace(e.Old, results[e])
 		editOf[results[e]] = e
 	}
-	rejected := map[*Edit][]BatchConflict{}
 	for toCheck := edits; len(toCheck) > 0; {
 		var dropped []*Edit
 		for _, e := range toCheck {
@@ -59,11 +53,10 @@ func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]Batc
 		// The record of a dropped edit keeps its old values, which other edits may want.
 		toCheck = nil
 		for _, e := range dropped {
-			after.remove(results[e])
+			after.replace(results[e], e.Old)
 			if e.Old == nil {
 				continue
 			}
-			after.add(e.Old)
 			for _, c := range after.conflicts(e.Old) {
 				if other := editOf[c.Holder]; other != nil {
 					toCheck = append(toCheck, other)
@@ -76,12 +69,15 @@ func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]Batc
 
 // A Batch is many edits in groups, ordered so that every rule holds after each
 // group. A store that cannot take them in one commit can take them in several.
-type Batch [][]Edit
+type Batch [][]*Edit
 
 // NewBatch orders edits that have no Conflicts. An edit comes after those that free a value
 // which it takes, and edits that swap values form one group. Otherwise the order is kept.
 // The groups are the strongly connected components of "waits for", found by Tarjan's method.
 func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
+	if len(edits) == 1 {
+		return Batch{edits}
+	}
 	type vertex struct {
 		*Edit
 		number, low int
@@ -111,9 +107,9 @@ func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
 			}
 		}
 		if v.low == v.number {
-			var group []Edit
+			var group []*Edit
 			for _, w := range stack[at:] {
-				group, w.done = append(group, *w.Edit), true
+				group, w.done = append(group, w.Edit), true
 			}
 			batch, stack = append(batch, group), stack[:at]
 		}
@@ -129,7 +125,7 @@ func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
 // cost is the most that a group adds to a commit: for each record, itself, a
 // history entry, the deletion of an old one, and the bytes of its item in the change log.
 // It does not measure a group for a store that has no limits.
-func cost(group []Edit, limits store.Limits) (ops, bytes int) {
+func cost(group []*Edit, limits store.Limits) (ops, bytes int) {
 	if limits == (store.Limits{}) {
 		return 0, 0
 	}
@@ -138,6 +134,9 @@ func cost(group []Edit, limits store.Limits) (ops, bytes int) {
 		ops, bytes = ops+3, bytes+3*proto.Size(e.Next)+entryBytes
 		if e.Old != nil {
 			bytes += proto.Size(e.Old.Instance)
+		}
+		if e.Next == nil {
+			ops += int(min(e.Old.changes, historyKept))
 		}
 		if e.leavesPool() {
 			ops++
@@ -159,60 +158,4 @@ func (b Batch) CheckFits(limits store.Limits) error {
 		}
 	}
 	return nil
-}
-
-// ErrOvertaken means that another write has made the rest of a Batch invalid.
-var ErrOvertaken = refusal.New(refusal.Stale,
-	"another change got in the way of the import, part of which has been made; run it again to complete it")
-
-// Commit writes a batch in as many commits as the store needs. If it fails, it returns the groups that it has not written.
-func (inv *Inventory) Commit(ctx context.Context, caller auth.Caller, batch Batch) (unwritten Batch, _ error) {
-	caller = changelog.WithID(caller)
-	for len(batch) > 0 {
-		groups := batch // the plan may still be running after a failure
-		rest, err := changelog.Apply(ctx, inv.ledger, caller, false, func(tx *changelog.Tx) (Batch, error) {
-			return PlanBatch(tx, groups, inv.ledger.Limits())
-		})
-		if err != nil {
-			return batch, err
-		}
-		batch = rest
-	}
-	return nil, nil
-}
-
-// PlanBatch adds the groups that fit into one commit to a transaction, and returns the others.
-// It checks them again, because there may have been other writes since the batch was made.
-func PlanBatch(tx *changelog.Tx, batch Batch, limits store.Limits) (rest Batch, _ error) {
-	after, now := IndexOf(tx.Snapshot).scratch(), time.Now()
-	edits, count, size := 0, 0, 0
-	for i, group := range batch {
-		groupOps, groupBytes := cost(group, limits)
-		edits, count, size = edits+len(group), count+groupOps, size+groupBytes
-		if !limits.Allow(count+changelog.OpsFor(edits), size) {
-			return batch[i:], nil
-		}
-		group = slices.Clone(group)
-		records := make([]*Record, len(group))
-		for j := range group {
-			e := &group[j]
-			if e.Old != nil {
-				current := after.at(e.Old.seq)
-				if current == nil || current.Etag != e.Old.Etag {
-					return nil, ErrOvertaken
-				}
-				e.Old, e.Next.Power = current, current.Power
-			}
-			records[j] = after.try(*e)
-		}
-		for j, e := range group {
-			if len(after.conflicts(records[j])) > 0 {
-				return nil, ErrOvertaken
-			}
-			if err := e.write(tx, records[j], now); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return nil, nil
 }

@@ -48,7 +48,7 @@ func compact(in *musterv1.Instance) SearchText {
 			digits = append(digits, &h.Macs[i])
 		}
 	}
-	if isGeneratedID(in.Id) {
+	if IsGeneratedID(in.Id) {
 		digits = append(digits, &in.Id)
 	} else {
 		written = append(written, &in.Id)
@@ -82,23 +82,34 @@ func compact(in *musterv1.Instance) SearchText {
 	return search
 }
 
-// A labelInterner lets records that have equal labels share one map, which would otherwise
-// be a quarter of each record's memory. The package unique cannot hold a map.
-type labelInterner map[string]map[string]string
+// An interner lets records share equal labels, which would otherwise be a quarter of each record's memory, and equal
+// lists of their source's fields. The package unique can hold neither.
+type interner struct {
+	labels map[string]map[string]string
+	given  map[string]*musterv1.SourceFields
+}
 
-func (known labelInterner) intern(labels map[string]string) map[string]string {
-	const maxKnown = 4096
+func (known *interner) intern(r *Record) {
 	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(labels)) {
-		parts = append(parts, name, labels[name])
+	for _, name := range slices.Sorted(maps.Keys(r.Labels)) {
+		parts = append(parts, name, r.Labels[name])
 	}
+	r.Labels = shared(known.labels, parts, r.Labels)
+	if r.Given != nil && len(r.Given.Overridden) == 0 && r.Given.DisturbTime == nil {
+		r.Given = shared(known.given, r.Given.Given, r.Given)
+	}
+}
+
+// shared returns the first value that has had these parts.
+func shared[T any](known map[string]T, parts []string, value T) T {
+	const maxKnown = 4096
 	key := strings.Join(parts, "\x00")
-	if shared, ok := known[key]; ok {
-		return shared
+	if first, ok := known[key]; ok {
+		return first
 	}
 	if len(known) >= maxKnown {
 		clear(known)
 	}
-	known[key] = labels
-	return labels
+	known[key] = value
+	return value
 }

@@ -23,8 +23,9 @@ import (
 // An Edit is what a request wants done to one record.
 type Edit struct {
 	Action musterv1.HistoryEntry_Action
-	Old    *Record            // nil to create
-	Next   *musterv1.Instance // a copy that the edit owns; nil to purge
+	Old    *Record                // nil to create
+	Next   *musterv1.Instance     // a copy that the edit owns; nil to purge
+	Given  *musterv1.SourceFields // what the record is to remember of its source; nil keeps that as it is
 }
 
 // Creation returns the edit that adds a normalised record. The edit shares the
@@ -40,7 +41,8 @@ func Creation(normal *musterv1.Instance) Edit {
 	return Edit{Action: musterv1.HistoryEntry_CREATE, Next: next}
 }
 
-func isGeneratedID(id string) bool {
+// IsGeneratedID reports whether an id has the form of those that Creation makes.
+func IsGeneratedID(id string) bool {
 	digits, found := strings.CutPrefix(id, "i-")
 	return found && len(digits) == 16
 }
@@ -50,9 +52,16 @@ func (r *Record) Edit(action musterv1.HistoryEntry_Action) Edit {
 	return Edit{Action: action, Old: r, Next: proto.CloneOf(r.Instance)}
 }
 
-// ChangesRecord reports whether there is anything to store. A confirmation stores a new etag and updateTime.
+// Retirement returns the edit that retires a record.
+func Retirement(old *Record) Edit {
+	e := old.Edit(musterv1.HistoryEntry_RETIRE)
+	e.Next.State = record.Retired
+	return e
+}
+
+// ChangesRecord reports whether the edit makes a new version of the record. A confirmation does, for its etag and updateTime.
 func (e Edit) ChangesRecord() bool {
-	return e.Old == nil || e.Action == musterv1.HistoryEntry_CONFIRM || !proto.Equal(e.Old.Instance, e.Next)
+	return e.Old == nil || e.Next == nil || e.Action == musterv1.HistoryEntry_CONFIRM || !proto.Equal(e.Old.Instance, e.Next)
 }
 
 // Confine refuses an edit that reaches beyond the caller's cluster or role, and puts a new record into that cluster.
@@ -68,53 +77,44 @@ func (e Edit) Confine(caller auth.Caller) error {
 	return cmp.Or(caller.CheckDestination(e.Next.Cluster), e.checkMayChangePool(caller))
 }
 
-// Plan checks edits and adds them to a transaction. It returns the last one's record.
-// No edit may take a unique value that another of them takes or frees: use a Batch for that.
-func Plan(tx *changelog.Tx, edits ...Edit) (result *musterv1.Instance, _ error) {
-	ix := IndexOf(tx.Snapshot)
-	for _, e := range edits {
-		if e.Old != nil && e.Next != nil {
-			e.Next = wire.KeepUnknown(e.Next, e.Old.Instance)
-		}
-		r, changes := e.record(ix.nextSeq()), e.ChangesRecord()
-		if err := e.write(tx, r, time.Now()); err != nil {
-			return nil, err
-		}
-		if e.Next == nil || !changes {
-			result = e.Old.Instance
-			continue
-		}
-		if err := cmp.Or(ix.checkUnique(tx.Caller, r), ix.checkJoin(e)); err != nil {
-			return nil, err
-		}
-		result = r.Instance
+// HasEffect reports whether there is anything to store.
+func (e Edit) HasEffect() bool {
+	return e.ChangesRecord() || e.Given != nil && !proto.Equal(e.Given, cmp.Or(e.Old.Given, new(musterv1.SourceFields)))
+}
+
+// WritePower stores a machine's power state, and returns its record. A power state is an observation, so this is the one
+// write that does not pass the guard in package edit.
+func WritePower(tx *changelog.Tx, old *Record, power *musterv1.Power) (*musterv1.Instance, error) {
+	e := old.Edit(musterv1.HistoryEntry_POWER)
+	e.Next.Power = power
+	if err := e.Confine(tx.Caller); err != nil || !e.ChangesRecord() {
+		return old.Instance, err
 	}
-	return result, nil
+	return e.Next, e.write(tx, e.record(0), time.Now())
 }
 
 // record returns the edit's result. A new record takes newSeq.
 func (e Edit) record(newSeq uint64) *Record {
 	if e.Old == nil {
-		return &Record{Instance: e.Next, seq: newSeq, changes: 1}
+		return &Record{Instance: e.Next, Given: e.Given, seq: newSeq}
 	}
-	return &Record{Instance: e.Next, seq: e.Old.seq, changes: e.Old.changes + 1}
+	return &Record{Instance: e.Next, Given: cmp.Or(e.Given, e.Old.Given), seq: e.Old.seq, changes: e.Old.changes}
 }
 
 // write stamps the edit's record, and stores it with its entries in the history and the change log.
-// Nothing else writes a record, so no write can avoid the caller's confinement.
 func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
 	caller := tx.Caller
-	if err := e.Confine(caller); err != nil {
-		return err
-	}
 	if e.Next == nil {
 		tx.Write(e.Old.erase()...)
 		tx.Log(e.changeItem(nil))
 		return e.writeFormerBoard(tx)
 	}
 	if !e.ChangesRecord() {
-		return nil
+		stored, err := r.encode()
+		tx.Write(stored)
+		return err
 	}
+	r.changes++
 	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.Action, ChangeId: caller.ChangeID, Reason: caller.Reason}
 	if e.Old != nil {
 		entry.Changes = fields.Diff(e.Old.Instance, e.Next)

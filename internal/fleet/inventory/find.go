@@ -120,3 +120,22 @@ func Enumerate[R any](records []R, name func(R) string) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// CheckEtags refuses a write unless the record has each etag that is given.
+func (r *Record) CheckEtags(etags ...string) error {
+	for _, etag := range etags {
+		if etag != "" && etag != r.Etag {
+			return refusal.OfField(refusal.Stale, "etag", "%s has changed since it was read; get it again and repeat the change", r.Name)
+		}
+	}
+	return nil
+}
+
+// Target returns the record that a write is about, if it has each of the write's etags.
+func (ix *Index) Target(caller auth.Caller, ref string, etags ...string) (*Record, error) {
+	r, err := ix.Lookup(caller, ref)
+	if err != nil {
+		return nil, err
+	}
+	return r, r.CheckEtags(etags...)
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A position is a record's place in a listing.
@@ -35,7 +36,7 @@ type Index struct {
 
 	// Forks share these.
 	secondary *secondaryIndex
-	interner  labelInterner
+	interner  *interner
 	forking   *sync.Mutex // copying a tree writes to it, and an import forks while the writer does
 }
 
@@ -48,7 +49,7 @@ func newIndex() *Index {
 		pending:   new(btree.Map[string, int]),
 		active:    new(btree.Map[string, int]),
 		secondary: newSecondaryIndex(nil),
-		interner:  labelInterner{},
+		interner:  &interner{map[string]map[string]string{}, map[string]*musterv1.SourceFields{}},
 		forking:   new(sync.Mutex),
 	}
 }
@@ -83,7 +84,7 @@ func (ix *Index) Apply(key string, value []byte) error {
 		if err != nil {
 			return err
 		}
-		next.Labels = ix.interner.intern(next.Labels)
+		ix.interner.intern(next)
 		next.Text = compact(next.Instance)
 	}
 	old := ix.at(seq)

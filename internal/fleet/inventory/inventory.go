@@ -1,6 +1,6 @@
 // Package inventory keeps the machines' records. It holds the rules that compare
-// records with each other, such as what must be unique, and how a record changes state.
-// Every write of a record is an Edit, which is checked, stamped and added to the history here.
+// records with each other, such as what must be unique.
+// Every write of a record is an Edit, which package edit has judged, and which is stamped and added to the history here.
 //
 // It takes and returns the API's own messages. Returned records are shared with
 // every other reader, and must not be changed.

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -49,24 +50,33 @@ func (e Edit) leavesPool() bool {
 	return e.Next.GetPool() != e.Old.Pool || e.Next.Cluster != e.Old.Cluster || e.Next.State != record.Active
 }
 
-// checkJoin refuses a machine that is unlike every member of the pool that it joins. A later change
-// of a member is not refused, because a change of all the members has to begin with one of them.
-func (ix *Index) checkJoin(e Edit) error {
-	if e.Next.Pool == "" || !e.changesPool() {
-		return nil
-	}
-	var unlike *Record
-	shape := ShapeOf(e.Next)
-	for member := range ix.Find(record.ByPool.Of(e.Next.Pool), MembersOf(e.Next.Cluster)) {
-		if ShapeOf(member.Instance) == shape {
-			return nil
+// CheckJoins refuses each machine that is unlike every member of the pool that it joins, as the edits leave those. A
+// later change of a member is not refused, because a change of all the members has to begin with one of them.
+func (ix *Index) CheckJoins(edits []*Edit) map[*Edit]error {
+	type pool struct{ name, cluster string }
+	joining, edited := map[pool][]*Edit{}, map[*Record]*musterv1.Instance{}
+	for _, e := range edits {
+		edited[e.Old] = e.Next
+		if e.Next.GetPool() != "" && e.changesPool() {
+			key := pool{e.Next.Pool, e.Next.Cluster}
+			joining[key] = append(joining[key], e)
 		}
-		unlike = member
 	}
-	if unlike == nil {
-		return nil
+	refused := map[*Edit]error{}
+	for key, joiners := range joining {
+		shapes, example := map[Shape]bool{}, joiners[0].Next
+		for member := range ix.Find(record.ByPool.Of(key.name), MembersOf(key.cluster)) {
+			if in := cmp.Or(edited[member], member.Instance); in.Pool == key.name {
+				shapes[ShapeOf(in)], example = true, in
+			}
+		}
+		for _, e := range joiners {
+			if !shapes[ShapeOf(e.Next)] {
+				refused[e] = Disagreement(e.Next, example)
+			}
+		}
 	}
-	return Disagreement(e.Next, unlike.Instance)
+	return refused
 }
 
 // A Shape is what the members of a pool must agree on, because the autoscaler takes any of them for any other.

@@ -30,6 +30,9 @@ type Record struct {
 	*musterv1.Instance
 	// Text is set in the records of a snapshot.
 	Text SearchText
+	// Given is what the record remembers of its source, or nil. It is stored as the Instance's sourceFields, and kept apart
+	// in memory, because a change of it alone is no change of the record.
+	Given *musterv1.SourceFields
 
 	seq     uint64
 	changes uint64 // how many history entries it has ever had
@@ -43,6 +46,9 @@ func (r *Record) historyKey(n uint64) string { return r.historyPrefix() + seqKey
 
 func (r *Record) encode() (store.Op, error) {
 	value, err := proto.MarshalOptions{}.MarshalAppend(binary.AppendUvarint(nil, r.changes), r.Instance)
+	if err == nil && proto.Size(r.Given) > 0 { // two encoded messages in a row decode as one
+		value, err = proto.MarshalOptions{}.MarshalAppend(value, &musterv1.Instance{SourceFields: r.Given})
+	}
 	return store.Op{Bucket: instancesBucket, Key: seqKey(r.seq), Value: value}, err
 }
 
@@ -62,6 +68,7 @@ func decodeRecord(seq uint64, value []byte) (*Record, error) {
 	if err := proto.Unmarshal(value[n:], r.Instance); err != nil {
 		return nil, err
 	}
+	r.Given, r.SourceFields = r.SourceFields, nil
 	if r.State < record.Pending || r.State > record.Retired {
 		return nil, errors.New("the record has no known state")
 	}

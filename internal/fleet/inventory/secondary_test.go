@@ -52,7 +52,7 @@ func TestEverySnapshotFindsExactlyItsOwnRecords(t *testing.T) {
 func TestASearchInOneClusterSkipsTheOthers(t *testing.T) {
 	ix := newIndex()
 	for i := range 1000 {
-		ix.try(Edit{Next: &musterv1.Instance{Name: fmt.Sprint("site", i), Cluster: fmt.Sprint("c", i), Aliases: []string{"cp-1"}}})
+		ix.replace(nil, Edit{Next: &musterv1.Instance{Name: fmt.Sprint("site", i), Cluster: fmt.Sprint("c", i), Aliases: []string{"cp-1"}}}.record(ix.nextSeq()))
 	}
 	hash, in, visited := hashOf(record.ByAlias.Of("cp-1")), UsableBy("c500").scope, 0
 	for seq := ix.secondary.after(hash, in, 0); seq != 0; seq = ix.secondary.after(hash, in, seq) {

@@ -36,6 +36,9 @@ func (c Conflict) Explain(caller auth.Caller) string {
 //   - Aliases, providerIds and InternalIPs are unique among the active records that
 //     one cluster may use. No alias is the name of another of those records.
 func (ix *Index) conflicts(r *Record) (all []Conflict) {
+	if r.Instance == nil { // it is being purged
+		return nil
+	}
 	check := func(path, value string, id record.Identifier, relation string, among Selection) {
 		others := among.Where(func(other *Record) bool { return other.seq != r.seq })
 		for _, holder := range Few(ix.Find(id, others)) {
@@ -69,14 +72,6 @@ func (ix *Index) conflicts(r *Record) (all []Conflict) {
 		}
 	}
 	return all
-}
-
-func (ix *Index) checkUnique(caller auth.Caller, r *Record) error {
-	var taken refusal.Fields
-	for _, c := range ix.conflicts(r) {
-		taken.Add(c.Path, "%s", c.Explain(caller))
-	}
-	return taken.Err(refusal.Taken)
 }
 
 // HasConflict reports whether an edit takes a value that another record holds.

@@ -1,61 +1,97 @@
 package inventory
 
 import (
-	"context"
+	"slices"
+	"time"
 
-	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/api/refusal"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-ccm/muster/internal/state/changelog"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
-// Write commits the edits that decide returns, and returns the last one's record.
-// decide runs in the ledger's single writer, and may run more than once.
-func (inv *Inventory) Write(ctx context.Context, caller auth.Caller, validateOnly bool,
-	decide func(*Index) ([]Edit, error),
-) (*musterv1.Instance, error) {
-	return changelog.Apply(ctx, inv.ledger, caller, validateOnly, func(tx *changelog.Tx) (*musterv1.Instance, error) {
-		edits, err := decide(IndexOf(tx.Snapshot))
-		if err != nil {
-			return nil, err
-		}
-		return Plan(tx, edits...)
-	})
-}
-
-// A Request is about one record that exists.
-type Request interface {
-	GetRef() string
-	GetEtag() string
-	GetValidateOnly() bool
-}
-
-// Change is Write for a Request. It finds the record, and checks the etag.
-func (inv *Inventory) Change(ctx context.Context, caller auth.Caller, req Request,
-	decide func(*Index, *Record) ([]Edit, error),
-) (*musterv1.Instance, error) {
-	return inv.Write(ctx, caller, req.GetValidateOnly(), func(ix *Index) ([]Edit, error) {
-		old, err := ix.Target(caller, req)
-		if err != nil {
-			return nil, err
-		}
-		return decide(ix, old)
-	})
-}
-
-// Target returns the record that a request is about, if it has the request's etag.
-func (ix *Index) Target(caller auth.Caller, req Request) (*Record, error) {
-	r, err := ix.Lookup(caller, req.GetRef())
-	if err != nil {
-		return nil, err
+// Write adds the groups that fit into one commit to a transaction, and returns the rest. The batch was planned on this
+// index. Only package edit may call it, so that no write goes round the guard.
+//
+// There may have been other writes since the plan. A group that they have made invalid, or that stillHolds no longer
+// accepts, is left out and returned as overtaken.
+func (ix *Index) Write(tx *changelog.Tx, batch Batch, limits store.Limits, stillHolds func(*Edit) bool) (rest, overtaken Batch, _ error) {
+	current, now := IndexOf(tx.Snapshot), time.Now()
+	var after *Index // it is needed only if there have been other writes
+	if current != ix {
+		after = current.scratch()
 	}
-	return r, r.checkEtag(req.GetEtag())
+	newSeq := current.nextSeq()
+	edits, ops, bytes := 0, 0, 0
+	for i, planned := range batch {
+		groupOps, groupBytes := cost(planned, limits)
+		edits, ops, bytes = edits+len(planned), ops+groupOps, bytes+groupBytes
+		if !limits.Allow(ops+changelog.OpsFor(edits), bytes) {
+			return batch[i:], overtaken, nil
+		}
+		group, valid := current.rebase(planned, stillHolds)
+		records := make([]*Record, len(group))
+		for j, e := range group {
+			records[j] = e.record(newSeq)
+			if e.Old == nil {
+				newSeq++
+			}
+		}
+		if !valid || after != nil && !after.take(group, records) {
+			overtaken = append(overtaken, planned)
+			continue
+		}
+		for j, e := range group {
+			if err := e.write(tx, records[j], now); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	return nil, overtaken, nil
 }
 
-func (r *Record) checkEtag(etag string) error {
-	if etag != "" && etag != r.Etag {
-		return refusal.OfField(refusal.Stale, "etag",
-			"%s has changed since it was read; get it again and repeat the change", r.Name)
+// rebase returns the edits for this index's versions of their records, unless more than a power state has changed.
+func (ix *Index) rebase(planned []*Edit, stillHolds func(*Edit) bool) (group []Edit, valid bool) {
+	for _, each := range planned {
+		e := *each
+		if e.Old != nil && ix.at(e.Old.seq) != e.Old {
+			current := ix.at(e.Old.seq)
+			if current == nil || current.Etag != e.Old.Etag || !proto.Equal(current.Given, e.Old.Given) {
+				return nil, false
+			}
+			e.Old = current
+		}
+		if e.Old != each.Old && e.Next != nil {
+			e.Next.Power = e.Old.Power
+		}
+		if !stillHolds(each) {
+			return nil, false
+		}
+		group = append(group, e)
 	}
-	return nil
+	return group, true
+}
+
+// take makes a group's edits in a scratch index, unless one of them then has a conflict.
+func (ix *Index) take(group []Edit, records []*Record) bool {
+	for i, e := range group {
+		ix.replace(e.Old, records[i])
+	}
+	if !slices.ContainsFunc(records, func(r *Record) bool { return len(ix.conflicts(r)) > 0 }) {
+		return true
+	}
+	for i, e := range group {
+		ix.replace(records[i], e.Old)
+	}
+	return false
+}
+
+// replace swaps two versions of a record in a scratch index. Either may be none.
+func (ix *Index) replace(old, next *Record) {
+	if old != nil && old.Instance != nil {
+		ix.remove(old)
+	}
+	if next != nil && next.Instance != nil {
+		ix.add(next)
+	}
 }

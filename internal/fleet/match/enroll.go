@@ -92,6 +92,7 @@ func (s search) similarity(c *candidate) (score int) {
 	agrees, conflicts, pending := c.agrees, c.conflicts, c.State == record.Pending
 	// A name proves little if an installer gave it, or if a second machine has enrolled under it.
 	ownName := agrees.name && !pending && !slices.Contains(defaultHostNames, s.facts.Name)
+	isStranger := conflicts.address || !slices.Contains(defaultHostNames, s.facts.Name) && withoutDomain(s.facts.Name) != withoutDomain(c.Name)
 	// A record that was typed from a delivery note may list the BMC's MAC, and lack that of a NIC.
 	onlyMACs := !slices.ContainsFunc(record.HardwareIdentifiers(c.Hardware), func(id record.Identifier) bool {
 		return id.Kind != record.ByMAC
@@ -103,6 +104,8 @@ func (s search) similarity(c *candidate) (score int) {
 		return 0 // An imported serial may be that of the chassis, but then every MAC must fit.
 	case conflicts.mac && !agrees.mac && (!agrees.uuid || !ownName):
 		return 0 // With the same UUID and name, it is this machine with new NICs.
+	case c.hasMoreMACs && isStranger && countTrue(agrees.uuid, agrees.serial, agrees.name, agrees.address) == 0:
+		return 0 // The record's only link to this machine may be a USB NIC that has been moved.
 	case agrees.mac && c.otherMACs && (!ownName || !onlyMACs) && countTrue(agrees.uuid, agrees.serial, ownName, agrees.address) < 2:
 		return 0 // Two machines may share a MAC. This counts as a replaced NIC only if two other facts agree.
 	}

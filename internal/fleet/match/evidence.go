@@ -45,6 +45,8 @@ type candidate struct {
 	conflicts traits
 	// otherMACs is set if each of the two has a MAC that the other lacks.
 	otherMACs bool
+	// hasMoreMACs is set if the machine has a MAC that the record lacks.
+	hasMoreMACs bool
 }
 
 type traits struct{ name, address, uuid, serial, mac bool }
@@ -100,9 +102,10 @@ func (s search) compare(r *inventory.Record) *candidate {
 			c.conflicts.set(id.Kind)
 		}
 	}
-	c.otherMACs = c.conflicts.mac && slices.ContainsFunc(s.hardware, func(own record.Identifier) bool {
+	c.hasMoreMACs = slices.ContainsFunc(s.hardware, func(own record.Identifier) bool {
 		return own.Kind == record.ByMAC && !slices.Contains(recorded, own)
 	})
+	c.otherMACs = c.conflicts.mac && c.hasMoreMACs
 	return c
 }
 

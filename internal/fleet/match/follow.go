@@ -46,9 +46,9 @@ func (f *File) ByExternalID(facts *musterv1.Instance) (row Row, found bool) {
 	row.Live = []*inventory.Record{r}
 	if !f.caller.Sees(r.Cluster) {
 		row.Doubt = fmt.Sprintf("it is %s; to move it, use a token that is not confined", r.DescribeTo(f.caller))
-	} else if other := f.otherMachineWithNameAndSerial(facts, r); other != nil {
-		row.Doubt = fmt.Sprintf("its id is that of %s, but its name and serial are those of %s; check the source's URL. "+
-			"If its ids have changed, clear those of the records with muster set --external-id ''", r.Name, other.DescribeTo(f.caller))
+	} else if sign := f.signOfAnotherMachine(facts, r); sign != "" {
+		row.Doubt = fmt.Sprintf("its id is that of %s, but %s; check the source's URL. "+
+			"If its ids have changed, clear those of the records with muster set --external-id ''", r.Name, sign)
 	}
 	// A record that came from a running cluster keeps its Node's name, if that is the source's name with or without a domain.
 	short, _ := record.ShortName(facts.Name)
@@ -57,15 +57,28 @@ func (f *File) ByExternalID(facts *musterv1.Instance) (row Row, found bool) {
 	return row, true
 }
 
-// otherMachineWithNameAndSerial notices a source that has been rebuilt with other ids. It returns nil if all is well.
-func (f *File) otherMachineWithNameAndSerial(facts *musterv1.Instance, own *inventory.Record) *inventory.Record {
+// signOfAnotherMachine notices a source that has been rebuilt with other ids. It returns "" if all is well.
+func (f *File) signOfAnotherMachine(facts *musterv1.Instance, r *inventory.Record) string {
 	s := newSearch(f.index, facts, live)
-	for c := range s.named(live, facts.Name) {
-		if c.Record != own && c.agrees.serial && s.compare(own).conflicts.serial {
-			return c.Record
+	own := s.compare(r)
+	if own.agrees.name || withoutDomain(facts.Name) == withoutDomain(r.Name) && !own.conflicts.serial && !own.conflicts.address {
+		return ""
+	}
+	// The row renames the record, so something else must show that it is the same machine.
+	isSame := own.agrees.serial || own.agrees.uuid || own.agrees.mac || own.agrees.address
+	for _, c := range slices.Concat(inventory.Few(s.named(live, facts.Name)), inventory.Few(s.withShortName(live))) {
+		switch {
+		case c.Record == r:
+		case c.agrees.serial && own.conflicts.serial:
+			return "its name and serial are those of " + c.DescribeTo(f.caller)
+		case !isSame:
+			return "its name is that of " + c.DescribeTo(f.caller) + ", and nothing else of it agrees"
 		}
 	}
-	return nil
+	if !isSame && own.conflicts.address && (own.conflicts.serial || own.conflicts.mac) {
+		return "its name, address and hardware all differ"
+	}
+	return ""
 }
 
 // isFreeFor reports whether a row that no record has the id of may be about a record. It may not if the same

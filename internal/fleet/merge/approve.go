@@ -4,41 +4,53 @@ import (
 	"errors"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// This file has what is different when an import approves pending machines, as muster approve --file does.
+// approving puts pending machines into service, as muster approve --file does.
+type approving struct{ importing }
 
-// prepareApproval corrects the merged record of a row.
-func (r *row) prepareApproval(old, merged *musterv1.Instance) {
-	merged.Hardware = proto.CloneOf(old.Hardware) // the row has only enough of it to find the machine
-
-	// The addresses with which a machine enrols are leases, so none stays beside the row's, even of the other family.
-	isInternal := func(a *musterv1.Address) bool { return a.Type == record.InternalIP }
-	if slices.ContainsFunc(r.values.Addresses, isInternal) {
-		merged.Addresses = slices.DeleteFunc(merged.Addresses, func(a *musterv1.Address) bool {
-			return isInternal(a) && !record.HasAddress(r.values.Addresses, a)
-		})
+func (approving) checkOptions(c *record.Checker, o *options) {
+	if o.Follow || o.Prune || o.CreateOnly || o.NamePrefix != "" {
+		c.Add("approve", "does not go with follow, prune, createOnly or namePrefix")
 	}
 }
 
-// approve makes a pending record active. A row may be about an active one only if it changes nothing, as when a file is given twice.
-func (p *plan) approve(old, next *musterv1.Instance) error {
-	if old.State == record.Active && !proto.Equal(old, next) {
-		return errors.New("it is " + old.Name + ", which is in service and differs from the row; " +
+func (approving) find(p *plan, r *row) (match.Row, bool) { return p.file.ByHardware(r.facts), true }
+
+func (approving) skips(r *row, _ bool) bool { return r.state == record.Retired }
+
+func (approving) advice() string { return "correct or remove the invalid rows" }
+
+// update accepts a row about an active machine only if it changes nothing, as when a file is given twice.
+func (approving) update(p *plan, _ *result, w edit.Write, old *inventory.Record) (inventory.Edit, error) {
+	keepHardware(&w) // the row has only enough of it to find the machine
+	// The addresses with which a machine enrols are leases, so none stays beside the row's, even of the other family.
+	if len(fields.Addresses(w.Values, record.InternalIP)) > 0 {
+		leases, _ := fields.Select([]string{"ip"})
+		w.Clear = slices.Concat(w.Clear, leases)
+	}
+	e, err := w.Update(old)
+	if err != nil {
+		return e, err
+	}
+	if old.Active() && e.ChangesRecord() {
+		return e, errors.New("it is " + old.Name + ", which is in service and differs from the row; " +
 			"remove the row, or change that record with set or import")
 	}
-	next.State = record.Active
+	e.Action, e.Next.State = musterv1.HistoryEntry_APPROVE, record.Active
 	// A machine starts to install itself once it is approved, so a mistake must show now.
-	macs := next.Hardware.GetMacs()
-	for _, mac := range next.Network.GetUplinks() {
+	macs := e.Next.Hardware.GetMacs()
+	for _, mac := range e.Next.Network.GetUplinks() {
 		if len(macs) > 0 && !slices.Contains(macs, mac) {
-			return errors.New("its uplink " + mac + " is not one of the MACs that " + old.Name + " has reported; correct the row")
+			return e, errors.New("its uplink " + mac + " is not one of the MACs that " + old.Name + " has reported; correct the row")
 		}
 	}
-	return profile.CheckFiles(p.snapshot, next)
+	return e, profile.CheckFiles(p.Snapshot, e.Next)
 }

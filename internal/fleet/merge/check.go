@@ -1,106 +1,93 @@
 package merge
 
 import (
-	"context"
-	"fmt"
-	"slices"
+	"cmp"
+	"errors"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// dropConflicts marks the rows as invalid that would break a uniqueness rule once all the others are made.
-func (p *plan) dropConflicts(ctx context.Context) error {
-	rejected, err := p.index.Conflicts(ctx, p.edits())
-	if len(rejected) == 0 {
-		return err
-	}
-	locations := map[*inventory.Edit]string{}
-	for _, s := range p.steps {
-		if s.edit != nil {
-			locations[s.edit] = s.Location
+// noteRefusals gives the results of the refused steps their reasons.
+func (p *plan) noteRefusals() {
+	for _, res := range p.results {
+		if res.step == nil || res.step.Refusal == nil {
+			continue
 		}
-	}
-	for _, s := range p.steps {
-		var problems []string
-		for _, c := range rejected[s.edit] {
-			problem := c.Explain(p.caller)
-			if location := locations[c.With]; location != "" {
-				problem = fmt.Sprintf("%s %s too, at %s; correct one", c.Problem, c.Holder.Name, location)
-			}
-			problems = append(problems, c.Path+": "+problem)
+		// A machine that is kept from being pruned is no fault of the file, so the rest goes ahead.
+		action := musterv1.ImportResult_INVALID
+		if res.step.Prunes && res.step.IsHeldBack() {
+			action = musterv1.ImportResult_SKIPPED
 		}
-		if problems != nil {
-			s.refuse(musterv1.ImportResult_INVALID, problems...)
-		}
+		res.refuse(action, strings.Split(res.step.Refusal.Error(), "\n")...)
 	}
-	return nil
 }
 
 func (p *plan) checkValid() error {
+	p.noteRefusals()
 	var bad refusal.Fields
-	for _, s := range p.steps {
-		if s.Action == musterv1.ImportResult_INVALID && !p.Options.SkipInvalid {
-			bad.Add(s.Location, "%s", strings.Join(s.Notes, "; "))
+	for _, res := range p.results {
+		if res.Action == musterv1.ImportResult_INVALID && !p.Options.SkipInvalid {
+			bad.Add(res.Location, "%s", strings.Join(res.Notes, "; "))
 		}
 	}
-	switch {
-	case len(bad) == 0 || !p.Options.AlwaysReport: // otherwise the report lists them
-		return bad.Err(refusal.Invalid)
-	case p.Options.Approve:
-		return refusal.New(refusal.Invalid, "correct or remove the invalid rows")
+	if len(bad) > 0 && p.Options.AlwaysReport { // the report lists them
+		return refusal.New(refusal.Invalid, "%s", p.policy.advice())
+	}
+	return bad.Err(refusal.Invalid)
+}
+
+// report returns the answer, and frees the plan's copies of the records.
+func (p *plan) report(snapshot *ledger.Snapshot) *musterv1.ImportInstancesResponse {
+	p.noteRefusals() // a store that needs several commits may have added some
+	report := &musterv1.ImportInstancesResponse{Impact: p.Impact, Warnings: p.Warnings, Digest: p.Digest, ChangeId: p.ChangeID}
+	p.counts = map[musterv1.ImportResult_Action]int{}
+	report.Impact.Refused = 0 // an invalid row is not a machine, and fails the import unless it may be skipped
+	for _, step := range p.Steps {
+		if step.IsHeldBack() || errors.Is(step.Refusal, edit.ErrOvertaken) {
+			report.Impact.Refused++
+		}
+		if step.IsHeldBack() && step.Prunes {
+			p.notPruned++
+		}
+	}
+	for _, res := range p.results {
+		if res.step != nil {
+			res.Warning = cmp.Or(edit.WarningOf(snapshot, p.Caller, res.step.Next), res.Warning)
+			res.listChanges()
+			*res.step = edit.Step{}
+		}
+		report.Results = append(report.Results, res.ImportResult)
+		p.counts[res.Action]++
+	}
+	return report
+}
+
+// listChanges runs after the commit, because a new machine's changes take more memory than its record.
+func (res *result) listChanges() {
+	switch res.Action {
+	case musterv1.ImportResult_UPDATED:
+		res.Changes = res.step.Changes
+	case musterv1.ImportResult_CREATED:
+		res.Changes = fields.Diff(&musterv1.Instance{Name: res.created.Name}, res.created)
+		if res.created.Id != "" {
+			res.Changes = append(res.Changes, &musterv1.FieldChange{Field: "id", NewValue: res.created.Id})
+		}
 	default:
-		return refusal.New(refusal.Invalid, "correct the invalid rows, or take the rest with --skip-invalid")
 	}
-}
-
-// checkDisruption asks for force if the import disrupts more than five records, and more than a tenth of all.
-func (p *plan) checkDisruption() error {
-	const allowedWithoutForce = 5
-	disrupted, all := 0, 0
-	for _, s := range p.steps {
-		if s.edit != nil && s.edit.Old != nil && s.edit.Old.Active() && disrupts(s.edit.Old.Instance, s.edit.Next) {
-			disrupted++
-		}
-	}
-	if p.Options.Force || disrupted <= allowedWithoutForce {
-		return nil
-	}
-	for r := range p.index.All() {
-		if r.Active() && p.caller.Sees(r.Cluster) {
-			all++
-		}
-	}
-	if disrupted*10 <= all {
-		return nil
-	}
-	return refusal.New(refusal.WrongState,
-		"this would retire, re-zone, re-address or put a NoExecute taint on %d of %d records; if that is right, add --force",
-		disrupted, all)
-}
-
-// disrupts reports whether a change could hurt the work on a running Node. Setting an empty field cannot.
-func disrupts(old, next *musterv1.Instance) bool {
-	lostAddress := slices.ContainsFunc(old.Addresses, func(a *musterv1.Address) bool {
-		return !slices.ContainsFunc(next.Addresses, func(b *musterv1.Address) bool { return proto.Equal(a, b) })
-	})
-	evicts := slices.ContainsFunc(next.Taints, func(t *musterv1.Taint) bool {
-		return t.Effect == "NoExecute" && !slices.ContainsFunc(old.Taints, func(u *musterv1.Taint) bool { return proto.Equal(t, u) })
-	})
-	moved := old.Zone != "" && old.Zone != next.Zone || old.Region != "" && old.Region != next.Region
-	return next.State == record.Retired || moved || lostAddress || evicts
 }
 
 // isOutdatedBy reports whether a write since the plan could change it. That takes a record
 // which has a value in common with a row or an edit, or which the import might prune.
 func (p *plan) isOutdatedBy(now *inventory.Index) bool {
 	changedValues := map[string]bool{}
-	for _, r := range now.ChangedSince(p.index) {
+	for _, r := range now.ChangedSince(p.Records) {
 		if p.Options.Prune && r.Source == p.Options.Source {
 			return true
 		}
@@ -115,8 +102,8 @@ func (p *plan) isOutdatedBy(now *inventory.Index) bool {
 		record.EachIdentifier(r.facts, check)
 		check(record.ByName.Of(r.nodeName))
 	}
-	for _, e := range p.edits() {
-		record.EachIdentifier(e.Next, check)
+	for _, step := range p.Steps {
+		record.EachIdentifier(step.Next, check)
 	}
 	return outdated
 }

@@ -1,110 +1,74 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
-	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
 // A plan is what an import does to one state of the inventory.
 type plan struct {
+	*edit.Plan
 	*Import
-	snapshot *ledger.Snapshot
-	index    *inventory.Index
-	nodes    *nodes.View
-	steps    []*step
-	// refusal says why the import may not be made, or is nil.
-	refusal error
-	// batch is what to write. It is empty for a dry run, and if there is a refusal.
-	batch inventory.Batch
+	results []*result
 
+	file      *match.File
 	mentioned map[*inventory.Record]bool // every record that some row may be about
 	uncertain bool                       // a row is too broken to say which machine it is
 	firstRow  map[any]string             // the location of the first row about each record, or each new name
 }
 
-// A step is what becomes of one row, or of one record that is pruned.
-type step struct {
+// A result is what becomes of one row, or of one record that is pruned.
+type result struct {
 	*musterv1.ImportResult
-	edit *inventory.Edit // nil unless something is to be written
-	// created is a new machine as its row gave it. Its Changes take more memory than its record, so they are listed
-	// only after the commit.
+	row  *row       // nil for a retirement
+	step *edit.Step // nil unless something is to be written
+	// created is a new machine as its row gave it.
 	created *musterv1.Instance
 }
 
-func (s *step) refuse(action musterv1.ImportResult_Action, notes ...string) {
-	s.Action, s.Notes, s.Changes, s.edit, s.created = action, notes, nil, nil, nil
+func (res *result) refuse(action musterv1.ImportResult_Action, notes ...string) {
+	res.Action, res.Notes, res.step = action, notes, nil
 }
 
-func (s *step) listCreatedFields() {
-	if s.created == nil {
-		return
-	}
-	s.Changes = fields.Diff(&musterv1.Instance{Name: s.created.Name}, s.created)
-	if s.created.Id != "" {
-		s.Changes = append(s.Changes, &musterv1.FieldChange{Field: "id", NewValue: s.created.Id})
-	}
-}
-
-func (im *Import) plan(ctx context.Context, snapshot *ledger.Snapshot, limits store.Limits) (*plan, error) {
-	ix := inventory.IndexOf(snapshot)
-	p := &plan{
-		Import: im, snapshot: snapshot, index: ix, nodes: nodes.NewView(snapshot, im.caller, time.Now()),
-		mentioned: map[*inventory.Record]bool{}, firstRow: map[any]string{},
-	}
-	file := p.newFile()
-	for r := range im.allRows {
+func (p *plan) addRows(ctx context.Context) error {
+	p.file, p.mentioned, p.firstRow = p.policy.newFile(p), map[*inventory.Record]bool{}, map[any]string{}
+	for r := range p.allRows {
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
-		if !im.Options.Follow || r.Intent != musterv1.ImportRow_RETIRE {
-			p.addRow(r, file)
-		}
+		p.addRow(r)
 	}
-	if im.Options.Follow {
-		p.addRetirements(file)
-	}
-	// An empty file is more likely a failed export than a wish to retire everything.
-	if im.Options.Prune && !p.uncertain && im.Len() > 0 {
-		p.prune()
-	}
-	p.mentioned, p.firstRow, p.snapshot, p.nodes = nil, nil, nil, nil // the rest of a large import needs the memory
-	if err := p.dropConflicts(ctx); err != nil {
-		return nil, err
-	}
-	batch := ix.NewBatch(p.edits())
-	p.refusal = errors.Join(p.checkValid(), p.checkDisruption(), batch.CheckFits(limits))
-	if p.refusal == nil && !im.Options.ValidateOnly {
-		p.batch = batch
-	}
-	return p, nil
+	p.policy.retire(p)
+	p.file, p.mentioned, p.firstRow = nil, nil, nil // the rest of a large import needs the memory
+	return nil
 }
 
-func (p *plan) edits() (edits []*inventory.Edit) {
-	for _, s := range p.steps {
-		if s.edit != nil {
-			edits = append(edits, s.edit)
+// factsOf yields what some rows say of their machines.
+func (p *plan) factsOf(accepts func(*row) bool) iter.Seq[*musterv1.Instance] {
+	return func(yield func(*musterv1.Instance) bool) {
+		for r := range p.allRows {
+			if accepts(r) && !yield(r.facts) {
+				return
+			}
 		}
 	}
-	return edits
 }
 
-func (p *plan) addRow(r *row, file *match.File) {
-	found, matters := p.match(r, file)
+func (p *plan) addRow(r *row) {
+	found, matters := p.policy.find(p, r)
 	if !matters {
 		return
 	}
@@ -117,9 +81,9 @@ func (p *plan) addRow(r *row, file *match.File) {
 		problems = append(problems, found.Doubt)
 	}
 	if similar := found.SameMAC; similar != nil {
-		doubt := "it has a MAC of " + similar.DescribeTo(p.caller) + ", but other MACs too"
+		doubt := "it has a MAC of " + similar.DescribeTo(p.Caller) + ", but other MACs too"
 		notes = append(notes, doubt+", so it is taken for another machine")
-		if p.Options.Prune && similar.Source == p.Options.Source && !file.Names(similar.Name) {
+		if p.Options.Prune && similar.Source == p.Options.Source && !p.file.Names(similar.Name) {
 			p.mentioned[similar] = true
 			problems = append(problems, doubt+"; if it is that machine give the row its id, and if not leave that MAC out")
 		}
@@ -131,27 +95,28 @@ func (p *plan) addRow(r *row, file *match.File) {
 		return
 	}
 
-	s := &step{ImportResult: &musterv1.ImportResult{Location: r.Location, Name: r.facts.Name, Notes: notes}}
-	p.steps = append(p.steps, s)
+	res := &result{ImportResult: &musterv1.ImportResult{Location: r.Location, Name: r.facts.Name, Notes: notes}, row: r}
+	p.results = append(p.results, res)
 	switch {
 	case found.Retired != nil:
-		s.refuse(musterv1.ImportResult_SKIPPED, found.Retired.DescribeTo(p.caller)+" is retired; reinstate it to have it back")
-	case r.state == record.Retired && (isNew || p.Options.Approve), r.state == record.Pending && isNew && !p.Options.Approve:
-		s.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.state.String())
+		res.refuse(musterv1.ImportResult_SKIPPED, found.Retired.DescribeTo(p.Caller)+" is retired; reinstate it to have it back")
+	case p.policy.skips(r, isNew):
+		res.refuse(musterv1.ImportResult_SKIPPED, "the row is marked "+r.state.String())
 	case len(problems) > 0:
 		if p.Options.Prune && isNew && (len(r.Problems) > 0 || !record.IsName(r.facts.Name)) {
 			p.uncertain, problems = true, append(problems, "it could be any machine, so nothing is pruned")
 		}
-		s.refuse(musterv1.ImportResult_INVALID, problems...)
+		res.refuse(musterv1.ImportResult_INVALID, problems...)
 	default:
-		if err := p.decide(s, r, found); err != nil {
-			s.refuse(musterv1.ImportResult_INVALID, strings.Split(err.Error(), "\n")...)
+		if err := p.decide(res, found); err != nil {
+			res.refuse(musterv1.ImportResult_INVALID, strings.Split(err.Error(), "\n")...)
 		}
 	}
 }
 
-// decide gives the step of a valid row its edit.
-func (p *plan) decide(s *step, r *row, found match.Row) error {
+// decide gives the result of a valid row its step.
+func (p *plan) decide(res *result, found match.Row) error {
+	r := res.row
 	var machine any = r.facts.Name
 	var old *musterv1.Instance
 	if len(found.Live) > 0 {
@@ -161,89 +126,110 @@ func (p *plan) decide(s *step, r *row, found match.Row) error {
 		return errors.New("it is the same machine as " + first + "; keep one")
 	}
 	p.firstRow[machine] = r.Location
-
 	keepsProtocol := p.Options.Follow && old.GetBmc().GetUrl() != "" || hostOf(old.GetBmc().GetUrl()) == hostOf(r.values.Bmc.GetUrl())
 	if r.bareBMC && !keepsProtocol {
-		s.Notes = append(slices.Clip(s.Notes), "a BMC that is given as a bare address is taken to speak Redfish")
+		res.Notes = append(slices.Clip(res.Notes), "a BMC that is given as a bare address is taken to speak Redfish")
 	}
 	if old == nil {
-		return p.create(s, r)
+		return p.create(res)
 	}
 	writesName := !r.KeepName && (len(p.Options.Only) == 0 || slices.Contains(p.Options.Only, "name"))
-	return p.update(s, r, found.Live[0], writesName && found.MayRename)
+	return p.update(res, found.Live[0], writesName && found.MayRename)
 }
 
-func (p *plan) create(s *step, r *row) (err error) {
-	normal := r.values
+func (p *plan) addStep(res *result, action musterv1.ImportResult_Action, e inventory.Edit) {
+	res.Action, res.step = action, p.AddStep(e)
+	res.step.Location = res.Location
+}
+
+func (p *plan) addRetirement(old *inventory.Record, location string) *edit.Step {
+	res := &result{ImportResult: &musterv1.ImportResult{Location: location, Name: old.Name}}
+	p.results = append(p.results, res)
+	p.addStep(res, musterv1.ImportResult_RETIRED, inventory.Retirement(old))
+	return res.step
+}
+
+func (p *plan) create(res *result) (err error) {
+	r := res.row
+	res.created = r.values
 	if r.facts != r.values || r.nodeName != "" {
-		merged := r.mergeOver(&musterv1.Instance{Id: r.facts.Id, Cluster: r.facts.Cluster}, true)
-		r.addNodeName(merged)
-		normal, err = record.Normalize(merged)
+		in := proto.CloneOf(r.values)
+		in.Id, in.Cluster = r.facts.Id, cmp.Or(in.Cluster, r.facts.Cluster)
+		r.addNodeName(in, nil)
+		res.created, err = record.Normalize(in)
 		if err != nil {
 			return err
 		}
 	}
-	s.Action, s.edit, s.created = musterv1.ImportResult_CREATED, new(inventory.Creation(normal)), normal
-	return s.edit.Confine(p.caller)
+	p.addStep(res, musterv1.ImportResult_CREATED, edit.Write{Values: res.created, FromSource: p.Options.Source != ""}.Create())
+	return nil
 }
 
-func (p *plan) update(s *step, r *row, old *inventory.Record, rename bool) error {
-	merged := r.mergeOver(old.Instance, rename)
-	for _, f := range p.replaced {
-		if !slices.Contains(r.Keep, f.Column) {
-			f.RemoveMissing(merged, r.values)
-		}
-	}
-	r.addNodeName(merged)
-	if p.Options.Approve {
-		r.prepareApproval(old.Instance, merged)
-	}
-	if p.Options.Follow {
-		warning, err := p.follow(r, old.Instance, merged)
-		if err != nil {
-			return err
-		}
-		if warning != "" {
-			s.Warning = &warning
-		}
-	}
-	next, err := record.NormalizeOver(old.Instance, merged)
-	if err != nil {
+func (p *plan) update(res *result, old *inventory.Record, rename bool) error {
+	e, err := p.policy.update(p, res, p.writeOf(res.row, old, rename), old)
+	if err != nil || res.Action == musterv1.ImportResult_SKIPPED {
 		return err
 	}
-	next = wire.KeepUnknown(next, old.Instance)
-	s.Name = next.Name
-	action := musterv1.HistoryEntry_UPDATE
-	if p.Options.Approve {
-		action = musterv1.HistoryEntry_APPROVE
-		if err := p.approve(old.Instance, next); err != nil {
+	res.Name = e.Next.Name
+	if e.ChangesRecord() {
+		if old.CheckEtags(res.row.etag) != nil {
+			return errors.New("etag: " + old.Name + " has changed since this file was made; get it again, or remove the row's etag")
+		}
+		if err := p.Records.CheckRename(p.Caller, old, e.Next); err != nil {
 			return err
 		}
-	}
-	if proto.Equal(old.Instance, next) {
-		s.Action, s.Notes = musterv1.ImportResult_UNCHANGED, nil
+		p.addStep(res, musterv1.ImportResult_UPDATED, e)
 		return nil
 	}
-	if p.Options.CreateOnly {
-		s.refuse(musterv1.ImportResult_SKIPPED,
-			"it differs from the record of "+old.Name+", and only new machines are taken; change that record itself")
-		return nil
+	res.Action, res.Notes = musterv1.ImportResult_UNCHANGED, nil
+	if e.HasEffect() && p.Caller.Owns(old.Cluster) { // the record is to remember other fields as its source's
+		p.AddStep(e)
 	}
-	if err := p.index.CheckRename(p.caller, old, next); err != nil {
-		return err
-	}
-	s.Action, s.Changes = musterv1.ImportResult_UPDATED, fields.Diff(old.Instance, next)
-	s.edit = &inventory.Edit{Action: action, Old: old, Next: next}
-	return s.edit.Confine(p.caller)
+	return nil
 }
 
-// prune retires the source's records that no row is about.
-func (p *plan) prune() {
-	for r := range p.index.All() {
-		callersOwn := p.caller.Cluster == "" || r.Cluster == p.caller.Cluster
-		if r.Active() && r.Source == p.Options.Source && callersOwn && !p.mentioned[r] {
-			result := &musterv1.ImportResult{Name: r.Name, Action: musterv1.ImportResult_RETIRED}
-			p.steps = append(p.steps, &step{ImportResult: result, edit: new(inventory.Retirement(r))})
+// writeOf returns what a row writes to its record. The write has values of its own.
+func (p *plan) writeOf(r *row, old *inventory.Record, rename bool) edit.Write {
+	w := edit.Write{Values: proto.CloneOf(r.values), FromSource: p.Options.Source != "", Declarative: p.Options.Declarative}
+	w.Values.Id = ""
+	if !rename {
+		w.Values.Name = ""
+	}
+	if r.bareBMC && hostOf(old.Bmc.GetUrl()) == hostOf(r.values.Bmc.Url) {
+		w.Values.Bmc.Url = old.Bmc.Url
+	}
+	if !w.Declarative {
+		w.Clear = p.replaced
+	}
+	r.addNodeName(w.Values, old.Aliases)
+	kept, _ := fields.Select(r.Keep)
+	w.Keeps = func(part string) bool {
+		switch {
+		case part == "maintenance" && !w.Declarative && old.Maintenance.GetActor() != p.Caller.Name:
+			return true // a blank cell does not end somebody else's
+		case len(p.only) > 0 && (!p.only.Has(part) || len(p.replaced) > 0 && !p.replaced.Has(part)):
+			return true
+		default:
+			return kept.Has(part)
 		}
 	}
+	return w
+}
+
+// keepHardware makes a write say nothing about the hardware.
+func keepHardware(w *edit.Write) {
+	keeps := w.Keeps
+	w.Values.Hardware = nil
+	w.Keeps = func(part string) bool { return strings.HasPrefix(part, "hardware.") || keeps(part) }
+}
+
+// addNodeName lets a Node find its record although that has a prefix.
+func (r *row) addNodeName(values *musterv1.Instance, recorded []string) {
+	if r.nodeName == "" {
+		return
+	}
+	if len(values.Aliases) == 0 {
+		values.Aliases = slices.Clone(recorded)
+	}
+	values.Aliases = append(values.Aliases, r.nodeName)
 }

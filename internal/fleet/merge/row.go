@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -25,6 +23,7 @@ type row struct {
 	facts    *musterv1.Instance      // all that the row says, by which its record is found
 	values   *musterv1.Instance      // what the row writes
 	state    musterv1.Instance_State // as the file marks it
+	etag     string                  // of the record that the file was made from, if it says
 	nodeName string                  // its name before the prefix, if there is one
 	bareBMC  bool                    // it gave the BMC's host, but not how to speak to it
 	notes    []string
@@ -36,7 +35,7 @@ const maxRowProblems = 10
 
 func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *row {
 	in := cmp.Or(given.Instance, new(musterv1.Instance))
-	r := &row{ImportRow: given, state: in.State, problems: given.Problems}
+	r := &row{ImportRow: given, state: in.State, etag: in.Etag, problems: given.Problems}
 	given.Instance = nil
 	in.Cluster = cmp.Or(in.Cluster, caller.Cluster)
 	if req.NamePrefix != "" && in.Name != "" {
@@ -63,9 +62,6 @@ func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *mu
 		if f.Path != "name" || strings.TrimSpace(in.Name) != "" { // its id or hardware may find a record
 			r.problems = append(r.problems, f.Path+": "+f.Problem)
 		}
-	}
-	if req.Follow && r.values.ExternalId == "" {
-		r.problems = append(r.problems, "externalId: is required with follow")
 	}
 	r.problems, given.Problems = firstProblems(r.problems), firstProblems(given.Problems)
 	return r
@@ -114,70 +110,9 @@ func (r *row) word(field, value string) string {
 	return word
 }
 
-// mergeOver returns a record with the fields that the row has.
-func (r *row) mergeOver(old *musterv1.Instance, rename bool) *musterv1.Instance {
-	next, v := proto.CloneOf(old), proto.CloneOf(r.values)
-	if !rename {
-		v.Name = ""
-	}
-	if r.bareBMC && hostOf(old.Bmc.GetUrl()) == hostOf(v.Bmc.GetUrl()) {
-		v.Bmc.Url = ""
-	}
-	if v.Source != "" && v.Source != old.Source {
-		next.ExternalId = "" // it means nothing in another source
-	}
-	next.Addresses, v.Addresses, v.Id = mergeAddresses(next.Addresses, v.Addresses), nil, ""
-	clearListsThatAreIn(v.ProtoReflect(), next.ProtoReflect())
-	proto.Merge(next, v)
-	return next
-}
-
-// addNodeName lets a Node find its record although that has a prefix.
-func (r *row) addNodeName(in *musterv1.Instance) {
-	if r.nodeName != "" {
-		in.Aliases = append(in.Aliases, r.nodeName)
-	}
-}
-
-// clearListsThatAreIn prepares for proto.Merge, which appends to a list where a row replaces it.
-func clearListsThatAreIn(given, next protoreflect.Message) {
-	for field, value := range given.Range {
-		switch {
-		case field.IsList():
-			next.Clear(field)
-		case field.Message() != nil && !field.IsMap() && next.Has(field):
-			clearListsThatAreIn(value.Message(), next.Mutable(field).Message())
-		}
-	}
-}
-
 func hostOf(address string) string {
 	if u, err := url.Parse(address); err == nil {
 		return u.Hostname()
 	}
 	return address
-}
-
-// mergeAddresses replaces the addresses of each type and family that given has,
-// in place. A file with one IP column thus leaves IPv6 and ExternalIPs alone.
-func mergeAddresses(old, given []*musterv1.Address) (merged []*musterv1.Address) {
-	kind := func(a *musterv1.Address) string { return fmt.Sprint(a.Type, strings.Contains(a.Address, ":")) }
-	waiting := map[string][]*musterv1.Address{}
-	for _, a := range given {
-		waiting[kind(a)] = append(waiting[kind(a)], a)
-	}
-	replaced := maps.Clone(waiting)
-	for _, a := range old {
-		if k := kind(a); replaced[k] == nil {
-			merged = append(merged, a)
-		} else if len(waiting[k]) > 0 {
-			merged, waiting[k] = append(merged, waiting[k][0]), waiting[k][1:]
-		}
-	}
-	for _, a := range given {
-		if slices.Contains(waiting[kind(a)], a) {
-			merged = append(merged, a)
-		}
-	}
-	return merged
 }

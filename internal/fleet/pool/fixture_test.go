@@ -18,6 +18,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
@@ -133,7 +134,7 @@ func (f *fixture) add(name string, on bool) *machine {
 	m := &machine{Machine: bmcsim.NewMachine(uuid, on), name: name, bmc: bmcsim.NewRedfish(f.T, nil)}
 	m.bmc.Attach(m.Machine)
 	f.machines[name] = m
-	_, err := f.records.Create(ctx, admin, &musterv1.CreateInstanceRequest{Instance: &musterv1.Instance{
+	_, err := edit.Service{Ledger: f.Ledger, Now: time.Now}.Create(ctx, admin, &musterv1.CreateInstanceRequest{Instance: &musterv1.Instance{
 		Id: name, Name: name, Cluster: "prod", Pool: "p", Hardware: &musterv1.Hardware{SystemUuid: uuid},
 		Bmc: &musterv1.Bmc{Url: "redfish+http://" + m.bmc.Address(), Credentials: "lab"},
 	}})
@@ -142,7 +143,7 @@ func (f *fixture) add(name string, on bool) *machine {
 }
 
 func (f *fixture) setAs(caller auth.Caller, m *machine, path, fields string) error {
-	_, err := f.records.Update(ctx, caller, &musterv1.UpdateInstanceRequest{
+	_, err := edit.Service{Ledger: f.Ledger, Now: time.Now}.Update(ctx, caller, &musterv1.UpdateInstanceRequest{
 		Ref: m.name, Instance: parse(f, new(musterv1.Instance), fields), UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{path}},
 	})
 	return err

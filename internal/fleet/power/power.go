@@ -21,6 +21,7 @@ import (
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -39,13 +40,17 @@ func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.
 		return nil, refusal.OfField(refusal.Invalid, "state", "must be ON, OFF or UNKNOWN")
 	}
 	caller.Automatic = true
-	return inventory.New(s.Ledger).Change(ctx, caller, req, func(_ *inventory.Index, old *inventory.Record) ([]inventory.Edit, error) {
-		e := old.Edit(musterv1.HistoryEntry_POWER)
-		// A report replaces a BMC's reading of the same state, because a reading expires and a report does not.
-		if old.Power.GetState() != req.State || old.Power.Source == musterv1.Power_BMC {
-			e.Next.Power = &musterv1.Power{State: req.State, Source: musterv1.Power_REPORTED}
+	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Instance, error) {
+		old, err := inventory.IndexOf(tx.Snapshot).Target(caller, req.Ref, req.Etag)
+		if err != nil {
+			return nil, err
 		}
-		return []inventory.Edit{e}, nil
+		power := old.Power
+		// A report replaces a BMC's reading of the same state, because a reading expires and a report does not.
+		if power.GetState() != req.State || power.Source == musterv1.Power_BMC {
+			power = &musterv1.Power{State: req.State, Source: musterv1.Power_REPORTED}
+		}
+		return inventory.WritePower(tx, old, power)
 	})
 }
 
@@ -141,7 +146,8 @@ func rejectWrongBMC(uuid string, reading bmc.Reading) bmc.Reading {
 // store writes a change of state, unless the record has changed since the BMC was asked. It returns the record as it
 // is then. The history names the cause as the actor. store goes on even if ctx ends.
 func (s *Service) store(ctx context.Context, cause auth.Caller, asked *musterv1.Instance, reading bmc.Reading) *musterv1.Instance {
-	decide := func(ix *inventory.Index) ([]inventory.Edit, error) {
+	// decide returns nil if there is nothing to store.
+	decide := func(ix *inventory.Index) (*inventory.Record, *musterv1.Power) {
 		old, state := ix.First(record.ByID.Of(record.Fold(asked.Id)), inventory.All), reading.State
 		if old == nil || old.Etag != asked.Etag || !proto.Equal(old.Power, asked.Power) {
 			return nil, nil
@@ -152,18 +158,22 @@ func (s *Service) store(ctx context.Context, cause auth.Caller, asked *musterv1.
 		if state == 0 || state == old.Power.GetState() {
 			return nil, nil
 		}
-		e := old.Edit(musterv1.HistoryEntry_POWER)
-		e.Next.Power = &musterv1.Power{State: state, Source: musterv1.Power_BMC}
-		return []inventory.Edit{e}, nil
+		return old, &musterv1.Power{State: state, Source: musterv1.Power_BMC}
 	}
 	// Most readings change nothing, and need not wait for a turn to write.
-	if edits, _ := decide(inventory.New(s.Ledger).Latest()); len(edits) == 0 {
+	if old, _ := decide(inventory.New(s.Ledger).Latest()); old == nil {
 		return asked
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
 	defer cancel()
 	actor := auth.Caller{Name: cause.Name, Reason: cause.Reason, Automatic: true}
-	stored, err := inventory.New(s.Ledger).Write(ctx, actor, false, decide)
+	stored, err := changelog.Apply(ctx, s.Ledger, actor, false, func(tx *changelog.Tx) (*musterv1.Instance, error) {
+		old, power := decide(inventory.IndexOf(tx.Snapshot))
+		if old == nil {
+			return nil, nil
+		}
+		return inventory.WritePower(tx, old, power)
+	})
 	if err != nil {
 		s.Log.Warn("a BMC's reading was not stored", "instance", asked.Name, "error", err)
 	}

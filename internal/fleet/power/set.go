@@ -127,7 +127,7 @@ func (sw *switching) refuse(cause error) error {
 // reading too.
 func (sw *switching) check(s *ledger.Snapshot, command bmc.Command) (*inventory.Record, error) {
 	records := inventory.IndexOf(s)
-	r, err := records.Target(sw.caller, sw.req)
+	r, err := records.Target(sw.caller, sw.req.Ref, sw.req.Etag)
 	if err != nil {
 		return nil, err
 	}

@@ -81,7 +81,7 @@ func ParseIP(value string) (netip.Addr, bool) {
 	return ip.Unmap(), err == nil && ip.Zone() == ""
 }
 
-// HasAddress reports whether a list has an address. It compares only the fields that this daemon knows.
+// HasAddress reports whether a list has an address.
 func HasAddress(addresses []*musterv1.Address, a *musterv1.Address) bool {
 	return slices.ContainsFunc(addresses, func(b *musterv1.Address) bool { return a.Type == b.Type && a.Address == b.Address })
 }

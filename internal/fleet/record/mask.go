@@ -28,22 +28,6 @@ func CheckPaths(parameter string, paths []string) ([]string, error) {
 	return paths, bad.Err(refusal.Invalid)
 }
 
-// PopulatedPaths returns the paths of the fields that are set.
-func PopulatedPaths(m protoreflect.Message) (paths []string) {
-	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		// An empty maintenance has a meaning: the machine is in maintenance, for no stated reason.
-		if !hasSubfields(field) || field.Name() == "maintenance" {
-			paths = append(paths, string(field.Name()))
-			return true
-		}
-		for _, path := range PopulatedPaths(value.Message()) {
-			paths = append(paths, string(field.Name())+"."+path)
-		}
-		return true
-	})
-	return paths
-}
-
 func hasSubfields(field protoreflect.FieldDescriptor) bool {
 	return field.Message() != nil && field.Cardinality() != protoreflect.Repeated
 }
@@ -57,9 +41,14 @@ func CopyField(to, from protoreflect.Message, path string) (problem string) {
 		return "is not a field; " + refusal.Suggest(name, apijson.FieldNames(to.Descriptor()))
 	case nested && !hasSubfields(field):
 		return "is not a field; " + field.JSONName() + " can only be replaced whole"
-	case nested && !to.Has(field) && !from.Has(field):
-		// Only check the path. Clearing maintenance.reason must not start a maintenance.
-		return CopyField(to.NewField(field).Message(), from.Get(field).Message(), rest)
+	case nested && !to.Has(field):
+		// Clearing maintenance.reason must not start a maintenance.
+		created := to.NewField(field)
+		problem = CopyField(created.Message(), from.Get(field).Message(), rest)
+		if proto.Size(created.Message().Interface()) > 0 {
+			to.Set(field, created)
+		}
+		return problem
 	case nested:
 		return CopyField(to.Mutable(field).Message(), from.Get(field).Message(), rest)
 	case from.Has(field):

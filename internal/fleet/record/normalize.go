@@ -36,11 +36,22 @@ const (
 	maxText      = 512
 	maxNotes     = 4 << 10
 	maxRackUnit  = 999
+	// MaxParts is more than a record's fields and keys together.
+	MaxParts = 1000
 )
 
 // A Checker normalises the fields of a record, and collects what is wrong with them.
 type Checker struct {
 	refusal.Fields
+	// isPartial leaves out the checks that need the whole record.
+	isPartial bool
+}
+
+// NormalizePartial is Normalize for the fields that a write gives to an existing record.
+func NormalizePartial(in *musterv1.Instance) (*musterv1.Instance, error) {
+	c := Checker{isPartial: true}
+	out := c.Instance(in)
+	return out, c.Err(refusal.Invalid)
 }
 
 // Normalize returns the input fields of a record in their stored form. It does
@@ -61,6 +72,7 @@ func NormalizeOver(old, in *musterv1.Instance) (*musterv1.Instance, error) {
 	if err != nil {
 		return nil, err
 	}
+	next.ProviderId = cmp.Or(next.ProviderId, nodekeys.ProviderID(next.Id))
 	next.State, next.Power, next.Etag = old.State, old.Power, old.Etag
 	next.CreateTime, next.UpdateTime, next.RetireTime = old.CreateTime, old.UpdateTime, old.RetireTime
 	if next.Maintenance != nil {
@@ -104,7 +116,7 @@ func (c *Checker) Instance(in *musterv1.Instance) *musterv1.Instance {
 	if strings.Contains(out.ProviderId, " ") {
 		c.Add("providerId", "%s has a space; copy the Node's spec.providerID exactly", refusal.Quote(out.ProviderId))
 	}
-	if id, ours := nodekeys.ParseProviderID(out.ProviderId); ours {
+	if id, ours := nodekeys.ParseProviderID(out.ProviderId); ours && !c.isPartial {
 		if out.Id == "" && id != "" && len(content.IsLabelValue(id)) == 0 {
 			out.Id = id // the way to register a machine again for a Node that muster once served
 		} else if out.Id == "" || !strings.EqualFold(id, out.Id) {
@@ -147,7 +159,9 @@ func (c *Checker) dnsName(path, value string) string {
 
 func (c *Checker) name(value string) string {
 	if strings.TrimSpace(value) == "" {
-		c.Add("name", "is required; give the machine's host name")
+		if !c.isPartial {
+			c.Add("name", "is required; give the machine's host name")
+		}
 		return ""
 	}
 	return c.dnsName("name", value)
@@ -182,6 +196,9 @@ func (c *Checker) bmc(in *musterv1.Bmc) *musterv1.Bmc {
 	out := &musterv1.Bmc{Url: bmc.WithScheme(strings.TrimSpace(in.GetUrl())), Credentials: c.Word("bmc.credentials", in.GetCredentials())}
 	if out.Url == "" && out.Credentials == "" {
 		return nil
+	}
+	if out.Url == "" && c.isPartial {
+		return out
 	}
 	if err := bmc.CheckURL(out.Url); err != nil {
 		c.Add("bmc.url", "%v", err)

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/merge"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -49,7 +51,7 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 		return err
 	}
 	req := &musterv1.ImportInstancesRequest{Rows: rows, CreateOnly: true, SkipInvalid: hasRecords}
-	report, err := merge.Apply(ctx, l, auth.Caller{Name: token.SeedActor, Seeding: true}, req)
+	report, err := merge.Apply(ctx, edit.Service{Ledger: l, Now: time.Now}, auth.Caller{Name: token.SeedActor, Seeding: true}, req)
 	if err != nil {
 		return err
 	}

@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
@@ -46,16 +48,16 @@ func TestAPurgedMachineStaysGone(t *testing.T) {
 				profile.Table.Schema())...)
 			must(t, err)
 			defer l.Close()
-			inv := inventory.New(l)
+			inv, edits := inventory.New(l), edit.Service{Ledger: l, Now: time.Now}
 			plant := func() error {
 				return Inventory(ctx, l, func(context.Context) ([]*musterv1.ImportRow, error) { return rows, nil }, log)
 			}
 
 			must(t, errors.Join(
-				failure(inv.Create(ctx, caller, &musterv1.CreateInstanceRequest{Instance: &musterv1.Instance{Name: "first"}})),
+				failure(edits.Create(ctx, caller, &musterv1.CreateInstanceRequest{Instance: &musterv1.Instance{Name: "first"}})),
 				plant(),
-				failure(inv.Retire(ctx, caller, &musterv1.RetireInstanceRequest{Ref: "gone"})),
-				failure(inv.Purge(ctx, caller, &musterv1.PurgeInstanceRequest{Ref: "gone"})),
+				failure(edits.Retire(ctx, caller, &musterv1.RetireInstanceRequest{Ref: "gone"})),
+				failure(edits.Purge(ctx, caller, &musterv1.PurgeInstanceRequest{Ref: "gone"})),
 				plant(), plant(),
 			))
 			if in, err := inv.Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: "gone"}); err == nil {

@@ -42,6 +42,8 @@ type imports struct {
 	*btree.Map[string, *musterv1.Source]
 }
 
+func keyOf(name, cluster string) string { return name + " " + cluster }
+
 func importsOf(s *ledger.Snapshot) imports { return s.Table(bucket).(imports) }
 
 func (all imports) Fork() ledger.Table { return imports{all.Copy()} }
@@ -78,7 +80,7 @@ func NoteImport(ctx context.Context, l *ledger.Ledger, caller auth.Caller, sourc
 	if err != nil {
 		return err
 	}
-	key := source.Name + " " + caller.Cluster
+	key := keyOf(source.Name, caller.Cluster)
 	return l.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
 		ops, all := []store.Op{{Bucket: bucket, Key: key, Value: value}}, importsOf(s)
 		if _, known := all.Get(key); !known && all.Len() >= maxImports {

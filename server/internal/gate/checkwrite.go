@@ -1,34 +1,38 @@
 package gate
 
 import (
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/api/wire"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// CheckWrite refuses an audited request that has fields from a newer client, which would
-// be ignored, or that has a token's secret in it, which would be stored and logged.
+// CheckWrite refuses a write from a role that may only preview it. It also refuses an audited request that has a field which
+// this daemon would ignore, or that has a token's secret in it, which would be stored and logged.
 func (c *Call) CheckWrite(req proto.Message) error {
-	if !c.request.Rule.Audited || c.request.Rule.Opaque {
+	rule := c.request.Rule
+	preview, canPreview := req.(interface{ GetValidateOnly() bool })
+	if slices.Contains(rule.PreviewRoles, c.Caller.Role) && (!canPreview || !preview.GetValidateOnly()) {
+		return c.roleError()
+	}
+	if !rule.Audited || rule.Opaque {
 		return nil
 	}
 	// Walking with paths is slow, and is needed only to name the field.
 	encoded, err := proto.Marshal(req)
-	if err == nil && !token.HasSecret(string(encoded)) && !wire.HasUnknown(req) {
+	if err == nil && !token.HasSecret(string(encoded)) && !hasUnknown(req.ProtoReflect()) {
 		return nil
 	}
 	return protorange.Range(req.ProtoReflect(), func(v protopath.Values) error {
 		last := v.Index(-1)
 		text, _ := last.Value.Interface().(string)
 		switch {
-		case last.Step.Kind() == protopath.UnknownAccessStep && v.Len() > 2 && maySendBack(req):
 		case last.Step.Kind() == protopath.UnknownAccessStep:
 			return refusal.New(refusal.Invalid, "%s has a field that this daemon does not know; upgrade the daemon", v.Path[:v.Len()-1])
 		case token.HasSecret(text) || last.Step.Kind() == protopath.MapIndexStep && token.HasSecret(last.Step.MapIndex().String()):
@@ -38,13 +42,21 @@ func (c *Call) CheckWrite(req proto.Message) error {
 	})
 }
 
-// maySendBack reports whether a request may hold a record just as it was read, with the
-// fields that a later daemon stored in it. The inventory checks that those are unchanged.
-func maySendBack(req proto.Message) bool {
-	switch req.(type) {
-	case *musterv1.PutInstanceRequest, *musterv1.UpdateInstanceRequest:
-		return true
-	default:
-		return false
+// hasUnknown also looks within the message. It passes over maps, because the API's hold only strings.
+func hasUnknown(m protoreflect.Message) bool {
+	for i, fields := 0, m.Descriptor().Fields(); i < fields.Len(); i++ {
+		field := fields.Get(i)
+		switch {
+		case field.Message() == nil || field.IsMap() || !m.Has(field):
+		case field.IsList():
+			for j, list := 0, m.Get(field).List(); j < list.Len(); j++ {
+				if hasUnknown(list.Get(j).Message()) {
+					return true
+				}
+			}
+		case hasUnknown(m.Get(field).Message()):
+			return true
+		}
 	}
+	return len(m.GetUnknown()) > 0
 }

@@ -23,6 +23,8 @@ type Rule struct {
 	Public bool
 	// Roles may make the request.
 	Roles []string
+	// PreviewRoles may make it only with validateOnly.
+	PreviewRoles []string
 	// Audited requests change something, or give out secrets. They are logged, and checked by CheckWrite.
 	Audited bool
 	// Opaque requests are not checked by CheckWrite, because their content may rightly hold a token.
@@ -111,11 +113,15 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	}
 	c.gate.Usage.Record(snapshot, c.Token.Name, c.Secret)
 	c.Caller = token.CallerOf(c.Token)
-	if !slices.Contains(rule.Roles, c.Token.Role) {
-		return ctx, refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
-			c.Token.Name, c.Token.Role, c.request.Method, strings.Join(rule.Roles, ", "))
+	if !slices.Contains(rule.Roles, c.Token.Role) && !slices.Contains(rule.PreviewRoles, c.Token.Role) {
+		return ctx, c.roleError()
 	}
 	return ctx, c.readChange()
+}
+
+func (c *Call) roleError() error {
+	return refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
+		c.Caller.Name, c.Caller.Role, c.request.Method, strings.Join(c.request.Rule.Roles, ", "))
 }
 
 // readChange gives the caller of an audited request its change's id and reason.

@@ -35,6 +35,9 @@ var refusalCodes = map[refusal.Kind]codes.Code{
 func Status(err error) *status.Status {
 	if r, ok := errors.AsType[*refusal.Error](err); ok {
 		st := status.New(refusalCodes[r.Kind], token.Redact(r.Message))
+		if r.Detail != nil {
+			st = withDetail(st, protoadapt.MessageV1Of(r.Detail))
+		}
 		switch r.Kind {
 		case refusal.TooFrequent:
 			return withDetail(st, &errdetails.RetryInfo{RetryDelay: durationpb.New(time.Second)})

@@ -15,9 +15,9 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/merge"
 	"github.com/muster-ccm/muster/internal/fleet/source"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
@@ -42,8 +42,8 @@ var errTooSlow = status.Errorf(codes.DeadlineExceeded,
 
 // A Handler serves ImportInstances.
 type Handler struct {
-	Ledger *ledger.Ledger
-	Queue  *Queue
+	Edits edit.Service
+	Queue *Queue
 }
 
 type receiver = func() (*musterv1.ImportInstancesRequest, error)
@@ -60,16 +60,16 @@ func (h Handler) Import(ctx context.Context, caller auth.Caller, receive receive
 		defer saveMemory()()
 	}
 	if err == nil {
-		report, err = im.Run(ctx, h.Ledger)
+		report, err = im.Run(ctx, h.Edits)
 	}
 	logImport(gate.CallOf(ctx), im, report, err)
 	if err == nil && report.Refusal == "" && !im.Options.ValidateOnly && im.Options.Source != "" {
 		// The import has been made, so it must not be reported as failed.
 		done := &musterv1.Source{
 			Name: im.Options.Source, Fields: im.Fields(), EverySeconds: im.Options.EverySeconds,
-			Invalid: int32(im.Counts()[musterv1.ImportResult_INVALID]),
+			Invalid: int32(im.LeftOut()),
 		}
-		if err := source.NoteImport(ctx, h.Ledger, caller, done); err != nil {
+		if err := source.NoteImport(ctx, h.Edits.Ledger, caller, done); err != nil {
 			gate.CallOf(ctx).Log("sourceError", err)
 		}
 	}

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/muster-ccm/muster/internal/api/apijson"
 	"github.com/muster-ccm/muster/internal/api/wire"
@@ -108,10 +108,12 @@ func writeReport(to io.Writer, report *musterv1.ImportInstancesResponse) error {
 			return err
 		}
 	}
-	refusal, err := jsonOptions.Marshal(wrapperspb.String(report.Refusal))
+	report.Results = nil
+	rest, err := jsonOptions.Marshal(report)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(w, "],\"refusal\":%s}\n", refusal)
+	_, rest, _ = bytes.Cut(rest, []byte("[")) // results is the first field
+	fmt.Fprintf(w, "%s\n", rest)
 	return w.Flush()
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -94,7 +95,7 @@ func (e *exchange) decodeWith(body []byte, req proto.Message) error {
 		return err
 	}
 
-	if err := e.decodeBody(body, req.ProtoReflect()); err != nil {
+	if err := e.decodeBody(body, req.ProtoReflect(), query.Has("updateMask") || query.Has("update_mask")); err != nil {
 		return err
 	}
 	for name, value := range e.pathValues {
@@ -102,32 +103,63 @@ func (e *exchange) decodeWith(body []byte, req proto.Message) error {
 			return err
 		}
 	}
-	return applyQuery(query, req.ProtoReflect())
+	if err := applyQuery(query, req.ProtoReflect()); err != nil {
+		return err
+	}
+	return e.applyIfMatch(req.ProtoReflect())
+}
+
+// applyIfMatch makes the header If-Match a write's etag.
+func (e *exchange) applyIfMatch(req protoreflect.Message) error {
+	header := strings.Join(e.r.Header.Values("If-Match"), ",")
+	etag, field := strings.Trim(strings.TrimPrefix(header, "W/"), `"`), req.Descriptor().Fields().ByName("etag")
+	switch {
+	case e.r.Header["If-Match"] == nil || e.r.Method == http.MethodGet:
+	case field == nil:
+		return refusal.OfField(refusal.Invalid, "If-Match", "does not go with this route, which takes no etag; remove it")
+	case header == "*" && e.r.Method != http.MethodPut: // only a PUT would create what is not there
+	case etag == "" || strings.ContainsAny(etag, `*,"`):
+		return refusal.OfField(refusal.Invalid, "If-Match", "%s is not one etag; send the one that you read", refusal.Quote(header))
+	case req.Has(field) && req.Get(field).String() != etag:
+		return refusal.OfField(refusal.Stale, "If-Match", "differs from the request's etag, so one of them is stale; send only the current one")
+	default:
+		req.Set(field, protoreflect.ValueOfString(etag))
+	}
+	return nil
 }
 
 // decodeBody reads the body as JSON, whatever Content-Type curl gave it.
-func (e *exchange) decodeBody(body []byte, req protoreflect.Message) error {
-	if e.Route.Body == "" {
+func (e *exchange) decodeBody(body []byte, req protoreflect.Message, queryHasMask bool) (err error) {
+	if e.Route.Body == "" || len(body) == 0 {
 		return nil
 	}
-	target := req
-	if len(body) > 0 {
-		if e.Route.Body != "*" {
-			target = req.Mutable(apijson.Field(req.Descriptor(), e.Route.Body)).Message()
-		}
-		if err := apijson.Unmarshal(body, target.Interface()); err != nil {
+	target, fields := req, req.Descriptor().Fields()
+	if e.Route.Body != "*" {
+		target = req.Mutable(apijson.Field(req.Descriptor(), e.Route.Body)).Message()
+	}
+	clear, mask := fields.ByName("clear"), fields.ByName("update_mask")
+	var cleared []string
+	if clear != nil && !queryHasMask {
+		body, cleared, err = takeCleared(body, target.Descriptor())
+		if err != nil {
 			return err
 		}
 	}
-	if e.Route.Verb != http.MethodPatch {
+	if err := apijson.Unmarshal(body, target.Interface()); err != nil {
+		return err
+	}
+	for _, path := range cleared {
+		req.Mutable(clear).List().Append(protoreflect.ValueOfString(path))
+	}
+	if mask == nil || clear != nil || queryHasMask {
 		return nil
 	}
-	// A PATCH changes the fields that its body names, unless the query has an updateMask.
-	mask, err := runtime.FieldMaskFromRequestBody(bytes.NewReader(body), target.Interface())
+	// A resource without maps or lists needs no more than a mask of the fields that the body names.
+	named, err := runtime.FieldMaskFromRequestBody(bytes.NewReader(body), target.Interface())
 	if err != nil {
 		return refusal.OfField(refusal.Invalid, "body", "%.200v", err)
 	}
-	req.Set(apijson.Field(req.Descriptor(), "updateMask"), protoreflect.ValueOfMessage(mask.ProtoReflect()))
+	req.Set(mask, protoreflect.ValueOfMessage(named.ProtoReflect()))
 	return nil
 }
 

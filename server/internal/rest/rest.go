@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -97,6 +98,9 @@ func (h *handler) serveUnary(ctx context.Context, e *exchange) {
 		resp, err = e.Unary(ctx, req)
 		return err
 	})
+	if tagged, ok := resp.(interface{ GetEtag() string }); ok && tagged.GetEtag() != "" {
+		e.w.Header().Set("ETag", strconv.Quote(tagged.GetEtag()))
+	}
 	switch {
 	case err != nil:
 		e.fail(err)

@@ -1,25 +1,22 @@
 package services
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
-	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
-	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/version"
@@ -43,7 +40,7 @@ func reading[Req, Resp any](machines *inventory.Inventory, f func(*inventory.Ind
 	}
 }
 
-// withStatus adds the machine's Node, its state in its pool and its warning to the record that a handler returns.
+// withStatus adds the machine's Node, its state in its pool, its warning and its source's fields to the record that a handler returns.
 func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Instance]) handler[Req, *musterv1.Instance] {
 	return func(ctx context.Context, caller auth.Caller, req Req) (*musterv1.Instance, error) {
 		in, err := handle(ctx, caller, req)
@@ -51,13 +48,13 @@ func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Insta
 			return nil, err
 		}
 		snapshot := pools.Ledger.Latest()
-		in = nodes.NewView(snapshot, caller, time.Now()).WithNode(in)
-		in = pools.View(snapshot, caller).WithStatus(in)
-		if warning := cmp.Or(address.Warning(snapshot, caller, in), profile.Warning(snapshot, in)); warning != nil {
-			in = proto.CloneOf(in)
-			in.Warning = warning
+		answer := new(musterv1.Instance)
+		wire.Share(answer, pools.View(snapshot, caller).WithStatus(nodes.NewView(snapshot, caller, time.Now()).WithNode(in)))
+		answer.Warning = edit.WarningOf(snapshot, caller, in)
+		if stored := inventory.IndexOf(snapshot).First(record.ByID.Of(record.Fold(in.Id)), inventory.All); stored != nil {
+			answer.SourceFields = stored.Given
 		}
-		return in, nil
+		return answer, nil
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/changes"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
@@ -44,6 +45,8 @@ var (
 	signIn      = gate.Rule{Roles: viewer.Roles, Audited: true}
 	adminRead   = gate.Rule{Roles: []string{token.Admin}}
 	admin       = gate.Rule{Roles: []string{token.Admin}, Audited: true}
+
+	editorOrPreview = gate.Rule{Roles: editor.Roles, PreviewRoles: []string{token.Viewer}, Audited: true}
 
 	provisionerRead   = gate.Rule{Roles: []string{token.Admin, token.Provisioner}}
 	provisioner       = gate.Rule{Roles: provisionerRead.Roles, Audited: true}
@@ -97,11 +100,12 @@ func (d Daemon) Methods() []rpc.Method {
 	pools, finder := d.pools(), d.Search()
 	addresses := address.Service{Ledger: l, Now: time.Now}
 	fleet := nodes.NewService(l, time.Now)
-	changeLog := changes.Service{Ledger: l, Now: time.Now}
+	edits := edit.Service{Ledger: l, Now: time.Now, Search: finder}
+	changeLog := changes.Service{Ledger: l, Now: time.Now, Edits: edits}
 	sources := source.Service{Ledger: l}
 	power := &power.Service{Ledger: l, Prober: d.Prober, Log: d.Log}
-	enrolment := enroll.Service{Ledger: l}
-	importer := imports.Handler{Ledger: l, Queue: imports.NewQueue()}
+	enrolment := enroll.Service{Edits: edits}
+	importer := imports.Handler{Edits: edits, Queue: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
 	subnets := subnet.Subnets{Ledger: l, AreNeededBy: profile.NeedsSubnets}
 	tokens := token.Tokens{Ledger: l, Usage: d.Usage}
@@ -116,16 +120,17 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.ServerStream("WatchInstances", "GET /v1/instances:watch", viewerOrCCM, machines.Watch),
 		rpc.Unary("ResolveNode", "POST /v1/nodes:resolve body=*", viewerOrCCM, reading(machines, match.Resolve)),
 
-		rpc.Unary("CreateInstance", "POST /v1/instances body=instance", editor, withStatus(pools, machines.Create)),
-		rpc.Unary("PutInstance", "PUT /v1/instances/{ref} body=instance", editor, withStatus(pools, machines.Put)),
-		rpc.Unary("UpdateInstance", "PATCH /v1/instances/{ref} body=instance", editor, withStatus(pools, machines.Update)),
-		rpc.Unary("RetireInstance", "DELETE /v1/instances/{ref}", editor, withStatus(pools, machines.Retire)),
-		rpc.Unary("ReinstateInstance", "POST /v1/instances/{ref}:reinstate body=*", editor, withStatus(pools, machines.Reinstate)),
-		rpc.Unary("PurgeInstance", "POST /v1/instances/{ref}:purge body=*", editor, machines.Purge),
+		rpc.Unary("CreateInstance", "POST /v1/instances body=instance", editor, withStatus(pools, edits.Create)),
+		rpc.Unary("PutInstance", "PUT /v1/instances/{ref} body=instance", editor, withStatus(pools, edits.Put)),
+		rpc.Unary("UpdateInstance", "PATCH /v1/instances/{ref} body=instance", editor, withStatus(pools, edits.Update)),
+		rpc.Unary("RetireInstance", "DELETE /v1/instances/{ref}", editor, withStatus(pools, edits.Retire)),
+		rpc.Unary("ReinstateInstance", "POST /v1/instances/{ref}:reinstate body=*", editor, withStatus(pools, edits.Reinstate)),
+		rpc.Unary("PurgeInstance", "POST /v1/instances/{ref}:purge body=*", editor, edits.Purge),
+		rpc.Unary("EditInstances", "POST /v1/instances:edit body=*", editorOrPreview, edits.Edit),
 		rpc.ClientStream("ImportInstances", "POST /v1/instances:import body=*", editor, importer.Import),
 
-		rpc.Unary("MoveInstance", "POST /v1/instances/{ref}:move body=*", editor, withStatus(pools, changeLog.Move)),
-		rpc.Unary("ConfirmInstance", "POST /v1/instances/{ref}:confirm body=*", editor, withStatus(pools, changeLog.Confirm)),
+		rpc.Unary("MoveInstance", "POST /v1/instances/{ref}:move body=*", editor, withStatus(pools, edits.Move)),
+		rpc.Unary("ConfirmInstance", "POST /v1/instances/{ref}:confirm body=*", editor, withStatus(pools, edits.Confirm)),
 		rpc.Unary("ListChanges", "GET /v1/changes", viewer, changeLog.List),
 		rpc.Unary("GetChange", "GET /v1/changes/{ref}", viewer, changeLog.Get),
 		rpc.Unary("UndoChange", "POST /v1/changes/{ref}:undo body=*", editor, changeLog.Undo),
@@ -140,7 +145,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("GetVersion", "GET /v1/version", anyToken, getVersion),
 
 		rpc.Unary("EnrollInstance", "POST /v1/instances:enroll body=instance", enroller, enrollWithTokenSettings(enrolment)),
-		rpc.Unary("ApproveInstance", "POST /v1/instances/{ref}:approve body=*", editor, withStatus(pools, enrolment.Approve)),
+		rpc.Unary("ApproveInstance", "POST /v1/instances/{ref}:approve body=*", editor, withStatus(pools, edits.Approve)),
 
 		rpc.Unary("CheckPower", "POST /v1/instances/{ref}:checkPower body=*", viewerOrCCM, power.Check),
 		rpc.Unary("ReportPower", "POST /v1/instances/{ref}:reportPower body=*", editor, withStatus(pools, power.Report)),

@@ -1,23 +1,35 @@
 package nodes
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// CheckMove refuses to take a machine away from a Node that is in use. It believes the last
-// report even of a silent cluster, because a shim that is down says nothing about the cluster's pods.
-func (v *View) CheckMove(in *musterv1.Instance, destination string) error {
-	for _, n := range v.NodesOf(in) {
-		if n.Ready && destination != "" && n.Cluster != destination {
-			return refusal.New(refusal.WrongState, "its Node %s in the cluster %s was Ready when last reported; "+
-				"drain and delete that Node first, or use muster move --force", n.Name, refusal.Quote(n.Cluster))
-		}
+// This file has what a write of a record needs to know of the machine's Nodes.
+
+// DescribeNode names a machine's Node in a message, as far as the caller may know of it.
+func (v *View) DescribeNode(n *musterv1.Node) string {
+	if !v.sees(n.Cluster) {
+		return "its Node in another cluster"
 	}
-	return nil
+	return fmt.Sprintf("its Node %s in the cluster %s", n.Name, refusal.Quote(n.Cluster))
+}
+
+// CompareUUID says whether a machine's Nodes have a system UUID, or have only other ones. If either side has none or a
+// placeholder, it says neither.
+func (v *View) CompareUUID(in *musterv1.Instance, uuid string) (agrees, differs bool) {
+	for _, n := range v.NodesOf(in) {
+		if key := smbios.UUIDKey(uuid); key != "" && key == smbios.UUIDKey(n.SystemUuid) {
+			return true, false
+		}
+		differs = differs || smbios.DifferentUUIDs(uuid, n.SystemUuid)
+	}
+	return false, differs
 }
 
 // ProviderIDAfterMove drops a providerID that is from the cluster which a machine is leaving.

@@ -1,0 +1,166 @@
+// Package edit makes every change to records. A single write, an edit of many machines, an import, an enrolment and an
+// undo differ only in how they plan their steps. Run then takes each through the same four stages:
+//
+//  1. Plan. The request adds a Step for each record that it wants changed.
+//  2. Guard. A step is refused if it is beyond the caller's rights, would harm a running machine, or takes a value that
+//     must be unique. The steps that are left are counted against their clusters' budgets.
+//  3. Sum up. The plan gets its impact, its warnings and its digest.
+//  4. Commit, as one change. On bbolt that is one commit.
+//
+// The package stands above inventory and nodes, because the guard needs both the records and what their Nodes report.
+package edit
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/search"
+	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
+)
+
+// A Service changes the records in a ledger.
+type Service struct {
+	Ledger *ledger.Ledger
+	Now    func() time.Time
+	// Search selects the machines of an edit that has a filter.
+	Search search.Service
+}
+
+// Options are what a caller says about the guard.
+type Options struct {
+	// Force lets through all that the guard would refuse or want confirmed.
+	Force bool
+	// Confirm is the digest of a preview. The change is made only if it still does just that.
+	Confirm      string
+	ValidateOnly bool
+	// Source is the source that writes, if one does. What it disturbs without a confirmation is counted over a day.
+	Source string
+}
+
+// A Request is one change to make.
+type Request struct {
+	Options
+	// AddSteps plans the change. It may be called more than once, each time with a new Plan.
+	AddSteps func(*Plan) error
+	// Check is optional. It sees the steps once they are judged, and may refuse the whole change.
+	Check func(*Plan) error
+	// Large has the change planned on a snapshot, while other writes go on.
+	Large bool
+	// IsOutdatedBy is optional, for a large change. It reports whether other writes would alter the plan although they
+	// have touched none of its records.
+	IsOutdatedBy func(now *inventory.Index) bool
+}
+
+// plansOutsideWriter is how often a large change is planned on a snapshot. If other writes keep changing its machines, it is
+// then planned inside the ledger's single writer, where nothing can overtake it.
+const plansOutsideWriter = 2
+
+// ErrOvertaken refuses a step that another write has overtaken, after the first of several commits.
+var ErrOvertaken = refusal.New(refusal.Stale, "another change got in the way; run this one again to complete it")
+
+var errOutdated = errors.New("the plan is outdated")
+
+// Run makes a change. If the change is refused as a whole, or fails after the first of several commits, Run returns the
+// plan as well as the error.
+func (s Service) Run(ctx context.Context, caller auth.Caller, req Request) (*Plan, error) {
+	caller = changelog.WithID(caller)
+	p, rest, err := s.begin(ctx, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	if p.Refusal != nil || req.ValidateOnly {
+		return p, p.Refusal
+	}
+	if p.Impact.Machines > 0 {
+		p.ChangeID = caller.ChangeID
+	}
+	return p, s.complete(ctx, p, rest)
+}
+
+// begin plans a change, and makes its first commit. It returns the edits that did not fit into that.
+func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*Plan, inventory.Batch, error) {
+	for attempt := 0; req.Large && attempt < plansOutsideWriter; attempt++ {
+		snapshot, err := s.Ledger.Read(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		if attempt > 0 { // a request always reads the same snapshot
+			snapshot = s.Ledger.Latest()
+		}
+		p, err := s.plan(ctx, snapshot, caller, req)
+		if err != nil || len(p.batch) == 0 || req.ValidateOnly {
+			return p, nil, err
+		}
+		rest, err := changelog.Apply(ctx, s.Ledger, caller, false, func(tx *changelog.Tx) (inventory.Batch, error) {
+			if req.IsOutdatedBy != nil && req.IsOutdatedBy(inventory.IndexOf(tx.Snapshot)) {
+				return nil, errOutdated
+			}
+			rest, overtaken, err := p.write(tx, p.batch, s.Ledger.Limits())
+			if len(overtaken) > 0 {
+				return nil, errOutdated
+			}
+			return rest, err
+		})
+		if !errors.Is(err, errOutdated) {
+			return p, rest, err
+		}
+	}
+
+	type begun struct {
+		plan *Plan
+		rest inventory.Batch
+	}
+	b, err := changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (b begun, err error) {
+		b.plan, err = s.plan(ctx, tx.Snapshot, caller, req)
+		if err == nil {
+			b.rest, _, err = b.plan.write(tx, b.plan.batch, s.Ledger.Limits())
+		}
+		return b, err
+	})
+	if len(b.rest) > 0 {
+		// The writer goes on to change the index that it planned on, so later commits must not take it for unchanged.
+		b.plan.Records = new(inventory.Index)
+	}
+	return b.plan, b.rest, err
+}
+
+// complete makes the other commits of a change that one commit of the store cannot hold. The change can no longer be planned
+// again, so a step that another write overtakes is refused, and the others go on.
+func (s Service) complete(ctx context.Context, p *Plan, rest inventory.Batch) error {
+	type commit struct{ rest, overtaken inventory.Batch }
+	var overtaken []*inventory.Edit
+	for len(rest) > 0 {
+		batch := rest // the plan may still be running after a failure
+		done, err := changelog.Apply(ctx, s.Ledger, p.Caller, false, func(tx *changelog.Tx) (c commit, err error) {
+			c.rest, c.overtaken, err = p.write(tx, batch, s.Ledger.Limits())
+			return c, err
+		})
+		if err != nil {
+			return err
+		}
+		rest, overtaken = done.rest, append(overtaken, slices.Concat(done.overtaken...)...)
+	}
+	for _, e := range overtaken {
+		p.stepOf[e].Refusal = ErrOvertaken
+	}
+	if len(overtaken) > 0 {
+		p.Impact = p.sumUp()
+	}
+	return nil
+}
+
+// write adds edits to a commit, as long as the Nodes' reports would still give each of them the same verdict.
+func (p *Plan) write(tx *changelog.Tx, batch inventory.Batch, limits store.Limits) (rest, overtaken inventory.Batch, _ error) {
+	current := p.viewOf(tx.Snapshot)
+	return p.Records.Write(tx, batch, limits, func(e *inventory.Edit) bool {
+		step := p.stepOf[e]
+		return p.options.Force || tx.Snapshot == p.Snapshot || judge(current, step).isNoWorseThan(step.verdict)
+	})
+}

@@ -1,0 +1,122 @@
+package edit
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A Write sets the parts of a record that it gives, and keeps those that it leaves out. That is the one meaning of a PUT,
+// a PATCH, a set and a row of an import. Package fields says what a part is.
+type Write struct {
+	// Values is normalised, and need not have a name.
+	Values *musterv1.Instance
+	// Clear selects parts to remove, unless Values has them.
+	Clear fields.Selector
+	// Reorder puts the given addresses into their own order.
+	Reorder bool
+	// FromSource says that Values.Source is the writer, so the record remembers that these parts are the source's.
+	FromSource bool
+	// Declarative also removes the parts that the source gave before, and does not give now.
+	Declarative bool
+	// Keeps is optional. It selects the parts about which the writer says nothing, so that neither of the above removes them.
+	Keeps func(part string) bool
+}
+
+// Create returns the edit that makes a new record of Values.
+func (w Write) Create() inventory.Edit {
+	e := inventory.Creation(w.Values)
+	if w.FromSource {
+		e.Given = w.remember(nil, fields.Parts(w.Values))
+	}
+	return e
+}
+
+// Update returns the edit of an existing record.
+func (w Write) Update(old *inventory.Record) (inventory.Edit, error) {
+	var before *musterv1.SourceFields
+	if w.FromSource && w.Values.Source == old.Source {
+		before = old.Given
+	}
+	merged := fields.Merge(old.Instance, w.Values, w.Reorder)
+	var given map[string]string
+	if w.FromSource || len(w.Clear) > 0 {
+		given = fields.Parts(w.Values)
+	}
+	switch {
+	case !w.FromSource || w.Values.Maintenance == nil:
+	case old.Maintenance != nil && !slices.Contains(before.GetGiven(), "maintenance"):
+		// If the source took somebody's maintenance over, it would later end it, and uncordon a machine that is in pieces.
+		merged.Maintenance.Reason = old.Maintenance.Reason
+		delete(given, "maintenance")
+	case w.Declarative:
+		merged.Maintenance.Reason = w.Values.Maintenance.Reason
+	}
+	if w.FromSource && w.Values.Source != old.Source { // an externalId means nothing in another source
+		merged.ExternalId = w.Values.ExternalId
+	}
+	fields.Remove(merged, func(part string) bool {
+		_, isGiven := given[part]
+		return !isGiven && (w.Clear.Has(part) || w.Declarative && slices.Contains(before.GetGiven(), part)) && !w.keeps(part)
+	})
+
+	e := inventory.Edit{Action: musterv1.HistoryEntry_UPDATE, Old: old}
+	if w.FromSource {
+		e.Given = w.remember(before, given)
+	}
+	var err error
+	e.Next, err = record.NormalizeOver(old.Instance, merged)
+	return e, err
+}
+
+func (w Write) keeps(part string) bool { return w.Keeps != nil && w.Keeps(part) }
+
+// remember returns what a record knows of its source after this write.
+func (w Write) remember(before *musterv1.SourceFields, given map[string]string) *musterv1.SourceFields {
+	after := &musterv1.SourceFields{DisturbTime: before.GetDisturbTime()}
+	parts := slices.Collect(maps.Keys(given))
+	for _, part := range before.GetGiven() {
+		if !w.Declarative || w.keeps(part) {
+			parts = append(parts, part)
+		}
+	}
+	slices.Sort(parts)
+	after.Given = slices.DeleteFunc(slices.Compact(parts), func(part string) bool { return !fields.IsClearable(part) })
+	for _, part := range before.GetOverridden() {
+		if !w.Declarative && !slices.Contains(after.Given, part) {
+			after.Overridden = append(after.Overridden, part)
+		}
+	}
+	return after
+}
+
+// noteOverrides takes the parts that somebody else changes away from the record's source, which then never clears them.
+func (s *Step) noteOverrides() {
+	before := s.Old.Given
+	switch {
+	case s.Given != nil || before == nil:
+		return
+	case s.Next.Source != s.Old.Source:
+		s.Given = new(musterv1.SourceFields)
+		return
+	}
+	old, next := fields.Parts(s.Old.Instance), fields.Parts(s.Next)
+	s.Given = &musterv1.SourceFields{DisturbTime: before.DisturbTime}
+	for i, part := range slices.Concat(before.Given, before.Overridden) {
+		oldValue, had := old[part]
+		nextValue, has := next[part]
+		isChanged := had != has || oldValue != nextValue
+		if isChanged {
+			s.overrides = append(s.overrides, part)
+		}
+		if isChanged || i >= len(before.Given) {
+			s.Given.Overridden = append(s.Given.Overridden, part)
+		} else {
+			s.Given.Given = append(s.Given.Given, part)
+		}
+	}
+}
