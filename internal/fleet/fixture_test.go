@@ -147,6 +147,18 @@ func (f *fixture) write(caller auth.Caller, e inventory.Edit) error {
 	return err
 }
 
+// runNodes reports a Ready Node for each of these machines.
+func (f *fixture) runNodes(cluster string, machines ...*musterv1.Instance) {
+	req := &musterv1.ReportNodesRequest{Cluster: cluster}
+	for _, in := range machines {
+		req.Nodes = append(req.Nodes, &musterv1.Node{
+			Name: in.Name, InstanceId: in.Id, ProviderId: in.ProviderId, Ready: true, Outcome: musterv1.InstanceNode_MANAGED,
+		})
+	}
+	_, err := f.nodes.Report(ctx, tester, req)
+	must(f.t, err)
+}
+
 func (f *fixture) ok(in *musterv1.Instance, err error) *musterv1.Instance {
 	f.t.Helper()
 	must(f.t, err)

@@ -19,7 +19,7 @@ type duringPlan struct {
 }
 
 func (c duringPlan) Err() error {
-	if stack := string(debug.Stack()); strings.Contains(stack, "merge.(*Import).plan(") {
+	if stack := string(debug.Stack()); strings.Contains(stack, "merge.(*plan).addRows(") {
 		c.do(strings.Contains(stack, "ledger.(*Ledger).commitWrites("))
 	}
 	return c.Context.Err()

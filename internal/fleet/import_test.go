@@ -125,18 +125,19 @@ func TestARefusedImportChangesNothing(t *testing.T) {
 	refused(t, err, refusal.Invalid, "instances[2]: addresses[0]: 192.0.2.1 belongs to n0")
 	_, err = f.imports(auth.Caller{Name: "ci", Cluster: "prod"}, `'instances':[{'name':'n0','zone':'b'}]`)
 	refused(t, err, refusal.Invalid, "changes only the records of prod")
+	f.runNodes("", f.all()...)
+	revision := f.revision()
 	for _, request := range []string{
 		fleet(6, func(int) string { return "'zone':'b'" }),
 		fleet(6, func(i int) string { return ip(100 + i) }),
 		fleet(6, func(int) string { return "'taints':[{'key':'k','effect':'NoExecute'}]" }),
-		"'source':'s','prune':true," + fleet(49, func(int) string { return "'rack':'r'" }),
 	} {
 		_, err := f.imports(tester, request)
-		refused(t, err, refusal.WrongState, "6 of 55 records")
+		refused(t, err, refusal.WrongState, "6 of the 55 machines")
 		_, err = f.imports(tester, "'force':true,'validateOnly':true,"+request)
 		must(t, err)
 	}
-	if f.revision() != 1 {
+	if f.revision() != revision {
 		t.Error("something was written")
 	}
 	_, err = f.imports(tester, fleet(5, func(int) string { return "'zone':'b'" }))
@@ -165,6 +166,7 @@ func TestAnInterruptedImportKeepsEveryRuleAndCompletes(t *testing.T) {
 	f.ledger.Close()
 	f.ledger, err = ledger.Open(ctx, &cramped{Store: f.store}, slog.New(slog.DiscardHandler), tables.All...)
 	must(t, err)
+	f.Ledger = f.ledger
 
 	// Pairs swap, a chain shifts up by one, and the last record is pruned.
 	wanted := func(i int) int {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -72,7 +73,7 @@ func TestReportsShowEachMachinesNodeUntilTheClusterIsSilent(t *testing.T) {
 	f.listsNodes(tester, "{'withoutMachine':true}", "prod/stray=")
 	f.listsNodes(tester, "{'outcome':['EXCLUDED','WAITING']}", "prod/stray= prod/vm=")
 	f.listsNodes(tester, "{'instance':'up'}", "prod/up=up")
-	if after := f.ok(f.get("up")); after != before {
+	if after := f.ok(f.get("up")); !proto.Equal(after, before) {
 		t.Errorf("a report changed the record to %v", after)
 	}
 

@@ -108,7 +108,7 @@ func TestUndoIsCheckedAsTheCallersOwnWrite(t *testing.T) {
 	f.lists("{'zone':'z'}", "moved shared theirs")
 
 	f.report(`{'cluster':'new','nodes':[{'name':'moved','instanceId':'1','outcome':'MANAGED','ready':true}]}`)
-	f.undoes(tester, "{'ref':'x'}", "moved: its Node moved")
+	f.undoes(tester, "{'ref':'x'}", "moved: cluster: its Node moved")
 	f.has(f.ok(f.get("moved")), `{'name':'moved','id':'1','cluster':'new','zone':'z','providerId':'muster://1','state':'ACTIVE'}`)
 	f.undoes(tester, "{'ref':'x','force':true}")
 	f.has(f.ok(f.get("moved")), `{'name':'moved','id':'1','cluster':'old','providerId':'k3s://m','state':'ACTIVE'}`)
@@ -134,14 +134,19 @@ func TestUndoOfSwappedAddressesCompletesBesideOtherWrites(t *testing.T) {
 
 	var others sync.WaitGroup
 	others.Go(func() {
-		for i := range 4 { // fewer than the undo's attempts
+		for i := range 4 {
 			if _, err := f.patch(before[50*i].Name, "{'rack':'r'}"); err != nil {
 				t.Error(err)
 			}
 		}
 	})
-	f.undoes(tester, "{'ref':'swap'}")
+	first, err := f.changes().Undo(ctx, tester, &musterv1.UndoChangeRequest{Ref: "swap"})
+	must(t, err)
 	others.Wait()
+	if first.Impact.Machines+first.Impact.Refused != 200 || first.Impact.Refused > 8 {
+		t.Fatalf("four writes can get in the way of four pairs, but the undo says %v", first.Impact)
+	}
+	f.undoes(tester, "{'ref':'swap'}")
 	for i, now := range f.all() {
 		if addressesText(now.Addresses) != addressesText(before[i].Addresses) || (now.Rack == "r") != (i%50 == 0) {
 			t.Fatalf("%v became %v", before[i], now)

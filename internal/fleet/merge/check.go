@@ -2,7 +2,6 @@ package merge
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -45,12 +44,11 @@ func (p *plan) checkValid() error {
 
 // report returns the answer, and frees the plan's copies of the records.
 func (p *plan) report(snapshot *ledger.Snapshot) *musterv1.ImportInstancesResponse {
-	p.noteRefusals() // a store that needs several commits may have added some
 	report := &musterv1.ImportInstancesResponse{Impact: p.Impact, Warnings: p.Warnings, Digest: p.Digest, ChangeId: p.ChangeID}
 	p.counts = map[musterv1.ImportResult_Action]int{}
 	report.Impact.Refused = 0 // an invalid row is not a machine, and fails the import unless it may be skipped
 	for _, step := range p.Steps {
-		if step.IsHeldBack() || errors.Is(step.Refusal, edit.ErrOvertaken) {
+		if step.IsHeldBack() {
 			report.Impact.Refused++
 		}
 		if step.IsHeldBack() && step.Prunes {

@@ -6,6 +6,7 @@ package merge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -149,6 +150,9 @@ func (im *Import) Run(ctx context.Context, edits edit.Service) (*musterv1.Import
 	})
 	if done == nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(done.Steps, func(s *edit.Step) bool { return errors.Is(s.Refusal, edit.ErrOvertaken) }) {
+		err = refusal.New(refusal.Stale, "another change got in the way of the import, part of which has been made; run it again to complete it")
 	}
 	report := p.report(edits.Ledger.Latest())
 	im.partlyApplied = err != nil && done.Refusal == nil

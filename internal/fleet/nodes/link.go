@@ -78,9 +78,7 @@ func (v *View) NodesOf(in *musterv1.Instance) []*musterv1.Node {
 		return found
 	}
 	// The record may have been given another cluster by mistake. Its Node then runs on where it was, frozen.
-	// Until its shim reports that, the report still names the record.
-	return slices.Concat(inventory.Few(withPrefix(v.reports.links, factLink("id", record.Fold(in.Id))+" ", "")),
-		inventory.Few(withPrefix(v.reports.links, reportedLink(in.Id)+" ", "")))
+	return inventory.Few(withPrefix(v.reports.links, factLink("id", record.Fold(in.Id))+" ", ""))
 }
 
 // nodesThatMayUse returns a machine's Nodes in the clusters that may use its record.
