@@ -129,7 +129,8 @@ func TestDiffCoversEveryField(t *testing.T) {
 		'addresses':[{'address':'a'}],'hardware':{'serial':'a'},'labels':{'a':'a'},'taints':[{'key':'a'}],'providerId':'a','bmc':{'url':'a'},
 		'bootProfile':'a','source':'a','state':'ACTIVE','power':{'state':'ON'},
 		'notes':'a','rackUnit':1,'externalId':'a','maintenance':{},'pool':'a','variables':{'a':'a'},'network':{'bondMode':'a'}}`)
-	covered := map[string]bool{"id": true, "etag": true, "createTime": true, "updateTime": true, "retireTime": true, "node": true, "nodeStatus": true, "poolStatus": true, "warning": true}
+	covered := map[string]bool{"id": true, "etag": true, "createTime": true, "updateTime": true, "retireTime": true, "node": true, "nodeStatus": true, "poolStatus": true, "warning": true,
+		"warnings": true, "impact": true, "sourceFields": true}
 	for _, change := range fields.Diff(new(musterv1.Instance), full) {
 		covered[strings.Split(change.Field, ".")[0]] = true
 	}

@@ -57,7 +57,7 @@ func TestUndoPutsBackOnlyWhatNobodyHasChangedSince(t *testing.T) {
 	}
 	f.has(f.ok(f.get("a")), `{'name':'a','id':'1','providerId':'muster://1','state':'ACTIVE','zone':'z1','rack':'r3',
 		'labels':{'same':'1','gone':'1','mine':'3','later':'3'},'hardware':{'serial':'s1','macs':['00:00:5e:00:53:07']},
-		'taints':[{'key':'mine','value':'3','effect':'NoSchedule'},{'key':'old','effect':'NoSchedule'}]}`)
+		'taints':[{'key':'old','effect':'NoSchedule'},{'key':'mine','value':'3','effect':'NoSchedule'}]}`)
 
 	f.undoes(tester, "{'ref':'undo'}")
 	f.lists("{'zone':'z2'}", "a")

@@ -62,7 +62,7 @@ func TestARefIsAnIDThenALiveNameThenOneRetiredName(t *testing.T) {
 	refused(t, err, refusal.WrongState, "use an id: one, two")
 }
 
-func TestPutReplacesButKeepsWhatTiesARecordToItsNode(t *testing.T) {
+func TestPutKeepsWhatItLeavesOut(t *testing.T) {
 	f := open(t)
 	const ties = `'id':'i','cluster':'a','providerId':'k3s://n','hardware':{'serial':'S'},'addresses':[{'type':'InternalIP','address':'192.0.2.1'}]`
 	first := f.ok(f.put("N", `{`+ties+`,'zone':'z','labels':{'a':'b'}}`))
@@ -72,7 +72,7 @@ func TestPutReplacesButKeepsWhatTiesARecordToItsNode(t *testing.T) {
 	if f.revision() != 1 {
 		t.Error("sending the same again wrote something")
 	}
-	f.has(f.ok(f.put("n", `{'rack':'r'}`)), `{`+ties+`,'name':'n','rack':'r','state':'ACTIVE'}`)
+	f.has(f.ok(f.put("n", `{'rack':'r'}`)), `{`+ties+`,'name':'n','zone':'z','labels':{'a':'b'},'rack':'r','state':'ACTIVE'}`)
 }
 
 func TestPutNeverRenamesRevivesOrApproves(t *testing.T) {
@@ -105,7 +105,7 @@ func TestPutNeverRenamesRevivesOrApproves(t *testing.T) {
 func TestUpdateChangesOnlyWhatIsNamed(t *testing.T) {
 	f := open(t, `{'id':'i','name':'n','zone':'a','providerId':'k3s://n','labels':{'a':'1','b':'2'},'hardware':{'serial':'S','macs':['00:00:5e:00:53:01']}}`,
 		`{'name':'gone','state':'RETIRED'}`)
-	const same = `'id':'i','state':'ACTIVE','labels':{'c':'3'},'hardware':{'serial':'T','macs':['00:00:5e:00:53:01']}`
+	const same = `'id':'i','state':'ACTIVE','labels':{'a':'1','b':'2','c':'3'},'hardware':{'serial':'T','macs':['00:00:5e:00:53:01']}`
 
 	f.has(f.ok(f.patch("n", `{'labels':{'c':'3'},'hardware':{'serial':'T'},'state':'RETIRED'}`)),
 		`{`+same+`,'name':'n','zone':'a','providerId':'k3s://n'}`)
