@@ -3,8 +3,10 @@ package server
 import (
 	"bytes"
 	"encoding/json"
+	"html"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -37,6 +39,13 @@ func (d *daemon) linkCode() string {
 	return code
 }
 
+// confirmationOf returns the value of a preview's button, or "" if it has none.
+func confirmationOf(page string) string {
+	_, value, _ := strings.Cut(page, `name="confirm" value="`)
+	value, _, _ = strings.Cut(value, `"`)
+	return value
+}
+
 func TestASessionOpensOnlyTheConsole(t *testing.T) {
 	d := startSecure(t)
 	d.expectOK(`POST /v1/instances {'name':'n1'}`, `PUT /v1/machinePools/p {'cluster':'a'}`)
@@ -62,8 +71,7 @@ func TestASessionOpensOnlyTheConsole(t *testing.T) {
 	d.expect("GET /v1/machinePools/p", 200, "'paused':false")
 
 	// A GET with the right digest confirms nothing.
-	_, digest, _ := strings.Cut(b.expect("GET /ui/actions/retire?id=n1", 200, "", cookie), `name="confirm" value="`)
-	digest, _, _ = strings.Cut(digest, `"`)
+	digest := confirmationOf(b.expect("GET /ui/actions/retire?id=n1", 200, "", cookie))
 	b.expect("GET /ui/actions/retire?id=n1&confirm="+digest, 200, "", cookie)
 	d.expect("GET /v1/instances/n1", 200, "ACTIVE")
 	b.expect("POST /ui/actions/retire id=n1&confirm="+digest, 303, "", cookie)
@@ -74,7 +82,7 @@ func TestASessionOpensOnlyTheConsole(t *testing.T) {
 	if policy := resp.Header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'; script-src 'self';") {
 		t.Errorf("the policy is %q", policy)
 	}
-	if logs := d.logs.String(); strings.Contains(logs, id) || strings.Contains(logs, code) || !strings.Contains(logs, "method=RetireInstance protocol=console caller=admin") {
+	if logs := d.logs.String(); strings.Contains(logs, id) || strings.Contains(logs, code) || !strings.Contains(logs, "method=EditInstances protocol=console caller=admin") {
 		t.Errorf("the log:\n%s", logs)
 	}
 }
@@ -114,4 +122,72 @@ func TestTheConsoleCanBeTurnedOff(t *testing.T) {
 	dev := startDev(t, openStore(t))
 	dev.expect("GET /ui/", 200, "There are no machines yet")
 	dev.expect("GET /ui/", 403, "", "Host: example.com")
+}
+
+// withRunningMachine has n1, whose Node is Ready, and n2, which has none. It also returns a signed-in browser and its cookie.
+func withRunningMachine(t *testing.T) (d, browser *daemon, cookie string) {
+	d = startSecure(t)
+	d.expectOK(`POST /v1/instances {'id':'n1','name':'n1','cluster':'prod'}`, `POST /v1/instances {'id':'n2','name':'n2','cluster':'prod'}`,
+		`POST /v1/nodes:report {'cluster':'prod','nodes':[{'name':'n1','instanceId':'n1','outcome':'MANAGED','ready':true}]}`)
+	return d, d.browser(), d.signIn("code=" + d.linkCode())
+}
+
+func TestTheConsoleOffersForceOnlyWhereTheGuardRefuses(t *testing.T) {
+	d, b, cookie := withRunningMachine(t)
+	const move, force = "POST /ui/actions/move id=n2+n1&cluster=edge&filledIn=yes", `name="force"`
+	page := b.expect(move, 200, force, cookie)
+	if strings.Index(page, "was Ready when last reported") > strings.Index(page, "<ins>edge") {
+		t.Errorf("the refused row does not come first:\n%s", page)
+	}
+	// Ticking Force does not extend a confirmation to what its preview refused.
+	page = b.expect(move+"&force=on&confirm="+confirmationOf(page), 200, "Nothing was changed", cookie)
+	d.expect("GET /v1/instances?cluster=edge", 200, `"totalSize":0`)
+	b.expect(move+"&force=on&confirm="+confirmationOf(page), 303, "", cookie)
+	d.expect("GET /v1/instances?cluster=edge", 200, `"totalSize":2`)
+
+	page = b.expect("POST /ui/actions/match id=n2&name=other&cluster=prod&filledIn=yes", 200, "belongs to the cluster", cookie)
+	if strings.Contains(page, force) || confirmationOf(page) != "" {
+		t.Errorf("it offers to make a change that no force allows:\n%s", page)
+	}
+}
+
+func TestAllMachinesThatMatchAreOneConfirmedChange(t *testing.T) {
+	d, b, cookie := withRunningMachine(t)
+	b.expect("POST /ui/actions/retire all=on&filters=zoen%3Da", 400, "did you mean", cookie)
+	const start = "POST /ui/actions/start-maintenance all=on&filters=sort%3Dname&filledIn=yes&reason="
+	confirmation := confirmationOf(b.expect(start+"fans", 200, "2 to change", cookie))
+	b.expect(start+"disks&confirm="+confirmation, 200, "Nothing was changed", cookie)
+	b.expect(start+"fans&confirm=.no-digest", 200, "2 to change", cookie)
+	d.expect("GET /v1/instances?maintenance=true", 200, `"totalSize":0`)
+	b.expect(start+"fans&confirm="+confirmation, 303, "", cookie)
+	d.expect("GET /v1/instances/n2", 200, `"reason":"fans"`)
+	d.expect("GET /v1/changes?pageSize=1", 200, "updated 2 machines")
+}
+
+func TestTheRecordsFormShowsTheGuardsRefusalAndWarnings(t *testing.T) {
+	d, b, cookie := withRunningMachine(t)
+	const edit = "POST /ui/machines/n1/edit providerId=rke2://n1"
+	page := b.expect(edit, 409, `name="force"`, cookie)
+	if _, beside, _ := strings.Cut(page, `id="about-providerId"><p class="error">`); !strings.Contains(beside, "was Ready") {
+		t.Errorf("the refusal is not beside its input:\n%s", page)
+	}
+	b.expect(edit+"&force=on", 200, `id="warnings"`, cookie)
+	d.expect("GET /v1/instances/n1", 200, "rke2://n1")
+}
+
+func TestTheOverviewLeadsToWhatNeedsAttention(t *testing.T) {
+	d, b, cookie := withRunningMachine(t)
+	d.expectOK(`PUT /v1/machinePools/p {'cluster':'prod'}`, `POST /v1/machinePools/p:pause {}`,
+		`POST /v1/nodes:report {'cluster':'prod','nodes':[{'name':'stray','outcome':'WAITING'}]}`,
+		`POST /v1/nodes:report {'cluster':'edge','nodes':[{'name':'far','outcome':'WAITING'}]}`)
+	overview := b.expect("GET /ui/", 200, "The machine pool p is paused", cookie)
+	for message, shown := range map[string]string{"1 machine without a Node": "n2", "1 Node waiting to be initialised": "stray"} {
+		link := regexp.MustCompile(`href="([^"]*)">` + message + `</a> <span class="muted">in prod`).FindStringSubmatch(overview)
+		if link == nil {
+			t.Fatalf("no link says %q:\n%s", message, overview)
+		}
+		if page := b.expect("GET "+html.UnescapeString(link[1]), 200, shown, cookie); strings.Count(page, "<tr data-key") != 1 {
+			t.Errorf("%s does not list only %s:\n%s", link[1], shown, page)
+		}
+	}
 }

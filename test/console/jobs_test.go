@@ -15,8 +15,8 @@ import (
 
 func TestFindingMachines(t *testing.T) {
 	b := withFleet(t)
-	b.press("3 machines whose Node is not Ready")
-	b.see("3 machines", "a01-n17")
+	b.press("2 machines whose Node is not Ready")
+	b.see("2 machines", "a01-n17")
 
 	b.press("Machines")
 	b.see("403 machines", "1–50 of 403")
@@ -34,7 +34,7 @@ func TestFindingMachines(t *testing.T) {
 	b.expectValue("Search", "10.20.2.")
 
 	for filter, shown := range map[string]string{
-		"region=nowhere": "No machine matches", "maintenance=yes": "neither true nor false", "state=pending&state=active": "403 machines",
+		"region=nowhere": "No machine matches", "maintenance=yes": "use true or false", "zoen=a": "did you mean", "state=pending&state=active": "403 machines",
 	} {
 		b.open("/ui/machines?" + filter)
 		b.see(shown)
@@ -100,10 +100,15 @@ func TestChangingManyMachinesAndUndoingIt(t *testing.T) {
 	b.expectMuster(`^$`, "list", "-l", "tier", "-o", "name")
 
 	// What was not previewed is not done.
-	b.muster("add", "late", "--zone", "fra-b")
 	b.key("Labels", "tier=silver")
 	b.press("Edit 160 machines")
 	b.see("Nothing was changed")
+	b.muster("add", "late", "--zone", "fra-b")
+	b.press("Edit 160 machines")
+	b.see("Nothing was changed", "161 to change")
+	b.muster("set", "late", "--zone", "elsewhere")
+	b.press("Edit 161 machines")
+	b.see("Nothing was changed", "160 to change")
 	b.muster("set", "b01-n01", "--notes", "meanwhile")
 	b.press("Edit 160 machines")
 	b.see("Nothing was changed")
@@ -128,8 +133,8 @@ func TestChangingManyMachinesAndUndoingIt(t *testing.T) {
 		b.tick("Select c01-n01")
 		b.tick("Select c01-n02")
 		b.press(c.button)
+		b.key("Reason", "a test"+kb.Enter) // which confirms nothing, and previews the start of a maintenance
 		b.see("This affects 2 Ready Nodes")
-		b.key("Reason", "a test"+kb.Enter) // which confirms nothing
 		b.press(c.confirm)
 		b.expectMuster(c.want, "list", "--rack=c01", c.filter, "-o", "name")
 	}
@@ -189,11 +194,14 @@ func TestAddingEditingAndApproving(t *testing.T) {
 	b.press("Match worker-c02-28")
 	b.muster("add", "gone")
 	b.muster("retire", "gone")
-	for machine, problem := range map[string]string{"a03-n33": "belongs to the cluster", "c02-n01": "already has the Node", "gone": "is retired"} {
+	for machine, problem := range map[string]string{"a03-n33": "belongs to the cluster", "c02-n01": "already has a Node", "gone": "is retired"} {
 		b.key("Machine", machine)
 		b.press("Preview")
-		b.expectError("Machine", problem)
+		b.see("1 refused", problem)
 	}
+	b.key("Machine", "nobody")
+	b.press("Preview")
+	b.expectError("Machine", "no machine has the id or name")
 	b.key("Machine", "c02-n28")
 	b.press("Preview")
 	b.press("Match a Node to c02-n28")
@@ -265,14 +273,14 @@ func TestImportingIntoAnEmptyInventory(t *testing.T) {
 	b.chooseFile("[workers]\nn1 ansible_host=192.0.2.1\n") // the daemon must not run Ansible
 	b.expectError("Spreadsheet", "use muster import")
 	b.chooseFile("Hostname;IP Address;Site\nn1;192.0.2.1;fra-a\nn2;192.0.2.1;fra-b\n")
-	b.see("It cannot be imported", "line 3")
+	b.see("It cannot be done like this", "line 3")
 	b.chooseFile("Hostname;IP Address;Site\nn1;192.0.2.1;fra-a\nn2;192.0.2.2;fra-b\n")
 	b.key("Columns (--map)", "zone=Nope")
 	b.press("Preview")
 	b.expectError("Columns (--map)", "no column")
 	b.key("Columns (--map)", "zone=Site")
 	b.press("Preview")
-	b.see("How the file was read", "Site", "2 to create")
+	b.see("How the file was read", "Site", "2 of them new")
 	b.expectMuster(`^$`, "list", "-o", "name")
 	b.press("Import 2 machines")
 	b.expectMuster(`n1 .* fra-a +192.0.2.1 .*\nn2 .* fra-b`, "list")
@@ -303,7 +311,7 @@ func TestEachRoleSeesOnlyItsActions(t *testing.T) {
 	b.see("has the role viewer")
 
 	b.signIn("--token", b.muster("token", "create", "--role", "editor", "--cluster", "edge"))
-	for _, path := range []string{"/ui/", "/ui/machines", "/ui/racks?zone=fra-a", "/ui/pools", "/ui/changes", "/ui/nodes?show=all"} {
+	for _, path := range []string{"/ui/", "/ui/machines", "/ui/racks?zone=fra-a", "/ui/pools", "/ui/changes", "/ui/nodes?withoutMachine=false"} {
 		b.open(path)
 		if text := b.text(); regexp.MustCompile(`fra-[ab]|batch|a0\d-n`).MatchString(text) {
 			t.Errorf("%s shows another cluster:\n%s", path, text)

@@ -78,7 +78,9 @@ func TestEveryPageIsAccessibleAndFitsAPhone(t *testing.T) {
 	visit("", lists...)
 	visit("", "pending", "machines?state=pending&power=on", "faded-racks", "racks?zone=ams-a&colour=cluster&q=c01-n1", "machine", "machines/a01-n17",
 		"error", "machines/none", "retire", "actions/retire?id=a01-n01+a01-n17+a03-n34", "power", "actions/power?id=a06-n01&filledIn=yes&action=OFF",
-		"edit-many", "actions/edit?id=a01-n01+a01-n02&filledIn=yes&zone=fra-c")
+		"edit-many", "actions/edit?id=a01-n01+a01-n02&filledIn=yes&zone=fra-c",
+		"evict", "actions/edit?all=on&filters=rack%3Da01&filledIn=yes&taints=x:NoExecute",
+		"refused", "actions/move?id=a01-n17+a01-n01&filledIn=yes&cluster=wbe")
 
 	b.open("/ui/machines/a01-n17/edit")
 	b.key("Internal IPs", "10.20.1.11")

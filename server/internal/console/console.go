@@ -74,33 +74,33 @@ func New(cfg Config, api http.Handler) http.Handler {
 func (c *console) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /ui/static/{file}", http.StripPrefix("/ui", http.FileServerFS(files)))
-	mux.Handle("GET /ui/sign-in", c.public((*visit).showSignIn))
-	mux.Handle("POST /ui/sign-in", c.public((*visit).signIn))
-	mux.Handle("POST /ui/sign-out", c.public((*visit).signOut))
-	mux.Handle("GET /ui/events", c.public((*visit).sendEvents))
-	for pattern, serve := range map[string]func(*visit) error{
-		"GET /ui/{$}":                         (*visit).showOverview,
-		"GET /ui/machines":                    (*visit).showMachines,
-		"GET /ui/machines/{ref}":              (*visit).showMachine,
-		"GET /ui/machines/{ref}/edit":         (*visit).editMachine,
-		"POST /ui/machines/{ref}/edit":        (*visit).editMachine,
-		"GET /ui/add":                         (*visit).editMachine,
-		"POST /ui/add":                        (*visit).editMachine,
-		"GET /ui/actions/{action}":            (*visit).act,
-		"POST /ui/actions/{action}":           (*visit).act,
-		"GET /ui/racks":                       (*visit).showRacks,
-		"GET /ui/nodes":                       (*visit).showNodes,
-		"GET /ui/pools":                       (*visit).showPools,
-		"POST /ui/pools/{ref}/{verb}":         (*visit).changePool,
-		"GET /ui/addresses":                   (*visit).showAddresses,
-		"POST /ui/address-pools/{ref}/{verb}": (*visit).changeAddressPool,
-		"GET /ui/changes":                     (*visit).showChanges,
-		"GET /ui/changes/{ref}":               (*visit).showChange,
-		"GET /ui/changes/{ref}/undo":          (*visit).undo,
-		"POST /ui/changes/{ref}/undo":         (*visit).undo,
-		"GET /ui/import":                      (*visit).showImport,
-		"POST /ui/import":                     (*visit).importFile,
-		"GET /ui/":                            func(*visit) error { return errNoSuchPage },
+	mux.Handle("GET /ui/sign-in", c.public((*pageRequest).showSignIn))
+	mux.Handle("POST /ui/sign-in", c.public((*pageRequest).signIn))
+	mux.Handle("POST /ui/sign-out", c.public((*pageRequest).signOut))
+	mux.Handle("GET /ui/events", c.public((*pageRequest).sendEvents))
+	for pattern, serve := range map[string]func(*pageRequest) error{
+		"GET /ui/{$}":                         (*pageRequest).showOverview,
+		"GET /ui/machines":                    (*pageRequest).showMachines,
+		"GET /ui/machines/{ref}":              (*pageRequest).showMachine,
+		"GET /ui/machines/{ref}/edit":         (*pageRequest).editMachine,
+		"POST /ui/machines/{ref}/edit":        (*pageRequest).editMachine,
+		"GET /ui/add":                         (*pageRequest).editMachine,
+		"POST /ui/add":                        (*pageRequest).editMachine,
+		"GET /ui/actions/{action}":            (*pageRequest).act,
+		"POST /ui/actions/{action}":           func(pr *pageRequest) error { return pr.once((*pageRequest).act) },
+		"GET /ui/racks":                       (*pageRequest).showRacks,
+		"GET /ui/nodes":                       (*pageRequest).showNodes,
+		"GET /ui/pools":                       (*pageRequest).showPools,
+		"POST /ui/pools/{ref}/{verb}":         (*pageRequest).changePool,
+		"GET /ui/addresses":                   (*pageRequest).showAddresses,
+		"POST /ui/address-pools/{ref}/{verb}": (*pageRequest).changeAddressPool,
+		"GET /ui/changes":                     (*pageRequest).showChanges,
+		"GET /ui/changes/{ref}":               (*pageRequest).showChange,
+		"GET /ui/changes/{ref}/undo":          (*pageRequest).undo,
+		"POST /ui/changes/{ref}/undo":         func(pr *pageRequest) error { return pr.once((*pageRequest).undo) },
+		"GET /ui/import":                      (*pageRequest).showImport,
+		"POST /ui/import":                     (*pageRequest).importFile,
+		"GET /ui/":                            func(*pageRequest) error { return errNoSuchPage },
 	} {
 		mux.Handle(pattern, c.signedIn(serve))
 	}

@@ -56,21 +56,22 @@ func recordGroups() []group {
 type recordForm struct {
 	form
 	Groups []group
-	Reason *input
+	// Force is nil until the guard has refused the form.
+	Reason, Force *input
 	// Old is the record as it is stored now. It is empty for a new machine.
 	Old *musterv1.Instance
-	// Was has each input's value in Old. It comes back with the form, and shows which inputs the visitor has changed.
+	// Was has each input's value in Old. It comes back with the form, and shows which inputs the user has changed.
 	Was map[string]string
 	// changed has the fields of those inputs.
 	changed []*fields.Field
 }
 
-func (v *visit) newRecordForm(old *musterv1.Instance) *recordForm {
-	f := &recordForm{Groups: recordGroups(), Reason: v.reasonInput(), Old: old, Was: map[string]string{}}
+func (pr *pageRequest) newRecordForm(old *musterv1.Instance) *recordForm {
+	f := &recordForm{Groups: recordGroups(), Reason: pr.reasonInput(), Force: pr.offerForce(false), Old: old, Was: map[string]string{}}
 	for i, g := range f.Groups {
-		// Another cluster is a move, which has a guard of its own.
+		// Another cluster is a move, which also drops a providerID of the old one.
 		f.Groups[i].Inputs = slices.DeleteFunc(g.Inputs, func(in *input) bool {
-			return in.Name == "cluster" && old.Id != "" || in.Name == "pool" && !v.Caller.MayOperate
+			return in.Name == "cluster" && old.Id != "" || in.Name == "pool" && !pr.Caller.MayOperate
 		})
 		f.Inputs = append(f.Inputs, f.Groups[i].Inputs...)
 	}
@@ -81,7 +82,7 @@ func (v *visit) newRecordForm(old *musterv1.Instance) *recordForm {
 			in.Value = strings.ReplaceAll(in.Value, " ", "\n")
 		}
 		f.Was[in.Name] = in.Value
-		if typed := v.Value(in.Name); v.r.Form.Has(in.Name) && typed != v.Value("was."+in.Name) {
+		if typed := pr.Value(in.Name); pr.r.Form.Has(in.Name) && typed != pr.Value("was."+in.Name) {
 			in.Value, f.changed = typed, append(f.changed, field)
 		}
 	}
@@ -101,58 +102,64 @@ func (f *recordForm) edited() (in *musterv1.Instance, paths []string) {
 	return in, paths
 }
 
-func (v *visit) editMachine() (err error) {
-	ref, old := v.r.PathValue("ref"), new(musterv1.Instance)
-	if err := v.checkMay("UpdateInstance"); err != nil {
+func (pr *pageRequest) editMachine() (err error) {
+	ref, old := pr.r.PathValue("ref"), new(musterv1.Instance)
+	if err := pr.checkMay("UpdateInstance"); err != nil {
 		return err
 	}
 	p := page{Name: "edit", Title: "Add a machine", Section: "machines"}
 	if ref != "" {
-		if old, err = call[*musterv1.Instance](v, &musterv1.GetInstanceRequest{Ref: ref}); err != nil {
+		if old, err = call[*musterv1.Instance](pr, &musterv1.GetInstanceRequest{Ref: ref}); err != nil {
 			return err
 		}
 		p.Title = "Edit " + old.Name
 	}
-	f := v.newRecordForm(old)
-	if p.Data = f; !v.isPost() {
-		return v.render(p)
+	f := pr.newRecordForm(old)
+	if p.Data = f; !pr.isPost() {
+		return pr.render(p)
 	}
 
 	in, paths := f.edited()
 	p.Code = http.StatusBadRequest
 	if f.HasErrors() {
-		return v.render(p)
+		return pr.render(p)
 	}
-	saved, err := v.save(in, paths)
+	saved, err := pr.save(in, paths)
 	switch {
 	case err == nil && saved.Etag == old.Etag:
-		return v.redirect("/ui/machines/" + saved.Id)
+		return pr.redirect("/ui/machines/" + saved.Id)
+	case err == nil && len(saved.Warnings) > 0:
+		return pr.render(page{Name: "saved", Title: "Saved " + saved.Name, Section: "machines", Data: struct {
+			Warnings []string
+			Next     string
+		}{saved.Warnings, "/ui/machines/" + saved.Id + "?change=" + pr.changeID}})
 	case err == nil:
-		return v.redirect("/ui/machines/" + saved.Id + "?change=" + v.changeID)
+		return pr.redirect("/ui/machines/" + saved.Id + "?change=" + pr.changeID)
 	case gate.Status(err).Code() == codes.Aborted:
-		f.Problem = v.describeOvertaking(f)
+		f.Problem = pr.describeOvertaking(f)
 	default:
 		f.Problem = f.show(err, in)
+		f.Force = pr.offerForce(old.Id != "" && gate.Status(err).Code() == codes.FailedPrecondition)
 	}
 	p.Code = gate.HTTPCode(gate.Status(err))
-	return v.render(p)
+	return pr.render(p)
 }
 
-func (v *visit) save(in *musterv1.Instance, paths []string) (*musterv1.Instance, error) {
+func (pr *pageRequest) save(in *musterv1.Instance, paths []string) (*musterv1.Instance, error) {
 	switch {
 	case in.Id == "":
-		return call[*musterv1.Instance](v, &musterv1.CreateInstanceRequest{Instance: in})
+		return call[*musterv1.Instance](pr, &musterv1.CreateInstanceRequest{Instance: in})
 	case len(paths) == 0:
 		return in, nil
 	default:
-		return call[*musterv1.Instance](v, &musterv1.UpdateInstanceRequest{
-			Ref: in.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Etag: v.Value("etag"),
+		return call[*musterv1.Instance](pr, &musterv1.UpdateInstanceRequest{
+			Ref: in.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Etag: pr.Value("etag"), Force: pr.isForced(),
 		})
 	}
 }
 
 // describeOvertaking says what somebody else has changed since the form was opened.
-func (v *visit) describeOvertaking(f *recordForm) string {
+func (pr *pageRequest) describeOvertaking(f *recordForm) string {
 	problem := "Somebody has changed this machine since you opened the form, so nothing was saved. What you typed is still here."
 	if f.Old.State == musterv1.Instance_RETIRED {
 		problem += "\nThe machine is now retired."
@@ -160,7 +167,7 @@ func (v *visit) describeOvertaking(f *recordForm) string {
 	for _, in := range f.Inputs {
 		now, isField := f.Was[in.Name]
 		switch {
-		case !isField || now == v.Value("was."+in.Name):
+		case !isField || now == pr.Value("was."+in.Name):
 		case in.Value == now:
 			problem += fmt.Sprintf("\n%s is now %q.", in.Label, now)
 		default:

@@ -22,25 +22,25 @@ const (
 )
 
 // sendEvents is a stream of server-sent events, each of which says only that something may have changed.
-func (v *visit) sendEvents() error {
+func (pr *pageRequest) sendEvents() error {
 	started := false
-	stream := &rpc.LocalStream{Ctx: v.r.Context(), Send: func(any) error {
+	stream := &rpc.LocalStream{Ctx: pr.r.Context(), Send: func(any) error {
 		started = true
-		v.w.Header().Set("Content-Type", "text/event-stream")
-		_, err := io.WriteString(v.w, "data: changed\n\n")
-		if err != nil || http.NewResponseController(v.w).Flush() != nil {
+		pr.w.Header().Set("Content-Type", "text/event-stream")
+		_, err := io.WriteString(pr.w, "data: changed\n\n")
+		if err != nil || http.NewResponseController(pr.w).Flush() != nil {
 			return context.Canceled // the browser has gone
 		}
 		return nil
 	}}
-	err := v.Gate.Stream(stream, v.request("ConsoleEvents", v.Rule), v.announceCommits)
+	err := pr.Gate.Stream(stream, pr.request("ConsoleEvents", pr.Rule), pr.announceCommits)
 	if !started {
-		http.Error(v.w, messageOf(err), gate.HTTPCode(gate.Status(err)))
+		http.Error(pr.w, messageOf(err), gate.HTTPCode(gate.Status(err)))
 	}
 	return nil
 }
 
-func (v *visit) announceCommits(stream grpc.ServerStream) error {
+func (pr *pageRequest) announceCommits(stream grpc.ServerStream) error {
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	changed := make(chan struct{}, 1)
@@ -52,7 +52,7 @@ func (v *visit) announceCommits(stream grpc.ServerStream) error {
 		return ctx.Err()
 	}
 	go func() {
-		cancel(v.Gate.Ledger.Follow(ctx, func(*ledger.Snapshot) error { return onStep(ledger.Step{}) }, onStep))
+		cancel(pr.Gate.Ledger.Follow(ctx, func(*ledger.Snapshot) error { return onStep(ledger.Step{}) }, onStep))
 	}()
 
 	for limiter := rate.NewLimiter(rate.Every(eventInterval), 1); ; {

@@ -38,9 +38,9 @@ type form struct {
 }
 
 // newForm fills the inputs in from the request.
-func (v *visit) newForm(inputs ...*input) *form {
+func (pr *pageRequest) newForm(inputs ...*input) *form {
 	for _, in := range inputs {
-		in.Value = v.Value(in.Name)
+		in.Value = pr.Value(in.Name)
 	}
 	return &form{Inputs: inputs}
 }
@@ -58,12 +58,12 @@ func (f *form) HasErrors() bool {
 	return slices.ContainsFunc(f.Inputs, func(in *input) bool { return in.Error != "" })
 }
 
-// reasonInput also makes its value the reason of the visit's change.
-func (v *visit) reasonInput() *input {
-	v.reason = v.Value("reason")
-	in := &input{Name: "reason", Label: "Reason", Hint: "Optional. It is kept in the change log.", Value: v.reason}
-	if err := changeid.CheckReason(v.reason); err != nil {
-		in.Error, v.reason = err.Error(), ""
+// reasonInput also makes its value the reason of the request's change.
+func (pr *pageRequest) reasonInput() *input {
+	pr.reason = pr.Value("reason")
+	in := &input{Name: "reason", Label: "Reason", Hint: "Optional. It is kept in the change log.", Value: pr.reason}
+	if err := changeid.CheckReason(pr.reason); err != nil {
+		in.Error, pr.reason = err.Error(), ""
 	}
 	return in
 }

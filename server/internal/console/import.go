@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/importer"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/rpc"
 )
@@ -27,92 +28,89 @@ var errFileTooLarge = fmt.Errorf("it is over the console's limit of %d MiB and %
 
 // An upload is the import's page. The file travels in its form, so that any replica can take the confirmation.
 type upload struct {
-	preview
 	*form
-	Reason            *input
 	FileName, Content string
 	// Report says how the columns were read.
 	Report  []string
-	Rows    []*musterv1.ImportResult
-	Counts  map[string]int
-	Refusal string
-	Changed int
+	Preview preview
 }
 
-func (v *visit) newUpload() *upload {
-	return &upload{Reason: v.reasonInput(), Counts: map[string]int{}, form: v.newForm(
+func (pr *pageRequest) newUpload() *upload {
+	return &upload{Preview: preview{Reason: pr.reasonInput(), Cancel: "/ui/import"}, form: pr.newForm(
 		&input{Name: "file", Label: "Spreadsheet", Kind: "file", Hint: "An .xlsx or CSV file, with a header and a row for each machine."},
 		&input{Name: "map", Label: "Columns (--map)", Kind: "area", Hint: "FIELD=COLUMN on each line, such as zone=Site or rackUnit=Position."},
 		&input{Name: "set", Label: "Values for empty cells (--set)", Kind: "area", Hint: "FIELD=VALUE on each line, such as cluster=prod."},
 		&input{Name: "skipInvalid", Label: "Skip invalid rows (--skip-invalid)", Kind: "checkbox"},
-		&input{Name: "force", Label: "Allow disturbing many running machines (--force)", Kind: "checkbox"},
 	)}
 }
 
-func (v *visit) renderUpload(u *upload) error {
-	return v.render(page{Name: "import", Title: "Import", Data: u})
+func (pr *pageRequest) renderUpload(u *upload) error {
+	return pr.render(page{Name: "import", Title: "Import", Data: u})
 }
 
-func (v *visit) showImport() error {
-	if err := v.checkMay("ImportInstances"); err != nil {
+func (pr *pageRequest) showImport() error {
+	if err := pr.checkMay("ImportInstances"); err != nil {
 		return err
 	}
-	return v.renderUpload(v.newUpload())
+	return pr.renderUpload(pr.newUpload())
 }
 
-func (v *visit) importFile() error {
-	if err := v.checkMay("ImportInstances"); err != nil {
+func (pr *pageRequest) importFile() error {
+	if err := pr.checkMay("ImportInstances"); err != nil {
 		return err
 	}
-	if err := v.r.ParseMultipartForm(maxBodyBytes); err != nil {
-		u := v.newUpload()
+	if err := pr.r.ParseMultipartForm(maxBodyBytes); err != nil {
+		u := pr.newUpload()
 		u.Input("file").Error = errFileTooLarge.Error()
-		return v.renderUpload(u)
+		return pr.renderUpload(u)
 	}
-	return v.once((*visit).previewOrImport)
+	return pr.once((*pageRequest).previewOrImport)
 }
 
-func (v *visit) previewOrImport() error {
+func (pr *pageRequest) previewOrImport() error {
 	select {
-	case v.reading <- struct{}{}:
-		defer func() { <-v.reading }()
-	case <-v.r.Context().Done():
-		return v.r.Context().Err()
+	case pr.reading <- struct{}{}:
+		defer func() { <-pr.reading }()
+	case <-pr.r.Context().Done():
+		return pr.r.Context().Err()
 	}
-	u := v.newUpload()
-	file, err := v.readUpload(u)
+	u := pr.newUpload()
+	file, err := pr.readUpload(u)
 	if err != nil {
 		// An error about an option begins with its flag.
 		flag, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "--"), " ")
 		cmp.Or(u.Input(strings.TrimSuffix(flag, ":")), u.Input("file")).Error = messageOf(err)
-		return v.renderUpload(u)
+		return pr.renderUpload(u)
 	}
 
-	req := &musterv1.ImportInstancesRequest{
-		Rows: file.Rows, SkipInvalid: v.Value("skipInvalid") != "", Force: v.Value("force") != "", AlwaysReport: true, ValidateOnly: true,
-	}
-	report, err := v.callImport(req)
+	req := &musterv1.ImportInstancesRequest{Rows: file.Rows, SkipInvalid: pr.Value("skipInvalid") != "", Force: pr.isForced()}
+	isDone, err := pr.writeIfConfirmed(&u.Preview, u.Preview.Reason, func(digest string) error {
+		req.Confirm = digest
+		_, err := pr.callImport(req)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	u.Report, u.preview = file.Report, v.newPreview(report)
-	if u.take(report); u.confirmed && u.Reason.Error == "" && u.Refusal == "" && u.Changed > 0 {
-		req.ValidateOnly = false
-		if report, err = v.callImport(req); err != nil {
-			return err
-		}
-		if u.take(report); u.Refusal == "" {
-			return v.redirect("/ui/changes/" + v.changeID)
-		}
+	if isDone {
+		return pr.redirect("/ui/changes/" + pr.changeID)
 	}
-	return v.renderUpload(u)
+	req.Confirm, req.ValidateOnly, req.AlwaysReport = "", true, true
+	report, err := pr.callImport(req)
+	if err != nil {
+		return err
+	}
+	u.Report = file.Report
+	u.Preview.showImport(report)
+	u.Preview.Force = pr.offerForce(report.Impact.GetRefused() > 0)
+	return pr.renderUpload(u)
 }
 
 // readUpload takes the file that was just chosen, or else the one of the last preview.
-func (v *visit) readUpload(u *upload) (*importer.File, error) {
-	u.FileName = v.Value("fileName")
-	data, err := base64.StdEncoding.DecodeString(v.Value("content"))
-	if chosen, header, missing := v.r.FormFile("file"); missing == nil {
+func (pr *pageRequest) readUpload(u *upload) (*importer.File, error) {
+	u.FileName = pr.Value("fileName")
+	data, err := base64.StdEncoding.DecodeString(pr.Value("content"))
+	if chosen, header, missing := pr.r.FormFile("file"); missing == nil {
 		defer chosen.Close()
 		u.FileName = header.Filename
 		data, err = io.ReadAll(chosen)
@@ -128,9 +126,9 @@ func (v *visit) readUpload(u *upload) (*importer.File, error) {
 	u.Content = base64.StdEncoding.EncodeToString(data)
 
 	lines := func(name string) []string {
-		return strings.FieldsFunc(v.Value(name), func(r rune) bool { return r == '\n' })
+		return strings.FieldsFunc(pr.Value(name), func(r rune) bool { return r == '\n' })
 	}
-	file, err := importer.Read(v.r.Context(), data, importer.Options{Uploaded: true, Map: lines("map"), Set: lines("set")})
+	file, err := importer.Read(pr.r.Context(), data, importer.Options{Uploaded: true, Map: lines("map"), Set: lines("set")})
 	switch {
 	case err != nil:
 		return nil, err
@@ -143,9 +141,9 @@ func (v *visit) readUpload(u *upload) (*importer.File, error) {
 	}
 }
 
-func (v *visit) callImport(req *musterv1.ImportInstancesRequest) (report *musterv1.ImportInstancesResponse, err error) {
+func (pr *pageRequest) callImport(req *musterv1.ImportInstancesRequest) (report *musterv1.ImportInstancesResponse, err error) {
 	isSent := false
-	stream := &rpc.LocalStream{Ctx: context.WithoutCancel(v.r.Context())}
+	stream := &rpc.LocalStream{Ctx: context.WithoutCancel(pr.r.Context())}
 	stream.Receive = func(into any) error {
 		if isSent {
 			return io.EOF
@@ -158,28 +156,33 @@ func (v *visit) callImport(req *musterv1.ImportInstancesRequest) (report *muster
 		report = m.(*musterv1.ImportInstancesResponse)
 		return nil
 	}
-	m := v.methods["ImportInstances"]
-	err = v.Gate.Stream(stream, v.request("ImportInstances", m.Rule), m.Stream)
+	m := pr.methods["ImportInstances"]
+	err = pr.Gate.Stream(stream, pr.request("ImportInstances", m.Rule), m.Stream)
 	return report, err
 }
 
-var toDo = map[musterv1.ImportResult_Action]string{
-	musterv1.ImportResult_CREATED: "to create", musterv1.ImportResult_UPDATED: "to update",
+var importBadges = map[musterv1.ImportResult_Action]statusBadge{
+	musterv1.ImportResult_CREATED: good("New"), musterv1.ImportResult_SKIPPED: waiting("Skipped"), musterv1.ImportResult_INVALID: bad("Invalid"),
 }
 
-// take counts a report's rows, and keeps those worth showing, with the invalid ones first.
-func (u *upload) take(report *musterv1.ImportInstancesResponse) {
-	clear(u.Counts)
-	var problems, changed []*musterv1.ImportResult
+func (p *preview) showImport(report *musterv1.ImportInstancesResponse) {
+	var rows []*previewRow
 	for _, result := range report.Results {
-		u.Counts[cmp.Or(toDo[result.Action], strings.ToLower(result.Action.String()))]++
+		row := &previewRow{
+			Name: result.Name, Badge: importBadges[result.Action], Location: result.Location, Changes: result.Changes, Warning: result.GetWarning(),
+		}
 		switch result.Action {
 		case musterv1.ImportResult_UNCHANGED:
+			p.Unchanged++
+			continue
 		case musterv1.ImportResult_INVALID, musterv1.ImportResult_SKIPPED:
-			problems = append(problems, result)
+			row.Problems = result.Notes
+			p.LeftOut++
 		default:
-			changed = append(changed, result)
+			row.Notes = result.Notes
 		}
+		rows = append(rows, row)
 	}
-	u.Rows, u.Changed, u.Refusal = firstRows(append(problems, changed...)), len(changed), report.Refusal
+	p.show(report, rows)
+	p.Refusal, p.Button = report.Refusal, "Import "+words.Count(p.Impact.GetMachines(), "machine")
 }

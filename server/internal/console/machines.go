@@ -6,52 +6,29 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/rest"
 )
 
 const machinesPerPage = 50
 
-// readFilters takes the parameters of GET /v1/instances, and the states in lower case.
-func readFilters(query url.Values) (*musterv1.ListInstancesRequest, error) {
-	get := func(name string) string { return cleanText(query.Get(name)) }
-	req := &musterv1.ListInstancesRequest{
-		Q: get("q"), Cluster: get("cluster"), Zone: get("zone"), Rack: get("rack"), Pool: get("pool"), Source: get("source"),
-		Region: get("region"), InstanceType: get("instanceType"), Node: get("node"), LabelSelector: get("labelSelector"),
+// readFilters reads a page's parameters as its route of the API does. An empty input of a form is no filter.
+func readFilters(query url.Values, req proto.Message) error {
+	given := url.Values{}
+	for name, values := range query {
+		isPagesOwn := slices.Contains([]string{"sort", "page", "after", "colour", "change"}, name)
+		for _, value := range values {
+			if !isPagesOwn && cleanText(value) != "" {
+				given.Add(name, cleanText(value))
+			}
+		}
 	}
-	// A value that the API does not have must be refused, and not match every machine.
-	enum := func(text string, values map[string]int32) int32 { return cmp.Or(values[strings.ToUpper(text)], -1) }
-	for _, state := range strings.Fields(strings.Join(query["state"], " ")) {
-		req.State = append(req.State, musterv1.Instance_State(enum(state, musterv1.Instance_State_value)))
-	}
-	if get("power") != "" {
-		req.Power = musterv1.Power_State(enum(get("power"), musterv1.Power_State_value))
-	}
-	switch text := get("maintenance"); text {
-	case "":
-	case "true", "false":
-		req.Maintenance = new(text == "true")
-	default:
-		return req, refusal.OfField(refusal.Invalid, "maintenance", "%s is neither true nor false", refusal.Quote(text))
-	}
-	return req, nil
-}
-
-// browse returns a window of the machines that a query's filters match.
-func (v *visit) browse(query url.Values, window search.Window) (*search.Listing, error) {
-	req, err := readFilters(query)
-	if err != nil {
-		return nil, err
-	}
-	return read(v, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
-		return v.Search.Browse(ctx, caller, req, window)
-	})
+	return rest.ApplyQuery(given, req.ProtoReflect())
 }
 
 // filters are the inputs above a list. The first few are always shown.
@@ -72,9 +49,9 @@ func (f filters) UsesMore() bool {
 }
 
 // choice offers the value in the address too, so that the form never hides a filter that applies.
-func (v *visit) choice(name, label string, values []string) *input {
+func (pr *pageRequest) choice(name, label string, values []string) *input {
 	in := &input{Name: name, Label: label, Kind: "select", Options: options("", "Any")}
-	for _, value := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(values, []string{v.Value(name)})))) {
+	for _, value := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(values, []string{pr.Value(name)})))) {
 		if value != "" {
 			in.Options = append(in.Options, option{value, value})
 		}
@@ -91,9 +68,9 @@ func nodeInput() *input {
 		Options: options("", "Any", "ready", "Ready", "notReady", "Not ready", "none", "No Node", "unknown", "Unknown")}
 }
 
-func (v *visit) machineFilters(choices search.Choices) filters {
-	return filters{shown: 5, form: v.newForm(
-		searchInput(), v.choice("cluster", "Cluster", choices.Clusters), v.choice("zone", "Zone", choices.Zones),
+func (pr *pageRequest) machineFilters(choices search.Choices) filters {
+	return filters{shown: 5, form: pr.newForm(
+		searchInput(), pr.choice("cluster", "Cluster", choices.Clusters), pr.choice("zone", "Zone", choices.Zones),
 		&input{Name: "state", Label: "State", Kind: "select",
 			Options: options("", "Not retired", "active", "Active", "pending", "Pending", "retired", "Retired")},
 		nodeInput(),
@@ -102,6 +79,9 @@ func (v *visit) machineFilters(choices search.Choices) filters {
 		&input{Name: "source", Label: "Source"}, &input{Name: "labelSelector", Label: "Labels", Hint: "gpu=a100"},
 		&input{Name: "power", Label: "Power", Kind: "select", Options: options("", "Any", "on", "On", "off", "Off", "unknown", "Unknown")},
 		&input{Name: "maintenance", Label: "Maintenance", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
+		&input{Name: "withoutCluster", Label: "Without a cluster", Kind: "select", Options: options("", "Any", "true", "Yes")},
+		pr.choice("poolState", "State in its pool", []string{"spare", "starting", "serving", "stopping", "failed"}),
+		&input{Name: "parked", Label: "Parked by its pool", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
 	)}
 }
 
@@ -118,21 +98,26 @@ type machineList struct {
 
 type column struct{ Key, Label, Order, Link string }
 
-func (v *visit) showMachines() error {
+func (pr *pageRequest) showMachines() error {
 	const mostPages = 1 << 20
-	number, _ := strconv.Atoi(v.Value("page"))
+	number, _ := strconv.Atoi(pr.Value("page"))
 	number = min(max(number, 1), mostPages)
-	order := cmp.Or(v.Value("sort"), "name")
+	order := cmp.Or(pr.Value("sort"), "name")
 	window := search.Window{Sort: order, Offset: (number - 1) * machinesPerPage, Size: machinesPerPage}
-	listing, err := v.browse(v.r.Form, window)
-	req, _ := readFilters(v.r.Form) // browse has returned its error
-	list := machineList{Listing: cmp.Or(listing, new(search.Listing)), Query: v.r.URL.RawQuery, Page: number, IsFiltered: proto.Size(req) > 0}
+	req := new(musterv1.ListInstancesRequest)
+	listing, err := read(pr, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
+		if err := readFilters(pr.r.Form, req); err != nil {
+			return nil, err
+		}
+		return pr.Search.Browse(ctx, caller, req, window)
+	})
+	list := machineList{Listing: cmp.Or(listing, new(search.Listing)), Query: pr.r.URL.RawQuery, Page: number, IsFiltered: proto.Size(req) > 0}
 	if isRefusal(err) {
 		list.Problem = messageOf(err)
 	} else if err != nil {
 		return err
 	}
-	list.Filters = v.machineFilters(list.Choices)
+	list.Filters = pr.machineFilters(list.Choices)
 	list.First, list.Last = window.Offset+1, window.Offset+len(list.Machines)
 	list.IsLastPage = window.Offset+window.Size >= list.Total
 
@@ -143,31 +128,31 @@ func (v *visit) showMachines() error {
 			next = "-" + c.Value
 		}
 		direction := map[string]string{c.Value: "ascending", "-" + c.Value: "descending"}[order]
-		list.Columns = append(list.Columns, column{c.Value, c.Label, direction, v.Link("sort", next)})
+		list.Columns = append(list.Columns, column{c.Value, c.Label, direction, pr.Link("sort", next)})
 	}
-	return v.render(page{Name: "machines", Title: "Machines", Live: true, Data: list})
+	return pr.render(page{Name: "machines", Title: "Machines", Live: true, Data: list})
 }
 
-func (v *visit) showMachine() error {
-	m, err := v.getMachine(v.r.PathValue("ref"))
+func (pr *pageRequest) showMachine() error {
+	m, err := pr.getMachine(pr.r.PathValue("ref"))
 	if err != nil {
 		return err
 	}
-	if m.Instance, err = call[*musterv1.Instance](v, &musterv1.GetInstanceRequest{Ref: m.Id}); err != nil { // for its warning
+	if m.Instance, err = call[*musterv1.Instance](pr, &musterv1.GetInstanceRequest{Ref: m.Id}); err != nil { // for its warning
 		return err
 	}
-	reported, err := call[*musterv1.ListNodesResponse](v, &musterv1.ListNodesRequest{Instance: m.Id})
+	reported, err := call[*musterv1.ListNodesResponse](pr, &musterv1.ListNodesRequest{Instance: m.Id})
 	if err != nil {
 		return err
 	}
-	history, err := call[*musterv1.ListInstanceHistoryResponse](v, &musterv1.ListInstanceHistoryRequest{Ref: m.Id})
+	history, err := call[*musterv1.ListInstanceHistoryResponse](pr, &musterv1.ListInstanceHistoryRequest{Ref: m.Id})
 	if err != nil {
 		return err
 	}
-	return v.render(page{Name: "machine", Title: m.Name, Section: "machines", Live: true, Data: struct {
+	return pr.render(page{Name: "machine", Title: m.Name, Section: "machines", Live: true, Data: struct {
 		Machine search.Machine
 		Nodes   []*musterv1.Node
 		History []*musterv1.HistoryEntry
 		MayEdit bool
-	}{m, reported.Nodes, history.Entries, v.May("UpdateInstance") && v.Caller.Owns(m.Cluster)}})
+	}{m, reported.Nodes, history.Entries, pr.May("UpdateInstance") && pr.Caller.Owns(m.Cluster)}})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/search"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // usualHeight is that of a rack whose machines need no more.
@@ -31,20 +32,20 @@ type unit struct {
 
 type slot struct {
 	search.Machine
-	Mark mark
+	Badge statusBadge
 }
 
-// A legend gives each machine its mark, and counts them.
+// A legend gives each machine its badge, and counts them.
 type legend struct {
-	markOf  func(search.Machine) mark
+	badgeOf func(search.Machine) statusBadge
 	Entries []*segment
 }
 
 func (l *legend) place(m search.Machine) slot {
-	s := slot{m, l.markOf(m)}
-	i := slices.IndexFunc(l.Entries, func(e *segment) bool { return e.mark == s.Mark })
+	s := slot{m, l.badgeOf(m)}
+	i := slices.IndexFunc(l.Entries, func(e *segment) bool { return e.statusBadge == s.Badge })
 	if i < 0 {
-		i, l.Entries = len(l.Entries), append(l.Entries, &segment{mark: s.Mark})
+		i, l.Entries = len(l.Entries), append(l.Entries, &segment{statusBadge: s.Badge})
 	}
 	l.Entries[i].Count++
 	return s
@@ -67,7 +68,7 @@ func (l *legend) draw(rack search.Rack) drawing {
 }
 
 // lettered marks the values of a field with a letter each, in the order of their names.
-func lettered(zone *search.Zone, valueOf func(search.Machine) string, none string) func(search.Machine) mark {
+func lettered(zone *search.Zone, valueOf func(search.Machine) string, none string) func(search.Machine) statusBadge {
 	const colours, letters = 6, 26
 	seen := map[string]bool{}
 	for _, rack := range append(zone.Racks, zone.Unracked) {
@@ -77,45 +78,45 @@ func lettered(zone *search.Zone, valueOf func(search.Machine) string, none strin
 	}
 	delete(seen, "")
 	names := slices.Sorted(maps.Keys(seen))
-	return func(m search.Machine) mark {
+	return func(m search.Machine) statusBadge {
 		i, found := slices.BinarySearch(names, valueOf(m))
 		if !found {
 			return absent(none)
 		}
-		return mark{names[i], fmt.Sprint("series", i%colours), strings.Repeat(string(rune('A'+i%letters)), 1+i/letters)}
+		return statusBadge{names[i], fmt.Sprint("series", i%colours), strings.Repeat(string(rune('A'+i%letters)), 1+i/letters)}
 	}
 }
 
-func colouring(by string, zone *search.Zone) func(search.Machine) mark {
+func colouring(by string, zone *search.Zone) func(search.Machine) statusBadge {
 	switch by {
 	case "power":
-		return func(m search.Machine) mark { return powerMark(m.Power) }
+		return func(m search.Machine) statusBadge { return powerBadge(m.Power) }
 	case "cluster":
 		return lettered(zone, search.Machine.GetCluster, "No cluster")
 	case "pool":
 		return lettered(zone, search.Machine.GetPool, "No pool")
 	default:
-		return func(m search.Machine) mark {
+		return func(m search.Machine) statusBadge {
 			if m.Maintenance != nil {
 				return busy("Maintenance")
 			}
-			return nodeMark(m)
+			return nodeBadge(m)
 		}
 	}
 }
 
-func (v *visit) showRacks() error {
-	req, err := readFilters(v.r.Form)
-	if err != nil {
+func (pr *pageRequest) showRacks() error {
+	req := new(musterv1.ListInstancesRequest)
+	if err := readFilters(pr.r.Form, req); err != nil {
 		return err
 	}
-	zone, err := read(v, func(ctx context.Context, caller auth.Caller) (*search.Zone, error) {
-		return v.Search.Racks(ctx, caller, req, v.Value("after"))
+	zone, err := read(pr, func(ctx context.Context, caller auth.Caller) (*search.Zone, error) {
+		return pr.Search.Racks(ctx, caller, req, pr.Value("after"))
 	})
 	if err != nil {
 		return err
 	}
-	l := &legend{markOf: colouring(v.Value("colour"), zone)}
+	l := &legend{badgeOf: colouring(pr.Value("colour"), zone)}
 	var racks []drawing
 	for _, rack := range append(zone.Racks, zone.Unracked) {
 		if len(rack.Machines) > 0 {
@@ -129,9 +130,9 @@ func (v *visit) showRacks() error {
 		zones.Options = append(zones.Options, option{cmp.Or(name, search.NoZone), cmp.Or(name, "No zone")})
 	}
 	colour := &input{Name: "colour", Label: "Colour by", Kind: "select", Options: options("", "Node", "power", "Power", "cluster", "Cluster", "pool", "Pool")}
-	f := v.newForm(searchInput(), zones, colour, v.choice("cluster", "Cluster", zone.Clusters), nodeInput())
+	f := pr.newForm(searchInput(), zones, colour, pr.choice("cluster", "Cluster", zone.Clusters), nodeInput())
 	zones.Value = cmp.Or(zone.Name, search.NoZone)
-	return v.render(page{Name: "racks", Title: "Racks", Live: true, Data: struct {
+	return pr.render(page{Name: "racks", Title: "Racks", Live: true, Data: struct {
 		Zone    *search.Zone
 		Filters filters
 		Legend  []*segment

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -19,12 +20,13 @@ import (
 
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A page is what a template is given.
 type page struct {
-	*visit
+	*pageRequest
 	// Name is that of its template. Section is the entry of the menu that it belongs to.
 	Name, Title, Section string
 	// Live makes the page follow the fleet.
@@ -36,7 +38,7 @@ type page struct {
 
 // templates has each page, with the layout and the parts that pages share.
 var templates = sync.OnceValue(func() map[string]*template.Template {
-	shared := template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "templates/layout.html", "templates/parts.html"))
+	shared := template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "templates/*.html"))
 	all := map[string]*template.Template{}
 	entries, _ := files.ReadDir("templates/pages") // it is embedded
 	for _, entry := range entries {
@@ -46,24 +48,24 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 })
 
 // render sends nothing unless the whole page could be made.
-func (v *visit) render(p page) error {
-	p.visit, p.Section = v, cmp.Or(p.Section, p.Name)
+func (pr *pageRequest) render(p page) error {
+	p.pageRequest, p.Section = pr, cmp.Or(p.Section, p.Name)
 	var html bytes.Buffer
 	if err := templates()[p.Name].Execute(&html, p); err != nil {
-		v.Gate.Log.Error("a page of the console failed", "page", p.Name, "error", err)
+		pr.Gate.Log.Error("a page of the console failed", "page", p.Name, "error", err)
 		return err
 	}
-	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.w.WriteHeader(cmp.Or(p.Code, http.StatusOK))
-	_, _ = html.WriteTo(v.w) // fails if the browser has gone
+	pr.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	pr.w.WriteHeader(cmp.Or(p.Code, http.StatusOK))
+	_, _ = html.WriteTo(pr.w) // fails if the browser has gone
 	return nil
 }
 
 var functions = template.FuncMap{
 	"list": func(items ...any) []any { return items }, "join": strings.Join, "add": func(a, b int) int { return a + b },
 	"number": number, "count": count, "word": word, "done": done, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
-	"addresses": fields.Addresses, "nodeMark": nodeMark, "reportMark": reportMark, "powerMark": powerMark, "poolMark": poolMark,
-	"clusterBar": clusterBar, "poolBar": poolBar, "addressBar": addressBar,
+	"addresses": fields.Addresses, "nodeBadge": nodeBadge, "reportBadge": reportBadge, "powerBadge": powerBadge, "poolBadge": poolBadge,
+	"clusterBar": clusterBar, "poolBar": poolBar, "addressBar": addressBar, "attentionBadge": attentionBadge, "attentionLink": attentionLink,
 }
 
 var english = message.NewPrinter(language.English)
@@ -81,12 +83,8 @@ func number(n any) string {
 	}
 }
 
-func count(n any, noun string) string {
-	if number(n) == "1" {
-		return "1 " + noun
-	}
-	return number(n) + " " + noun + "s"
-}
+// count takes a whole number of any size.
+func count(n any, noun string) string { return words.Count(reflect.ValueOf(n).Int(), noun) }
 
 // word writes an enum's value, such as ACTIVE, as Active.
 func word(value fmt.Stringer) string { return sentence(strings.ToLower(value.String())) }

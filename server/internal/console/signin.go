@@ -12,63 +12,63 @@ import (
 // cookieName has the prefix with which a browser takes the cookie only from this very host.
 const cookieName = "__Host-muster"
 
-func (v *visit) showSignIn() error {
-	if v.Gate.Dev {
-		return v.redirect("/ui/")
+func (pr *pageRequest) showSignIn() error {
+	if pr.Gate.Dev {
+		return pr.redirect("/ui/")
 	}
-	v.r.Form = v.r.URL.Query()
-	return v.renderSignIn(http.StatusOK, "")
+	pr.r.Form = pr.r.URL.Query()
+	return pr.renderSignIn(http.StatusOK, "")
 }
 
-func (v *visit) renderSignIn(code int, problem string) error {
-	return v.render(page{Name: "signin", Title: "Sign in", Code: code, Data: struct {
+func (pr *pageRequest) renderSignIn(code int, problem string) error {
+	return pr.render(page{Name: "signin", Title: "Sign in", Code: code, Data: struct {
 		Next  string
 		Token *input
-	}{v.r.URL.Query().Get("next"), &input{Name: "token", Label: "Token", Kind: "password", Error: problem}}})
+	}{pr.r.URL.Query().Get("next"), &input{Name: "token", Label: "Token", Kind: "password", Error: problem}}})
 }
 
 // signIn takes a link's code, or else a token.
-func (v *visit) signIn() error {
+func (pr *pageRequest) signIn() error {
 	const mostBytes = 4 << 10
-	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, mostBytes)
-	code, secret := v.r.PostFormValue("code"), strings.TrimSpace(v.r.PostFormValue("token"))
+	pr.r.Body = http.MaxBytesReader(pr.w, pr.r.Body, mostBytes)
+	code, secret := pr.r.PostFormValue("code"), strings.TrimSpace(pr.r.PostFormValue("token"))
 	if code == "" && len(strings.Fields(secret)) != 1 {
-		return v.renderSignIn(http.StatusUnauthorized, "paste a token's secret, which begins with muster_")
+		return pr.renderSignIn(http.StatusUnauthorized, "paste a token's secret, which begins with muster_")
 	}
 	req := gate.Request{Protocol: "console", Method: "SignIn", Authorization: []string{"Bearer " + secret}}
-	req.Rule = gate.Rule{Public: code != "", Roles: v.Rule.Roles, Audited: true}
+	req.Rule = gate.Rule{Public: code != "", Roles: pr.Rule.Roles, Audited: true}
 	var id string
-	err := v.pass(req, func(ctx context.Context) (err error) {
+	err := pr.pass(req, func(ctx context.Context) (err error) {
 		if code != "" {
-			id, err = v.Sessions.Redeem(ctx, code)
+			id, err = pr.Sessions.Redeem(ctx, code)
 		} else {
-			id, err = v.Sessions.Start(ctx, gate.CallOf(ctx).Secret)
+			id, err = pr.Sessions.Start(ctx, gate.CallOf(ctx).Secret)
 		}
 		return err
 	})
 	if err != nil {
-		return v.renderSignIn(gate.HTTPCode(gate.Status(err)), messageOf(err))
+		return pr.renderSignIn(gate.HTTPCode(gate.Status(err)), messageOf(err))
 	}
 
-	v.setCookie(id, int(session.Life.Seconds()))
-	if next := v.r.URL.Query().Get("next"); strings.HasPrefix(next, "/ui/") && !strings.Contains(next, "..") {
-		return v.redirect(next)
+	pr.setCookie(id, int(session.Life.Seconds()))
+	if next := pr.r.URL.Query().Get("next"); strings.HasPrefix(next, "/ui/") && !strings.Contains(next, "..") {
+		return pr.redirect(next)
 	}
-	return v.redirect("/ui/")
+	return pr.redirect("/ui/")
 }
 
-func (v *visit) signOut() error {
-	err := v.pass(v.request("SignOut", v.Rule), func(ctx context.Context) error { return v.Sessions.End(ctx, v.session) })
+func (pr *pageRequest) signOut() error {
+	err := pr.pass(pr.request("SignOut", pr.Rule), func(ctx context.Context) error { return pr.Sessions.End(ctx, pr.session) })
 	if err != nil {
 		return err
 	}
-	v.setCookie("", -1)
-	return v.redirect("/ui/sign-in")
+	pr.setCookie("", -1)
+	return pr.redirect("/ui/sign-in")
 }
 
 // setCookie uses Lax, so that a link from a chat or an alert opens its page.
-func (v *visit) setCookie(value string, seconds int) {
-	http.SetCookie(v.w, &http.Cookie{
+func (pr *pageRequest) setCookie(value string, seconds int) {
+	http.SetCookie(pr.w, &http.Cookie{
 		Name: cookieName, Value: value, Path: "/", MaxAge: seconds, Secure: true, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	})
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 )
 
-// applyQuery puts a query's parameters into a request. The gateway parses the values. The names
+// ApplyQuery puts a query's parameters into a request. The gateway parses the values. The names
 // are checked here, because the gateway would ignore a misspelt one, and take the last of two.
-func applyQuery(query url.Values, m protoreflect.Message) error {
+func ApplyQuery(query url.Values, m protoreflect.Message) error {
 	if len(query) == 0 {
 		return nil
 	}

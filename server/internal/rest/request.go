@@ -103,7 +103,7 @@ func (e *exchange) decodeWith(body []byte, req proto.Message) error {
 			return err
 		}
 	}
-	if err := applyQuery(query, req.ProtoReflect()); err != nil {
+	if err := ApplyQuery(query, req.ProtoReflect()); err != nil {
 		return err
 	}
 	return e.applyIfMatch(req.ProtoReflect())

@@ -6,17 +6,17 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A mark shows a state. Its symbol says the same as its colour, for whoever cannot tell the colours apart.
-type mark struct{ Label, Class, Symbol string }
+// A statusBadge shows a state. Its symbol says the same as its colour, for whoever cannot tell the colours apart.
+type statusBadge struct{ Label, Class, Symbol string }
 
-func good(label string) mark    { return mark{label, "good", "●"} }
-func bad(label string) mark     { return mark{label, "bad", "▲"} }
-func waiting(label string) mark { return mark{label, "warn", "◆"} }
-func busy(label string) mark    { return mark{label, "info", "■"} }
-func absent(label string) mark  { return mark{label, "plain", "○"} }
-func unknown(label string) mark { return mark{label, "unknown", "?"} }
+func good(label string) statusBadge    { return statusBadge{label, "good", "●"} }
+func bad(label string) statusBadge     { return statusBadge{label, "bad", "▲"} }
+func waiting(label string) statusBadge { return statusBadge{label, "warn", "◆"} }
+func busy(label string) statusBadge    { return statusBadge{label, "info", "■"} }
+func absent(label string) statusBadge  { return statusBadge{label, "plain", "○"} }
+func unknown(label string) statusBadge { return statusBadge{label, "unknown", "?"} }
 
-func nodeMark(m search.Machine) mark {
+func nodeBadge(m search.Machine) statusBadge {
 	switch {
 	case m.State == musterv1.Instance_PENDING:
 		return waiting("Pending")
@@ -27,16 +27,16 @@ func nodeMark(m search.Machine) mark {
 	case m.Status == nodes.Unknown:
 		return unknown("Unknown")
 	default:
-		return reportMark(m.Node.Outcome, m.Node.Ready)
+		return reportBadge(m.Node.Outcome, m.Node.Ready)
 	}
 }
 
-func reportMark(outcome musterv1.InstanceNode_Outcome, ready bool) mark {
+func reportBadge(outcome musterv1.InstanceNode_Outcome, ready bool) statusBadge {
 	switch {
 	case outcome == musterv1.InstanceNode_UNKNOWN:
 		return unknown("Unknown")
 	case outcome == musterv1.InstanceNode_WAITING || outcome == musterv1.InstanceNode_FROZEN:
-		return mark{word(outcome), "warn", "▼"}
+		return statusBadge{word(outcome), "warn", "▼"}
 	case ready:
 		return good("Ready")
 	default:
@@ -44,7 +44,7 @@ func reportMark(outcome musterv1.InstanceNode_Outcome, ready bool) mark {
 	}
 }
 
-func powerMark(p *musterv1.Power) mark {
+func powerBadge(p *musterv1.Power) statusBadge {
 	switch p.GetState() {
 	case musterv1.Power_ON:
 		return good("On")
@@ -55,7 +55,7 @@ func powerMark(p *musterv1.Power) mark {
 	}
 }
 
-func poolMark(s *musterv1.PoolStatus) mark {
+func poolBadge(s *musterv1.PoolStatus) statusBadge {
 	switch s.GetState() {
 	case musterv1.PoolStatus_SERVING:
 		return good("Serving")
@@ -70,9 +70,20 @@ func poolMark(s *musterv1.PoolStatus) mark {
 	}
 }
 
+func attentionBadge(item *musterv1.Attention) statusBadge {
+	switch item.Severity {
+	case musterv1.Attention_ERROR:
+		return bad(item.Message)
+	case musterv1.Attention_WARNING:
+		return waiting(item.Message)
+	default:
+		return busy(item.Message)
+	}
+}
+
 // A segment is a part of a bar, which is 100 wide.
 type segment struct {
-	mark
+	statusBadge
 	Count, X, Width float64
 }
 
@@ -92,7 +103,7 @@ func barOf(all ...segment) (shown []segment) {
 	return shown
 }
 
-func part(m mark, n int32) segment { return segment{mark: m, Count: float64(n)} }
+func part(m statusBadge, n int32) segment { return segment{statusBadge: m, Count: float64(n)} }
 
 func clusterBar(c *musterv1.Cluster) []segment {
 	return barOf(part(good("ready"), c.Ready), part(bad("not ready"), c.NotReady),
@@ -107,5 +118,5 @@ func poolBar(s *musterv1.MachinePoolStatus) []segment {
 
 func addressBar(u *musterv1.AddressUsage) []segment {
 	return barOf(part(busy("allocated"), u.Allocated), part(waiting("reserved"), u.Reserved),
-		part(unknown("on hold or a machine's"), u.Held+u.Machines), segment{mark: absent("free"), Count: u.Free})
+		part(unknown("on hold or a machine's"), u.Held+u.Machines), segment{statusBadge: absent("free"), Count: u.Free})
 }

@@ -19,75 +19,75 @@ import (
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
-// A visit is one request from a browser. Templates use its exported fields and methods.
-type visit struct {
+// A pageRequest is one request from a browser. Templates use its exported fields and methods.
+type pageRequest struct {
 	*console
 	w http.ResponseWriter
 	r *http.Request
 	// session is the cookie's value.
 	session string
-	// Caller is empty until the visitor has passed the gate.
+	// Caller is empty until the user has passed the gate.
 	Caller auth.Caller
 	// changeID and reason go with each of the request's writes, which are so one change.
 	changeID, reason string
 }
 
-func (c *console) public(serve func(*visit) error) http.Handler {
+func (c *console) public(serve func(*pageRequest) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-		v := &visit{console: c, w: w, r: r, changeID: changeid.New()}
+		pr := &pageRequest{console: c, w: w, r: r, changeID: changeid.New()}
 		if cookie, err := r.Cookie(cookieName); err == nil && !c.Gate.Dev {
-			v.session = cookie.Value
+			pr.session = cookie.Value
 		}
-		if err := serve(v); err != nil {
-			v.fail(err)
+		if err := serve(pr); err != nil {
+			pr.fail(err)
 		}
 	})
 }
 
 // signedIn reads a request's body only once the gate has let it in.
-func (c *console) signedIn(serve func(*visit) error) http.Handler {
-	return c.public(func(v *visit) error {
-		err := v.pass(v.request("Console", c.Rule), func(ctx context.Context) error {
-			v.Caller = gate.CallOf(ctx).Caller
+func (c *console) signedIn(serve func(*pageRequest) error) http.Handler {
+	return c.public(func(pr *pageRequest) error {
+		err := pr.pass(pr.request("Console", c.Rule), func(ctx context.Context) error {
+			pr.Caller = gate.CallOf(ctx).Caller
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		if err := v.r.ParseForm(); err != nil {
+		if err := pr.r.ParseForm(); err != nil {
 			return refusal.New(refusal.Invalid, "the request cannot be read: %v", err)
 		}
-		return serve(v)
+		return serve(pr)
 	})
 }
 
-func (v *visit) request(method string, rule gate.Rule) gate.Request {
+func (pr *pageRequest) request(method string, rule gate.Rule) gate.Request {
 	return gate.Request{
-		Protocol: "console", Method: method, Rule: rule, Session: v.session,
+		Protocol: "console", Method: method, Rule: rule, Session: pr.session,
 		Header: func(name string) []string {
-			return []string{map[string]string{changeid.Header: v.changeID, changeid.ReasonHeader: url.PathEscape(v.reason)}[name]}
+			return []string{map[string]string{changeid.Header: pr.changeID, changeid.ReasonHeader: url.PathEscape(pr.reason)}[name]}
 		},
 		SetHeader: func(string, string) {},
 	}
 }
 
 // pass takes one call through the gate. A POST goes on if its browser leaves, so that a change is not left half made.
-func (v *visit) pass(req gate.Request, handle func(context.Context) error) error {
-	ctx := v.r.Context()
-	if v.isPost() {
+func (pr *pageRequest) pass(req gate.Request, handle func(context.Context) error) error {
+	ctx := pr.r.Context()
+	if pr.isPost() {
 		ctx = context.WithoutCancel(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, v.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, pr.Timeout)
 	defer cancel()
-	return v.Gate.Unary(ctx, req, handle)
+	return pr.Gate.Unary(ctx, req, handle)
 }
 
 // call makes the RPC that a request is for.
-func call[Resp proto.Message](v *visit, req proto.Message) (resp Resp, err error) {
+func call[Resp proto.Message](pr *pageRequest, req proto.Message) (resp Resp, err error) {
 	name := strings.TrimSuffix(string(proto.MessageName(req).Name()), "Request")
-	m := v.methods[name]
-	err = v.pass(v.request(name, m.Rule), func(ctx context.Context) error {
+	m := pr.methods[name]
+	err = pr.pass(pr.request(name, m.Rule), func(ctx context.Context) error {
 		answer, err := m.Unary(ctx, req)
 		resp, _ = answer.(Resp)
 		return err
@@ -96,45 +96,45 @@ func call[Resp proto.Message](v *visit, req proto.Message) (resp Resp, err error
 }
 
 // read is for a list of records that the API has no RPC for. It passes the gate as ListInstances does.
-func read[T any](v *visit, get func(context.Context, auth.Caller) (T, error)) (result T, err error) {
-	err = v.pass(v.request("ListInstances", v.methods["ListInstances"].Rule), func(ctx context.Context) (err error) {
+func read[T any](pr *pageRequest, get func(context.Context, auth.Caller) (T, error)) (result T, err error) {
+	err = pr.pass(pr.request("ListInstances", pr.methods["ListInstances"].Rule), func(ctx context.Context) (err error) {
 		result, err = get(ctx, gate.CallOf(ctx).Caller)
 		return err
 	})
 	return result, err
 }
 
-func (v *visit) getMachine(ref string) (search.Machine, error) {
-	return read(v, func(ctx context.Context, caller auth.Caller) (search.Machine, error) {
-		return v.Search.Get(ctx, caller, ref)
+func (pr *pageRequest) getMachine(ref string) (search.Machine, error) {
+	return read(pr, func(ctx context.Context, caller auth.Caller) (search.Machine, error) {
+		return pr.Search.Get(ctx, caller, ref)
 	})
 }
 
-// May reports whether the visitor's role allows an RPC. It decides what is shown; the gate decides what is done.
-func (v *visit) May(method string) bool {
-	return slices.Contains(v.methods[method].Rule.Roles, v.Caller.Role)
+// May reports whether the user's role allows an RPC. It decides what is shown; the gate decides what is done.
+func (pr *pageRequest) May(method string) bool {
+	return slices.Contains(pr.methods[method].Rule.Roles, pr.Caller.Role)
 }
 
-func (v *visit) checkMay(method string) error {
-	if !v.May(method) {
+func (pr *pageRequest) checkMay(method string) error {
+	if !pr.May(method) {
 		return refusal.New(refusal.Forbidden, "the token %s has the role %s, and this needs one of: %s",
-			v.Caller.Name, v.Caller.Role, strings.Join(v.methods[method].Rule.Roles, ", "))
+			pr.Caller.Name, pr.Caller.Role, strings.Join(pr.methods[method].Rule.Roles, ", "))
 	}
 	return nil
 }
 
-func (v *visit) isPost() bool { return v.r.Method == http.MethodPost }
+func (pr *pageRequest) isPost() bool { return pr.r.Method == http.MethodPost }
 
 // Value returns a value of the query or the form. Browsers end a line with CR LF.
-func (v *visit) Value(name string) string { return cleanText(v.r.Form.Get(name)) }
+func (pr *pageRequest) Value(name string) string { return cleanText(pr.r.Form.Get(name)) }
 
 func cleanText(text string) string {
 	return strings.TrimSpace(strings.ToValidUTF8(strings.ReplaceAll(text, "\r\n", "\n"), "\ufffd"))
 }
 
 // Link returns this page's address with some parameters changed, on its first page unless they name another.
-func (v *visit) Link(namesAndValues ...any) string {
-	query := v.r.URL.Query()
+func (pr *pageRequest) Link(namesAndValues ...any) string {
+	query := pr.r.URL.Query()
 	for _, name := range []string{"page", "after", "change"} {
 		query.Del(name)
 	}
@@ -142,30 +142,30 @@ func (v *visit) Link(namesAndValues ...any) string {
 		query.Set(fmt.Sprint(pair[0]), fmt.Sprint(pair[1]))
 	}
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	return (&url.URL{Path: v.r.URL.Path, RawQuery: query.Encode()}).String()
+	return (&url.URL{Path: pr.r.URL.Path, RawQuery: query.Encode()}).String()
 }
 
 // redirect is the answer to a POST that has succeeded.
-func (v *visit) redirect(path string) error {
-	http.Redirect(v.w, v.r, path, http.StatusSeeOther)
+func (pr *pageRequest) redirect(path string) error {
+	http.Redirect(pr.w, pr.r, path, http.StatusSeeOther)
 	return nil
 }
 
-func (v *visit) fail(err error) {
+func (pr *pageRequest) fail(err error) {
 	st := gate.Status(err)
 	if st.Code() == codes.Unauthenticated {
 		query := url.Values{}
-		if v.isPost() {
+		if pr.isPost() {
 			query.Set("unsaved", "yes")
-		} else if v.r.URL.Path != "/ui/" {
-			query.Set("next", v.r.URL.RequestURI())
+		} else if pr.r.URL.Path != "/ui/" {
+			query.Set("next", pr.r.URL.RequestURI())
 		}
-		http.Redirect(v.w, v.r, (&url.URL{Path: "/ui/sign-in", RawQuery: query.Encode()}).String(), http.StatusSeeOther)
+		http.Redirect(pr.w, pr.r, (&url.URL{Path: "/ui/sign-in", RawQuery: query.Encode()}).String(), http.StatusSeeOther)
 		return
 	}
 	code := gate.HTTPCode(st)
-	if err := v.render(page{Name: "error", Title: http.StatusText(code), Code: code, Data: st.Message()}); err != nil {
-		http.Error(v.w, st.Message(), code)
+	if err := pr.render(page{Name: "error", Title: http.StatusText(code), Code: code, Data: st.Message()}); err != nil {
+		http.Error(pr.w, st.Message(), code)
 	}
 }
 

@@ -1,0 +1,74 @@
+package console
+
+import (
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/gate"
+)
+
+var powerActions = options("ON", "Switch on", "SHUTDOWN", "Shut down", "OFF", "Cut the power", "CYCLE", "Cut the power, and switch on")
+
+var powerButtons = map[string]string{"ON": "Switch on", "SHUTDOWN": "Shut down", "OFF": "Cut the power of", "CYCLE": "Power-cycle"}
+
+func powerInputs(*pageRequest, bool) []*input {
+	return []*input{
+		{Name: "action", Label: "Command", Kind: "radio", Options: powerActions},
+		{Name: "networkBoot", Label: "Boot from the network, this once", Kind: "checkbox", Hint: "Its boot profile may erase its disk."},
+		{Name: "force", Label: "Force", Kind: "checkbox", Hint: "Go on even if its Node may have work on it, or there is no UUID to show that this is the right BMC."},
+	}
+}
+
+// switchPower calls SetPower, and answers as an edit would. SetPower has no digest, so this one is all that the preview shows.
+func (pr *pageRequest) switchPower(edit *editRequest) (*musterv1.EditInstancesResponse, error) {
+	if len(edit.Refs) != 1 {
+		return nil, refusal.New(refusal.Invalid, "this is for one machine at a time")
+	}
+	m, err := pr.getMachine(edit.Refs[0])
+	if err != nil {
+		return nil, err
+	}
+	req := &musterv1.SetPowerRequest{
+		Ref: m.Id, Action: musterv1.SetPowerRequest_Action(musterv1.SetPowerRequest_Action_value[pr.Value("action")]),
+		NetworkBoot: pr.Value("networkBoot") != "", Force: edit.Force, Etag: m.Etag, ValidateOnly: true,
+	}
+	result := &musterv1.EditResult{Id: m.Id, Name: m.Name, Outcome: musterv1.EditResult_UNCHANGED}
+	answer := &musterv1.EditInstancesResponse{Results: []*musterv1.EditResult{result}, Impact: new(musterv1.Impact)}
+	planned, err := call[*musterv1.SetPowerResponse](pr, req)
+	switch {
+	case gate.Status(err).Code() == codes.Unauthenticated:
+		return nil, err
+	case err != nil:
+		result.Outcome, result.Refusal, answer.Impact.Refused = musterv1.EditResult_REFUSED, messageOf(err), 1
+	case !planned.Unchanged:
+		result.Outcome, answer.Impact.Machines = musterv1.EditResult_CHANGED, 1
+		result.Changes = []*musterv1.FieldChange{{Field: "power", OldValue: powerBadge(planned.Power).Label, NewValue: describeCommand(req)}}
+		answer.Digest = fmt.Sprintf("%s-%s-%s-%s-%t-%t", m.Etag, m.Status, planned.Power.GetState(), req.Action, req.NetworkBoot, req.Force)
+		if m.Node.GetReady() {
+			answer.Impact.Running = 1
+		}
+	}
+	switch {
+	case edit.ValidateOnly:
+		return answer, nil
+	case edit.Confirm != answer.Digest:
+		return nil, refusal.New(refusal.Stale, "the command would no longer do what its preview showed")
+	}
+	req.ValidateOnly = false
+	_, err = call[*musterv1.SetPowerResponse](pr, req)
+	return answer, err
+}
+
+func describeCommand(req *musterv1.SetPowerRequest) string {
+	command := powerActions[req.Action-1].Label
+	if req.NetworkBoot {
+		command += "; boot from the network"
+	}
+	if req.Force {
+		command += " (forced)"
+	}
+	return command
+}
