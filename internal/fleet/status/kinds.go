@@ -28,10 +28,10 @@ type kind struct {
 
 // A machine is what decides whether a record needs attention. Many records have the same.
 type machine struct {
-	cluster                       string
+	cluster               string
 	active, inMaintenance bool
-	node                          nodes.Status
-	poolState                     musterv1.PoolStatus_State
+	node                  nodes.Status
+	poolState             musterv1.PoolStatus_State
 }
 
 // These kinds have an item for each cluster, pool or source that has the problem.

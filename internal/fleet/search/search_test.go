@@ -1,4 +1,4 @@
-package fleet
+package search_test
 
 import (
 	"slices"
@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 func TestASearchFindsAnIdentifierInAnySpelling(t *testing.T) {
-	f := open(t,
+	f := fleettest.Open(t,
 		`{'name':'db1.example.com','aliases':['postgres'],'id':'Asset-77','providerId':'rke2://Old-Name',
 		  'addresses':[{'address':'192.0.2.1'},{'address':'2001:db8::1'}],'bmc':{'url':'ipmi://198.51.100.9:623'},
 		  'hardware':{'systemUuid':'4c4c4544-0037-3010-8058-b4c04f564433','serial':'470XVD3','macs':['00:00:5e:00:53:07']},
@@ -30,37 +31,37 @@ func TestASearchFindsAnIdentifierInAnySpelling(t *testing.T) {
 		"db1":         db, // too short to be looked for in a generated id
 		"compostgres": "", "nothing": "",
 	} {
-		f.lists("{'q':'"+text+"'}", want)
+		f.Lists("{'q':'"+text+"'}", want)
 	}
-	f.lists("{'q':'postgres','state':['RETIRED']}", "old-postgres")
+	f.Lists("{'q':'postgres','state':['RETIRED']}", "old-postgres")
 
 	// Sharing memory with the search must not change how a record is spelled.
-	got := f.ok(f.get(db))
+	got := f.OK(f.Get(db))
 	if got.Id != "Asset-77" || got.Hardware.Serial != "470XVD3" || !strings.HasPrefix(got.Notes, "Lüfter") {
 		t.Errorf("got %v", got)
 	}
-	f.ok(f.patch(db, "{'notes':'fine'}"))
-	f.lists("{'q':'lüfter'}", "")
+	f.OK(f.Patch(db, "{'notes':'fine'}"))
+	f.Lists("{'q':'lüfter'}", "")
 }
 
 func TestFiltersCombineAndSayThatTheyWereApplied(t *testing.T) {
-	f := open(t, `{'name':'a','region':'eu','instanceType':'big','source':'s','maintenance':{}}`,
+	f := fleettest.Open(t, `{'name':'a','region':'eu','instanceType':'big','source':'s','maintenance':{}}`,
 		`{'name':'b','region':'eu'}`, `{'name':'c','instanceType':'big'}`)
-	f.ok(f.power("b", musterv1.Power_OFF))
+	f.OK(f.ReportPower("b", musterv1.Power_OFF))
 	for filter, want := range map[string]string{
 		"{'region':'eu'}": "a b", "{'instanceType':'big'}": "a c", "{'region':'eu','instanceType':'big'}": "a",
 		"{'source':'s'}": "a", "{'maintenance':true}": "a", "{'maintenance':false}": "b c",
 		"{'power':'OFF'}": "b", "{'power':'UNKNOWN'}": "a c", "{'node':'unknown'}": "a b c", "{'node':'not-ready'}": "",
 	} {
-		f.lists(filter, want)
+		f.Lists(filter, want)
 	}
 
 	// A client acts only on the filters that are named here, so each field of the request must be.
-	req := parse(t, new(musterv1.ListInstancesRequest), `{'cluster':'x','zone':'x','rack':'x','state':['ACTIVE'],'labelSelector':'x',
+	req := fleettest.Parse(t, new(musterv1.ListInstancesRequest), `{'cluster':'x','zone':'x','rack':'x','state':['ACTIVE'],'labelSelector':'x',
 		'q':'x','region':'x','instanceType':'x','source':'x','power':'ON','maintenance':false,'node':'none','pool':'x',
 		'withoutCluster':true,'poolState':'SPARE','parked':false}`)
-	page, err := f.List(ctx, tester, req)
-	must(t, err)
+	page, err := f.Search.List(t.Context(), fleettest.Tester, req)
+	fleettest.Must(t, err)
 	fields := req.ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
 		if name := fields.Get(i).JSONName(); !strings.HasPrefix(name, "page") && !slices.Contains(page.AppliedFilters, name) {
@@ -72,7 +73,7 @@ func TestFiltersCombineAndSayThatTheyWereApplied(t *testing.T) {
 		"{'node':'redy'}": `did you mean "ready"`, "{'power':9}": "ON, OFF or UNKNOWN", "{'q':' '}": "blank",
 		`{'q':'a\u0000b'}`: "control", "{'q':'" + strings.Repeat("x", 513) + "'}": "limit of 512",
 	} {
-		_, err := f.List(ctx, tester, parse(t, new(musterv1.ListInstancesRequest), filter))
-		refused(t, err, refusal.Invalid, words)
+		_, err := f.Search.List(t.Context(), fleettest.Tester, fleettest.Parse(t, new(musterv1.ListInstancesRequest), filter))
+		fleettest.Refused(t, err, refusal.Invalid, words)
 	}
 }

@@ -1,4 +1,4 @@
-package fleet
+package record_test
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -35,8 +36,8 @@ var spellings = map[string][2]string{
 func TestEverySpellingIsStoredAsOne(t *testing.T) {
 	for name, c := range spellings {
 		t.Run(name, func(t *testing.T) {
-			f := &fixture{t: t}
-			f.has(f.ok(record.Normalize(f.instance("{"+c[0]+"}"))), "{"+c[1]+"}")
+			f := &fleettest.Fleet{T: t}
+			f.Has(f.OK(record.Normalize(f.Instance("{"+c[0]+"}"))), "{"+c[1]+"}")
 		})
 	}
 }
@@ -49,7 +50,7 @@ func TestInvalidFieldsAreNamedWithTheirCure(t *testing.T) {
 		}
 		return strings.Join(parts, ",")
 	}
-	f := open(t)
+	f := fleettest.Open(t)
 	for fields, want := range map[string]string{
 		`'name':' '`:       "name: is required",
 		`'name':'My_Host'`: `such as "my-host"`,
@@ -100,13 +101,13 @@ func TestInvalidFieldsAreNamedWithTheirCure(t *testing.T) {
 		if !strings.HasPrefix(fields, "'name'") {
 			fields = "'name':'n'," + fields
 		}
-		_, err := f.create("{" + fields + "}")
-		refused(t, err, refusal.Invalid, want)
+		_, err := f.Create("{" + fields + "}")
+		fleettest.Refused(t, err, refusal.Invalid, want)
 		if strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q shows a password", err)
 		}
 	}
-	if f.revision() != 0 {
+	if f.Revision() != 0 {
 		t.Error("a refused record was written")
 	}
 }
@@ -114,8 +115,8 @@ func TestInvalidFieldsAreNamedWithTheirCure(t *testing.T) {
 // What was read can be sent back: a normal record is valid, and stays as it is.
 func FuzzNormalizeIsIdempotent(f *testing.F) {
 	for _, c := range spellings {
-		data, err := proto.Marshal(parse(f, new(musterv1.Instance), "{"+c[0]+"}"))
-		must(f, err)
+		data, err := proto.Marshal(fleettest.Parse(f, new(musterv1.Instance), "{"+c[0]+"}"))
+		fleettest.Must(f, err)
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

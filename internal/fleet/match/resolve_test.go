@@ -1,4 +1,4 @@
-package fleet
+package match_test
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -90,12 +91,12 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 		{"its name does not hide ours", []string{`'name':'n1','cluster':'b',$hwB`, `'name':'n1.a.test','cluster':'a'`}, `'name':'n1',$uuidA`, "MATCHED r1 [SHORT_NAME]", ""},
 	} {
 		t.Run(c.promise, func(t *testing.T) {
-			f := open(t)
+			f := fleettest.Open(t)
 			for i, record := range c.records {
-				f.seed(fmt.Sprintf("{'id':'r%d',%s}", i, expand(record)))
+				f.Seed(fmt.Sprintf("{'id':'r%d',%s}", i, expand(record)))
 			}
-			v, err := match.Resolve(f.Latest(), tester, parse(t, new(musterv1.ResolveNodeRequest), "{'cluster':'a',"+expand(c.node)+"}"))
-			must(t, err)
+			v, err := match.Resolve(f.Inventory.Latest(), fleettest.Tester, fleettest.Parse(t, new(musterv1.ResolveNodeRequest), "{'cluster':'a',"+expand(c.node)+"}"))
+			fleettest.Must(t, err)
 			got := strings.TrimSuffix(fmt.Sprint(v.Outcome, " ", v.Instance.GetId(), " ", v.Evidence), "  []")
 			if v.Corroborated {
 				got += " corroborated"
@@ -108,9 +109,9 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 }
 
 func TestResolveRefusesNonsense(t *testing.T) {
-	f := open(t)
+	f := fleettest.Open(t)
 	for req, want := range map[string]string{`{}`: "name: is required", `{'nodeIps':['x']}`: `nodeIps[0]: "x" is not an IP`} {
-		_, err := match.Resolve(f.Latest(), tester, parse(t, new(musterv1.ResolveNodeRequest), req))
-		refused(t, err, refusal.Invalid, want)
+		_, err := match.Resolve(f.Inventory.Latest(), fleettest.Tester, fleettest.Parse(t, new(musterv1.ResolveNodeRequest), req))
+		fleettest.Refused(t, err, refusal.Invalid, want)
 	}
 }
