@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,15 +47,19 @@ func startDaemon(t *testing.T) testDaemon {
 	return testDaemon{c, t, address}
 }
 
+func (d testDaemon) execute(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, args []string) error {
+	root := rootCommand()
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	root.SetArgs(slices.Concat(args, []string{"--plaintext", "--servers", d.address}))
+	return root.ExecuteContext(ctx)
+}
+
 // run runs a command, and returns its standard output.
 func (d testDaemon) run(stdin string, args ...string) (string, error) {
 	var stdout, stderr strings.Builder
-	root := rootCommand()
-	root.SetIn(strings.NewReader(stdin))
-	root.SetOut(&stdout)
-	root.SetErr(&stderr)
-	root.SetArgs(append(args, "--plaintext", "--servers", d.address))
-	if err := root.ExecuteContext(d.t.Context()); err != nil {
+	if err := d.execute(d.t.Context(), strings.NewReader(stdin), &stdout, &stderr, args); err != nil {
 		return "", fmt.Errorf("muster %s: %w\n%s", strings.Join(args, " "), err, &stderr)
 	}
 	return stdout.String(), nil

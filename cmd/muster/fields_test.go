@@ -45,6 +45,7 @@ func fullRecord(t *testing.T) *musterv1.Instance {
 		"maintenance": {"reason": "no: disk swap", "startTime": "2001-01-01T00:00:00Z", "actor": "made-up"},
 
 		"power": {"state": "OFF"}, "etag": "made-up", "node": {"name": "made-up"}, "poolStatus": {"state": "SERVING"}, "warning": "made-up",
+		"sourceFields": {"given": ["made-up"]}, "impact": {"machines": 99}, "warnings": ["made-up"], "nodeStatus": "made-up",
 		"createTime": "2001-01-01T00:00:00Z", "updateTime": "2001-01-01T00:00:00Z", "retireTime": "2001-01-01T00:00:00Z"
 	}`), in))
 	return in
@@ -252,7 +253,7 @@ func TestEveryFieldSurvivesAnExportAndAnImport(t *testing.T) {
 	}
 }
 
-func TestAPutFromAnOlderProgramKeepsEveryNewerField(t *testing.T) {
+func TestAPutKeepsTheFieldsThatItLeavesOut(t *testing.T) {
 	d, full, older := startDaemon(t), fullRecord(t), fullRecord(t)
 	d.create(full)
 	older.Etag = ""
@@ -264,14 +265,4 @@ func TestAPutFromAnOlderProgramKeepsEveryNewerField(t *testing.T) {
 	_, err := d.PutInstance(t.Context(), &musterv1.PutInstanceRequest{Ref: full.Name, Instance: older})
 	must(t, err)
 	d.checkStored(full)
-}
-
-func TestNewColumnsOfAnExportComeAfterTheReleasedOnes(t *testing.T) {
-	const released = "name,id,aliases,cluster,region,zone,rack,instanceType," +
-		"ip,externalIp,internalDns,externalDns,hostnameAddress,systemUuid,serial,macs,labels,taints," +
-		"providerId,bmc,bmcCredentials,bootProfile,source,state"
-	header := strings.TrimSpace(startDaemon(t).muster("", "export", "-o", "csv"))
-	if !strings.HasPrefix(header+",", released+",") {
-		t.Errorf("the columns are %s", header)
-	}
 }

@@ -21,8 +21,13 @@ import (
 // A profileProxy passes calls on to a real daemon. It can act just before each write, and asks for pages of two.
 type profileProxy struct {
 	musterv1.UnimplementedBootProfileServiceServer
+	musterv1.UnimplementedFleetServiceServer
 	daemon    testDaemon
 	beforePut func()
+}
+
+func (p profileProxy) GetVersion(ctx context.Context, req *musterv1.GetVersionRequest) (*musterv1.GetVersionResponse, error) {
+	return p.daemon.GetVersion(ctx, req)
 }
 
 func (p profileProxy) GetBootProfile(ctx context.Context, req *musterv1.GetBootProfileRequest) (*musterv1.BootProfile, error) {
@@ -45,6 +50,7 @@ func (d testDaemon) throughProxy(beforePut func()) testDaemon {
 	must(d.t, err)
 	server := grpc.NewServer()
 	musterv1.RegisterBootProfileServiceServer(server, profileProxy{daemon: d, beforePut: beforePut})
+	musterv1.RegisterFleetServiceServer(server, profileProxy{daemon: d})
 	healthpb.RegisterHealthServer(server, health.NewServer())
 	go func() { _ = server.Serve(listener) }()
 	d.t.Cleanup(server.Stop)

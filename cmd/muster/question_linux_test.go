@@ -1,80 +1,66 @@
 package main
 
 import (
-	"io"
+	"bufio"
 	"strings"
 	"testing"
 
 	"github.com/creack/pty"
-
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// onTerminal runs a command with a terminal on which keys have been typed. It returns what the terminal shows.
-func (d testDaemon) onTerminal(keys string, args ...string) (string, error) {
+// onTerminal runs a command on a terminal, and returns what that shows. If it asks, answer returns the keys to type.
+func (d testDaemon) onTerminal(command string, answer func() string) (string, error) {
 	user, program, err := pty.Open()
 	must(d.t, err)
 	defer user.Close()
-	_, err = user.WriteString(keys)
-	must(d.t, err)
-	screen := make(chan []byte)
+	ended := make(chan error, 1)
 	go func() {
-		shown, _ := io.ReadAll(user) // it ends with an error when the other side is closed
-		screen <- shown
+		defer program.Close()
+		ended <- d.execute(d.t.Context(), program, program, program, strings.Fields(command))
 	}()
 
-	root := rootCommand()
-	root.SetIn(program)
-	root.SetOut(program)
-	root.SetErr(program)
-	root.SetArgs(append(args, "--plaintext", "--servers", d.address))
-	err = root.ExecuteContext(d.t.Context())
-	must(d.t, program.Close())
-	return strings.ReplaceAll(string(<-screen), "\r", ""), err
+	var screen strings.Builder
+	for shown := bufio.NewReader(user); ; {
+		next, err := shown.ReadByte()
+		if err != nil { // the other side is closed
+			return strings.ReplaceAll(screen.String(), "\r", ""), <-ended
+		}
+		screen.WriteByte(next)
+		if strings.HasSuffix(screen.String(), "Go on? [y/N] ") {
+			_, err = user.WriteString(answer())
+			must(d.t, err)
+		}
+	}
 }
 
-// startSixMachines also returns the id of a change that has re-zoned them all.
-func startSixMachines(t *testing.T) (d testDaemon, change string) {
-	d = startDaemon(t)
-	d.muster("name\nn1\nn2\nn3\nn4\nn5\nn6\n", "import", "-", "--set", "cluster=prod")
-	d.muster("", "set", "--where", "cluster=prod", "--zone", "a")
-	return d, d.lastChange()
-}
-
-func (d testDaemon) lastChange() string {
-	list, err := d.ListChanges(d.t.Context(), new(musterv1.ListChangesRequest))
-	must(d.t, err)
-	return list.Changes[0].Id
-}
-
-func TestWhoIsAskedBeforeManyMachinesChange(t *testing.T) {
+func TestWhoIsAskedOnATerminal(t *testing.T) {
 	const endOfInput = "\x04"
-	sheet := fileWith(t, "name,rack\nn1,r\nn2,r\nn3,r\nn4,r\nn5,r\nn6,r\n")
+	sheet := fileWith(t, rezonedSheet)
 	for _, c := range []struct {
 		promise, variable, command, keys string
 		asks, changes                    bool
 	}{
-		{"a new command asks", "", "maintenance start --cluster prod", "y\n", true, true},
-		{"no changes nothing", "", "move --cluster prod --to stage", "n\n", true, false},
-		{"the default is no", "", "confirm --cluster prod", "\n", true, false},
+		{"a change that disturbs many machines asks", "", "maintenance start --cluster prod", "y\n", true, true},
+		{"no changes nothing", "", "retire --cluster prod", "n\n", true, false},
+		{"the default is no", "", "set --where cluster=prod --zone b", "\n", true, false},
 		{"the end of the input is no", "", "undo CHANGE", endOfInput, true, false},
 		{"an undo goes on after yes", "", "undo CHANGE", "Yes\n", true, true},
-		{"--yes skips the question", "", "move --cluster prod --to stage --yes", "n\n", false, true},
-		{"a dry run does not ask", "", "move --cluster prod --to stage --dry-run", "n\n", false, false},
+		{"an import asks too", "", "import " + sheet, "n\n", true, false},
+		{"and goes on after yes", "", "import " + sheet, "y\n", true, true},
+		{"--yes skips the question", "", "retire --cluster prod --yes", "n\n", false, true},
+		{"a dry run does not ask", "", "retire --cluster prod --dry-run", "n\n", false, false},
 		{"five machines are few", "", "maintenance start n1 n2 n3 n4 n5", "n\n", false, true},
-		{"machines that stay as they are do not count", "", "maintenance end --cluster prod", "n\n", false, false},
-		{"a released command does not ask", "", "retire --cluster prod", "n\n", false, true},
-		{"nor does an import", "", "import " + sheet, "n\n", false, true},
-		{"--ask makes it ask", "", "retire --cluster prod --ask", "n\n", true, false},
-		{"so does the variable", "true", "set --where cluster=prod --rack r", "n\n", true, false},
-		{"an import asks then too", "true", "import " + sheet, "n\n", true, false},
-		{"and goes on after yes", "true", "import " + sheet, "y\n", true, true},
+		{"a harmless change does not ask", "", "set --where cluster=prod --rack r", "n\n", false, true},
+		{"--ask makes it ask", "", "confirm --cluster prod --ask", "n\n", true, false},
+		{"the variable does too, even for one machine", "true", "set n1 --rack r", "y\n", true, true},
+		{"and for a report of power", "true", "power n1 --report off", "n\n", true, false},
+		{"but not if no machine would change", "true", "maintenance end --cluster prod", "n\n", false, false},
 		{"--yes overrides the variable", "true", "retire --cluster prod -y", "n\n", false, true},
 	} {
 		t.Run(c.promise, func(t *testing.T) {
-			d, before := startSixMachines(t)
+			d, before := startSixRunningMachines(t)
 			t.Setenv("MUSTER_ASK", c.variable)
-			screen, err := d.onTerminal(c.keys, strings.Fields(strings.Replace(c.command, "CHANGE", before, 1))...)
+			screen, err := d.onTerminal(strings.Replace(c.command, "CHANGE", before, 1), func() string { return c.keys })
 
 			asked, changed := strings.Contains(screen, "Go on?"), d.lastChange() != before
 			declined := c.asks && !c.changes
@@ -82,17 +68,27 @@ func TestWhoIsAskedBeforeManyMachinesChange(t *testing.T) {
 				t.Errorf("asked: %t, changed: %t, error: %v\n%s", asked, changed, err, screen)
 			}
 			if c.asks {
-				checkMatches(t, screen, `This will change 6 machines.*:\n +CLUSTER +ZONE +MACHINES\n +prod +a +6\nGo on\? \[y/N\] `)
+				checkMatches(t, screen, `^This will change (1 machine|6 machines.*:\n +CLUSTER +ZONE +MACHINES\n +prod +a +6$)`)
 			}
 		})
 	}
 }
 
-func TestNobodyIsAskedWithoutATerminal(t *testing.T) {
-	d, _ := startSixMachines(t)
-	t.Setenv("MUSTER_ASK", "true")
-	for _, command := range []string{"maintenance start", "retire"} {
-		output := d.muster("n\n", strings.Fields(command+" --cluster prod")...)
-		checkMatches(t, output, `\A(instance/n\d (is in maintenance|retired)\n){6}\z`)
+func TestAYesCoversOnlyWhatWasShown(t *testing.T) {
+	for _, command := range []string{"set --where cluster=prod --zone b", "import " + fileWith(t, rezonedSheet)} {
+		d, _ := startSixRunningMachines(t)
+		screen, err := d.onTerminal(command, func() string {
+			d.muster("", "set", "n1", "--zone", "c")
+			return "y\n"
+		})
+		if rezoned := d.muster("", "list", "--zone", "b", "-o", "name"); err == nil || rezoned != "" {
+			t.Errorf("%s re-zoned %q (%v):\n%s", command, rezoned, err, screen)
+		}
 	}
+}
+
+func TestAskAsksNobodyWithoutATerminal(t *testing.T) {
+	d, _ := startSixRunningMachines(t)
+	t.Setenv("MUSTER_ASK", "true")
+	checkMatches(t, d.muster("n\n", "set", "--where", "cluster=prod", "--rack", "r"), `\A(instance/n\d updated\n){6}\z`)
 }

@@ -52,7 +52,7 @@ func startTroubledFleet(t *testing.T) testDaemon {
 func TestEachCommandThatStatusSuggestsListsWhatItHasCounted(t *testing.T) {
 	d := startTroubledFleet(t)
 	status := d.muster("", "status")
-	checkMatches(t, status, `^prod +4 +2 +1 +1 +1 +v9 +\d+s ago$`, `^edge +1 +\? +\? +\? +0 +<none> +never$`, `Silent: edge: `)
+	checkMatches(t, status, `^prod +4 +2 +1 +1 +1 +v9 +\d+s ago$`, `^edge +1 +\? +\? +\? +0 +<none> +never$`, `^  the cluster edge is silent .*\n    \S`)
 
 	for what, want := range map[string]string{
 		"1 Node whose machine is retired":   "gone",
@@ -96,7 +96,7 @@ func TestEachViewShowsAMachinesNode(t *testing.T) {
 func TestAnExportLeavesOutTheNode(t *testing.T) {
 	d := startTroubledFleet(t)
 	for _, format := range []string{"yaml", "json", "jsonl", "csv"} {
-		if export := d.muster("", "export", "-o", format); strings.Contains(export, "node") {
+		if export := d.muster("", "export", "-o", format); regexp.MustCompile(`node(Status)?"?: ?[^ n]|node:|notReady|MANAGED`).MatchString(export) {
 			t.Errorf("the export has a node:\n%s", export)
 		}
 	}
@@ -115,13 +115,31 @@ func TestStatusFitsOneScreenAndKeepsTheWorstCluster(t *testing.T) {
 	checkMatches(t, d.muster("", "status", "-o", "wide"), `^cluster-29 `)
 }
 
+func TestStatusSumsUpAProblemOfManyClusters(t *testing.T) {
+	d := startDaemon(t)
+	for i := range 30 {
+		name := fmt.Sprint("c", i)
+		d.create(&musterv1.Instance{Name: name, Cluster: name})
+		d.report(name)
+	}
+	d.create(&musterv1.Instance{Name: "free"})
+	status := d.muster("", "status")
+	suggested := regexp.MustCompile(`1 machine without a Node \(and 30 more elsewhere\) +muster (.*)`).FindStringSubmatch(status)
+	if suggested == nil || strings.Count(status, "\n") > 24 {
+		t.Fatalf("it shows:\n%s", status)
+	}
+	checkMatches(t, d.muster("", strings.Fields(suggested[1]+" -o name")...), `\A(\w+\n){31}\z`)
+	checkMatches(t, d.muster("", "status", "-o", "wide"), `^  c29: 1 machine without a Node +muster list --cluster c29 `)
+	checkMatches(t, d.muster("", "status", "-o", "json"), `"kind": "machinesWithoutNode"`)
+}
+
 func TestAClusterThatIsInUseIsNeitherForgottenNorRobbed(t *testing.T) {
 	d := startTroubledFleet(t)
 	_, err := d.run("", "forget-cluster", "prod")
 	checkMatches(t, fmt.Sprint(err), `still reports`)
 
 	_, err = d.run("", "move", "up", "absent", "--to", "edge")
-	checkMatches(t, fmt.Sprint(err), `up: its Node up in the cluster "prod" was Ready`)
+	checkMatches(t, fmt.Sprint(err), `up: .*its Node up in the cluster "prod" was Ready`)
 	checkMatches(t, d.muster("", "list", "--cluster", "edge", "-o", "name"), `\Aabsent\nfar\n\z`)
 	checkMatches(t, d.muster("", "move", "up", "--to", "edge", "--force"), `^instance/up moved to edge$`)
 }
@@ -130,7 +148,7 @@ func TestAMachineIsNotTakenToHaveNoNodeWhileItMayHaveOne(t *testing.T) {
 	d := startTroubledFleet(t)
 	d.create(&musterv1.Instance{Name: "free"}) // its Node may be in edge, which has never reported
 	d.report("stage")
-	d.muster("", "set", "frozen", "--cluster", "stage") // its Node stays in prod
+	d.muster("", "set", "frozen", "--cluster", "stage", "--force") // its Node stays in prod
 	checkMatches(t, d.muster("", "list", "--state", "active", "--node", "none", "-o", "name"), `\Aabsent\n\z`)
 	_, err := d.run("", "move", "frozen", "--to", "edge")
 	checkMatches(t, fmt.Sprint(err), `in the cluster "prod" was Ready`)

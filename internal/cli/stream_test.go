@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"sigs.k8s.io/yaml"
 
+	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/importer"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -31,12 +32,22 @@ const recordsPerPage = 200
 // A pagedDaemon lists records a page at a time, and notes how much the CLI had printed before the last page.
 type pagedDaemon struct {
 	musterv1.UnimplementedInventoryServiceServer
+	musterv1.UnimplementedFleetServiceServer
+	// isOld makes it a daemon of the release before.
+	isOld   bool
 	records []*musterv1.Instance
 	// lastPageFails makes the last page an error.
 	lastPageFails bool
 
 	output                     bytes.Buffer
 	printed, printedBeforeLast atomic.Int64
+}
+
+func (d *pagedDaemon) GetVersion(context.Context, *musterv1.GetVersionRequest) (*musterv1.GetVersionResponse, error) {
+	if d.isOld {
+		return &musterv1.GetVersionResponse{ApiLevel: wire.APILevel - 1}, nil
+	}
+	return &musterv1.GetVersionResponse{ApiLevel: wire.APILevel}, nil
 }
 
 func (d *pagedDaemon) ListInstances(_ context.Context, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
@@ -64,6 +75,7 @@ func (d *pagedDaemon) run(t *testing.T, command string) (string, error) {
 	}
 	server := grpc.NewServer()
 	musterv1.RegisterInventoryServiceServer(server, d)
+	musterv1.RegisterFleetServiceServer(server, d)
 	healthpb.RegisterHealthServer(server, health.NewServer())
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
@@ -125,9 +137,6 @@ func TestAStreamedListIsTheSameAsOneMessage(t *testing.T) {
 			d := &pagedDaemon{records: awkwardRecords(count)}
 			want := atOnce(t, &musterv1.ListInstancesResponse{Instances: d.records, TotalSize: int32(count)}, f)
 			want = strings.Replace(want, ",\n  \"appliedFilters\": []", "", 1) // only an answer of the API has it
-			for _, status := range []string{"node", "poolStatus"} {            // an export leaves these out
-				want = strings.ReplaceAll(want, ",\n      \""+status+"\": null", "")
-			}
 			if count == 0 && f == output.YAML {
 				want = "instances: []\n"
 			}
@@ -179,6 +188,15 @@ func TestNothingIsPrintedOfAFailedTableOrFirstPage(t *testing.T) {
 		d := &pagedDaemon{records: awkwardRecords(count), lastPageFails: true}
 		if printed, err := d.run(t, command); err == nil || printed != "" {
 			t.Errorf("%s printed %.100q (%v)", command, printed, err)
+		}
+	}
+}
+
+func TestACommandStopsAtAnOlderDaemon(t *testing.T) {
+	for _, command := range []string{"list", "add n1", "retire n1", "enroll --no-addresses --sysfs " + t.TempDir()} {
+		d := &pagedDaemon{records: awkwardRecords(1), isOld: true}
+		if printed, err := d.run(t, command); printed != "" || !strings.Contains(fmt.Sprint(err), "upgrade the daemon first") {
+			t.Errorf("%s printed %q (%v)", command, printed, err)
 		}
 	}
 }

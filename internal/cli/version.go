@@ -73,8 +73,6 @@ func daemonVersion(ctx context.Context, cmd *cobra.Command, flags *pflag.FlagSet
 	switch status.Code(err) {
 	case codes.OK:
 		return "daemon " + answer.Version + " at " + s.DaemonAddress, nil
-	case codes.Unimplemented:
-		return "The daemon at " + s.DaemonAddress + " is too old to tell its version.", nil
 	case codes.DeadlineExceeded:
 		return "", errNoAnswer
 	default:

@@ -8,6 +8,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// Command returns muster address.
 func Command() *cobra.Command {
 	return session.Group("address", "See, reserve and release the addresses of Services of type LoadBalancer",
 		listCommand(), reserveCommand(), releaseCommand())

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -36,10 +37,7 @@ func listCommand() *cobra.Command {
 		if *state != "" && req.State == 0 {
 			return fmt.Errorf("--state: %s is not valid; use allocated, reserved or released", refusal.Quote(*state))
 		}
-		list, err := session.AllPages(func(pageToken string) (*musterv1.ListAddressesResponse, error) {
-			req.PageToken = pageToken
-			return s.ListAddresses(ctx, req)
-		})
+		list, err := session.AllPages(ctx, s.ListAddresses, req)
 		switch {
 		case err != nil:
 			return err
@@ -51,7 +49,7 @@ func listCommand() *cobra.Command {
 		}
 		rows := [][]string{{"IP", "POOL", "STATE", "CLUSTER", "SERVICES", "SINCE", "NOTE"}}
 		for _, a := range list.Addresses {
-			rows = append(rows, []string{a.Ip, a.Pool, output.EnumText(a.State), a.Cluster, output.ListSome(a.Services), output.Age(a.SinceTime.AsTime()), addressNote(a)})
+			rows = append(rows, []string{a.Ip, a.Pool, output.EnumText(a.State), a.Cluster, words.FirstN(a.Services), output.Age(a.SinceTime.AsTime()), addressNote(a)})
 		}
 		return s.PrintTable(rows)
 	})
@@ -74,7 +72,7 @@ func NoteMatches(ctx context.Context, s *session.Session, text string) {
 	const most = 3
 	list, _ := s.ListAddresses(ctx, &musterv1.ListAddressesRequest{Q: text, PageSize: most})
 	for _, a := range list.GetAddresses() {
-		parts := []string{output.EnumText(a.State), a.Cluster, output.ListSome(a.Services), addressNote(a)}
+		parts := []string{output.EnumText(a.State), a.Cluster, words.FirstN(a.Services), addressNote(a)}
 		parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
 		s.Note(fmt.Sprintf("Address %s of the pool %s: %s", a.Ip, a.Pool, strings.Join(parts, ", ")))
 	}

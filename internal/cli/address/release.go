@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -37,7 +38,7 @@ and keeps its reservations.`,
 			return resource.CallForEach(s, ips, "address", "released", *dryRun, func(ip string) (output.NamedMessage, error) {
 				a, err := s.ReleaseAddress(ctx, &musterv1.ReleaseAddressRequest{Ref: ip, Cluster: *cluster, Force: *force, ValidateOnly: *dryRun})
 				if a.GetState() == musterv1.PoolAddress_ALLOCATED {
-					s.NoteAtEnd(fmt.Sprintf("note: %s now belongs only to %s in %s", a.Ip, output.ListSome(a.Services), cmp.Or(a.Cluster, "another cluster")))
+					s.NoteAtEnd(fmt.Sprintf("note: %s now belongs only to %s in %s", a.Ip, words.FirstN(a.Services), cmp.Or(a.Cluster, "another cluster")))
 				}
 				return namedAddress{a}, err
 			})
@@ -66,7 +67,7 @@ func releaseCluster(ctx context.Context, s *session.Session, req *musterv1.Relea
 		s.Note(fmt.Sprintf("No Service of the cluster %s has an address.", refusal.Quote(req.Cluster)))
 	}
 	if resp.StillReserved > 0 {
-		s.Note(fmt.Sprintf("It still has %s: muster address list --cluster %s --state reserved", output.Counted(resp.StillReserved, "reservation"), req.Cluster))
+		s.Note(fmt.Sprintf("It still has %s: muster address list --cluster %s --state reserved", words.Count(resp.StillReserved, "reservation"), req.Cluster))
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/resource"
@@ -13,13 +12,14 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-type AddressPool = musterv1.AddressPool
+type addressPool = musterv1.AddressPool
 
 const addressPoolKind = "address-pool"
 
+// Command returns muster address-pool.
 func Command() *cobra.Command {
 	var startPaused bool
-	group := resource.Kind[*AddressPool, *musterv1.ListAddressPoolsResponse]{
+	group := resource.Kind[*addressPool, *musterv1.ListAddressPoolsResponse]{
 		Name: addressPoolKind,
 		Help: resource.Help{
 			Group: "Manage the pools of addresses that Services of type LoadBalancer get",
@@ -31,23 +31,23 @@ func Command() *cobra.Command {
 			List:   "List the address pools, and how full they are",
 			Delete: "Delete an address pool that has no allocated or reserved address",
 		},
-		AddSetFlags: func(flags *pflag.FlagSet) {
-			addAddressPoolFlags(flags)
+		AddSetFlags: func(flags *resource.Flags[*addressPool]) {
+			addSetFlags(flags)
 			flags.BoolVar(&startPaused, "start-paused", false, "pause a new pool, so that every cluster can first record the addresses that it uses")
 		},
-		ReadSetFlags: readAddressPoolFlags,
+		NothingToSet: "a new pool needs at least --range and --cluster",
 
 		Header: []string{"NAME", "STATE", "RANGES", "CLUSTERS", "ALLOCATED", "RESERVED", "ON-HOLD", "FREE", "CONFLICTS"},
 		Row:    addressPoolRow,
 		Items:  (*musterv1.ListAddressPoolsResponse).GetAddressPools,
 
-		Get: func(ctx context.Context, s *session.Session, name string) (*AddressPool, error) {
+		Get: func(ctx context.Context, s *session.Session, name string) (*addressPool, error) {
 			return s.GetAddressPool(ctx, &musterv1.GetAddressPoolRequest{Ref: name})
 		},
-		List: func(ctx context.Context, s *session.Session, pageToken string) (*musterv1.ListAddressPoolsResponse, error) {
-			return s.ListAddressPools(ctx, &musterv1.ListAddressPoolsRequest{PageToken: pageToken})
+		List: func(ctx context.Context, s *session.Session) (*musterv1.ListAddressPoolsResponse, error) {
+			return session.AllPages(ctx, s.ListAddressPools, new(musterv1.ListAddressPoolsRequest))
 		},
-		Put: func(ctx context.Context, s *session.Session, name string, p *AddressPool, dryRun bool) (*AddressPool, error) {
+		Put: func(ctx context.Context, s *session.Session, name string, p *addressPool, dryRun bool) (*addressPool, error) {
 			p.Status = nil
 			p, err := s.PutAddressPool(ctx, &musterv1.PutAddressPoolRequest{
 				Ref: name, Pool: p, Etag: p.Etag, ValidateOnly: dryRun, StartPaused: startPaused,
@@ -59,7 +59,7 @@ func Command() *cobra.Command {
 			}
 			return p, err
 		},
-		Delete: func(ctx context.Context, s *session.Session, name string, dryRun bool) (*AddressPool, error) {
+		Delete: func(ctx context.Context, s *session.Session, name string, dryRun bool) (*addressPool, error) {
 			return s.DeleteAddressPool(ctx, &musterv1.DeleteAddressPoolRequest{Ref: name, ValidateOnly: dryRun})
 		},
 	}.Command()

@@ -5,11 +5,11 @@ import (
 	"math"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-func addressPoolRow(p *AddressPool) []string {
+func addressPoolRow(p *addressPool) []string {
 	state := "Active"
 	if p.Paused {
 		state = "Paused"
@@ -20,19 +20,19 @@ func addressPoolRow(p *AddressPool) []string {
 	perFamily := func(count func(*musterv1.AddressUsage) float64) string {
 		var cells []string
 		for _, u := range p.Status.GetUsage() {
-			cells = append(cells, CountText(count(u)))
+			cells = append(cells, countText(count(u)))
 		}
 		return strings.Join(cells, "+")
 	}
-	return []string{p.Name, state, output.ListSome(p.Ranges), output.ListSome(p.Clusters),
+	return []string{p.Name, state, words.FirstN(p.Ranges), words.FirstN(p.Clusters),
 		perFamily(func(u *musterv1.AddressUsage) float64 { return float64(u.Allocated) }),
 		perFamily(func(u *musterv1.AddressUsage) float64 { return float64(u.Reserved) }),
 		perFamily(func(u *musterv1.AddressUsage) float64 { return float64(u.Held) }),
 		perFamily((*musterv1.AddressUsage).GetFree), fmt.Sprint(p.Status.GetConflicts())}
 }
 
-// CountText writes a count of IPv6's size as a power of two.
-func CountText(count float64) string {
+// countText writes a count of IPv6's size as a power of two.
+func countText(count float64) string {
 	if count < 1e9 {
 		return fmt.Sprintf("%.0f", count)
 	}

@@ -16,8 +16,10 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// Command returns muster backup.
 func Command() *cobra.Command {
-	cmd := session.Command(&cobra.Command{
+	// People take a backup before they upgrade, so this must work with an older daemon.
+	cmd := session.UncheckedCommand(&cobra.Command{
 		Use:   "backup FILE|-",
 		Short: "Save a consistent copy of a running daemon's records, history, tokens and CA",
 		Long: `Save a consistent copy of a running daemon's records, history, tokens and CA.

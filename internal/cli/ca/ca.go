@@ -7,6 +7,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/session"
 )
 
+// Command returns muster ca.
 func Command() *cobra.Command {
 	group := session.Group("ca", "List and rotate the daemon's own CA",
 		listCommand(), addCommand(), promoteCommand(), dropCommand())

@@ -12,22 +12,19 @@ import (
 
 // printChange shows one change, with a row for each of its items.
 func printChange(ctx context.Context, s *session.Session, id string) error {
-	all, err := session.AllPages(func(pageToken string) (*musterv1.GetChangeResponse, error) {
-		page, err := s.GetChange(ctx, &musterv1.GetChangeRequest{Ref: id, PageSize: session.LargestPage, PageToken: pageToken})
-		if err == nil && pageToken != "" {
-			page.Change = nil // every page repeats it
+	all := new(musterv1.GetChangeResponse)
+	for page, err := range session.Pages(ctx, s.GetChange, &musterv1.GetChangeRequest{Ref: id, PageSize: session.LargestPage}) {
+		if err != nil {
+			return err
 		}
-		return page, err
-	})
-	if err != nil {
-		return err
+		all.Change, all.Items = page.Change, append(all.Items, page.Items...)
 	}
 	if s.ForPrograms() {
 		return s.PrintMessage(all)
 	}
 
 	c := all.Change
-	err = s.PrintLines(slices.Concat(
+	err := s.PrintLines(slices.Concat(
 		output.Labelled("Change", c.Id), output.Labelled("Time", output.TimeText(c.Time)), output.Labelled("Actor", c.Actor),
 		output.Labelled("Reason", cmp.Or(c.Reason, "<none>")), output.Labelled("Summary", c.Summary), []string{""},
 	)...)

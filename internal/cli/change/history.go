@@ -16,6 +16,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// HistoryCommand returns muster history.
 func HistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [NAME|ID]",

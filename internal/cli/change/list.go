@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -41,11 +42,10 @@ func listChanges(ctx context.Context, s *session.Session, query changeQuery) (ch
 	automatic := 0
 	defer func() {
 		if automatic > 0 {
-			s.NoteAtEnd(fmt.Sprintf("Left out: %s, such as power states; add --automatic.", output.Counted(automatic, "automatic change")))
+			s.NoteAtEnd(fmt.Sprintf("Left out: %s, such as power states; add --automatic.", words.Count(automatic, "automatic change")))
 		}
 	}()
-	for {
-		page, err := s.ListChanges(ctx, query.req)
+	for page, err := range session.Pages(ctx, s.ListChanges, query.req) {
 		if err != nil {
 			return nil, err
 		}
@@ -60,9 +60,6 @@ func listChanges(ctx context.Context, s *session.Session, query changeQuery) (ch
 				changes = append(changes, c)
 			}
 		}
-		if page.NextPageToken == "" {
-			return changes, nil
-		}
-		query.req.PageToken = page.NextPageToken
 	}
+	return changes, nil
 }

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -10,12 +11,14 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/muster-ccm/muster/internal/cli/output"
-	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/cli/write"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// UndoCommand returns muster undo.
 func UndoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "undo CHANGE",
@@ -29,35 +32,21 @@ purges a machine. muster history lists the changes, with their ids.`,
   muster undo c-3f9a1c0b7d2e --dry-run`,
 		Args: settings.Arguments(1, 1),
 	}
-	force := cmd.Flags().Bool("force", false, "also put back a machine that would leave a Ready Node, or has moved to another cluster since")
-	dryRun := session.AddDryRunFlag(cmd.Flags())
-	question := session.NewQuestion(cmd, true)
+	o := write.AddFlags(cmd)
+	o.AddForceFlag("also put back a machine that would leave a Ready Node, or has moved to another cluster since")
 	output.AddFlag(cmd.Flags(), output.Table, output.JSON, output.YAML)
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
-		undo := func(dryRun bool) (*musterv1.UndoChangeResponse, error) {
+		report, err := write.Send(ctx, s, o, func(validateOnly bool, confirm string) (*musterv1.UndoChangeResponse, error) {
 			defer s.Progress("The daemon is working on the undo")()
-			req := &musterv1.UndoChangeRequest{Ref: args[0], Force: *force, ValidateOnly: dryRun}
+			req := &musterv1.UndoChangeRequest{Ref: args[0], Force: o.Force, ValidateOnly: validateOnly, Confirm: confirm}
 			// The answer has a result for each machine, and no pages.
 			return s.UndoChange(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
-		}
-		if !*dryRun && question.MayBeAsked(s) {
-			preview, err := undo(true)
-			if err != nil {
-				return err
-			}
-			if err := question.Ask(ctx, s, impactOfUndo(ctx, s, args[0], preview)); err != nil {
-				return err
-			}
-		}
-		report, err := undo(*dryRun)
+		})
 		if err != nil {
-			s.NotePartialChange(ctx)
 			return err
 		}
-		err = printUndo(s.Printer, report, *dryRun)
-		sumUpUndo(ctx, s, args[0], report, *dryRun)
-		return err
+		return errors.Join(printUndo(s.Printer, report, o.DryRun), reportWhatIsLeft(s, report))
 	})
 }
 
@@ -89,63 +78,21 @@ func printUndo(p output.Printer, report *musterv1.UndoChangeResponse, dryRun boo
 	return p.PrintTable(slices.Concat([][]string{{"ACTION", "NAME", "DETAILS"}}, putBack, left))
 }
 
-func impactOfUndo(ctx context.Context, s *session.Session, changeID string, report *musterv1.UndoChangeResponse) *session.Impact {
-	putBack := slices.DeleteFunc(slices.Clone(report.Results), func(r *musterv1.UndoResult) bool { return len(r.Changes) == 0 })
-
-	// Only a source that has been imported since the change began has the values that the undo takes away.
-	// A result does not name its record's source, so the records are looked up if there is such a source.
-	sources := sourcesImportedSince(ctx, s, changeID)
-	var ids []string
-	if len(sources) > 0 {
-		for _, r := range putBack {
-			ids = append(ids, r.Id)
-		}
-	}
-	records := selection.LookUp(ctx, s, ids)
-
-	im := session.NewImpact()
-	for _, r := range putBack {
-		in := &musterv1.Instance{Cluster: r.Cluster, Zone: r.Zone}
-		if source := records[r.Id].GetSource(); sources[source] {
-			in.Source = source
-		}
-		im.Add(in, r.Changes)
-	}
-	return im
-}
-
-// sourcesImportedSince returns none if the daemon cannot tell.
-func sourcesImportedSince(ctx context.Context, s *session.Session, changeID string) map[string]bool {
-	logged, err := s.GetChange(ctx, &musterv1.GetChangeRequest{Ref: changeID, PageSize: 1})
-	if err != nil {
-		return nil
-	}
-	all, _ := s.SourcesByName(ctx)
-	imported := map[string]bool{}
-	for name, source := range all {
-		if !source.LastImportTime.AsTime().Before(logged.Change.Time.AsTime()) {
-			imported[name] = true
-		}
-	}
-	return imported
-}
-
-func sumUpUndo(ctx context.Context, s *session.Session, changeID string, report *musterv1.UndoChangeResponse, dryRun bool) {
-	if len(report.Results) == 0 {
-		s.NoteAtEnd("There is nothing to put back: the records are as they were before that change.")
-		return
-	}
-	im := impactOfUndo(ctx, s, changeID, report)
-	// Undoing this undo would not retire again what it has reinstated.
-	s.Summarize(ctx, im, dryRun, !im.Fields["state"])
-
+// reportWhatIsLeft fails if there is a record of which nothing is put back.
+func reportWhatIsLeft(s *session.Session, report *musterv1.UndoChangeResponse) error {
 	var left []string
 	for _, r := range report.Results {
 		if len(r.Left) > 0 {
 			left = append(left, r.Name)
 		}
 	}
-	if len(left) > 0 {
-		s.NoteAtEnd("Not put back, or only in part: " + output.ListSome(left) + ".")
+	switch {
+	case report.Impact.GetRefused() > 0:
+		return errors.New("not put back, or only in part: " + words.FirstN(left))
+	case len(left) > 0:
+		s.NoteAtEnd("Put back only in part: " + words.FirstN(left) + ".")
+	case len(report.Results) == 0:
+		s.NoteAtEnd("There is nothing to put back: the records are as they were before that change.")
 	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// ForgetCommand returns muster forget-cluster.
 func ForgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget-cluster NAME",

@@ -16,6 +16,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// Command returns muster console.
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "console",

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -67,5 +67,5 @@ func quoteSome(names []string) string {
 	for i, name := range names {
 		quoted[i] = refusal.Quote(name)
 	}
-	return output.ListSome(quoted)
+	return words.FirstN(quoted)
 }

@@ -26,6 +26,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// Command returns muster explain.
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain -|FILE|NODE",

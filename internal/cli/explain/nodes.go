@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/nodeplan"
 	"github.com/muster-ccm/muster/internal/text/terminal"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -93,7 +94,7 @@ func explainSummary(all []explanation) string {
 		outcomes = append(outcomes, fmt.Sprint(byOutcome[outcome], " ", outcome))
 	}
 	return fmt.Sprintf("%s: %s. To be changed: %d. To be deleted: %d. With problems: %d.",
-		output.Counted(len(all), "Node"), strings.Join(outcomes, ", "), changed, deleted, problems)
+		words.Count(len(all), "Node"), strings.Join(outcomes, ", "), changed, deleted, problems)
 }
 
 // reportExplanations prints the explanations and their summary, and fails if a Node would be blocked.

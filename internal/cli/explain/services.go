@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/text/terminal"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -127,7 +128,7 @@ func servicesSummary(counts map[string]int, pausedPools []string) []string {
 	if total == 0 {
 		return []string{"No Services of type LoadBalancer found."}
 	}
-	lines := []string{fmt.Sprintf("%s of type LoadBalancer: %s.", output.Counted(total, "Service"), strings.Join(outcomes, ", "))}
+	lines := []string{fmt.Sprintf("%s of type LoadBalancer: %s.", words.Count(total, "Service"), strings.Join(outcomes, ", "))}
 	if counts[serviceGets]+counts[serviceMoves] > 0 {
 		lines = append(lines, "A new address is only an example, unless the Service asks for it or has had it.")
 	}

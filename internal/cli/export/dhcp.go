@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -83,10 +84,10 @@ func withoutDoubtfulHosts(p output.Printer, hosts []dhcpHost) []dhcpHost {
 		}
 	}
 	if len(withoutMAC) > 0 {
-		p.Note("warning: left out, because they have no MAC of their own: " + output.ListSome(withoutMAC))
+		p.Note("warning: left out, because they have no MAC of their own: " + words.FirstN(withoutMAC))
 	}
 	if len(withSharedIP) > 0 {
-		p.Note("warning: left out, because they have the same IP: " + output.ListSome(withSharedIP) + "; choose one site with --cluster")
+		p.Note("warning: left out, because they have the same IP: " + words.FirstN(withSharedIP) + "; choose one site with --cluster")
 	}
 	return kept
 }
@@ -118,7 +119,7 @@ func printKea(p output.Printer, hosts []dhcpHost) error {
 		}
 	}
 	if len(withSeveralMACs) > 0 {
-		p.Note("note: Kea gets only the first MAC of " + output.ListSome(withSeveralMACs) + "; the first of --uplink chooses it")
+		p.Note("note: Kea gets only the first MAC of " + words.FirstN(withSeveralMACs) + "; the first of --uplink chooses it")
 	}
 	data, _ := json.Marshal(reservations) // only strings
 	return p.PrintJSON(data)

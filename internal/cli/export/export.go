@@ -15,6 +15,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// Command returns muster export.
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export",
@@ -41,7 +42,6 @@ their DHCPv4 reservations.`,
 		case s.Format == formatAnsible:
 			return printAnsible(s.Printer, selection.List(ctx, s, f))
 		}
-		s.Exporting = true
 		return s.StreamListing(withoutOutputOnly(selection.List(ctx, s, f)))
 	})
 }

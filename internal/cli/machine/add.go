@@ -12,6 +12,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// AddCommand returns muster add.
 func AddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add NAME",
@@ -30,10 +31,7 @@ func AddCommand() *cobra.Command {
 			return errors.New("--ip is empty; give an address, or leave the flag out")
 		}
 		in := &musterv1.Instance{Name: args[0], Id: *id}
-		if _, err := applyFieldFlags(cmd.Flags(), in); err != nil {
-			return err
-		}
-		if err := s.CheckFieldFlags(ctx, cmd.Flags()); err != nil {
+		if _, err := readFieldFlags(cmd.Flags(), in); err != nil {
 			return err
 		}
 		in, err := s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, ValidateOnly: *dryRun})
@@ -41,6 +39,7 @@ func AddCommand() *cobra.Command {
 			return err
 		}
 		s.NoteWarning(in)
+		s.WarnAtEnd(in.Warnings...)
 		return s.PrintOutcome("instance", in, "created", *dryRun)
 	})
 }

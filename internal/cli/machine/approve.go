@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -13,6 +12,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// ApproveCommand returns muster approve.
 func ApproveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approve NAME|ID...",
@@ -31,32 +31,25 @@ and gives it a name, addresses and any other field. A file with errors changes n
 	file := cmd.Flags().StringP("file", "f", "", "a spreadsheet `file` with a row for each machine, or - for standard input")
 	columns := importer.Options{ForApproval: true}
 	source.AddMapAndSetFlags(cmd.Flags(), &columns)
-	b := NewBatch(cmd, BatchOptions{FirstRelease: true})
-	b.Filters.AddFlags(cmd.Flags())
+	e := newEdit(cmd)
+	e.filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		switch {
-		case cmd.Flags().Changed("file") && (len(refs) > 0 || len(b.Filters) > 0 || *name+*replaces != ""):
+		switch given := cmd.Flags().Changed; {
+		case given("file") && (len(refs) > 0 || len(e.filters) > 0 || *name+*replaces != ""):
 			return errors.New("--file names the machines, so it goes with no names or filters, nor with --name or --replaces")
-		case cmd.Flags().Changed("file"):
-			return source.ApproveFile(ctx, s, cmd, *file, columns, b.Question)
+		case given("file"):
+			return source.ApproveFile(ctx, s, *file, cmd.InOrStdin(), columns, e.Options)
 		case len(columns.Map)+len(columns.Set) > 0:
 			return errors.New("--map and --set need --file")
-		}
-		if (cmd.Flags().Changed("name") || cmd.Flags().Changed("replaces")) && (len(refs) != 1 || *name+*replaces == "") {
+		case (given("name") || given("replaces")) && (len(refs) != 1 || *name+*replaces == ""):
 			return errors.New("--name and --replaces take a value, and go with one machine")
 		}
-		if len(b.Filters) > 0 {
-			b.Filters["state"] = cmp.Or(b.Filters["state"], "pending")
+		outcome := "approved"
+		if *replaces != "" {
+			outcome = "has the hardware of " + refs[0]
 		}
-		return b.Run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
-			in, err := s.ApproveInstance(ctx, &musterv1.ApproveInstanceRequest{
-				Ref: old.Id, Name: *name, Replaces: *replaces, Etag: old.Etag, ValidateOnly: dryRun,
-			})
-			if *replaces != "" {
-				return in, "has the hardware of " + old.Name, err
-			}
-			return in, outcomeOf(old, in, "approved"), err
-		})
+		action := &musterv1.EditInstancesRequest_Approve_{Approve: &musterv1.EditInstancesRequest_Approve{Name: *name, Replaces: *replaces}}
+		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, outcome)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// ConfirmCommand returns muster confirm.
 func ConfirmCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "confirm NAME|ID...",
@@ -21,13 +22,11 @@ undo cannot take a confirmation back.`,
 		Example: `  muster confirm r12-n07
   muster confirm --cluster prod --reason 'restored the backup of Monday'`,
 	}
-	b := NewBatch(cmd, BatchOptions{})
-	b.Filters.AddFlags(cmd.Flags())
+	e := newEdit(cmd)
+	e.filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		return b.Run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
-			in, err := s.ConfirmInstance(ctx, &musterv1.ConfirmInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: dryRun})
-			return in, "confirmed", err
-		})
+		action := &musterv1.EditInstancesRequest_ConfirmRestored_{ConfirmRestored: new(musterv1.EditInstancesRequest_ConfirmRestored)}
+		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "confirmed")
 	})
 }

@@ -26,6 +26,7 @@ const (
 	maxDescribedPowerEntries = 3
 )
 
+// DescribeCommand returns muster describe.
 func DescribeCommand() *cobra.Command {
 	const short = "Show one machine's record, Node, maintenance, power, source and recent history"
 	return session.Command(&cobra.Command{
@@ -36,9 +37,6 @@ func DescribeCommand() *cobra.Command {
   muster describe 00:00:5e:00:53:07`,
 		Args: settings.Arguments(1, 1),
 	}, func(ctx context.Context, s *session.Session, refs []string) error {
-		if s.IsOldDaemon(ctx) {
-			return s.TooOldError()
-		}
 		in, err := selection.Identify(ctx, s, refs[0])
 		if err != nil {
 			return err
@@ -65,7 +63,7 @@ type description struct {
 }
 
 func describe(ctx context.Context, s *session.Session, in *musterv1.Instance) (*description, error) {
-	nodes, err := node.List(ctx, s, &musterv1.ListNodesRequest{Instance: in.Id})
+	nodes, err := session.AllPages(ctx, s.ListNodes, &musterv1.ListNodesRequest{Instance: in.Id})
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +71,7 @@ func describe(ctx context.Context, s *session.Session, in *musterv1.Instance) (*
 	if err != nil {
 		return nil, err
 	}
-	sources, err := s.SourcesByName(ctx)
+	sources, err := s.ListSources(ctx, new(musterv1.ListSourcesRequest))
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +79,12 @@ func describe(ctx context.Context, s *session.Session, in *musterv1.Instance) (*
 	if err != nil {
 		return nil, err
 	}
-	d := &description{record: in, nodes: nodes.Nodes, source: sources[in.Source], history: history.Entries}
+	d := &description{record: in, nodes: nodes.Nodes, history: history.Entries}
+	for _, source := range sources.Sources {
+		if source.Name == in.Source {
+			d.source = source
+		}
+	}
 	for _, c := range clusters.Clusters {
 		if c.Name == cmp.Or(in.Node.GetCluster(), in.Cluster) {
 			d.cluster = c
@@ -166,7 +169,7 @@ func (d *description) nodeLines() (lines []string) {
 		return append(lines, "Unknown, because the cluster is silent: "+d.cluster.Problem)
 	case len(lines) > 0:
 		return lines
-	case allNodesKnown(d.cluster):
+	case d.record.GetNodeStatus() == "none":
 		return []string{"None"}
 	default:
 		return []string{"Unknown"}
@@ -198,13 +201,17 @@ func (d *description) powerText() string {
 }
 
 func (d *description) sourceLines() []string {
-	if d.source.GetLastImportTime() == nil {
-		return []string{cmp.Or(d.record.Source, "None")}
+	lines := []string{cmp.Or(d.record.Source, "None")}
+	if d.source.GetLastImportTime() != nil {
+		lines[0] += fmt.Sprintf(", last imported %s by %s", output.Ago(d.source.LastImportTime), d.source.Actor)
 	}
-	return []string{
-		fmt.Sprintf("%s, last imported %s by %s", d.source.Name, output.Ago(d.source.LastImportTime), d.source.Actor),
-		"It manages: " + strings.Join(d.source.Fields, ", "),
+	if given := d.record.SourceFields.GetGiven(); len(given) > 0 {
+		lines = append(lines, "It has given: "+strings.Join(given, ", "))
 	}
+	if overridden := d.record.SourceFields.GetOverridden(); len(overridden) > 0 {
+		lines = append(lines, "Changed by others since: "+strings.Join(overridden, ", "))
+	}
+	return lines
 }
 
 // historyLines shows the latest entries, oldest first. Changes of power do not push people's changes out.

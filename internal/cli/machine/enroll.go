@@ -23,6 +23,7 @@ import (
 
 const formatKubeletFlags output.Format = "kubelet-flags"
 
+// EnrollCommand returns muster enroll.
 func EnrollCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "enroll",
@@ -53,7 +54,7 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 		}
 		return facts, err
 	}
-	session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+	session.UncheckedCommand(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
 		if *timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, *timeout)
@@ -75,6 +76,7 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 				return err
 			}
 			if waitReason == "" {
+				s.WarnAtEnd(record.Warnings...)
 				return printEnrolled(s.Printer, record)
 			}
 			if waitReason != lastReason && ctx.Err() == nil {
@@ -112,7 +114,11 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 func tryEnroll(ctx context.Context, s *session.Session, facts *musterv1.Instance, waitForApproval bool) (
 	_ *musterv1.EnrollInstanceResponse, waitReason string, _ error,
 ) {
-	record, err := s.EnrollInstance(ctx, &musterv1.EnrollInstanceRequest{Instance: facts})
+	var record *musterv1.EnrollInstanceResponse
+	err := s.CheckDaemon(ctx)
+	if err == nil {
+		record, err = s.EnrollInstance(ctx, &musterv1.EnrollInstanceRequest{Instance: facts})
+	}
 	// A certificate that is not valid yet will become valid once the machine's clock is set.
 	// Waiting does not help with any other problem of a certificate.
 	untrusted := strings.Contains(fmt.Sprint(err), "x509: ") && !strings.Contains(fmt.Sprint(err), "not yet valid")

@@ -25,22 +25,23 @@ func addFieldFlags(flags *pflag.FlagSet) {
 	}
 }
 
-// applyFieldFlags changes a record as the flags say, and returns the paths for an update's mask.
-func applyFieldFlags(flags *pflag.FlagSet, in *musterv1.Instance) (paths []string, _ error) {
+// readFieldFlags puts the values of those flags into a record, and returns the fields and keys that they clear.
+func readFieldFlags(flags *pflag.FlagSet, in *musterv1.Instance) (toClear []string, _ error) {
 	var problems []error
 	for _, f := range fields.All {
 		if !flags.Changed(f.Flag) {
 			continue
 		}
-		paths = append(paths, f.Path)
 		value := flags.Lookup(f.Flag).Value
 		values := []string{value.String()}
 		if list, ok := value.(pflag.SliceValue); ok {
 			values = list.GetSlice()
 		}
-		if err := f.SetFlag(in, values...); err != nil {
+		cleared, err := f.ReadFlag(in, values...)
+		toClear = append(toClear, cleared...)
+		if err != nil {
 			problems = append(problems, fmt.Errorf("--%s: %w", f.Flag, err))
 		}
 	}
-	return paths, errors.Join(problems...)
+	return toClear, errors.Join(problems...)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
+// GetCommand returns muster get.
 func GetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get NAME|ID...",
@@ -27,6 +28,9 @@ func GetCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printRecords(ctx, s, all, len(refs) == 1)
+		if s.ForPrograms() {
+			return s.PrintRecords(all, len(refs) == 1)
+		}
+		return printListing(s, output.ListingOf(all))
 	})
 }

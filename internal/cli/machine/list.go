@@ -15,6 +15,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
+// ListCommand returns muster list.
 func ListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list [TEXT]",
@@ -38,12 +39,14 @@ providerIDs and notes, in any letter case and spelling.`,
 			if strings.TrimSpace(text) == "" {
 				return errors.New("the text to search for is empty; leave it out to list every machine")
 			}
-			if cmd.Flags().Changed("maintenance") && (text == "true" || text == "false") {
-				return fmt.Errorf("write --maintenance=%s, with the equals sign", text)
+			for _, flag := range []string{"maintenance", "parked"} {
+				if cmd.Flags().Changed(flag) && (text == "true" || text == "false") {
+					return fmt.Errorf("write --%s=%s, with the equals sign", flag, text)
+				}
 			}
 			f["text"] = text
 		}
-		err := printListing(ctx, s, selection.List(ctx, s, f))
+		err := printListing(s, selection.List(ctx, s, f))
 		if err == nil && len(args) > 0 && (s.Format == output.Table || s.Format == output.Wide) {
 			address.NoteMatches(ctx, s, args[0])
 		}

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -11,26 +10,22 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// PurgeCommand returns muster purge.
 func PurgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "purge NAME|ID...",
 		Short: "Permanently erase the records and history of retired or pending machines",
 		Long: `Permanently erase the records and history of retired or pending machines.
 
-Wait until their Nodes are gone: a Node whose record is missing is never deleted.`,
+A record that still has a Node is refused, because a Node without its record is
+never deleted.`,
 		Args: settings.Arguments(1, -1),
 	}
-	b := NewBatch(cmd, BatchOptions{FirstRelease: true})
+	e := newEdit(cmd)
+	e.AddForceFlag("purge a record even if it has a Node")
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		return b.Run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
-			req := &musterv1.PurgeInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: dryRun}
-			in, err := s.PurgeInstance(ctx, req)
-			if err == nil && old.Node.GetName() != "" {
-				s.NoteAtEnd(fmt.Sprintf("warning: %s still has the Node %s. Without its record, the shim will never change or delete that Node",
-					old.Name, old.Node.Name))
-			}
-			return in, "purged", err
-		})
+		action := &musterv1.EditInstancesRequest_Purge_{Purge: new(musterv1.EditInstancesRequest_Purge)}
+		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "purged")
 	})
 }

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -10,6 +9,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// ReinstateCommand returns muster reinstate.
 func ReinstateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reinstate NAME|ID...",
@@ -17,17 +17,11 @@ func ReinstateCommand() *cobra.Command {
 		Example: `  muster reinstate r12-n07
   muster reinstate --rack r12`,
 	}
-	b := NewBatch(cmd, BatchOptions{FirstRelease: true})
-	b.Filters.AddFlags(cmd.Flags())
+	e := newEdit(cmd)
+	e.filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		if len(b.Filters) > 0 {
-			b.Filters["state"] = cmp.Or(b.Filters["state"], "retired")
-		}
-		return b.Run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
-			req := &musterv1.ReinstateInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: dryRun}
-			in, err := s.ReinstateInstance(ctx, req)
-			return in, outcomeOf(old, in, "reinstated"), err
-		})
+		action := &musterv1.EditInstancesRequest_Reinstate_{Reinstate: new(musterv1.EditInstancesRequest_Reinstate)}
+		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "reinstated")
 	})
 }

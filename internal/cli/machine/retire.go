@@ -9,6 +9,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// RetireCommand returns muster retire.
 func RetireCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retire NAME|ID...",
@@ -16,14 +17,12 @@ func RetireCommand() *cobra.Command {
 		Example: `  muster retire r12-n07
   muster retire --rack r12 --dry-run`,
 	}
-	b := NewBatch(cmd, BatchOptions{FirstRelease: true, undoable: true})
-	b.Filters.AddFlags(cmd.Flags())
+	e := newEdit(cmd)
+	e.AddForceFlag("retire machines even if that disturbs many that have Nodes")
+	e.filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		return b.Run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
-			req := &musterv1.RetireInstanceRequest{Ref: old.Id, Etag: old.Etag, ValidateOnly: dryRun}
-			in, err := s.RetireInstance(ctx, req)
-			return in, outcomeOf(old, in, "retired"), err
-		})
+		action := &musterv1.EditInstancesRequest_Retire_{Retire: new(musterv1.EditInstancesRequest_Retire)}
+		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "retired")
 	})
 }

@@ -16,6 +16,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// WatchCommand returns muster watch.
 func WatchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "watch",

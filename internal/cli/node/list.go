@@ -13,11 +13,13 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 const outcomeNames = "managed, waiting, frozen, retired, foreign, unmanaged, excluded or unknown"
 
+// Command returns muster nodes.
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "nodes",
@@ -28,6 +30,7 @@ func Command() *cobra.Command {
 	}
 	flags, req := cmd.Flags(), &musterv1.ListNodesRequest{PageSize: session.LargestPage}
 	flags.StringVar(&req.Cluster, "cluster", "", "only the Nodes of this `cluster`")
+	flags.BoolVar(&req.WithoutCluster, "without-cluster", false, "only the Nodes of a shim that has no cluster")
 	flags.Func("outcome", "only Nodes with these `outcomes`: "+outcomeNames, func(text string) error {
 		for name := range strings.SplitSeq(text, ",") {
 			outcome := musterv1.InstanceNode_Outcome_value[strings.ToUpper(strings.TrimSpace(name))]
@@ -45,7 +48,7 @@ func Command() *cobra.Command {
 		if flags.Changed("cluster") && strings.TrimSpace(req.Cluster) == "" {
 			return errors.New("--cluster is empty; name one, or leave it out for all")
 		}
-		list, err := List(ctx, s, req)
+		list, err := session.AllPages(ctx, s.ListNodes, req)
 		if err != nil {
 			return err
 		}
@@ -64,15 +67,8 @@ func warnAboutSilentClusters(ctx context.Context, s *session.Session, only strin
 		}
 	}
 	if len(silent) > 0 {
-		s.NoteAtEnd("warning: this list may be incomplete, because these clusters are silent: " + output.ListSome(silent) + "; muster status says why")
+		s.NoteAtEnd("warning: this list may be incomplete, because these clusters are silent: " + words.FirstN(silent) + "; muster status says why")
 	}
-}
-
-func List(ctx context.Context, s *session.Session, req *musterv1.ListNodesRequest) (*musterv1.ListNodesResponse, error) {
-	return session.AllPages(func(pageToken string) (*musterv1.ListNodesResponse, error) {
-		req.PageToken = pageToken
-		return s.ListNodes(ctx, req)
-	})
 }
 
 func printNodes(p output.Printer, list *musterv1.ListNodesResponse) error {

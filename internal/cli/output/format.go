@@ -8,28 +8,26 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// A Format is the value of -o.
+type Format string
+
+// The formats that several commands have.
 const (
+	Table     Format = "table"
+	Wide      Format = "wide"
+	Name      Format = "name"
+	JSON      Format = "json"
+	YAML      Format = "yaml"
 	CSV       Format = "csv"
 	JSONLines Format = "jsonl"
 )
 
-// A Format is the value of -o.
-type Format string
-
-const (
-	Table Format = "table"
-	Wide  Format = "wide"
-	Name  Format = "name"
-	JSON  Format = "json"
-	YAML  Format = "yaml"
-)
-
-// outputFlag is -o. The first of its choices is the default.
 type outputFlag struct {
 	value   Format
 	choices []Format
 }
 
+// AddFlag adds -o. The first choice is the default.
 func AddFlag(flags *pflag.FlagSet, choices ...Format) {
 	f := &outputFlag{choices[0], choices}
 	flags.VarP(f, "output", "o", f.choicesText())

@@ -17,15 +17,14 @@ import (
 
 // A Printer writes a command's output.
 type Printer struct {
-	// Out is for results, and notes for everything else. People read both, so they escape control characters.
+	// Out is for results, and Notes for everything else. People read both, so they escape control characters.
 	Out, Notes io.Writer
 	// Exact is standard output without that escaping, for the formats that programs read.
 	Exact  io.Writer
 	Format Format
-	// Exporting is set by muster export.
-	Exporting bool
 }
 
+// NewPrinter returns a printer for a command's streams.
 func NewPrinter(cmd *cobra.Command, f Format) Printer {
 	return Printer{
 		Out:    terminal.Writer(cmd.OutOrStdout()),
@@ -42,6 +41,7 @@ func (p Printer) Note(lines ...string) {
 	}
 }
 
+// ForPrograms reports whether the format is JSON or YAML.
 func (p Printer) ForPrograms() bool { return p.Format == JSON || p.Format == YAML }
 
 // Marshal returns JSON for PrintJSON. For -o json it has every field, as in the REST API, and for YAML those that are set.
@@ -49,12 +49,29 @@ func (p Printer) Marshal(m proto.Message) ([]byte, error) {
 	return protojson.MarshalOptions{EmitUnpopulated: p.Format == JSON}.Marshal(m)
 }
 
+// PrintMessage prints a message for a program.
 func (p Printer) PrintMessage(m proto.Message) error {
 	data, err := p.Marshal(m)
 	if err != nil {
 		return err
 	}
 	return p.PrintJSON(data)
+}
+
+// PrintMessages prints a message alone if it was asked for by one name, and otherwise {"instances": [...]}.
+// So the shape of the output never depends on how many machines a filter matches.
+func PrintMessages[M proto.Message](p Printer, all []M, oneName bool) (err error) {
+	if oneName && len(all) == 1 {
+		return p.PrintMessage(all[0])
+	}
+	documents := make([]json.RawMessage, len(all))
+	for i, m := range all {
+		documents[i], err = p.Marshal(m)
+		if err != nil {
+			return err
+		}
+	}
+	return p.PrintList("instances", documents)
 }
 
 // PrintList prints an object with one list in it, for a program.
@@ -82,6 +99,7 @@ func (p Printer) PrintJSON(compactJSON []byte) error {
 	return err
 }
 
+// A NamedMessage is a record or another resource.
 type NamedMessage interface {
 	proto.Message
 	GetName() string
@@ -99,6 +117,7 @@ func (p Printer) PrintOutcome(kind string, m NamedMessage, outcome string, dryRu
 	return err
 }
 
+// A WarnedMessage may have a warning from the daemon.
 type WarnedMessage interface {
 	GetName() string
 	GetWarning() string

@@ -8,9 +8,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"regexp"
-
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/muster-ccm/muster/internal/importer"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -19,6 +16,19 @@ import (
 // A Listing yields records, and ends at its first error.
 type Listing = iter.Seq2[*musterv1.Instance, error]
 
+// incompleteMark ends the output of a listing that has failed. Its quote is never closed, which is an error in JSON,
+// YAML and CSV alike. So "muster export | muster import - --prune" cannot prune by half a listing.
+const incompleteMark = "\n\"error: this output is incomplete, because muster failed while writing it\n"
+
+// PrintRecords is like PrintMessages, with the list in the form that muster list has.
+func (p Printer) PrintRecords(all []*musterv1.Instance, oneName bool) error {
+	if oneName && len(all) == 1 {
+		return p.PrintMessage(all[0])
+	}
+	return p.StreamListing(ListingOf(all))
+}
+
+// ListingOf yields records that have been read already.
 func ListingOf(all []*musterv1.Instance) Listing {
 	return func(yield func(*musterv1.Instance, error) bool) {
 		for _, in := range all {
@@ -29,18 +39,13 @@ func ListingOf(all []*musterv1.Instance) Listing {
 	}
 }
 
-// incompleteMark ends the output of a listing that has failed. Its quote is never closed, which is an error in JSON,
-// YAML and CSV alike. So "muster export | muster import - --prune" cannot prune by half a listing.
-const incompleteMark = "\n\"error: this output is incomplete, because muster failed while writing it\n"
-
-// StreamListing prints each record as it arrives, in a format for programs.
+// StreamListing prints each record as it arrives: as CSV, as JSON lines, or as a ListInstancesResponse.
 func (p Printer) StreamListing(records Listing) error {
-	w := bufio.NewWriter(p.Exact)
-	encoder := p.newListEncoder(w)
+	w := bufio.NewWriter(p.Exact) // it keeps the first error of a write for Flush
 	count := 0
 	for in, err := range records {
 		if err == nil {
-			err = encoder.record(in, count == 0)
+			err = p.writeRecord(w, in, count == 0)
 		}
 		if err != nil {
 			if count > 0 {
@@ -51,118 +56,58 @@ func (p Printer) StreamListing(records Listing) error {
 		}
 		count++
 	}
-	if err := encoder.end(count); err != nil {
+	return errors.Join(p.endList(w, count), w.Flush())
+}
+
+func (p Printer) writeRecord(w io.Writer, in *musterv1.Instance, first bool) error {
+	if p.Format == CSV {
+		table := importer.NewCSVWriter(w)
+		if first {
+			return errors.Join(table.WriteHeader(), table.Write(in))
+		}
+		return table.Write(in)
+	}
+	data, err := p.Marshal(in)
+	if err != nil {
 		return err
 	}
-	return w.Flush()
-}
-
-// A listEncoder writes a list of records in one format.
-type listEncoder interface {
-	record(in *musterv1.Instance, first bool) error
-	end(count int) error
-}
-
-func (p Printer) newListEncoder(w io.Writer) listEncoder {
+	var text bytes.Buffer
 	switch p.Format {
-	case CSV:
-		return csvList{importer.NewCSVWriter(w)}
 	case JSONLines:
-		return jsonLines{w}
+		err = json.Compact(&text, data)
+		text.WriteString("\n")
 	case JSON:
-		return jsonList{w, p.Exporting}
+		if first {
+			text.WriteString("{\n  \"instances\": [\n    ")
+		} else {
+			text.WriteString(",\n    ")
+		}
+		err = json.Indent(&text, data, "    ", "  ")
 	default:
-		return yamlList{w}
+		if first {
+			text.WriteString("instances:\n")
+		}
+		err = encodeYAML(&text, []json.RawMessage{data})
 	}
-}
-
-type csvList struct{ table *importer.CSVWriter }
-
-func (l csvList) record(in *musterv1.Instance, first bool) error {
-	if first {
-		return errors.Join(l.table.WriteHeader(), l.table.Write(in))
+	if err == nil {
+		_, err = text.WriteTo(w)
 	}
-	return l.table.Write(in)
-}
-
-func (l csvList) end(count int) error {
-	if count == 0 {
-		return l.table.WriteHeader()
-	}
-	return nil
-}
-
-type jsonLines struct{ w io.Writer }
-
-func (l jsonLines) record(in *musterv1.Instance, _ bool) error {
-	data, err := protojson.Marshal(in)
-	if err != nil {
-		return err
-	}
-	var line bytes.Buffer
-	if err := json.Compact(&line, data); err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(l.w, &line)
 	return err
 }
 
-func (jsonLines) end(int) error { return nil }
-
-// jsonList and yamlList write a ListInstancesResponse.
-type jsonList struct {
-	w io.Writer
-	// withoutStatus leaves out the members "node" and "poolStatus", which are otherwise null if they are not set.
-	withoutStatus bool
-}
-
-// unsetStatus cannot match within a string, where quotes are escaped.
-var unsetStatus = regexp.MustCompile(`, ?"(node|poolStatus)": ?null`)
-
-func (l jsonList) record(in *musterv1.Instance, first bool) error {
-	data, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(in)
-	if err != nil {
-		return err
+func (p Printer) endList(w io.Writer, count int) (err error) {
+	const endOfJSON = "],\n  \"nextPageToken\": \"\",\n  \"totalSize\": %d\n}\n"
+	switch {
+	case p.Format == CSV && count == 0:
+		err = importer.NewCSVWriter(w).WriteHeader()
+	case p.Format == JSON && count == 0:
+		_, err = fmt.Fprintf(w, "{\n  \"instances\": ["+endOfJSON, count)
+	case p.Format == JSON:
+		_, err = fmt.Fprintf(w, "\n  "+endOfJSON, count)
+	case p.Format == YAML && count == 0:
+		_, err = fmt.Fprintln(w, "instances: []")
+	case p.Format == YAML:
+		_, err = fmt.Fprintln(w, "totalSize:", count)
 	}
-	if l.withoutStatus {
-		data = unsetStatus.ReplaceAll(data, nil)
-	}
-	before := ",\n    "
-	if first {
-		before = "{\n  \"instances\": [\n    "
-	}
-	text := bytes.NewBufferString(before)
-	if err := json.Indent(text, data, "    ", "  "); err != nil {
-		return err
-	}
-	_, err = text.WriteTo(l.w)
-	return err
-}
-
-func (l jsonList) end(count int) error {
-	before := "\n  "
-	if count == 0 {
-		before = "{\n  \"instances\": ["
-	}
-	_, err := fmt.Fprintf(l.w, "%s],\n  \"nextPageToken\": \"\",\n  \"totalSize\": %d\n}\n", before, count)
-	return err
-}
-
-type yamlList struct{ w io.Writer }
-
-func (l yamlList) record(in *musterv1.Instance, first bool) error {
-	data, err := protojson.Marshal(in)
-	if err != nil {
-		return err
-	}
-	return writeYAMLItem(l.w, "instances", data, first)
-}
-
-func (l yamlList) end(count int) error {
-	last := fmt.Sprint("totalSize: ", count)
-	if count == 0 {
-		last = "instances: []"
-	}
-	_, err := fmt.Fprintln(l.w, last)
 	return err
 }

@@ -22,6 +22,7 @@ func Labelled(label string, values ...string) (lines []string) {
 	return lines
 }
 
+// ChangesText returns "zone: a -> b; rack: <none> -> r12".
 func ChangesText(changes []*musterv1.FieldChange) string {
 	parts := make([]string, len(changes))
 	for i, c := range changes {
@@ -32,13 +33,14 @@ func ChangesText(changes []*musterv1.FieldChange) string {
 
 // EnumText spells an enum as kubectl would: OTHER_CLUSTER is OtherCluster.
 func EnumText(enum fmt.Stringer) string {
-	var words []string
+	var parts []string
 	for word := range strings.SplitSeq(enum.String(), "_") {
-		words = append(words, word[:1]+strings.ToLower(word[1:]))
+		parts = append(parts, word[:1]+strings.ToLower(word[1:]))
 	}
-	return strings.Join(words, "")
+	return strings.Join(parts, "")
 }
 
+// Age is the time since t, as kubectl writes it.
 func Age(t time.Time) string { return duration.HumanDuration(time.Since(t)) }
 
 // Ago is "never" for a time that is not set.
@@ -50,22 +52,5 @@ func Ago(t *timestamppb.Timestamp) string {
 	return duration.HumanDuration(max(time.Since(t.AsTime()), 0)) + " ago"
 }
 
+// TimeText is in RFC 3339.
 func TimeText(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) }
-
-// Counted returns "1 machine" or "2 machines".
-func Counted[N int | int32](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// ListSome joins the first few names, and counts the others.
-func ListSome(names []string) string {
-	const most = 5
-	text := strings.Join(names[:min(len(names), most)], ", ")
-	if len(names) > most {
-		text += fmt.Sprintf(" and %d more", len(names)-most)
-	}
-	return text
-}

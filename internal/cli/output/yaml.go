@@ -1,7 +1,6 @@
 package output
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -19,7 +18,7 @@ func writeYAML(w io.Writer, object []byte) error {
 		return err
 	}
 	if len(members) == 0 {
-		return convertToYAML(w, object)
+		return encodeYAML(w, members)
 	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		if err := writeYAMLMember(w, key, members[key]); err != nil {
@@ -29,35 +28,23 @@ func writeYAML(w io.Writer, object []byte) error {
 	return nil
 }
 
-func writeYAMLMember(w io.Writer, key string, value []byte) error {
+func writeYAMLMember(w io.Writer, key string, value json.RawMessage) error {
 	var items []json.RawMessage
 	notAList := json.Unmarshal(value, &items)
 	if notAList != nil || len(items) == 0 {
-		return convertToYAML(w, fmt.Appendf(nil, "{%q: %s}", key, value))
+		return encodeYAML(w, map[string]json.RawMessage{key: value})
 	}
-	for i, item := range items {
-		if err := writeYAMLItem(w, key, item, i == 0); err != nil {
+	fmt.Fprintln(w, key+":")
+	for i := range items { // lists that follow each other are one list
+		if err := encodeYAML(w, items[i:i+1]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// writeYAMLItem writes one item of the list under a top-level key, after the key if it is the first.
-func writeYAMLItem(w io.Writer, key string, item []byte, first bool) error {
-	text, err := yaml.JSONToYAML(fmt.Appendf(nil, "{%q: [%s]}", key, item))
-	if err != nil {
-		return err
-	}
-	if !first {
-		_, text, _ = bytes.Cut(text, []byte("\n"))
-	}
-	_, err = w.Write(text)
-	return err
-}
-
-func convertToYAML(w io.Writer, data []byte) error {
-	text, err := yaml.JSONToYAML(data)
+func encodeYAML(w io.Writer, value any) error {
+	text, err := yaml.Marshal(value)
 	if err != nil {
 		return err
 	}

@@ -54,9 +54,7 @@ func showMembers(ctx context.Context, s *session.Session, all []*machinePool) er
 	rows := [][]string{{"MEMBER", "POOL", "STATE", "SINCE", "NODE", "OFF-TIME", "PROBLEM"}}
 	var problems []string
 	for _, p := range all {
-		list, err := session.AllPages(func(pageToken string) (*musterv1.ListPoolMembersResponse, error) {
-			return s.ListPoolMembers(ctx, &musterv1.ListPoolMembersRequest{Ref: p.Name, PageToken: pageToken})
-		})
+		list, err := session.AllPages(ctx, s.ListPoolMembers, &musterv1.ListPoolMembersRequest{Ref: p.Name})
 		if err != nil {
 			return err
 		}

@@ -26,8 +26,8 @@ var pools = resource.Kind[*machinePool, *musterv1.ListMachinePoolsResponse]{
 		List:   "List the pools and their members",
 		Delete: "Delete a pool that has no members",
 	},
-	AddSetFlags:  addPoolFlags,
-	ReadSetFlags: readPoolFlags,
+	AddSetFlags:  addSetFlags,
+	NothingToSet: "a new pool needs at least --cluster",
 
 	Header:        poolHeader,
 	Row:           poolRow,
@@ -38,8 +38,8 @@ var pools = resource.Kind[*machinePool, *musterv1.ListMachinePoolsResponse]{
 	Get: func(ctx context.Context, s *session.Session, name string) (*machinePool, error) {
 		return s.GetMachinePool(ctx, &musterv1.GetMachinePoolRequest{Ref: name})
 	},
-	List: func(ctx context.Context, s *session.Session, pageToken string) (*musterv1.ListMachinePoolsResponse, error) {
-		return s.ListMachinePools(ctx, &musterv1.ListMachinePoolsRequest{PageToken: pageToken})
+	List: func(ctx context.Context, s *session.Session) (*musterv1.ListMachinePoolsResponse, error) {
+		return session.AllPages(ctx, s.ListMachinePools, new(musterv1.ListMachinePoolsRequest))
 	},
 	Put: func(ctx context.Context, s *session.Session, name string, p *machinePool, dryRun bool) (*machinePool, error) {
 		p.Status = nil
@@ -54,6 +54,7 @@ var pools = resource.Kind[*machinePool, *musterv1.ListMachinePoolsResponse]{
 	},
 }
 
+// Command returns muster pool.
 func Command() *cobra.Command {
 	group := pools.Command()
 	group.AddCommand(

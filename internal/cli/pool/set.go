@@ -8,61 +8,32 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/resource"
 )
 
-var poolDurations = []struct {
-	flag, usage string
-	field       func(*machinePool) **durationpb.Duration
-}{
-	{"boot-timeout", "how long a member may take from power-on to a Ready Node (default 12m)",
-		func(p *machinePool) **durationpb.Duration { return &p.BootTimeout }},
-	{"shutdown-timeout", "how long a member may take to shut down (default 5m)",
-		func(p *machinePool) **durationpb.Duration { return &p.ShutdownTimeout }},
-	{"start-interval", "the least time between two starts (default 5s)",
-		func(p *machinePool) **durationpb.Duration { return &p.StartInterval }},
-	{"min-off-time", "how long a member stays off before it is started again (default 3m)",
-		func(p *machinePool) **durationpb.Duration { return &p.MinOffTime }},
-}
-
-func addPoolFlags(flags *pflag.FlagSet) {
-	resource.AddFileFlag(flags)
-	flags.String("cluster", "", "the `cluster` whose autoscaler may switch the members")
-	flags.Int32("min-size", 0, "keep at least this many members on")
-	flags.String("max-size", "", "have at most this `number` of members starting or serving, or all (default all)")
-	flags.StringSlice("allocatable", nil, "what a member's Node offers, as `RESOURCE=QUANTITY`; RESOURCE- removes one")
-	flags.StringSlice("node-label", nil, "a label that the kubelet or a device plugin adds, as `KEY=VALUE`; KEY- removes one")
-	flags.Bool("force-off", false, "cut the power when a shutdown times out")
-	for _, d := range poolDurations {
-		flags.Duration(d.flag, 0, d.usage)
-	}
-}
-
-// readPoolFlags returns an edit that applies the file, and then each flag that was given.
-func readPoolFlags(flags *pflag.FlagSet) (func(*machinePool), error) {
-	edits := resource.FlagEdits[*machinePool]{Flags: flags}
-	edits.IfFileGiven(readPoolFile)
-	cluster, err := flags.GetString("cluster")
-	edits.IfGiven("cluster", func(p *machinePool) { p.Cluster = cluster }, err)
-	minSize, err := flags.GetInt32("min-size")
-	edits.IfGiven("min-size", func(p *machinePool) { p.MinSize = minSize }, err)
-	maxSize, err := parseMaxSize(flags.Lookup("max-size").Value.String())
-	edits.IfGiven("max-size", func(p *machinePool) { p.MaxSize = maxSize }, err)
-	forceOff, err := flags.GetBool("force-off")
-	edits.IfGiven("force-off", func(p *machinePool) { p.ForceOff = forceOff }, err)
-	editAllocatable, err := readMapFlag(flags, "allocatable")
-	edits.IfGiven("allocatable", func(p *machinePool) { p.Allocatable = editAllocatable(p.Allocatable) }, err)
-	editLabels, err := readMapFlag(flags, "node-label")
-	edits.IfGiven("node-label", func(p *machinePool) { p.NodeLabels = editLabels(p.NodeLabels) }, err)
-	for _, d := range poolDurations {
-		value, err := flags.GetDuration(d.flag)
-		edits.IfGiven(d.flag, func(p *machinePool) { *d.field(p) = durationpb.New(value) }, err)
-	}
-	return edits.Result("a new pool needs at least --cluster")
+func addSetFlags(f *resource.Flags[*machinePool]) {
+	resource.File(f, readPoolFile, applyPoolFile)
+	resource.Field(f, f.String, "cluster", "the `cluster` whose autoscaler may switch the members",
+		func(p *machinePool, v string) { p.Cluster = v })
+	resource.Field(f, f.Int32, "min-size", "keep at least this many members on", func(p *machinePool, v int32) { p.MinSize = v })
+	resource.Parsed(f, f.String, "max-size", "have at most this `number` of members starting or serving, or all (default all)",
+		parseMaxSize, func(p *machinePool, v *int32) { p.MaxSize = v })
+	resource.Parsed(f, f.StringSlice, "allocatable", "what a member's Node offers, as `RESOURCE=QUANTITY`; RESOURCE- removes one",
+		checkEntries, func(p *machinePool, v []string) { p.Allocatable = withEntries(p.Allocatable, v) })
+	resource.Parsed(f, f.StringSlice, "node-label", "a label that the kubelet or a device plugin adds, as `KEY=VALUE`; KEY- removes one",
+		checkEntries, func(p *machinePool, v []string) { p.NodeLabels = withEntries(p.NodeLabels, v) })
+	resource.Field(f, f.Bool, "force-off", "cut the power when a shutdown times out", func(p *machinePool, v bool) { p.ForceOff = v })
+	resource.Field(f, f.Duration, "boot-timeout", "how long a member may take from power-on to a Ready Node (default 12m)",
+		func(p *machinePool, v time.Duration) { p.BootTimeout = durationpb.New(v) })
+	resource.Field(f, f.Duration, "shutdown-timeout", "how long a member may take to shut down (default 5m)",
+		func(p *machinePool, v time.Duration) { p.ShutdownTimeout = durationpb.New(v) })
+	resource.Field(f, f.Duration, "start-interval", "the least time between two starts (default 5s)",
+		func(p *machinePool, v time.Duration) { p.StartInterval = durationpb.New(v) })
+	resource.Field(f, f.Duration, "min-off-time", "how long a member stays off before it is started again (default 3m)",
+		func(p *machinePool, v time.Duration) { p.MinOffTime = durationpb.New(v) })
 }
 
 func parseMaxSize(text string) (*int32, error) {
@@ -76,26 +47,27 @@ func parseMaxSize(text string) (*int32, error) {
 	return new(int32(size)), nil
 }
 
-// readMapFlag returns a function that sets the flag's KEY=VALUE entries in a map, and removes its KEY- entries.
-func readMapFlag(flags *pflag.FlagSet, flag string) (func(map[string]string) map[string]string, error) {
-	entries, err := flags.GetStringSlice(flag)
+func checkEntries(entries []string) ([]string, error) {
 	for _, entry := range entries {
 		if !strings.Contains(entry, "=") && !strings.HasSuffix(entry, "-") {
-			err = fmt.Errorf("%s has no value; write KEY=VALUE, or KEY- to remove it", refusal.Quote(entry))
+			return nil, fmt.Errorf("%s has no value; write KEY=VALUE, or KEY- to remove it", refusal.Quote(entry))
 		}
 	}
-	return func(old map[string]string) map[string]string {
-		next := map[string]string{}
-		maps.Copy(next, old)
-		for _, entry := range entries {
-			if key, value, hasValue := strings.Cut(strings.TrimSpace(entry), "="); hasValue {
-				next[key] = value
-			} else {
-				delete(next, strings.TrimSuffix(key, "-"))
-			}
+	return entries, nil
+}
+
+// withEntries returns a copy of a map in which each KEY=VALUE is set, and each KEY- is removed.
+func withEntries(old map[string]string, entries []string) map[string]string {
+	next := map[string]string{}
+	maps.Copy(next, old)
+	for _, entry := range entries {
+		if key, value, hasValue := strings.Cut(strings.TrimSpace(entry), "="); hasValue {
+			next[key] = value
+		} else {
+			delete(next, strings.TrimSuffix(key, "-"))
 		}
-		return next
-	}, err
+	}
+	return next
 }
 
 // A poolFile is a pool as people write it: unlike the API's JSON, it takes cpu: 64 and bootTimeout: 12m.
@@ -118,20 +90,19 @@ type poolFile struct {
 	Etag   any    `yaml:"etag"`
 }
 
-func readPoolFile(path string) (func(*machinePool), error) {
-	var file poolFile
-	if err := resource.ReadSettingsFile(path, &file); err != nil {
-		return nil, err
+func readPoolFile(path string) (file poolFile, err error) {
+	err = resource.ReadSettingsFile(path, &file)
+	if err == nil && file.Cluster == "" { // an empty file must not reset a pool to the defaults
+		err = errors.New("cluster: is required")
 	}
-	if file.Cluster == "" { // an empty file must not reset a pool to the defaults
-		return nil, errors.New("cluster: is required")
+	return file, err
+}
+
+func applyPoolFile(p *machinePool, file poolFile) {
+	*p = machinePool{
+		Name: file.Name, Etag: p.Etag, Cluster: file.Cluster, MinSize: file.MinSize, MaxSize: file.MaxSize,
+		Allocatable: file.Allocatable, NodeLabels: file.NodeLabels, ForceOff: file.ForceOff,
+		BootTimeout: resource.OptionalDuration(file.BootTimeout), ShutdownTimeout: resource.OptionalDuration(file.ShutdownTimeout),
+		StartInterval: resource.OptionalDuration(file.StartInterval), MinOffTime: resource.OptionalDuration(file.MinOffTime),
 	}
-	return func(p *machinePool) {
-		*p = machinePool{
-			Name: file.Name, Etag: p.Etag, Cluster: file.Cluster, MinSize: file.MinSize, MaxSize: file.MaxSize,
-			Allocatable: file.Allocatable, NodeLabels: file.NodeLabels, ForceOff: file.ForceOff,
-			BootTimeout: resource.OptionalDuration(file.BootTimeout), ShutdownTimeout: resource.OptionalDuration(file.ShutdownTimeout),
-			StartInterval: resource.OptionalDuration(file.StartInterval), MinOffTime: resource.OptionalDuration(file.MinOffTime),
-		}
-	}, nil
 }

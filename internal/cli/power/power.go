@@ -2,17 +2,19 @@
 package power
 
 import (
+	"cmp"
 	"context"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-ccm/muster/internal/cli/machine"
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/write"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// Command returns muster power.
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "power NAME|ID...",
@@ -30,33 +32,50 @@ muster does not look at pods, so run kubectl drain first.`,
 	}
 	report := cmd.Flags().String("report", "", "record that the machines are in this `state`: on, off or unknown")
 	sw := newPowerSwitch(cmd)
-	b := machine.NewBatch(cmd, machine.BatchOptions{FirstRelease: true})
-	b.Filters.AddFlags(cmd.Flags())
+	o, filters := write.AddFlags(cmd), selection.Filters{}
+	filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
 		if err := sw.readFlags(cmd.Flags()); err != nil {
 			return err
 		}
-		if sw.action != nil {
-			return sw.run(ctx, s, b, refs)
-		}
-		if cmd.Flags().Changed("report") {
-			// The daemon refuses an unknown state.
-			state := selection.PowerState(*report)
-			return b.Run(ctx, s, refs, func(old *musterv1.Instance, dryRun bool) (*musterv1.Instance, string, error) {
-				in, err := s.ReportPower(ctx, &musterv1.ReportPowerRequest{Ref: old.Id, State: state, ValidateOnly: dryRun})
-				return in, "reported " + strings.ToLower(*report), err
-			})
-		}
-
-		all, err := selection.Find(ctx, s, refs, b.Filters)
+		targets, err := selection.Find(ctx, s, refs, filters)
 		if err != nil {
 			return err
 		}
-		answers, err := checkPower(ctx, s, all)
-		if err != nil {
-			return err
+		r := request{Session: s, Options: o, targets: targets, oneName: len(refs) == 1}
+		switch {
+		case sw.action != nil:
+			return sw.run(ctx, r)
+		case cmd.Flags().Changed("report"):
+			return r.report(ctx, *report)
+		default:
+			return r.check(ctx)
 		}
-		return printPower(s.Printer, answers, len(refs) == 1)
 	})
+}
+
+// A request is one run of the command. Power is not a change of records, so it takes a call for each machine.
+type request struct {
+	*session.Session
+	*write.Options
+	targets []*musterv1.Instance
+	oneName bool
+}
+
+// impactOn counts machines by cluster and zone, as the daemon does for an edit.
+func impactOn(machines []*musterv1.Instance) *musterv1.Impact {
+	const mostPlaces = 15
+	counts := map[[2]string]int32{}
+	for _, in := range machines {
+		counts[[2]string{in.Cluster, in.Zone}]++
+	}
+	var places []*musterv1.Impact_Place
+	for place, count := range counts {
+		places = append(places, &musterv1.Impact_Place{Cluster: place[0], Zone: place[1], Machines: count})
+	}
+	slices.SortFunc(places, func(a, b *musterv1.Impact_Place) int {
+		return cmp.Or(cmp.Compare(b.Machines, a.Machines), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Zone, b.Zone))
+	})
+	return &musterv1.Impact{Machines: int32(len(machines)), Places: places[:min(len(places), mostPlaces)]}
 }

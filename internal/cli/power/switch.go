@@ -2,7 +2,6 @@ package power
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,10 +16,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/cli/machine"
 	"github.com/muster-ccm/muster/internal/cli/output"
-	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -95,29 +93,27 @@ type switchResult struct {
 	err      error
 }
 
-func (sw *powerSwitch) run(ctx context.Context, s *session.Session, b *machine.Batch, refs []string) error {
-	targets, err := selection.Find(ctx, s, refs, b.Filters)
-	if err != nil {
-		return err
-	}
-	question := b.Question
-	question.ByDefault = true // no script of the first release switches power
-	if !*b.DryRun && len(targets) > session.FewMachines && question.MayBeAsked(s) {
-		done := s.Progress("Asking the BMCs")
-		preview := impactOfSwitching(sw.switchAll(ctx, s, targets, true, func(switchResult) {}))
+func (sw *powerSwitch) run(ctx context.Context, r request) error {
+	asksAbout := func(machines int) bool { return machines > output.FewMachines || r.Ask && machines > 0 }
+	if !r.DryRun && r.MayAsk() && asksAbout(len(r.targets)) {
+		done := r.Progress("Asking the BMCs")
+		preview := impactOfSwitching(sw.switchAll(ctx, r.Session, r.targets, true, func(switchResult) {}))
 		done()
-		if err := question.AskTo(ctx, s, sw.action.verb, preview); err != nil {
-			return err
+		if asksAbout(int(preview.Machines)) {
+			if err := r.Confirm(ctx, r.Session, sw.action.verb, preview); err != nil {
+				return err
+			}
 		}
 	}
 
-	results := sw.switchAll(ctx, s, targets, *b.DryRun, func(r switchResult) { sw.printResult(s, r, *b.DryRun) })
-	if *b.DryRun {
-		s.NoteAtEnd(impactOfSwitching(results).Summary("It would " + sw.action.verb)...)
-	} else if switched := impactOfSwitching(results); switched.IsLarge() {
-		s.NoteAtEnd(switched.Summary("Switched")...)
+	results := sw.switchAll(ctx, r.Session, r.targets, r.DryRun, func(one switchResult) { sw.printResult(r.Session, one, r.DryRun) })
+	switched := impactOfSwitching(results)
+	if r.DryRun {
+		r.NoteAtEnd(output.ImpactLines("It would "+sw.action.verb, switched)...)
+	} else if switched.Machines > output.FewMachines {
+		r.NoteAtEnd(output.ImpactLines("Switched", switched)...)
 	}
-	return errors.Join(printSwitched(s.Printer, results, len(refs) == 1), switchProblems(s, results))
+	return errors.Join(r.printSwitched(results), switchProblems(r.Session, results))
 }
 
 // switchAll goes on if the daemon refuses one machine, and tries no more after any other error.
@@ -197,15 +193,18 @@ func isUnfinished(err error) bool {
 	})
 }
 
-func impactOfSwitching(results []switchResult) *session.Impact {
-	im := session.NewImpact()
+func impactOfSwitching(results []switchResult) *musterv1.Impact {
+	var switched []*musterv1.Instance
+	var refused int32
 	for _, r := range results {
 		if r.err != nil {
-			im.Refused++
+			refused++
 		} else if r.response != nil && !r.response.Unchanged {
-			im.Add(r.record, nil)
+			switched = append(switched, r.record)
 		}
 	}
+	im := impactOn(switched)
+	im.Refused = refused
 	return im
 }
 
@@ -220,26 +219,17 @@ func (sw *powerSwitch) printResult(s *session.Session, r switchResult, dryRun bo
 	_ = s.PrintOutcome("instance", r.response, outcome, dryRun) // go on even if printing fails
 }
 
-func printSwitched(p output.Printer, results []switchResult, single bool) error {
-	var documents []json.RawMessage
-	for _, r := range results {
-		if r.response == nil || !p.ForPrograms() {
-			continue
+func (r request) printSwitched(results []switchResult) error {
+	var responses []*musterv1.SetPowerResponse
+	for _, result := range results {
+		if result.response != nil {
+			responses = append(responses, result.response)
 		}
-		document, err := p.Marshal(r.response)
-		if err != nil {
-			return err
-		}
-		documents = append(documents, document)
 	}
-	switch {
-	case len(documents) == 0:
+	if len(responses) == 0 || !r.ForPrograms() {
 		return nil
-	case single:
-		return p.PrintJSON(documents[0])
-	default:
-		return p.PrintList("instances", documents)
 	}
+	return output.PrintMessages(r.Printer, responses, r.oneName)
 }
 
 func switchProblems(s *session.Session, results []switchResult) error {
@@ -257,7 +247,7 @@ func switchProblems(s *session.Session, results []switchResult) error {
 		}
 	}
 	if len(untried) > 0 {
-		problems = append(problems, errors.New("not tried: "+output.ListSome(untried)))
+		problems = append(problems, errors.New("not tried: "+words.FirstN(untried)))
 	}
 	return errors.Join(problems...)
 }

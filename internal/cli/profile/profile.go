@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
@@ -24,24 +25,25 @@ var profiles = resource.Kind[*profile, *musterv1.ListBootProfilesResponse]{
 		List:   "List the profiles",
 		Delete: "Erase a profile",
 	},
-	AddSetFlags:  addProfileFlags,
-	ReadSetFlags: readProfileFlags,
+	AddSetFlags:  addSetFlags,
+	NothingToSet: "give --user-data, --vendor-data or --network-config, or another flag",
 
-	Header: []string{"NAME"}, // scripts read this table
+	Header: []string{"NAME"},
 	Row:    func(p *profile) []string { return []string{p.Name} },
 	Items:  (*musterv1.ListBootProfilesResponse).GetBootProfiles,
 
 	Get: func(ctx context.Context, s *session.Session, name string) (*profile, error) {
 		return s.GetBootProfile(ctx, &musterv1.GetBootProfileRequest{Ref: name})
 	},
-	List: func(ctx context.Context, s *session.Session, pageToken string) (*musterv1.ListBootProfilesResponse, error) {
-		return s.ListBootProfiles(ctx, &musterv1.ListBootProfilesRequest{PageToken: pageToken})
+	List: func(ctx context.Context, s *session.Session) (*musterv1.ListBootProfilesResponse, error) {
+		return session.AllPages(ctx, s.ListBootProfiles, new(musterv1.ListBootProfilesRequest))
 	},
 	Put: func(ctx context.Context, s *session.Session, name string, p *profile, dryRun bool) (*profile, error) {
-		if (p.GetTemplate() || p.GetGenerateNetworkConfig() || p.GetIpxe()+p.Cluster != "") && s.IsOldDaemon(ctx) {
-			return nil, s.TooOldError()
-		}
-		req := &musterv1.PutBootProfileRequest{Ref: name, Profile: p, Etag: p.Etag, ValidateOnly: dryRun}
+		// Without a mask, an empty file would keep its stored value.
+		mask := &fieldmaskpb.FieldMask{Paths: []string{
+			"user_data", "vendor_data", "network_config", "ipxe", "template", "generate_network_config", "cluster",
+		}}
+		req := &musterv1.PutBootProfileRequest{Ref: name, Profile: p, UpdateMask: mask, Etag: p.Etag, ValidateOnly: dryRun}
 		return s.PutBootProfile(ctx, req)
 	},
 	Delete: func(ctx context.Context, s *session.Session, name string, dryRun bool) (*profile, error) {
@@ -49,6 +51,7 @@ var profiles = resource.Kind[*profile, *musterv1.ListBootProfilesResponse]{
 	},
 }
 
+// Command returns muster profile.
 func Command() *cobra.Command {
 	cmd := profiles.Command()
 	cmd.AddCommand(renderCommand())

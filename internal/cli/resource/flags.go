@@ -13,46 +13,55 @@ import (
 	"github.com/muster-ccm/muster/internal/text/strictyaml"
 )
 
-// FlagEdits collects what the flags of a resource's set command ask for.
-type FlagEdits[R any] struct {
-	Flags    *pflag.FlagSet
-	edits    []func(R)
-	problems []error
+// Flags are those of a resource's set command. Each one that is given edits the resource, in the order of their definition.
+type Flags[R any] struct {
+	*pflag.FlagSet
+	readers []flagReader[R]
 }
 
-// IfGiven adds a flag's edit, or the error of reading it, if the flag was given.
-func (f *FlagEdits[R]) IfGiven(flag string, edit func(R), err error) {
-	if !f.Flags.Changed(flag) {
-		return
-	}
-	f.edits = append(f.edits, edit)
-	if err != nil {
-		f.problems = append(f.problems, fmt.Errorf("--%s: %w", flag, err))
-	}
+type flagReader[R any] struct {
+	name string
+	read func() (edit func(R), _ error)
 }
 
-func AddFileFlag(flags *pflag.FlagSet) {
-	flags.StringP("file", "f", "", "a YAML or JSON `file` that replaces all of the settings; other flags apply after it")
+// A definer is a method of FlagSet, such as String.
+type definer[T any] = func(name string, initial T, usage string) *T
+
+// Field adds a flag whose value goes into the resource as it is.
+func Field[R, T any](f *Flags[R], define definer[T], name, usage string, set func(R, T)) {
+	Parsed(f, define, name, usage, func(value T) (T, error) { return value, nil }, set)
 }
 
-// IfFileGiven adds the edit of --file.
-func (f *FlagEdits[R]) IfFileGiven(read func(path string) (func(R), error)) {
-	if f.Flags.Changed("file") {
-		edit, err := read(f.Flags.Lookup("file").Value.String())
-		f.IfGiven("file", edit, err)
-	}
+// Parsed adds a flag whose value is first parsed or checked. parse is called once, so it may read a pipe.
+func Parsed[R, T, V any](f *Flags[R], define definer[T], name, usage string, parse func(T) (V, error), set func(R, V)) {
+	var zero T
+	given := define(name, zero, usage)
+	f.readers = append(f.readers, flagReader[R]{name, func() (func(R), error) {
+		value, err := parse(*given)
+		return func(resource R) { set(resource, value) }, err
+	}})
 }
 
-// Result returns one edit that makes all the others in order. advice is for when no flag was given.
-func (f *FlagEdits[R]) Result(advice string) (func(R), error) {
-	if len(f.edits) == 0 {
-		return nil, fmt.Errorf("nothing to set; %s", advice)
-	}
-	return func(resource R) {
-		for _, edit := range f.edits {
-			edit(resource)
+// File adds --file. It must come before the other flags, which apply after it.
+func File[R, V any](f *Flags[R], read func(path string) (V, error), set func(R, V)) {
+	define := func(name, initial, usage string) *string { return f.StringP(name, "f", initial, usage) }
+	Parsed(f, define, "file", "a YAML or JSON `file` that replaces all of the settings; other flags apply after it", read, set)
+}
+
+// edits returns the edit of each flag that was given.
+func (f *Flags[R]) edits() (edits []func(R), _ error) {
+	var problems []error
+	for _, flag := range f.readers {
+		if !f.Changed(flag.name) {
+			continue
 		}
-	}, errors.Join(f.problems...)
+		edit, err := flag.read()
+		if err != nil {
+			problems = append(problems, fmt.Errorf("--%s: %w", flag.name, err))
+		}
+		edits = append(edits, edit)
+	}
+	return edits, errors.Join(problems...)
 }
 
 // ReadSettingsFile reads a resource as people write it into a struct, and names every key that it cannot read.
@@ -70,6 +79,7 @@ func ReadSettingsFile(path string, into any) error {
 	return bad.Err(refusal.Invalid)
 }
 
+// OptionalDuration converts a duration of such a file.
 func OptionalDuration(d *time.Duration) *durationpb.Duration {
 	if d == nil {
 		return nil
@@ -77,11 +87,10 @@ func OptionalDuration(d *time.Duration) *durationpb.Duration {
 	return durationpb.New(*d)
 }
 
-// ReadClusterFlag refuses an empty value, since a write without a cluster keeps the old one.
-func ReadClusterFlag(flags *pflag.FlagSet) (string, error) {
-	cluster, err := flags.GetString("cluster")
-	if err == nil && cluster == "" {
-		err = errors.New("it is empty; to share it with every cluster, delete it and set it again")
+// ParseCluster refuses an empty value, so that an unset shell variable shares nothing with every cluster.
+func ParseCluster(cluster string) (string, error) {
+	if cluster == "" {
+		return "", errors.New("it is empty; to share it with every cluster, delete it and set it again")
 	}
-	return cluster, err
+	return cluster, nil
 }

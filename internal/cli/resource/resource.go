@@ -3,33 +3,33 @@ package resource
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
-// MaxAttempts is how often a command reads, changes and writes something that others keep changing in between.
-const MaxAttempts = 20
+// maxAttempts is how often a command reads, changes and writes something that others keep changing in between.
+const maxAttempts = 20
 
 // A Kind describes one kind of named thing, such as a boot profile, and makes the commands set, get, list and
-// delete for it. R is its message, and Page is the response that lists it. profile.go is an example.
-type Kind[R output.NamedMessage, Page session.PageMessage] struct {
+// delete for it. R is its message, and Page is the response that lists it. Package subnet is an example.
+type Kind[R output.NamedMessage, Page proto.Message] struct {
 	// Name is the command, such as profile. Results start with it, as in "profile/default set".
 	Name string
 	Help Help
 
-	AddSetFlags func(*pflag.FlagSet)
-	// ReadSetFlags returns the edit that set's flags ask for. It is called once, so it may read a pipe.
-	// The edit is called for each attempt.
-	ReadSetFlags func(*pflag.FlagSet) (edit func(R), _ error)
+	// AddSetFlags defines the flags of set, and NothingToSet is the advice for when none is given.
+	AddSetFlags  func(*Flags[R])
+	NothingToSet string
 
-	// Header and row make list's table from the items of a page.
+	// Header and Row make list's table from the items of a page.
 	Header []string
 	Row    func(R) []string
 	Items  func(Page) []R
@@ -39,9 +39,9 @@ type Kind[R output.NamedMessage, Page session.PageMessage] struct {
 	ShowOne       func(context.Context, *session.Session, R) error
 	ShowAfterList func(context.Context, *session.Session, []R) error
 
-	// These call the daemon. put must send the value's etag as the request's.
+	// These call the daemon. Put must send the value's etag as the request's.
 	Get    func(ctx context.Context, s *session.Session, name string) (R, error)
-	List   func(ctx context.Context, s *session.Session, pageToken string) (Page, error)
+	List   func(ctx context.Context, s *session.Session) (Page, error)
 	Put    func(ctx context.Context, s *session.Session, name string, value R, dryRun bool) (R, error)
 	Delete func(ctx context.Context, s *session.Session, name string, dryRun bool) (R, error)
 }
@@ -56,15 +56,19 @@ func (r Kind[R, Page]) Command() *cobra.Command {
 
 func (r Kind[R, Page]) setCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "set NAME", Short: r.Help.Set, Example: r.Help.SetExample, Args: settings.Arguments(1, 1)}
-	r.AddSetFlags(cmd.Flags())
+	flags := &Flags[R]{FlagSet: cmd.Flags()}
+	r.AddSetFlags(flags)
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
-		edit, err := r.ReadSetFlags(cmd.Flags())
+		edits, err := flags.edits()
 		if err != nil {
 			return err
 		}
-		value, err := r.update(ctx, s, args[0], edit, *dryRun)
+		if len(edits) == 0 {
+			return errors.New("nothing to set; " + r.NothingToSet)
+		}
+		value, err := r.update(ctx, s, args[0], edits, *dryRun)
 		if err != nil {
 			return err
 		}
@@ -72,21 +76,23 @@ func (r Kind[R, Page]) setCommand() *cobra.Command {
 	})
 }
 
-// update reads a resource, edits it and writes it back. put sends the etag that was read, so the daemon refuses the
+// update reads a resource, edits it and writes it back. Put sends the etag that was read, so the daemon refuses the
 // write if someone else has changed the resource since. update then starts again.
 //
-// Without an etag the write is unconditional. That is so for a new resource, and for a daemon too old to give etags.
-func (r Kind[R, Page]) update(ctx context.Context, s *session.Session, name string, edit func(R), dryRun bool) (R, error) {
+// A new resource has no etag, so its write is unconditional.
+func (r Kind[R, Page]) update(ctx context.Context, s *session.Session, name string, edits []func(R), dryRun bool) (R, error) {
 	for attempt := 1; ; attempt++ {
 		value, err := r.Get(ctx, s, name)
 		if status.Code(err) == codes.NotFound {
-			value = session.NewMessage[R]()
+			value = value.ProtoReflect().New().Interface().(R)
 		} else if err != nil {
 			return value, err
 		}
-		edit(value)
+		for _, edit := range edits {
+			edit(value)
+		}
 		value, err = r.Put(ctx, s, name, value, dryRun)
-		if status.Code(err) != codes.Aborted || attempt == MaxAttempts {
+		if status.Code(err) != codes.Aborted || attempt == maxAttempts {
 			return value, err
 		}
 	}
@@ -114,7 +120,7 @@ func (r Kind[R, Page]) listCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: r.Help.List, Args: settings.Arguments(0, 0)}
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
-		all, err := session.AllPages(func(pageToken string) (Page, error) { return r.List(ctx, s, pageToken) })
+		all, err := r.List(ctx, s)
 		if err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -23,21 +24,32 @@ type Filters map[string]string
 // filterFlags are the filters that have a flag, and that --where takes.
 var filterFlags = []struct{ name, usage string }{
 	{"cluster", "only machines in this `cluster`"},
+	{"without-cluster", "only machines that have no cluster"},
 	{"region", "only machines in this `region`"},
 	{"zone", "only machines in this `zone`"},
 	{"rack", "only machines in this `rack`"},
 	{"instance-type", "only machines of this `type`"},
 	{"source", "only machines that the import of this `name` manages"},
 	{"pool", "only machines of this machine `pool`"},
+	{"pool-state", "only a pool's members in this `state`: " + poolStates},
+	{"parked", "only a pool's members that are spare, starting or stopping; with =false, only the other machines"},
 	{"state", "only machines in these `states`: pending, active, retired or all"},
 	{"node", "only machines whose Node has this `status`: ready, notReady, none or unknown"},
 	{"power", "only machines whose last known power `state` is on, off or unknown"},
 	{"maintenance", "only machines in maintenance; with =false, only the others"},
 }
 
+const poolStates = "spare, starting, serving, stopping or failed"
+
+// isSwitch reports whether a filter's flag takes no value.
+func isSwitch(name string) bool {
+	return name == "maintenance" || name == "parked" || name == "without-cluster"
+}
+
+// AddFlags adds a flag for each filter, and --where and -l.
 func (f Filters) AddFlags(flags *pflag.FlagSet) {
 	for _, filter := range filterFlags {
-		if filter.name == "maintenance" {
+		if isSwitch(filter.name) {
 			flags.BoolFunc(filter.name, filter.usage, f.setter(filter.name))
 		} else {
 			flags.Func(filter.name, filter.usage, f.setter(filter.name))
@@ -46,6 +58,7 @@ func (f Filters) AddFlags(flags *pflag.FlagSet) {
 	f.AddWhereAndSelectorFlags(flags)
 }
 
+// AddWhereAndSelectorFlags is for a command in which a flag such as --zone has another meaning.
 func (f Filters) AddWhereAndSelectorFlags(flags *pflag.FlagSet) {
 	flags.Func("where", "only machines that match each `FILTER=VALUE` of list, such as zone=fra-a,rack=r12", f.setWhere)
 	flags.FuncP("selector", "l", "only machines whose labels match this `selector`", f.setter("selector"))
@@ -85,8 +98,12 @@ func (f Filters) setter(name string) func(string) error {
 			return errors.New("a filter cannot be empty")
 		case name == "power" && PowerState(value) == musterv1.Power_STATE_UNSPECIFIED:
 			return errors.New("power is on, off or unknown")
-		case name == "maintenance" && value != "true" && value != "false":
-			return errors.New("maintenance is true or false")
+		case name == "pool-state" && poolState(value) == musterv1.PoolStatus_STATE_UNSPECIFIED:
+			return errors.New("pool-state is " + poolStates)
+		case name == "without-cluster" && value != "true":
+			return errors.New("without-cluster can only be true; to pick a cluster's machines, name the cluster")
+		case isSwitch(name) && value != "true" && value != "false":
+			return errors.New(name + " is true or false")
 		case f[name] == "":
 			f[name] = value
 		case name == "state" || name == "selector":
@@ -98,18 +115,39 @@ func (f Filters) setter(name string) func(string) error {
 	}
 }
 
+// PowerState returns zero for an unknown name.
 func PowerState(name string) musterv1.Power_State {
 	return musterv1.Power_State(musterv1.Power_State_value[strings.ToUpper(name)])
 }
 
+func poolState(name string) musterv1.PoolStatus_State {
+	return musterv1.PoolStatus_State(musterv1.PoolStatus_State_value[strings.ToUpper(name)])
+}
+
+// Check fails unless a command has either names or filters.
+func (f Filters) Check(refs []string) error {
+	switch {
+	case len(refs) > 0 && len(f) > 0:
+		return errors.New("give names or filters, not both")
+	case len(refs) == 0 && len(f) == 0:
+		return errors.New("name the machines, or give a filter; see --help")
+	default:
+		return nil
+	}
+}
+
+// Request returns the filters as the API takes them.
 func (f Filters) Request() *musterv1.ListInstancesRequest {
 	req := &musterv1.ListInstancesRequest{
 		Cluster: f["cluster"], Region: f["region"], Zone: f["zone"], Rack: f["rack"], InstanceType: f["instance-type"],
 		Source: f["source"], Node: f["node"], Power: PowerState(f["power"]), LabelSelector: f["selector"], Q: f["text"],
-		Pool: f["pool"], PageSize: session.LargestPage,
+		Pool: f["pool"], PoolState: poolState(f["pool-state"]), WithoutCluster: f["without-cluster"] != "",
 	}
 	if f["maintenance"] != "" {
 		req.Maintenance = new(f["maintenance"] == "true")
+	}
+	if f["parked"] != "" {
+		req.Parked = new(f["parked"] == "true")
 	}
 	states := strings.ReplaceAll(strings.ToUpper(f["state"]), "ALL", "PENDING,ACTIVE,RETIRED")
 	if states != "" {
@@ -120,11 +158,12 @@ func (f Filters) Request() *musterv1.ListInstancesRequest {
 	return req
 }
 
-// List fetches the records that the filters match, a page at a time. It fails if the daemon ignores a filter.
+// List fetches the records that the filters match, a page at a time.
 func List(ctx context.Context, s *session.Session, f Filters) output.Listing {
 	return func(yield func(*musterv1.Instance, error) bool) {
-		zones := map[string]bool{}
-		for in, err := range s.Instances(ctx, f.Request()) {
+		req, zones := f.Request(), map[string]bool{}
+		req.PageSize = session.LargestPage
+		for in, err := range s.Instances(ctx, req) {
 			if !yield(in, err) || err != nil {
 				return
 			}
@@ -132,7 +171,7 @@ func List(ctx context.Context, s *session.Session, f Filters) output.Listing {
 		}
 		if f["rack"] != "" && len(zones) > 1 {
 			s.NoteAtEnd(fmt.Sprintf("warning: there is a rack %s in %d zones (%s); to pick one, filter by zone too",
-				f["rack"], len(zones), output.ListSome(slices.Sorted(maps.Keys(zones)))))
+				f["rack"], len(zones), words.FirstN(slices.Sorted(maps.Keys(zones)))))
 		}
 		if f["node"] != "" && !strings.EqualFold(f["node"], "unknown") {
 			warnAboutUnknownNodes(ctx, s, f)
@@ -147,6 +186,6 @@ func warnAboutUnknownNodes(ctx context.Context, s *session.Session, f Filters) {
 	page, _ := s.ListInstances(ctx, req)
 	if count := page.GetTotalSize(); count > 0 {
 		s.NoteAtEnd(fmt.Sprintf("warning: --node leaves out %s whose Node is unknown; muster status says why",
-			output.Counted(count, "machine")))
+			words.Count(count, "machine")))
 	}
 }

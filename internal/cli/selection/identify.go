@@ -11,21 +11,22 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/text/smbios"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// IdentifiersHelp is for the help of a command that calls Identify.
 const IdentifiersHelp = `It also takes an alias, address, MAC, serial, UUID, providerID, BMC address or
 external id, if exactly one machine has it.`
 
 // Identify finds a machine by its id or name, or else by any identifier that only it has. It is for commands that
 // read. A part of an identifier is not enough: "muster get n1" must go on failing while only n10 exists.
 func Identify(ctx context.Context, s *session.Session, ref string) (*musterv1.Instance, error) {
-	in, notFound := Get(ctx, s, ref)
-	if status.Code(notFound) != codes.NotFound || strings.TrimSpace(ref) == "" || s.IsOldDaemon(ctx) {
+	in, notFound := get(ctx, s, ref)
+	if status.Code(notFound) != codes.NotFound || strings.TrimSpace(ref) == "" {
 		return in, notFound
 	}
 
@@ -60,10 +61,10 @@ func Identify(ctx context.Context, s *session.Session, ref string) (*musterv1.In
 			names = append(names, in.Name+" ("+in.Id+")")
 		}
 		return nil, status.Errorf(codes.FailedPrecondition, "%d machines have %s: %s; give a name or an id",
-			len(found), refusal.Quote(ref), output.ListSome(names))
+			len(found), refusal.Quote(ref), words.FirstN(names))
 	case len(partialMatches) > 0:
 		return nil, status.Errorf(codes.NotFound, "no machine has the id or name %s; a search for that text finds %s",
-			refusal.Quote(ref), output.ListSome(partialMatches))
+			refusal.Quote(ref), words.FirstN(partialMatches))
 	default:
 		return nil, notFound
 	}

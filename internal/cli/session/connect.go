@@ -7,12 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/text/bounded"
@@ -62,7 +64,7 @@ func Connect(cmd *cobra.Command, flags *pflag.FlagSet) (*Session, error) {
 		return nil, err
 	}
 	return &Session{
-		Client: c, Config: config.Config, ask: config.Ask, DaemonAddress: strings.Join(config.Servers, ", ") + source,
+		Client: c, Config: config.Config, Ask: config.Ask, DaemonAddress: strings.Join(config.Servers, ", ") + source,
 	}, nil
 }
 
@@ -134,4 +136,17 @@ func precedence(cmd *cobra.Command, flag string) int {
 	default:
 		return 0
 	}
+}
+
+// AskSetting makes a command ask before it changes any machine.
+const AskSetting = "ask"
+
+// checkAskVariable gives a clearer error than the reader of settings would.
+func checkAskVariable() error {
+	name := settings.EnvName(AskSetting)
+	value := os.Getenv(name)
+	if _, err := strconv.ParseBool(value); err != nil && value != "" {
+		return fmt.Errorf("%s: %s is not valid; use true or false", name, refusal.Quote(value))
+	}
+	return nil
 }

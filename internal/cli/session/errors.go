@@ -25,8 +25,6 @@ func (s *Session) DescribeError(err error) error {
 		return err
 	}
 	switch message := call.GRPCStatus().Message(); {
-	case call.GRPCStatus().Code() == codes.Unimplemented && strings.HasPrefix(message, "unknown "): // service or method
-		return s.TooOldError()
 	case call.GRPCStatus().Code() != codes.Unavailable:
 		return errors.New(message)
 	case strings.Contains(message, "does not look like a TLS handshake"):
@@ -59,6 +57,14 @@ func IsAboutOneRecord(err error) bool {
 		return false
 	}
 }
+
+// An errorWithNotes is the error of a command that has closing notes. PrintError prints them after the error.
+type errorWithNotes struct {
+	error
+	notes []string
+}
+
+func (e errorWithNotes) Unwrap() error { return e.error }
 
 // PrintError prints a command's error, without any secret or control character that it quotes.
 func PrintError(w io.Writer, err error) {

@@ -9,14 +9,14 @@ import (
 	"github.com/muster-ccm/muster/internal/text/bounded"
 )
 
+// AddDryRunFlag adds --dry-run.
 func AddDryRunFlag(flags *pflag.FlagSet) *bool {
 	return flags.Bool("dry-run", false, "check and show the change, but do not make it")
 }
 
+// AddReasonFlag adds --reason.
 func AddReasonFlag(flags *pflag.FlagSet) {
-	if flags.Lookup("reason") == nil {
-		flags.String("reason", "", "why you make the change, as one line of `text` for the history")
-	}
+	flags.String("reason", "", "why you make the change, as one line of `text` for the history")
 }
 
 // ReadInput reads the file that an argument names, or standard input for "-". name is for messages about it.

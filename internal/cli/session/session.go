@@ -3,37 +3,16 @@ package session
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/cli/output"
 )
-
-// NoteAtEnd keeps notes until the command ends, or asks a question.
-func (s *Session) NoteAtEnd(lines ...string) { s.closingNotes = append(s.closingNotes, lines...) }
-
-func (s *Session) PrintClosingNotes() {
-	s.Note(s.closingNotes...)
-	s.closingNotes = nil
-}
-
-// An errorWithNotes is the error of a command that has closing notes. PrintError prints them after the error.
-type errorWithNotes struct {
-	error
-	notes []string
-}
-
-func (e errorWithNotes) Unwrap() error { return e.error }
-
-// finish returns the command's error, in words for people.
-func (s *Session) finish(err error) error {
-	if err != nil {
-		return errorWithNotes{s.DescribeError(err), s.closingNotes}
-	}
-	s.PrintClosingNotes()
-	return nil
-}
 
 // A Session is one command's connection to the daemon, and its output.
 type Session struct {
@@ -42,20 +21,31 @@ type Session struct {
 	Config client.Config
 	// DaemonAddress names the servers, and the file that gave them, for error messages.
 	DaemonAddress string
+	// Ask is the setting of that name.
+	Ask bool
+	// ChangeID and Reason go with each of the command's writes.
+	ChangeID, Reason string
 
-	// changeID and reason go with each of the command's writes.
-	changeID, Reason string
-	// ask is the setting of that name.
-	ask bool
 	// closingNotes are printed when the command ends, so that they do not scroll away.
 	closingNotes []string
-	// DaemonIsOld is nil until the daemon has been asked.
-	DaemonIsOld *bool
 }
 
-// Command gives a command the connection's flags and -o, and connects to the daemon before it calls run.
+// A Run is the work of a command.
+type Run func(ctx context.Context, s *Session, args []string) error
+
+// Command gives a command the connection's flags and -o. It calls run once it knows that the daemon is new enough.
 // All that run writes is one change. A command that has --dry-run is one that writes, so it also gets --reason.
-func Command(cmd *cobra.Command, run func(ctx context.Context, s *Session, args []string) error) *cobra.Command {
+func Command(cmd *cobra.Command, run Run) *cobra.Command {
+	return UncheckedCommand(cmd, func(ctx context.Context, s *Session, args []string) error {
+		if err := s.CheckDaemon(ctx); err != nil {
+			return err
+		}
+		return run(ctx, s, args)
+	})
+}
+
+// UncheckedCommand is for a command that works with any daemon, or that waits for one and calls CheckDaemon itself.
+func UncheckedCommand(cmd *cobra.Command, run Run) *cobra.Command {
 	if cmd.Flags().Lookup("dry-run") != nil {
 		AddReasonFlag(cmd.Flags())
 	}
@@ -71,7 +61,17 @@ func Command(cmd *cobra.Command, run func(ctx context.Context, s *Session, args 
 		}
 		defer s.Close()
 		s.Printer = output.NewPrinter(cmd, output.Format(cmd.Flag("output").Value.String()))
-		return s.finish(s.runAsOneChange(cmd, func(ctx context.Context) error { return run(ctx, s, args) }))
+		if flag := cmd.Flag("reason"); flag != nil {
+			s.Reason = strings.TrimSpace(flag.Value.String())
+		}
+		if err := changeid.CheckReason(s.Reason); err != nil {
+			return fmt.Errorf("--reason: %w", err)
+		}
+		if err := run(s.StartChange(cmd.Context()), s, args); err != nil {
+			return errorWithNotes{s.DescribeError(err), s.closingNotes}
+		}
+		s.PrintClosingNotes()
+		return nil
 	}
 	return cmd
 }
@@ -86,4 +86,26 @@ func Group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	}
 	group.AddCommand(commands...)
 	return group
+}
+
+// StartChange returns a context whose writes are a new change.
+func (s *Session) StartChange(ctx context.Context) context.Context {
+	s.ChangeID = changeid.New()
+	return changeid.Outgoing(metadata.NewOutgoingContext(ctx, nil), s.ChangeID, s.Reason)
+}
+
+// NoteAtEnd keeps notes until the command ends.
+func (s *Session) NoteAtEnd(lines ...string) { s.closingNotes = append(s.closingNotes, lines...) }
+
+// WarnAtEnd does the same with warnings.
+func (s *Session) WarnAtEnd(warnings ...string) {
+	for _, warning := range warnings {
+		s.NoteAtEnd("warning: " + warning)
+	}
+}
+
+// PrintClosingNotes prints the notes that have been kept so far.
+func (s *Session) PrintClosingNotes() {
+	s.Note(s.closingNotes...)
+	s.closingNotes = nil
 }

@@ -2,22 +2,19 @@ package source
 
 import (
 	"context"
-
-	"github.com/spf13/cobra"
+	"io"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/write"
 	"github.com/muster-ccm/muster/internal/importer"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-func ApproveFile(ctx context.Context, s *session.Session, cmd *cobra.Command, path string, columns importer.Options, q session.Question) error {
-	if s.IsOldDaemon(ctx) {
-		return s.TooOldError()
-	}
-	file, err := readMachines(ctx, s, path, cmd.InOrStdin(), columns)
+// ApproveFile is muster approve --file: an import in which each row finds a pending machine.
+func ApproveFile(ctx context.Context, s *session.Session, path string, stdin io.Reader, columns importer.Options, o *write.Options) error {
+	file, err := readMachines(ctx, s, path, stdin, columns)
 	if err != nil {
 		return err
 	}
-	dryRun, _ := cmd.Flags().GetBool("dry-run")
-	return runImport(ctx, s, &musterv1.ImportInstancesRequest{Rows: file.Rows, Approve: true, AlwaysReport: true, ValidateOnly: dryRun}, q)
+	return runImport(ctx, s, &musterv1.ImportInstancesRequest{Rows: file.Rows, Approve: true}, o)
 }

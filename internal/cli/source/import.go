@@ -14,10 +14,15 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/cli/write"
 	"github.com/muster-ccm/muster/internal/importer"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+const forceUsage = "also make the changes that would harm running machines, such as pruning them"
+
+// ImportCommand returns muster import.
 func ImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE|-",
@@ -31,21 +36,20 @@ blank cell changes nothing unless you give --replace. A file with errors changes
   kubectl get nodes -o json | muster import - --set cluster=prod`,
 		Args: settings.Arguments(1, 1),
 	}
-	flags, req := cmd.Flags(), &musterv1.ImportInstancesRequest{AlwaysReport: true}
+	flags, req := cmd.Flags(), new(musterv1.ImportInstancesRequest)
 	var options importer.Options
 	addColumnFlags(flags, &options)
 	flags.StringVar(&options.Format, "format", "", "the file's `format`: "+importer.FormatNames()+" (default: by its content)")
 	flags.StringVar(&options.Encoding, "encoding", "", "the file's `encoding`, such as windows-1251 (default: UTF-8, UTF-16 or Windows-1252)")
-	flags.BoolVar(&options.Replace, "replace", false, "clear what a row lacks of the fields that the file has")
+	flags.BoolVar(&options.Replace, "replace", false, "clear what a row lacks: of the fields that the file has, or with --source of those that it gave before")
 	flags.StringSliceVar(&options.Only, "only", nil, "write only these `fields`")
 	flags.StringVar(&req.NamePrefix, "name-prefix", "", "put `text` before each name, and keep the name as an alias")
 	flags.StringVar(&req.Source, "source", "", "mark the records as managed by the import of this `name`")
 	flags.BoolVar(&req.Prune, "prune", false, "retire the source's records that the file lacks")
 	flags.BoolVar(&req.CreateOnly, "create-only", false, "register new machines, and change no record")
 	flags.BoolVar(&req.SkipInvalid, "skip-invalid", false, "import the valid rows even if others are invalid")
-	flags.BoolVar(&req.Force, "force", false, "import even if many running machines would be disturbed")
-	flags.BoolVar(&req.ValidateOnly, "dry-run", false, "show what would change, and stop")
-	question := session.NewQuestion(cmd, false)
+	o := write.AddFlags(cmd)
+	o.AddForceFlag(forceUsage)
 	output.AddFlag(flags, output.Table, output.JSON, output.YAML)
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
@@ -56,13 +60,9 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 		if err != nil {
 			return err
 		}
-		if options.Replace && s.IsOldDaemon(ctx) {
-			return s.TooOldError()
-		}
-		req.Replace = file.Replace
+		req.Replace, req.Declarative = file.Replace, options.Replace && req.Source != ""
 		req.Rows, req.Only, req.Prune = file.Rows, file.Only, req.Prune && !file.Partial
-		s.DropUnsendableFields(ctx, req.Rows)
-		return runImport(ctx, s, req, question)
+		return runImport(ctx, s, req, o)
 	})
 }
 
@@ -94,40 +94,28 @@ func addColumnFlags(flags *pflag.FlagSet, options *importer.Options) {
 	flags.StringArrayVar(&options.Where, "where", nil, "take only rows with `COLUMN=VALUE`, or COLUMN!=VALUE")
 }
 
+// AddMapAndSetFlags adds the flags that approve has too.
 func AddMapAndSetFlags(flags *pflag.FlagSet, options *importer.Options) {
 	flags.StringArrayVar(&options.Map, "map", nil, "read `FIELD=COLUMN`; FIELD= reads no column for it")
 	flags.StringArrayVar(&options.Set, "set", nil, "give `FIELD=VALUE` to the rows that lack it")
 }
 
-func runImport(ctx context.Context, s *session.Session, req *musterv1.ImportInstancesRequest, q session.Question) error {
-	dryRun := req.ValidateOnly
-	send := func(validateOnly bool) (*musterv1.ImportInstancesResponse, error) {
+func runImport(ctx context.Context, s *session.Session, req *musterv1.ImportInstancesRequest, o *write.Options) error {
+	req.Force, req.AlwaysReport = o.Force, true
+	report, err := write.Send(ctx, s, o, func(validateOnly bool, confirm string) (*musterv1.ImportInstancesResponse, error) {
 		defer s.Progress(fmt.Sprintf("The daemon is importing %d rows", len(req.Rows)))()
-		req.ValidateOnly = validateOnly
+		req.ValidateOnly, req.Confirm = validateOnly, confirm
 		return s.Import(ctx, req)
-	}
-	if !dryRun && q.MayBeAsked(s) {
-		preview, err := send(true)
-		if err != nil {
-			return err
-		}
-		if preview.Refusal != "" {
-			return printImportReport(s.Printer, preview, false)
-		}
-		im, _ := impactOfImport(ctx, s, preview, false)
-		if err := q.Ask(ctx, s, im); err != nil {
-			return err
-		}
-	}
-
-	report, err := send(dryRun)
+	})
 	if err != nil {
-		s.NotePartialChange(ctx)
 		return err
 	}
-	err = printImportReport(s.Printer, report, dryRun)
-	if !dryRun && report.Refusal == "" {
-		sumUpImport(ctx, s, report)
+	err = printImportReport(s.Printer, report, o.DryRun)
+	if report.Refusal != "" {
+		return errors.New("nothing was changed: " + report.Refusal)
+	}
+	if refused := report.Impact.GetRefused(); refused > 0 {
+		return fmt.Errorf("the daemon has held back %s; the lines above say why", words.Count(refused, "machine"))
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// ListCommand returns muster sources.
 func ListCommand() *cobra.Command {
 	return session.Command(&cobra.Command{
 		Use:   "sources",

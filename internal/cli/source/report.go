@@ -1,7 +1,7 @@
 package source
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -20,7 +20,7 @@ func printImportReport(p output.Printer, report *musterv1.ImportInstancesRespons
 		case musterv1.ImportResult_UNCHANGED:
 		case musterv1.ImportResult_INVALID, musterv1.ImportResult_SKIPPED:
 			for _, note := range r.Notes {
-				problems = append(problems, fmt.Sprintf("%s: %s: %s", strings.ToLower(r.Action.String()), r.Location, note))
+				problems = append(problems, fmt.Sprintf("%s: %s: %s", strings.ToLower(r.Action.String()), cmp.Or(r.Location, r.Name), note))
 			}
 		default:
 			changes := output.ChangesText(r.Changes)
@@ -55,8 +55,5 @@ func printImportReport(p output.Printer, report *musterv1.ImportInstancesRespons
 		summary = "It would be: " + summary
 	}
 	p.Note(append(problems, summary)...)
-	if report.Refusal != "" {
-		return errors.New("nothing was changed: " + report.Refusal)
-	}
 	return err
 }

@@ -16,9 +16,11 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/settings"
+	"github.com/muster-ccm/muster/internal/cli/write"
 	"github.com/muster-ccm/muster/internal/netbox"
 	"github.com/muster-ccm/muster/internal/text/bounded"
 	"github.com/muster-ccm/muster/internal/text/decode"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -29,10 +31,10 @@ type netboxSync struct {
 	filters                        url.Values
 	kinds                          []netbox.Kind
 	every                          time.Duration
-	force, dryRun                  bool
-	question                       session.Question
+	*write.Options
 }
 
+// SyncCommand returns muster sync.
 func SyncCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "netbox URL --source NAME",
@@ -56,12 +58,11 @@ one that is cleared in NetBox is cleared here. It retires nothing unless asked t
 	flags.DurationVar(&sync.every, "every", 0, "go on, and sync again after this long")
 	flags.StringVar(&sync.tokenFile, "netbox-token-file", "", "the `file` with NetBox's token (default: NETBOX_TOKEN)")
 	flags.StringVar(&sync.caFile, "netbox-ca-file", "", "the `file` with the authority that signs NetBox's certificate")
-	flags.BoolVar(&sync.force, "force", false, "sync even if many running machines would be disturbed")
-	flags.BoolVar(&sync.dryRun, "dry-run", false, "show what would change, and stop")
-	sync.question = session.NewQuestion(cmd, true)
+	sync.Options = write.AddFlags(cmd)
+	sync.AddForceFlag(forceUsage)
 	output.AddFlag(flags, output.Table, output.JSON, output.YAML)
 
-	return session.Group("sync", "Follow a source of truth", session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+	return session.Group("sync", "Follow a source of truth", session.UncheckedCommand(cmd, func(ctx context.Context, s *session.Session, args []string) error {
 		sync.url = args[0]
 		if err := sync.check(*filters, *kinds, flags.Changed("every")); err != nil {
 			return err
@@ -80,9 +81,9 @@ func (n *netboxSync) check(filters, kinds []string, repeats bool) (err error) {
 		return errors.New("--source is required; it names this sync, as in --source netbox")
 	case repeats && (n.every < time.Second || n.every > 7*24*time.Hour):
 		return fmt.Errorf("--every: %v is not valid; use from 1s to 168h, such as 5m", n.every)
-	case repeats && n.force:
+	case repeats && n.Force:
 		return errors.New("--force does not go with --every, since nobody would look at what it lets through; run it once by hand")
-	case repeats && n.dryRun:
+	case repeats && n.DryRun:
 		return errors.New("--dry-run does not go with --every; keep one")
 	}
 	for i, status := range n.rules.RetireStatuses {
@@ -122,7 +123,7 @@ func (n *netboxSync) connect() (*netbox.Client, error) {
 
 // runForEver goes on through any failure. It says how NetBox was read only when that changes.
 func (n *netboxSync) runForEver(ctx context.Context, s *session.Session) error {
-	*n.question.Yes = true
+	n.Unattended = true
 	var lastReport []string
 	for {
 		s.Note("Sync at " + time.Now().UTC().Format(time.RFC3339))
@@ -136,7 +137,6 @@ func (n *netboxSync) runForEver(ctx context.Context, s *session.Session) error {
 			session.PrintError(s.Notes, s.DescribeError(err))
 		}
 		s.PrintClosingNotes()
-		s.DaemonIsOld = nil
 		select {
 		case <-ctx.Done():
 			return nil
@@ -146,8 +146,8 @@ func (n *netboxSync) runForEver(ctx context.Context, s *session.Session) error {
 }
 
 func (n *netboxSync) runOnce(ctx context.Context, s *session.Session, report func(...string)) error {
-	if s.IsOldDaemon(ctx) {
-		return s.TooOldError()
+	if err := s.CheckDaemon(ctx); err != nil {
+		return err
 	}
 	client, err := n.connect()
 	if err != nil {
@@ -180,14 +180,14 @@ func (n *netboxSync) runOnce(ctx context.Context, s *session.Session, report fun
 	report(append(file.Report, notes...)...)
 	err = runImport(ctx, s, &musterv1.ImportInstancesRequest{
 		Rows: append(file.Rows, missing...), Source: n.source, Follow: true, Replace: file.Replace, SkipInvalid: true,
-		Force: n.force, ValidateOnly: n.dryRun, AlwaysReport: true, EverySeconds: int32(n.every.Seconds()),
-	}, n.question)
-	if err != nil || n.dryRun || len(withoutID) == 0 {
+		EverySeconds: int32(n.every.Seconds()),
+	}, n.Options)
+	if err != nil || n.DryRun || len(withoutID) == 0 {
 		return err
 	}
 	if _, withoutID, err = externalIDs(ctx, s, n.source); len(withoutID) > 0 {
 		s.NoteAtEnd(fmt.Sprintf("warning: the source %s has records that no machine in service in NetBox matches, so no sync will change "+
-			"or retire them: %s; retire those that are gone", n.source, output.ListSome(withoutID)))
+			"or retire them: %s; retire those that are gone", n.source, words.FirstN(withoutID)))
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
@@ -29,16 +28,8 @@ var subnets = resource.Kind[*subnet, *musterv1.ListSubnetsResponse]{
 		List:       "List the subnets",
 		Delete:     "Erase a subnet",
 	},
-	AddSetFlags: func(flags *pflag.FlagSet) {
-		flags.String("cidr", "", "the subnet's `CIDR`, such as 192.0.2.0/24")
-		flags.String("gateway", "", "the default gateway's `address`")
-		flags.StringSlice("dns", nil, "the DNS servers' `addresses`")
-		flags.StringSlice("search-domain", nil, "the `domains` to search")
-		flags.Int32("vlan", 0, "the VLAN's `id`, if the machines must tag their traffic")
-		flags.Int32("mtu", 0, "the MTU in `bytes`")
-		flags.String("cluster", "", "use the subnet only for this `cluster`'s machines")
-	},
-	ReadSetFlags: readSubnetFlags,
+	AddSetFlags:  addSetFlags,
+	NothingToSet: "a new subnet needs at least --cidr",
 
 	Header: []string{"NAME", "CIDR", "GATEWAY", "DNS", "VLAN", "MTU", "CLUSTER"},
 	Row: func(s *subnet) []string {
@@ -49,8 +40,8 @@ var subnets = resource.Kind[*subnet, *musterv1.ListSubnetsResponse]{
 	Get: func(ctx context.Context, s *session.Session, name string) (*subnet, error) {
 		return s.GetSubnet(ctx, &musterv1.GetSubnetRequest{Ref: name})
 	},
-	List: func(ctx context.Context, s *session.Session, pageToken string) (*musterv1.ListSubnetsResponse, error) {
-		return s.ListSubnets(ctx, &musterv1.ListSubnetsRequest{PageToken: pageToken})
+	List: func(ctx context.Context, s *session.Session) (*musterv1.ListSubnetsResponse, error) {
+		return session.AllPages(ctx, s.ListSubnets, new(musterv1.ListSubnetsRequest))
 	},
 	Put: func(ctx context.Context, s *session.Session, name string, value *subnet, dryRun bool) (*subnet, error) {
 		return s.PutSubnet(ctx, &musterv1.PutSubnetRequest{Ref: name, Subnet: value, ValidateOnly: dryRun})
@@ -67,21 +58,13 @@ func unlessZero(n int32) string {
 	return strconv.Itoa(int(n))
 }
 
-func readSubnetFlags(flags *pflag.FlagSet) (func(*subnet), error) {
-	edits := resource.FlagEdits[*subnet]{Flags: flags}
-	cidr, err := flags.GetString("cidr")
-	edits.IfGiven("cidr", func(s *subnet) { s.Cidr = cidr }, err)
-	gateway, err := flags.GetString("gateway")
-	edits.IfGiven("gateway", func(s *subnet) { s.Gateway = gateway }, err)
-	dns, err := flags.GetStringSlice("dns")
-	edits.IfGiven("dns", func(s *subnet) { s.Dns = dns }, err)
-	domains, err := flags.GetStringSlice("search-domain")
-	edits.IfGiven("search-domain", func(s *subnet) { s.SearchDomains = domains }, err)
-	vlan, err := flags.GetInt32("vlan")
-	edits.IfGiven("vlan", func(s *subnet) { s.Vlan = vlan }, err)
-	mtu, err := flags.GetInt32("mtu")
-	edits.IfGiven("mtu", func(s *subnet) { s.Mtu = mtu }, err)
-	cluster, err := resource.ReadClusterFlag(flags)
-	edits.IfGiven("cluster", func(s *subnet) { s.Cluster = cluster }, err)
-	return edits.Result("a new subnet needs at least --cidr")
+func addSetFlags(f *resource.Flags[*subnet]) {
+	resource.Field(f, f.String, "cidr", "the subnet's `CIDR`, such as 192.0.2.0/24", func(s *subnet, v string) { s.Cidr = v })
+	resource.Field(f, f.String, "gateway", "the default gateway's `address`", func(s *subnet, v string) { s.Gateway = v })
+	resource.Field(f, f.StringSlice, "dns", "the DNS servers' `addresses`", func(s *subnet, v []string) { s.Dns = v })
+	resource.Field(f, f.StringSlice, "search-domain", "the `domains` to search", func(s *subnet, v []string) { s.SearchDomains = v })
+	resource.Field(f, f.Int32, "vlan", "the VLAN's `id`, if the machines must tag their traffic", func(s *subnet, v int32) { s.Vlan = v })
+	resource.Field(f, f.Int32, "mtu", "the MTU in `bytes`", func(s *subnet, v int32) { s.Mtu = v })
+	resource.Parsed(f, f.String, "cluster", "use the subnet only for this `cluster`'s machines",
+		resource.ParseCluster, func(s *subnet, v string) { s.Cluster = v })
 }

@@ -36,7 +36,7 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 	flags.BoolVar(&in.AutoApprove, "auto-approve", false, "for enroll: make new machines active at once")
 	flags.StringVar(&in.Instance, "instance", "", "for boot: the one machine whose data it may read")
 	flags.BoolVar(&in.Scale, "scale", false, "for ccm: let the shim switch the members of its cluster's machine pools")
-	addDurationFlag(flags, &in.Ttl, "ttl", "how long the token works, such as 12h or 90d (default: for ever)")
+	addDurationFlag(flags, &in.Ttl, "ttl", "the `duration` for which the token works, such as 12h or 90d (default: for ever)")
 	secret := addSecretOutputFlags(flags)
 	session.AddReasonFlag(flags) // it writes, though it has no --dry-run
 

@@ -49,7 +49,7 @@ func expiryText(t *musterv1.Token) string {
 }
 
 // lastUseText is no more exact than the daemon's record, which may be an hour behind.
-// It never says "never", because a daemon of the first release kept no such record.
+// It never says "never", because a token may be older than that record.
 func lastUseText(t *musterv1.Token) string {
 	if t.LastUseTime == nil {
 		return ""

@@ -26,8 +26,8 @@ role and its limits, and also its expiry unless --ttl is given.`,
 		Args: settings.Arguments(1, 1),
 	}
 	flags, req := cmd.Flags(), new(musterv1.RotateTokenRequest)
-	addDurationFlag(flags, &req.Grace, "grace", "how long the old secret still works, such as 1h or 7d (default: 1d)")
-	addDurationFlag(flags, &req.Ttl, "ttl", "make the token expire this long from now, such as 90d (default: as before)")
+	addDurationFlag(flags, &req.Grace, "grace", "the `duration` for which the old secret still works, such as 1h or 7d (default: 1d)")
+	addDurationFlag(flags, &req.Ttl, "ttl", "make the token expire after this `duration`, such as 90d (default: as before)")
 	secret := addSecretOutputFlags(flags)
 	dryRun := session.AddDryRunFlag(flags)
 

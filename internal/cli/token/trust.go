@@ -54,8 +54,8 @@ func trustAsThisClient(ctx context.Context, s *session.Session, own client.Confi
 		served = info.State.PeerCertificates[0]
 	}
 
-	switch code := status.Code(err); {
-	case code == codes.Unimplemented, code == codes.PermissionDenied: // an old daemon, or not an admin
+	switch {
+	case status.Code(err) == codes.PermissionDenied: // not an admin
 		if served != nil && served.VerifyHostname(client.OwnName) == nil {
 			t.ownCAHash, _ = client.HashCA([]byte(own.CA)) // without a CA there is no hash to suggest
 		}

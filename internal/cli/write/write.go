@@ -1,0 +1,123 @@
+// Package write sends a change of machines to the daemon, and gets the confirmation that the daemon's guard may want.
+// Edits, imports, syncs and undo all go through it. It judges nothing itself.
+package write
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Options are the flags of a command that changes machines.
+type Options struct {
+	DryRun, Force, Yes bool
+	// Unattended is set if nobody looks at what the command does. It then never confirms, even with Yes.
+	Unattended bool
+
+	cmd *cobra.Command
+}
+
+// AddFlags adds --dry-run, --ask and --yes.
+func AddFlags(cmd *cobra.Command) *Options {
+	o, flags := &Options{cmd: cmd}, cmd.Flags()
+	flags.BoolVar(&o.DryRun, "dry-run", false, "check and show the change, but do not make it")
+	flags.Bool(session.AskSetting, false, "on a terminal, ask before changing any machine (or set MUSTER_ASK=true)")
+	flags.BoolVarP(&o.Yes, "yes", "y", false, "confirm the change without being asked")
+	return o
+}
+
+// AddForceFlag adds --force, for a command that the guard can refuse.
+func (o *Options) AddForceFlag(usage string) {
+	o.cmd.Flags().BoolVar(&o.Force, "force", false, usage)
+}
+
+// MayAsk reports whether a question would be put to somebody.
+func (o *Options) MayAsk() bool { return !o.Yes && !o.Unattended && output.CanAsk(o.cmd) }
+
+// An Answer is the response to an edit, an import or an undo, or to its preview.
+type Answer interface {
+	GetImpact() *musterv1.Impact
+	GetWarnings() []string
+	GetDigest() string
+	GetChangeId() string
+}
+
+// Send makes a write, or only its preview if this is a dry run. call must put its arguments into the request.
+// The impact, the warnings and the way to undo the write are printed when the command ends.
+func Send[A Answer](ctx context.Context, s *session.Session, o *Options, call func(validateOnly bool, confirm string) (A, error)) (A, error) {
+	answer, err := sendAndConfirm(ctx, s, o, call)
+	if err == nil {
+		o.summarize(s, answer)
+	} else if !o.DryRun {
+		notePartialChange(ctx, s)
+	}
+	return answer, err
+}
+
+func sendAndConfirm[A Answer](ctx context.Context, s *session.Session, o *Options, call func(bool, string) (A, error)) (A, error) {
+	if o.DryRun {
+		return call(true, "")
+	}
+	if !s.Ask || !o.MayAsk() {
+		answer, err := call(false, "")
+		if !wantsConfirmation(answer, err) {
+			return answer, err
+		}
+	}
+	preview, err := call(true, "")
+	if err != nil || refusal(preview) != "" {
+		return preview, err
+	}
+	if err := o.confirmPreview(ctx, s, preview); err != nil {
+		return preview, err
+	}
+	return call(false, preview.GetDigest())
+}
+
+// confirmPreview fails unless somebody agrees to a preview.
+func (o *Options) confirmPreview(ctx context.Context, s *session.Session, preview Answer) error {
+	if o.Yes && !o.Unattended || preview.GetImpact().GetMachines() == 0 {
+		return nil
+	}
+	return o.Confirm(ctx, s, "change", preview.GetImpact(), preview.GetWarnings()...)
+}
+
+// Confirm shows an impact, as in "This will switch on 6 machines", and asks. It fails if it cannot ask.
+func (o *Options) Confirm(ctx context.Context, s *session.Session, verb string, im *musterv1.Impact, warnings ...string) error {
+	s.NoteAtEnd(output.ImpactLines("This will "+verb, im)...)
+	s.WarnAtEnd(warnings...)
+	s.PrintClosingNotes()
+	const unconfirmed = "nothing was changed, because this disturbs many machines and needs a confirmation; "
+	switch {
+	case o.Unattended:
+		return errors.New(unconfirmed + "run the command once by hand, without --every")
+	case !o.MayAsk():
+		return errors.New(unconfirmed + "check it with --dry-run, and then give --yes")
+	default:
+		return output.Ask(ctx, o.cmd)
+	}
+}
+
+// wantsConfirmation reports whether a write has been refused, and lacks a confirmation.
+func wantsConfirmation(answer Answer, err error) bool {
+	if err == nil {
+		return refusal(answer) != "" && answer.GetImpact().GetNeedsConfirmation()
+	}
+	return slices.ContainsFunc(status.Convert(err).Details(), func(detail any) bool {
+		impact, _ := detail.(*musterv1.Impact)
+		return impact.GetNeedsConfirmation()
+	})
+}
+
+// refusal returns why an import is refused as a whole. The other writes fail with an error instead.
+func refusal(answer Answer) string {
+	report, _ := answer.(*musterv1.ImportInstancesResponse)
+	return report.GetRefusal()
+}
