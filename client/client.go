@@ -48,7 +48,10 @@ type Client struct {
 
 // New checks the settings and their files. It connects when first used, and
 // again whenever the connection is lost.
-func New(config Config) (*Client, error) {
+func New(config Config) (*Client, error) { return NewWithOptions(config) }
+
+// NewWithOptions is New with more options for gRPC, such as interceptors.
+func NewWithOptions(config Config, extra ...grpc.DialOption) (*Client, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
@@ -73,6 +76,7 @@ func New(config Config) (*Client, error) {
 	servers := manual.NewBuilderWithScheme("muster")
 	servers.InitialState(state)
 
+	options = append(options, extra...)
 	conn, err := grpc.NewClient("muster:///", append(options,
 		grpc.WithResolvers(servers),
 		grpc.WithDefaultServiceConfig(failover),
@@ -121,17 +125,13 @@ func (c Config) credentialOptions() ([]grpc.DialOption, error) {
 func (c *Client) Close() error { return c.conn.Close() }
 
 // Instances yields every record that the request's filters match, page after
-// page. An error ends the sequence. If the daemon is too old to know one of the
-// filters, the error has the code Unimplemented, and no record comes before it.
+// page. An error ends the sequence.
 func (c *Client) Instances(ctx context.Context, req *musterv1.ListInstancesRequest) iter.Seq2[*musterv1.Instance, error] {
 	return func(yield func(*musterv1.Instance, error) bool) {
 		next := new(musterv1.ListInstancesRequest)
 		proto.Merge(next, req)
 		for {
 			page, err := c.ListInstances(ctx, next)
-			if err == nil {
-				err = checkFiltersApplied(next, page)
-			}
 			if err != nil {
 				yield(nil, err)
 				return

@@ -76,7 +76,7 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 	if err != nil {
 		return nil, err
 	}
-	daemon, connectionErr := client.New(config.Connection)
+	daemon, connectionErr := connect(config.Connection)
 	planner, settingsErr := nodeplan.NewPlanner(config.Settings)
 	servicesErr := config.LoadBalancers.Check(config.Settings.Cluster)
 	if err := errors.Join(connectionErr, settingsErr, autoscaler.Check(config), servicesErr); err != nil {

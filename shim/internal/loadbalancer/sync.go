@@ -99,8 +99,6 @@ func (c *Controller) syncWithoutDaemon(ctx context.Context, key string, service 
 // describeFailure leaves out what varies from one attempt to the next, because each new message is a write.
 func describeFailure(failure *status.Status) string {
 	switch failure.Code() {
-	case codes.Unimplemented:
-		return "the muster daemon is too old to give addresses; upgrade it"
 	case codes.Unauthenticated, codes.PermissionDenied, codes.InvalidArgument:
 		return "the muster daemon refuses the shim: " + failure.Message()
 	default:

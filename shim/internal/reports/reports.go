@@ -83,7 +83,7 @@ func (c *Controller) Queue(name string) {
 	signal(c.wake)
 }
 
-// DaemonConnected has a report sent at once, because the daemon may have been restored or upgraded.
+// DaemonConnected has a report sent at once, because the daemon may have been restored.
 func (c *Controller) DaemonConnected() { signal(c.connected) }
 
 func signal(ch chan struct{}) {
@@ -123,7 +123,7 @@ func (c *Controller) Run(ctx context.Context) {
 			c.lastSuccess = time.Now()
 		case errors.Is(err, errCacheBehind):
 			wake = c.wake // a Node that has joined must be known all the same
-		case refused(err):
+		case status.Code(err) == codes.PermissionDenied:
 			next = refusedRetry
 			clear(c.unsent)
 		case errors.Is(err, errIgnored):
@@ -196,11 +196,6 @@ func (c *Controller) refresh() {
 	}
 }
 
-// refused reports whether the daemon is too old for reports, or the token may not send them.
-func refused(err error) bool {
-	return status.Code(err) == codes.Unimplemented || status.Code(err) == codes.PermissionDenied
-}
-
 // logProblem logs a problem once, however long it lasts.
 func (c *Controller) logProblem(err error) {
 	var problem string
@@ -215,8 +210,6 @@ func (c *Controller) logProblem(err error) {
 		// The first is routine while Nodes join. The second is logged by the inventory watch.
 		klog.V(2).InfoS("Will report again", "err", err)
 		return
-	case status.Code(err) == codes.Unimplemented:
-		problem = "The daemon is too old to take reports of Nodes; upgrade it to use muster status. Nodes are served as usual"
 	case status.Code(err) == codes.PermissionDenied:
 		problem = "The token may not report Nodes; give the shim a ccm token to use muster status. Nodes are served as usual"
 	case errors.Is(err, errIgnored):

@@ -278,7 +278,6 @@ func TestAProblemIsLoggedOnceAndPasses(t *testing.T) {
 		refusal               error
 		problem, words, tries string
 	}{
-		{status.Error(codes.Unimplemented, ""), "", "too old", "requests=2"},
 		{status.Error(codes.PermissionDenied, ""), "", "may not report", "requests=2"},
 		{status.Error(codes.ResourceExhausted, ""), "", "Cannot report", "requests=36"},
 		{nil, "name each one", "name each one", "requests=15"},
