@@ -26,12 +26,12 @@ func (s *sheet) mayGuess(f *fields.Field) bool {
 	case !f.OnlyFromExport, s.forApproval && slices.Contains([]string{"uplinks", "bondMode", "rackUnit"}, f.Column),
 		s.forApproval && f.Path == "variables":
 		return true
-	case slices.Contains(LaterFields, f):
+	case f.Column == "bmcCredentials":
+		return s.isMusterExport()
+	default:
 		// People's own sheets may have a providerId too, and there "Maintenance" may be a support contract.
 		// Only an export has hostnameAddress.
 		return s.isMusterExport() && s.hasColumn("hostnameaddress")
-	default:
-		return s.isMusterExport()
 	}
 }
 

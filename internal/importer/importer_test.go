@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -104,19 +105,25 @@ func TestMergedCellsCountForEachRow(t *testing.T) {
 	}
 }
 
-// The daemon stores a digest of each row of its seed. If a release read the same file into other bytes, the daemon
-// would take the row for a new one, and register a machine that has been purged.
-func TestASeedIsReadIntoTheSameBytesAsInTheReleasedVersion(t *testing.T) {
-	bare := &musterv1.Instance{Name: "n1"}
-	withEmptyMessages := &musterv1.Instance{Name: "n1", Hardware: new(musterv1.Hardware), Bmc: new(musterv1.Bmc)}
-	for data, want := range map[string]*musterv1.Instance{
-		"name,serial,bmc\nn1,,\n":            bare,
-		"name: n1\n":                         withEmptyMessages,
-		"kind: Node\nmetadata: {name: n1}\n": withEmptyMessages,
-	} {
+// The daemon stores a digest of each row of its seed. If a release reads the same file into other bytes, it needs a
+// migration such as seed.DropDigests. Otherwise it takes the row for a new one, and registers a purged machine.
+func TestARowHasOnlyWhatItsFileGives(t *testing.T) {
+	for _, data := range []string{"name,serial,bmc\nn1,,\n", "name: n1\n"} {
 		file, err := Read(t.Context(), []byte(data), Options{})
-		if err != nil || !proto.Equal(file.Rows[0].Instance, want) {
-			t.Errorf("%q is read as %v (%v), want %v", data, file, err, want)
+		if err != nil || !proto.Equal(file.Rows[0].Instance, &musterv1.Instance{Name: "n1"}) {
+			t.Errorf("%q is read as %v (%v)", data, file, err)
+		}
+	}
+}
+
+func TestAnExportSpeaksForEveryFieldThoughItLeavesOutTheEmptyOnes(t *testing.T) {
+	file, err := Read(t.Context(), []byte("instances:\n- {id: a, name: n1, state: ACTIVE}\n"), Options{Replace: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, column := range []string{"zone", "notes", "maintenance", "variables"} {
+		if !slices.Contains(file.Replace, column) {
+			t.Errorf("%s is not among %q", column, file.Replace)
 		}
 	}
 }
@@ -145,7 +152,7 @@ var samples = []struct {
 	{"of the later fields, people's sheets give only notes", "Name,Provider ID,Notes,Rack Unit,External ID,Maintenance\nn1,k3s://n1,loud,4-5,7,gold\nn2\n",
 		Options{}, "name=n1 providerId=k3s://n1 notes=loud; name=n2"},
 	{"--map reads a later field", "Name,Position\nn1,12.0\n", Options{Map: []string{"rackUnit=Position"}}, "name=n1 rackUnit=12"},
-	{"an export gives the later fields", "name,hostnameAddress,providerId,rackUnit,externalId,maintenance\nn1,,,4,7,yes: disk\n",
+	{"an export gives the fields that other files do not", "name,hostnameAddress,providerId,rackUnit,externalId,maintenance\nn1,,,4,7,yes: disk\n",
 		Options{}, "name=n1 rackUnit=4 externalId=7 maintenance=yes: disk"},
 	{"a row is never taken for the header", "Hostname,Role,Kind,Password\nsrv1,Server,Rack,hunter2\n", Options{}, "name=srv1"},
 	{"a second header is an error", "name,ip,x\na,192.0.2.1\nHostname,IP Address,Serial\n", Options{}, "name=a ip=192.0.2.1; name=Hostname ip=IP Address it looks like"},

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -49,10 +48,10 @@ func readRecords(_ *reader, in *input) (*sheet, error) {
 		s.addRecord(e)
 	}
 	s.mayBePartial(whyPartialRecords(in.documents, in.machines))
-	// An export may leave out a field that is empty, but it speaks for every field that the first release had.
+	// An export may leave out a field that is empty, but it speaks for every field.
 	exported := isExport(in.machines)
 	s.findRecordFields(func(f *fields.Field) bool {
-		return exported && !slices.Contains(LaterFields, f) || f.Column == f.Path && someHave(in.machines, f.Path)
+		return exported || f.Column == f.Path && someHave(in.machines, f.Path)
 	})
 	return s, nil
 }
@@ -68,10 +67,6 @@ func (s *sheet) findRecordFields(hasAnyway func(*fields.Field) bool) {
 
 // addRecord adds an entry that is a record already. It gets the cells of an export, for --where and --map.
 func (s *sheet) addRecord(e entry) {
-	// The daemon remembers a digest of each row of its seed, and released versions gave such a row these two messages
-	// even if they were empty. Without them, an upgrade would register purged machines again.
-	e.Instance.Hardware = cmp.Or(e.Instance.Hardware, new(musterv1.Hardware))
-	e.Instance.Bmc = cmp.Or(e.Instance.Bmc, new(musterv1.Bmc))
 	e.cells = exportCells(e.Instance)
 	s.entries = append(s.entries, e)
 }

@@ -11,8 +11,8 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// cordonedByShim reports whether a Node has the shim's mark. The mark is not part of the sync
-// annotation, because an earlier shim would drop it when it writes that annotation.
+// cordonedByShim reports whether a Node has the shim's mark. The mark is an annotation of its own, so that people and
+// their programs can tell muster's cordon from another.
 func cordonedByShim(node *v1.Node) bool {
 	return metav1.HasAnnotation(node.ObjectMeta, nodekeys.CordonAnnotation)
 }

@@ -16,8 +16,6 @@ import (
 // In the store, for each token that has been rotated:
 //
 //	rotations  name → a rotation, in JSON
-//
-// This is a bucket of its own because the CLI of format 1 reads the tokens' bucket when it verifies a backup.
 const rotationBucket store.Bucket = "rotations"
 
 // A rotation has the hashes of a token's secrets.

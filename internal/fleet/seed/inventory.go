@@ -46,9 +46,20 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 		return err
 	}
 
-	rows, digests, err := changedRows(l.Latest(), rows)
-	if err != nil || len(rows) == 0 {
+	rows = slices.DeleteFunc(slices.Clone(rows), (*musterv1.ImportRow).GetFiltered) // these get no result
+	digests := make([]store.Op, len(rows))
+	for i, row := range rows {
+		digests[i], err = digestOf(rowPrefix+row.Instance.GetName(), row.Instance)
+		if err != nil {
+			return err
+		}
+	}
+	if err := write(ctx, l, replaceUnknown(l.Latest(), digests)); err != nil {
 		return err
+	}
+	rows, digests = changedRows(l.Latest(), rows, digests)
+	if len(rows) == 0 {
+		return nil
 	}
 	req := &musterv1.ImportInstancesRequest{Rows: rows, CreateOnly: true, SkipInvalid: hasRecords}
 	report, err := merge.Apply(ctx, edit.Service{Ledger: l, Now: time.Now}, auth.Caller{Name: token.SeedActor, Seeding: true}, req)
@@ -67,7 +78,11 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 		}
 	}
 	log.Info("seeded the inventory", "rows", len(applied))
-	for batch := range slices.Chunk(applied, digestsPerCommit) {
+	return write(ctx, l, applied)
+}
+
+func write(ctx context.Context, l *ledger.Ledger, digests []store.Op) error {
+	for batch := range slices.Chunk(digests, digestsPerCommit) {
 		err := l.Write(ctx, func(*ledger.Snapshot) ([]store.Op, error) { return batch, nil })
 		if err != nil {
 			return err
@@ -76,33 +91,23 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 	return nil
 }
 
-// changedRows returns copies of the rows that have not been applied, and the digest of each.
-// It leaves out filtered rows, so an import has exactly one result for each row that it returns.
-func changedRows(s *ledger.Snapshot, rows []*musterv1.ImportRow) (changed []*musterv1.ImportRow, digests []store.Op, err error) {
+// changedRows takes rows and the digest of each. It returns copies of those that have not been applied.
+func changedRows(
+	s *ledger.Snapshot, rows []*musterv1.ImportRow, digests []store.Op,
+) (changed []*musterv1.ImportRow, theirDigests []store.Op) {
 	machine := func(row *musterv1.ImportRow) string { return strings.ToLower(row.Instance.GetName()) }
-	rows = slices.DeleteFunc(slices.Clone(rows), (*musterv1.ImportRow).GetFiltered)
-	all := make([]store.Op, len(rows))
 	// The store has one digest for each machine. A second row about the same machine must not count as a change.
 	applied := map[string]bool{}
 	for i, row := range rows {
-		// The digests of format 1 were made without notes, even if the file had such a column.
-		seed := proto.CloneOf(row.Instance)
-		if seed != nil {
-			seed.Notes = ""
-		}
-		all[i], err = digestOf("instance/"+seed.GetName(), seed)
-		if err != nil {
-			return nil, nil, err
-		}
-		if alreadyApplied(s, all[i]) {
+		if alreadyApplied(s, digests[i]) {
 			applied[machine(row)] = true
 		}
 	}
 	for i, row := range rows {
 		if !applied[machine(row)] {
 			changed = append(changed, proto.CloneOf(row))
-			digests = append(digests, all[i])
+			theirDigests = append(theirDigests, digests[i])
 		}
 	}
-	return changed, digests, nil
+	return changed, theirDigests
 }

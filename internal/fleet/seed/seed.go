@@ -19,7 +19,11 @@ import (
 // In the store:
 //
 //	seeds  "instance/" or "token/", + name → SHA-256 of what was last applied
+//
+// A migration may replace a row's digest with a mark; see migrate.go.
 const bucket store.Bucket = "seeds"
+
+const rowPrefix = "instance/"
 
 // Schema must be passed to ledger.Open.
 var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table { return table{} }}
