@@ -108,7 +108,7 @@ check-generated: ## Fail if generated files or go.mod are stale
 	scripts/render-kops-addon deploy/muster.yaml | diff deploy/distributions/kops/addon.yaml -
 	go mod tidy -diff
 
-freeze: ## Record today's API, flags, routes and keys as promised; do it for a release
+freeze: ## Promise today's API, and the flags, routes and keys that the manual shows; do it for a release
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF)
 	$(WITH_TOOLS) buf breaking proto --against proto/released.binpb
 	$(WITH_TOOLS) buf build proto --exclude-source-info --output proto/released.binpb

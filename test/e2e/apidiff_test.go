@@ -11,10 +11,14 @@ import (
 	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
-// harmlessChange matches what apidiff calls incompatible, though no program that works is broken by it.
-var harmlessChange = regexp.MustCompile(`^- \./(store\.Format: value changed from .*|proto/muster/v1\.\w+Service(Client|Server)\.\w+: added)$`)
+// documented matches a change to a package that the manual shows: the client, the API, and what the client's example uses.
+var documented = regexp.MustCompile(`^- (package \S+/muster/|\./)(client|proto/muster/v1|server|store/bolt)[.:]`)
 
-func TestTheGoAPIKeepsWhatWasReleased(t *testing.T) {
+// undocumented matches the changes to those that no program notices if it follows the manual: a new RPC, which a server
+// gets from the Unimplemented type that it embeds, and anything about grpc-gateway's functions.
+var undocumented = regexp.MustCompile(`^- \./proto/muster/v1\.(\w+Service(Client|Server)\.\w+: added|Register\w+ServiceHandler\w*: .*)$`)
+
+func TestTheDocumentedGoAPIKeepsWhatWasReleased(t *testing.T) {
 	apidiff, err := rig.Tool("apidiff")
 	must(t, err)
 	run := func(dir string, args ...string) string {
@@ -34,18 +38,17 @@ func TestTheGoAPIKeepsWhatWasReleased(t *testing.T) {
 	}
 	breaks := func(from, to string) []string {
 		lines := strings.Split(run(rig.Root(), "-incompatible", from, to), "\n")
-		return slices.DeleteFunc(lines, func(line string) bool { return line == "" || harmlessChange.MatchString(line) })
+		return slices.DeleteFunc(lines, func(line string) bool { return !documented.MatchString(line) || undocumented.MatchString(line) })
 	}
 
 	current := export(rig.Root())
-	forEachRelease(t, func(t *testing.T, release rig.Release) {
-		released := export(release.Source)
-		for _, line := range breaks(released, current) {
-			t.Error(line)
-		}
-		// Going back must be a break, or this test could not find one.
-		if back := breaks(current, released); !slices.Contains(back, "- ./store.Upgrader: removed") {
-			t.Errorf("going back breaks only %q", back)
-		}
-	})
+	release := lastRelease(t)
+	released := export(release.Source)
+	for _, line := range breaks(released, current) {
+		t.Error(line)
+	}
+	// Going back must be a break, or this test could not find one.
+	if back := breaks(current, released); !slices.Contains(back, "- ./client.NewWithOptions: removed") {
+		t.Errorf("going back breaks only %q", back)
+	}
 }

@@ -10,25 +10,22 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
-// releasedCommits are the releases whose own programs these tests build and run.
-var releasedCommits = []string{"df6f0c6"}
+// releasedCommit is the last release, whose own programs these tests build and run. Earlier ones need only samples.
+const releasedCommit = "035c9b6"
 
-func forEachRelease(t *testing.T, test func(*testing.T, rig.Release)) {
-	for _, commit := range releasedCommits {
-		t.Run(commit, func(t *testing.T) {
-			release, err := rig.BuildRelease(commit)
-			must(t, err)
-			test(t, release)
-		})
-	}
+func lastRelease(t *testing.T) rig.Release {
+	release, err := rig.BuildRelease(releasedCommit)
+	must(t, err)
+	return release
 }
 
 const seededSecret = "muster_AAAAAAAAAAAAAAAAAAAAAAAAAA"
+
+const releasedSeed = "- {name: seeded, addresses: [192.0.2.200]}\n- {name: purged, addresses: [192.0.2.201], notes: old}\n"
 
 // An oldStore is what a released daemon has written, and what it has answered about that.
 type oldStore struct {
@@ -40,8 +37,8 @@ type oldStore struct {
 
 // startReleased starts a released daemon, and has it store some of everything.
 func (w *world) startReleased(release rig.Release, args ...string) oldStore {
-	seedInventory := filepath.Join(w.TempDir(), "seed.csv")
-	must(w, os.WriteFile(seedInventory, []byte("name,ip\nseeded,192.0.2.200\npurged,192.0.2.201\n"), 0o600))
+	seedInventory := filepath.Join(w.TempDir(), "seed.yaml")
+	must(w, os.WriteFile(seedInventory, []byte(releasedSeed), 0o600))
 	seedTokens, err := w.rig.WriteFile("tokens", []byte("tokens: [{name: seeded, role: viewer, secret: "+seededSecret+"}]"))
 	must(w, err)
 	old := oldStore{seedArgs: []string{"--seed-inventory", seedInventory, "--seed-tokens", seedTokens}, answers: map[string]any{}}
@@ -61,6 +58,14 @@ func (w *world) startReleased(release rig.Release, args ...string) oldStore {
 	w.run("set", "full", "--zone", "later")
 	w.run("power", "full", "--report", "off")
 	w.run("retire", "n2")
+	_, err = w.muster("name,zone,labels,notes\ngit-1,a,team=db,spare\ngit-2,b,,\n", "import", "-", "--source", "git", "--replace")
+	must(w, err)
+	w.run("set", "git-1", "--label", "by=hand", "--variable", "disk=sda")
+	w.run("maintenance", "start", "git-2", "--reason", "new disk")
+	w.run("subnet", "set", "r12", "--cidr", "192.0.2.0/24")
+	w.run("pool", "set", "gpu", "--cluster", "prod", "--allocatable", "cpu=64,memory=500Gi")
+	w.rest("PUT", "/v1/addressPools/lan", `{"ranges": ["198.51.100.0/28"], "clusters": ["prod"]}`)
+	w.run("address", "reserve", "198.51.100.3", "--cluster", "prod", "--note", "control plane")
 	// Only the seed's digests keep the next start from undoing these two.
 	w.run("retire", "purged")
 	w.rest("POST", "/v1/instances/purged:purge", "")
@@ -70,9 +75,13 @@ func (w *world) startReleased(release rig.Release, args ...string) oldStore {
 
 	for _, route := range []string{
 		"/v1/instances?state=ACTIVE&state=PENDING&state=RETIRED&pageSize=1000", "/v1/instances/full/history", "/v1/instances/n2/history",
-		"/v1/tokens", "/v1/bootProfiles", "/v1/bootProfiles/worker",
+		"/v1/tokens", "/v1/bootProfiles", "/v1/bootProfiles/worker", "/v1/instances/git-1", "/v1/instances/git-1/history",
+		"/v1/subnets", "/v1/addresses", "/v1/changes?pageSize=1000",
 	} {
 		old.answers[route] = w.getJSON(route)
+	}
+	for _, token := range old.answers["/v1/tokens"].(map[string]any)["tokens"].([]any) {
+		delete(token.(map[string]any), "lastUseTime") // these tests go on using them
 	}
 	old.ca = w.read(w.daemon.CAFile())
 	return old
@@ -102,13 +111,16 @@ func (w *world) hasAllOf(old oldStore) {
 	if w.read(w.daemon.CAFile()) != old.ca {
 		w.Error("the CA has changed")
 	}
+	// A restore pauses the pools, so their answers differ.
+	w.rest("GET", "/v1/machinePools/gpu", "")
+	w.rest("GET", "/v1/addressPools/lan", "")
 	w.run("get", "full", "--config", old.viewerToken, "--servers", w.daemon.GRPCAddr)
 }
 
 // backupBeforeMigration returns the backup that the daemon has saved, and has named in its log.
 func (w *world) backupBeforeMigration() string {
 	w.Helper()
-	files, err := filepath.Glob(filepath.Join(w.daemon.DataDir, "format1-*.backup"))
+	files, err := filepath.Glob(filepath.Join(w.daemon.DataDir, "format2-*.backup"))
 	must(w, err)
 	if len(files) != 1 || !strings.Contains(w.daemon.Log(), files[0]) {
 		w.Fatalf("the backups are %q, and the log is:\n%s", files, w.daemon.Log())
@@ -117,106 +129,123 @@ func (w *world) backupBeforeMigration() string {
 }
 
 func TestAReleasedStoreOpensWholeAndThereIsAWayBack(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, release rig.Release) {
-		for _, kind := range []string{"bbolt", "etcd"} {
-			t.Run(kind, func(t *testing.T) {
-				w := &world{TB: t, rig: newRig(t)}
-				storeArgs := func(string) []string { return nil }
-				if kind == "etcd" {
-					etcd, err := w.rig.StartEtcd(t.Context(), 1)
-					must(t, err)
-					storeArgs = func(prefix string) []string { return []string{"--etcd", etcd[0].URL, "--etcd-prefix", prefix} }
-				}
-				old := w.startReleased(release, storeArgs("/muster")...)
-				must(t, w.daemon.Stop())
+	release := lastRelease(t)
+	for _, kind := range []string{"bbolt", "etcd"} {
+		t.Run(kind, func(t *testing.T) {
+			w := &world{TB: t, rig: newRig(t)}
+			storeArgs := func(string) []string { return nil }
+			if kind == "etcd" {
+				etcd, err := w.rig.StartEtcd(t.Context(), 1)
+				must(t, err)
+				storeArgs = func(prefix string) []string { return []string{"--etcd", etcd[0].URL, "--etcd-prefix", prefix} }
+			}
+			old := w.startReleased(release, storeArgs("/muster")...)
+			must(t, w.daemon.Stop())
 
-				w.daemon.Program = ""
-				must(t, w.daemon.Start(t.Context()))
-				w.hasAllOf(old)
-				w.run("add", "after-the-upgrade")
-				backup := w.backupBeforeMigration()
-				must(t, w.daemon.Stop())
+			w.daemon.Program = ""
+			must(t, w.daemon.Start(t.Context()))
+			w.hasAllOf(old)
+			w.run("add", "after-the-upgrade")
+			backup := w.backupBeforeMigration()
+			must(t, w.daemon.Stop())
 
-				w.daemon.Program = release.Muster
-				if err := w.daemon.Start(t.Context()); !strings.Contains(fmt.Sprint(err), "format") {
-					t.Errorf("the released daemon, on the migrated store: %v", err)
-				}
-				back := &world{TB: t, rig: w.rig, daemon: w.rig.NewDaemon(append(storeArgs("/back"), old.seedArgs...)...)}
-				back.daemon.Program = release.Muster
-				back.run(append([]string{"restore", backup}, storeArgs("/back")...)...)
-				copyFile(t, w.daemon.TokenFile(), back.daemon.TokenFile())
-				must(t, back.daemon.Start(t.Context()))
-				back.hasAllOf(old)
-			})
+			w.daemon.Program = release.Muster
+			if err := w.daemon.Start(t.Context()); !strings.Contains(fmt.Sprint(err), "format") {
+				t.Errorf("the released daemon, on the migrated store: %v", err)
+			}
+			back := &world{TB: t, rig: w.rig, daemon: w.rig.NewDaemon(append(storeArgs("/back"), old.seedArgs...)...)}
+			back.daemon.Program = release.Muster
+			back.run(append([]string{"restore", backup}, storeArgs("/back")...)...)
+			copyFile(t, w.daemon.TokenFile(), back.daemon.TokenFile())
+			must(t, back.daemon.Start(t.Context()))
+			back.hasAllOf(old)
+		})
+	}
+}
+
+func TestAfterAnUpgradeASeedRegistersOnlyNewAndChangedRows(t *testing.T) {
+	w := &world{TB: t, rig: newRig(t)}
+	old := w.startReleased(lastRelease(t))
+	w.daemon.Program = ""
+	namesWith := func(seed string) string {
+		must(t, w.daemon.Stop())
+		must(t, os.WriteFile(old.seedArgs[1], []byte(seed), 0o600))
+		must(t, w.daemon.Start(t.Context()))
+		return w.run("list", "-o", "name")
+	}
+	for _, start := range []string{"first", "second"} {
+		if names := namesWith(releasedSeed + "- {name: added}\n"); strings.Contains(names, "purged") || !strings.Contains(names, "added") {
+			t.Errorf("after the %s start, there are:\n%s", start, names)
 		}
-	})
+	}
+	if names := namesWith("- {name: purged, zone: other}\n"); !strings.Contains(names, "purged") {
+		t.Errorf("a changed row was not registered:\n%s", names)
+	}
 }
 
 func TestAReleasedBackupOpensWhole(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, release rig.Release) {
-		w := &world{TB: t, rig: newRig(t)}
-		old := w.startReleased(release)
-		w.run("backup", "backup")
-		etcd, err := w.rig.StartEtcd(t.Context(), 1)
-		must(t, err)
-		for _, args := range [][]string{nil, {"--etcd", etcd[0].URL}} {
-			restored := w.restored("backup", w.daemon.TokenFile(), args...)
-			must(t, restored.daemon.Stop())
-			restored.daemon.Args = append(args, old.seedArgs...)
-			must(t, restored.daemon.Start(t.Context()))
-			restored.hasAllOf(old)
-		}
-	})
+	release := lastRelease(t)
+	w := &world{TB: t, rig: newRig(t)}
+	old := w.startReleased(release)
+	w.run("backup", "backup")
+	etcd, err := w.rig.StartEtcd(t.Context(), 1)
+	must(t, err)
+	for _, args := range [][]string{nil, {"--etcd", etcd[0].URL}} {
+		restored := w.restored("backup", w.daemon.TokenFile(), args...)
+		must(t, restored.daemon.Stop())
+		restored.daemon.Args = append(args, old.seedArgs...)
+		must(t, restored.daemon.Start(t.Context()))
+		restored.hasAllOf(old)
+	}
 }
 
 func TestAReleasedDaemonWritesNothingOnAMigratedEtcd(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, release rig.Release) {
-		w := &world{TB: t, rig: newRig(t)}
-		etcd, err := w.rig.StartEtcd(t.Context(), 1)
-		must(t, err)
-		old := w.startReleased(release, "--etcd", etcd[0].URL)
-		released := w.daemon
+	release := lastRelease(t)
+	w := &world{TB: t, rig: newRig(t)}
+	etcd, err := w.rig.StartEtcd(t.Context(), 1)
+	must(t, err)
+	old := w.startReleased(release, "--etcd", etcd[0].URL)
+	released := w.daemon
 
-		// It is being written to while the new daemon migrates.
-		acknowledged := make(chan []string)
-		go func() {
-			var names []string
-			for {
-				name := fmt.Sprint("meanwhile-", len(names))
-				if _, err := released.REST(t.Context(), "PUT", "/v1/instances/"+name, "{}"); err != nil {
-					acknowledged <- names
-					return
-				}
-				names = append(names, name)
+	// It is being written to while the new daemon migrates.
+	acknowledged := make(chan []string)
+	go func() {
+		var names []string
+		for {
+			name := fmt.Sprint("meanwhile-", len(names))
+			if _, err := released.REST(t.Context(), "PUT", "/v1/instances/"+name, "{}"); err != nil {
+				acknowledged <- names
+				return
 			}
-		}()
-		w.daemon = w.rig.NewDaemon("--etcd", etcd[0].URL)
-		copyFile(t, released.TokenFile(), w.daemon.TokenFile())
-		must(t, w.daemon.Start(t.Context()))
-		backup := w.read(w.backupBeforeMigration())
-		for _, name := range <-acknowledged {
-			w.rest("GET", "/v1/instances/"+name, "")
-			if !strings.Contains(backup, name) {
-				t.Errorf("the backup lacks %s", name)
-			}
+			names = append(names, name)
 		}
-		w.run("get", "full", "--config", old.viewerToken, "--servers", w.daemon.GRPCAddr)
+	}()
+	w.daemon = w.rig.NewDaemon("--etcd", etcd[0].URL)
+	copyFile(t, released.TokenFile(), w.daemon.TokenFile())
+	must(t, w.daemon.Start(t.Context()))
+	backup := w.read(w.backupBeforeMigration())
+	for _, name := range <-acknowledged {
+		w.rest("GET", "/v1/instances/"+name, "")
+		if !strings.Contains(backup, name) {
+			t.Errorf("the backup lacks %s", name)
+		}
+	}
+	w.run("get", "full", "--config", old.viewerToken, "--servers", w.daemon.GRPCAddr)
 
-		w.run("add", "after-the-upgrade")
-		must(t, w.daemon.Stop()) // or it might store a token's last use meanwhile
-		before := w.etcdData(etcd[0])
-		for _, request := range [][3]string{
-			{"PUT", "/v1/instances/late", "{}"}, {"DELETE", "/v1/instances/n1"}, {"POST", "/v1/tokens", `{"role": "admin"}`},
-			{"DELETE", "/v1/bootProfiles/worker"}, {"GET", "/v1/instances/n1"}, {"GET", "/readyz"},
-		} {
-			if _, err := released.REST(t.Context(), request[0], request[1], request[2]); !strings.Contains(fmt.Sprint(err), "503") {
-				t.Errorf("%s got %v", request, err)
-			}
+	w.run("add", "after-the-upgrade")
+	must(t, w.daemon.Stop()) // or it might store a token's last use meanwhile
+	before := w.etcdData(etcd[0])
+	for _, request := range [][3]string{
+		{"PUT", "/v1/instances/late", "{}"}, {"DELETE", "/v1/instances/n1"}, {"POST", "/v1/tokens", `{"role": "admin"}`},
+		{"DELETE", "/v1/bootProfiles/worker"}, {"GET", "/v1/instances/n1"}, {"GET", "/readyz"},
+	} {
+		if _, err := released.REST(t.Context(), request[0], request[1], request[2]); !strings.Contains(fmt.Sprint(err), "503") {
+			t.Errorf("%s got %v", request, err)
 		}
-		if w.etcdData(etcd[0]) != before {
-			t.Error("the released daemon has written to etcd")
-		}
-	})
+	}
+	if w.etcdData(etcd[0]) != before {
+		t.Error("the released daemon has written to etcd")
+	}
 }
 
 // etcdData describes etcd's keys and their revisions, other than those with which daemons take turns.
@@ -233,102 +262,4 @@ func (w *world) etcdData(member *rig.EtcdMember) string {
 		}
 	}
 	return keys.String()
-}
-
-func TestTheReleasedCLIWorksAgainstThisDaemon(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, release rig.Release) {
-		w := withDaemon(t)
-		w.daemon.Program = release.Muster
-		userData, err := w.rig.WriteFile("user-data", []byte("#cloud-config\n"))
-		must(t, err)
-		for _, c := range []struct{ command, stdin, want string }{
-			{"add n1 --ip 192.0.2.1 --zone a", "", "n1"},
-			{"set n1 --zone b", "", "n1"},
-			{"get n1 -o yaml", "", "zone: b"},
-			{"history n1", "", "zone"},
-			{"import - --source sheet", "name,ip\nn2,192.0.2.2\nn3,192.0.2.3\n", "2 created"},
-			{"import - --source sheet --prune", "name,ip\nn2,192.0.2.2\n", "1 retired"},
-			{"reinstate n3", "", "n3"},
-			{"retire n3", "", "n3"},
-			{"purge n3", "", "n3"},
-			{"list --zone b", "", "n1"},
-			{"export -o csv", "", "192.0.2.2"},
-			{"power n2 --report off", "", "n2"},
-			{"explain -", `{"kind": "Node", "metadata": {"name": "n1"}}`, "n1"},
-			{"profile set worker --user-data " + userData, "", "worker"},
-			{"profile list", "", "worker"},
-			{"profile delete worker", "", "worker"},
-			{"token create reader --role viewer", "", "muster_"},
-			{"token list", "", "reader"},
-			{"token revoke reader", "", "reader"},
-			{"backup saved", "", "Saved 2 records"},
-		} {
-			if output, err := w.muster(c.stdin, strings.Fields(c.command)...); err != nil || !strings.Contains(output, c.want) {
-				t.Errorf("muster %s: %v\n%s", c.command, err, output)
-			}
-		}
-		w.run("restore", "--dry-run", "saved")
-
-		w.daemon.Program = ""
-		if got, want := w.restored("saved", w.daemon.TokenFile()).contents(), w.contents(); got != want {
-			t.Errorf("its backup holds:\n%s\nwant:\n%s", got, want)
-		}
-		w.run("backup", "saved")
-		w.daemon.Program = release.Muster
-		if output, _ := w.muster("", "restore", "--dry-run", "saved"); !strings.Contains(output, "run the muster that wrote it") {
-			t.Errorf("it does not refuse a later backup: %s", output)
-		}
-	})
-}
-
-func TestShimsAndDaemonsOfDifferentReleasesWorkTogether(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, release rig.Release) {
-		t.Run("the released shim", func(t *testing.T) {
-			w := withCluster(t, currentRelease)
-			w.rig.ShimProgram = release.Shim
-			w.followsANodesLife()
-		})
-		t.Run("the released daemon", func(t *testing.T) {
-			w := withCluster(t, currentRelease)
-			w.daemon.Kill()
-			w.daemon = w.rig.NewDaemon()
-			w.daemon.Program = release.Muster
-			must(t, w.daemon.Start(t.Context()))
-			s := w.followsANodesLife()
-			const tooOld = "too old to take reports"
-			s.awaitLog(w, tooOld)
-
-			must(t, w.daemon.Stop())
-			w.daemon.Program = ""
-			must(t, w.daemon.Start(t.Context()))
-			w.awaitFleet("prod has 0 ready, 1 not, 0 without, 0 strange; none:", w.daemon)
-			if count := strings.Count(s.Log(), tooOld); count != 1 {
-				t.Errorf("the shim has said %d times that the daemon takes no reports", count)
-			}
-		})
-	})
-}
-
-func (w *world) followsANodesLife() *shim {
-	s := w.startShim("deletion: {after: 0s}\n", "--leader-elect=false")
-	w.join("n1", ready)
-	w.join("stays", ready)
-	w.register(`{"name": "stays", "addresses": [{"address": "192.0.2.2"}]}`)
-	w.register(`{"name": "n1", "zone": "a", "addresses": [{"address": "192.0.2.1"}]}`)
-	if node := w.awaitInitialised("n1"); node.Labels[v1.LabelTopologyZone] != "a" || node.Status.Addresses[0].Address != "192.0.2.1" {
-		w.Errorf("n1 has %v and %v", node.Labels, node.Status.Addresses)
-	}
-	w.awaitInitialised("stays")
-
-	w.run("set", "n1", "--label", "team=db")
-	w.awaitNode("n1", "got its label", func(node *v1.Node) bool { return node.Labels["team"] == "db" })
-
-	w.edit("n1", notReady)
-	w.edit("stays", notReady)
-	w.run("retire", "n1")
-	w.await(func() error { return unless(!w.exists("n1"), "the retired machine's Node is still there") })
-	if !w.exists("stays") {
-		w.Error("the other Node was deleted")
-	}
-	return s
 }

@@ -10,8 +10,6 @@ import (
 
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
-
-	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
 // The administrator follows the guide on one replica. The shim uses the other, and is never restarted.
@@ -83,36 +81,35 @@ func TestAShimWorksThroughARotationOfItsTokenAndOfTheCA(t *testing.T) {
 }
 
 func TestAReleasedCAIsRotatedWithoutLosingReleasedClients(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, release rig.Release) {
-		w := &world{TB: t, rig: newRig(t)}
-		w.daemon = w.rig.NewDaemon()
-		w.daemon.Program = release.Muster
-		must(t, w.daemon.Start(t.Context()))
-		must(t, w.daemon.Stop())
-		w.daemon.Program = ""
-		must(t, w.daemon.Start(t.Context()))
+	release := lastRelease(t)
+	w := &world{TB: t, rig: newRig(t)}
+	w.daemon = w.rig.NewDaemon()
+	w.daemon.Program = release.Muster
+	must(t, w.daemon.Start(t.Context()))
+	must(t, w.daemon.Stop())
+	w.daemon.Program = ""
+	must(t, w.daemon.Start(t.Context()))
 
-		// newestCA returns the two ways to trust the newest CA, as flags.
-		newestCA := func() []string {
-			hash := regexp.MustCompile(`sha256:\w+`).FindString(w.run("ca", "list"))
-			return []string{"--ca=" + w.run("ca", "list", "-o", "pem"), "--ca-hash=" + hash}
-		}
-		expect := func(step string, flags []string, want bool) {
-			releasedCLI := *w.daemon
-			releasedCLI.Program = release.Muster
-			for _, flag := range flags {
-				if _, _, err := releasedCLI.CLI(t.Context(), "", "list", flag); (err == nil) != want {
-					t.Errorf("after %s, with %.20s: %v", step, flag, err)
-				}
+	// newestCA returns the two ways to trust the newest CA, as flags.
+	newestCA := func() []string {
+		hash := regexp.MustCompile(`sha256:\w+`).FindString(w.run("ca", "list"))
+		return []string{"--ca=" + w.run("ca", "list", "-o", "pem"), "--ca-hash=" + hash}
+	}
+	expect := func(step string, flags []string, want bool) {
+		releasedCLI := *w.daemon
+		releasedCLI.Program = release.Muster
+		for _, flag := range flags {
+			if _, _, err := releasedCLI.CLI(t.Context(), "", "list", flag); (err == nil) != want {
+				t.Errorf("after %s, with %.20s: %v", step, flag, err)
 			}
 		}
-		old := newestCA()
-		for _, step := range []string{"add", "promote", "drop"} {
-			w.run("ca", step)
-			expect(step, old, step != "drop")
-			expect(step, newestCA(), true)
-		}
-	})
+	}
+	old := newestCA()
+	for _, step := range []string{"add", "promote", "drop"} {
+		w.run("ca", step)
+		expect(step, old, step != "drop")
+		expect(step, newestCA(), true)
+	}
 }
 
 func TestACloudConfigCanTrustTheUsersCertificate(t *testing.T) {
