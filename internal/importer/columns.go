@@ -17,9 +17,6 @@ func (s *sheet) hasColumn(headings ...string) bool {
 // isMusterExport reports whether a table seems to come from muster export.
 func (s *sheet) isMusterExport() bool { return s.hasColumn("providerid") }
 
-// LaterFields are the columns that the first release did not have. A daemon of that release refuses them.
-var LaterFields = fields.Columns[slices.IndexFunc(fields.Columns, func(f *fields.Field) bool { return f.Column == "notes" }):]
-
 // mayGuess reports whether a field may be read from a column because of its heading.
 func (s *sheet) mayGuess(f *fields.Field) bool {
 	switch {
