@@ -41,8 +41,8 @@ func SyncCommand() *cobra.Command {
 		Short: "Make the records follow NetBox's devices and virtual machines",
 		Long: `Make the records follow NetBox's devices and virtual machines.
 
-The token is in NETBOX_TOKEN, or in a file. The sync owns the fields that it maps, so
-one that is cleared in NetBox is cleared here. It retires nothing unless asked to.`,
+The token is in NETBOX_TOKEN, or in a file. A field that the sync has given is
+cleared here when it is cleared in NetBox. It retires nothing unless asked to.`,
 		Example: `  muster sync netbox https://netbox.example.com --source netbox --filter role=server --dry-run
   muster sync netbox https://netbox.example.com --source netbox --filter tag=k8s \
     --map cluster=cf_k8s_cluster --map labels=tags --prune --retire-status decommissioning --every 5m`,
