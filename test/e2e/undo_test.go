@@ -68,7 +68,7 @@ func TestUndoPutsNodesBack(t *testing.T) {
 	}
 
 	w.subtest("all but the one that was changed again", func(w *world) {
-		mistake := w.changeMany("set", "--where", "cluster=prod",
+		mistake := w.changeMany("set", "--where", "cluster=prod", "--yes",
 			"--taint", "oops:NoExecute", "--label", "team=web", "--label", "extra=1", "--zone", "wrong")
 		w.awaitEveryNode("followed the mistake", func(n *v1.Node) bool {
 			return n.Labels[v1.LabelTopologyZone] == "wrong" && n.Labels["team"] == "web" && n.Labels["extra"] == "1" &&
@@ -77,7 +77,7 @@ func TestUndoPutsNodesBack(t *testing.T) {
 		w.run("set", byHand, "--zone", "by-hand")
 		w.awaitLabel(byHand, v1.LabelTopologyZone, "by-hand")
 
-		left := regexp.MustCompile(`(?m)^Left +(\S+) +(\w+):`).FindAllStringSubmatch(w.run("undo", mistake), -1)
+		left := regexp.MustCompile(`(?m)^Left +(\S+) +(\w+):`).FindAllStringSubmatch(w.run("undo", mistake, "--yes"), -1)
 		if len(left) != 1 || left[0][1] != byHand || left[0][2] != "zone" {
 			w.Errorf("the undo says that it has left %q", left)
 		}
@@ -94,7 +94,7 @@ func TestUndoPutsNodesBack(t *testing.T) {
 	w.subtest("only those that the command retired", func(w *world) {
 		w.register(`{"name": "elsewhere", "cluster": "edge"}`)
 		w.run("retire", "n1")
-		mistake := w.changeMany("retire", "--cluster", "prod")
+		mistake := w.changeMany("retire", "--cluster", "prod", "--yes")
 		w.run("retire", "elsewhere")
 		if active := w.run("list", "-o", "name"); active != "" {
 			w.Fatalf("these were not retired: %s", active)
