@@ -6,6 +6,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - intrange
     - misspell
@@ -153,11 +154,17 @@ linters:
           list-mode: lax
           files: ["$all", "!$test", "!${base-path}/shim/**", "!${base-path}/cmd/muster-ccm/**", "!${base-path}/test/**", "!${base-path}/internal/testing/**"]
           deny: [{pkg: k8s.io/client-go}, {pkg: github.com/muster-ccm/muster/shim}, {pkg: github.com/muster-ccm/muster/internal/testing}]
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: '^inventory\.Index\.Write$', msg: every write of a record passes the guard in internal/fleet/edit}
     gocritic:
       disabled-checks: [ifElseChain, appendAssign]
     usestdlibvars:
       http-method: false
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], path: ^internal/fleet/edit/edit\.go$}
 formatters:
   enable: [gofmt]

@@ -56,7 +56,7 @@ func TestAnImportsBodyIsReadInAnyOrderAndStrictly(t *testing.T) {
 	}{
 		{"\ufeff{ 'rows' :\r\n[ {'instance':{'name':'b'}} ] , 'instances': [ {'name':'a'}\n] , 'validate_only' : true }", 200,
 			`{'results':[{'location':'instances[0]','name':'a','action':'CREATED','changes':[],'notes':[]},{'location':'rows[0]','name':'b'`},
-		{`{'instances':null,'rows':[]}`, 200, `{'results':[],'refusal':''}`},
+		{`{'instances':null,'rows':[]}`, 200, `{'results':[],'refusal':'',`},
 		{`{'instances':[{'name':'a b'}],'alwaysReport':true}`, 200, `'refusal':'correct the invalid rows`},
 		{``, 400, "instances: is required"},
 		{`[{'name':'a'}]`, 400, "body: must be an object"},

@@ -26,9 +26,10 @@ func TestEveryRoute(t *testing.T) {
 	next("CURRENT")
 	next("SYNCED")
 
-	d.expect("PUT /v1/instances/n1 "+record, 200, record)
-	d.expect("PATCH /v1/instances/n1 "+record, 200, record)
-	d.expect("PATCH /v1/instances/n1 {}", 200, record)
+	for _, request := range []string{"PUT /v1/instances/n1 " + record, "PATCH /v1/instances/n1 " + record, "PATCH /v1/instances/n1 {}"} {
+		d.expect(request, 200, "'impact':{'machines':0")
+		d.expect("GET /v1/instances/n1", 200, record)
+	}
 	d.expect(`PUT /v1/instances/n2 {'zone':'b'}`, 200, `'name':'n2'`)
 	next("ADDED")
 	d.expect(`PATCH /v1/instances/i-1 {'zone':'','hardware':{'macs':['00005e005301']}}`, 200,
@@ -76,7 +77,7 @@ func TestBadRequestsNameTheCureAndChangeNothing(t *testing.T) {
 		{`POST /v1/instances {'name':'a','addresses':[{'address':'192.0.2.300'}],'labels':{'a':'b c'}}`, 400, `'field':'labels['a']'`},
 		{`POST /v1/instances {'name':'N1'}`, 409, "name: n1 is already the name of n1"},
 		{`POST /v1/instances {'name':'` + strings.Repeat("a", rpc.MaxRequestBytes) + `'}`, 413, "over the limit of 1 MiB"},
-		{`PUT /v1/instances/n1`, 400, "send the whole record"},
+		{`PUT /v1/instances/n1`, 400, "send the record"},
 		{`PATCH /v1/instances/n1 {'zome':'z'}`, 400, "zome: is not a field"},
 		{`PATCH /v1/instances/n1?etag=stale {'zone':'z'}`, 409, "etag:"},
 		{`POST /v1/instances/n1:reportPower {'state':'of'}`, 400, "use one of ON, OFF, UNKNOWN"},

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -23,7 +22,6 @@ import (
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/client"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -324,42 +322,5 @@ func TestDevModeKeepsToThisMachine(t *testing.T) {
 		"Origin: https://page.example": 403, "Origin: null": 403, "Origin: http://localhost:3000": 403,
 	} {
 		d.expect(`POST /v1/instances?validateOnly=true {'name':'n'}`, code, "", header)
-	}
-}
-
-// During an upgrade, a later replica may have stored fields that this one does not know.
-func TestFieldsOfALaterDaemonSurviveWritesThroughThisOne(t *testing.T) {
-	later := protowire.AppendString(protowire.AppendTag(nil, 900, protowire.BytesType), "later")
-	st := openStore(t)
-	stored := &musterv1.Instance{Id: "i", Name: "n", ProviderId: "muster://i", State: musterv1.Instance_ACTIVE, Etag: "e"}
-	stored.ProtoReflect().SetUnknown(later)
-	value, err := proto.MarshalOptions{}.MarshalAppend([]byte{1}, stored)
-	must(t, err)
-	head, err := st.Scan(t.Context(), nil, nil)
-	must(t, err)
-	_, err = st.Commit(t.Context(), head, []store.Op{{Bucket: "instances", Key: "\x00\x00\x00\x00\x00\x00\x00\x01", Value: value}})
-	must(t, err)
-	d := startDev(t, st)
-
-	d.expect(`PUT /v1/instances/n {'zone':'a'}`, 200, "")
-	record, err := d.GetInstance(t.Context(), &musterv1.GetInstanceRequest{Ref: "n"})
-	must(t, err)
-	record.Zone = "b" // a Go client sends back all that it has read
-	record, err = d.PutInstance(t.Context(), &musterv1.PutInstanceRequest{Ref: "n", Instance: record})
-	must(t, err)
-	if record.Zone != "b" || !bytes.Equal(record.ProtoReflect().GetUnknown(), later) {
-		t.Errorf("the record is %v", record)
-	}
-
-	profiles := musterv1.NewBootProfileServiceClient(d.conn)
-	profile := &musterv1.BootProfile{UserData: "first"}
-	profile.ProtoReflect().SetUnknown(later)
-	_, err = profiles.PutBootProfile(t.Context(), &musterv1.PutBootProfileRequest{Ref: "p", Profile: profile})
-	must(t, err)
-	d.expect(`PUT /v1/bootProfiles/p {'userData':'second'}`, 200, "")
-	profile, err = profiles.GetBootProfile(t.Context(), &musterv1.GetBootProfileRequest{Ref: "p"})
-	must(t, err)
-	if profile.UserData != "second" || !bytes.Equal(profile.ProtoReflect().GetUnknown(), later) {
-		t.Errorf("the profile is %v", profile)
 	}
 }

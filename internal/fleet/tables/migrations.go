@@ -2,6 +2,7 @@ package tables
 
 import (
 	"github.com/muster-ccm/muster/internal/fleet/seed"
+	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/migrate"
 )
 
@@ -11,5 +12,6 @@ var Migrations = migrate.List{
 	{To: 2, Steps: []migrate.Step{seed.AssumeEveryRow}},
 	{To: 3, Steps: []migrate.Step{
 		seed.DropDigests,
+		source.RememberFields,
 	}},
 }

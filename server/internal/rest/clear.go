@@ -28,7 +28,7 @@ func takeCleared(body []byte, message protoreflect.MessageDescriptor) (rest []by
 		// An unset variable in a script must not widen a filter.
 		filter, _ := object["filter"].(map[string]any)
 		for _, name := range slices.Sorted(maps.Keys(filter)) {
-			if filter[name] == "" {
+			if filter[name] == "" || filter[name] == nil {
 				return nil, nil, refusal.OfField(refusal.Invalid, "filter."+apijson.Key(name), "is empty; give it a value, or remove it")
 			}
 		}
