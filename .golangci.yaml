@@ -157,7 +157,7 @@ linters:
     forbidigo:
       analyze-types: true
       forbid:
-        - {pattern: '^inventory\.Index\.Write$', msg: every write of a record passes the guard in internal/fleet/edit}
+        - {pattern: '^inventory\.Write$', msg: every write of a record passes the guard in internal/fleet/edit}
     gocritic:
       disabled-checks: [ifElseChain, appendAssign]
     usestdlibvars:

@@ -102,7 +102,7 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 			if req.IsOutdatedBy != nil && req.IsOutdatedBy(inventory.IndexOf(tx.Snapshot)) {
 				return nil, errOutdated
 			}
-			rest, overtaken, err := p.write(tx, p.batch, s.Ledger.Limits())
+			rest, overtaken, err := p.write(tx, p.batch, p.Records, s.Ledger.Limits())
 			if len(overtaken) > 0 {
 				return nil, errOutdated
 			}
@@ -120,14 +120,10 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 	b, err := changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (b begun, err error) {
 		b.plan, err = s.plan(ctx, tx.Snapshot, caller, req)
 		if err == nil {
-			b.rest, _, err = b.plan.write(tx, b.plan.batch, s.Ledger.Limits())
+			b.rest, _, err = b.plan.write(tx, b.plan.batch, b.plan.Records, s.Ledger.Limits())
 		}
 		return b, err
 	})
-	if len(b.rest) > 0 {
-		// The writer goes on to change the index that it planned on, so later commits must not take it for unchanged.
-		b.plan.Records = new(inventory.Index)
-	}
 	return b.plan, b.rest, err
 }
 
@@ -139,7 +135,7 @@ func (s Service) complete(ctx context.Context, p *Plan, rest inventory.Batch) er
 	for len(rest) > 0 {
 		batch := rest // the plan may still be running after a failure
 		done, err := changelog.Apply(ctx, s.Ledger, p.Caller, false, func(tx *changelog.Tx) (c commit, err error) {
-			c.rest, c.overtaken, err = p.write(tx, batch, s.Ledger.Limits())
+			c.rest, c.overtaken, err = p.write(tx, batch, nil, s.Ledger.Limits())
 			return c, err
 		})
 		if err != nil {
@@ -157,9 +153,10 @@ func (s Service) complete(ctx context.Context, p *Plan, rest inventory.Batch) er
 }
 
 // write adds edits to a commit, as long as the Nodes' reports would still give each of them the same verdict.
-func (p *Plan) write(tx *changelog.Tx, batch inventory.Batch, limits store.Limits) (rest, overtaken inventory.Batch, _ error) {
+func (p *Plan) write(tx *changelog.Tx, batch inventory.Batch, planned *inventory.Index, limits store.Limits,
+) (rest, overtaken inventory.Batch, _ error) {
 	current := p.viewOf(tx.Snapshot)
-	return p.Records.Write(tx, batch, limits, func(e *inventory.Edit) bool {
+	return inventory.Write(tx, batch, planned, limits, func(e *inventory.Edit) bool {
 		step := p.stepOf[e]
 		return p.options.Force || tx.Snapshot == p.Snapshot || judge(current, step).isNoWorseThan(step.verdict)
 	})

@@ -10,26 +10,27 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// Write adds the groups that fit into one commit to a transaction, and returns the rest. The batch was planned on this
-// index. Only package edit may call it, so that no write goes round the guard.
+// Write adds the groups that fit into one commit to a transaction, and returns the rest. Only package edit
+// may call it, so that no write goes round the guard.
 //
-// There may have been other writes since the plan. A group that they have made invalid, or that stillHolds no longer
-// accepts, is left out and returned as overtaken.
-func (ix *Index) Write(tx *changelog.Tx, batch Batch, limits store.Limits, stillHolds func(*Edit) bool) (rest, overtaken Batch, _ error) {
+// Unless the transaction has the index that the batch was planned on, there have been other writes since. A group that they
+// have made invalid, or that stillHolds no longer accepts, is left out and returned as overtaken.
+func Write(tx *changelog.Tx, batch Batch, planned *Index, limits store.Limits, stillHolds func(*Edit) bool,
+) (rest, overtaken Batch, _ error) {
 	current, now := IndexOf(tx.Snapshot), time.Now()
 	var after *Index // it is needed only if there have been other writes
-	if current != ix {
+	if current != planned {
 		after = current.scratch()
 	}
 	newSeq := current.nextSeq()
 	edits, ops, bytes := 0, 0, 0
-	for i, planned := range batch {
-		groupOps, groupBytes := cost(planned, limits)
-		edits, ops, bytes = edits+len(planned), ops+groupOps, bytes+groupBytes
+	for i, original := range batch {
+		groupOps, groupBytes := cost(original, limits)
+		edits, ops, bytes = edits+len(original), ops+groupOps, bytes+groupBytes
 		if !limits.Allow(ops+changelog.OpsFor(edits), bytes) {
 			return batch[i:], overtaken, nil
 		}
-		group, valid := current.rebase(planned, stillHolds)
+		group, valid := current.rebase(original, stillHolds)
 		records := make([]*Record, len(group))
 		for j, e := range group {
 			records[j] = e.record(newSeq)
@@ -38,7 +39,7 @@ func (ix *Index) Write(tx *changelog.Tx, batch Batch, limits store.Limits, still
 			}
 		}
 		if !valid || after != nil && !after.take(group, records) {
-			overtaken = append(overtaken, planned)
+			overtaken = append(overtaken, original)
 			continue
 		}
 		for j, e := range group {

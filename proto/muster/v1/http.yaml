@@ -31,6 +31,9 @@ http:
     - selector: muster.v1.InventoryService.PurgeInstance
       post: /v1/instances/{ref}:purge
       body: "*"
+    - selector: muster.v1.EditService.EditInstances
+      post: /v1/instances:edit
+      body: "*"
     - selector: muster.v1.InventoryService.ImportInstances
       post: /v1/instances:import
       body: "*"
