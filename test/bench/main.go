@@ -33,6 +33,7 @@ var suites = []struct {
 	{"services", (*bench).services},
 	{"calls", (*bench).calls},
 	{"import", (*bench).largeImport},
+	{"edit", (*bench).edit},
 	{"scale", (*bench).scale},
 	{"million", (*bench).million},
 	{"etcd", (*bench).onEtcd},

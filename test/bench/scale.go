@@ -109,12 +109,17 @@ func (inv *inventory) change(n int) error {
 }
 
 func (inv *inventory) listAll() {
-	req, count := new(musterv1.ListInstancesRequest), 0
+	if count := inv.count(""); count != inv.size {
+		check(fmt.Errorf("the list has %d records", count))
+	}
+}
+
+// count lists the records that match a label selector.
+func (inv *inventory) count(selector string) (count int) {
+	req := &musterv1.ListInstancesRequest{LabelSelector: selector}
 	for more := true; more; more = req.PageToken != "" {
 		page := must(inv.ListInstances(inv.ctx, req))
 		count, req.PageToken = count+len(page.Instances), page.NextPageToken
 	}
-	if count != inv.size {
-		check(fmt.Errorf("the list has %d records", count))
-	}
+	return count
 }

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/testing/rig"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+const (
+	lastRelease    = "035c9b6"
+	editedMachines = 5000
+	editedLabel    = "example.com/edit"
+	importedRows   = 20_000
+	nodesPerReport = 500
+)
+
+// Both targets bound this tree's time, divided by the last release's. The second leaves a margin for noise.
+var (
+	fiveTimesAsFast = atMost(0.2)
+	notSlower       = atMost(1.1)
+)
+
+// edit compares the writes of this tree with those of the last release.
+func (b *bench) edit() {
+	oldProgram := must(rig.BuildRelease(lastRelease)).Muster
+	b.compareEdits(oldProgram)
+	b.compareImports(oldProgram)
+}
+
+// inventoryOf starts the daemon of another muster program, which is also its CLI.
+func (b *bench) inventoryOf(program string) *inventory {
+	daemon := b.NewDaemon()
+	daemon.Program = program
+	return b.startInventory(daemon)
+}
+
+// A labeller gives some machines editedLabel, with that value.
+type labeller func(inv *inventory, value string)
+
+func (b *bench) compareEdits(oldProgram string) {
+	current, old := b.newInventory(), b.inventoryOf(oldProgram)
+	defer current.Kill()
+	defer old.Kill()
+	for _, inv := range []*inventory{current, old} {
+		inv.fill(editedMachines)
+		inv.reportReadyNodes()
+	}
+
+	setCluster, setRack := setWhere("cluster="+cluster), setWhere("rack=r7")
+	for i, row := range []struct {
+		work             string
+		machines, rounds int
+		ours, theirs     labeller
+		target           target
+	}{
+		{"muster set of 5,000 machines", editedMachines, slowRounds, setCluster, setCluster, fiveTimesAsFast},
+		{"The same over REST", editedMachines, slowRounds, (*inventory).postEdit, (*inventory).patchEach, notSlower},
+		{"muster set of 40 machines", 40, rounds, setRack, setRack, notSlower},
+	} {
+		var ours, theirs, ourCommits, theirCommits series
+		for round := range row.rounds {
+			value := fmt.Sprintf("v%d-%d", i, round)
+			current.measureEdit(row.ours, value, row.machines, &ours, &ourCommits)
+			old.measureEdit(row.theirs, value, row.machines, &theirs, &theirCommits)
+		}
+		b.compareRounds(row.work, ours, lastRelease, theirs, row.target)
+		most := measurement{value: slices.Max(ourCommits.rounds)}
+		b.add("Its commits", most.String(), lastRelease, theirCommits.median().String(), "", atMost(1).verdict(most))
+	}
+
+	rates := measureRates(callers, current.register, old.register)
+	b.compareRounds("Durable registrations, 64 writers", rates[0], lastRelease, rates[1], atLeast(0.9))
+}
+
+// measureEdit adds one round to times and commits, and checks that the edit has reached that many machines.
+func (inv *inventory) measureEdit(label labeller, value string, machines int, times, commits *series) {
+	before := inv.revision()
+	times.add(timed(func() { label(inv, value) }))
+	commits.add(measurement{value: inv.revision() - before})
+	if got := inv.count(editedLabel + "=" + value); got != machines {
+		check(fmt.Errorf("the edit has labelled %d machines, and not %d", got, machines))
+	}
+}
+
+func setWhere(filter string) labeller {
+	return func(inv *inventory, value string) {
+		inv.muster("", "set", "--where", filter, "--label", editedLabel+"="+value)
+	}
+}
+
+func (inv *inventory) postEdit(value string) {
+	body := fmt.Sprintf(`{"filter": {"cluster": %q}, "set": {"labels": {%q: %q}}}`, cluster, editedLabel, value)
+	must(inv.REST(inv.ctx, http.MethodPost, "/v1/instances:edit", body))
+}
+
+// patchEach sends one request after the other, as a script would.
+func (inv *inventory) patchEach(value string) {
+	body := fmt.Sprintf(`{"labels": {%q: %q}}`, editedLabel, value)
+	for n := range inv.size {
+		must(inv.REST(inv.ctx, http.MethodPatch, "/v1/instances/"+nameOf(n), body))
+	}
+}
+
+// reportReadyNodes reports a Ready Node for each machine, so that the guard has something to look up.
+func (inv *inventory) reportReadyNodes() {
+	admin := must(inv.Client()) // an editor may not report
+	defer admin.Close()
+	var nodes []*musterv1.Node
+	for in, err := range admin.Instances(inv.ctx, new(musterv1.ListInstancesRequest)) {
+		check(err)
+		nodes = append(nodes, &musterv1.Node{
+			Name: in.Name, InstanceId: in.Id, ProviderId: in.ProviderId, Outcome: musterv1.InstanceNode_MANAGED, Ready: true,
+		})
+	}
+	for some := range slices.Chunk(nodes, nodesPerReport) {
+		must(admin.ReportNodes(inv.ctx, &musterv1.ReportNodesRequest{Cluster: cluster, Nodes: some}))
+	}
+	ready := must(inv.fleet.ListClusters(inv.ctx, new(musterv1.ListClustersRequest))).Clusters[0].Ready
+	if int(ready) != inv.size {
+		check(fmt.Errorf("%d of %d machines have a Ready Node", ready, inv.size))
+	}
+}
+
+var revisionMetric = regexp.MustCompile(`(?m)^muster_store_revision (\S+)$`)
+
+// revision returns the number of commits in the store.
+func (inv *inventory) revision() float64 {
+	found := revisionMetric.FindStringSubmatch(must(inv.REST(inv.ctx, http.MethodGet, "/metrics", "")))
+	if found == nil {
+		check(fmt.Errorf("no metric matches %s", revisionMetric))
+	}
+	return must(strconv.ParseFloat(found[1], 64))
+}
+
+func (b *bench) compareImports(oldProgram string) {
+	var fresh, unchanged [2]series // of this tree, and of the last release
+	for range slowRounds {
+		for i, inv := range []*inventory{b.newInventory(), b.inventoryOf(oldProgram)} {
+			table := inv.moreMachines(importedRows)
+			fresh[i].add(inv.importExpecting("created", table, "--source", "git"))
+			unchanged[i].add(inv.importExpecting("unchanged", table, "--source", "git", "--replace"))
+			inv.Kill()
+		}
+	}
+	b.compareRounds("Import 20,000 new rows with --source", fresh[0], lastRelease, fresh[1], notSlower)
+	b.compareRounds("The same rows again, with --replace", unchanged[0], lastRelease, unchanged[1], notSlower)
+}
+
+// importExpecting times an import, and checks that every row has had that outcome.
+func (inv *inventory) importExpecting(outcome, table string, flags ...string) measurement {
+	return timed(func() {
+		_, notes, err := inv.CLI(inv.ctx, table, append([]string{"import", "-"}, flags...)...)
+		check(err)
+		if want := fmt.Sprintf("%d %s.", inv.size, outcome); !strings.Contains(notes, want) {
+			check(fmt.Errorf("the import does not say %q:\n%s", want, notes))
+		}
+	})
+}
