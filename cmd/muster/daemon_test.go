@@ -20,6 +20,8 @@ type testDaemon struct {
 	*client.Client
 	t       *testing.T
 	address string
+	// url is the base of the REST API and the console.
+	url string
 }
 
 func must(t *testing.T, err error) {
@@ -44,7 +46,7 @@ func startDaemon(t *testing.T) testDaemon {
 	c, err := client.New(client.Config{Servers: []string{address}, Plaintext: true})
 	must(t, err)
 	t.Cleanup(func() { c.Close() })
-	return testDaemon{c, t, address}
+	return testDaemon{c, t, address, "http://" + daemon.HTTPAddr().String()}
 }
 
 func (d testDaemon) execute(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, args []string) error {
