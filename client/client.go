@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -124,14 +125,35 @@ func (c Config) credentialOptions() ([]grpc.DialOption, error) {
 // Close ends the connection, and any calls on it.
 func (c *Client) Close() error { return c.conn.Close() }
 
+// A Page is one answer of a call that lists.
+type Page interface {
+	proto.Message
+	GetNextPageToken() string
+}
+
+// A ListCall is a method of a Client that answers in pages, such as ListSubnets.
+type ListCall[Req, P any] = func(context.Context, Req, ...grpc.CallOption) (P, error)
+
+// Pages yields each page of a list. An error ends the sequence.
+func Pages[Req proto.Message, P Page](ctx context.Context, list ListCall[Req, P], req Req) iter.Seq2[P, error] {
+	return func(yield func(P, error) bool) {
+		next := req.ProtoReflect().New()
+		proto.Merge(next.Interface(), req)
+		for {
+			page, err := list(ctx, next.Interface().(Req))
+			if !yield(page, err) || page.GetNextPageToken() == "" {
+				return
+			}
+			next.Set(next.Descriptor().Fields().ByName("page_token"), protoreflect.ValueOf(page.GetNextPageToken()))
+		}
+	}
+}
+
 // Instances yields every record that the request's filters match, page after
 // page. An error ends the sequence.
 func (c *Client) Instances(ctx context.Context, req *musterv1.ListInstancesRequest) iter.Seq2[*musterv1.Instance, error] {
 	return func(yield func(*musterv1.Instance, error) bool) {
-		next := new(musterv1.ListInstancesRequest)
-		proto.Merge(next, req)
-		for {
-			page, err := c.ListInstances(ctx, next)
+		for page, err := range Pages(ctx, c.ListInstances, req) {
 			if err != nil {
 				yield(nil, err)
 				return
@@ -141,10 +163,6 @@ func (c *Client) Instances(ctx context.Context, req *musterv1.ListInstancesReque
 					return
 				}
 			}
-			if page.NextPageToken == "" {
-				return
-			}
-			next.PageToken = page.NextPageToken
 		}
 	}
 }

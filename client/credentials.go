@@ -62,23 +62,23 @@ func (f reloadingTLS) Clone() credentials.TransportCredentials { return f }
 // tokenMaxAge is how long a token file's content is used before it is read again.
 const tokenMaxAge = time.Second
 
-// A bearer puts the token on each call.
-type bearer struct {
-	token string
-	file  *reload.Value[string] // nil without a token file
-}
+// A bearer returns the token to put on each call.
+type bearer func() string
 
-func newBearer(c Config) (*bearer, error) {
+func newBearer(c Config) (bearer, error) {
 	if c.TokenFile == "" {
 		token, err := cleanToken([]byte(c.Token))
 		if err != nil {
 			return nil, fmt.Errorf("token: %w", err)
 		}
-		return &bearer{token: token}, nil
+		return func() string { return token }, nil
 	}
 	read := func(string) (string, error) { return readToken(c.TokenFile) }
 	file, err := reload.New(tokenMaxAge, read, func(error) {})
-	return &bearer{file: file}, err
+	return func() string {
+		token, _ := file.Get() // while the file is being replaced, this is the last good token
+		return token
+	}, err
 }
 
 func readToken(file string) (string, error) {
@@ -101,12 +101,8 @@ func cleanToken(data []byte) (string, error) {
 	return token, nil
 }
 
-func (b *bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	token := b.token
-	if b.file != nil {
-		token, _ = b.file.Get() // while the file is being replaced, this is the last good token
-	}
-	return map[string]string{"authorization": "Bearer " + token}, nil
+func (token bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + token()}, nil
 }
 
-func (*bearer) RequireTransportSecurity() bool { return true }
+func (bearer) RequireTransportSecurity() bool { return true }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -48,52 +49,25 @@ var readsByPost = []string{"InventoryService_CheckPower", "InventoryService_Reso
 // readMethods returns the methods that are safe to repeat, other than streams. It goes by their
 // REST routes, so a new GET needs no change here. The option idempotency_level would say it more
 // directly, but adding that to a released method counts as a breaking change.
-func readMethods() ([]methodName, error) {
-	operations, err := getOperations()
-	if err != nil {
-		return nil, err
-	}
-	operations = append(operations, readsByPost...)
-
-	var names []methodName
-	for _, method := range apiMethods() {
-		service := method.Parent()
-		isStream := method.IsStreamingClient() || method.IsStreamingServer()
-		if !isStream && slices.Contains(operations, fmt.Sprintf("%s_%s", service.Name(), method.Name())) {
-			names = append(names, methodName{string(service.FullName()), string(method.Name())})
-		}
-	}
-	return names, nil
-}
-
-// getOperations returns the OpenAPI ids of the GET routes, such as TokenService_ListTokens.
-func getOperations() ([]string, error) {
+func readMethods() (names []methodName, _ error) {
 	var api struct {
-		Paths map[string]struct{ Get *struct{ OperationID string } }
+		Paths map[string]struct{ Get struct{ OperationID string } }
 	}
 	if err := json.Unmarshal([]byte(musterv1.OpenAPI()), &api); err != nil {
 		return nil, fmt.Errorf("read the API's description: %w", err)
 	}
-	var ids []string
+	operations := slices.Clone(readsByPost)
 	for _, route := range api.Paths {
-		if route.Get != nil {
-			ids = append(ids, route.Get.OperationID)
+		operations = append(operations, route.Get.OperationID)
+	}
+
+	for _, operation := range operations {
+		name := protoreflect.FullName("muster.v1." + strings.Replace(operation, "_", ".", 1))
+		found, _ := protoregistry.GlobalFiles.FindDescriptorByName(name) // nil for a route without GET
+		method, isMethod := found.(protoreflect.MethodDescriptor)
+		if isMethod && !method.IsStreamingClient() && !method.IsStreamingServer() {
+			names = append(names, methodName{string(name.Parent()), string(name.Name())})
 		}
 	}
-	return ids, nil
-}
-
-// apiMethods returns every method of every service of the API.
-func apiMethods() (methods []protoreflect.MethodDescriptor) {
-	api := musterv1.File_muster_v1_inventory_proto.Package()
-	protoregistry.GlobalFiles.RangeFilesByPackage(api, func(file protoreflect.FileDescriptor) bool {
-		for i := range file.Services().Len() {
-			ofService := file.Services().Get(i).Methods()
-			for j := range ofService.Len() {
-				methods = append(methods, ofService.Get(j))
-			}
-		}
-		return true
-	})
-	return methods
+	return names, nil
 }

@@ -13,7 +13,11 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // connectToFailingDaemon returns a client of a daemon that says it is ready, but fails every call, and the count of those calls.
@@ -69,4 +73,19 @@ func TestEveryReadIsRepeatedAndNoWriteIs(t *testing.T) {
 			t.Errorf("%s is not among the API's reads, %v", name, repeated)
 		}
 	}
+}
+
+// apiMethods returns every method of every service of the API.
+func apiMethods() (methods []protoreflect.MethodDescriptor) {
+	api := musterv1.File_muster_v1_inventory_proto.Package()
+	protoregistry.GlobalFiles.RangeFilesByPackage(api, func(file protoreflect.FileDescriptor) bool {
+		for i := range file.Services().Len() {
+			ofService := file.Services().Get(i).Methods()
+			for j := range ofService.Len() {
+				methods = append(methods, ofService.Get(j))
+			}
+		}
+		return true
+	})
+	return methods
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -13,7 +14,7 @@ import (
 // printChange shows one change, with a row for each of its items.
 func printChange(ctx context.Context, s *session.Session, id string) error {
 	all := new(musterv1.GetChangeResponse)
-	for page, err := range session.Pages(ctx, s.GetChange, &musterv1.GetChangeRequest{Ref: id, PageSize: session.LargestPage}) {
+	for page, err := range client.Pages(ctx, s.GetChange, &musterv1.GetChangeRequest{Ref: id, PageSize: session.LargestPage}) {
 		if err != nil {
 			return err
 		}

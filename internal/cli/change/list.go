@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -45,7 +46,7 @@ func listChanges(ctx context.Context, s *session.Session, query changeQuery) (ch
 			s.NoteAtEnd(fmt.Sprintf("Left out: %s, such as power states; add --automatic.", words.Count(automatic, "automatic change")))
 		}
 	}()
-	for page, err := range session.Pages(ctx, s.ListChanges, query.req) {
+	for page, err := range client.Pages(ctx, s.ListChanges, query.req) {
 		if err != nil {
 			return nil, err
 		}
