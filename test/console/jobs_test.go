@@ -24,6 +24,8 @@ func TestFindingMachines(t *testing.T) {
 	b.see("51–100 of 403")
 	b.key("Search", "10.20.2.")
 	b.see("38 machines")
+	// The text without its last dot finds the same machines, so wait until the page is for all of it.
+	b.await(`() => new URL(document.querySelector("th.address a").href).searchParams.get("q") == "10.20.2."`)
 	b.key("Address", kb.Enter)
 	b.await(`() => document.querySelector("[aria-sort=ascending]")?.innerText.includes("Address")`)
 	b.key("Address", kb.Enter)
