@@ -151,6 +151,21 @@ func TestTheConsoleOffersForceOnlyWhereTheGuardRefuses(t *testing.T) {
 	}
 }
 
+func TestAnUndoOffersForceOnlyWhereTheGuardRefuses(t *testing.T) {
+	d, b, cookie := withRunningMachine(t)
+	d.expect(`POST /v1/instances {'name':'n3'}`, 200, "", "Muster-Change-Id: added")
+	if page := b.expect("GET /ui/changes/added/undo", 200, "Left as it is", cookie); strings.Contains(page, `name="force"`) {
+		t.Errorf("no force undoes a creation:\n%s", page)
+	}
+	d.expect(`PATCH /v1/instances/n2 {'cluster':'edge'}`, 200, "", "Muster-Change-Id: moved")
+	d.expectOK(`POST /v1/nodes:report {'cluster':'edge','nodes':[{'name':'n2','instanceId':'n2','outcome':'MANAGED','ready':true}]}`)
+	b.expect("GET /ui/changes/moved/undo", 200, `name="force"`, cookie)
+	const forced = "POST /ui/changes/moved/undo force=on"
+	b.expect(forced+"&confirm=stale.some-id", 200, "Nothing was changed", cookie)
+	b.expect(forced+"&confirm="+confirmationOf(b.expect(forced, 200, `id="warnings"`, cookie)), 303, "", cookie)
+	d.expect("GET /v1/instances?cluster=edge", 200, `"totalSize":0`)
+}
+
 func TestAllMachinesThatMatchAreOneConfirmedChange(t *testing.T) {
 	d, b, cookie := withRunningMachine(t)
 	b.expect("POST /ui/actions/retire all=on&filters=zoen%3Da", 400, "did you mean", cookie)

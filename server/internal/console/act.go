@@ -158,17 +158,7 @@ func (pr *pageRequest) previewAction(p *actionPage, req *musterv1.EditInstancesR
 		p.Preview.Button = powerButtons[pr.Value("action")] + " " + subject
 		return nil
 	}
-	p.Preview.Force = pr.offerForce(pr.forceWouldHelp(req, answer.Impact.Refused))
+	req.Force = true
+	p.Preview.Force = pr.offerForce(pr.forceWouldHelp(answer, rows, req))
 	return nil
-}
-
-// forceWouldHelp asks the daemon whether some of a preview's refusals are the guard's.
-func (pr *pageRequest) forceWouldHelp(preview *musterv1.EditInstancesRequest, refused int32) bool {
-	if refused == 0 || preview.Force {
-		return false
-	}
-	forced := proto.CloneOf(preview)
-	forced.Force = true
-	answer, err := call[*musterv1.EditInstancesResponse](pr, forced)
-	return err == nil && answer.Impact.Refused < refused
 }

@@ -69,7 +69,7 @@ func (pr *pageRequest) undo() error {
 		rows = append(rows, row)
 	}
 	p.show(planned, rows)
-	p.Force = pr.offerForce(len(rows) > 0 && len(p.Rows[0].Problems) > 0)
+	p.Force = pr.offerForce(pr.forceWouldHelp(planned, rows, &musterv1.UndoChangeRequest{Ref: ref, Force: true, ValidateOnly: true}))
 	p.Button = "Undo for " + words.Count(p.Impact.GetMachines(), "machine")
 	return pr.render(page{Name: "undo", Title: "Undo a change", Section: "changes", Data: p})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -51,6 +52,7 @@ type previewRow struct {
 
 // A previewAnswer is what the answers of an edit, an import and an undo have in common.
 type previewAnswer interface {
+	proto.Message
 	GetImpact() *musterv1.Impact
 	GetWarnings() []string
 	GetDigest() string
@@ -63,6 +65,15 @@ func (p *preview) show(answer previewAnswer, rows []*previewRow) {
 }
 
 func (pr *pageRequest) isForced() bool { return pr.Value("force") != "" }
+
+// forceWouldHelp asks the daemon whether a preview that has problems would be another one with force.
+func (pr *pageRequest) forceWouldHelp(answer previewAnswer, rows []*previewRow, forcedPreview proto.Message) bool {
+	if pr.isForced() || !slices.ContainsFunc(rows, func(row *previewRow) bool { return len(row.Problems) > 0 }) {
+		return false
+	}
+	forced, err := call[previewAnswer](pr, forcedPreview)
+	return err == nil && forced.GetDigest() != answer.GetDigest()
+}
 
 // offerForce keeps the checkbox while it is ticked, although nothing is refused then.
 func (pr *pageRequest) offerForce(wouldHelp bool) *input {
