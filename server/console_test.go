@@ -145,6 +145,7 @@ func TestTheConsoleOffersForceOnlyWhereTheGuardRefuses(t *testing.T) {
 	b.expect(move+"&force=on&confirm="+confirmationOf(page), 303, "", cookie)
 	d.expect("GET /v1/instances?cluster=edge", 200, `"totalSize":2`)
 
+	b.expect("POST /ui/actions/replace id=n2&filledIn=yes", 200, "name a machine", cookie)
 	page = b.expect("POST /ui/actions/match id=n2&name=other&cluster=prod&filledIn=yes", 200, "belongs to the cluster", cookie)
 	if strings.Contains(page, force) || confirmationOf(page) != "" {
 		t.Errorf("it offers to make a change that no force allows:\n%s", page)

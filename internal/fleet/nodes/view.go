@@ -112,7 +112,6 @@ func (v *View) WithNode(in *musterv1.Instance) *musterv1.Instance {
 	status, n := v.StatusOf(in)
 	out := new(musterv1.Instance)
 	wire.Share(out, in)
-	out.ProtoReflect().SetUnknown(in.ProtoReflect().GetUnknown())
 	out.NodeStatus = new(string(status))
 	if n != nil {
 		out.Node = &musterv1.InstanceNode{

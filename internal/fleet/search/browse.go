@@ -14,7 +14,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
-	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -24,27 +23,12 @@ import (
 // A Machine is a record as it is shown.
 type Machine struct {
 	*musterv1.Instance
-	Status nodes.Status
 	// Matches is false for a machine that is shown although the filters leave it out.
 	Matches bool
 }
 
 func (r *reading) machine(of *inventory.Record) Machine {
-	status, _ := r.nodes.StatusOf(of.Instance)
-	return Machine{r.withStatus(of.Instance), status, r.keeps(of)}
-}
-
-// Get returns the machine that has an id or a name.
-func (s Service) Get(ctx context.Context, caller auth.Caller, ref string) (Machine, error) {
-	r, err := s.read(ctx, caller, new(musterv1.ListInstancesRequest))
-	if err != nil {
-		return Machine{}, err
-	}
-	found, err := r.records.Lookup(caller, ref)
-	if err != nil {
-		return Machine{}, err
-	}
-	return r.machine(found), nil
+	return Machine{r.withStatus(of.Instance), r.keeps(of)}
 }
 
 // Choices are the values that a caller can filter by.

@@ -48,8 +48,8 @@ func (pr *pageRequest) act() error {
 		reason = pr.reasonInput()
 		p.Preview.Reason = reason
 	}
-	if a.fill != nil {
-		a.fill(pr, p.Form, req)
+	if err := a.fill(req, p.Form); err != nil {
+		return err
 	}
 	formPage := page{Name: "action", Title: a.Verb + " " + subject, Section: "machines", Data: p}
 	if len(p.Form.Inputs) > 0 && pr.Value("filledIn") == "" || p.Form.HasErrors() {
@@ -100,12 +100,8 @@ func (pr *pageRequest) readSelection() (*musterv1.EditInstancesRequest, error) {
 
 // describeSelection returns the end of the page's title.
 func (pr *pageRequest) describeSelection(p *actionPage, req *musterv1.EditInstancesRequest) (string, error) {
-	typed := p.Form.Input("id")
 	switch {
-	case typed != nil:
-		if len(req.Refs) != 1 && pr.Value("filledIn") != "" {
-			typed.Error = "name one machine"
-		}
+	case p.Form.Input("id") != nil:
 		return "a machine", nil
 	case req.Filter != nil:
 		return "all machines that match", nil
@@ -154,7 +150,7 @@ func (pr *pageRequest) previewAction(p *actionPage, req *musterv1.EditInstancesR
 		}
 	}
 	p.Preview.Button, p.Preview.Dangerous = p.Verb+" "+subject, p.Dangerous
-	if p.switchesPower {
+	if p.switchesPower() {
 		p.Preview.Button = powerButtons[pr.Value("action")] + " " + subject
 		return nil
 	}

@@ -1,9 +1,11 @@
 package console
 
 import (
+	"net/url"
 	"strings"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/rest"
 )
 
 type editRequest = musterv1.EditInstancesRequest
@@ -16,45 +18,63 @@ type action struct {
 	Dangerous bool
 	// inputs is optional. If it has any, there is no preview until the form has been sent.
 	inputs func(pr *pageRequest, isOneMachine bool) []*input
-	// fill puts the action into a request that has its machines.
-	fill func(*pageRequest, *form, *editRequest)
-	// switchesPower marks the one action that is not an edit of records.
-	switchesPower bool
+	// field is its field in an edit's request. Its inputs are named as the fields of that one. Switching power has none.
+	field string
+}
+
+func (a *action) switchesPower() bool { return a.field == "" }
+
+// fill puts the action, with what was typed, into a request.
+func (a *action) fill(req *editRequest, f *form) error {
+	if a.switchesPower() {
+		return nil
+	}
+	message := req.ProtoReflect().Mutable(req.ProtoReflect().Descriptor().Fields().ByJSONName(a.field)).Message()
+	if req.GetSet() != nil {
+		setFields(req, f)
+		return nil
+	}
+	values := url.Values{}
+	for _, typed := range f.Inputs {
+		values.Set(typed.Name, typed.Value)
+	}
+	values.Del("id") // it selects the machine
+	return rest.ApplyQuery(values, message)
 }
 
 func (a *action) method() string {
-	if a.switchesPower {
+	if a.switchesPower() {
 		return "SetPower"
 	}
 	return "UpdateInstance" // a viewer may call EditInstances, but only for a preview
 }
 
 func (a *action) send(pr *pageRequest, req *editRequest) (*musterv1.EditInstancesResponse, error) {
-	if a.switchesPower {
+	if a.switchesPower() {
 		return pr.switchPower(req)
 	}
 	return call[*musterv1.EditInstancesResponse](pr, req)
 }
 
 var actions = map[string]*action{
-	"edit": {Verb: "Edit", inputs: bulkInputs, fill: setFields,
+	"edit": {Verb: "Edit", inputs: bulkInputs, field: "set",
 		Note: "An empty field stays as it is. Type - to clear a field. For labels or taints, that removes all of them."},
-	"approve": {Verb: "Approve", inputs: approvalInputs, fill: approve,
+	"approve": {Verb: "Approve", inputs: approvalInputs, field: "approve",
 		Note: "An approved machine is in service, so its Node is initialised, and it gets its boot profile."},
-	"replace": {Verb: "Replace the hardware of", Dangerous: true, inputs: replacementInputs, fill: approve,
+	"replace": {Verb: "Replace the hardware of", Dangerous: true, inputs: replacementInputs, field: "approve",
 		Note: "Use this after a new mainboard. The existing machine gets the pending one's UUID, serial and MACs, and the pending record is erased."},
-	"start-maintenance": {Verb: "Start maintenance of", inputs: maintenanceInputs, fill: startMaintenance,
+	"start-maintenance": {Verb: "Start maintenance of", inputs: maintenanceInputs, field: "startMaintenance",
 		Note: "The shim cordons each Node. It evicts no pod: use kubectl drain for that."},
-	"end-maintenance": {Verb: "End maintenance of", fill: endMaintenance,
+	"end-maintenance": {Verb: "End maintenance of", field: "endMaintenance",
 		Note: "The shim uncordons each Node that it has cordoned."},
-	"move": {Verb: "Move", inputs: moveInputs, fill: move,
+	"move": {Verb: "Move", inputs: moveInputs, field: "move",
 		Note: "Drain and delete the machine's Node first."},
-	"retire": {Verb: "Retire", Dangerous: true, fill: retire,
+	"retire": {Verb: "Retire", Dangerous: true, field: "retire",
 		Note: "Retiring says that a machine is gone. Its addresses are freed, and its Node is deleted once it is not Ready."},
-	"reinstate": {Verb: "Reinstate", fill: reinstate, Note: "The machine is in service again."},
-	"match": {Verb: "Match a Node to", inputs: matchInputs, fill: matchNode,
+	"reinstate": {Verb: "Reinstate", field: "reinstate", Note: "The machine is in service again."},
+	"match": {Verb: "Match a Node to", inputs: matchInputs, field: "matchNode",
 		Note: "The machine's record gets the Node's name as an alias, and its providerID if it has one."},
-	"power": {Verb: "Switch the power of", Dangerous: true, inputs: powerInputs, switchesPower: true,
+	"power": {Verb: "Switch the power of", Dangerous: true, inputs: powerInputs,
 		Note: "The preview asks the BMC, and sends it no command."},
 }
 
@@ -71,9 +91,7 @@ func bulkInputs(pr *pageRequest, _ bool) []*input {
 	return inputs
 }
 
-func setFields(_ *pageRequest, f *form, req *editRequest) {
-	set := new(musterv1.Instance)
-	req.Action = &musterv1.EditInstancesRequest_Set{Set: set}
+func setFields(req *editRequest, f *form) {
 	for _, typed := range f.Inputs {
 		field, values := fieldOf(typed.Name), []string{typed.Value}
 		switch {
@@ -85,7 +103,7 @@ func setFields(_ *pageRequest, f *form, req *editRequest) {
 		case field.IsList():
 			values = strings.Fields(strings.ReplaceAll(typed.Value, ",", " "))
 		}
-		cleared, err := field.ReadFlag(set, values...)
+		cleared, err := field.ReadFlag(req.GetSet(), values...)
 		if err != nil {
 			typed.Error = err.Error()
 		}
@@ -102,23 +120,9 @@ func approvalInputs(_ *pageRequest, isOneMachine bool) []*input {
 
 func replacementInputs(*pageRequest, bool) []*input {
 	return []*input{
-		{Name: "replaces", Label: "The existing machine", Hint: "Its name or id."},
-		{Name: "id", Label: "The pending machine", Hint: "The same machine, as it enrolled with its new board."},
+		{Name: "replaces", Label: "The existing machine", Hint: "Its name or id.", required: true},
+		{Name: "id", Label: "The pending machine", Hint: "The same machine, as it enrolled with its new board.", required: true},
 	}
-}
-
-func approve(pr *pageRequest, f *form, req *editRequest) {
-	approval := new(musterv1.EditInstancesRequest_Approve)
-	if name := f.Input("name"); name != nil {
-		approval.Name = name.Value
-	}
-	if replaces := f.Input("replaces"); replaces != nil {
-		approval.Replaces = replaces.Value
-		if replaces.Value == "" && pr.Value("filledIn") != "" { // without it, this would be a plain approval
-			replaces.Error = "name the machine that has the new board"
-		}
-	}
-	req.Action = &musterv1.EditInstancesRequest_Approve_{Approve: approval}
 }
 
 // maintenanceInputs asks for the reason before the preview, because it goes into the records.
@@ -128,41 +132,13 @@ func maintenanceInputs(pr *pageRequest, _ bool) []*input {
 	return []*input{reason}
 }
 
-func startMaintenance(pr *pageRequest, _ *form, req *editRequest) {
-	req.Action = &musterv1.EditInstancesRequest_StartMaintenance_{
-		StartMaintenance: &musterv1.EditInstancesRequest_StartMaintenance{Reason: pr.reason},
-	}
-}
-
-func endMaintenance(_ *pageRequest, _ *form, req *editRequest) {
-	req.Action = &musterv1.EditInstancesRequest_EndMaintenance_{EndMaintenance: new(musterv1.EditInstancesRequest_EndMaintenance)}
-}
-
 func moveInputs(*pageRequest, bool) []*input {
 	return []*input{{Name: "cluster", Label: "To the cluster"}}
 }
 
-func move(pr *pageRequest, _ *form, req *editRequest) {
-	req.Action = &musterv1.EditInstancesRequest_Move_{Move: &musterv1.EditInstancesRequest_Move{Cluster: pr.Value("cluster")}}
-}
-
-func retire(_ *pageRequest, _ *form, req *editRequest) {
-	req.Action = &musterv1.EditInstancesRequest_Retire_{Retire: new(musterv1.EditInstancesRequest_Retire)}
-}
-
-func reinstate(_ *pageRequest, _ *form, req *editRequest) {
-	req.Action = &musterv1.EditInstancesRequest_Reinstate_{Reinstate: new(musterv1.EditInstancesRequest_Reinstate)}
-}
-
 func matchInputs(*pageRequest, bool) []*input {
 	return []*input{
-		{Name: "id", Label: "Machine", Hint: "Its name or id."}, {Name: "name", Label: "The Node's name"},
+		{Name: "id", Label: "Machine", Hint: "Its name or id.", required: true}, {Name: "name", Label: "The Node's name"},
 		{Name: "cluster", Label: "The Node's cluster"}, {Name: "providerId", Label: "The Node's providerID"},
 	}
-}
-
-func matchNode(pr *pageRequest, _ *form, req *editRequest) {
-	req.Action = &musterv1.EditInstancesRequest_MatchNode_{MatchNode: &musterv1.EditInstancesRequest_MatchNode{
-		Name: pr.Value("name"), Cluster: pr.Value("cluster"), ProviderId: pr.Value("providerId"),
-	}}
 }

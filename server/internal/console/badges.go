@@ -22,9 +22,9 @@ func nodeBadge(m search.Machine) statusBadge {
 		return waiting("Pending")
 	case m.State == musterv1.Instance_RETIRED:
 		return absent("Retired")
-	case m.Status == nodes.None:
+	case m.GetNodeStatus() == string(nodes.None):
 		return absent("No Node")
-	case m.Status == nodes.Unknown:
+	case m.GetNodeStatus() == string(nodes.Unknown):
 		return unknown("Unknown")
 	default:
 		return reportBadge(m.Node.Outcome, m.Node.Ready)

@@ -19,6 +19,8 @@ type input struct {
 	// Kind is password, file, area, checkbox, radio or select. Empty means one line of text.
 	Kind    string
 	Options []option
+	// required is for an action's input without which the request would mean something else.
+	required bool
 }
 
 type option struct{ Value, Label string }
@@ -41,6 +43,9 @@ type form struct {
 func (pr *pageRequest) newForm(inputs ...*input) *form {
 	for _, in := range inputs {
 		in.Value = pr.Value(in.Name)
+		if in.required && in.Value == "" && pr.Value("filledIn") != "" {
+			in.Error = "name a machine"
+		}
 	}
 	return &form{Inputs: inputs}
 }

@@ -138,9 +138,6 @@ func (pr *pageRequest) showMachine() error {
 	if err != nil {
 		return err
 	}
-	if m.Instance, err = call[*musterv1.Instance](pr, &musterv1.GetInstanceRequest{Ref: m.Id}); err != nil { // for its warning
-		return err
-	}
 	reported, err := call[*musterv1.ListNodesResponse](pr, &musterv1.ListNodesRequest{Instance: m.Id})
 	if err != nil {
 		return err

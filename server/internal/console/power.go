@@ -46,7 +46,7 @@ func (pr *pageRequest) switchPower(edit *editRequest) (*musterv1.EditInstancesRe
 	case !planned.Unchanged:
 		result.Outcome, answer.Impact.Machines = musterv1.EditResult_CHANGED, 1
 		result.Changes = []*musterv1.FieldChange{{Field: "power", OldValue: powerBadge(planned.Power).Label, NewValue: describeCommand(req)}}
-		answer.Digest = fmt.Sprintf("%s-%s-%s-%s-%t-%t", m.Etag, m.Status, planned.Power.GetState(), req.Action, req.NetworkBoot, req.Force)
+		answer.Digest = fmt.Sprintf("%s-%s-%s-%s-%t-%t", m.Etag, m.GetNodeStatus(), planned.Power.GetState(), req.Action, req.NetworkBoot, req.Force)
 		if m.Node.GetReady() {
 			answer.Impact.Running = 1
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/search"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
@@ -105,9 +106,8 @@ func read[T any](pr *pageRequest, get func(context.Context, auth.Caller) (T, err
 }
 
 func (pr *pageRequest) getMachine(ref string) (search.Machine, error) {
-	return read(pr, func(ctx context.Context, caller auth.Caller) (search.Machine, error) {
-		return pr.Search.Get(ctx, caller, ref)
-	})
+	in, err := call[*musterv1.Instance](pr, &musterv1.GetInstanceRequest{Ref: ref})
+	return search.Machine{Instance: in}, err
 }
 
 // May reports whether the user's role allows an RPC. It decides what is shown; the gate decides what is done.
