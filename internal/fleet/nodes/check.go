@@ -8,7 +8,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// readReport checks a request. It keeps only the fields that this daemon knows, so a later shim is not refused.
+// readReport checks a request. It keeps only the fields that it has checked.
 func readReport(caller auth.Caller, req *musterv1.ReportNodesRequest) (*report, error) {
 	var c reportChecker
 	cluster, err := caller.Scope(c.Word("cluster", req.Cluster))
