@@ -4,6 +4,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/muster-ccm/muster/internal/text/smbios"
 )
 
 // After a refused password, muster waits this long before it tries again. A BMC locks an account after a few wrong
@@ -42,9 +44,9 @@ func (p *Prober) account(t target) *account {
 
 // readAs reads a machine's power state from its BMC. Until a password has worked, the probes that share it take turns,
 // so that a wrong password is tried once, and not once for each machine.
-func (p *Prober) readAs(t target, r request) (Reading, error) {
+func (p *Prober) readAs(s subject, r request) (Reading, error) {
 	p.mu.Lock()
-	a := p.account(t)
+	a := p.account(s.target)
 	p.mu.Unlock()
 	select {
 	case a.turn <- struct{}{}:
@@ -67,6 +69,7 @@ func (p *Prober) readAs(t target, r request) (Reading, error) {
 	if wasProven {
 		endTurn()
 	}
+	r.address, r.credential, r.uuidKey = s.target.address, s.credential, smbios.UUIDKey(s.target.uuid)
 	r.auth, r.hasTurn = &a.redfish, !wasProven
 	reading, err := p.read(p.ctx, r)
 
@@ -99,5 +102,5 @@ func (a *account) recordRefusal(err error, tryOnceMore bool) {
 		a.refusal = errRefused
 	}
 	a.fail(refusedPause, maxRefusedPause)
-	a.redfish.setMethod(authUnknown) // an administrator may have disabled the method that worked before
+	a.redfish.method.Store(authUnknown) // an administrator may have disabled the method that worked before
 }

@@ -34,58 +34,47 @@ type Connection struct {
 	// Reading is the last one that succeeded.
 	Reading Reading
 
-	prober     *Prober
-	record     *musterv1.Instance
-	target     target
-	credential *credential
-	link       link
+	subject
+	prober *Prober
+	link   link
 }
 
 // CheckControl says why the daemon's settings do not let it switch a machine. It does not contact the BMC.
 func (p *Prober) CheckControl(in *musterv1.Instance) error {
-	_, _, err := p.controlTarget(in)
+	_, err := p.controlled(in)
 	return err
 }
 
-func (p *Prober) controlTarget(in *musterv1.Instance) (target, *credential, error) {
-	address, err := parseURL(in.Bmc.GetUrl())
-	if err != nil {
-		return target{}, nil, fmt.Errorf("its URL %w", err)
-	}
-	c, err := p.keyring.get(in.Bmc.Credentials)
-	if err != nil {
-		return target{}, nil, err
-	}
-	if !c.Control {
-		return target{}, nil, fmt.Errorf("its credentials, %s, may only read; "+
+func (p *Prober) controlled(in *musterv1.Instance) (subject, error) {
+	s, err := p.subjectOf(in)
+	if err == nil && !s.credential.Control {
+		return subject{}, fmt.Errorf("its credentials, %s, may only read; "+
 			"add control: true to them in the daemon's --bmc-credentials", in.Bmc.Credentials)
 	}
-	return target{address, c.version, in.Hardware.GetSystemUuid()}, c, nil
+	return s, err
 }
 
 // Connect logs in with the right to switch power, and takes a first reading. It keeps
 // the same pauses after a failure as Latest does. The caller must close the connection.
 func (p *Prober) Connect(ctx context.Context, in *musterv1.Instance) (*Connection, error) {
-	t, credential, err := p.controlTarget(in)
+	s, err := p.controlled(in)
 	if err != nil {
 		return nil, err
 	}
 	p.mu.Lock()
-	m := p.machine(in.Id, t)
+	m := p.machine(in.Id, s.target)
 	last, paused, lastSystem := m.last, !m.over(time.Now(), true), m.system
 	p.mu.Unlock()
 	if paused && last.State == 0 && last.Problem != "" {
 		return nil, errors.New(last.Problem)
 	}
 
-	reading, err := p.readAs(t, request{
-		address: t.address, credential: credential, isMachineUUID: uuidMatcher(t.uuid), lastSystem: lastSystem, control: true,
-	})
-	p.recordResult(in, m, t, reading, err)
+	reading, err := p.readAs(s, request{lastSystem: lastSystem, control: true})
+	p.recordResult(s, m, reading, err)
 	if err != nil {
 		return nil, errors.New(reading.Problem)
 	}
-	c := &Connection{Reading: reading, prober: p, record: in, target: t, credential: credential, link: reading.link}
+	c := &Connection{Reading: reading, subject: s, prober: p, link: reading.link}
 	if ctx.Err() != nil {
 		c.Close()
 		return nil, errSilent
@@ -109,7 +98,7 @@ func (c *Connection) Read(ctx context.Context) error {
 	c.prober.mu.Lock()
 	m := c.prober.machine(c.record.Id, c.target)
 	c.prober.mu.Unlock()
-	c.prober.recordResult(c.record, m, c.target, c.Reading, nil)
+	c.prober.recordResult(c.subject, m, c.Reading, nil)
 	return nil
 }
 

@@ -8,6 +8,7 @@ package bmc
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"strings"
@@ -17,7 +18,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -56,6 +56,25 @@ type target struct {
 	address
 	credential [32]byte
 	uuid       string // the record's, which may choose the system
+}
+
+// A subject is a record, with the BMC and the credential that it names.
+type subject struct {
+	record     *musterv1.Instance
+	target     target
+	credential *credential
+}
+
+func (p *Prober) subjectOf(in *musterv1.Instance) (subject, error) {
+	address, err := parseURL(in.Bmc.GetUrl())
+	if err != nil {
+		return subject{}, fmt.Errorf("its URL %w", err)
+	}
+	c, err := p.keyring.get(in.Bmc.Credentials)
+	if err != nil {
+		return subject{}, err
+	}
+	return subject{in, target{address, c.version, in.Hardware.GetSystemUuid()}, c}, nil
 }
 
 type machine struct {
@@ -116,18 +135,11 @@ func (p *Prober) Close() {
 // If this call started a probe, started delivers the result and is then closed. The
 // result may come after Latest has returned. Otherwise started is nil.
 func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool) (_ Reading, started <-chan Reading) {
-	address, err := parseURL(in.Bmc.Url)
-	if err != nil {
-		return Reading{Problem: "its URL " + err.Error()}, nil
-	}
-	credential, err := p.keyring.get(in.Bmc.Credentials)
+	s, err := p.subjectOf(in)
 	if err != nil {
 		return Reading{Problem: err.Error()}, nil
 	}
-	q := &question{
-		record: in, wait: wait, asked: time.Now(),
-		target: target{address, credential.version, in.Hardware.GetSystemUuid()}, credential: credential,
-	}
+	q := &question{subject: s, wait: wait, asked: time.Now()}
 
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
@@ -146,12 +158,10 @@ func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool) (
 
 // A question is one call of Latest.
 type question struct {
-	record     *musterv1.Instance
-	wait       bool
-	asked      time.Time
-	target     target
-	credential *credential
-	started    chan Reading
+	subject
+	wait    bool
+	asked   time.Time
+	started chan Reading
 }
 
 // currentReading starts a probe if one is due. It returns the reading that counts,
@@ -171,8 +181,8 @@ func (p *Prober) currentReading(q *question) (Reading, <-chan struct{}) {
 		}
 		started := make(chan Reading, 1)
 		m.done, q.started = make(chan struct{}), started
-		r := request{address: t.address, credential: q.credential, isMachineUUID: uuidMatcher(t.uuid), lastSystem: m.system}
-		p.running.Go(func() { p.probe(q.record, m, t, r, turns, started) })
+		r := request{lastSystem: m.system}
+		p.running.Go(func() { p.probe(q.subject, m, r, turns, started) })
 	}
 
 	// A failure is still reported while the next attempt is held back or under way.
@@ -199,7 +209,7 @@ func (p *Prober) machine(id string, t target) *machine {
 	return m
 }
 
-func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, r request, turns chan struct{}, result chan<- Reading) {
+func (p *Prober) probe(s subject, m *machine, r request, turns chan struct{}, result chan<- Reading) {
 	defer close(result)
 	defer func() {
 		p.mu.Lock()
@@ -212,29 +222,19 @@ func (p *Prober) probe(in *musterv1.Instance, m *machine, t target, r request, t
 	case <-p.ctx.Done():
 		return
 	}
-	reading, err := p.readAs(t, r)
+	reading, err := p.readAs(s, r)
 	<-turns
 	if p.ctx.Err() != nil {
 		return
 	}
-	current := p.recordResult(in, m, t, reading, err)
+	current := p.recordResult(s, m, reading, err)
 	if current {
 		result <- reading
 	}
 }
 
-// uuidMatcher recognises the record's UUID, or is nil if the record has none. A Node's UUID never chooses
-// among a BMC's systems, since a Node could then have another machine's state stored in its record.
-func uuidMatcher(recorded string) func(string) bool {
-	key := smbios.UUIDKey(recorded)
-	if key == "" {
-		return nil
-	}
-	return func(uuid string) bool { return smbios.UUIDKey(uuid) == key }
-}
-
 // recordResult keeps a probe's result, and reports whether it still counts.
-func (p *Prober) recordResult(in *musterv1.Instance, m *machine, t target, reading Reading, err error) bool {
+func (p *Prober) recordResult(s subject, m *machine, reading Reading, err error) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	result := strings.ToLower(reading.State.String())
@@ -244,7 +244,7 @@ func (p *Prober) recordResult(in *musterv1.Instance, m *machine, t target, readi
 		result = "failed"
 	}
 	p.results.WithLabelValues(result).Inc()
-	if m.target != t {
+	if m.target != s.target {
 		return false
 	}
 	if reading.Began.Before(m.commandedAt) || errors.Is(err, errNotOperator) {
@@ -271,7 +271,7 @@ func (p *Prober) recordResult(in *musterv1.Instance, m *machine, t target, readi
 		m.fail(pause, maxPause)
 	}
 	if err != nil && reading.Problem != m.last.Problem {
-		p.log.Warn("a BMC gives no reading", "instance", in.Name, "problem", reading.Problem)
+		p.log.Warn("a BMC gives no reading", "instance", s.record.Name, "problem", reading.Problem)
 	}
 	m.last, m.last.link = reading, nil
 	return true

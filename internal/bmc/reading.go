@@ -46,8 +46,9 @@ type request struct {
 	auth       *redfishAuth
 	// hasTurn is set if no other probe may try the password meanwhile. Only then may a second way to log in be tried.
 	hasTurn bool
-	// isMachineUUID chooses among several Redfish systems. It is nil if the record has no UUID.
-	isMachineUUID func(string) bool
+	// uuidKey chooses among several Redfish systems. It is empty if the record has no UUID. A Node's UUID never
+	// chooses, since a Node could then have another machine's state stored in its record.
+	uuidKey string
 	// lastSystem is the Redfish system that last had the record's UUID. It is read first, to avoid a search.
 	lastSystem string
 	// control asks for the right to switch power, and leaves the link open.

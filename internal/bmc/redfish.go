@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"path"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -19,56 +22,85 @@ type system struct {
 	answer reply
 }
 
-// A redfishLink finds the machine's system with its first reading, and then stays with that system.
+// A redfishLink makes the authenticated requests of one probe or Connection. It prefers Basic authentication, because
+// a BMC allows only a few sessions, and administrators need them.
+//
+// It finds the machine's system with its first reading, and then stays with that system.
 type redfishLink struct {
-	*redfishClient
-	request request
-	// system is as it was last read.
-	system system
+	request
+	conn         *redfishConn
+	sessionsPath string
+
+	session  *session // nil with Basic authentication
+	loggedIn bool     // the BMC has accepted the password or a session during this probe
+	lastRead system
 }
 
+// openRedfish reads the service root, which needs no password, to learn where sessions are opened.
 func openRedfish(ctx context.Context, r request) (link, error) {
 	if r.scheme == "http" && r.credential.requiresTLS() {
 		return nil, errors.New("its URL is plain HTTP, but its credentials ask for TLS; " +
 			"use redfish://, or other credentials")
 	}
 	conn := newRedfishConn(r.address, r.credential)
-	client, err := newRedfishClient(ctx, conn, r)
+	answer, err := conn.send(ctx, http.MethodGet, "/redfish/v1/", nil, nil)
 	if err != nil {
 		conn.close()
 		return nil, err
 	}
-	return &redfishLink{redfishClient: client, request: r}, nil
+	var root struct {
+		Links struct{ Sessions redfishRef }
+	}
+	_ = answer.decode(&root) // if the root cannot be read, use the usual path for sessions
+
+	l := &redfishLink{request: r, conn: conn, sessionsPath: usualSessionsPath}
+	linked, onThisBMC := conn.resolveLink(answer.path, root.Links.Sessions.link)
+	if onThisBMC && strings.EqualFold(path.Base(linked), "Sessions") {
+		l.sessionsPath = linked
+	}
+	return l, nil
 }
 
+// close ends the session, if there is one, even after ctx has ended.
 func (l *redfishLink) close(ctx context.Context) {
 	defer l.conn.close()
-	l.logOut(ctx)
+	if l.session == nil {
+		return
+	}
+	closed := l.session.close(ctx, l.conn)
+	if !closed {
+		l.auth.keepUnclosed(l.session)
+	}
 }
 
 func (l *redfishLink) read(ctx context.Context) (Reading, error) {
-	l.system = system{}
-	found, err := l.findSystem(ctx, l.request)
+	l.lastRead = system{}
+	found, err := l.findSystem(ctx)
 	if err != nil {
 		return Reading{}, err
 	}
-	l.system, l.request.system = found, found.path
+	l.lastRead, l.request.system = found, found.path
 	reading, err := found.reading()
-	if l.request.isMachineUUID != nil && l.request.isMachineUUID(found.uuid()) {
+	if l.isMachine(found) {
 		reading.system = found.path
 	}
 	return reading, err
 }
 
-func (c *redfishClient) readSystem(ctx context.Context, path string) (found system, err error) {
+func (l *redfishLink) readSystem(ctx context.Context, path string) (found system, err error) {
 	// A chassis or a manager also has a PowerState, but that is not the machine's power state.
 	if !strings.Contains(strings.ToLower(path), "/systems/") {
 		return system{}, fmt.Errorf("%s is not a system; end bmc.url with a path under %s",
 			refusal.Quote(path), systemsPath)
 	}
 	found.path = path
-	found.answer, err = c.get(ctx, path, &found)
+	found.answer, err = l.get(ctx, path, &found)
 	return found, err
+}
+
+// isMachine reports whether a system has the record's UUID.
+func (l *redfishLink) isMachine(s system) bool {
+	return l.uuidKey != "" && smbios.UUIDKey(s.uuid()) == l.uuidKey
 }
 
 func (s system) uuid() string {

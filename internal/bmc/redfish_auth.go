@@ -1,8 +1,12 @@
 package bmc
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
-type authMethod int
+// An authMethod is a way to log in. It is an int32, so that it fits an atomic.Int32.
+type authMethod = int32
 
 const (
 	authUnknown authMethod = iota
@@ -12,25 +16,14 @@ const (
 
 // redfishAuth is the authentication state that the probes of one login share. It is safe for concurrent use.
 type redfishAuth struct {
-	mu sync.Mutex
 	// method is the method that the BMC last accepted. While it is known, probes try no other, because each refusal
 	// counts towards a lockout.
-	method authMethod
+	method atomic.Int32
+
+	mu sync.Mutex
 	// unclosed are the sessions that could not be closed. Later probes reuse them, so that the BMC does not run out
 	// of sessions.
 	unclosed []*session
-}
-
-func (a *redfishAuth) knownMethod() authMethod {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.method
-}
-
-func (a *redfishAuth) setMethod(method authMethod) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.method = method
 }
 
 func (a *redfishAuth) keepUnclosed(s *session) {

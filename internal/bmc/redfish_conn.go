@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -163,20 +162,6 @@ func (r reply) failure() error {
 		return errors.New("it answers with a redirect, which is never followed; " +
 			"give its own address and protocol in bmc.url")
 	default:
-		return &statusError{status: r.status, path: r.path}
+		return fmt.Errorf("it answers %d %s for %s", r.status, http.StatusText(r.status), refusal.Quote(r.path))
 	}
-}
-
-type statusError struct {
-	status int
-	path   string
-}
-
-func (e *statusError) Error() string {
-	return fmt.Sprintf("it answers %d %s for %s", e.status, http.StatusText(e.status), refusal.Quote(e.path))
-}
-
-func hasStatus(err error, statuses ...int) bool {
-	failure, ok := errors.AsType[*statusError](err)
-	return ok && slices.Contains(statuses, failure.status)
 }

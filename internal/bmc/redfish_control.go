@@ -42,7 +42,7 @@ func controlsIn(answer reply) (c controls) {
 }
 
 func (l *redfishLink) send(ctx context.Context, command Command) error {
-	reset, resetType := controlsIn(l.system.answer).Actions.Reset, resetTypes[command]
+	reset, resetType := controlsIn(l.lastRead.answer).Actions.Reset, resetTypes[command]
 	target, isOwn := l.partOfSystem(reset.Target)
 	switch {
 	case reset.Target == "":
@@ -58,19 +58,19 @@ func (l *redfishLink) send(ctx context.Context, command Command) error {
 
 // partOfSystem resolves a link, and reports whether it lies under the system that was read.
 func (l *redfishLink) partOfSystem(link string) (string, bool) {
-	resolved, onThisBMC := l.conn.resolveLink(l.system.path, link)
+	resolved, onThisBMC := l.conn.resolveLink(l.lastRead.path, link)
 	plain := func(uri string) string {
 		uri, _, _ = strings.Cut(uri, "?")
 		uri, _ = url.PathUnescape(uri)
 		return strings.ToLower(path.Clean(uri))
 	}
-	return resolved, onThisBMC && strings.HasPrefix(plain(resolved), plain(l.system.path)+"/")
+	return resolved, onThisBMC && strings.HasPrefix(plain(resolved), plain(l.lastRead.path)+"/")
 }
 
 // bootFromNetwork tries the system itself, and then the places where some vendors want the setting instead.
 func (l *redfishLink) bootFromNetwork(ctx context.Context) error {
-	answer, err := l.patchBoot(ctx, l.system.answer)
-	elsewhere := []string{controlsIn(l.system.answer).Settings.SettingsObject.link, path.Join(l.system.path, "SD")}
+	answer, err := l.patchBoot(ctx, l.lastRead.answer)
+	elsewhere := []string{controlsIn(l.lastRead.answer).Settings.SettingsObject.link, path.Join(l.lastRead.path, "SD")}
 	for _, link := range elsewhere {
 		if err != nil || answer.status != http.StatusBadRequest && answer.status != http.StatusMethodNotAllowed {
 			break
@@ -111,7 +111,7 @@ func (l *redfishLink) write(ctx context.Context, method, target, ifMatch, body s
 	maybeSent := false
 	// The transport calls GotConn on this goroutine, before it writes the request.
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) {
-		if l.system.answer.cameFromPeerOf(got.Conn) {
+		if l.lastRead.answer.cameFromPeerOf(got.Conn) {
 			maybeSent = true
 		} else {
 			got.Conn.Close()

@@ -24,30 +24,30 @@ var errLongList = fmt.Errorf("its list of systems is too long to search, at over
 
 // findSystem reads the machine's system. That is the system that bmc.url names. If it names none, it is the BMC's
 // only system, or else the one that has the record's UUID.
-func (c *redfishClient) findSystem(ctx context.Context, r request) (system, error) {
-	if r.system != "" {
-		return c.readSystem(ctx, r.system)
+func (l *redfishLink) findSystem(ctx context.Context) (system, error) {
+	if l.system != "" {
+		return l.readSystem(ctx, l.system)
 	}
-	if r.lastSystem != "" && r.isMachineUUID != nil {
-		found, err := c.readSystem(ctx, r.lastSystem)
-		moved := hasStatus(err, http.StatusNotFound) || err == nil && !r.isMachineUUID(found.uuid())
+	if l.lastSystem != "" && l.uuidKey != "" {
+		found, err := l.readSystem(ctx, l.lastSystem)
+		moved := found.answer.status == http.StatusNotFound || err == nil && !l.isMachine(found)
 		if !moved {
 			return found, err
 		}
 	}
 
-	list, err := c.listSystems(ctx)
+	list, err := l.listSystems(ctx)
 	switch {
 	case err != nil:
 		return system{}, err
 	case len(list.paths) == 0:
 		return system{}, errors.New("it lists no system of its own")
 	case list.total == 1:
-		return c.readSystem(ctx, list.paths[0])
-	case r.isMachineUUID == nil:
+		return l.readSystem(ctx, list.paths[0])
+	case l.uuidKey == "":
 		return system{}, list.ambiguous("the record has no hardware.systemUuid to choose by")
 	default:
-		return c.searchSystems(ctx, list, r.isMachineUUID)
+		return l.searchSystems(ctx, list)
 	}
 }
 
@@ -59,7 +59,7 @@ type systemList struct {
 }
 
 // listSystems reads every page of the list.
-func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
+func (l *redfishLink) listSystems(ctx context.Context) (systemList, error) {
 	var list systemList
 	seen := map[string]bool{}
 	pagePath := systemsPath
@@ -70,11 +70,11 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 			Next    string `json:"Members@odata.nextLink"`
 			OldNext string `json:"@odata.nextLink"`
 		}
-		if _, err := c.get(ctx, pagePath, &page); err != nil {
+		if _, err := l.get(ctx, pagePath, &page); err != nil {
 			return systemList{}, err
 		}
 		for _, member := range page.Members {
-			path, onThisBMC := c.conn.resolveLink(pagePath, member.link)
+			path, onThisBMC := l.conn.resolveLink(pagePath, member.link)
 			if onThisBMC && !seen[member.link] {
 				list.paths = append(list.paths, path)
 			}
@@ -90,7 +90,7 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 		if next == "" {
 			return list, nil
 		}
-		nextPath, onThisBMC := c.conn.resolveLink(pagePath, next)
+		nextPath, onThisBMC := l.conn.resolveLink(pagePath, next)
 		if !onThisBMC {
 			return systemList{}, errors.New("its list of systems continues on another host, which muster never contacts; " +
 				"end bmc.url with the path of this machine's system")
@@ -103,9 +103,7 @@ func (c *redfishClient) listSystems(ctx context.Context) (systemList, error) {
 // searchSystems finds the system that has the machine's UUID. It reads every system, because two may have the same
 // UUID. It skips a system that cannot be read: for example, a GPU baseboard may not answer while its machine is off.
 // But it stops at the second 403, because some BMCs count each 403 as a wrong password.
-func (c *redfishClient) searchSystems(
-	ctx context.Context, list systemList, isMachineUUID func(string) bool,
-) (system, error) {
+func (l *redfishLink) searchSystems(ctx context.Context, list systemList) (system, error) {
 	var matches []system
 	var failure error
 	forbidden := 0
@@ -113,7 +111,7 @@ func (c *redfishClient) searchSystems(
 		if forbidden == 2 {
 			break
 		}
-		found, err := c.readSystemInHalfTheTime(ctx, path)
+		found, err := l.readSystemInHalfTheTime(ctx, path)
 		switch {
 		case errors.Is(err, errRefused):
 			return system{}, err
@@ -121,9 +119,9 @@ func (c *redfishClient) searchSystems(
 			forbidden++
 			failure = fmt.Errorf("for %s, %w", refusal.Quote(path), err)
 		case err != nil:
-			problem := describeError(err, c.credential)
+			problem := describeError(err, l.credential)
 			failure = cmp.Or(failure, fmt.Errorf("for %s, %s", refusal.Quote(path), problem))
-		case isMachineUUID(found.uuid()):
+		case l.isMachine(found):
 			matches = append(matches, found)
 		}
 	}
@@ -141,11 +139,11 @@ func (c *redfishClient) searchSystems(
 
 // readSystemInHalfTheTime uses at most half of the probe's remaining time. If this system hangs, there is still time
 // to read the others.
-func (c *redfishClient) readSystemInHalfTheTime(ctx context.Context, path string) (system, error) {
+func (l *redfishLink) readSystemInHalfTheTime(ctx context.Context, path string) (system, error) {
 	deadline, _ := ctx.Deadline() // a probe always has one
 	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
-	return c.readSystem(ctx, path)
+	return l.readSystem(ctx, path)
 }
 
 // ambiguous returns the error for a BMC whose systems muster cannot choose between. It lists every system and
