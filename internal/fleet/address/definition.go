@@ -148,10 +148,9 @@ func checkNoOverlap(p *pool, others pools) error {
 // checkNothingStranded refuses an edit after which an address in use would be outside the pool, or closed to its cluster.
 func checkNothingStranded(ix *index, old, next *pool) error {
 	var outside, closed []*entry
-	for e := range ix.within(old.all.Ranges()) {
+	for _, e := range ix.inUse(old) {
 		isShutOut := func(cluster string) bool { return !next.isOpenTo(cluster) }
 		switch {
-		case e.state() == released:
 		case !next.all.Contains(e.ip):
 			outside = append(outside, e)
 		case slices.ContainsFunc(e.clusters(), isShutOut):
@@ -171,12 +170,7 @@ func checkNothingStranded(ix *index, old, next *pool) error {
 const freeThemFirst = "first move or delete such Services, and free reservations with muster address release"
 
 func checkDelete(s *ledger.Snapshot, old *musterv1.AddressPool) error {
-	var inUse []*entry
-	for e := range indexOf(s).within(newPool(s, old).all.Ranges()) {
-		if e.state() != released {
-			inUse = append(inUse, e)
-		}
-	}
+	inUse := indexOf(s).inUse(newPool(s, old))
 	if len(inUse) > 0 {
 		return refusal.New(refusal.WrongState, "the address pool %s is in use: %s; %s", old.Name, enumerate(inUse), freeThemFirst)
 	}

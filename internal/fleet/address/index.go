@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 
@@ -145,6 +146,11 @@ func (ix *index) within(ranges []netipx.IPRange) iter.Seq[*entry] {
 			}
 		}
 	}
+}
+
+// inUse returns the entries of a pool that are allocated or reserved.
+func (ix *index) inUse(p *pool) []*entry {
+	return slices.DeleteFunc(slices.Collect(ix.within(p.all.Ranges())), func(e *entry) bool { return e.state() == released })
 }
 
 // ofService returns the entries that name a Service in any way.

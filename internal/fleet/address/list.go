@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -60,6 +61,21 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 		bytes += proto.Size(a)
 	}
 	return resp, nil
+}
+
+// CountConflicts counts the conflicts in a pool that a caller can list. The pool's own count has those of every cluster.
+func CountConflicts(s *ledger.Snapshot, caller auth.Caller, name string) (count int32) {
+	definition, err := Table.Find(s, caller, name)
+	if err != nil {
+		return 0
+	}
+	p := newPool(s, definition)
+	for _, e := range indexOf(s).inUse(p) {
+		if isVisible(caller, p, e) && len(describe(caller, inventory.IndexOf(s), p, e).Conflicts) > 0 {
+			count++
+		}
+	}
+	return count
 }
 
 // concerns reports whether a cluster uses the address, has reserved it, or had it last.

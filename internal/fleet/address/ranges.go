@@ -1,10 +1,10 @@
 package address
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"math/big"
-	"math/rand/v2"
 	"net/netip"
 	"strings"
 
@@ -122,11 +122,7 @@ func sizeOf(ranges ...netipx.IPRange) *big.Int {
 
 // randomIn returns any address of some ranges, each with the same chance. There must be a range.
 func randomIn(ranges []netipx.IPRange) netip.Addr {
-	offset := new(big.Int)
-	for range 3 { // 64 bits more than an address has, so that the remainder is even enough
-		offset.Lsh(offset, 64).Add(offset, new(big.Int).SetUint64(rand.Uint64()))
-	}
-	offset.Mod(offset, sizeOf(ranges...))
+	offset, _ := rand.Int(rand.Reader, sizeOf(ranges...)) // that reader never fails
 	for offset.Cmp(sizeOf(ranges[0])) >= 0 {
 		offset.Sub(offset, sizeOf(ranges[0]))
 		ranges = ranges[1:]

@@ -91,9 +91,10 @@ func (s Service) describePool(caller auth.Caller, p *pool, err error) (*musterv1
 
 // describePools returns the pools with their fields that are output only.
 func describePools(s *ledger.Snapshot, caller auth.Caller, some pools, now time.Time) (described []*musterv1.AddressPool) {
-	for i, status := range statuses(s, some, now) {
-		p := proto.CloneOf(some[i].AddressPool)
-		p.Paused, p.Status = some[i].state.GetPaused(), status
+	ofMachines := machineAddresses(s, some)
+	for _, each := range some {
+		p := proto.CloneOf(each.AddressPool)
+		p.Paused, p.Status = each.state.GetPaused(), each.status(indexOf(s), ofMachines, now)
 		if caller.Cluster != "" {
 			p.Clusters = slices.DeleteFunc(p.Clusters, func(name string) bool { return name != caller.Cluster && name != allClusters })
 		}

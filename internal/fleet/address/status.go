@@ -12,8 +12,9 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// statuses returns the status of each of some pools. It reads every record once, however many pools there are.
-func statuses(s *ledger.Snapshot, some pools, now time.Time) (all []*musterv1.AddressPoolStatus) {
+// machineAddresses returns the addresses in some pools that records have. The value is true if the machine is live.
+// It reads every record once, however many pools there are.
+func machineAddresses(s *ledger.Snapshot, some pools) map[netip.Addr]bool {
 	if len(some) == 0 {
 		return nil
 	}
@@ -22,7 +23,7 @@ func statuses(s *ledger.Snapshot, some pools, now time.Time) (all []*musterv1.Ad
 		builder.AddSet(p.all)
 	}
 	inPools, _ := builder.IPSet()
-	ofMachines := map[netip.Addr]bool{} // the value is true if the machine is live
+	ofMachines := map[netip.Addr]bool{}
 	for r := range inventory.IndexOf(s).All() {
 		for _, ip := range record.IPs(r.Instance) {
 			if inPools.Contains(ip) {
@@ -30,10 +31,7 @@ func statuses(s *ledger.Snapshot, some pools, now time.Time) (all []*musterv1.Ad
 			}
 		}
 	}
-	for _, p := range some {
-		all = append(all, p.status(indexOf(s), ofMachines, now))
-	}
-	return all
+	return ofMachines
 }
 
 func (p *pool) status(ix *index, ofMachines map[netip.Addr]bool, now time.Time) *musterv1.AddressPoolStatus {

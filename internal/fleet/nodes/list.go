@@ -25,10 +25,11 @@ func (s *Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Li
 	if err != nil {
 		return nil, err
 	}
-	v, err := s.view(ctx, caller)
+	snapshot, err := s.ledger.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
+	v := NewView(snapshot, caller, s.now())
 	candidates, err := v.candidates(req, start.Name)
 	if err != nil {
 		return nil, err

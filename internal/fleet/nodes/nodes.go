@@ -81,6 +81,12 @@ type cluster struct {
 	digest uint64
 }
 
+// count adds a Node to the totals if change is +1, and takes it away if change is -1.
+func (c *cluster) count(n *musterv1.Node, change int) {
+	c.nodes += change
+	c.digest ^= n.Hash
+}
+
 // reports is the bucket, as of one snapshot.
 type reports struct {
 	clusters *btree.Map[string, cluster]
@@ -146,8 +152,7 @@ func (r *reports) applyNode(c *cluster, key string, value []byte) error {
 }
 
 func (r *reports) count(c *cluster, n *musterv1.Node, change int) {
-	c.nodes += change
-	c.digest ^= n.Hash
+	c.count(n, change)
 	if n.InstanceId == "" {
 		r.withoutID += change
 	}

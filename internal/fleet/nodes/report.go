@@ -86,17 +86,13 @@ func (r *report) plan(stored *reports, now time.Time) (*musterv1.ReportNodesResp
 // planNodes returns the ops that are still to be made, and the cluster's totals after them.
 func (r *report) planNodes(stored *reports, old cluster, now time.Time) (ops []store.Op, after cluster, _ error) {
 	after = old
-	remove := func(n *musterv1.Node) {
-		after.nodes--
-		after.digest ^= n.Hash
-	}
 	if r.Replaces != nil {
 		for n := range withPrefix(stored.nodes, keyOf(r.cluster, ""), keyOf(r.cluster, r.Replaces.After)) {
 			if r.Replaces.Through != "" && n.Name > r.Replaces.Through {
 				break
 			}
 			if _, listed := r.wanted[n.Name]; !listed && n.Name != r.Replaces.After {
-				remove(n)
+				after.count(n, -1)
 				ops = append(ops, store.Op{Bucket: Bucket, Key: keyOf(r.cluster, n.Name)})
 			}
 		}
@@ -112,11 +108,10 @@ func (r *report) planNodes(stored *reports, old cluster, now time.Time) (ops []s
 			continue
 		}
 		if found {
-			remove(was)
+			after.count(was, -1)
 		}
 		if next != nil {
-			after.nodes++
-			after.digest ^= next.Hash
+			after.count(next, +1)
 			next.Cluster, next.Name, next.ObserveTime = "", "", timestamppb.New(now) // the key has the names
 			var err error
 			if op.Value, err = proto.Marshal(next); err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/store"
@@ -52,14 +51,6 @@ func (s *Service) checkRate(cluster string) error {
 			"a cluster may send %d reports a second; wait, and send more Nodes in each", reportsPerSecond)
 	}
 	return nil
-}
-
-func (s *Service) view(ctx context.Context, caller auth.Caller) (*View, error) {
-	snapshot, err := s.ledger.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return NewView(snapshot, caller, s.now()), nil
 }
 
 // writeAll commits the ops that plan returns. If they do not fit into one commit, it commits

@@ -62,9 +62,7 @@ func (v *View) Silence() map[string]bool {
 }
 
 // sees is stricter than auth.Caller.Sees: the Nodes of a shim without a cluster are not shared with other clusters.
-func (v *View) sees(cluster string) bool {
-	return v.caller.Cluster == "" || v.caller.Cluster == cluster
-}
+func (v *View) sees(cluster string) bool { return v.caller.Owns(cluster) }
 
 func (v *View) silent(cluster string) bool {
 	c, _ := v.reports.clusters.Get(cluster)

@@ -63,6 +63,11 @@ func (g *group) member(id string) (*member, error) {
 		g.pool.Name, refusal.Quote(id))
 }
 
+// where returns some of the members, in order of name.
+func (g *group) where(keep func(*member) bool) []*member {
+	return slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !keep(m) })
+}
+
 // update changes a pool's states in one commit. change may run more than once, and must not keep the group.
 func update[T any](ctx context.Context, s Service, caller auth.Caller, name string, validateOnly bool,
 	change func(*group) (T, error),
@@ -78,7 +83,7 @@ func update[T any](ctx context.Context, s Service, caller auth.Caller, name stri
 		if err != nil {
 			return none, err
 		}
-		moved = slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return m.row.GetState() == m.original.GetState() })
+		moved = g.where(func(m *member) bool { return m.row.GetState() != m.original.GetState() })
 		return result, g.save(tx)
 	})
 	if err != nil || validateOnly {
@@ -99,10 +104,7 @@ func (g *group) save(tx *changelog.Tx) error {
 		}
 		tx.Write(op)
 	}
-	for _, m := range g.members {
-		if !m.changed() {
-			continue
-		}
+	for _, m := range g.where((*member).changed) {
 		op, err := memberStates.Put(m.Id, m.row)
 		if err != nil {
 			return err

@@ -68,12 +68,8 @@ func (g *group) choose(m *member) {
 }
 
 // unsentStarts returns the starting members for which no command has been sent, the one with the latest turn first.
-func (g *group) unsentStarts() (unsent []*member) {
-	for _, m := range g.members {
-		if m.state() == starting && m.command() == nil {
-			unsent = append(unsent, m)
-		}
-	}
+func (g *group) unsentStarts() []*member {
+	unsent := g.where(func(m *member) bool { return m.state() == starting && m.command() == nil })
 	slices.SortStableFunc(unsent, func(a, b *member) int {
 		return b.progress().GetTurnTime().AsTime().Compare(a.progress().GetTurnTime().AsTime())
 	})

@@ -39,14 +39,7 @@ func (g *group) describe() *musterv1.MachinePool {
 }
 
 // size is the autoscaler's target size.
-func (g *group) size() (size int) {
-	for _, m := range g.members {
-		if m.counted() {
-			size++
-		}
-	}
-	return size
-}
+func (g *group) size() int { return len(g.where((*member).counted)) }
 
 // room is how many members may be started now.
 func (g *group) room() int {
@@ -88,13 +81,7 @@ func (g *group) problems() (problems []string) {
 }
 
 func (g *group) namesOf(keep func(*member) bool) string {
-	var kept []*member
-	for _, m := range g.members {
-		if keep(m) {
-			kept = append(kept, m)
-		}
-	}
-	return inventory.Enumerate(kept, (*member).GetName)
+	return inventory.Enumerate(g.where(keep), (*member).GetName)
 }
 
 // template returns what every member that may be started would give its Node.

@@ -71,12 +71,8 @@ func (g *group) whyNotStartable(m *member) string {
 
 // usableSpares returns the members that may be started. The one that has been off longest is first, which
 // levels wear and keeps the kubelets' certificates fresh.
-func (g *group) usableSpares() (spares []*member) {
-	for _, m := range g.members {
-		if m.state() == spare && g.whyNotStartable(m) == "" {
-			spares = append(spares, m)
-		}
-	}
+func (g *group) usableSpares() []*member {
+	spares := g.where(func(m *member) bool { return m.state() == spare && g.whyNotStartable(m) == "" })
 	slices.SortStableFunc(spares, func(a, b *member) int { return a.since().Compare(b.since()) })
 	return spares
 }

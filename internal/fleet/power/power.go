@@ -121,7 +121,7 @@ func (s *Service) read(ctx context.Context, in *musterv1.Instance, uuid string, 
 	latest, started := s.Prober.Latest(ctx, in, wait)
 	keep := func() {
 		if reading, ok := <-started; ok {
-			s.store(ctx, auth.Caller{Name: token.BMCActor}, in, rejectWrongBMC(uuid, reading))
+			s.Keep(ctx, auth.Caller{Name: token.BMCActor}, in, rejectWrongBMC(uuid, reading))
 		}
 	}
 	if len(started) > 0 {
@@ -143,9 +143,9 @@ func rejectWrongBMC(uuid string, reading bmc.Reading) bmc.Reading {
 		"it is the wrong BMC, since its machine has the UUID %s and not %s; correct bmc.url or hardware.systemUuid", reported, uuid)}
 }
 
-// store writes a change of state, unless the record has changed since the BMC was asked. It returns the record as it
-// is then. The history names the cause as the actor. store goes on even if ctx ends.
-func (s *Service) store(ctx context.Context, cause auth.Caller, asked *musterv1.Instance, reading bmc.Reading) *musterv1.Instance {
+// Keep stores a change of state, unless the record has changed since the BMC was asked. The reading must be from the
+// record's own BMC. Keep returns the record as it is then, and goes on even if ctx ends. The history names the cause.
+func (s *Service) Keep(ctx context.Context, cause auth.Caller, asked *musterv1.Instance, reading bmc.Reading) *musterv1.Instance {
 	// decide returns nil if there is nothing to store.
 	decide := func(ix *inventory.Index) (*inventory.Record, *musterv1.Power) {
 		old, state := ix.First(record.ByID.Of(record.Fold(asked.Id)), inventory.All), reading.State

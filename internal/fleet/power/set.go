@@ -49,11 +49,6 @@ func Result(command bmc.Command) musterv1.Power_State {
 	return musterv1.Power_OFF
 }
 
-// Keep stores the state of a reading that has passed a Guard.
-func (s *Service) Keep(ctx context.Context, cause auth.Caller, in *musterv1.Instance, reading bmc.Reading) {
-	s.store(ctx, cause, in, reading)
-}
-
 // A switching is one request to switch a machine.
 type switching struct {
 	*Service
@@ -103,7 +98,7 @@ func (s *Service) Set(ctx context.Context, caller auth.Caller, req *musterv1.Set
 		return nil, sw.refuse(errors.New("it is already on; to boot it from the network now, use a power cycle"))
 	case req.ValidateOnly:
 	case unchanged:
-		s.store(ctx, sw.caller, sw.record, sw.bmc.Reading)
+		s.Keep(ctx, sw.caller, sw.record, sw.bmc.Reading)
 	case isCycle:
 		err = sw.cycle(ctx)
 	default:
@@ -203,7 +198,7 @@ func (sw *switching) sendAndWait(ctx context.Context, command bmc.Command) error
 		mayHaveRun := sendErr == nil || errors.Is(sendErr, bmc.ErrUnanswered)
 		switch {
 		case err == nil && sw.bmc.Reading.State == Result(command):
-			sw.record = sw.store(ctx, sw.caller, sw.record, sw.bmc.Reading)
+			sw.record = sw.Keep(ctx, sw.caller, sw.record, sw.bmc.Reading)
 			return nil
 		case !mayHaveRun && (err != nil || !errors.Is(sendErr, bmc.ErrBusy)):
 			return sw.refuse(OfBMC(sendErr))

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"context"
 	"strconv"
 	"sync"
 	"time"
@@ -33,7 +32,7 @@ func (s Service) Collector() prometheus.Collector {
 		mu.Lock()
 		defer mu.Unlock()
 		if began := time.Now(); !began.Before(surveyAgainAt) {
-			last, _ = s.survey(context.Background(), s.Ledger.Latest(), auth.Caller{}) // only a confined caller's can fail
+			last = s.survey(s.Ledger.Latest(), auth.Caller{})
 			surveyAgainAt = began.Add(100 * time.Since(began))
 		}
 		last.collect(metrics)

@@ -28,10 +28,7 @@ func (s Service) Get(ctx context.Context, caller auth.Caller, _ *musterv1.GetSta
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.survey(ctx, snapshot, caller)
-	if err != nil {
-		return nil, err
-	}
+	found := s.survey(snapshot, caller)
 	return &musterv1.GetStatusResponse{
 		Attention: found.items(), Clusters: found.Clusters, AddressPools: found.AddressPools, Sources: found.Sources,
 	}, nil
@@ -49,30 +46,11 @@ func (s Service) ListClusters(ctx context.Context, caller auth.Caller, _ *muster
 func (s Service) count(snapshot *ledger.Snapshot, caller auth.Caller) *musterv1.ListClustersResponse {
 	counts := &musterv1.ListClustersResponse{
 		Clusters:     nodes.NewView(snapshot, caller, s.Now()).Clusters(),
-		AddressPools: s.addresses().Summaries(caller),
+		AddressPools: address.Service{Ledger: s.Ledger, Now: s.Now}.Summaries(caller),
 		Sources:      source.Describe(snapshot, caller, s.Now()),
 	}
 	for _, each := range counts.Sources {
 		each.Fields = nil
 	}
 	return counts
-}
-
-func (s Service) addresses() address.Service { return address.Service{Ledger: s.Ledger, Now: s.Now} }
-
-// countConflicts counts the conflicts that a caller can list. The pool's own count has those of every cluster.
-func (s Service) countConflicts(ctx context.Context, caller auth.Caller, p *musterv1.AddressPool) (count int32, _ error) {
-	if caller.Cluster == "" || p.Status.Conflicts == 0 {
-		return p.Status.Conflicts, nil
-	}
-	req := &musterv1.ListAddressesRequest{Pool: p.Name, Conflicts: true}
-	for more := true; more; more = req.PageToken != "" {
-		page, err := s.addresses().List(ctx, caller, req)
-		if err != nil {
-			return 0, err
-		}
-		count += int32(len(page.Addresses))
-		req.PageToken = page.NextPageToken
-	}
-	return count, nil
 }

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"net/url"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -26,7 +26,7 @@ type survey struct {
 	byKind  map[*kind][]*musterv1.Attention
 }
 
-func (s Service) survey(ctx context.Context, snapshot *ledger.Snapshot, caller auth.Caller) (*survey, error) {
+func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 	reports, pools := nodes.NewView(snapshot, caller, s.Now()), s.Pools.View(snapshot, caller)
 	found := &survey{
 		ListClustersResponse: s.count(snapshot, caller), silence: reports.Silence(),
@@ -52,16 +52,16 @@ func (s Service) survey(ctx context.Context, snapshot *ledger.Snapshot, caller a
 		found.addMachinePool(p)
 	}
 	for _, p := range found.AddressPools {
-		conflicts, err := s.countConflicts(ctx, caller, p)
-		if err != nil {
-			return nil, err
+		conflicts := p.Status.Conflicts
+		if caller.Cluster != "" && conflicts > 0 {
+			conflicts = address.CountConflicts(snapshot, caller, p.Name)
 		}
 		found.addAddressPool(p, conflicts)
 	}
 	for _, source := range found.Sources {
 		found.addSource(source, s.Now())
 	}
-	return found, nil
+	return found
 }
 
 func (s *survey) items() (all []*musterv1.Attention) {
