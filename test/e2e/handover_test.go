@@ -17,7 +17,7 @@ func withTwoRunningNodes(t *testing.T, domain string) *world {
 func (w *world) importProviderIDs(a, b int) {
 	w.Helper()
 	w.writeFile("ids.csv", fmt.Sprintf("name,zone,ip,providerId\na,za,192.0.2.1,metal://%d\nb,zb,192.0.2.2,metal://%d\n", a, b))
-	w.run("import", "ids.csv")
+	w.run("import", "ids.csv", "--force") // the guard would refuse these mistakes
 }
 
 func TestSwappingProviderIDsByMistakeChangesNoNode(t *testing.T) {
@@ -51,7 +51,7 @@ func TestOneMistypedProviderIDCanBeCorrected(t *testing.T) {
 	w.run("add", "a", "--ip", "192.0.2.1", "--ip", "2001:db8::1", "--provider-id", "metal://2", "--label", "gpu=1", "--taint", "ml=1:NoSchedule")
 	w.awaitAddresses("b", "192.0.2.1 2001:db8::1 b")
 
-	w.run("set", "a", "--provider-id", "metal://1")
+	w.run("set", "a", "--provider-id", "metal://1", "--force")
 	w.awaitEvent("a", "InstanceInUse", "Node b has followed that record", `register that Node with the providerId "metal://2"`)
 
 	w.run("add", "b", "--ip", "192.0.2.2", "--provider-id", "metal://2")

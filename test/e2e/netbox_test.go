@@ -223,7 +223,7 @@ func checkFailures(n *source) {
 		{hides("dcim/devices", "virtualization/virtual-machines"), "", "error: .*lists no machine"},
 		{hides("dcim/devices"), "--force", "10 records of this source are not in the listing.*1 unchanged"},
 		{hides("dcim/interfaces", "dcim/sites"), "--force", "regions stay as they are.*MACs stay as they are.*11 unchanged"},
-		{func(s *netboxsim.State) { s.Machines = all[8:] }, "", "error: nothing was changed: this would retire.* 8 of 11"},
+		{func(s *netboxsim.State) { s.Machines = all[8:] }, "", "error: nothing was changed, because this disturbs many machines"},
 		{func(s *netboxsim.State) {
 			s.Machines = all[1:]
 			s.Intercept = func(w http.ResponseWriter, r *http.Request) bool {

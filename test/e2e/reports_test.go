@@ -127,5 +127,5 @@ func TestCommandsWarnAboutNodesThatTheyCannotSeeOrWouldStrand(t *testing.T) {
 	w.reportNodes(`{"name": "n1", "providerId": "muster://n1-id", "ready": true, "outcome": "MANAGED"}`)
 	w.says("nodes --outcome frozen", `^No Nodes found.\n$`)
 	w.run("retire", "n1")
-	w.says("purge n1 --dry-run", "n1 still has the Node n1")
+	w.says("purge n1 --dry-run", "error: n1: its Node n1 .* still exists")
 }
