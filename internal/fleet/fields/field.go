@@ -13,7 +13,10 @@ import (
 	"strings"
 	"unicode"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A Field is a part of a record that can be written as one piece of text.
@@ -44,8 +47,8 @@ type Field struct {
 
 	// set stores a value. For a list, it adds one item.
 	set func(in *record, value string) error
-	// edit applies the values of a list's flag. By default they replace the list.
-	edit func(in *record, values []string) error
+	// setKey is for a field that is written key by key. It reads one value of the flag, such as KEY=VALUE.
+	setKey func(in *record, item string) error
 	// diff returns the two sides of a change, which are equal if there is none.
 	diff func(a, b *record) (before, after string)
 
@@ -108,7 +111,7 @@ func (f *Field) store(in *record, value string) error {
 func (f *Field) IsList() bool { return f.list != nil }
 
 // IsRepeatable reports whether the field's flag may be given several times.
-func (f *Field) IsRepeatable() bool { return f.IsList() || f.edit != nil }
+func (f *Field) IsRepeatable() bool { return f.IsList() || f.setKey != nil }
 
 // Cell returns the field's text for a table.
 func (f *Field) Cell(in *record) string {
@@ -133,54 +136,55 @@ func (f *Field) SetCell(in *record, cell string) error {
 
 // Replace makes a table's text the field's whole value.
 func (f *Field) Replace(in *record, cell string) error {
-	if f.Path == "addresses" { // the other types stay
-		return f.edit(in, strings.FieldsFunc(cell, isSeparator))
+	given := new(record)
+	if cell != "" {
+		if err := f.SetCell(given, cell); err != nil {
+			return err
+		}
 	}
-	if f.clear(in); cell == "" {
+	if f.Path != "addresses" {
+		f.clear(in)
+		proto.Merge(in, given)
 		return nil
 	}
-	return f.SetCell(in, cell)
+	// The new addresses take the place of the old ones of their type, and the other types stay.
+	isReplaced := func(a *musterv1.Address) bool { return len(f.list(&record{Addresses: []*musterv1.Address{a}})) > 0 }
+	at := slices.IndexFunc(in.Addresses, isReplaced)
+	if at < 0 {
+		at = len(in.Addresses)
+	}
+	in.Addresses = slices.Insert(slices.DeleteFunc(in.Addresses, isReplaced), at, given.Addresses...)
+	return nil
 }
 
 func isSeparator(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) }
 
-// SetFlag changes the field as its flag's values say. A field that is not a list takes one value.
-func (f *Field) SetFlag(in *record, values ...string) error {
-	if f.edit != nil {
-		return f.edit(in, values)
-	}
-	f.clear(in)
-	for _, value := range values {
-		if err := f.store(in, value); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // ReadFlag turns the values of the field's flag into what a write sets, and what it clears.
 // A field that is not a list takes one value.
 func (f *Field) ReadFlag(set *record, values ...string) (clear []string, _ error) {
-	switch f.Path {
-	case "labels", "taints", "variables":
+	if f.setKey == nil {
 		for _, value := range values {
-			key, removes := strings.CutSuffix(value, "-")
-			if f.Path == "taints" {
-				taint := parseTaint(key)
-				key = strings.TrimSuffix(taint.Key+":"+taint.Effect, ":")
-			}
-			if removes && !strings.Contains(key, "=") {
-				clear = append(clear, f.Path+"."+key)
-			} else if value == "" && f.Path == "variables" {
-				clear = append(clear, f.Path)
+			if err := f.store(set, value); err != nil {
+				return nil, err
 			}
 		}
-	case "addresses":
-		clear = []string{f.Column}
-	default:
-		clear = []string{f.Path}
+		return []string{f.Column}, nil
 	}
-	return clear, f.SetFlag(set, values...)
+	for _, item := range values {
+		key, removes := strings.CutSuffix(item, "-")
+		if f.Path == "taints" { // kubectl takes KEY=VALUE:EFFECT- too
+			taint := parseTaint(key)
+			key = strings.TrimSuffix(taint.Key+":"+taint.Effect, ":")
+		}
+		if item == "" && f.Path == "variables" {
+			clear = append(clear, f.Path)
+		} else if removes && !strings.Contains(key, "=") {
+			clear = append(clear, f.Path+"."+key)
+		} else if err := f.setKey(set, item); err != nil {
+			return nil, err
+		}
+	}
+	return clear, nil
 }
 
 // Columns are the fields that have a column, in the order of an export.
@@ -193,4 +197,41 @@ func ClearOutputOnly(in *record) {
 			f.clear(in)
 		}
 	}
+}
+
+// Diff describes, for people, how two versions of a record differ. Its size is
+// bounded however large they are, since it is what the history stores.
+func Diff(a, b *musterv1.Instance) (changes []*musterv1.FieldChange) {
+	for _, f := range All {
+		var before, after string
+		switch {
+		case f.diff != nil:
+			before, after = f.diff(a, b)
+		case f.text != nil:
+			before, after = f.text(a), f.text(b)
+		case f.list != nil:
+			before, after = diffLists(f.list(a), f.list(b))
+		}
+		if before != after {
+			changes = append(changes, &musterv1.FieldChange{Field: f.Path, OldValue: clip(before), NewValue: clip(after)})
+		}
+	}
+	return changes
+}
+
+func diffLists(a, b []string) (before, after string) {
+	if slices.Equal(a, b) {
+		return "", ""
+	}
+	return strings.Join(a, ","), strings.Join(b, ",")
+}
+
+func noDiff(_, _ *record) (before, after string) { return "", "" }
+
+func clip(value string) string {
+	const maxText = 512
+	if len(value) > maxText {
+		return strings.ToValidUTF8(value[:maxText], "") + "…"
+	}
+	return value
 }

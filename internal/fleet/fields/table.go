@@ -51,9 +51,9 @@ var All = resolve([]*Field{
 	{Path: "hardware.macs", Column: "macs", Headings: "mac macaddress macaddresses macaddr hardwaremacs",
 		list: func(in *record) []string { return in.Hardware.GetMacs() },
 		Flag: "mac", Usage: "MAC `addresses`"},
-	{Path: "labels", Column: "labels", list: labelItems, set: addLabel, edit: editLabels, diff: diffLabels,
+	{Path: "labels", Column: "labels", list: labelItems, set: addLabel, setKey: addLabel, diff: diffLabels,
 		Flag: "label", Usage: "`KEY=VALUE` sets a label, KEY- removes it"},
-	{Path: "taints", Column: "taints", list: taintItems, set: addTaint, edit: editTaints,
+	{Path: "taints", Column: "taints", list: taintItems, set: addTaint, setKey: addTaintFlag,
 		Flag: "taint", Usage: "`KEY[=VALUE]:EFFECT` sets a taint, KEY[:EFFECT]- removes it"},
 	{Path: "providerId", Column: "providerId", text: (*record).GetProviderId,
 		Flag: "provider-id", Usage: "the providerID that the Node already has (default muster://ID)"},
@@ -81,7 +81,7 @@ var All = resolve([]*Field{
 	{Path: "maintenance", Column: "maintenance", OnlyFromExport: true, text: maintenanceText, set: setMaintenance},
 	{Path: "pool", Column: "pool", OnlyFromExport: true, text: (*record).GetPool,
 		Flag: "pool", Usage: "the `name` of the machine pool in which an autoscaler may switch it on and off"},
-	{Path: "variables", Column: "variables", OnlyFromExport: true, text: variablesText, set: addVariables, edit: editVariables,
+	{Path: "variables", Column: "variables", OnlyFromExport: true, text: variablesText, set: addVariables, setKey: addVariableFlag,
 		diff: diffVariables, Flag: "variable", Usage: "`NAME=VALUE` sets a variable for boot templates, NAME- removes it"},
 	{Path: "network.uplinks", Column: "uplinks", OnlyFromExport: true, list: func(in *record) []string { return in.Network.GetUplinks() },
 		Flag: "uplink", Usage: "the `MACs` of the NICs that carry its addresses; several make a bond"},
@@ -158,4 +158,39 @@ func setMaintenance(in *record, text string) error {
 		return fmt.Errorf(`%s is not valid; use "no", "yes" or "yes: REASON"`, refusal.Quote(text))
 	}
 	return nil
+}
+
+// Addresses returns a record's addresses of one type, such as InternalIP.
+func Addresses(in *record, addressType string) (all []string) {
+	for _, a := range in.Addresses {
+		if a.Type == addressType {
+			all = append(all, a.Address)
+		}
+	}
+	return all
+}
+
+// addressesOfType completes the entry for one type of address.
+func addressesOfType(addressType string, f Field) *Field {
+	f.Path, f.diff = "addresses", noDiff
+	f.list = func(in *record) []string { return Addresses(in, addressType) }
+	f.set = func(in *record, address string) error {
+		in.Addresses = append(in.Addresses, &musterv1.Address{Type: addressType, Address: address})
+		return nil
+	}
+	return &f
+}
+
+func diffAddresses(a, b *record) (before, after string) { return addressesText(a), addressesText(b) }
+
+func addressesText(in *record) string {
+	var parts []string
+	for _, a := range in.Addresses {
+		if a.Type == "InternalIP" {
+			parts = append(parts, a.Address)
+		} else {
+			parts = append(parts, a.Type+"="+a.Address)
+		}
+	}
+	return strings.Join(parts, ",")
 }

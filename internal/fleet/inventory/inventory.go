@@ -38,9 +38,6 @@ func (inv *Inventory) Read(ctx context.Context) (*Index, error) {
 	return IndexOf(snapshot), nil
 }
 
-// Latest returns the records without asking the store. They may lack another replica's last writes.
-func (inv *Inventory) Latest() *Index { return IndexOf(inv.ledger.Latest()) }
-
 // Get returns one record.
 func (inv *Inventory) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetInstanceRequest) (*musterv1.Instance, error) {
 	ix, err := inv.Read(ctx)

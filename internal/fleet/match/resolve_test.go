@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -95,7 +96,7 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 			for i, record := range c.records {
 				f.Seed(fmt.Sprintf("{'id':'r%d',%s}", i, expand(record)))
 			}
-			v, err := match.Resolve(f.Inventory.Latest(), fleettest.Tester, fleettest.Parse(t, new(musterv1.ResolveNodeRequest), "{'cluster':'a',"+expand(c.node)+"}"))
+			v, err := match.Resolve(inventory.IndexOf(f.Ledger.Latest()), fleettest.Tester, fleettest.Parse(t, new(musterv1.ResolveNodeRequest), "{'cluster':'a',"+expand(c.node)+"}"))
 			fleettest.Must(t, err)
 			got := strings.TrimSuffix(fmt.Sprint(v.Outcome, " ", v.Instance.GetId(), " ", v.Evidence), "  []")
 			if v.Corroborated {
@@ -111,7 +112,7 @@ func TestWhichMachineIsThisNode(t *testing.T) {
 func TestResolveRefusesNonsense(t *testing.T) {
 	f := fleettest.Open(t)
 	for req, want := range map[string]string{`{}`: "name: is required", `{'nodeIps':['x']}`: `nodeIps[0]: "x" is not an IP`} {
-		_, err := match.Resolve(f.Inventory.Latest(), fleettest.Tester, fleettest.Parse(t, new(musterv1.ResolveNodeRequest), req))
+		_, err := match.Resolve(inventory.IndexOf(f.Ledger.Latest()), fleettest.Tester, fleettest.Parse(t, new(musterv1.ResolveNodeRequest), req))
 		fleettest.Refused(t, err, refusal.Invalid, want)
 	}
 }

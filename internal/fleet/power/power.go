@@ -161,7 +161,7 @@ func (s *Service) Keep(ctx context.Context, cause auth.Caller, asked *musterv1.I
 		return old, &musterv1.Power{State: state, Source: musterv1.Power_BMC}
 	}
 	// Most readings change nothing, and need not wait for a turn to write.
-	if old, _ := decide(inventory.New(s.Ledger).Latest()); old == nil {
+	if old, _ := decide(inventory.IndexOf(s.Ledger.Latest())); old == nil {
 		return asked
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)

@@ -5,9 +5,17 @@ package gate
 import (
 	"context"
 	"log/slog"
+	"net/http"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
@@ -143,4 +151,49 @@ func (c *Call) readChange() error {
 		c.Log("reason", reason)
 	}
 	return nil
+}
+
+// IsLoopback reports whether a host is this machine.
+func IsLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// CheckNotForged protects a daemon without tokens from web pages in the developer's browser.
+// A page's requests carry the page's Origin, or with DNS rebinding its Host.
+func (g *Gate) CheckNotForged(r *http.Request) error {
+	if !g.Dev {
+		return nil
+	}
+	if !IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
+		return status.Error(codes.PermissionDenied, "Host: a --dev daemon answers only to localhost and loopback addresses")
+	}
+	if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host {
+		return status.Error(codes.PermissionDenied, "Origin: a --dev daemon answers no web page; leave the header out")
+	}
+	return nil
+}
+
+// Metrics count the requests. Anyone may read them, so no label holds a value from a record.
+type Metrics struct {
+	requests *prometheus.CounterVec
+	duration *prometheus.HistogramVec
+	streams  *prometheus.GaugeVec
+}
+
+// NewMetrics registers the metrics.
+func NewMetrics(registry prometheus.Registerer) Metrics {
+	auto := promauto.With(registry)
+	return Metrics{
+		requests: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "muster_requests_total", Help: "Finished calls, by protocol, RPC and status code.",
+		}, []string{"protocol", "method", "code"}),
+		duration: auto.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "muster_request_duration_seconds", Help: "How long calls took, other than streams.",
+			Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
+		}, []string{"method"}),
+		streams: auto.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "muster_open_streams", Help: "Streams now open, such as watches, by RPC.",
+		}, []string{"method"}),
+	}
 }
