@@ -117,7 +117,7 @@ func TestANewBoardReplacesTheOld(t *testing.T) {
 		t.Fatalf("got %v", resp)
 	}
 	// Meanwhile the pending record does not get in the Node's way.
-	v, err := match.Resolve(f.Inventory.Latest(), enroller, &musterv1.ResolveNodeRequest{Name: "n1", SystemUuid: fmt.Sprintf("a%031d", 2)})
+	v, err := match.Resolve(inventory.IndexOf(f.Ledger.Latest()), enroller, &musterv1.ResolveNodeRequest{Name: "n1", SystemUuid: fmt.Sprintf("a%031d", 2)})
 	if fleettest.Must(t, err); v.Instance.GetId() != "i" {
 		t.Errorf("got %v", v)
 	}

@@ -56,6 +56,12 @@ func (c *Call) LogSubject(ctx context.Context, req, resp any, err error) {
 		GetId() string
 		GetName() string
 	}
+	if edit, _ := resp.(*musterv1.EditInstancesResponse); edit != nil {
+		c.Log("changed", edit.Impact.Machines, "refused", edit.Impact.Refused)
+		if len(edit.Results) == 1 {
+			resp = edit.Results[0]
+		}
+	}
 	if r, ok := resp.(record); ok && err == nil {
 		c.Log("instance", r.GetName(), "id", r.GetId())
 	} else if r, ok := req.(interface{ GetRef() string }); ok {
