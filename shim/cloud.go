@@ -137,13 +137,13 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 	c.nodes = nodesync.New(env, c.filter, c.guard, int(flags.NodeController.ConcurrentNodeSyncs))
 	c.failover = failover.New(env, c.nodes.Plan, lifecycle.NodeMonitorPeriod.Duration, int(lifecycle.ConcurrentNodeLifecycleSyncs))
 	reporter := reports.New(env, c.nodes.LastSync)
-	c.nodes.AfterSync(reporter.Queue)
-	c.nodes.OnConnect(reporter.DaemonConnected)
+	c.nodes.AfterSync = append(c.nodes.AfterSync, reporter.Queue)
+	c.nodes.OnConnect = reporter.DaemonConnected
 	all := []func(context.Context){c.nodes.Run, c.failover.Run, reporter.Run}
 
 	if c.planner.ApproveServingCerts {
 		certs := servingcert.New(env, c.nodes.Plan)
-		c.nodes.AfterSync(certs.QueueRequestsOf)
+		c.nodes.AfterSync = append(c.nodes.AfterSync, certs.QueueRequestsOf)
 		all = append(all, certs.Run)
 	}
 	if c.autoscaler != nil {

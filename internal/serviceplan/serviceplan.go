@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -62,19 +63,15 @@ func (s Settings) Facts(service *v1.Service) *musterv1.ServiceFacts {
 	if spec.Type != v1.ServiceTypeLoadBalancer {
 		return Gone(key)
 	}
-	class := ""
-	if spec.LoadBalancerClass != nil {
-		class = *spec.LoadBalancerClass
-	}
 	f := &musterv1.ServiceFacts{
 		Service:          key,
-		Unmanaged:        service.DeletionTimestamp != nil || !slices.Contains(s.Classes, class),
+		Unmanaged:        service.DeletionTimestamp != nil || !slices.Contains(s.Classes, ptr.Deref(spec.LoadBalancerClass, "")),
 		Current:          Addresses(service),
 		CurrentPool:      currentPool(service),
 		Requested:        requested(service),
 		Pool:             strings.TrimSpace(service.Annotations[servicekeys.Pool]),
 		Families:         families(spec),
-		PrefersDualStack: spec.IPFamilyPolicy != nil && *spec.IPFamilyPolicy == v1.IPFamilyPolicyPreferDualStack,
+		PrefersDualStack: ptr.Deref(spec.IPFamilyPolicy, "") == v1.IPFamilyPolicyPreferDualStack,
 	}
 	f.Annotated = f.Pool != "" || strings.TrimSpace(service.Annotations[servicekeys.Addresses]) != ""
 	for _, key := range announcersPoolKeys {

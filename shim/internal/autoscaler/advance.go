@@ -19,7 +19,7 @@ const resyncInterval = 5 * time.Minute
 
 // advance shows the daemon a member's Node, and does what the daemon answers.
 func (c *Controller) advance(ctx context.Context, id string) error {
-	m := c.current().byID[id]
+	m := c.listing.Load().byID[id]
 	if m == nil {
 		return nil
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/nodeplan"
@@ -20,15 +19,13 @@ const keepAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 // syncNode shows on a Node what its member's state means for it.
 func (c *Controller) syncNode(ctx context.Context, name string) error {
-	node, err := c.Nodes.Get(name)
-	if apierrors.IsNotFound(err) {
-		c.forgetEvents(name)
+	node := c.CachedNode(name)
+	if node == nil {
+		c.events.Delete(name)
 		return nil
-	} else if err != nil {
-		return err
 	}
-	m := c.current().memberOf(node)
-	node, err = c.syncStoppingTaint(ctx, node, m)
+	m := c.listing.Load().memberOf(node)
+	node, err := c.syncStoppingTaint(ctx, node, m)
 	if err != nil {
 		return err
 	}
@@ -61,20 +58,11 @@ func (c *Controller) annotate(ctx context.Context, node *v1.Node, m *member) err
 
 func (c *Controller) reportFailure(ctx context.Context, node *v1.Node, m *member) error {
 	if m == nil || m.Status.GetState() != musterv1.PoolStatus_FAILED {
-		c.forgetEvents(node.Name)
+		c.events.Delete(node.Name)
 		return nil
 	}
-	c.mu.Lock()
-	posted := cmp.Or(c.events[node.Name], new(controller.PostedEvents))
-	c.events[node.Name] = posted
-	c.mu.Unlock()
+	posted, _ := c.events.LoadOrStore(node.Name, new(controller.PostedEvents))
 	c.nodes.AddAfter(node.Name, controller.RecheckInterval)
-	return c.EnsureEvents(ctx, node, posted, nodeplan.Noticef(nodeplan.ReasonPoolMemberFailed,
+	return c.EnsureEvents(ctx, node, posted.(*controller.PostedEvents), nodeplan.Noticef(nodeplan.ReasonPoolMemberFailed,
 		"%s has failed in the pool %s, and is left as it is: %s", m.Name, m.pool.Name, m.Status.Problem))
-}
-
-func (c *Controller) forgetEvents(nodeName string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.events, nodeName)
 }

@@ -3,6 +3,7 @@ package autoscaler
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -24,9 +25,8 @@ type catalog struct {
 
 	// loading makes the loads take turns, so that an older listing never replaces a newer one.
 	loading sync.Mutex
-	mu      sync.Mutex
-	last    *listing // nil if the last load has failed
-	// onLoad is called with each new listing, in order.
+	last    atomic.Pointer[listing] // nil if the last load has failed
+	// onLoad is called with each new listing, in order. It is guarded by loading.
 	onLoad func(*listing)
 }
 
@@ -77,10 +77,7 @@ func (l *listing) pool(name string) (*pool, error) {
 
 // current returns a recent listing. It never falls back on an old one, in which a released machine may still have a pool.
 func (c *catalog) current(ctx context.Context) (*listing, error) {
-	c.mu.Lock()
-	last := c.last
-	c.mu.Unlock()
-	if last != nil && time.Since(last.began) < maxAge {
+	if last := c.last.Load(); last != nil && time.Since(last.began) < maxAge {
 		return last, nil
 	}
 	return c.reload(ctx)
@@ -90,27 +87,23 @@ func (c *catalog) reload(ctx context.Context) (*listing, error) {
 	c.loading.Lock()
 	defer c.loading.Unlock()
 	next, err := c.fetch(ctx)
-	c.mu.Lock()
-	c.last = next
-	onLoad := c.onLoad
-	c.mu.Unlock()
-	if err == nil && onLoad != nil {
-		onLoad(next)
+	c.last.Store(next)
+	if err == nil && c.onLoad != nil {
+		c.onLoad(next)
 	}
 	return next, err
 }
 
 func (c *catalog) watch(onLoad func(*listing)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.loading.Lock()
+	defer c.loading.Unlock()
 	c.onLoad = onLoad
 }
 
 func (c *catalog) fetch(ctx context.Context) (*listing, error) {
 	l := &listing{began: time.Now(), byID: map[string]*member{}, byClaim: map[string]*member{}}
 	req := &musterv1.ListMachinePoolsRequest{Cluster: c.cluster}
-	for {
-		page, err := c.daemon.ListMachinePools(ctx, req)
+	for page, err := range client.Pages(ctx, c.daemon.ListMachinePools, req) {
 		if err != nil {
 			return nil, err
 		}
@@ -120,17 +113,14 @@ func (c *catalog) fetch(ctx context.Context) (*listing, error) {
 				return nil, err
 			}
 		}
-		if req.PageToken = page.NextPageToken; req.PageToken == "" {
-			return l, nil
-		}
 	}
+	return l, nil
 }
 
 func (c *catalog) fetchMembers(ctx context.Context, l *listing, p *pool) error {
 	l.pools = append(l.pools, p)
 	req := &musterv1.ListPoolMembersRequest{Ref: p.Name, PageSize: 2000}
-	for {
-		page, err := c.daemon.ListPoolMembers(ctx, req)
+	for page, err := range client.Pages(ctx, c.daemon.ListPoolMembers, req) {
 		if err != nil {
 			return err
 		}
@@ -147,8 +137,6 @@ func (c *catalog) fetchMembers(ctx context.Context, l *listing, p *pool) error {
 				p.counted = append(p.counted, m)
 			}
 		}
-		if req.PageToken = page.NextPageToken; req.PageToken == "" {
-			return nil
-		}
 	}
+	return nil
 }

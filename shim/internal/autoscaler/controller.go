@@ -3,9 +3,9 @@ package autoscaler
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/muster-ccm/muster/internal/nodeplan"
 	"github.com/muster-ccm/muster/shim/internal/controller"
 )
 
@@ -31,27 +30,24 @@ const (
 // A Controller advances the members of the cluster's pools, and keeps the autoscaler away from the Nodes that must stay.
 type Controller struct {
 	*controller.Env
-	catalog   *catalog
-	plan      controller.PlanFunc
-	claimants func(key string) []*v1.Node
+	catalog *catalog
+	plan    controller.PlanFunc
 	// members has the ids of records to advance, and nodes the names of Nodes to annotate.
 	members, nodes controller.Queue
 
 	// calls has the context.CancelFunc of each member that is being advanced, by its id.
-	calls    sync.Map
+	calls sync.Map
+	// events has the *controller.PostedEvents of each failed member's Node, by the Node's name.
+	events   sync.Map
+	listing  atomic.Pointer[listing] // the last one, or nil before the first
 	logLimit rate.Sometimes
-
-	mu      sync.Mutex
-	listing *listing
-	events  map[string]*controller.PostedEvents // by the Node's name
 }
 
 // NewController registers its event handlers.
 func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc) *Controller {
 	c := &Controller{
-		Env: env, catalog: a.catalog, plan: plan, claimants: controller.AddIndex(env.NodeInformer, "pool-claims", nodeplan.ClaimKeys),
+		Env: env, catalog: a.catalog, plan: plan, logLimit: rate.Sometimes{Interval: time.Minute},
 		members: controller.NewQueue("muster_pool_members"), nodes: controller.NewQueue("muster_pool_nodes"),
-		events: map[string]*controller.PostedEvents{}, logLimit: rate.Sometimes{Interval: time.Minute},
 	}
 	c.members.Timeout = advanceTimeout
 	controller.OnObjectChange(env.NodeInformer, c.nodeChanged, func(before, after *v1.Node) bool {
@@ -63,7 +59,7 @@ func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc
 
 // nodeChanged is called with a Node as it was, and as it is.
 func (c *Controller) nodeChanged(node *v1.Node) {
-	l := c.current()
+	l := c.listing.Load()
 	if l == nil {
 		return // the first listing queues everything
 	}
@@ -75,11 +71,7 @@ func (c *Controller) nodeChanged(node *v1.Node) {
 
 // matters reports whether an update changed anything that the daemon is told. A heartbeat does not.
 func matters(a, b *v1.Node) bool {
-	aReady, _ := nodeplan.Readiness(a)
-	bReady, _ := nodeplan.Readiness(b)
-	return a.UID != b.UID || aReady != bReady || a.Status.NodeInfo.SystemUUID != b.Status.NodeInfo.SystemUUID ||
-		!maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) ||
-		!equality.Semantic.DeepEqual(a.Spec, b.Spec) || !equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable)
+	return controller.NodeDiffers(a, b) || !equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable)
 }
 
 // Run follows the pools until ctx ends.
@@ -105,19 +97,9 @@ func (c *Controller) logSometimes(err error) {
 	}
 }
 
-// current returns the last listing, or nil before the first.
-func (c *Controller) current() *listing {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.listing
-}
-
 // queueChanges queues what differs from the last listing.
 func (c *Controller) queueChanges(next *listing) {
-	c.mu.Lock()
-	last := c.listing
-	c.listing = next
-	c.mu.Unlock()
+	last := c.listing.Swap(next)
 	if last == nil {
 		last = new(listing)
 		for _, name := range c.NodeInformer.GetStore().ListKeys() {
@@ -145,7 +127,7 @@ func isSame(a, b *member) bool {
 // nodesOf returns the cached Nodes that claim a member's record, the oldest first.
 func (c *Controller) nodesOf(m *member) (nodes []*v1.Node) {
 	for _, key := range m.claimKeys() {
-		for _, node := range c.claimants(key) {
+		for _, node := range c.Claimants(key) {
 			if !slices.ContainsFunc(nodes, func(known *v1.Node) bool { return known.Name == node.Name }) {
 				nodes = append(nodes, node)
 			}

@@ -50,7 +50,7 @@ func (c *Controller) untilDrainEnds(ctx context.Context, id string) (_ context.C
 }
 
 func (c *Controller) cancelIfDrainEnded(before, after *v1.Node) {
-	was, is, l := findTaint(before, drainTaint), findTaint(after, drainTaint), c.current()
+	was, is, l := findTaint(before, drainTaint), findTaint(after, drainTaint), c.listing.Load()
 	if was == nil || l == nil || is != nil && is.Value == was.Value && before.UID == after.UID {
 		return
 	}

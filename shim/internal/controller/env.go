@@ -5,16 +5,17 @@ package controller
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster-ccm/muster/client"
@@ -38,22 +39,33 @@ type Env struct {
 	Kube    kubernetes.Interface
 	// Informers is started by the controller manager, after every controller's New has returned.
 	Informers informers.SharedInformerFactory
-	// NodeInformer and Nodes have every Node of the cluster, with only the fields that trimNode keeps.
+	// NodeInformer has every Node of the cluster, with only the fields that trimNode keeps.
 	NodeInformer cache.SharedIndexInformer
-	Nodes        corelisters.NodeLister
+	// Claimants returns the cached Nodes whose nodeplan.ClaimKeys include a key.
+	Claimants func(key string) []*v1.Node
 }
 
 // NewEnv must be called before the informers start.
 func NewEnv(
 	daemon *client.Client, planner *nodeplan.Planner, kube kubernetes.Interface, factory informers.SharedInformerFactory,
 ) *Env {
-	nodes := factory.Core().V1().Nodes()
-	utilruntime.Must(nodes.Informer().SetTransform(trimNode))
+	nodes := factory.Core().V1().Nodes().Informer()
+	utilruntime.Must(nodes.SetTransform(trimNode))
 	return &Env{
 		Daemon: daemon, Planner: planner, Kube: kube,
-		Informers: factory, NodeInformer: nodes.Informer(), Nodes: nodes.Lister(),
+		Informers: factory, NodeInformer: nodes, Claimants: AddIndex(nodes, "claim", nodeplan.ClaimKeys),
 	}
 }
+
+// Cached returns an object from an informer's cache, or nil.
+func Cached[T any](informer cache.SharedInformer, key string) *T {
+	object, _, _ := informer.GetStore().GetByKey(key) // a store in memory has no errors
+	found, _ := object.(*T)
+	return found
+}
+
+// CachedNode returns nil if the cache has no Node of that name.
+func (e *Env) CachedNode(name string) *v1.Node { return Cached[v1.Node](e.NodeInformer, name) }
 
 // trimNode saves memory by dropping what no controller reads. Writing such a Node back loses nothing: an update
 // without managedFields leaves them as they are, and the status is only ever patched.
@@ -69,6 +81,15 @@ func trimNode(object any) (any, error) {
 		}
 	}
 	return object, nil
+}
+
+// NodeDiffers reports whether two versions of a Node differ in identity, readiness, labels, annotations or spec.
+func NodeDiffers(a, b *v1.Node) bool {
+	aReady, _ := nodeplan.Readiness(a)
+	bReady, _ := nodeplan.Readiness(b)
+	return a.UID != b.UID || aReady != bReady || a.Status.NodeInfo.SystemUUID != b.Status.NodeInfo.SystemUUID ||
+		!maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) ||
+		!equality.Semantic.DeepEqual(a.Spec, b.Spec)
 }
 
 // A PlanFunc asks the daemon about a Node, and returns its plan. The plan is for reading: only nodesync applies plans.

@@ -2,11 +2,13 @@ package controller
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/status"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -108,5 +110,41 @@ func AddIndex[T any](informer cache.SharedIndexInformer, name string, keys func(
 			found = append(found, object.(T))
 		}
 		return found
+	}
+}
+
+// A Batch collects names for one goroutine that handles them together. It is safe for concurrent use.
+type Batch struct {
+	// Wake has a value once names have been added.
+	Wake chan struct{}
+
+	mu    sync.Mutex
+	names sets.Set[string]
+}
+
+// NewBatch returns an empty batch.
+func NewBatch() *Batch { return &Batch{Wake: make(chan struct{}, 1), names: sets.New[string]()} }
+
+// Add never waits for the goroutine.
+func (b *Batch) Add(names ...string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.names.Insert(names...)
+	Signal(b.Wake)
+}
+
+// Take returns the names, and empties the batch.
+func (b *Batch) Take() (names sets.Set[string]) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	names, b.names = b.names, sets.New[string]()
+	return names
+}
+
+// Signal puts a value into a channel of one, unless it has one already.
+func Signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
 	}
 }

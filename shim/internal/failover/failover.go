@@ -16,10 +16,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	cloudproviderapi "k8s.io/cloud-provider/api"
@@ -47,15 +47,12 @@ type Controller struct {
 	period  time.Duration
 	workers int
 	queue   controller.Queue
-	outages *outages
+	outages sync.Map // each Node's *outage, by its name
 }
 
 // New returns a controller that checks each Node that is not Ready once per period.
 func New(env *controller.Env, plan controller.PlanFunc, period time.Duration, workers int) *Controller {
-	c := &Controller{
-		Env: env, plan: plan, period: period, workers: workers,
-		queue: controller.NewQueue("muster_failover"), outages: newOutages(),
-	}
+	c := &Controller{Env: env, plan: plan, period: period, workers: workers, queue: controller.NewQueue("muster_failover")}
 	controller.OnChange(env.NodeInformer, c.queue.Add, func(before, after *v1.Node) bool {
 		return c.needsPowerCheck(before) || c.needsPowerCheck(after) || c.needsTaintsRemoved(after)
 	})
@@ -72,7 +69,7 @@ func (c *Controller) Run(ctx context.Context) {
 // IsOff reports whether the latest check found a Node's machine off. It is false if that check failed,
 // or was about an earlier outage or another Node of this name.
 func (c *Controller) IsOff(node *v1.Node) bool {
-	o := c.outages.find(node)
+	o := c.outageOf(node)
 	return o != nil && o.off.Load() && c.needsPowerCheck(node)
 }
 
@@ -97,21 +94,23 @@ func (c *Controller) needsTaintsRemoved(node *v1.Node) bool {
 		slices.ContainsFunc(node.Spec.Taints, isShutdown) && nodeplan.BelongsToMuster(node) && !c.followsRecord(node)
 }
 
-func (c *Controller) sync(ctx context.Context, name string) error {
-	node, err := c.Nodes.Get(name)
-	if apierrors.IsNotFound(err) {
-		c.outages.forget(name)
+func (c *Controller) sync(ctx context.Context, name string) (err error) {
+	node := c.CachedNode(name)
+	if node == nil {
+		c.outages.Delete(name)
 		return nil
-	} else if err != nil {
-		return err
 	}
 	if !c.needsPowerCheck(node) {
-		c.outages.forget(name)
+		c.outages.Delete(name)
 		return c.returnToService(ctx, node)
+	}
+	o := c.outageOf(node)
+	if o == nil {
+		o = newOutage(node)
+		c.outages.Store(name, o)
 	}
 
 	// Updates of the Node and retries also lead here, but they do not make the checks more frequent.
-	o := c.outages.findOrStart(node)
 	if !time.Now().Before(o.nextCheck) {
 		err = c.check(ctx, node, o)
 		o.nextCheck = time.Now().Add(c.period)

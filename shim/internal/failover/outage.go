@@ -1,7 +1,6 @@
 package failover
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -53,39 +52,17 @@ func (o *outage) confirmsOff(etag string, answer *musterv1.CheckPowerResponse, s
 	return false
 }
 
-// outages holds each Node's outage by the Node's name.
-type outages struct {
-	mu  sync.Mutex
-	all map[string]*outage
+func newOutage(node *v1.Node) *outage {
+	_, since := nodeplan.Readiness(node)
+	return &outage{uid: node.UID, readinessSince: since, start: time.Now()}
 }
 
-func newOutages() *outages { return &outages{all: map[string]*outage{}} }
-
-// find returns a Node's present outage, or nil.
-func (s *outages) find(node *v1.Node) *outage {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// outageOf returns a Node's present outage, or nil.
+func (c *Controller) outageOf(node *v1.Node) *outage {
 	_, since := nodeplan.Readiness(node)
-	if o := s.all[node.Name]; o != nil && o.uid == node.UID && o.readinessSince.Equal(since) {
+	last, _ := c.outages.Load(node.Name)
+	if o, found := last.(*outage); found && o.uid == node.UID && o.readinessSince.Equal(since) {
 		return o
 	}
 	return nil
-}
-
-// findOrStart is only for the Node's own sync, so no two callers start the same outage.
-func (s *outages) findOrStart(node *v1.Node) *outage {
-	if o := s.find(node); o != nil {
-		return o
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, since := nodeplan.Readiness(node)
-	s.all[node.Name] = &outage{uid: node.UID, readinessSince: since, start: time.Now()}
-	return s.all[node.Name]
-}
-
-func (s *outages) forget(name string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.all, name)
 }

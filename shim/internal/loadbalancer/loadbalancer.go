@@ -11,6 +11,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -36,9 +37,9 @@ type Controller struct {
 	syncing keymutex.KeyMutex
 	// clusterUID is set before the workers start.
 	clusterUID string
+	link       atomic.Pointer[link]
 
 	mu     sync.Mutex
-	link   link
 	states map[string]*state
 }
 
@@ -49,6 +50,7 @@ func New(env *controller.Env, settings serviceplan.Settings) *Controller {
 		queue: controller.NewQueue("muster-load-balancers"), syncing: keymutex.NewHashed(64 * workers),
 		states: map[string]*state{},
 	}
+	c.link.Store(new(link))
 	utilruntime.Must(c.informer.SetTransform(trimService))
 	controller.OnObjectChange(c.informer, c.queueIfRelevant, func(_, _ *v1.Service) bool { return true })
 	return c
@@ -68,7 +70,7 @@ func (c *Controller) Run(ctx context.Context) {
 		return
 	}
 	c.queue.Work(ctx, workers, c.sync)
-	go c.measurePools(ctx)
+	go wait.UntilWithContext(ctx, c.measurePools, controller.RecheckInterval)
 	c.followDaemon(ctx)
 }
 
@@ -95,9 +97,7 @@ func (c *Controller) queueIfRelevant(service *v1.Service) {
 
 // cached returns a Service from the cache, or nil.
 func (c *Controller) cached(key string) *v1.Service {
-	object, _, _ := c.informer.GetStore().GetByKey(key)
-	service, _ := object.(*v1.Service)
-	return service
+	return controller.Cached[v1.Service](c.informer, key)
 }
 
 // loadBalancers returns every Service of type LoadBalancer in the cache, oldest first.

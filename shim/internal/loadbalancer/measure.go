@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/shim/internal/controller"
 	"github.com/muster-ccm/muster/shim/internal/metrics"
@@ -13,10 +11,6 @@ import (
 
 // measurePools keeps the metrics of the pools that are open to the cluster. The daemon's own metrics name no pool.
 func (c *Controller) measurePools(ctx context.Context) {
-	wait.UntilWithContext(ctx, c.measurePoolsOnce, controller.RecheckInterval)
-}
-
-func (c *Controller) measurePoolsOnce(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 	defer cancel()
 	const all = 5000

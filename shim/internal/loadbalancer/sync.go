@@ -26,7 +26,7 @@ import (
 // sync brings one Service's status, and the daemon's knowledge of it, up to date.
 func (c *Controller) sync(ctx context.Context, key string) error {
 	defer c.lock(key)()
-	service, link := c.cached(key), c.currentLink()
+	service, link := c.cached(key), c.link.Load()
 	if service != nil && c.stateOf(service).patchedVersion == service.ResourceVersion {
 		return nil // the informer is about to bring the patched version
 	}

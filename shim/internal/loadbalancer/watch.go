@@ -25,19 +25,6 @@ type link struct {
 	err error
 }
 
-func (c *Controller) setLink(next link) (previous link) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	previous, c.link = c.link, next
-	return previous
-}
-
-func (c *Controller) currentLink() link {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.link
-}
-
 func (c *Controller) followDaemon(ctx context.Context) {
 	logLimit := &rate.Sometimes{Interval: time.Minute}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
@@ -46,7 +33,7 @@ func (c *Controller) followDaemon(ctx context.Context) {
 			return
 		}
 		logLimit.Do(func() { klog.ErrorS(err, "Cannot follow the addresses; Services keep theirs, and new ones wait") })
-		if previous := c.setLink(link{err: err}); status.Code(previous.err) != status.Code(err) {
+		if previous := c.link.Swap(&link{err: err}); status.Code(previous.err) != status.Code(err) {
 			c.queueAll()
 		}
 	}, watchRetry)
@@ -103,7 +90,7 @@ func (c *Controller) receive(ctx context.Context, versions chan *musterv1.WatchA
 // compare claims every address in use, then releases those of Services that are gone, and only then lets the workers
 // ask for new ones. In that order, a daemon that has forgotten an address cannot hand it out again.
 func (c *Controller) compare(ctx context.Context, version *musterv1.WatchAddressesResponse) error {
-	c.setLink(link{})
+	c.link.Store(&link{})
 	var withAddress, gone []string
 	for _, service := range c.loadBalancers() {
 		if len(serviceplan.Addresses(service)) > 0 {
@@ -122,9 +109,9 @@ func (c *Controller) compare(ctx context.Context, version *musterv1.WatchAddress
 	}
 
 	klog.InfoS("The daemon knows every address in use", "services", len(withAddress), "released", len(gone))
-	c.setLink(link{claimedVersion: version.PoolsVersion})
+	c.link.Store(&link{claimedVersion: version.PoolsVersion})
 	c.queueAll()
-	c.measurePoolsOnce(ctx)
+	c.measurePools(ctx)
 	return nil
 }
 

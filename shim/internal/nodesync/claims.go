@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
 	"github.com/muster-ccm/muster/shim/internal/controller"
@@ -17,8 +16,7 @@ import (
 // as long as the cache shows the version of the Node that the plan was made for. The write is conditional on that
 // version. So once the cache has a later one, either it shows the write or the write can never succeed.
 type claims struct {
-	store   cache.Store
-	inCache func(key string) []*v1.Node // by nodeplan.ClaimKeys
+	*controller.Env
 
 	mu           sync.Mutex
 	reservations map[string]reservation // by Node name
@@ -30,17 +28,14 @@ type reservation struct {
 	keys    []string
 }
 
-func newClaims(informer cache.SharedIndexInformer) *claims {
-	return &claims{
-		store: informer.GetStore(), inCache: controller.AddIndex(informer, "claim", nodeplan.ClaimKeys),
-		reservations: map[string]reservation{}, reservedBy: map[string][]string{},
-	}
+func newClaims(env *controller.Env) *claims {
+	return &claims{Env: env, reservations: map[string]reservation{}, reservedBy: map[string][]string{}}
 }
 
 // isCurrent reports whether the cache still has this version of a Node.
 func (c *claims) isCurrent(node *v1.Node) bool {
-	cached, exists, _ := c.store.GetByKey(node.Name)
-	return exists && cached.(*v1.Node).ResourceVersion == node.ResourceVersion
+	cached := c.CachedNode(node.Name)
+	return cached != nil && cached.ResourceVersion == node.ResourceVersion
 }
 
 // claimantsLocked reads the reservations before the cache. In the other order,
@@ -51,7 +46,7 @@ func (c *claims) claimantsLocked(key string) (nodes []*v1.Node) {
 			nodes = append(nodes, node)
 		}
 	}
-	return append(nodes, c.inCache(key)...)
+	return append(nodes, c.Claimants(key)...)
 }
 
 // releaseIfStale drops a Node's reservation if it no longer counts. Each sync of the Node begins with this.
@@ -72,14 +67,14 @@ func (c *claims) releaseIfStale(name string) {
 }
 
 // planAndReserve makes a plan that may be applied. If two Nodes match one record at once, only the first gets it.
-func (c *claims) planAndReserve(planner *nodeplan.Planner, facts nodeplan.Facts) nodeplan.Plan {
+func (c *claims) planAndReserve(facts nodeplan.Facts) nodeplan.Plan {
 	if facts.Node.Spec.ProviderID != "" && nodeplan.HasSyncAnnotation(facts.Node) {
-		return planner.Plan(facts) // the cache shows its claim already
+		return c.Planner.Plan(facts) // the cache shows its claim already
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	facts.Claimants = c.claimantsLocked
-	plan := planner.Plan(facts)
+	plan := c.Planner.Plan(facts)
 	if plan.Node == nil || !c.isCurrent(facts.Node) {
 		return plan
 	}

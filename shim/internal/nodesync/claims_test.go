@@ -40,14 +40,14 @@ func atVersion(node *v1.Node, version string) *v1.Node {
 
 func TestOfManyNodesThatMatchOneRecordOnlyOneGetsIt(t *testing.T) {
 	env := controllertest.NewEnv(t)
-	c := newClaims(env.NodeInformer)
+	c := newClaims(env.Env)
 	var syncs sync.WaitGroup
 	var managed atomic.Int32
 	for i := range 50 {
 		node := newNode(fmt.Sprint("n", i))
 		env.Cache(node)
 		syncs.Go(func() {
-			plan := c.planAndReserve(env.Planner, matching(node, newRecord("m")))
+			plan := c.planAndReserve(matching(node, newRecord("m")))
 			if plan.Outcome == nodeplan.Managed {
 				managed.Add(1)
 			}
@@ -73,7 +73,7 @@ func TestHowLongAReservationKeepsAnotherNodeWaiting(t *testing.T) {
 		{"it holds while the cache is behind", func(world) {}, nodeplan.Waiting},
 		{"it outlasts another sync of the same version", func(w world) { w.claims.releaseIfStale("first") }, nodeplan.Waiting},
 		{"it outlasts a match with another record, since the first write may have succeeded", func(w world) {
-			w.claims.planAndReserve(w.Planner, matching(w.first, newRecord("other")))
+			w.claims.planAndReserve(matching(w.first, newRecord("other")))
 		}, nodeplan.Waiting},
 		{"the written claim takes its place", func(w world) {
 			w.Cache(atVersion(w.planned, "2"))
@@ -84,10 +84,10 @@ func TestHowLongAReservationKeepsAnotherNodeWaiting(t *testing.T) {
 	} {
 		first, second := newNode("first"), newNode("second")
 		env := controllertest.NewEnv(t, first, second)
-		claims := newClaims(env.NodeInformer)
-		c.then(world{env, claims, first, claims.planAndReserve(env.Planner, matching(first, newRecord("m"))).Node})
+		claims := newClaims(env.Env)
+		c.then(world{env, claims, first, claims.planAndReserve(matching(first, newRecord("m"))).Node})
 
-		plan := claims.planAndReserve(env.Planner, matching(second, newRecord("m")))
+		plan := claims.planAndReserve(matching(second, newRecord("m")))
 		if plan.Outcome != c.want || c.want == nodeplan.Waiting && plan.ConflictingNode.Name != "first" {
 			t.Errorf("%s: got %s %v, want %s", c.promise, plan.Outcome, plan.Notices, c.want)
 		}
@@ -97,11 +97,11 @@ func TestHowLongAReservationKeepsAnotherNodeWaiting(t *testing.T) {
 func TestAStaleReservationIsNotKept(t *testing.T) {
 	node := newNode("n")
 	env := controllertest.NewEnv(t, node)
-	c := newClaims(env.NodeInformer)
-	c.planAndReserve(env.Planner, matching(node, newRecord("m")))
+	c := newClaims(env.Env)
+	c.planAndReserve(matching(node, newRecord("m")))
 	env.Cache(atVersion(node, "2"))
 	c.releaseIfStale("n")
-	c.planAndReserve(env.Planner, matching(node, newRecord("m"))) // a plan for the old version reserves nothing
+	c.planAndReserve(matching(node, newRecord("m"))) // a plan for the old version reserves nothing
 	if len(c.reservations)+len(c.reservedBy) > 0 {
 		t.Errorf("these are left: %v %v", c.reservations, c.reservedBy)
 	}

@@ -9,14 +9,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
@@ -28,55 +27,53 @@ import (
 // A Controller makes each Node follow its record.
 type Controller struct {
 	*controller.Env
+	// AfterSync are called after each sync of a Node, as when it or its record has changed. Set them before Run.
+	AfterSync []func(nodeName string)
+	// OnConnect is called each time that the watch on the daemon starts. Set it before Run.
+	OnConnect func()
+
 	filter    *upstream.NodeFilter
 	guard     *upstream.WriteGuard
 	workers   int
-	afterSync []func(nodeName string)
-	onConnect []func()
-
 	queue     controller.Queue
 	states    *states
 	claims    *claims
 	conflicts *conflicts
-	sweeper   *sweeper
 	budget    *deletionBudget
+	// changedKeys has the match keys of the records that have changed since the last sweep.
+	changedKeys  *controller.Batch
+	nodesWithKey func(key string) []*v1.Node
 }
 
 // New returns a controller that hands new Nodes to upstream through the filter, and tells the guard of deleted ones.
 func New(env *controller.Env, filter *upstream.NodeFilter, guard *upstream.WriteGuard, workers int) *Controller {
 	c := &Controller{
 		Env: env, filter: filter, guard: guard, workers: workers,
-		queue: controller.NewQueue("muster_nodes"), states: newStates(), claims: newClaims(env.NodeInformer),
-		conflicts: newConflicts(), sweeper: newSweeper(env), budget: newDeletionBudget(env.Planner.Deletion),
+		queue: controller.NewQueue("muster_nodes"), states: newStates(), claims: newClaims(env),
+		conflicts: newConflicts(), budget: newDeletionBudget(env.Planner.Deletion), changedKeys: controller.NewBatch(),
 	}
+	c.nodesWithKey = controller.AddIndex(env.NodeInformer, "matchKey", c.matchKeys)
 	controller.OnChange(env.NodeInformer, c.nodeChanged, mayChangePlan)
 	return c
 }
 
-// AfterSync adds a function to call after each sync of a Node, as when it or its record has changed.
-// It must be called before Run.
-func (c *Controller) AfterSync(f func(nodeName string)) { c.afterSync = append(c.afterSync, f) }
-
-// OnConnect adds a function to call each time that the watch on the daemon starts. It must be called before Run.
-func (c *Controller) OnConnect(f func()) { c.onConnect = append(c.onConnect, f) }
-
 // LastSync is a controller.LastSyncFunc.
 func (c *Controller) LastSync(node *v1.Node) controller.SyncResult {
-	s := c.states.get(node)
-	return controller.SyncResult{Outcome: s.outcome, InstanceID: s.instanceID, Notice: s.notice}
+	return c.states.get(node).SyncResult
 }
 
 // Run syncs Nodes until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	if cache.WaitForCacheSync(ctx.Done(), c.NodeInformer.HasSynced) {
 		c.queue.Work(ctx, c.workers, c.sync)
+		go wait.UntilWithContext(ctx, c.sweep, sweepInterval)
 		c.followInventory(ctx)
 	}
 }
 
 // Serves reports whether a Node is one that upstream's controllers may see.
 func (c *Controller) Serves(node *v1.Node) bool {
-	return c.Planner.Selects(node) && (nodeplan.HasSyncAnnotation(node) || c.states.get(node).outcome == nodeplan.Retired)
+	return c.Planner.Selects(node) && (nodeplan.HasSyncAnnotation(node) || c.states.get(node).Outcome == nodeplan.Retired)
 }
 
 // Plan is a controller.PlanFunc. It reserves no record, so its plan must not be applied.
@@ -98,12 +95,9 @@ func (c *Controller) nodeChanged(name string) {
 
 // mayChangePlan reports whether an update changed anything that a plan reads. A heartbeat does not.
 func mayChangePlan(a, b *v1.Node) bool {
-	aReady, aSince := nodeplan.Readiness(a)
-	bReady, bSince := nodeplan.Readiness(b)
-	return a.UID != b.UID || aReady != bReady || !aSince.Equal(bSince) ||
-		!maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) ||
-		!slices.Equal(a.Status.Addresses, b.Status.Addresses) ||
-		a.Status.NodeInfo.SystemUUID != b.Status.NodeInfo.SystemUUID || !equality.Semantic.DeepEqual(a.Spec, b.Spec)
+	_, aSince := nodeplan.Readiness(a)
+	_, bSince := nodeplan.Readiness(b)
+	return !aSince.Equal(bSince) || !slices.Equal(a.Status.Addresses, b.Status.Addresses) || controller.NodeDiffers(a, b)
 }
 
 // gatherFacts asks the daemon about a Node, and adds what the controller knows.
@@ -116,25 +110,23 @@ func (c *Controller) gatherFacts(ctx context.Context, node *v1.Node) (nodeplan.F
 		verdict, err = c.Daemon.ResolveNode(ctx, c.Planner.ResolveRequest(node))
 	}
 	return nodeplan.Facts{
-		Node: node, Verdict: verdict, Claimants: c.claims.inCache, Now: time.Now(),
+		Node: node, Verdict: verdict, Claimants: c.Claimants, Now: time.Now(),
 		LastRecordID:   func(n *v1.Node) string { return c.states.get(n).lastRecordID },
 		DeletableSince: c.states.get(node).stillDeletableSince(node),
 	}, err
 }
 
 func (c *Controller) sync(ctx context.Context, name string) error {
-	for _, notify := range c.afterSync {
+	for _, notify := range c.AfterSync {
 		defer notify(name)
 	}
 	c.claims.releaseIfStale(name)
-	node, err := c.Nodes.Get(name)
-	if apierrors.IsNotFound(err) {
+	node := c.CachedNode(name)
+	if node == nil {
 		c.states.forget(name)
 		c.conflicts.forget(name)
 		c.guard.Forget(name)
 		return nil
-	} else if err != nil {
-		return err
 	}
 	state := c.states.get(node)
 	if slices.Contains(state.replacedVersions, node.ResourceVersion) {
@@ -146,7 +138,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	state.deletableSince = state.stillDeletableSince(node)
 	_, state.readinessSince = nodeplan.Readiness(node)
 
-	err = c.syncNode(ctx, node, &state)
+	err := c.syncNode(ctx, node, &state)
 	c.states.put(node, state)
 	return err
 }
@@ -156,8 +148,8 @@ func (c *Controller) syncNode(ctx context.Context, node *v1.Node, state *state) 
 	if err != nil {
 		return errors.Join(err, c.reportUnavailable(ctx, node, state, err))
 	}
-	plan := c.claims.planAndReserve(c.Planner, facts)
-	state.outcome, state.instanceID = plan.Outcome, plan.Instance.GetId()
+	plan := c.claims.planAndReserve(facts)
+	state.Outcome, state.InstanceID = plan.Outcome, plan.Instance.GetId()
 	if plan.Outcome == nodeplan.Managed && node.Spec.ProviderID != "" {
 		state.lastRecordID = plan.Instance.Id
 	}
@@ -177,9 +169,9 @@ func (c *Controller) syncNode(ctx context.Context, node *v1.Node, state *state) 
 
 	c.refreshStalePower(ctx, node, plan)
 	c.trackConflict(node, plan.ConflictingNode)
-	state.notice = nodeplan.Notice{}
+	state.Notice = nodeplan.Notice{}
 	if len(notices) > 0 {
-		state.notice = notices[0]
+		state.Notice = notices[0]
 		c.queue.AddAfter(node.Name, controller.RecheckInterval)
 	}
 	return errors.Join(err, c.EnsureEvents(ctx, node, &state.events, notices...))
@@ -191,10 +183,10 @@ func (c *Controller) reportUnavailable(ctx context.Context, node *v1.Node, state
 	if !nodeplan.Uninitialized(node) || node.Spec.ProviderID != "" && !nodeplan.BelongsToMuster(node) {
 		return nil
 	}
-	state.outcome, state.instanceID = nodeplan.Waiting, ""
-	state.notice = nodeplan.Noticef(nodeplan.ReasonInventoryUnavailable,
+	state.Outcome, state.InstanceID = nodeplan.Waiting, ""
+	state.Notice = nodeplan.Noticef(nodeplan.ReasonInventoryUnavailable,
 		"the muster daemon gives no answer (%s); the log of muster-ccm has the details", status.Code(cause))
-	return c.EnsureEvents(ctx, node, &state.events, state.notice)
+	return c.EnsureEvents(ctx, node, &state.events, state.Notice)
 }
 
 // refreshStalePower has the daemon read the BMC of a Ready Node whose record still says off. Otherwise

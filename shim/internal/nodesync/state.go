@@ -15,13 +15,11 @@ import (
 // A state is what the controller knows about a Node beyond its sync annotation. It is lost
 // in a restart, which costs only a repeated Event and a longer wait before a deletion.
 type state struct {
+	controller.SyncResult
 	uid              types.UID
-	outcome          nodeplan.Outcome // "" until the daemon has answered
-	instanceID       string           // of the record in the last plan
-	notice           nodeplan.Notice  // the first of the current notices
-	lastRecordID     string           // of the record that the Node last followed
-	deletableSince   time.Time        // when the Node was first seen retired and not Ready
-	readinessSince   time.Time        // as the Node gave it at the last sync
+	lastRecordID     string    // of the record that the Node last followed
+	deletableSince   time.Time // when the Node was first seen retired and not Ready
+	readinessSince   time.Time // as the Node gave it at the last sync
 	held             nodeplan.Hold
 	events           controller.PostedEvents
 	flaps            controller.FlapDetector
@@ -56,7 +54,7 @@ func (s *states) get(node *v1.Node) state {
 func (s *states) put(node *v1.Node, next state) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.all[node.Name]; last.outcome != next.outcome || last.held != next.held {
+	if last := s.all[node.Name]; last.Outcome != next.Outcome || last.held != next.held {
 		last.addToGauges(-1)
 		next.addToGauges(+1)
 	}
@@ -71,8 +69,8 @@ func (s *states) forget(name string) {
 }
 
 func (s state) addToGauges(delta float64) {
-	if s.outcome != "" {
-		metrics.Nodes.WithLabelValues(string(s.outcome)).Add(delta)
+	if s.Outcome != "" {
+		metrics.Nodes.WithLabelValues(string(s.Outcome)).Add(delta)
 	}
 	if s.held != "" {
 		metrics.DeletionsHeld.WithLabelValues(string(s.held)).Add(delta)

@@ -16,15 +16,13 @@ import (
 
 const watchRetry = 250 * time.Millisecond
 
+// Thousands of machines may share a key, such as a placeholder UUID. During an import of them,
+// their Nodes are synced once per sweepInterval, and not once per record.
+const sweepInterval = 200 * time.Millisecond
+
 // followInventory queues the Nodes that each change of a record may concern. It
 // keeps only match keys from the watch: each sync asks the daemon again.
 func (c *Controller) followInventory(ctx context.Context) {
-	go c.sweeper.run(ctx, func(node *v1.Node) {
-		if !c.dependsOnlyOnProviderID(node) {
-			c.queue.Add(node.Name)
-		}
-	})
-
 	logLimit := &rate.Sometimes{Interval: time.Minute}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := c.watch(ctx, func() {
@@ -51,9 +49,7 @@ func (c *Controller) watch(ctx context.Context, synced func()) error {
 			return err
 		}
 		if first {
-			for _, notify := range c.onConnect {
-				notify()
-			}
+			c.OnConnect()
 		}
 		switch {
 		case event.Type == musterv1.WatchInstancesResponse_SYNCED:
@@ -74,16 +70,43 @@ func (c *Controller) recordChanged(event *musterv1.WatchInstancesResponse, track
 		return
 	}
 	c.queueClaimants(keys)
-	if _, err := c.Nodes.Get(event.Instance.Name); err == nil {
+	if c.CachedNode(event.Instance.Name) != nil {
 		c.queue.Add(event.Instance.Name) // a Node with the record's name does not wait for the sweep
 	}
-	c.sweeper.add(keys)
+	c.changedKeys.Add(keys...)
+}
+
+func (c *Controller) matchKeys(node *v1.Node) []string {
+	if !c.Planner.DependsOnInventory(node) {
+		return nil
+	}
+	return nodeplan.MatchKeys(c.Planner.ResolveRequest(node))
+}
+
+// sweep waits until records have changed, and queues once each Node that has one of their match keys.
+func (c *Controller) sweep(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+		return
+	case <-c.changedKeys.Wake:
+	}
+	nodes := map[string]*v1.Node{}
+	for key := range c.changedKeys.Take() {
+		for _, node := range c.nodesWithKey(key) {
+			nodes[node.Name] = node
+		}
+	}
+	for name, node := range nodes {
+		if !c.dependsOnlyOnProviderID(node) {
+			c.queue.Add(name)
+		}
+	}
 }
 
 // dependsOnlyOnProviderID reports whether a Node's plan cannot be changed by a record that only shares its
 // name, UUID or IP. Such a record does matter to a Frozen Node, because it may confirm the Node's new record.
 func (c *Controller) dependsOnlyOnProviderID(node *v1.Node) bool {
-	outcome := c.states.get(node).outcome
+	outcome := c.states.get(node).Outcome
 	return node.Spec.ProviderID != "" && (outcome == nodeplan.Managed || outcome == nodeplan.Foreign)
 }
 
@@ -95,7 +118,7 @@ func (c *Controller) queueAll() {
 
 func (c *Controller) queueClaimants(keys []string) {
 	for _, key := range keys {
-		for _, node := range c.claims.inCache(key) {
+		for _, node := range c.Claimants(key) {
 			if c.Planner.DependsOnInventory(node) {
 				c.queue.Add(node.Name)
 			}

@@ -12,7 +12,6 @@ package reports
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -46,11 +45,8 @@ const (
 // A Controller reports the cluster's Nodes.
 type Controller struct {
 	*controller.Env
-	lastSync controller.LastSyncFunc
-
-	mu        sync.Mutex
-	queued    sets.Set[string]
-	wake      chan struct{}
+	lastSync  controller.LastSyncFunc
+	queued    *controller.Batch
 	connected chan struct{}
 
 	// Only Run uses these.
@@ -66,8 +62,7 @@ type Controller struct {
 // New returns a controller that takes each Node's outcome from lastSync.
 func New(env *controller.Env, lastSync controller.LastSyncFunc) *Controller {
 	c := &Controller{
-		Env: env, lastSync: lastSync,
-		queued: sets.New[string](), wake: make(chan struct{}, 1), connected: make(chan struct{}, 1),
+		Env: env, lastSync: lastSync, queued: controller.NewBatch(), connected: make(chan struct{}, 1),
 		nodes: newNodeList(), unsent: sets.New[string](),
 		limiter: rate.NewLimiter(requestsPerSecond, requestBurst),
 	}
@@ -76,38 +71,24 @@ func New(env *controller.Env, lastSync controller.LastSyncFunc) *Controller {
 }
 
 // Queue has a Node reported, if anything that a report says of it has changed.
-func (c *Controller) Queue(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.queued.Insert(name)
-	signal(c.wake)
-}
+func (c *Controller) Queue(name string) { c.queued.Add(name) }
 
 // DaemonConnected has a report sent at once, because the daemon may have been restored.
-func (c *Controller) DaemonConnected() { signal(c.connected) }
-
-func signal(ch chan struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
+func (c *Controller) DaemonConnected() { controller.Signal(c.connected) }
 
 // Run reports until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	if !c.awaitFirstSyncs(ctx) {
 		return
 	}
-	for _, name := range c.NodeInformer.GetStore().ListKeys() {
-		c.Queue(name)
-	}
+	c.queued.Add(c.NodeInformer.GetStore().ListKeys()...)
 	c.refresh()
 	clear(c.unsent) // the daemon may have these Nodes already, so the first report has only their digest
 	c.lastSuccess = time.Now()
 
 	due := time.NewTimer(0)
 	defer due.Stop()
-	wake, retry := c.wake, firstRetry
+	wake, retry := c.queued.Wake, firstRetry
 	for c.awaitTurn(ctx, due.C, wake) {
 		err := c.report(ctx)
 		if ctx.Err() != nil {
@@ -119,10 +100,10 @@ func (c *Controller) Run(ctx context.Context) {
 		wake, retry = nil, min(2*retry, lastRetry) // after a failure, a change does not shorten the wait
 		switch {
 		case err == nil:
-			wake, next, retry = c.wake, aliveInterval, firstRetry
+			wake, next, retry = c.queued.Wake, aliveInterval, firstRetry
 			c.lastSuccess = time.Now()
 		case errors.Is(err, errCacheBehind):
-			wake = c.wake // a Node that has joined must be known all the same
+			wake = c.queued.Wake // a Node that has joined must be known all the same
 		case status.Code(err) == codes.PermissionDenied:
 			next = refusedRetry
 			clear(c.unsent)
@@ -179,15 +160,9 @@ func (c *Controller) awaitFirstSyncs(ctx context.Context) bool {
 
 // refresh brings the queued Nodes up to date in the list, and notes which have changed.
 func (c *Controller) refresh() {
-	c.mu.Lock()
-	queued := c.queued
-	c.queued = sets.New[string]()
-	c.mu.Unlock()
-
-	for name := range queued {
-		node, err := c.Nodes.Get(name) // it fails only if the Node is gone
+	for name := range c.queued.Take() {
 		var report *musterv1.Node
-		if err == nil {
+		if node := c.CachedNode(name); node != nil {
 			report = describe(c.Planner, node, c.lastSync(node))
 		}
 		if c.nodes.set(name, report) {

@@ -67,11 +67,10 @@ func isPending(csr *signingRequest) bool {
 }
 
 func (c *Controller) sync(ctx context.Context, name string) error {
-	object, _, err := c.informer.GetStore().GetByKey(name)
-	csr, exists := object.(*signingRequest)
-	if !exists || !isPending(csr) {
+	csr := controller.Cached[signingRequest](c.informer, name)
+	if csr == nil || !isPending(csr) {
 		delete(c.events, name)
-		return err
+		return nil
 	}
 
 	nodeName, byNode := requestingNode(csr)
@@ -79,8 +78,8 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return c.leavePending(ctx, csr, nil, fmt.Sprintf(
 			"it was made by %s, who is not a Node; look at it, and deny it", refusal.Quote(csr.Spec.Username)))
 	}
-	node, err := c.Nodes.Get(nodeName)
-	if err != nil {
+	node := c.CachedNode(nodeName)
+	if node == nil {
 		return c.leavePending(ctx, csr, nil, fmt.Sprintf("there is no Node %s yet", refusal.Quote(nodeName)))
 	}
 	plan, err := c.plan(ctx, node)
