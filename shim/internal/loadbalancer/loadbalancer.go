@@ -9,6 +9,7 @@ package loadbalancer
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,7 +23,9 @@ import (
 	"k8s.io/utils/keymutex"
 
 	"github.com/muster-ccm/muster/internal/serviceplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/shim/internal/controller"
+	"github.com/muster-ccm/muster/shim/internal/metrics"
 )
 
 const workers = 8
@@ -109,4 +112,24 @@ func (c *Controller) loadBalancers() (all []*v1.Service) {
 	}
 	slices.SortFunc(all, func(a, b *v1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	return all
+}
+
+// measurePools keeps the metrics of the pools that are open to the cluster. The daemon's own metrics name no pool.
+func (c *Controller) measurePools(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
+	defer cancel()
+	const all = 5000
+	list, err := c.Daemon.ListAddressPools(ctx, &musterv1.ListAddressPoolsRequest{Cluster: c.Planner.Cluster, PageSize: all})
+	if err != nil {
+		return // the watch logs trouble with the daemon
+	}
+	metrics.AddressPoolSize.Reset()
+	metrics.AddressPoolUsed.Reset()
+	for _, pool := range list.AddressPools {
+		for _, u := range pool.Status.GetUsage() {
+			family := fmt.Sprintf("IPv%d", u.Family)
+			metrics.AddressPoolSize.WithLabelValues(pool.Name, family).Set(u.Size)
+			metrics.AddressPoolUsed.WithLabelValues(pool.Name, family).Set(float64(u.Allocated + u.Reserved + u.Held + u.Machines))
+		}
+	}
 }

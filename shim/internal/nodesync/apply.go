@@ -3,6 +3,7 @@ package nodesync
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -134,4 +135,16 @@ func (c *Controller) reportChanges(ctx context.Context, node *v1.Node, changes [
 		err = errors.Join(err, c.PostEvent(ctx, node, nodeplan.Notice{Reason: reason, Message: strings.Join(lines, "; ")}))
 	}
 	return err
+}
+
+// repairOf identifies what a plan writes. It includes the annotation, so a change of the record is never held back.
+func repairOf(plan nodeplan.Plan) string {
+	return fmt.Sprint(plan.Changes, plan.Node.Annotations[nodekeys.SyncAnnotation])
+}
+
+func flapNotice(plan nodeplan.Plan) nodeplan.Notice {
+	return nodeplan.Noticef(nodeplan.ReasonNodeContested,
+		"something keeps undoing this, so it is repaired only every %v: %.500v; stop the other writer, "+
+			"which may be another cloud provider, or a kubelet without --cloud-provider=external",
+		controller.FlapBackoff, fmt.Sprint(plan.Changes))
 }
