@@ -149,6 +149,17 @@ func TestASystemIsSearchedForAgainOnlyIfItMoves(t *testing.T) {
 	expect(t, "after the record's UUID has changed", f.askAbout("m", baseboardUUID), off, "")
 }
 
+func TestASystemIsSearchedForAgainIfItsPathIsGone(t *testing.T) {
+	t.Parallel()
+	f := newGPUServer(t)
+	first := f.askAbout("m", hostUUID)
+	expect(t, "at first", first, on, "")
+
+	const moved = systemsPath + "/moved"
+	f.bmc.Set(systemsPath, page("", baseboard, moved), host, bmcsim.Status+"404", moved, systemReply("Off", hostUUID))
+	expect(t, "after it has moved", f.askAgain(first, hostUUID), off, "")
+}
+
 // A BMC may give its list to anyone, and answer a wrong password with 403.
 func TestASearchEndsAtTheSecondForbiddenSystem(t *testing.T) {
 	f := newGPUServer(t)
