@@ -40,8 +40,10 @@ const (
 	backdate = 48 * time.Hour
 )
 
+var authorities = ledger.Map[*authority]{Bucket: bucket, Decode: parseAuthority}
+
 // Schema must be passed to ledger.Open.
-var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table { return new(table) }}
+var Schema = authorities.Schema()
 
 // An authority is one CA.
 type authority struct {
@@ -56,11 +58,7 @@ func (a *authority) name() string {
 	return strings.ToLower(strings.TrimPrefix(a.Leaf.Subject.CommonName, namePrefix))
 }
 
-// parseAuthority returns nil for an empty value, which is a deletion.
 func parseAuthority(value []byte) (*authority, error) {
-	if len(value) == 0 {
-		return nil, nil
-	}
 	pair, err := tls.X509KeyPair(value, value)
 	return &authority{pair, bytes.Clone(value)}, err
 }
@@ -68,20 +66,8 @@ func parseAuthority(value []byte) (*authority, error) {
 // A table has nil for each CA that does not exist.
 type table struct{ current, next, previous *authority }
 
-func tableOf(s *ledger.Snapshot) table { return *s.Table(bucket).(*table) }
-
-func (t *table) Fork() ledger.Table { return &table{t.current, t.next, t.previous} }
-
-func (t *table) Apply(key string, value []byte) (err error) {
-	switch key {
-	case currentKey:
-		t.current, err = parseAuthority(value)
-	case nextKey:
-		t.next, err = parseAuthority(value)
-	case previousKey:
-		t.previous, err = parseAuthority(value)
-	}
-	return err
+func tableOf(s *ledger.Snapshot) table {
+	return table{authorities.Get(s, currentKey), authorities.Get(s, nextKey), authorities.Get(s, previousKey)}
 }
 
 func (t table) newestFirst() []*authority {

@@ -11,7 +11,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -37,8 +36,13 @@ const (
 	maxDeleted = 50
 )
 
+var entries = ledger.Map[entry]{Bucket: Bucket, Decode: func(value []byte) (e entry, err error) {
+	err = json.Unmarshal(value, &e)
+	return e, err
+}}
+
 // Schema must be passed to ledger.Open.
-var Schema = ledger.Schema{Bucket: Bucket, New: func() ledger.Table { return entries{} }}
+var Schema = entries.Schema()
 
 type entry struct {
 	Secret token.Hash `json:"secret"`
@@ -46,30 +50,13 @@ type entry struct {
 	IsLink bool       `json:"isLink,omitempty"`
 }
 
-type entries map[string]entry
-
-func entriesOf(s *ledger.Snapshot) entries { return s.Table(Bucket).(entries) }
-
-func (all entries) Fork() ledger.Table { return maps.Clone(all) }
-
-func (all entries) Apply(key string, value []byte) error {
-	if len(value) == 0 {
-		delete(all, key)
-		return nil
-	}
-	var e entry
-	err := json.Unmarshal(value, &e)
-	all[key] = e
-	return err
-}
-
 func keyOf(id string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(id))) }
 
 // put returns the ops that store an entry, and that make room for it.
-func (all entries) put(id string, added entry, now time.Time) ([]store.Op, error) {
+func put(s *ledger.Snapshot, id string, added entry, now time.Time) ([]store.Op, error) {
 	var ops []store.Op
 	var siblings []string
-	for key, e := range all {
+	for key, e := range entries.In(s).Scan {
 		if !now.Before(e.End) && len(ops) < maxDeleted {
 			ops = append(ops, store.Op{Bucket: Bucket, Key: key})
 		} else if e.Secret == added.Secret && e.IsLink == added.IsLink {
@@ -77,7 +64,7 @@ func (all entries) put(id string, added entry, now time.Time) ([]store.Op, error
 		}
 	}
 	if len(siblings) >= maxPerSecret {
-		first := slices.MinFunc(siblings, func(a, b string) int { return all[a].End.Compare(all[b].End) })
+		first := slices.MinFunc(siblings, func(a, b string) int { return entries.Get(s, a).End.Compare(entries.Get(s, b).End) })
 		ops = append(ops, store.Op{Bucket: Bucket, Key: first})
 	}
 	value, err := json.Marshal(added)
@@ -86,7 +73,7 @@ func (all entries) put(id string, added entry, now time.Time) ([]store.Op, error
 
 // Check returns the hash of the secret that a session stands for. Whether that secret still works is for the caller to check.
 func Check(s *ledger.Snapshot, id string, now time.Time) (token.Hash, error) {
-	e, found := entriesOf(s)[keyOf(id)]
+	e, found := entries.In(s).Get(keyOf(id))
 	if !found || e.IsLink || !now.Before(e.End) {
 		return token.Hash{}, refusal.New(refusal.Unauthenticated, "the session has ended; sign in again")
 	}
@@ -112,7 +99,7 @@ func (s Sessions) NewLink(ctx context.Context, secret token.Hash) (string, error
 func (s Sessions) add(ctx context.Context, e entry) (string, error) {
 	id := rand.Text()
 	return id, s.Ledger.Write(ctx, func(snapshot *ledger.Snapshot) ([]store.Op, error) {
-		return entriesOf(snapshot).put(id, e, s.Now())
+		return put(snapshot, id, e, s.Now())
 	})
 }
 
@@ -120,15 +107,14 @@ func (s Sessions) add(ctx context.Context, e entry) (string, error) {
 func (s Sessions) Redeem(ctx context.Context, code string) (string, error) {
 	id := rand.Text()
 	return id, s.Ledger.Write(ctx, func(snapshot *ledger.Snapshot) ([]store.Op, error) {
-		all, now := entriesOf(snapshot), s.Now()
-		link := all[keyOf(code)]
+		link, now := entries.Get(snapshot, keyOf(code)), s.Now()
 		if !link.IsLink || !now.Before(link.End) {
 			return nil, refusal.New(refusal.Unauthenticated, "this link has been used or has expired; run muster console for a new one")
 		}
 		if _, err := token.Check(snapshot, link.Secret); err != nil {
 			return nil, err
 		}
-		ops, err := all.put(id, entry{Secret: link.Secret, End: now.Add(Life)}, now)
+		ops, err := put(snapshot, id, entry{Secret: link.Secret, End: now.Add(Life)}, now)
 		return append(ops, store.Op{Bucket: Bucket, Key: keyOf(code)}), err
 	})
 }
@@ -136,7 +122,7 @@ func (s Sessions) Redeem(ctx context.Context, code string) (string, error) {
 // End signs a session out on every replica.
 func (s Sessions) End(ctx context.Context, id string) error {
 	return s.Ledger.Write(ctx, func(snapshot *ledger.Snapshot) ([]store.Op, error) {
-		if _, found := entriesOf(snapshot)[keyOf(id)]; !found {
+		if _, found := entries.In(snapshot).Get(keyOf(id)); !found {
 			return nil, nil
 		}
 		return []store.Op{{Bucket: Bucket, Key: keyOf(id)}}, nil

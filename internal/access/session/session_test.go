@@ -45,7 +45,7 @@ func TestLinksAndSessionsEndAndAreBounded(t *testing.T) {
 		_, err := s.Start(ctx, token.HashOf("a"))
 		must(err)
 	}
-	if _, err := Check(l.Latest(), first, now); err == nil || len(entriesOf(l.Latest())) != maxPerSecret {
-		t.Errorf("%d entries are stored, and the oldest gives %v", len(entriesOf(l.Latest())), err)
+	if _, err := Check(l.Latest(), first, now); err == nil || entries.In(l.Latest()).Len() != maxPerSecret {
+		t.Errorf("%d entries are stored, and the oldest gives %v", entries.In(l.Latest()).Len(), err)
 	}
 }

@@ -27,7 +27,7 @@ const bucket store.Bucket = "tokens"
 var Schemas = []ledger.Schema{
 	{Bucket: bucket, New: func() ledger.Table { return &table{map[Hash]*musterv1.Token{}, map[string]Hash{}} }},
 	{Bucket: rotationBucket, New: func() ledger.Table { return &rotations{map[string]rotation{}, map[Hash]string{}} }},
-	{Bucket: useBucket, New: func() ledger.Table { return useTimes{} }},
+	lastUses.Schema(),
 }
 
 // A Hash identifies a secret. The secret itself is never stored.
@@ -112,7 +112,7 @@ func deleteOldSecretsAndLastUse(tx *changelog.Tx, name string) {
 	if _, ok := rotationsOf(tx.Snapshot).byName[name]; ok {
 		tx.Write(store.Op{Bucket: rotationBucket, Key: name})
 	}
-	if _, ok := useTimesOf(tx.Snapshot)[name]; ok {
-		tx.Write(store.Op{Bucket: useBucket, Key: name})
+	if _, ok := lastUses.In(tx.Snapshot).Get(name); ok {
+		tx.Write(store.Op{Bucket: lastUses.Bucket, Key: name})
 	}
 }

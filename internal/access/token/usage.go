@@ -18,7 +18,9 @@ import (
 // In the store:
 //
 //	tokenuse  name → when it was last used, in RFC 3339
-const useBucket store.Bucket = "tokenuse"
+var lastUses = ledger.Map[time.Time]{Bucket: "tokenuse", Decode: func(value []byte) (time.Time, error) {
+	return time.Parse(time.RFC3339, string(value))
+}}
 
 const (
 	// usePrecision is how far the stored time may be behind. A token costs at most one write in this time.
@@ -29,22 +31,10 @@ const (
 	usesPerCommit = 100
 )
 
-type useTimes map[string]time.Time
-
-func useTimesOf(s *ledger.Snapshot) useTimes { return s.Table(useBucket).(useTimes) }
-
-func (t useTimes) Fork() ledger.Table { return maps.Clone(t) }
-
-func (t useTimes) Apply(name string, value []byte) (err error) {
-	delete(t, name)
-	if len(value) > 0 {
-		t[name], err = time.Parse(time.RFC3339, string(value))
-	}
-	return err
-}
-
 // outdated reports whether a use at some time is worth storing.
-func (t useTimes) outdated(name string, at time.Time) bool { return at.Sub(t[name]) >= usePrecision }
+func outdated(s *ledger.Snapshot, name string, at time.Time) bool {
+	return at.Sub(lastUses.Get(s, name)) >= usePrecision
+}
 
 // Usage records roughly when each token was last used. A request only records its use in memory, so it never waits for
 // the store. Usage is safe for concurrent use.
@@ -65,7 +55,7 @@ func NewUsage(l *ledger.Ledger) *Usage {
 // Record remembers that a secret of the named token is being used now.
 func (u *Usage) Record(s *ledger.Snapshot, name string, hash Hash) {
 	now := time.Now()
-	if !useTimesOf(s).outdated(name, now) {
+	if !outdated(s, name, now) {
 		return
 	}
 	u.mu.Lock()
@@ -115,7 +105,7 @@ func (u *Usage) Store(ctx context.Context) error {
 				name, needed := needsStoring(s, hash, due[hash]) // another replica may have stored a use meanwhile
 				if needed {
 					value := due[hash].UTC().Format(time.RFC3339)
-					ops = append(ops, store.Op{Bucket: useBucket, Key: name, Value: []byte(value)})
+					ops = append(ops, store.Op{Bucket: lastUses.Bucket, Key: name, Value: []byte(value)})
 				}
 			}
 			return ops, nil
@@ -144,7 +134,7 @@ func (u *Usage) due(now time.Time) map[Hash]time.Time {
 
 func needsStoring(s *ledger.Snapshot, hash Hash, at time.Time) (name string, ok bool) {
 	token, _ := find(s, hash)
-	return token.GetName(), token != nil && useTimesOf(s).outdated(token.Name, at)
+	return token.GetName(), token != nil && outdated(s, token.Name, at)
 }
 
 // withLastUse returns copies of tokens with their lastUseTime. It includes the uses that are not stored yet.
@@ -153,7 +143,7 @@ func (u *Usage) withLastUse(tokens ...*musterv1.Token) (copies []*musterv1.Token
 	unstored := maps.Clone(u.unstored)
 	u.mu.Unlock()
 	s := u.ledger.Latest() // read this second, so that it has any use that was stored and forgotten just now
-	times := maps.Clone(useTimesOf(s))
+	times := maps.Collect(lastUses.In(s).Scan)
 	for hash, at := range unstored {
 		token, _ := find(s, hash)
 		if token != nil && at.After(times[token.Name]) {

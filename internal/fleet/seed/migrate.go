@@ -41,9 +41,8 @@ func DropDigests(entries []store.Op) (ops []store.Op, _ error) {
 
 // replaceUnknown takes the digests of a file's rows. It returns the ops that store those that a migration left unknown.
 func replaceUnknown(s *ledger.Snapshot, digests []store.Op) []store.Op {
-	stored := s.Table(bucket).(table)
-	if string(stored[everyRow]) == unknown {
+	if stored.Get(s, everyRow) == unknown {
 		return append(slices.Clone(digests), store.Op{Bucket: bucket, Key: everyRow})
 	}
-	return slices.DeleteFunc(slices.Clone(digests), func(digest store.Op) bool { return string(stored[digest.Key]) != unknown })
+	return slices.DeleteFunc(slices.Clone(digests), func(digest store.Op) bool { return stored.Get(s, digest.Key) != unknown })
 }

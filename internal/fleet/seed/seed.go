@@ -6,9 +6,7 @@
 package seed
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"maps"
 
 	"google.golang.org/protobuf/proto"
 
@@ -25,17 +23,10 @@ const bucket store.Bucket = "seeds"
 
 const rowPrefix = "instance/"
 
+var stored = ledger.Map[string]{Bucket: bucket, Decode: func(value []byte) (string, error) { return string(value), nil }}
+
 // Schema must be passed to ledger.Open.
-var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table { return table{} }}
-
-type table map[string][]byte
-
-func (t table) Fork() ledger.Table { return maps.Clone(t) }
-
-func (t table) Apply(key string, value []byte) error {
-	t[key] = bytes.Clone(value)
-	return nil
-}
+var Schema = stored.Schema()
 
 // digestOf returns the op that stores the digest of a token or row.
 func digestOf(key string, seed proto.Message) (store.Op, error) {
@@ -45,5 +36,5 @@ func digestOf(key string, seed proto.Message) (store.Op, error) {
 }
 
 func alreadyApplied(s *ledger.Snapshot, digest store.Op) bool {
-	return bytes.Equal(s.Table(bucket).(table)[digest.Key], digest.Value)
+	return stored.Get(s, digest.Key) == string(digest.Value)
 }

@@ -12,18 +12,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
 
 const bucket store.Bucket = "sources"
+
+const imports = table.Rows[*musterv1.Source](bucket)
 
 const (
 	// maxImports is how many are kept. Beyond it, the oldest is forgotten.
@@ -34,33 +36,13 @@ const (
 )
 
 // Schema must be passed to ledger.Open.
-var Schema = ledger.Schema{Bucket: bucket, New: func() ledger.Table {
-	return imports{new(btree.Map[string, *musterv1.Source])}
-}}
-
-type imports struct {
-	*btree.Map[string, *musterv1.Source]
-}
+var Schema = imports.Schema()
 
 func keyOf(name, cluster string) string { return name + " " + cluster }
 
-func importsOf(s *ledger.Snapshot) imports { return s.Table(bucket).(imports) }
-
-func (all imports) Fork() ledger.Table { return imports{all.Copy()} }
-
-func (all imports) Apply(key string, value []byte) error {
-	if len(value) == 0 {
-		all.Delete(key)
-		return nil
-	}
-	source := new(musterv1.Source)
-	all.Set(key, source)
-	return proto.Unmarshal(value, source)
-}
-
-func (all imports) oldestKey() (key string) {
+func oldestKey(s *ledger.Snapshot) (key string) {
 	var oldest *musterv1.Source
-	for k, source := range all.Scan {
+	for k, source := range imports.In(s).Scan {
 		if oldest == nil || isLater(oldest, source) {
 			key, oldest = k, source
 		}
@@ -76,15 +58,14 @@ func isLater(a, b *musterv1.Source) bool {
 func NoteImport(ctx context.Context, l *ledger.Ledger, caller auth.Caller, source *musterv1.Source) error {
 	source.LastImportTime, source.Actor = timestamppb.Now(), caller.Name
 	source.Fields = source.Fields[:min(len(source.Fields), maxFields)]
-	value, err := proto.Marshal(source)
+	put, err := imports.Put(keyOf(source.Name, caller.Cluster), source)
 	if err != nil {
 		return err
 	}
-	key := keyOf(source.Name, caller.Cluster)
 	return l.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
-		ops, all := []store.Op{{Bucket: bucket, Key: key, Value: value}}, importsOf(s)
-		if _, known := all.Get(key); !known && all.Len() >= maxImports {
-			ops = append(ops, store.Op{Bucket: bucket, Key: all.oldestKey()})
+		ops := []store.Op{put}
+		if imports.Get(s, put.Key) == nil && imports.In(s).Len() >= maxImports {
+			ops = append(ops, store.Op{Bucket: bucket, Key: oldestKey(s)})
 		}
 		return ops, nil
 	})
@@ -114,7 +95,7 @@ func Describe(snapshot *ledger.Snapshot, caller auth.Caller, now time.Time) (all
 	for name, count := range machines {
 		byName[name] = &musterv1.Source{Name: name, Machines: count}
 	}
-	for key, last := range importsOf(snapshot).Scan {
+	for key, last := range imports.In(snapshot).Scan {
 		name, cluster, _ := strings.Cut(key, " ")
 		visible := caller.Cluster == "" || cluster == caller.Cluster || cluster == "" && machines[name] > 0
 		if visible && isLater(last, byName[name]) {

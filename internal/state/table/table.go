@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"iter"
 
+	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -55,7 +56,7 @@ type Table[R Resource] struct {
 // Schema returns the table's schema, which must be passed to ledger.Open.
 func (t *Table[R]) Schema() ledger.Schema { return Rows[R](t.Bucket).Schema() }
 
-func (t *Table[R]) rows(s *ledger.Snapshot) tree[R] { return Rows[R](t.Bucket).tree(s) }
+func (t *Table[R]) rows(s *ledger.Snapshot) *btree.Map[string, R] { return Rows[R](t.Bucket).In(s) }
 
 // etagOf returns a digest of the stored bytes. Unlike a counter, a digest is the same on every replica, and cannot be
 // reused for different content after a restore.
