@@ -32,6 +32,14 @@ type Store interface {
 	// have happened; call Head to find out.
 	Commit(ctx context.Context, base Head, ops []Op) (Head, error)
 
+	// Format returns the format of the stored data, which may be an older one. Opening a store and committing to it do
+	// not change the format, so an older muster can still use it.
+	Format(ctx context.Context) (uint64, error)
+
+	// Upgrade works like Commit, and also marks the store as having the current Format. After that, an older muster
+	// can neither open the store nor commit to it.
+	Upgrade(ctx context.Context, base Head, ops []Op) (Head, error)
+
 	// Since returns the commits that were made after base, oldest first. It returns ErrGap if it does not have all of
 	// them, or if base is not in the store's history.
 	Since(ctx context.Context, base Head) ([]Commit, error)
@@ -49,17 +57,6 @@ type Store interface {
 
 	// Close releases the store. Later calls fail.
 	Close() error
-}
-
-// An Upgrader is a Store that may hold data of an older format. Opening it and committing to it do not change the
-// format, so an older muster can still use it.
-type Upgrader interface {
-	// Format returns the format of the stored data.
-	Format(ctx context.Context) (uint64, error)
-
-	// Upgrade works like Commit, and also marks the store as having the current Format. After that, an older muster
-	// can neither open the store nor commit to it.
-	Upgrade(ctx context.Context, base Head, ops []Op) (Head, error)
 }
 
 // A Checker is a Store that can detect that it needs repair, even while reads still work.

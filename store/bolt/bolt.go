@@ -58,7 +58,6 @@ type Store struct {
 
 var _ interface {
 	store.Store
-	store.Upgrader
 	store.Checker
 } = (*Store)(nil)
 
@@ -143,7 +142,7 @@ func scan(
 	return nil
 }
 
-// Format implements store.Upgrader.
+// Format implements store.Store.
 func (s *Store) Format(context.Context) (uint64, error) {
 	m, err := s.readMeta()
 	return m.format, err

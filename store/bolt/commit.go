@@ -18,7 +18,7 @@ func (s *Store) Commit(ctx context.Context, base store.Head, ops []store.Op) (st
 	return s.commit(ctx, base, ops, false)
 }
 
-// Upgrade implements store.Upgrader.
+// Upgrade implements store.Store.
 func (s *Store) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
 	return s.commit(ctx, base, ops, true)
 }

@@ -26,7 +26,7 @@ func (s *Store) Commit(ctx context.Context, base store.Head, ops []store.Op) (st
 	return s.commit(ctx, base, format, format, ops)
 }
 
-// Upgrade implements store.Upgrader.
+// Upgrade implements store.Store.
 func (s *Store) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
 	head, err := s.commit(ctx, base, s.format.Load(), store.Format, ops)
 	if err == nil {

@@ -65,10 +65,7 @@ type Store struct {
 	running sync.WaitGroup
 }
 
-var _ interface {
-	store.Store
-	store.Upgrader
-} = (*Store)(nil)
+var _ store.Store = (*Store)(nil)
 
 // Open connects and checks the format. It writes nothing.
 func Open(ctx context.Context, config Config) (*Store, error) {

@@ -86,7 +86,7 @@ func (s *Store) trackFormat(format uint64) error {
 	return nil
 }
 
-// Format implements store.Upgrader.
+// Format implements store.Store.
 func (s *Store) Format(ctx context.Context) (uint64, error) {
 	at, err := s.position(ctx)
 	return at.format, err

@@ -79,6 +79,11 @@ func (s *small) Commit(ctx context.Context, base store.Head, ops []store.Op) (st
 	return s.Store.Commit(ctx, base, ops)
 }
 
+// Upgrade is only a commit, since the store is new.
+func (s *small) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
+	return s.Commit(ctx, base, ops)
+}
+
 func TestAnInterruptedRestoreIsNotServedAndCanBeRunAgain(t *testing.T) {
 	st := &small{open(t), 2}
 	first, err := backup.Read(backupOf(t, "first", 20), tables.Migrations, tables.All)

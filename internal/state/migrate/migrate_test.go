@@ -29,19 +29,14 @@ func must(t *testing.T, err error) {
 	}
 }
 
-type upgradable interface {
-	store.Store
-	store.Upgrader
-}
-
 // An opener opens the same storage each time that it is called.
-type opener func() (upgradable, error)
+type opener func() (store.Store, error)
 
 func oldBolt(t *testing.T) opener {
 	file, err := os.ReadFile(filepath.Join(rig.Root(), "test", "e2e", "testdata", "format1", "muster.db"))
 	path := filepath.Join(t.TempDir(), "muster.db")
 	must(t, errors.Join(err, os.WriteFile(path, file, 0o600)))
-	return func() (upgradable, error) { return bolt.Open(path) }
+	return func() (store.Store, error) { return bolt.Open(path) }
 }
 
 // oldEtcd starts an etcd, and returns a function that makes a store of format 1 in it.
@@ -59,7 +54,7 @@ func oldEtcd(t *testing.T) func(*testing.T) opener {
 		head, _ := binary.Append(nil, binary.BigEndian, []uint64{1, 7, 12345})
 		_, err := client.Put(t.Context(), config.Prefix+"/data/_head", string(head))
 		must(t, err)
-		return func() (upgradable, error) { return etcd.Open(t.Context(), config) }
+		return func() (store.Store, error) { return etcd.Open(t.Context(), config) }
 	}
 }
 
@@ -105,7 +100,7 @@ var errInterrupted = errors.New("interrupted")
 // interruptedStore allows three ops in a commit, and fails just before or just after one of the commits. steps
 // selects the point: 0 is before the first commit, 1 is after it, 2 is before the second, and so on.
 type interruptedStore struct {
-	upgradable
+	store.Store
 	steps int
 }
 
@@ -124,11 +119,11 @@ func (s *interruptedStore) step(commit func() (store.Head, error)) (store.Head, 
 }
 
 func (s *interruptedStore) Commit(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
-	return s.step(func() (store.Head, error) { return s.upgradable.Commit(ctx, base, ops) })
+	return s.step(func() (store.Head, error) { return s.Store.Commit(ctx, base, ops) })
 }
 
 func (s *interruptedStore) Upgrade(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
-	return s.step(func() (store.Head, error) { return s.upgradable.Upgrade(ctx, base, ops) })
+	return s.step(func() (store.Head, error) { return s.Store.Upgrade(ctx, base, ops) })
 }
 
 func TestAMigrationThatIsInterruptedAnywhereRunsAgainAndCompletes(t *testing.T) {

@@ -81,12 +81,9 @@ func progressOp(format uint64) store.Op {
 
 // readStatus returns the format that all of a store's entries have reached, and whether a migration has begun.
 func readStatus(ctx context.Context, st store.Store) (format uint64, begun bool, err error) {
-	format = store.Format
-	if upgrader, ok := st.(store.Upgrader); ok {
-		format, err = upgrader.Format(ctx)
-		if err != nil {
-			return 0, false, err
-		}
+	format, err = st.Format(ctx)
+	if err != nil {
+		return 0, false, err
 	}
 	_, err = st.Scan(ctx, []store.Range{{Bucket: Bucket, Prefix: progressKey}}, func(op store.Op) error {
 		format, _ = binary.Uvarint(op.Value)
@@ -102,10 +99,7 @@ func readStatus(ctx context.Context, st store.Store) (format uint64, begun bool,
 // CommitAll commits ops in order, in as few commits as the store allows. The
 // first of those marks the store as having the current format.
 func CommitAll(ctx context.Context, st store.Store, head store.Head, ops []store.Op) (err error) {
-	commit := st.Commit
-	if upgrader, ok := st.(store.Upgrader); ok {
-		commit = upgrader.Upgrade
-	}
+	commit := st.Upgrade
 	for len(ops) > 0 {
 		n := opsThatFit(ops, st.Limits())
 		head, err = commit(ctx, head, ops[:n])
