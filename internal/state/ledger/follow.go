@@ -28,7 +28,7 @@ func (l *Ledger) Follow(ctx context.Context, start func(*Snapshot) error, step f
 		return err
 	}
 	f := &follower{steps: make(chan *Step, maxLag)}
-	defer l.followers.drop(f, nil)
+	defer l.followers.remove(f)
 	var first *Snapshot
 	err := l.withPublishLock(ctx, func() error {
 		first = l.current.Load()
@@ -75,9 +75,6 @@ type followers struct {
 func (fs *followers) add(f *follower) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	if fs.all == nil {
-		fs.all = map[*follower]struct{}{}
-	}
 	fs.all[f] = struct{}{}
 }
 
@@ -93,12 +90,10 @@ func (fs *followers) send(step *Step) {
 	}
 }
 
-func (fs *followers) drop(f *follower, reason error) {
+func (fs *followers) remove(f *follower) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	if _, ok := fs.all[f]; ok {
-		fs.dropLocked(f, reason)
-	}
+	delete(fs.all, f)
 }
 
 func (fs *followers) dropAll(reason error) {

@@ -54,6 +54,7 @@ func Open(ctx context.Context, st store.Store, log *slog.Logger, schemas ...Sche
 	l := &Ledger{
 		store: st, schemas: schemas, log: log,
 		publishLock: make(chan struct{}, 1), writes: make(chan *write),
+		followers: followers{all: map[*follower]struct{}{}},
 	}
 	snapshot, err := load(ctx, st, schemas)
 	if err != nil {

@@ -29,15 +29,36 @@ func (t *Table[R]) Get(ctx context.Context, l *ledger.Ledger, caller auth.Caller
 	return t.Find(s, caller, name)
 }
 
-// List answers a request for a page of resources.
+// List answers a request for a page of the resources that the caller sees, in order of name.
 func (t *Table[R]) List(
 	ctx context.Context, l *ledger.Ledger, caller auth.Caller, req page.Request,
-) (_ []R, next string, _ error) {
+) (resources []R, next string, _ error) {
 	s, err := l.Read(ctx)
 	if err != nil {
 		return nil, "", err
 	}
-	return t.Page(s, caller, req)
+	query := string(t.Bucket)
+	size, start, err := page.Read(req, query, page.DefaultSize)
+	if err != nil {
+		return nil, "", err
+	}
+	bytes := 0
+	t.rows(s).Ascend(start.Name, func(name string, resource R) bool {
+		if !t.sees(caller, resource) {
+			return true
+		}
+		if t.Summary != nil {
+			resource = t.Summary(resource)
+		}
+		bytes += proto.Size(resource)
+		if len(resources) == size || len(resources) > 0 && bytes > page.MaxBytes {
+			next = page.Cursor{Name: name}.Token(query)
+			return false
+		}
+		resources = append(resources, resource)
+		return true
+	})
+	return resources, next, nil
 }
 
 // Put answers a request to create or replace a resource.

@@ -18,7 +18,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/store"
@@ -98,32 +97,4 @@ func (t *Table[R]) Find(s *ledger.Snapshot, caller auth.Caller, name string) (R,
 			"there is no %s %s; make it with %s set", t.Noun, refusal.Quote(name), t.Command)
 	}
 	return resource, nil
-}
-
-// Page returns some of the resources that the caller sees, in order of name, and the token of the next page.
-func (t *Table[R]) Page(
-	s *ledger.Snapshot, caller auth.Caller, req page.Request,
-) (resources []R, next string, _ error) {
-	query := string(t.Bucket)
-	size, start, err := page.Read(req, query, page.DefaultSize)
-	if err != nil {
-		return nil, "", err
-	}
-	bytes := 0
-	t.rows(s).Ascend(start.Name, func(name string, resource R) bool {
-		if !t.sees(caller, resource) {
-			return true
-		}
-		if t.Summary != nil {
-			resource = t.Summary(resource)
-		}
-		bytes += proto.Size(resource)
-		if len(resources) == size || len(resources) > 0 && bytes > page.MaxBytes {
-			next = page.Cursor{Name: name}.Token(query)
-			return false
-		}
-		resources = append(resources, resource)
-		return true
-	})
-	return resources, next, nil
 }

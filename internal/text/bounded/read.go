@@ -20,19 +20,16 @@ type Limit struct {
 // Settings is the limit for a file of settings, certificates or secrets.
 var Settings = Limit{Bytes: 1 << 20, Advice: "check that it is the right file"}
 
-func (l Limit) tooLarge() error {
-	if l.Bytes%(1<<30) == 0 {
-		return fmt.Errorf("it is over the limit of %d GiB; %s", l.Bytes>>30, l.Advice)
-	}
-	return fmt.Errorf("it is over the limit of %d MiB; %s", l.Bytes>>20, l.Advice)
-}
-
 // Check refuses a size that is over the limit.
 func (l Limit) Check(size int64) error {
-	if size > l.Bytes {
-		return l.tooLarge()
+	switch {
+	case size <= l.Bytes:
+		return nil
+	case l.Bytes%(1<<30) == 0:
+		return fmt.Errorf("it is over the limit of %d GiB; %s", l.Bytes>>30, l.Advice)
+	default:
+		return fmt.Errorf("it is over the limit of %d MiB; %s", l.Bytes>>20, l.Advice)
 	}
-	return nil
 }
 
 // ReadFile is os.ReadFile within the limit. Its errors name the file.
@@ -55,8 +52,8 @@ func (l Limit) ReadAll(r io.Reader) ([]byte, error) { return l.ReadRest(nil, r) 
 // ReadRest is ReadAll for a caller that has read the start already. The result includes the start.
 func (l Limit) ReadRest(start []byte, r io.Reader) ([]byte, error) {
 	size := sizeOf(r)
-	if size > l.Bytes {
-		return nil, l.tooLarge()
+	if err := l.Check(size); err != nil {
+		return nil, err
 	}
 
 	// The pieces are joined only at the end, so that a refusal takes no more memory than the limit.
@@ -70,7 +67,7 @@ func (l Limit) ReadRest(start []byte, r io.Reader) ([]byte, error) {
 		total += int64(n)
 		switch {
 		case total > l.Bytes:
-			return nil, l.tooLarge()
+			return nil, l.Check(total)
 		case err == nil:
 		case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
 			return nil, err
