@@ -134,9 +134,8 @@ func readAnsible(tree any) (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	hosts := slices.Sorted(maps.Keys(groupsOf))
-	var rows []map[string]string
-	for _, host := range hosts {
+	var rows []SourceRow
+	for _, host := range slices.Sorted(maps.Keys(groupsOf)) {
 		row := map[string]string{}
 		for name, value := range members(at(tree, "_meta", "hostvars", host)) {
 			if !secretHeading.MatchString(name) {
@@ -150,10 +149,9 @@ func readAnsible(tree any) (*sheet, error) {
 				row["ip"] = cmp.Or(row["ip"], candidate)
 			}
 		}
-		rows = append(rows, row)
+		rows = append(rows, SourceRow{"host " + host, row})
 	}
-	location := func(i int) string { return "host " + hosts[i] }
-	s, err := sheetOf("an Ansible inventory", rows, location,
+	s, err := sheetOf("an Ansible inventory", rows,
 		map[string]string{"inventory_hostname": "name", "ip": "ip", "ip6": "ip"})
 	if err != nil {
 		return nil, err
@@ -172,7 +170,7 @@ func (r *reader) runAnsible(ctx context.Context, plugin, text string) (*sheet, e
 	if err != nil {
 		return nil, errors.New("it is an Ansible inventory, and ansible-inventory is not on PATH; where it is, " + advice)
 	}
-	path := r.path
+	path := r.Path
 	if path == "" {
 		dir, err := os.MkdirTemp("", "muster-")
 		if err != nil {

@@ -96,7 +96,7 @@ func splitLines(text string, delimiter rune, lenient bool, limit int) ([]line, e
 		case errors.Is(err, io.EOF):
 			return g.lines, nil
 		case guard.seen > maxRowDelimiters:
-			return g.lines, fmt.Errorf("line %d: %w", 1+strings.Count(text[:start], "\n"), errTooManyColumns)
+			return g.lines, fmt.Errorf("line %d: %w", lineAt(text, int(start)), errTooManyColumns)
 		case err != nil:
 			return g.lines, err
 		}

@@ -61,7 +61,7 @@ func (r *reader) readAnyFormat(in *input) (*sheet, error) {
 			return &sheet{format: "an empty file"}, nil
 		}
 	}
-	if r.uploaded {
+	if r.Uploaded {
 		return r.readUploaded(in)
 	}
 	f, err := r.format, error(nil)

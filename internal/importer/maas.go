@@ -10,8 +10,8 @@ func isMAAS(_ *reader, in *input) bool { return someHave(in.machines, "system_id
 
 // readMAAS reads the list of machines. It copies only the values that it names, so no power parameter goes further.
 func readMAAS(_ *reader, in *input) (*sheet, error) {
-	var rows []map[string]string
-	for _, machine := range in.machines {
+	var rows []SourceRow
+	for i, machine := range in.machines {
 		row := map[string]string{"zone": textAt(machine, "zone", "name"), "pool": textAt(machine, "pool", "name")}
 		for _, key := range []string{"hostname", "fqdn", "system_id", "hardware_uuid", "status_name", "architecture", "description", "tag_names"} {
 			row[key] = displayName(at(machine, key))
@@ -25,10 +25,9 @@ func readMAAS(_ *reader, in *input) (*sheet, error) {
 			row["zone"] = ""
 		}
 		row["ip_addresses"], row["macs"] = maasAddresses(machine)
-		rows = append(rows, row)
+		rows = append(rows, SourceRow{"machine " + cmp.Or(row["hostname"], fmt.Sprint(i+1)), row})
 	}
-	location := func(i int) string { return "machine " + cmp.Or(rows[i]["hostname"], fmt.Sprint(i+1)) }
-	return sheetOf("MAAS's machines", rows, location, map[string]string{
+	return sheetOf("MAAS's machines", rows, map[string]string{
 		"hostname": "name", "ip_addresses": "ip", "macs": "macs", "hardware_uuid": "systemUuid",
 		"system_serial": "serial", "system_product": "instanceType", "zone": "zone",
 	})

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/bmc"
@@ -12,10 +13,9 @@ import (
 // readMetal3 reads BareMetalHosts, with their HardwareData if that is in the same file.
 func readMetal3(_ *reader, in *input) (*sheet, error) {
 	hosts, inspected := objectsOfKind(in, "BareMetalHost"), objectsByName(in, "HardwareData")
-	var rows []map[string]string
+	var rows []SourceRow
 	var otherBMCs []string
-	hasIPs := false
-	for _, host := range hosts {
+	for i, host := range hosts {
 		row := objectRow(host)
 		row["name"], row["state"] = textAt(host, "metadata", "name"), textAt(host, "status", "provisioning", "state")
 		hardware := at(host, "status", "hardware")
@@ -40,11 +40,10 @@ func readMetal3(_ *reader, in *input) (*sheet, error) {
 		} else if address != "" {
 			otherBMCs = append(otherBMCs, row["name"])
 		}
-		rows, hasIPs = append(rows, row), hasIPs || row["ip"] != ""
+		rows = append(rows, SourceRow{"BareMetalHost " + cmp.Or(row["name"], fmt.Sprint(i+1)), row})
 	}
 
-	location := func(i int) string { return "BareMetalHost " + cmp.Or(rows[i]["name"], fmt.Sprint(i+1)) }
-	s, err := sheetOf("Metal3's BareMetalHosts", rows, location, map[string]string{
+	s, err := sheetOf("Metal3's BareMetalHosts", rows, map[string]string{
 		"name": "name", "ip": "ip", "macs": "macs", "serialNumber": "serial", "productName": "instanceType", "bmc": "bmc",
 	})
 	if err != nil {
@@ -54,7 +53,7 @@ func readMetal3(_ *reader, in *input) (*sheet, error) {
 	if len(otherBMCs) > 0 { // the address is not quoted, because it may have a password in it
 		s.warn("the BMC of %s is left out, because its address is not a plain one of Redfish or IPMI", words.FirstN(otherBMCs))
 	}
-	if hasIPs {
+	if slices.ContainsFunc(rows, func(row SourceRow) bool { return row.Cells["ip"] != "" }) {
 		s.warn("the addresses are from each host's inspection, and may be DHCP leases; --map ip= leaves them out")
 	}
 	s.mayBePartial(whyPartialObjects(in.documents))

@@ -25,8 +25,8 @@ func readNetBox(_ *reader, in *input) (*sheet, error) {
 	if !someHave(devices, "device_type") {
 		noun = "virtual machine"
 	}
-	var rows []map[string]string
-	for _, device := range devices {
+	var rows []SourceRow
+	for i, device := range devices {
 		row := map[string]string{}
 		for key, value := range members(device) {
 			row[key] = displayName(value)
@@ -38,10 +38,9 @@ func readNetBox(_ *reader, in *input) (*sheet, error) {
 		delete(row, "local_context_data")
 		row["role"] = cmp.Or(row["role"], row["device_role"])
 		row["manufacturer"] = displayName(at(device, "device_type", "manufacturer"))
-		rows = append(rows, row)
+		rows = append(rows, SourceRow{fmt.Sprint(noun, " ", i+1), row})
 	}
-	location := func(i int) string { return fmt.Sprint(noun, " ", i+1) }
-	s, err := sheetOf("NetBox's "+noun+"s", rows, location, map[string]string{
+	s, err := sheetOf("NetBox's "+noun+"s", rows, map[string]string{
 		"name": "name", "serial": "serial", "rack": "rack", "device_type": "instanceType", "oob_ip": "bmc",
 		"primary_ip": "ip", "primary_ip4": "ip", "primary_ip6": "ip",
 	})
@@ -49,7 +48,7 @@ func readNetBox(_ *reader, in *input) (*sheet, error) {
 		return nil, err
 	}
 	for i, e := range s.entries {
-		if strings.TrimSpace(rows[i]["name"]) == "" {
+		if strings.TrimSpace(rows[i].Cells["name"]) == "" {
 			s.skipUnnamed(e)
 		}
 	}
@@ -70,5 +69,5 @@ func displayName(value any) string {
 // skipUnnamed is for NetBox, where a device without a name is usually a shelf or a patch panel.
 func (s *sheet) skipUnnamed(e entry) {
 	e.Filtered = true
-	s.notes = append(s.notes, "warning: "+e.Location+" has no name, and is left out")
+	s.warn("%s has no name, and is left out", e.Location)
 }

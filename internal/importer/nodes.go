@@ -53,8 +53,7 @@ func readNodes(_ *reader, file *input) (*sheet, error) {
 			switch _, err := netip.ParseAddr(a.Address); {
 			case a.Type == v1.NodeHostName: // the kubelet sets it
 			case err != nil && (a.Type == v1.NodeInternalIP || a.Type == v1.NodeExternalIP):
-				s.notes = append(s.notes, fmt.Sprintf("warning: %s: its %s is %s, which is left out",
-					refusal.Quote(node.Name), a.Type, refusal.Quote(a.Address)))
+				s.warn("%s: its %s is %s, which is left out", refusal.Quote(node.Name), a.Type, refusal.Quote(a.Address))
 			default:
 				in.Addresses = append(in.Addresses, &musterv1.Address{Type: string(a.Type), Address: a.Address})
 			}

@@ -29,20 +29,17 @@ type Options struct {
 	Path string
 }
 
-// A reader reads a file. Its fields are the Options, parsed.
+// A reader reads a file. Its other fields are those Options that need parsing.
 type reader struct {
+	Options
 	mapped   []assignment // --map
 	defaults []assignment // --set
 	where    []condition
 	// only is empty without --only. With it, the fields of --set are written too, so they are included.
 	only []*fields.Field
-	path string
 	// format and encoding may be nil.
-	format      *format
-	encoding    encoding.Encoding
-	replace     bool
-	forApproval bool
-	uploaded    bool
+	format   *format
+	encoding encoding.Encoding
 }
 
 type assignment struct {
@@ -51,10 +48,7 @@ type assignment struct {
 }
 
 func newReader(options Options) (*reader, error) {
-	r := &reader{
-		path: options.Path, format: formatNamed(options.Format),
-		replace: options.Replace, forApproval: options.ForApproval, uploaded: options.Uploaded,
-	}
+	r := &reader{Options: options, format: formatNamed(options.Format)}
 	var bad refusal.Fields
 	if r.format == nil && options.Format != "" {
 		bad.Add("--format", "%s is not a format; use one of %s", refusal.Quote(options.Format), FormatNames())

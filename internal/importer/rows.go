@@ -40,12 +40,12 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 		r.readCells(s, e, columns)
 		r.applyDefaults(e)
 		for _, column := range columns {
-			if f := s.fieldOf[column]; r.replace && s.blankIsUnknown && f.Path != "labels" && e.cell(column) == "" {
+			if f := s.fieldOf[column]; r.Replace && s.blankIsUnknown && f.Path != "labels" && e.cell(column) == "" {
 				e.Keep = append(e.Keep, f.Column)
 			}
 		}
 		for _, m := range r.mapped {
-			if r.replace && m.text == "" { // --map FIELD= leaves the field to people
+			if r.Replace && m.text == "" { // --map FIELD= leaves the field to people
 				e.Keep = append(e.Keep, m.field.Column)
 			}
 		}
@@ -55,7 +55,7 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 	for _, f := range r.only {
 		file.Only = append(file.Only, f.Path)
 	}
-	if r.replace {
+	if r.Replace {
 		file.Replace = r.replacedFields(s)
 	}
 	r.noteDoubts(s)
@@ -127,7 +127,7 @@ func (r *reader) describeColumns(s *sheet) (lines []string) {
 	for i, heading := range s.columns {
 		hasValue := func(e entry) bool { return e.cell(i) != "" }
 		switch f := s.fieldOf[i]; {
-		case f != nil && !s.typedByPeople && !r.replace && !slices.ContainsFunc(s.entries, hasValue):
+		case f != nil && !s.typedByPeople && !r.Replace && !slices.ContainsFunc(s.entries, hasValue):
 		case f != nil && (r.writes(f) || f.Column == "name"):
 			lines = append(lines, fmt.Sprintf("  %s -> %s", refusal.Quote(heading), f.Column))
 		case heading != "" && s.tabular:

@@ -23,11 +23,7 @@ func ReadSource(description string, rows []SourceRow, fieldNames map[string]stri
 	if err != nil {
 		return nil, err
 	}
-	cells := make([]map[string]string, len(rows))
-	for i, row := range rows {
-		cells[i] = row.Cells
-	}
-	s, err := sheetOf(description, cells, func(i int) string { return rows[i].Location }, fieldNames)
+	s, err := sheetOf(description, rows, fieldNames)
 	if err != nil {
 		return nil, err
 	}
@@ -78,13 +74,11 @@ func (r *reader) replacedFields(s *sheet) (names []string) {
 }
 
 // sheetOf makes a sheet from rows of named values. fieldNames has the field that a name is read into.
-func sheetOf(format string, rows []map[string]string, location func(int) string, fieldNames map[string]string) (
-	*sheet, error,
-) {
+func sheetOf(format string, rows []SourceRow, fieldNames map[string]string) (*sheet, error) {
 	s := &sheet{format: format, tabular: true, fieldOf: map[int]*fields.Field{}}
 	names := map[string]bool{}
 	for _, row := range rows {
-		for name := range row {
+		for name := range row.Cells {
 			names[name] = true
 		}
 	}
@@ -97,12 +91,12 @@ func sheetOf(format string, rows []map[string]string, location func(int) string,
 			s.fieldOf[i] = f
 		}
 	}
-	for i, row := range rows {
+	for _, row := range rows {
 		cells := make([]string, len(s.columns))
 		for j, name := range s.columns {
-			cells[j] = row[name]
+			cells[j] = row.Cells[name]
 		}
-		s.entries = append(s.entries, newEntry(location(i), cells...))
+		s.entries = append(s.entries, newEntry(row.Location, cells...))
 	}
 	return s, nil
 }

@@ -95,7 +95,7 @@ func (r *reader) readTable(format string, lines []line, delimited bool) (*sheet,
 	}
 	header := lines[index]
 	s := &sheet{format: format + " with its header at " + unit + strconv.Itoa(header.number), tabular: true, typedByPeople: true}
-	s.forApproval = r.forApproval
+	s.forApproval = r.ForApproval
 	s.columns = make([]string, header.width)
 	for i, heading := range header.cells {
 		s.columns[i] = strings.TrimSpace(heading)

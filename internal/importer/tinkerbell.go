@@ -11,8 +11,8 @@ import (
 // readTinkerbell reads Hardware, with the BMC of its Machine if that is in the same file.
 func readTinkerbell(_ *reader, in *input) (*sheet, error) {
 	all, machines := objectsOfKind(in, "Hardware"), objectsByName(in, "Machine")
-	var rows []map[string]string
-	for _, hardware := range all {
+	var rows []SourceRow
+	for i, hardware := range all {
 		if version := textAt(hardware, "apiVersion"); version != "" && !strings.HasSuffix(version, "/v1alpha1") {
 			return nil, fmt.Errorf("it has Hardware of the version %s, and muster reads only Tinkerbell's v1alpha1", refusal.Quote(version))
 		}
@@ -32,10 +32,9 @@ func readTinkerbell(_ *reader, in *input) (*sheet, error) {
 		if strings.Contains(row["bmc"], "@") { // it has a password in it
 			row["bmc"] = ""
 		}
-		rows = append(rows, row)
+		rows = append(rows, SourceRow{"Hardware " + cmp.Or(row["metadata.name"], fmt.Sprint(i+1)), row})
 	}
-	location := func(i int) string { return "Hardware " + cmp.Or(rows[i]["metadata.name"], fmt.Sprint(i+1)) }
-	s, err := sheetOf("Tinkerbell's Hardware", rows, location, map[string]string{
+	s, err := sheetOf("Tinkerbell's Hardware", rows, map[string]string{
 		"hostname": "name", "ip": "ip", "macs": "macs", "serialNumber": "serial", "plan_slug": "instanceType", "bmc": "bmc",
 	})
 	if err == nil {

@@ -44,8 +44,7 @@ func parseJSON(text string) (documents []any, _ error) {
 			return nil, err
 		}
 		if err != nil {
-			line := 1 + strings.Count(text[:decoder.InputOffset()], "\n")
-			return nil, fmt.Errorf("it is not valid JSON: line %d: %w", line, err)
+			return nil, fmt.Errorf("it is not valid JSON: line %d: %w", lineAt(text, int(decoder.InputOffset())), err)
 		}
 		documents = append(documents, document)
 	}

@@ -46,7 +46,7 @@ func (r *reader) openWorkbook(data []byte) (*zip.Reader, *excelize.File, error) 
 		return nil, nil, fmt.Errorf(invalid, err)
 	}
 	room, tooLarge := uint64(maxUnzippedBytes), errUnzipsTooFar
-	if r.uploaded {
+	if r.Uploaded {
 		room, tooLarge = maxUnzippedUpload, errUploadUnzipsTooFar
 	}
 	for _, part := range archive.File {
