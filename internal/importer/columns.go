@@ -3,7 +3,10 @@ package importer
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
@@ -132,3 +135,86 @@ func (s *sheet) copyColumn(column int) (int, error) {
 	s.columns = append(s.columns, s.columns[column])
 	return added, nil
 }
+
+// In a list of virtual machines, "Host" and "Cluster" are the hypervisor's. In people's own sheets they are ours.
+
+func isVMHeading(heading string) bool {
+	return slices.Contains([]string{"vm", "vmname", "virtualmachine", "guest", "instancename"}, foldHeading(heading))
+}
+
+func isHostHeading(heading string) bool {
+	return slices.Contains([]string{"host", "node"}, foldHeading(heading))
+}
+
+// holdsNames tells a column of names from one of numbers, or one that says whether a machine is virtual.
+func (s *sheet) holdsNames(column int) bool {
+	marks := []string{"", "x", "y", "n", "yes", "no", "true", "false"}
+	isName := func(e entry) bool {
+		cell := strings.ToLower(cleanCell(e.cell(column)))
+		return !isNumber(cell) && !slices.Contains(marks, cell)
+	}
+	return slices.ContainsFunc(s.entries, isName)
+}
+
+func (s *sheet) hasNamesOfVMs() bool {
+	for i, heading := range s.columns {
+		if isVMHeading(heading) && s.holdsNames(i) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasHypervisorsColumns reports whether a table has columns such as vCenter, RVTools and Proxmox export.
+// People's own sheets often have one column about the hypervisor, so most of those count only in pairs.
+func (s *sheet) hasHypervisorsColumns() bool {
+	hints := 0
+	for _, heading := range []string{"vmid", "datastore", "vcenter", "esxhost", "esxihost", "hypervisor", "vmhost", "powerstate"} {
+		if s.hasColumn(heading) {
+			hints++
+		}
+	}
+	return hints >= 2 || s.hasColumn("provisionedspace", "guestos")
+}
+
+var secretHeading = regexp.MustCompile(`(?i)pass|pwd|secret|token|kennwort|private.?key`)
+
+// foldHeading gives "IP Address", "ip_address" and "ipAddress" the same spelling, ipaddress.
+func foldHeading(heading string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsNumber(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, heading)
+}
+
+// fieldNamed returns the field that a heading or an option means, or nil. labels.KEY is one label, and variables.NAME one variable.
+// A lower rank means a better name for the field, and its own name has rank 0.
+func fieldNamed(heading string) (_ *fields.Field, rank int) {
+	prefix, key, _ := strings.Cut(strings.TrimSpace(heading), ".")
+	if key != "" && strings.EqualFold(prefix, "labels") {
+		return fields.Label(key), 0
+	}
+	if key != "" && strings.EqualFold(prefix, "variables") {
+		return fields.Variable(key), 0
+	}
+	known := knownHeadings[foldHeading(heading)]
+	return known.field, known.rank
+}
+
+type rankedField struct {
+	field *fields.Field
+	rank  int
+}
+
+// knownHeadings has every field under each of its names.
+var knownHeadings = func() map[string]rankedField {
+	known := map[string]rankedField{}
+	for _, f := range fields.Columns {
+		for rank, heading := range strings.Fields(strings.ToLower(f.Column) + " " + f.Headings) {
+			known[heading] = rankedField{f, rank}
+		}
+	}
+	return known
+}()

@@ -19,7 +19,7 @@ type format struct {
 	read    func(*reader, *input) (*sheet, error)
 }
 
-// formats has the most specific first. To add one, write its two functions in a file of its own, and list it here.
+// formats has the most specific first. To add one, write its two functions, and list it here.
 var formats = []format{
 	{"xlsx", false, isWorkbook, (*reader).readWorkbook},
 	{"ansible", false, (*reader).isAnsible, (*reader).readAnyAnsible},

@@ -2,12 +2,17 @@ package importer
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/text/words"
 )
 
-// This file has what the readers of Kubernetes objects share. They copy only the values
+// This file reads the Kubernetes objects of Metal3 and Tinkerbell. The readers copy only the values
 // that they name, so a Secret or a user-data that is in the same file goes no further.
 
 func hasKind(kind string) func(*reader, *input) bool {
@@ -63,4 +68,90 @@ func withoutLinkLocal(ips []string) []string {
 		ip, err := netip.ParseAddr(text)
 		return err == nil && (ip.IsLinkLocalUnicast() || ip.IsLoopback())
 	})
+}
+
+// readMetal3 reads BareMetalHosts, with their HardwareData if that is in the same file.
+func readMetal3(_ *reader, in *input) (*sheet, error) {
+	hosts, inspected := objectsOfKind(in, "BareMetalHost"), objectsByName(in, "HardwareData")
+	var rows []SourceRow
+	var otherBMCs []string
+	for i, host := range hosts {
+		row := objectRow(host)
+		row["name"], row["state"] = textAt(host, "metadata", "name"), textAt(host, "status", "provisioning", "state")
+		hardware := at(host, "status", "hardware")
+		if data := at(inspected[row["namespace"]+"/"+row["name"]], "spec", "hardware"); data != nil {
+			hardware = data
+		}
+		ips, macs := []string{}, []string{textAt(host, "spec", "bootMACAddress")}
+		for _, nic := range items(at(hardware, "nics")) {
+			ips, macs = append(ips, textAt(nic, "ip")), append(macs, textAt(nic, "mac"))
+		}
+		row["ip"], row["macs"] = joinDistinct(withoutLinkLocal(ips)), joinDistinct(macs)
+		row["hostname"] = textAt(hardware, "hostname")
+		row["serialNumber"] = textAt(hardware, "systemVendor", "serialNumber")
+		row["productName"], _, _ = strings.Cut(textAt(hardware, "systemVendor", "productName"), " (") // Dell adds its SKU
+
+		address := bmc.WithScheme(textAt(host, "spec", "bmc", "address"))
+		if address != "" && !strings.Contains(address, "://") {
+			address = "ipmi://" + address // as Metal3 reads a bare host
+		}
+		if known, _ := bmc.Identify(address); known != "" {
+			row["bmc"] = address
+		} else if address != "" {
+			otherBMCs = append(otherBMCs, row["name"])
+		}
+		rows = append(rows, SourceRow{"BareMetalHost " + cmp.Or(row["name"], fmt.Sprint(i+1)), row})
+	}
+
+	s, err := sheetOf("Metal3's BareMetalHosts", rows, map[string]string{
+		"name": "name", "ip": "ip", "macs": "macs", "serialNumber": "serial", "productName": "instanceType", "bmc": "bmc",
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.blankIsUnknown = true
+	if len(otherBMCs) > 0 { // the address is not quoted, because it may have a password in it
+		s.warn("the BMC of %s is left out, because its address is not a plain one of Redfish or IPMI", words.FirstN(otherBMCs))
+	}
+	if slices.ContainsFunc(rows, func(row SourceRow) bool { return row.Cells["ip"] != "" }) {
+		s.warn("the addresses are from each host's inspection, and may be DHCP leases; --map ip= leaves them out")
+	}
+	s.mayBePartial(whyPartialObjects(in.documents))
+	return s, nil
+}
+
+// readTinkerbell reads Hardware, with the BMC of its Machine if that is in the same file.
+func readTinkerbell(_ *reader, in *input) (*sheet, error) {
+	all, machines := objectsOfKind(in, "Hardware"), objectsByName(in, "Machine")
+	var rows []SourceRow
+	for i, hardware := range all {
+		if version := textAt(hardware, "apiVersion"); version != "" && !strings.HasSuffix(version, "/v1alpha1") {
+			return nil, fmt.Errorf("it has Hardware of the version %s, and muster reads only Tinkerbell's v1alpha1", refusal.Quote(version))
+		}
+		row, spec := objectRow(hardware), at(hardware, "spec")
+		var ips, macs []string
+		name := textAt(spec, "metadata", "instance", "hostname")
+		for _, nic := range items(at(spec, "interfaces")) {
+			name = cmp.Or(name, textAt(nic, "dhcp", "hostname"))
+			ips, macs = append(ips, textAt(nic, "dhcp", "ip", "address")), append(macs, textAt(nic, "dhcp", "mac"))
+		}
+		row["metadata.name"] = textAt(hardware, "metadata", "name")
+		row["hostname"], row["ip"], row["macs"] = cmp.Or(name, row["metadata.name"]), joinDistinct(ips), joinDistinct(macs)
+		row["serialNumber"] = textAt(hardware, "status", "attributes", "outOfBand", "product", "serialNumber")
+		row["facility_code"] = textAt(spec, "metadata", "facility", "facility_code")
+		row["plan_slug"] = textAt(spec, "metadata", "facility", "plan_slug")
+		row["bmc"] = textAt(machines[row["namespace"]+"/"+textAt(spec, "bmcRef", "name")], "spec", "connection", "host")
+		if strings.Contains(row["bmc"], "@") { // it has a password in it
+			row["bmc"] = ""
+		}
+		rows = append(rows, SourceRow{"Hardware " + cmp.Or(row["metadata.name"], fmt.Sprint(i+1)), row})
+	}
+	s, err := sheetOf("Tinkerbell's Hardware", rows, map[string]string{
+		"hostname": "name", "ip": "ip", "macs": "macs", "serialNumber": "serial", "plan_slug": "instanceType", "bmc": "bmc",
+	})
+	if err == nil {
+		s.blankIsUnknown = true
+		s.mayBePartial(whyPartialObjects(in.documents))
+	}
+	return s, err
 }

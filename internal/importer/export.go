@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -28,4 +29,21 @@ func (w *CSVWriter) Write(in *musterv1.Instance) error {
 		}
 	}
 	return w.table.WriteAll([][]string{cells})
+}
+
+// exportHeader returns the names of an export's columns.
+func exportHeader() (names []string) {
+	for _, f := range fields.Columns {
+		names = append(names, f.Column)
+	}
+	return names
+}
+
+// exportCells returns a record's text for each of those columns.
+func exportCells(in *musterv1.Instance) []string {
+	cells := make([]string, len(fields.Columns))
+	for i, f := range fields.Columns {
+		cells[i] = f.Cell(in)
+	}
+	return cells
 }

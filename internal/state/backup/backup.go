@@ -15,6 +15,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/state/migrate"
@@ -109,4 +111,64 @@ func Read(file []byte, migrations migrate.List, schemas []ledger.Schema) (*Backu
 		return nil, err
 	}
 	return b, nil
+}
+
+// Restoring is a bucket that has an entry only while a restore is under way. A
+// part of an inventory must not be served as if it were the whole.
+const Restoring store.Bucket = "restoring"
+
+// ErrNotEmpty refuses to restore over anything.
+var ErrNotEmpty = errors.New("the store is not empty")
+
+// Restore loads the backup into an empty store, or one in which a restore was
+// interrupted. Where that takes several commits, no daemon will serve the store
+// until the last. The amendments are applied after the backup's own entries.
+func (b *Backup) Restore(ctx context.Context, st store.Store, amendments ...store.Op) error {
+	var leftovers []store.Op
+	interrupted := false
+	head, err := st.Scan(ctx, store.Everything, func(op store.Op) error {
+		if op.Bucket == Restoring {
+			interrupted = true
+		} else {
+			leftovers = append(leftovers, store.Op{Bucket: op.Bucket, Key: op.Key})
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if len(leftovers) > 0 && !interrupted {
+		return ErrNotEmpty
+	}
+
+	begin := store.Op{Bucket: Restoring, Key: "begun", Value: []byte{1}}
+	end := store.Op{Bucket: begin.Bucket, Key: begin.Key}
+	return migrate.CommitAll(ctx, st, head, slices.Concat([]store.Op{begin}, leftovers, b.entries, amendments, []store.Op{end}))
+}
+
+// In the store:
+//
+//	backups  "last" → when the last backup was taken, as Unix seconds in decimal
+var times = ledger.Map[int64]{Bucket: "backups", Decode: func(value []byte) (int64, error) {
+	return strconv.ParseInt(string(value), 10, 64)
+}}
+
+const lastKey = "last"
+
+// Schema must be passed to ledger.Open, for LastUnixTime and SetLastTime.
+var Schema = times.Schema()
+
+// LastUnixTime returns when any daemon last took a backup of the store, or 0 if none has.
+func LastUnixTime(s *ledger.Snapshot) int64 { return times.Get(s, lastKey) }
+
+// SetLastTime records that a backup was taken. It waits only briefly for the store.
+func SetLastTime(ctx context.Context, l *ledger.Ledger, at time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	return l.Write(ctx, func(s *ledger.Snapshot) ([]store.Op, error) {
+		if s.Head.Revision == 0 { // an empty store must stay empty, or nothing could be restored into it
+			return nil, nil
+		}
+		return []store.Op{{Bucket: times.Bucket, Key: lastKey, Value: strconv.AppendInt(nil, at.Unix(), 10)}}, nil
+	})
 }
