@@ -126,3 +126,10 @@ func TestAListOfFieldsHasALimit(t *testing.T) {
 		t.Errorf("a repeated path gave %v", got)
 	}
 }
+
+func TestASourceThatGivesCredentialsAndDropsTheirURLIsRefused(t *testing.T) {
+	f := fleettest.Open(t)
+	f.OK(f.Put("n", `{'source':'s','bmc':{'url':'ipmi://198.51.100.1','credentials':'c'}}`))
+	_, err := f.Put("n", `{'source':'s','bmc':{'credentials':'c'}}`)
+	fleettest.Refused(t, err, refusal.Invalid, "bmc.url: is required with credentials")
+}

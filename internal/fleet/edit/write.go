@@ -63,6 +63,9 @@ func (w Write) Update(old *inventory.Record) (inventory.Edit, error) {
 		_, isGiven := given[part]
 		return !isGiven && (w.Clear.Has(part) || w.Declarative && slices.Contains(before.GetGiven(), part)) && !w.keeps(part)
 	})
+	if w.FromSource && merged.Bmc == nil { // given credentials that have just lost their URL are refused below, not dropped
+		merged.Bmc = w.Values.Bmc
+	}
 
 	e := inventory.Edit{Action: musterv1.HistoryEntry_UPDATE, Old: old}
 	if w.FromSource {
