@@ -81,7 +81,7 @@ func TestRandomOperationsKeepEveryRule(t *testing.T) {
 				}
 				wg.Wait()
 			},
-			"": func(t *rapid.T) {
+			"": func(*rapid.T) {
 				f.CheckUniqueness()
 			},
 		})
