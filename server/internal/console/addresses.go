@@ -27,7 +27,7 @@ func (pr *pageRequest) showAddresses() error {
 		*musterv1.ListAddressesResponse
 		Pools   []*musterv1.AddressPool
 		Filters filters
-	}{list, pools.AddressPools, filters{f, len(f.Inputs)}}})
+	}{list, pools.AddressPools, filters{form: f, Main: f.Inputs}}})
 }
 
 func (pr *pageRequest) changeAddressPool() error {

@@ -22,7 +22,7 @@ func (pr *pageRequest) showChanges() error {
 	return pr.render(page{Name: "changes", Title: "Changes", Live: true, Data: struct {
 		*musterv1.ListChangesResponse
 		Filters filters
-	}{list, filters{f, len(f.Inputs)}}})
+	}{list, filters{form: f, Main: f.Inputs}}})
 }
 
 func (pr *pageRequest) showChange() error {

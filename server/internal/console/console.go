@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/search"
@@ -40,15 +42,15 @@ type Config struct {
 type console struct {
 	Config
 	methods map[string]rpc.Method
-	// reading is full while an uploaded file is being imported, so that there is one in memory at a time.
-	reading chan struct{}
+	// reading is held while an uploaded file is being imported, so that there is one in memory at a time.
+	reading *semaphore.Weighted
 	// confirming has the id of each change that is being made, with a channel that closes when it is done.
 	confirming sync.Map
 }
 
 // New serves the console under /ui/, and passes every other request on.
 func New(cfg Config, api http.Handler) http.Handler {
-	c := &console{Config: cfg, methods: map[string]rpc.Method{}, reading: make(chan struct{}, 1)}
+	c := &console{Config: cfg, methods: map[string]rpc.Method{}, reading: semaphore.NewWeighted(1)}
 	for _, m := range cfg.Methods {
 		c.methods[string(m.Descriptor.Name())] = m
 	}
@@ -98,7 +100,7 @@ func (c *console) routes() http.Handler {
 		"GET /ui/changes/{ref}":               (*pageRequest).showChange,
 		"GET /ui/changes/{ref}/undo":          (*pageRequest).undo,
 		"POST /ui/changes/{ref}/undo":         func(pr *pageRequest) error { return pr.once((*pageRequest).undo) },
-		"GET /ui/import":                      (*pageRequest).showImport,
+		"GET /ui/import":                      (*pageRequest).importFile,
 		"POST /ui/import":                     (*pageRequest).importFile,
 		"GET /ui/":                            func(*pageRequest) error { return errNoSuchPage },
 	} {

@@ -7,11 +7,9 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
 
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/server/internal/gate"
-	"github.com/muster-ccm/muster/server/internal/rpc"
 )
 
 const (
@@ -24,7 +22,7 @@ const (
 // sendEvents is a stream of server-sent events, each of which says only that something may have changed.
 func (pr *pageRequest) sendEvents() error {
 	started := false
-	stream := &rpc.LocalStream{Ctx: pr.r.Context(), Send: func(any) error {
+	writeEvent := func(any) error {
 		started = true
 		pr.w.Header().Set("Content-Type", "text/event-stream")
 		_, err := io.WriteString(pr.w, "data: changed\n\n")
@@ -32,16 +30,16 @@ func (pr *pageRequest) sendEvents() error {
 			return context.Canceled // the browser has gone
 		}
 		return nil
-	}}
-	err := pr.Gate.Stream(stream, pr.request("ConsoleEvents", pr.Rule), pr.announceCommits)
+	}
+	err := pr.Gate.Stream(pr.r.Context(), pr.request("ConsoleEvents", pr.Rule), writeEvent, pr.announceCommits)
 	if !started {
 		http.Error(pr.w, messageOf(err), gate.HTTPCode(gate.Status(err)))
 	}
 	return nil
 }
 
-func (pr *pageRequest) announceCommits(stream grpc.ServerStream) error {
-	ctx, cancel := context.WithCancelCause(stream.Context())
+func (pr *pageRequest) announceCommits(ctx context.Context, send gate.Send) error {
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	changed := make(chan struct{}, 1)
 	onStep := func(ledger.Step) error {
@@ -64,7 +62,7 @@ func (pr *pageRequest) announceCommits(stream grpc.ServerStream) error {
 		if limiter.Wait(ctx) != nil {
 			return context.Cause(ctx)
 		}
-		if err := stream.SendMsg(nil); err != nil {
+		if err := send(nil); err != nil {
 			return err
 		}
 	}

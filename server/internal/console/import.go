@@ -14,7 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/importer"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/server/internal/rpc"
+	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
 const (
@@ -48,16 +48,12 @@ func (pr *pageRequest) renderUpload(u *upload) error {
 	return pr.render(page{Name: "import", Title: "Import", Data: u})
 }
 
-func (pr *pageRequest) showImport() error {
-	if err := pr.checkMay("ImportInstances"); err != nil {
-		return err
-	}
-	return pr.renderUpload(pr.newUpload())
-}
-
 func (pr *pageRequest) importFile() error {
 	if err := pr.checkMay("ImportInstances"); err != nil {
 		return err
+	}
+	if !pr.isPost() {
+		return pr.renderUpload(pr.newUpload())
 	}
 	if err := pr.r.ParseMultipartForm(maxBodyBytes); err != nil {
 		u := pr.newUpload()
@@ -68,12 +64,10 @@ func (pr *pageRequest) importFile() error {
 }
 
 func (pr *pageRequest) previewOrImport() error {
-	select {
-	case pr.reading <- struct{}{}:
-		defer func() { <-pr.reading }()
-	case <-pr.r.Context().Done():
-		return pr.r.Context().Err()
+	if err := pr.reading.Acquire(pr.r.Context(), 1); err != nil {
+		return err
 	}
+	defer pr.reading.Release(1)
 	u := pr.newUpload()
 	file, err := pr.readUpload(u)
 	if err != nil {
@@ -143,8 +137,7 @@ func (pr *pageRequest) readUpload(u *upload) (*importer.File, error) {
 
 func (pr *pageRequest) callImport(req *musterv1.ImportInstancesRequest) (report *musterv1.ImportInstancesResponse, err error) {
 	isSent := false
-	stream := &rpc.LocalStream{Ctx: context.WithoutCancel(pr.r.Context())}
-	stream.Receive = func(into any) error {
+	receive := func(into any) error {
 		if isSent {
 			return io.EOF
 		}
@@ -152,12 +145,14 @@ func (pr *pageRequest) callImport(req *musterv1.ImportInstancesRequest) (report 
 		proto.Merge(into.(proto.Message), req)
 		return nil
 	}
-	stream.Send = func(m any) error {
+	keepReport := func(m any) error {
 		report = m.(*musterv1.ImportInstancesResponse)
 		return nil
 	}
-	m := pr.methods["ImportInstances"]
-	err = pr.Gate.Stream(stream, pr.request("ImportInstances", m.Rule), m.Stream)
+	ctx, m := context.WithoutCancel(pr.r.Context()), pr.methods["ImportInstances"]
+	err = pr.Gate.Stream(ctx, pr.request("ImportInstances", m.Rule), keepReport, func(ctx context.Context, send gate.Send) error {
+		return m.Stream(ctx, receive, send)
+	})
 	return report, err
 }
 

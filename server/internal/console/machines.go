@@ -31,21 +31,15 @@ func readFilters(query url.Values, req proto.Message) error {
 	return rest.ApplyQuery(given, req.ProtoReflect())
 }
 
-// filters are the inputs above a list. The first few are always shown.
+// filters are the inputs above a list. Main has those that are always shown, and More the others.
 type filters struct {
 	*form
-	shown int
+	Main, More []*input
 }
 
-// Main returns the inputs that are always shown.
-func (f filters) Main() []*input { return f.Inputs[:f.shown] }
-
-// More returns the others.
-func (f filters) More() []*input { return f.Inputs[f.shown:] }
-
-// UsesMore reports whether one of those has a value.
+// UsesMore reports whether one of the others has a value.
 func (f filters) UsesMore() bool {
-	return slices.ContainsFunc(f.More(), func(in *input) bool { return in.Value != "" })
+	return slices.ContainsFunc(f.More, func(in *input) bool { return in.Value != "" })
 }
 
 // choice offers the value in the address too, so that the form never hides a filter that applies.
@@ -69,7 +63,8 @@ func nodeInput() *input {
 }
 
 func (pr *pageRequest) machineFilters(choices search.Choices) filters {
-	return filters{shown: 5, form: pr.newForm(
+	const alwaysShown = 5
+	f := pr.newForm(
 		searchInput(), pr.choice("cluster", "Cluster", choices.Clusters), pr.choice("zone", "Zone", choices.Zones),
 		&input{Name: "state", Label: "State", Kind: "select",
 			Options: options("", "Not retired", "active", "Active", "pending", "Pending", "retired", "Retired")},
@@ -82,7 +77,8 @@ func (pr *pageRequest) machineFilters(choices search.Choices) filters {
 		&input{Name: "withoutCluster", Label: "Without a cluster", Kind: "select", Options: options("", "Any", "true", "Yes")},
 		pr.choice("poolState", "State in its pool", []string{"spare", "starting", "serving", "stopping", "failed"}),
 		&input{Name: "parked", Label: "Parked by its pool", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
-	)}
+	)
+	return filters{f, f.Inputs[:alwaysShown], f.Inputs[alwaysShown:]}
 }
 
 type machineList struct {

@@ -137,5 +137,5 @@ func (pr *pageRequest) showRacks() error {
 		Filters filters
 		Legend  []*segment
 		Racks   []drawing
-	}{zone, filters{f, len(f.Inputs)}, l.Entries, racks}})
+	}{zone, filters{form: f, Main: f.Inputs}, l.Entries, racks}})
 }

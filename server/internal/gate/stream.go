@@ -5,7 +5,6 @@ import (
 	"math"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -20,11 +19,13 @@ var (
 	errStalled  = status.Error(codes.Unavailable, "the stream was not being read, and was dropped; start it again")
 )
 
-// Stream is like Unary, for a call that may last. The stream that the handler gets ends when
+// A Send sends one message of a stream.
+type Send = func(message any) error
+
+// Stream is like Unary, for a call that may last. The context that the handler gets ends when
 // the daemon stops, when its token is revoked or expires, or when its client stops reading.
-func (g *Gate) Stream(stream grpc.ServerStream, req Request, handle func(grpc.ServerStream) error) error {
+func (g *Gate) Stream(ctx context.Context, req Request, send Send, handle func(context.Context, Send) error) error {
 	c := &Call{gate: g, request: req, began: time.Now()}
-	ctx := stream.Context()
 	// The context that authorize returns would keep a snapshot in memory for as long as the stream lasts.
 	_, err := c.authorize(ctx)
 	if err != nil {
@@ -43,7 +44,7 @@ func (g *Gate) Stream(stream grpc.ServerStream, req Request, handle func(grpc.Se
 		go c.endWithToken(ctx)
 	}
 
-	err = g.Recovering(func() error { return handle(&guardedStream{stream, c, ctx}) })
+	err = g.Recovering(func() error { return handle(ctx, c.guard(ctx, send)) })
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -82,23 +83,16 @@ func (c *Call) endWithToken(ctx context.Context) {
 	c.End(c.gate.Ledger.Follow(ctx, check, func(step ledger.Step) error { return check(step.After) }))
 }
 
-// A guardedStream ends when its client stops reading, and sends nothing once its token is no longer valid.
-type guardedStream struct {
-	grpc.ServerStream
-	call *Call
-	ctx  context.Context
-}
-
-func (s *guardedStream) Context() context.Context { return s.ctx }
-
-func (s *guardedStream) SendMsg(m any) error {
-	g := s.call.gate
-	if err := s.call.recheckToken(g.Ledger.Latest()); err != nil {
-		s.call.End(err)
+// guard ends a stream when its client stops reading, and sends nothing once its token is no longer valid.
+func (c *Call) guard(ctx context.Context, send Send) Send {
+	return func(message any) error {
+		if err := c.recheckToken(c.gate.Ledger.Latest()); err != nil {
+			c.End(err)
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		defer time.AfterFunc(c.gate.StallTimeout, func() { c.End(errStalled) }).Stop()
+		return send(message)
 	}
-	if s.ctx.Err() != nil {
-		return context.Cause(s.ctx)
-	}
-	defer time.AfterFunc(g.StallTimeout, func() { s.call.End(errStalled) }).Stop()
-	return s.ServerStream.SendMsg(m)
 }

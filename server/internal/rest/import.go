@@ -9,13 +9,11 @@ import (
 	"net/http"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/muster-ccm/muster/internal/api/apijson"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/imports"
-	"github.com/muster-ccm/muster/server/internal/rpc"
 )
 
 var importLimits = apijson.Limits{Elements: imports.MaxRows, TooMany: imports.ErrTooLarge, ElementBytes: wire.MaxRecordBytes}
@@ -24,21 +22,19 @@ var importLimits = apijson.Limits{Elements: imports.MaxRows, TooMany: imports.Er
 // it. Decoding the body in one piece would take many times its size.
 func (h *handler) serveImport(ctx context.Context, e *exchange) {
 	var report *musterv1.ImportInstancesResponse
-	stream := &rpc.LocalStream{Ctx: ctx}
-	stream.Send = func(m any) error {
+	keepReport := func(m any) error {
 		report = m.(*musterv1.ImportInstancesResponse)
 		return nil
 	}
 
-	err := h.gate.Stream(stream, e.gateRequest(), func(guarded grpc.ServerStream) error {
+	err := h.gate.Stream(ctx, e.gateRequest(), keepReport, func(ctx context.Context, send gate.Send) error {
 		ticket := h.uploads.Ticket()
 		defer ticket.Leave()
-		body, err := e.readImport(guarded.Context(), ticket, h.timeout)
+		body, err := e.readImport(ctx, ticket, h.timeout)
 		if err != nil {
 			return err
 		}
-		stream.Receive = e.importParts(body)
-		return e.Stream(guarded)
+		return e.Stream(ctx, e.importParts(body), send)
 	})
 	if err != nil {
 		e.fail(err)
@@ -49,24 +45,28 @@ func (h *handler) serveImport(ctx context.Context, e *exchange) {
 }
 
 // readImport waits for its turn before it reads a large body, so that only one is in memory.
-func (e *exchange) readImport(ctx context.Context, ticket *imports.Ticket, timeout time.Duration) (_ []byte, err error) {
+func (e *exchange) readImport(ctx context.Context, ticket *imports.Ticket, timeout time.Duration) ([]byte, error) {
 	controller := http.NewResponseController(e.w)
 	defer context.AfterFunc(ctx, func() { _ = controller.SetReadDeadline(time.Now()) })()
 
 	var start []byte
 	if e.r.ContentLength < 0 {
-		start, err = e.readStart(imports.LargeBytes + 1)
+		var err error
+		start, err = io.ReadAll(io.LimitReader(e.r.Body, imports.LargeBytes+1))
+		if err != nil {
+			return nil, unreadableBody(err)
+		}
 	}
 	size := max(e.r.ContentLength, int64(len(start)))
-	if err == nil && size > imports.LargeBytes && size <= imports.MaxBytes {
+	if size > imports.LargeBytes && size <= imports.MaxBytes {
 		// The time in the queue does not count against the upload. If a deadline
 		// cannot be set, the connection is closed, and reading will say so.
 		_ = controller.SetReadDeadline(time.Time{})
-		err = ticket.Wait(ctx)
+		err := ticket.Wait(ctx)
 		_ = controller.SetReadDeadline(time.Now().Add(timeout))
-	}
-	if err != nil {
-		return nil, err
+		if err != nil {
+			return nil, err
+		}
 	}
 	return e.readBody(start, imports.MaxBytes)
 }

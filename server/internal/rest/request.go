@@ -3,7 +3,6 @@ package rest
 import (
 	"bytes"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -65,15 +64,6 @@ func (e *exchange) readBody(start []byte, limit int64) ([]byte, error) {
 		return nil, unreadableBody(err)
 	}
 	return bytes.TrimSpace(decode.Text(body.Bytes(), decode.UTF8)), nil
-}
-
-// readStart returns the first bytes of the body, and fewer only if there are no more.
-func (e *exchange) readStart(count int64) ([]byte, error) {
-	start, err := io.ReadAll(io.LimitReader(e.r.Body, count))
-	if err != nil {
-		return nil, unreadableBody(err)
-	}
-	return start, nil
 }
 
 func unreadableBody(err error) error {

@@ -9,14 +9,12 @@ import (
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/server/internal/gate"
-	"github.com/muster-ccm/muster/server/internal/rpc"
 )
 
 // writeError answers a REST request with a google.rpc.Status.
@@ -69,19 +67,20 @@ func writeArray(w http.ResponseWriter, resp protoreflect.Message, field string) 
 // serveWatch writes a line {"result": …} for each message, and {"error": …} if the stream fails.
 func (h *handler) serveWatch(ctx context.Context, e *exchange) {
 	var malformed, started bool
-	stream := &rpc.LocalStream{Ctx: ctx}
-	stream.Receive = func(req any) error {
+	receive := func(req any) error {
 		err := e.decode(req)
 		malformed = err != nil
 		return err
 	}
-	stream.Send = func(m any) error {
+	writeResult := func(m any) error {
 		started = true
 		return e.writeLine("result", m.(proto.Message))
 	}
 
 	e.w.Header().Set("Content-Type", "application/json")
-	err := h.gate.Stream(stream, e.gateRequest(), func(stream grpc.ServerStream) error { return e.Stream(stream) })
+	err := h.gate.Stream(ctx, e.gateRequest(), writeResult, func(ctx context.Context, send gate.Send) error {
+		return e.Stream(ctx, receive, send)
+	})
 	switch {
 	case malformed:
 		e.fail(err)
@@ -99,11 +98,9 @@ func (e *exchange) writeLine(key string, m proto.Message) error {
 	if err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintf(e.w, "{%q:%s}\n", key, value); err != nil {
+	_, err = fmt.Fprintf(e.w, "{%q:%s}\n", key, value)
+	if err != nil || http.NewResponseController(e.w).Flush() != nil {
 		return context.Canceled // the client has gone, or has stopped reading
-	}
-	if err := http.NewResponseController(e.w).Flush(); err != nil {
-		return context.Canceled
 	}
 	return nil
 }

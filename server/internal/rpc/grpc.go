@@ -48,8 +48,9 @@ func NewServer(g *gate.Gate, methods []Method, health healthpb.HealthServer, tim
 			return resp, err
 		}),
 		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			return g.Stream(stream, request(stream.Context(), info.FullMethod), func(stream grpc.ServerStream) error {
-				return untilStreamEnds(stream.Context(), g, func() error { return handle(service, stream) })
+			req := request(stream.Context(), info.FullMethod)
+			return g.Stream(stream.Context(), req, stream.SendMsg, func(ctx context.Context, send gate.Send) error {
+				return untilStreamEnds(ctx, g, func() error { return handle(service, gatedStream{stream, ctx, send}) })
 			})
 		}),
 	)...)
@@ -71,6 +72,16 @@ func NewServer(g *gate.Gate, methods []Method, health healthpb.HealthServer, tim
 	return server
 }
 
+// A gatedStream has the context and the Send that the gate gives to a handler.
+type gatedStream struct {
+	grpc.ServerStream
+	ctx  context.Context
+	send gate.Send
+}
+
+func (s gatedStream) Context() context.Context { return s.ctx }
+func (s gatedStream) SendMsg(m any) error      { return s.send(m) }
+
 // describe groups the methods by service, and adds their rules.
 func describe(methods []Method, rules map[string]gate.Rule) map[string]*grpc.ServiceDesc {
 	services := map[string]*grpc.ServiceDesc{}
@@ -84,7 +95,7 @@ func describe(methods []Method, rules map[string]gate.Rule) map[string]*grpc.Ser
 		if m.Unary == nil {
 			service.Streams = append(service.Streams, grpc.StreamDesc{
 				StreamName: name, ServerStreams: m.Descriptor.IsStreamingServer(), ClientStreams: m.Descriptor.IsStreamingClient(),
-				Handler: func(_ any, stream grpc.ServerStream) error { return m.Stream(stream) },
+				Handler: func(_ any, s grpc.ServerStream) error { return m.Stream(s.Context(), s.RecvMsg, s.SendMsg) },
 			})
 			continue
 		}

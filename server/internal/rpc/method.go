@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -27,7 +26,7 @@ type Method struct {
 	// Unary serves a call that has passed the gate. It is nil for a stream.
 	Unary func(context.Context, proto.Message) (proto.Message, error)
 	// Stream does the same for a stream.
-	Stream func(grpc.ServerStream) error
+	Stream func(ctx context.Context, receive func(into any) error, send gate.Send) error
 }
 
 // A Route is how an RPC is reached over REST. It is empty for one that only gRPC has.
@@ -62,12 +61,12 @@ func ServerStream[Req, Resp proto.Message](name, route string, rule gate.Rule,
 	handle func(ctx context.Context, caller auth.Caller, req Req, send func(Resp) error) error,
 ) Method {
 	m := newMethod[Req, Resp](name, route, rule)
-	m.Stream = func(stream grpc.ServerStream) error {
-		ctx, req := stream.Context(), newMessage[Req]()
-		if err := stream.RecvMsg(req); err != nil {
+	m.Stream = func(ctx context.Context, receive func(any) error, send gate.Send) error {
+		req := newMessage[Req]()
+		if err := receive(req); err != nil {
 			return err
 		}
-		return handle(ctx, gate.CallOf(ctx).Caller, req, func(resp Resp) error { return stream.SendMsg(resp) })
+		return handle(ctx, gate.CallOf(ctx).Caller, req, func(resp Resp) error { return send(resp) })
 	}
 	return m
 }
@@ -77,16 +76,15 @@ func ClientStream[Req, Resp proto.Message](name, route string, rule gate.Rule,
 	handle func(ctx context.Context, caller auth.Caller, receive func() (Req, error)) (Resp, error),
 ) Method {
 	m := newMethod[Req, Resp](name, route, rule)
-	m.Stream = func(stream grpc.ServerStream) error {
-		ctx := stream.Context()
+	m.Stream = func(ctx context.Context, receive func(any) error, send gate.Send) error {
 		resp, err := handle(ctx, gate.CallOf(ctx).Caller, func() (Req, error) {
 			req := newMessage[Req]()
-			return req, stream.RecvMsg(req)
+			return req, receive(req)
 		})
 		if err != nil {
 			return err
 		}
-		return stream.SendMsg(resp)
+		return send(resp)
 	}
 	return m
 }
@@ -118,19 +116,3 @@ func newMethod[Req, Resp proto.Message](name, route string, rule gate.Rule) Meth
 func apiFiles(yield func(protoreflect.FileDescriptor) bool) {
 	protoregistry.GlobalFiles.RangeFilesByPackage("muster.v1", yield)
 }
-
-// A LocalStream lets the handler of a streaming RPC serve a request that did not come over gRPC.
-type LocalStream struct {
-	grpc.ServerStream // nil, since no handler sets headers or trailers
-	Ctx               context.Context
-	Receive, Send     func(any) error
-}
-
-// Context implements grpc.ServerStream.
-func (s *LocalStream) Context() context.Context { return s.Ctx }
-
-// RecvMsg implements grpc.ServerStream.
-func (s *LocalStream) RecvMsg(m any) error { return s.Receive(m) }
-
-// SendMsg implements grpc.ServerStream.
-func (s *LocalStream) SendMsg(m any) error { return s.Send(m) }

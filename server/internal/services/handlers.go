@@ -3,9 +3,10 @@ package services
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -74,11 +75,9 @@ func enrollWithTokenSettings(s enroll.Service) handler[*musterv1.EnrollInstanceR
 }
 
 type backupHandler struct {
-	store  store.Store
-	ledger *ledger.Ledger
-	log    *slog.Logger
-	// busy is full while a backup is in memory, so that there is one at a time.
-	busy chan struct{}
+	Daemon
+	// busy is held while a backup is in memory, so that there is one at a time.
+	busy *semaphore.Weighted
 }
 
 func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.StreamBackupRequest,
@@ -89,14 +88,12 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 		return refusal.New(refusal.WrongState, "the daemon's backups have format %d, and this muster reads formats 1 to %d; "+
 			"upgrade it to %s, and take the backup again", store.Format, req.MaxFormat, version.String())
 	}
-	select {
-	case h.busy <- struct{}{}:
-		defer func() { <-h.busy }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := h.busy.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer h.busy.Release(1)
 	began := time.Now()
-	file, err := backup.Take(ctx, h.store, nodes.Bucket, session.Bucket)
+	file, err := backup.Take(ctx, h.Store, nodes.Bucket, session.Bucket)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}
@@ -106,8 +103,8 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 		}
 	}
 	// A store that takes no writes is the one that most needs a backup, so this cannot fail it.
-	if err := backup.SetLastTime(ctx, h.ledger, began); err != nil {
-		h.log.Warn("the backup was sent, but its time was not stored, so /metrics shows an earlier one", "error", err)
+	if err := backup.SetLastTime(ctx, h.Ledger, began); err != nil {
+		h.Log.Warn("the backup was sent, but its time was not stored, so /metrics shows an earlier one", "error", err)
 	}
 	return nil
 }

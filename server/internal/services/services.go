@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
@@ -89,6 +91,8 @@ func (d Daemon) Status() status.Service {
 // Sessions returns the console's sessions.
 func (d Daemon) Sessions() session.Sessions { return session.Sessions{Ledger: d.Ledger, Now: time.Now} }
 
+func (d Daemon) tokens() token.Tokens { return token.Tokens{Ledger: d.Ledger, Usage: d.Usage} }
+
 func (d Daemon) pools() pool.Service {
 	return pool.Service{Ledger: d.Ledger, Prober: d.Prober, Log: d.Log, Now: time.Now}
 }
@@ -97,7 +101,7 @@ func (d Daemon) pools() pool.Service {
 func (d Daemon) Methods() []rpc.Method {
 	l := d.Ledger
 	machines := inventory.New(l)
-	pools, finder := d.pools(), d.Search()
+	pools, finder, tokens := d.pools(), d.Search(), d.tokens()
 	addresses := address.Service{Ledger: l, Now: time.Now}
 	fleet := nodes.NewService(l, time.Now)
 	edits := edit.Service{Ledger: l, Now: time.Now, Search: finder}
@@ -108,10 +112,8 @@ func (d Daemon) Methods() []rpc.Method {
 	importer := imports.Handler{Edits: edits, Queue: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
 	subnets := subnet.Subnets{Ledger: l, AreNeededBy: profile.NeedsSubnets}
-	tokens := token.Tokens{Ledger: l, Usage: d.Usage}
 	authorities := pki.Authorities{Ledger: l}
-	credentials := credentialHandlers{d, tokens, authorities, machines}
-	backups := backupHandler{d.Store, l, d.Log, make(chan struct{}, 1)}
+	backups := backupHandler{d, semaphore.NewWeighted(1)}
 
 	return []rpc.Method{
 		rpc.Unary("GetInstance", "GET /v1/instances/{ref}", viewer, withStatus(pools, machines.Get)),
@@ -193,13 +195,13 @@ func (d Daemon) Methods() []rpc.Method {
 
 		rpc.Unary("GetToken", "GET /v1/tokens/{ref}", provisionerRead, tokens.Get),
 		rpc.Unary("ListTokens", "GET /v1/tokens", provisionerRead, tokens.List),
-		rpc.Unary("CreateToken", "POST /v1/tokens body=token", provisioner, credentials.createToken),
+		rpc.Unary("CreateToken", "POST /v1/tokens body=token", provisioner, d.createToken),
 		rpc.Unary("RevokeToken", "DELETE /v1/tokens/{ref}", provisioner, tokens.Revoke),
-		rpc.Unary("RotateToken", "POST /v1/tokens/{ref}:rotate body=*", admin, credentials.rotateToken),
+		rpc.Unary("RotateToken", "POST /v1/tokens/{ref}:rotate body=*", admin, d.rotateToken),
 
-		rpc.Unary("CreateSignInLink", "POST /v1/console:signIn body=*", signIn, credentials.createSignInLink),
+		rpc.Unary("CreateSignInLink", "POST /v1/console:signIn body=*", signIn, d.createSignInLink),
 
-		rpc.Unary("ListAuthorities", "GET /v1/authorities", adminRead, credentials.listAuthorities),
+		rpc.Unary("ListAuthorities", "GET /v1/authorities", adminRead, d.listAuthorities),
 		rpc.Unary("AddAuthority", "POST /v1/authorities:add body=*", admin, changingCA(d, authorities.Add)),
 		rpc.Unary("PromoteAuthority", "POST /v1/authorities:promote body=*", admin, changingCA(d, authorities.Promote)),
 		rpc.Unary("DropAuthority", "POST /v1/authorities:drop body=*", admin, changingCA(d, authorities.Drop)),
