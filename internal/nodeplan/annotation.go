@@ -26,9 +26,7 @@ type syncAnnotation struct {
 }
 
 // HasSyncAnnotation reports whether the shim has ever synced a Node with a record.
-func HasSyncAnnotation(node *v1.Node) bool {
-	return metav1.HasAnnotation(node.ObjectMeta, nodekeys.SyncAnnotation)
-}
+func HasSyncAnnotation(node *v1.Node) bool { return hasKey(node.Annotations, nodekeys.SyncAnnotation) }
 
 // readAnnotation returns the zero value if the Node has no sync annotation.
 func readAnnotation(node *v1.Node) (a syncAnnotation, err error) {

@@ -31,8 +31,6 @@ func (c Change) String() string {
 	return fmt.Sprintf("%s: %s -> %s", strings.TrimSpace(c.What+" "+c.Key), show(c.Old), show(c.New))
 }
 
-func changesText(all []Change) string { return join(all, "; ", Change.String) }
-
 // placementLabels are those that volumes and workloads may be bound to.
 var placementLabels = []string{
 	v1.LabelTopologyRegion, v1.LabelTopologyZone, nodekeys.RackLabel, v1.LabelInstanceTypeStable,

@@ -13,9 +13,7 @@ import (
 
 // cordonedByShim reports whether a Node has the shim's mark. The mark is an annotation of its own, so that people and
 // their programs can tell muster's cordon from another.
-func cordonedByShim(node *v1.Node) bool {
-	return metav1.HasAnnotation(node.ObjectMeta, nodekeys.CordonAnnotation)
-}
+func cordonedByShim(node *v1.Node) bool { return hasKey(node.Annotations, nodekeys.CordonAnnotation) }
 
 // setCordon cordons a Node while its machine is in maintenance. Afterwards it lifts the cordon, if the shim made it.
 func setCordon(node *v1.Node, in *musterv1.Instance, lineage lineage) {

@@ -71,7 +71,7 @@ func (p *Planner) planMatched(f Facts, last syncAnnotation, lineage lineage) Pla
 		return refuse(Frozen, ReasonRecordOutdated,
 			"the record of %s was seeded anew, as after losing a disk, and differs (%s); restore a backup, "+
 				"or correct all of that in one change of the record; %s",
-			in.Name, changesText(plan.Changes), howToAcceptRecord(node, in))
+			in.Name, join(plan.Changes, "; ", Change.String), howToAcceptRecord(node, in))
 	}
 	return plan
 }

@@ -64,17 +64,10 @@ func (r Reason) Routine() bool {
 		r == ReasonSwitchedOff || r == ReasonAddressAssigned
 }
 
-func reasonFor(outcome musterv1.ResolveNodeResponse_Outcome) Reason {
-	switch outcome {
-	case musterv1.ResolveNodeResponse_AMBIGUOUS:
-		return ReasonInstanceAmbiguous
-	case musterv1.ResolveNodeResponse_PENDING:
-		return ReasonInstancePending
-	case musterv1.ResolveNodeResponse_RETIRED:
-		return ReasonInstanceRetired
-	case musterv1.ResolveNodeResponse_OTHER_CLUSTER:
-		return ReasonInstanceInOtherCluster
-	default:
-		return ReasonInstanceNotFound
-	}
+// verdictReasons has the reason for each verdict that says more than that no record was found.
+var verdictReasons = map[musterv1.ResolveNodeResponse_Outcome]Reason{
+	musterv1.ResolveNodeResponse_AMBIGUOUS:     ReasonInstanceAmbiguous,
+	musterv1.ResolveNodeResponse_PENDING:       ReasonInstancePending,
+	musterv1.ResolveNodeResponse_RETIRED:       ReasonInstanceRetired,
+	musterv1.ResolveNodeResponse_OTHER_CLUSTER: ReasonInstanceInOtherCluster,
 }

@@ -3,6 +3,7 @@
 package nodeplan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -154,7 +155,7 @@ func planWithoutRecord(node *v1.Node, verdict *musterv1.ResolveNodeResponse) Pla
 	case !hasProviderID && running && unmatched:
 		return Plan{Outcome: Unmanaged}
 	default:
-		return refuse(Waiting, reasonFor(verdict.Outcome), "%s", verdict.Reason)
+		return refuse(Waiting, cmp.Or(verdictReasons[verdict.Outcome], ReasonInstanceNotFound), "%s", verdict.Reason)
 	}
 }
 

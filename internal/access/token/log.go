@@ -11,21 +11,9 @@ import (
 )
 
 // loggedFields are those that the change log shows. The secret must never be among them.
-var loggedFields = []struct {
-	name string
-	text func(*musterv1.Token) string
-}{
-	{"role", (*musterv1.Token).GetRole},
-	{"cluster", (*musterv1.Token).GetCluster},
-	{"region", (*musterv1.Token).GetRegion},
-	{"zone", (*musterv1.Token).GetZone},
-	{"rack", (*musterv1.Token).GetRack},
-	{"bootProfile", (*musterv1.Token).GetBootProfile},
-	{"instance", (*musterv1.Token).GetInstance},
-	{"autoApprove", func(t *musterv1.Token) string { return boolText(t.GetAutoApprove()) }},
-	{"scale", func(t *musterv1.Token) string { return boolText(t.GetScale()) }},
-	{"expireTime", func(t *musterv1.Token) string { return timeText(t.GetExpireTime()) }},
-	{"graceEndTime", func(t *musterv1.Token) string { return timeText(t.GetGraceEndTime()) }},
+var loggedFields = []string{
+	"role", "cluster", "region", "zone", "rack", "bootProfile", "instance", "autoApprove", "scale",
+	"expireTime", "graceEndTime",
 }
 
 // logChange adds an item to the change log. old is nil for a new token, and next for a revoked one.
@@ -36,24 +24,25 @@ func logChange(tx *changelog.Tx, action string, old, next *musterv1.Token) {
 		item.FormerCluster = old.GetCluster()
 	}
 	for _, field := range loggedFields {
-		before, after := field.text(old), field.text(next)
+		before, after := fieldText(old, field), fieldText(next, field)
 		if before != after {
-			item.Changes = append(item.Changes, &musterv1.FieldChange{Field: field.name, OldValue: before, NewValue: after})
+			item.Changes = append(item.Changes, &musterv1.FieldChange{Field: field, OldValue: before, NewValue: after})
 		}
 	}
 	tx.Log(item)
 }
 
-func boolText(b bool) string {
-	if !b {
+// fieldText returns "" for a field that is not set.
+func fieldText(token *musterv1.Token, name string) string {
+	m := token.ProtoReflect()
+	switch field := m.Descriptor().Fields().ByJSONName(name); {
+	case !m.Has(field):
 		return ""
+	case field.Message() != nil:
+		return timeText(m.Get(field).Message().Interface().(*timestamppb.Timestamp))
+	default:
+		return m.Get(field).String()
 	}
-	return "true"
 }
 
-func timeText(t *timestamppb.Timestamp) string {
-	if t == nil {
-		return ""
-	}
-	return t.AsTime().Format(time.RFC3339)
-}
+func timeText(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) }

@@ -58,18 +58,23 @@ func Join(all []error) error {
 	if len(all) == 0 {
 		return nil
 	}
-	var lines []string
-	for _, err := range all[:min(len(all), maxFields)] {
-		lines = append(lines, err.Error())
-	}
-	if more := len(all) - len(lines); more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", more))
-	}
 	first, isRefusal := errors.AsType[*Error](all[0])
 	if !isRefusal {
 		return all[0]
 	}
-	return &Error{Kind: first.Kind, Message: strings.Join(lines, "\n"), Fields: first.Fields}
+	return &Error{Kind: first.Kind, Message: listed(all, error.Error), Fields: first.Fields}
+}
+
+// listed gives a line to each of the first maxFields problems, and counts the others.
+func listed[T any](problems []T, line func(T) string) string {
+	var lines []string
+	for _, problem := range problems[:min(len(problems), maxFields)] {
+		lines = append(lines, line(problem))
+	}
+	if more := len(problems) - len(lines); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // A Field is one problem with one field, which is named by its JSON path.
@@ -97,15 +102,8 @@ func (f Fields) Err(kind Kind) error {
 	if len(f) == 0 {
 		return nil
 	}
-	shown := f[:min(len(f), maxFields)]
-	lines := make([]string, len(shown))
-	for i, field := range shown {
-		lines[i] = field.Path + ": " + field.Problem
-	}
-	if more := len(f) - len(shown); more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", more))
-	}
-	return &Error{Kind: kind, Message: strings.Join(lines, "\n"), Fields: shown}
+	message := listed(f, func(field Field) string { return field.Path + ": " + field.Problem })
+	return &Error{Kind: kind, Message: message, Fields: f[:min(len(f), maxFields)]}
 }
 
 // Quote makes a user's text safe to show in a message. It escapes the text, and truncates it if it is long.

@@ -50,24 +50,21 @@ func Keys(into any) []string { return slices.Sorted(maps.Keys(fieldsOf(reflect.V
 
 // Read sets the fields that the node has, and adds its problems under path.
 func Read(bad *refusal.Fields, path string, node *yaml.Node, into any) {
-	read(bad, path, node, reflect.ValueOf(into).Elem())
-}
-
-func read(bad *refusal.Fields, path string, node *yaml.Node, into reflect.Value) {
+	target := reflect.ValueOf(into).Elem()
 	switch {
 	case node.Tag == "!!null": // probably a template's unset value, so using the default would hide a mistake
-		bad.Add(path, "line %d has no value; give %s, or remove the key", node.Line, kindOf(into))
+		bad.Add(path, "line %d has no value; give %s, or remove the key", node.Line, kindOf(target))
 		return
 	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str":
 		bad.Add(path, "line %d starts with !, which YAML would drop; put the value in quotes", node.Line)
 		return
-	case into.Kind() != reflect.Struct || node.Kind != yaml.MappingNode:
-		if err := node.Decode(into.Addr().Interface()); err != nil {
-			bad.Add(cmp.Or(path, "the file"), "line %d must be %s", node.Line, kindOf(into))
+	case target.Kind() != reflect.Struct || node.Kind != yaml.MappingNode:
+		if err := node.Decode(into); err != nil {
+			bad.Add(cmp.Or(path, "the file"), "line %d must be %s", node.Line, kindOf(target))
 		}
 		return
 	}
-	fields, seen := fieldsOf(into), map[string]bool{}
+	fields, seen := fieldsOf(target), map[string]bool{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := pair[0].Value
 		child := strings.TrimPrefix(path+"."+apijson.Key(key), ".")
@@ -81,7 +78,7 @@ func read(bad *refusal.Fields, path string, node *yaml.Node, into reflect.Value)
 		case seen[key]:
 			bad.Add(child, "is given twice; keep one")
 		default:
-			read(bad, child, pair[1], field)
+			Read(bad, child, pair[1], field.Addr().Interface())
 		}
 		seen[key] = true
 	}
