@@ -44,3 +44,34 @@ func (pr *pageRequest) callAndReturn(path string, requests map[string]proto.Mess
 	}
 	return pr.redirect(path)
 }
+
+func (pr *pageRequest) showAddresses() error {
+	pools, err := call[*musterv1.ListAddressPoolsResponse](pr, new(musterv1.ListAddressPoolsRequest))
+	if err != nil {
+		return err
+	}
+	list, err := call[*musterv1.ListAddressesResponse](pr, &musterv1.ListAddressesRequest{
+		PageSize: rowsPerPage, PageToken: pr.Value("page"), Q: pr.Value("q"), Pool: pr.Value("pool"), Conflicts: pr.Value("conflicts") != "",
+	})
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, p := range pools.AddressPools {
+		names = append(names, p.Name)
+	}
+	f := pr.newForm(&input{Name: "q", Label: "Search", Kind: "search", Hint: "Address, Service or note"}, pr.choice("pool", "Pool", names),
+		&input{Name: "conflicts", Label: "Show", Kind: "select", Options: options("", "All", "true", "Conflicts")})
+	return pr.render(page{Name: "addresses", Title: "Addresses", Live: true, Data: struct {
+		*musterv1.ListAddressesResponse
+		Pools   []*musterv1.AddressPool
+		Filters filters
+	}{list, pools.AddressPools, filters{form: f, Main: f.Inputs}}})
+}
+
+func (pr *pageRequest) changeAddressPool() error {
+	ref := pr.r.PathValue("ref")
+	return pr.callAndReturn("/ui/addresses", map[string]proto.Message{
+		"pause": &musterv1.PauseAddressPoolRequest{Ref: ref}, "resume": &musterv1.ResumeAddressPoolRequest{Ref: ref},
+	})
+}
