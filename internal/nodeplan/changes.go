@@ -49,25 +49,21 @@ func (c Change) Reason() Reason {
 }
 
 func changes(from, to *v1.Node) (all []Change) {
-	for _, part := range []struct {
-		what string
-		read func(*v1.Node) map[string]string
-	}{
-		{"providerID", func(n *v1.Node) map[string]string { return unlessEmpty(n.Spec.ProviderID) }},
-		{"addresses", func(n *v1.Node) map[string]string { return unlessEmpty(addressesText(n.Status.Addresses)) }},
-		{"label", func(n *v1.Node) map[string]string { return n.Labels }},
-		{"taint", taintValues},
-		{"unschedulable", cordonValue},
-	} {
-		before, after := part.read(from), part.read(to)
+	compare := func(what string, read func(*v1.Node) map[string]string) {
+		before, after := read(from), read(to)
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 		for _, key := range distinct(keys) {
 			a, b := valueIn(before, key), valueIn(after, key)
 			if a == nil || b == nil || *a != *b {
-				all = append(all, Change{part.what, key, a, b})
+				all = append(all, Change{what, key, a, b})
 			}
 		}
 	}
+	compare("providerID", func(n *v1.Node) map[string]string { return unlessEmpty(n.Spec.ProviderID) })
+	compare("addresses", func(n *v1.Node) map[string]string { return unlessEmpty(addressesText(n.Status.Addresses)) })
+	compare("label", func(n *v1.Node) map[string]string { return n.Labels })
+	compare("taint", taintValues)
+	compare("unschedulable", cordonValue)
 	return all
 }
 

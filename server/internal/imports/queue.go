@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -21,12 +22,12 @@ const retryDelay = 30 * time.Second
 
 // A Queue lets one large import run at a time, since each may take most of the daemon's memory.
 type Queue struct {
-	running chan struct{} // is full while an import runs
+	turn    *semaphore.Weighted // is held while an import runs
 	waiting atomic.Int32
 }
 
 // NewQueue returns an empty queue.
-func NewQueue() *Queue { return &Queue{running: make(chan struct{}, 1)} }
+func NewQueue() *Queue { return &Queue{turn: semaphore.NewWeighted(1)} }
 
 // A Ticket is one import's place in the queue. A small import never waits.
 type Ticket struct {
@@ -39,11 +40,9 @@ func (q *Queue) Ticket() *Ticket { return &Ticket{queue: q} }
 
 // Wait returns once it is this import's turn.
 func (t *Ticket) Wait(ctx context.Context) error {
-	select {
-	case t.queue.running <- struct{}{}:
+	if t.queue.turn.TryAcquire(1) {
 		t.running = true
 		return nil
-	default:
 	}
 	defer t.queue.waiting.Add(-1)
 	if t.queue.waiting.Add(1) > MaxWaiting {
@@ -54,19 +53,17 @@ func (t *Ticket) Wait(ctx context.Context) error {
 		}
 		return st.Err()
 	}
-	select {
-	case t.queue.running <- struct{}{}:
-		t.running = true
-		return nil
-	case <-ctx.Done():
+	if t.queue.turn.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
+	t.running = true
+	return nil
 }
 
 // Leave lets the next import run, if this one had its turn.
 func (t *Ticket) Leave() {
 	if t.running {
-		<-t.queue.running
+		t.queue.turn.Release(1)
 	}
 }
 
