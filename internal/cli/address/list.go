@@ -11,7 +11,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -23,7 +22,6 @@ func listCommand() *cobra.Command {
 		Example: `  muster address list --pool lan --cluster prod
   muster address list ingress-nginx
   muster address list --conflicts`,
-		Args: settings.Arguments(0, 1),
 	}
 	req := new(musterv1.ListAddressesRequest)
 	cmd.Flags().StringVar(&req.Pool, "pool", "", "only this pool's addresses")
@@ -38,20 +36,14 @@ func listCommand() *cobra.Command {
 			return fmt.Errorf("--state: %s is not valid; use allocated, reserved or released", refusal.Quote(*state))
 		}
 		list, err := session.AllPages(ctx, s.ListAddresses, req)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case s.ForPrograms():
-			return s.PrintMessage(list)
-		case len(list.Addresses) == 0:
-			s.Note("No addresses found.")
-			return nil
 		}
 		rows := [][]string{{"IP", "POOL", "STATE", "CLUSTER", "SERVICES", "SINCE", "NOTE"}}
 		for _, a := range list.Addresses {
 			rows = append(rows, []string{a.Ip, a.Pool, output.EnumText(a.State), a.Cluster, words.FirstN(a.Services), output.Age(a.SinceTime.AsTime()), addressNote(a)})
 		}
-		return s.PrintTable(rows)
+		return s.PrintList(list, rows, "No addresses found.")
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -18,7 +17,6 @@ func reserveCommand() *cobra.Command {
 		Short: "Keep an address for one Service, or from every Service",
 		Example: `  muster address reserve 192.0.2.130 --note "virtual IP of prod's control plane"
   muster address reserve --pool lan --cluster prod --service ingress/nginx`,
-		Args: settings.Arguments(0, 1),
 	}
 	req := new(musterv1.ReserveAddressRequest)
 	cmd.Flags().StringVar(&req.Pool, "pool", "", "take a free address from this pool")

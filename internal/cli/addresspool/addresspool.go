@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -66,11 +65,11 @@ func Command() *cobra.Command {
 
 	group.AddCommand(
 		resource.Action("pause POOL...", "Stop address pools from handing out addresses", addressPoolKind, "paused",
-			func(ctx context.Context, s *session.Session, name string, dryRun bool) (output.NamedMessage, error) {
+			func(ctx context.Context, s *session.Session, name string, dryRun bool) (*addressPool, error) {
 				return s.PauseAddressPool(ctx, &musterv1.PauseAddressPoolRequest{Ref: name, ValidateOnly: dryRun})
 			}),
 		resource.Action("resume POOL...", "End a pause, once every cluster that uses the pool is connected", addressPoolKind, "resumed",
-			func(ctx context.Context, s *session.Session, name string, dryRun bool) (output.NamedMessage, error) {
+			func(ctx context.Context, s *session.Session, name string, dryRun bool) (*addressPool, error) {
 				return s.ResumeAddressPool(ctx, &musterv1.ResumeAddressPoolRequest{Ref: name, ValidateOnly: dryRun})
 			}),
 	)

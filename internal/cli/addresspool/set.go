@@ -12,7 +12,7 @@ import (
 )
 
 func addSetFlags(f *resource.Flags[*addressPool]) {
-	resource.File(f, readAddressPoolFile, applyAddressPoolFile)
+	resource.File(f, applyAddressPoolFile)
 	resource.Field(f, f.StringSlice, "range", "all of the pool's addresses, each entry as `CIDR` or FIRST-LAST",
 		func(p *addressPool, v []string) { p.Ranges = v })
 	resource.Field(f, f.StringSlice, "exclude", "the parts of the ranges to leave out, each as `CIDR`, FIRST-LAST or IP",
@@ -52,12 +52,11 @@ type addressPoolFile struct {
 	Etag   any    `yaml:"etag"`
 }
 
-func readAddressPoolFile(path string) (file addressPoolFile, err error) {
-	err = resource.ReadSettingsFile(path, &file)
-	if err == nil && len(file.Ranges) == 0 {
-		err = errors.New("ranges: is required")
+func (file addressPoolFile) Check() error {
+	if len(file.Ranges) == 0 {
+		return errors.New("ranges: is required")
 	}
-	return file, err
+	return nil
 }
 
 func applyAddressPoolFile(p *addressPool, file addressPoolFile) {

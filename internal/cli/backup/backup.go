@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/backupfile"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/text/atomicfile"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -26,7 +25,6 @@ func Command() *cobra.Command {
 
 The file holds the CA's private key: protect it like the admin token. It is
 verified before it is written, and replaces only an earlier backup.`,
-		Args: settings.Arguments(1, 1),
 	}, func(ctx context.Context, s *session.Session, args []string) error {
 		path := args[0]
 		if err := backupfile.CheckReplaceable(path); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/text/bounded"
+	"github.com/muster-ccm/muster/internal/text/words"
 	"github.com/muster-ccm/muster/store"
 )
 
@@ -45,10 +46,7 @@ func Contents(b *backup.Backup) string {
 	for _, count := range inventory.Count(b.Snapshot) {
 		total += count
 	}
-	if total == 1 {
-		return "1 record"
-	}
-	return fmt.Sprint(total, " records")
+	return words.Count(total, "record")
 }
 
 // CheckReplaceable refuses a path that holds something other than a backup, such as a database or a device.

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -14,7 +13,6 @@ func addCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add",
 		Short: "Begin a rotation: make a new CA, which clients can trust from now on",
-		Args:  settings.Arguments(0, 0),
 	}
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {

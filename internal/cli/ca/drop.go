@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -19,7 +18,6 @@ func dropCommand() *cobra.Command {
 trusts only that CA can no longer connect.
 
 To give up a rotation before muster ca promote, name the CA that was added.`,
-		Args: settings.Arguments(0, 1),
 	}
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -20,7 +19,6 @@ func listCommand() *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the CAs, newest first; -o pem prints the newest one's certificate, for clients",
-		Args:    settings.Arguments(0, 0),
 	}
 	output.AddFlag(cmd.Flags(), output.Table, formatPEM, output.JSON, output.YAML)
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -14,7 +13,6 @@ func promoteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "promote",
 		Short: "Make the added CA the current one; clients can still trust either",
-		Args:  settings.Arguments(0, 0),
 	}
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -28,7 +27,6 @@ is one change, and muster undo takes its id.`,
 		Example: `  muster history --since 24h --cluster prod
   muster history --change c-3f9a1c0b7d2e
   muster history r12-n07 -o wide`,
-		Args: settings.Arguments(0, 1),
 	}
 	flags, query := cmd.Flags(), changeQuery{req: new(musterv1.ListChangesRequest)}
 	flags.StringVar(&query.req.Since, "since", "", "only changes since this `time`, such as 24h, 7d or 2026-03-01")
@@ -67,9 +65,6 @@ func printMachineHistory(ctx context.Context, s *session.Session, ref string) er
 	if err != nil {
 		return err
 	}
-	if s.ForPrograms() {
-		return s.PrintMessage(history)
-	}
 	rows := [][]string{{"TIME", "ACTOR", "ACTION", "CHANGES"}}
 	if s.Format == output.Wide {
 		rows[0] = append(rows[0], "CHANGE", "REASON")
@@ -81,5 +76,5 @@ func printMachineHistory(ctx context.Context, s *session.Session, ref string) er
 		}
 		rows = append(rows, row)
 	}
-	return s.PrintTable(rows)
+	return s.PrintList(history, rows, "")
 }

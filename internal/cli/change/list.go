@@ -22,20 +22,14 @@ type changeQuery struct {
 
 func printChanges(ctx context.Context, s *session.Session, query changeQuery) error {
 	changes, err := listChanges(ctx, s, query)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case s.ForPrograms():
-		return s.PrintMessage(&musterv1.ListChangesResponse{Changes: changes})
-	case len(changes) == 0:
-		s.Note("No changes found.")
-		return nil
 	}
 	rows := [][]string{{"CHANGE", "TIME", "ACTOR", "SUMMARY", "REASON"}}
 	for _, c := range changes {
 		rows = append(rows, []string{c.Id, output.TimeText(c.Time), c.Actor, c.Summary, c.Reason})
 	}
-	return s.PrintTable(rows)
+	return s.PrintList(&musterv1.ListChangesResponse{Changes: changes}, rows, "No changes found.")
 }
 
 // listChanges notes what it leaves out.

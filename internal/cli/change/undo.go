@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cli/write"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -30,7 +29,6 @@ reinstates what the change retired. It lists what it leaves. It never retires or
 purges a machine. muster history lists the changes, with their ids.`,
 		Example: `  muster history --since 1h
   muster undo c-3f9a1c0b7d2e --dry-run`,
-		Args: settings.Arguments(1, 1),
 	}
 	o := write.AddFlags(cmd)
 	o.AddForceFlag("also put back a machine that would leave a Ready Node, or has moved to another cluster since")

@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -33,7 +32,6 @@ func StatusCommand() *cobra.Command {
 
 It keeps to one screen, by leaving clusters out and by summing problems up;
 -o wide shows all.`,
-		Args: settings.Arguments(0, 0),
 	}, func(ctx context.Context, s *session.Session, _ []string) error {
 		answer, err := s.GetStatus(ctx, new(musterv1.GetStatusRequest))
 		switch {

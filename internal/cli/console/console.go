@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -26,7 +25,6 @@ func Command() *cobra.Command {
 The link works once, within two minutes. The session has the role and the cluster
 of your token, and lasts twelve hours.`,
 		Example: "  muster console\n  muster console --url https://muster.example.com",
-		Args:    settings.Arguments(0, 0),
 	}
 	base := cmd.Flags().String("url", "", "the `address` at which your browser reaches the daemon (default: the first server's host, and its HTTP port)")
 
@@ -41,10 +39,7 @@ of your token, and lasts twelve hours.`,
 		if s.ForPrograms() {
 			return s.PrintMessage(link)
 		}
-		host, _, err := net.SplitHostPort(s.Config.Servers[0])
-		if err != nil { // it has no port
-			host = strings.Trim(s.Config.Servers[0], "[]")
-		}
+		host := session.HostOf(s.Config.Servers[0])
 		own := link.Scheme + "://" + net.JoinHostPort(host, fmt.Sprint(link.Port))
 		return s.PrintLines(strings.TrimSuffix(cmp.Or(*base, own), "/") + link.Path)
 	})

@@ -32,9 +32,12 @@ func checkCluster(ctx context.Context, s *session.Session, cluster string, all [
 	if len(clusters) == 0 || slices.ContainsFunc(clusters, isThisOne) {
 		return nil
 	}
+	for i, name := range clusters {
+		clusters[i] = refusal.Quote(name)
+	}
 	return fmt.Errorf("no record has the cluster %s, but there are records in %s; "+
 		"correct the cluster, or give it to its machines: muster set NAME --cluster CLUSTER",
-		refusal.Quote(cluster), quoteSome(clusters))
+		refusal.Quote(cluster), words.FirstN(clusters))
 }
 
 // clustersInUse returns the clusters of the records that the token may see, in order.
@@ -59,13 +62,4 @@ func clustersInUse(ctx context.Context, s *session.Session) ([]string, error) {
 			clusters[cluster] = true
 		}
 	}
-}
-
-// quoteSome quotes the first few names, and counts the others.
-func quoteSome(names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = refusal.Quote(name)
-	}
-	return words.FirstN(quoted)
 }

@@ -44,7 +44,6 @@ load balancers. It exits with status 1 if one would not, would wait, or has a co
   muster explain nodes.yaml --cloud-config cloud-config.yaml
   muster explain r12-n07 --cluster prod --node-ip 192.0.2.7
   kubectl get services -A -o json | muster explain - --cluster prod`,
-		Args: settings.Arguments(1, 1),
 	}
 	flags := cmd.Flags()
 	cloudConfig := flags.String("cloud-config", "", "plan with the settings in the shim's `file` (default: --config)")

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/nodeplan"
-	"github.com/muster-ccm/muster/internal/text/terminal"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -89,19 +89,29 @@ func explainSummary(all []explanation) string {
 			problems++
 		}
 	}
-	var outcomes []string
-	for _, outcome := range slices.Sorted(maps.Keys(byOutcome)) {
-		outcomes = append(outcomes, fmt.Sprint(byOutcome[outcome], " ", outcome))
-	}
 	return fmt.Sprintf("%s: %s. To be changed: %d. To be deleted: %d. With problems: %d.",
-		words.Count(len(all), "Node"), strings.Join(outcomes, ", "), changed, deleted, problems)
+		words.Count(len(all), "Node"), countsText(byOutcome), changed, deleted, problems)
+}
+
+// countsText returns "2 Kept, 1 New".
+func countsText[Outcome ~string](counts map[Outcome]int) string {
+	var parts []string
+	for _, outcome := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[outcome], " ", outcome))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // reportExplanations prints the explanations and their summary, and fails if a Node would be blocked.
 func reportExplanations(p output.Printer, all []explanation, onlyProblems bool) error {
-	shown := all
-	if onlyProblems {
-		shown = slices.DeleteFunc(slices.Clone(all), func(e explanation) bool { return !e.hasProblem() })
+	shown, blocked := []explanation{}, 0
+	for _, e := range all {
+		if e.hasProblem() || !onlyProblems {
+			shown = append(shown, e)
+		}
+		if e.Blocked {
+			blocked++
+		}
 	}
 	if err := printExplanations(p, shown); err != nil {
 		return err
@@ -111,12 +121,6 @@ func reportExplanations(p output.Printer, all []explanation, onlyProblems bool) 
 	} else if !p.ForPrograms() {
 		p.Note("No Nodes found.")
 	}
-	blocked := 0
-	for _, e := range all {
-		if e.Blocked {
-			blocked++
-		}
-	}
 	if blocked > 0 {
 		return fmt.Errorf("%d of %d Nodes would be blocked", blocked, len(all))
 	}
@@ -124,15 +128,8 @@ func reportExplanations(p output.Printer, all []explanation, onlyProblems bool) 
 }
 
 func printExplanations(p output.Printer, all []explanation) error {
-	if p.ForPrograms() {
-		return p.PrintList("nodes", all)
-	}
-	if len(all) == 0 {
-		return nil
-	}
-
 	rows := [][]string{{"NODE", "OUTCOME", "INSTANCE", "EVIDENCE", "CHANGES"}}
-	var details strings.Builder
+	var details []string
 	for _, e := range all {
 		evidence := strings.ToLower(strings.ReplaceAll(strings.Join(e.Evidence, ","), "_", "-"))
 		changes := fmt.Sprint(len(e.Changes))
@@ -141,21 +138,29 @@ func printExplanations(p output.Printer, all []explanation) error {
 		}
 		rows = append(rows, []string{e.Node, string(e.Outcome), e.Instance, evidence, changes})
 		if len(e.Changes)+len(e.Notices) > 0 || e.Hint != "" {
-			fmt.Fprintf(&details, "\n%s:\n", terminal.Line(e.Node))
+			details = append(details, "", e.Node+":")
 		}
 		for _, notice := range e.Notices {
-			fmt.Fprintf(&details, "  %s: %s\n", notice.Reason, terminal.Line(notice.Message))
+			details = append(details, fmt.Sprintf("  %s: %s", notice.Reason, notice.Message))
 		}
 		for _, change := range e.Changes {
-			fmt.Fprintf(&details, "  %s\n", terminal.Line(change.String()))
+			details = append(details, "  "+change.String())
 		}
 		if e.Hint != "" {
-			fmt.Fprintf(&details, "  left alone: %s\n", terminal.Line(e.Hint))
+			details = append(details, "  left alone: "+e.Hint)
 		}
 	}
-	if err := p.PrintTable(rows); err != nil {
-		return err
+	return printReport(p, map[string]any{"nodes": all}, rows, details)
+}
+
+// printReport prints a document for a program, or else a table and the details below it. An empty table is left out.
+func printReport(p output.Printer, document any, rows [][]string, details []string) error {
+	switch {
+	case p.ForPrograms():
+		return p.PrintValue(document)
+	case len(rows) == 1:
+		return nil
+	default:
+		return cmp.Or(p.PrintTable(rows), p.PrintLines(details...))
 	}
-	_, err := fmt.Fprint(p.Out, details.String())
-	return err
 }

@@ -3,7 +3,6 @@ package explain
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
-	"github.com/muster-ccm/muster/internal/text/terminal"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -63,7 +61,7 @@ func explainServices(ctx context.Context, s *session.Session, config cloudconfig
 	if err := printServiceExplanations(s.Printer, shown); err != nil {
 		return err
 	}
-	s.Note(servicesSummary(counts, preview.PausedPools)...)
+	s.Note(servicesSummary(len(preview.Assignments), counts, preview.PausedPools)...)
 	if harmed := counts[serviceMoves] + counts["Waiting"] + counts["Conflict"]; harmed > 0 {
 		return fmt.Errorf("%d of %d Services would change their address, wait, or have a conflict", harmed, len(req.Services))
 	}
@@ -97,38 +95,22 @@ func explainService(facts *musterv1.ServiceFacts, answer *musterv1.Assignment) s
 }
 
 func printServiceExplanations(p output.Printer, all []serviceExplanation) error {
-	if p.ForPrograms() {
-		return p.PrintList("services", all)
-	}
-	if len(all) == 0 {
-		return nil
-	}
 	rows := [][]string{{"SERVICE", "OUTCOME", "CURRENT", "WOULD-HAVE", "POOL"}}
-	var details strings.Builder
+	var details []string
 	for _, e := range all {
 		rows = append(rows, []string{e.Service, e.Outcome, strings.Join(e.Current, ","), strings.Join(e.Addresses, ","), e.Pool})
 		if e.Message != "" {
-			fmt.Fprintf(&details, "\n%s:\n  %s\n", terminal.Line(e.Service), terminal.Line(strings.TrimPrefix(e.Reason+": "+e.Message, ": ")))
+			details = append(details, "", e.Service+":", "  "+strings.TrimPrefix(e.Reason+": "+e.Message, ": "))
 		}
 	}
-	if err := p.PrintTable(rows); err != nil {
-		return err
-	}
-	_, err := fmt.Fprint(p.Out, details.String())
-	return err
+	return printReport(p, map[string]any{"services": all}, rows, details)
 }
 
-func servicesSummary(counts map[string]int, pausedPools []string) []string {
-	total := 0
-	var outcomes []string
-	for _, outcome := range slices.Sorted(maps.Keys(counts)) {
-		total += counts[outcome]
-		outcomes = append(outcomes, fmt.Sprint(counts[outcome], " ", outcome))
-	}
+func servicesSummary(total int, counts map[string]int, pausedPools []string) []string {
 	if total == 0 {
 		return []string{"No Services of type LoadBalancer found."}
 	}
-	lines := []string{fmt.Sprintf("%s of type LoadBalancer: %s.", words.Count(total, "Service"), strings.Join(outcomes, ", "))}
+	lines := []string{fmt.Sprintf("%s of type LoadBalancer: %s.", words.Count(total, "Service"), countsText(counts))}
 	if counts[serviceGets]+counts[serviceMoves] > 0 {
 		lines = append(lines, "A new address is only an example, unless the Service asks for it or has had it.")
 	}

@@ -2,7 +2,6 @@ package export
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"regexp"
 
@@ -58,9 +57,7 @@ func printAnsible(p output.Printer, records output.Listing) error {
 	for name, group := range groups {
 		inventory[name] = group
 	}
-	encoder := json.NewEncoder(p.Exact)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(inventory)
+	return p.PrintValue(inventory)
 }
 
 // ansibleVariables marks every text but ansible_host, which is an IP. A variable that is added later is then safe too.

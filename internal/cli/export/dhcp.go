@@ -2,7 +2,6 @@ package export
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -121,6 +120,5 @@ func printKea(p output.Printer, hosts []dhcpHost) error {
 	if len(withSeveralMACs) > 0 {
 		p.Note("note: Kea gets only the first MAC of " + words.FirstN(withSeveralMACs) + "; the first of --uplink chooses it")
 	}
-	data, _ := json.Marshal(reservations) // only strings
-	return p.PrintJSON(data)
+	return p.PrintValue(reservations)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -26,7 +25,6 @@ It has no history or tokens: for those, use backup. With -o ansible it writes a
 dynamic inventory of the active machines instead, and with -o dnsmasq or -o kea
 their DHCPv4 reservations.`,
 		Example: "  muster export --cluster prod -o csv > prod.csv",
-		Args:    settings.Arguments(0, 0),
 	}
 	f := selection.Filters{}
 	f.AddFlags(cmd.Flags())

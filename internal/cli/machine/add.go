@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -19,7 +18,6 @@ func AddCommand() *cobra.Command {
 		Short: "Register a machine",
 		Example: `  muster add r12-n07 --ip 192.0.2.7 --zone fra-a
   muster add r12-n08 --ip 192.0.2.8,2001:db8::8 --label example.com/gpu=a100 --taint dedicated=ml:NoSchedule`,
-		Args: settings.Arguments(1, 1),
 	}
 	addFieldFlags(cmd.Flags())
 	id := cmd.Flags().String("id", "", "a permanent id, such as an asset tag (default: generated)")

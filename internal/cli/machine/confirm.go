@@ -1,11 +1,8 @@
 package machine
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"github.com/muster-ccm/muster/internal/cli/session"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -25,8 +22,6 @@ undo cannot take a confirmation back.`,
 	e := newEdit(cmd)
 	e.filters.AddFlags(cmd.Flags())
 
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		action := &musterv1.EditInstancesRequest_ConfirmRestored_{ConfirmRestored: new(musterv1.EditInstancesRequest_ConfirmRestored)}
-		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "confirmed")
-	})
+	action := &musterv1.EditInstancesRequest_ConfirmRestored_{ConfirmRestored: new(musterv1.EditInstancesRequest_ConfirmRestored)}
+	return e.command(&musterv1.EditInstancesRequest{Action: action}, "confirmed")
 }

@@ -3,19 +3,16 @@ package machine
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/cli/node"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -35,7 +32,6 @@ func DescribeCommand() *cobra.Command {
 		Long:  short + ".\n\n" + selection.IdentifiersHelp,
 		Example: `  muster describe r12-n07
   muster describe 00:00:5e:00:53:07`,
-		Args: settings.Arguments(1, 1),
 	}, func(ctx context.Context, s *session.Session, refs []string) error {
 		in, err := selection.Identify(ctx, s, refs[0])
 		if err != nil {
@@ -93,28 +89,15 @@ func describe(ctx context.Context, s *session.Session, in *musterv1.Instance) (*
 	return d, nil
 }
 
-func printDescription(p output.Printer, d *description) (err error) {
-	marshal := func(m proto.Message) json.RawMessage {
-		data, problem := p.Marshal(m)
-		err = cmp.Or(err, problem)
-		return data
+func printDescription(p output.Printer, d *description) error {
+	document := map[string]any{
+		"instance": p.Document(d.record), "source": nil,
+		"nodes": output.Documents(p, d.nodes), "history": output.Documents(p, d.history),
 	}
-	nodes, history := []json.RawMessage{}, []json.RawMessage{}
-	for _, n := range d.nodes {
-		nodes = append(nodes, marshal(n))
-	}
-	for _, entry := range d.history {
-		history = append(history, marshal(entry))
-	}
-	document := map[string]any{"instance": marshal(d.record), "nodes": nodes, "source": nil, "history": history}
 	if d.source != nil {
-		document["source"] = marshal(d.source)
+		document["source"] = p.Document(d.source)
 	}
-	data, problem := json.Marshal(document)
-	if err = cmp.Or(err, problem); err != nil {
-		return err
-	}
-	return p.PrintJSON(data)
+	return p.PrintValue(document)
 }
 
 // recordLines shows each field that has a value, under the name that import and export use.
@@ -138,7 +121,7 @@ func (d *description) stateLines() []string {
 		output.Labelled("Node", d.nodeLines()...),
 		output.Labelled("Maintenance", d.maintenanceText()),
 		output.Labelled("Power", d.powerText()),
-		output.Labelled("Pool", poolStatusLines(d.record)...),
+		output.Labelled("Pool", d.poolLines()...),
 		output.Labelled("Warning", slices.Collect(strings.Lines(d.record.GetWarning()))...),
 		output.Labelled("Source", d.sourceLines()...),
 	)
@@ -238,9 +221,8 @@ func (d *description) historyLines(all bool) []string {
 	return append([]string{"", title}, output.TableLines(rows)...)
 }
 
-// poolStatusLines is a machine's state in its pool, for describe.
-func poolStatusLines(in *musterv1.Instance) []string {
-	var lines []string
+func (d *description) poolLines() (lines []string) {
+	in := d.record
 	if state := in.PoolStatus.GetState(); state != musterv1.PoolStatus_STATE_UNSPECIFIED {
 		lines = append(lines, fmt.Sprintf("%s in %s, since %s", output.EnumText(state), in.Pool, output.Ago(in.PoolStatus.SinceTime)))
 	}

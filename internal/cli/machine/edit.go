@@ -20,9 +20,17 @@ import (
 type edit struct {
 	*write.Options
 	filters selection.Filters
+	cmd     *cobra.Command
 }
 
-func newEdit(cmd *cobra.Command) edit { return edit{write.AddFlags(cmd), selection.Filters{}} }
+func newEdit(cmd *cobra.Command) edit { return edit{write.AddFlags(cmd), selection.Filters{}, cmd} }
+
+// command completes a command whose request is always the same.
+func (e edit) command(req *musterv1.EditInstancesRequest, outcome string) *cobra.Command {
+	return session.Command(e.cmd, func(ctx context.Context, s *session.Session, refs []string) error {
+		return e.run(ctx, s, refs, req, outcome)
+	})
+}
 
 // run adds the machines and the flags to a request that has an action, and sends it.
 // outcome follows the name of each machine that is changed, as in "instance/n1 retired".

@@ -16,7 +16,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/discover"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -35,7 +34,6 @@ It tries until the network and the daemon are up, and is safe on every boot: a
 known machine's empty fields are filled in, and nothing is overwritten.`,
 		Example: `  MUSTER_TOKEN=SECRET muster enroll --servers muster.example.com --ca-hash sha256:HEX
   muster enroll --config /etc/muster/enroll.yaml --wait -o kubelet-flags`,
-		Args: settings.Arguments(0, 0),
 	}
 	flags := cmd.Flags()
 	name := flags.String("name", "", "the machine's name (default: its host name)")

@@ -8,7 +8,6 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
 // GetCommand returns muster get.
@@ -19,7 +18,6 @@ func GetCommand() *cobra.Command {
 		Long:  "Show machines; -o yaml shows every field.\n\n" + selection.IdentifiersHelp,
 		Example: `  muster get r12-n07 -o yaml
   muster get 192.0.2.7 -o name`,
-		Args: settings.Arguments(1, -1),
 	}
 	output.AddFlag(cmd.Flags(), output.Table, output.Wide, output.Name, output.JSON, output.YAML)
 

@@ -12,7 +12,6 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
 // ListCommand returns muster list.
@@ -28,7 +27,6 @@ providerIDs and notes, in any letter case and spelling.`,
 		Example: `  muster list --zone fra-a -l example.com/gpu
   muster list --cluster prod --node none
   muster list 470XVD3 --state all -o wide`,
-		Args: settings.Arguments(0, 1),
 	}
 	f := selection.Filters{}
 	f.AddFlags(cmd.Flags())

@@ -1,8 +1,6 @@
 package machine
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
@@ -30,11 +28,9 @@ A filter leaves a machine that is already in maintenance as it is.`,
 	e.AddForceFlag("start even if that cordons many Nodes")
 	e.filters.AddFlags(cmd.Flags())
 
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		// The daemon takes the change's reason as that of the maintenance.
-		action := &musterv1.EditInstancesRequest_StartMaintenance_{StartMaintenance: new(musterv1.EditInstancesRequest_StartMaintenance)}
-		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "is in maintenance")
-	})
+	// The daemon takes the change's reason as that of the maintenance.
+	action := &musterv1.EditInstancesRequest_StartMaintenance_{StartMaintenance: new(musterv1.EditInstancesRequest_StartMaintenance)}
+	return e.command(&musterv1.EditInstancesRequest{Action: action}, "is in maintenance")
 }
 
 func maintenanceEndCommand() *cobra.Command {
@@ -50,8 +46,6 @@ A filter that finds different people's work is refused, unless you add --mainten
 	e := newEdit(cmd)
 	e.filters.AddFlags(cmd.Flags())
 
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		action := &musterv1.EditInstancesRequest_EndMaintenance_{EndMaintenance: new(musterv1.EditInstancesRequest_EndMaintenance)}
-		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "is out of maintenance")
-	})
+	action := &musterv1.EditInstancesRequest_EndMaintenance_{EndMaintenance: new(musterv1.EditInstancesRequest_EndMaintenance)}
+	return e.command(&musterv1.EditInstancesRequest{Action: action}, "is out of maintenance")
 }

@@ -1,12 +1,8 @@
 package machine
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -19,13 +15,10 @@ func PurgeCommand() *cobra.Command {
 
 A record that still has a Node is refused, because a Node without its record is
 never deleted.`,
-		Args: settings.Arguments(1, -1),
 	}
 	e := newEdit(cmd)
 	e.AddForceFlag("purge a record even if it has a Node")
 
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		action := &musterv1.EditInstancesRequest_Purge_{Purge: new(musterv1.EditInstancesRequest_Purge)}
-		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "purged")
-	})
+	action := &musterv1.EditInstancesRequest_Purge_{Purge: new(musterv1.EditInstancesRequest_Purge)}
+	return e.command(&musterv1.EditInstancesRequest{Action: action}, "purged")
 }

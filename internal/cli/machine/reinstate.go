@@ -1,11 +1,8 @@
 package machine
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"github.com/muster-ccm/muster/internal/cli/session"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -20,8 +17,6 @@ func ReinstateCommand() *cobra.Command {
 	e := newEdit(cmd)
 	e.filters.AddFlags(cmd.Flags())
 
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		action := &musterv1.EditInstancesRequest_Reinstate_{Reinstate: new(musterv1.EditInstancesRequest_Reinstate)}
-		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "reinstated")
-	})
+	action := &musterv1.EditInstancesRequest_Reinstate_{Reinstate: new(musterv1.EditInstancesRequest_Reinstate)}
+	return e.command(&musterv1.EditInstancesRequest{Action: action}, "reinstated")
 }

@@ -1,11 +1,8 @@
 package machine
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"github.com/muster-ccm/muster/internal/cli/session"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -21,8 +18,6 @@ func RetireCommand() *cobra.Command {
 	e.AddForceFlag("retire machines even if that disturbs many that have Nodes")
 	e.filters.AddFlags(cmd.Flags())
 
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		action := &musterv1.EditInstancesRequest_Retire_{Retire: new(musterv1.EditInstancesRequest_Retire)}
-		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, "retired")
-	})
+	action := &musterv1.EditInstancesRequest_Retire_{Retire: new(musterv1.EditInstancesRequest_Retire)}
+	return e.command(&musterv1.EditInstancesRequest{Action: action}, "retired")
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -21,7 +20,6 @@ func WatchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "watch",
 		Short: "Show the current machines, and then changes as they happen",
-		Args:  settings.Arguments(0, 0),
 	}
 	cluster := cmd.Flags().String("cluster", "", "only the machines in this cluster, and those without a cluster")
 

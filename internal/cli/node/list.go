@@ -12,7 +12,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -26,7 +25,6 @@ func Command() *cobra.Command {
 		Short: "List the Nodes that the shims report, each with its machine and why it waits or is frozen",
 		Example: `  muster nodes --cluster prod --outcome waiting,frozen
   muster nodes --without-machine -o wide`,
-		Args: settings.Arguments(0, 0),
 	}
 	flags, req := cmd.Flags(), &musterv1.ListNodesRequest{PageSize: session.LargestPage}
 	flags.StringVar(&req.Cluster, "cluster", "", "only the Nodes of this `cluster`")
@@ -72,18 +70,12 @@ func warnAboutSilentClusters(ctx context.Context, s *session.Session, only strin
 }
 
 func printNodes(p output.Printer, list *musterv1.ListNodesResponse) error {
-	switch {
-	case p.ForPrograms():
-		return p.PrintMessage(list)
-	case p.Format == output.Name:
+	if p.Format == output.Name {
 		var names []string
 		for _, n := range list.Nodes {
 			names = append(names, n.Name)
 		}
 		return p.PrintLines(names...)
-	case len(list.Nodes) == 0:
-		p.Note("No Nodes found.")
-		return nil
 	}
 
 	header := []string{"NAME", "CLUSTER", "STATUS", "OUTCOME", "MACHINE"}
@@ -98,5 +90,5 @@ func printNodes(p output.Printer, list *musterv1.ListNodesResponse) error {
 		}
 		rows = append(rows, append(row, ProblemText(n)))
 	}
-	return p.PrintTable(rows)
+	return p.PrintList(list, rows, "No Nodes found.")
 }

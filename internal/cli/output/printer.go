@@ -44,47 +44,72 @@ func (p Printer) Note(lines ...string) {
 // ForPrograms reports whether the format is JSON or YAML.
 func (p Printer) ForPrograms() bool { return p.Format == JSON || p.Format == YAML }
 
-// Marshal returns JSON for PrintJSON. For -o json it has every field, as in the REST API, and for YAML those that are set.
-func (p Printer) Marshal(m proto.Message) ([]byte, error) {
-	return protojson.MarshalOptions{EmitUnpopulated: p.Format == JSON}.Marshal(m)
+// A document is a message within other JSON. For -o json it has every field, as in the REST API, and for YAML those
+// that are set.
+type document struct {
+	message proto.Message
+	format  Format
+}
+
+func (d document) MarshalJSON() ([]byte, error) {
+	return protojson.MarshalOptions{EmitUnpopulated: d.format == JSON}.Marshal(d.message)
+}
+
+// Document makes a message fit to be a part of what PrintValue prints.
+func (p Printer) Document(m proto.Message) json.Marshaler { return document{m, p.Format} }
+
+// Documents does the same for a list. It is never nil, so that JSON shows [].
+func Documents[M proto.Message](p Printer, all []M) []json.Marshaler {
+	documents := make([]json.Marshaler, len(all))
+	for i, m := range all {
+		documents[i] = p.Document(m)
+	}
+	return documents
 }
 
 // PrintMessage prints a message for a program.
 func (p Printer) PrintMessage(m proto.Message) error {
-	data, err := p.Marshal(m)
+	data, err := p.Document(m).MarshalJSON()
 	if err != nil {
 		return err
 	}
-	return p.PrintJSON(data)
+	return p.printJSON(data)
 }
 
 // PrintMessages prints a message alone if it was asked for by one name, and otherwise {"instances": [...]}.
 // So the shape of the output never depends on how many machines a filter matches.
-func PrintMessages[M proto.Message](p Printer, all []M, oneName bool) (err error) {
+func PrintMessages[M proto.Message](p Printer, all []M, oneName bool) error {
 	if oneName && len(all) == 1 {
 		return p.PrintMessage(all[0])
 	}
-	documents := make([]json.RawMessage, len(all))
-	for i, m := range all {
-		documents[i], err = p.Marshal(m)
-		if err != nil {
-			return err
-		}
-	}
-	return p.PrintList("instances", documents)
+	return p.PrintValue(map[string]any{"instances": Documents(p, all)})
 }
 
-// PrintList prints an object with one list in it, for a program.
-func (p Printer) PrintList(key string, list any) error {
-	data, err := json.Marshal(map[string]any{key: list})
+// PrintList prints a list for a program, or else its table, whose first row is the header.
+// If the table has no other row, ifEmpty is noted instead, unless that is "".
+func (p Printer) PrintList(list proto.Message, rows [][]string, ifEmpty string) error {
+	switch {
+	case p.ForPrograms():
+		return p.PrintMessage(list)
+	case len(rows) == 1 && ifEmpty != "":
+		p.Note(ifEmpty)
+		return nil
+	default:
+		return p.PrintTable(rows)
+	}
+}
+
+// PrintValue prints a Go value for a program.
+func (p Printer) PrintValue(value any) error {
+	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return p.PrintJSON(data)
+	return p.printJSON(data)
 }
 
-// PrintJSON prints a JSON object indented, or converted to YAML.
-func (p Printer) PrintJSON(compactJSON []byte) error {
+// printJSON prints a JSON object indented, or converted to YAML.
+func (p Printer) printJSON(compactJSON []byte) error {
 	var text bytes.Buffer
 	var err error
 	if p.Format == YAML {

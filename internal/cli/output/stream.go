@@ -67,7 +67,7 @@ func (p Printer) writeRecord(w io.Writer, in *musterv1.Instance, first bool) err
 		}
 		return table.Write(in)
 	}
-	data, err := p.Marshal(in)
+	data, err := p.Document(in).MarshalJSON()
 	if err != nil {
 		return err
 	}

@@ -59,11 +59,11 @@ func Command() *cobra.Command {
 	group := pools.Command()
 	group.AddCommand(
 		resource.Action("pause POOL...", "Stop pools from switching machines and from deleting their Nodes", "pool", "paused",
-			func(ctx context.Context, s *session.Session, name string, dryRun bool) (output.NamedMessage, error) {
+			func(ctx context.Context, s *session.Session, name string, dryRun bool) (*machinePool, error) {
 				return s.PauseMachinePool(ctx, &musterv1.PauseMachinePoolRequest{Ref: name, ValidateOnly: dryRun})
 			}),
 		resource.Action("resume POOL...", "End a pause, or let a pool start machines again after three failures", "pool", "resumed",
-			func(ctx context.Context, s *session.Session, name string, dryRun bool) (output.NamedMessage, error) {
+			func(ctx context.Context, s *session.Session, name string, dryRun bool) (*machinePool, error) {
 				return s.ResumeMachinePool(ctx, &musterv1.ResumeMachinePoolRequest{Ref: name, ValidateOnly: dryRun})
 			}),
 		resource.Action("clear MACHINE...", "Make failed members spares again, if their BMCs say that they are off", "instance", "cleared",

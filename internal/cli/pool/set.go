@@ -15,7 +15,7 @@ import (
 )
 
 func addSetFlags(f *resource.Flags[*machinePool]) {
-	resource.File(f, readPoolFile, applyPoolFile)
+	resource.File(f, applyPoolFile)
 	resource.Field(f, f.String, "cluster", "the `cluster` whose autoscaler may switch the members",
 		func(p *machinePool, v string) { p.Cluster = v })
 	resource.Field(f, f.Int32, "min-size", "keep at least this many members on", func(p *machinePool, v int32) { p.MinSize = v })
@@ -90,12 +90,11 @@ type poolFile struct {
 	Etag   any    `yaml:"etag"`
 }
 
-func readPoolFile(path string) (file poolFile, err error) {
-	err = resource.ReadSettingsFile(path, &file)
-	if err == nil && file.Cluster == "" { // an empty file must not reset a pool to the defaults
-		err = errors.New("cluster: is required")
+func (file poolFile) Check() error {
+	if file.Cluster == "" { // an empty file must not reset a pool to the defaults
+		return errors.New("cluster: is required")
 	}
-	return file, err
+	return nil
 }
 
 func applyPoolFile(p *machinePool, file poolFile) {

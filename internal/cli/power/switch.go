@@ -113,7 +113,7 @@ func (sw *powerSwitch) run(ctx context.Context, r request) error {
 	} else if switched.Machines > output.FewMachines {
 		r.NoteAtEnd(output.ImpactLines("Switched", switched)...)
 	}
-	return errors.Join(r.printSwitched(results), switchProblems(r.Session, results))
+	return r.reportSwitched(results)
 }
 
 // switchAll goes on if the daemon refuses one machine, and tries no more after any other error.
@@ -219,35 +219,30 @@ func (sw *powerSwitch) printResult(s *session.Session, r switchResult, dryRun bo
 	_ = s.PrintOutcome("instance", r.response, outcome, dryRun) // go on even if printing fails
 }
 
-func (r request) printSwitched(results []switchResult) error {
+// reportSwitched prints the responses for a program, and fails if a machine was refused or not tried.
+func (r request) reportSwitched(results []switchResult) error {
 	var responses []*musterv1.SetPowerResponse
-	for _, result := range results {
-		if result.response != nil {
-			responses = append(responses, result.response)
-		}
-	}
-	if len(responses) == 0 || !r.ForPrograms() {
-		return nil
-	}
-	return output.PrintMessages(r.Printer, responses, r.oneName)
-}
-
-func switchProblems(s *session.Session, results []switchResult) error {
 	var problems []error
 	var untried []string
-	for _, r := range results {
-		if r.err != nil {
-			err := s.DescribeError(r.err)
-			if !strings.HasPrefix(err.Error(), r.record.Name+" ") {
-				err = fmt.Errorf("%s: %w", r.record.Name, err)
+	for _, one := range results {
+		switch {
+		case one.err != nil:
+			err := r.DescribeError(one.err)
+			if !strings.HasPrefix(err.Error(), one.record.Name+" ") {
+				err = fmt.Errorf("%s: %w", one.record.Name, err)
 			}
 			problems = append(problems, err)
-		} else if r.response == nil {
-			untried = append(untried, r.record.Name)
+		case one.response == nil:
+			untried = append(untried, one.record.Name)
+		default:
+			responses = append(responses, one.response)
 		}
 	}
 	if len(untried) > 0 {
 		problems = append(problems, errors.New("not tried: "+words.FirstN(untried)))
+	}
+	if r.ForPrograms() && len(responses) > 0 {
+		problems = slices.Insert(problems, 0, output.PrintMessages(r.Printer, responses, r.oneName))
 	}
 	return errors.Join(problems...)
 }

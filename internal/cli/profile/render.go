@@ -9,7 +9,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -18,7 +17,6 @@ func renderCommand() *cobra.Command {
 		Use:     "render MACHINE [user-data|meta-data|vendor-data|network-config|ipxe]",
 		Short:   "Print a file as a machine would get it",
 		Example: "  muster profile render r12-n07\n  muster profile render r12-n07 network-config",
-		Args:    settings.Arguments(1, 2),
 	}
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
 		in, err := selection.Identify(ctx, s, args[0])

@@ -8,17 +8,18 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
 // Action returns a command that makes one call for each name.
-func Action(use, short, kind, outcome string,
-	call func(ctx context.Context, s *session.Session, name string, dryRun bool) (output.NamedMessage, error),
+func Action[M output.NamedMessage](use, short, kind, outcome string,
+	call func(ctx context.Context, s *session.Session, name string, dryRun bool) (M, error),
 ) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: settings.Arguments(1, -1)}
+	cmd := &cobra.Command{Use: use, Short: short}
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, names []string) error {
-		return CallForEach(s, names, kind, outcome, *dryRun, func(name string) (output.NamedMessage, error) { return call(ctx, s, name, *dryRun) })
+		return CallForEach(s, names, kind, outcome, *dryRun, func(name string) (output.NamedMessage, error) {
+			return call(ctx, s, name, *dryRun)
+		})
 	})
 }
 
@@ -29,6 +30,9 @@ func CallForEach(s *session.Session, names []string, kind, outcome string, dryRu
 		result, err := call(name)
 		switch {
 		case err == nil:
+			if warned, canWarn := result.(output.WarnedMessage); canWarn {
+				s.NoteWarning(warned)
+			}
 			problems = append(problems, s.PrintOutcome(kind, result, outcome, dryRun))
 		case session.IsAboutOneRecord(err):
 			problems = append(problems, s.DescribeError(err))

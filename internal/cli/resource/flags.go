@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -42,10 +43,10 @@ func Parsed[R, T, V any](f *Flags[R], define definer[T], name, usage string, par
 	}})
 }
 
-// File adds --file. It must come before the other flags, which apply after it.
-func File[R, V any](f *Flags[R], read func(path string) (V, error), set func(R, V)) {
+// File adds --file, which is read into a struct V. It must come before the other flags, which apply after it.
+func File[R any, V interface{ Check() error }](f *Flags[R], set func(R, V)) {
 	define := func(name, initial, usage string) *string { return f.StringP(name, "f", initial, usage) }
-	Parsed(f, define, "file", "a YAML or JSON `file` that replaces all of the settings; other flags apply after it", read, set)
+	Parsed(f, define, "file", "a YAML or JSON `file` that replaces all of the settings; other flags apply after it", readFile[V], set)
 }
 
 // edits returns the edit of each flag that was given.
@@ -64,19 +65,19 @@ func (f *Flags[R]) edits() (edits []func(R), _ error) {
 	return edits, errors.Join(problems...)
 }
 
-// ReadSettingsFile reads a resource as people write it into a struct, and names every key that it cannot read.
-func ReadSettingsFile(path string, into any) error {
+// readFile reads a resource as people write it, and names every key that it cannot read.
+func readFile[V interface{ Check() error }](path string) (file V, _ error) {
 	data, err := bounded.Settings.ReadFile(path)
 	if err != nil {
-		return err
+		return file, err
 	}
 	root, err := strictyaml.Document(data)
 	if err != nil {
-		return err
+		return file, err
 	}
 	var bad refusal.Fields
-	strictyaml.Read(&bad, "", root, into)
-	return bad.Err(refusal.Invalid)
+	strictyaml.Read(&bad, "", root, &file)
+	return file, cmp.Or(bad.Err(refusal.Invalid), file.Check())
 }
 
 // OptionalDuration converts a duration of such a file.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
 // maxAttempts is how often a command reads, changes and writes something that others keep changing in between.
@@ -51,11 +50,12 @@ type Help struct{ Group, Set, SetExample, Get, List, Delete string }
 
 // Command returns the group of commands. The caller may add more to it.
 func (r Kind[R, Page]) Command() *cobra.Command {
-	return session.Group(r.Name, r.Help.Group, r.setCommand(), r.getCommand(), r.listCommand(), r.deleteCommand())
+	return session.Group(r.Name, r.Help.Group, r.setCommand(), r.getCommand(), r.listCommand(),
+		Action("delete NAME", r.Help.Delete, r.Name, "deleted", r.Delete))
 }
 
 func (r Kind[R, Page]) setCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "set NAME", Short: r.Help.Set, Example: r.Help.SetExample, Args: settings.Arguments(1, 1)}
+	cmd := &cobra.Command{Use: "set NAME", Short: r.Help.Set, Example: r.Help.SetExample}
 	flags := &Flags[R]{FlagSet: cmd.Flags()}
 	r.AddSetFlags(flags)
 	dryRun := session.AddDryRunFlag(cmd.Flags())
@@ -68,11 +68,9 @@ func (r Kind[R, Page]) setCommand() *cobra.Command {
 		if len(edits) == 0 {
 			return errors.New("nothing to set; " + r.NothingToSet)
 		}
-		value, err := r.update(ctx, s, args[0], edits, *dryRun)
-		if err != nil {
-			return err
-		}
-		return r.printOutcome(s, value, "set", *dryRun)
+		return CallForEach(s, args, r.Name, "set", *dryRun, func(name string) (output.NamedMessage, error) {
+			return r.update(ctx, s, name, edits, *dryRun)
+		})
 	})
 }
 
@@ -99,7 +97,7 @@ func (r Kind[R, Page]) update(ctx context.Context, s *session.Session, name stri
 }
 
 func (r Kind[R, Page]) getCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "get NAME", Short: r.Help.Get, Args: settings.Arguments(1, 1)}
+	cmd := &cobra.Command{Use: "get NAME", Short: r.Help.Get}
 	if r.ShowOne == nil {
 		output.AddFlag(cmd.Flags(), output.YAML, output.JSON)
 	}
@@ -117,7 +115,7 @@ func (r Kind[R, Page]) getCommand() *cobra.Command {
 }
 
 func (r Kind[R, Page]) listCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: r.Help.List, Args: settings.Arguments(0, 0)}
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: r.Help.List}
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
 		all, err := r.List(ctx, s)
@@ -136,24 +134,4 @@ func (r Kind[R, Page]) listCommand() *cobra.Command {
 		}
 		return r.ShowAfterList(ctx, s, r.Items(all))
 	})
-}
-
-func (r Kind[R, Page]) deleteCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete NAME", Short: r.Help.Delete, Args: settings.Arguments(1, 1)}
-	dryRun := session.AddDryRunFlag(cmd.Flags())
-
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
-		value, err := r.Delete(ctx, s, args[0], *dryRun)
-		if err != nil {
-			return err
-		}
-		return r.printOutcome(s, value, "deleted", *dryRun)
-	})
-}
-
-func (r Kind[R, Page]) printOutcome(s *session.Session, value R, outcome string, dryRun bool) error {
-	if warned, canWarn := any(value).(output.WarnedMessage); canWarn {
-		s.NoteWarning(warned)
-	}
-	return s.PrintOutcome(r.Name, value, outcome, dryRun)
 }

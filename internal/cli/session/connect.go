@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -83,8 +84,10 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 	if err != nil {
 		return config, "", err
 	}
-	if err := checkAskVariable(); err != nil {
-		return config, "", err
+	askVariable := settings.EnvName(AskSetting)
+	ask := cmp.Or(os.Getenv(askVariable), "false")
+	if _, err := strconv.ParseBool(ask); err != nil { // the reader of settings would give a less clear error
+		return config, "", fmt.Errorf("%s: %s is not valid; use true or false", askVariable, refusal.Quote(ask))
 	}
 	if err := settings.Read(&config, flags, file, cloudconfig.Keys()...); err != nil {
 		return config, "", err
@@ -141,12 +144,11 @@ func precedence(cmd *cobra.Command, flag string) int {
 // AskSetting makes a command ask before it changes any machine.
 const AskSetting = "ask"
 
-// checkAskVariable gives a clearer error than the reader of settings would.
-func checkAskVariable() error {
-	name := settings.EnvName(AskSetting)
-	value := os.Getenv(name)
-	if _, err := strconv.ParseBool(value); err != nil && value != "" {
-		return fmt.Errorf("%s: %s is not valid; use true or false", name, refusal.Quote(value))
+// HostOf returns a server's address without its port, if it has one.
+func HostOf(server string) string {
+	host, _, err := net.SplitHostPort(server)
+	if err != nil {
+		return strings.Trim(server, "[]")
 	}
-	return nil
+	return host
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/settings"
 )
 
 // A Session is one command's connection to the daemon, and its output.
@@ -35,6 +36,7 @@ type Run func(ctx context.Context, s *Session, args []string) error
 
 // Command gives a command the connection's flags and -o. It calls run once it knows that the daemon is new enough.
 // All that run writes is one change. A command that has --dry-run is one that writes, so it also gets --reason.
+// The command takes the arguments that its Use shows.
 func Command(cmd *cobra.Command, run Run) *cobra.Command {
 	return UncheckedCommand(cmd, func(ctx context.Context, s *Session, args []string) error {
 		if err := s.CheckDaemon(ctx); err != nil {
@@ -53,6 +55,7 @@ func UncheckedCommand(cmd *cobra.Command, run Run) *cobra.Command {
 		output.AddFlag(cmd.Flags(), output.Table, output.Wide, output.JSON, output.YAML)
 	}
 	flags := AddConnectionFlags(cmd)
+	cmd.Args = settings.Arguments(argumentCount(cmd))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := Connect(cmd, flags)
@@ -74,6 +77,20 @@ func UncheckedCommand(cmd *cobra.Command, run Run) *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// argumentCount reads a usage line such as "render MACHINE [FILE]" or "move NAME... --to CLUSTER".
+func argumentCount(cmd *cobra.Command) (least, most int) {
+	usage, _, _ := strings.Cut(cmd.Use, " --")
+	most = strings.Count(usage, " ")
+	least = most - strings.Count(usage, " [")
+	if strings.Contains(usage, "...") {
+		most = -1
+	}
+	if cmd.Flags().Lookup("selector") != nil { // filters can take the place of the names
+		least = 0
+	}
+	return least, most
 }
 
 // Group returns a command, such as token, that only holds other commands.

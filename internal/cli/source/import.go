@@ -13,7 +13,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cli/write"
 	"github.com/muster-ccm/muster/internal/importer"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -34,7 +33,6 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 		Example: `  muster import servers.xlsx --set cluster=prod --dry-run
   muster import netbox.csv --where Role=Server --map zone=Site --source netbox --prune
   kubectl get nodes -o json | muster import - --set cluster=prod`,
-		Args: settings.Arguments(1, 1),
 	}
 	flags, req := cmd.Flags(), new(musterv1.ImportInstancesRequest)
 	var options importer.Options
@@ -72,7 +70,7 @@ func readMachines(ctx context.Context, s *session.Session, path string, stdin io
 	if err != nil {
 		return nil, err
 	}
-	if path != "-" && isRegularFile(path) {
+	if info, err := os.Stat(path); path != "-" && err == nil && info.Mode().IsRegular() {
 		options.Path = path
 	}
 	done := s.Progress("Reading " + name)
@@ -118,9 +116,4 @@ func runImport(ctx context.Context, s *session.Session, req *musterv1.ImportInst
 		return fmt.Errorf("the daemon has held back %s; the lines above say why", words.Count(refused, "machine"))
 	}
 	return err
-}
-
-func isRegularFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }

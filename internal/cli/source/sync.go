@@ -15,7 +15,6 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cli/write"
 	"github.com/muster-ccm/muster/internal/netbox"
 	"github.com/muster-ccm/muster/internal/text/bounded"
@@ -46,7 +45,6 @@ cleared here when it is cleared in NetBox. It retires nothing unless asked to.`,
 		Example: `  muster sync netbox https://netbox.example.com --source netbox --filter role=server --dry-run
   muster sync netbox https://netbox.example.com --source netbox --filter tag=k8s \
     --map cluster=cf_k8s_cluster --map labels=tags --prune --retire-status decommissioning --every 5m`,
-		Args: settings.Arguments(1, 1),
 	}
 	flags, sync := cmd.Flags(), new(netboxSync)
 	flags.StringVar(&sync.source, "source", "", "mark the records as managed by the source of this `name`")

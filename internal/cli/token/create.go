@@ -10,7 +10,6 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -24,7 +23,6 @@ func createCommand() *cobra.Command {
 secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		Example: `  muster token create netbox-sync --role editor --ttl 90d > netbox.token
   muster token create --role ccm --cluster prod -o cloud-config > cloud-config.yaml`,
-		Args: settings.Arguments(0, 1),
 	}
 	flags, in := cmd.Flags(), new(musterv1.Token)
 	flags.StringVar(&in.Role, "role", "", strings.Join(token.Roles, ", "))

@@ -9,7 +9,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -18,14 +17,10 @@ func listCommand() *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List tokens; their secrets cannot be shown again",
-		Args:    settings.Arguments(0, 0),
 	}, func(ctx context.Context, s *session.Session, _ []string) error {
 		list, err := s.ListTokens(ctx, new(musterv1.ListTokensRequest))
 		if err != nil {
 			return err
-		}
-		if s.ForPrograms() {
-			return s.PrintMessage(list)
 		}
 		rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE", "LAST-USED", "OLD-SECRET-ENDS"}}
 		for _, t := range list.Tokens {
@@ -33,7 +28,7 @@ func listCommand() *cobra.Command {
 				t.Name, t.Role, t.Cluster, expiryText(t), output.Age(t.CreateTime.AsTime()), lastUseText(t), graceEndText(t),
 			})
 		}
-		return s.PrintTable(rows)
+		return s.PrintList(list, rows, "")
 	})
 }
 

@@ -5,23 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 func revokeCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "revoke NAME",
-		Short: "Revoke a token at once, on every replica",
-		Args:  settings.Arguments(1, 1),
-	}
-	dryRun := session.AddDryRunFlag(cmd.Flags())
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
-		t, err := s.RevokeToken(ctx, &musterv1.RevokeTokenRequest{Ref: args[0], ValidateOnly: *dryRun})
-		if err != nil {
-			return err
-		}
-		return s.PrintOutcome("token", t, "revoked", *dryRun)
-	})
+	return resource.Action("revoke NAME", "Revoke a token at once, on every replica", "token", "revoked",
+		func(ctx context.Context, s *session.Session, name string, dryRun bool) (*musterv1.Token, error) {
+			return s.RevokeToken(ctx, &musterv1.RevokeTokenRequest{Ref: name, ValidateOnly: dryRun})
+		})
 }

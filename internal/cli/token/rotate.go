@@ -8,7 +8,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
-	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -23,7 +22,6 @@ role and its limits, and also its expiry unless --ttl is given.`,
 		Example: `  muster token rotate netbox-sync --ttl 90d > token.new && mv token.new netbox.token
   muster token rotate prod-ccm --grace 7d -o cloud-config > new-cloud-config.yaml
   muster token rotate leaked --grace 0`,
-		Args: settings.Arguments(1, 1),
 	}
 	flags, req := cmd.Flags(), new(musterv1.RotateTokenRequest)
 	addDurationFlag(flags, &req.Grace, "grace", "the `duration` for which the old secret still works, such as 1h or 7d (default: 1d)")

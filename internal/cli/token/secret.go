@@ -114,14 +114,6 @@ func shareableConfig(config client.Config, servers []string) (client.Config, err
 }
 
 func isRemote(server string) bool {
-	host := hostOf(server)
+	host := session.HostOf(server)
 	return host != "localhost" && !net.ParseIP(host).IsLoopback()
-}
-
-func hostOf(server string) string {
-	host, _, err := net.SplitHostPort(server)
-	if err != nil {
-		return strings.Trim(server, "[]")
-	}
-	return host
 }

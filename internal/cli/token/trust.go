@@ -37,7 +37,7 @@ func (t trust) applyTo(connection *client.Config) {
 	}
 	connection.ServerName = ""
 	for _, server := range connection.Servers {
-		if t.tlsCert.VerifyHostname(hostOf(server)) != nil {
+		if t.tlsCert.VerifyHostname(session.HostOf(server)) != nil {
 			connection.ServerName = serverNameIn(t.tlsCert)
 		}
 	}

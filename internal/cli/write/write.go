@@ -75,18 +75,13 @@ func sendAndConfirm[A Answer](ctx context.Context, s *session.Session, o *Option
 	if err != nil || refusal(preview) != "" {
 		return preview, err
 	}
-	if err := o.confirmPreview(ctx, s, preview); err != nil {
-		return preview, err
+	confirmed := o.Yes && !o.Unattended
+	if !confirmed && preview.GetImpact().GetMachines() > 0 {
+		if err := o.Confirm(ctx, s, "change", preview.GetImpact(), preview.GetWarnings()...); err != nil {
+			return preview, err
+		}
 	}
 	return call(false, preview.GetDigest())
-}
-
-// confirmPreview fails unless somebody agrees to a preview.
-func (o *Options) confirmPreview(ctx context.Context, s *session.Session, preview Answer) error {
-	if o.Yes && !o.Unattended || preview.GetImpact().GetMachines() == 0 {
-		return nil
-	}
-	return o.Confirm(ctx, s, "change", preview.GetImpact(), preview.GetWarnings()...)
 }
 
 // Confirm shows an impact, as in "This will switch on 6 machines", and asks. It fails if it cannot ask.
