@@ -1,4 +1,4 @@
-// Package cli has the root command of muster. Below it is a package for each noun, with a file for each verb.
+// Package cli has the root command of muster. Below it is a package for each noun, with a file for each job.
 //
 // The commands reach the daemon only through package client. Those that run a daemon or open its store are in
 // package daemon.

@@ -3,11 +3,20 @@ package addresspool
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/text/duration"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -74,4 +83,89 @@ func Command() *cobra.Command {
 			}),
 	)
 	return group
+}
+
+func addressPoolRow(p *addressPool) []string {
+	state := "Active"
+	if p.Paused {
+		state = "Paused"
+	} else if p.Manual {
+		state = "Manual"
+	}
+	// Each count is given for each family, because one may run out long before the other.
+	perFamily := func(count func(*musterv1.AddressUsage) float64) string {
+		var cells []string
+		for _, u := range p.Status.GetUsage() {
+			cells = append(cells, countText(count(u)))
+		}
+		return strings.Join(cells, "+")
+	}
+	return []string{p.Name, state, words.FirstN(p.Ranges), words.FirstN(p.Clusters),
+		perFamily(func(u *musterv1.AddressUsage) float64 { return float64(u.Allocated) }),
+		perFamily(func(u *musterv1.AddressUsage) float64 { return float64(u.Reserved) }),
+		perFamily(func(u *musterv1.AddressUsage) float64 { return float64(u.Held) }),
+		perFamily((*musterv1.AddressUsage).GetFree), fmt.Sprint(p.Status.GetConflicts())}
+}
+
+// countText writes a count of IPv6's size as a power of two.
+func countText(count float64) string {
+	if count < 1e9 {
+		return fmt.Sprintf("%.0f", count)
+	}
+	return fmt.Sprintf("2^%.0f", math.Log2(count))
+}
+
+func addSetFlags(f *resource.Flags[*addressPool]) {
+	resource.File(f, applyAddressPoolFile)
+	resource.Field(f, f.StringSlice, "range", "all of the pool's addresses, each entry as `CIDR` or FIRST-LAST",
+		func(p *addressPool, v []string) { p.Ranges = v })
+	resource.Field(f, f.StringSlice, "exclude", "the parts of the ranges to leave out, each as `CIDR`, FIRST-LAST or IP",
+		func(p *addressPool, v []string) { p.Exclude = v })
+	resource.Field(f, f.StringSlice, "cluster", "all the `clusters` that may use the pool, or '*'",
+		func(p *addressPool, v []string) { p.Clusters = v })
+	resource.Field(f, f.StringSlice, "namespace", "only Services in these `namespaces` get an address (default all)",
+		func(p *addressPool, v []string) { p.Namespaces = v })
+	resource.Field(f, f.StringSlice, "add-range", "a `CIDR` or FIRST-LAST to add to the ranges", addRanges)
+	resource.Field(f, f.Bool, "manual", "give addresses only to Services that ask for this pool",
+		func(p *addressPool, v bool) { p.Manual = v })
+	resource.Parsed(f, f.String, "hold", "the `duration` for which a released address waits before another Service gets it (default 1h)",
+		duration.Parse, func(p *addressPool, v time.Duration) { p.Hold = durationpb.New(v) })
+	resource.Field(f, f.Int32, "max-per-cluster", "how many addresses one cluster may have (default no limit)",
+		func(p *addressPool, v int32) { p.MaxPerCluster = v })
+}
+
+func addRanges(p *addressPool, added []string) {
+	isThere := func(r string) bool { return slices.Contains(p.Ranges, r) }
+	p.Ranges = slices.Concat(p.Ranges, slices.DeleteFunc(slices.Clone(added), isThere))
+}
+
+// An addressPoolFile is a pool as people write it: unlike the API's JSON, it takes hold: 1h.
+type addressPoolFile struct {
+	Ranges        []string       `yaml:"ranges"`
+	Exclude       []string       `yaml:"exclude"`
+	Clusters      []string       `yaml:"clusters"`
+	Namespaces    []string       `yaml:"namespaces"`
+	Manual        bool           `yaml:"manual"`
+	Hold          *time.Duration `yaml:"hold"`
+	MaxPerCluster int32          `yaml:"maxPerCluster"`
+
+	// These are in the output of muster address-pool get. The daemon checks the name, and the others are ignored.
+	Name   string `yaml:"name"`
+	Paused any    `yaml:"paused"`
+	Status any    `yaml:"status"`
+	Etag   any    `yaml:"etag"`
+}
+
+func (file addressPoolFile) Check() error {
+	if len(file.Ranges) == 0 {
+		return errors.New("ranges: is required")
+	}
+	return nil
+}
+
+func applyAddressPoolFile(p *addressPool, file addressPoolFile) {
+	*p = addressPool{
+		Name: file.Name, Etag: p.Etag, Ranges: file.Ranges, Exclude: file.Exclude, Clusters: file.Clusters,
+		Namespaces: file.Namespaces, Manual: file.Manual, Hold: resource.OptionalDuration(file.Hold), MaxPerCluster: file.MaxPerCluster,
+	}
 }

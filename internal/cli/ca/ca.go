@@ -2,9 +2,16 @@
 package ca
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
 	"github.com/spf13/cobra"
 
+	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // Command returns muster ca.
@@ -20,4 +27,97 @@ A rotation has four steps. From the first to the last, clients may trust either 
   3. muster ca promote
   4. muster ca drop`
 	return group
+}
+
+const formatPEM output.Format = "pem"
+
+func listCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the CAs, newest first; -o pem prints the newest one's certificate, for clients",
+	}
+	output.AddFlag(cmd.Flags(), output.Table, formatPEM, output.JSON, output.YAML)
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+		list, err := s.ListAuthorities(ctx, new(musterv1.ListAuthoritiesRequest))
+		switch {
+		case err != nil:
+			return err
+		case s.ForPrograms():
+			return s.PrintMessage(list)
+		case len(list.Authorities) == 0:
+			return errors.New("there is no CA; a daemon makes one when it starts without --dev")
+		case s.Format == formatPEM:
+			_, err = fmt.Fprint(s.Out, list.Authorities[0].Certificate)
+			return err
+		}
+		rows := [][]string{{"NAME", "STATE", "EXPIRES", "AGE", "HASH"}}
+		for _, ca := range list.Authorities {
+			rows = append(rows, []string{ca.Name, output.EnumText(ca.State), output.TimeText(ca.ExpireTime), output.Age(ca.CreateTime.AsTime()), ca.Hash})
+		}
+		return s.PrintTable(rows)
+	})
+}
+
+func addCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add",
+		Short: "Begin a rotation: make a new CA, which clients can trust from now on",
+	}
+	dryRun := session.AddDryRunFlag(cmd.Flags())
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+		ca, err := s.AddAuthority(ctx, &musterv1.AddAuthorityRequest{ValidateOnly: *dryRun})
+		if err != nil {
+			return err
+		}
+		if *dryRun && !s.ForPrograms() { // the CA has no name
+			return s.PrintLines("authority added (dry run)")
+		}
+		if !*dryRun {
+			s.NoteAtEnd("Give every client its certificate (muster ca list -o pem) or its hash, "+ca.Hash,
+				"Then run: muster ca promote")
+		}
+		return s.PrintOutcome("authority", ca, "added", *dryRun)
+	})
+}
+
+func promoteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "promote",
+		Short: "Make the added CA the current one; clients can still trust either",
+	}
+	dryRun := session.AddDryRunFlag(cmd.Flags())
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+		ca, err := s.PromoteAuthority(ctx, &musterv1.PromoteAuthorityRequest{ValidateOnly: *dryRun})
+		if err != nil {
+			return err
+		}
+		if !*dryRun {
+			s.NoteAtEnd("Once every client has the new CA, run: muster ca drop")
+		}
+		return s.PrintOutcome("authority", ca, "promoted", *dryRun)
+	})
+}
+
+func dropCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drop [NAME]",
+		Short: "End a rotation: delete the previous CA",
+		Long: `End a rotation: delete the previous CA. This cannot be undone, and a client that
+trusts only that CA can no longer connect.
+
+To give up a rotation before muster ca promote, name the CA that was added.`,
+	}
+	dryRun := session.AddDryRunFlag(cmd.Flags())
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		ca, err := s.DropAuthority(ctx, &musterv1.DropAuthorityRequest{Name: strings.Join(args, ""), ValidateOnly: *dryRun})
+		if err != nil {
+			return err
+		}
+		if !*dryRun {
+			s.NoteAtEnd("A client that trusts only this CA fails when it next connects. " +
+				"Take a new backup, because an earlier one would bring this CA back.")
+		}
+		return s.PrintOutcome("authority", ca, "dropped", *dryRun)
+	})
 }

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -162,4 +164,21 @@ func (p Printer) PrintLines(lines ...string) error {
 		fmt.Fprintln(buffered, terminal.Line(line))
 	}
 	return buffered.Flush()
+}
+
+// Progress prints what the command is waiting for every few seconds, until done is called.
+func (p Printer) Progress(what string) (done func()) {
+	var running sync.WaitGroup
+	began, stop := time.Now(), make(chan struct{})
+	running.Go(func() {
+		for {
+			select {
+			case <-time.After(3 * time.Second):
+				fmt.Fprintf(p.Notes, "%s (%.0fs)\n", what, time.Since(began).Seconds())
+			case <-stop:
+				return
+			}
+		}
+	})
+	return func() { close(stop); running.Wait() }
 }

@@ -4,10 +4,15 @@ package power
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/write"
@@ -78,4 +83,73 @@ func impactOn(machines []*musterv1.Instance) *musterv1.Impact {
 		return cmp.Or(cmp.Compare(b.Machines, a.Machines), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Zone, b.Zone))
 	})
 	return &musterv1.Impact{Machines: int32(len(machines)), Places: places[:min(len(places), mostPlaces)]}
+}
+
+// check prints what the BMCs say now, or else what is known.
+func (r request) check(ctx context.Context) error {
+	answers, err := r.askBMCs(ctx)
+	if err != nil {
+		return err
+	}
+	rows := [][]string{{"NAME", "POWER", "SOURCE", "SINCE"}}
+	for _, a := range answers {
+		if a.Problem != "" {
+			r.Note("warning: " + a.Problem)
+		}
+		row := []string{a.Name, output.EnumText(a.Power.State), "", ""}
+		if a.Power.Source != 0 {
+			row[2] = strings.Replace(output.EnumText(a.Power.Source), "Bmc", "BMC", 1)
+			row[3] = output.Age(a.Power.ObserveTime.AsTime())
+		}
+		rows = append(rows, row)
+	}
+	if r.ForPrograms() {
+		return output.PrintMessages(r.Printer, answers, r.oneName)
+	}
+	return r.PrintTable(rows)
+}
+
+func (r request) askBMCs(ctx context.Context) ([]*musterv1.CheckPowerResponse, error) {
+	defer r.Progress("Waiting for the BMCs")()
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(128) // half of what the daemon probes at once, which leaves room for the shims
+	answers := make([]*musterv1.CheckPowerResponse, len(r.targets))
+	for i, in := range r.targets {
+		calls.Go(func() (err error) {
+			answers[i], err = r.CheckPower(ctx, &musterv1.CheckPowerRequest{Ref: in.Id, Wait: true})
+			return err
+		})
+	}
+	return answers, calls.Wait()
+}
+
+// report records a state that the user knows. It goes on if the daemon refuses one machine.
+func (r request) report(ctx context.Context, state string) error {
+	if r.Ask && r.MayAsk() && !r.DryRun {
+		if err := r.Confirm(ctx, r.Session, "change", impactOn(r.targets)); err != nil {
+			return err
+		}
+	}
+	var reported []*musterv1.Instance
+	var problems []error
+	for i, old := range r.targets {
+		// The daemon refuses an unknown state.
+		in, err := r.ReportPower(ctx, &musterv1.ReportPowerRequest{Ref: old.Id, State: selection.PowerState(state), ValidateOnly: r.DryRun})
+		if err == nil {
+			reported = append(reported, in)
+			continue
+		}
+		problems = append(problems, fmt.Errorf("%s: %w", old.Name, r.DescribeError(err)))
+		if left := len(r.targets) - i - 1; left > 0 && !session.IsAboutOneRecord(err) {
+			problems = append(problems, fmt.Errorf("%d more were not tried; it is safe to run the command again", left))
+			break
+		}
+	}
+	if r.ForPrograms() && len(reported) > 0 {
+		return errors.Join(append(problems, r.PrintRecords(reported, r.oneName))...)
+	}
+	for _, in := range reported {
+		problems = append(problems, r.PrintOutcome("instance", in, "reported "+strings.ToLower(state), r.DryRun))
+	}
+	return errors.Join(problems...)
 }

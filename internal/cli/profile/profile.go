@@ -3,12 +3,19 @@ package profile
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/muster-ccm/muster/internal/cli/resource"
+	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	bootprofile "github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/text/bounded"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -56,4 +63,53 @@ func Command() *cobra.Command {
 	cmd := profiles.Command()
 	cmd.AddCommand(renderCommand())
 	return cmd
+}
+
+// profileLimit is the size of the largest request that the daemon takes.
+var profileLimit = bounded.Limit{Bytes: 1 << 20, Advice: "have the machine fetch the large parts from a web server"}
+
+func addSetFlags(f *resource.Flags[*profile]) {
+	for _, file := range bootprofile.Files {
+		resource.Parsed(f, f.String, file.Name, "the `file` to serve as "+file.Name+"; /dev/null removes it", readText, file.Set)
+	}
+	resource.Field(f, f.Bool, "template", "fill in the files for each machine, as Go templates",
+		func(p *profile, v bool) { p.Template = &v })
+	resource.Field(f, f.Bool, "generate-network-config", "make network-config from each machine's record and its subnets",
+		func(p *profile, v bool) { p.GenerateNetworkConfig = &v })
+	resource.Parsed(f, f.String, "cluster", "give the profile only to this `cluster`'s machines",
+		resource.ParseCluster, func(p *profile, v string) { p.Cluster = v })
+}
+
+func readText(path string) (string, error) {
+	data, err := profileLimit.ReadFile(path)
+	if err == nil && !utf8.Valid(data) {
+		err = fmt.Errorf("%s is not UTF-8 text; give it uncompressed, in that encoding", path)
+	}
+	return string(data), err
+}
+
+func renderCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "render MACHINE [user-data|meta-data|vendor-data|network-config|ipxe]",
+		Short:   "Print a file as a machine would get it",
+		Example: "  muster profile render r12-n07\n  muster profile render r12-n07 network-config",
+	}
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		in, err := selection.Identify(ctx, s, args[0])
+		if err != nil {
+			return err
+		}
+		file, err := s.RenderBootFile(ctx, &musterv1.RenderBootFileRequest{Ref: in.Id, File: strings.Join(args[1:], "")})
+		if err != nil {
+			return err
+		}
+		if file.Profile == "" {
+			s.Note("note: " + in.Name + " names no boot profile, and there is none called default")
+		}
+		if s.ForPrograms() {
+			return s.PrintMessage(file)
+		}
+		_, err = io.WriteString(s.Out, file.Content)
+		return err
+	})
 }

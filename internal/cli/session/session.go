@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/api/changeid"
@@ -125,4 +127,30 @@ func (s *Session) WarnAtEnd(warnings ...string) {
 func (s *Session) PrintClosingNotes() {
 	s.Note(s.closingNotes...)
 	s.closingNotes = nil
+}
+
+// AddDryRunFlag adds --dry-run.
+func AddDryRunFlag(flags *pflag.FlagSet) *bool {
+	return flags.Bool("dry-run", false, "check and show the change, but do not make it")
+}
+
+// AddReasonFlag adds --reason.
+func AddReasonFlag(flags *pflag.FlagSet) {
+	flags.String("reason", "", "why you make the change, as one line of `text` for the history")
+}
+
+// LargestPage is the daemon's limit for the size of a page.
+const LargestPage = 5000
+
+// AllPages joins every page of a list into one.
+func AllPages[Req proto.Message, P client.Page](ctx context.Context, list client.ListCall[Req, P], req Req) (all P, _ error) {
+	message := all.ProtoReflect().New()
+	for page, err := range client.Pages(ctx, list, req) {
+		if err != nil {
+			return all, err
+		}
+		proto.Merge(message.Interface(), page)
+	}
+	message.Clear(message.Descriptor().Fields().ByName("next_page_token"))
+	return message.Interface().(P), nil
 }

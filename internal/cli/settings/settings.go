@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -122,4 +123,18 @@ func Arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// ReadInput reads the file that an argument names, or standard input for "-". name is for messages about it.
+func ReadInput(arg string, stdin io.Reader, limit bounded.Limit) (data []byte, name string, err error) {
+	if arg != "-" {
+		data, err = limit.ReadFile(arg)
+		return data, arg, err
+	}
+	name = "standard input"
+	data, err = limit.ReadAll(stdin)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", name, err)
+	}
+	return data, name, err
 }

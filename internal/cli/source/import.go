@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cli/write"
 	"github.com/muster-ccm/muster/internal/importer"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -66,7 +67,7 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 
 // readMachines reads a file that has at least one machine, and says how it was read.
 func readMachines(ctx context.Context, s *session.Session, path string, stdin io.Reader, options importer.Options) (*importer.File, error) {
-	data, name, err := session.ReadInput(path, stdin, importer.FileLimit)
+	data, name, err := settings.ReadInput(path, stdin, importer.FileLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -116,4 +117,13 @@ func runImport(ctx context.Context, s *session.Session, req *musterv1.ImportInst
 		return fmt.Errorf("the daemon has held back %s; the lines above say why", words.Count(refused, "machine"))
 	}
 	return err
+}
+
+// ApproveFile is muster approve --file: an import in which each row finds a pending machine.
+func ApproveFile(ctx context.Context, s *session.Session, path string, stdin io.Reader, columns importer.Options, o *write.Options) error {
+	file, err := readMachines(ctx, s, path, stdin, columns)
+	if err != nil {
+		return err
+	}
+	return runImport(ctx, s, &musterv1.ImportInstancesRequest{Rows: file.Rows, Approve: true}, o)
 }

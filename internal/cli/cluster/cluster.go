@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -101,4 +102,18 @@ func sourceLines(sources []*musterv1.Source) []string {
 		return nil
 	}
 	return []string{"", "Last successful import: " + words.FirstN(each)}
+}
+
+// ForgetCommand returns muster forget-cluster.
+func ForgetCommand() *cobra.Command {
+	const short = "Forget the Nodes of a cluster that is gone, so that it no longer counts as silent"
+	cmd := resource.Action("forget-cluster NAME", short, "cluster", "forgotten",
+		func(ctx context.Context, s *session.Session, name string, dryRun bool) (*musterv1.Cluster, error) {
+			return s.ForgetCluster(ctx, &musterv1.ForgetClusterRequest{Cluster: name, ValidateOnly: dryRun})
+		})
+	cmd.Long = short + `.
+
+Its shim must have been silent for three minutes. Its machines' records stay:
+move or retire them. For a shim that had no cluster, give '' as the name.`
+	return cmd
 }
