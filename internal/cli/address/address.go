@@ -64,9 +64,7 @@ func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release [IP...]",
 		Short: "Free reserved addresses, or those of a cluster that is gone",
-		Long: `Free reserved addresses, or those of a cluster that is gone.
-
-A deleted Service's address is released without this command. An address that a
+		Long: `A deleted Service's address is released without this command. An address that a
 reporting cluster still uses stays with its Service, and loses only its reservation.
 With --cluster and no IP, it releases the addresses of all that cluster's Services,
 and keeps its reservations.`,

@@ -21,9 +21,7 @@ func Command() *cobra.Command {
 	cmd := session.UncheckedCommand(&cobra.Command{
 		Use:   "backup FILE|-",
 		Short: "Save a consistent copy of a running daemon's records, history, tokens and CA",
-		Long: `Save a consistent copy of a running daemon's records, history, tokens and CA.
-
-The file holds the CA's private key: protect it like the admin token. It is
+		Long: `The file holds the CA's private key: protect it like the admin token. It is
 verified before it is written, and replaces only an earlier backup.`,
 	}, func(ctx context.Context, s *session.Session, args []string) error {
 		path := args[0]

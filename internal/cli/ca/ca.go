@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -82,42 +82,30 @@ func addCommand() *cobra.Command {
 }
 
 func promoteCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "promote",
-		Short: "Make the added CA the current one; clients can still trust either",
-	}
-	dryRun := session.AddDryRunFlag(cmd.Flags())
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
-		ca, err := s.PromoteAuthority(ctx, &musterv1.PromoteAuthorityRequest{ValidateOnly: *dryRun})
-		if err != nil {
-			return err
-		}
-		if !*dryRun {
-			s.NoteAtEnd("Once every client has the new CA, run: muster ca drop")
-		}
-		return s.PrintOutcome("authority", ca, "promoted", *dryRun)
-	})
+	const short = "Make the added CA the current one; clients can still trust either"
+	return resource.Action("promote", short, "authority", "promoted",
+		func(ctx context.Context, s *session.Session, _ string, dryRun bool) (*musterv1.Authority, error) {
+			ca, err := s.PromoteAuthority(ctx, &musterv1.PromoteAuthorityRequest{ValidateOnly: dryRun})
+			if err == nil && !dryRun {
+				s.NoteAtEnd("Once every client has the new CA, run: muster ca drop")
+			}
+			return ca, err
+		})
 }
 
 func dropCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "drop [NAME]",
-		Short: "End a rotation: delete the previous CA",
-		Long: `End a rotation: delete the previous CA. This cannot be undone, and a client that
+	cmd := resource.Action("drop [NAME]", "End a rotation: delete the previous CA", "authority", "dropped",
+		func(ctx context.Context, s *session.Session, name string, dryRun bool) (*musterv1.Authority, error) {
+			ca, err := s.DropAuthority(ctx, &musterv1.DropAuthorityRequest{Name: name, ValidateOnly: dryRun})
+			if err == nil && !dryRun {
+				s.NoteAtEnd("A client that trusts only this CA fails when it next connects. " +
+					"Take a new backup, because an earlier one would bring this CA back.")
+			}
+			return ca, err
+		})
+	cmd.Long = `End a rotation: delete the previous CA. This cannot be undone, and a client that
 trusts only that CA can no longer connect.
 
-To give up a rotation before muster ca promote, name the CA that was added.`,
-	}
-	dryRun := session.AddDryRunFlag(cmd.Flags())
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
-		ca, err := s.DropAuthority(ctx, &musterv1.DropAuthorityRequest{Name: strings.Join(args, ""), ValidateOnly: *dryRun})
-		if err != nil {
-			return err
-		}
-		if !*dryRun {
-			s.NoteAtEnd("A client that trusts only this CA fails when it next connects. " +
-				"Take a new backup, because an earlier one would bring this CA back.")
-		}
-		return s.PrintOutcome("authority", ca, "dropped", *dryRun)
-	})
+To give up a rotation before muster ca promote, name the CA that was added.`
+	return cmd
 }

@@ -23,9 +23,7 @@ func HistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [NAME|ID]",
 		Short: "Show who changed what and when, in the whole inventory or in one machine's record",
-		Long: `Show who changed what and when, in the whole inventory or in one machine's record.
-
-Without a machine it lists changes, newest first. One command, import or request
+		Long: `Without a machine it lists changes, newest first. One command, import or request
 is one change, and muster undo takes its id.`,
 		Example: `  muster history --since 24h --cluster prod
   muster history --change c-3f9a1c0b7d2e

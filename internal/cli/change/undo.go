@@ -22,9 +22,7 @@ func UndoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "undo CHANGE",
 		Short: "Put back what one command or import did to machines' records",
-		Long: `Put back what one command or import did to machines' records.
-
-It puts back each field, label and taint that nobody has changed since, and
+		Long: `It puts back each field, label and taint that nobody has changed since, and
 reinstates what the change retired. It lists what it leaves. It never retires or
 purges a machine. muster history lists the changes, with their ids.`,
 		Example: `  muster history --since 1h

@@ -29,9 +29,7 @@ func StatusCommand() *cobra.Command {
 	return session.Command(&cobra.Command{
 		Use:   "status",
 		Short: "Show each cluster's machines and Nodes, and what needs attention",
-		Long: `Show each cluster's machines and Nodes, and what needs attention.
-
-It keeps to one screen, by leaving clusters out and by summing problems up;
+		Long: `It keeps to one screen, by leaving clusters out and by summing problems up;
 -o wide shows all.`,
 	}, func(ctx context.Context, s *session.Session, _ []string) error {
 		answer, err := s.GetStatus(ctx, new(musterv1.GetStatusRequest))

@@ -20,9 +20,7 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "console",
 		Short: "Print a link that signs you in to the web console",
-		Long: `Print a link that signs you in to the web console.
-
-The link works once, within two minutes. The session has the role and the cluster
+		Long: `The link works once, within two minutes. The session has the role and the cluster
 of your token, and lasts twelve hours.`,
 		Example: "  muster console\n  muster console --url https://muster.example.com",
 	}

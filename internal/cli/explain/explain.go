@@ -31,9 +31,7 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain -|FILE|NODE",
 		Short: "Show which machine each Node would get, what would change, and what would block it",
-		Long: `Show which machine each Node would get, what would change, and what would block it.
-
-It reads Nodes as kubectl prints them, and needs nothing installed in the cluster.
+		Long: `It reads Nodes as kubectl prints them, and needs nothing installed in the cluster.
 Given a name, it explains a Node of that name that is about to join. It changes
 nothing. It exits with status 1 if a Node would be blocked, or if no record has the
 cluster and it looks mistyped.

@@ -19,9 +19,7 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Write records in a form that import takes back",
-		Long: `Write records in a form that import takes back.
-
-It has no history or tokens: for those, use backup. With -o ansible it writes a
+		Long: `It has no history or tokens: for those, use backup. With -o ansible it writes a
 dynamic inventory of the active machines instead, and with -o dnsmasq or -o kea
 their DHCPv4 reservations.`,
 		Example: "  muster export --cluster prod -o csv > prod.csv",

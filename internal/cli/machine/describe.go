@@ -25,11 +25,10 @@ const (
 
 // DescribeCommand returns muster describe.
 func DescribeCommand() *cobra.Command {
-	const short = "Show one machine's record, Node, maintenance, power, source and recent history"
 	return session.Command(&cobra.Command{
 		Use:   "describe NAME|ID",
-		Short: short,
-		Long:  short + ".\n\n" + selection.IdentifiersHelp,
+		Short: "Show one machine's record, Node, maintenance, power, source and recent history",
+		Long:  selection.IdentifiersHelp,
 		Example: `  muster describe r12-n07
   muster describe 00:00:5e:00:53:07`,
 	}, func(ctx context.Context, s *session.Session, refs []string) error {

@@ -28,9 +28,7 @@ func EnrollCommand() *cobra.Command {
 		Use:     "enroll",
 		Aliases: []string{"enrol"},
 		Short:   "Register this machine by its own hardware and addresses",
-		Long: `Register this machine by its own hardware and addresses.
-
-It tries until the network and the daemon are up, and is safe on every boot: a
+		Long: `It tries until the network and the daemon are up, and is safe on every boot: a
 known machine's empty fields are filled in, and nothing is overwritten.`,
 		Example: `  MUSTER_TOKEN=SECRET muster enroll --servers muster.example.com --ca-hash sha256:HEX
   muster enroll --config /etc/muster/enroll.yaml --wait -o kubelet-flags`,

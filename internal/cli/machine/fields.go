@@ -51,9 +51,7 @@ func SetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set NAME|ID...",
 		Short: "Change machines' records",
-		Long: `Change machines' records.
-
-Labels, taints and variables are edited one by one. Any other flag replaces its field, and
+		Long: `Labels, taints and variables are edited one by one. Any other flag replaces its field, and
 an empty value clears it. Here a flag such as --zone gives a new value, so
 write list's filters with --where.`,
 		Example: `  muster set r12-n07 --zone fra-b --label example.com/gpu=h100 --taint dedicated-

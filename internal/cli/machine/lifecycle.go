@@ -18,9 +18,7 @@ func ApproveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approve NAME|ID...",
 		Short: "Put machines that have enrolled into service",
-		Long: `Put machines that have enrolled into service.
-
-With --file, each row of a spreadsheet finds a pending machine by its serial or MAC,
+		Long: `With --file, each row of a spreadsheet finds a pending machine by its serial or MAC,
 and gives it a name, addresses and any other field. A file with errors changes nothing.`,
 		Example: `  muster approve ubuntu-3f9a1c0b --name r12-n07
   muster approve r12-n07-7d2e4a61 --replaces r12-n07
@@ -60,9 +58,7 @@ func MoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "move NAME|ID... --to CLUSTER",
 		Short: "Give machines to another cluster",
-		Long: `Give machines to another cluster.
-
-Drain and delete their Nodes first: a machine whose Node is Ready is refused.
+		Long: `Drain and delete their Nodes first: a machine whose Node is Ready is refused.
 A providerID that belonged to the old cluster is dropped.`,
 		Example: `  muster move r12-n07 r12-n08 --to staging
   muster move --cluster prod --node none --to staging --dry-run`,
@@ -87,9 +83,7 @@ func ConfirmCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "confirm NAME|ID...",
 		Short: "Say that restored records are right, so that their frozen Nodes follow them again",
-		Long: `Say that restored records are right, so that their frozen Nodes follow them again.
-
-After a restore, the shim freezes each Node that has followed a newer record.
+		Long: `After a restore, the shim freezes each Node that has followed a newer record.
 Check the record first: the Node gets its labels, taints and addresses, and muster
 undo cannot take a confirmation back.`,
 		Example: `  muster confirm r12-n07
@@ -138,9 +132,7 @@ func PurgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "purge NAME|ID...",
 		Short: "Permanently erase the records and history of retired or pending machines",
-		Long: `Permanently erase the records and history of retired or pending machines.
-
-A record that still has a Node is refused, because a Node without its record is
+		Long: `A record that still has a Node is refused, because a Node without its record is
 never deleted.`,
 	}
 	e := newEdit(cmd)

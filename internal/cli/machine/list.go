@@ -24,9 +24,7 @@ func ListCommand() *cobra.Command {
 		Use:     "list [TEXT]",
 		Aliases: []string{"ls"},
 		Short:   "List or search machines, other than retired ones unless asked",
-		Long: `List or search machines, other than retired ones unless asked.
-
-TEXT is looked for in names, aliases, ids, addresses, MACs, serials, UUIDs,
+		Long: `TEXT is looked for in names, aliases, ids, addresses, MACs, serials, UUIDs,
 providerIDs and notes, in any letter case and spelling.`,
 		Example: `  muster list --zone fra-a -l example.com/gpu
   muster list --cluster prod --node none
@@ -61,7 +59,7 @@ func GetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get NAME|ID...",
 		Short: "Show machines; -o yaml shows every field",
-		Long:  "Show machines; -o yaml shows every field.\n\n" + selection.IdentifiersHelp,
+		Long:  selection.IdentifiersHelp,
 		Example: `  muster get r12-n07 -o yaml
   muster get 192.0.2.7 -o name`,
 	}

@@ -17,9 +17,7 @@ func maintenanceStartCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "start NAME|ID...",
 		Short: "Put machines into maintenance, so that the shim cordons their Nodes",
-		Long: `Put machines into maintenance, so that the shim cordons their Nodes.
-
-No pod is evicted: use kubectl drain for that. --reason is kept in the record.
+		Long: `No pod is evicted: use kubectl drain for that. --reason is kept in the record.
 A filter leaves a machine that is already in maintenance as it is.`,
 		Example: `  muster maintenance start r12-n07 --reason 'replace disk 3'
   muster maintenance start --zone fra-a --rack r12 --reason 'new switch'`,
@@ -37,9 +35,7 @@ func maintenanceEndCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "end NAME|ID...",
 		Short: "End machines' maintenance, so that the shim uncordons the Nodes that it has cordoned",
-		Long: `End machines' maintenance, so that the shim uncordons the Nodes that it has cordoned.
-
-A filter that finds different people's work is refused, unless you add --maintenance.`,
+		Long:  `A filter that finds different people's work is refused, unless you add --maintenance.`,
 		Example: `  muster maintenance end r12-n07
   muster maintenance end --zone fra-a --rack r12`,
 	}

@@ -24,9 +24,7 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "power NAME|ID...",
 		Short: "Ask machines' BMCs whether they are on, report it, or switch them",
-		Long: `Ask machines' BMCs whether they are on, report it, or switch them.
-
-Only --on, --shutdown, --off and --cycle switch a machine. All but --on are refused
+		Long: `Only --on, --shutdown, --off and --cycle switch a machine. All but --on are refused
 for a machine that has a Node, unless it is in maintenance and the Node is cordoned.
 muster does not look at pods, so run kubectl drain first.`,
 		Example: `  muster power r12-n07 r12-n08

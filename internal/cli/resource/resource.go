@@ -136,13 +136,16 @@ func (r Kind[R, Page]) listCommand() *cobra.Command {
 	})
 }
 
-// Action returns a command that makes one call for each name.
+// Action returns a command that makes one call for each name. Without a name, it makes one call with "".
 func Action[M output.NamedMessage](use, short, kind, outcome string,
 	call func(ctx context.Context, s *session.Session, name string, dryRun bool) (M, error),
 ) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short}
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, names []string) error {
+		if len(names) == 0 {
+			names = []string{""}
+		}
 		return CallForEach(s, names, kind, outcome, *dryRun, func(name string) (output.NamedMessage, error) {
 			return call(ctx, s, name, *dryRun)
 		})

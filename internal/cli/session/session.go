@@ -38,7 +38,7 @@ type Run func(ctx context.Context, s *Session, args []string) error
 
 // Command gives a command the connection's flags and -o. It calls run once it knows that the daemon is new enough.
 // All that run writes is one change. A command that has --dry-run is one that writes, so it also gets --reason.
-// The command takes the arguments that its Use shows.
+// The command takes the arguments that its Use shows. Its Short is put before its Long, if it has one.
 func Command(cmd *cobra.Command, run Run) *cobra.Command {
 	return UncheckedCommand(cmd, func(ctx context.Context, s *Session, args []string) error {
 		if err := s.CheckDaemon(ctx); err != nil {
@@ -58,6 +58,9 @@ func UncheckedCommand(cmd *cobra.Command, run Run) *cobra.Command {
 	}
 	flags := AddConnectionFlags(cmd)
 	cmd.Args = settings.Arguments(argumentCount(cmd))
+	if cmd.Long != "" {
+		cmd.Long = cmd.Short + ".\n\n" + cmd.Long
+	}
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := Connect(cmd, flags)

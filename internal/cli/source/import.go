@@ -27,9 +27,7 @@ func ImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE|-",
 		Short: "Merge a spreadsheet, or what NetBox, Ansible, kubectl, MAAS, Metal3, Tinkerbell or muster exports",
-		Long: `Merge a spreadsheet, or what NetBox, Ansible, kubectl, MAAS, Metal3, Tinkerbell or muster exports.
-
-The format is recognised by content. A row updates the fields that it has, and a
+		Long: `The format is recognised by content. A row updates the fields that it has, and a
 blank cell changes nothing unless you give --replace. A file with errors changes nothing at all.`,
 		Example: `  muster import servers.xlsx --set cluster=prod --dry-run
   muster import netbox.csv --where Role=Server --map zone=Site --source netbox --prune

@@ -38,9 +38,7 @@ func SyncCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "netbox URL --source NAME",
 		Short: "Make the records follow NetBox's devices and virtual machines",
-		Long: `Make the records follow NetBox's devices and virtual machines.
-
-The token is in NETBOX_TOKEN, or in a file. A field that the sync has given is
+		Long: `The token is in NETBOX_TOKEN, or in a file. A field that the sync has given is
 cleared here when it is cleared in NetBox. It retires nothing unless asked to.`,
 		Example: `  muster sync netbox https://netbox.example.com --source netbox --filter role=server --dry-run
   muster sync netbox https://netbox.example.com --source netbox --filter tag=k8s \

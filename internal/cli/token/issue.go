@@ -20,9 +20,7 @@ func createCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create [NAME] --role ROLE",
 		Short: "Create a token, and print its secret, which is shown only once",
-		Long: `Create a token, and print its secret, which is shown only once.
-
--o cloud-config prints a whole file with the daemon's address, its CA and the
+		Long: `-o cloud-config prints a whole file with the daemon's address, its CA and the
 secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		Example: `  muster token create netbox-sync --role editor --ttl 90d > netbox.token
   muster token create --role ccm --cluster prod -o cloud-config > cloud-config.yaml`,
@@ -74,10 +72,6 @@ func rotateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rotate NAME",
 		Short: "Give a token a new secret; the old one works for a grace period",
-		Long: `Give a token a new secret, and print it. It is shown only once.
-
-The old secret works until the grace period ends. The token keeps its name, its
-role and its limits, and also its expiry unless --ttl is given.`,
 		Example: `  muster token rotate netbox-sync --ttl 90d > token.new && mv token.new netbox.token
   muster token rotate prod-ccm --grace 7d -o cloud-config > new-cloud-config.yaml
   muster token rotate leaked --grace 0`,
@@ -88,7 +82,7 @@ role and its limits, and also its expiry unless --ttl is given.`,
 	secret := addSecretOutputFlags(flags)
 	dryRun := session.AddDryRunFlag(flags)
 
-	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+	session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
 		req.Ref, req.ValidateOnly = args[0], *dryRun
 		if err := secret.prepare(ctx, s); err != nil {
 			return err
@@ -110,6 +104,11 @@ role and its limits, and also its expiry unless --ttl is given.`,
 		}
 		return nil
 	})
+	cmd.Long = `Give a token a new secret, and print it. It is shown only once.
+
+The old secret works until the grace period ends. The token keeps its name, its
+role and its limits, and also its expiry unless --ttl is given.`
+	return cmd
 }
 
 // addDurationFlag leaves the field nil unless the flag is given. Unlike pflag's own, it takes days.
