@@ -132,6 +132,18 @@ func (l Limits) Allow(ops, bytes int) bool {
 	return (l.Ops == 0 || ops <= l.Ops) && (l.Bytes == 0 || bytes <= l.Bytes)
 }
 
+// Fit returns how many of the first ops fit in one commit. It counts the first op even if that is too large.
+func (l Limits) Fit(ops []Op) int {
+	size := 0
+	for i := range ops {
+		size += Size(ops[i : i+1])
+		if i > 0 && !l.Allow(i+1, size) {
+			return i
+		}
+	}
+	return len(ops)
+}
+
 // Size returns the size of ops in bytes, counted as Limits counts it.
 func Size(ops []Op) int {
 	size := 0

@@ -101,7 +101,7 @@ func (s *Store) Head(context.Context) (store.Head, error) {
 
 // Scan implements store.Store.
 func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store.Op) error) (store.Head, error) {
-	if err := s.checkUnlessCommitting(s.checkNotOverwritten); err != nil {
+	if err := s.checkUnlessCommitting(); err != nil {
 		return store.Head{}, err
 	}
 	s.dbMu.RLock()

@@ -93,12 +93,12 @@ func (s *Store) Check() error {
 	if err := s.checkPath(); err != nil {
 		return err
 	}
-	return s.checkUnlessCommitting(s.checkNotOverwritten)
+	return s.checkUnlessCommitting()
 }
 
-// checkUnlessCommitting runs a check that needs commitMu. If a commit is running, it skips the check instead of
+// checkUnlessCommitting runs checkNotOverwritten. If a commit is running, it skips the check instead of
 // waiting, because the commit makes the same check.
-func (s *Store) checkUnlessCommitting(check func() error) error {
+func (s *Store) checkUnlessCommitting() error {
 	if s.overwritten.Load() {
 		return s.errOverwritten()
 	}
@@ -106,7 +106,7 @@ func (s *Store) checkUnlessCommitting(check func() error) error {
 		return nil
 	}
 	defer s.commitMu.Unlock()
-	return check()
+	return s.checkNotOverwritten()
 }
 
 // checkPath fails if the path no longer leads to the open file.

@@ -25,7 +25,7 @@ import (
 
 // Table has the pools' definitions.
 var Table = &table.Table[*musterv1.AddressPool]{
-	Bucket: "address-pools", Noun: "address pool", Command: "muster address-pool",
+	Bucket: "address-pools", States: poolStates.Bucket, Noun: "address pool", Command: "muster address-pool",
 	Sees: func(caller auth.Caller, p *musterv1.AddressPool) bool {
 		return caller.Cluster == "" || isOpenTo(p, caller.Cluster)
 	},
@@ -35,7 +35,7 @@ var Table = &table.Table[*musterv1.AddressPool]{
 func init() { Table.CheckPut, Table.CheckDelete = checkPut, checkDelete }
 
 // poolStates is kept apart from the definitions, so that a pause moves no etag.
-const poolStates = table.Rows[*stored.AddressPool]("address-pool-states")
+var poolStates = table.NewRows[*stored.AddressPool]("address-pool-states")
 
 // Schemas must be passed to ledger.Open.
 var Schemas = []ledger.Schema{Table.Schema(), poolStates.Schema(), {Bucket: addressBucket, New: newIndex}}

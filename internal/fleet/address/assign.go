@@ -33,7 +33,7 @@ func (s Service) Assign(ctx context.Context, caller auth.Caller, req *musterv1.A
 	}
 	plan := func(snapshot *ledger.Snapshot) (*editor, *musterv1.Assignment) {
 		a := assigner{newEditor(snapshot, s.Now()), f}
-		if req.ClaimedVersion != poolsVersion(snapshot) && !f.gone {
+		if req.ClaimedVersion != poolsVersion(snapshot) && !f.Gone {
 			a.claim()
 			return a.editor, &musterv1.Assignment{Service: f.service}
 		}
@@ -65,7 +65,7 @@ func (a assigner) assign(justRead bool) *musterv1.Assignment {
 	answer := &musterv1.Assignment{Service: a.svc.service, Outcome: musterv1.Assignment_FOREIGN}
 	unrecorded := a.claim()
 	var wanted []netip.Addr
-	if !a.svc.gone && !a.svc.unmanaged && !a.isForeign() {
+	if !a.svc.Gone && !a.svc.Unmanaged && !a.isForeign() {
 		wanted = a.decide(answer, unrecorded)
 	}
 
@@ -85,7 +85,7 @@ func (a assigner) assign(justRead bool) *musterv1.Assignment {
 // isForeign reports whether something else gives the Service its address, and its user has not asked muster to.
 func (a assigner) isForeign() bool {
 	isInNoPool := func(ip netip.Addr) bool { return a.pools.of(ip) == nil }
-	return !a.svc.annotated && a.svc.currentPool == "" && (a.svc.hasHostname || slices.ContainsFunc(a.svc.current, isInNoPool))
+	return !a.svc.Annotated && a.svc.CurrentPool == "" && (a.svc.hasHostname || slices.ContainsFunc(a.svc.current, isInNoPool))
 }
 
 // decide fills in the answer for a Service that muster serves, and returns the addresses that stay its own.
@@ -130,8 +130,8 @@ func (a assigner) asksToMove() bool { return slices.ContainsFunc(a.svc.current, 
 
 // poolName returns the name of the pool that has all of some addresses, if there is one.
 func (a assigner) poolName(ips []netip.Addr) string {
-	if a.svc.requestedPool != "" && a.svc.requestedPool == a.svc.currentPool && sameSet(ips, a.svc.current) {
-		return a.svc.requestedPool // under another name, the request would seem to have changed
+	if a.svc.Pool != "" && a.svc.Pool == a.svc.CurrentPool && sameSet(ips, a.svc.current) {
+		return a.svc.Pool // under another name, the request would seem to have changed
 	}
 	p := a.pools.of(ips[0])
 	if p == nil || slices.ContainsFunc(ips, func(ip netip.Addr) bool { return !p.all.Contains(ip) }) {

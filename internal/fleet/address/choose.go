@@ -30,19 +30,19 @@ func (a assigner) choose() ([]netip.Addr, *problem) {
 		}
 	}
 	isKept := func(family musterv1.IPFamily) bool { return len(ofFamily(kept, family)) > 0 }
-	missing := slices.DeleteFunc(slices.Clone(a.svc.families), isKept)
+	missing := slices.DeleteFunc(slices.Clone(a.svc.Families), isKept)
 
 	var added []netip.Addr
 	var why *problem
 	if len(missing) > 0 {
 		added, why = a.chooseMissing(kept, missing)
 	}
-	if why != nil && (len(missing) == len(a.svc.families) || !a.svc.isOptional(missing[0]) || a.asksToMove()) {
+	if why != nil && (len(missing) == len(a.svc.Families) || !a.svc.isOptional(missing[0]) || a.asksToMove()) {
 		return nil, why
 	}
 	all := slices.Concat(kept, added)
 	slices.SortStableFunc(all, func(x, y netip.Addr) int { // the first family comes first, as in clusterIPs
-		return slices.Index(a.svc.families, familyOf(x)) - slices.Index(a.svc.families, familyOf(y))
+		return slices.Index(a.svc.Families, familyOf(x)) - slices.Index(a.svc.Families, familyOf(y))
 	})
 	return all, why
 }
@@ -67,13 +67,13 @@ func (a assigner) checkRequest() *problem {
 	}
 	for _, ip := range a.svc.requested {
 		switch same, p := ofFamily(a.svc.requested, familyOf(ip)), a.pools.of(ip); {
-		case a.svc.asksForAnotherPool() && p != nil && p.isOpenTo(a.svc.cluster) && p.Name != a.svc.requestedPool:
-			return inAnotherPool(ip, p, a.svc.requestedPool)
+		case a.svc.asksForAnotherPool() && p != nil && p.isOpenTo(a.svc.cluster) && p.Name != a.svc.Pool:
+			return inAnotherPool(ip, p, a.svc.Pool)
 		case slices.Contains(a.svc.current, ip):
 		case len(same) > 1:
 			return problemf(reasonInvalidRequest, "the Service asks for both %s and %s; "+
 				"make its annotations and spec.loadBalancerIP agree on one address of each family", same[0], same[1])
-		case !slices.Contains(a.svc.families, familyOf(ip)):
+		case !slices.Contains(a.svc.Families, familyOf(ip)):
 			return problemf(reasonInvalidRequest, "the Service asks for %s, but its spec.ipFamilies lacks %s; change one of them",
 				ip, familyName(familyOf(ip)))
 		}
@@ -90,23 +90,23 @@ func (a assigner) mustBeReplaced(ip netip.Addr) bool {
 		return false
 	}
 	p := a.pools.of(ip)
-	return p == nil || p.Name != a.svc.requestedPool
+	return p == nil || p.Name != a.svc.Pool
 }
 
 // asksForAnotherPool compares names only. The current pool may have been lost since, which is no change of the request.
 func (f *facts) asksForAnotherPool() bool {
-	return f.requestedPool != "" && f.requestedPool != f.currentPool
+	return f.Pool != "" && f.Pool != f.CurrentPool
 }
 
 // isNoLongerWanted reports whether the Service has dropped an address's family.
 func (a assigner) isNoLongerWanted(ip netip.Addr) bool {
-	isWanted := slices.Contains(a.svc.families, familyOf(ip)) || slices.Contains(a.svc.requested, ip)
+	isWanted := slices.Contains(a.svc.Families, familyOf(ip)) || slices.Contains(a.svc.requested, ip)
 	return !isWanted && a.at(ip).useBy(a.svc.user).GetFamilyWasWanted()
 }
 
 // isOptional reports whether the Service can do without a family, if it has the other.
 func (f *facts) isOptional(family musterv1.IPFamily) bool {
-	return f.prefersDualStack && len(f.families) == 2 && len(ofFamily(f.requested, family)) == 0
+	return f.PrefersDualStack && len(f.Families) == 2 && len(ofFamily(f.requested, family)) == 0
 }
 
 // chooseMissing returns an address for each missing family, all from one pool.
@@ -135,8 +135,8 @@ func (a assigner) chooseMissing(kept []netip.Addr, missing []musterv1.IPFamily) 
 
 // fixedPool returns the pool that the Service names, or that has an address which it asks for or keeps. It may be nil.
 func (a assigner) fixedPool(kept []netip.Addr) (fixed *pool, why *problem) {
-	if a.svc.requestedPool != "" {
-		if fixed, why = a.namedPool(a.svc.requestedPool); why != nil {
+	if a.svc.Pool != "" {
+		if fixed, why = a.namedPool(a.svc.Pool); why != nil {
 			return nil, why
 		}
 	}
@@ -151,7 +151,7 @@ func (a assigner) fixedPool(kept []netip.Addr) (fixed *pool, why *problem) {
 		}
 		fixed = p
 	}
-	if fixed == nil && a.svc.announcersPool != "" {
+	if fixed == nil && a.svc.AnnouncersPool != "" {
 		return a.announcersPool()
 	}
 	return fixed, nil
@@ -168,7 +168,7 @@ func (a assigner) namedPool(name string) (*pool, *problem) {
 // announcersPool returns muster's pool of the name that the announcer's has. If there is none, a Service that has had
 // an address returns to that pool. A new one waits, because any other pool might expose it to the wrong network.
 func (a assigner) announcersPool() (*pool, *problem) {
-	p, why := a.namedPool(a.svc.announcersPool)
+	p, why := a.namedPool(a.svc.AnnouncersPool)
 	if earlier := a.earlierAddresses(); why != nil && len(earlier) > 0 {
 		return a.namedPool(a.pools.of(earlier[0].ip).Name)
 	}

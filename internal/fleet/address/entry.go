@@ -33,8 +33,6 @@ func (who user) sharesCluster(use *stored.Use) bool {
 	return who.cluster == use.Cluster && who.clusterUID == use.ClusterUid
 }
 
-func userOf(use *stored.Use) user { return user{use.Cluster, use.ClusterUid, use.Service} }
-
 func namespaceOf(service string) string {
 	namespace, _, _ := strings.Cut(service, "/")
 	return namespace
@@ -64,7 +62,7 @@ func (e *entry) firstOwner() *stored.Use {
 
 func (e *entry) isOwner(use *stored.Use) bool {
 	first := e.firstOwner()
-	return first != nil && userOf(first).sharesCluster(use)
+	return first != nil && first.Cluster == use.Cluster && first.ClusterUid == use.ClusterUid
 }
 
 func (e *entry) isReservedFor(who user) bool {

@@ -23,24 +23,15 @@ const (
 	maxWord = 64
 )
 
-// facts is what a shim says of one Service, with the addresses parsed. musterv1.ServiceFacts describes each field.
+// facts is what a shim says of one Service, with the addresses parsed.
 type facts struct {
 	user
-	gone, unmanaged, annotated bool
+	*musterv1.ServiceFacts
 
-	// These are what the Service has.
 	current     []netip.Addr
-	currentPool string
 	hasHostname bool // its status has an entry that is not an IP
-
-	// These are what it asks for.
-	requested                     []netip.Addr
-	unreadable                    []string // the requested addresses that are not IPs
-	requestedPool, announcersPool string
-	families                      []musterv1.IPFamily
-	prefersDualStack              bool
-	ports                         []string
-	localSelector                 string
+	requested   []netip.Addr
+	unreadable  []string // the requested addresses that are not IPs
 }
 
 // readFacts refuses only what a shim would never send. A user's mistake is the outcome of one Service, and no error.
@@ -59,13 +50,7 @@ func readFacts(path, cluster, clusterUID string, given *musterv1.ServiceFacts) (
 		bad.Add(path, "a port or the localSelector is over the limit of %d bytes", maxWord)
 	}
 
-	f := &facts{
-		user: user{cluster, clusterUID, given.Service},
-		gone: given.Gone, unmanaged: given.Unmanaged, annotated: given.Annotated,
-		currentPool: given.CurrentPool, requestedPool: given.Pool, announcersPool: given.AnnouncersPool,
-		families: given.Families, prefersDualStack: given.PrefersDualStack,
-		ports: given.Ports, localSelector: given.LocalSelector,
-	}
+	f := &facts{user: user{cluster, clusterUID, given.Service}, ServiceFacts: given}
 	var hostnames []string
 	f.current, hostnames = parseIPs(given.Current)
 	f.hasHostname = len(hostnames) > 0
@@ -121,10 +106,10 @@ func (f *facts) useOf(ip netip.Addr, old *stored.Use) *stored.Use {
 		use = proto.CloneOf(old)
 	}
 	use.Cluster, use.ClusterUid, use.Service = f.cluster, f.clusterUID, f.service
-	use.FamilyWasWanted = use.FamilyWasWanted || slices.Contains(f.families, familyOf(ip))
+	use.FamilyWasWanted = use.FamilyWasWanted || slices.Contains(f.Families, familyOf(ip))
 	use.Requested, use.Ports, use.LocalSelector = false, nil, ""
-	if slices.Contains(f.requested, ip) && len(f.ports) <= maxPorts {
-		use.Requested, use.Ports, use.LocalSelector = true, f.ports, f.localSelector
+	if slices.Contains(f.requested, ip) && len(f.Ports) <= maxPorts {
+		use.Requested, use.Ports, use.LocalSelector = true, f.Ports, f.LocalSelector
 	}
 	return use
 }

@@ -104,8 +104,7 @@ func (a assigner) rebuilt(ip netip.Addr) *problem {
 }
 
 func commonPort(a, b []string) (string, bool) {
-	inB := sets.New(b...)
-	if i := slices.IndexFunc(a, inB.Has); i >= 0 {
+	if i := slices.IndexFunc(a, sets.New(b...).Has); i >= 0 {
 		return a[i], true
 	}
 	return "", false

@@ -30,7 +30,7 @@ func (s Service) PutPool(ctx context.Context, caller auth.Caller, req *musterv1.
 		}
 		p := newPool(tx.Snapshot, definition)
 		if isNew != nil && req.StartPaused {
-			return p, setPaused(tx, p, true)
+			setPaused(tx, p, true)
 		}
 		return p, nil
 	})
@@ -77,10 +77,7 @@ func (s Service) Summaries(caller auth.Caller) []*musterv1.AddressPool {
 
 // DeletePool deletes a pool that is not in use. Its released addresses are remembered, in case it is made again.
 func (s Service) DeletePool(ctx context.Context, caller auth.Caller, req *musterv1.DeleteAddressPoolRequest) (*musterv1.AddressPool, error) {
-	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.AddressPool, error) {
-		tx.Write(store.Op{Bucket: store.Bucket(poolStates), Key: req.Ref})
-		return Table.PlanDelete(tx, req.Ref, req.Etag)
-	})
+	return Table.Delete(ctx, s.Ledger, caller, req)
 }
 
 // describePool makes the answer of a request about one pool, unless that has failed.
@@ -126,24 +123,23 @@ func (s Service) pause(ctx context.Context, caller auth.Caller, name string, val
 				"use a token that is not confined", name, caller.Name, caller.Cluster)
 		}
 		p := newPool(tx.Snapshot, definition)
-		return p, setPaused(tx, p, paused)
+		setPaused(tx, p, paused)
+		return p, nil
 	})
 	return s.describePool(caller, p, err)
 }
 
-func setPaused(tx *changelog.Tx, p *pool, paused bool) error {
+func setPaused(tx *changelog.Tx, p *pool, paused bool) {
 	if p.state.GetPaused() == paused {
-		return nil
+		return
 	}
 	action := "resumed"
 	if paused {
 		action = "paused"
 	}
 	p.state = &stored.AddressPool{Paused: paused}
-	op, err := poolStates.Put(p.Name, p.state)
-	tx.Write(op)
+	tx.Put(poolStates.Bucket, p.Name, p.state)
 	tx.Log(&musterv1.ChangeItem{Kind: Table.Noun, Action: action, Name: p.Name})
-	return err
 }
 
 // PauseAll returns the ops that pause every pool of a snapshot. A restore

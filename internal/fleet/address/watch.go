@@ -71,7 +71,7 @@ func (w *watcher) follow(step ledger.Step) *musterv1.WatchAddressesResponse {
 		switch op.Bucket {
 		case addressBucket:
 			changed(netip.MustParseAddr(op.Key)) // the index has accepted this key
-		case store.Bucket(poolStates):
+		case poolStates.Bucket:
 			news.RetryWaiting = news.RetryWaiting || w.pools.named(op.Key) != nil
 		}
 	}

@@ -61,7 +61,7 @@ func (r *reversal) field(path string, item *musterv1.ChangeItem) {
 	var obstacle string
 	switch path {
 	case "labels":
-		r.labels(item.Before.Labels, item.After.Labels)
+		r.record.Labels = r.keys("label", r.record.Labels, item.Before.Labels, item.After.Labels)
 		return
 	case "variables":
 		r.record.Variables = r.keys("variable", r.record.Variables, item.Before.Variables, item.After.Variables)
@@ -132,10 +132,6 @@ func (r *reversal) keys(noun string, current, before, after map[string]string) m
 		}
 	}
 	return result
-}
-
-func (r *reversal) labels(before, after map[string]string) {
-	r.record.Labels = r.keys("label", r.record.Labels, before, after)
 }
 
 func (r *reversal) taints(before, after []*musterv1.Taint) {

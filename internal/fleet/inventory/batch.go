@@ -11,19 +11,12 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// A BatchConflict is a Conflict in a set of edits.
-type BatchConflict struct {
-	Conflict
-	// With is the edit that gives Holder the value. It is nil if no edit changes Holder.
-	With *Edit
-}
-
 // Conflicts returns the edits that must be left out so that all the others can be made, and why.
-func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]BatchConflict, error) {
-	rejected := map[*Edit][]BatchConflict{}
+func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]Conflict, error) {
+	rejected := map[*Edit][]Conflict{}
 	if len(edits) == 1 { // most writes, which are worth sparing the scratch index
-		for _, c := range ix.conflicts(edits[0].record(0)) {
-			rejected[edits[0]] = append(rejected[edits[0]], BatchConflict{Conflict: c})
+		if conflicts := ix.conflicts(edits[0].record(0)); len(conflicts) > 0 {
+			rejected[edits[0]] = conflicts
 		}
 		return rejected, nil
 	}
@@ -44,7 +37,8 @@ func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]Batc
 				continue
 			}
 			for _, c := range after.conflicts(results[e]) {
-				rejected[e] = append(rejected[e], BatchConflict{c, editOf[c.Holder]})
+				c.With = editOf[c.Holder]
+				rejected[e] = append(rejected[e], c)
 			}
 			if rejected[e] != nil {
 				dropped = append(dropped, e)

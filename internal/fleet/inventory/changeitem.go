@@ -86,14 +86,10 @@ func shareField(to, from *musterv1.Instance, field protoreflect.FieldDescriptor)
 
 // labelsNotIn returns the labels that other lacks, or has another value for.
 func labelsNotIn(labels, other map[string]string) map[string]string {
-	if len(labels) == 0 {
-		return nil
-	}
-	differing := map[string]string{}
-	for key, value := range labels {
-		if otherValue, ok := other[key]; !ok || otherValue != value {
-			differing[key] = value
-		}
-	}
+	differing := maps.Clone(labels)
+	maps.DeleteFunc(differing, func(key, value string) bool {
+		otherValue, ok := other[key]
+		return ok && otherValue == value
+	})
 	return differing
 }

@@ -107,7 +107,8 @@ func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
 	if e.Next == nil {
 		tx.Write(e.Old.erase()...)
 		tx.Log(e.changeItem(nil))
-		return e.writeFormerBoard(tx)
+		e.writeFormerBoard(tx)
+		return nil
 	}
 	if !e.ChangesRecord() {
 		stored, err := r.encode()
@@ -133,9 +134,7 @@ func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
 	if e.leavesPool() {
 		tx.Write(store.Op{Bucket: MemberStates, Key: e.Old.Id})
 	}
-	if err := e.writeFormerBoard(tx); err != nil {
-		return err
-	}
+	e.writeFormerBoard(tx)
 	history, err := r.appendHistory(entry)
 	tx.Write(append(history, stored)...)
 	tx.Log(e.changeItem(entry.Changes))

@@ -38,11 +38,7 @@ func (r *Record) erase() []store.Op {
 
 // History returns a record's changes, newest first.
 func (inv *Inventory) History(ctx context.Context, caller auth.Caller, req *musterv1.ListInstanceHistoryRequest) (*musterv1.ListInstanceHistoryResponse, error) {
-	ix, err := inv.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r, err := ix.Lookup(caller, req.Ref)
+	_, r, err := Lookup(ctx, inv.ledger, caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}

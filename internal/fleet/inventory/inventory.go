@@ -38,13 +38,19 @@ func (inv *Inventory) Read(ctx context.Context) (*Index, error) {
 	return IndexOf(snapshot), nil
 }
 
+// Lookup reads a snapshot, and finds the record that a ref means in it.
+func Lookup(ctx context.Context, l *ledger.Ledger, caller auth.Caller, ref string) (*ledger.Snapshot, *Record, error) {
+	snapshot, err := l.Read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := IndexOf(snapshot).Lookup(caller, ref)
+	return snapshot, r, err
+}
+
 // Get returns one record.
 func (inv *Inventory) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetInstanceRequest) (*musterv1.Instance, error) {
-	ix, err := inv.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r, err := ix.Lookup(caller, req.Ref)
+	_, r, err := Lookup(ctx, inv.ledger, caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,9 @@ type Conflict struct {
 	Path    string // the field that has the value
 	Problem string // such as "192.0.2.7 belongs to"
 	Holder  *Record
-	kind    record.Kind
+	// With is the edit, among those given to Conflicts, that gives Holder the value. It is nil if no edit changes Holder.
+	With *Edit
+	kind record.Kind
 }
 
 // Explain says who holds the value, and what to do.

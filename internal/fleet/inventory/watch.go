@@ -16,9 +16,9 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 	if err != nil {
 		return err
 	}
-	watched := func(r *Record) bool { return cluster == "" || r.UsableBy(cluster) }
+	watched := SharedWith(cluster)
 	ifWatched := func(r *Record) *Record {
-		if r != nil && watched(r) {
+		if r != nil && watched.Has(r) {
 			return r
 		}
 		return nil
@@ -26,7 +26,7 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 
 	start := func(s *ledger.Snapshot) error {
 		for r := range IndexOf(s).All() {
-			if !watched(r) {
+			if !watched.Has(r) {
 				continue
 			}
 			if err := send(event(musterv1.WatchInstancesResponse_CURRENT, r)); err != nil {

@@ -36,11 +36,11 @@ func (v *View) Clusters() []*musterv1.Cluster {
 		case r.Retired() || !v.caller.Sees(r.Cluster):
 		case r.Active():
 			status, n := v.StatusOf(r.Instance)
+			cluster := r.Cluster
 			if n != nil {
-				countMachine(named(n.Cluster), r.Instance, status)
-			} else {
-				countMachine(named(r.Cluster), r.Instance, status)
+				cluster = n.Cluster
 			}
+			countMachine(named(cluster), r.Instance, status)
 		default:
 			named(r.Cluster).Pending++
 		}
@@ -164,16 +164,16 @@ func (s *Service) ForgetCluster(ctx context.Context, caller auth.Caller, req *mu
 		return NewView(snapshot, caller, s.now()).describe(name), nil
 	}
 	if !req.ValidateOnly {
-		_, err = writeAll(ctx, s.ledger, func(snapshot *ledger.Snapshot) (_ *musterv1.Cluster, ops []store.Op, err error) {
+		_, err := writeAll(ctx, s.ledger, func(snapshot *ledger.Snapshot) (_ *musterv1.Cluster, ops []store.Op, err error) {
 			for n := range withPrefix(reportsOf(snapshot).nodes, keyOf(name, ""), "") {
 				ops = append(ops, store.Op{Bucket: Bucket, Key: keyOfNode(n)})
 			}
 			_, err = check(snapshot)
 			return nil, ops, err
 		})
-	}
-	if err != nil {
-		return nil, err
+		if err != nil {
+			return nil, err
+		}
 	}
 	return changelog.Apply(ctx, s.ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Cluster, error) {
 		tx.Write(store.Op{Bucket: Bucket, Key: keyOf(name, "")})

@@ -63,13 +63,7 @@ func writeAll[T any](ctx context.Context, l *ledger.Ledger, plan func(*ledger.Sn
 	for {
 		done, err := ledger.Apply(ctx, l, false, func(s *ledger.Snapshot) (step, []store.Op, error) {
 			result, ops, err := plan(s)
-			fitting, bytes := 0, 0
-			for ; fitting < len(ops); fitting++ {
-				bytes += store.Size(ops[fitting : fitting+1])
-				if fitting > 0 && !l.Limits().Allow(fitting+1, bytes) {
-					break
-				}
-			}
+			fitting := l.Limits().Fit(ops)
 			return step{result, fitting == len(ops)}, ops[:fitting], err
 		})
 		if err != nil || done.last {

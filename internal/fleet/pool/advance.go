@@ -85,22 +85,18 @@ func (a advance) conclude(ctx context.Context, sent decision, sendErr error) (*m
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimLength)
 	defer cancel()
 	last, err := a.commit(ctx, func(g *group, m *member) outcome {
-		if !proto.Equal(m.command(), sent.after.command()) {
-			return outcome{retryAfter: shortestRetry}
-		}
-		progress := m.editProgress()
 		switch {
+		case !proto.Equal(m.command(), sent.after.command()):
 		case sendErr == nil:
-			progress.Command.Answered = true
-			return outcome{retryAfter: shortestRetry}
+			m.editProgress().Command.Answered = true
 		case errors.Is(sendErr, bmc.ErrBusy), errors.Is(sendErr, bmc.ErrUnanswered): // it is sent again when the claim ends
+			m.editProgress().Problem = power.OfBMC(sendErr).Error()
 		case sent.send == bmc.On:
 			g.failStart(m, power.OfBMC(sendErr).Error())
-			return outcome{retryAfter: shortestRetry}
 		default:
-			progress.Command.Answered = true
+			m.editProgress().Command.Answered = true
+			m.editProgress().Problem = power.OfBMC(sendErr).Error()
 		}
-		progress.Problem = power.OfBMC(sendErr).Error()
 		return outcome{retryAfter: shortestRetry}
 	})
 	return last.response, err

@@ -14,11 +14,7 @@ import (
 
 // Clear makes a failed member a spare again, if its BMC says that it is off.
 func (s Service) Clear(ctx context.Context, caller auth.Caller, req *musterv1.ClearPoolMemberRequest) (*musterv1.PoolMember, error) {
-	snapshot, err := s.Ledger.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r, err := inventory.IndexOf(snapshot).Lookup(caller, req.Ref)
+	snapshot, r, err := inventory.Lookup(ctx, s.Ledger, caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +53,7 @@ func (s Service) Clear(ctx context.Context, caller auth.Caller, req *musterv1.Cl
 		}
 		m.enter(spare, g.now)
 		g.edit().Failures = 0
-		g.toLog = append(g.toLog, m.Mention("cleared"))
+		g.tx.Log(m.Mention("cleared"))
 		return g.describeMember(m), nil
 	})
 }

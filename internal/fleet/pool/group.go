@@ -32,8 +32,8 @@ type group struct {
 	guard   power.Guard
 	reports *nodes.View
 	now     time.Time
-	// toLog is what update adds to the change log.
-	toLog []*musterv1.ChangeItem
+	// tx is set only inside update.
+	tx *changelog.Tx
 }
 
 func (s Service) load(snapshot *ledger.Snapshot, caller auth.Caller, pool *musterv1.MachinePool) *group {
@@ -79,12 +79,14 @@ func update[T any](ctx context.Context, s Service, caller auth.Caller, name stri
 			return none, err
 		}
 		g := s.load(tx.Snapshot, caller, pool)
+		g.tx = tx
 		result, err := change(g)
 		if err != nil {
 			return none, err
 		}
 		moved = g.where(func(m *member) bool { return m.row.GetState() != m.original.GetState() })
-		return result, g.save(tx)
+		g.save()
+		return result, nil
 	})
 	if err != nil || validateOnly {
 		return result, err
@@ -96,23 +98,11 @@ func update[T any](ctx context.Context, s Service, caller auth.Caller, name stri
 	return result, nil
 }
 
-func (g *group) save(tx *changelog.Tx) error {
+func (g *group) save() {
 	if g.changed() {
-		op, err := poolStates.Put(g.pool.Name, g.row)
-		if err != nil {
-			return err
-		}
-		tx.Write(op)
+		g.tx.Put(poolStates.Bucket, g.pool.Name, g.row)
 	}
 	for _, m := range g.where((*member).changed) {
-		op, err := memberStates.Put(m.Id, m.row)
-		if err != nil {
-			return err
-		}
-		tx.Write(op)
+		g.tx.Put(memberStates.Bucket, m.Id, m.row)
 	}
-	for _, item := range g.toLog {
-		tx.Log(item)
-	}
-	return nil
 }

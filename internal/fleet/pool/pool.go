@@ -28,14 +28,14 @@ import (
 
 // Table has the pools' definitions.
 var Table = &table.Table[*musterv1.MachinePool]{
-	Bucket: "machine-pools", Noun: "machine pool", Command: "muster pool",
+	Bucket: "machine-pools", States: poolStates.Bucket, Noun: "machine pool", Command: "muster pool",
 	CheckPut: checkPut, CheckDelete: checkDelete,
 }
 
 // The states are kept apart from the definitions and the records, so that they move no etag.
-const (
-	poolStates   = table.Rows[*stored.Pool]("pool-states")
-	memberStates = table.Rows[*stored.Member](inventory.MemberStates)
+var (
+	poolStates   = table.NewRows[*stored.Pool]("pool-states")
+	memberStates = table.NewRows[*stored.Member](inventory.MemberStates)
 )
 
 // Schemas must be passed to ledger.Open.

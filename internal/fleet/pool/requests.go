@@ -8,7 +8,6 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/pool/stored"
 	"github.com/muster-ccm/muster/internal/fleet/record"
-	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -52,10 +51,7 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 
 // Delete deletes a pool that has no members.
 func (s Service) Delete(ctx context.Context, caller auth.Caller, req *musterv1.DeleteMachinePoolRequest) (*musterv1.MachinePool, error) {
-	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.MachinePool, error) {
-		tx.Write(store.Op{Bucket: store.Bucket(poolStates), Key: req.Ref})
-		return Table.PlanDelete(tx, req.Ref, req.Etag)
-	})
+	return Table.Delete(ctx, s.Ledger, caller, req)
 }
 
 // ListMembers returns a page of the live records that name a pool. Those that are not members say why.
@@ -107,7 +103,7 @@ func (s Service) Resume(ctx context.Context, caller auth.Caller, req *musterv1.R
 }
 
 func (g *group) logAction(action string) {
-	g.toLog = append(g.toLog, &musterv1.ChangeItem{Kind: Table.Noun, Action: action, Name: g.pool.Name, Cluster: g.pool.Cluster})
+	g.tx.Log(&musterv1.ChangeItem{Kind: Table.Noun, Action: action, Name: g.pool.Name, Cluster: g.pool.Cluster})
 }
 
 // PauseAll returns the ops that pause every pool of a snapshot. A restore

@@ -10,15 +10,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// start is the step of a starting member whose Node is not Ready yet.
-func (s *step) start() {
-	if s.m.command() == nil {
-		s.switchOn()
-	} else {
-		s.awaitBoot()
-	}
-}
-
+// switchOn is the step of a starting member that has been sent no command yet.
 func (s *step) switchOn() {
 	turn := s.m.progress().GetTurnTime().AsTime()
 	if s.whyNoStarts() != "" || s.now.Sub(turn) > max(s.pool.BootTimeout.AsDuration(), commandPatience) {
@@ -50,6 +42,7 @@ func (s *step) switchOn() {
 	}
 }
 
+// awaitBoot is the step of one that may have been sent it, and whose Node is not Ready yet.
 func (s *step) awaitBoot() {
 	command, problem := s.m.command(), s.m.progress().Problem
 	began, timeout := command.FirstTime.AsTime(), s.pool.BootTimeout.AsDuration()

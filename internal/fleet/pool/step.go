@@ -18,7 +18,7 @@ const (
 	commandPatience = time.Minute
 )
 
-// A step applies the rules to one member. It does no input or output: its outcome says what to do.
+// A step applies the rules to one member. It never waits for a BMC or the store: its outcome says what to do.
 type step struct {
 	*group
 	m    *member
@@ -70,7 +70,11 @@ func (s *step) runUnlessStopping() {
 	case spare:
 		s.checkBMC()
 	case starting:
-		s.start()
+		if s.m.command() == nil {
+			s.switchOn()
+		} else {
+			s.awaitBoot()
+		}
 	case serving:
 		s.serve()
 	}
@@ -166,6 +170,6 @@ func (s *step) claim(command bmc.Command) {
 		progress.Command = &stored.Command{Kind: int32(command), FirstTime: now}
 	}
 	progress.Command.ClaimTime, progress.Problem = now, ""
-	s.toLog = append(s.toLog, s.m.Mention(power.Logged[command]))
+	s.tx.Log(s.m.Mention(power.Logged[command]))
 	s.send = command
 }

@@ -3,7 +3,6 @@ package power
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -254,7 +253,6 @@ func (sw *switching) unfinished(command bmc.Command, sendErr error) error {
 	if sendErr != nil {
 		answer = "did not answer the command"
 	}
-	message := fmt.Sprintf("the BMC of %[1]s %[2]s, and has not yet reported that the machine is %[3]s; "+
+	return refusal.New(refusal.Unfinished, "the BMC of %[1]s %[2]s, and has not yet reported that the machine is %[3]s; "+
 		"check again with muster power %[1]s", sw.record.Name, answer, strings.ToLower(Result(command).String()))
-	return refusal.New(refusal.Unfinished, "%s", message)
 }

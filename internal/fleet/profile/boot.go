@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -67,11 +68,7 @@ func (p Profiles) Render(ctx context.Context, caller auth.Caller, req *musterv1.
 		return nil, refusal.OfField(refusal.Invalid, "file",
 			"%s is not a boot file; use user-data, meta-data, vendor-data, network-config or ipxe", refusal.Quote(file))
 	}
-	s, err := p.Ledger.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r, err := inventory.IndexOf(s).Lookup(caller, req.Ref)
+	s, r, err := inventory.Lookup(ctx, p.Ledger, caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}
@@ -162,12 +159,7 @@ func metaData(in *musterv1.Instance) string {
 	// Discovery's instance-id differs from the record's, so that cloud-init runs its first boot again.
 	keys := map[string]any{"instance-id": Discovery}
 	if in != nil {
-		addresses := []string{}
-		for _, a := range in.Addresses {
-			if a.Type == record.InternalIP {
-				addresses = append(addresses, a.Address)
-			}
-		}
+		addresses := append([]string{}, fields.Addresses(in, record.InternalIP)...) // never null
 		keys = map[string]any{"instance-id": in.Id, "local-hostname": in.Name, "provider-id": in.ProviderId, "internal-ips": addresses}
 		for key, value := range map[string]string{
 			"availability-zone": in.Zone, "region": in.Region, "rack": in.Rack,

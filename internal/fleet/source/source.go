@@ -26,7 +26,7 @@ import (
 
 const bucket store.Bucket = "sources"
 
-const imports = table.Rows[*musterv1.Source](bucket)
+var imports = table.NewRows[*musterv1.Source](bucket)
 
 const (
 	// maxImports is how many are kept. Beyond it, the oldest is forgotten.

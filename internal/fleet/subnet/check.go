@@ -19,7 +19,7 @@ const (
 	maxMTU     = 65535
 )
 
-func checkPut(s *ledger.Snapshot, _, next *musterv1.Subnet) error {
+func checkPut(s *ledger.Snapshot, next *musterv1.Subnet) error {
 	prefix, err := netip.ParsePrefix(strings.TrimSpace(next.Cidr))
 	switch {
 	case err != nil || prefix.Addr().Is4In6():

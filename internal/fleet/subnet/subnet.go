@@ -11,19 +11,16 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
-	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// Table holds the subnets.
+// Table holds the subnets. Write to them through Subnets, which adds the checks.
 var Table = table.Table[*musterv1.Subnet]{
 	Bucket: "subnets", Noun: "subnet", Command: "muster subnet",
 	Sees: func(caller auth.Caller, s *musterv1.Subnet) bool { return caller.Owns(s.Cluster) },
 }
-
-func init() { Table.CheckPut = checkPut } // it reads the table
 
 // Of returns the subnet that an address of a cluster's machine lies in, or nil.
 func Of(s *ledger.Snapshot, cluster string, ip netip.Addr) (found *musterv1.Subnet) {
@@ -62,33 +59,30 @@ func (s Subnets) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 
 // Put creates or replaces a subnet.
 func (s Subnets) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutSubnetRequest) (*musterv1.Subnet, error) {
-	given, err := Table.ReadPut(req, req.Subnet)
-	if err != nil {
-		return nil, err
-	}
-	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Subnet, error) {
-		next, err := Table.PlanPut(tx, given)
-		if err != nil {
-			return nil, err
-		}
-		return next, s.checkStrandsNobody(tx.Snapshot, next.Name, next)
-	})
+	return s.checkedTable().Put(ctx, s.Ledger, caller, req, req.Subnet)
 }
 
 // Delete erases a subnet.
 func (s Subnets) Delete(ctx context.Context, caller auth.Caller, req *musterv1.DeleteSubnetRequest) (*musterv1.Subnet, error) {
-	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Subnet, error) {
-		old, err := Table.PlanDelete(tx, req.Ref, req.Etag)
-		if err != nil {
-			return nil, err
+	return s.checkedTable().Delete(ctx, s.Ledger, caller, req)
+}
+
+func (s Subnets) checkedTable() *table.Table[*musterv1.Subnet] {
+	t := Table
+	t.CheckPut = func(snapshot *ledger.Snapshot, old, next *musterv1.Subnet) error {
+		if err := checkPut(snapshot, next); err != nil {
+			return err
 		}
-		return old, s.checkStrandsNobody(tx.Snapshot, old.Name, nil)
-	})
+		return s.checkStrandsNobody(snapshot, old, next)
+	}
+	t.CheckDelete = func(snapshot *ledger.Snapshot, old *musterv1.Subnet) error {
+		return s.checkStrandsNobody(snapshot, old, nil)
+	}
+	return &t
 }
 
 // checkStrandsNobody refuses to leave an address without the subnet that its machine's boot data needs. next is nil for a delete.
-func (s Subnets) checkStrandsNobody(snapshot *ledger.Snapshot, name string, next *musterv1.Subnet) error {
-	old, _ := Table.Find(snapshot, auth.Caller{}, name)
+func (s Subnets) checkStrandsNobody(snapshot *ledger.Snapshot, old, next *musterv1.Subnet) error {
 	if old == nil || old.Cidr == next.GetCidr() && old.Cluster == next.GetCluster() {
 		return nil
 	}
@@ -109,7 +103,7 @@ func (s Subnets) checkStrandsNobody(snapshot *ledger.Snapshot, name string, next
 			}
 			if covers(old) && !covers(next) && !slices.ContainsFunc(remaining, covers) {
 				return refusal.New(refusal.WrongState, "the boot data of %s needs a subnet for %s, and only %s has that; "+
-					"give its machines other addresses first", r.Name, ip, name)
+					"give its machines other addresses first", r.Name, ip, old.Name)
 			}
 		}
 	}

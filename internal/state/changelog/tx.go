@@ -47,6 +47,15 @@ type part struct {
 // Write adds ops to the commit.
 func (tx *Tx) Write(ops ...store.Op) { tx.ops = append(tx.ops, ops...) }
 
+// Put adds the op that stores a message. A message with no field set is deleted. If the message cannot be encoded,
+// the whole write fails.
+func (tx *Tx) Put(bucket store.Bucket, key string, m proto.Message) (value []byte) {
+	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(m)
+	tx.err = cmp.Or(tx.err, err)
+	tx.Write(store.Op{Bucket: bucket, Key: key, Value: value})
+	return value
+}
+
 // Log adds an item to the caller's change. The item must hold no secret.
 func (tx *Tx) Log(item *musterv1.ChangeItem) {
 	if len(tx.parts) == 0 || tx.parts[len(tx.parts)-1].length == itemsPerPart {
@@ -83,7 +92,7 @@ func Apply[T any](ctx context.Context, l *ledger.Ledger, caller auth.Caller, val
 		if err == nil && len(tx.parts) > 0 {
 			err = tx.writeParts(time.Now())
 		}
-		return result, tx.ops, err
+		return result, tx.ops, cmp.Or(err, tx.err)
 	})
 }
 
@@ -117,5 +126,5 @@ func (tx *Tx) writeParts(now time.Time) error {
 		p.items = nil
 		number++
 	}
-	return tx.err
+	return nil
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,11 +82,7 @@ func (l *Ledger) commitWrites(ctx context.Context) {
 			err = unavailable(err)
 		}
 		for _, w := range queue[:served] {
-			if err != nil {
-				w.done <- err
-			} else {
-				w.done <- w.refusal
-			}
+			w.done <- cmp.Or(err, w.refusal)
 		}
 		queue = slices.Delete(queue, 0, served) // Delete clears the pointers, which frees large plans such as imports
 	}

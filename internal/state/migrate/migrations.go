@@ -33,30 +33,28 @@ type List []Migration
 
 // Entries migrates entries of the given format in memory, and returns the result.
 func (l List) Entries(format uint64, entries []store.Op) ([]store.Op, error) {
-	return l.run(format, entries, func(Migration, []store.Op) {})
+	migrated, _, err := l.run(format, entries)
+	return migrated, err
 }
 
-// run applies the migrations that are newer than format, and calls visit with the changes of each one.
-func (l List) run(format uint64, entries []store.Op, visit func(Migration, []store.Op)) ([]store.Op, error) {
+// run applies the migrations that are newer than format. It returns the migrated entries, and the ops that take a
+// store there. Those note the progress at the start, and after each migration.
+func (l List) run(format uint64, entries []store.Op) (migrated, ops []store.Op, _ error) {
+	isDeletion := func(op store.Op) bool { return len(op.Value) == 0 }
+	ops = []store.Op{progressOp(format)}
 	for _, m := range l {
 		if m.To <= format {
 			continue
 		}
-		var changes []store.Op
 		for _, step := range m.Steps {
-			ops, err := step(entries)
+			changes, err := step(entries)
 			if err != nil {
-				return nil, fmt.Errorf("to format %d: %w", m.To, err)
+				return nil, nil, fmt.Errorf("to format %d: %w", m.To, err)
 			}
-			entries = apply(entries, ops)
-			changes = append(changes, ops...)
+			entries = slices.DeleteFunc(store.Coalesce(slices.Concat(entries, changes)), isDeletion)
+			ops = append(ops, changes...)
 		}
-		visit(m, changes)
+		ops = append(ops, progressOp(m.To))
 	}
-	return entries, nil
-}
-
-func apply(entries, changes []store.Op) []store.Op {
-	isDeletion := func(op store.Op) bool { return len(op.Value) == 0 }
-	return slices.DeleteFunc(store.Coalesce(slices.Concat(entries, changes)), isDeletion)
+	return entries, ops, nil
 }

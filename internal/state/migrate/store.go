@@ -64,10 +64,7 @@ func (l List) attempt(ctx context.Context, st store.Store, save Saver) (from uin
 		}
 	}
 
-	ops := []store.Op{progressOp(from)}
-	_, err = l.run(from, entries, func(m Migration, changes []store.Op) {
-		ops = append(append(ops, changes...), progressOp(m.To))
-	})
+	_, ops, err := l.run(from, entries)
 	if err != nil {
 		return 0, err
 	}
@@ -101,7 +98,7 @@ func readStatus(ctx context.Context, st store.Store) (format uint64, begun bool,
 func CommitAll(ctx context.Context, st store.Store, head store.Head, ops []store.Op) (err error) {
 	commit := st.Upgrade
 	for len(ops) > 0 {
-		n := opsThatFit(ops, st.Limits())
+		n := st.Limits().Fit(ops)
 		head, err = commit(ctx, head, ops[:n])
 		if err != nil {
 			return err
@@ -109,16 +106,4 @@ func CommitAll(ctx context.Context, st store.Store, head store.Head, ops []store
 		commit, ops = st.Commit, ops[n:]
 	}
 	return nil
-}
-
-// opsThatFit returns how many of the first ops fit in one commit. It counts the first op even if that is too large.
-func opsThatFit(ops []store.Op, limits store.Limits) int {
-	size := 0
-	for i := range ops {
-		size += store.Size(ops[i : i+1])
-		if i > 0 && !limits.Allow(i+1, size) {
-			return i
-		}
-	}
-	return len(ops)
 }

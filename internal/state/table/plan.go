@@ -10,7 +10,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/changelog"
-	"github.com/muster-ccm/muster/store"
 )
 
 // PlanPut creates or replaces a resource in a transaction, and returns it as it will be stored. One transaction may
@@ -36,33 +35,10 @@ func (t *Table[R]) PlanPut(tx *changelog.Tx, given R) (R, error) {
 		return old, nil
 	}
 	setString(next, "etag", "")
-	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(next)
-	if err != nil {
-		return none, err
-	}
+	value := tx.Put(t.Bucket, name, next)
 	setString(next, "etag", etagOf(value))
-	tx.Write(store.Op{Bucket: t.Bucket, Key: name, Value: value})
 	tx.Log(t.changeItem(old, next))
 	return next, nil
-}
-
-// PlanDelete deletes a resource in a transaction, and returns it.
-func (t *Table[R]) PlanDelete(tx *changelog.Tx, name, etag string) (R, error) {
-	var none R
-	s, caller := tx.Snapshot, tx.Caller
-	old, err := t.Find(s, caller, name)
-	if err == nil {
-		err = cmp.Or(caller.CheckOwns(name, clusterOf(old)), t.checkEtag(name, old, etag))
-	}
-	if err == nil && t.CheckDelete != nil {
-		err = t.CheckDelete(s, old)
-	}
-	if err != nil {
-		return none, err
-	}
-	tx.Write(store.Op{Bucket: t.Bucket, Key: name})
-	tx.Log(t.changeItem(old, none))
-	return old, nil
 }
 
 func checkWord(field, value string) error {

@@ -36,6 +36,8 @@ type Resource interface {
 // that it returns are shared with every other reader, and must not be changed.
 type Table[R Resource] struct {
 	Bucket store.Bucket
+	// States is optional. It is a bucket with a row under a resource's name, which is deleted with the resource.
+	States store.Bucket
 	// Noun and Command are for messages, such as "boot profile" and "muster profile".
 	Noun, Command string
 
@@ -53,9 +55,9 @@ type Table[R Resource] struct {
 }
 
 // Schema returns the table's schema, which must be passed to ledger.Open.
-func (t *Table[R]) Schema() ledger.Schema { return Rows[R](t.Bucket).Schema() }
+func (t *Table[R]) Schema() ledger.Schema { return NewRows[R](t.Bucket).Schema() }
 
-func (t *Table[R]) rows(s *ledger.Snapshot) *btree.Map[string, R] { return Rows[R](t.Bucket).In(s) }
+func (t *Table[R]) rows(s *ledger.Snapshot) *btree.Map[string, R] { return NewRows[R](t.Bucket).In(s) }
 
 // etagOf returns a digest of the stored bytes. Unlike a counter, a digest is the same on every replica, and cannot be
 // reused for different content after a restore.
@@ -101,25 +103,17 @@ func (t *Table[R]) Find(s *ledger.Snapshot, caller auth.Caller, name string) (R,
 
 // Rows is a bucket of messages. Use it for what the daemon notes down for itself, which
 // needs no confinement and no entry in the change log. A Table adds those for a resource.
-type Rows[M proto.Message] store.Bucket
+type Rows[M proto.Message] struct{ ledger.Map[M] }
 
-// Schema must be passed to ledger.Open.
-func (r Rows[M]) Schema() ledger.Schema { return r.asMap().Schema() }
-
-// Get returns a row, or nil. The row is shared with every other reader, and must not be changed.
-func (r Rows[M]) Get(s *ledger.Snapshot, key string) M { return r.asMap().Get(s, key) }
-
-// In returns all rows. They must not be changed either.
-func (r Rows[M]) In(s *ledger.Snapshot) *btree.Map[string, M] { return r.asMap().In(s) }
+// NewRows describes a bucket. Its rows are shared with every other reader, and must not be changed.
+func NewRows[M proto.Message](bucket store.Bucket) Rows[M] {
+	return Rows[M]{ledger.Map[M]{Bucket: bucket, Decode: decodeRow[M]}}
+}
 
 // Put returns the op that stores a row. A row with no field set is deleted.
 func (r Rows[M]) Put(key string, row M) (store.Op, error) {
 	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(row)
-	return store.Op{Bucket: store.Bucket(r), Key: key, Value: value}, err
-}
-
-func (r Rows[M]) asMap() ledger.Map[M] {
-	return ledger.Map[M]{Bucket: store.Bucket(r), Decode: decodeRow[M]}
+	return store.Op{Bucket: r.Bucket, Key: key, Value: value}, err
 }
 
 func decodeRow[M proto.Message](value []byte) (M, error) {
