@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/merge"
 	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -252,7 +253,7 @@ func (w *world) checkSourceFields(t *rapid.T) {
 		}
 	}
 	slices.Sort(want)
-	stored, err := w.Inventory.Latest().Lookup(fleettest.Tester, machineID)
+	stored, err := inventory.IndexOf(w.Ledger.Latest()).Lookup(fleettest.Tester, machineID)
 	fleettest.Must(t, err)
 	if got := stored.Given.GetGiven(); !slices.Equal(got, want) {
 		t.Fatalf("the source has %q, want %q", got, want)
