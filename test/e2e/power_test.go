@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -145,12 +146,14 @@ func TestADeadMachinesPodIsReleased(t *testing.T) {
 		"--node-monitor-grace-period=1h") // the test says when a Node is not Ready
 	s := w.startInstalledShim()
 
-	bmc, hanging := bmcsim.NewIPMI(t, strings.Repeat("0", 32)), bmcsim.NewRedfish(t, nil)
-	hanging.Set("/redfish/v1/", bmcsim.Hang)
+	bmc := bmcsim.NewIPMI(t, strings.Repeat("0", 32))
 	w.serving("dead")
 	w.setBMC("dead", "ipmi://"+bmc.Address)
-	for i := range 200 {
-		w.register(`{"name": "n%d", "bmc": {"url": "redfish+http://%s", "credentials": "lab"}}`, i, hanging.Address())
+	hanging := make([]*bmcsim.Redfish, 200)
+	for i := range hanging {
+		hanging[i] = bmcsim.NewRedfish(t, nil)
+		hanging[i].Set("/redfish/v1/", bmcsim.Hang)
+		w.register(`{"name": "n%d", "bmc": {"url": "redfish+http://%s", "credentials": "lab"}}`, i, hanging[i].Address())
 		w.join(fmt.Sprint("n", i), nodeIP("192.0.2.1"))
 	}
 	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, 201)
@@ -159,14 +162,18 @@ func TestADeadMachinesPodIsReleased(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "db-0"}, Spec: v1.PodSpec{NodeName: "dead", Containers: []v1.Container{{Name: "db", Image: "db"}}},
 	}, metav1.CreateOptions{})
 	must(t, err)
-	if metrics := w.rest("GET", "/metrics", ""); hanging.Requests.Load() > 0 || strings.Contains(metrics, "muster_bmc_probes_total{") {
+	wasAsked := func(b *bmcsim.Redfish) bool { return b.Requests.Load() > 0 }
+	if metrics := w.rest("GET", "/metrics", ""); slices.ContainsFunc(hanging, wasAsked) || strings.Contains(metrics, "muster_bmc_probes_total{") {
 		t.Error("a healthy fleet's BMCs were asked")
 	}
 
 	for i := range 200 {
 		w.edit(fmt.Sprint("n", i), notReady)
 	}
-	w.await(func() error { return unless(hanging.Hanging.Load() == 200, "%d BMCs hang", hanging.Hanging.Load()) })
+	w.await(func() error {
+		i := slices.IndexFunc(hanging, func(b *bmcsim.Redfish) bool { return b.Hanging.Load() == 0 })
+		return unless(i < 0, "the BMC of n%d has no request that hangs", i)
+	})
 	const passes = "cloud_node_lifecycle_controller_monitor_nodes_duration_seconds_count"
 	bmc.SetPower(false)
 	w.edit("dead", notReady)

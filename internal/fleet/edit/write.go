@@ -81,14 +81,14 @@ func (w Write) keeps(part string) bool { return w.Keeps != nil && w.Keeps(part) 
 // remember returns what a record knows of its source after this write.
 func (w Write) remember(before *musterv1.SourceFields, given map[string]string) *musterv1.SourceFields {
 	after := &musterv1.SourceFields{DisturbTime: before.GetDisturbTime()}
-	parts := slices.Collect(maps.Keys(given))
+	parts := slices.AppendSeq(make([]string, 0, len(given)), maps.Keys(given))
 	for _, part := range before.GetGiven() {
-		if !w.Declarative || w.keeps(part) {
+		if _, isGiven := given[part]; !isGiven && (!w.Declarative || w.keeps(part)) {
 			parts = append(parts, part)
 		}
 	}
 	slices.Sort(parts)
-	after.Given = slices.DeleteFunc(slices.Compact(parts), func(part string) bool { return !fields.IsClearable(part) })
+	after.Given = slices.DeleteFunc(parts, func(part string) bool { return !fields.IsClearable(part) })
 	for _, part := range before.GetOverridden() {
 		if !w.Declarative && !slices.Contains(after.Given, part) {
 			after.Overridden = append(after.Overridden, part)

@@ -37,7 +37,7 @@ func taintPart(t *musterv1.Taint) string { return "taints." + t.Key + ":" + t.Ef
 
 // Parts returns the parts that a normalised record has, each with its value as text.
 func Parts(in *record) map[string]string {
-	parts := map[string]string{}
+	parts := make(map[string]string, len(whole))
 	for _, f := range whole {
 		if text := f.Cell(in); text != "" {
 			parts[f.Path] = text
@@ -58,12 +58,12 @@ func Parts(in *record) map[string]string {
 	return parts
 }
 
-// Merge returns a copy of old with each part that given has. Both are normalised.
+// Merge returns a copy of old with each part that given has. Both are normalised. The copy shares given's addresses and taints.
 //
 // The first address of a type is the one that a Node uses. With reorder, the given addresses come in their own order.
 // Otherwise each family keeps its place, since the order of a table's columns means nothing.
 func Merge(old, given *record, reorder bool) *record {
-	next, given := proto.CloneOf(old), proto.CloneOf(given)
+	next := proto.CloneOf(old)
 	addresses := mergeInPlace(next.Addresses, given.Addresses, addressPart, reorder)
 	taints := mergeInPlace(next.Taints, given.Taints, taintPart, false)
 	clearListsThatAreIn(given.ProtoReflect(), next.ProtoReflect())
