@@ -181,6 +181,32 @@ func TestDisturbingManyMachinesNeedsExactlyTheirPreview(t *testing.T) {
 	})
 }
 
+func TestPuttingAnotherAddressFirstDisturbs(t *testing.T) {
+	d := startDev(t, openStore(t))
+	d.expectOK("POST /v1/instances {'name':'n','cluster':'prod','addresses':[{'address':'192.0.2.1'},{'address':'2001:db8::1'}]}")
+	d.runCluster("prod")
+	for addresses, disturbs := range map[string]bool{
+		"192.0.2.2 192.0.2.1 2001:db8::1":   true,
+		"2001:db8::1 192.0.2.1":             true,
+		"192.0.2.1 2001:db8::2 2001:db8::1": true,
+		"192.0.2.1 192.0.2.2 2001:db8::1":   false,
+	} {
+		body := "{'addresses':[{'address':'" + strings.ReplaceAll(addresses, " ", "'},{'address':'") + "'}]}"
+		answer := d.expect("PATCH /v1/instances/n?validateOnly=true&updateMask=addresses "+body, 200, "")
+		if strings.Contains(answer, "a change of address") != disturbs {
+			t.Errorf("%s: disturbs is not %t in %s", addresses, disturbs, answer)
+		}
+	}
+}
+
+func TestARetiredRecordThatStillHasANodeIsGuarded(t *testing.T) {
+	d := startDev(t, openStore(t))
+	d.expectOK(importRequest + " {'instances':[" + numbered(1, 6, "{'name':'n#','cluster':'prod','zone':'a'}") + "]}")
+	d.runCluster("prod")
+	d.expectOK(editRequest + "{'filter':{'cluster':'prod'},'retire':{},'force':true}")
+	d.expect(editRequest+"{'filter':{'state':['RETIRED']},'set':{'zone':'b'}}", 409, "by a change of zone")
+}
+
 func TestARecordThatHasANodeIsNotPurged(t *testing.T) {
 	d := startDev(t, openStore(t))
 	d.expectOK("POST /v1/instances {'name':'n','id':'1','cluster':'prod'}", "DELETE /v1/instances/n",
@@ -215,7 +241,7 @@ func TestAMovedUSBNICDoesNotTakeItsRecordAlong(t *testing.T) {
 	d := startDev(t, openStore(t))
 	d.expectOK("POST /v1/instances {'name':'n','addresses':[{'address':'192.0.2.1'}],'hardware':{'macs':['02005e000001']}}")
 	before := d.expect("GET /v1/instances/n", 200, "")
-	for i, facts := range []string{"'name':'other','addresses':[{'address':'192.0.2.2'}]", "'name':'third'"} {
+	for i, facts := range []string{"'name':'other','addresses':[{'address':'192.0.2.2'}]", "'name':'third'", "'name':'ubuntu'"} {
 		d.expect(fmt.Sprintf("POST /v1/instances:enroll {%s,'hardware':{'macs':['02005e000001','02005e00001%d']}}", facts, i), 200, "PENDING")
 	}
 	d.expect("GET /v1/instances/n", 200, before)
@@ -231,6 +257,7 @@ func TestASyncSkipsMachinesThatHaveEachOthersIDs(t *testing.T) {
 	d.runCluster("prod")
 	d.expectUnchanged(func() {
 		d.expect(sync+row(1, 2, 2)+","+row(2, 1, 1)+"]}", 200, "its id is that of n1, but its name is that of n2")
+		d.expect(sync+row(1, 3, 3)+","+row(2, 2, 2)+","+row(3, 1, 1)+"]}", 200, "its id is that of n1, but another row has that name")
 	})
 	d.expect(sync+row(1, 2, 1)+","+row(2, 1, 2)+"]}", 200, "'machines':2") // two machines have only swapped their names
 }
@@ -263,6 +290,7 @@ func TestABadEditChangesNothing(t *testing.T) {
 			{"{'filter':{},'approve':{}}", 400, "would select every machine"},
 			{"{'filter':{'cluster':'','rack':'r'},'retire':{}}", 400, "filter.cluster: is empty"},
 			{"{'filter':{'cluster':null,'rack':'r'},'retire':{}}", 400, "filter.cluster: is empty"},
+			{"{'filter':{'labelSelector':' '},'retire':{}}", 400, "filter.labelSelector: is blank"},
 			{"{'filter':{'rack':'r','pageSize':1},'retire':{}}", 400, "takes every machine"},
 			{"{'filter':{'rack':'none'},'retire':{}}", 404, "no machine matches"},
 			{"{'refs':['a','typo'],'retire':{}}", 404, "typo"},

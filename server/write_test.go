@@ -42,12 +42,14 @@ func TestNullClearsAndAMaskReplaces(t *testing.T) {
 	d.expectRecord("n", "'zone':'','rack':'r'", "'labels':{'b':'2','c':''}", "'v':'1'", "'taints':[]", "'serial':'','macs':['02")
 	d.expectOK(editRequest+"{'refs':['n'],'set':{'labels':{'b':null},'bmc':null}}",
 		"PATCH /v1/instances/n?updateMask=addresses {'addresses':[{'address':'192.0.2.3'}],'rack':null}")
+	d.expect("PATCH /v1/instances/n {'labels':{'*':null}}", 400, "labels")
 	d.expectRecord("n", "'labels':{'c':''}", "'bmc':null", "192.0.2.3", "not 198.51.100.1", "'rack':'r'")
 }
 
 func TestClearingAReasonStartsNoMaintenance(t *testing.T) {
 	d := startDev(t, openStore(t))
 	d.expectOK("POST /v1/instances {'name':'n'}")
+	d.expect("PUT /v1/instances/n {'maintenance':{'reason':null}}", 200, "'maintenance':null")
 	for _, query := range []string{"", "?updateMask=maintenance.reason"} {
 		clear := "PATCH /v1/instances/n" + query + " {'maintenance':{'reason':null}}"
 		d.expect(clear, 200, "'maintenance':null")
@@ -110,6 +112,25 @@ func TestRevertingAFileRevertsOnlyWhatItGave(t *testing.T) {
 			d.expectRecord("a", "'reason':'mine'")
 		})
 	}
+}
+
+func TestAnUndoGivesTheSourceItsValuesBack(t *testing.T) {
+	file := func(labels string) string {
+		return importRequest + " {'source':'git','declarative':true,'instances':[{'name':'a','labels':{" + labels + "}}]}"
+	}
+	d := startDev(t, openStore(t))
+	d.expectOK(file("'a':'1','b':'1'"), "PATCH /v1/instances/a {'labels':{'mine':'1'}}")
+	d.expectOK("POST /v1/changes/" + member(t, d.expect(file("'a':'2'"), 200, ""), "changeId") + ":undo")
+	d.expectRecord("a", "'labels':{'a':'1','b':'1','mine':'1'}")
+	d.expectOK(file(""))
+	d.expectRecord("a", "'labels':{'mine':'1'}")
+}
+
+func TestASourceDoesNotEndAMaintenanceThatAPersonHasJoined(t *testing.T) {
+	d := startDev(t, openStore(t))
+	d.expectOK("PUT /v1/instances/a {'source':'git','maintenance':{}}", editRequest+"{'refs':['a'],'startMaintenance':{}}",
+		"PUT /v1/instances/a {'source':'git'}")
+	d.expectRecord("a", "not 'maintenance':null")
 }
 
 func TestABlankCellEndsOnlyOnesOwnMaintenance(t *testing.T) {

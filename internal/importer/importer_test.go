@@ -128,6 +128,13 @@ func TestAnExportSpeaksForEveryFieldThoughItLeavesOutTheEmptyOnes(t *testing.T) 
 	}
 }
 
+func TestWhatTheDaemonAddsToARecordIsPassedOver(t *testing.T) {
+	const record = "name: n1\nnode: {name: n1, ready: true}\npoolStatus: {state: PARKED}\nimpact: {needsConfirmation: false}\n"
+	if got := read(t, record, Options{}); got != "name=n1" {
+		t.Error(got)
+	}
+}
+
 const netboxCSV = "ID,Name,Status,Site,Rack,Role,Type,Cluster,IP Address\n7,n1,Active,FRA 1,Rack 12,Server,R650,vmware,192.0.2.1/24\n8,sw1,Active,FRA 1,—,Core Switch,QFX,,\n9,,Active,FRA 1,,Server,Shelf,,\n"
 
 var samples = []struct {

@@ -39,6 +39,11 @@ func readRecords(_ *reader, in *input) (*sheet, error) {
 				items(at(tree, "addresses"))[j] = map[string]any{"address": bare}
 			}
 		}
+		for _, f := range fields.All { // the tree has their numbers and booleans as text
+			if f.OutputOnly && members(at(tree, f.Path)) != nil {
+				members(tree)[f.Path] = nil
+			}
+		}
 		data, _ := json.Marshal(tree) // it holds only what JSON can
 		if err := apijson.Unmarshal(data, e.Instance); err != nil {
 			e.Problems = strings.Split(strings.TrimPrefix(err.Error(), "body: "), "\n")

@@ -171,6 +171,9 @@ func (u undo) planRecord(s *subject, old *inventory.Record) error {
 		e.Action = musterv1.HistoryEntry_REINSTATE
 	}
 	s.step = u.AddStep(e)
+	if before := s.items[0].Before; before.GetSource() == old.Source {
+		s.step.FromSource = before.GetSourceFields().GetGiven()
+	}
 	return nil
 }
 

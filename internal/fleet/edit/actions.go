@@ -176,7 +176,12 @@ func startMaintenance(reason string, isNamed bool) (action, error) {
 		if old.Maintenance != nil && !isNamed {
 			return old.Edit(musterv1.HistoryEntry_UPDATE), nil
 		}
-		return Write{Values: values}.Update(old)
+		e, err := Write{Values: values}.Update(old)
+		if err == nil && !e.ChangesRecord() && old.Given != nil { // the source must not end it under this person
+			e.Given = proto.CloneOf(old.Given)
+			e.Given.Given = slices.DeleteFunc(e.Given.Given, func(part string) bool { return part == "maintenance" })
+		}
+		return e, err
 	}, err
 }
 

@@ -105,7 +105,7 @@ func (p *Plan) checkConfirmation() error {
 		}
 	}
 	return &refusal.Error{Kind: refusal.WrongState, Detail: p.Impact, Message: fmt.Sprintf(
-		"this would disturb %s; if that is right, add --yes or --force, or over the API send confirm: %s", words.FirstN(over), p.Digest)}
+		"this would disturb %s; if that is right, use --force, or over the API send confirm: %s", words.FirstN(over), p.Digest)}
 }
 
 func describeDisturbance(d *musterv1.Impact_Disturbance, source string) string {

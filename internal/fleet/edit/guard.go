@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -96,6 +97,9 @@ func harmToNode(reports *nodes.View, s *Step, n *musterv1.Node) error {
 	case s.Prunes:
 		return refusal.New(refusal.WrongState, "it is not pruned, because %s; "+
 			"put it back into its source, retire it yourself, or use --force", isRunning())
+	case next.Cluster == "" && old.Cluster != "" && n.Cluster != "":
+		return refusal.OfField(refusal.WrongState, "cluster", "would be cleared, but %s; "+
+			"keep giving the cluster %s, or use --force", isRunning(), old.Cluster)
 	case next.Cluster != old.Cluster && next.Cluster != n.Cluster:
 		return refusal.OfField(refusal.WrongState, "cluster", "%s; drain and delete that Node first, or use --force", isRunning())
 	case next.ProviderId != old.ProviderId && nodeProviderID != "" && next.ProviderId != nodeProviderID:
@@ -108,15 +112,14 @@ func harmToNode(reports *nodes.View, s *Step, n *musterv1.Node) error {
 
 // disturbanceOf says how a change could harm the work on the machine's Node, or returns "". Filling in an empty field cannot.
 func disturbanceOf(old, next *musterv1.Instance) string {
-	isLost := func(a *musterv1.Address) bool { return !record.HasAddress(next.Addresses, a) }
 	switch {
 	case old.State == record.Active && next.State == record.Retired:
 		return "retiring"
-	case old.State == record.Pending || next.State != record.Active: // its Node does not follow it
+	case old.State == record.Pending: // its Node has never followed it
 		return ""
 	case evicts(old, next):
 		return "a NoExecute taint"
-	case slices.ContainsFunc(old.Addresses, isLost):
+	case changesAddress(old.Addresses, next.Addresses):
 		return "a change of address"
 	case old.Zone != "" && old.Zone != next.Zone, old.Region != "" && old.Region != next.Region:
 		return "a change of zone or region"
@@ -125,6 +128,22 @@ func disturbanceOf(old, next *musterv1.Instance) string {
 	default:
 		return ""
 	}
+}
+
+// changesAddress reports whether an address is removed, or loses its place: a Node uses the first of a type or family.
+func changesAddress(old, next []*musterv1.Address) bool {
+	for i, a := range old {
+		at := slices.IndexFunc(next, func(b *musterv1.Address) bool { return proto.Equal(a, b) })
+		isSameType := func(b *musterv1.Address) bool { return b.Type == a.Type }
+		isSameFamily := func(b *musterv1.Address) bool { return fields.AddressPart(b) == fields.AddressPart(a) }
+		isOvertaken := func(isAlike func(*musterv1.Address) bool) bool {
+			return slices.IndexFunc(old, isAlike) == i && slices.IndexFunc(next, isAlike) != at
+		}
+		if at < 0 || isOvertaken(isSameType) || isOvertaken(isSameFamily) {
+			return true
+		}
+	}
+	return false
 }
 
 // evicts reports whether a change adds a NoExecute taint, or gives one another value.

@@ -65,6 +65,9 @@ func checkEdit(req *musterv1.EditInstancesRequest) error {
 	if req.Filter.GetPageSize() != 0 || req.Filter.GetPageToken() != "" {
 		bad.Add("filter", "has pageSize or pageToken, but an edit takes every machine that matches; remove them")
 	}
+	if selector := req.Filter.GetLabelSelector(); selector != "" && strings.TrimSpace(selector) == "" {
+		bad.Add("filter.labelSelector", "is blank; give it a value, or remove it")
+	}
 	if len(req.Clear) > 0 && req.GetSet() == nil {
 		bad.Add("clear", `goes only with set; add "set": {}`)
 	}

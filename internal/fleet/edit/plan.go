@@ -50,6 +50,8 @@ type Step struct {
 	Location string
 	// Prunes marks a retirement whose only cause is that a source lacks the machine.
 	Prunes bool
+	// FromSource has the parts that are the record's source's again if the step changes them, as when it is an undo.
+	FromSource []string
 	// Refusal says why the step is left out, or is nil.
 	Refusal error
 	// Limit says why the guard has left out a part of an enrolment.

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -109,17 +111,18 @@ func (s *Step) noteOverrides() {
 	}
 	old, next := fields.Parts(s.Old.Instance), fields.Parts(s.Next)
 	s.Given = &musterv1.SourceFields{DisturbTime: before.DisturbTime}
-	for i, part := range slices.Concat(before.Given, before.Overridden) {
+	for _, part := range sets.List(sets.New(slices.Concat(before.Given, before.Overridden, s.FromSource)...)) {
 		oldValue, had := old[part]
 		nextValue, has := next[part]
 		isChanged := had != has || oldValue != nextValue
-		if isChanged {
-			s.overrides = append(s.overrides, part)
-		}
-		if isChanged || i >= len(before.Given) {
-			s.Given.Overridden = append(s.Given.Overridden, part)
-		} else {
+		switch {
+		case isChanged && slices.Contains(s.FromSource, part), !isChanged && slices.Contains(before.Given, part):
 			s.Given.Given = append(s.Given.Given, part)
+		case isChanged:
+			s.overrides = append(s.overrides, part)
+			s.Given.Overridden = append(s.Given.Overridden, part)
+		case slices.Contains(before.Overridden, part):
+			s.Given.Overridden = append(s.Given.Overridden, part)
 		}
 	}
 }

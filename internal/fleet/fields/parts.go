@@ -22,7 +22,8 @@ var whole = slices.DeleteFunc(slices.Clone(Columns), func(f *Field) bool {
 	return slices.Contains([]string{"id", "state", "addresses", "labels", "taints", "variables"}, f.Path)
 })
 
-func addressPart(a *musterv1.Address) string {
+// AddressPart returns the name of the part that has an address.
+func AddressPart(a *musterv1.Address) string {
 	switch {
 	case !strings.HasSuffix(a.Type, "IP"):
 		return "addresses." + a.Type
@@ -44,7 +45,7 @@ func Parts(in *record) map[string]string {
 		}
 	}
 	for _, a := range in.Addresses {
-		parts[addressPart(a)] += a.Address + " "
+		parts[AddressPart(a)] += a.Address + " "
 	}
 	for _, t := range in.Taints {
 		parts[taintPart(t)] = t.Value
@@ -64,7 +65,7 @@ func Parts(in *record) map[string]string {
 // Otherwise each family keeps its place, since the order of a table's columns means nothing.
 func Merge(old, given *record, reorder bool) *record {
 	next := proto.CloneOf(old)
-	addresses := mergeInPlace(next.Addresses, given.Addresses, addressPart, reorder)
+	addresses := mergeInPlace(next.Addresses, given.Addresses, AddressPart, reorder)
 	taints := mergeInPlace(next.Taints, given.Taints, taintPart, false)
 	clearListsThatAreIn(given.ProtoReflect(), next.ProtoReflect())
 	proto.Merge(next, given)
@@ -118,7 +119,7 @@ func Remove(in *record, isUnwanted func(part string) bool) {
 	if in.Maintenance != nil && isUnwanted("maintenance.reason") {
 		in.Maintenance.Reason = ""
 	}
-	in.Addresses = slices.DeleteFunc(in.Addresses, func(a *musterv1.Address) bool { return isUnwanted(addressPart(a)) })
+	in.Addresses = slices.DeleteFunc(in.Addresses, func(a *musterv1.Address) bool { return isUnwanted(AddressPart(a)) })
 	in.Taints = slices.DeleteFunc(in.Taints, func(t *musterv1.Taint) bool { return isUnwanted(taintPart(t)) })
 	maps.DeleteFunc(in.Labels, func(key, _ string) bool { return isUnwanted("labels." + key) })
 	maps.DeleteFunc(in.Variables, func(name, _ string) bool { return isUnwanted("variables." + name) })

@@ -58,6 +58,9 @@ func (e Edit) changeItem(changes []*musterv1.FieldChange) *musterv1.ChangeItem {
 		shareField(item.Before, e.Old.Instance, field)
 		shareField(item.After, e.Next, field)
 	}
+	if given := partsOfFields(e.Old.Given.GetGiven(), changes); len(given) > 0 { // an undo gives them back to the source
+		item.Before.Source, item.Before.SourceFields = e.Old.Source, &musterv1.SourceFields{Given: given}
+	}
 	item.Before.Labels, item.After.Labels =
 		labelsNotIn(item.Before.Labels, item.After.Labels), labelsNotIn(item.After.Labels, item.Before.Labels)
 	item.Before.Variables, item.After.Variables =
@@ -66,6 +69,13 @@ func (e Edit) changeItem(changes []*musterv1.FieldChange) *musterv1.ChangeItem {
 		item.After.RetireTime = e.Next.RetireTime
 	}
 	return item
+}
+
+// partsOfFields returns those parts that are in a changed field.
+func partsOfFields(parts []string, changes []*musterv1.FieldChange) []string {
+	return slices.DeleteFunc(slices.Clone(parts), func(part string) bool {
+		return !slices.ContainsFunc(changes, func(c *musterv1.FieldChange) bool { return strings.HasPrefix(part, c.Field) })
+	})
 }
 
 // Mention returns the item for something that is done to a machine, and not to its record, such as a power command.

@@ -92,8 +92,7 @@ func (s search) similarity(c *candidate) (score int) {
 	agrees, conflicts, pending := c.agrees, c.conflicts, c.State == record.Pending
 	// A name proves little if an installer gave it, or if a second machine has enrolled under it.
 	ownName := agrees.name && !pending && !slices.Contains(defaultHostNames, s.facts.Name)
-	otherName := !slices.Contains(defaultHostNames, s.facts.Name) && withoutDomain(s.facts.Name) != withoutDomain(c.Name)
-	isStranger := conflicts.address || otherName && len(c.Addresses) > 0
+	isStranger := conflicts.address || withoutDomain(s.facts.Name) != withoutDomain(c.Name) && len(c.Addresses) > 0
 	// A record that was typed from a delivery note may list the BMC's MAC, and lack that of a NIC.
 	onlyMACs := !slices.ContainsFunc(record.HardwareIdentifiers(c.Hardware), func(id record.Identifier) bool {
 		return id.Kind != record.ByMAC

@@ -75,6 +75,9 @@ func (f *File) signOfAnotherMachine(facts *musterv1.Instance, r *inventory.Recor
 			return "its name is that of " + c.DescribeTo(f.caller) + ", and nothing else of it agrees"
 		}
 	}
+	if !isSame && f.shortNames[withoutDomain(r.Name)] > 0 {
+		return "another row has that name, and nothing of this one agrees"
+	}
 	if !isSame && own.conflicts.address && (own.conflicts.serial || own.conflicts.mac) {
 		return "its name, address and hardware all differ"
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -14,10 +15,13 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
+// lastImportTook is how long before its noted end a source's last import may have written a record.
+const lastImportTook = 10 * time.Second
+
 // RememberFields is a migration to format 3, in which each record remembers what its source gave it.
 //
-// Format 2 knew only which fields a source's last import wrote in any record. Those become the source's, unless the
-// record's history shows that somebody else has changed them. In doubt a value is not the source's, and so is not cleared.
+// Format 2 knew only which fields a source's last import wrote in any record. One of those becomes the source's if the
+// record's history shows that the source wrote it last. In doubt a value is not the source's, and so is not cleared.
 func RememberFields(entries []store.Op) ([]store.Op, error) {
 	last := map[string]*musterv1.Source{}
 	for _, entry := range entries {
@@ -33,28 +37,50 @@ func RememberFields(entries []store.Op) ([]store.Op, error) {
 		if confined := last[keyOf(in.Source, in.Cluster)]; isLater(confined, source) {
 			source = confined
 		}
-		history = slices.DeleteFunc(history, func(entry *musterv1.HistoryEntry) bool {
-			return entry.Actor == source.GetActor() && !entry.Time.AsTime().After(source.GetLastImportTime().AsTime())
-		})
 		written, _ := fields.Select(source.GetFields())
 		return slices.DeleteFunc(slices.Sorted(maps.Keys(fields.Parts(in))), func(part string) bool {
-			// The list does not say which types of address were written. Nearly every source has only this one.
-			isOtherAddress := strings.HasPrefix(part, "addresses.") && !strings.HasPrefix(part, "addresses.InternalIP.")
-			return !written.Has(part) || !fields.IsClearable(part) || isOtherAddress || mayHaveChanged(history, part)
+			return !written.Has(part) || !fields.IsClearable(part) || !wasLastWrittenBy(source, part, history)
 		})
 	})
 }
 
-func mayHaveChanged(history []*musterv1.HistoryEntry, part string) bool {
+func wasLastWrittenBy(source *musterv1.Source, part string, history []*musterv1.HistoryEntry) (was bool) {
 	field, key, _ := strings.Cut(part, ".")
 	for _, entry := range history {
+		isImport := isImportOf(source, entry)
+		if isAdoption(entry) {
+			was = isImport && entry.Action == musterv1.HistoryEntry_CREATE
+		}
 		for _, change := range entry.Changes {
 			// A change of labels or variables shows the keys that changed, as far as its text has room.
-			showsKeys := (field == "labels" || field == "variables") && !strings.HasSuffix(change.NewValue, "…")
-			if change.Field == part || change.Field == field && (!showsKeys || strings.Contains(","+change.NewValue, ","+key+"=")) {
-				return true
+			showsKeys := (field == "labels" || field == "variables") && change.Field == field
+			switch {
+			case change.Field == part, showsKeys && strings.Contains(","+change.NewValue, ","+key+"="):
+				was = isImport
+			case field == "taints" && change.Field == field && isImport && !namesTaint(change.OldValue, key):
+				was = !strings.HasSuffix(change.OldValue, "…") && namesTaint(change.NewValue, key)
+			case change.Field == field && (!showsKeys || strings.HasSuffix(change.NewValue, "…")):
+				was = was && isImport // it may be about another part of the field
 			}
 		}
 	}
-	return false
+	return was
+}
+
+// isImportOf is false in doubt, because people may share the source's token.
+func isImportOf(source *musterv1.Source, entry *musterv1.HistoryEntry) bool {
+	age := source.GetLastImportTime().AsTime().Sub(entry.Time.AsTime())
+	return entry.Actor == source.GetActor() && (isAdoption(entry) || age >= 0 && age < lastImportTook)
+}
+
+// isAdoption reports whether a change has given a record a source, if it had one then.
+func isAdoption(entry *musterv1.HistoryEntry) bool {
+	setsSource := func(c *musterv1.FieldChange) bool { return c.Field == "source" }
+	return entry.Action == musterv1.HistoryEntry_CREATE || slices.ContainsFunc(entry.Changes, setsSource)
+}
+
+// namesTaint reports whether a diff's list of taints has the key of KEY:EFFECT.
+func namesTaint(list, taint string) bool {
+	key, _, _ := strings.Cut(taint, ":")
+	return strings.Contains(","+list, ","+key+"=") || strings.Contains(","+list, ","+key+":")
 }

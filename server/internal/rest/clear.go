@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 	kjson "sigs.k8s.io/json"
@@ -60,7 +61,7 @@ func takeEmpty(object map[string]any, message protoreflect.MessageDescriptor, pr
 			paths = append(paths, path)
 		case field.IsMap():
 			for name, entry := range inner {
-				if entry == nil {
+				if entry == nil && !strings.HasSuffix(name, "*") { // in clear, that would be a wildcard
 					paths = append(paths, path+"."+name)
 					delete(inner, name)
 				}

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/apijson"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/text/decode"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/rpc"
 )
@@ -131,7 +132,8 @@ func (e *exchange) decodeBody(body []byte, req protoreflect.Message, queryHasMas
 	}
 	clear, mask := fields.ByName("clear"), fields.ByName("update_mask")
 	var cleared []string
-	if clear != nil && !queryHasMask {
+	_, isPut := req.Interface().(*musterv1.PutInstanceRequest) // it takes a null as left out
+	if (clear != nil || isPut) && !queryHasMask {
 		body, cleared, err = takeCleared(body, target.Descriptor())
 		if err != nil {
 			return err
@@ -141,7 +143,9 @@ func (e *exchange) decodeBody(body []byte, req protoreflect.Message, queryHasMas
 		return err
 	}
 	for _, path := range cleared {
-		req.Mutable(clear).List().Append(protoreflect.ValueOfString(path))
+		if !isPut {
+			req.Mutable(clear).List().Append(protoreflect.ValueOfString(path))
+		}
 	}
 	if mask == nil || clear != nil || queryHasMask {
 		return nil
