@@ -91,7 +91,7 @@ func TestChangingManyMachinesAndUndoingIt(t *testing.T) {
 	b.press("Edit")
 	b.key("Labels", "tier=no good")
 	b.press("Preview")
-	b.expectError("Labels", "neither KEY=VALUE nor KEY-")
+	b.expectError("Labels", "is not KEY=VALUE")
 	b.key("Labels", "tier=gold")
 	b.key("Taints", "x=y:NoExecute")
 	b.press("Preview")
