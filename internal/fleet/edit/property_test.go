@@ -204,19 +204,26 @@ func (w *world) startOrEndMaintenance(t *rapid.T) {
 	request, next := "{'endMaintenance':{}}", w.model.values.with(nil, "maintenance")
 	if reason := rapid.SampledFrom([]string{"{'reason':'disk'}", "{'reason':'psu'}", "{}", "end"}).Draw(t, "reason"); reason != "end" {
 		request, next = "{'startMaintenance':"+reason+"}", w.model.values.with(values{"maintenance": "'maintenance':" + reason})
+		delete(w.model.ofSource, "maintenance") // even if that changes nothing
 	}
 	w.edit(t, fleettest.Parse(t, new(musterv1.EditInstancesRequest), request))
 	w.model.personWrites(next)
 }
 
-// undo takes back the last change, whoever made it. That is a person's edit like any other.
+// undo takes back the last change, whoever made it. What it puts back is the source's again, if it was before.
 func (w *world) undo(t *rapid.T) {
 	if w.lastChange == "" {
 		t.Skip("there is nothing to undo")
 	}
 	_, err := w.Changes.Undo(t.Context(), w.as(person), &musterv1.UndoChangeRequest{Ref: w.lastChange})
 	fleettest.Must(t, err)
+	undone := w.model.values
 	w.model.personWrites(w.beforeLast.values)
+	for name := range w.beforeLast.ofSource {
+		if undone[name] != w.beforeLast.values[name] && undone.has("source") {
+			w.model.ofSource[name] = true
+		}
+	}
 	w.model.maintainer = w.beforeLast.maintainer
 }
 
@@ -240,6 +247,7 @@ func (w *world) check(t *rapid.T) {
 	}
 	w.changes++
 	w.before, w.etag = w.model, got.Etag
+	w.before.ofSource = maps.Clone(w.model.ofSource)
 }
 
 // checkSourceFields checks what the record calls its source's. A stale entry clears nothing, but misleads whoever reads it.

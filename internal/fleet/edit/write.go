@@ -114,14 +114,14 @@ func (s *Step) noteOverrides() {
 	for _, part := range sets.List(sets.New(slices.Concat(before.Given, before.Overridden, s.FromSource)...)) {
 		oldValue, had := old[part]
 		nextValue, has := next[part]
-		isChanged := had != has || oldValue != nextValue
-		switch {
-		case isChanged && slices.Contains(s.FromSource, part), !isChanged && slices.Contains(before.Given, part):
-			s.Given.Given = append(s.Given.Given, part)
-		case isChanged:
+		isChanged, wasOverridden := had != has || oldValue != nextValue, slices.Contains(before.Overridden, part)
+		isRestored := isChanged && slices.Contains(s.FromSource, part)
+		if isChanged && (!isRestored || !wasOverridden) { // unless it gets the source's value back
 			s.overrides = append(s.overrides, part)
-			s.Given.Overridden = append(s.Given.Overridden, part)
-		case slices.Contains(before.Overridden, part):
+		}
+		if isRestored || !isChanged && slices.Contains(before.Given, part) {
+			s.Given.Given = append(s.Given.Given, part)
+		} else if isChanged || wasOverridden {
 			s.Given.Overridden = append(s.Given.Overridden, part)
 		}
 	}
