@@ -63,7 +63,7 @@ func changes(from, to *v1.Node) (all []Change) {
 	compare("addresses", func(n *v1.Node) map[string]string { return unlessEmpty(addressesText(n.Status.Addresses)) })
 	compare("label", func(n *v1.Node) map[string]string { return n.Labels })
 	compare("taint", taintValues)
-	compare("unschedulable", cordonValue)
+	compare("unschedulable", func(n *v1.Node) map[string]string { return unlessEmpty(fmt.Sprint(n.Spec.Unschedulable)) })
 	return all
 }
 

@@ -2,7 +2,6 @@ package nodeplan
 
 import (
 	"fmt"
-	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,10 +27,6 @@ func setCordon(node *v1.Node, in *musterv1.Instance, lineage lineage) {
 			node.Spec.Unschedulable = false
 		}
 	}
-}
-
-func cordonValue(node *v1.Node) map[string]string {
-	return map[string]string{"": strconv.FormatBool(node.Spec.Unschedulable)}
 }
 
 // CordonNotice returns the Event to write once a plan has been applied to a Node, if the plan cordons or uncordons it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -103,10 +104,6 @@ func write(tx *bbolt.Tx, head store.Head, ops []store.Op, upgrade bool) error {
 
 // isOutOfSpace matches the error's text, because bbolt does not wrap all of its errors.
 func isOutOfSpace(err error) bool {
-	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
-		if strings.Contains(err.Error(), errno.Error()) {
-			return true
-		}
-	}
-	return false
+	mentioned := func(errno syscall.Errno) bool { return strings.Contains(err.Error(), errno.Error()) }
+	return slices.ContainsFunc([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG}, mentioned)
 }

@@ -52,7 +52,9 @@ func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc
 	c.members.Timeout = advanceTimeout
 	controller.OnObjectChange(env.NodeInformer, c.nodeChanged, func(before, after *v1.Node) bool {
 		c.cancelIfDrainEnded(before, after)
-		return matters(before, after)
+		// An update matters if it changed anything that the daemon is told. A heartbeat does not.
+		return controller.NodeDiffers(before, after) ||
+			!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable)
 	})
 	return c
 }
@@ -67,11 +69,6 @@ func (c *Controller) nodeChanged(node *v1.Node) {
 	if m := l.memberOf(node); m != nil {
 		c.members.Add(m.Id)
 	}
-}
-
-// matters reports whether an update changed anything that the daemon is told. A heartbeat does not.
-func matters(a, b *v1.Node) bool {
-	return controller.NodeDiffers(a, b) || !equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable)
 }
 
 // Run follows the pools until ctx ends.
@@ -102,9 +99,7 @@ func (c *Controller) queueChanges(next *listing) {
 	last := c.listing.Swap(next)
 	if last == nil {
 		last = new(listing)
-		for _, name := range c.NodeInformer.GetStore().ListKeys() {
-			c.nodes.Add(name)
-		}
+		c.nodes.AddAll(c.NodeInformer.GetStore().ListKeys())
 	}
 	for _, l := range []*listing{last, next} {
 		for id, m := range l.byID {

@@ -12,7 +12,7 @@ import (
 )
 
 // The autoscaler may remove its taint at any moment: when a call of its has timed out, or, in its older versions, when
-// it restarts. This file keeps pods off a machine that is about to shut down all the same.
+// it restarts. What follows keeps pods off a machine that is about to shut down all the same.
 
 // findTaint returns a Node's NoSchedule taint with a key, or nil.
 func findTaint(node *v1.Node, key string) *v1.Taint {

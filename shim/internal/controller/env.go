@@ -105,9 +105,6 @@ type SyncResult struct {
 	Notice nodeplan.Notice
 }
 
-// A LastSyncFunc returns the result of a Node's last sync, without asking the daemon.
-type LastSyncFunc func(*v1.Node) SyncResult
-
 // A Patch is a JSON merge patch, or an object within one.
 type Patch = map[string]any
 

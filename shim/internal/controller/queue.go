@@ -29,6 +29,13 @@ func NewQueue(name string) Queue {
 	), CallTimeout}
 }
 
+// AddAll adds each of the names, in order.
+func (q Queue) AddAll(names []string) {
+	for _, name := range names {
+		q.Add(name)
+	}
+}
+
 // Work starts workers that call sync for each name until ctx ends. A sync that fails is repeated with a back-off.
 func (q Queue) Work(ctx context.Context, workers int, sync func(ctx context.Context, name string) error) {
 	context.AfterFunc(ctx, q.ShutDown)

@@ -106,7 +106,8 @@ func (c *Controller) sync(ctx context.Context, name string) (err error) {
 	}
 	o := c.outageOf(node)
 	if o == nil {
-		o = newOutage(node)
+		_, since := nodeplan.Readiness(node)
+		o = &outage{uid: node.UID, readinessSince: since, start: time.Now()}
 		c.outages.Store(name, o)
 	}
 

@@ -52,11 +52,6 @@ func (o *outage) confirmsOff(etag string, answer *musterv1.CheckPowerResponse, s
 	return false
 }
 
-func newOutage(node *v1.Node) *outage {
-	_, since := nodeplan.Readiness(node)
-	return &outage{uid: node.UID, readinessSince: since, start: time.Now()}
-}
-
 // outageOf returns a Node's present outage, or nil.
 func (c *Controller) outageOf(node *v1.Node) *outage {
 	_, since := nodeplan.Readiness(node)

@@ -75,7 +75,5 @@ func (c *Controller) queueWaiting() {
 		}
 	}
 	slices.SortFunc(keys, func(a, b string) int { return c.states[a].created.Compare(c.states[b].created) })
-	for _, key := range keys {
-		c.queue.Add(key)
-	}
+	c.queue.AddAll(keys)
 }

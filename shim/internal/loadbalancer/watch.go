@@ -78,9 +78,7 @@ func (c *Controller) receive(ctx context.Context, versions chan *musterv1.WatchA
 			versions <- news
 			continue
 		}
-		for _, key := range news.Services {
-			c.queue.Add(key)
-		}
+		c.queue.AddAll(news.Services)
 		if news.RetryWaiting {
 			c.queueWaiting()
 		}

@@ -57,7 +57,7 @@ func New(env *controller.Env, filter *upstream.NodeFilter, guard *upstream.Write
 	return c
 }
 
-// LastSync is a controller.LastSyncFunc.
+// LastSync returns the result of a Node's last sync, without asking the daemon.
 func (c *Controller) LastSync(node *v1.Node) controller.SyncResult {
 	return c.states.get(node).SyncResult
 }
@@ -88,9 +88,7 @@ func (c *Controller) Plan(ctx context.Context, node *v1.Node) (nodeplan.Plan, er
 // nodeChanged queues a Node, and the Nodes that wait for it to give up its machine.
 func (c *Controller) nodeChanged(name string) {
 	c.queue.Add(name)
-	for _, waiting := range c.conflicts.waitingFor(name) {
-		c.queue.Add(waiting)
-	}
+	c.queue.AddAll(c.conflicts.waitingFor(name))
 }
 
 // mayChangePlan reports whether an update changed anything that a plan reads. A heartbeat does not.

@@ -110,11 +110,7 @@ func (c *Controller) dependsOnlyOnProviderID(node *v1.Node) bool {
 	return node.Spec.ProviderID != "" && (outcome == nodeplan.Managed || outcome == nodeplan.Foreign)
 }
 
-func (c *Controller) queueAll() {
-	for _, name := range c.NodeInformer.GetStore().ListKeys() {
-		c.queue.Add(name)
-	}
-}
+func (c *Controller) queueAll() { c.queue.AddAll(c.NodeInformer.GetStore().ListKeys()) }
 
 func (c *Controller) queueClaimants(keys []string) {
 	for _, key := range keys {

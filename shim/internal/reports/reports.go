@@ -45,7 +45,7 @@ const (
 // A Controller reports the cluster's Nodes.
 type Controller struct {
 	*controller.Env
-	lastSync  controller.LastSyncFunc
+	lastSync  func(*v1.Node) controller.SyncResult
 	queued    *controller.Batch
 	connected chan struct{}
 
@@ -60,7 +60,7 @@ type Controller struct {
 }
 
 // New returns a controller that takes each Node's outcome from lastSync.
-func New(env *controller.Env, lastSync controller.LastSyncFunc) *Controller {
+func New(env *controller.Env, lastSync func(*v1.Node) controller.SyncResult) *Controller {
 	c := &Controller{
 		Env: env, lastSync: lastSync, queued: controller.NewBatch(), connected: make(chan struct{}, 1),
 		nodes: newNodeList(), unsent: sets.New[string](),

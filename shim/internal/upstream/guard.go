@@ -43,10 +43,7 @@ type WriteGuard struct {
 }
 
 // A permit names the Node that an answer was about.
-type permit struct {
-	uid             types.UID
-	resourceVersion string
-}
+type permit = metav1.Preconditions
 
 // NewWriteGuard returns a guard that allows nothing yet.
 func NewWriteGuard() *WriteGuard { return &WriteGuard{permits: map[string]map[Action]permit{}} }
@@ -58,7 +55,7 @@ func (g *WriteGuard) Allow(what Action, node *v1.Node) {
 	if g.permits[node.Name] == nil {
 		g.permits[node.Name] = map[Action]permit{}
 	}
-	g.permits[node.Name][what] = permit{node.UID, node.ResourceVersion}
+	g.permits[node.Name][what] = permit{UID: new(node.UID), ResourceVersion: new(node.ResourceVersion)}
 }
 
 func (g *WriteGuard) permitTo(what Action, name string) (permit, error) {
@@ -129,7 +126,7 @@ func (n guardedNodes) Update(ctx context.Context, node *v1.Node, options metav1.
 	if err != nil {
 		return nil, err
 	}
-	if node.UID != allowed.uid {
+	if node.UID != *allowed.UID {
 		return nil, replacedError(Initialise, node.Name)
 	}
 	return n.NodeInterface.Update(ctx, node, options)
@@ -158,7 +155,7 @@ func (n guardedNodes) Patch(
 	if err != nil {
 		return nil, err
 	}
-	data, err = withUID(data, allowed.uid)
+	data, err = withUID(data, *allowed.UID)
 	if err != nil {
 		return nil, err
 	}
@@ -180,6 +177,6 @@ func (n guardedNodes) Delete(ctx context.Context, name string, options metav1.De
 	if err != nil {
 		return err
 	}
-	options.Preconditions = &metav1.Preconditions{UID: &allowed.uid, ResourceVersion: &allowed.resourceVersion}
+	options.Preconditions = &allowed
 	return n.NodeInterface.Delete(ctx, name, options)
 }
