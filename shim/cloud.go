@@ -25,8 +25,10 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	cloudprovider "k8s.io/cloud-provider"
+	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/names"
@@ -178,3 +180,48 @@ func (c *Cloud) Routes() (cloudprovider.Routes, bool) { return nil, false }
 
 // Clusters is used by no controller.
 func (c *Cloud) Clusters() (cloudprovider.Clusters, bool) { return nil, false }
+
+// instances answers upstream's node and node lifecycle controllers, and writes nothing to the cluster.
+// Each answer that makes upstream write leaves a permit with the write guard.
+type instances struct{ *Cloud }
+
+// InstanceMetadata lets upstream remove the cloud taint, once the Node has all that its record calls for.
+func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	if !nodeplan.Uninitialized(node) {
+		// Upstream writes nothing if the answer has no addresses. It would crash on nil.
+		return new(cloudprovider.InstanceMetadata), nil
+	}
+	plan, err := i.nodes.Plan(ctx, node)
+	if err != nil || !nodesync.UpToDate(node, plan) {
+		return nil, err // on nil, upstream skips an uninitialized Node until it is handed over again
+	}
+	// The Node has its zone, region and type. Upstream is not told them, because it would
+	// write them again even if the record has been corrected in the meantime.
+	metadata := &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}
+	// The Node has its addresses too. Upstream would write a dual-stack Node's again, so it
+	// is told them only if the kubelet has a --node-ip, which upstream checks against them.
+	if metav1.HasAnnotation(node.ObjectMeta, cloudproviderapi.AnnotationAlphaProvidedIPAddr) {
+		metadata.NodeAddresses = plan.Node.Status.Addresses
+	}
+	i.guard.Allow(upstream.Initialise, node)
+	return metadata, nil
+}
+
+// InstanceShutdown is asked about Nodes that are not Ready. It gives the failover controller's latest reading.
+func (i instances) InstanceShutdown(_ context.Context, node *v1.Node) (bool, error) {
+	if !i.failover.IsOff(node) {
+		return false, nil
+	}
+	i.guard.Allow(upstream.SetShutdownTaint, node)
+	return true, nil
+}
+
+// InstanceExists is asked about Nodes that are not Ready. Upstream deletes the Node on the first false.
+func (i instances) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
+	approved, err := i.nodes.ApproveDeletion(ctx, node)
+	if approved == nil {
+		return true, err
+	}
+	i.guard.Allow(upstream.Delete, approved)
+	return false, nil
+}
