@@ -56,15 +56,11 @@ func WithScheme(text string) string {
 	scheme, rest, _ := strings.Cut(text, ":")
 	host, _, _ := strings.Cut(rest, "/")
 	hasHost := strings.Trim(host, "0123456789") != "" // in idrac:443, the host is idrac
-	if hasHost && isDriver(scheme) {
+	driver, _, _ := strings.Cut(strings.ToLower(scheme), "+")
+	if hasHost && slices.Contains(slices.Concat(ipmiDrivers, redfishDrivers, vendorDrivers), driver) {
 		return scheme + "://" + rest
 	}
 	return text
-}
-
-func isDriver(scheme string) bool {
-	driver, _, _ := strings.Cut(strings.ToLower(scheme), "+")
-	return slices.Contains(slices.Concat(ipmiDrivers, redfishDrivers, vendorDrivers), driver)
 }
 
 // checkQuery accepts query parameters, as Metal3 does, unless they look like credentials. muster ignores all of them.

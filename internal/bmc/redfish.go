@@ -61,18 +61,6 @@ func openRedfish(ctx context.Context, r request) (link, error) {
 	return l, nil
 }
 
-// close ends the session, if there is one, even after ctx has ended.
-func (l *redfishLink) close(ctx context.Context) {
-	defer l.conn.close()
-	if l.session == nil {
-		return
-	}
-	closed := l.session.close(ctx, l.conn)
-	if !closed {
-		l.auth.keepUnclosed(l.session)
-	}
-}
-
 func (l *redfishLink) read(ctx context.Context) (Reading, error) {
 	l.lastRead = system{}
 	found, err := l.findSystem(ctx)

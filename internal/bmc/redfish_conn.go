@@ -40,7 +40,6 @@ func newRedfishConn(a address, c *credential) *redfishConn {
 		TLSHandshakeTimeout:    probeTimeout, // a handshake continues after its request's context has ended
 		MaxResponseHeaderBytes: 64 << 10,
 	}
-	transport.TLSClientConfig.ServerName = a.host
 	return &redfishConn{address: a, stopDials: stopDials, client: &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

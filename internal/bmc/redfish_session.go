@@ -34,10 +34,7 @@ func openSession(ctx context.Context, conn *redfishConn, sessionsPath string, c 
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	body, err := json.Marshal(map[string]string{"UserName": c.Username, "Password": c.Password})
-	if err != nil {
-		return nil, err
-	}
+	body, _ := json.Marshal(map[string]string{"UserName": c.Username, "Password": c.Password}) // only strings
 	extended, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(sessionGrace, cancel) })
@@ -89,13 +86,20 @@ func sessionPath(answer reply) string {
 
 func (s *session) header() http.Header { return http.Header{tokenHeader: {s.token}} }
 
-// close deletes the session, even after ctx has ended. It reports whether the BMC confirmed the deletion.
-func (s *session) close(ctx context.Context, conn *redfishConn) bool {
-	if s.path == "" {
-		return false
+// close ends the session, if there is one, even after ctx has ended. Unless the BMC confirms that, the session is
+// kept for a later probe.
+func (l *redfishLink) close(ctx context.Context) {
+	defer l.conn.close()
+	if l.session == nil {
+		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sessionGrace)
-	defer cancel()
-	answer, err := conn.send(ctx, http.MethodDelete, s.path, s.header(), nil)
-	return err == nil && answer.succeeded()
+	if l.session.path != "" {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sessionGrace)
+		defer cancel()
+		answer, err := l.conn.send(ctx, http.MethodDelete, l.session.path, l.session.header(), nil)
+		if err == nil && answer.succeeded() {
+			return
+		}
+	}
+	l.auth.keepUnclosed(l.session)
 }

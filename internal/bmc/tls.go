@@ -19,6 +19,7 @@ func (e *untrustedError) Error() string {
 
 func (c *credential) tlsConfig(host string) *tls.Config {
 	config := &tls.Config{
+		ServerName:         host,
 		MinVersion:         tls.VersionTLS12,
 		InsecureSkipVerify: true, // VerifyConnection does all the verification
 		VerifyConnection:   func(state tls.ConnectionState) error { return c.verify(host, state.PeerCertificates) },

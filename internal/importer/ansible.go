@@ -22,7 +22,14 @@ var (
 	iniHost    = regexp.MustCompile(`(?m)^\S+[ \t]+.*\bansible_\w+=`)
 )
 
-func looksLikeINI(in *input) bool { return hasINISection(in.text) || iniHost.MatchString(in.start()) }
+func looksLikeINI(in *input) bool {
+	for line := range strings.Lines(in.text) {
+		if startsINISection(line) {
+			return true
+		}
+	}
+	return iniHost.MatchString(in.start())
+}
 
 func (r *reader) isAnsible(in *input) bool {
 	if in.documents != nil {
@@ -68,15 +75,6 @@ func (r *reader) readAnyAnsible(in *input) (*sheet, error) {
 func startsINISection(line string) bool {
 	// The pattern alone would take seconds over a large file.
 	return strings.HasPrefix(strings.TrimSpace(line), "[") && iniSection.MatchString(strings.TrimSpace(line))
-}
-
-func hasINISection(text string) bool {
-	for line := range strings.Lines(text) {
-		if startsINISection(line) {
-			return true
-		}
-	}
-	return false
 }
 
 // longestINISection returns the number of lines in the longest section, without blank lines and comments.

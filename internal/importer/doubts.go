@@ -43,17 +43,12 @@ func (s *sheet) columnOf(field string) int {
 	return -1
 }
 
-// taken returns the entries that will be imported.
-func (s *sheet) taken() []entry {
-	return slices.DeleteFunc(slices.Clone(s.entries), func(e entry) bool { return e.Filtered || len(e.Problems) > 0 })
-}
-
 // noteDoubts is called once the entries have their records.
 func (r *reader) noteDoubts(s *sheet) {
 	if !s.tabular || s.isMusterExport() {
 		return
 	}
-	taken := s.taken()
+	taken := slices.DeleteFunc(slices.Clone(s.entries), func(e entry) bool { return e.Filtered || len(e.Problems) > 0 })
 	if !r.isMapped("ip") && len(r.only) == 0 {
 		s.doubtMissingAddresses(taken)
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -40,13 +39,6 @@ func FormatNames() string {
 		names = append(names, f.name)
 	}
 	return strings.Join(names, ", ")
-}
-
-func formatNamed(name string) *format {
-	if i := slices.IndexFunc(formats, func(f format) bool { return strings.EqualFold(f.name, name) }); i >= 0 {
-		return &formats[i]
-	}
-	return nil
 }
 
 func isWorkbook(_ *reader, in *input) bool { return bytes.HasPrefix(in.data, []byte("PK\x03\x04")) }

@@ -14,6 +14,8 @@ import (
 	"github.com/xuri/excelize/v2"
 )
 
+const damaged = "it is damaged (%w); save it again"
+
 // fillMergedCells gives the value of cells that are merged down a column to each of their rows.
 //
 // It reads the sheet's XML itself, since excelize has no stream of merged cells. That also finds XML that is broken,
@@ -23,9 +25,9 @@ func fillMergedCells(archive *zip.Reader, book *excelize.File, sheet string, g *
 	if err != nil {
 		return err
 	}
-	part, err := openPart(archive, name)
+	part, err := archive.Open(name)
 	if err != nil {
-		return err
+		return fmt.Errorf(damaged, err)
 	}
 	defer part.Close()
 
@@ -37,7 +39,7 @@ func fillMergedCells(archive *zip.Reader, book *excelize.File, sheet string, g *
 			return nil
 		}
 		if err != nil {
-			return fmt.Errorf("it is damaged (%w); save it again", err)
+			return fmt.Errorf(damaged, err)
 		}
 		element, _ := token.(xml.StartElement)
 		if element.Name.Local != "mergeCell" {
@@ -115,9 +117,9 @@ func sheetPart(archive *zip.Reader, book *excelize.File, sheet string) (string, 
 func relatedPart(archive *zip.Reader, from string, wanted func(relationship) bool) (string, error) {
 	dir, file := path.Split(from)
 	name := dir + "_rels/" + file + ".rels"
-	part, err := openPart(archive, name)
+	part, err := archive.Open(name)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf(damaged, err)
 	}
 	defer part.Close()
 
@@ -132,12 +134,4 @@ func relatedPart(archive *zip.Reader, from string, wanted func(relationship) boo
 		target = path.Join(dir, target)
 	}
 	return strings.TrimPrefix(path.Clean(target), "/"), nil
-}
-
-func openPart(archive *zip.Reader, name string) (io.ReadCloser, error) {
-	part, err := archive.Open(name)
-	if err != nil {
-		return nil, fmt.Errorf("it is damaged (%w); save it again", err)
-	}
-	return part, nil
 }

@@ -48,9 +48,11 @@ type assignment struct {
 }
 
 func newReader(options Options) (*reader, error) {
-	r := &reader{Options: options, format: formatNamed(options.Format)}
+	r := &reader{Options: options}
 	var bad refusal.Fields
-	if r.format == nil && options.Format != "" {
+	if i := slices.IndexFunc(formats, func(f format) bool { return strings.EqualFold(f.name, options.Format) }); i >= 0 {
+		r.format = &formats[i]
+	} else if options.Format != "" {
 		bad.Add("--format", "%s is not a format; use one of %s", refusal.Quote(options.Format), FormatNames())
 	}
 	r.encoding, _ = htmlindex.Get(options.Encoding)

@@ -139,19 +139,14 @@ func (s *storedRows) restore(number int, shown []string) {
 		if !damagedCell.MatchString(cell) {
 			continue
 		}
-		stored := s.row(number)
-		if i < len(stored) && len(stored[i]) <= 15 && isNumber(stored[i]) { // Excel keeps 15 digits
-			shown[i] = stored[i]
+		if s.number < number {
+			for ; s.number < number; s.number++ {
+				s.rows.Next()
+			}
+			s.cells, _ = s.rows.Columns(excelize.Options{RawCellValue: true}) // this row has been read once already
+		}
+		if i < len(s.cells) && len(s.cells[i]) <= 15 && isNumber(s.cells[i]) { // Excel keeps 15 digits
+			shown[i] = s.cells[i]
 		}
 	}
-}
-
-func (s *storedRows) row(number int) []string {
-	if s.number < number {
-		for ; s.number < number; s.number++ {
-			s.rows.Next()
-		}
-		s.cells, _ = s.rows.Columns(excelize.Options{RawCellValue: true}) // this row has been read once already
-	}
-	return s.cells
 }

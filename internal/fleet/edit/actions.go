@@ -185,12 +185,6 @@ func startMaintenance(reason string, isNamed bool) (action, error) {
 	}, err
 }
 
-func (p *Plan) warnAboutOtherMaintenance(reason string) {
-	p.warnAbout("these were already in maintenance, for another reason: %s", func(s *Step) bool {
-		return s.Old.Maintenance != nil && s.Old.Maintenance.Reason != strings.TrimSpace(reason)
-	})
-}
-
 func endMaintenance(_ *Plan, old *inventory.Record) (inventory.Edit, error) {
 	e := old.Edit(musterv1.HistoryEntry_UPDATE)
 	e.Next.Maintenance = nil

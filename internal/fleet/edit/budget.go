@@ -41,23 +41,21 @@ func (p *Plan) countDisturbances() {
 	if len(disturbed) > fewMachines || len(disturbed) > 0 && p.options.Source != "" {
 		p.countClusters(byCluster, disturbed)
 	}
-	for _, d := range byCluster {
+	var over, within []*musterv1.Impact_Disturbance
+	for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
+		d := byCluster[cluster]
 		total := d.Machines + d.Earlier
 		d.OverBudget = total > fewMachines && total*10 > d.ClusterMachines
 		if total <= fewMachines {
 			d.ClusterMachines = 0
 		}
-	}
-	p.disturbances = slices.SortedFunc(maps.Values(byCluster), func(a, b *musterv1.Impact_Disturbance) int {
-		switch {
-		case a.OverBudget == b.OverBudget:
-			return strings.Compare(a.Cluster, b.Cluster)
-		case a.OverBudget:
-			return -1
-		default:
-			return +1
+		if d.OverBudget {
+			over = append(over, d)
+		} else {
+			within = append(within, d)
 		}
-	})
+	}
+	p.disturbances = slices.Concat(over, within)
 }
 
 // countClusters adds each cluster's size, and the other machines that the source has lately disturbed. It visits every record.

@@ -46,7 +46,9 @@ func (s Service) Edit(ctx context.Context, caller auth.Caller, req *musterv1.Edi
 				p.AddStep(e).Refusal = err
 			}
 			if req.GetStartMaintenance() != nil {
-				p.warnAboutOtherMaintenance(reason)
+				p.warnAbout("these were already in maintenance, for another reason: %s", func(step *Step) bool {
+					return step.Old.Maintenance != nil && step.Old.Maintenance.Reason != strings.TrimSpace(reason)
+				})
 			}
 			return ctx.Err()
 		},

@@ -13,25 +13,18 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// noteRefusals gives the results of the refused steps their reasons.
-func (p *plan) noteRefusals() {
-	for _, res := range p.results {
-		if res.step == nil || res.step.Refusal == nil {
-			continue
-		}
-		// A machine that is kept from being pruned is no fault of the file, so the rest goes ahead.
-		action := musterv1.ImportResult_INVALID
-		if res.step.Prunes && res.step.IsHeldBack() {
-			action = musterv1.ImportResult_SKIPPED
-		}
-		res.refuse(action, strings.Split(res.step.Refusal.Error(), "\n")...)
-	}
-}
-
+// checkValid gives the results of the refused steps their reasons, and refuses an import that has invalid rows.
 func (p *plan) checkValid() error {
-	p.noteRefusals()
 	var bad refusal.Fields
 	for _, res := range p.results {
+		if step := res.step; step != nil && step.Refusal != nil {
+			// A machine that is kept from being pruned is no fault of the file, so the rest goes ahead.
+			action := musterv1.ImportResult_INVALID
+			if step.Prunes && step.IsHeldBack() {
+				action = musterv1.ImportResult_SKIPPED
+			}
+			res.refuse(action, strings.Split(step.Refusal.Error(), "\n")...)
+		}
 		if res.Action == musterv1.ImportResult_INVALID && !p.Options.SkipInvalid {
 			bad.Add(res.Location, "%s", strings.Join(res.Notes, "; "))
 		}
@@ -96,7 +89,7 @@ func (p *plan) isOutdatedBy(now *inventory.Index) bool {
 	}
 	outdated := false
 	check := func(id record.Identifier) { outdated = outdated || changedValues[id.Value] }
-	for r := range p.allRows {
+	for _, r := range p.allRows() {
 		record.EachIdentifier(r.facts, check)
 		check(record.ByName.Of(r.nodeName))
 	}

@@ -86,13 +86,7 @@ func (im *Import) Add(part *musterv1.ImportInstancesRequest) {
 // Len returns the number of rows.
 func (im *Import) Len() int { return len(im.instances) + len(im.rows) }
 
-func (im *Import) allRows(yield func(*row) bool) {
-	for _, r := range slices.Concat(im.instances, im.rows) {
-		if !yield(r) {
-			return
-		}
-	}
-}
+func (im *Import) allRows() []*row { return slices.Concat(im.instances, im.rows) }
 
 // Counts returns how many results have each action, or nil if the import has not been planned.
 func (im *Import) Counts() map[musterv1.ImportResult_Action]int { return im.counts }
@@ -108,7 +102,7 @@ func (im *Import) Fields() []string {
 			given[f.Path] = true
 		}
 	}
-	for r := range im.allRows {
+	for _, r := range im.allRows() {
 		for _, f := range fields.Columns {
 			if !given[f.Path] && f.Path != "labels" && f.Path != "state" && f.Cell(r.values) != "" {
 				given[f.Path] = true

@@ -45,7 +45,7 @@ func (res *result) refuse(action musterv1.ImportResult_Action, notes ...string) 
 
 func (p *plan) addRows(ctx context.Context) error {
 	p.file, p.mentioned, p.firstRow = p.policy.newFile(p), map[*inventory.Record]bool{}, map[any]string{}
-	for r := range p.allRows {
+	for _, r := range p.allRows() {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -59,7 +59,7 @@ func (p *plan) addRows(ctx context.Context) error {
 // factsOf yields what some rows say of their machines.
 func (p *plan) factsOf(accepts func(*row) bool) iter.Seq[*musterv1.Instance] {
 	return func(yield func(*musterv1.Instance) bool) {
-		for r := range p.allRows {
+		for _, r := range p.allRows() {
 			if accepts(r) && !yield(r.facts) {
 				return
 			}

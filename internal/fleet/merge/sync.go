@@ -28,7 +28,7 @@ func (syncing) checkOptions(c *record.Checker, o *options) {
 func (syncing) newFile(p *plan) *match.File {
 	rows := p.factsOf(func(r *row) bool { return !r.isOnlyByID() })
 	ids := map[string]bool{}
-	for r := range p.allRows {
+	for _, r := range p.allRows() {
 		ids[record.ExternalKey(r.facts)] = !r.Deleted
 	}
 	file := match.NewFile(p.Records, p.Caller, rows)
@@ -69,7 +69,7 @@ func (syncing) find(p *plan, r *row) (_ match.Row, matters bool) {
 // retire comes after the other rows, since one of those may have taken over the record: a machine that is
 // deleted in its source and entered again has a new id there, and is still the same machine.
 func (syncing) retire(p *plan) {
-	for r := range p.allRows {
+	for _, r := range p.allRows() {
 		if r.Intent != musterv1.ImportRow_RETIRE || r.Filtered {
 			continue
 		}

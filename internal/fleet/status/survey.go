@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
@@ -111,12 +112,9 @@ func (s *survey) addCluster(c *musterv1.Cluster) {
 	}
 	unknown := s.byKind[machinesUnknown]
 	switch {
-	case s.silence[c.Name] && c.Name == "":
-		s.add(clusterSilent, &musterv1.Attention{Count: 1, Message: "the cluster without a name is silent", Detail: c.Problem})
 	case s.silence[c.Name]:
-		s.add(clusterSilent, &musterv1.Attention{
-			Cluster: c.Name, Count: 1, Message: "the cluster " + c.Name + " is silent", Detail: c.Problem,
-		})
+		message := "the cluster " + cmp.Or(c.Name, "without a name") + " is silent"
+		s.add(clusterSilent, &musterv1.Attention{Cluster: c.Name, Count: 1, Message: message, Detail: c.Problem})
 	case c.Name == "" && len(unknown) > 0 && unknown[0].Cluster == "":
 		unknown[0].Detail = c.Problem // no silent cluster explains the machines that have none
 	}
