@@ -2,9 +2,18 @@ package importer
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+
+	"github.com/muster-ccm/muster/internal/text/decode"
 )
 
 // A format is one kind of file.
@@ -98,4 +107,127 @@ func (r *reader) recognise(in *input) (*format, error) {
 	}
 	_, err = r.findDelimiter(in.text)
 	return nil, err
+}
+
+// An input is a file on its way to a format's reader.
+type input struct {
+	ctx  context.Context
+	data []byte
+	// text is set by decode. It has Unix line ends, and none of the invisible characters that come with pasted cells.
+	text string
+	// documents and machines are set by parse. machines has what each document lists, or else the document itself.
+	documents, machines []any
+	notes               []string
+}
+
+func (in *input) decode(named encoding.Encoding) error {
+	if bytes.HasPrefix(in.data, []byte("\xd0\xcf\x11\xe0")) {
+		return errors.New("it is an old or encrypted Excel file; save it as .xlsx or CSV, without a password")
+	}
+	text, isWindows1252 := decode.TextIn(in.data, named)
+	in.text = strings.TrimRight(string(text), "\x00\x1a")
+	if strings.ContainsRune(in.text, 0) {
+		return errors.New("it is neither text nor an .xlsx file")
+	}
+	// Unlike a Replacer, ReplaceAll does not copy a text that needs no change.
+	for _, pair := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\ufeff", ""}, {"\u200b", ""}} {
+		in.text = strings.ReplaceAll(in.text, pair[0], pair[1])
+	}
+
+	// The text is not quoted, because it may be a password.
+	if i := strings.IndexFunc(in.text, func(r rune) bool { return r > unicode.MaxASCII }); i >= 0 && isWindows1252 {
+		in.notes = append(in.notes, fmt.Sprintf("warning: line %d is not UTF-8, so the file is read as Windows-1252, for Western Europe; "+
+			"if its letters come out wrong, name its code page, as in --encoding windows-1251", lineAt(in.text, i)))
+	} else if i := strings.IndexRune(in.text, utf8.RuneError); i >= 0 && named != nil {
+		return fmt.Errorf("line %d is not valid in the encoding that --encoding names", lineAt(in.text, i))
+	}
+	return nil
+}
+
+func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
+
+// start is as much of the text as it takes to tell its format.
+func (in *input) start() string { return in.text[:min(len(in.text), 64<<10)] }
+
+var (
+	yamlStart = regexp.MustCompile(`\A(\s*#.*\n|\s*\n)*\s*(---|%YAML|- |-\n|[\[{]|["']?[\w.-]+["']?:\s)`)
+	yamlKey   = regexp.MustCompile(`(?m)^[ -]*\w+:$`)
+	jsonStart = regexp.MustCompile(`\A\s*(\{|\[\s*[\]{])`)
+)
+
+// parse reads the text as JSON or YAML, unless that has been done.
+func (in *input) parse() (err error) {
+	switch {
+	case in.documents != nil:
+		return nil
+	case jsonStart.MatchString(in.start()):
+		in.documents, err = parseJSON(in.text)
+	default:
+		in.documents, err = parseYAML(in.text)
+	}
+	for _, document := range in.documents {
+		list, err := machinesOf(document)
+		if err != nil {
+			return err
+		}
+		in.machines = append(in.machines, list...)
+	}
+	return err
+}
+
+// parseIfTree parses the text if it is JSON or YAML.
+func (r *reader) parseIfTree(in *input) (isTree bool, _ error) {
+	switch {
+	case jsonStart.MatchString(in.start()):
+		return true, in.parse()
+	case !yamlStart.MatchString(in.start()) || looksLikeINI(in):
+		return false, nil
+	}
+	// A table with a title such as "Site: Frankfurt" starts like YAML too.
+	err := in.parse()
+	if err == nil && !isTitle(in.documents) || err != nil && !r.hasHeader(in.text) {
+		return true, err
+	}
+	in.documents, in.machines = nil, nil
+	return false, nil
+}
+
+// hasHeader reports whether text that is not valid YAML has a table's header. A key such as "macs:" does not count.
+func (r *reader) hasHeader(text string) bool {
+	_, err := r.findDelimiter(yamlKey.ReplaceAllString(text[:min(len(text), 1<<20)], ""))
+	return err == nil
+}
+
+// isTitle reports whether YAML is just "Key: text", where the text may be a whole table.
+func isTitle(documents []any) bool {
+	top, _ := append(documents, nil)[0].(map[string]any)
+	for key, value := range top {
+		if _, isText := value.(string); isText && len(top) == 1 && !slices.Contains([]string{"name", "id"}, key) {
+			return true
+		}
+	}
+	return false
+}
+
+// machinesOf returns the machines that a document lists, or else the document itself.
+func machinesOf(document any) ([]any, error) {
+	list, isList := document.([]any)
+	for _, key := range []string{"instances", "results", "items"} {
+		if !hasKey(document, key) {
+			continue
+		}
+		list, isList = items(at(document, key)), true
+		if list == nil && at(document, key) != nil {
+			return nil, fmt.Errorf("its %s must be a list", key)
+		}
+	}
+	if !isList {
+		return []any{document}, nil
+	}
+	return list, nil
+}
+
+// someHave reports whether any of some trees has a key.
+func someHave(trees []any, key string) bool {
+	return slices.ContainsFunc(trees, func(tree any) bool { return hasKey(tree, key) })
 }

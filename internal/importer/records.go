@@ -1,8 +1,10 @@
 package importer
 
 import (
+	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -74,4 +76,43 @@ func (s *sheet) findRecordFields(hasAnyway func(*fields.Field) bool) {
 func (s *sheet) addRecord(e entry) {
 	e.cells = exportCells(e.Instance)
 	s.entries = append(s.entries, e)
+}
+
+// A CSVWriter writes records as a table that Read takes back. It needs no flushing.
+type CSVWriter struct{ table *csv.Writer }
+
+// NewCSVWriter returns a writer that has written nothing yet.
+func NewCSVWriter(w io.Writer) *CSVWriter { return &CSVWriter{csv.NewWriter(w)} }
+
+// WriteHeader writes the columns' names.
+func (w *CSVWriter) WriteHeader() error { return w.table.WriteAll([][]string{exportHeader()}) }
+
+// Write writes one record's row.
+func (w *CSVWriter) Write(in *musterv1.Instance) error {
+	cells := exportCells(in)
+	for i, cell := range cells {
+		// An apostrophe marks a cell as text. It keeps a spreadsheet from running the cell as a formula, and Read from
+		// taking it for a blank or for a damaged cell.
+		if strings.IndexAny(cell, "=+-@") == 0 || cleanCell(cell) != cell || damagedCell.MatchString(cell) {
+			cells[i] = "'" + cell
+		}
+	}
+	return w.table.WriteAll([][]string{cells})
+}
+
+// exportHeader returns the names of an export's columns.
+func exportHeader() (names []string) {
+	for _, f := range fields.Columns {
+		names = append(names, f.Column)
+	}
+	return names
+}
+
+// exportCells returns a record's text for each of those columns.
+func exportCells(in *musterv1.Instance) []string {
+	cells := make([]string, len(fields.Columns))
+	for i, f := range fields.Columns {
+		cells[i] = f.Cell(in)
+	}
+	return cells
 }

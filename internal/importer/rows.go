@@ -174,3 +174,28 @@ func (e entry) setOrReport(f *fields.Field, heading, cell string) {
 		e.addProblem("%s: %v", heading, err)
 	}
 }
+
+// familyHeading matches a column such as "Primary IPv4", which says nothing about the other family.
+var familyHeading = regexp.MustCompile(`ipv?([46])`)
+
+// replacedFields returns the columns of the fields that the sheet has, and that may be cleared.
+func (r *reader) replacedFields(s *sheet) (names []string) {
+	add := func(f *fields.Field, name string) {
+		isUnmapped := func(m assignment) bool { return m.field.Column == f.Column && m.text == "" }
+		if fields.IsClearable(name) && r.writes(f) && !slices.ContainsFunc(r.mapped, isUnmapped) {
+			names = append(names, name)
+		}
+	}
+	for column, f := range s.fieldOf {
+		if family := familyHeading.FindStringSubmatch(foldHeading(s.columns[column])); family != nil && f.Column == "ip" {
+			add(f, "ipv"+family[1])
+		} else {
+			add(f, f.Column)
+		}
+	}
+	for _, f := range s.recordFields {
+		add(f, f.Column)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

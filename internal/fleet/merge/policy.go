@@ -1,9 +1,21 @@
 package merge
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -99,4 +111,147 @@ func (seeding) update(_ *plan, res *result, w edit.Write, old *inventory.Record)
 			"it differs from the record of "+old.Name+", and only new machines are taken; change that record itself")
 	}
 	return old.Edit(musterv1.HistoryEntry_UPDATE), err
+}
+
+// approving puts pending machines into service, as muster approve --file does.
+type approving struct{ importing }
+
+func (approving) checkOptions(c *record.Checker, o *options) {
+	if o.Follow || o.Prune || o.CreateOnly || o.NamePrefix != "" {
+		c.Add("approve", "does not go with follow, prune, createOnly or namePrefix")
+	}
+}
+
+func (approving) find(p *plan, r *row) (match.Row, bool) { return p.file.ByHardware(r.facts), true }
+
+func (approving) skips(r *row, _ bool) bool { return r.state == record.Retired }
+
+func (approving) advice() string { return "correct or remove the invalid rows" }
+
+// update accepts a row about an active machine only if it changes nothing, as when a file is given twice.
+func (approving) update(p *plan, _ *result, w edit.Write, old *inventory.Record) (inventory.Edit, error) {
+	keepHardware(&w) // the row has only enough of it to find the machine
+	// The addresses with which a machine enrols are leases, so none stays beside the row's, even of the other family.
+	if len(fields.Addresses(w.Values, record.InternalIP)) > 0 {
+		leases, _ := fields.Select([]string{"ip"})
+		w.Clear = slices.Concat(w.Clear, leases)
+	}
+	e, err := w.Update(old)
+	if err != nil {
+		return e, err
+	}
+	if old.Active() && e.ChangesRecord() {
+		return e, errors.New("it is " + old.Name + ", which is in service and differs from the row; " +
+			"remove the row, or change that record with set or import")
+	}
+	e.Action, e.Next.State = musterv1.HistoryEntry_APPROVE, record.Active
+	// A machine starts to install itself once it is approved, so a mistake must show now.
+	macs := e.Next.Hardware.GetMacs()
+	for _, mac := range e.Next.Network.GetUplinks() {
+		if len(macs) > 0 && !slices.Contains(macs, mac) {
+			return e, errors.New("its uplink " + mac + " is not one of the MACs that " + old.Name + " has reported; correct the row")
+		}
+	}
+	return e, profile.CheckFiles(p.Snapshot, e.Next)
+}
+
+// syncing follows a system of record, as muster sync does.
+type syncing struct{ importing }
+
+func (syncing) checkOptions(c *record.Checker, o *options) {
+	if o.Source == "" || o.Prune || o.CreateOnly || o.NamePrefix != "" || len(o.Only) > 0 {
+		c.Add("follow", "needs a source, and does not go with prune, createOnly, namePrefix or only")
+	}
+}
+
+func (syncing) newFile(p *plan) *match.File {
+	rows := p.factsOf(func(r *row) bool { return !r.isOnlyByID() })
+	ids := map[string]bool{}
+	for _, r := range p.allRows() {
+		ids[record.ExternalKey(r.facts)] = !r.Deleted
+	}
+	file := match.NewFile(p.Records, p.Caller, rows)
+	file.Follow(ids, rows)
+	return file
+}
+
+// isOnlyByID reports whether a row of a sync may have only the record with its externalId. A machine
+// that is out of service in its source often has the name or the serial of its successor.
+func (r *row) isOnlyByID() bool {
+	return r.Filtered || r.Intent != musterv1.ImportRow_INTENT_UNSPECIFIED
+}
+
+func (syncing) find(p *plan, r *row) (_ match.Row, matters bool) {
+	if r.Intent == musterv1.ImportRow_RETIRE {
+		return match.Row{}, false
+	}
+	found, isKnown := p.file.ByExternalID(r.facts)
+	if r.isOnlyByID() {
+		return found, len(found.Live) > 0
+	}
+	if isKnown {
+		return found, true
+	}
+	found = p.file.Match(r.facts, r.nodeName)
+	switch {
+	case r.facts.ExternalId == "":
+		found.Doubt = "externalId: is required with follow"
+	case len(found.Live) == 0 || found.Doubt != "":
+	case found.Live[0].ExternalId != "" && found.Live[0].Source != p.Options.Source:
+		other := found.Live[0]
+		found.Doubt = fmt.Sprintf("it seems to be %s, which the source %s follows; to hand it over, run muster set %s --external-id ''",
+			other.DescribeTo(p.Caller), other.Source, other.Name)
+	}
+	return found, true
+}
+
+// retire comes after the other rows, since one of those may have taken over the record: a machine that is
+// deleted in its source and entered again has a new id there, and is still the same machine.
+func (syncing) retire(p *plan) {
+	for _, r := range p.allRows() {
+		if r.Intent != musterv1.ImportRow_RETIRE || r.Filtered {
+			continue
+		}
+		found, _ := p.file.ByExternalID(r.facts)
+		if len(found.Live) > 0 && found.Doubt == "" && !p.mentioned[found.Live[0]] {
+			p.mentioned[found.Live[0]] = true
+			// A status is somebody's word that the machine is gone. A missing one may only be hidden from the sync's token.
+			p.addRetirement(found.Live[0], r.Location).Prunes = r.Deleted
+		}
+	}
+}
+
+func (syncing) update(p *plan, res *result, w edit.Write, old *inventory.Record) (inventory.Edit, error) {
+	if cluster := w.Values.Cluster; cluster != "" && cluster != old.Cluster {
+		w.Values.ProviderId = cmp.Or(w.Values.ProviderId, p.Nodes.ProviderIDAfterMove(old.Instance, cluster))
+	}
+	if res.row.bareBMC && old.Bmc.GetUrl() != "" {
+		w.Values.Bmc.Url = withHost(old.Bmc.Url, hostOf(w.Values.Bmc.Url))
+	}
+	if describesFormerBoard(w.Values.Hardware, old.Hardware, inventory.FormerBoards.Get(p.Snapshot, old.Id)) {
+		keepHardware(&w)
+		res.Warning = new("its board has been replaced, and the source still has the old serial or MACs; the record keeps the new ones")
+	}
+	return w.Update(old)
+}
+
+// withHost gives a BMC's URL another host, and keeps how to speak to it.
+func withHost(address, host string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == host {
+		return address
+	}
+	u.Host = strings.TrimSuffix(net.JoinHostPort(host, u.Port()), ":")
+	return u.String()
+}
+
+// describesFormerBoard reports whether given has a serial or a MAC that the record had only before its board was replaced.
+// That is harmless if given has all of the new board's too, because a card may have stayed.
+func describesFormerBoard(given, current, former *musterv1.Hardware) bool {
+	identifiers := func(h *musterv1.Hardware) sets.Set[record.Identifier] {
+		return sets.New(record.HardwareIdentifiers(&musterv1.Hardware{Serial: h.GetSerial(), Macs: h.GetMacs()})...)
+	}
+	givenIDs, currentIDs, formerIDs := identifiers(given), identifiers(current), identifiers(former)
+	knowsNewBoard := !formerIDs.IsSuperset(currentIDs) && givenIDs.IsSuperset(currentIDs)
+	return !knowsNewBoard && givenIDs.Intersection(formerIDs).Difference(currentIDs).Len() > 0
 }

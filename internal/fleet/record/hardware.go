@@ -54,3 +54,19 @@ func ParseMAC(value string) (string, bool) {
 	mac, err := net.ParseMAC(value)
 	return mac.String(), err == nil
 }
+
+var bondModes = []string{"active-backup", "802.3ad", "balance-rr", "balance-xor", "balance-tlb", "balance-alb", "broadcast"}
+
+func (c *Checker) network(in *musterv1.Network) *musterv1.Network {
+	out := &musterv1.Network{Uplinks: c.macs("network.uplinks", in.GetUplinks())}
+	if given := strings.TrimSpace(in.GetBondMode()); given != "" {
+		var known bool
+		if out.BondMode, known = spelling(given, bondModes); !known {
+			c.Add("network.bondMode", "%s is not a bond's mode; use one of %s", refusal.Quote(given), strings.Join(bondModes, ", "))
+		}
+	}
+	if len(out.Uplinks) == 0 && out.BondMode == "" {
+		return nil
+	}
+	return out
+}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
@@ -79,4 +80,28 @@ func (c *Checker) unreserved(path, key string) {
 	if domain := nodekeys.ReservedDomain(key); domain != "" {
 		c.Add(path, "keys under %s are reserved; use a domain of your own", domain)
 	}
+}
+
+const (
+	maxVariables     = 64
+	maxVariableBytes = 1 << 10
+)
+
+func (c *Checker) variables(in map[string]string) map[string]string {
+	if len(in) == 0 || !c.Within("variables", len(in), maxVariables) {
+		return nil
+	}
+	isUnprintable := func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }
+	for _, name := range slices.Sorted(maps.Keys(in)) {
+		switch value := in[name]; {
+		case name == "" || len(content.IsLabelValue(name)) > 0:
+			c.Add("variables", "%s is not a valid name; use at most 63 letters, digits, '-', '_' and '.', "+
+				"with a letter or digit at each end", refusal.Quote(name))
+		case len(value) > maxVariableBytes:
+			c.Add("variables."+name, "%d bytes are over the limit of %d; shorten it", len(value), maxVariableBytes)
+		case strings.ContainsFunc(value, isUnprintable):
+			c.Add("variables."+name, "has unprintable characters; remove them")
+		}
+	}
+	return maps.Clone(in)
 }

@@ -3,15 +3,22 @@
 package status
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -53,4 +60,160 @@ func (s Service) count(snapshot *ledger.Snapshot, caller auth.Caller) *musterv1.
 		each.Fields = nil
 	}
 	return counts
+}
+
+// A survey is one caller's look at the fleet.
+type survey struct {
+	*musterv1.ListClustersResponse
+	// machines counts the records that are not retired.
+	machines map[machine]int32
+	// silence says of each cluster that should report whether it is silent.
+	silence map[string]bool
+	byKind  map[*kind][]*musterv1.Attention
+}
+
+func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
+	reports, pools := nodes.NewView(snapshot, caller, s.Now()), s.Pools.View(snapshot, caller)
+	found := &survey{
+		ListClustersResponse: s.count(snapshot, caller), silence: reports.Silence(),
+		machines: map[machine]int32{}, byKind: map[*kind][]*musterv1.Attention{},
+	}
+	for r := range inventory.IndexOf(snapshot).All() {
+		if r.Live() && caller.Sees(r.Cluster) {
+			node, _ := reports.StatusOf(r.Instance)
+			found.machines[machine{r.Cluster, r.Active(), r.Maintenance != nil, node, pools.StateOf(r.Instance)}]++
+		}
+	}
+	for _, k := range kinds {
+		if k.hasMachine != nil {
+			found.addMachines(k)
+		}
+	}
+	for _, c := range found.Clusters {
+		if caller.Owns(c.Name) {
+			found.addCluster(c)
+		}
+	}
+	for _, p := range pools.All() {
+		found.addMachinePool(p)
+	}
+	for _, p := range found.AddressPools {
+		conflicts := p.Status.Conflicts
+		if caller.Cluster != "" && conflicts > 0 {
+			conflicts = address.CountConflicts(snapshot, caller, p.Name)
+		}
+		found.addAddressPool(p, conflicts)
+	}
+	for _, source := range found.Sources {
+		found.addSource(source, s.Now())
+	}
+	return found
+}
+
+func (s *survey) items() (all []*musterv1.Attention) {
+	for _, k := range kinds {
+		all = append(all, s.byKind[k]...)
+	}
+	return all
+}
+
+// add leaves out an item that counts nothing.
+func (s *survey) add(k *kind, item *musterv1.Attention) {
+	if item.Count > 0 {
+		item.Kind, item.Severity, item.List = k.name, k.severity, k.list
+		s.byKind[k] = append(s.byKind[k], item)
+	}
+}
+
+// addCount adds the item for one cluster's machines or Nodes.
+func (s *survey) addCount(k *kind, cluster string, count int32, noun string) {
+	scope := "withoutCluster=true"
+	if cluster != "" {
+		scope = "cluster=" + url.QueryEscape(cluster)
+	}
+	s.add(k, &musterv1.Attention{
+		Cluster: cluster, Count: count, Message: words.Count(count, noun) + " " + k.what, Filter: scope + "&" + k.filter,
+	})
+}
+
+// addMachines counts a machine in the cluster that its record names, as a list's filter does.
+func (s *survey) addMachines(k *kind) {
+	byCluster := map[string]int32{}
+	for m, count := range s.machines {
+		if k.hasMachine(m) {
+			byCluster[m.cluster] += count
+		}
+	}
+	for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
+		s.addCount(k, cluster, byCluster[cluster], "machine")
+	}
+}
+
+func (s *survey) addCluster(c *musterv1.Cluster) {
+	for _, k := range kinds {
+		if k.countNodes != nil {
+			s.addCount(k, c.Name, k.countNodes(c), "Node")
+		}
+	}
+	unknown := s.byKind[machinesUnknown]
+	switch {
+	case s.silence[c.Name]:
+		message := "the cluster " + cmp.Or(c.Name, "without a name") + " is silent"
+		s.add(clusterSilent, &musterv1.Attention{Cluster: c.Name, Count: 1, Message: message, Detail: c.Problem})
+	case c.Name == "" && len(unknown) > 0 && unknown[0].Cluster == "":
+		unknown[0].Detail = c.Problem // no silent cluster explains the machines that have none
+	}
+}
+
+func (s *survey) addMachinePool(p *musterv1.MachinePool) {
+	item := &musterv1.Attention{Cluster: p.Cluster, Count: 1}
+	switch {
+	case p.Paused:
+		item.Message = "the machine pool " + p.Name + " is paused"
+		item.Detail = "it switches no machine on or off; run muster pool resume " + p.Name
+		s.add(machinePoolPaused, item)
+	case p.Status.Halted:
+		item.Message = "the machine pool " + p.Name + " has halted"
+		item.Detail = "several starts in a row have failed; find the cause, and then run muster pool resume " + p.Name
+		s.add(machinePoolHalted, item)
+	}
+}
+
+func (s *survey) addAddressPool(p *musterv1.AddressPool, conflicts int32) {
+	s.add(addressConflicts, &musterv1.Attention{
+		Count: conflicts, Message: words.Count(conflicts, "address conflict") + " in the pool " + p.Name,
+		Filter: "pool=" + url.QueryEscape(p.Name) + "&conflicts=true",
+	})
+	for _, u := range p.Status.Usage {
+		if u.Free <= u.Size/10 {
+			s.add(addressPoolNearlyFull, &musterv1.Attention{
+				Count: 1, Message: "the address pool " + p.Name + " is nearly full",
+				Detail: fmt.Sprintf("it has %.0f of %.0f IPv%d addresses free", u.Free, u.Size, u.Family),
+			})
+			break
+		}
+	}
+	if p.Paused {
+		s.add(addressPoolPaused, &musterv1.Attention{
+			Count: 1, Message: "the address pool " + p.Name + " is paused",
+			Detail: "it hands out no address; run muster address-pool resume " + p.Name,
+		})
+	}
+}
+
+func (s *survey) addSource(source *musterv1.Source, now time.Time) {
+	lastImport := source.LastImportTime.AsTime()
+	if source.Overdue {
+		s.add(sourceOverdue, &musterv1.Attention{
+			Count: 1, Message: "the source " + source.Name + " is overdue",
+			Detail: "its last successful import was at " + lastImport.Format(time.RFC3339) + "; its log says why",
+		})
+	}
+	// A source that has no machines and no longer imports has been given up, and must not be listed for ever.
+	if source.Machines > 0 || now.Sub(lastImport) < 24*time.Hour {
+		s.add(sourceRowsLeftOut, &musterv1.Attention{
+			Count: source.Invalid, Message: words.Count(source.Invalid, "row") + " that the source " + source.Name + " left out",
+			Detail: "the report or log of its last import says why",
+		})
+	}
 }

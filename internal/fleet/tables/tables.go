@@ -41,3 +41,13 @@ type refusing string
 func (r refusing) Fork() ledger.Table { return r }
 
 func (r refusing) Apply(string, []byte) error { return errors.New(string(r)) }
+
+// Migrations lead from format 1 to store.Format.
+var Migrations = migrate.List{
+	// In format 2, the head in etcd names its parent.
+	{To: 2, Steps: []migrate.Step{seed.AssumeEveryRow}},
+	{To: 3, Steps: []migrate.Step{
+		seed.DropDigests,
+		source.RememberFields,
+	}},
+}
