@@ -70,7 +70,7 @@ func (l *redfishLink) read(ctx context.Context) (Reading, error) {
 	if err != nil {
 		return Reading{}, err
 	}
-	l.lastRead, l.request.system = found, found.path
+	l.lastRead, l.system = found, found.path
 	reading, err := found.reading()
 	if l.isMachine(found) {
 		reading.system = found.path

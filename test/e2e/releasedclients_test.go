@@ -91,8 +91,8 @@ func TestTheReleasedCLIWorksAgainstThisDaemon(t *testing.T) {
 
 	for _, step := range releasedCommands {
 		command, stdin, _ := strings.Cut(step.command, " < ")
-		if strings.Contains(command, "LAST") {
-			command = strings.Replace(command, "LAST", regexp.MustCompile(`c-\w+`).FindString(w.run("history", "--limit", "1")), 1)
+		if before, after, found := strings.Cut(command, "LAST"); found {
+			command = before + regexp.MustCompile(`c-\w+`).FindString(w.run("history", "--limit", "1")) + after
 		}
 		output, err := w.muster(stdin, strings.Fields(command)...)
 		if err != nil || !regexp.MustCompile(step.want).MatchString(output) {

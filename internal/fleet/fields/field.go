@@ -161,7 +161,7 @@ func isSeparator(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRun
 
 // ReadFlag turns the values of the field's flag into what a write sets, and what it clears.
 // A field that is not a list takes one value.
-func (f *Field) ReadFlag(set *record, values ...string) (clear []string, _ error) {
+func (f *Field) ReadFlag(set *record, values ...string) (cleared []string, _ error) {
 	if f.setKey == nil {
 		for _, value := range values {
 			if err := f.store(set, value); err != nil {
@@ -177,14 +177,14 @@ func (f *Field) ReadFlag(set *record, values ...string) (clear []string, _ error
 			key = strings.TrimSuffix(taint.Key+":"+taint.Effect, ":")
 		}
 		if item == "" && f.Path == "variables" {
-			clear = append(clear, f.Path)
+			cleared = append(cleared, f.Path)
 		} else if removes && !strings.Contains(key, "=") {
-			clear = append(clear, f.Path+"."+key)
+			cleared = append(cleared, f.Path+"."+key)
 		} else if err := f.setKey(set, item); err != nil {
 			return nil, err
 		}
 	}
-	return clear, nil
+	return cleared, nil
 }
 
 // Columns are the fields that have a column, in the order of an export.

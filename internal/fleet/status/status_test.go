@@ -42,7 +42,7 @@ func healthyFleet(t *testing.T) *daemon {
 	d.send(`POST /v1/nodes:report {'cluster':'prod','nodes':[{'name':'up','instanceId':'up','outcome':'MANAGED','ready':true}]}`)
 	d.restartWith(map[string]proto.Message{
 		"pool-members/spare": member(musterv1.PoolStatus_SPARE), "pool-members/starting": member(musterv1.PoolStatus_STARTING),
-		"pool-members/stopping": member(musterv1.PoolStatus_STOPPING), "sources/given-up ": lastImport("given-up", 48*time.Hour, 60, 5),
+		"pool-members/stopping": member(musterv1.PoolStatus_STOPPING), sourceKey("given-up"): lastImport("given-up", 48*time.Hour, 60, 5),
 	})
 	return d
 }
@@ -67,7 +67,7 @@ func troubledFleet(t *testing.T) *daemon {
 		`POST /v1/nodes:report {'nodes':[{'name':'nameless','outcome':'WAITING'}]}`)
 	d.restartWith(map[string]proto.Message{
 		"pool-members/failed": member(musterv1.PoolStatus_FAILED), "pool-states/gpu": &stored.Pool{Failures: 3},
-		"sources/netbox ": lastImport("netbox", time.Hour, 60, 0), "sources/sheet ": lastImport("sheet", 48*time.Hour, 0, 3),
+		sourceKey("netbox"): lastImport("netbox", time.Hour, 60, 0), sourceKey("sheet"): lastImport("sheet", 48*time.Hour, 0, 3),
 	})
 	return d
 }
@@ -215,3 +215,6 @@ func TestTheAlertsFireForWhatIsOnTheList(t *testing.T) {
 	troubledFleet(t).expectAlerts("MusterMachinesWithoutNode", "MusterShimSilent", "MusterMachinesPending", "MusterPoolMembersFailed",
 		"MusterPoolsPaused", "MusterAddressPoolNearlyFull", "MusterAddressConflicts", "MusterSourceRowsLeftOut", "MusterSourceOverdue")
 }
+
+// sourceKey is that of a source whose token is not confined to a cluster.
+func sourceKey(name string) string { return "sources/" + name + " " }
