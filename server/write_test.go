@@ -51,10 +51,10 @@ func TestClearingAReasonStartsNoMaintenance(t *testing.T) {
 	d.expectOK("POST /v1/instances {'name':'n'}")
 	d.expect("PUT /v1/instances/n {'maintenance':{'reason':null}}", 200, "'maintenance':null")
 	for _, query := range []string{"", "?updateMask=maintenance.reason"} {
-		clear := "PATCH /v1/instances/n" + query + " {'maintenance':{'reason':null}}"
-		d.expect(clear, 200, "'maintenance':null")
+		request := "PATCH /v1/instances/n" + query + " {'maintenance':{'reason':null}}"
+		d.expect(request, 200, "'maintenance':null")
 		d.expectOK("PATCH /v1/instances/n {'maintenance':{'reason':'disk'}}")
-		d.expect(clear, 200, "'maintenance':{'reason':''")
+		d.expect(request, 200, "'maintenance':{'reason':''")
 		d.expect("PATCH /v1/instances/n {'maintenance':null}", 200, "'maintenance':null")
 	}
 }

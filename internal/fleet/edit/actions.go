@@ -21,13 +21,13 @@ import (
 type action func(p *Plan, old *inventory.Record) (inventory.Edit, error)
 
 // set can change a retired record too: that is how to give up an address before reinstating it.
-func set(values *musterv1.Instance, clear []string) (action, error) {
+func set(values *musterv1.Instance, cleared []string) (action, error) {
 	w := Write{Reorder: true}
 	var unknown []string
-	w.Clear, unknown = fields.Select(clear)
+	w.Clear, unknown = fields.Select(cleared)
 	switch {
-	case len(clear) > record.MaxParts:
-		return nil, refusal.OfField(refusal.Invalid, "clear", "names %d fields, which is more than a record has", len(clear))
+	case len(cleared) > record.MaxParts:
+		return nil, refusal.OfField(refusal.Invalid, "clear", "names %d fields, which is more than a record has", len(cleared))
 	case len(unknown) > 0:
 		return nil, refusal.OfField(refusal.Invalid, "clear",
 			"%s is not a field; name one such as zone, hardware.serial, ip or labels.KEY", refusal.Quote(unknown[0]))

@@ -66,10 +66,10 @@ type values map[string]string
 func (v values) has(name string) bool { return v[name] != "" }
 
 // with returns v after a write that gives some parts, and clears those others that the names select.
-func (v values) with(given values, clear ...string) values {
+func (v values) with(given values, cleared ...string) values {
 	next := maps.Clone(v)
 	for _, p := range parts {
-		if !given.has(p.name()) && p.isAmong(clear) {
+		if !given.has(p.name()) && p.isAmong(cleared) {
 			delete(next, p.name())
 		}
 	}

@@ -151,9 +151,9 @@ func (w *world) applyFile(t *rapid.T) {
 }
 
 // personsValues draws what a write gives, if it also clears these names. It never gives credentials to no BMC.
-func (w *world) personsValues(t *rapid.T, clear ...string) values {
+func (w *world) personsValues(t *rapid.T, cleared ...string) values {
 	given := anyValues(4).Draw(t, "values")
-	if !w.model.values.with(given, clear...).has("bmc.url") {
+	if !w.model.values.with(given, cleared...).has("bmc.url") {
 		delete(given, "bmc.credentials")
 	}
 	return given
@@ -166,15 +166,15 @@ func (w *world) edit(t *rapid.T, req *musterv1.EditInstancesRequest) {
 }
 
 func (w *world) set(t *rapid.T) {
-	clear := rapid.SliceOfN(anyName(false), 0, 2).Draw(t, "clear")
-	given := w.personsValues(t, clear...)
+	cleared := rapid.SliceOfN(anyName(false), 0, 2).Draw(t, "clear")
+	given := w.personsValues(t, cleared...)
 	in := w.request(t, given)
 	if rapid.Bool().Draw(t, "as a PATCH") {
-		w.OK(w.Edits.Update(t.Context(), w.as(person), &musterv1.UpdateInstanceRequest{Ref: machineID, Instance: in, Clear: clear}))
+		w.OK(w.Edits.Update(t.Context(), w.as(person), &musterv1.UpdateInstanceRequest{Ref: machineID, Instance: in, Clear: cleared}))
 	} else {
-		w.edit(t, &musterv1.EditInstancesRequest{Action: &musterv1.EditInstancesRequest_Set{Set: in}, Clear: clear})
+		w.edit(t, &musterv1.EditInstancesRequest{Action: &musterv1.EditInstancesRequest_Set{Set: in}, Clear: cleared})
 	}
-	w.model.personWrites(w.model.values.with(given, clear...))
+	w.model.personWrites(w.model.values.with(given, cleared...))
 }
 
 func (w *world) patchWithMask(t *rapid.T) {

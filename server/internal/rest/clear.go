@@ -19,7 +19,7 @@ import (
 
 // takeCleared returns a PATCH's or an edit's body without its nulls, and the fields that it clears. It returns a body
 // that is not a JSON object as it is, for the decoder to explain.
-func takeCleared(body []byte, message protoreflect.MessageDescriptor) (rest []byte, clear []string, _ error) {
+func takeCleared(body []byte, message protoreflect.MessageDescriptor) (rest []byte, cleared []string, _ error) {
 	var object map[string]any
 	if duplicates, err := kjson.UnmarshalStrict(body, &object, kjson.DisallowDuplicateFields); err != nil || len(duplicates) > 0 {
 		return body, nil, nil //nolint:nilerr // see above
@@ -35,12 +35,12 @@ func takeCleared(body []byte, message protoreflect.MessageDescriptor) (rest []by
 		}
 		record, _ = object["set"].(map[string]any)
 	}
-	clear = takeEmpty(record, new(musterv1.Instance).ProtoReflect().Descriptor(), "")
-	if len(clear) == 0 {
+	cleared = takeEmpty(record, new(musterv1.Instance).ProtoReflect().Descriptor(), "")
+	if len(cleared) == 0 {
 		return body, nil, nil
 	}
 	rest, err := json.Marshal(object)
-	return rest, clear, err
+	return rest, cleared, err
 }
 
 // takeEmpty returns the paths of an object's null and empty values, and deletes the nulls.

@@ -130,10 +130,10 @@ func (e *exchange) decodeBody(body []byte, req protoreflect.Message, queryHasMas
 	if e.Route.Body != "*" {
 		target = req.Mutable(apijson.Field(req.Descriptor(), e.Route.Body)).Message()
 	}
-	clear, mask := fields.ByName("clear"), fields.ByName("update_mask")
+	clearField, mask := fields.ByName("clear"), fields.ByName("update_mask")
 	var cleared []string
 	_, isPut := req.Interface().(*musterv1.PutInstanceRequest) // it takes a null as left out
-	if (clear != nil || isPut) && !queryHasMask {
+	if (clearField != nil || isPut) && !queryHasMask {
 		body, cleared, err = takeCleared(body, target.Descriptor())
 		if err != nil {
 			return err
@@ -144,10 +144,10 @@ func (e *exchange) decodeBody(body []byte, req protoreflect.Message, queryHasMas
 	}
 	for _, path := range cleared {
 		if !isPut {
-			req.Mutable(clear).List().Append(protoreflect.ValueOfString(path))
+			req.Mutable(clearField).List().Append(protoreflect.ValueOfString(path))
 		}
 	}
-	if mask == nil || clear != nil || queryHasMask {
+	if mask == nil || clearField != nil || queryHasMask {
 		return nil
 	}
 	// A resource without maps or lists needs no more than a mask of the fields that the body names.
