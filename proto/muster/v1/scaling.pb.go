@@ -119,7 +119,11 @@ type ObservedNode struct {
 	// The Node's label kubernetes.io/arch.
 	Arch string `protobuf:"bytes,11,opt,name=arch,proto3" json:"arch,omitempty"`
 	// The Node's spec.providerID.
-	ProviderId    string `protobuf:"bytes,12,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	ProviderId string `protobuf:"bytes,12,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	// The Node's status.nodeInfo.bootID. A daemon that runs on the same machine has the same one.
+	BootId string `protobuf:"bytes,13,opt,name=boot_id,json=bootId,proto3" json:"boot_id,omitempty"`
+	// The shim that sends this runs on the Node's machine.
+	RunsShim      bool `protobuf:"varint,14,opt,name=runs_shim,json=runsShim,proto3" json:"runs_shim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +240,20 @@ func (x *ObservedNode) GetProviderId() string {
 		return x.ProviderId
 	}
 	return ""
+}
+
+func (x *ObservedNode) GetBootId() string {
+	if x != nil {
+		return x.BootId
+	}
+	return ""
+}
+
+func (x *ObservedNode) GetRunsShim() bool {
+	if x != nil {
+		return x.RunsShim
+	}
+	return false
 }
 
 type ScaleMachinePoolRequest struct {
@@ -552,7 +570,7 @@ const file_muster_v1_scaling_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12+\n" +
 	"\x04node\x18\x03 \x01(\v2\x17.muster.v1.ObservedNodeR\x04node\x12\x1b\n" +
-	"\tjust_read\x18\x04 \x01(\bR\bjustRead\"\xe0\x03\n" +
+	"\tjust_read\x18\x04 \x01(\bR\bjustRead\"\x96\x04\n" +
 	"\fObservedNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x14\n" +
@@ -570,7 +588,9 @@ const file_muster_v1_scaling_proto_rawDesc = "" +
 	" \x01(\tR\x02os\x12\x12\n" +
 	"\x04arch\x18\v \x01(\tR\x04arch\x12\x1f\n" +
 	"\vprovider_id\x18\f \x01(\tR\n" +
-	"providerId\x1a>\n" +
+	"providerId\x12\x17\n" +
+	"\aboot_id\x18\r \x01(\tR\x06bootId\x12\x1b\n" +
+	"\truns_shim\x18\x0e \x01(\bR\brunsShim\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x13\n" +

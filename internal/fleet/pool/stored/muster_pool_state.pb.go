@@ -133,7 +133,9 @@ type Member struct {
 	// The last attempt to prove that its BMC is its own.
 	Check *Check `protobuf:"bytes,5,opt,name=check,proto3" json:"check,omitempty"`
 	// All that is forgotten when the state changes.
-	Progress      *Progress `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	Progress *Progress `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	// When a replica of the daemon last said that it runs on this machine.
+	DaemonTime    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=daemon_time,json=daemonTime,proto3" json:"daemon_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +212,13 @@ func (x *Member) GetProgress() *Progress {
 	return nil
 }
 
+func (x *Member) GetDaemonTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DaemonTime
+	}
+	return nil
+}
+
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -217,6 +226,8 @@ type Node struct {
 	// What about the Node forbids switching its machine off.
 	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
 	ProviderId    string `protobuf:"bytes,4,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	NotReady      bool   `protobuf:"varint,5,opt,name=not_ready,json=notReady,proto3" json:"not_ready,omitempty"`
+	BootId        string `protobuf:"bytes,6,opt,name=boot_id,json=bootId,proto3" json:"boot_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,14 +290,30 @@ func (x *Node) GetProviderId() string {
 	return ""
 }
 
+func (x *Node) GetNotReady() bool {
+	if x != nil {
+		return x.NotReady
+	}
+	return false
+}
+
+func (x *Node) GetBootId() string {
+	if x != nil {
+		return x.BootId
+	}
+	return ""
+}
+
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	// The record's etag at that time.
-	Etag          string `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
-	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Etag    string `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
+	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Why the BMC cannot shut its machine down gracefully.
+	ShutdownProblem string `protobuf:"bytes,4,opt,name=shutdown_problem,json=shutdownProblem,proto3" json:"shutdown_problem,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Check) Reset() {
@@ -340,6 +367,13 @@ func (x *Check) GetProblem() string {
 	return ""
 }
 
+func (x *Check) GetShutdownProblem() string {
+	if x != nil {
+		return x.ShutdownProblem
+	}
+	return ""
+}
+
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why the member has failed, or waits.
@@ -359,7 +393,9 @@ type Progress struct {
 	// Stopping: when the first of an unbroken series of readings of off began.
 	FirstOffTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=first_off_time,json=firstOffTime,proto3" json:"first_off_time,omitempty"`
 	// Failed: no spare took its place, and the autoscaler has not yet given it up.
-	StillCounted  bool `protobuf:"varint,9,opt,name=still_counted,json=stillCounted,proto3" json:"still_counted,omitempty"`
+	StillCounted bool `protobuf:"varint,9,opt,name=still_counted,json=stillCounted,proto3" json:"still_counted,omitempty"`
+	// Serving: its Node is not Ready, and its BMC last said that it is off.
+	FoundOff      bool `protobuf:"varint,10,opt,name=found_off,json=foundOff,proto3" json:"found_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +489,13 @@ func (x *Progress) GetFirstOffTime() *timestamppb.Timestamp {
 func (x *Progress) GetStillCounted() bool {
 	if x != nil {
 		return x.StillCounted
+	}
+	return false
+}
+
+func (x *Progress) GetFoundOff() bool {
+	if x != nil {
+		return x.FoundOff
 	}
 	return false
 }
@@ -554,7 +597,7 @@ const file_muster_pool_state_proto_rawDesc = "" +
 	"\x04arch\x18\a \x01(\tR\x04arch\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd6\x02\n" +
 	"\x06Member\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\x05R\x05state\x129\n" +
 	"\n" +
@@ -562,17 +605,22 @@ const file_muster_pool_state_proto_rawDesc = "" +
 	"\boff_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\aoffTime\x12'\n" +
 	"\x04node\x18\x04 \x01(\v2\x13.muster.stored.NodeR\x04node\x12*\n" +
 	"\x05check\x18\x05 \x01(\v2\x14.muster.stored.CheckR\x05check\x123\n" +
-	"\bprogress\x18\x06 \x01(\v2\x17.muster.stored.ProgressR\bprogress\"g\n" +
+	"\bprogress\x18\x06 \x01(\v2\x17.muster.stored.ProgressR\bprogress\x12;\n" +
+	"\vdaemon_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"daemonTime\"\x9d\x01\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x1f\n" +
 	"\vprovider_id\x18\x04 \x01(\tR\n" +
-	"providerId\"e\n" +
+	"providerId\x12\x1b\n" +
+	"\tnot_ready\x18\x05 \x01(\bR\bnotReady\x12\x17\n" +
+	"\aboot_id\x18\x06 \x01(\tR\x06bootId\"\x90\x01\n" +
 	"\x05Check\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"\xc5\x03\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x12)\n" +
+	"\x10shutdown_problem\x18\x04 \x01(\tR\x0fshutdownProblem\"\xe2\x03\n" +
 	"\bProgress\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x120\n" +
 	"\acommand\x18\x02 \x01(\v2\x16.muster.stored.CommandR\acommand\x12H\n" +
@@ -583,7 +631,9 @@ const file_muster_pool_state_proto_rawDesc = "" +
 	"\x10autoscaler_taint\x18\x06 \x01(\tR\x0fautoscalerTaint\x12\x1b\n" +
 	"\tin_budget\x18\a \x01(\bR\binBudget\x12@\n" +
 	"\x0efirst_off_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\ffirstOffTime\x12#\n" +
-	"\rstill_counted\x18\t \x01(\bR\fstillCounted\"\xd0\x01\n" +
+	"\rstill_counted\x18\t \x01(\bR\fstillCounted\x12\x1b\n" +
+	"\tfound_off\x18\n" +
+	" \x01(\bR\bfoundOff\"\xd0\x01\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\x05R\x04kind\x129\n" +
 	"\n" +
@@ -627,19 +677,20 @@ var file_muster_pool_state_proto_depIdxs = []int32{
 	2,  // 5: muster.stored.Member.node:type_name -> muster.stored.Node
 	3,  // 6: muster.stored.Member.check:type_name -> muster.stored.Check
 	4,  // 7: muster.stored.Member.progress:type_name -> muster.stored.Progress
-	7,  // 8: muster.stored.Check.time:type_name -> google.protobuf.Timestamp
-	5,  // 9: muster.stored.Progress.command:type_name -> muster.stored.Command
-	7,  // 10: muster.stored.Progress.failing_since_time:type_name -> google.protobuf.Timestamp
-	7,  // 11: muster.stored.Progress.turn_time:type_name -> google.protobuf.Timestamp
-	7,  // 12: muster.stored.Progress.rested_time:type_name -> google.protobuf.Timestamp
-	7,  // 13: muster.stored.Progress.first_off_time:type_name -> google.protobuf.Timestamp
-	7,  // 14: muster.stored.Command.first_time:type_name -> google.protobuf.Timestamp
-	7,  // 15: muster.stored.Command.claim_time:type_name -> google.protobuf.Timestamp
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	7,  // 8: muster.stored.Member.daemon_time:type_name -> google.protobuf.Timestamp
+	7,  // 9: muster.stored.Check.time:type_name -> google.protobuf.Timestamp
+	5,  // 10: muster.stored.Progress.command:type_name -> muster.stored.Command
+	7,  // 11: muster.stored.Progress.failing_since_time:type_name -> google.protobuf.Timestamp
+	7,  // 12: muster.stored.Progress.turn_time:type_name -> google.protobuf.Timestamp
+	7,  // 13: muster.stored.Progress.rested_time:type_name -> google.protobuf.Timestamp
+	7,  // 14: muster.stored.Progress.first_off_time:type_name -> google.protobuf.Timestamp
+	7,  // 15: muster.stored.Command.first_time:type_name -> google.protobuf.Timestamp
+	7,  // 16: muster.stored.Command.claim_time:type_name -> google.protobuf.Timestamp
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_muster_pool_state_proto_init() }
