@@ -270,9 +270,11 @@ type AddressPoolStatus struct {
 	// One for each family that the pool has.
 	Usage []*AddressUsage `protobuf:"bytes,1,rep,name=usage,proto3" json:"usage,omitempty"`
 	// The addresses that have a conflict.
-	Conflicts     int32 `protobuf:"varint,2,opt,name=conflicts,proto3" json:"conflicts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Conflicts int32 `protobuf:"varint,2,opt,name=conflicts,proto3" json:"conflicts,omitempty"`
+	// The pool hands out nothing until these clusters have claimed their addresses. A confined token sees only its own.
+	AwaitedClusters []string `protobuf:"bytes,3,rep,name=awaited_clusters,json=awaitedClusters,proto3" json:"awaited_clusters,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *AddressPoolStatus) Reset() {
@@ -319,6 +321,13 @@ func (x *AddressPoolStatus) GetConflicts() int32 {
 	return 0
 }
 
+func (x *AddressPoolStatus) GetAwaitedClusters() []string {
+	if x != nil {
+		return x.AwaitedClusters
+	}
+	return nil
+}
+
 // AddressUsage counts a pool's addresses of one family. The counts after size add up to it.
 type AddressUsage struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -329,7 +338,7 @@ type AddressUsage struct {
 	Reserved  int32   `protobuf:"varint,4,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	// Released addresses whose hold has not ended.
 	Held int32 `protobuf:"varint,5,opt,name=held,proto3" json:"held,omitempty"`
-	// Addresses that machines or BMCs have.
+	// Addresses that machines, BMCs, Nodes, gateways or DNS servers have.
 	Machines      int32   `protobuf:"varint,6,opt,name=machines,proto3" json:"machines,omitempty"`
 	Free          float64 `protobuf:"fixed64,7,opt,name=free,proto3" json:"free,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -433,7 +442,7 @@ type PoolAddress struct {
 	ClusterUid string `protobuf:"bytes,8,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
 	// When it entered its state.
 	SinceTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
-	// What else has it: another Service, a machine or a BMC.
+	// What else has it: another Service, a machine, a BMC, a Node or a gateway.
 	Conflicts     []string `protobuf:"bytes,10,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1410,10 +1419,11 @@ const file_muster_v1_address_proto_rawDesc = "" +
 	"\x06paused\x18\t \x01(\bR\x06paused\x124\n" +
 	"\x06status\x18\n" +
 	" \x01(\v2\x1c.muster.v1.AddressPoolStatusR\x06status\x12\x12\n" +
-	"\x04etag\x18\v \x01(\tR\x04etag\"`\n" +
+	"\x04etag\x18\v \x01(\tR\x04etag\"\x8b\x01\n" +
 	"\x11AddressPoolStatus\x12-\n" +
 	"\x05usage\x18\x01 \x03(\v2\x17.muster.v1.AddressUsageR\x05usage\x12\x1c\n" +
-	"\tconflicts\x18\x02 \x01(\x05R\tconflicts\"\xcd\x01\n" +
+	"\tconflicts\x18\x02 \x01(\x05R\tconflicts\x12)\n" +
+	"\x10awaited_clusters\x18\x03 \x03(\tR\x0fawaitedClusters\"\xcd\x01\n" +
 	"\fAddressUsage\x12+\n" +
 	"\x06family\x18\x01 \x01(\x0e2\x13.muster.v1.IPFamilyR\x06family\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x01R\x04size\x12\x1c\n" +

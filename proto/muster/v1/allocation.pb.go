@@ -110,8 +110,10 @@ type ServiceFacts struct {
 	LocalSelector string `protobuf:"bytes,12,opt,name=local_selector,json=localSelector,proto3" json:"local_selector,omitempty"`
 	// The pool that MetalLB's annotation names. It may have another name in muster, so it never moves an address.
 	AnnouncersPool string `protobuf:"bytes,13,opt,name=announcers_pool,json=announcersPool,proto3" json:"announcers_pool,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set if MetalLB's two annotations name different pools.
+	OtherAnnouncersPool string `protobuf:"bytes,14,opt,name=other_announcers_pool,json=otherAnnouncersPool,proto3" json:"other_announcers_pool,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *ServiceFacts) Reset() {
@@ -231,6 +233,13 @@ func (x *ServiceFacts) GetLocalSelector() string {
 func (x *ServiceFacts) GetAnnouncersPool() string {
 	if x != nil {
 		return x.AnnouncersPool
+	}
+	return ""
+}
+
+func (x *ServiceFacts) GetOtherAnnouncersPool() string {
+	if x != nil {
+		return x.OtherAnnouncersPool
 	}
 	return ""
 }
@@ -355,12 +364,14 @@ type AssignAddressesRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Required: the UID of the namespace kube-system.
-	ClusterUid string        `protobuf:"bytes,2,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
-	Service    *ServiceFacts `protobuf:"bytes,3,opt,name=service,proto3" json:"service,omitempty"`
+	ClusterUid string `protobuf:"bytes,2,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
+	// Leave it out to send only claimedVersion.
+	Service *ServiceFacts `protobuf:"bytes,3,opt,name=service,proto3" json:"service,omitempty"`
 	// The facts have just been read from the API server, and not from a cache.
 	JustRead bool `protobuf:"varint,4,opt,name=just_read,json=justRead,proto3" json:"just_read,omitempty"`
 	// The watch's poolsVersion for which the shim has sent every Service that has an address. Unless that is the current
 	// version, the call records addresses and hands out none, and its outcome is OUTCOME_UNSPECIFIED.
+	// The other clusters of a pool wait for a call with the current version, so make one even if there is no Service.
 	ClaimedVersion string `protobuf:"bytes,5,opt,name=claimed_version,json=claimedVersion,proto3" json:"claimed_version,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -584,7 +595,8 @@ func (x *WatchAddressesRequest) GetCluster() string {
 
 type WatchAddressesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Set in the first message, and whenever a pool is made, changed or deleted. The shim must then send its Services again.
+	// Set in the first message, when a pool is made, changed or deleted, and when a daemon has started.
+	// The shim must then send its Services again.
 	PoolsVersion string `protobuf:"bytes,1,opt,name=pools_version,json=poolsVersion,proto3" json:"pools_version,omitempty"`
 	// With poolsVersion, every Service that the daemon has an address for. Otherwise, those whose addresses have changed.
 	Services []string `protobuf:"bytes,2,rep,name=services,proto3" json:"services,omitempty"`
@@ -649,7 +661,7 @@ var File_muster_v1_allocation_proto protoreflect.FileDescriptor
 
 const file_muster_v1_allocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1amuster/v1/allocation.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17muster/v1/address.proto\"\xac\x03\n" +
+	"\x1amuster/v1/allocation.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17muster/v1/address.proto\"\xe0\x03\n" +
 	"\fServiceFacts\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x1c\n" +
@@ -664,7 +676,8 @@ const file_muster_v1_allocation_proto_rawDesc = "" +
 	" \x01(\bR\x10prefersDualStack\x12\x14\n" +
 	"\x05ports\x18\v \x03(\tR\x05ports\x12%\n" +
 	"\x0elocal_selector\x18\f \x01(\tR\rlocalSelector\x12'\n" +
-	"\x0fannouncers_pool\x18\r \x01(\tR\x0eannouncersPool\"\x9b\x03\n" +
+	"\x0fannouncers_pool\x18\r \x01(\tR\x0eannouncersPool\x122\n" +
+	"\x15other_announcers_pool\x18\x0e \x01(\tR\x13otherAnnouncersPool\"\x9b\x03\n" +
 	"\n" +
 	"Assignment\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x127\n" +

@@ -27,7 +27,9 @@ type AddressPool struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Paused bool                   `protobuf:"varint,1,opt,name=paused,proto3" json:"paused,omitempty"`
 	// The pause comes from a restore, so the stored uses may be out of date.
-	Restored      bool `protobuf:"varint,2,opt,name=restored,proto3" json:"restored,omitempty"`
+	Restored bool `protobuf:"varint,2,opt,name=restored,proto3" json:"restored,omitempty"`
+	// The round of claims that began when the pool last gained addresses or clusters.
+	Round         uint64 `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -76,6 +78,137 @@ func (x *AddressPool) GetRestored() bool {
 	return false
 }
 
+func (x *AddressPool) GetRound() uint64 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+// Rounds counts the times that the clusters were asked to claim their addresses.
+type Rounds struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Latest uint64                 `protobuf:"varint,1,opt,name=latest,proto3" json:"latest,omitempty"`
+	// The round that began when a daemon last read the whole store, when that was, and the random id of that reading.
+	Start         uint64                 `protobuf:"varint,2,opt,name=start,proto3" json:"start,omitempty"`
+	StartTime     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	StartId       string                 `protobuf:"bytes,4,opt,name=start_id,json=startId,proto3" json:"start_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rounds) Reset() {
+	*x = Rounds{}
+	mi := &file_muster_address_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rounds) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rounds) ProtoMessage() {}
+
+func (x *Rounds) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_address_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rounds.ProtoReflect.Descriptor instead.
+func (*Rounds) Descriptor() ([]byte, []int) {
+	return file_muster_address_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Rounds) GetLatest() uint64 {
+	if x != nil {
+		return x.Latest
+	}
+	return 0
+}
+
+func (x *Rounds) GetStart() uint64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Rounds) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Rounds) GetStartId() string {
+	if x != nil {
+		return x.StartId
+	}
+	return ""
+}
+
+// A Claimant is a cluster whose shim serves Services.
+type Claimant struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FirstSeenTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=first_seen_time,json=firstSeenTime,proto3" json:"first_seen_time,omitempty"`
+	// The last round in which it has claimed all of its addresses.
+	Round         uint64 `protobuf:"varint,2,opt,name=round,proto3" json:"round,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claimant) Reset() {
+	*x = Claimant{}
+	mi := &file_muster_address_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claimant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claimant) ProtoMessage() {}
+
+func (x *Claimant) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_address_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claimant.ProtoReflect.Descriptor instead.
+func (*Claimant) Descriptor() ([]byte, []int) {
+	return file_muster_address_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Claimant) GetFirstSeenTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstSeenTime
+	}
+	return nil
+}
+
+func (x *Claimant) GetRound() uint64 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
 // Address is an address that is, or was, used or reserved.
 type Address struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -85,14 +218,16 @@ type Address struct {
 	// Who had it last. It is set only if there is no use and no reservation.
 	Last *Use `protobuf:"bytes,3,opt,name=last,proto3" json:"last,omitempty"`
 	// When it entered its state.
-	SinceTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
+	SinceTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
+	// The owners that have left since the address last changed hands, in that order. They may come back.
+	Former        []*FormerUse `protobuf:"bytes,5,rep,name=former,proto3" json:"former,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_muster_address_state_proto_msgTypes[1]
+	mi := &file_muster_address_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -104,7 +239,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_address_state_proto_msgTypes[1]
+	mi := &file_muster_address_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -117,7 +252,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_muster_address_state_proto_rawDescGZIP(), []int{1}
+	return file_muster_address_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Address) GetUses() []*Use {
@@ -148,6 +283,82 @@ func (x *Address) GetSinceTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Address) GetFormer() []*FormerUse {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+// A FormerUse is a use that has ended.
+type FormerUse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Service       string                 `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	Requested     bool                   `protobuf:"varint,3,opt,name=requested,proto3" json:"requested,omitempty"`
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FormerUse) Reset() {
+	*x = FormerUse{}
+	mi := &file_muster_address_state_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FormerUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FormerUse) ProtoMessage() {}
+
+func (x *FormerUse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_address_state_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FormerUse.ProtoReflect.Descriptor instead.
+func (*FormerUse) Descriptor() ([]byte, []int) {
+	return file_muster_address_state_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *FormerUse) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *FormerUse) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *FormerUse) GetRequested() bool {
+	if x != nil {
+		return x.Requested
+	}
+	return false
+}
+
+func (x *FormerUse) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
 // A Use is one Service's use of an address.
 type Use struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -161,13 +372,15 @@ type Use struct {
 	LocalSelector string   `protobuf:"bytes,6,opt,name=local_selector,json=localSelector,proto3" json:"local_selector,omitempty"`
 	// The address's family has been among the Service's ipFamilies. Only then does leaving it out give up the address.
 	FamilyWasWanted bool `protobuf:"varint,7,opt,name=family_was_wanted,json=familyWasWanted,proto3" json:"family_was_wanted,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The Service asks for this address, but has too many ports to share it.
+	TooManyPorts  bool `protobuf:"varint,8,opt,name=too_many_ports,json=tooManyPorts,proto3" json:"too_many_ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Use) Reset() {
 	*x = Use{}
-	mi := &file_muster_address_state_proto_msgTypes[2]
+	mi := &file_muster_address_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -179,7 +392,7 @@ func (x *Use) String() string {
 func (*Use) ProtoMessage() {}
 
 func (x *Use) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_address_state_proto_msgTypes[2]
+	mi := &file_muster_address_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -192,7 +405,7 @@ func (x *Use) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Use.ProtoReflect.Descriptor instead.
 func (*Use) Descriptor() ([]byte, []int) {
-	return file_muster_address_state_proto_rawDescGZIP(), []int{2}
+	return file_muster_address_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Use) GetCluster() string {
@@ -244,6 +457,13 @@ func (x *Use) GetFamilyWasWanted() bool {
 	return false
 }
 
+func (x *Use) GetTooManyPorts() bool {
+	if x != nil {
+		return x.TooManyPorts
+	}
+	return false
+}
+
 // A Reservation keeps an address for one Service, or from all of them.
 type Reservation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -256,7 +476,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_muster_address_state_proto_msgTypes[3]
+	mi := &file_muster_address_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -268,7 +488,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_address_state_proto_msgTypes[3]
+	mi := &file_muster_address_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -281,7 +501,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_muster_address_state_proto_rawDescGZIP(), []int{3}
+	return file_muster_address_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Reservation) GetCluster() string {
@@ -309,16 +529,32 @@ var File_muster_address_state_proto protoreflect.FileDescriptor
 
 const file_muster_address_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1amuster_address_state.proto\x12\rmuster.stored\x1a\x1fgoogle/protobuf/timestamp.proto\"A\n" +
+	"\x1amuster_address_state.proto\x12\rmuster.stored\x1a\x1fgoogle/protobuf/timestamp.proto\"W\n" +
 	"\vAddressPool\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\x12\x1a\n" +
-	"\brestored\x18\x02 \x01(\bR\brestored\"\xd2\x01\n" +
+	"\brestored\x18\x02 \x01(\bR\brestored\x12\x14\n" +
+	"\x05round\x18\x03 \x01(\x04R\x05round\"\x8c\x01\n" +
+	"\x06Rounds\x12\x16\n" +
+	"\x06latest\x18\x01 \x01(\x04R\x06latest\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\x04R\x05start\x129\n" +
+	"\n" +
+	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x19\n" +
+	"\bstart_id\x18\x04 \x01(\tR\astartId\"d\n" +
+	"\bClaimant\x12B\n" +
+	"\x0ffirst_seen_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\rfirstSeenTime\x12\x14\n" +
+	"\x05round\x18\x02 \x01(\x04R\x05round\"\x84\x02\n" +
 	"\aAddress\x12&\n" +
 	"\x04uses\x18\x01 \x03(\v2\x12.muster.stored.UseR\x04uses\x12<\n" +
 	"\vreservation\x18\x02 \x01(\v2\x1a.muster.stored.ReservationR\vreservation\x12&\n" +
 	"\x04last\x18\x03 \x01(\v2\x12.muster.stored.UseR\x04last\x129\n" +
 	"\n" +
-	"since_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\"\xe1\x01\n" +
+	"since_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\x120\n" +
+	"\x06former\x18\x05 \x03(\v2\x18.muster.stored.FormerUseR\x06former\"\x94\x01\n" +
+	"\tFormerUse\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x18\n" +
+	"\aservice\x18\x02 \x01(\tR\aservice\x12\x1c\n" +
+	"\trequested\x18\x03 \x01(\bR\trequested\x125\n" +
+	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\x87\x02\n" +
 	"\x03Use\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1f\n" +
 	"\vcluster_uid\x18\x02 \x01(\tR\n" +
@@ -327,7 +563,8 @@ const file_muster_address_state_proto_rawDesc = "" +
 	"\trequested\x18\x04 \x01(\bR\trequested\x12\x14\n" +
 	"\x05ports\x18\x05 \x03(\tR\x05ports\x12%\n" +
 	"\x0elocal_selector\x18\x06 \x01(\tR\rlocalSelector\x12*\n" +
-	"\x11family_was_wanted\x18\a \x01(\bR\x0ffamilyWasWanted\"U\n" +
+	"\x11family_was_wanted\x18\a \x01(\bR\x0ffamilyWasWanted\x12$\n" +
+	"\x0etoo_many_ports\x18\b \x01(\bR\ftooManyPorts\"U\n" +
 	"\vReservation\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x18\n" +
 	"\aservice\x18\x02 \x01(\tR\aservice\x12\x12\n" +
@@ -345,24 +582,31 @@ func file_muster_address_state_proto_rawDescGZIP() []byte {
 	return file_muster_address_state_proto_rawDescData
 }
 
-var file_muster_address_state_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_muster_address_state_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_muster_address_state_proto_goTypes = []any{
 	(*AddressPool)(nil),           // 0: muster.stored.AddressPool
-	(*Address)(nil),               // 1: muster.stored.Address
-	(*Use)(nil),                   // 2: muster.stored.Use
-	(*Reservation)(nil),           // 3: muster.stored.Reservation
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*Rounds)(nil),                // 1: muster.stored.Rounds
+	(*Claimant)(nil),              // 2: muster.stored.Claimant
+	(*Address)(nil),               // 3: muster.stored.Address
+	(*FormerUse)(nil),             // 4: muster.stored.FormerUse
+	(*Use)(nil),                   // 5: muster.stored.Use
+	(*Reservation)(nil),           // 6: muster.stored.Reservation
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_muster_address_state_proto_depIdxs = []int32{
-	2, // 0: muster.stored.Address.uses:type_name -> muster.stored.Use
-	3, // 1: muster.stored.Address.reservation:type_name -> muster.stored.Reservation
-	2, // 2: muster.stored.Address.last:type_name -> muster.stored.Use
-	4, // 3: muster.stored.Address.since_time:type_name -> google.protobuf.Timestamp
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	7, // 0: muster.stored.Rounds.start_time:type_name -> google.protobuf.Timestamp
+	7, // 1: muster.stored.Claimant.first_seen_time:type_name -> google.protobuf.Timestamp
+	5, // 2: muster.stored.Address.uses:type_name -> muster.stored.Use
+	6, // 3: muster.stored.Address.reservation:type_name -> muster.stored.Reservation
+	5, // 4: muster.stored.Address.last:type_name -> muster.stored.Use
+	7, // 5: muster.stored.Address.since_time:type_name -> google.protobuf.Timestamp
+	4, // 6: muster.stored.Address.former:type_name -> muster.stored.FormerUse
+	7, // 7: muster.stored.FormerUse.end_time:type_name -> google.protobuf.Timestamp
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_address_state_proto_init() }
@@ -376,7 +620,7 @@ func file_muster_address_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_address_state_proto_rawDesc), len(file_muster_address_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
