@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync"
 
 	"github.com/tidwall/btree"
 
@@ -110,7 +111,7 @@ type Map[V any] struct {
 
 // Schema must be passed to Open.
 func (m Map[V]) Schema() Schema {
-	return Schema{Bucket: m.Bucket, New: func() Table { return tree[V]{new(btree.Map[string, V]), m.Decode} }}
+	return Schema{Bucket: m.Bucket, New: func() Table { return tree[V]{new(btree.Map[string, V]), m.Decode, new(derived)} }}
 }
 
 // In returns the bucket's content. It is shared with every other reader, and must not be changed.
@@ -122,15 +123,30 @@ func (m Map[V]) Get(s *Snapshot, key string) V {
 	return value
 }
 
-// A tree is the Table of a Map. It is copy-on-write, so a fork costs nothing until it is changed.
-type tree[V any] struct {
-	values *btree.Map[string, V]
-	decode func([]byte) (V, error)
+// Derive returns what compute makes of a bucket's content, and keeps that until the content changes. It suits an index of a
+// bucket that seldom changes. A bucket has room for one such value, which is shared and must not be changed.
+func Derive[V, T any](s *Snapshot, m Map[V], compute func(*btree.Map[string, V]) T) T {
+	t := s.Table(m.Bucket).(tree[V])
+	t.derived.once.Do(func() { t.derived.value = compute(t.values) })
+	return t.derived.value.(T)
 }
 
-func (t tree[V]) Fork() Table { return tree[V]{t.values.Copy(), t.decode} }
+type derived struct {
+	once  sync.Once
+	value any
+}
+
+// A tree is the Table of a Map. It is copy-on-write, so a fork costs nothing until it is changed.
+type tree[V any] struct {
+	values  *btree.Map[string, V]
+	decode  func([]byte) (V, error)
+	derived *derived
+}
+
+func (t tree[V]) Fork() Table { return tree[V]{t.values.Copy(), t.decode, new(derived)} }
 
 func (t tree[V]) Apply(key string, value []byte) error {
+	*t.derived = derived{} // an earlier write of the same batch may have used it
 	if len(value) == 0 {
 		t.values.Delete(key)
 		return nil
