@@ -1,56 +1,38 @@
-// Package console tests the web console in a real Chromium, against the built daemon.
-// Every step is made with the keyboard.
 package console
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"flag"
-	"fmt"
-	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/muster-ccm/muster/internal/testing/rig"
 	"github.com/muster-ccm/muster/internal/testing/samplefleet"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if errors.Is(err, rig.ErrMissing) && os.Getenv("CI") != "true" {
-		t.Skip(err)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// A browser is one test's Chromium, and its daemon.
+// A browser is one test's tab, and its daemon.
 type browser struct {
 	*testing.T
-	ctx    context.Context
+	rig    *rig.Rig
 	daemon *rig.Daemon
 	fleet  *samplefleet.Fleet
+
+	driver    *driver
+	tab       string
+	pagesLeft int
 }
 
 // newBrowser starts an empty daemon.
 func newBrowser(t *testing.T) *browser {
-	program, err := exec.LookPath("chromium")
-	if err != nil {
-		must(t, fmt.Errorf("chromium %w; install your distribution's package", rig.ErrMissing))
-	}
+	t.Log("in", engine.name)
+	d, err := engine.driver()
+	must(t, err)
 	r, err := rig.New()
 	must(t, err)
 	credentials, err := r.WriteFile("bmc", []byte(samplefleet.BMCCredentials))
 	must(t, err)
-	b := &browser{T: t, daemon: r.NewDaemon("--bmc-credentials", credentials)}
+	b := &browser{T: t, rig: r, driver: d, daemon: r.NewDaemon("--bmc-credentials", credentials)}
 	t.Cleanup(func() {
 		if log := b.daemon.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "level=ERROR") {
 			t.Errorf("the daemon's log:\n%s", log)
@@ -58,14 +40,7 @@ func newBrowser(t *testing.T) *browser {
 		must(t, r.Close())
 	})
 	must(t, b.daemon.Start(t.Context()))
-
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.IgnoreCertErrors, chromedp.DisableGPU,
-		chromedp.WindowSize(1360, 900), chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	t.Cleanup(stopBrowser)
-	b.ctx, _ = chromedp.NewContext(ctx) // it ends with the browser
-	b.do(chromedp.Navigate("about:blank"))
+	b.openTab()
 	return b
 }
 
@@ -95,24 +70,8 @@ func (b *browser) muster(args ...string) string {
 
 func (b *browser) signIn(args ...string) {
 	b.Helper()
-	b.do(chromedp.Navigate(b.muster(append([]string{"console"}, args...)...)))
+	b.navigate(b.muster(append([]string{"console"}, args...)...))
 	b.see("Sign out")
-}
-
-func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.Helper()
-	must(b, chromedp.Do(b.ctx, steps...))
-}
-
-func (b *browser) open(path string) {
-	b.Helper()
-	b.do(chromedp.Navigate(b.daemon.URL() + path))
-}
-
-// evaluate calls a function in the page.
-func evaluate[T any](b *browser, function string, args ...any) (T, error) {
-	list, _ := json.Marshal(append([]any{}, args...))
-	return chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf("(%s)(...%s)", function, list), chromedp.EvalAwaitPromise))
 }
 
 func (b *browser) text() string {
@@ -136,8 +95,6 @@ func (b *browser) await(function string, args ...any) {
 		b.Fatalf("%q: %v: %.200s\nThe page: %.1500s", args, err, function, strings.Join(strings.Fields(b.text()), " "))
 	}
 }
-
-var patience = flag.Duration("patience", time.Minute, "how long to wait for a page")
 
 func (b *browser) see(texts ...string) {
 	b.Helper()
@@ -164,16 +121,14 @@ func (b *browser) focus(name string) {
 func (b *browser) press(name string) {
 	b.Helper()
 	b.focus(name)
-	b.await(`() => window.isLastPage = true`)
-	b.do(chromedp.KeyEvent(kb.Enter))
-	b.await(`() => !window.isLastPage`)
+	b.leave(func() { b.sendKeys(enterKey) })
 }
 
 // key presses keys on a control, and stays on the page.
 func (b *browser) key(name, keys string) {
 	b.Helper()
 	b.focus(name)
-	b.do(chromedp.KeyEvent(keys))
+	b.sendKeys(keys)
 }
 
 func (b *browser) tick(name string) {

@@ -3,14 +3,9 @@ package console
 import (
 	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 )
 
 func TestFindingMachines(t *testing.T) {
@@ -20,18 +15,18 @@ func TestFindingMachines(t *testing.T) {
 
 	b.press("Machines")
 	b.see("403 machines", "1–50 of 403")
-	b.key("Next", kb.Enter)
+	b.key("Next", enterKey)
 	b.see("51–100 of 403")
 	b.key("Search", "10.20.2.")
 	b.see("38 machines")
 	// The text without its last dot finds the same machines, so wait until the page is for all of it.
 	b.await(`() => new URL(document.querySelector("th.address a").href).searchParams.get("q") == "10.20.2."`)
-	b.key("Address", kb.Enter)
+	b.key("Address", enterKey)
 	b.await(`() => document.querySelector("[aria-sort=ascending]")?.innerText.includes("Address")`)
-	b.key("Address", kb.Enter)
+	b.key("Address", enterKey)
 	const lastComesFirst = `() => document.querySelector("td.name").innerText == "a02-n38"`
 	b.await(lastComesFirst)
-	b.do(chromedp.Reload()) // it is all in the address
+	b.reload() // it is all in the address
 	b.await(lastComesFirst)
 	b.expectValue("Search", "10.20.2.")
 
@@ -45,7 +40,7 @@ func TestFindingMachines(t *testing.T) {
 	b.tick("Select a01-n03")
 	b.key("Search", "c02-n05")
 	b.see("1 selected, 1 of them not on this page")
-	b.key("Clear selection", kb.Enter)
+	b.key("Clear selection", enterKey)
 	b.await(`() => document.querySelector("#actions button").disabled`)
 
 	b.open("/ui/machines?state=pending")
@@ -96,7 +91,7 @@ func TestChangingManyMachinesAndUndoingIt(t *testing.T) {
 	b.key("Taints", "x=y:NoExecute")
 	b.press("Preview")
 	b.see("evicts every pod")
-	b.key("Taints", kb.Backspace)
+	b.key("Taints", backspaceKey)
 	b.press("Preview")
 	b.see("160 to change", "80 in cluster web, zone fra-b")
 	b.expectMuster(`^$`, "list", "-l", "tier", "-o", "name")
@@ -135,7 +130,7 @@ func TestChangingManyMachinesAndUndoingIt(t *testing.T) {
 		b.tick("Select c01-n01")
 		b.tick("Select c01-n02")
 		b.press(c.button)
-		b.key("Reason", "a test"+kb.Enter) // which confirms nothing, and previews the start of a maintenance
+		b.key("Reason", "a test"+enterKey) // which confirms nothing, and previews the start of a maintenance
 		b.see("This affects 2 Ready Nodes")
 		b.press(c.confirm)
 		b.expectMuster(c.want, "list", "--rack=c01", c.filter, "-o", "name")
@@ -153,7 +148,7 @@ func TestAddingEditingAndApproving(t *testing.T) {
 	b.expectError("External IPs", "203.0.113.999")
 	b.expectError("MACs", "not a MAC")
 	b.key("External IPs", "203.0.113.9")
-	b.key("MACs", kb.Backspace)
+	b.key("MACs", backspaceKey)
 	b.press("Save")
 	b.see("Done.", "203.0.113.9")
 
@@ -261,9 +256,7 @@ func TestPowerPoolsAndAddresses(t *testing.T) {
 
 func (b *browser) chooseFile(content string) {
 	b.Helper()
-	path := filepath.Join(b.TempDir(), "servers.csv")
-	must(b, os.WriteFile(path, []byte(content), 0o644))
-	b.do(chromedp.SetUploadFiles(chromedp.CSS("[type=file]"), []string{path}))
+	b.attach("servers.csv", content)
 	b.press("Preview")
 }
 

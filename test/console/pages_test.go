@@ -10,10 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
-
 	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
@@ -21,43 +17,45 @@ var screenshots = flag.String("screenshots", "", "save a picture of every page i
 
 const runAxe = `async () => (await axe.run()).violations.flatMap((v) => v.nodes.slice(0, 2).map((n) => v.id + ": " + n.html + ": " + n.failureSummary))`
 
-// check looks at the page that is open, on a desk and on a phone.
+// check looks at the page that is open, on a desk and on a phone, each in one colour scheme.
 func (b *browser) check(name string) {
+	b.Helper()
+	for _, look := range []struct {
+		scheme string
+		width  int
+	}{{"dark", 360}, {"light", 1280}} {
+		title := fmt.Sprint(name, "-", look.width)
+		b.resize(look.width)
+		b.await(`(scheme) => document.documentElement.style.colorScheme = scheme`, look.scheme)
+		if width, err := evaluate[int](b, `() => document.documentElement.scrollWidth`); err != nil || width > look.width {
+			b.Errorf("%s is %d pixels wide (%v)", title, width, err)
+		}
+		if engine.name == "chromium" { // it is slow, and judges the markup, which is the same in each browser
+			b.checkAccessibility(title)
+		}
+		if *screenshots != "" {
+			dir := filepath.Join(*screenshots, engine.name)
+			must(b, errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, title+".png"), b.picture(), 0o644)))
+		}
+	}
+}
+
+func (b *browser) checkAccessibility(title string) {
 	b.Helper()
 	axe, err := os.ReadFile(filepath.Join(rig.Root(), ".cache/tools/axe.js"))
 	if err != nil {
 		must(b, fmt.Errorf("axe-core %w; make test fetches it with npm", rig.ErrMissing))
 	}
-	_, err = chromedp.Run(b.ctx, chromedp.Evaluate[bool](string(axe)+";true"))
+	isLoaded, err := evaluate[bool](b, `() => "axe" in window`)
 	must(b, err)
-	for _, look := range []struct {
-		name, scheme string
-		width        int64
-	}{{"wide", "light", 1360}, {"narrow", "dark", 390}, {"wide", "dark", 1360}, {"narrow", "light", 390}} {
-		// The first two have both layouts, and both schemes.
-		isChecked := (look.name == "wide") == (look.scheme == "light")
-		if !isChecked && *screenshots == "" {
-			break
-		}
-		b.do(chromedp.EmulateViewport(look.width, 900))
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia,
-			emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}})
+	if !isLoaded {
+		_, err := b.runScript(string(axe) + ";true")
 		must(b, err)
-		title := name + "-" + look.name + "-" + look.scheme
-		if isChecked {
-			violations, err := evaluate[[]string](b, runAxe)
-			must(b, err)
-			for _, violation := range violations {
-				b.Errorf("%s: %s", title, violation)
-			}
-		}
-		if width, err := evaluate[int64](b, `() => document.documentElement.scrollWidth`); err != nil || width > look.width {
-			b.Errorf("%s is %d pixels wide (%v)", title, width, err)
-		}
-		if *screenshots != "" {
-			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-			must(b, errors.Join(err, os.MkdirAll(*screenshots, 0o755), os.WriteFile(filepath.Join(*screenshots, title+".png"), picture, 0o644)))
-		}
+	}
+	violations, err := evaluate[[]string](b, runAxe)
+	must(b, err)
+	for _, violation := range violations {
+		b.Errorf("%s: %s", title, violation)
 	}
 }
 
@@ -106,7 +104,7 @@ func TestTabReachesEveryControlAndShowsWhereItIs(t *testing.T) {
 			return unreached.size
 		}`)
 		must(t, err)
-		b.do(chromedp.KeyEvent(strings.Repeat(kb.Tab, controls)))
+		b.sendKeys(strings.Repeat(tabKey, controls))
 		if left, err := evaluate[[]string](b, `() => [...unreached].map((e) => e.outerHTML)`); err != nil || len(left) > 0 || controls == 0 {
 			t.Errorf("/ui/%s: of %d controls, Tab does not show %q (%v)", path, controls, left, err)
 		}
