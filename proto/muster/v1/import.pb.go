@@ -347,7 +347,12 @@ type ImportRow struct {
 	Keep   []string         `protobuf:"bytes,6,rep,name=keep,proto3" json:"keep,omitempty"`
 	Intent ImportRow_Intent `protobuf:"varint,7,opt,name=intent,proto3,enum=muster.v1.ImportRow_Intent" json:"intent,omitempty"`
 	// The source no longer has this externalId. Another row may turn out to be the same machine, and then takes its record.
-	Deleted       bool `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Deleted bool `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// Why the file may have been cut within this row or after it, and what to do if it is whole.
+	// The row then shortens and clears no stored value, and the import prunes nothing.
+	MayBeCut string `protobuf:"bytes,9,opt,name=may_be_cut,json=mayBeCut,proto3" json:"may_be_cut,omitempty"`
+	// What the client suspects of the row's values.
+	Doubts        []*ImportRow_Doubt `protobuf:"bytes,10,rep,name=doubts,proto3" json:"doubts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -436,6 +441,20 @@ func (x *ImportRow) GetDeleted() bool {
 		return x.Deleted
 	}
 	return false
+}
+
+func (x *ImportRow) GetMayBeCut() string {
+	if x != nil {
+		return x.MayBeCut
+	}
+	return ""
+}
+
+func (x *ImportRow) GetDoubts() []*ImportRow_Doubt {
+	if x != nil {
+		return x.Doubts
+	}
+	return nil
 }
 
 type ImportInstancesResponse struct {
@@ -615,6 +634,60 @@ func (x *ImportResult) GetWarning() string {
 	return ""
 }
 
+// A doubt makes the row invalid, unless the row finds a record that has the same value already.
+type ImportRow_Doubt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The field, named as in replace. Without one, the doubt is whether the row is a machine, and any record settles it.
+	Field         string `protobuf:"bytes,1,opt,name=field,proto3" json:"field,omitempty"`
+	Problem       string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportRow_Doubt) Reset() {
+	*x = ImportRow_Doubt{}
+	mi := &file_muster_v1_import_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportRow_Doubt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportRow_Doubt) ProtoMessage() {}
+
+func (x *ImportRow_Doubt) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_import_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportRow_Doubt.ProtoReflect.Descriptor instead.
+func (*ImportRow_Doubt) Descriptor() ([]byte, []int) {
+	return file_muster_v1_import_proto_rawDescGZIP(), []int{1, 0}
+}
+
+func (x *ImportRow_Doubt) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *ImportRow_Doubt) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 var File_muster_v1_import_proto protoreflect.FileDescriptor
 
 const file_muster_v1_import_proto_rawDesc = "" +
@@ -640,7 +713,7 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"\revery_seconds\x18\x0e \x01(\x05R\feverySeconds\x12\x18\n" +
 	"\aapprove\x18\x0f \x01(\bR\aapprove\x12\x18\n" +
 	"\aconfirm\x18\x10 \x01(\tR\aconfirm\x12 \n" +
-	"\vdeclarative\x18\x11 \x01(\bR\vdeclarative\"\xcf\x02\n" +
+	"\vdeclarative\x18\x11 \x01(\bR\vdeclarative\"\xda\x03\n" +
 	"\tImportRow\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12\x1a\n" +
@@ -649,7 +722,14 @@ const file_muster_v1_import_proto_rawDesc = "" +
 	"\bproblems\x18\x05 \x03(\tR\bproblems\x12\x12\n" +
 	"\x04keep\x18\x06 \x03(\tR\x04keep\x123\n" +
 	"\x06intent\x18\a \x01(\x0e2\x1b.muster.v1.ImportRow.IntentR\x06intent\x12\x18\n" +
-	"\adeleted\x18\b \x01(\bR\adeleted\"=\n" +
+	"\adeleted\x18\b \x01(\bR\adeleted\x12\x1c\n" +
+	"\n" +
+	"may_be_cut\x18\t \x01(\tR\bmayBeCut\x122\n" +
+	"\x06doubts\x18\n" +
+	" \x03(\v2\x1a.muster.v1.ImportRow.DoubtR\x06doubts\x1a7\n" +
+	"\x05Doubt\x12\x14\n" +
+	"\x05field\x18\x01 \x01(\tR\x05field\x12\x18\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"=\n" +
 	"\x06Intent\x12\x16\n" +
 	"\x12INTENT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vUPDATE_ONLY\x10\x01\x12\n" +
@@ -693,7 +773,7 @@ func file_muster_v1_import_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_import_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_muster_v1_import_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_muster_v1_import_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_muster_v1_import_proto_goTypes = []any{
 	(ImportRow_Intent)(0),           // 0: muster.v1.ImportRow.Intent
 	(ImportResult_Action)(0),        // 1: muster.v1.ImportResult.Action
@@ -701,24 +781,26 @@ var file_muster_v1_import_proto_goTypes = []any{
 	(*ImportRow)(nil),               // 3: muster.v1.ImportRow
 	(*ImportInstancesResponse)(nil), // 4: muster.v1.ImportInstancesResponse
 	(*ImportResult)(nil),            // 5: muster.v1.ImportResult
-	(*Instance)(nil),                // 6: muster.v1.Instance
-	(*Impact)(nil),                  // 7: muster.v1.Impact
-	(*FieldChange)(nil),             // 8: muster.v1.FieldChange
+	(*ImportRow_Doubt)(nil),         // 6: muster.v1.ImportRow.Doubt
+	(*Instance)(nil),                // 7: muster.v1.Instance
+	(*Impact)(nil),                  // 8: muster.v1.Impact
+	(*FieldChange)(nil),             // 9: muster.v1.FieldChange
 }
 var file_muster_v1_import_proto_depIdxs = []int32{
-	6, // 0: muster.v1.ImportInstancesRequest.instances:type_name -> muster.v1.Instance
+	7, // 0: muster.v1.ImportInstancesRequest.instances:type_name -> muster.v1.Instance
 	3, // 1: muster.v1.ImportInstancesRequest.rows:type_name -> muster.v1.ImportRow
-	6, // 2: muster.v1.ImportRow.instance:type_name -> muster.v1.Instance
+	7, // 2: muster.v1.ImportRow.instance:type_name -> muster.v1.Instance
 	0, // 3: muster.v1.ImportRow.intent:type_name -> muster.v1.ImportRow.Intent
-	5, // 4: muster.v1.ImportInstancesResponse.results:type_name -> muster.v1.ImportResult
-	7, // 5: muster.v1.ImportInstancesResponse.impact:type_name -> muster.v1.Impact
-	1, // 6: muster.v1.ImportResult.action:type_name -> muster.v1.ImportResult.Action
-	8, // 7: muster.v1.ImportResult.changes:type_name -> muster.v1.FieldChange
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6, // 4: muster.v1.ImportRow.doubts:type_name -> muster.v1.ImportRow.Doubt
+	5, // 5: muster.v1.ImportInstancesResponse.results:type_name -> muster.v1.ImportResult
+	8, // 6: muster.v1.ImportInstancesResponse.impact:type_name -> muster.v1.Impact
+	1, // 7: muster.v1.ImportResult.action:type_name -> muster.v1.ImportResult.Action
+	9, // 8: muster.v1.ImportResult.changes:type_name -> muster.v1.FieldChange
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_import_proto_init() }
@@ -734,7 +816,7 @@ func file_muster_v1_import_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_import_proto_rawDesc), len(file_muster_v1_import_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
