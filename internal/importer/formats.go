@@ -8,12 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-
-	"github.com/muster-ccm/muster/internal/text/decode"
 )
 
 // A format is one kind of file.
@@ -55,7 +49,7 @@ func isWorkbook(_ *reader, in *input) bool { return bytes.HasPrefix(in.data, []b
 // readAnyFormat reads the format that --format names, or else the first that matches.
 func (r *reader) readAnyFormat(in *input) (*sheet, error) {
 	if !isWorkbook(r, in) {
-		if err := in.decode(r.encoding); err != nil {
+		if err := in.decode(r.encoding, r.Encoding); err != nil {
 			return nil, err
 		}
 		if strings.TrimSpace(in.text) == "" {
@@ -117,31 +111,6 @@ type input struct {
 	text string
 	// documents and machines are set by parse. machines has what each document lists, or else the document itself.
 	documents, machines []any
-	notes               []string
-}
-
-func (in *input) decode(named encoding.Encoding) error {
-	if bytes.HasPrefix(in.data, []byte("\xd0\xcf\x11\xe0")) {
-		return errors.New("it is an old or encrypted Excel file; save it as .xlsx or CSV, without a password")
-	}
-	text, isWindows1252 := decode.TextIn(in.data, named)
-	in.text = strings.TrimRight(string(text), "\x00\x1a")
-	if strings.ContainsRune(in.text, 0) {
-		return errors.New("it is neither text nor an .xlsx file")
-	}
-	// Unlike a Replacer, ReplaceAll does not copy a text that needs no change.
-	for _, pair := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\ufeff", ""}, {"\u200b", ""}} {
-		in.text = strings.ReplaceAll(in.text, pair[0], pair[1])
-	}
-
-	// The text is not quoted, because it may be a password.
-	if i := strings.IndexFunc(in.text, func(r rune) bool { return r > unicode.MaxASCII }); i >= 0 && isWindows1252 {
-		in.notes = append(in.notes, fmt.Sprintf("warning: line %d is not UTF-8, so the file is read as Windows-1252, for Western Europe; "+
-			"if its letters come out wrong, name its code page, as in --encoding windows-1251", lineAt(in.text, i)))
-	} else if i := strings.IndexRune(in.text, utf8.RuneError); i >= 0 && named != nil {
-		return fmt.Errorf("line %d is not valid in the encoding that --encoding names", lineAt(in.text, i))
-	}
-	return nil
 }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }

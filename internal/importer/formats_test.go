@@ -1,11 +1,8 @@
 package importer
 
 import (
-	"fmt"
 	"strings"
 	"testing"
-
-	"golang.org/x/text/encoding/charmap"
 )
 
 const (
@@ -106,19 +103,5 @@ func TestOtherSystemsFiles(t *testing.T) {
 				t.Errorf("%s: the report is\n%s", c.promise, report)
 			}
 		}
-	}
-}
-
-func TestACodePageIsNamedOrElseDoubted(t *testing.T) {
-	data, _ := charmap.Windows1251.NewEncoder().String("name,notes\nn1,шумит\n")
-	if got := read(t, data, Options{Encoding: "cp1251"}); got != "name=n1 notes=шумит" {
-		t.Errorf("got %s", got)
-	}
-	if got := read(t, data, Options{Encoding: "utf-8"}); !strings.Contains(got, "line 2 is not valid") {
-		t.Errorf("as UTF-8: got %s", got)
-	}
-	file, err := Read(t.Context(), []byte(data), Options{})
-	if err != nil || !strings.Contains(fmt.Sprint(file.Report), "line 2 is not UTF-8") {
-		t.Errorf("got %v, %v", file, err)
 	}
 }

@@ -101,7 +101,6 @@ func Read(ctx context.Context, data []byte, options Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.notes = append(in.notes, s.notes...)
 	return r.makeRows(s)
 }
 

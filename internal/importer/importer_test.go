@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/xuri/excelize/v2"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/proto"
 
@@ -55,8 +54,6 @@ const (
 
 func savedForms(t testing.TB) map[string]string {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(plain, ",", "\t"))
-	bare16, _ := unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(plain)
-	windows, _ := charmap.Windows1252.NewEncoder().String(plain)
 	book := excelize.NewFile()
 	for i, row := range [][]any{{"Servers"}, {}, {"Hostname", "IP Address", "Serial number", "Zone"}, {"n1", "192.0.2.1", 123, "Köln"}, {"n2", "192.0.2.2", "B", "no"}} {
 		_ = book.SetSheetRow("Sheet1", fmt.Sprint("A", i+1), &row)
@@ -69,7 +66,7 @@ func savedForms(t testing.TB) map[string]string {
 		t.Fatal(err)
 	}
 	return map[string]string{
-		"plain": plain, "BOM": "\ufeff" + plain, "UTF-16": utf16, "UTF-16 without a BOM": bare16, "Windows-1252": windows, "xlsx": xlsx.String(),
+		"plain": plain, "BOM": "\ufeff" + plain, "UTF-16": utf16, "xlsx": xlsx.String(),
 		"CRLF": strings.ReplaceAll(plain, "\n", "\r\n"), "CR": strings.ReplaceAll(plain, "\n", "\r"),
 		"semicolons": "sep=;\n" + strings.ReplaceAll(plain, ",", ";"), "pipes": strings.ReplaceAll(plain, ",", "|"),
 		"a title":       "Site: Frankfurt\nServer,,\n\n" + plain,

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -17,8 +18,10 @@ type Options struct {
 	Set   []string // FIELD=VALUE, for rows that lack the field
 	Where []string // COLUMN=VALUE or COLUMN!=VALUE
 	Only  []string // FIELD
-	// Format and Encoding are found from the content if they are empty.
-	Format, Encoding string
+	// Format is found from the content if it is empty.
+	Format string
+	// Encoding is that of a text file without a byte order mark; see Encodings. Empty means UTF-8.
+	Encoding string
 	// Replace makes the file the whole truth for the fields that it has.
 	Replace bool
 	// ForApproval reads a rack's sheet, in which uplinks, bondMode and rackUnit are muster's.
@@ -37,7 +40,7 @@ type reader struct {
 	where    []condition
 	// only is empty without --only. With it, the fields of --set are written too, so they are included.
 	only []*fields.Field
-	// format and encoding may be nil.
+	// format may be nil.
 	format   *format
 	encoding encoding.Encoding
 }
@@ -55,8 +58,9 @@ func newReader(options Options) (*reader, error) {
 	} else if options.Format != "" {
 		bad.Add("--format", "%s is not a format; use one of %s", refusal.Quote(options.Format), FormatNames())
 	}
-	r.encoding, _ = htmlindex.Get(options.Encoding)
-	if r.encoding == nil && options.Encoding != "" {
+	r.Encoding = cmp.Or(options.Encoding, Encodings[0].Name)
+	r.encoding, _ = htmlindex.Get(r.Encoding)
+	if r.encoding == nil {
 		bad.Add("--encoding", "%s is not an encoding; use a name such as utf-8, windows-1251 or shift_jis", refusal.Quote(options.Encoding))
 	}
 	findField := func(flag, name string) *fields.Field {

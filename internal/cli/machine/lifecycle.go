@@ -30,7 +30,9 @@ and gives it a name, addresses and any other field. A file with errors changes n
 	file := cmd.Flags().StringP("file", "f", "", "a spreadsheet `file` with a row for each machine, or - for standard input")
 	columns := importer.Options{ForApproval: true}
 	source.AddMapAndSetFlags(cmd.Flags(), &columns)
+	source.AddFormatFlags(cmd.Flags(), &columns)
 	e := newEdit(cmd)
+	e.AddForceFlag("approve a machine even if that would harm its running Node")
 	e.filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
@@ -39,8 +41,8 @@ and gives it a name, addresses and any other field. A file with errors changes n
 			return errors.New("--file names the machines, so it goes with no names or filters, nor with --name or --replaces")
 		case given("file"):
 			return source.ApproveFile(ctx, s, *file, cmd.InOrStdin(), columns, e.Options)
-		case len(columns.Map)+len(columns.Set) > 0:
-			return errors.New("--map and --set need --file")
+		case len(columns.Map)+len(columns.Set) > 0 || given("format") || given("encoding"):
+			return errors.New("--map, --set, --format and --encoding need --file")
 		case (given("name") || given("replaces")) && (len(refs) != 1 || *name+*replaces == ""):
 			return errors.New("--name and --replaces take a value, and go with one machine")
 		}

@@ -38,8 +38,7 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 	flags, req := cmd.Flags(), new(musterv1.ImportInstancesRequest)
 	var options importer.Options
 	addColumnFlags(flags, &options)
-	flags.StringVar(&options.Format, "format", "", "the file's `format`: "+importer.FormatNames()+" (default: by its content)")
-	flags.StringVar(&options.Encoding, "encoding", "", "the file's `encoding`, such as windows-1251 (default: UTF-8, UTF-16 or Windows-1252)")
+	AddFormatFlags(flags, &options)
 	flags.BoolVar(&options.Replace, "replace", false, "clear what a row lacks: of the fields that the file has, or with --source of those that it gave before")
 	flags.StringSliceVar(&options.Only, "only", nil, "write only these `fields`")
 	flags.StringVar(&req.NamePrefix, "name-prefix", "", "put `text` before each name, and keep the name as an alias")
@@ -87,6 +86,12 @@ func readMachines(ctx context.Context, s *session.Session, path string, stdin io
 	return file, nil
 }
 
+// AddFormatFlags adds the flags that say how a file is read, which approve has too.
+func AddFormatFlags(flags *pflag.FlagSet, options *importer.Options) {
+	flags.StringVar(&options.Format, "format", "", "the file's `format`: "+importer.FormatNames()+" (default: by its content)")
+	flags.StringVar(&options.Encoding, "encoding", "", "the file's `encoding`, such as windows-1252 (default: UTF-8, or what its BOM says)")
+}
+
 // addColumnFlags adds the flags that import and sync share.
 func addColumnFlags(flags *pflag.FlagSet, options *importer.Options) {
 	AddMapAndSetFlags(flags, options)
@@ -95,7 +100,7 @@ func addColumnFlags(flags *pflag.FlagSet, options *importer.Options) {
 
 // AddMapAndSetFlags adds the flags that approve has too.
 func AddMapAndSetFlags(flags *pflag.FlagSet, options *importer.Options) {
-	flags.StringArrayVar(&options.Map, "map", nil, "read `FIELD=COLUMN`; FIELD= reads no column for it")
+	flags.StringArrayVar(&options.Map, "map", nil, "read `FIELD=COLUMN`; FIELD= reads no column for it, and FIELD={A}-{B} joins columns")
 	flags.StringArrayVar(&options.Set, "set", nil, "give `FIELD=VALUE` to the rows that lack it")
 }
 

@@ -13,11 +13,10 @@ func TestOnlyTheAcceptedEncodingsAreDecoded(t *testing.T) {
 		{"UTF-16LE with a BOM", "\xff\xfeK\x00\xf6\x00", "Kö", Unicode},
 		{"UTF-16BE with a BOM", "\xfe\xff\x00K\x00\xf6", "Kö", Unicode},
 		{"UTF-16 that is cut short", "\xff\xfeK\x00\xf6", "K\ufffd", Unicode},
-		{"UTF-16LE", "K\x00\xf6\x00", "Kö", Spreadsheet},
-		{"UTF-16BE", "\x00K\x00\xf6", "Kö", Spreadsheet},
-		{"Windows-1252", "K\xf6ln \x80", "Köln €", Spreadsheet},
+		{"UTF-16 without a BOM", "K\x00\xf6\x00", "K\x00\xf6\x00", UTF8},
+		{"Windows-1252", "K\xf6ln", "K\xf6ln", UTF8},
 	} {
-		for _, accepted := range []Encodings{UTF8, Unicode, Spreadsheet} {
+		for _, accepted := range []Encodings{UTF8, Unicode} {
 			want := c.text
 			if accepted < c.needs {
 				want = c.data
