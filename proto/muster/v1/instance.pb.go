@@ -1395,7 +1395,9 @@ type Bmc struct {
 	// redfish://HOST[:PORT][/SYSTEM], redfish+http://… or ipmi://HOST[:PORT], or a Metal3 BMC address.
 	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
 	// The name of a set of credentials, never the password itself. If it is empty, the daemon does not contact the BMC.
-	Credentials   string `protobuf:"bytes,2,opt,name=credentials,proto3" json:"credentials,omitempty"`
+	Credentials string `protobuf:"bytes,2,opt,name=credentials,proto3" json:"credentials,omitempty"`
+	// "uefi" or "legacy", for a network boot. If it is empty, IPMI asks for UEFI, and Redfish keeps the BMC's mode.
+	BootMode      string `protobuf:"bytes,3,opt,name=boot_mode,json=bootMode,proto3" json:"boot_mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1440,6 +1442,13 @@ func (x *Bmc) GetUrl() string {
 func (x *Bmc) GetCredentials() string {
 	if x != nil {
 		return x.Credentials
+	}
+	return ""
+}
+
+func (x *Bmc) GetBootMode() string {
+	if x != nil {
+		return x.BootMode
 	}
 	return ""
 }
@@ -1951,10 +1960,11 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x05Taint\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
-	"\x06effect\x18\x03 \x01(\tR\x06effect\"9\n" +
+	"\x06effect\x18\x03 \x01(\tR\x06effect\"V\n" +
 	"\x03Bmc\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12 \n" +
-	"\vcredentials\x18\x02 \x01(\tR\vcredentials\"\x9c\x02\n" +
+	"\vcredentials\x18\x02 \x01(\tR\vcredentials\x12\x1b\n" +
+	"\tboot_mode\x18\x03 \x01(\tR\bbootMode\"\x9c\x02\n" +
 	"\x05Power\x12,\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x16.muster.v1.Power.StateR\x05state\x12/\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x17.muster.v1.Power.SourceR\x06source\x12=\n" +

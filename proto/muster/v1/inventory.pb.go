@@ -1116,7 +1116,11 @@ type CheckPowerResponse struct {
 	// Why the BMC does not report ON or OFF, and what to do. Empty while the daemon is waiting for its answer.
 	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
 	// How long ago this daemon began the BMC reading that power or problem comes from. Unset if there is no reading.
-	ReadingAge    *durationpb.Duration `protobuf:"bytes,5,opt,name=reading_age,json=readingAge,proto3" json:"reading_age,omitempty"`
+	ReadingAge *durationpb.Duration `protobuf:"bytes,5,opt,name=reading_age,json=readingAge,proto3" json:"reading_age,omitempty"`
+	// The machine's UUID as its BMC gives it, even if the record has another.
+	BmcUuid string `protobuf:"bytes,6,opt,name=bmc_uuid,json=bmcUuid,proto3" json:"bmc_uuid,omitempty"`
+	// The machine's latest power command, if it has had one in the last hour.
+	Command       *PowerCommand `protobuf:"bytes,7,opt,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1182,6 +1186,20 @@ func (x *CheckPowerResponse) GetProblem() string {
 func (x *CheckPowerResponse) GetReadingAge() *durationpb.Duration {
 	if x != nil {
 		return x.ReadingAge
+	}
+	return nil
+}
+
+func (x *CheckPowerResponse) GetBmcUuid() string {
+	if x != nil {
+		return x.BmcUuid
+	}
+	return ""
+}
+
+func (x *CheckPowerResponse) GetCommand() *PowerCommand {
+	if x != nil {
+		return x.Command
 	}
 	return nil
 }
@@ -1812,7 +1830,7 @@ var File_muster_v1_inventory_proto protoreflect.FileDescriptor
 
 const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\"m\n" +
+	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\x1a\x15muster/v1/power.proto\"m\n" +
 	"\x15CreateInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"&\n" +
@@ -1886,14 +1904,16 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\bR\x04wait\x12\x1f\n" +
 	"\vsystem_uuid\x18\x03 \x01(\tR\n" +
-	"systemUuid\"\xb6\x01\n" +
+	"systemUuid\"\x84\x02\n" +
 	"\x12CheckPowerResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
 	"\x05power\x18\x03 \x01(\v2\x10.muster.v1.PowerR\x05power\x12\x18\n" +
 	"\aproblem\x18\x04 \x01(\tR\aproblem\x12:\n" +
 	"\vreading_age\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"readingAge\"m\n" +
+	"readingAge\x12\x19\n" +
+	"\bbmc_uuid\x18\x06 \x01(\tR\abmcUuid\x121\n" +
+	"\acommand\x18\a \x01(\v2\x17.muster.v1.PowerCommandR\acommand\"m\n" +
 	"\x15EnrollInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\x86\x02\n" +
@@ -2031,10 +2051,11 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(*fieldmaskpb.FieldMask)(nil),       // 28: google.protobuf.FieldMask
 	(*Power)(nil),                       // 29: muster.v1.Power
 	(*durationpb.Duration)(nil),         // 30: google.protobuf.Duration
-	(*Impact)(nil),                      // 31: muster.v1.Impact
-	(*HistoryEntry)(nil),                // 32: muster.v1.HistoryEntry
-	(*ImportInstancesRequest)(nil),      // 33: muster.v1.ImportInstancesRequest
-	(*ImportInstancesResponse)(nil),     // 34: muster.v1.ImportInstancesResponse
+	(*PowerCommand)(nil),                // 31: muster.v1.PowerCommand
+	(*Impact)(nil),                      // 32: muster.v1.Impact
+	(*HistoryEntry)(nil),                // 33: muster.v1.HistoryEntry
+	(*ImportInstancesRequest)(nil),      // 34: muster.v1.ImportInstancesRequest
+	(*ImportInstancesResponse)(nil),     // 35: muster.v1.ImportInstancesResponse
 }
 var file_muster_v1_inventory_proto_depIdxs = []int32{
 	24, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
@@ -2048,52 +2069,53 @@ var file_muster_v1_inventory_proto_depIdxs = []int32{
 	26, // 8: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
 	29, // 9: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
 	30, // 10: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
-	24, // 11: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
-	25, // 12: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
-	31, // 13: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
-	32, // 14: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
-	0,  // 15: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
-	24, // 16: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
-	1,  // 17: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
-	24, // 18: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
-	2,  // 19: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
-	3,  // 20: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
-	4,  // 21: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
-	5,  // 22: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
-	7,  // 23: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
-	8,  // 24: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
-	9,  // 25: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
-	10, // 26: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
-	11, // 27: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
-	12, // 28: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	13, // 29: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
-	15, // 30: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
-	17, // 31: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
-	33, // 32: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
-	18, // 33: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	20, // 34: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	22, // 35: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	24, // 36: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	24, // 37: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 38: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	24, // 39: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	24, // 40: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	24, // 41: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	24, // 42: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	24, // 43: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	24, // 44: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	14, // 45: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
-	16, // 46: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
-	24, // 47: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
-	34, // 48: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
-	19, // 49: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	21, // 50: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	23, // 51: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	36, // [36:52] is the sub-list for method output_type
-	20, // [20:36] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	31, // 11: muster.v1.CheckPowerResponse.command:type_name -> muster.v1.PowerCommand
+	24, // 12: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
+	25, // 13: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
+	32, // 14: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
+	33, // 15: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
+	0,  // 16: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
+	24, // 17: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
+	1,  // 18: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
+	24, // 19: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
+	2,  // 20: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
+	3,  // 21: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
+	4,  // 22: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
+	5,  // 23: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
+	7,  // 24: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
+	8,  // 25: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
+	9,  // 26: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
+	10, // 27: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
+	11, // 28: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
+	12, // 29: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
+	13, // 30: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
+	15, // 31: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
+	17, // 32: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
+	34, // 33: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	18, // 34: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	20, // 35: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	22, // 36: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	24, // 37: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	24, // 38: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 39: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	24, // 40: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	24, // 41: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	24, // 42: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	24, // 43: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	24, // 44: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	24, // 45: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	14, // 46: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
+	16, // 47: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
+	24, // 48: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
+	35, // 49: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	19, // 50: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	21, // 51: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	23, // 52: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	37, // [37:53] is the sub-list for method output_type
+	21, // [21:37] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_inventory_proto_init() }
@@ -2103,6 +2125,7 @@ func file_muster_v1_inventory_proto_init() {
 	}
 	file_muster_v1_import_proto_init()
 	file_muster_v1_instance_proto_init()
+	file_muster_v1_power_proto_init()
 	file_muster_v1_inventory_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -9,6 +9,8 @@ package musterv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -80,6 +82,65 @@ func (SetPowerRequest_Action) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_power_proto_rawDescGZIP(), []int{0, 0}
 }
 
+// How far the command has got.
+type PowerCommand_State int32
+
+const (
+	PowerCommand_STATE_UNSPECIFIED PowerCommand_State = 0
+	// A daemon is carrying it out.
+	PowerCommand_RUNNING PowerCommand_State = 1
+	// It has been sent, and the BMC has not yet reported the result. Another command may take its place.
+	PowerCommand_WAITING PowerCommand_State = 2
+	// The BMC has reported the result.
+	PowerCommand_DONE   PowerCommand_State = 3
+	PowerCommand_FAILED PowerCommand_State = 4
+)
+
+// Enum value maps for PowerCommand_State.
+var (
+	PowerCommand_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "RUNNING",
+		2: "WAITING",
+		3: "DONE",
+		4: "FAILED",
+	}
+	PowerCommand_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"RUNNING":           1,
+		"WAITING":           2,
+		"DONE":              3,
+		"FAILED":            4,
+	}
+)
+
+func (x PowerCommand_State) Enum() *PowerCommand_State {
+	p := new(PowerCommand_State)
+	*p = x
+	return p
+}
+
+func (x PowerCommand_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PowerCommand_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_power_proto_enumTypes[1].Descriptor()
+}
+
+func (PowerCommand_State) Type() protoreflect.EnumType {
+	return &file_muster_v1_power_proto_enumTypes[1]
+}
+
+func (x PowerCommand_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PowerCommand_State.Descriptor instead.
+func (PowerCommand_State) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_power_proto_rawDescGZIP(), []int{2, 0}
+}
+
 type SetPowerRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An id or a name.
@@ -92,7 +153,9 @@ type SetPowerRequest struct {
 	// If set, the record must still have this etag.
 	Etag string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Make every check, which includes reading the BMC, but send no command.
-	ValidateOnly  bool `protobuf:"varint,6,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,6,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// How long to wait for the result. The default and the most is 45 seconds. A cycle goes on afterwards.
+	Timeout       *durationpb.Duration `protobuf:"bytes,7,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -169,6 +232,13 @@ func (x *SetPowerRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *SetPowerRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
 type SetPowerResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -176,7 +246,9 @@ type SetPowerResponse struct {
 	// The BMC's last reading.
 	Power *Power `protobuf:"bytes,3,opt,name=power,proto3" json:"power,omitempty"`
 	// The machine was already in the wanted state, so no command was needed.
-	Unchanged     bool `protobuf:"varint,4,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	Unchanged bool `protobuf:"varint,4,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	// The machine's latest command. With validate_only or unchanged it is an earlier one, or unset.
+	Command       *PowerCommand `protobuf:"bytes,5,opt,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,29 +311,153 @@ func (x *SetPowerResponse) GetUnchanged() bool {
 	return false
 }
 
+func (x *SetPowerResponse) GetCommand() *PowerCommand {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+// A PowerCommand is the latest command for a machine, and what has come of it. It is kept for an hour.
+type PowerCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Differs for each command.
+	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Action SetPowerRequest_Action `protobuf:"varint,2,opt,name=action,proto3,enum=muster.v1.SetPowerRequest_Action" json:"action,omitempty"`
+	State  PowerCommand_State     `protobuf:"varint,3,opt,name=state,proto3,enum=muster.v1.PowerCommand_State" json:"state,omitempty"`
+	// Why it has failed.
+	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Who asked for it.
+	Actor string `protobuf:"bytes,5,opt,name=actor,proto3" json:"actor,omitempty"`
+	// When it entered this state.
+	SinceTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
+	// If it is still RUNNING at this time, its daemon has stopped, and it has failed.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PowerCommand) Reset() {
+	*x = PowerCommand{}
+	mi := &file_muster_v1_power_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PowerCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PowerCommand) ProtoMessage() {}
+
+func (x *PowerCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_power_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PowerCommand.ProtoReflect.Descriptor instead.
+func (*PowerCommand) Descriptor() ([]byte, []int) {
+	return file_muster_v1_power_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PowerCommand) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *PowerCommand) GetAction() SetPowerRequest_Action {
+	if x != nil {
+		return x.Action
+	}
+	return SetPowerRequest_ACTION_UNSPECIFIED
+}
+
+func (x *PowerCommand) GetState() PowerCommand_State {
+	if x != nil {
+		return x.State
+	}
+	return PowerCommand_STATE_UNSPECIFIED
+}
+
+func (x *PowerCommand) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *PowerCommand) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *PowerCommand) GetSinceTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SinceTime
+	}
+	return nil
+}
+
+func (x *PowerCommand) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 var File_muster_v1_power_proto protoreflect.FileDescriptor
 
 const file_muster_v1_power_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/power.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\"\x9c\x02\n" +
+	"\x15muster/v1/power.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\xd1\x02\n" +
 	"\x0fSetPowerRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x129\n" +
 	"\x06action\x18\x02 \x01(\x0e2!.muster.v1.SetPowerRequest.ActionR\x06action\x12!\n" +
 	"\fnetwork_boot\x18\x03 \x01(\bR\vnetworkBoot\x12\x14\n" +
 	"\x05force\x18\x04 \x01(\bR\x05force\x12\x12\n" +
 	"\x04etag\x18\x05 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x06 \x01(\bR\fvalidateOnly\"J\n" +
+	"\rvalidate_only\x18\x06 \x01(\bR\fvalidateOnly\x123\n" +
+	"\atimeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\atimeout\"J\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x06\n" +
 	"\x02ON\x10\x01\x12\f\n" +
 	"\bSHUTDOWN\x10\x02\x12\a\n" +
 	"\x03OFF\x10\x03\x12\t\n" +
-	"\x05CYCLE\x10\x04\"|\n" +
+	"\x05CYCLE\x10\x04\"\xaf\x01\n" +
 	"\x10SetPowerResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
 	"\x05power\x18\x03 \x01(\v2\x10.muster.v1.PowerR\x05power\x12\x1c\n" +
-	"\tunchanged\x18\x04 \x01(\bR\tunchanged2S\n" +
+	"\tunchanged\x18\x04 \x01(\bR\tunchanged\x121\n" +
+	"\acommand\x18\x05 \x01(\v2\x17.muster.v1.PowerCommandR\acommand\"\x86\x03\n" +
+	"\fPowerCommand\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
+	"\x06action\x18\x02 \x01(\x0e2!.muster.v1.SetPowerRequest.ActionR\x06action\x123\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x1d.muster.v1.PowerCommand.StateR\x05state\x12\x18\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\x12\x14\n" +
+	"\x05actor\x18\x05 \x01(\tR\x05actor\x129\n" +
+	"\n" +
+	"since_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\x12;\n" +
+	"\vexpire_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"N\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aRUNNING\x10\x01\x12\v\n" +
+	"\aWAITING\x10\x02\x12\b\n" +
+	"\x04DONE\x10\x03\x12\n" +
+	"\n" +
+	"\x06FAILED\x10\x042S\n" +
 	"\fPowerService\x12C\n" +
 	"\bSetPower\x12\x1a.muster.v1.SetPowerRequest\x1a\x1b.muster.v1.SetPowerResponseB7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
 
@@ -277,24 +473,34 @@ func file_muster_v1_power_proto_rawDescGZIP() []byte {
 	return file_muster_v1_power_proto_rawDescData
 }
 
-var file_muster_v1_power_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_power_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_muster_v1_power_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_muster_v1_power_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_muster_v1_power_proto_goTypes = []any{
-	(SetPowerRequest_Action)(0), // 0: muster.v1.SetPowerRequest.Action
-	(*SetPowerRequest)(nil),     // 1: muster.v1.SetPowerRequest
-	(*SetPowerResponse)(nil),    // 2: muster.v1.SetPowerResponse
-	(*Power)(nil),               // 3: muster.v1.Power
+	(SetPowerRequest_Action)(0),   // 0: muster.v1.SetPowerRequest.Action
+	(PowerCommand_State)(0),       // 1: muster.v1.PowerCommand.State
+	(*SetPowerRequest)(nil),       // 2: muster.v1.SetPowerRequest
+	(*SetPowerResponse)(nil),      // 3: muster.v1.SetPowerResponse
+	(*PowerCommand)(nil),          // 4: muster.v1.PowerCommand
+	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
+	(*Power)(nil),                 // 6: muster.v1.Power
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_muster_v1_power_proto_depIdxs = []int32{
 	0, // 0: muster.v1.SetPowerRequest.action:type_name -> muster.v1.SetPowerRequest.Action
-	3, // 1: muster.v1.SetPowerResponse.power:type_name -> muster.v1.Power
-	1, // 2: muster.v1.PowerService.SetPower:input_type -> muster.v1.SetPowerRequest
-	2, // 3: muster.v1.PowerService.SetPower:output_type -> muster.v1.SetPowerResponse
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	5, // 1: muster.v1.SetPowerRequest.timeout:type_name -> google.protobuf.Duration
+	6, // 2: muster.v1.SetPowerResponse.power:type_name -> muster.v1.Power
+	4, // 3: muster.v1.SetPowerResponse.command:type_name -> muster.v1.PowerCommand
+	0, // 4: muster.v1.PowerCommand.action:type_name -> muster.v1.SetPowerRequest.Action
+	1, // 5: muster.v1.PowerCommand.state:type_name -> muster.v1.PowerCommand.State
+	7, // 6: muster.v1.PowerCommand.since_time:type_name -> google.protobuf.Timestamp
+	7, // 7: muster.v1.PowerCommand.expire_time:type_name -> google.protobuf.Timestamp
+	2, // 8: muster.v1.PowerService.SetPower:input_type -> muster.v1.SetPowerRequest
+	3, // 9: muster.v1.PowerService.SetPower:output_type -> muster.v1.SetPowerResponse
+	9, // [9:10] is the sub-list for method output_type
+	8, // [8:9] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_power_proto_init() }
@@ -308,8 +514,8 @@ func file_muster_v1_power_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_power_proto_rawDesc), len(file_muster_v1_power_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   2,
+			NumEnums:      2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,8 +31,9 @@ type PowerServiceClient interface {
 	// Sends one command to a machine's BMC, and waits until the BMC reports the result. A machine that is already in the
 	// wanted state gets no command.
 	//
-	// If the BMC has been sent the command but the result has not been seen in 45 seconds, the error is
-	// DEADLINE_EXCEEDED with an ErrorInfo whose reason is UNFINISHED. CheckPower then tells when the machine gets there.
+	// If the command is under way but its result has not been seen in time, the error is DEADLINE_EXCEEDED, with an
+	// ErrorInfo whose reason is UNFINISHED and with the PowerCommand. That is no failure: call CheckPower until its
+	// command is DONE or FAILED. While one command is RUNNING, every replica refuses another for that machine.
 	SetPower(ctx context.Context, in *SetPowerRequest, opts ...grpc.CallOption) (*SetPowerResponse, error)
 }
 
@@ -63,8 +64,9 @@ type PowerServiceServer interface {
 	// Sends one command to a machine's BMC, and waits until the BMC reports the result. A machine that is already in the
 	// wanted state gets no command.
 	//
-	// If the BMC has been sent the command but the result has not been seen in 45 seconds, the error is
-	// DEADLINE_EXCEEDED with an ErrorInfo whose reason is UNFINISHED. CheckPower then tells when the machine gets there.
+	// If the command is under way but its result has not been seen in time, the error is DEADLINE_EXCEEDED, with an
+	// ErrorInfo whose reason is UNFINISHED and with the PowerCommand. That is no failure: call CheckPower until its
+	// command is DONE or FAILED. While one command is RUNNING, every replica refuses another for that machine.
 	SetPower(context.Context, *SetPowerRequest) (*SetPowerResponse, error)
 	mustEmbedUnimplementedPowerServiceServer()
 }
