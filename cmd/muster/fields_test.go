@@ -37,7 +37,7 @@ func fullRecord(t *testing.T) *musterv1.Instance {
 		"labels": {"example.com/gpu": "a100", "spare": ""},
 		"taints": [{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}, {"key": "slow", "effect": "NoExecute"}],
 		"providerId": "k3s://r12-n07",
-		"bmc": {"url": "redfish://192.0.2.207", "credentials": "fra"},
+		"bmc": {"url": "redfish://192.0.2.207", "credentials": "fra", "bootMode": "legacy"},
 		"bootProfile": "worker", "source": "sheet", "state": "ACTIVE",
 		"notes": "=fan 3 is loud,\n\"ticket\" 41", "rackUnit": 12, "externalId": "device/7", "pool": "gpu",
 		"variables": {"disk": "/dev/sda", "motd": "a, b=c\n\"d\""},

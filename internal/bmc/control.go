@@ -9,7 +9,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A Command switches a machine's power. Each one can be repeated safely.
+// A Command switches a machine's power.
 type Command int
 
 // The commands.
@@ -19,11 +19,21 @@ const (
 	Off              // cuts the power
 )
 
+// The values of a record's bmc.bootMode.
+const (
+	UEFI   = "uefi"
+	Legacy = "legacy"
+)
+
 var (
 	// ErrBusy means that a command was not carried out, and may be accepted in a moment.
 	ErrBusy = errors.New("it is not ready for the command")
-	// ErrUnanswered means that a command may or may not have been carried out.
+	// ErrInPOST is an ErrBusy that lasts until the machine has booted or is off. No operating system runs meanwhile.
+	ErrInPOST = fmt.Errorf("%w while the machine is in its power-on self-test", ErrBusy)
+	// ErrUnanswered means that a command may or may not have been carried out. It is safe to send it again.
 	ErrUnanswered = errors.New("it did not answer the command")
+	// ErrPressUnanswered is like ErrUnanswered, but the command must not be sent again: the power button toggles.
+	ErrPressUnanswered = errors.New("it did not answer the press of the power button")
 
 	errNotOperator = errors.New("its account may not switch power; give the account the role Operator")
 )
@@ -37,6 +47,8 @@ type Connection struct {
 	subject
 	prober *Prober
 	link   link
+	// refusals counts the steps in a row for which the BMC has refused the account.
+	refusals int
 }
 
 // CheckControl says why the daemon's settings do not let it switch a machine. It does not contact the BMC.
@@ -86,7 +98,7 @@ func (p *Prober) Connect(ctx context.Context, in *musterv1.Instance) (*Connectio
 func (c *Connection) Read(ctx context.Context) error {
 	began := time.Now()
 	var reading Reading
-	err := c.do(ctx, func(ctx context.Context) (err error) {
+	err := c.do(ctx, probeTimeout, func(ctx context.Context) (err error) {
 		reading, err = c.link.read(ctx)
 		return err
 	})
@@ -110,21 +122,33 @@ func (c *Connection) Send(ctx context.Context, command Command) error {
 		m := c.prober.machine(c.record.Id, c.target)
 		m.last, m.commandedAt, m.backoff = Reading{}, time.Now(), backoff{until: time.Now()}
 	}()
-	return c.do(ctx, func(ctx context.Context) error { return c.link.send(ctx, command) })
+	return c.do(ctx, probeTimeout, func(ctx context.Context) error { return c.link.send(ctx, command) })
 }
 
-// BootFromNetwork makes the machine's next start, and only that one, boot from the network.
+// BootFromNetwork makes the machine's next start, and only that one, boot from the network. It succeeds only if the
+// BMC then shows that setting.
 func (c *Connection) BootFromNetwork(ctx context.Context) error {
-	return c.do(ctx, c.link.bootFromNetwork)
+	return c.do(ctx, 2*probeTimeout, func(ctx context.Context) error {
+		return c.link.bootFromNetwork(ctx, c.record.Bmc.BootMode)
+	})
 }
 
-func (c *Connection) do(ctx context.Context, step func(context.Context) error) error {
+func (c *Connection) do(ctx context.Context, limit time.Duration, step func(context.Context) error) error {
 	if ctx.Err() != nil { // the IPMI library would still send its request
 		return errSilent
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	if c.refusals == 2 { // to go on asking could lock the account
+		return errors.New("it has begun to refuse the account")
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	return recovering(func() error { return step(ctx) })
+	err := recovering(func() error { return step(ctx) })
+	if errors.Is(err, errRefused) || errors.Is(err, errForbidden) {
+		c.refusals++
+	} else if err == nil {
+		c.refusals = 0
+	}
+	return err
 }
 
 // Close logs out.

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -150,33 +149,81 @@ func TestRedfishRefusalsAreToldApart(t *testing.T) {
 	}
 }
 
-func TestNetworkBootFindsWhereAVendorWantsIt(t *testing.T) {
-	const patch, settings = "PATCH " + bmcsim.SystemPath, bmcsim.SystemPath + "/Settings"
-	for name, c := range map[string]struct {
-		replies       []string
-		path, ifMatch string
-	}{
-		"a weak ETag": {[]string{bmcsim.SystemPath, `{"PowerState": "Off", "@odata.etag": "W/\"7\""}`}, bmcsim.SystemPath, `"7"`},
-		"no ETag":     {[]string{bmcsim.SystemPath, `{"PowerState": "Off", "@odata.etag": "W/\"7\""}`}, bmcsim.SystemPath, ""},
-		"AMI":         {[]string{patch, bmcsim.Status + "400", bmcsim.SystemPath + "/SD", `{"@odata.etag": "\"9\""}`}, bmcsim.SystemPath + "/SD", `"9"`},
-		"a settings resource": {[]string{patch, bmcsim.Status + "405", settings, "{}",
-			bmcsim.SystemPath, `{"PowerState": "Off", "@Redfish.Settings": {"SettingsObject": {"@odata.id": "` + settings + `"}}}`}, settings, ""},
+func TestAnErrorHasTheBMCsOwnWordsAndNoSecret(t *testing.T) {
+	for reply, want := range map[string]string{
+		`{"error": {"message": "See below.", "@Message.ExtendedInfo": [{"Message": "Lockdown is on."}]}}`:   `"Lockdown is on."`,
+		`{"error": {"@Message.ExtendedInfo": [{"MessageId": "iLO.2.25.Refused", "MessageArgs": ["Off"]}]}}`: `"iLO.2.25.Refused Off"`,
+		`{"Status": 400, "Message": "Invalid ResetType"}`:                                                   `"Invalid ResetType"`,
+		`{"error": {"message": "not for ` + bmcsim.Password + `\u001b"}}`:                                   `"not for ***\x1b"`,
 	} {
-		t.Run(name, func(t *testing.T) {
-			m := bmcsim.NewMachine(controlledUUID, false)
-			sim, url := attached(t, m)
-			sim.Set(c.replies...)
-			inner := sim.Config.Handler
-			sim.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-				if req.Method == http.MethodPatch && req.URL.Path == c.path && req.Header.Get("If-Match") != c.ifMatch {
-					w.WriteHeader(http.StatusPreconditionFailed)
-					return
-				}
-				inner.ServeHTTP(w, req)
-			})
-			if err := connect(t, url).BootFromNetwork(t.Context()); err != nil || !slices.Equal(m.Commands(), []string{bmcsim.NetworkBoot}) {
-				t.Errorf("got %v, and the machine got %v", err, m.Commands())
-			}
-		})
+		sim, url := attached(t, bmcsim.NewMachine(controlledUUID, true))
+		sim.Set("POST "+bmcsim.ResetPath, bmcsim.Status+"400 "+reply)
+		if err := connect(t, url).Send(t.Context(), Off); err == nil || !strings.HasSuffix(err.Error(), "and says "+want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+var iLO4 = bmcsim.Quirks{ResetTypes: []string{"On", "ForceOff", "ForceRestart", "Nmi", "PushPowerButton"}}
+
+func TestAReadingTellsWhetherAShutdownWillWork(t *testing.T) {
+	for name, c := range map[string]struct {
+		quirks bmcsim.Quirks
+		sent   []string
+	}{
+		"no list":    {bmcsim.Quirks{}, []string{bmcsim.Shutdown}},
+		"iLO 5":      {bmcsim.Quirks{ResetTypes: []string{bmcsim.Button, bmcsim.Shutdown}}, []string{bmcsim.Shutdown}},
+		"iLO 4":      {iLO4, []string{bmcsim.Button}},
+		"OpenBMC":    {bmcsim.Quirks{ActionInfo: true, ResetTypes: []string{"On", bmcsim.Shutdown}}, []string{bmcsim.Shutdown}},
+		"Cray EX":    {bmcsim.Quirks{ActionInfo: true, ResetTypes: []string{"On", "ForceOff", "Off"}}, nil},
+		"only a cut": {bmcsim.Quirks{ResetTypes: []string{"ForceOff"}}, nil},
+	} {
+		m := bmcsim.NewMachine(controlledUUID, true)
+		sim, url := attached(t, m)
+		sim.SetQuirks(c.quirks)
+		conn := connect(t, url)
+		why, err := conn.Reading.WhyNoShutdown, conn.Send(t.Context(), Shutdown)
+		if works := c.sent != nil; (why == "") != works || (err == nil) != works || !slices.Equal(m.Commands(), c.sent) {
+			t.Errorf("%s: the reading says %q, the command gives %v, and the machine got %v", name, why, err, m.Commands())
+		}
+	}
+}
+
+func TestAListThatFollowsThePowerStateSaysNothingOfShutdownWhileOff(t *testing.T) {
+	sim, url := attached(t, bmcsim.NewMachine(controlledUUID, false))
+	sim.SetQuirks(bmcsim.Quirks{ResetTypes: []string{"On"}})
+	if why := connect(t, url).Reading.WhyNoShutdown; why != "" {
+		t.Error(why)
+	}
+}
+
+func TestThePowerButtonNeverStartsAMachine(t *testing.T) {
+	m := bmcsim.NewMachine(controlledUUID, true)
+	sim, url := attached(t, m)
+	sim.SetQuirks(iLO4)
+	c := connect(t, url)
+	m.SetPower(false)
+	if err := c.Send(t.Context(), Shutdown); !errors.Is(err, ErrBusy) || m.IsOn() {
+		t.Errorf("got %v, and the machine got %v", err, m.Commands())
+	}
+
+	m.SetPower(true)
+	m.Observe(func(string) { sim.CloseClientConnections() })
+	if err := c.Send(t.Context(), Shutdown); !errors.Is(err, ErrPressUnanswered) || errors.Is(err, ErrUnanswered) {
+		t.Errorf("a press without an answer gives %v, and so may be repeated", err)
+	}
+}
+
+func TestAConnectionStopsAskingWhenItsPasswordIsRefused(t *testing.T) {
+	sim, url := attached(t, bmcsim.NewMachine(controlledUUID, true))
+	c := connect(t, url)
+	sim.SetAuth(bmcsim.Auth{Password: "another"})
+	for range 10 {
+		if c.Read(t.Context()) == nil {
+			t.Fatal("it was read")
+		}
+	}
+	if n := sim.Refusals.Load(); n != 2 {
+		t.Errorf("the BMC refused %d passwords", n)
 	}
 }

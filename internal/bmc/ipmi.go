@@ -21,6 +21,8 @@ import (
 type ipmiLink struct {
 	conn net.Conn
 	bmc  *ipmi.Client
+	// bootIsSet is true once the BMC has taken the setting for a network boot.
+	bootIsSet bool
 }
 
 func openIPMI(ctx context.Context, r request) (_ link, err error) {
@@ -63,6 +65,7 @@ func (l *ipmiLink) read(ctx context.Context) (Reading, error) {
 		reversed := guid.GUID
 		slices.Reverse(reversed[:])
 		reading.UUIDs = []string{hex.EncodeToString(guid.GUID[:]), hex.EncodeToString(reversed[:])}
+		reading.UUIDIsOfBMC = isSupermicroGUID(guid.GUID)
 	} else if !declined {
 		return Reading{}, ipmiError(err)
 	}
@@ -74,6 +77,11 @@ func (l *ipmiLink) read(ctx context.Context) (Reading, error) {
 		reading.State = musterv1.Power_ON
 	}
 	return reading, nil
+}
+
+// isSupermicroGUID recognises a board's code that ends in "MS", then the BMC's MAC, and then zeros.
+func isSupermicroGUID(guid [16]byte) bool {
+	return string(guid[4:6]) == "MS" && [4]byte(guid[12:]) == [4]byte{}
 }
 
 // cipherSuites are the two suites that both sign and encrypt securely. The stronger one is first.
@@ -140,14 +148,43 @@ func (l *ipmiLink) send(ctx context.Context, command Command) error {
 	return ipmiCommandError(err)
 }
 
-func (l *ipmiLink) bootFromNetwork(ctx context.Context) error {
+// bootFromNetwork cannot keep the machine's boot mode. The flags hold only the last request's, and read as legacy without one.
+func (l *ipmiLink) bootFromNetwork(ctx context.Context, mode string) error {
+	if l.bootIsSet && l.checkBootFlags(ctx) == nil {
+		return nil
+	}
 	// Without this, the BMC forgets the boot device after a minute. Not every BMC has the parameter.
 	_ = l.bmc.SetSystemBootOptionsParamFor(ctx, &types.BootOptionParam_BMCBootFlagValidBitClear{DontClearOnCommandReceivedTimeout: true})
 
-	// Setting the device also sets the boot mode, so keep the one that the BMC has.
+	bootType := types.BIOSBootTypeEFI
+	if mode == Legacy {
+		bootType = types.BIOSBootTypeLegacy
+	}
+	if err := l.bmc.SetBootDevice(ctx, types.BootDeviceSelectorForcePXE, bootType, false); err != nil {
+		return ipmiCommandError(err)
+	}
+	if err := l.checkBootFlags(ctx); err != nil {
+		_ = l.bmc.SetBootDevice(ctx, types.BootDeviceSelectorNoOverride, bootType, false) // leave no wrong setting behind
+		return err
+	}
+	l.bootIsSet = true
+	return nil
+}
+
+// checkBootFlags does not compare the mode or the valid bit, which some BMCs obey and never show.
+func (l *ipmiLink) checkBootFlags(ctx context.Context) error {
 	var flags types.BootOptionParam_BootFlags
-	_ = l.bmc.GetSystemBootOptionsParamFor(ctx, &flags)
-	return ipmiCommandError(l.bmc.SetBootDevice(ctx, types.BootDeviceSelectorForcePXE, flags.BIOSBootType, false))
+	err := l.bmc.GetSystemBootOptionsParamFor(ctx, &flags)
+	switch {
+	case err != nil:
+		return fmt.Errorf("its boot device cannot be read back: %w", ipmiError(err))
+	case flags.BootDeviceSelector != types.BootDeviceSelectorForcePXE:
+		return errors.New("it accepts the network as the boot device, but then shows another")
+	case flags.Persist:
+		return errors.New("it accepts a network boot for one start, but then shows it for every start")
+	default:
+		return nil
+	}
 }
 
 func ipmiCommandError(err error) error {

@@ -22,6 +22,11 @@ type Reading struct {
 	Problem string
 	// UUIDs holds the machine's UUID as the BMC reports it, once for each byte order that the BMC may have meant.
 	UUIDs []string
+	// UUIDIsOfBMC is set if UUIDs is known to identify the BMC itself, and so to differ from the machine's.
+	UUIDIsOfBMC bool
+	// WhyNoShutdown says why the BMC cannot ask the operating system to shut down. It is empty if the BMC can, or does
+	// not say. Only a Connection's readings have it. Like an error, it follows "the BMC of NAME:".
+	WhyNoShutdown string
 	// Began is when the request started, so the state is no older than this. It is zero if there was no request.
 	Began time.Time
 
@@ -34,7 +39,8 @@ type link interface {
 	read(context.Context) (Reading, error)
 	// send and bootFromNetwork reach only the BMC that gave the last reading.
 	send(context.Context, Command) error
-	bootFromNetwork(context.Context) error
+	// bootFromNetwork reads the setting back. Once it has succeeded, it writes again only if the setting is gone.
+	bootFromNetwork(ctx context.Context, mode string) error
 	// close logs out, even if its context has ended.
 	close(context.Context)
 }

@@ -37,6 +37,11 @@ type redfishLink struct {
 	session  *session // nil with Basic authentication
 	loggedIn bool     // the BMC has accepted the password or a session during this probe
 	lastRead system
+
+	// resetTypes are those that the BMC offered with the last reading. It is empty if the BMC did not say.
+	resetTypes []string
+	// bootSetAt is the resource that has taken the setting for a network boot.
+	bootSetAt string
 }
 
 // openRedfish reads the service root, which needs no password, to learn where sessions are opened.
@@ -75,7 +80,24 @@ func (l *redfishLink) read(ctx context.Context) (Reading, error) {
 	if l.isMachine(found) {
 		reading.system = found.path
 	}
+	if err == nil && l.control {
+		l.resetTypes = l.readResetTypes(ctx)
+		reading.WhyNoShutdown = l.whyNoShutdown(reading.State)
+	}
 	return reading, err
+}
+
+// readAgain renews the proof that the connection leads to the system that was read. A BMC may have closed the last one.
+func (l *redfishLink) readAgain(ctx context.Context) error {
+	found, err := l.readSystem(ctx, l.system)
+	switch {
+	case err != nil:
+		return &rewordedError{err, describeError(err, l.credential)}
+	case found.uuid() != l.lastRead.uuid():
+		return fmt.Errorf("%w: another machine's BMC answers at its address", ErrBusy)
+	}
+	l.lastRead = found
+	return nil
 }
 
 func (l *redfishLink) readSystem(ctx context.Context, path string) (found system, err error) {

@@ -93,6 +93,7 @@ func (c *redfishConn) sendOnce(ctx context.Context, method, path string, header 
 	}
 	maps.Copy(req.Header, header)
 	req.Header.Set("Accept", "application/json")
+	req.Header.Set("Accept-Encoding", "identity") // a web server that compresses a reply also alters its ETag
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}

@@ -87,6 +87,8 @@ var All = resolve([]*Field{
 		Flag: "uplink", Usage: "the `MACs` of the NICs that carry its addresses; several make a bond"},
 	{Path: "network.bondMode", Column: "bondMode", OnlyFromExport: true, text: func(in *record) string { return in.Network.GetBondMode() },
 		Flag: "bond-mode", Usage: "the bond's `mode`, such as 802.3ad (default active-backup)"},
+	{Path: "bmc.bootMode", Column: "bootMode", OnlyFromExport: true, text: func(in *record) string { return in.Bmc.GetBootMode() },
+		Flag: "boot-mode", Usage: "the `mode` of a network boot: uefi or legacy"},
 
 	{Path: "maintenance.startTime", OutputOnly: true},
 	{Path: "maintenance.actor", OutputOnly: true},

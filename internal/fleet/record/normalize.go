@@ -194,13 +194,19 @@ func (c *Checker) text(path, value string) string {
 // bmc never repeats a URL in a message, since it may hold a password.
 func (c *Checker) bmc(in *musterv1.Bmc) *musterv1.Bmc {
 	out := &musterv1.Bmc{Url: bmc.WithScheme(strings.TrimSpace(in.GetUrl())), Credentials: c.Word("bmc.credentials", in.GetCredentials())}
-	if out.Url == "" && out.Credentials == "" {
+	out.BootMode = strings.ToLower(strings.TrimSpace(in.GetBootMode()))
+	if out.BootMode != "" && out.BootMode != bmc.UEFI && out.BootMode != bmc.Legacy {
+		c.Add("bmc.bootMode", "%s is not a boot mode; use uefi or legacy", refusal.Quote(in.GetBootMode()))
+	}
+	if out.Url == "" && out.Credentials == "" && out.BootMode == "" {
 		return nil
 	}
 	if out.Url == "" && c.isPartial {
 		return out
 	}
-	if err := bmc.CheckURL(out.Url); err != nil {
+	if out.Url == "" && out.Credentials == "" {
+		c.Add("bmc.url", "is required with a boot mode; give the BMC's address, or clear bmc.bootMode too")
+	} else if err := bmc.CheckURL(out.Url); err != nil {
 		c.Add("bmc.url", "%v", err)
 	} else {
 		c.text("bmc.url", out.Url)

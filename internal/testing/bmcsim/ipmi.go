@@ -24,6 +24,9 @@ type IPMI struct {
 // Its account has the lowest privilege level, and may have two sessions at once.
 func NewIPMI(t testing.TB, guid string) *IPMI { return startIPMI(t, NewMachine(guid, true), "user 2") }
 
+// SupermicroGUID is like what a Supermicro BMC gives instead of its machine's UUID: the board's code, and its own MAC.
+const SupermicroGUID = "34313031" + "4d53" + "00005e005309" + "00000000"
+
 // NewIPMIFor starts a BMC whose account may switch a machine.
 func NewIPMIFor(t testing.TB, m *Machine) *IPMI { return startIPMI(t, m, "operator 8") }
 
@@ -85,7 +88,7 @@ func (b *IPMI) serveChassis() int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	b.must(err)
 	b.t.Cleanup(func() { listener.Close() })
-	commands := map[string]string{"set power 1": On, "set power 0": Off, "set shutdown 1": Shutdown, "set boot pxe": NetworkBoot}
+	commands := map[string]string{"set power 1": On, "set power 0": Off, "set shutdown 1": Shutdown}
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			line, _ := bufio.NewReader(conn).ReadString('\n')
@@ -93,6 +96,12 @@ func (b *IPMI) serveChassis() int {
 			switch {
 			case commands[line] != "":
 				b.machine.receive(commands[line])
+			case line == "set boot pxe": // the simulator does not pass the mode on
+				b.machine.receiveOverride(Override{Target: NetworkBoot, Enabled: "Once"})
+			case strings.HasPrefix(line, "set boot"):
+				b.machine.receiveOverride(NoOverride)
+			case line == "get boot" && b.machine.Override().Target == NetworkBoot:
+				fmt.Fprintln(conn, "boot:pxe")
 			case line == "get boot":
 				fmt.Fprintln(conn, "boot:default")
 			case b.machine.IsOn():

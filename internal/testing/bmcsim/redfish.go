@@ -41,6 +41,7 @@ type Redfish struct {
 	replies  map[string]string
 	once     map[string]string
 	auth     Auth
+	quirks   Quirks
 	sessions map[string]string // the path of each open session, by its token
 }
 
@@ -110,8 +111,8 @@ func (r *Redfish) get(w http.ResponseWriter, req *http.Request) {
 	switch {
 	case known:
 		r.answer(w, req, reply)
-	case machineOf(req) != nil && req.URL.Path == SystemPath:
-		r.answer(w, req, describeSystem(machineOf(req)))
+	case machineOf(req) != nil:
+		r.describe(w, req)
 	default:
 		http.NotFound(w, req)
 	}
