@@ -19,6 +19,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -85,6 +86,7 @@ type Server struct {
 	log    *slog.Logger
 	ledger *ledger.Ledger
 	prober *bmc.Prober
+	power  *power.Service
 	gate   *gate.Gate
 
 	supplied *pki.Files // nil without TLSCert
@@ -159,8 +161,10 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 
 	ca := &caFollower{ledger: s.ledger, log: s.log}
+	s.power = &power.Service{Ledger: s.ledger, Prober: s.prober, Log: s.log}
 	daemon := services.Daemon{
 		Store: cfg.Store, Ledger: s.ledger, Prober: s.prober, Log: s.log,
+		Power:               s.power,
 		Usage:               s.gate.Usage,
 		Address:             func() string { return s.advertised(cfg.TLSSANs) },
 		SuppliedCertificate: s.suppliedCertificate,
@@ -273,6 +277,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 	_ = s.http.Shutdown(ctx) // fails only when ctx ends, which closes everything
 	_ = s.boot.Shutdown(ctx)
 	<-drained
+	s.power.AwaitCycles(ctx)
 
 	_ = s.gate.Usage.Store(ctx) // at worst, the last few seconds' uses of tokens are not recorded
 	s.ledger.Close()

@@ -30,7 +30,7 @@ const (
 // UnfinishedReason is the reason in the ErrorInfo of a status of the kind Unfinished.
 const UnfinishedReason = "UNFINISHED"
 
-// Error is a refusal. Unless its kind is Unfinished, it means that the request changed nothing.
+// Error is a refusal. It means that the request changed nothing, except that a power command says how far it got.
 type Error struct {
 	Kind    Kind
 	Message string

@@ -89,12 +89,18 @@ func (r request) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"NAME", "POWER", "SOURCE", "SINCE"}}
+	rows := [][]string{{"NAME", "POWER", "SOURCE", "SINCE", "BMC UUID"}}
 	for _, a := range answers {
 		if a.Problem != "" {
 			r.Note("warning: " + a.Problem)
 		}
-		row := []string{a.Name, output.EnumText(a.Power.State), "", ""}
+		switch c := a.Command; c.GetState() {
+		case musterv1.PowerCommand_RUNNING:
+			r.Note(fmt.Sprintf("%s: a command from %s is still under way", a.Name, c.Actor))
+		case musterv1.PowerCommand_FAILED:
+			r.Note(fmt.Sprintf("warning: the last command for %s failed %s ago: %s", a.Name, output.Age(c.SinceTime.AsTime()), c.Problem))
+		}
+		row := []string{a.Name, output.EnumText(a.Power.State), "", "", a.BmcUuid}
 		if a.Power.Source != 0 {
 			row[2] = strings.Replace(output.EnumText(a.Power.Source), "Bmc", "BMC", 1)
 			row[3] = output.Age(a.Power.ObserveTime.AsTime())

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -57,7 +57,7 @@ func newPowerSwitch(cmd *cobra.Command) *powerSwitch {
 	flags.BoolVar(&sw.networkBoot, "network-boot", false, "with --on or --cycle: boot from the network, this once")
 	flags.BoolVar(&sw.force, "force", false, "switch a machine even if it may have work on it, or its record or BMC has no UUID")
 	flags.DurationVar(&sw.stagger, "stagger", 5*time.Second, "the time between two starts, which spares the power supply")
-	flags.DurationVar(&sw.timeout, "timeout", 5*time.Minute, "how long to wait for a machine that is slow to shut down")
+	flags.DurationVar(&sw.timeout, "timeout", 5*time.Minute, "how long to wait for each machine's result")
 	return sw
 }
 
@@ -106,7 +106,9 @@ func (sw *powerSwitch) run(ctx context.Context, r request) error {
 		}
 	}
 
+	done := r.Progress("Waiting for the BMCs")
 	results := sw.switchAll(ctx, r.Session, r.targets, r.DryRun, func(one switchResult) { sw.printResult(r.Session, one, r.DryRun) })
+	done()
 	switched := impactOfSwitching(results)
 	if r.DryRun {
 		r.NoteAtEnd(output.ImpactLines("It would "+sw.action.verb, switched)...)
@@ -144,7 +146,7 @@ func (sw *powerSwitch) switchAll(
 			r.response, r.err = sw.switchOne(ctx, s, in, dryRun)
 			if session.IsAboutOneRecord(r.err) || r.response.GetUnchanged() {
 				close(sentNothing)
-			} else if r.err != nil && !isUnfinished(r.err) {
+			} else if r.err != nil && unfinishedCommand(r.err) == nil {
 				stop()
 			}
 			printing.Lock()
@@ -165,32 +167,43 @@ func (sw *powerSwitch) switchAll(
 	return results
 }
 
-// switchOne sends the command once. If the daemon has stopped waiting for the result, it asks the BMC until the timeout.
+// switchOne sends the command once. If the daemon has stopped waiting for the result, it asks for that until the timeout.
 func (sw *powerSwitch) switchOne(ctx context.Context, s *session.Session, in *musterv1.Instance, dryRun bool) (*musterv1.SetPowerResponse, error) {
-	deadline := time.Now().Add(sw.timeout)
+	waiting, cancel := context.WithTimeout(ctx, sw.timeout)
+	defer cancel()
 	response, err := s.SetPower(ctx, &musterv1.SetPowerRequest{
 		Ref: in.Id, Etag: in.Etag, Action: sw.action.request, NetworkBoot: sw.networkBoot, Force: sw.force, ValidateOnly: dryRun,
+		Timeout: durationpb.New(sw.timeout),
 	})
-	// A reading of on does not show that a cycle has happened.
-	for isUnfinished(err) && sw.action.request != musterv1.SetPowerRequest_CYCLE && time.Now().Before(deadline) {
+	sent := unfinishedCommand(err)
+	for sent != nil {
 		select {
-		case <-time.After(3 * time.Second):
-		case <-ctx.Done():
+		case <-time.After(2 * time.Second):
+		case <-waiting.Done():
 			return nil, err
 		}
-		checked, _ := s.CheckPower(ctx, &musterv1.CheckPowerRequest{Ref: in.Id, Wait: true})
-		if power := checked.GetPower(); power.GetSource() == musterv1.Power_BMC && power.State == sw.action.result {
-			return &musterv1.SetPowerResponse{Id: in.Id, Name: in.Name, Power: power}, nil
+		checked, _ := s.CheckPower(waiting, &musterv1.CheckPowerRequest{Ref: in.Id, Wait: true})
+		switch latest := checked.GetCommand(); {
+		case latest == nil:
+		case latest.Id != sent.Id:
+			return nil, status.Errorf(codes.Aborted, "%s got another command, from %s, before this one's result was seen", in.Name, latest.Actor)
+		case latest.State == musterv1.PowerCommand_FAILED:
+			return nil, status.Error(codes.FailedPrecondition, latest.Problem)
+		case latest.State == musterv1.PowerCommand_DONE:
+			return &musterv1.SetPowerResponse{Id: in.Id, Name: in.Name, Power: checked.Power, Command: latest}, nil
 		}
 	}
 	return response, err
 }
 
-func isUnfinished(err error) bool {
-	return slices.ContainsFunc(status.Convert(err).Details(), func(detail any) bool {
-		info, _ := detail.(*errdetails.ErrorInfo)
-		return info.GetReason() == refusal.UnfinishedReason
-	})
+// unfinishedCommand returns nil unless an error says that a command is still under way.
+func unfinishedCommand(err error) *musterv1.PowerCommand {
+	for _, detail := range status.Convert(err).Details() {
+		if command, ok := detail.(*musterv1.PowerCommand); ok {
+			return command
+		}
+	}
+	return nil
 }
 
 func impactOfSwitching(results []switchResult) *musterv1.Impact {

@@ -85,6 +85,7 @@ func (a advance) conclude(ctx context.Context, sent decision, sendErr error) (*m
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimLength)
 	defer cancel()
 	last, err := a.commit(ctx, func(g *group, m *member) outcome {
+		power.Release(g.tx, m.Id, sent.claimed, g.now, sendErr)
 		switch {
 		case !proto.Equal(m.command(), sent.after.command()):
 		case sendErr == nil:

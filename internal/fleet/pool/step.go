@@ -38,6 +38,7 @@ type outcome struct {
 	needsBMC bool
 	// send is the command that the step has claimed.
 	send       bmc.Command
+	claimed    *musterv1.PowerCommand
 	deleteNode bool
 	// retryAfter is zero if nothing is due until the member or its Node changes.
 	retryAfter time.Duration
@@ -88,6 +89,10 @@ func (s *step) hasWorkingNode() bool { return s.node.GetReady() && s.node.Autosc
 
 // read returns the BMC's reading. Until the BMC has been asked it returns false, and the step must end.
 func (s *step) read() (_ reading, ok bool) {
+	if power.WhyBusy(s.tx.Snapshot, s.m.Id, s.now) != "" { // in a person's cycle, the machine is off only for a moment
+		s.retryAfter = shortestRetry
+		return reading{}, false
+	}
 	if s.answer == nil {
 		s.needsBMC, s.retryAfter = true, shortestRetry
 		return reading{}, false
@@ -173,7 +178,8 @@ func (s *step) claim(command bmc.Command) {
 		progress.Command = &stored.Command{Kind: int32(command), FirstTime: now}
 	}
 	progress.Command.ClaimTime, progress.Problem = now, ""
-	s.tx.Log(s.m.Mention(power.Logged[command]))
+	s.tx.Log(s.m.Mention(power.Logged(command)))
+	s.claimed = power.Claim(s.tx, s.m.Id, power.ActionOf[command], s.now, claimLength)
 	s.send = command
 }
 

@@ -54,7 +54,7 @@ func (g Guard) CheckReading(in *musterv1.Instance, reading bmc.Reading) error {
 	if len(reported) == 0 && !g.AllowMissingUUID {
 		return errors.New("its BMC gives no UUID, so nothing shows that it is this machine's BMC")
 	}
-	checked := rejectWrongBMC(in.Hardware.GetSystemUuid(), bmc.Reading{UUIDs: reported})
+	checked := rejectWrongBMC(in.Hardware.GetSystemUuid(), bmc.Reading{UUIDs: reported, UUIDIsOfBMC: reading.UUIDIsOfBMC})
 	if checked.Problem != "" {
 		return OfBMC(errors.New(checked.Problem))
 	}

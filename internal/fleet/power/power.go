@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -32,6 +33,8 @@ type Service struct {
 	Ledger *ledger.Ledger
 	Prober *bmc.Prober
 	Log    *slog.Logger
+
+	cycles sync.WaitGroup
 }
 
 // Report records that a machine is on or off. Only a change is stored.
@@ -68,6 +71,7 @@ func (s *Service) Check(ctx context.Context, caller auth.Caller, req *musterv1.C
 		if req.Wait && in.Bmc != nil {
 			answer.Problem = reason
 		}
+		answer.Command = latestCommand(s.Ledger.Latest(), in.Id, time.Now())
 		return answer, nil
 	}
 
@@ -77,6 +81,7 @@ func (s *Service) Check(ctx context.Context, caller auth.Caller, req *musterv1.C
 		uuid = nodeUUID
 	}
 	reading := s.read(ctx, in, uuid, req.Wait)
+	answer.BmcUuid, answer.Command = machineUUID(uuid, reading), s.settleCommand(ctx, in.Id, reading)
 	if reading.Problem != "" {
 		answer.Problem = fmt.Sprintf("the BMC of %s: %s", in.Name, reading.Problem)
 	}
@@ -139,8 +144,28 @@ func rejectWrongBMC(uuid string, reading bmc.Reading) bmc.Reading {
 		return reading
 	}
 	reported, _ := smbios.FormatUUID(reading.UUIDs[0])
-	return bmc.Reading{Began: reading.Began, Problem: fmt.Sprintf(
-		"it is the wrong BMC, since its machine has the UUID %s and not %s; correct bmc.url or hardware.systemUuid", reported, uuid)}
+	reading.State = 0
+	reading.Problem = fmt.Sprintf("it is the wrong BMC, since its machine has the UUID %s and not %s; "+
+		"correct bmc.url or hardware.systemUuid", reported, uuid)
+	if reading.UUIDIsOfBMC {
+		reading.Problem = "over IPMI it gives a GUID of its own instead of the machine's UUID, as Supermicro's do, " +
+			"so nothing shows that it is this machine's BMC; use redfish:// in bmc.url"
+	}
+	return reading
+}
+
+// machineUUID returns the UUID that a BMC gives for its machine. If that is the known one, it is spelled the same.
+func machineUUID(known string, reading bmc.Reading) string {
+	isKnown := func(reported string) bool { return smbios.UUIDKey(reported) == smbios.UUIDKey(known) }
+	switch {
+	case len(reading.UUIDs) == 0 || smbios.UUIDKey(reading.UUIDs[0]) == "" || reading.UUIDIsOfBMC:
+		return ""
+	case known != "" && slices.ContainsFunc(reading.UUIDs, isKnown):
+		return known
+	default:
+		uuid, _ := smbios.FormatUUID(reading.UUIDs[0])
+		return uuid
+	}
 }
 
 // Keep stores a change of state, unless the record has changed since the BMC was asked. The reading must be from the
@@ -164,7 +189,7 @@ func (s *Service) Keep(ctx context.Context, cause auth.Caller, asked *musterv1.I
 	if old, _ := decide(inventory.IndexOf(s.Ledger.Latest())); old == nil {
 		return asked
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeLimit)
 	defer cancel()
 	actor := auth.Caller{Name: cause.Name, Reason: cause.Reason, Automatic: true}
 	stored, err := changelog.Apply(ctx, s.Ledger, actor, false, func(tx *changelog.Tx) (*musterv1.Instance, error) {

@@ -3,7 +3,7 @@ package power
 import (
 	"context"
 	"errors"
-	"strings"
+	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -18,110 +18,147 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-const (
-	// waitLimit leaves time to answer within the minute that a request has.
-	waitLimit = 45 * time.Second
-	// cycleLimit is longer, because a cycle that gives up half way leaves the machine off.
-	cycleLimit = 3 * time.Minute
-	// The pause between two readings doubles from the first of these to the second.
-	firstPause, longestPause = 100 * time.Millisecond, 2 * time.Second
-)
+// waitLimit leaves time to answer within the minute that a request has.
+const waitLimit = 45 * time.Second
 
-// Logged is how the change log words each command.
-var Logged = map[bmc.Command]string{
-	bmc.On: "asked to switch on", bmc.Shutdown: "asked to shut down", bmc.Off: "asked to cut the power of",
+// An action is what a caller may ask for.
+type action struct {
+	first  bmc.Command
+	result musterv1.Power_State
+	// limit is the longest that its command can be RUNNING.
+	limit time.Duration
+	// logged is how the change log words it.
+	logged string
 }
 
-// firstCommand is what each action begins with.
-var firstCommand = map[musterv1.SetPowerRequest_Action]bmc.Command{
-	musterv1.SetPowerRequest_ON:       bmc.On,
-	musterv1.SetPowerRequest_SHUTDOWN: bmc.Shutdown,
-	musterv1.SetPowerRequest_OFF:      bmc.Off,
-	musterv1.SetPowerRequest_CYCLE:    bmc.Off,
+var actions = map[musterv1.SetPowerRequest_Action]action{
+	musterv1.SetPowerRequest_ON:       {bmc.On, musterv1.Power_ON, waitLimit, "asked to switch on"},
+	musterv1.SetPowerRequest_SHUTDOWN: {bmc.Shutdown, musterv1.Power_OFF, waitLimit, "asked to shut down"},
+	musterv1.SetPowerRequest_OFF:      {bmc.Off, musterv1.Power_OFF, waitLimit, "asked to cut the power of"},
+	musterv1.SetPowerRequest_CYCLE:    {bmc.Off, musterv1.Power_ON, offLimit + 2*onLimit, "asked to power-cycle"},
 }
 
-// Result returns the state that a command leads to.
-func Result(command bmc.Command) musterv1.Power_State {
-	if command == bmc.On {
-		return musterv1.Power_ON
-	}
-	return musterv1.Power_OFF
+// ActionOf is the action that consists of each command alone.
+var ActionOf = map[bmc.Command]musterv1.SetPowerRequest_Action{
+	bmc.On: musterv1.SetPowerRequest_ON, bmc.Shutdown: musterv1.SetPowerRequest_SHUTDOWN, bmc.Off: musterv1.SetPowerRequest_OFF,
 }
+
+// Logged returns how the change log words a command.
+func Logged(command bmc.Command) string { return actions[ActionOf[command]].logged }
 
 // A switching is one request to switch a machine.
 type switching struct {
 	*Service
+	action
 	caller auth.Caller
 	req    *musterv1.SetPowerRequest
 	// record is the one whose BMC is connected.
 	record *musterv1.Instance
 	bmc    *bmc.Connection
-	// willBootFromNetwork is set once the BMC has taken that setting.
+	// guard has the records as of the claim. A later write to them must not stop a cycle half way.
+	guard   Guard
+	claimed *musterv1.PowerCommand
+	// willBootFromNetwork is set while the BMC has that setting from this request.
 	willBootFromNetwork bool
 }
 
 // Set switches a machine's power, and waits until its BMC reports the result.
 func (s *Service) Set(ctx context.Context, caller auth.Caller, req *musterv1.SetPowerRequest) (*musterv1.SetPowerResponse, error) {
-	command, known := firstCommand[req.Action]
-	isCycle := req.Action == musterv1.SetPowerRequest_CYCLE
+	action, known := actions[req.Action]
+	wait := waitLimit
+	if req.Timeout != nil {
+		wait = min(wait, req.Timeout.AsDuration())
+	}
 	switch {
 	case !known:
 		return nil, refusal.OfField(refusal.Invalid, "action", "must be ON, SHUTDOWN, OFF or CYCLE")
-	case req.NetworkBoot && command != bmc.On && !isCycle:
+	case req.NetworkBoot && action.result != musterv1.Power_ON:
 		return nil, refusal.OfField(refusal.Invalid, "networkBoot", "needs the action ON or CYCLE")
+	case wait < 0:
+		return nil, refusal.OfField(refusal.Invalid, "timeout", "cannot be negative")
 	}
 	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
-	snapshot, err := s.Ledger.Read(ctx)
+	waiting, stopWaiting := context.WithTimeout(ctx, wait)
+	defer stopWaiting()
+
+	sw := &switching{Service: s, action: action, caller: changelog.WithID(caller), req: req}
+	earlier, err := sw.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	sw := &switching{Service: s, caller: changelog.WithID(caller), req: req}
-	r, err := sw.check(snapshot, command)
+	isCycle := req.Action == musterv1.SetPowerRequest_CYCLE
+	unchanged := !isCycle && sw.bmc.Reading.State == action.result
+	switch {
+	case unchanged && req.NetworkBoot: // the setting would stay until the next start
+		err = sw.refuse(errors.New("it is already on; to boot it from the network now, use a power cycle"))
+	case unchanged && !req.ValidateOnly:
+		sw.keepReading(ctx)
+	case !unchanged && action.first == bmc.Shutdown && sw.bmc.Reading.WhyNoShutdown != "":
+		err = sw.refuse(fmt.Errorf("its BMC: %s; shut it down from its operating system, or cut its power",
+			sw.bmc.Reading.WhyNoShutdown))
+	case !req.ValidateOnly:
+		err = sw.claim(ctx, earlier)
+	}
+	switch {
+	case err != nil:
+		sw.bmc.Close()
+		return nil, err
+	case sw.claimed == nil:
+		sw.bmc.Close()
+		return sw.response(earlier, unchanged), nil
+	case isCycle:
+		return sw.runCycle(ctx, waiting)
+	default:
+		return sw.finish(ctx, waiting, sw.sendAlone(ctx, waiting))
+	}
+}
+
+// connect makes every check, and takes the first reading. It returns the machine's latest command from before that.
+func (sw *switching) connect(ctx context.Context) (*musterv1.PowerCommand, error) {
+	snapshot, err := sw.Ledger.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r, err := sw.check(snapshot)
 	if err != nil {
 		return nil, err
 	}
 	sw.record = r.Instance
-	sw.bmc, err = s.Prober.Connect(ctx, sw.record)
+	if why := WhyBusy(snapshot, r.Id, time.Now()); why != "" {
+		return nil, sw.refuse(fmt.Errorf("%s; wait for its result", why))
+	}
+	sw.bmc, err = sw.Prober.Connect(ctx, sw.record)
 	if err != nil {
 		return nil, sw.refuse(OfBMC(err))
 	}
-	defer sw.bmc.Close()
-	if _, err := sw.check(snapshot, command); err != nil {
+	if _, err := sw.check(snapshot); err != nil {
+		sw.bmc.Close()
 		return nil, err
 	}
+	return latestCommand(snapshot, r.Id, time.Now()), nil
+}
 
-	unchanged := !isCycle && sw.bmc.Reading.State == Result(command)
-	switch {
-	case unchanged && req.NetworkBoot: // the setting would lie in wait for the next restart
-		return nil, sw.refuse(errors.New("it is already on; to boot it from the network now, use a power cycle"))
-	case req.ValidateOnly:
-	case unchanged:
-		s.Keep(ctx, sw.caller, sw.record, sw.bmc.Reading)
-	case isCycle:
-		err = sw.cycle(ctx)
-	default:
-		err = sw.reach(ctx, command)
-	}
-	if err != nil {
-		return nil, err
-	}
+func (sw *switching) response(command *musterv1.PowerCommand, unchanged bool) *musterv1.SetPowerResponse {
 	reading := sw.bmc.Reading
 	return &musterv1.SetPowerResponse{
-		Id: r.Id, Name: r.Name, Unchanged: unchanged,
+		Id: sw.record.Id, Name: sw.record.Name, Unchanged: unchanged, Command: command,
 		Power: &musterv1.Power{State: reading.State, Source: musterv1.Power_BMC, ObserveTime: timestamppb.New(reading.Began)},
-	}, nil
+	}
 }
 
 func (sw *switching) refuse(cause error) error {
 	return refusal.New(refusal.WrongState, "%s cannot be switched: %v", sw.record.Name, cause)
 }
 
-// check returns the record, if a command may be sent to its machine. Once the BMC is connected, it checks the last
-// reading too.
-func (sw *switching) check(s *ledger.Snapshot, command bmc.Command) (*inventory.Record, error) {
-	records := inventory.IndexOf(s)
-	r, err := records.Target(sw.caller, sw.req.Ref, sw.req.Etag)
+func (sw *switching) guardOf(s *ledger.Snapshot) Guard {
+	return Guard{Records: inventory.IndexOf(s), Prober: sw.Prober, Caller: sw.caller, AllowMissingUUID: sw.req.Force}
+}
+
+// check returns the record, if its machine may be switched. Once the BMC is connected, it checks the last reading too.
+func (sw *switching) check(s *ledger.Snapshot) (*inventory.Record, error) {
+	guard := sw.guardOf(s)
+	r, err := guard.Records.Target(sw.caller, sw.req.Ref, sw.req.Etag)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +168,6 @@ func (sw *switching) check(s *ledger.Snapshot, command bmc.Command) (*inventory.
 	if sw.bmc != nil && r.Etag != sw.record.Etag {
 		return nil, refusal.New(refusal.Stale, "the record of %s has just changed; check it, and try again", sw.record.Name)
 	}
-	guard := Guard{Records: records, Prober: sw.Prober, Caller: sw.caller, AllowMissingUUID: sw.req.Force}
 	err = guard.CheckRecord(r.Instance)
 	if err == nil && sw.bmc != nil {
 		err = guard.CheckReading(r.Instance, sw.bmc.Reading)
@@ -139,7 +175,7 @@ func (sw *switching) check(s *ledger.Snapshot, command bmc.Command) (*inventory.
 	if err != nil {
 		return nil, refusal.New(refusal.WrongState, "%s cannot be switched: %v", r.Name, err)
 	}
-	if command == bmc.On || sw.req.Force {
+	if sw.first == bmc.On || sw.req.Force {
 		return r, nil
 	}
 	if why := nodes.NewView(s, sw.caller, time.Now()).WhyMayHaveWork(r.Instance); why != "" {
@@ -148,111 +184,33 @@ func (sw *switching) check(s *ledger.Snapshot, command bmc.Command) (*inventory.
 	return r, nil
 }
 
-// cycle is made of two commands, because a BMC's own cycle is not safe to repeat, and an IPMI client repeats a request
-// whose answer is lost. It goes on when the caller hangs up.
-func (sw *switching) cycle(ctx context.Context) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
+// claim takes the right to switch the machine, and puts the action into the change log before anything is sent. It makes
+// the checks once more in that same commit. Nothing that follows depends on the store.
+func (sw *switching) claim(ctx context.Context, earlier *musterv1.PowerCommand) error {
+	type result struct {
+		guard   Guard
+		command *musterv1.PowerCommand
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cycleLimit)
-	defer cancel()
-	if sw.bmc.Reading.State == musterv1.Power_OFF {
-		return sw.reach(ctx, bmc.On)
-	}
-	if err := sw.reach(ctx, bmc.Off); err != nil {
-		return err
-	}
-	if err := sw.reach(ctx, bmc.On); err != nil {
-		return refusal.New(refusal.Unfinished, "%s was switched off, and may have stayed off: %v", sw.record.Name, err)
-	}
-	return nil
-}
-
-// reach sends a command, and waits for its result.
-func (sw *switching) reach(ctx context.Context, command bmc.Command) error {
-	if err := sw.announce(ctx, command); err != nil {
-		return err
-	}
-	// In a cycle this comes before the off, so that a BMC which refuses it leaves the machine running.
-	if sw.req.NetworkBoot && !sw.willBootFromNetwork {
-		if err := sw.bmc.BootFromNetwork(ctx); err != nil {
-			return sw.refuse(OfBMC(err))
-		}
-		sw.willBootFromNetwork = true
-	}
-	err := sw.sendAndWait(ctx, command)
-	if refused, ok := errors.AsType[*refusal.Error](err); ok && sw.willBootFromNetwork {
-		return refusal.New(refused.Kind, "%v. The machine is still set to boot from the network at its next start; "+
-			"if it must not, clear that in its BMC", err)
-	}
-	return err
-}
-
-// sendAndWait repeats the command only while the BMC says that it is busy.
-func (sw *switching) sendAndWait(ctx context.Context, command bmc.Command) error {
-	sendErr := sw.bmc.Send(ctx, command)
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		// Some BMCs refuse a command for a state that the machine has just reached, so an error is followed by a reading too.
-		err := sw.readAgain(ctx)
-		mayHaveRun := sendErr == nil || errors.Is(sendErr, bmc.ErrUnanswered)
-		switch {
-		case err == nil && sw.bmc.Reading.State == Result(command):
-			sw.record = sw.Keep(ctx, sw.caller, sw.record, sw.bmc.Reading)
-			return nil
-		case !mayHaveRun && (err != nil || !errors.Is(sendErr, bmc.ErrBusy)):
-			return sw.refuse(OfBMC(sendErr))
-		}
-		select {
-		case <-ctx.Done():
-			if !mayHaveRun {
-				return sw.refuse(OfBMC(sendErr))
-			}
-			return sw.unfinished(command, sendErr)
-		case <-time.After(pause):
-		}
-		if !mayHaveRun {
-			if _, err := sw.check(sw.Ledger.Latest(), command); err != nil {
-				return err
-			}
-			sendErr = sw.bmc.Send(ctx, command)
-		}
-	}
-}
-
-// announce puts a command into the change log before it is sent. It makes the checks once more in that
-// same commit, so that no write can come between them and the entry.
-func (sw *switching) announce(ctx context.Context, command bmc.Command) error {
-	_, err := changelog.Apply(ctx, sw.Ledger, sw.caller, false, func(tx *changelog.Tx) (*inventory.Record, error) {
-		r, err := sw.check(tx.Snapshot, command)
+	won, err := changelog.Apply(ctx, sw.Ledger, sw.caller, false, func(tx *changelog.Tx) (result, error) {
+		r, err := sw.check(tx.Snapshot)
 		if err != nil {
-			return nil, err
+			return result{}, err
 		}
-		item := r.Mention(Logged[command])
-		if sw.req.NetworkBoot && !sw.willBootFromNetwork {
+		now := time.Now()
+		// Even if that command has ended, it has outdated this request's reading.
+		if c := latestCommand(tx.Snapshot, r.Id, now); c != nil && c.Id != earlier.GetId() {
+			return result{}, sw.refuse(fmt.Errorf("%s has just %s it; wait for that command's result", c.Actor, actions[c.Action].logged))
+		}
+		item := r.Mention(sw.logged)
+		if sw.req.NetworkBoot {
 			item.Changes = append(item.Changes, &musterv1.FieldChange{Field: "networkBoot", NewValue: "true"})
 		}
 		if sw.req.Force {
 			item.Changes = append(item.Changes, &musterv1.FieldChange{Field: "force", NewValue: "true"})
 		}
 		tx.Log(item)
-		return r, nil
+		return result{sw.guardOf(tx.Snapshot), Claim(tx, r.Id, sw.req.Action, now, sw.limit+storeLimit)}, nil
 	})
+	sw.guard, sw.claimed = won.guard, won.command
 	return err
-}
-
-func (sw *switching) readAgain(ctx context.Context) error {
-	if err := sw.bmc.Read(ctx); err != nil {
-		return err
-	}
-	guard := Guard{Records: inventory.IndexOf(sw.Ledger.Latest()), Caller: sw.caller, AllowMissingUUID: sw.req.Force}
-	return guard.CheckReading(sw.record, sw.bmc.Reading)
-}
-
-func (sw *switching) unfinished(command bmc.Command, sendErr error) error {
-	answer := "has accepted the command"
-	if sendErr != nil {
-		answer = "did not answer the command"
-	}
-	return refusal.New(refusal.Unfinished, "the BMC of %[1]s %[2]s, and has not yet reported that the machine is %[3]s; "+
-		"check again with muster power %[1]s", sw.record.Name, answer, strings.ToLower(Result(command).String()))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
+	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
 	"github.com/muster-ccm/muster/internal/fleet/source"
@@ -28,7 +29,7 @@ var All = slices.Concat([]ledger.Schema{
 	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, inventory.FormerBoards.Schema(), pki.Schema, profile.Table.Schema(), subnet.Table.Schema(), seed.Schema,
-	changelog.Schema, nodes.Schema, source.Schema, backup.Schema, session.Schema,
+	changelog.Schema, nodes.Schema, source.Schema, backup.Schema, session.Schema, power.Schema,
 }, token.Schemas, pool.Schemas, address.Schemas)
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.

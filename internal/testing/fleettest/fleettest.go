@@ -99,7 +99,7 @@ func (f *Fleet) start(st store.Store) {
 	f.Edits = edit.Service{Ledger: l, Now: f.Now, Search: f.Search}
 	f.Changes = changes.Service{Ledger: l, Edits: f.Edits, Now: f.Now}
 	f.Nodes = nodes.NewService(l, f.Now)
-	f.Power = &power.Service{Ledger: l}
+	f.Power = &power.Service{Ledger: l, Log: slog.New(slog.DiscardHandler)}
 }
 
 // Close closes the ledger and its file.

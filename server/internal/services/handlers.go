@@ -17,6 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
+	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -93,7 +94,7 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 	}
 	defer h.busy.Release(1)
 	began := time.Now()
-	file, err := backup.Take(ctx, h.Store, nodes.Bucket, session.Bucket)
+	file, err := backup.Take(ctx, h.Store, nodes.Bucket, session.Bucket, power.Bucket)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}

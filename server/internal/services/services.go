@@ -65,6 +65,7 @@ type Daemon struct {
 	Store  store.Store
 	Ledger *ledger.Ledger
 	Prober *bmc.Prober
+	Power  *power.Service
 	Log    *slog.Logger
 	// Address returns the gRPC address that other machines use.
 	Address func() string
@@ -107,7 +108,7 @@ func (d Daemon) Methods() []rpc.Method {
 	edits := edit.Service{Ledger: l, Now: time.Now, Search: finder}
 	changeLog := changes.Service{Ledger: l, Now: time.Now, Edits: edits}
 	sources := source.Service{Ledger: l}
-	power := &power.Service{Ledger: l, Prober: d.Prober, Log: d.Log}
+	power := d.Power
 	enrolment := enroll.Service{Edits: edits}
 	importer := imports.Handler{Edits: edits, Queue: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
