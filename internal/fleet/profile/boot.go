@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,6 +84,9 @@ func (p Profiles) Render(ctx context.Context, caller auth.Caller, req *musterv1.
 	}
 	if err == nil {
 		content, err = fileOf(s, own, r.Instance, file)
+	}
+	if errors.Is(err, render.ErrBusy) {
+		return nil, refusal.New(refusal.TooFrequent, "%v", err)
 	}
 	if err != nil {
 		return nil, refusal.New(refusal.WrongState, "%v", err)

@@ -39,19 +39,28 @@ type preparer struct {
 	file string
 	tree *parse.Tree
 	err  error
+	// words counts those of the current action.
+	words int
 }
 
 func (p *preparer) refuse(line int, problem string) {
 	p.err = fmt.Errorf("%s:%d: %s", p.file, line, problem)
 }
 
-// block adds an empty text to each block. Go's templates cannot be cancelled, but
-// writing that text lets Write end a loop that prints nothing.
+// block adds an empty text to each block, and after each action. Go's templates cannot be
+// cancelled, but writing that text lets Write end a run that prints nothing.
 func (p *preparer) block(block *parse.ListNode) {
 	if block == nil {
 		return
 	}
+	empty := &parse.TextNode{NodeType: parse.NodeText}
+	nodes := []parse.Node{empty}
 	for _, node := range block.Nodes {
+		nodes = append(nodes, node)
+		if node.Type() != parse.NodeText {
+			nodes = append(nodes, empty)
+		}
+		p.words = 0
 		var branch *parse.BranchNode
 		switch n := node.(type) {
 		case *parse.ActionNode:
@@ -74,7 +83,7 @@ func (p *preparer) block(block *parse.ListNode) {
 			p.block(branch.ElseList)
 		}
 	}
-	block.Nodes = slices.Insert(block.Nodes, 0, parse.Node(&parse.TextNode{NodeType: parse.NodeText}))
+	block.Nodes = nodes
 }
 
 // pipe lets a condition, or a pipeline that has a default, name a variable or a label that the machine lacks.
@@ -92,6 +101,11 @@ func (p *preparer) pipe(pipe *parse.PipeNode, mayBeMissing bool, depth int) {
 		return isFunction && function.Ident == "default"
 	})
 	for _, command := range pipe.Cmds {
+		p.words += len(command.Args)
+		if p.words > maxWords {
+			p.refuse(pipe.Line, fmt.Sprintf("an action has more than %d words; split it", maxWords))
+			return
+		}
 		for _, arg := range command.Args {
 			if chain, isChain := arg.(*parse.ChainNode); isChain {
 				arg = chain.Node

@@ -3,9 +3,11 @@ package render
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -70,26 +72,48 @@ var harmlessWord = regexp.MustCompile(`^'[\w ./=@%+-]*'$`)
 // to YAML or JSON, so whether a word is safe depends on where the template has put it.
 func (r *run) checkShellWords() error {
 	file := r.output.String()
+	var words []string
 	for word := range r.shellWords {
+		if !harmlessWord.MatchString(word) {
+			words = append(words, word)
+		}
+	}
+	if len(words) == 0 || strings.HasPrefix(file, "#!") {
+		return nil
+	}
+	if err := r.spend(workPerYAMLMark * countYAMLMarks(file)); err != nil {
+		return err
+	}
+
+	scalars, _ := r.scalarsOf(file)
+	slices.SortFunc(words, func(a, b string) int { return len(b) - len(a) }) // one word may be a part of another
+	areIntact, withoutWords := true, file
+	for _, word := range words {
 		if err := r.spend(0); err != nil {
 			return err
 		}
-		count := strings.Count(file, word)
-		if count == 0 || harmlessWord.MatchString(word) {
-			continue
-		}
-		if _, isDocument := scalarsOf(strings.ReplaceAll(file, word, "word")); !isDocument || strings.HasPrefix(file, "#!") {
-			continue
-		}
-		if scalars, _ := scalarsOf(file); strings.Count(scalars, word) < count {
-			return errWordBreaksDocument
-		}
+		areIntact = areIntact && strings.Count(scalars, word) >= strings.Count(file, word)
+		withoutWords = strings.ReplaceAll(withoutWords, word, "word")
 	}
-	return nil
+	if areIntact {
+		return nil
+	}
+	if _, isDocument := r.scalarsOf(withoutWords); isDocument {
+		return errWordBreaksDocument
+	}
+	return r.spend(0) // it may only seem to be no document, because the time ran out
+}
+
+// countYAMLMarks counts the characters that can begin a value or a comment. The parser's memory grows with those.
+func countYAMLMarks(file string) (count int) {
+	for _, mark := range ",[{:?-#" {
+		count += strings.Count(file, string(mark))
+	}
+	return count
 }
 
 // scalarsOf returns all the texts of a file, if that is YAML or JSON with a mapping at its top.
-func scalarsOf(file string) (_ string, isDocument bool) {
+func (r *run) scalarsOf(file string) (_ string, isDocument bool) {
 	var all strings.Builder
 	var collect func(*yaml.Node)
 	collect = func(n *yaml.Node) {
@@ -98,10 +122,23 @@ func scalarsOf(file string) (_ string, isDocument bool) {
 			collect(child)
 		}
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(file))
+	decoder := yaml.NewDecoder(timedReader{r, strings.NewReader(file)})
 	for document := new(yaml.Node); decoder.Decode(document) == nil; document = new(yaml.Node) {
 		isDocument = isDocument || len(document.Content) == 1 && document.Content[0].Kind == yaml.MappingNode
 		collect(document)
 	}
 	return all.String(), isDocument
+}
+
+// A timedReader fails when its run's time is up. Nothing else can stop the YAML parser.
+type timedReader struct {
+	run  *run
+	text io.Reader
+}
+
+func (t timedReader) Read(p []byte) (int, error) {
+	if err := t.run.spend(0); err != nil {
+		return 0, err
+	}
+	return t.text.Read(p)
 }

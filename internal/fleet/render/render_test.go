@@ -2,10 +2,12 @@ package render
 
 import (
 	"encoding/json"
+	"errors"
 	"net/netip"
 	"os/exec"
 	"reflect"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -70,9 +72,10 @@ func TestATemplateThatFailsSaysWhy(t *testing.T) {
 		`{{ template "user-data" }}`:                                              "only the file itself",
 		strings.Repeat("{{ if 1 }}", 100_000):                                     "more than 5000 actions",
 		"{{" + strings.Repeat("(", 9000) + "1" + strings.Repeat(")", 9000) + "}}": "nested more than",
+		"{{ eq" + strings.Repeat(" 1", 501) + " }}":                               "more than 500 words",
 		`{{ .Variables.none }}`:                                                   `no entry for key "none"`,
 		`{{ (index .Addresses 0).Gateway }}`:                                      "203.0.113.7 lies in no subnet",
-		`{{ range 100000000000 }}{{ end }}`:                                       "takes longer than",
+		`{{ range 100000000000 }}{{ end }}`:                                       "the template ",
 		`{{ printf "%999999999d" 1 }}`:                                            "a width of at most 99",
 		`{{ range 100 }}` + strings.Repeat("x", 100_000) + `{{ end }}`:            "more than 4 MiB",
 		`{{ $a := "x" }}{{ range 99 }}{{ $a = print $a $a }}{{ end }}`:            "the template ",
@@ -197,5 +200,51 @@ func TestNetworkConfig(t *testing.T) {
 		if !strings.Contains(strings.ReplaceAll(got, `"`, "'"), c.want) {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
+	}
+}
+
+func TestATemplateIsRefusedBeforeItTakesMuchMemory(t *testing.T) {
+	const word = "run: |\n  {{ shell \"a;b\" }}\n"
+	const large = `{{ $a := "<<<<" }}{{ range 20 }}{{ $a = print $a $a }}{{ end }}`
+	for name, text := range map[string]string{
+		"a long list":     word + "list: [{{ range 60000 }}1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,{{ end }}1]",
+		"a long mapping":  word + "keys: { {{ range 60000 }}a,a,a,a,a,a,a,a,a,a,a,a,a,a,a,a,{{ end }}a}",
+		"nested lists":    word + "list:\n{{ range 60000 }}- - - - - - - - - - - - - - - 1\n{{ end }}",
+		"a growing value": large + `{{ $b := js $a $a $a $a $a }}`,
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := machineWith().Template("user-data", text)
+		runtime.ReadMemStats(&after)
+		if mib := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || mib > 64 {
+			t.Errorf("%s took %d MiB, and gave the error %v", name, mib, err)
+		}
+	}
+}
+
+func TestALargeFileWithAShellWordIsServed(t *testing.T) {
+	text := "run: |\n  {{ shell \"a;b\" }}\nfile: |\n" + strings.Repeat("  - name: some value of a manifest\n", 20_000)
+	if _, err := machineWith().Template("user-data", text); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestCostlyTemplatesTakeTurnsAndKeepNoOtherWaiting(t *testing.T) {
+	if !slowLane.places.TryAcquire(2) {
+		t.Fatal("an earlier run has kept its place")
+	}
+	defer slowLane.places.Release(2)
+	if got, err := machineWith().Template("user-data", "{{ .Name }}"); got != "n1" {
+		t.Errorf("an ordinary template gives %q (%v)", got, err)
+	}
+	if _, err := machineWith().Template("user-data", "{{ range 200000 }}x{{ end }}"); !errors.Is(err, ErrBusy) {
+		t.Errorf("a costly template gives %v, want ErrBusy", err)
+	}
+}
+
+func TestOneMisplacedShellWordDoesNotHideAnother(t *testing.T) {
+	text := "a: echo {{ shell \"x: y\" }}\nb: echo {{ shell \"v: w\" }}\n"
+	if got, err := machineWith().Template("user-data", text); !errors.Is(err, errWordBreaksDocument) {
+		t.Errorf("got %q (%v)", got, err)
 	}
 }

@@ -2,21 +2,51 @@
 package render
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // The limits of one file.
 const (
+	// maxTime includes the wait for a lane.
 	maxTime   = time.Second
 	maxOutput = 4 << 20
-	// maxWork is how many bytes may pass through functions.
-	maxWork = 32 << 20
 	// These bound the stack, both of the parser and of a run.
 	maxActions     = 5000
 	maxParentheses = 20
+	// maxWords bounds the time of one action, during which a run cannot be ended.
+	maxWords = 500
 )
+
+// A run's work is an estimate of the bytes that it allocates. These are the rates.
+const (
+	workPerTemplateByte = 16
+	workPerStep         = 16
+	// workPerArgumentByte is how much a function can make of one byte, as when it writes \u0000.
+	workPerArgumentByte = 6
+	workPerYAMLMark     = 400
+)
+
+// A lane bounds the memory of all runs together: it has a number of places, and each run in it has a budget of work.
+type lane struct {
+	places *semaphore.Weighted
+	budget int
+}
+
+// Every file is tried in the quick lane. One that needs more starts again in the slow lane. So it holds no memory
+// while it waits, and a costly template does not keep ordinary ones waiting.
+var (
+	quickLane = lane{semaphore.NewWeighted(8), 1 << 20}
+	slowLane  = lane{semaphore.NewWeighted(2), 64 << 20}
+)
+
+// ErrBusy means that a file's time ran out after it had waited for others. The template may be fine.
+var ErrBusy = errors.New("the daemon is busy with other large templates; try again")
 
 // IPXE is the name of the one file that is neither YAML nor JSON.
 const IPXE = "ipxe"
@@ -28,8 +58,42 @@ func Check(file, text string) error {
 }
 
 // Template fills in one of a profile's files for a machine.
-func (m Machine) Template(file, text string) (string, error) {
-	r := &run{isScript: file == IPXE, deadline: time.Now().Add(maxTime), shellWords: map[string]bool{}}
+func (m Machine) Template(file, text string) (content string, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), maxTime)
+	defer cancel()
+	for _, l := range []lane{quickLane, slowLane} {
+		r := &run{lane: l, isScript: file == IPXE, timeIsUp: ctx.Done(), shellWords: map[string]bool{}}
+		hasWaited := !l.places.TryAcquire(1)
+		if hasWaited && l.places.Acquire(ctx, 1) != nil {
+			return "", ErrBusy
+		}
+		content, err = r.fillAndLeaveLane(m, file, text)
+		if err != nil && hasWaited && ctx.Err() != nil {
+			return "", ErrBusy
+		}
+		if r.work <= l.budget {
+			break
+		}
+	}
+	return content, err
+}
+
+// A run is one use of a template.
+type run struct {
+	lane
+	isScript      bool
+	optionalNames []string
+	timeIsUp      <-chan struct{}
+	work          int
+	output        strings.Builder
+	shellWords    map[string]bool
+}
+
+func (r *run) fillAndLeaveLane(m Machine, file, text string) (string, error) {
+	defer r.places.Release(1)
+	if err := r.spend(workPerTemplateByte * len(text)); err != nil {
+		return "", err
+	}
 	t, err := r.parse(file, text)
 	if err != nil {
 		return "", err
@@ -41,36 +105,31 @@ func (m Machine) Template(file, text string) (string, error) {
 	if err := t.Execute(r, values); err != nil {
 		return "", plainError(err)
 	}
-	return r.output.String(), r.checkShellWords()
-}
-
-// A run is one use of a template.
-type run struct {
-	isScript      bool
-	optionalNames []string
-	deadline      time.Time
-	work          int
-	output        strings.Builder
-	shellWords    map[string]bool
+	if err := r.checkShellWords(); err != nil {
+		return "", err
+	}
+	return r.output.String(), nil
 }
 
 func (r *run) Write(text []byte) (int, error) {
 	if r.output.Len()+len(text) > maxOutput {
 		return 0, fmt.Errorf("the template makes more than %d MiB", maxOutput>>20)
 	}
-	if err := r.spend(0); err != nil {
+	if err := r.spend(workPerStep + len(text)); err != nil {
 		return 0, err
 	}
 	return r.output.Write(text)
 }
 
-// spend is called before some bytes are made.
-func (r *run) spend(bytes int) error {
-	r.work += bytes
-	switch {
-	case r.work > maxWork:
-		return fmt.Errorf("the template passes more than %d MiB through functions", maxWork>>20)
-	case time.Now().After(r.deadline):
+// spend is called before some work is done. Once it has failed, it always fails.
+func (r *run) spend(work int) error {
+	r.work += work
+	if r.work > r.budget {
+		return fmt.Errorf("the template needs more than %d MiB of work; shorten its loops, "+
+			"or have the machine fetch the large parts from a web server", r.budget>>20)
+	}
+	select {
+	case <-r.timeIsUp:
 		return fmt.Errorf("the template takes longer than %v", maxTime)
 	default:
 		return nil
@@ -80,7 +139,7 @@ func (r *run) spend(bytes int) error {
 // spendOn is called before some values are printed, each of them at most that many times.
 func (r *run) spendOn(times int, values []any) error {
 	for _, value := range values {
-		if err := r.spend(times * len(unquoted(value))); err != nil {
+		if err := r.spend(workPerArgumentByte * times * len(unquoted(value))); err != nil {
 			return err
 		}
 	}
