@@ -62,6 +62,17 @@ type Store interface {
 	Close() error
 }
 
+type reserveKey struct{}
+
+// WithReserve marks a write that takes someone's access away, and so must work on a full disk. A store may keep room
+// that only such a commit can use.
+func WithReserve(ctx context.Context) context.Context {
+	return context.WithValue(ctx, reserveKey{}, true)
+}
+
+// MayUseReserve reports whether a context comes from WithReserve.
+func MayUseReserve(ctx context.Context) bool { return ctx.Value(reserveKey{}) != nil }
+
 // A Checker is a Store that can detect that it needs repair, even while reads still work.
 type Checker interface {
 	// Check returns an error that says what is wrong with the store, or nil. It returns quickly.

@@ -24,7 +24,7 @@ func NewCollector(l *ledger.Ledger) prometheus.Collector {
 				tokens.WithLabelValues(role, state).Set(0)
 			}
 		}
-		for _, token := range tableOf(l.Latest()).byHash {
+		for _, token := range tableOf(l.Latest()).byHash.Scan {
 			tokens.WithLabelValues(token.Role, stateAt(token, time.Now())).Inc()
 		}
 		tokens.Collect(to)

@@ -4,9 +4,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"time"
+
+	"github.com/tidwall/btree"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -64,16 +65,16 @@ func (h *Hash) UnmarshalText(text []byte) error {
 }
 
 type rotations struct {
-	byName     map[string]rotation
-	nameByHash map[Hash]string // of the old secrets
+	byName     btree.Map[string, rotation]
+	nameByHash btree.Map[string, string] // of the old secrets
 }
 
 func rotationsOf(s *ledger.Snapshot) *rotations { return s.Table(rotationBucket).(*rotations) }
 
 // rotationOf returns a token's secrets. If it has never been rotated, there is only the one that it was made with.
 func rotationOf(s *ledger.Snapshot, name string) (_ rotation, rotated bool) {
-	current := tableOf(s).byName[name]
-	r, ok := rotationsOf(s).byName[name]
+	current, _ := tableOf(s).byName.Get(name)
+	r, ok := rotationsOf(s).byName.Get(name)
 	if ok && r.Current == current {
 		return r, true
 	}
@@ -81,14 +82,14 @@ func rotationOf(s *ledger.Snapshot, name string) (_ rotation, rotated bool) {
 }
 
 func (t *rotations) Fork() ledger.Table {
-	return &rotations{maps.Clone(t.byName), maps.Clone(t.nameByHash)}
+	return &rotations{*t.byName.Copy(), *t.nameByHash.Copy()}
 }
 
 func (t *rotations) Apply(name string, value []byte) error {
-	for _, old := range t.byName[name].Old {
-		delete(t.nameByHash, old.Hash)
+	before, _ := t.byName.Delete(name)
+	for _, old := range before.Old {
+		t.nameByHash.Delete(old.Hash.key())
 	}
-	delete(t.byName, name)
 	if len(value) == 0 {
 		return nil
 	}
@@ -96,9 +97,9 @@ func (t *rotations) Apply(name string, value []byte) error {
 	if err := json.Unmarshal(value, &r); err != nil {
 		return err
 	}
-	t.byName[name] = r
+	t.byName.Set(name, r)
 	for _, old := range r.Old {
-		t.nameByHash[old.Hash] = name
+		t.nameByHash.Set(old.Hash.key(), name)
 	}
 	return nil
 }
@@ -135,10 +136,10 @@ func EndOf(s *ledger.Snapshot, hash Hash) (end time.Time, ends bool) {
 
 // find returns the token that has or had a secret, or nil. The oldSecret is nil for the token's current secret.
 func find(s *ledger.Snapshot, hash Hash) (*musterv1.Token, *oldSecret) {
-	if token := tableOf(s).byHash[hash]; token != nil {
+	if token, found := tableOf(s).byHash.Get(hash.key()); found {
 		return token, nil
 	}
-	name := rotationsOf(s).nameByHash[hash]
+	name, _ := rotationsOf(s).nameByHash.Get(hash.key())
 	r, _ := rotationOf(s, name)
 	for _, old := range r.Old {
 		if old.Hash == hash {

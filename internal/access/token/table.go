@@ -5,10 +5,10 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"maps"
 	"regexp"
 	"time"
 
+	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -27,13 +27,15 @@ const bucket store.Bucket = "tokens"
 
 // Schemas must be passed to ledger.Open.
 var Schemas = []ledger.Schema{
-	{Bucket: bucket, New: func() ledger.Table { return &table{map[Hash]*musterv1.Token{}, map[string]Hash{}} }},
-	{Bucket: rotationBucket, New: func() ledger.Table { return &rotations{map[string]rotation{}, map[Hash]string{}} }},
+	{Bucket: bucket, New: func() ledger.Table { return new(table) }},
+	{Bucket: rotationBucket, New: func() ledger.Table { return new(rotations) }},
 	lastUses.Schema(),
 }
 
 // A Hash identifies a secret. The secret itself is never stored.
 type Hash [sha256.Size]byte
+
+func (h Hash) key() string { return string(h[:]) }
 
 // HashOf returns a secret's hash.
 func HashOf(secret string) Hash { return sha256.Sum256([]byte(secret)) }
@@ -53,18 +55,20 @@ func HasSecret(text string) bool { return exactSecret.MatchString(text) }
 // Redact hides the secrets in a message. An error message may quote a secret that a user pasted into the wrong field.
 func Redact(text string) string { return secretPattern.ReplaceAllString(text, "[secret]") }
 
+// A table is copy-on-write, so that a commit costs the same however many tokens there are.
 type table struct {
-	byHash map[Hash]*musterv1.Token
-	byName map[string]Hash
+	byHash btree.Map[string, *musterv1.Token]
+	byName btree.Map[string, Hash]
 }
 
 func tableOf(s *ledger.Snapshot) *table { return s.Table(bucket).(*table) }
 
-func (t *table) Fork() ledger.Table { return &table{maps.Clone(t.byHash), maps.Clone(t.byName)} }
+func (t *table) Fork() ledger.Table { return &table{*t.byHash.Copy(), *t.byName.Copy()} }
 
 func (t *table) Apply(name string, value []byte) error {
-	delete(t.byHash, t.byName[name])
-	delete(t.byName, name)
+	if old, found := t.byName.Delete(name); found {
+		t.byHash.Delete(old.key())
+	}
 	if len(value) == 0 {
 		return nil
 	}
@@ -72,15 +76,20 @@ func (t *table) Apply(name string, value []byte) error {
 		return errors.New("not a token")
 	}
 	hash, token := Hash(value), new(musterv1.Token)
-	t.byHash[hash], t.byName[name] = token, hash
+	t.byHash.Set(hash.key(), token)
+	t.byName.Set(name, hash)
 	return proto.Unmarshal(value[sha256.Size:], token)
 }
 
-func (t *table) findByName(name string) *musterv1.Token { return t.byHash[t.byName[name]] }
+func (t *table) findByName(name string) *musterv1.Token {
+	hash, _ := t.byName.Get(name)
+	token, _ := t.byHash.Get(hash.key())
+	return token
+}
 
 // hasAdmin reports whether there is an unexpired admin token, not counting the token named except.
 func (t *table) hasAdmin(except string) bool {
-	for _, token := range t.byHash {
+	for _, token := range t.byHash.Scan {
 		if token.Role == Admin && token.Name != except && !expired(token) {
 			return true
 		}
@@ -111,7 +120,7 @@ func putNew(tx *changelog.Tx, token *musterv1.Token, hash Hash) error {
 }
 
 func deleteOldSecretsAndLastUse(tx *changelog.Tx, name string) {
-	if _, ok := rotationsOf(tx.Snapshot).byName[name]; ok {
+	if _, ok := rotationsOf(tx.Snapshot).byName.Get(name); ok {
 		tx.Write(store.Op{Bucket: rotationBucket, Key: name})
 	}
 	if _, ok := lastUses.In(tx.Snapshot).Get(name); ok {

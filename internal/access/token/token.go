@@ -4,7 +4,6 @@ package token
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -58,7 +57,7 @@ func (t Tokens) Create(ctx context.Context, caller auth.Caller, req *musterv1.Cr
 		case all.findByName(token.Name) != nil:
 			return nil, refusal.OfField(refusal.Taken, "name",
 				"there is a token %s already; choose another name, or revoke it first", token.Name)
-		case len(all.byName) >= maxTokens:
+		case all.byName.Len() >= maxTokens:
 			return nil, refusal.New(refusal.WrongState,
 				"there are %d tokens, which is the limit; revoke some", maxTokens)
 		}
@@ -101,14 +100,15 @@ func (t Tokens) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListTo
 		return nil, err
 	}
 	byName := func(a, b *musterv1.Token) int { return strings.Compare(a.Name, b.Name) }
-	all := slices.SortedFunc(maps.Values(tableOf(s).byHash), byName)
+	all := tableOf(s).byHash.Values()
+	slices.SortFunc(all, byName)
 	all = slices.DeleteFunc(all, func(token *musterv1.Token) bool { return !manages(caller, token) })
 	return &musterv1.ListTokensResponse{Tokens: t.Usage.withLastUse(all...)}, nil
 }
 
 // Revoke deletes a token, with all of its secrets. It refuses to delete the last unexpired admin token.
 func (t Tokens) Revoke(ctx context.Context, caller auth.Caller, req *musterv1.RevokeTokenRequest) (*musterv1.Token, error) {
-	return changelog.Apply(ctx, t.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Token, error) {
+	return changelog.Apply(store.WithReserve(ctx), t.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Token, error) {
 		all := tableOf(tx.Snapshot)
 		token, err := all.lookup(caller, req.Ref)
 		if err != nil {
@@ -138,7 +138,7 @@ func (t Tokens) EnsureAdmin(ctx context.Context, caller auth.Caller) (string, er
 
 // ResetAdmin replaces the token called admin, and returns its new secret.
 func (t Tokens) ResetAdmin(ctx context.Context, caller auth.Caller) (string, error) {
-	return t.putAdmin(ctx, caller, true)
+	return t.putAdmin(store.WithReserve(ctx), caller, true)
 }
 
 func (t Tokens) putAdmin(ctx context.Context, caller auth.Caller, replace bool) (string, error) {

@@ -85,9 +85,6 @@ func Tokens(ctx context.Context, l *ledger.Ledger, tokens []*musterv1.Token, log
 	return nil
 }
 
-// digestsPerCommit is within what any store takes.
-const digestsPerCommit = 100
-
 // Inventory registers the machines of new or changed rows, if the inventory lacks them.
 //
 // An outdated file must not change the addresses of running Nodes. So Inventory never changes an existing record, and
@@ -147,7 +144,9 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 }
 
 func write(ctx context.Context, l *ledger.Ledger, digests []store.Op) error {
-	for batch := range slices.Chunk(digests, digestsPerCommit) {
+	for len(digests) > 0 {
+		batch := digests[:l.Limits().Fit(digests)]
+		digests = digests[len(batch):]
 		err := l.Write(ctx, func(*ledger.Snapshot) ([]store.Op, error) { return batch, nil })
 		if err != nil {
 			return err

@@ -2,12 +2,17 @@ package seed
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
@@ -17,6 +22,7 @@ import (
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 	"github.com/muster-ccm/muster/store/bolt"
 )
 
@@ -66,3 +72,46 @@ func TestAPurgedMachineStaysGone(t *testing.T) {
 		})
 	}
 }
+
+func TestASeedCostsTheSameForEachEntryHoweverManyThereAre(t *testing.T) {
+	bytesPerEntry := func(count int) uint64 {
+		ctx, log := t.Context(), slog.New(slog.DiscardHandler)
+		st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
+		must(t, err)
+		defer st.Close()
+		l, err := ledger.Open(ctx, withoutDisk{st}, log, slices.Concat(address.Schemas, token.Schemas, []ledger.Schema{
+			Schema, inventory.Schema, inventory.FormerBoards.Schema(), nodes.Schema, changelog.Schema, profile.Table.Schema(),
+		})...)
+		must(t, err)
+		defer l.Close()
+		var tokens []*musterv1.Token
+		var rows []*musterv1.ImportRow
+		for i := range count {
+			name := fmt.Sprint("n", i)
+			tokens = append(tokens, &musterv1.Token{Name: name, Role: "viewer", Secret: "muster_" + rand.Text()})
+			rows = append(rows, &musterv1.ImportRow{Instance: &musterv1.Instance{Name: name}})
+		}
+
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		must(t, Tokens(ctx, l, tokens, log))
+		must(t, Inventory(ctx, l, func(context.Context) ([]*musterv1.ImportRow, error) { return rows, nil }, log))
+		runtime.ReadMemStats(&after)
+		if commits := l.Latest().Head.Revision; commits > uint64(count)+2 {
+			t.Errorf("%d tokens and rows took %d commits", count, commits)
+		}
+		return (after.TotalAlloc - before.TotalAlloc) / uint64(count)
+	}
+	if few, many := bytesPerEntry(400), bytesPerEntry(4000); many > 2*few {
+		t.Errorf("an entry takes %d bytes among 400, and %d among 4,000", few, many)
+	}
+}
+
+// withoutDisk discards commits, so that thousands of them are quick.
+type withoutDisk struct{ store.Store }
+
+func (withoutDisk) Commit(_ context.Context, base store.Head, _ []store.Op) (store.Head, error) {
+	return base.Next(), nil
+}
+
+func (withoutDisk) Since(context.Context, store.Head) ([]store.Commit, error) { return nil, nil }
