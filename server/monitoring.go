@@ -39,7 +39,7 @@ func (s *Server) checkReadable(ctx context.Context) error {
 	return nil
 }
 
-// checkReady also fails if the store can be read, but would lose a write.
+// checkReady also fails if the store can be read, but would lose a write or has no room for one.
 func (s *Server) checkReady(ctx context.Context) error {
 	return cmp.Or(s.checkReadable(ctx), s.ledger.Check())
 }

@@ -52,12 +52,14 @@ type Store struct {
 	dbMu     sync.RWMutex // held for writing only to replace db
 	db       *bbolt.DB
 
-	// commitMu guards the next three fields.
+	// commitMu guards the next four fields.
 	file        *os.File // the file that db reads and writes
 	size        int64    // its size when it was last checked; bbolt never shrinks it
 	needsReopen bool     // a commit failed, and the file has not been reopened since
+	reserveEnd  int64    // the file is known to have its blocks on the disk up to here
 
 	overwritten atomic.Bool // another program has written to the file
+	full        atomic.Bool // a commit found no room, and none has been made since
 }
 
 var _ interface {
@@ -208,8 +210,16 @@ func (s *Store) commit(ctx context.Context, base store.Head, ops []store.Op, upg
 		return store.Head{}, store.ErrConflict
 	}
 
+	if !store.MayUseReserve(ctx) {
+		err = s.keepReserve(store.Size(ops))
+	}
+	if err != nil && isOutOfSpace(err) {
+		return store.Head{}, s.noteFull(err)
+	}
 	next := base.Next()
-	err = s.db.Update(func(tx *bbolt.Tx) error { return write(tx, next, store.Coalesce(ops), upgrade) })
+	if err == nil {
+		err = s.db.Update(func(tx *bbolt.Tx) error { return write(tx, next, store.Coalesce(ops), upgrade) })
+	}
 	if err != nil {
 		return store.Head{}, s.handleFailedCommit(err, base)
 	}
@@ -230,7 +240,7 @@ func (s *Store) handleFailedCommit(failure error, base store.Head) error {
 	}
 	err := s.reopen()
 	if err == nil && *s.head.Load() == base && isOutOfSpace(failure) {
-		return fmt.Errorf("%w: %w", store.ErrFull, failure)
+		return s.noteFull(failure)
 	}
 	return errors.Join(fmt.Errorf("write %s: %w", s.path, failure), err)
 }

@@ -87,13 +87,16 @@ func (s *Store) readMeta() (m meta, err error) {
 	return m, err
 }
 
-// Check implements store.Checker. It fails if the daemon would not find its commits after a restart. The check is
-// needed because bbolt keeps writing to a file that has been deleted.
+// Check implements store.Checker. It fails if the daemon would not find its commits after a restart, since bbolt
+// keeps writing to a file that has been deleted. It also fails while commits are refused for lack of room.
 func (s *Store) Check() error {
 	if err := s.checkPath(); err != nil {
 		return err
 	}
-	return s.checkUnlessCommitting()
+	if err := s.checkUnlessCommitting(); err != nil {
+		return err
+	}
+	return s.checkRoom()
 }
 
 // checkUnlessCommitting runs checkNotOverwritten. If a commit is running, it skips the check instead of

@@ -1,7 +1,9 @@
 package bolt
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -103,4 +105,41 @@ func TestReadsGoOnWhileTheFileIsUnwritable(t *testing.T) {
 		t.Error("the entries have changed")
 	}
 	must(t, errors.Join(s.Check(), commitOne(t, s)))
+}
+
+// A limit on the size of files stands for a full disk.
+func TestAFullStoreSaysSoAndKeepsRoomForUrgentCommits(t *testing.T) {
+	path, _, _ := healthyFile(t)
+	s, err := Open(path)
+	must(t, err)
+	defer s.Close()
+	number := 0
+	commit := func(ctx context.Context, size int) error {
+		head, err := s.Head(ctx)
+		must(t, err)
+		number++
+		_, err = s.Commit(ctx, head, []store.Op{{Bucket: "other", Key: fmt.Sprintf("%09d", number), Value: make([]byte, size)}})
+		return err
+	}
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 32 << 20, Max: limit.Max}))
+	defer func() { must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)) }()
+
+	for size := 1 << 20; size >= 256; size /= 4 {
+		for err = nil; err == nil; {
+			err = commit(t.Context(), size)
+		}
+	}
+	if !errors.Is(err, store.ErrFull) || !errors.Is(s.Check(), store.ErrFull) {
+		t.Fatalf("a commit gives %v, and the check %v", err, s.Check())
+	}
+	for range 50 {
+		must(t, commit(store.WithReserve(t.Context()), 500))
+	}
+	if err := commit(t.Context(), 1); !errors.Is(err, store.ErrFull) {
+		t.Errorf("an ordinary commit gives %v", err)
+	}
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
+	must(t, errors.Join(s.Check(), commit(t.Context(), 1), s.Close(), verify(path)))
 }

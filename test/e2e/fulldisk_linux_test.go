@@ -16,14 +16,15 @@ func TestFullDisk(t *testing.T) {
 		return
 	}
 	w, disk := &world{TB: t, rig: newRig(t)}, "/var/lib"
-	setUp(t, "mount -t tmpfs -o size=1m none "+disk)
+	setUp(t, "mount -t tmpfs -o size=2m none "+disk)
 	w.daemon = w.rig.NewDaemon()
 	w.daemon.DataDir = filepath.Join(disk, "muster")
 	must(t, w.daemon.Start(t.Context()))
 	w.register(`{"name": "before"}`)
+	w.run("token", "create", "leaver", "--role", "editor")
 
 	filler := filepath.Join(disk, "filler")
-	if err := os.WriteFile(filler, make([]byte, 1<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+	if err := os.WriteFile(filler, make([]byte, 2<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("the disk is not full: %v", err)
 	}
 	var err error
@@ -53,7 +54,12 @@ func TestFullDisk(t *testing.T) {
 	if _, err := w.daemon.REST(t.Context(), "POST", "/v1/instances", big); err == nil {
 		t.Fatal("a write succeeded on a full disk")
 	}
+	w.run("token", "revoke", "leaver")
+	if _, err := w.daemon.REST(t.Context(), "GET", "/readyz", ""); !strings.Contains(fmt.Sprint(err), "is full") {
+		t.Errorf("/readyz gives %v", err)
+	}
 	must(t, os.Remove(filler))
+	w.rest("GET", "/readyz", "")
 	w.rest("POST", "/v1/instances", big)
 	written++
 	intact()

@@ -121,7 +121,7 @@ func (s Sessions) Redeem(ctx context.Context, code string) (string, error) {
 
 // End signs a session out on every replica.
 func (s Sessions) End(ctx context.Context, id string) error {
-	return s.Ledger.Write(ctx, func(snapshot *ledger.Snapshot) ([]store.Op, error) {
+	return s.Ledger.Write(store.WithReserve(ctx), func(snapshot *ledger.Snapshot) ([]store.Op, error) {
 		if _, found := entries.In(snapshot).Get(keyOf(id)); !found {
 			return nil, nil
 		}

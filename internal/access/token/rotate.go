@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 const (
@@ -46,7 +47,7 @@ func (t Tokens) Rotate(ctx context.Context, caller auth.Caller, req *musterv1.Ro
 	if err := bad.Err(refusal.Invalid); err != nil {
 		return Rotated{}, err
 	}
-	return changelog.Apply(ctx, t.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (Rotated, error) {
+	return changelog.Apply(store.WithReserve(ctx), t.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (Rotated, error) {
 		return planRotation(tx, req, time.Now())
 	})
 }

@@ -16,6 +16,14 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 	if err != nil {
 		return err
 	}
+	ctx, drop := context.WithCancelCause(ctx)
+	defer drop(nil)
+	sendUnlessDropped := func(e *musterv1.WatchInstancesResponse) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return send(e)
+	}
 	watched := SharedWith(cluster)
 	ifWatched := func(r *Record) *Record {
 		if r != nil && watched.Has(r) {
@@ -29,17 +37,17 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 			if !watched.Has(r) {
 				continue
 			}
-			if err := send(event(musterv1.WatchInstancesResponse_CURRENT, r)); err != nil {
+			if err := sendUnlessDropped(event(musterv1.WatchInstancesResponse_CURRENT, r)); err != nil {
 				return err
 			}
 		}
 		return send(&musterv1.WatchInstancesResponse{Type: musterv1.WatchInstancesResponse_SYNCED})
 	}
 
-	return inv.ledger.Follow(ctx, start, func(step ledger.Step) error {
+	return inv.ledger.FollowUntilDropped(ctx, drop, start, func(step ledger.Step) error {
 		for before, after := range Changes(step) {
 			for _, e := range events(ifWatched(before), ifWatched(after)) {
-				if err := send(e); err != nil {
+				if err := sendUnlessDropped(e); err != nil {
 					return err
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/muster-ccm/muster/store"
 )
@@ -12,8 +13,15 @@ import (
 // ErrDropped is returned by Follow when the follower has missed commits. The follower must then start again.
 var ErrDropped = errors.New("the watch has missed changes")
 
-// maxLag is how many commits a follower may leave unread before it is dropped. Writers never wait for a follower.
-const maxLag = 4096
+// A follower is dropped when the commits that it has left unread weigh more than maxBacklog. Followers share those
+// commits, so the limit also holds for all of them together. Writers never wait for a follower.
+const (
+	maxBacklog = 32 << 20
+	// minWeight stands for the parts of the indexes that even the smallest commit copies.
+	minWeight = 8 << 10
+	// maxWeight lets a follower read one commit of any size, such as an import.
+	maxWeight = maxBacklog / 2
+)
 
 // A Step is one commit, with the snapshots before and after it.
 type Step struct {
@@ -21,13 +29,25 @@ type Step struct {
 	Ops           []store.Op
 }
 
+func (s *Step) weight() int64 { return int64(min(max(store.Size(s.Ops), minWeight), maxWeight)) }
+
 // Follow calls start with an up-to-date snapshot, like the one that Read returns. It then calls step for each later
 // commit. It returns when start or step fails, when ctx ends, when the store is unavailable, or with ErrDropped.
 func (l *Ledger) Follow(ctx context.Context, start func(*Snapshot) error, step func(Step) error) error {
+	ctx, drop := context.WithCancelCause(ctx)
+	defer drop(nil)
+	return l.FollowUntilDropped(ctx, drop, start, step)
+}
+
+// FollowUntilDropped is Follow for a start or a step that may take long. drop must cancel ctx, and is called as soon as
+// the follower is dropped. They should then return, because their snapshots keep old records in memory.
+func (l *Ledger) FollowUntilDropped(
+	ctx context.Context, drop context.CancelCauseFunc, start func(*Snapshot) error, step func(Step) error,
+) error {
 	if _, err := l.Read(ctx); err != nil {
 		return err
 	}
-	f := &follower{steps: make(chan *Step, maxLag)}
+	f := &follower{steps: make(chan *Step, maxBacklog/minWeight), drop: drop}
 	defer l.followers.remove(f)
 	var first *Snapshot
 	err := l.withPublishLock(ctx, func() error {
@@ -40,15 +60,16 @@ func (l *Ledger) Follow(ctx context.Context, start func(*Snapshot) error, step f
 	}
 	for err == nil {
 		select {
-		case s, ok := <-f.steps:
-			if !ok {
-				return f.reason
+		case s := <-f.steps:
+			f.backlog.Add(-s.weight())
+			// A drop discards steps, so this one may come after a gap.
+			if err = context.Cause(ctx); err == nil {
+				err = step(*s)
 			}
-			err = step(*s)
 		case <-l.stopping:
 			err = errClosed
 		case <-ctx.Done():
-			err = ctx.Err()
+			err = context.Cause(ctx)
 		}
 	}
 	return err
@@ -63,8 +84,9 @@ func (l *Ledger) publish(next *Snapshot, commit store.Commit) {
 }
 
 type follower struct {
-	steps  chan *Step
-	reason error // set before steps is closed
+	steps   chan *Step
+	backlog atomic.Int64 // the weight of steps
+	drop    context.CancelCauseFunc
 }
 
 type followers struct {
@@ -81,11 +103,12 @@ func (fs *followers) add(f *follower) {
 func (fs *followers) send(step *Step) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
+	weight := step.weight()
 	for f := range fs.all {
-		select {
-		case f.steps <- step:
-		default:
-			fs.dropLocked(f, fmt.Errorf("%w: it fell %d commits behind", ErrDropped, maxLag))
+		if f.backlog.Add(weight) > maxBacklog {
+			fs.dropLocked(f, fmt.Errorf("%w: it fell %d MiB behind", ErrDropped, maxBacklog>>20))
+		} else {
+			f.steps <- step // it has room for the most steps that weigh maxBacklog
 		}
 	}
 }
@@ -104,8 +127,15 @@ func (fs *followers) dropAll(reason error) {
 	}
 }
 
+// dropLocked frees the backlog at once, because the follower may be blocked on its client for long.
 func (fs *followers) dropLocked(f *follower, reason error) {
 	delete(fs.all, f)
-	f.reason = reason
-	close(f.steps)
+	f.drop(reason)
+	for {
+		select {
+		case <-f.steps:
+		default:
+			return
+		}
+	}
 }

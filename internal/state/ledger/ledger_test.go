@@ -7,10 +7,13 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
+	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"weak"
 
 	"github.com/muster-ccm/muster/store"
 	"github.com/muster-ccm/muster/store/bolt"
@@ -181,32 +184,91 @@ func TestAWriteThatLosesARaceIsCheckedAgain(t *testing.T) {
 	}
 }
 
-// A follower sees every commit up to the point where it is dropped. Writers do not wait for it.
-func TestASlowFollowerIsDropped(t *testing.T) {
-	l, _ := open(t, func(st store.Store) store.Store { return &memoryOnly{st} })
-	started, resume, done := make(chan struct{}), make(chan struct{}), make(chan error)
-	seen := 0
-	go func() {
-		done <- l.Follow(t.Context(),
-			func(*Snapshot) error { close(started); <-resume; return nil },
-			func(step Step) error {
-				seen++
-				if step.After.Table(bucket).(words)["n"] != strconv.Itoa(seen) {
-					return fmt.Errorf("step %d has %v", seen, step.After.Table(bucket))
-				}
-				return nil
-			})
-	}()
-	<-started
-	for range maxLag + 1 {
-		if err := l.Write(t.Context(), increment); err != nil {
-			t.Fatal(err)
+func TestAFollowerIsDroppedByTheWeightOfItsBacklog(t *testing.T) {
+	for name, c := range map[string]struct {
+		commits, bytes int
+		isDropped      bool
+	}{
+		"small commits that fit": {maxBacklog / minWeight, 1, false},
+		"one more":               {maxBacklog/minWeight + 1, 1, true},
+		"a few large commits":    {33, 1 << 20, true},
+		"one import of any size": {1, 2 * maxBacklog, false},
+	} {
+		l, _ := open(t, func(st store.Store) store.Store { return &memoryOnly{st} })
+		started, resume, done := make(chan struct{}), make(chan struct{}), make(chan error)
+		seen, errSawAll := 0, errors.New("it has seen every commit")
+		go func() {
+			done <- l.Follow(t.Context(),
+				func(*Snapshot) error { close(started); <-resume; return nil },
+				func(step Step) error {
+					seen++
+					if step.After.Head.Revision != uint64(seen) {
+						return fmt.Errorf("step %d has the revision %d", seen, step.After.Head.Revision)
+					}
+					if seen == c.commits {
+						return errSawAll
+					}
+					return nil
+				})
+		}()
+		<-started
+		var first weak.Pointer[Snapshot]
+		for i := range c.commits {
+			if err := l.Write(t.Context(), set("k", strings.Repeat("v", c.bytes))); err != nil {
+				t.Fatal(err)
+			}
+			if i == 0 {
+				first = weak.Make(l.Latest())
+			}
+		}
+		runtime.GC()
+		if c.isDropped && first.Value() != nil {
+			t.Errorf("%s: the backlog stays in memory while the follower is blocked", name)
+		}
+		close(resume)
+		if err := <-done; errors.Is(err, ErrDropped) != c.isDropped || errors.Is(err, errSawAll) == c.isDropped {
+			t.Errorf("%s: got %v after %d steps", name, err, seen)
 		}
 	}
-	close(resume)
-	if err := <-done; !errors.Is(err, ErrDropped) || seen != maxLag {
-		t.Errorf("got %v after %d steps", err, seen)
+}
+
+func TestLargeWritesDoNotShareOneCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, st := open(t)
+		half := set("large", strings.Repeat("v", maxBatchBytes/2))
+		err := errors.Join(writeInOneBatch(t, l, st, half, half, half, half)...)
+		if revision := l.Latest().Head.Revision; err != nil || revision != 3 {
+			t.Errorf("got the revision %d (%v), want 3", revision, err)
+		}
+	})
+}
+
+// fullStore has room only in its reserve, once it has taken one commit.
+type fullStore struct{ store.Store }
+
+func (f fullStore) Commit(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
+	if base.Revision > 0 && !store.MayUseReserve(ctx) {
+		return store.Head{}, store.ErrFull
 	}
+	return f.Store.Commit(ctx, base, ops)
+}
+
+func TestOnlyAnUrgentWriteUsesTheReserve(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, st := open(t, func(st store.Store) store.Store { return fullStore{st} })
+		release := make(chan struct{})
+		st.wrapCommit = func(commit func() error) error { <-release; return commit() }
+		ordinary, urgent := t.Context(), store.WithReserve(t.Context())
+		for i, ctx := range []context.Context{ordinary, ordinary, urgent, ordinary} {
+			go func() { _ = l.Write(ctx, set(strconv.Itoa(i), "written")) }() // the content shows the outcome
+			synctest.Wait()
+		}
+		close(release)
+		synctest.Wait()
+		if got := read(t, l); !maps.Equal(got, words{"0": "written", "2": "written"}) {
+			t.Errorf("got %v", got)
+		}
+	})
 }
 
 // memoryOnly discards commits, so that a test with thousands of them does not wait for the disk.

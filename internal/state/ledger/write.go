@@ -11,24 +11,29 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// maxBatch is the most writes in one commit. It limits how long the first write waits for the others to be planned.
-const maxBatch = 512
+// A commit takes no more writes once it has maxBatch of them, or maxBatchBytes. That limits its memory, and how long
+// the first write waits for the others.
+const (
+	maxBatch      = 512
+	maxBatchBytes = 4 << 20
+)
 
 // A Plan checks a write against a snapshot, and returns the ops to commit. It may run more than once, and only the
 // last run counts. It must not keep the snapshot. It must not block, because every other write waits for it.
 type Plan func(*Snapshot) ([]store.Op, error)
 
 type write struct {
-	cancelled <-chan struct{}
-	plan      Plan
-	refusal   error // from the last run of plan
-	done      chan error
+	cancelled     <-chan struct{}
+	plan          Plan
+	mayUseReserve bool
+	refusal       error // from the last run of plan
+	done          chan error
 }
 
 // Write runs plan on the latest snapshot, and returns once its ops are durable and visible to readers. If ctx ends
 // first, the write may still happen, and plan may still be running.
 func (l *Ledger) Write(ctx context.Context, plan Plan) error {
-	w := &write{cancelled: ctx.Done(), plan: plan, done: make(chan error, 1)}
+	w := &write{cancelled: ctx.Done(), plan: plan, mayUseReserve: store.MayUseReserve(ctx), done: make(chan error, 1)}
 	select {
 	case l.writes <- w:
 	case <-l.stopping:
@@ -106,6 +111,14 @@ func (l *Ledger) fillQueue(queue []*write) []*write {
 func (l *Ledger) commitBatch(ctx context.Context, queue []*write) (served int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
+	// A write that may use the store's reserve shares no commit with one that may not.
+	mayUseReserve := queue[0].mayUseReserve
+	if i := slices.IndexFunc(queue, func(w *write) bool { return w.mayUseReserve != mayUseReserve }); i >= 0 {
+		queue = queue[:i]
+	}
+	if mayUseReserve {
+		ctx = store.WithReserve(ctx)
+	}
 	release, err := l.store.Turn(ctx)
 	if err != nil {
 		return len(queue), err
@@ -157,6 +170,9 @@ func (l *Ledger) planBatch(next draft, queue []*write) (batch []store.Op, planne
 			return nil, i + 1, err
 		}
 		batch = append(batch, ops...)
+		if size >= maxBatchBytes {
+			return batch, i + 1, nil
+		}
 	}
 	return batch, len(queue), nil
 }
