@@ -34,6 +34,7 @@ var profiles = resource.Kind[*profile, *musterv1.ListBootProfilesResponse]{
 	},
 	AddSetFlags:  addSetFlags,
 	NothingToSet: "give --user-data, --vendor-data or --network-config, or another flag",
+	Summary:      bootprofile.Table.Summary,
 
 	Header: []string{"NAME"},
 	Row:    func(p *profile) []string { return []string{p.Name} },

@@ -12,6 +12,8 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/state/table"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // maxAttempts is how often a command reads, changes and writes something that others keep changing in between.
@@ -27,6 +29,9 @@ type Kind[R output.NamedMessage, Page proto.Message] struct {
 	// AddSetFlags defines the flags of set, and NothingToSet is the advice for when none is given.
 	AddSetFlags  func(*Flags[R])
 	NothingToSet string
+
+	// Summary is optional. It is that of the kind's table, and keeps a dry run from printing the rest.
+	Summary func(R) R
 
 	// Header and Row make list's table from the items of a page.
 	Header []string
@@ -68,30 +73,54 @@ func (r Kind[R, Page]) setCommand() *cobra.Command {
 		if len(edits) == 0 {
 			return errors.New("nothing to set; " + r.NothingToSet)
 		}
-		return CallForEach(s, args, r.Name, "set", *dryRun, func(name string) (output.NamedMessage, error) {
-			return r.update(ctx, s, name, edits, *dryRun)
-		})
+		old, next, err := r.update(ctx, s, args[0], edits, *dryRun)
+		if err != nil {
+			return err
+		}
+		if warned, canWarn := any(next).(output.WarnedMessage); canWarn {
+			s.NoteWarning(warned)
+		}
+		if *dryRun && !s.ForPrograms() {
+			return r.printPreview(s, old, next)
+		}
+		return s.PrintOutcome(r.Name, next, "set", *dryRun)
 	})
+}
+
+// printPreview prints each old and new value, as the change log would have them.
+func (r Kind[R, Page]) printPreview(s *session.Session, old, next R) error {
+	var lines []string
+	for _, change := range table.Changes(old, next, r.Summary) {
+		lines = append(lines, "  "+output.ChangesText([]*musterv1.FieldChange{change}))
+	}
+	outcome := "set"
+	if len(lines) == 0 && old.GetName() != "" {
+		outcome = "unchanged"
+	}
+	return errors.Join(s.PrintOutcome(r.Name, next, outcome, true), s.PrintLines(lines...))
 }
 
 // update reads a resource, edits it and writes it back. Put sends the etag that was read, so the daemon refuses the
 // write if someone else has changed the resource since. update then starts again.
 //
-// A new resource has no etag, so its write is unconditional.
-func (r Kind[R, Page]) update(ctx context.Context, s *session.Session, name string, edits []func(R), dryRun bool) (R, error) {
+// A new resource has no etag, so its write is unconditional. old is then empty.
+func (r Kind[R, Page]) update(
+	ctx context.Context, s *session.Session, name string, edits []func(R), dryRun bool,
+) (old, next R, err error) {
 	for attempt := 1; ; attempt++ {
-		value, err := r.Get(ctx, s, name)
+		old, err = r.Get(ctx, s, name)
 		if status.Code(err) == codes.NotFound {
-			value = value.ProtoReflect().New().Interface().(R)
+			old = old.ProtoReflect().New().Interface().(R)
 		} else if err != nil {
-			return value, err
+			return old, next, err
 		}
+		next = proto.CloneOf(old)
 		for _, edit := range edits {
-			edit(value)
+			edit(next)
 		}
-		value, err = r.Put(ctx, s, name, value, dryRun)
+		next, err = r.Put(ctx, s, name, next, dryRun)
 		if status.Code(err) != codes.Aborted || attempt == maxAttempts {
-			return value, err
+			return old, next, err
 		}
 	}
 }

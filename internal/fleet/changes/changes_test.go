@@ -1,6 +1,7 @@
 package changes_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
@@ -64,6 +65,9 @@ func TestTheLogShowsEachReaderWhatItMayRead(t *testing.T) {
 	got, err = f.Changes.Get(t.Context(), admin, &musterv1.GetChangeRequest{Ref: "big"})
 	if err != nil || len(got.Items) != 3 || strings.Contains(got.String(), "a secret") {
 		t.Errorf("the admin reads %v (%v)", got, err)
+	}
+	if hash := sha256.Sum256([]byte("a secret")); !strings.Contains(got.String(), fmt.Sprintf("sha256:%x", hash[:6])) {
+		t.Errorf("the file's hash is missing from %v", got)
 	}
 	_, err = f.Changes.Get(t.Context(), auth.Caller{Cluster: "lab"}, &musterv1.GetChangeRequest{Ref: "big"})
 	fleettest.Refused(t, err, refusal.NotFound, "no change")

@@ -1,10 +1,12 @@
 package table
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -12,7 +14,6 @@ import (
 )
 
 // changeItem describes a write for the change log. old is nil for a new resource, and next for a deleted one.
-// It names every field that changed, but has only the values that Summary shows.
 func (t *Table[R]) changeItem(old, next R) *musterv1.ChangeItem {
 	var none R
 	item := &musterv1.ChangeItem{Kind: t.Noun, Action: "updated", Name: next.GetName(), Cluster: clusterOf(next)}
@@ -24,25 +25,48 @@ func (t *Table[R]) changeItem(old, next R) *musterv1.ChangeItem {
 	case clusterOf(old) != item.Cluster:
 		item.FormerCluster = clusterOf(old)
 	}
+	item.Changes = Changes(old, next, t.Summary)
+	return item
+}
+
+// notSettings are the fields that the daemon fills in.
+var notSettings = []protoreflect.Name{"name", "etag", "status", "paused", "warning"}
+
+// Changes returns the settings that differ between two versions of a resource, either of which may be nil. summary is
+// that of its Table. A value that it leaves out is shown as a hash.
+func Changes[R proto.Message](old, next R, summary func(R) R) (changes []*musterv1.FieldChange) {
 	shown := func(resource R, field protoreflect.FieldDescriptor) string {
-		if resource != none && t.Summary != nil {
-			resource = t.Summary(resource)
-		}
+		const maxText = 512
 		if !resource.ProtoReflect().Has(field) {
 			return ""
 		}
-		return fmt.Sprintf("%.512s", valueText(resource.ProtoReflect().Get(field)))
+		text := valueText(resource.ProtoReflect().Get(field))
+		switch {
+		case summary != nil && !summary(resource).ProtoReflect().Has(field):
+			return hashText(text)
+		case len(text) > maxText: // the difference may be in the rest
+			return strings.ToValidUTF8(text[:maxText], "") + "… " + hashText(text)
+		default:
+			return text
+		}
 	}
 	fields := next.ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
 		field := fields.Get(i)
-		same := old.ProtoReflect().Get(field).Equal(next.ProtoReflect().Get(field))
-		if !same && field.Name() != "name" && field.Name() != "etag" {
-			item.Changes = append(item.Changes,
-				&musterv1.FieldChange{Field: field.JSONName(), OldValue: shown(old, field), NewValue: shown(next, field)})
+		if slices.Contains(notSettings, field.Name()) {
+			continue
+		}
+		if before, after := shown(old, field), shown(next, field); before != after {
+			changes = append(changes, &musterv1.FieldChange{Field: field.JSONName(), OldValue: before, NewValue: after})
 		}
 	}
-	return item
+	return changes
+}
+
+// hashText returns the start of what sha256sum prints.
+func hashText(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("sha256:%x", sum[:6])
 }
 
 func valueText(value protoreflect.Value) string {

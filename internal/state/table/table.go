@@ -50,7 +50,8 @@ type Table[R Resource] struct {
 	// Sees is optional. It says which resources a caller may read, for a message that has no cluster field.
 	Sees func(auth.Caller, R) bool
 
-	// Summary is optional. It returns the part of a resource that a list and the change log show.
+	// Summary is optional. It returns the part of a resource that a list shows. The change log has only hashes
+	// of the rest.
 	Summary func(R) R
 }
 
