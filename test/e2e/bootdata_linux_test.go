@@ -132,15 +132,18 @@ func TestDHCPServersAcceptTheReservations(t *testing.T) {
 	w.run("add", "n3.example.com", "--ip", "192.0.2.9", "--mac", "00:00:5e:00:53:ff,00:00:5e:00:53:09")
 	w.run("add", "elsewhere", "--ip", "198.51.100.7", "--mac", "00:00:5e:00:53:0a")
 	w.run("add", "no-mac", "--ip", "192.0.2.11")
+	w.run("add", strings.Repeat("x", 64), "--ip", "192.0.2.12", "--mac", "02:00:5e:10:00:00:00:01,00:00:5e:00:53:0c")
+	w.run("add", "infiniband", "--ip", "192.0.2.13", "--mac", strings.Repeat("80:", 19)+"01")
 
 	const want = "dhcp-host=00:00:5e:00:53:08,192.0.2.8\n" + "dhcp-host=00:00:5e:00:53:0a,198.51.100.7,elsewhere\n" +
-		"dhcp-host=00:00:5e:00:53:01,00:00:5e:00:53:02,192.0.2.7,n1\n" + "dhcp-host=00:00:5e:00:53:09,192.0.2.9,n3\n"
+		"dhcp-host=00:00:5e:00:53:01,00:00:5e:00:53:02,192.0.2.7,n1\n" + "dhcp-host=00:00:5e:00:53:09,192.0.2.9,n3\n" +
+		"dhcp-host=00:00:5e:00:53:0c,192.0.2.12\n"
 	if got := w.shell("muster export -o dnsmasq | tee hosts.conf; dnsmasq --test --conf-file=hosts.conf"); got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 	w.writeFile("kea.json", `{"Dhcp4": {"subnet4": [{"id": 1, "subnet": "192.0.2.0/24", "reservations": <?include "reservations.json"?>}]}}`)
 	got := w.shell("muster export -o kea --cidr 192.0.2.0/24 | tee reservations.json; KEA_LOCKFILE_DIR=none kea-dhcp4 -t kea.json >&2")
-	if strings.Count(got, "hw-address") != 3 {
+	if strings.Count(got, "hw-address") != 4 {
 		t.Errorf("Kea's reservations: %s", got)
 	}
 }

@@ -52,6 +52,8 @@ func dhcpHostOf(in *musterv1.Instance, within netip.Prefix) dhcpHost {
 	if len(host.macs) == 0 {
 		host.macs = own
 	}
+	// A record may also have InfiniBand's long addresses, for which dnsmasq has no room.
+	host.macs = slices.DeleteFunc(host.macs, func(mac string) bool { return len(mac) != len("00:00:5e:00:53:07") })
 	for _, text := range fields.Addresses(in, "InternalIP") {
 		if ip, err := netip.ParseAddr(text); err == nil && within.Contains(ip) {
 			host.ip = cmp.Or(host.ip, text)
@@ -96,13 +98,20 @@ var dnsmasqKeyword = regexp.MustCompile(`^(\d+[smhdw]?|infinite|ignore)$`)
 
 func printDnsmasq(p output.Printer, hosts []dhcpHost) error {
 	const mostMACs = 32 // dnsmasq reads lines of up to 1,024 bytes
-	var lines []string
+	const longestName = 63
+	var lines, withoutName []string
 	for _, host := range hosts {
 		values := append(host.macs[:min(len(host.macs), mostMACs)], host.ip)
-		if short, _, _ := strings.Cut(host.name, "."); !dnsmasqKeyword.MatchString(short) {
+		short, _, _ := strings.Cut(host.name, ".")
+		if len(short) > longestName || dnsmasqKeyword.MatchString(short) {
+			withoutName = append(withoutName, host.name)
+		} else {
 			values = append(values, short)
 		}
 		lines = append(lines, "dhcp-host="+strings.Join(values, ","))
+	}
+	if len(withoutName) > 0 {
+		p.Note("note: these get their addresses without a host name, because dnsmasq would not read it as one: " + words.FirstN(withoutName))
 	}
 	return p.PrintLines(lines...)
 }
