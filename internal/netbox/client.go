@@ -12,11 +12,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/text/bounded"
@@ -24,13 +26,20 @@ import (
 
 const requestTimeout = 2 * time.Minute
 
-var answerLimit = bounded.Limit{Bytes: 128 << 20, Advice: "lower NetBox's MAX_PAGE_SIZE"}
+var answerLimit = bounded.Limit{Bytes: 128 << 20, Advice: "check the URL"}
+
+// An overloadError is a failure that a request for fewer objects may not have.
+type overloadError struct{ error }
+
+func (e overloadError) Unwrap() error { return e.error }
 
 // A Client is safe for concurrent use.
 type Client struct {
 	api   *url.URL
 	token string
 	http  *http.Client
+	// shrinks counts the times that pages were made smaller.
+	shrinks atomic.Int32
 }
 
 // New takes NetBox's address, with or without /api. If caPEM is empty, the system's authorities are trusted.
@@ -106,13 +115,20 @@ func (c *Client) get(ctx context.Context, path string, query url.Values, into an
 		return fmt.Errorf("cannot verify NetBox at %s; give its authority's certificate as --netbox-ca-file", c.api.Host)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot reach NetBox at %s: %w", c.api.Host, errors.Unwrap(err))
+		err = fmt.Errorf("cannot reach NetBox at %s: %w", c.api.Host, errors.Unwrap(err))
+		// gunicorn closes the connection of a worker that takes too long.
+		if errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded) {
+			return overloadError{err}
+		}
+		return err
 	}
 	defer resp.Body.Close()
 	body, err := answerLimit.ReadAll(resp.Body)
 	switch {
 	case err != nil:
-		return fmt.Errorf("NetBox's answer for %s: %w", target.Path, err)
+		return overloadError{fmt.Errorf("NetBox's answer for %s: %w", target.Path, err)}
+	case resp.StatusCode == http.StatusBadGateway || resp.StatusCode == http.StatusGatewayTimeout:
+		return overloadError{fmt.Errorf("the proxy in front of NetBox answers %s for %s", resp.Status, target.Path)}
 	case resp.Header.Get("Location") != "":
 		return fmt.Errorf("%s redirects to %.200q; give NetBox's own URL, which a token opens without a login page",
 			target.Path, resp.Header.Get("Location"))
@@ -130,6 +146,8 @@ func (c *Client) get(ctx context.Context, path string, query url.Values, into an
 
 const (
 	pageSize = 1000
+	// Each shrink leaves a quarter of the page, so the smallest has 15 objects.
+	maxShrinks = 3
 	// maxObjects is as many machines as the daemon takes in one import.
 	maxObjects = 200_000
 	// listAttempts lets a listing succeed although someone edits NetBox during it.
@@ -160,12 +178,12 @@ func list[T identified](ctx context.Context, c *Client, path string, filters url
 // listOnce asks for the objects after the last id, because pages by offset skip and repeat. Each page's
 // count is then how many objects remain. The URL of the next page is not followed, since a proxy may have the wrong host in it.
 func listOnce[T identified](ctx context.Context, c *Client, path string, filters url.Values) (all []T, _ error) {
-	query := url.Values{"ordering": {"id"}, "limit": {strconv.Itoa(pageSize)}}
+	query := url.Values{"ordering": {"id"}}
 	maps.Copy(query, filters)
 	var last int64
 	for total := -1; len(all) != total; {
 		var p page[T]
-		if err := c.get(ctx, path, query, &p); err != nil {
+		if err := c.getPage(ctx, path, query, &p); err != nil {
 			return nil, err
 		}
 		switch {
@@ -189,6 +207,19 @@ func listOnce[T identified](ctx context.Context, c *Client, path string, filters
 		query.Set("id__gt", strconv.FormatInt(last, 10))
 	}
 	return all, nil
+}
+
+// getPage asks for fewer objects if NetBox cannot deliver that many. Later pages are then as small.
+func (c *Client) getPage(ctx context.Context, path string, query url.Values, into any) error {
+	for {
+		shrinks := c.shrinks.Load()
+		query.Set("limit", strconv.Itoa(pageSize>>(2*shrinks)))
+		err := c.get(ctx, path, query, into)
+		if _, isOverload := errors.AsType[overloadError](err); !isOverload || shrinks == maxShrinks {
+			return err
+		}
+		c.shrinks.Store(shrinks + 1)
+	}
 }
 
 // count returns how many objects a listing has.

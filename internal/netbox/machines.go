@@ -47,13 +47,9 @@ type Listing struct {
 // Read returns the machines of some kinds. A kind that lacks one of the filters is left out.
 func (c *Client) Read(ctx context.Context, kinds []Kind, filters url.Values) (*Listing, error) {
 	listing := new(Listing)
-	sites, err := list[object](ctx, c, "dcim/sites/", url.Values{"fields": {"id,region"}})
-	if err != nil {
+	regions := &regions{client: c}
+	if err := regions.readSites(ctx); err != nil {
 		return nil, err
-	}
-	regions := map[int64]string{}
-	for _, site := range sites {
-		regions[site.id()] = site.text("region", "slug")
 	}
 
 	var unfilterable []string
@@ -84,8 +80,14 @@ func (c *Client) Read(ctx context.Context, kinds []Kind, filters url.Values) (*L
 	}
 }
 
-func (c *Client) readKind(ctx context.Context, listing *Listing, kind Kind, filters url.Values, regions map[int64]string) error {
-	query := url.Values{"exclude": {"config_context"}}
+// withoutContext leaves out a machine's config context, which may be huge. NetBox 4.7 ignores exclude, and older
+// releases ignore omit.
+func withoutContext() url.Values {
+	return url.Values{"exclude": {"config_context"}, "omit": {"config_context,local_context_data"}}
+}
+
+func (c *Client) readKind(ctx context.Context, listing *Listing, kind Kind, filters url.Values, regions *regions) error {
+	query := withoutContext()
 	maps.Copy(query, filters)
 	objects, err := list[machine](ctx, c, kind.path, query)
 	if err != nil || len(objects) == 0 {
@@ -95,69 +97,47 @@ func (c *Client) readKind(ctx context.Context, listing *Listing, kind Kind, filt
 	if err != nil {
 		return err
 	}
-	withoutMACs, withoutRegion := 0, 0
+	if slices.ContainsFunc(objects, func(m machine) bool { return m.siteID == 0 && m.clusterID != 0 }) {
+		if err := regions.readClusters(ctx); err != nil {
+			return err
+		}
+	}
+	var withoutRegion, withoutMACs, withoutUplinks int
 	for _, m := range objects {
-		if region, known := regions[m.siteID]; known || m.siteID == 0 {
+		if region, known := regions.of(m); known {
 			m.columns["region"] = region
 		} else {
 			withoutRegion++
 		}
 		// Without the permission to view an interface, NetBox still counts it.
 		own := interfaces[m.number]
-		if m.interfaceCount == own.count || m.interfaceCount < 0 && own.count > 0 {
-			m.columns["macs"] = strings.Join(own.macs, ",")
+		if m.interfaceCount == len(own) || m.interfaceCount < 0 && len(own) > 0 {
+			m.columns["macs"] = strings.Join(own.macs(), ",")
+			if !own.addBond(m.columns) {
+				withoutUplinks++
+			}
 		} else if m.interfaceCount >= 0 {
 			withoutMACs++
 		}
 		listing.Machines = append(listing.Machines, Machine{fmt.Sprint(kind.Name, "/", m.number), m.columns})
 	}
 	listing.Kinds = append(listing.Kinds, kind)
-	if withoutRegion > 0 {
-		listing.Notes = append(listing.Notes, fmt.Sprintf("warning: NetBox does not list the site of %d %ss, so their regions stay as they are", withoutRegion, kind.noun))
+	warn := func(count int, format string) {
+		if count > 0 {
+			listing.Notes = append(listing.Notes, fmt.Sprintf("warning: "+format, count, kind.noun))
+		}
 	}
-	if withoutMACs > 0 {
-		listing.Notes = append(listing.Notes, fmt.Sprintf("warning: NetBox does not list every interface of %d %ss, so their MACs stay as they are", withoutMACs, kind.noun))
-	}
+	warn(withoutRegion, "NetBox does not list the site or cluster of %d %ss, so their regions stay as they are")
+	warn(withoutMACs, "NetBox does not list every interface of %d %ss, so their MACs stay as they are")
+	warn(withoutUplinks, "%d %ss have a LAG whose members lack MACs of their own, or that may not carry their addresses, "+
+		"so their uplinks stay as they are")
 	return nil
-}
-
-type interfaces struct {
-	count int
-	macs  []string
-}
-
-// readInterfaces asks by machine, because the switches have most of a NetBox's interfaces.
-func (c *Client) readInterfaces(ctx context.Context, kind Kind, machines []machine) (map[int64]interfaces, error) {
-	const idsInOneURL = 100 // gunicorn takes 4 KiB
-	byMachine := map[int64]interfaces{}
-	for some := range slices.Chunk(machines, idsInOneURL) {
-		query := url.Values{"fields": {"id,mac_address,mac_addresses,mgmt_only," + kind.parentName}}
-		for _, m := range some {
-			query.Add(kind.parentName+"_id", strconv.FormatInt(m.number, 10))
-		}
-		all, err := list[object](ctx, c, kind.interfacesPath, query)
-		if err != nil {
-			return nil, err
-		}
-		for _, nic := range all {
-			parent := nic.object(kind.parentName).id()
-			own := byMachine[parent]
-			own.count++
-			// From 4.2 on, mac_address is empty unless one of an interface's MACs is marked as its primary.
-			mac := strings.ToLower(cmp.Or(nic.text("mac_address"), append(nic.texts("mac_addresses", "mac_address"), "")[0]))
-			if mac != "" && nic.text("mgmt_only") != "true" && !slices.Contains(own.macs, mac) {
-				own.macs = append(own.macs, mac)
-			}
-			byMachine[parent] = own
-		}
-	}
-	return byMachine, nil
 }
 
 // Status asks for one machine by its id, whatever the filters. It returns "" if NetBox says that there is no such machine.
 func (c *Client) Status(ctx context.Context, kind Kind, id int64) (string, error) {
 	var o object
-	err := c.get(ctx, fmt.Sprintf("%s%d/", kind.path, id), url.Values{"exclude": {"config_context"}}, &o)
+	err := c.get(ctx, fmt.Sprintf("%s%d/", kind.path, id), withoutContext(), &o)
 	switch {
 	case hasStatus(err, http.StatusNotFound) && strings.Contains(err.Error(), `"detail"`):
 		return "", nil
@@ -235,7 +215,7 @@ var columnPaths = map[string][]string{
 
 // A machine is a device or a virtual machine, of which only the columns are kept.
 type machine struct {
-	number, siteID int64
+	number, siteID, clusterID int64
 	// interfaceCount is negative if NetBox does not give it.
 	interfaceCount int
 	columns        map[string]string
@@ -248,7 +228,8 @@ func (m *machine) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &o); err != nil {
 		return err
 	}
-	*m = machine{number: o.id(), siteID: o.object("site").id(), interfaceCount: -1, columns: map[string]string{}}
+	*m = machine{number: o.id(), interfaceCount: -1, columns: map[string]string{}}
+	m.siteID, m.clusterID = o.object("site").id(), o.object("cluster").id()
 	if count, given := o["interface_count"].(float64); given {
 		m.interfaceCount = int(count)
 	}

@@ -21,7 +21,11 @@ import (
 var defaultFields = map[string]string{
 	"name": "name", "primary_ip4": "ip", "primary_ip6": "ip", "macs": "macs", "serial": "serial", "device_type": "instanceType",
 	"rack": "rack", "position": "rackUnit", "oob_ip": "bmc", "site": "zone", "region": "region",
+	"uplinks": "uplinks", "bond_mode": "bondMode",
 }
+
+// derivedColumns come from other objects than the machine, which NetBox may hide.
+var derivedColumns = []string{"macs", "region", "uplinks", "bond_mode"}
 
 // inService are the statuses with which a machine gets a record. With any other, it only keeps one up to date.
 var inService = []string{"active", "staged"}
@@ -91,8 +95,10 @@ func (r Rules) Rows(listing *Listing) (*importer.File, error) {
 	if i := slices.Index(file.Replace, "labels"); i >= 0 && slices.Contains(tagColumns, tagLabels) {
 		file.Replace[i] = "labels." + tagPrefix + "*"
 	}
+	unknown := r.unknownFields(listing)
 	for i, row := range file.Rows {
 		m := listing.Machines[i]
+		row.Keep = append(row.Keep, unknown...)
 		row.Instance.ExternalId = m.ExternalID
 		switch status := m.Columns["status"]; {
 		case slices.Contains(r.RetireStatuses, status):
@@ -103,6 +109,25 @@ func (r Rules) Rows(listing *Listing) (*importer.File, error) {
 	}
 	file.Report = slices.Concat(file.Report, listing.Notes)
 	return file, nil
+}
+
+// unknownFields returns the fields whose column no machine has. They must not be taken for fields that are no longer mapped.
+func (r Rules) unknownFields(listing *Listing) (fields []string) {
+	for _, column := range derivedColumns {
+		field := defaultFields[column]
+		isKnown := slices.ContainsFunc(listing.Machines, func(m Machine) bool {
+			_, given := m.Columns[column]
+			return given
+		})
+		isAssigned := slices.ContainsFunc(slices.Concat(r.Map, r.Set), func(assignment string) bool {
+			name, _, _ := strings.Cut(assignment, "=")
+			return strings.EqualFold(name, field)
+		})
+		if !isKnown && !isAssigned {
+			fields = append(fields, field)
+		}
+	}
+	return fields
 }
 
 // withTagColumns returns the options, and the columns made from tags that they use.
@@ -141,13 +166,14 @@ func addTagColumns(cells map[string]string, columns []string) {
 }
 
 // RowsOfMissing returns a row for each of the source's externalIds that the listing lacks. Such a machine may only have
-// left the filters, so NetBox is asked for each one.
+// left the filters, so NetBox is asked for each one. If it gives no answer for some, their rows change nothing, and the
+// error comes with all the rows.
 func (r Rules) RowsOfMissing(ctx context.Context, c *Client, listing *Listing, known []string) (rows []*musterv1.ImportRow, notes []string, _ error) {
 	listed := map[string]bool{}
 	for _, m := range listing.Machines {
 		listed[m.ExternalID] = true
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	var group errgroup.Group
 	group.SetLimit(4)
 	for _, externalID := range known {
 		if listed[externalID] {
@@ -164,16 +190,17 @@ func (r Rules) RowsOfMissing(ctx context.Context, c *Client, listing *Listing, k
 		}
 		group.Go(func() error {
 			status, err := c.Status(ctx, listing.Kinds[kind], id)
+			if err != nil {
+				return fmt.Errorf("the record of %s stays as it is: %w", externalID, err)
+			}
 			row.Deleted = status == ""
 			if row.Deleted && r.Prune || slices.Contains(r.RetireStatuses, status) {
 				row.Filtered, row.Intent = false, musterv1.ImportRow_RETIRE
 			}
-			return err
+			return nil
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return nil, nil, err
-	}
+	err := group.Wait()
 	var kept []string
 	for _, row := range rows {
 		if row.Filtered {
@@ -184,5 +211,5 @@ func (r Rules) RowsOfMissing(ctx context.Context, c *Client, listing *Listing, k
 		notes = append(notes, fmt.Sprintf("%d records of this source are not in the listing, and stay as they are, such as that of %s. "+
 			"--prune retires those that NetBox has deleted, unless it lists none of their kind.", len(kept), kept[0]))
 	}
-	return rows, notes, nil
+	return rows, notes, err
 }

@@ -62,11 +62,13 @@ func (n *source) remove(names ...string) {
 	})
 }
 
-// syncs runs the command, and checks what it prints. It must fail exactly if the pattern begins with "error".
+// syncs runs the command, and checks what it prints. It must fail exactly if the pattern begins with "error",
+// or counts invalid rows.
 func (n *source) syncs(pattern string, args ...string) {
 	n.Helper()
 	output, err := n.muster("", slices.Concat(n.command, args)...)
-	if !regexp.MustCompile("(?s)"+pattern).MatchString(output) || (err != nil) != strings.HasPrefix(pattern, "error") || strings.Contains(output, "hunter2") {
+	mustFail := strings.HasPrefix(pattern, "error") || strings.Contains(pattern, " invalid")
+	if !regexp.MustCompile("(?s)"+pattern).MatchString(output) || (err != nil) != mustFail || strings.Contains(output, "hunter2") {
 		n.Fatalf("sync %q printed, with the error %v:\n%s\nwant %s", args, err != nil, output, pattern)
 	}
 }
@@ -109,6 +111,7 @@ func TestRecordsAndNodesFollowNetBox(t *testing.T) {
 			w.startShim("deletion: {after: 0s}\n")
 			n.syncs("invalid: device/7 not a name: name:.*4 created, 1 updated, 1 invalid")
 			n.syncs(`\n5 unchanged, 1 invalid`)
+			n.remove("not a name")
 			n.has("n1", "externalId=device/1", "cluster=prod", "region=fra", "zone=fra-a", "rack=r1", "rackUnit=1", "instanceType=PowerEdge-R650",
 				"ip=192.0.2.1 2001:db8::1", "serial=SN-1", "macs=00:00:5e:00:53:01 00:00:5e:00:53:a1", "bmc=redfish://198.51.100.1",
 				"labels=tags.netbox/gpu=true team=Platform-Team")

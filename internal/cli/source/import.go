@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -120,6 +121,10 @@ func runImport(ctx context.Context, s *session.Session, req *musterv1.ImportInst
 	}
 	if refused := report.Impact.GetRefused(); refused > 0 {
 		return fmt.Errorf("the daemon has held back %s; the lines above say why", words.Count(refused, "machine"))
+	}
+	isInvalid := func(r *musterv1.ImportResult) bool { return r.Action == musterv1.ImportResult_INVALID }
+	if req.Follow && slices.ContainsFunc(report.Results, isInvalid) {
+		return errors.Join(err, errRowsLeftOut)
 	}
 	return err
 }

@@ -169,19 +169,24 @@ func (n *netboxSync) runOnce(ctx context.Context, s *session.Session, report fun
 	if err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
-	missing, notes, err := n.rules.RowsOfMissing(ctx, client, listing, known)
-	if err != nil {
-		return fmt.Errorf("nothing was changed: %w", err)
-	}
+	missing, notes, unanswered := n.rules.RowsOfMissing(ctx, client, listing, known)
 	report(append(file.Report, notes...)...)
 	err = runImport(ctx, s, &musterv1.ImportInstancesRequest{
 		Rows: append(file.Rows, missing...), Source: n.source, Follow: true, Replace: file.Replace, SkipInvalid: true,
 		EverySeconds: int32(n.every.Seconds()),
 	}, n.Options)
-	if err != nil || n.DryRun || len(withoutID) == 0 {
-		return err
+	wasApplied := !n.DryRun && (err == nil || errors.Is(err, errRowsLeftOut))
+	if wasApplied && len(withoutID) > 0 {
+		err = errors.Join(err, n.warnOfUnmatched(ctx, s))
 	}
-	if _, withoutID, err = externalIDs(ctx, s, n.source); len(withoutID) > 0 {
+	return errors.Join(err, unanswered)
+}
+
+var errRowsLeftOut = errors.New("the invalid machines were left out; correct them in NetBox, or exclude them with --filter or --where")
+
+func (n *netboxSync) warnOfUnmatched(ctx context.Context, s *session.Session) error {
+	_, withoutID, err := externalIDs(ctx, s, n.source)
+	if len(withoutID) > 0 {
 		s.NoteAtEnd(fmt.Sprintf("warning: the source %s has records that no machine in service in NetBox matches, so no sync will change "+
 			"or retire them: %s; retire those that are gone", n.source, words.FirstN(withoutID)))
 	}

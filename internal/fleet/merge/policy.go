@@ -230,6 +230,9 @@ func (syncing) update(p *plan, res *result, w edit.Write, old *inventory.Record)
 	}
 	if describesFormerBoard(w.Values.Hardware, old.Hardware, inventory.FormerBoards.Get(p.Snapshot, old.Id)) {
 		keepHardware(&w)
+		if len(w.Values.Network.GetUplinks()) > 0 { // those are the old board's too
+			w.Values.Network.Uplinks = slices.Clone(old.Network.GetUplinks())
+		}
 		res.Warning = new("its board has been replaced, and the source still has the old serial or MACs; the record keeps the new ones")
 	}
 	return w.Update(old)

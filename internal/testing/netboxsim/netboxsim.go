@@ -1,5 +1,5 @@
 // Package netboxsim simulates the parts of NetBox's REST API that muster reads, on loopback. It follows the source of
-// NetBox 3.7 and 4.6: their serializers, paging, tokens and filters.
+// NetBox 3.7, 4.6 and 4.7: their serializers, paging, tokens and filters.
 package netboxsim
 
 import (
@@ -9,13 +9,14 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 )
 
-// The tokens that it accepts. Only 4.6 knows the second kind.
+// The tokens that it accepts. Only version 4 knows the second kind.
 const (
 	TokenV1 = "0123456789abcdef0123456789abcdef01234567"
 	TokenV2 = "nbt_simulatedKey.0123456789abcdefghijABCDEFGHIJ0123456789"
@@ -34,7 +35,21 @@ type Machine struct {
 	ManagementMAC string
 	Tags          []string
 	CustomFields  map[string]any
+	// Interfaces come before those that MACs and ManagementMAC stand for.
+	Interfaces []Interface
 }
+
+// An Interface names others of its machine as its Parent, Bridge and LAG.
+type Interface struct {
+	// Type is a physical one if it is empty. A virtual machine's interfaces show none.
+	Name, Type, MAC     string
+	Parent, Bridge, LAG string
+	Addresses           int
+	ManagementOnly      bool
+}
+
+// A Selection is the value of a custom field that has a list of choices.
+type Selection string
 
 // A Server is safe for concurrent use.
 type Server struct {
@@ -50,6 +65,14 @@ type State struct {
 	Machines []*Machine
 	// Regions has each site's region, by their slugs.
 	Regions map[string]string
+	// ClusterRegions has the region that is each cluster's scope, or "". Version 3.7 has no scopes.
+	ClusterRegions map[string]string
+	// ProxyPageSize is the most objects that NetBox delivers before its proxy answers 504. Zero is no limit.
+	ProxyPageSize int
+	// ContextsSent counts the machines that were sent with their config context.
+	ContextsSent int
+	// Forbidden has the paths that the token has no permission for.
+	Forbidden []string
 	// MaxPageSize is NetBox's setting of that name.
 	MaxPageSize int
 	// Hidden has the paths, such as dcim/interfaces, whose objects the token's permissions leave out.
@@ -58,7 +81,7 @@ type State struct {
 	Intercept func(http.ResponseWriter, *http.Request) bool
 }
 
-// Start serves version "3.7" or "4.6" over TLS, with a certificate of its own.
+// Start serves version "3.7", "4.6" or "4.7" over TLS, with a certificate of its own.
 func Start(version string) *Server {
 	s := &Server{version: version, state: State{MaxPageSize: 1000, Regions: map[string]string{}}}
 	s.Server = httptest.NewTLSServer(http.HandlerFunc(s.serve))
@@ -103,11 +126,13 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		answer(w, http.StatusOK, object{})
 	case e.filters == nil:
 		http.Error(w, "<html>Page Not Found</html>", http.StatusNotFound)
+	case slices.Contains(s.state.Forbidden, parts[1]+"/"+parts[2]):
+		answer(w, http.StatusForbidden, object{"detail": "You do not have permission to perform this action."})
 	case len(parts) == 3:
 		s.serveList(w, r, e)
 	default:
 		if i := slices.IndexFunc(e.rows, func(x row) bool { return strconv.Itoa(x.id) == parts[3] }); i >= 0 {
-			answer(w, http.StatusOK, e.rows[i].render())
+			answer(w, http.StatusOK, s.selectFields(e.rows[i].render(), r.URL.Query()))
 		} else {
 			answer(w, http.StatusNotFound, object{"detail": "Not found."})
 		}
@@ -162,20 +187,41 @@ func (s *Server) serveList(w http.ResponseWriter, r *http.Request, e endpoint) {
 	}
 	limit = min(cmp.Or(limit, s.state.MaxPageSize), s.state.MaxPageSize)
 	offset, _ := strconv.Atoi(query.Get("offset"))
+	if s.state.ProxyPageSize > 0 && min(limit, len(e.rows)-offset) > s.state.ProxyPageSize {
+		http.Error(w, "<html>504 Gateway Time-out</html>", http.StatusGatewayTimeout)
+		return
+	}
 	page := object{"count": len(e.rows), "next": nil, "previous": nil}
 	if offset+limit < len(e.rows) {
 		query.Set("limit", strconv.Itoa(limit))
 		query.Set("offset", strconv.Itoa(offset+limit))
 		page["next"] = fmt.Sprintf("%s%s?%s", s.URL, r.URL.Path, query.Encode())
 	}
-	results, fields := []object{}, strings.Split(query.Get("fields"), ",")
+	results := []object{}
 	for _, x := range e.rows[min(offset, len(e.rows)):min(offset+limit, len(e.rows))] {
-		o := x.render()
-		if s.isVersion4() && query.Has("fields") {
-			maps.DeleteFunc(o, func(key string, _ any) bool { return !slices.Contains(fields, key) })
-		}
-		results = append(results, o)
+		results = append(results, s.selectFields(x.render(), query))
 	}
 	page["results"] = results
 	answer(w, http.StatusOK, page)
+}
+
+// selectFields removes what a request does not want, if this version understands how it says so.
+func (s *Server) selectFields(o object, query url.Values) object {
+	if query.Has("brief") || s.version != "4.7" && query.Get("exclude") == "config_context" {
+		delete(o, "config_context")
+	}
+	lists := func(parameter, key string) bool {
+		return slices.Contains(strings.Split(query.Get(parameter), ","), key)
+	}
+	switch {
+	case !s.isVersion4():
+	case query.Has("fields"):
+		maps.DeleteFunc(o, func(key string, _ any) bool { return !lists("fields", key) })
+	default:
+		maps.DeleteFunc(o, func(key string, _ any) bool { return lists("omit", key) })
+	}
+	if o["config_context"] != nil {
+		s.state.ContextsSent++
+	}
+	return o
 }

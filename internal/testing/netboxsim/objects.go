@@ -21,6 +21,11 @@ func (s *Server) endpoint(path string) (e endpoint) {
 		for slug := range s.state.Regions {
 			e.rows = append(e.rows, row{s.siteID(slug), slug, func() object { return s.site(slug) }, func(string) []string { return []string{slug} }})
 		}
+	case "virtualization/clusters":
+		e.filters = []string{"name"}
+		for name := range s.state.ClusterRegions {
+			e.rows = append(e.rows, row{s.clusterID(name), name, func() object { return s.cluster(name) }, func(string) []string { return []string{name} }})
+		}
 	case "dcim/devices", "virtualization/virtual-machines":
 		e.filters = []string{"name", "status", "role", "site", "tag", "has_primary_ip"}
 		if !virtual {
@@ -32,9 +37,9 @@ func (s *Server) endpoint(path string) (e endpoint) {
 	case "dcim/interfaces", "virtualization/interfaces":
 		e.filters = []string{parentKey(virtual) + "_id"}
 		for _, m := range machines {
-			for i, mac := range m.allMACs() {
+			for i := range m.interfaces() {
 				parent := func(string) []string { return []string{strconv.Itoa(m.ID)} }
-				e.rows = append(e.rows, row{m.ID*100 + i, m.Name, func() object { return s.nic(m, i, mac) }, parent})
+				e.rows = append(e.rows, row{m.ID*100 + i, m.Name, func() object { return s.nic(m, i) }, parent})
 			}
 		}
 	}
@@ -51,11 +56,15 @@ func parentKey(virtual bool) string {
 	return "device"
 }
 
-func (m *Machine) allMACs() []string {
-	if m.ManagementMAC == "" {
-		return m.MACs
+func (m *Machine) interfaces() []Interface {
+	all := slices.Clone(m.Interfaces)
+	for i, mac := range m.MACs {
+		all = append(all, Interface{Name: fmt.Sprint("eth", i), MAC: mac})
 	}
-	return append(slices.Clone(m.MACs), m.ManagementMAC)
+	if m.ManagementMAC != "" {
+		all = append(all, Interface{Name: "bmc", MAC: m.ManagementMAC, ManagementOnly: true})
+	}
+	return all
 }
 
 func (m *Machine) status() string { return cmp.Or(m.Status, "active") }
@@ -99,6 +108,23 @@ func (s *Server) site(slug string) object {
 	return o
 }
 
+func (s *Server) clusterID(name string) int {
+	return 2 + slices.Index(slices.Sorted(maps.Keys(s.state.ClusterRegions)), name)
+}
+
+func (s *Server) cluster(name string) object {
+	o := s.nested("virtualization/clusters", s.clusterID(name), name, object{"name": name}).(object)
+	if !s.isVersion4() {
+		o["site"] = nil
+		return o
+	}
+	o["scope_type"], o["scope"] = nil, nil
+	if region := s.state.ClusterRegions[name]; region != "" {
+		o["scope_type"], o["scope"] = "dcim.region", s.slugged("dcim/regions", 1, region)
+	}
+	return o
+}
+
 func (s *Server) ip(address string) any {
 	number := 4
 	if strings.Contains(address, ":") {
@@ -131,14 +157,20 @@ func (s *Server) machine(m *Machine) object {
 	for i, tag := range m.Tags {
 		tags = append(tags, s.slugged("extras/tags", i+1, tag))
 	}
-	maps.Copy(customFields, m.CustomFields)
+	for key, value := range m.CustomFields {
+		if choice, isSelection := value.(Selection); isSelection && s.version == "4.7" {
+			value = object{"value": choice, "label": strings.ToUpper(string(choice))}
+		}
+		customFields[key] = value
+	}
 	o := s.nested(m.path(), m.ID, cmp.Or(m.Name, "Unnamed device"), object{
 		"name": orNull(m.Name), "status": object{"value": m.status(), "label": strings.ToUpper(m.status()[:1]) + m.status()[1:]},
 		"role": s.slugged("dcim/device-roles", 1, m.Role), "site": s.slugged("dcim/sites", s.siteID(m.Site), m.Site),
-		"cluster": s.nested("virtualization/clusters", 1, m.Cluster, object{"name": m.Cluster}), "tenant": nil, "platform": nil,
+		"cluster": s.nested("virtualization/clusters", s.clusterID(m.Cluster), m.Cluster, object{"name": m.Cluster}), "tenant": nil, "platform": nil,
 		"primary_ip": s.ip(cmp.Or(m.IPv6, m.IPv4)), "primary_ip4": s.ip(m.IPv4), "primary_ip6": s.ip(m.IPv6),
 		"description": "", "comments": "", "local_context_data": object{"password": "hunter2"},
-		"tags": tags, "custom_fields": customFields, "interface_count": len(m.allMACs()),
+		"config_context": object{"password": "hunter2"},
+		"tags":           tags, "custom_fields": customFields, "interface_count": len(m.interfaces()),
 	}).(object)
 	if s.isVersion4() || !m.Virtual {
 		o["serial"] = m.Serial
@@ -160,17 +192,28 @@ func (s *Server) machine(m *Machine) object {
 	return o
 }
 
-func (s *Server) nic(m *Machine, i int, mac string) object {
+func (s *Server) nic(m *Machine, i int) object {
 	app, _, _ := strings.Cut(m.path(), "/")
-	name, shown := fmt.Sprint("eth", i), strings.ToUpper(mac)
-	o := s.nested(app+"/interfaces", m.ID*100+i, name, object{
-		"name": name, "enabled": true, "mac_address": shown,
+	all := m.interfaces()
+	other := func(name string) any {
+		id := m.ID*100 + slices.IndexFunc(all, func(n Interface) bool { return n.Name == name })
+		return s.nested(app+"/interfaces", id, name, object{"name": name})
+	}
+	n := all[i]
+	shown := strings.ToUpper(n.MAC)
+	o := s.nested(app+"/interfaces", m.ID*100+i, n.Name, object{
+		"name": n.Name, "enabled": true, "mac_address": orNull(shown),
+		"parent": other(n.Parent), "bridge": other(n.Bridge), "count_ipaddresses": n.Addresses,
 		parentKey(m.Virtual): s.nested(m.path(), m.ID, cmp.Or(m.Name, "Unnamed device"), object{"name": orNull(m.Name)}),
 	}).(object)
 	if !m.Virtual {
-		o["mgmt_only"] = mac == m.ManagementMAC
+		kind := cmp.Or(n.Type, "25gbase-x-sfp28")
+		o["type"], o["lag"], o["mgmt_only"] = object{"value": kind, "label": strings.ToUpper(kind)}, other(n.LAG), n.ManagementOnly
 	}
-	if s.isVersion4() { // only the first interface has its MAC marked as the primary one
+	if s.isVersion4() {
+		o["mac_addresses"], o["primary_mac_address"] = []any{}, nil
+	}
+	if s.isVersion4() && n.MAC != "" { // only the first interface has its MAC marked as the primary one
 		address := s.nested("dcim/mac-addresses", m.ID*100+i, shown, object{"mac_address": shown})
 		o["mac_addresses"], o["primary_mac_address"] = []any{address}, address
 		if i > 0 {
