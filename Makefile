@@ -50,7 +50,7 @@ console: ## Show the console with a made-up fleet; it needs no Kubernetes
 
 screenshot: ## Renew the README's picture; .cache/screenshots gets every page
 	@scripts/fetch-axe "$(TOOLS)" $(AXE)
-	go test -count=1 ./test/console -run EveryPage -screenshots "$(CURDIR)/.cache/screenshots"
+	go test -count=1 ./test/console -run 'EveryPage|LongNames' -screenshots "$(CURDIR)/.cache/screenshots"
 	cp .cache/screenshots/chromium/racks-1280.png docs/console.png
 
 demo: ## Initialise Nodes on a real API server, and wake a machine for a pod; KEEP=1 leaves it running

@@ -51,9 +51,9 @@ func TestFindingMachines(t *testing.T) {
 	b.see("a06", "Maintenance")
 	b.key("Search", "a01-n1")
 	b.await(`() => document.querySelectorAll(".slot:not(.faded)").length == 10`)
-	b.await(`() => document.querySelector("[data-key=asset-a06-n02]").previousSibling.innerText == "5"`)
+	b.await(`() => document.querySelector("[data-key=asset-a06-n02]").parentElement.previousSibling.innerText == "5"`)
 	b.key("Colour by", "Cluster")
-	b.await(`() => /A\s*batch\s*74/.test(document.querySelector(".legend").innerText)`)
+	b.await(`() => /A\s*74\s*batch/.test(document.querySelector(".legend").innerText)`)
 }
 
 func TestAPageFollowsTheFleetAndKeepsWhatYouDo(t *testing.T) {

@@ -17,8 +17,25 @@ var screenshots = flag.String("screenshots", "", "save a picture of every page i
 
 const runAxe = `async () => (await axe.run()).violations.flatMap((v) => v.nodes.slice(0, 2).map((n) => v.id + ": " + n.html + ": " + n.failureSummary))`
 
+// findClipped finds what reaches beyond the side of a card or of the window, or has more text than it shows.
+const findClipped = `() => [...document.body.querySelectorAll("*")].filter((e) => {
+	if (!e.checkVisibility() || e.closest(".hidden, .skip, svg, option")) return false
+	const box = e.getBoundingClientRect(), frame = (e.parentElement.closest(".card") ?? document.documentElement).getBoundingClientRect()
+	const hidesText = !e.matches("input, textarea, select") && getComputedStyle(e).overflowX != "visible" && e.scrollWidth > e.clientWidth + 1
+	return hidesText || box.width > 0 && (box.left < frame.left - 1 || box.right > frame.right + 1)
+}).map((e) => e.outerHTML.slice(0, 200))`
+
 // check looks at the page that is open, on a desk and on a phone, each in one colour scheme.
 func (b *browser) check(name string) {
+	b.Helper()
+	if engine.name == "chromium" { // axe is slow, and judges the markup, which is the same in each browser
+		b.checkLayout(name, b.checkAccessibility)
+	} else {
+		b.checkLayout(name)
+	}
+}
+
+func (b *browser) checkLayout(name string, moreChecks ...func(title string)) {
 	b.Helper()
 	for _, look := range []struct {
 		scheme string
@@ -30,8 +47,13 @@ func (b *browser) check(name string) {
 		if width, err := evaluate[int](b, `() => document.documentElement.scrollWidth`); err != nil || width > look.width {
 			b.Errorf("%s is %d pixels wide (%v)", title, width, err)
 		}
-		if engine.name == "chromium" { // it is slow, and judges the markup, which is the same in each browser
-			b.checkAccessibility(title)
+		clipped, err := evaluate[[]string](b, findClipped)
+		must(b, err)
+		if len(clipped) > 0 {
+			b.Errorf("%s: %d elements are clipped, such as %s", title, len(clipped), clipped[0])
+		}
+		for _, check := range moreChecks {
+			check(title)
 		}
 		if *screenshots != "" {
 			dir := filepath.Join(*screenshots, engine.name)
@@ -92,6 +114,49 @@ func TestEveryPageIsAccessibleAndFitsAPhone(t *testing.T) {
 	b.check("change")
 	b.press("Undo")
 	b.check("undo")
+}
+
+func TestLongNamesAndReasonsAreNotClipped(t *testing.T) {
+	const (
+		cluster = "k8s-production-frankfurt-1-payments-and-settlement-platform-blue"
+		zone    = "eu-central-frankfurt-equinix-fr5-building-2-hall-14-cage-0042"
+		node    = "k8s-prod-fra1-worker-017.compute.internal.payments.frankfurt.example.com"
+		reason  = "see https://tickets.example.com/secure/RapidBoard.jspa?rapidView=1234&selectedIssue=OPS123456789012345"
+	)
+	long := func(prefix string) string { return (prefix + cluster)[:63] }
+	b := newBrowser(t)
+	b.signIn("--token", b.muster("token", "create", long("token"), "--role", "admin"))
+	post := func(method, path, body string, args ...any) {
+		t.Helper()
+		_, err := b.daemon.REST(t.Context(), method, path, fmt.Sprintf(strings.ReplaceAll(body, "'", `"`), args...))
+		must(t, err)
+	}
+	post("PUT", "/v1/machinePools/"+long("pool"), `{'cluster':%q}`, long(""))
+	for i, name := range []string{"k8s-prod-fra1-worker-015", "k8s-prod-fra1-worker-016", node, "k8s-prod-fra1-blade-1", "k8s-prod-fra1-blade-2"} {
+		post("POST", "/v1/instances", `{'id':'m%d','name':%q,'cluster':%q,'zone':%q,'rack':%q,'rackUnit':%d,'instanceType':%q,'pool':%q,
+			'notes':%q,'addresses':[{'address':'2001:db8:1234:5678:9abc:def0:1234:567%[1]d'}]}`,
+			i, name, long(""), zone, long("rack"), min(39+i, 42), long("type"), long("pool"), reason)
+	}
+	post("POST", "/v1/instances", `{'name':'quiet','cluster':%q}`, long("silent"))
+	post("POST", "/v1/nodes:report", `{'cluster':%q,'shimVersion':'v1.2.3-0.20260101000000-0123456789ab','nodes':[
+		{'name':'w15','instanceId':'m0','outcome':'MANAGED','ready':true}, {'name':%q,'instanceId':'m2','outcome':'FROZEN','reason':'Mismatch','message':%q},
+		{'name':'other-%[2]s','outcome':'WAITING','message':%[3]q}]}`, long(""), node, reason)
+	b.muster("address-pool", "set", long("lan"), "--range", "2001:db8:aaaa:bbbb:cccc:dddd::/112", "--cluster", long(""))
+	post("POST", "/v1/addresses:reserve", `{'ip':'2001:db8:aaaa:bbbb:cccc:dddd:0:ffee','cluster':%q,'note':%q}`, long(""), reason)
+	b.muster("maintenance", "start", "m0", "m2", "--reason", reason)
+
+	for pair := range slices.Chunk([]string{
+		"overview", "", "machines", "machines", "machine", "machines/m2", "racks", "racks?q=worker", "racks-by-cluster", "racks?colour=cluster",
+		"nodes", "nodes?withoutMachine=false", "pools", "pools", "addresses", "addresses", "edit", "machines/m2/edit",
+		"retire", "actions/retire?id=m2", "retire-many", "actions/retire?id=m1+m2", "not-found", "machines?q=other-" + node, "changes", "changes",
+	}, 2) {
+		b.open("/ui/" + pair[1])
+		b.checkLayout("long-" + pair[0])
+	}
+	b.press("Undo")
+	b.checkLayout("long-undo")
+	b.press("Cancel")
+	b.checkLayout("long-change")
 }
 
 func TestTabReachesEveryControlAndShowsWhereItIs(t *testing.T) {

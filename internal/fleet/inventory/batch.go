@@ -130,7 +130,7 @@ func cost(group []*Edit, limits store.Limits) (ops, bytes int) {
 			bytes += proto.Size(e.Old.Instance)
 		}
 		if e.Next == nil {
-			ops += int(min(e.Old.changes, historyKept))
+			ops += int(min(e.Old.changes, HistoryKept))
 		}
 		if e.leavesPool() {
 			ops++

@@ -17,16 +17,16 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// historyKept is how many entries a record keeps. The bound is per record, so
+// HistoryKept is how many entries a record keeps. The bound is per record, so
 // that a large import erases nobody's past; and a purge must be able to delete
 // them all within etcd's 128 operations.
-const historyKept = 100
+const HistoryKept = 100
 
 func (r *Record) appendHistory(entry *musterv1.HistoryEntry) ([]store.Op, error) {
 	value, err := proto.Marshal(entry)
 	ops := []store.Op{{Bucket: historyBucket, Key: r.historyKey(r.changes), Value: value}}
-	if r.changes > historyKept {
-		ops = append(ops, store.Op{Bucket: historyBucket, Key: r.historyKey(r.changes - historyKept)})
+	if r.changes > HistoryKept {
+		ops = append(ops, store.Op{Bucket: historyBucket, Key: r.historyKey(r.changes - HistoryKept)})
 	}
 	return ops, err
 }
@@ -34,7 +34,7 @@ func (r *Record) appendHistory(entry *musterv1.HistoryEntry) ([]store.Op, error)
 // erase returns the ops that delete the record and its history.
 func (r *Record) erase() []store.Op {
 	ops := []store.Op{{Bucket: instancesBucket, Key: seqKey(r.seq)}}
-	for age := range min(r.changes, historyKept) {
+	for age := range min(r.changes, HistoryKept) {
 		ops = append(ops, store.Op{Bucket: historyBucket, Key: r.historyKey(r.changes - age)})
 	}
 	return ops
@@ -47,7 +47,7 @@ func (inv *Inventory) History(ctx context.Context, caller auth.Caller, req *must
 		return nil, err
 	}
 	query := "history of " + r.Id
-	size, start, err := page.Read(req, query, historyKept)
+	size, start, err := page.Read(req, query, HistoryKept)
 	if err != nil {
 		return nil, err
 	}

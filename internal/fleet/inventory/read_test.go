@@ -60,18 +60,18 @@ func TestHistorySaysWhoChangedWhat(t *testing.T) {
 }
 
 func TestHistoryIsBoundedAndPurgedWithItsRecord(t *testing.T) {
-	const historyKept = 100
+	const HistoryKept = 100
 	f := fleettest.Open(t, `{'name':'n'}`)
 	stored := func() (n int) {
 		fleettest.Must(t, f.Ledger.Scan(t.Context(), store.Range{Bucket: "history"}, func(store.Op) error { n++; return nil }))
 		return n
 	}
-	for i := range historyKept + 5 {
+	for i := range HistoryKept + 5 {
 		f.OK(f.Patch("n", fmt.Sprintf(`{'rack':'r%d'}`, i)))
 	}
 	f.OK(f.Retire("n"))
-	if stored() != historyKept {
-		t.Errorf("%d entries are stored, want %d", stored(), historyKept)
+	if stored() != HistoryKept {
+		t.Errorf("%d entries are stored, want %d", stored(), HistoryKept)
 	}
 	if f.OK(f.Purge("n")); stored() != 0 {
 		t.Errorf("%d entries are left", stored())

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -32,20 +33,37 @@ func (v *View) Clusters() []*musterv1.Cluster {
 		}
 	}
 	for r := range v.records.All() {
-		switch {
-		case r.Retired() || !v.caller.Sees(r.Cluster):
-		case r.Active():
-			status, n := v.StatusOf(r.Instance)
-			cluster := r.Cluster
-			if n != nil {
-				cluster = n.Cluster
-			}
+		if r.Retired() || !v.caller.Sees(r.Cluster) {
+			continue
+		}
+		if cluster, status := v.CountedIn(r); r.Active() {
 			countMachine(named(cluster), r.Instance, status)
-		default:
-			named(r.Cluster).Pending++
+		} else {
+			named(cluster).Pending++
 		}
 	}
 	return slices.SortedFunc(maps.Values(all), func(a, b *musterv1.Cluster) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// CountedIn returns the cluster whose counts include a record, and what StatusOf says of it. An active machine counts
+// where its Node is, and any other record in the cluster that it names.
+func (v *View) CountedIn(r *inventory.Record) (cluster string, _ Status) {
+	status, n := v.StatusOf(r.Instance)
+	if n != nil && r.Active() {
+		return n.Cluster, status
+	}
+	return r.Cluster, status
+}
+
+// SilentClusters returns the caller's silent clusters in order of name, without their counts.
+func (v *View) SilentClusters() (found []*musterv1.Cluster) {
+	silence := v.Silence()
+	for _, name := range slices.Sorted(maps.Keys(silence)) {
+		if silence[name] && v.sees(name) {
+			found = append(found, v.describe(name))
+		}
+	}
+	return found
 }
 
 // Sum adds up the counts of clusters. The sum is silent if they all are.

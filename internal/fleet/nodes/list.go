@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -20,7 +22,7 @@ func (s *Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Li
 	if slices.Contains(req.Outcome, musterv1.InstanceNode_OUTCOME_UNSPECIFIED) {
 		return nil, refusal.OfField(refusal.Invalid, "outcome", "names no outcome; use one such as WAITING, or leave it out")
 	}
-	query := fmt.Sprintf("nodes %q %d %t %t", []string{req.Cluster, req.Instance}, req.Outcome, req.WithoutMachine, req.WithoutCluster)
+	query := fmt.Sprintf("nodes %q %d %t %t", []string{req.Cluster, req.Instance, req.Q}, req.Outcome, req.WithoutMachine, req.WithoutCluster)
 	size, start, err := page.Read(req, query, page.DefaultSize)
 	if err != nil {
 		return nil, err
@@ -36,10 +38,14 @@ func (s *Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Li
 	}
 
 	outcomes := slices.Compact(slices.Sorted(slices.Values(req.Outcome)))
+	hasText := newSearch(req.Q)
 	resp, bytes := new(musterv1.ListNodesResponse), 0
 	for n := range candidates {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
+		}
+		if !hasText(n) {
+			continue
 		}
 		_, hasOutcome := slices.BinarySearch(outcomes, v.outcomeOf(n))
 		if len(outcomes) > 0 && !hasOutcome || req.WithoutCluster && n.Cluster != "" || req.WithoutMachine && !v.lacksMachine(n) {
@@ -54,6 +60,17 @@ func (s *Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Li
 		bytes += proto.Size(shown)
 	}
 	return resp, nil
+}
+
+// newSearch matches an IP only as a whole, so that 192.0.2.1 does not find 192.0.2.10.
+func newSearch(q string) func(*musterv1.Node) bool {
+	text := record.FoldName(q)
+	if ip, isIP := record.ParseIP(text); isIP {
+		return func(n *musterv1.Node) bool { return n.Name == ip.String() || slices.Contains(n.NodeIps, ip.String()) }
+	}
+	return func(n *musterv1.Node) bool {
+		return strings.Contains(n.Name, text) || strings.Contains(strings.ToLower(n.SystemUuid), text)
+	}
 }
 
 func keyOfNode(n *musterv1.Node) string { return keyOf(n.Cluster, n.Name) }

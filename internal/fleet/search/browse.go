@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -25,10 +26,12 @@ type Machine struct {
 	*musterv1.Instance
 	// Matches is false for a machine that is shown although the filters leave it out.
 	Matches bool
+	// Group is set in a rack. It is a key of Zone.Groups.
+	Group string
 }
 
 func (r *reading) machine(of *inventory.Record) Machine {
-	return Machine{r.withStatus(of.Instance), r.keeps(of)}
+	return Machine{Instance: r.withStatus(of.Instance), Matches: r.keeps(of)}
 }
 
 // Choices are the values that a caller can filter by.
@@ -52,7 +55,8 @@ type Window struct {
 type Listing struct {
 	Choices
 	Machines []Machine
-	Total    int
+	// Offset is the window's, unless the list ends before that. Then it is that of the last page.
+	Offset, Total int
 }
 
 // Browse looks at every record, unless the list is in order of name, and filtered by no more than cluster and state.
@@ -61,9 +65,19 @@ func (s Service) Browse(ctx context.Context, caller auth.Caller, req *musterv1.L
 	if err != nil {
 		return nil, err
 	}
+	listing := r.window(req, w)
+	if len(listing.Machines) == 0 && listing.Total > 0 {
+		w.Offset = (listing.Total - 1) / w.Size * w.Size
+		listing = r.window(req, w)
+	}
+	listing.Choices = r.choices(caller)
+	return listing, nil
+}
+
+func (r *reading) window(req *musterv1.ListInstancesRequest, w Window) *Listing {
 	total, isCounted := r.storedCount(req)
-	listing, seen := &Listing{Choices: r.choices(caller)}, 0
-	for each := range r.sorted(w.Sort) {
+	listing, seen := &Listing{Offset: w.Offset}, 0
+	for each := range r.sorted(req, w.Sort) {
 		if isCounted && (seen == total || len(listing.Machines) == w.Size) {
 			break
 		}
@@ -76,7 +90,16 @@ func (s Service) Browse(ctx context.Context, caller auth.Caller, req *musterv1.L
 		seen++
 	}
 	listing.Total = max(total, seen)
-	return listing, nil
+	return listing
+}
+
+// SilentClusters returns the clusters of whose Nodes the caller can know nothing now.
+func (s Service) SilentClusters(ctx context.Context, caller auth.Caller) ([]*musterv1.Cluster, error) {
+	snapshot, err := s.Ledger.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return nodes.NewView(snapshot, caller, s.Now()).SilentClusters(), nil
 }
 
 // storedCount returns how many records match, if the inventory keeps that number.
@@ -116,11 +139,15 @@ func (r *reading) sortKey(column string) func(*inventory.Record) string {
 			status, _ := r.nodes.StatusOf(in.Instance)
 			return fmt.Sprint(in.State, status)
 		},
+		"poolProblem": func(in *inventory.Record) string { // false sorts before true
+			status := r.pools.WithStatus(in.Instance).PoolStatus
+			return fmt.Sprint(status.GetState() != musterv1.PoolStatus_FAILED, status.GetProblem() == "")
+		},
 	}[column]
 }
 
 // sorted may yield records that do not match.
-func (r *reading) sorted(order string) iter.Seq[*inventory.Record] {
+func (r *reading) sorted(req *musterv1.ListInstancesRequest, order string) iter.Seq[*inventory.Record] {
 	column, isDescending := strings.CutPrefix(order, "-")
 	keyOf := r.sortKey(column)
 	switch {
@@ -130,7 +157,7 @@ func (r *reading) sorted(order string) iter.Seq[*inventory.Record] {
 		return r.records.All()
 	}
 	groups := map[string][]*inventory.Record{}
-	for each := range r.records.All() {
+	for each := range r.candidates(req) {
 		if r.keeps(each) {
 			key := keyOf(each)
 			groups[key] = append(groups[key], each)
@@ -145,4 +172,13 @@ func (r *reading) sorted(order string) iter.Seq[*inventory.Record] {
 		all = append(all, groups[key]...)
 	}
 	return slices.Values(all)
+}
+
+// candidates yields every record that may match, in order of name.
+func (r *reading) candidates(req *musterv1.ListInstancesRequest) iter.Seq[*inventory.Record] {
+	if valueOf(req.Pool) == "" || len(req.State) > 0 {
+		return r.records.All()
+	}
+	byName := func(a, b *inventory.Record) int { return strings.Compare(a.Name, b.Name) }
+	return slices.Values(slices.SortedFunc(r.records.Find(record.ByPool.Of(req.Pool), inventory.All), byName))
 }

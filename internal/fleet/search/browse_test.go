@@ -25,6 +25,7 @@ func TestBrowsingSortsAndCountsWhatTheCallerSees(t *testing.T) {
 		{"addresses sort as numbers", "", "{}", search.Window{Sort: "address", Size: 9}, "c a b of 3"},
 		{"and so do rack units", "", "{}", search.Window{Sort: "place", Size: 9}, "c b a of 3"},
 		{"the total is more than the window", "", "{}", search.Window{Offset: 1, Size: 1}, "b of 3"},
+		{"a window after the end is the last page", "", "{}", search.Window{Offset: 8, Size: 2}, "c of 3"},
 		{"under a filter too", "", "{'zone':'z'}", search.Window{Size: 1}, "a of 2"},
 		{"retired machines count if they are asked for", "", "{'state':['RETIRED','PENDING']}", search.Window{Size: 1}, "c of 2"},
 		{"another cluster's machines do not count", "prod", "{}", search.Window{Size: 1}, "a of 2"},

@@ -27,6 +27,16 @@ const (
 	maxSelectorValues = 1000
 )
 
+// None is the value of a filter that finds the records without a zone, rack, pool or cluster. None of those can have this name.
+const None = "-"
+
+func valueOf(filter string) string {
+	if filter == None {
+		return ""
+	}
+	return filter
+}
+
 // A Service answers requests for lists of records.
 type Service struct {
 	Ledger *ledger.Ledger
@@ -159,11 +169,11 @@ func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesReque
 		f.add("withoutCluster", "true", func(r *inventory.Record) bool { return r.Cluster == "" })
 	}
 	f.add("region", req.Region, func(r *inventory.Record) bool { return r.Region == req.Region })
-	f.add("zone", req.Zone, func(r *inventory.Record) bool { return r.Zone == req.Zone })
-	f.add("rack", req.Rack, func(r *inventory.Record) bool { return r.Rack == req.Rack })
+	f.add("zone", req.Zone, func(r *inventory.Record) bool { return r.Zone == valueOf(req.Zone) })
+	f.add("rack", req.Rack, func(r *inventory.Record) bool { return r.Rack == valueOf(req.Rack) })
 	f.add("instanceType", req.InstanceType, func(r *inventory.Record) bool { return r.InstanceType == req.InstanceType })
 	f.add("source", req.Source, func(r *inventory.Record) bool { return r.Source == req.Source })
-	f.add("pool", req.Pool, func(r *inventory.Record) bool { return r.Pool == req.Pool })
+	f.add("pool", req.Pool, func(r *inventory.Record) bool { return r.Pool == valueOf(req.Pool) })
 	if req.Maintenance != nil {
 		f.add("maintenance", fmt.Sprint(*req.Maintenance), func(r *inventory.Record) bool {
 			return (r.Maintenance != nil) == *req.Maintenance
@@ -193,6 +203,11 @@ func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesReque
 	f.add("node", req.Node, func(r *inventory.Record) bool {
 		status, _ := of.nodes.StatusOf(r.Instance)
 		return status == wanted
+	})
+	countedIn := record.Fold(valueOf(req.CountedIn))
+	f.add("countedIn", req.CountedIn, func(r *inventory.Record) bool {
+		counted, _ := of.nodes.CountedIn(r)
+		return counted == countedIn
 	})
 	return f, bad.Err(refusal.Invalid)
 }

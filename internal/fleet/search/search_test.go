@@ -26,6 +26,8 @@ func TestASearchFindsAnIdentifierInAnySpelling(t *testing.T) {
 		"192.0.2.1": db, "192.0.2.1/24": db, "::ffff:192.0.2.1": db, "192.0.2.": both, "92.0.2.1": "",
 		"2001:DB8:0:0:0:0:0:1": db, "[2001:db8::1]": db,
 		"00-00-5E-00-53-07": db, "0000.5e00.5307": db, "00005E005307": db, "0:0:5e:0:53:7": db, "53:07": db, "00-00-5E": both,
+		"00 00 5E 00 53 07": db, "00.00.5e.00.53.07": db, "0.0.5e.0.53.7": db, "0000 5e00 5307": db, "00005e-005307": db,
+		"00.00.5e": both, "00 53 07": db, "00.53.07": "", // the last one begins an IP
 		"4C4C454400373010 8058B4C04F564433": db, "{44454c4c-3700-1030-8058-b4c04f564433}": db, "b4c04f564433": db,
 		"muster://i-00000000000db100": "web", "0db100": "web",
 		"db1":         db, // too short to be looked for in a generated id
@@ -51,6 +53,7 @@ func TestFiltersCombineAndSayThatTheyWereApplied(t *testing.T) {
 	for filter, want := range map[string]string{
 		"{'region':'eu'}": "a b", "{'instanceType':'big'}": "a c", "{'region':'eu','instanceType':'big'}": "a",
 		"{'source':'s'}": "a", "{'maintenance':true}": "a", "{'maintenance':false}": "b c",
+		"{'zone':'-','rack':'-','pool':'-','countedIn':'-'}": "a b c", "{'countedIn':'prod'}": "",
 		"{'power':'OFF'}": "b", "{'power':'UNKNOWN'}": "a c", "{'node':'unknown'}": "a b c", "{'node':'not-ready'}": "",
 	} {
 		f.Lists(filter, want)
@@ -59,7 +62,7 @@ func TestFiltersCombineAndSayThatTheyWereApplied(t *testing.T) {
 	// A client acts only on the filters that are named here, so each field of the request must be.
 	req := fleettest.Parse(t, new(musterv1.ListInstancesRequest), `{'cluster':'x','zone':'x','rack':'x','state':['ACTIVE'],'labelSelector':'x',
 		'q':'x','region':'x','instanceType':'x','source':'x','power':'ON','maintenance':false,'node':'none','pool':'x',
-		'withoutCluster':true,'poolState':'SPARE','parked':false}`)
+		'withoutCluster':true,'poolState':'SPARE','parked':false,'countedIn':'x'}`)
 	page, err := f.Search.List(t.Context(), fleettest.Tester, req)
 	fleettest.Must(t, err)
 	fields := req.ProtoReflect().Descriptor().Fields()

@@ -3,6 +3,7 @@ package search
 import (
 	"encoding/hex"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -65,16 +66,17 @@ func parseText(ix *inventory.Index, q string, bad *refusal.Fields) *text {
 	return t
 }
 
+// startOfIP matches text such as 10.20.30, which could also be a part of a MAC.
+var startOfIP = regexp.MustCompile(`^\d{1,3}(\.\d{0,3}){1,3}$`)
+
 // parseMACOrPart also takes three or more octets of a MAC, such as a vendor's prefix. It returns them with colons.
 func parseMACOrPart(value string) (string, bool) {
-	if mac, ok := record.ParseMAC(value); ok {
+	parts := strings.FieldsFunc(value, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("-:.", r) })
+	if mac, ok := record.ParseMAC(strings.Join(parts, ":")); ok {
 		return mac, true
 	}
-	if strings.Count(value, ".") > 1 { // such as 10.20.30, which begins an IP
-		return "", false
-	}
-	octets, err := hex.DecodeString(strings.NewReplacer("-", "", ":", "", ".", "").Replace(value))
-	return net.HardwareAddr(octets).String(), err == nil && len(octets) >= 3
+	octets, err := hex.DecodeString(strings.Join(parts, ""))
+	return net.HardwareAddr(octets).String(), err == nil && len(octets) >= 3 && !startOfIP.MatchString(value)
 }
 
 func (t *text) matches(r *inventory.Record) bool {

@@ -527,8 +527,10 @@ type ListNodesRequest struct {
 	Instance string `protobuf:"bytes,6,opt,name=instance,proto3" json:"instance,omitempty"`
 	// Only the Nodes of a shim that has no cluster.
 	WithoutCluster bool `protobuf:"varint,7,opt,name=without_cluster,json=withoutCluster,proto3" json:"without_cluster,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Only Nodes that have this text in their name or system UUID, or that have this IP. Letter case does not matter.
+	Q             string `protobuf:"bytes,8,opt,name=q,proto3" json:"q,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListNodesRequest) Reset() {
@@ -608,6 +610,13 @@ func (x *ListNodesRequest) GetWithoutCluster() bool {
 		return x.WithoutCluster
 	}
 	return false
+}
+
+func (x *ListNodesRequest) GetQ() string {
+	if x != nil {
+		return x.Q
+	}
+	return ""
 }
 
 type ListNodesResponse struct {
@@ -1196,7 +1205,7 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\asources\x18\x03 \x03(\v2\x11.muster.v1.SourceR\asources\"U\n" +
 	"\x14ForgetClusterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
-	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\x91\x02\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\x9f\x02\n" +
 	"\x10ListNodesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1205,7 +1214,8 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\aoutcome\x18\x04 \x03(\x0e2\x1f.muster.v1.InstanceNode.OutcomeR\aoutcome\x12'\n" +
 	"\x0fwithout_machine\x18\x05 \x01(\bR\x0ewithoutMachine\x12\x1a\n" +
 	"\binstance\x18\x06 \x01(\tR\binstance\x12'\n" +
-	"\x0fwithout_cluster\x18\a \x01(\bR\x0ewithoutCluster\"b\n" +
+	"\x0fwithout_cluster\x18\a \x01(\bR\x0ewithoutCluster\x12\f\n" +
+	"\x01q\x18\b \x01(\tR\x01q\"b\n" +
 	"\x11ListNodesResponse\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xcd\x02\n" +

@@ -323,9 +323,9 @@ type ListInstancesRequest struct {
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Only records whose cluster field has this value.
 	Cluster string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// Only records in this zone.
+	// Only records in this zone, or in none if it is "-".
 	Zone string `protobuf:"bytes,4,opt,name=zone,proto3" json:"zone,omitempty"`
-	// Only records in this rack.
+	// Only records in this rack, or in none if it is "-".
 	Rack string `protobuf:"bytes,5,opt,name=rack,proto3" json:"rack,omitempty"`
 	// Only records in one of these states. The default is all but RETIRED.
 	State []Instance_State `protobuf:"varint,6,rep,packed,name=state,proto3,enum=muster.v1.Instance_State" json:"state,omitempty"`
@@ -346,14 +346,17 @@ type ListInstancesRequest struct {
 	Maintenance *bool `protobuf:"varint,13,opt,name=maintenance,proto3,oneof" json:"maintenance,omitempty"`
 	// Only records whose Node is ready or notReady, that have none, or whose Node is unknown because their cluster is silent.
 	Node string `protobuf:"bytes,14,opt,name=node,proto3" json:"node,omitempty"`
-	// Only records that name this machine pool.
+	// Only records that name this machine pool, or none if it is "-".
 	Pool string `protobuf:"bytes,15,opt,name=pool,proto3" json:"pool,omitempty"`
 	// Only records that have no cluster.
 	WithoutCluster bool `protobuf:"varint,16,opt,name=without_cluster,json=withoutCluster,proto3" json:"without_cluster,omitempty"`
 	// Only members of a machine pool that are in this state.
 	PoolState PoolStatus_State `protobuf:"varint,17,opt,name=pool_state,json=poolState,proto3,enum=muster.v1.PoolStatus_State" json:"pool_state,omitempty"`
 	// Only members of a machine pool that are spare, starting or stopping, or only the other records.
-	Parked        *bool `protobuf:"varint,18,opt,name=parked,proto3,oneof" json:"parked,omitempty"`
+	Parked *bool `protobuf:"varint,18,opt,name=parked,proto3,oneof" json:"parked,omitempty"`
+	// Only the records that ListClusters counts under this cluster, or under none if it is "-". An active machine counts
+	// where its Node is, and any other record in the cluster that it names.
+	CountedIn     string `protobuf:"bytes,19,opt,name=counted_in,json=countedIn,proto3" json:"counted_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -512,6 +515,13 @@ func (x *ListInstancesRequest) GetParked() bool {
 		return *x.Parked
 	}
 	return false
+}
+
+func (x *ListInstancesRequest) GetCountedIn() string {
+	if x != nil {
+		return x.CountedIn
+	}
+	return ""
 }
 
 type ListInstancesResponse struct {
@@ -1835,7 +1845,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"&\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
-	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xe9\x04\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\"\x88\x05\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1857,7 +1867,9 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x0fwithout_cluster\x18\x10 \x01(\bR\x0ewithoutCluster\x12:\n" +
 	"\n" +
 	"pool_state\x18\x11 \x01(\x0e2\x1b.muster.v1.PoolStatus.StateR\tpoolState\x12\x1b\n" +
-	"\x06parked\x18\x12 \x01(\bH\x01R\x06parked\x88\x01\x01B\x0e\n" +
+	"\x06parked\x18\x12 \x01(\bH\x01R\x06parked\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"counted_in\x18\x13 \x01(\tR\tcountedInB\x0e\n" +
 	"\f_maintenanceB\t\n" +
 	"\a_parked\"\xba\x01\n" +
 	"\x15ListInstancesResponse\x121\n" +

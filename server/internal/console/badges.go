@@ -16,31 +16,61 @@ func busy(label string) statusBadge    { return statusBadge{label, "info", "■"
 func absent(label string) statusBadge  { return statusBadge{label, "plain", "○"} }
 func unknown(label string) statusBadge { return statusBadge{label, "unknown", "?"} }
 
-func nodeBadge(m search.Machine) statusBadge {
-	switch {
-	case m.State == musterv1.Instance_PENDING:
-		return waiting("Pending")
-	case m.State == musterv1.Instance_RETIRED:
-		return absent("Retired")
-	case m.GetNodeStatus() == string(nodes.None):
+var pendingBadge = waiting("Pending")
+
+func readinessBadge(status nodes.Status) statusBadge {
+	switch status {
+	case nodes.Ready:
+		return good("Ready")
+	case nodes.NotReady:
+		return bad("Not ready")
+	case nodes.None:
 		return absent("No Node")
-	case m.GetNodeStatus() == string(nodes.Unknown):
-		return unknown("Unknown")
 	default:
-		return reportBadge(m.Node.Outcome, m.Node.Ready)
+		return unknown("Unknown")
 	}
 }
 
-func reportBadge(outcome musterv1.InstanceNode_Outcome, ready bool) statusBadge {
-	switch {
-	case outcome == musterv1.InstanceNode_UNKNOWN:
-		return unknown("Unknown")
-	case outcome == musterv1.InstanceNode_WAITING || outcome == musterv1.InstanceNode_FROZEN:
-		return statusBadge{word(outcome), "warn", "▼"}
-	case ready:
-		return good("Ready")
+// machineBadges has a badge for each fact, so that none hides another.
+func machineBadges(m search.Machine) (all []statusBadge) {
+	switch m.State {
+	case musterv1.Instance_PENDING:
+		all = append(all, pendingBadge)
+	case musterv1.Instance_RETIRED:
+		all = append(all, absent("Retired"))
 	default:
-		return bad("Not ready")
+	}
+	if len(all) == 0 || m.Node != nil {
+		all = append(all, readinessBadge(nodes.Status(m.GetNodeStatus())))
+	}
+	all = append(all, outcomeBadges(m.Node.GetOutcome())...)
+	if m.Maintenance != nil {
+		all = append(all, busy("Maintenance"))
+	}
+	return all
+}
+
+// nodeBadge is for a place that has room for one badge.
+func nodeBadge(m search.Machine) statusBadge { return machineBadges(m)[0] }
+
+func reportBadges(n *musterv1.Node) []statusBadge {
+	status := nodes.NotReady
+	if n.Outcome == musterv1.InstanceNode_UNKNOWN {
+		status = nodes.Unknown
+	} else if n.Ready {
+		status = nodes.Ready
+	}
+	return append([]statusBadge{readinessBadge(status)}, outcomeBadges(n.Outcome)...)
+}
+
+func outcomeBadges(outcome musterv1.InstanceNode_Outcome) []statusBadge {
+	switch outcome {
+	case musterv1.InstanceNode_WAITING:
+		return []statusBadge{{"Waiting", "warn", "◇"}}
+	case musterv1.InstanceNode_FROZEN:
+		return []statusBadge{{"Frozen", "warn", "▼"}}
+	default:
+		return nil
 	}
 }
 
@@ -79,44 +109,4 @@ func attentionBadge(item *musterv1.Attention) statusBadge {
 	default:
 		return busy(item.Message)
 	}
-}
-
-// A segment is a part of a bar, which is 100 wide.
-type segment struct {
-	statusBadge
-	Count, X, Width float64
-}
-
-// barOf leaves out the empty segments.
-func barOf(all ...segment) (shown []segment) {
-	var total, x float64
-	for _, s := range all {
-		total += s.Count
-	}
-	for _, s := range all {
-		if s.Count > 0 {
-			s.X, s.Width = x, 100*s.Count/total
-			x += s.Width
-			shown = append(shown, s)
-		}
-	}
-	return shown
-}
-
-func part(m statusBadge, n int32) segment { return segment{statusBadge: m, Count: float64(n)} }
-
-func clusterBar(c *musterv1.Cluster) []segment {
-	return barOf(part(good("ready"), c.Ready), part(bad("not ready"), c.NotReady),
-		part(absent("without a Node"), c.WithoutNode), part(unknown("unknown"), c.Unknown))
-}
-
-func poolBar(s *musterv1.MachinePoolStatus) []segment {
-	others := s.Members - s.Serving - s.Starting - s.Stopping - s.Failed - s.Spare
-	return barOf(part(good("serving"), s.Serving), part(busy("starting or stopping"), s.Starting+s.Stopping),
-		part(bad("failed"), s.Failed), part(absent("spare"), s.Spare), part(unknown("not yet seen"), others))
-}
-
-func addressBar(u *musterv1.AddressUsage) []segment {
-	return barOf(part(busy("allocated"), u.Allocated), part(waiting("reserved"), u.Reserved),
-		part(unknown("on hold or a machine's"), u.Held+u.Machines), segment{statusBadge: absent("free"), Count: u.Free})
 }

@@ -11,9 +11,8 @@ import (
 func (pr *pageRequest) showChanges() error {
 	f := pr.newForm(&input{Name: "actor", Label: "Token"}, &input{Name: "cluster", Label: "Cluster"},
 		&input{Name: "since", Label: "Within", Kind: "select", Options: options("", "Any time", "1h", "An hour", "24h", "A day", "7d", "A week")})
-	list, err := call[*musterv1.ListChangesResponse](pr, &musterv1.ListChangesRequest{
-		PageSize: machinesPerPage, PageToken: pr.Value("page"), Actor: pr.Value("actor"), Cluster: pr.Value("cluster"), Since: pr.Value("since"),
-	})
+	req := &musterv1.ListChangesRequest{PageSize: machinesPerPage, Actor: pr.Value("actor"), Cluster: pr.Value("cluster"), Since: pr.Value("since")}
+	list, err := currentPage[*musterv1.ListChangesResponse](pr, req, &req.PageToken)
 	if isRefusal(err) {
 		list, f.Problem = new(musterv1.ListChangesResponse), messageOf(err)
 	} else if err != nil {

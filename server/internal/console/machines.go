@@ -5,26 +5,21 @@ import (
 	"context"
 	"net/url"
 	"slices"
-	"strconv"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/rest"
-)
-
-const (
-	machinesPerPage = 50
-	rowsPerPage     = 100
 )
 
 // readFilters reads a page's parameters as its route of the API does. An empty input of a form is no filter.
 func readFilters(query url.Values, req proto.Message) error {
 	given := url.Values{}
 	for name, values := range query {
-		isPagesOwn := slices.Contains([]string{"sort", "page", "after", "colour", "change"}, name)
+		isPagesOwn := slices.Contains([]string{"sort", "page", "colour", "change"}, name)
 		for _, value := range values {
 			if !isPagesOwn && cleanText(value) != "" {
 				given.Add(name, cleanText(value))
@@ -78,6 +73,7 @@ func (pr *pageRequest) machineFilters(choices search.Choices) filters {
 		&input{Name: "power", Label: "Power", Kind: "select", Options: options("", "Any", "on", "On", "off", "Off", "unknown", "Unknown")},
 		&input{Name: "maintenance", Label: "Maintenance", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
 		&input{Name: "withoutCluster", Label: "Without a cluster", Kind: "select", Options: options("", "Any", "true", "Yes")},
+		&input{Name: "countedIn", Label: "Counted in the cluster", Hint: "Where its Node is"},
 		pr.choice("poolState", "State in its pool", []string{"spare", "starting", "serving", "stopping", "failed"}),
 		&input{Name: "parked", Label: "Parked by its pool", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
 	)
@@ -88,21 +84,18 @@ type machineList struct {
 	*search.Listing
 	Filters filters
 	// Query has the filters, for an action on all the machines that match.
-	Query                  string
-	Problem                string
-	Page, First, Last      int
-	Columns                []column
-	IsFiltered, IsLastPage bool
+	Query      string
+	Problem    string
+	Position   position
+	Columns    []column
+	IsFiltered bool
 }
 
 type column struct{ Key, Label, Order, Link string }
 
 func (pr *pageRequest) showMachines() error {
-	const mostPages = 1 << 20
-	number, _ := strconv.Atoi(pr.Value("page"))
-	number = min(max(number, 1), mostPages)
 	order := cmp.Or(pr.Value("sort"), "name")
-	window := search.Window{Sort: order, Offset: (number - 1) * machinesPerPage, Size: machinesPerPage}
+	window := search.Window{Sort: order, Offset: (pr.pageNumber() - 1) * machinesPerPage, Size: machinesPerPage}
 	req := new(musterv1.ListInstancesRequest)
 	listing, err := read(pr, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
 		if err := readFilters(pr.r.Form, req); err != nil {
@@ -110,15 +103,14 @@ func (pr *pageRequest) showMachines() error {
 		}
 		return pr.Search.Browse(ctx, caller, req, window)
 	})
-	list := machineList{Listing: cmp.Or(listing, new(search.Listing)), Query: pr.r.URL.RawQuery, Page: number, IsFiltered: proto.Size(req) > 0}
+	list := machineList{Listing: cmp.Or(listing, new(search.Listing)), Query: pr.r.URL.RawQuery, IsFiltered: proto.Size(req) > 0}
 	if isRefusal(err) {
 		list.Problem = messageOf(err)
 	} else if err != nil {
 		return err
 	}
 	list.Filters = pr.machineFilters(list.Choices)
-	list.First, list.Last = window.Offset+1, window.Offset+len(list.Machines)
-	list.IsLastPage = window.Offset+window.Size >= list.Total
+	list.Position = pr.position(list.Offset, window.Size, list.Total)
 
 	for _, c := range options("name", "Name", "node", "Node", "cluster", "Cluster", "place", "Place",
 		"address", "Address", "type", "Type", "power", "Power", "updated", "Updated") {
@@ -146,41 +138,10 @@ func (pr *pageRequest) showMachine() error {
 		return err
 	}
 	return pr.render(page{Name: "machine", Title: m.Name, Section: "machines", Live: true, Data: struct {
-		Machine search.Machine
-		Nodes   []*musterv1.Node
-		History []*musterv1.HistoryEntry
-		MayEdit bool
-	}{m, reported.Nodes, history.Entries, pr.May("UpdateInstance") && pr.Caller.Owns(m.Cluster)}})
-}
-
-// A nodeTab has the values of two filters.
-type nodeTab struct {
-	Label, WithoutMachine, Outcome string
-	IsCurrent                      bool
-}
-
-// showNodes shows the Nodes without a machine, unless the address asks for others.
-func (pr *pageRequest) showNodes() error {
-	if pr.Value("withoutMachine")+pr.Value("outcome") == "" {
-		pr.r.Form.Set("withoutMachine", "true")
-	}
-	req := &musterv1.ListNodesRequest{PageSize: rowsPerPage, PageToken: pr.Value("page")}
-	if err := readFilters(pr.r.Form, req); err != nil {
-		return err
-	}
-	list, err := call[*musterv1.ListNodesResponse](pr, req)
-	if err != nil {
-		return err
-	}
-	tabs := []*nodeTab{
-		{Label: "Without a machine", WithoutMachine: "true"}, {Label: "Waiting", Outcome: "waiting"}, {Label: "Frozen", Outcome: "frozen"},
-		{Label: "Retired", Outcome: "retired"}, {Label: "All", WithoutMachine: "false"},
-	}
-	for _, tab := range tabs {
-		tab.IsCurrent = tab.WithoutMachine == pr.Value("withoutMachine") && tab.Outcome == pr.Value("outcome")
-	}
-	return pr.render(page{Name: "nodes", Title: "Nodes", Live: true, Data: struct {
-		*musterv1.ListNodesResponse
-		Tabs []*nodeTab
-	}{list, tabs}})
+		Machine       search.Machine
+		Nodes         []*musterv1.Node
+		History       []*musterv1.HistoryEntry
+		HistoryIsFull bool
+		MayEdit       bool
+	}{m, reported.Nodes, history.Entries, len(history.Entries) == inventory.HistoryKept, pr.May("UpdateInstance") && pr.Caller.Owns(m.Cluster)}})
 }

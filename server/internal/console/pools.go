@@ -1,28 +1,75 @@
 package console
 
 import (
+	"context"
+
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
+// machinePools returns them all, those with a failure first.
+func (pr *pageRequest) machinePools() ([]*musterv1.MachinePool, error) {
+	var failing, others []*musterv1.MachinePool
+	req := &musterv1.ListMachinePoolsRequest{PageSize: largestPage}
+	err := eachPage(pr, req, &req.PageToken, func(list *musterv1.ListMachinePoolsResponse) {
+		for _, p := range list.MachinePools {
+			if p.Status.Failed > 0 || p.Status.Halted {
+				failing = append(failing, p)
+			} else {
+				others = append(others, p)
+			}
+		}
+	})
+	return append(failing, others...), err
+}
+
+// A poolCard is a pool with some of the machines that name it, those with a problem first.
+type poolCard struct {
+	*musterv1.MachinePool
+	*search.Listing
+}
+
+// showPools pages through the pools, or through the machines of the one pool that the address names.
 func (pr *pageRequest) showPools() error {
-	const poolsPerPage = 20
-	list, err := call[*musterv1.ListMachinePoolsResponse](pr, &musterv1.ListMachinePoolsRequest{PageSize: poolsPerPage, PageToken: pr.Value("page")})
-	if err != nil {
-		return err
+	const poolsPerPage, machinesPerCard = 20, 20
+	var shown struct {
+		Cards    []poolCard
+		Position position
 	}
-	members := map[string]*musterv1.ListPoolMembersResponse{}
-	for _, p := range list.MachinePools {
-		members[p.Name], err = call[*musterv1.ListPoolMembersResponse](pr, &musterv1.ListPoolMembersRequest{Ref: p.Name, PageSize: rowsPerPage})
+	var pools []*musterv1.MachinePool
+	window, only := search.Window{Sort: "poolProblem", Size: machinesPerCard}, pr.Value("pool")
+	if only == "" {
+		all, err := pr.machinePools()
 		if err != nil {
 			return err
 		}
+		offset := min(pr.pageNumber()-1, max(len(all)-1, 0)/poolsPerPage) * poolsPerPage
+		shown.Position = pr.position(offset, poolsPerPage, len(all))
+		pools = all[offset:shown.Position.Last]
+	} else {
+		p, err := call[*musterv1.MachinePool](pr, &musterv1.GetMachinePoolRequest{Ref: only})
+		if err != nil {
+			return err
+		}
+		pools = append(pools, p)
+		window.Offset, window.Size = (pr.pageNumber()-1)*rowsPerPage, rowsPerPage
 	}
-	return pr.render(page{Name: "pools", Title: "Machine pools", Live: true, Data: struct {
-		*musterv1.ListMachinePoolsResponse
-		Members map[string]*musterv1.ListPoolMembersResponse
-	}{list, members}})
+	for _, p := range pools {
+		listing, err := read(pr, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
+			return pr.Search.Browse(ctx, caller, &musterv1.ListInstancesRequest{Pool: p.Name}, window)
+		})
+		if err != nil {
+			return err
+		}
+		shown.Cards = append(shown.Cards, poolCard{p, listing})
+		if only != "" {
+			shown.Position = pr.position(listing.Offset, window.Size, listing.Total)
+		}
+	}
+	return pr.render(page{Name: "pools", Title: "Machine pools", Live: true, Data: shown})
 }
 
 func (pr *pageRequest) changePool() error {
@@ -45,28 +92,46 @@ func (pr *pageRequest) callAndReturn(path string, requests map[string]proto.Mess
 	return pr.redirect(path)
 }
 
-func (pr *pageRequest) showAddresses() error {
-	pools, err := call[*musterv1.ListAddressPoolsResponse](pr, new(musterv1.ListAddressPoolsRequest))
+type addressPage struct {
+	*musterv1.ListAddressesResponse
+	// Pools has only the pool that the filters name, if they name one.
+	Pools   []*musterv1.AddressPool
+	Tallies map[string][]tally
+	Filters filters
+}
+
+func (pr *pageRequest) showAddresses() (err error) {
+	var shown addressPage
+	req := &musterv1.ListAddressesRequest{PageSize: rowsPerPage}
+	if err := readFilters(pr.r.Form, req); err != nil {
+		return err
+	}
+	shown.ListAddressesResponse, err = currentPage[*musterv1.ListAddressesResponse](pr, req, &req.PageToken)
 	if err != nil {
 		return err
 	}
-	list, err := call[*musterv1.ListAddressesResponse](pr, &musterv1.ListAddressesRequest{
-		PageSize: rowsPerPage, PageToken: pr.Value("page"), Q: pr.Value("q"), Pool: pr.Value("pool"), Conflicts: pr.Value("conflicts") != "",
-	})
+	shown.Tallies, err = pr.addressTallies()
 	if err != nil {
 		return err
 	}
 	var names []string
-	for _, p := range pools.AddressPools {
-		names = append(names, p.Name)
+	pools := &musterv1.ListAddressPoolsRequest{PageSize: largestPage}
+	err = eachPage(pr, pools, &pools.PageToken, func(list *musterv1.ListAddressPoolsResponse) {
+		for _, p := range list.AddressPools {
+			names = append(names, p.Name)
+			if req.Pool == "" || req.Pool == p.Name {
+				shown.Pools = append(shown.Pools, p)
+			}
+		}
+	})
+	if err != nil {
+		return err
 	}
-	f := pr.newForm(&input{Name: "q", Label: "Search", Kind: "search", Hint: "Address, Service or note"}, pr.choice("pool", "Pool", names),
+	f := pr.newForm(&input{Name: "q", Label: "Search", Kind: "search", Hint: "Address, Service or note"},
+		pr.choice("pool", "Pool", names), pr.choice("state", "State", []string{"allocated", "reserved", "released"}),
 		&input{Name: "conflicts", Label: "Show", Kind: "select", Options: options("", "All", "true", "Conflicts")})
-	return pr.render(page{Name: "addresses", Title: "Addresses", Live: true, Data: struct {
-		*musterv1.ListAddressesResponse
-		Pools   []*musterv1.AddressPool
-		Filters filters
-	}{list, pools.AddressPools, filters{form: f, Main: f.Inputs}}})
+	shown.Filters = filters{form: f, Main: f.Inputs}
+	return pr.render(page{Name: "addresses", Title: "Addresses", Live: true, Data: shown})
 }
 
 func (pr *pageRequest) changeAddressPool() error {

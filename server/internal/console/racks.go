@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -30,24 +31,65 @@ type unit struct {
 	Slots  []slot
 }
 
+// A slot is a machine's tile. Badge colours it, and Marks has what must show whatever its colour.
 type slot struct {
 	search.Machine
 	Badge statusBadge
+	Marks []statusBadge
 }
 
-// A legend gives each machine its badge, and counts them.
+// A legend explains the colours of a zone, and the marks that have been drawn.
 type legend struct {
-	badgeOf func(search.Machine) statusBadge
-	Entries []*segment
+	Entries []tally
+	Marks   []statusBadge
+	byGroup map[string]statusBadge
+}
+
+func newLegend(zone *search.Zone, colourBy string) *legend {
+	l := &legend{byGroup: map[string]statusBadge{}}
+	letters := 0
+	for _, group := range slices.Sorted(maps.Keys(zone.Groups)) {
+		var badge statusBadge
+		filters := []string{colourBy, group}
+		switch {
+		case colourBy == "power":
+			badge = powerBadge(&musterv1.Power{State: musterv1.Power_State(musterv1.Power_State_value[group])})
+			badge.Label, filters[1] = "Power "+strings.ToLower(group), strings.ToLower(group)
+		case colourBy == "cluster" && group == "":
+			badge, filters = absent("No cluster"), []string{"withoutCluster", "true"}
+		case colourBy == "pool" && group == "":
+			badge, filters = absent("No pool"), []string{"pool", search.None}
+		case colourBy == "cluster" || colourBy == "pool":
+			badge = lettered(group, letters)
+			letters++
+		case group == search.PendingGroup:
+			badge, filters = pendingBadge, []string{"state", "pending"}
+		default:
+			badge, filters = readinessBadge(nodes.Status(group)), []string{"state", "active", "node", group}
+		}
+		link := listLink("machines", append(filters, "zone", orNone(zone.Name))...)
+		l.byGroup[group] = badge
+		l.Entries = append(l.Entries, tally{badge, zone.Groups[group], link})
+	}
+	return l
+}
+
+func lettered(name string, i int) statusBadge {
+	const colours, letters = 6, 26
+	return statusBadge{name, fmt.Sprint("series", i%colours), strings.Repeat(string(rune('A'+i%letters)), 1+i/letters)}
 }
 
 func (l *legend) place(m search.Machine) slot {
-	s := slot{m, l.badgeOf(m)}
-	i := slices.IndexFunc(l.Entries, func(e *segment) bool { return e.statusBadge == s.Badge })
-	if i < 0 {
-		i, l.Entries = len(l.Entries), append(l.Entries, &segment{statusBadge: s.Badge})
+	s := slot{Machine: m, Badge: l.byGroup[m.Group]}
+	for _, mark := range machineBadges(m) {
+		if mark == s.Badge || mark.Class == "good" || mark.Class == "plain" {
+			continue
+		}
+		s.Marks = append(s.Marks, mark)
+		if !slices.Contains(l.Marks, mark) {
+			l.Marks = append(l.Marks, mark)
+		}
 	}
-	l.Entries[i].Count++
 	return s
 }
 
@@ -67,42 +109,39 @@ func (l *legend) draw(rack search.Rack) drawing {
 	return d
 }
 
-// lettered marks the values of a field with a letter each, in the order of their names.
-func lettered(zone *search.Zone, valueOf func(search.Machine) string, none string) func(search.Machine) statusBadge {
-	const colours, letters = 6, 26
-	seen := map[string]bool{}
-	for _, rack := range append(zone.Racks, zone.Unracked) {
-		for _, m := range rack.Machines {
-			seen[valueOf(m)] = true
-		}
-	}
-	delete(seen, "")
-	names := slices.Sorted(maps.Keys(seen))
-	return func(m search.Machine) statusBadge {
-		i, found := slices.BinarySearch(names, valueOf(m))
-		if !found {
-			return absent(none)
-		}
-		return statusBadge{names[i], fmt.Sprint("series", i%colours), strings.Repeat(string(rune('A'+i%letters)), 1+i/letters)}
-	}
+// A finding says where some of the machines are that match the filters. Link lists them, and Racks draws them.
+type finding struct {
+	*search.ZoneMatch
+	Link  string
+	Racks []option
 }
 
-func colouring(by string, zone *search.Zone) func(search.Machine) statusBadge {
-	switch by {
-	case "power":
-		return func(m search.Machine) statusBadge { return powerBadge(m.Power) }
-	case "cluster":
-		return lettered(zone, search.Machine.GetCluster, "No cluster")
-	case "pool":
-		return lettered(zone, search.Machine.GetPool, "No pool")
-	default:
-		return func(m search.Machine) statusBadge {
-			if m.Maintenance != nil {
-				return busy("Maintenance")
+func (pr *pageRequest) findings(zone *search.Zone) (all []finding) {
+	for _, match := range zone.Matches {
+		name := orNone(match.Zone)
+		_, filters, _ := strings.Cut(pr.Link("zone", name, "colour", ""), "?")
+		f := finding{ZoneMatch: match, Link: "/ui/machines?" + filters}
+		for _, number := range match.Pages {
+			link := pr.Link("zone", name, "page", number)
+			switch {
+			case match.Zone == zone.Name && number == zone.Page:
+			case match.Zone != zone.Name && len(match.Pages) == 1:
+				f.Racks = append(f.Racks, option{link, "Show its racks"})
+			default:
+				f.Racks = append(f.Racks, option{link, fmt.Sprint("Page ", number)})
 			}
-			return nodeBadge(m)
 		}
+		all = append(all, f)
 	}
+	return all
+}
+
+type rackPage struct {
+	Zone     *search.Zone
+	Filters  filters
+	Findings []finding
+	Legend   *legend
+	Racks    []drawing
 }
 
 func (pr *pageRequest) showRacks() error {
@@ -111,31 +150,23 @@ func (pr *pageRequest) showRacks() error {
 		return err
 	}
 	zone, err := read(pr, func(ctx context.Context, caller auth.Caller) (*search.Zone, error) {
-		return pr.Search.Racks(ctx, caller, req, pr.Value("after"))
+		return pr.Search.Racks(ctx, caller, req, search.RackPage{Number: pr.pageNumber(), GroupBy: pr.Value("colour")})
 	})
 	if err != nil {
 		return err
 	}
-	l := &legend{badgeOf: colouring(pr.Value("colour"), zone)}
-	var racks []drawing
-	for _, rack := range append(zone.Racks, zone.Unracked) {
-		if len(rack.Machines) > 0 {
-			racks = append(racks, l.draw(rack))
-		}
+	shown := rackPage{Zone: zone, Findings: pr.findings(zone), Legend: newLegend(zone, pr.Value("colour"))}
+	for _, rack := range zone.Racks {
+		shown.Racks = append(shown.Racks, shown.Legend.draw(rack))
 	}
-	slices.SortFunc(l.Entries, func(a, b *segment) int { return strings.Compare(a.Label, b.Label) })
 
 	zones := &input{Name: "zone", Label: "Zone", Kind: "select"}
 	for _, name := range zone.Zones {
-		zones.Options = append(zones.Options, option{cmp.Or(name, search.NoZone), cmp.Or(name, "No zone")})
+		zones.Options = append(zones.Options, option{orNone(name), cmp.Or(name, "No zone")})
 	}
 	colour := &input{Name: "colour", Label: "Colour by", Kind: "select", Options: options("", "Node", "power", "Power", "cluster", "Cluster", "pool", "Pool")}
 	f := pr.newForm(searchInput(), zones, colour, pr.choice("cluster", "Cluster", zone.Clusters), nodeInput())
-	zones.Value = cmp.Or(zone.Name, search.NoZone)
-	return pr.render(page{Name: "racks", Title: "Racks", Live: true, Data: struct {
-		Zone    *search.Zone
-		Filters filters
-		Legend  []*segment
-		Racks   []drawing
-	}{zone, filters{form: f, Main: f.Inputs}, l.Entries, racks}})
+	zones.Value = orNone(zone.Name)
+	shown.Filters = filters{form: f, Main: f.Inputs}
+	return pr.render(page{Name: "racks", Title: "Racks", Live: true, Data: shown})
 }

@@ -64,8 +64,9 @@ func (pr *pageRequest) render(p page) error {
 var functions = template.FuncMap{
 	"list": func(items ...any) []any { return items }, "join": strings.Join, "add": func(a, b int) int { return a + b },
 	"number": number, "count": count, "word": word, "done": done, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
-	"addresses": fields.Addresses, "nodeBadge": nodeBadge, "reportBadge": reportBadge, "powerBadge": powerBadge, "poolBadge": poolBadge,
-	"clusterBar": clusterBar, "poolBar": poolBar, "addressBar": addressBar, "attentionBadge": attentionBadge, "attentionLink": attentionLink,
+	"addresses": fields.Addresses, "machineBadges": machineBadges, "reportBadges": reportBadges, "powerBadge": powerBadge, "poolBadge": poolBadge,
+	"clusterBar": clusterBar, "poolBar": poolBar, "takenShare": takenShare, "attentionBadge": attentionBadge, "attentionLink": attentionLink,
+	"listLink": listLink, "orNone": orNone,
 }
 
 var english = message.NewPrinter(language.English)

@@ -135,7 +135,7 @@ func cleanText(text string) string {
 // Link returns this page's address with some parameters changed, on its first page unless they name another.
 func (pr *pageRequest) Link(namesAndValues ...any) string {
 	query := pr.r.URL.Query()
-	for _, name := range []string{"page", "after", "change"} {
+	for _, name := range []string{"page", "change"} {
 		query.Del(name)
 	}
 	for pair := range slices.Chunk(namesAndValues, 2) {

@@ -162,7 +162,7 @@ function applyFilters(event) {
   if (!(filters instanceof HTMLFormElement)) return;
   event.preventDefault();
   const address = new URL(location.href);
-  for (const name of ["page", "after", "change"]) address.searchParams.delete(name);
+  for (const name of ["page", "change"]) address.searchParams.delete(name);
   for (const [name, value] of new FormData(filters)) {
     if (value) address.searchParams.set(name, String(value));
     else address.searchParams.delete(name);
