@@ -27,7 +27,8 @@ func testRegisteredMachine(t *testing.T, release string) {
 	}
 	example, err := os.ReadFile(filepath.Join(rig.Root(), "examples", "machines", "r12-n07.json"))
 	must(t, err)
-	registered := w.rest("POST", "/v1/instances", string(example))
+	w.rest("POST", "/v1/instances", string(example))
+	registered := w.rest("GET", "/v1/instances/r12-n07", "")
 	var record struct{ ID string }
 	must(t, json.Unmarshal([]byte(registered), &record))
 
