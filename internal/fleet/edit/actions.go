@@ -146,9 +146,28 @@ func replaceBoard(p *Plan, board *inventory.Record, ref string) (e inventory.Edi
 			"%s is in the cluster %s, but the machine enrolled in %s; correct one of them", old.Name, old.Cluster, board.Cluster)
 	}
 	p.AddStep(inventory.Edit{Old: board}).isReplacedBoard = true
-	e = old.Edit(musterv1.HistoryEntry_APPROVE)
+	e = old.Edit(musterv1.HistoryEntry_REPLACE_BOARD)
 	e.Next.Hardware = proto.CloneOf(board.Hardware)
-	return e, nil
+	dropLostUplinks(p, e.Next)
+	e.Next, err = record.NormalizeOver(old.Instance, e.Next)
+	return e, err
+}
+
+// dropLostUplinks removes the uplinks that have gone with the old board. No network-config could be made with them.
+func dropLostUplinks(p *Plan, in *musterv1.Instance) {
+	var kept, lost []string
+	for _, mac := range in.Network.GetUplinks() {
+		if slices.Contains(in.Hardware.GetMacs(), mac) {
+			kept = append(kept, mac)
+		} else {
+			lost = append(lost, mac)
+		}
+	}
+	if len(lost) > 0 {
+		in.Network.Uplinks = kept
+		p.Warn("%[1]s loses uplinks that its new board lacks: %[2]s; to name the new ones, run muster set %[1]s --uplink MAC",
+			in.Name, words.FirstN(lost))
+	}
 }
 
 func matchNode(node *musterv1.EditInstancesRequest_MatchNode) (action, error) {
@@ -164,6 +183,7 @@ func matchNode(node *musterv1.EditInstancesRequest_MatchNode) (action, error) {
 		case len(own) > 0:
 			return e, refusal.New(refusal.WrongState, "%s already has a Node: %s", old.Name, p.Nodes.DescribeNode(own[0]))
 		}
+		p.warnIfNodeIsOtherHardware(old.Instance, p.Nodes.Find(record.Fold(node.Cluster), record.FoldName(node.Name)))
 		values := &musterv1.Instance{Aliases: append(slices.Clone(old.Aliases), node.Name), ProviderId: node.ProviderId}
 		return Write{Values: values}.Update(old)
 	}, nil

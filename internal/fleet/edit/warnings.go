@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/smbios"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -74,7 +75,7 @@ func (p *Plan) addWarnings() {
 		if !s.IsChange() || s.Next == nil {
 			continue
 		}
-		if s.Old != nil && s.changesCluster() && s.Next.Cluster != "" {
+		if s.Next.Cluster != "" && (s.Old == nil || s.changesCluster()) {
 			clusters[s.Next.Cluster] = true
 		}
 		if s.Next.Pool != "" && (s.Old == nil || s.Old.Pool != s.Next.Pool) {
@@ -113,6 +114,14 @@ func (p *Plan) warnIfClusterIsNew(name string) {
 	_, isReporting := nodes.Reporting(p.Snapshot, name, p.now)
 	if len(known) > 0 && known[name] == 0 && !isReporting && p.Caller.Cluster == "" {
 		p.Warn("the cluster %s is new; the clusters so far are %s", refusal.Quote(name), words.FirstN(slices.Sorted(maps.Keys(known))))
+	}
+}
+
+// warnIfNodeIsOtherHardware takes nil for a Node that nobody has reported.
+func (p *Plan) warnIfNodeIsOtherHardware(in *musterv1.Instance, n *musterv1.Node) {
+	if uuid := in.Hardware.GetSystemUuid(); smbios.DifferentUUIDs(uuid, n.GetSystemUuid()) {
+		p.Warn("the Node %s seems to run on other hardware than %s: its system UUID is %s, and the record has %s",
+			n.Name, in.Name, n.SystemUuid, uuid)
 	}
 }
 

@@ -21,14 +21,15 @@ const (
 )
 
 var actionWords = map[musterv1.HistoryEntry_Action]string{
-	musterv1.HistoryEntry_CREATE:    Created,
-	musterv1.HistoryEntry_UPDATE:    "updated",
-	musterv1.HistoryEntry_RETIRE:    "retired",
-	musterv1.HistoryEntry_REINSTATE: "reinstated",
-	musterv1.HistoryEntry_POWER:     "updated",
-	musterv1.HistoryEntry_ENROLL:    "enrolled",
-	musterv1.HistoryEntry_APPROVE:   "approved",
-	musterv1.HistoryEntry_CONFIRM:   Confirmed,
+	musterv1.HistoryEntry_CREATE:        Created,
+	musterv1.HistoryEntry_UPDATE:        "updated",
+	musterv1.HistoryEntry_RETIRE:        "retired",
+	musterv1.HistoryEntry_REINSTATE:     "reinstated",
+	musterv1.HistoryEntry_POWER:         "updated",
+	musterv1.HistoryEntry_ENROLL:        "enrolled",
+	musterv1.HistoryEntry_APPROVE:       "approved",
+	musterv1.HistoryEntry_CONFIRM:       Confirmed,
+	musterv1.HistoryEntry_REPLACE_BOARD: "replaced the board of",
 }
 
 // ActionWord returns the word that the change log has for an action, such as "retired".

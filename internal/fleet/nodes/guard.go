@@ -13,6 +13,14 @@ import (
 
 // This file has what a write of a record, or a power command, needs to know of the machine's Nodes.
 
+// Find returns the report of a Node, or nil if the caller sees none.
+func (v *View) Find(cluster, name string) *musterv1.Node {
+	if n, found := v.reports.nodes.Get(keyOf(cluster, name)); found && v.sees(cluster) {
+		return n
+	}
+	return nil
+}
+
 // DescribeNode names a machine's Node in a message, as far as the caller may know of it.
 func (v *View) DescribeNode(n *musterv1.Node) string {
 	if !v.sees(n.Cluster) {

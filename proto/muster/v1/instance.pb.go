@@ -340,6 +340,8 @@ const (
 	HistoryEntry_APPROVE HistoryEntry_Action = 7
 	// Somebody confirmed that the record is right.
 	HistoryEntry_CONFIRM HistoryEntry_Action = 8
+	// It got the hardware of a pending record, as after a new mainboard.
+	HistoryEntry_REPLACE_BOARD HistoryEntry_Action = 9
 )
 
 // Enum value maps for HistoryEntry_Action.
@@ -354,6 +356,7 @@ var (
 		6: "ENROLL",
 		7: "APPROVE",
 		8: "CONFIRM",
+		9: "REPLACE_BOARD",
 	}
 	HistoryEntry_Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -365,6 +368,7 @@ var (
 		"ENROLL":             6,
 		"APPROVE":            7,
 		"CONFIRM":            8,
+		"REPLACE_BOARD":      9,
 	}
 )
 
@@ -1977,14 +1981,14 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bREPORTED\x10\x01\x12\a\n" +
-	"\x03BMC\x10\x02\"\xfa\x02\n" +
+	"\x03BMC\x10\x02\"\x8d\x03\n" +
 	"\fHistoryEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x126\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x1e.muster.v1.HistoryEntry.ActionR\x06action\x120\n" +
 	"\achanges\x18\x04 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\x12\x1b\n" +
 	"\tchange_id\x18\x05 \x01(\tR\bchangeId\x12\x16\n" +
-	"\x06reason\x18\x06 \x01(\tR\x06reason\"\x84\x01\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\"\x97\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1998,7 +2002,8 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
 	"\x06ENROLL\x10\x06\x12\v\n" +
 	"\aAPPROVE\x10\a\x12\v\n" +
-	"\aCONFIRM\x10\b\"]\n" +
+	"\aCONFIRM\x10\b\x12\x11\n" +
+	"\rREPLACE_BOARD\x10\t\"]\n" +
 	"\vFieldChange\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x1b\n" +
 	"\told_value\x18\x02 \x01(\tR\boldValue\x12\x1b\n" +
