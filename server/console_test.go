@@ -135,18 +135,18 @@ func withRunningMachine(t *testing.T) (d, browser *daemon, cookie string) {
 func TestTheConsoleOffersForceOnlyWhereTheGuardRefuses(t *testing.T) {
 	d, b, cookie := withRunningMachine(t)
 	const move, force = "POST /ui/actions/move id=n2+n1&cluster=edge&filledIn=yes", `name="force"`
-	page := b.expect(move, 200, force, cookie)
+	page := b.submit(move, force, cookie)
 	if strings.Index(page, "was Ready when last reported") > strings.Index(page, "<ins>edge") {
 		t.Errorf("the refused row does not come first:\n%s", page)
 	}
 	// Ticking Force does not extend a confirmation to what its preview refused.
-	page = b.expect(move+"&force=on&confirm="+confirmationOf(page), 200, "Nothing was changed", cookie)
+	page = b.submit(move+"&force=on&confirm="+confirmationOf(page), "Nothing was changed", cookie)
 	d.expect("GET /v1/instances?cluster=edge", 200, `"totalSize":0`)
 	b.expect(move+"&force=on&confirm="+confirmationOf(page), 303, "", cookie)
 	d.expect("GET /v1/instances?cluster=edge", 200, `"totalSize":2`)
 
-	b.expect("POST /ui/actions/replace id=n2&filledIn=yes", 200, "name a machine", cookie)
-	page = b.expect("POST /ui/actions/match id=n2&name=other&cluster=prod&filledIn=yes", 200, "belongs to the cluster", cookie)
+	b.submit("POST /ui/actions/replace id=n2&filledIn=yes", "name a machine", cookie)
+	page = b.submit("POST /ui/actions/match id=n2&name=other&cluster=prod&filledIn=yes", "belongs to the cluster", cookie)
 	if strings.Contains(page, force) || confirmationOf(page) != "" {
 		t.Errorf("it offers to make a change that no force allows:\n%s", page)
 	}
@@ -162,8 +162,8 @@ func TestAnUndoOffersForceOnlyWhereTheGuardRefuses(t *testing.T) {
 	d.expectOK(`POST /v1/nodes:report {'cluster':'edge','nodes':[{'name':'n2','instanceId':'n2','outcome':'MANAGED','ready':true}]}`)
 	b.expect("GET /ui/changes/moved/undo", 200, `name="force"`, cookie)
 	const forced = "POST /ui/changes/moved/undo force=on"
-	b.expect(forced+"&confirm=stale.some-id", 200, "Nothing was changed", cookie)
-	b.expect(forced+"&confirm="+confirmationOf(b.expect(forced, 200, `id="warnings"`, cookie)), 303, "", cookie)
+	b.submit(forced+"&confirm=stale.some-id", "Nothing was changed", cookie)
+	b.expect(forced+"&confirm="+confirmationOf(b.submit(forced, `id="warnings"`, cookie)), 303, "", cookie)
 	d.expect("GET /v1/instances?cluster=edge", 200, `"totalSize":0`)
 }
 
@@ -171,9 +171,9 @@ func TestAllMachinesThatMatchAreOneConfirmedChange(t *testing.T) {
 	d, b, cookie := withRunningMachine(t)
 	b.expect("POST /ui/actions/retire all=on&filters=zoen%3Da", 400, "did you mean", cookie)
 	const start = "POST /ui/actions/start-maintenance all=on&filters=sort%3Dname&filledIn=yes&reason="
-	confirmation := confirmationOf(b.expect(start+"fans", 200, "2 to change", cookie))
-	b.expect(start+"disks&confirm="+confirmation, 200, "Nothing was changed", cookie)
-	b.expect(start+"fans&confirm=.no-digest", 200, "2 to change", cookie)
+	confirmation := confirmationOf(b.submit(start+"fans", "2 to change", cookie))
+	b.submit(start+"disks&confirm="+confirmation, "Nothing was changed", cookie)
+	b.submit(start+"fans&confirm=.no-digest", "2 to change", cookie)
 	d.expect("GET /v1/instances?maintenance=true", 200, `"totalSize":0`)
 	b.expect(start+"fans&confirm="+confirmation, 303, "", cookie)
 	d.expect("GET /v1/instances/n2", 200, `"reason":"fans"`)
@@ -182,12 +182,12 @@ func TestAllMachinesThatMatchAreOneConfirmedChange(t *testing.T) {
 
 func TestTheRecordsFormShowsTheGuardsRefusalAndWarnings(t *testing.T) {
 	d, b, cookie := withRunningMachine(t)
-	const edit = "POST /ui/machines/n1/edit providerId=rke2://n1"
-	page := b.expect(edit, 409, `name="force"`, cookie)
+	const edit = "POST /ui/machines/n1/edit filledIn=yes&providerId=rke2://n1"
+	page := b.submit(edit, `name="force"`, cookie)
 	if _, beside, _ := strings.Cut(page, `id="about-providerId"><p class="error">`); !strings.Contains(beside, "was Ready") {
 		t.Errorf("the refusal is not beside its input:\n%s", page)
 	}
-	b.expect(edit+"&force=on", 200, `id="warnings"`, cookie)
+	b.submit(edit+"&force=on", `id="warnings"`, cookie)
 	d.expect("GET /v1/instances/n1", 200, "rke2://n1")
 }
 

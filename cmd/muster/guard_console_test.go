@@ -109,6 +109,10 @@ func (d testDaemon) loadPage(method, address, contentType string, body io.Reader
 // answer takes the change for stopped as long as the page has the form that asks for it.
 func (p consolePage) answer() answer {
 	a := answer{text: textOf(p.main), impactText: textOf(find(p.main, "id", "impact"))}
+	if strings.Contains(a.text, "--") {
+		p.d.t.Errorf("%s names a flag: %s", p.url, a.text)
+	}
+	a.text = strings.ReplaceAll(a.text, "tick Force", "use --force") // so that its advice compares with the other interfaces'
 	a.isStopped = find(p.main, "method", "post") != nil
 	if warnings := find(p.main, "id", "warnings"); warnings != nil {
 		for warning := range warnings.ChildNodes() {

@@ -35,13 +35,9 @@ func (pr *pageRequest) act() error {
 	if err != nil {
 		return err
 	}
-	p := &actionPage{action: a, IDs: req.Refs, Form: new(form), Preview: preview{Cancel: "/ui/machines"}}
+	p := &actionPage{action: a, IDs: req.Refs, Form: new(form), Preview: preview{Cancel: pr.listAddress()}}
 	if a.inputs != nil {
 		p.Form = pr.newForm(a.inputs(pr, len(req.Refs) == 1)...)
-	}
-	subject, err := pr.describeSelection(p, req)
-	if err != nil {
-		return err
 	}
 	reason := p.Form.Input("reason")
 	if reason == nil {
@@ -51,13 +47,10 @@ func (pr *pageRequest) act() error {
 	if err := a.fill(req, p.Form); err != nil {
 		return err
 	}
-	formPage := page{Name: "action", Title: a.Verb + " " + subject, Section: "machines", Data: p}
-	if len(p.Form.Inputs) > 0 && pr.Value("filledIn") == "" || p.Form.HasErrors() {
-		return pr.render(formPage)
-	}
+	isFilledIn := (len(p.Form.Inputs) == 0 || pr.Value("filledIn") != "") && !p.Form.HasErrors()
 
 	var written *musterv1.EditInstancesResponse
-	isDone, err := pr.writeIfConfirmed(&p.Preview, reason, func(digest string) (err error) {
+	isDone, err := pr.writeIfConfirmed(isFilledIn && reason.Error == "", func(digest string) (err error) {
 		req.Confirm = digest
 		written, err = a.send(pr, req)
 		return err
@@ -65,16 +58,31 @@ func (pr *pageRequest) act() error {
 	switch {
 	case err != nil:
 		return err
-	case isDone && len(written.Results) == 1:
-		return pr.redirect("/ui/machines/" + url.PathEscape(written.Results[0].Id) + "?change=" + pr.changeID)
+	case isDone && len(written.Results) == 1 && req.GetPurge() == nil:
+		return pr.showResult("/ui/machines/"+url.PathEscape(written.Results[0].Id), nil)
 	case isDone:
-		return pr.redirect("/ui/changes/" + pr.changeID)
+		return pr.showResult("", rowsOfEdit(written))
+	case pr.returnToForm():
+		return nil
 	}
-	req.Confirm, req.ValidateOnly = "", true
-	if err := pr.previewAction(p, req); err != nil {
+
+	subject, err := pr.describeSelection(p, req)
+	if err == nil && isFilledIn {
+		req.Confirm, req.ValidateOnly = "", true
+		err = pr.previewAction(p, req)
+	}
+	if isRefusal(err) {
+		p.Form.Problem = p.Form.show(err, nil)
+	} else if err != nil {
 		return err
 	}
-	return pr.render(formPage)
+	return pr.render(page{Name: "action", Title: a.Verb + " " + subject, Section: "machines", Data: p})
+}
+
+// listAddress is that of the list in which the machines were ticked.
+func (pr *pageRequest) listAddress() string {
+	filters, _ := url.ParseQuery(pr.Value("filters")) // it returns what it could read
+	return addressOf("/ui/machines", filters)
 }
 
 // readSelection returns a request for the machines that were ticked, or for all that match the list's filters.
@@ -106,44 +114,53 @@ func (pr *pageRequest) describeSelection(p *actionPage, req *musterv1.EditInstan
 	case req.Filter != nil:
 		return "all machines that match", nil
 	case len(req.Refs) == 0:
-		return "", refusal.New(refusal.Invalid, "no machine is selected; go back, and tick some")
+		return "machines", refusal.New(refusal.Invalid, "no machine is selected; tick some in the list")
 	case len(req.Refs) > 1:
 		return words.Count(len(req.Refs), "machine"), nil
 	}
 	m, err := pr.getMachine(req.Refs[0])
-	p.Preview.Cancel += "/" + url.PathEscape(m.GetId())
-	return m.GetName(), err
+	if err != nil {
+		return "a machine", err
+	}
+	if pr.Value("filters") == "" {
+		p.Preview.Cancel = "/ui/machines/" + url.PathEscape(m.Id)
+	}
+	return m.Name, nil
+}
+
+// rowsOfEdit leaves out the machines that stay as they are.
+func rowsOfEdit(answer *musterv1.EditInstancesResponse) (rows []*previewRow) {
+	for _, result := range answer.Results {
+		row := &previewRow{id: result.Id, Name: result.Name, Changes: result.Changes, Warning: result.GetWarning()}
+		if result.Outcome == musterv1.EditResult_REFUSED {
+			row.Problems = []string{result.Refusal}
+		}
+		if result.Outcome != musterv1.EditResult_UNCHANGED {
+			rows = append(rows, row)
+		}
+	}
+	return rows
 }
 
 func (pr *pageRequest) previewAction(p *actionPage, req *musterv1.EditInstancesRequest) error {
 	answer, err := p.send(pr, req)
-	switch typed := p.Form.Input("id"); {
-	case typed != nil && gate.Status(err).Code() == codes.NotFound:
+	if typed := p.Form.Input("id"); typed != nil && gate.Status(err).Code() == codes.NotFound {
 		typed.Error = messageOf(err)
 		return nil
-	case isRefusal(err):
-		p.Form.Problem = p.Form.show(err, nil)
-		return nil
-	case err != nil:
+	}
+	if err != nil {
 		return err
 	}
 
-	var rows []*previewRow
+	rows := rowsOfEdit(answer)
 	subject := words.Count(answer.Impact.Machines, "machine")
-	for _, result := range answer.Results {
-		row := &previewRow{id: result.Id, Name: result.Name, Changes: result.Changes, Warning: result.GetWarning()}
-		switch {
-		case result.Outcome == musterv1.EditResult_UNCHANGED:
-			p.Preview.Unchanged++
-			continue
-		case result.Outcome == musterv1.EditResult_REFUSED:
-			row.Problems = []string{result.Refusal}
-		case answer.Impact.Machines == 1:
-			subject = result.Name
+	for _, row := range rows {
+		if answer.Impact.Machines == 1 && len(row.Problems) == 0 {
+			subject = row.Name
 		}
-		rows = append(rows, row)
 	}
-	p.Preview.show(answer, rows)
+	p.Preview.Unchanged = len(answer.Results) - len(rows)
+	pr.showPreview(&p.Preview, answer, rows)
 	for _, row := range p.Preview.Rows {
 		if m, err := pr.getMachine(row.id); err == nil { // it may have just been purged
 			row.Badge = nodeBadge(m)

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/rest"
 )
@@ -53,7 +54,29 @@ func (a *action) send(pr *pageRequest, req *editRequest) (*musterv1.EditInstance
 	if a.switchesPower() {
 		return pr.switchPower(req)
 	}
+	if req.GetPurge() != nil {
+		if err := pr.keepToPending(req); err != nil {
+			return nil, err
+		}
+	}
 	return call[*musterv1.EditInstancesResponse](pr, req)
+}
+
+// keepToPending makes a purge a rejection. The daemon would erase a retired record too, which the button does not say.
+func (pr *pageRequest) keepToPending(req *editRequest) error {
+	if req.Filter != nil {
+		req.Filter.State = []musterv1.Instance_State{musterv1.Instance_PENDING}
+	}
+	for _, ref := range req.Refs {
+		m, err := pr.getMachine(ref)
+		if err != nil {
+			return err
+		}
+		if m.State == musterv1.Instance_RETIRED {
+			return refusal.New(refusal.WrongState, "%s is retired, and only a pending machine can be rejected", m.Name)
+		}
+	}
+	return nil
 }
 
 var actions = map[string]*action{
@@ -61,6 +84,8 @@ var actions = map[string]*action{
 		Note: "An empty field stays as it is. Type - to clear a field. For labels or taints, that removes all of them."},
 	"approve": {Verb: "Approve", inputs: approvalInputs, field: "approve",
 		Note: "An approved machine is in service, so its Node is initialised, and it gets its boot profile."},
+	"reject": {Verb: "Reject", Dangerous: true, field: "purge",
+		Note: "The pending record is erased, and no undo brings it back. The machine can enrol again."},
 	"replace": {Verb: "Replace the hardware of", Dangerous: true, inputs: replacementInputs, field: "approve",
 		Note: "Use this after a new mainboard. The existing machine gets the pending one's UUID, serial and MACs, and the pending record is erased."},
 	"start-maintenance": {Verb: "Start maintenance of", inputs: maintenanceInputs, field: "startMaintenance",

@@ -2,7 +2,6 @@ package console
 
 import (
 	"net/url"
-	"slices"
 
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -31,44 +30,43 @@ func (pr *pageRequest) showChange() error {
 	if err != nil {
 		return err
 	}
-	return pr.render(page{Name: "change", Title: sentence(change.Change.Summary), Section: "changes", Live: true, Data: change})
-}
-
-// MayUndo reports whether the user may undo changes, and this one has anything that an undo puts back.
-func (pr *pageRequest) MayUndo(change *musterv1.Change) bool {
-	isUndoable := func(c *musterv1.ChangeCount) bool {
-		return c.Kind == "machine" && slices.Contains([]string{"updated", "retired", "reinstated", "approved"}, c.Action)
-	}
-	return pr.May("UndoChange") && !change.Automatic && slices.ContainsFunc(change.Counts, isUndoable)
+	return pr.render(page{Name: "change", Title: sentence(change.Change.Summary), Section: "changes", Data: change})
 }
 
 func (pr *pageRequest) undo() error {
 	ref := pr.r.PathValue("ref")
 	p := &preview{Reason: pr.reasonInput(), Cancel: "/ui/changes/" + url.PathEscape(ref)}
-	isDone, err := pr.writeIfConfirmed(p, p.Reason, func(digest string) error {
-		_, err := call[*musterv1.UndoChangeResponse](pr, &musterv1.UndoChangeRequest{Ref: ref, Force: pr.isForced(), Confirm: digest})
+	var answer *musterv1.UndoChangeResponse
+	isDone, err := pr.writeIfConfirmed(p.Reason.Error == "", func(digest string) (err error) {
+		answer, err = call[*musterv1.UndoChangeResponse](pr, &musterv1.UndoChangeRequest{Ref: ref, Force: pr.isForced(), Confirm: digest})
 		return err
 	})
+	switch {
+	case err != nil:
+		return err
+	case isDone:
+		return pr.showResult("", rowsOfUndo(answer))
+	case pr.returnToForm():
+		return nil
+	}
+	answer, err = call[*musterv1.UndoChangeResponse](pr, &musterv1.UndoChangeRequest{Ref: ref, Force: pr.isForced(), ValidateOnly: true})
 	if err != nil {
 		return err
 	}
-	if isDone {
-		return pr.redirect("/ui/changes/" + pr.changeID)
-	}
-	planned, err := call[*musterv1.UndoChangeResponse](pr, &musterv1.UndoChangeRequest{Ref: ref, Force: pr.isForced(), ValidateOnly: true})
-	if err != nil {
-		return err
-	}
-	var rows []*previewRow
-	for _, result := range planned.Results {
+	rows := rowsOfUndo(answer)
+	pr.showPreview(p, answer, rows)
+	p.Force = pr.offerForce(pr.forceWouldHelp(answer, rows, &musterv1.UndoChangeRequest{Ref: ref, Force: true, ValidateOnly: true}))
+	p.Button = "Undo for " + words.Count(p.Impact.GetMachines(), "machine")
+	return pr.render(page{Name: "undo", Title: "Undo a change", Section: "changes", Data: p})
+}
+
+func rowsOfUndo(answer *musterv1.UndoChangeResponse) (rows []*previewRow) {
+	for _, result := range answer.Results {
 		row := &previewRow{Name: result.Name, Changes: result.Changes}
 		for _, left := range result.Left {
 			row.Problems = append(row.Problems, "Left as it is: "+left)
 		}
 		rows = append(rows, row)
 	}
-	p.show(planned, rows)
-	p.Force = pr.offerForce(pr.forceWouldHelp(planned, rows, &musterv1.UndoChangeRequest{Ref: ref, Force: true, ValidateOnly: true}))
-	p.Button = "Undo for " + words.Count(p.Impact.GetMachines(), "machine")
-	return pr.render(page{Name: "undo", Title: "Undo a change", Section: "changes", Data: p})
+	return rows
 }

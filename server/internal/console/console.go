@@ -1,8 +1,9 @@
 // Package console serves the web console. It holds no rule: each page reads, and each action writes, through the
 // gate and the same handlers as the API.
 //
-// Pages are rendered here, and every action is a plain form. The one script keeps a page up to date: when the
-// daemon says that something has changed, it fetches the page again and applies the difference.
+// Pages are rendered here, and every action is a plain form. One script keeps a page up to date: when the
+// daemon says that something has changed, it fetches the page again and applies the difference. The other keeps a form
+// for Back and reload.
 package console
 
 import (

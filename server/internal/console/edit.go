@@ -1,8 +1,11 @@
 package console
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
-	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -60,14 +63,37 @@ type recordForm struct {
 	Reason, Force *input
 	// Old is the record as it is stored now. It is empty for a new machine.
 	Old *musterv1.Instance
-	// Was has each input's value in Old. It comes back with the form, and shows which inputs the user has changed.
+	// Etag is that of the record which the user's text came from. Only a page that shows what has changed since moves it on.
+	Etag string
+	// Was has a fingerprint of the text that each input began with. It comes back with the form, and shows which inputs the
+	// user has edited.
 	Was map[string]string
-	// changed has the fields of those inputs.
+	// stored has each input's text in Old.
+	stored map[string]string
+	// changed has the fields of the edited inputs.
 	changed []*fields.Field
 }
 
+// wasPrefix begins the name under which a form has an input's fingerprint.
+const wasPrefix = "was."
+
+func fingerprint(text string) string {
+	if text == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(text))
+	return base64.RawURLEncoding.EncodeToString(sum[:9])
+}
+
+func (pr *pageRequest) isEdited(name string) bool {
+	return pr.r.Form.Has(name) && fingerprint(pr.Value(name)) != pr.Value(wasPrefix+name)
+}
+
 func (pr *pageRequest) newRecordForm(old *musterv1.Instance) *recordForm {
-	f := &recordForm{Groups: recordGroups(), Reason: pr.reasonInput(), Force: pr.offerForce(false), Old: old, Was: map[string]string{}}
+	f := &recordForm{
+		Groups: recordGroups(), Reason: pr.reasonInput(), Force: pr.offerForce(false),
+		Old: old, Etag: old.Etag, Was: map[string]string{}, stored: map[string]string{},
+	}
 	for i, g := range f.Groups {
 		// Another cluster is a move, which also drops a providerID of the old one.
 		f.Groups[i].Inputs = slices.DeleteFunc(g.Inputs, func(in *input) bool {
@@ -81,9 +107,10 @@ func (pr *pageRequest) newRecordForm(old *musterv1.Instance) *recordForm {
 		if in.Kind == "area" && field.IsList() {
 			in.Value = strings.ReplaceAll(in.Value, " ", "\n")
 		}
-		f.Was[in.Name] = in.Value
-		if typed := pr.Value(in.Name); pr.r.Form.Has(in.Name) && typed != pr.Value("was."+in.Name) {
-			in.Value, f.changed = typed, append(f.changed, field)
+		f.stored[in.Name], f.Was[in.Name] = in.Value, fingerprint(in.Value)
+		if pr.isEdited(in.Name) && pr.Value(in.Name) != in.Value {
+			in.Value, f.changed = pr.Value(in.Name), append(f.changed, field)
+			f.Etag, f.Was[in.Name] = cmp.Or(pr.Value("etag"), old.Etag), pr.Value(wasPrefix+in.Name)
 		}
 	}
 	f.Inputs = append(f.Inputs, f.Reason)
@@ -102,77 +129,106 @@ func (f *recordForm) edited() (in *musterv1.Instance, paths []string) {
 	return in, paths
 }
 
-func (pr *pageRequest) editMachine() (err error) {
-	ref, old := pr.r.PathValue("ref"), new(musterv1.Instance)
+// editMachine saves the form on a POST. Otherwise it shows the form, with what the daemon would say to a save.
+func (pr *pageRequest) editMachine() error {
 	if err := pr.checkMay("UpdateInstance"); err != nil {
 		return err
 	}
-	p := page{Name: "edit", Title: "Add a machine", Section: "machines"}
-	if ref != "" {
-		if old, err = call[*musterv1.Instance](pr, &musterv1.GetInstanceRequest{Ref: ref}); err != nil {
+	p, old := page{Name: "edit", Title: "Add a machine", Section: "machines"}, new(musterv1.Instance)
+	if ref := pr.r.PathValue("ref"); ref != "" {
+		m, err := pr.getMachine(ref)
+		if err != nil {
 			return err
 		}
-		p.Title = "Edit " + old.Name
+		if err := pr.Caller.CheckOwns(m.Name, m.Cluster); err != nil {
+			return err
+		}
+		p.Title, old = "Edit "+m.Name, m.Instance
 	}
 	f := pr.newRecordForm(old)
-	if p.Data = f; !pr.isPost() {
-		return pr.render(p)
-	}
-
+	p.Data = f
 	in, paths := f.edited()
-	p.Code = http.StatusBadRequest
-	if f.HasErrors() {
-		return pr.render(p)
-	}
-	saved, err := pr.save(in, paths)
+	isUnchanged := old.Id != "" && len(paths) == 0
 	switch {
-	case err == nil && saved.Etag == old.Etag:
-		return pr.redirect("/ui/machines/" + saved.Id)
-	case err == nil && len(saved.Warnings) > 0:
-		return pr.render(page{Name: "saved", Title: "Saved " + saved.Name, Section: "machines", Data: struct {
-			Warnings []string
-			Next     string
-		}{saved.Warnings, "/ui/machines/" + saved.Id + "?change=" + pr.changeID}})
-	case err == nil:
-		return pr.redirect("/ui/machines/" + saved.Id + "?change=" + pr.changeID)
-	case gate.Status(err).Code() == codes.Aborted:
-		f.Problem = pr.describeOvertaking(f)
-	default:
-		f.Problem = f.show(err, in)
-		f.Force = pr.offerForce(old.Id != "" && gate.Status(err).Code() == codes.FailedPrecondition)
+	case pr.isPost() && isUnchanged:
+		return pr.redirect("/ui/machines/" + url.PathEscape(old.Id))
+	case pr.isPost() && !f.HasErrors():
+		saved, err := call[*musterv1.Instance](pr, f.request(in, paths, saveOptions{force: pr.isForced()}))
+		switch {
+		case err == nil:
+			return pr.showSaved(old, saved)
+		case isSignedOut(err):
+			return err
+		case !isRefusal(err): // the form finds a refusal again by itself
+			pr.notice = failure(err)
+		}
 	}
-	p.Code = gate.HTTPCode(gate.Status(err))
+	if pr.returnToForm() {
+		return nil
+	}
+	if (pr.isPost() || pr.Value("filledIn") != "") && !isUnchanged && !f.HasErrors() {
+		pr.checkRecordForm(f, in, paths)
+	}
 	return pr.render(p)
 }
 
-func (pr *pageRequest) save(in *musterv1.Instance, paths []string) (*musterv1.Instance, error) {
-	switch {
-	case in.Id == "":
-		return call[*musterv1.Instance](pr, &musterv1.CreateInstanceRequest{Instance: in})
-	case len(paths) == 0:
-		return in, nil
-	default:
-		return call[*musterv1.Instance](pr, &musterv1.UpdateInstanceRequest{
-			Ref: in.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Etag: pr.Value("etag"), Force: pr.isForced(),
-		})
+type saveOptions struct{ force, validateOnly bool }
+
+// request returns the write of the edited fields, and of no other.
+func (f *recordForm) request(in *musterv1.Instance, paths []string, o saveOptions) proto.Message {
+	in = proto.CloneOf(in)
+	if in.Id == "" {
+		return &musterv1.CreateInstanceRequest{Instance: in, ValidateOnly: o.validateOnly}
+	}
+	in.Etag = f.Etag
+	return &musterv1.UpdateInstanceRequest{
+		Ref: in.Id, Instance: in, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, Force: o.force, ValidateOnly: o.validateOnly,
 	}
 }
 
-// describeOvertaking says what somebody else has changed since the form was opened.
-func (pr *pageRequest) describeOvertaking(f *recordForm) string {
-	problem := "Somebody has changed this machine since you opened the form, so nothing was saved. What you typed is still here."
-	if f.Old.State == musterv1.Instance_RETIRED {
-		problem += "\nThe machine is now retired."
+func (pr *pageRequest) showSaved(old, saved *musterv1.Instance) error {
+	address := "/ui/machines/" + url.PathEscape(saved.Id)
+	if saved.Etag == old.Etag {
+		return pr.redirect(address)
 	}
+	n := pr.done()
+	n.Warnings = saved.Warnings
+	return pr.redirect(pr.withNotice(address, n))
+}
+
+// checkRecordForm puts what the daemon would refuse beside its inputs.
+func (pr *pageRequest) checkRecordForm(f *recordForm, in *musterv1.Instance, paths []string) {
+	_, err := call[*musterv1.Instance](pr, f.request(in, paths, saveOptions{force: pr.isForced(), validateOnly: true}))
+	switch {
+	case err == nil && pr.notice == nil:
+		pr.notice = &notice{Tone: "info", Text: "What you typed is not saved yet."}
+	case err == nil:
+	case gate.Status(err).Code() == codes.Aborted:
+		pr.showOvertaking(f)
+	default:
+		f.Problem = f.show(err, in)
+		_, wouldHelp := ask[*musterv1.Instance](pr, f.request(in, paths, saveOptions{force: true, validateOnly: true}))
+		f.Force = pr.offerForce(wouldHelp)
+	}
+}
+
+// showOvertaking says what somebody else has changed since the form was opened. The next save is made on top of that.
+func (pr *pageRequest) showOvertaking(f *recordForm) {
+	f.Problem = "Somebody has changed this machine since you opened the form, so nothing was saved. What you typed is still here."
+	if f.Old.State == musterv1.Instance_RETIRED {
+		f.Problem += "\nThe machine is now retired."
+	}
+	f.Etag = f.Old.Etag
 	for _, in := range f.Inputs {
-		now, isField := f.Was[in.Name]
-		switch {
-		case !isField || now == pr.Value("was."+in.Name):
-		case in.Value == now:
-			problem += fmt.Sprintf("\n%s is now %q.", in.Label, now)
-		default:
+		now, isField := f.stored[in.Name]
+		if !isField || fingerprint(now) == pr.Value(wasPrefix+in.Name) {
+			continue
+		}
+		f.Was[in.Name] = fingerprint(now)
+		if in.Value == now {
+			f.Problem += fmt.Sprintf("\n%s is now %q.", in.Label, now)
+		} else {
 			in.Error = fmt.Sprintf("somebody has changed it to %q; saving again replaces that with yours", now)
 		}
 	}
-	return problem
 }

@@ -85,10 +85,11 @@ func (f *form) show(err error, about *musterv1.Instance) (rest string) {
 		return messageOf(err)
 	}
 	for _, violation := range violations {
+		problem := reword(violation.Description)
 		if in := f.Input(inputFor(violation.Field, about)); in == nil {
-			rest += violation.Field + ": " + violation.Description + "\n"
-		} else if !strings.Contains(in.Error, violation.Description) {
-			in.Error = strings.TrimSpace(in.Error + "\n" + violation.Description)
+			rest += violation.Field + ": " + problem + "\n"
+		} else if !strings.Contains(in.Error, problem) {
+			in.Error = strings.TrimSpace(in.Error + "\n" + problem)
 		}
 	}
 	return strings.TrimSpace(rest)

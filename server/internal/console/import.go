@@ -1,12 +1,12 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -30,6 +30,8 @@ var errFileTooLarge = fmt.Errorf("it is over the console's limit of %d MiB and %
 type upload struct {
 	*form
 	FileName, Content string
+	// IsCopy says that no file was chosen, so the copy in the form was read.
+	IsCopy bool
 	// Report says how the columns were read.
 	Report  []string
 	Preview preview
@@ -38,10 +40,19 @@ type upload struct {
 func (pr *pageRequest) newUpload() *upload {
 	return &upload{Preview: preview{Reason: pr.reasonInput(), Cancel: "/ui/import"}, form: pr.newForm(
 		&input{Name: "file", Label: "Spreadsheet", Kind: "file", Hint: "An .xlsx or CSV file, with a header and a row for each machine."},
-		&input{Name: "map", Label: "Columns (--map)", Kind: "area", Hint: "FIELD=COLUMN on each line, such as zone=Site or rackUnit=Position."},
-		&input{Name: "set", Label: "Values for empty cells (--set)", Kind: "area", Hint: "FIELD=VALUE on each line, such as cluster=prod."},
-		&input{Name: "skipInvalid", Label: "Skip invalid rows (--skip-invalid)", Kind: "checkbox"},
+		encodingInput(),
+		&input{Name: "map", Label: "Columns", Kind: "area", Hint: "FIELD=COLUMN on each line, such as zone=Site or rackUnit=Position."},
+		&input{Name: "set", Label: "Values for empty cells", Kind: "area", Hint: "FIELD=VALUE on each line, such as cluster=prod."},
+		&input{Name: "skipInvalid", Label: "Skip invalid rows", Kind: "checkbox"},
 	)}
+}
+
+func encodingInput() *input {
+	in := &input{Name: "encoding", Label: "Encoding", Kind: "select", Hint: "Of a CSV file. Check its letters in the preview."}
+	for _, e := range importer.Encodings {
+		in.Options = append(in.Options, option{e.Name, e.Label})
+	}
+	return in
 }
 
 func (pr *pageRequest) renderUpload(u *upload) error {
@@ -55,7 +66,7 @@ func (pr *pageRequest) importFile() error {
 	if !pr.isPost() {
 		return pr.renderUpload(pr.newUpload())
 	}
-	if err := pr.r.ParseMultipartForm(maxBodyBytes); err != nil {
+	if err := pr.r.ParseMultipartForm(maxBodyBytes); err != nil && !errors.Is(err, http.ErrNotMultipart) {
 		u := pr.newUpload()
 		u.Input("file").Error = errFileTooLarge.Error()
 		return pr.renderUpload(u)
@@ -71,42 +82,61 @@ func (pr *pageRequest) previewOrImport() error {
 	u := pr.newUpload()
 	file, err := pr.readUpload(u)
 	if err != nil {
-		// An error about an option begins with its flag.
-		flag, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "--"), " ")
-		cmp.Or(u.Input(strings.TrimSuffix(flag, ":")), u.Input("file")).Error = messageOf(err)
+		u.showError(err)
 		return pr.renderUpload(u)
 	}
 
 	req := &musterv1.ImportInstancesRequest{Rows: file.Rows, SkipInvalid: pr.Value("skipInvalid") != "", Force: pr.isForced()}
-	isDone, err := pr.writeIfConfirmed(&u.Preview, u.Preview.Reason, func(digest string) error {
+	var report *musterv1.ImportInstancesResponse
+	isDone, err := pr.writeIfConfirmed(u.Preview.Reason.Error == "", func(digest string) (err error) {
 		req.Confirm = digest
-		_, err := pr.callImport(req)
+		report, err = pr.callImport(req)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	if isDone {
-		return pr.redirect("/ui/changes/" + pr.changeID)
+		return pr.showResult("", rowsOfImport(report))
 	}
 	req.Confirm, req.ValidateOnly, req.AlwaysReport = "", true, true
-	report, err := pr.callImport(req)
+	report, err = pr.callImport(req)
+	if isRefusal(err) {
+		u.showError(err)
+		return pr.renderUpload(u)
+	}
 	if err != nil {
 		return err
 	}
-	u.Report = file.Report
-	u.Preview.showImport(report)
-	u.Preview.Force = pr.offerForce(report.Impact.GetRefused() > 0)
+	p, rows := &u.Preview, rowsOfImport(report)
+	pr.showPreview(p, report, rows)
+	u.Report, p.Unchanged, p.LeftOut = file.Report, len(report.Results)-len(rows), p.Problems
+	p.Refusal, p.Button = report.Refusal, "Import "+words.Count(p.Impact.GetMachines(), "machine")
+	p.Force = pr.offerForce(report.Impact.GetRefused() > 0)
 	return pr.renderUpload(u)
+}
+
+// showError puts each line of an error beside its input. A line about an option begins with that option's flag.
+func (u *upload) showError(err error) {
+	for line := range strings.Lines(gate.Status(err).Message()) {
+		in := u.Input("file")
+		flag, problem, _ := strings.Cut(line, " ")
+		if name, isFlag := strings.CutPrefix(strings.TrimSuffix(flag, ":"), "--"); isFlag && u.Input(name) != nil {
+			in, line = u.Input(name), problem
+		} else if strings.Contains(line, "--encoding") {
+			in = u.Input("encoding")
+		}
+		in.Error += reword(line)
+	}
 }
 
 // readUpload takes the file that was just chosen, or else the one of the last preview.
 func (pr *pageRequest) readUpload(u *upload) (*importer.File, error) {
-	u.FileName = pr.Value("fileName")
+	u.FileName, u.IsCopy = pr.Value("fileName"), true
 	data, err := base64.StdEncoding.DecodeString(pr.Value("content"))
 	if chosen, header, missing := pr.r.FormFile("file"); missing == nil {
 		defer chosen.Close()
-		u.FileName = header.Filename
+		u.FileName, u.IsCopy = header.Filename, false
 		data, err = io.ReadAll(chosen)
 	}
 	switch {
@@ -122,7 +152,7 @@ func (pr *pageRequest) readUpload(u *upload) (*importer.File, error) {
 	lines := func(name string) []string {
 		return strings.FieldsFunc(pr.Value(name), func(r rune) bool { return r == '\n' })
 	}
-	file, err := importer.Read(pr.r.Context(), data, importer.Options{Uploaded: true, Map: lines("map"), Set: lines("set")})
+	file, err := importer.Read(pr.r.Context(), data, importer.Options{Uploaded: true, Map: lines("map"), Set: lines("set"), Encoding: pr.Value("encoding")})
 	switch {
 	case err != nil:
 		return nil, err
@@ -160,24 +190,21 @@ var importBadges = map[musterv1.ImportResult_Action]statusBadge{
 	musterv1.ImportResult_CREATED: good("New"), musterv1.ImportResult_SKIPPED: waiting("Skipped"), musterv1.ImportResult_INVALID: bad("Invalid"),
 }
 
-func (p *preview) showImport(report *musterv1.ImportInstancesResponse) {
-	var rows []*previewRow
+// rowsOfImport leaves out the machines that stay as they are.
+func rowsOfImport(report *musterv1.ImportInstancesResponse) (rows []*previewRow) {
 	for _, result := range report.Results {
 		row := &previewRow{
 			Name: result.Name, Badge: importBadges[result.Action], Location: result.Location, Changes: result.Changes, Warning: result.GetWarning(),
 		}
 		switch result.Action {
 		case musterv1.ImportResult_UNCHANGED:
-			p.Unchanged++
 			continue
 		case musterv1.ImportResult_INVALID, musterv1.ImportResult_SKIPPED:
 			row.Problems = result.Notes
-			p.LeftOut++
 		default:
 			row.Notes = result.Notes
 		}
 		rows = append(rows, row)
 	}
-	p.show(report, rows)
-	p.Refusal, p.Button = report.Refusal, "Import "+words.Count(p.Impact.GetMachines(), "machine")
+	return rows
 }

@@ -142,6 +142,5 @@ func (pr *pageRequest) showMachine() error {
 		Nodes         []*musterv1.Node
 		History       []*musterv1.HistoryEntry
 		HistoryIsFull bool
-		MayEdit       bool
-	}{m, reported.Nodes, history.Entries, len(history.Entries) == inventory.HistoryKept, pr.May("UpdateInstance") && pr.Caller.Owns(m.Cluster)}})
+	}{m, reported.Nodes, history.Entries, len(history.Entries) == inventory.HistoryKept}})
 }

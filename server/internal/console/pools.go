@@ -2,12 +2,15 @@ package console
 
 import (
 	"context"
+	"strings"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
 // machinePools returns them all, those with a failure first.
@@ -80,16 +83,30 @@ func (pr *pageRequest) changePool() error {
 	})
 }
 
-// callAndReturn makes the request that the path's verb names, and goes back to a page.
-func (pr *pageRequest) callAndReturn(path string, requests map[string]proto.Message) error {
+// callAndReturn makes the request that the path's verb names, and goes back to the list. A refusal stands beside its pool.
+func (pr *pageRequest) callAndReturn(list string, requests map[string]proto.Message) error {
 	req := requests[pr.r.PathValue("verb")]
 	if req == nil {
 		return errNoSuchPage
 	}
-	if _, err := call[proto.Message](pr, req); err != nil {
+	if err := pr.checkMay(methodOf(req)); err != nil {
 		return err
 	}
-	return pr.redirect(path)
+	if from := pr.FormPath(); strings.HasPrefix(from, list) { // it has the filters and the page
+		list = from
+	}
+	_, err := call[proto.Message](pr, req)
+	if err == nil {
+		return pr.redirect(list)
+	}
+	if isSignedOut(err) {
+		return err
+	}
+	n := failure(err)
+	if gate.Status(err).Code() != codes.NotFound {
+		n.About = pr.r.PathValue("ref")
+	}
+	return pr.redirect(pr.withNotice(list, n))
 }
 
 type addressPage struct {

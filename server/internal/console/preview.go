@@ -1,20 +1,21 @@
 package console
 
 import (
+	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/changeid"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
-
-// maxRows is how many rows of a preview are shown. Its counts cover them all.
-const maxRows = 200
 
 // A preview is the daemon's answer to what an action, an import or an undo would do. They share its template.
 type preview struct {
@@ -22,15 +23,16 @@ type preview struct {
 	Warnings []string
 	// Refusal says why the change cannot be made at all.
 	Refusal string
-	// Rows has at most maxRows, those with a problem first. Omitted counts the others.
-	Rows               []*previewRow
-	Omitted, Unchanged int
+	// Rows has one page of all the rows: first those with a problem, and then those with a warning.
+	Rows []*previewRow
+	// Page is that page's number. First and Last are those of its rows, and Total counts all.
+	Page, First, Last, Total int
+	// Problems counts the rows that have one.
+	Problems, Unchanged int
 	// LeftOut counts the rows of an import that are invalid or skipped.
 	LeftOut int
 	// Confirmation goes into the form. It has the preview's digest, a dot, and the id that the change will have.
 	Confirmation string
-	// Notice says why the last confirmation did not make its change.
-	Notice string
 	// Force is nil unless it would make a difference. Reason is nil if the action has asked for one already.
 	Force, Reason *input
 	// Button has the words on the button that confirms. Cancel is the page to go back to.
@@ -58,21 +60,68 @@ type previewAnswer interface {
 	GetDigest() string
 }
 
-func (p *preview) show(answer previewAnswer, rows []*previewRow) {
+func (row *previewRow) rank() int {
+	switch {
+	case len(row.Problems) > 0:
+		return 0
+	case row.Warning != "":
+		return 1
+	default:
+		return 2
+	}
+}
+
+// showPreview fills a preview in, with the page of rows that the request asks for.
+func (pr *pageRequest) showPreview(p *preview, answer previewAnswer, rows []*previewRow) {
 	p.Impact, p.Warnings, p.Confirmation = answer.GetImpact(), answer.GetWarnings(), answer.GetDigest()+"."+changeid.New()
-	slices.SortStableFunc(rows, func(a, b *previewRow) int { return min(len(b.Problems), 1) - min(len(a.Problems), 1) })
-	p.Rows, p.Omitted = rows[:min(len(rows), maxRows)], max(len(rows)-maxRows, 0)
+	slices.SortStableFunc(rows, func(a, b *previewRow) int { return cmp.Compare(a.rank(), b.rank()) })
+	p.Total, p.Problems = len(rows), len(withProblems(rows))
+
+	asked, _ := strconv.Atoi(pr.Value("rows"))
+	lastPage := (len(rows) + rowsPerPage - 1) / rowsPerPage
+	p.Page = max(min(asked, lastPage), 1)
+	p.First, p.Last = (p.Page-1)*rowsPerPage+1, min(p.Page*rowsPerPage, len(rows))
+	p.Rows = rows[p.First-1 : p.Last]
+}
+
+func withProblems(rows []*previewRow) []*previewRow {
+	return slices.DeleteFunc(slices.Clone(rows), func(row *previewRow) bool { return len(row.Problems) == 0 })
+}
+
+// showResult leads to a change that was made, or to its only machine. The change has only what was done, so the notice
+// counts the rest. A new preview lists all of that first.
+func (pr *pageRequest) showResult(address string, rows []*previewRow) error {
+	const mostLines, mostLetters, mostLinkBytes = 3, 200, 1000
+	n := &notice{Tone: "good", Text: "Done."}
+	if address != "" {
+		n = pr.done()
+	}
+	left := withProblems(rows)
+	for _, row := range left[:min(len(left), mostLines)] {
+		n.Lines = append(n.Lines, shorten(cmp.Or(row.Name, row.Location)+": "+reword(row.Problems[0]), mostLetters))
+	}
+	if len(left) > 0 {
+		n.Tone, n.Text = "warn", fmt.Sprintf("Done, except for %s.", words.Count(len(left), "machine"))
+	}
+	switch again := pr.formAddress(); {
+	case len(left) == 0:
+	case len(again) <= mostLinkBytes && !pr.r.Form.Has("content"):
+		n.Links = append(n.Links, option{again, "List what is left"})
+	default:
+		n.Text += " Go back to the preview to list what is left."
+	}
+	return pr.redirect(pr.withNotice(cmp.Or(address, "/ui/changes/"+url.PathEscape(pr.changeID)), n))
 }
 
 func (pr *pageRequest) isForced() bool { return pr.Value("force") != "" }
 
 // forceWouldHelp asks the daemon whether a preview that has problems would be another one with force.
 func (pr *pageRequest) forceWouldHelp(answer previewAnswer, rows []*previewRow, forcedPreview proto.Message) bool {
-	if pr.isForced() || !slices.ContainsFunc(rows, func(row *previewRow) bool { return len(row.Problems) > 0 }) {
+	if pr.isForced() || len(withProblems(rows)) == 0 {
 		return false
 	}
-	forced, err := call[previewAnswer](pr, forcedPreview)
-	return err == nil && forced.GetDigest() != answer.GetDigest()
+	forced, isAllowed := ask[previewAnswer](pr, forcedPreview)
+	return isAllowed && forced.GetDigest() != answer.GetDigest()
 }
 
 // offerForce keeps the checkbox while it is ticked, although nothing is refused then.
@@ -81,7 +130,7 @@ func (pr *pageRequest) offerForce(wouldHelp bool) *input {
 		return nil
 	}
 	return &input{Name: "force", Label: "Force", Kind: "checkbox", Value: pr.Value("force"),
-		Hint: "Make the changes that the guard refuses, as --force does. This can harm running Nodes."}
+		Hint: "Make the changes that the guard refuses. This can harm running Nodes."}
 }
 
 func (pr *pageRequest) confirmation() (digest, changeID string) {
@@ -89,20 +138,20 @@ func (pr *pageRequest) confirmation() (digest, changeID string) {
 	return digest, changeID
 }
 
-// writeIfConfirmed makes the change if the request confirms a preview. If the daemon refuses that, the next preview says why.
-func (pr *pageRequest) writeIfConfirmed(p *preview, reason *input, write func(digest string) error) (isDone bool, _ error) {
+// writeIfConfirmed makes the change if the request confirms a preview. If that fails, it sets the notice.
+func (pr *pageRequest) writeIfConfirmed(isFormValid bool, write func(digest string) error) (isDone bool, _ error) {
 	digest, changeID := pr.confirmation()
-	if digest == "" || changeID == "" || reason.Error != "" {
+	if digest == "" || changeID == "" || !isFormValid {
 		return false, nil
 	}
 	err := write(digest)
 	switch {
-	case !isRefusal(err):
+	case err == nil || isSignedOut(err):
 		return err == nil, err
 	case gate.Status(err).Code() == codes.Aborted:
-		p.Notice = "Nothing was changed, because the form or the fleet has changed since your preview. Here is a new one."
+		pr.notice = &notice{Tone: "warn", Text: "Nothing was changed, because the form or the fleet has changed since your preview. Here is a new one."}
 	default:
-		p.Notice = "It was refused: " + messageOf(err)
+		pr.notice = failure(err)
 	}
 	return false, nil
 }
@@ -128,7 +177,8 @@ func (pr *pageRequest) once(serve func(*pageRequest) error) error {
 	_, err := call[*musterv1.GetChangeResponse](pr, &musterv1.GetChangeRequest{Ref: id, PageSize: 1})
 	switch {
 	case err == nil:
-		return pr.redirect("/ui/changes/" + url.PathEscape(id) + "?repeated=yes")
+		repeated := &notice{Tone: "info", Text: "You had already confirmed this, so it was not done again."}
+		return pr.redirect(pr.withNotice("/ui/changes/"+url.PathEscape(id), repeated))
 	case gate.Status(err).Code() != codes.NotFound:
 		return err
 	default:

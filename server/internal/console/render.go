@@ -66,7 +66,7 @@ var functions = template.FuncMap{
 	"number": number, "count": count, "word": word, "done": done, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
 	"addresses": fields.Addresses, "machineBadges": machineBadges, "reportBadges": reportBadges, "powerBadge": powerBadge, "poolBadge": poolBadge,
 	"clusterBar": clusterBar, "poolBar": poolBar, "takenShare": takenShare, "attentionBadge": attentionBadge, "attentionLink": attentionLink,
-	"listLink": listLink, "orNone": orNone,
+	"listLink": listLink, "orNone": orNone, "reword": reword,
 }
 
 var english = message.NewPrinter(language.English)
@@ -95,7 +95,7 @@ func done(action musterv1.HistoryEntry_Action) string {
 	if action == musterv1.HistoryEntry_POWER {
 		return "Power reported"
 	}
-	return sentence(inventory.ActionWord(action))
+	return sentence(strings.TrimSuffix(inventory.ActionWord(action), " of"))
 }
 
 // sentence gives a text its capital.

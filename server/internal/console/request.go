@@ -31,6 +31,8 @@ type pageRequest struct {
 	Caller auth.Caller
 	// changeID and reason go with each of the request's writes, which are so one change.
 	changeID, reason string
+	// notice says what came of the POST that has led here, or is nil.
+	notice *notice
 }
 
 func (c *console) public(serve func(*pageRequest) error) http.Handler {
@@ -56,6 +58,7 @@ func (c *console) signedIn(serve func(*pageRequest) error) http.Handler {
 		if err != nil {
 			return err
 		}
+		pr.takeNotice()
 		if err := pr.r.ParseForm(); err != nil {
 			return refusal.New(refusal.Invalid, "the request cannot be read: %v", err)
 		}
@@ -84,9 +87,13 @@ func (pr *pageRequest) pass(req gate.Request, handle func(context.Context) error
 	return pr.Gate.Unary(ctx, req, handle)
 }
 
+func methodOf(req proto.Message) string {
+	return strings.TrimSuffix(string(proto.MessageName(req).Name()), "Request")
+}
+
 // call makes the RPC that a request is for.
 func call[Resp proto.Message](pr *pageRequest, req proto.Message) (resp Resp, err error) {
-	name := strings.TrimSuffix(string(proto.MessageName(req).Name()), "Request")
+	name := methodOf(req)
 	m := pr.methods[name]
 	err = pr.pass(pr.request(name, m.Rule), func(ctx context.Context) error {
 		answer, err := m.Unary(ctx, req)
@@ -145,32 +152,22 @@ func (pr *pageRequest) Link(namesAndValues ...any) string {
 	return (&url.URL{Path: pr.r.URL.Path, RawQuery: query.Encode()}).String()
 }
 
-// redirect is the answer to a POST that has succeeded.
-func (pr *pageRequest) redirect(path string) error {
-	http.Redirect(pr.w, pr.r, path, http.StatusSeeOther)
-	return nil
-}
-
 func (pr *pageRequest) fail(err error) {
-	st := gate.Status(err)
-	if st.Code() == codes.Unauthenticated {
-		query := url.Values{}
-		if pr.isPost() {
-			query.Set("unsaved", "yes")
-		} else if pr.r.URL.Path != "/ui/" {
-			query.Set("next", pr.r.URL.RequestURI())
-		}
-		http.Redirect(pr.w, pr.r, (&url.URL{Path: "/ui/sign-in", RawQuery: query.Encode()}).String(), http.StatusSeeOther)
+	if isSignedOut(err) {
+		pr.askToSignIn()
 		return
 	}
+	st := gate.Status(err)
 	code := gate.HTTPCode(st)
-	if err := pr.render(page{Name: "error", Title: http.StatusText(code), Code: code, Data: st.Message()}); err != nil {
+	if err := pr.render(page{Name: "error", Title: http.StatusText(code), Code: code, Data: messageOf(err)}); err != nil {
 		http.Error(pr.w, st.Message(), code)
 	}
 }
 
-// messageOf returns an error as the API would word it.
-func messageOf(err error) string { return gate.Status(err).Message() }
+// messageOf returns an error in the console's words.
+func messageOf(err error) string { return reword(gate.Status(err).Message()) }
+
+func isSignedOut(err error) bool { return gate.Status(err).Code() == codes.Unauthenticated }
 
 // isRefusal reports whether an error is about what was asked, and not about the session or the daemon.
 func isRefusal(err error) bool {

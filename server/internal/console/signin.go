@@ -44,14 +44,17 @@ func (pr *pageRequest) signIn() error {
 		} else {
 			id, err = pr.Sessions.Start(ctx, gate.CallOf(ctx).Secret)
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		return pr.Sessions.End(ctx, pr.session) // its cookie is replaced, so Sign out could no longer end it
 	})
 	if err != nil {
 		return pr.renderSignIn(gate.HTTPCode(gate.Status(err)), messageOf(err))
 	}
 
 	pr.setCookie(id, int(session.Life.Seconds()))
-	if next := pr.r.URL.Query().Get("next"); strings.HasPrefix(next, "/ui/") && !strings.Contains(next, "..") {
+	if next := pr.r.URL.Query().Get("next"); isOwnPage(next) {
 		return pr.redirect(next)
 	}
 	return pr.redirect("/ui/")
@@ -59,7 +62,7 @@ func (pr *pageRequest) signIn() error {
 
 func (pr *pageRequest) signOut() error {
 	err := pr.pass(pr.request("SignOut", pr.Rule), func(ctx context.Context) error { return pr.Sessions.End(ctx, pr.session) })
-	if err != nil {
+	if err != nil && !isSignedOut(err) {
 		return err
 	}
 	pr.setCookie("", -1)

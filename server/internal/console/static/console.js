@@ -63,6 +63,7 @@ async function fetchPage() {
   const next = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
   if (response.status >= 500 || !next) throw new Error(response.statusText);
   show("signed-out", response.redirected);
+  if (response.redirected) document.querySelector("#signed-out a")?.setAttribute("href", response.url); // it leads back here
   show("lost", !response.redirected && events?.readyState === EventSource.CLOSED);
   if (response.redirected || address !== location.href) return;
 
@@ -104,7 +105,7 @@ function listen() {
 }
 
 /** The ids of the ticked machines, including those on other pages of the list. @type {Set<string>} */
-const ticked = new Set();
+const ticked = new Set(history.state?.ticked);
 
 const selectAll = () => /** @type {HTMLInputElement | null} */ (document.getElementById("select-all"));
 
@@ -147,7 +148,9 @@ main.addEventListener("submit", (event) => {
 window.addEventListener("pageshow", () => main.querySelector("form[aria-busy]")?.removeAttribute("aria-busy"));
 
 main.addEventListener("formdata", ({ target, formData }) => {
-  if (target === document.getElementById("selection")) formData.set("id", [...ticked].join(" "));
+  if (target !== document.getElementById("selection")) return;
+  formData.set("id", [...ticked].join(" "));
+  history.replaceState({ ticked }, ""); // for Back
 });
 
 /** Shows another view of the same page, and keeps it in the address. @param {URL | string} address */
@@ -162,7 +165,7 @@ function applyFilters(event) {
   if (!(filters instanceof HTMLFormElement)) return;
   event.preventDefault();
   const address = new URL(location.href);
-  for (const name of ["page", "change"]) address.searchParams.delete(name);
+  for (const name of ["page", "notice"]) address.searchParams.delete(name);
   for (const [name, value] of new FormData(filters)) {
     if (value) address.searchParams.set(name, String(value));
     else address.searchParams.delete(name);
@@ -188,7 +191,7 @@ function signInWithLink() {
   const form = document.getElementById("sign-in");
   if (!(form instanceof HTMLFormElement) || !location.hash) return;
   form.code.value = location.hash.slice(1);
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
   form.submit();
 }
 
