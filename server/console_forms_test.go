@@ -1,14 +1,20 @@
 package server
 
 import (
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"html"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/muster-ccm/muster/internal/testing/bmcsim"
+	"github.com/muster-ccm/muster/internal/testing/samplefleet"
 )
 
 // submit sends a form, which must be answered with a redirect, and returns the page that it leads to.
@@ -207,6 +213,16 @@ func TestARefusalStandsBesideItsCauseInTheConsolesWords(t *testing.T) {
 	}
 }
 
+func TestASearchTakesATabAndOutlastsARefusal(t *testing.T) {
+	d, b, cookie := withRunningMachine(t)
+	d.expectOK(`PATCH /v1/instances/n2 {'notes':'new fan'}`)
+	b.expect("GET /ui/machines?q=new%09fan", 200, "Select n2", cookie)
+	for _, list := range []string{"racks", "nodes", "addresses"} {
+		b.expect("GET /ui/"+list+"?q=new%09fan", 200, "", cookie)
+		b.expect("GET /ui/"+list+"?q=fan&zoen=a", 400, `name="q" type="search" value="fan"`, cookie)
+	}
+}
+
 func TestAnImportAsksForTheEncodingAndSaysWhichCopyItRead(t *testing.T) {
 	_, b, cookie := withRunningMachine(t)
 	upload := uploadOf("name,notes\nn3,\xcc\xee\xf1\xea\xe2\xe0\n")
@@ -214,4 +230,20 @@ func TestAnImportAsksForTheEncodingAndSaysWhichCopyItRead(t *testing.T) {
 	b.expect(upload+"&encoding=windows-1251", 200, "Москва", cookie)
 	b.expect(upload+"&encoding=windows-1251", 200, "No file was chosen, so this is the copy of <b>a.csv", cookie)
 	b.expect(uploadOf("name,cluster\nn3,pord\n"), 200, "pord&#34; is new", cookie)
+}
+
+func TestARefusedPowerCommandShowsItsFailureEachTime(t *testing.T) {
+	const uuid = "4c4c4544-0042-4810-8052-b1c04f4d5a31"
+	credentials := filepath.Join(t.TempDir(), "bmc")
+	must(t, os.WriteFile(credentials, []byte(samplefleet.BMCCredentials), 0o600))
+	d := startWith(t, Config{Store: openStore(t), BMCCredentials: credentials}, defaultTimeouts)
+	b, cookie := d.browser(), d.signIn("token="+d.secret)
+	bmc := bmcsim.NewRedfish(t, new(tls.Config))
+	bmc.SetSystem("On", uuid) // without a machine, it refuses every command
+	d.expectOK(`POST /v1/instances {'name':'n1','hardware':{'systemUuid':'` + uuid + `'},'bmc':{'url':'redfish://` + bmc.Address() + `','credentials':'lab'}}`)
+
+	const off = "POST /ui/actions/power id=n1&action=OFF&force=on&filledIn=yes"
+	confirm := off + "&confirm=" + confirmationOf(b.submit(off, "Cut the power of n1", cookie))
+	b.submit(confirm, "It was refused", cookie)
+	lacks(t, b.submit(confirm, "It failed:", cookie), "Done.")
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/muster-ccm/muster/internal/testing/bmcsim"
 )
 
 // withTwoMachines is quicker than withFleet.
@@ -74,7 +76,9 @@ func TestTwoTabsNeverEraseEachOthersSave(t *testing.T) {
 
 // openSecondTab returns a tab that has the same cookies.
 func (b *browser) openSecondTab() string {
-	var tree struct{ Contexts []struct{ UserContext string } }
+	var tree struct {
+		Contexts []struct{ UserContext string }
+	}
 	must(b, b.driver.call("browsingContext.getTree", object{"root": b.tab}, &tree))
 	var tab struct{ Context string }
 	must(b, b.driver.call("browsingContext.create", object{"type": "tab", "userContext": tree.Contexts[0].UserContext}, &tab))
@@ -184,6 +188,25 @@ func TestAnImportAndALongSelectionOutlastBackAndReload(t *testing.T) {
 	})
 	b.outlasts("Retire 150 machines", "150 to change")
 	b.confirm("Retire 150 machines", "Done.", "150 with nothing to change")
+}
+
+func TestAPowerCommandIsFollowedToItsResult(t *testing.T) {
+	b := withFleet(t)
+	machine := b.fleet.Simulated["a06-n01"]
+	machine.Ignore(bmcsim.Shutdown)
+	b.open("/ui/actions/power?id=a06-n01")
+	b.tick("Shut down")
+	b.tick("Force")
+	b.press("Preview")
+	b.reload()
+	b.confirm("Shut down a06-n01", "Sent, waiting", "Switch the power of a06-n01")
+	b.open("/ui/machines/a06-n01")
+	b.see("Sent, waiting")
+	machine.SetPower(false)
+	b.see("Done. The command was “Shut down”", "Off")
+	if commands := machine.Commands(); len(commands) != 1 {
+		t.Errorf("the BMC got %v", commands)
+	}
 }
 
 func TestPoolsOutlastBackAndReload(t *testing.T) {

@@ -19,7 +19,9 @@ const (
 func (b *browser) openTab() {
 	var profile struct{ UserContext string }
 	must(b, b.driver.call("browser.createUserContext", object{"acceptInsecureCerts": true}, &profile))
-	b.Cleanup(func() { must(b, b.driver.call("browser.removeUserContext", object{"userContext": profile.UserContext}, nil)) })
+	b.Cleanup(func() {
+		must(b, b.driver.call("browser.removeUserContext", object{"userContext": profile.UserContext}, nil))
+	})
 	var tab struct{ Context string }
 	must(b, b.driver.call("browsingContext.create", object{"type": "tab", "userContext": profile.UserContext}, &tab))
 	b.tab = tab.Context

@@ -58,6 +58,8 @@ func (pr *pageRequest) act() error {
 	switch {
 	case err != nil:
 		return err
+	case isDone && a.switchesPower(): // that page says what has come of the command
+		return pr.redirect("/ui/machines/" + url.PathEscape(written.Results[0].Id))
 	case isDone && len(written.Results) == 1 && req.GetPurge() == nil:
 		return pr.showResult("/ui/machines/"+url.PathEscape(written.Results[0].Id), nil)
 	case isDone:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/url"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -22,7 +23,7 @@ func readFilters(query url.Values, req proto.Message) error {
 		isPagesOwn := slices.Contains([]string{"sort", "page", "colour", "change"}, name)
 		for _, value := range values {
 			if !isPagesOwn && cleanText(value) != "" {
-				given.Add(name, cleanText(value))
+				given.Add(name, strings.ReplaceAll(cleanText(value), "\t", " ")) // cells of a spreadsheet are pasted with tabs
 			}
 		}
 	}
@@ -129,6 +130,10 @@ func (pr *pageRequest) showMachine() error {
 	if err != nil {
 		return err
 	}
+	command, err := pr.latestCommand(&m)
+	if err != nil {
+		return err
+	}
 	reported, err := call[*musterv1.ListNodesResponse](pr, &musterv1.ListNodesRequest{Instance: m.Id})
 	if err != nil {
 		return err
@@ -139,8 +144,9 @@ func (pr *pageRequest) showMachine() error {
 	}
 	return pr.render(page{Name: "machine", Title: m.Name, Section: "machines", Live: true, Data: struct {
 		Machine       search.Machine
+		Command       *musterv1.PowerCommand
 		Nodes         []*musterv1.Node
 		History       []*musterv1.HistoryEntry
 		HistoryIsFull bool
-	}{m, reported.Nodes, history.Entries, len(history.Entries) == inventory.HistoryKept}})
+	}{m, command, reported.Nodes, history.Entries, len(history.Entries) == inventory.HistoryKept}})
 }

@@ -2,10 +2,14 @@ package console
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
@@ -57,13 +61,42 @@ func (pr *pageRequest) switchPower(edit *editRequest) (*musterv1.EditInstancesRe
 	case edit.Confirm != answer.Digest:
 		return nil, refusal.New(refusal.Stale, "the command would no longer do what its preview showed")
 	}
-	req.ValidateOnly = false
+	req.ValidateOnly, req.Timeout = false, durationpb.New(powerPatience)
 	_, err = call[*musterv1.SetPowerResponse](pr, req)
+	isUnderWay := slices.ContainsFunc(gate.Status(err).Details(), func(detail any) bool {
+		_, isCommand := detail.(*musterv1.PowerCommand)
+		return isCommand
+	})
+	if isUnderWay {
+		return answer, nil
+	}
 	return answer, err
 }
 
+// powerPatience is how long a confirmation waits for its result. After that, the machine's page follows the command.
+const powerPatience = 3 * time.Second
+
+// latestCommand returns a machine's power command of the last hour, or nil. While that waits for its result, it has the
+// BMC read, and renews the record.
+func (pr *pageRequest) latestCommand(m *search.Machine) (*musterv1.PowerCommand, error) {
+	if m.Bmc.GetCredentials() == "" {
+		return nil, nil
+	}
+	checked, err := call[*musterv1.CheckPowerResponse](pr, &musterv1.CheckPowerRequest{Ref: m.Id})
+	if err == nil && checked.Command.GetState() == musterv1.PowerCommand_WAITING && checked.Problem == "" {
+		checked, err = call[*musterv1.CheckPowerResponse](pr, &musterv1.CheckPowerRequest{Ref: m.Id, Wait: true})
+	}
+	if err != nil || checked.Command == nil {
+		return nil, err
+	}
+	*m, err = pr.getMachine(m.Id)
+	return checked.Command, err
+}
+
+func commandLabel(action musterv1.SetPowerRequest_Action) string { return powerActions[action-1].Label }
+
 func describeCommand(req *musterv1.SetPowerRequest) string {
-	command := powerActions[req.Action-1].Label
+	command := commandLabel(req.Action)
 	if req.NetworkBoot {
 		command += "; boot from the network"
 	}

@@ -174,11 +174,15 @@ func (pr *pageRequest) once(serve func(*pageRequest) error) error {
 	defer close(finished)
 	defer pr.confirming.Delete(id)
 
-	_, err := call[*musterv1.GetChangeResponse](pr, &musterv1.GetChangeRequest{Ref: id, PageSize: 1})
+	made, err := call[*musterv1.GetChangeResponse](pr, &musterv1.GetChangeRequest{Ref: id, PageSize: 1})
 	switch {
 	case err == nil:
+		address := "/ui/changes/" + url.PathEscape(id)
+		if pr.r.PathValue("action") == "power" && len(made.Items) > 0 { // the log has the command, and not its result
+			address = "/ui/machines/" + url.PathEscape(made.Items[0].Id)
+		}
 		repeated := &notice{Tone: "info", Text: "You had already confirmed this, so it was not done again."}
-		return pr.redirect(pr.withNotice("/ui/changes/"+url.PathEscape(id), repeated))
+		return pr.redirect(pr.withNotice(address, repeated))
 	case gate.Status(err).Code() != codes.NotFound:
 		return err
 	default:

@@ -66,7 +66,7 @@ var functions = template.FuncMap{
 	"number": number, "count": count, "word": word, "done": done, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
 	"addresses": fields.Addresses, "machineBadges": machineBadges, "reportBadges": reportBadges, "powerBadge": powerBadge, "poolBadge": poolBadge,
 	"clusterBar": clusterBar, "poolBar": poolBar, "takenShare": takenShare, "attentionBadge": attentionBadge, "attentionLink": attentionLink,
-	"listLink": listLink, "orNone": orNone, "reword": reword,
+	"listLink": listLink, "orNone": orNone, "reword": reword, "commandLabel": commandLabel,
 }
 
 var english = message.NewPrinter(language.English)

@@ -142,9 +142,7 @@ func cleanText(text string) string {
 // Link returns this page's address with some parameters changed, on its first page unless they name another.
 func (pr *pageRequest) Link(namesAndValues ...any) string {
 	query := pr.r.URL.Query()
-	for _, name := range []string{"page", "change"} {
-		query.Del(name)
-	}
+	query.Del("page")
 	for pair := range slices.Chunk(namesAndValues, 2) {
 		query.Set(fmt.Sprint(pair[0]), fmt.Sprint(pair[1]))
 	}
