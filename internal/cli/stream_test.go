@@ -139,6 +139,8 @@ func TestAStreamedListIsTheSameAsOneMessage(t *testing.T) {
 			want = strings.Replace(want, ",\n  \"appliedFilters\": []", "", 1) // only an answer of the API has it
 			if count == 0 && f == output.YAML {
 				want = "instances: []\n"
+			} else if f == output.YAML {
+				want = importer.YAMLExportStart + want
 			}
 			got, err := d.run(t, "export -o "+string(f))
 			if diff := cmp.Diff(want, got); err != nil || diff != "" {
@@ -197,6 +199,31 @@ func TestACommandStopsAtAnOlderDaemon(t *testing.T) {
 		d := &pagedDaemon{records: awkwardRecords(1), isOld: true}
 		if printed, err := d.run(t, command); printed != "" || !strings.Contains(fmt.Sprint(err), "upgrade the daemon first") {
 			t.Errorf("%s printed %q (%v)", command, printed, err)
+		}
+	}
+}
+
+func TestAnExportShowsThatItIsCut(t *testing.T) {
+	for _, format := range []string{"csv", "yaml", "json", "jsonl"} {
+		d := &pagedDaemon{records: awkwardRecords(3)}
+		for _, in := range d.records {
+			in.Id = "i-" + in.Name
+		}
+		whole, err := d.run(t, "export -o "+format)
+		if err != nil {
+			t.Fatal(err)
+		}
+		seemsWhole := func(text string) bool {
+			file, err := importer.Read(t.Context(), []byte(text), importer.Options{})
+			return err == nil && len(file.Rows) > 0 && file.Rows[len(file.Rows)-1].MayBeCut == ""
+		}
+		if !seemsWhole(whole) || !seemsWhole(strings.ReplaceAll(whole, "\n", "\r\n")) {
+			t.Errorf("a whole export as %s is doubted:\n%s", format, whole)
+		}
+		for size := range len(strings.TrimRight(whole, " 3\n")) { // YAML's last number is not needed
+			if seemsWhole(whole[:size]) {
+				t.Errorf("as %s, this seems whole:\n%s", format, whole[:size])
+			}
 		}
 	}
 }

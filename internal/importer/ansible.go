@@ -2,7 +2,6 @@ package importer
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -64,11 +63,11 @@ func (r *reader) readAnyAnsible(in *input) (*sheet, error) {
 	case isTree && someHave(in.documents, "_meta"):
 		return readAnsible(in.documents[0])
 	case isTree:
-		return r.runAnsible(in.ctx, "yaml", in.text)
+		return r.runAnsible("yaml", in)
 	case longestINISection(in.text) > maxMachines:
 		return nil, errTooManyMachines
 	default:
-		return r.runAnsible(in.ctx, "ini", in.text)
+		return r.runAnsible("ini", in)
 	}
 }
 
@@ -154,7 +153,7 @@ func readAnsible(tree any) (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.fromAnsible = true
+	s.fromAnsible, s.scattered = true, true
 	s.notes = append(s.notes, "  A host without ip has its ansible_host, or else its name, if that is an address.")
 	return s, nil
 }
@@ -162,30 +161,33 @@ func readAnsible(tree any) (*sheet, error) {
 func ansibleText(value any) string { return cmp.Or(textAt(value), textAt(value, "__ansible_unsafe")) }
 
 // runAnsible has Ansible resolve a static inventory's ranges and group variables.
-func (r *reader) runAnsible(ctx context.Context, plugin, text string) (*sheet, error) {
+func (r *reader) runAnsible(plugin string, in *input) (*sheet, error) {
 	const advice = "run: ansible-inventory -i FILE --list | muster import -"
 	program, err := exec.LookPath("ansible-inventory")
 	if err != nil {
 		return nil, errors.New("it is an Ansible inventory, and ansible-inventory is not on PATH; where it is, " + advice)
 	}
-	path := r.Path
-	if path == "" {
+	path, err := filepath.Abs(r.Path)
+	if err != nil {
+		return nil, err
+	}
+	args := []string{"--list"}
+	if r.Path != "" { // its group_vars and host_vars are there
+		args = append(args, "--playbook-dir", filepath.Dir(path))
+	}
+	if r.Path == "" || in.text != string(in.data) { // Ansible knows no BOM, nor any encoding but UTF-8
 		dir, err := os.MkdirTemp("", "muster-")
 		if err != nil {
 			return nil, err
 		}
 		defer os.RemoveAll(dir)
 		path = filepath.Join(dir, "inventory")
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		if err := os.WriteFile(path, []byte(in.text), 0o600); err != nil {
 			return nil, err
 		}
 	}
-	path, err = filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
 
-	cmd := exec.CommandContext(ctx, program, "--inventory", path, "--list")
+	cmd := exec.CommandContext(in.ctx, program, append(args, "--inventory", path)...)
 	// With its other plugins, Ansible would run an executable file, or call a cloud.
 	cmd.Env = append(os.Environ(), "ANSIBLE_INVENTORY_ENABLED="+plugin, "ANSIBLE_INVENTORY_UNPARSED_FAILED=true")
 	output, err := cmd.Output()
@@ -193,7 +195,7 @@ func (r *reader) runAnsible(ctx context.Context, plugin, text string) (*sheet, e
 		return nil, fmt.Errorf("it looks like an Ansible inventory, but ansible-inventory refuses it (%w); to see why, %s",
 			err, advice)
 	}
-	documents, err := parseJSON(string(output))
+	documents, err := parseJSON(string(output), lineIndex{})
 	if isOverLimit(err) {
 		return nil, err
 	}

@@ -41,6 +41,9 @@ func (s *sheet) isNetBoxExport() bool {
 		s.hasColumn("manufacturer", "tenant", "type", "devicetype", "vcpus")
 }
 
+// isFromDatabase reports whether a program has written every row, so that a blank means "none".
+func (s *sheet) isFromDatabase() bool { return !s.typedByPeople || s.isNetBoxExport() }
+
 func (s *sheet) hasOnlyNumbers(column int) bool {
 	return !slices.ContainsFunc(s.entries, func(e entry) bool { return e.cell(column) != "" && !isNumber(e.cell(column)) })
 }
@@ -103,14 +106,17 @@ func (r *reader) applyMap(s *sheet) error {
 	for _, m := range r.mapped {
 		maps.DeleteFunc(s.fieldOf, func(_ int, f *fields.Field) bool { return f.Column == m.field.Column })
 	}
-	used := map[int]bool{}
+	used, own := map[int]bool{}, len(s.columns)
 	for _, m := range r.mapped {
 		if m.text == "" {
 			continue
 		}
 		column, err := s.findColumn("--map", m.text)
-		if err == nil && used[column] {
-			column, err = s.copyColumn(column)
+		switch {
+		case placeholder.MatchString(m.text) && !slices.Contains(s.columns[:own], m.text):
+			column, err = s.joinColumns(m.text)
+		case err == nil && used[column]: // one column fills two fields
+			column, err = s.addColumn(s.columns[column], func(e entry) string { return e.cell(column) })
 		}
 		if err != nil {
 			return err
@@ -118,22 +124,6 @@ func (r *reader) applyMap(s *sheet) error {
 		s.fieldOf[column], used[column] = m.field, true
 	}
 	return nil
-}
-
-// copyColumn adds a copy of a column at the end, so that one column can fill two fields. It returns the copy.
-func (s *sheet) copyColumn(column int) (int, error) {
-	if len(s.entries)*len(s.columns) > maxCells {
-		return 0, errTooManyCells
-	}
-	added := len(s.columns)
-	for i, e := range s.entries {
-		cells := make([]string, added+1)
-		copy(cells, e.cells)
-		cells[added] = e.cell(column)
-		s.entries[i].cells = cells
-	}
-	s.columns = append(s.columns, s.columns[column])
-	return added, nil
 }
 
 // In a list of virtual machines, "Host" and "Cluster" are the hypervisor's. In people's own sheets they are ours.

@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -45,26 +42,27 @@ func (s *sheet) columnOf(field string) int {
 
 // noteDoubts is called once the entries have their records.
 func (r *reader) noteDoubts(s *sheet) {
+	taken := slices.DeleteFunc(slices.Clone(s.entries), func(e entry) bool { return e.Filtered || len(e.Problems) > 0 })
+	for _, column := range slices.Sorted(maps.Keys(s.fieldOf)) {
+		if s.typedByPeople && r.writes(s.fieldOf[column]) {
+			s.suspectAlteredValues(taken, column)
+		}
+	}
 	if !s.tabular || s.isMusterExport() {
 		return
 	}
-	taken := slices.DeleteFunc(slices.Clone(s.entries), func(e entry) bool { return e.Filtered || len(e.Problems) > 0 })
 	if !r.isMapped("ip") && len(r.only) == 0 {
 		s.doubtMissingAddresses(taken)
 	}
 	if !s.typedByPeople {
 		return
 	}
-	if name := s.columnOf("name"); name >= 0 {
-		if !r.isMapped("name") {
-			s.doubtNameColumn(taken, name)
-		}
-		s.doubtSectionRows(taken, name)
+	name := s.columnOf("name")
+	if name >= 0 && !r.isMapped("name") {
+		s.doubtNameColumn(taken, name)
 	}
-	for _, field := range []string{"region", "zone", "rack", "instanceType", "serial"} {
-		if column := s.columnOf(field); column >= 0 && !r.isMapped(field) {
-			s.doubtAlteredValues(taken, column)
-		}
+	if name >= 0 && !s.isNetBoxExport() {
+		s.suspectTitles(taken, name)
 	}
 	r.doubtCluster(s, taken)
 }
@@ -124,43 +122,6 @@ func (s *sheet) doubtNameColumn(taken []entry, name int) {
 				flagText("--map", "name="+s.columns[name]), flagText("--map", "name="+heading))
 			return
 		}
-	}
-}
-
-// doubtSectionRows notices a row that has little but a name, among rows that have more. It may be a title, such as "Workers".
-func (s *sheet) doubtSectionRows(taken []entry, name int) {
-	isIdentified := func(e entry) bool { return len(e.Instance.Addresses) > 0 || proto.Size(e.Instance.Hardware) > 0 }
-	someAreIdentified := slices.ContainsFunc(taken, isIdentified)
-	var bare []entry
-	for _, e := range taken {
-		before, after := e.cells[:min(name, len(e.cells))], e.cells[min(name+1, len(e.cells)):]
-		// A title that is merged across a workbook's columns gives each of them its text.
-		isFilled := func(cell string) bool { return cleanCell(cell) != "" && cell != e.cell(name) }
-		if someAreIdentified && !isIdentified(e) || !slices.ContainsFunc(before, isFilled) && !slices.ContainsFunc(after, isFilled) {
-			bare = append(bare, e)
-		}
-	}
-	if len(bare) == 0 || len(bare) == len(taken) {
-		return
-	}
-	var rows []string
-	for _, e := range bare {
-		rows = append(rows, fmt.Sprintf("%s (%s)", refusal.Quote(e.cell(name)), e.Location))
-	}
-	s.warn("no address, serial or MAC is given for %s; if that is the title of a section and no machine, leave it out with %s",
-		words.FirstN(rows), flagText("--where", s.columns[name]+"!="+cleanCell(bare[0].cell(name))))
-}
-
-// alteredValue matches what a spreadsheet or a script makes of 12, of a blank, and of 1-2, which it takes for a date.
-var alteredValue = regexp.MustCompile(`^(\d+[.,]0+|nan|NaN|None|\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|\d{4}-\d\d-\d\d 00:00:00)$`)
-
-func (s *sheet) doubtAlteredValues(taken []entry, column int) {
-	i := slices.IndexFunc(taken, func(e entry) bool { return alteredValue.MatchString(cleanCell(e.cell(column))) })
-	if i >= 0 {
-		field, heading := s.fieldOf[column].Column, s.columns[column]
-		s.warn("the column %s has %s at %s, which a program may have put in place of the real value, and which is stored as it is; "+
-			"correct the file, confirm it with %s, or leave the column out with --map %s=",
-			refusal.Quote(heading), cleanCell(taken[i].cell(column)), taken[i].Location, flagText("--map", field+"="+heading), field)
 	}
 }
 

@@ -3,6 +3,7 @@ package importer
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -52,6 +53,9 @@ func (r *reader) readAnyFormat(in *input) (*sheet, error) {
 		if err := in.decode(r.encoding, r.Encoding); err != nil {
 			return nil, err
 		}
+		if err := in.checkYAMLExport(); err != nil {
+			return nil, err
+		}
 		if strings.TrimSpace(in.text) == "" {
 			return &sheet{format: "an empty file"}, nil
 		}
@@ -91,6 +95,9 @@ func (r *reader) recognise(in *input) (*format, error) {
 	if strings.HasPrefix(in.text, "```") && !r.hasHeader(in.text) && !r.isAligned(in) {
 		return nil, errors.New("it starts with ```, as a Markdown code block does; remove that line and the closing one")
 	}
+	if line := treeLine.FindStringIndex(in.start()); !isTree && line != nil && !looksLikeINI(in) && !r.hasHeader(in.text) && !r.isAligned(in) {
+		return nil, fmt.Errorf("line %d is JSON or YAML, but line 1 is not; remove what comes before the data", lineAt(in.text, line[0]))
+	}
 	for i, f := range formats {
 		if (f.isTree == isTree || f.name == "ansible") && f.matches(r, in) { // an inventory may be INI or YAML
 			return &formats[i], nil
@@ -111,6 +118,8 @@ type input struct {
 	text string
 	// documents and machines are set by parse. machines has what each document lists, or else the document itself.
 	documents, machines []any
+	lines               lineIndex
+	isJSON              bool
 }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
@@ -120,19 +129,24 @@ func (in *input) start() string { return in.text[:min(len(in.text), 64<<10)] }
 
 var (
 	yamlStart = regexp.MustCompile(`\A(\s*#.*\n|\s*\n)*\s*(---|%YAML|- |-\n|[\[{]|["']?[\w.-]+["']?:\s)`)
-	yamlKey   = regexp.MustCompile(`(?m)^[ -]*\w+:$`)
-	jsonStart = regexp.MustCompile(`\A\s*(\{|\[\s*[\]{])`)
+	// treeLine matches a line that opens a block of YAML, or that has a key of JSON.
+	treeLine = regexp.MustCompile(`(?m)^([ -]*\w+:|- \w+: .*|[ \t\[{]*"[\w.-]+"\s*:.*)$`)
+	// jsonStart also matches YAML in brackets, and JSON that begins with a comment.
+	jsonStart = regexp.MustCompile(`\A(\s*//.*\n|\s*/\*(?s:.*?)\*/)*\s*(\{|\[\s*[\]{/])`)
+	// jsonLine matches a line that has a key of JSON. In a table's cell, the quotes would be doubled.
+	jsonLine = regexp.MustCompile(`(?m)^[\s\[{]*"[\w.-]+"\s*:`)
 )
 
 // parse reads the text as JSON or YAML, unless that has been done.
 func (in *input) parse() (err error) {
-	switch {
-	case in.documents != nil:
+	if in.documents != nil {
 		return nil
-	case jsonStart.MatchString(in.start()):
-		in.documents, err = parseJSON(in.text)
-	default:
-		in.documents, err = parseYAML(in.text)
+	}
+	in.lines = lineIndex{}
+	if jsonStart.MatchString(in.start()) {
+		err = in.parseBrackets()
+	} else {
+		in.documents, err = parseYAML(in.text, in.lines)
 	}
 	for _, document := range in.documents {
 		list, err := machinesOf(document)
@@ -142,6 +156,21 @@ func (in *input) parse() (err error) {
 		in.machines = append(in.machines, list...)
 	}
 	return err
+}
+
+// parseBrackets reads JSON, or else YAML in brackets. If it is neither, its keys tell which error is of use.
+func (in *input) parseBrackets() (err error) {
+	in.documents, err = parseJSON(in.text, in.lines)
+	in.isJSON = err == nil
+	if _, isSyntax := errors.AsType[*json.SyntaxError](err); !isSyntax {
+		return err
+	}
+	documents, yamlErr := parseYAML(in.text, in.lines)
+	if yamlErr != nil && jsonLine.MatchString(in.start()) {
+		return err
+	}
+	in.documents = documents
+	return yamlErr
 }
 
 // parseIfTree parses the text if it is JSON or YAML.
@@ -163,7 +192,7 @@ func (r *reader) parseIfTree(in *input) (isTree bool, _ error) {
 
 // hasHeader reports whether text that is not valid YAML has a table's header. A key such as "macs:" does not count.
 func (r *reader) hasHeader(text string) bool {
-	_, err := r.findDelimiter(yamlKey.ReplaceAllString(text[:min(len(text), 1<<20)], ""))
+	_, err := r.findDelimiter(treeLine.ReplaceAllString(text[:min(len(text), 1<<20)], ""))
 	return err == nil
 }
 

@@ -38,6 +38,8 @@ type sheet struct {
 	entries []entry
 	// fieldOf has the field that a column is read into, by the column's index.
 	fieldOf map[int]*fields.Field
+	// joins has the parts of each column that --map has joined.
+	joins map[int][]int
 	// tabular means that the entries have only cells. Otherwise they are records already, and the cells are a copy.
 	tabular bool
 	// typedByPeople means a table, whose columns are guessed from their headings.
@@ -45,6 +47,10 @@ type sheet struct {
 	// recordFields are the fields that a sheet of records has.
 	recordFields []*fields.Field
 	partial      bool
+	// missingEnd says why rows may have been cut off after the last entry.
+	missingEnd string
+	// scattered means that the file's last line may be about any of its machines.
+	scattered bool
 	// fromAnsible means that the values may not be what was typed: Ansible reads 0123 as 83, and no as false.
 	fromAnsible bool
 	notes       []string
@@ -62,6 +68,8 @@ type entry struct {
 	cells []string
 	// width is how many cells its row in a table had, with the empty ones at the end.
 	width int
+	// warning is shown only if --where takes the entry.
+	warning string
 }
 
 func newEntry(location string, cells ...string) entry {
@@ -98,6 +106,9 @@ func Read(ctx context.Context, data []byte, options Options) (*File, error) {
 	}
 	in := &input{ctx: ctx, data: data}
 	s, err := r.readAnyFormat(in)
+	if err == nil {
+		err = s.checkEnd(in)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +141,8 @@ func ReadSource(description string, rows []SourceRow, fieldNames map[string]stri
 	columns := slices.Sorted(maps.Keys(s.fieldOf))
 	for i, row := range file.Rows {
 		for _, column := range columns {
-			if _, known := rows[i].Cells[s.columns[column]]; !known {
+			isUnknown := func(part int) bool { _, known := rows[i].Cells[s.columns[part]]; return !known }
+			if slices.ContainsFunc(s.partsOf(column), isUnknown) {
 				row.Keep = append(row.Keep, s.fieldOf[column].Column)
 			}
 		}

@@ -142,6 +142,9 @@ var samples = []struct {
 	{"NetBox's ID and Cluster columns are not read", netboxCSV, Options{Map: []string{"zone=site"}, Where: []string{"role=server"}, Set: []string{"cluster=prod"}},
 		"name=n1 cluster=prod zone=FRA 1 rack=Rack 12 instanceType=R650 ip=192.0.2.1/24; filtered name=sw1 cluster=prod zone=FRA 1 instanceType=QFX; filtered cluster=prod"},
 	{"one column can fill two fields", "name,site\nn1,fra\n", Options{Map: []string{"zone=site", "labels.example.com/site=site"}}, "name=n1 zone=fra labels=example.com/site=fra"},
+	{"columns can be joined", "Label,Site\nn1,fra\n,\nn2,\n", Options{Map: []string{"name={Label}.{site}"}}, `name=n1.fra; name: the column "Site" is blank`},
+	{"a machine in no rack gets none", "name,hall,rack\nn1,h1,r1\nn2,h1,\n", Options{Map: []string{"rack={hall}-{rack}"}}, "name=n1 rack=h1-r1; name=n2"},
+	{"passwords cannot be joined", "name,password\nn1,hunter2", Options{Map: []string{"serial={name}{password}"}}, "error: --map"},
 	{"a missing column is named", netboxCSV, Options{Where: []string{"Roll=Server"}}, `error: --where: there is no column "Roll"; did you mean "Role"?`},
 	{"a column of row numbers is not read as ids", "ID,Host\n1,n1\n", Options{}, "name=n1"},
 	{"lists are split", "hostname,mac,labels,bmc_ip,bmc_password\nn1,m1|m2,a=1|b=2,192.0.2.9,hunter2", Options{}, "name=n1 macs=m1 m2 labels=a=1 b=2 bmc=192.0.2.9"},
@@ -172,6 +175,16 @@ var samples = []struct {
 
 	{"JSON Lines", `{"name":"n1","hardware":{"serial":123456789012345678901}}` + "\n" + `{"name":"n2","zome":"a"}`, Options{}, "name=n1 serial=123456789012345678901; name=n2 zome: is not a field"},
 	{"JSON that is cut short", `[{"name":"n1"},`, Options{}, "error: it is not valid JSON"},
+	{"a comment before JSON", "// today\n{\n\"macs\": [\n\"m\"]}\n", Options{}, "error: it is not valid JSON: line 1: JSON has no comments"},
+	{"a comment within JSON", "[{\"name\": \"n1\",\n\n/* old */\n\"zone\": \"a\"}]", Options{}, "error: it is not valid JSON: line 3: JSON has no comments"},
+	{"a comment is no part of a value", "{\"name\": \"n1\",\n\"rack\": 12 // old\n}", Options{}, "error: it is not valid JSON: line 2: JSON has no comments"},
+	{"a prompt before JSON", "$ cat n1\n{\n\"macs\": [\n\"m\"]}\n", Options{}, "error: line 3 is JSON or YAML, but line 1 is not"},
+	{"a comment before YAML", "// today\n- name: n1\n  macs:\n  - m\n", Options{}, "error: line 2 is JSON or YAML, but line 1 is not"},
+	{"YAML in brackets", "[{name: n1, zone: no},\n {name: n2}] # two\n", Options{}, "name=n1 zone=no; name=n2"},
+	{"YAML in braces", "{instances: [{\"name\": n1},]}", Options{}, "name=n1"},
+	{"an error in such YAML", "[{name: n1},\n{name: n2, name: n3}]", Options{}, "error: it is not valid YAML: line 2"},
+	{"Python's None is no zone", "[{'name': 'n1', 'zone': None}]", Options{}, `error: it is not valid YAML: line 1: the value of "zone"`},
+	{"an unknown alias", "name: n1\npassword: *hunter2\n", Options{}, "error: it is not valid YAML: line 2: an unknown alias"},
 	{"a repeated key", "name: a\nname: b\n", Options{}, `error: it is not valid YAML: line 2: the key "name" is given twice`},
 	{"YAML anchors", "- &a {name: n1, zone: a}\n- {<<: *a, name: n2}\n", Options{}, "name=n1 zone=a; name=n2 zone=a"},
 	{"a page of muster's list", `{"instances":[{"name":"n1"}],"nextPageToken":"x"}`, Options{}, "name=n1; partial"},
@@ -246,7 +259,7 @@ func FuzzExportedCells(f *testing.F) {
 		if err := writer.WriteHeader(); err != nil {
 			t.Fatal(err)
 		}
-		if err := writer.Write(&musterv1.Instance{Name: "n1", Hardware: &musterv1.Hardware{Serial: serial}}); err != nil {
+		if err := writer.Write(&musterv1.Instance{Name: "n1", Hardware: &musterv1.Hardware{Serial: serial}}, true); err != nil {
 			t.Fatal(err)
 		}
 		lines, err := splitLines(table.String(), ',', false, -1)

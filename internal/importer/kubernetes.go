@@ -15,7 +15,6 @@ import (
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/nodeplan"
-	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -81,7 +80,7 @@ func withoutLinkLocal(ips []string) []string {
 func readMetal3(_ *reader, in *input) (*sheet, error) {
 	hosts, inspected := objectsOfKind(in, "BareMetalHost"), objectsByName(in, "HardwareData")
 	var rows []SourceRow
-	var otherBMCs []string
+	var otherBMCs []int
 	for i, host := range hosts {
 		row := objectRow(host)
 		row["name"], row["state"] = textAt(host, "metadata", "name"), textAt(host, "status", "provisioning", "state")
@@ -105,9 +104,9 @@ func readMetal3(_ *reader, in *input) (*sheet, error) {
 		if known, _ := bmc.Identify(address); known != "" {
 			row["bmc"] = address
 		} else if address != "" {
-			otherBMCs = append(otherBMCs, row["name"])
+			otherBMCs = append(otherBMCs, i)
 		}
-		rows = append(rows, SourceRow{"BareMetalHost " + cmp.Or(row["name"], fmt.Sprint(i+1)), row})
+		rows = append(rows, SourceRow{in.locate(host, "BareMetalHost "+cmp.Or(row["name"], fmt.Sprint(i+1))), row})
 	}
 
 	s, err := sheetOf("Metal3's BareMetalHosts", rows, map[string]string{
@@ -116,9 +115,9 @@ func readMetal3(_ *reader, in *input) (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.blankIsUnknown = true
-	if len(otherBMCs) > 0 { // the address is not quoted, because it may have a password in it
-		s.warn("the BMC of %s is left out, because its address is not a plain one of Redfish or IPMI", words.FirstN(otherBMCs))
+	s.blankIsUnknown, s.scattered = true, true
+	for _, i := range otherBMCs { // the address is not quoted, because it may have a password in it
+		s.entries[i].warning = "the BMC is left out, because its address is not a plain one of Redfish or IPMI"
 	}
 	if slices.ContainsFunc(rows, func(row SourceRow) bool { return row.Cells["ip"] != "" }) {
 		s.warn("the addresses are from each host's inspection, and may be DHCP leases; --map ip= leaves them out")
@@ -151,13 +150,13 @@ func readTinkerbell(_ *reader, in *input) (*sheet, error) {
 		if strings.Contains(row["bmc"], "@") { // it has a password in it
 			row["bmc"] = ""
 		}
-		rows = append(rows, SourceRow{"Hardware " + cmp.Or(row["metadata.name"], fmt.Sprint(i+1)), row})
+		rows = append(rows, SourceRow{in.locate(hardware, "Hardware "+cmp.Or(row["metadata.name"], fmt.Sprint(i+1))), row})
 	}
 	s, err := sheetOf("Tinkerbell's Hardware", rows, map[string]string{
 		"hostname": "name", "ip": "ip", "macs": "macs", "serialNumber": "serial", "plan_slug": "instanceType", "bmc": "bmc",
 	})
 	if err == nil {
-		s.blankIsUnknown = true
+		s.blankIsUnknown, s.scattered = true, true
 		s.mayBePartial(whyPartialObjects(in.documents))
 	}
 	return s, err
@@ -182,10 +181,11 @@ func readNodes(_ *reader, file *input) (*sheet, error) {
 		var node v1.Node
 		err := json.Unmarshal(data, &node)
 		if err != nil || node.Name == "" || cmp.Or(textAt(tree, "kind"), "Node") != "Node" {
-			return nil, fmt.Errorf("item %d is not a Node with a name; give the output of: kubectl get nodes -o json", i+1)
+			return nil, fmt.Errorf("%s is not a Node with a name; give the output of: kubectl get nodes -o json",
+				file.locate(tree, fmt.Sprint("item ", i+1)))
 		}
 
-		e, labels := newEntry("Node "+node.Name), node.Labels
+		e, labels := newEntry(file.locate(tree, "Node "+node.Name)), node.Labels
 		in := nodeplan.RecordFromAnnotation(&node)
 		e.Instance, e.KeepName = in, true
 		in.Name, in.ProviderId, in.Rack = node.Name, node.Spec.ProviderID, labels[nodekeys.RackLabel]
@@ -201,7 +201,7 @@ func readNodes(_ *reader, file *input) (*sheet, error) {
 			switch _, err := netip.ParseAddr(a.Address); {
 			case a.Type == v1.NodeHostName: // the kubelet sets it
 			case err != nil && (a.Type == v1.NodeInternalIP || a.Type == v1.NodeExternalIP):
-				s.warn("%s: its %s is %s, which is left out", refusal.Quote(node.Name), a.Type, refusal.Quote(a.Address))
+				e.warning = fmt.Sprintf("the %s is %s, which is left out", a.Type, refusal.Quote(a.Address))
 			default:
 				in.Addresses = append(in.Addresses, &musterv1.Address{Type: string(a.Type), Address: a.Address})
 			}

@@ -39,7 +39,7 @@ func readNetBox(_ *reader, in *input) (*sheet, error) {
 		delete(row, "local_context_data")
 		row["role"] = cmp.Or(row["role"], row["device_role"])
 		row["manufacturer"] = displayName(at(device, "device_type", "manufacturer"))
-		rows = append(rows, SourceRow{fmt.Sprint(noun, " ", i+1), row})
+		rows = append(rows, SourceRow{in.locate(device, fmt.Sprint(noun, " ", i+1)), row})
 	}
 	s, err := sheetOf("NetBox's "+noun+"s", rows, map[string]string{
 		"name": "name", "serial": "serial", "rack": "rack", "device_type": "instanceType", "oob_ip": "bmc",
@@ -48,9 +48,9 @@ func readNetBox(_ *reader, in *input) (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, e := range s.entries {
+	for i := range s.entries {
 		if strings.TrimSpace(rows[i].Cells["name"]) == "" {
-			s.skipUnnamed(e)
+			s.entries[i].skipUnnamed()
 		}
 	}
 	s.mayBePartial(whyPartialNetBox(in.documents, devices))
@@ -68,10 +68,7 @@ func displayName(value any) string {
 }
 
 // skipUnnamed is for NetBox, where a device without a name is usually a shelf or a patch panel.
-func (s *sheet) skipUnnamed(e entry) {
-	e.Filtered = true
-	s.warn("%s has no name, and is left out", e.Location)
-}
+func (e *entry) skipUnnamed() { e.Filtered, e.warning = true, "a device without a name is left out" }
 
 func isMAAS(_ *reader, in *input) bool { return someHave(in.machines, "system_id") }
 
@@ -92,7 +89,7 @@ func readMAAS(_ *reader, in *input) (*sheet, error) {
 			row["zone"] = ""
 		}
 		row["ip_addresses"], row["macs"] = maasAddresses(machine)
-		rows = append(rows, SourceRow{"machine " + cmp.Or(row["hostname"], fmt.Sprint(i+1)), row})
+		rows = append(rows, SourceRow{in.locate(machine, "machine "+cmp.Or(row["hostname"], fmt.Sprint(i+1))), row})
 	}
 	return sheetOf("MAAS's machines", rows, map[string]string{
 		"hostname": "name", "ip_addresses": "ip", "macs": "macs", "hardware_uuid": "systemUuid",

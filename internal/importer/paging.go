@@ -72,10 +72,11 @@ func whyPartialRecords(documents, records []any) string {
 // isExport reports whether muster export wrote the records, which unlike the API leaves out their etags. An export
 // is never a page. If it has fewer records than its totalSize, someone has removed them in order to prune them.
 func isExport(records []any) bool {
-	stored := func(record any) bool { return textAt(record, "id") != "" && textAt(record, "state") != "" }
 	hasEtag := func(record any) bool { return textAt(record, "etag") != "" }
-	return slices.ContainsFunc(records, stored) && !slices.ContainsFunc(records, hasEtag)
+	return slices.ContainsFunc(records, isStored) && !slices.ContainsFunc(records, hasEtag)
 }
+
+func isStored(record any) bool { return textAt(record, "id") != "" && textAt(record, "state") != "" }
 
 // countDistinct counts machines by their ids, or by their whole content where they have none.
 func countDistinct(machines []any) int {

@@ -35,7 +35,7 @@ func isRecords(_ *reader, in *input) bool {
 func readRecords(_ *reader, in *input) (*sheet, error) {
 	s := &sheet{format: "muster's records", columns: exportHeader()}
 	for i, tree := range in.machines {
-		e := newEntry(fmt.Sprint("record ", i+1))
+		e := newEntry(in.locate(tree, fmt.Sprint("record ", i+1)))
 		for j, address := range items(at(tree, "addresses")) {
 			if bare, ok := address.(string); ok {
 				items(at(tree, "addresses"))[j] = map[string]any{"address": bare}
@@ -85,19 +85,26 @@ type CSVWriter struct{ table *csv.Writer }
 func NewCSVWriter(w io.Writer) *CSVWriter { return &CSVWriter{csv.NewWriter(w)} }
 
 // WriteHeader writes the columns' names.
-func (w *CSVWriter) WriteHeader() error { return w.table.WriteAll([][]string{exportHeader()}) }
+func (w *CSVWriter) WriteHeader() error {
+	return w.table.WriteAll([][]string{append(exportHeader(), lastRowColumn)})
+}
 
 // Write writes one record's row.
-func (w *CSVWriter) Write(in *musterv1.Instance) error {
+func (w *CSVWriter) Write(in *musterv1.Instance, isLast bool) error {
 	cells := exportCells(in)
 	for i, cell := range cells {
 		// An apostrophe marks a cell as text. It keeps a spreadsheet from running the cell as a formula, and Read from
 		// taking it for a blank or for a damaged cell.
-		if strings.IndexAny(cell, "=+-@") == 0 || cleanCell(cell) != cell || damagedCell.MatchString(cell) {
+		seemsDamaged := damagedCell.MatchString(cell) || alterationOf(fields.Columns[i], cell) != ""
+		if strings.IndexAny(cell, "=+-@") == 0 || cleanCell(cell) != cell || seemsDamaged {
 			cells[i] = "'" + cell
 		}
 	}
-	return w.table.WriteAll([][]string{cells})
+	mark := "no"
+	if isLast {
+		mark = "yes"
+	}
+	return w.table.WriteAll([][]string{append(cells, mark)})
 }
 
 // exportHeader returns the names of an export's columns.

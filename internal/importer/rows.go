@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -28,11 +29,14 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 	}
 
 	columns, filtered := slices.Sorted(maps.Keys(s.fieldOf)), 0
+	warned := map[string][]string{} // the locations that have each warning
 	for _, e := range s.entries {
 		// A broken row is not filtered, because its cells may be in the wrong columns.
 		if len(e.Problems) == 0 && !filter.accepts(e) {
 			e.Filtered = true
 			filtered++
+		} else if e.warning != "" {
+			warned[e.warning] = append(warned[e.warning], e.Location)
 		}
 		if !s.tabular && len(r.only) > 0 {
 			e.dropWhatSharesAPath(r.only)
@@ -51,6 +55,16 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 		}
 		file.Rows = append(file.Rows, e.ImportRow)
 	}
+
+	if s.missingEnd != "" { // this row stands for those that may be missing
+		end := newEntry("the end")
+		end.Filtered, end.MayBeCut = true, s.missingEnd
+		file.Rows = append(file.Rows, end.ImportRow)
+	}
+	for _, warning := range slices.Sorted(maps.Keys(warned)) {
+		s.warn("%s: %s", words.FirstN(warned[warning]), warning)
+	}
+	r.keepRacksApart(s)
 
 	for _, f := range r.only {
 		file.Only = append(file.Only, f.Path)
@@ -85,6 +99,7 @@ func (r *reader) readCells(s *sheet, e entry, columns []int) {
 			e.addProblem("%s: the variable is a template, which ansible-inventory does not evaluate; "+
 				"give it a plain value, or read another variable with --map %s=VARIABLE", heading, f.Column)
 		} else if r.writes(f) {
+			s.checkJoin(e, f, column)
 			e.setOrReport(f, heading, cell)
 		} else if !sharesPath(f) {
 			_ = e.set(f, cell) // a bad value does no harm in a field that is not written
@@ -124,13 +139,14 @@ func (e entry) dropWhatSharesAPath(only []*fields.Field) {
 // describeColumns says which column was read as which field, and which were left out.
 func (r *reader) describeColumns(s *sheet) (lines []string) {
 	var leftOut []string
+	joined := slices.Concat(slices.Collect(maps.Values(s.joins))...)
 	for i, heading := range s.columns {
 		hasValue := func(e entry) bool { return e.cell(i) != "" }
 		switch f := s.fieldOf[i]; {
 		case f != nil && !s.typedByPeople && !r.Replace && !slices.ContainsFunc(s.entries, hasValue):
 		case f != nil && (r.writes(f) || f.Column == "name"):
 			lines = append(lines, fmt.Sprintf("  %s -> %s", refusal.Quote(heading), f.Column))
-		case heading != "" && s.tabular:
+		case heading != "" && s.tabular && !isLastRowHeading(heading) && !slices.Contains(joined, i):
 			leftOut = append(leftOut, refusal.Quote(heading))
 		}
 	}
@@ -155,12 +171,19 @@ func cleanCell(cell string) string {
 	return strings.TrimPrefix(cell, "'")
 }
 
-// set sets a field from a cell, unless the cell is blank.
-func (e entry) set(f *fields.Field, cell string) error {
+func checkUndamaged(f *fields.Field, cell string) error {
 	cell = strings.TrimSpace(cell)
 	// The first test is only a shortcut, since few cells have either sign.
 	if strings.ContainsAny(cell, "+#") && damagedCell.MatchString(cell) && !f.FreeText {
 		return fmt.Errorf("a spreadsheet has turned the value into %s; format the column as text, and enter it again", cell)
+	}
+	return nil
+}
+
+// set sets a field from a cell, unless the cell is blank.
+func (e entry) set(f *fields.Field, cell string) error {
+	if err := checkUndamaged(f, cell); err != nil {
+		return err
 	}
 	cell = cleanCell(cell)
 	if cell == "" {

@@ -70,7 +70,8 @@ func isRule(l line) bool {
 // fieldFor returns the field that --map or else the heading itself names, or nil.
 func (r *reader) fieldFor(heading string) *fields.Field {
 	for _, m := range r.mapped {
-		if m.text != "" && foldHeading(m.text) == foldHeading(heading) {
+		isHeading := func(named string) bool { return foldHeading(named) == foldHeading(heading) }
+		if m.text != "" && slices.ContainsFunc(headingsIn(m.text), isHeading) {
 			return m.field
 		}
 	}
@@ -129,11 +130,12 @@ func (r *reader) readTable(format string, lines []line, delimited bool) (*sheet,
 // checkRowsAreMachines leaves out comments and NetBox's unnamed devices, and refuses totals and second headers.
 func (s *sheet) checkRowsAreMachines(nameColumn int) {
 	netbox := s.isNetBoxExport()
-	for _, e := range s.entries {
+	for i := range s.entries {
+		e := &s.entries[i]
 		switch name := strings.ToLower(cleanCell(e.cell(nameColumn))); {
 		case len(e.Problems) > 0:
 		case netbox && name == "" || name == "unnamed device":
-			s.skipUnnamed(e)
+			e.skipUnnamed()
 		case strings.HasPrefix(name, "# ") && nameColumn == 0:
 			e.Filtered = true
 			s.notes = append(s.notes, "  Left out: the comment at "+e.Location+".")

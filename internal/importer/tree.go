@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,11 +24,44 @@ const maxDepth = 100
 
 var errTooDeep = errors.New("it is nested too deeply, or its aliases expand too far")
 
+// A lineIndex has the line on which each object begins, as deep as a machine's can be.
+type lineIndex map[uintptr]int
+
+func (l lineIndex) add(object map[string]any, depth, line int) {
+	if depth <= 2 {
+		l[reflect.ValueOf(object).Pointer()] = line
+	}
+}
+
+// locate adds an object's line to its description.
+func (in *input) locate(object any, description string) string {
+	if line := in.lines[reflect.ValueOf(members(object)).Pointer()]; line > 0 {
+		return fmt.Sprintf("%s at line %d", description, line)
+	}
+	return description
+}
+
+// A treeParser has the state of one file that is being parsed.
+type treeParser struct {
+	sizeCounter
+	lines lineIndex
+	// JSON's decoder knows only offsets. text has this many line ends before this offset.
+	text             string
+	lineEnds, offset int
+}
+
+// lineAt takes offsets in rising order.
+func (t *treeParser) lineAt(offset int) int {
+	t.lineEnds += strings.Count(t.text[t.offset:offset], "\n")
+	t.offset = offset
+	return t.lineEnds + 1
+}
+
 // parseJSON returns each document, of which JSON Lines has many.
-func parseJSON(text string) (documents []any, _ error) {
+func parseJSON(text string, lines lineIndex) (documents []any, _ error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
-	var t sizeCounter
+	t := treeParser{text: text, lines: lines}
 	// More alone would not notice a stray closing bracket at the end.
 	textFollows := func() bool {
 		rest := text[decoder.InputOffset():]
@@ -37,21 +72,34 @@ func parseJSON(text string) (documents []any, _ error) {
 		if err == nil {
 			err = t.addDocument(document)
 		}
-		if errors.Is(err, io.EOF) {
-			err = errors.New("it ends too soon")
-		}
 		if isOverLimit(err) {
 			return nil, err
 		}
 		if err != nil {
-			return nil, fmt.Errorf("it is not valid JSON: line %d: %w", lineAt(text, int(decoder.InputOffset())), err)
+			return nil, describeJSONError(text, int(decoder.InputOffset()), err)
 		}
 		documents = append(documents, document)
 	}
 	return documents, nil
 }
 
-func jsonValue(decoder *json.Decoder, depth int, t *sizeCounter) (any, error) {
+// describeJSONError takes the offset after the last token that was read.
+func describeJSONError(text string, offset int, err error) error {
+	rest := strings.TrimLeft(text[offset:], " \t\n,:")
+	_, isSyntax := errors.AsType[*json.SyntaxError](err)
+	switch {
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		err = errors.New("it ends too soon, so the file may be cut")
+	case isSyntax && strings.HasPrefix(rest, "/"):
+		err = errors.New("JSON has no comments; remove them")
+	}
+	if isSyntax {
+		offset = len(text) - len(rest)
+	}
+	return fmt.Errorf("it is not valid JSON: line %d: %w", lineAt(text, offset), err)
+}
+
+func jsonValue(decoder *json.Decoder, depth int, t *treeParser) (any, error) {
 	token, err := decoder.Token()
 	if err == nil {
 		err = t.addValues(1)
@@ -69,6 +117,9 @@ func jsonValue(decoder *json.Decoder, depth int, t *sizeCounter) (any, error) {
 	}
 
 	object, list := map[string]any{}, []any{}
+	if token == json.Delim('{') {
+		t.lines.add(object, depth, t.lineAt(int(decoder.InputOffset())))
+	}
 	for decoder.More() {
 		if len(object)+len(list) >= maxMachines {
 			return nil, errTooManyMachines
@@ -105,7 +156,7 @@ func addMember(object map[string]any, key string, value any) error {
 	return nil
 }
 
-func parseYAML(text string) (documents []any, _ error) {
+func parseYAML(text string, lines lineIndex) (documents []any, _ error) {
 	err := bounded.CheckYAML(text)
 	if errors.Is(err, bounded.ErrLongList) {
 		return nil, errTooManyMachines
@@ -114,7 +165,7 @@ func parseYAML(text string) (documents []any, _ error) {
 		return nil, err
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
-	t := sizeCounter{nodesLeft: 10 * len(text)}
+	t := treeParser{sizeCounter: sizeCounter{nodesLeft: 10 * len(text)}, lines: lines}
 	for {
 		var node yaml.Node
 		err := decoder.Decode(&node)
@@ -132,10 +183,7 @@ func parseYAML(text string) (documents []any, _ error) {
 			return nil, err
 		}
 		if err != nil {
-			// An unquoted password that starts with * would be quoted as an unknown anchor, so that part is cut off.
-			problem, _, _ := strings.Cut(err.Error(), "anchor '")
-			problem = strings.Replace(problem, "unknown ", "an unknown alias; quote a value that starts with *", 1)
-			return nil, errors.New("it is not valid YAML: " + problem)
+			return nil, describeYAMLError(text, err)
 		}
 		if document != nil {
 			documents = append(documents, document)
@@ -143,7 +191,21 @@ func parseYAML(text string) (documents []any, _ error) {
 	}
 }
 
-func yamlValue(node *yaml.Node, depth int, t *sizeCounter) (any, error) {
+func describeYAMLError(text string, err error) error {
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	// The alias is not quoted, because it may be a password that starts with *.
+	if _, rest, isAlias := strings.Cut(problem, "unknown anchor '"); isAlias {
+		alias, _, _ := strings.Cut(rest, "'")
+		before, _, _ := strings.Cut(text, "*"+alias)
+		problem = fmt.Sprintf("line %d: an unknown alias; quote a value that starts with *", lineAt(text, len(before)))
+	}
+	return errors.New("it is not valid YAML: " + problem)
+}
+
+// scriptValue matches what Python or JavaScript writes where JSON would have null, and a value with a comment after it.
+var scriptValue = regexp.MustCompile(`^(None|nan|NaN|-?Infinity|undefined)$|\s/[/*]`)
+
+func yamlValue(node *yaml.Node, depth int, t *treeParser) (any, error) {
 	if depth > maxDepth {
 		return nil, errTooDeep
 	}
@@ -152,7 +214,11 @@ func yamlValue(node *yaml.Node, depth int, t *sizeCounter) (any, error) {
 		return nil, err
 	}
 	if node.Kind == yaml.AliasNode {
-		return yamlValue(node.Alias, depth+1, t)
+		value, err := yamlValue(node.Alias, depth+1, t)
+		if object := members(value); object != nil {
+			t.lines.add(object, depth, node.Line)
+		}
+		return value, err
 	}
 	children := make([]any, len(node.Content))
 	for i, child := range node.Content {
@@ -172,7 +238,11 @@ func yamlValue(node *yaml.Node, depth int, t *sizeCounter) (any, error) {
 
 	own, merged := map[string]any{}, map[string]any{}
 	for i := 0; i+1 < len(children); i += 2 {
-		if key := node.Content[i]; key.Tag != "!!merge" {
+		key, value := node.Content[i], node.Content[i+1]
+		if node.Style == yaml.FlowStyle && key.Style != 0 && value.Style == 0 && scriptValue.MatchString(value.Value) {
+			return nil, fmt.Errorf("line %d: the value of %s is a script's, and no data; write null, or quote it", value.Line, refusal.Quote(key.Value))
+		}
+		if key.Tag != "!!merge" {
 			if err := addMember(own, key.Value, children[i+1]); err != nil {
 				return nil, fmt.Errorf("line %d: %w", key.Line, err)
 			}
@@ -184,6 +254,7 @@ func yamlValue(node *yaml.Node, depth int, t *sizeCounter) (any, error) {
 		}
 	}
 	maps.Copy(merged, own)
+	t.lines.add(merged, depth, node.Line)
 	return merged, nil
 }
 

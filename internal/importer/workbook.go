@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func (r *reader) readWorkbook(in *input) (*sheet, error) {
 }
 
 func (r *reader) openWorkbook(data []byte) (*zip.Reader, *excelize.File, error) {
-	const invalid = "it is a zip file, but not a valid .xlsx file (%w); save it as .xlsx or CSV"
+	const invalid = "it is a zip file, but is cut or is no valid .xlsx file (%w); save it as .xlsx or CSV"
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return nil, nil, fmt.Errorf(invalid, err)
@@ -137,11 +138,13 @@ type storedRows struct {
 	cells  []string
 }
 
-// restore gives back the digits of each number in a row that is shown like 1.23E+11.
+// restore gives back the digits of each number in a row that is shown like 1.23E+11. It also writes a date that is shown like
+// 02-01-26 with slashes, to tell it from a rack of that name.
 func (s *storedRows) restore(number int, shown []string) {
 	for i, cell := range shown {
 		shown[i] = strings.ReplaceAll(cell, "\u00a0", " ")
-		if !damagedCell.MatchString(cell) {
+		mayBeDate := dashedDate.MatchString(cell)
+		if !mayBeDate && !damagedCell.MatchString(cell) {
 			continue
 		}
 		if s.number < number {
@@ -150,11 +153,17 @@ func (s *storedRows) restore(number int, shown []string) {
 			}
 			s.cells, _ = s.rows.Columns(excelize.Options{RawCellValue: true}) // this row has been read once already
 		}
-		if i < len(s.cells) && len(s.cells[i]) <= 15 && isNumber(s.cells[i]) { // Excel keeps 15 digits
+		switch {
+		case i >= len(s.cells) || len(s.cells[i]) > 15 || !isNumber(s.cells[i]): // Excel keeps 15 digits
+		case mayBeDate:
+			shown[i] = strings.ReplaceAll(cell, "-", "/")
+		default:
 			shown[i] = s.cells[i]
 		}
 	}
 }
+
+var dashedDate = regexp.MustCompile(`^\d\d-\d\d-\d\d$`)
 
 const damaged = "it is damaged (%w); save it again"
 

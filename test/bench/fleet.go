@@ -109,8 +109,8 @@ func (inv *inventory) moreMachines(size int) string {
 	var table strings.Builder
 	writer := importer.NewCSVWriter(&table)
 	check(writer.WriteHeader())
-	for _, in := range all {
-		check(writer.Write(in))
+	for i, in := range all {
+		check(writer.Write(in, i == len(all)-1))
 	}
 	inv.size += size
 	return table.String()

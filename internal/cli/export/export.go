@@ -38,7 +38,7 @@ their DHCPv4 reservations.`,
 		case s.Format == formatAnsible:
 			return printAnsible(s.Printer, selection.List(ctx, s, f))
 		}
-		return s.StreamListing(withoutOutputOnly(selection.List(ctx, s, f)))
+		return s.StreamExport(withoutOutputOnly(selection.List(ctx, s, f)))
 	})
 }
 

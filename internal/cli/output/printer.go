@@ -28,6 +28,8 @@ type Printer struct {
 	// Exact is standard output without that escaping, for the formats that programs read.
 	Exact  io.Writer
 	Format Format
+	// yamlStart comes before a list of records.
+	yamlStart string
 }
 
 // NewPrinter returns a printer for a command's streams.

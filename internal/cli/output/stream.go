@@ -3,6 +3,7 @@ package output
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,13 +40,15 @@ func ListingOf(all []*musterv1.Instance) Listing {
 	}
 }
 
-// StreamListing prints each record as it arrives: as CSV, as JSON lines, or as a ListInstancesResponse.
+// StreamListing prints each record once the next has arrived, since an export marks its last one. It prints CSV, JSON
+// lines, or a ListInstancesResponse.
 func (p Printer) StreamListing(records Listing) error {
 	w := bufio.NewWriter(p.Exact) // it keeps the first error of a write for Flush
+	var held *musterv1.Instance
 	count := 0
 	for in, err := range records {
-		if err == nil {
-			err = p.writeRecord(w, in, count == 0)
+		if held != nil {
+			err = cmp.Or(err, p.writeRecord(w, held, count == 1, false))
 		}
 		if err != nil {
 			if count > 0 {
@@ -54,18 +57,30 @@ func (p Printer) StreamListing(records Listing) error {
 			}
 			return err
 		}
+		held = in
 		count++
+	}
+	if held != nil {
+		if err := p.writeRecord(w, held, count == 1, true); err != nil {
+			return err
+		}
 	}
 	return errors.Join(p.endList(w, count), w.Flush())
 }
 
-func (p Printer) writeRecord(w io.Writer, in *musterv1.Instance, first bool) error {
+// StreamExport is StreamListing, but YAML says first that it is an export, so that import can miss its end.
+func (p Printer) StreamExport(records Listing) error {
+	p.yamlStart = importer.YAMLExportStart
+	return p.StreamListing(records)
+}
+
+func (p Printer) writeRecord(w io.Writer, in *musterv1.Instance, first, last bool) error {
 	if p.Format == CSV {
 		table := importer.NewCSVWriter(w)
 		if first {
-			return errors.Join(table.WriteHeader(), table.Write(in))
+			return errors.Join(table.WriteHeader(), table.Write(in, last))
 		}
-		return table.Write(in)
+		return table.Write(in, last)
 	}
 	data, err := p.Document(in).MarshalJSON()
 	if err != nil {
@@ -75,7 +90,11 @@ func (p Printer) writeRecord(w io.Writer, in *musterv1.Instance, first bool) err
 	switch p.Format {
 	case JSONLines:
 		err = json.Compact(&text, data)
-		text.WriteString("\n")
+		if last {
+			text.WriteString("\n")
+		} else {
+			text.WriteString(importer.MoreJSONLines)
+		}
 	case JSON:
 		if first {
 			text.WriteString("{\n  \"instances\": [\n    ")
@@ -85,7 +104,7 @@ func (p Printer) writeRecord(w io.Writer, in *musterv1.Instance, first bool) err
 		err = json.Indent(&text, data, "    ", "  ")
 	default:
 		if first {
-			text.WriteString("instances:\n")
+			text.WriteString(p.yamlStart + "instances:\n")
 		}
 		err = encodeYAML(&text, []json.RawMessage{data})
 	}

@@ -152,9 +152,11 @@ func (f *File) doubt(facts *musterv1.Instance, all []*candidate) string {
 			by, name, rowEvidence[all[i].by], all[i].DescribeTo(f.caller))
 	}
 	switch {
-	case !inventory.SharedWith(facts.Cluster).Has(c.Record) || !f.caller.Sees(c.Cluster):
+	case !f.caller.Sees(c.Cluster):
+		return fmt.Sprintf("its %s is that of %s; if it is that machine, ask an admin to move it, and otherwise use --name-prefix", by, name)
+	case !inventory.SharedWith(facts.Cluster).Has(c.Record):
 		return fmt.Sprintf("its %s is that of %s, and an import takes no record from another cluster; "+
-			"if it has moved, correct the row's cluster; if it is another machine, use --name-prefix", by, name)
+			"if it is that machine, first run muster move %s --to %s, and otherwise use --name-prefix", by, name, c.Name, facts.Cluster)
 	case c.by == record.ByID:
 		return ""
 	case c.conflicts.uuid && (c.Cluster != facts.Cluster || facts.Cluster == ""):

@@ -19,6 +19,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -164,12 +165,15 @@ func (im *Import) Run(ctx context.Context, edits edit.Service) (*musterv1.Import
 // checkValid gives the results of the refused steps their reasons, and refuses an import that has invalid rows.
 func (p *plan) checkValid() error {
 	var bad refusal.Fields
+	heldBack := 0
 	for _, res := range p.results {
 		if step := res.step; step != nil && step.Refusal != nil {
 			// A machine that is kept from being pruned is no fault of the file, so the rest goes ahead.
 			action := musterv1.ImportResult_INVALID
 			if step.Prunes && step.IsHeldBack() {
 				action = musterv1.ImportResult_SKIPPED
+			} else if step.IsHeldBack() {
+				heldBack++
 			}
 			res.refuse(action, strings.Split(step.Refusal.Error(), "\n")...)
 		}
@@ -177,10 +181,15 @@ func (p *plan) checkValid() error {
 			bad.Add(res.Location, "%s", strings.Join(res.Notes, "; "))
 		}
 	}
-	if len(bad) > 0 && p.Options.AlwaysReport { // the report lists them
+	switch {
+	case len(bad) == 0 || !p.Options.AlwaysReport:
+		return bad.Err(refusal.Invalid)
+	case heldBack > 0: // the report lists the rows
+		return refusal.New(refusal.Invalid, "%s would harm a running machine, which needs --force; otherwise %s",
+			words.Count(heldBack, "row"), p.policy.advice())
+	default:
 		return refusal.New(refusal.Invalid, "%s", p.policy.advice())
 	}
-	return bad.Err(refusal.Invalid)
 }
 
 // report returns the answer, and frees the plan's copies of the records.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -27,7 +28,7 @@ type plan struct {
 	file      *match.File
 	mentioned map[*inventory.Record]bool // every record that some row may be about
 	uncertain bool                       // a row is too broken to say which machine it is
-	firstRow  map[any]string             // the location of the first row about each record, or each new name
+	firstRow  map[any]*row               // the first row about each record, or each new name
 }
 
 // A result is what becomes of one row, or of one record that is pruned.
@@ -44,7 +45,7 @@ func (res *result) refuse(action musterv1.ImportResult_Action, notes ...string) 
 }
 
 func (p *plan) addRows(ctx context.Context) error {
-	p.file, p.mentioned, p.firstRow = p.policy.newFile(p), map[*inventory.Record]bool{}, map[any]string{}
+	p.file, p.mentioned, p.firstRow = p.policy.newFile(p), map[*inventory.Record]bool{}, map[any]*row{}
 	for _, r := range p.allRows() {
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -77,6 +78,7 @@ func (p *plan) addRow(r *row) {
 		p.mentioned[existing] = true
 	}
 	notes, problems := slices.Clip(r.notes), slices.Clip(r.problems)
+	problems = append(problems, r.openDoubts(found.Live)...)
 	if found.Doubt != "" {
 		problems = append(problems, found.Doubt)
 	}
@@ -122,10 +124,13 @@ func (p *plan) decide(res *result, found match.Row) error {
 	if len(found.Live) > 0 {
 		machine, old = found.Live[0], found.Live[0].Instance
 	}
-	if first := p.firstRow[machine]; first != "" {
-		return errors.New("it is the same machine as " + first + "; keep one")
+	if first := p.firstRow[machine]; first != nil {
+		return p.describeRepeat(first, r, old)
 	}
-	p.firstRow[machine] = r.Location
+	p.firstRow[machine] = r
+	if r.MayBeCut != "" {
+		res.Notes = append(slices.Clip(res.Notes), "check the last value, since the file may be cut: "+r.MayBeCut)
+	}
 	keepsProtocol := p.Options.Follow && old.GetBmc().GetUrl() != "" || hostOf(old.GetBmc().GetUrl()) == hostOf(r.values.Bmc.GetUrl())
 	if r.bareBMC && !keepsProtocol {
 		res.Notes = append(slices.Clip(res.Notes), "a BMC that is given as a bare address is taken to speak Redfish")
@@ -135,6 +140,19 @@ func (p *plan) decide(res *result, found match.Row) error {
 	}
 	writesName := !r.KeepName && (len(p.Options.Only) == 0 || slices.Contains(p.Options.Only, "name"))
 	return p.update(res, found.Live[0], writesName && found.MayRename)
+}
+
+// describeRepeat refuses the second row about one record or one new name. Equal names do not make them one machine.
+func (p *plan) describeRepeat(first, second *row, old *musterv1.Instance) error {
+	switch {
+	case proto.Equal(first.facts, second.facts):
+		return fmt.Errorf("it repeats %s; keep one", first.Location)
+	case old != nil && (p.Options.Approve || first.facts.Name != second.facts.Name || first.facts.Name == ""):
+		return fmt.Errorf("it finds the record %s, and so does %s; keep one, or correct what they have in common", old.Name, first.Location)
+	default:
+		return fmt.Errorf("%s has the name %s too; if they are two machines, give each a name of its own, "+
+			"as with --map 'name={Name}.{Site}', and otherwise keep one", first.Location, second.facts.Name)
+	}
 }
 
 func (p *plan) addStep(res *result, action musterv1.ImportResult_Action, e inventory.Edit) {
@@ -174,6 +192,9 @@ func (p *plan) update(res *result, old *inventory.Record, rename bool) error {
 	if e.ChangesRecord() {
 		if old.CheckEtags(res.row.etag) != nil {
 			return errors.New("etag: " + old.Name + " has changed since this file was made; get it again, or remove the row's etag")
+		}
+		if err := res.row.checkNotCut(old.Instance, e.Next); err != nil {
+			return err
 		}
 		if err := p.Records.CheckRename(p.Caller, old, e.Next); err != nil {
 			return err

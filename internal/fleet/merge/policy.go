@@ -84,10 +84,17 @@ func (importing) retire(p *plan) {
 	if !p.Options.Prune || p.uncertain || p.Len() == 0 {
 		return
 	}
+	var missing []*inventory.Record
 	for r := range p.Records.All() {
 		if r.Active() && r.Source == p.Options.Source && p.Caller.Owns(r.Cluster) && !p.mentioned[r] {
-			p.addRetirement(r, "").Prunes = true
+			missing = append(missing, r)
 		}
+	}
+	if p.refusePruningIfCut(missing) {
+		return
+	}
+	for _, r := range missing {
+		p.addRetirement(r, "").Prunes = true
 	}
 }
 

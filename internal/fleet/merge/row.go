@@ -64,6 +64,7 @@ func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *mu
 		}
 	}
 	r.problems, given.Problems = firstProblems(r.problems), firstProblems(given.Problems)
+	given.Doubts = given.Doubts[:min(len(given.Doubts), maxRowProblems)]
 	return r
 }
 
