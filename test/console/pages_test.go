@@ -28,32 +28,30 @@ const findClipped = `() => [...document.body.querySelectorAll("*")].filter((e) =
 // check looks at the page that is open, on a desk and on a phone, each in one colour scheme.
 func (b *browser) check(name string) {
 	b.Helper()
-	if engine.name == "chromium" { // axe is slow, and judges the markup, which is the same in each browser
-		b.checkLayout(name, b.checkAccessibility)
-	} else {
-		b.checkLayout(name)
-	}
-}
-
-func (b *browser) checkLayout(name string, moreChecks ...func(title string)) {
-	b.Helper()
 	for _, look := range []struct {
 		scheme string
 		width  int
 	}{{"dark", 360}, {"light", 1280}} {
-		title := fmt.Sprint(name, "-", look.width)
-		b.resize(look.width)
 		b.await(`(scheme) => document.documentElement.style.colorScheme = scheme`, look.scheme)
-		if width, err := evaluate[int](b, `() => document.documentElement.scrollWidth`); err != nil || width > look.width {
-			b.Errorf("%s is %d pixels wide (%v)", title, width, err)
+		b.checkLayout(name, look.width)
+		if engine.name == "chromium" { // axe is slow, and judges the markup, which is the same in each browser
+			b.checkAccessibility(fmt.Sprint(name, "-", look.width))
+		}
+	}
+}
+
+func (b *browser) checkLayout(name string, widths ...int) {
+	b.Helper()
+	for _, width := range widths {
+		title := fmt.Sprint(name, "-", width)
+		b.resize(width)
+		if got, err := evaluate[int](b, `() => document.documentElement.scrollWidth`); err != nil || got > width {
+			b.Errorf("%s is %d pixels wide (%v)", title, got, err)
 		}
 		clipped, err := evaluate[[]string](b, findClipped)
 		must(b, err)
 		if len(clipped) > 0 {
 			b.Errorf("%s: %d elements are clipped, such as %s", title, len(clipped), clipped[0])
-		}
-		for _, check := range moreChecks {
-			check(title)
 		}
 		if *screenshots != "" {
 			dir := filepath.Join(*screenshots, engine.name)
@@ -123,7 +121,7 @@ func TestLongNamesAndReasonsAreNotClipped(t *testing.T) {
 		node    = "k8s-prod-fra1-worker-017.compute.internal.payments.frankfurt.example.com"
 		reason  = "see https://tickets.example.com/secure/RapidBoard.jspa?rapidView=1234&selectedIssue=OPS123456789012345"
 	)
-	long := func(prefix string) string { return (prefix + cluster)[:63] }
+	long := func(prefix string) string { return prefix + cluster[:63-len(prefix)-1] + "z" }
 	b := newBrowser(t)
 	b.signIn("--token", b.muster("token", "create", long("token"), "--role", "admin"))
 	post := func(method, path, body string, args ...any) {
@@ -145,18 +143,19 @@ func TestLongNamesAndReasonsAreNotClipped(t *testing.T) {
 	post("POST", "/v1/addresses:reserve", `{'ip':'2001:db8:aaaa:bbbb:cccc:dddd:0:ffee','cluster':%q,'note':%q}`, long(""), reason)
 	b.muster("maintenance", "start", "m0", "m2", "--reason", reason)
 
+	widths := []int{360, 820, 1280} // the narrowest of each layout
 	for pair := range slices.Chunk([]string{
 		"overview", "", "machines", "machines", "machine", "machines/m2", "racks", "racks?q=worker", "racks-by-cluster", "racks?colour=cluster",
 		"nodes", "nodes?withoutMachine=false", "pools", "pools", "addresses", "addresses", "edit", "machines/m2/edit",
 		"retire", "actions/retire?id=m2", "retire-many", "actions/retire?id=m1+m2", "not-found", "machines?q=other-" + node, "changes", "changes",
 	}, 2) {
 		b.open("/ui/" + pair[1])
-		b.checkLayout("long-" + pair[0])
+		b.checkLayout("long-"+pair[0], widths...)
 	}
 	b.press("Undo")
-	b.checkLayout("long-undo")
+	b.checkLayout("long-undo", widths...)
 	b.press("Cancel")
-	b.checkLayout("long-change")
+	b.checkLayout("long-change", widths...)
 }
 
 func TestTabReachesEveryControlAndShowsWhereItIs(t *testing.T) {

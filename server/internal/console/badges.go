@@ -96,7 +96,7 @@ func poolBadge(s *musterv1.PoolStatus) statusBadge {
 	case musterv1.PoolStatus_STARTING, musterv1.PoolStatus_STOPPING:
 		return busy(word(s.State))
 	default:
-		return unknown("Not a member")
+		return unknown("No state")
 	}
 }
 
