@@ -22,10 +22,31 @@ type login struct {
 	credential [32]byte
 }
 
+// A lockout keeps muster from being refused so often that a BMC locks its account.
+type lockout struct {
+	backoff
+	refusal error // nil unless there was one since the last good reading
+}
+
+// refuse starts a pause. A busy BMC sometimes refuses the right password, and a long pause would delay a failover. So the
+// first refusal by a BMC that has just accepted the account gets one quick retry.
+func (l *lockout) refuse(err error, justAccepted bool) (retries bool) {
+	if justAccepted && l.refusal == nil {
+		l.refusal = errRefusedOnce
+		l.fail(pause, pause)
+		return true
+	}
+	l.refusal = err
+	if errors.Is(err, errRefusedOnce) {
+		l.refusal = errRefused
+	}
+	l.fail(refusedPause, maxRefusedPause)
+	return false
+}
+
 // An account is what the prober knows about a login.
 type account struct {
-	backoff               // the pause after a refused password
-	refusal error         // nil unless the password was refused since the last good reading
+	lockout
 	proven  bool          // the password worked when it was last tried
 	turn    chan struct{} // a semaphore, held by the one probe that tries an unproven password
 	usedAt  time.Time
@@ -76,31 +97,18 @@ func (p *Prober) readAs(s subject, r request) (Reading, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil {
-		a.backoff, a.refusal, a.proven = backoff{}, nil, true
-	} else if errors.Is(err, errRefused) {
-		justAccepted := wasProven || errors.Is(err, errRefusedOnce)
-		a.recordRefusal(err, justAccepted && lastRefusal == nil)
-		reading.Problem, err = a.refusal.Error(), a.refusal
+		a.lockout, a.proven = lockout{}, true
 	}
-	return reading, err
-}
-
-// recordRefusal starts a pause after a refused password. A busy BMC sometimes refuses the right password, and a long
-// pause would delay a failover. So if the BMC has just accepted the password, the first pause is short.
-func (a *account) recordRefusal(err error, tryOnceMore bool) {
-	if !a.over(time.Now(), true) {
-		return // another probe has started the pause
+	if !errors.Is(err, errRefused) {
+		return reading, err
 	}
-	a.proven = false
-	if tryOnceMore {
-		a.refusal = errRefusedOnce
-		a.fail(pause, pause)
-		return
+	if a.over(time.Now(), true) { // otherwise another probe has started the pause
+		a.proven = false
+		retries := a.refuse(err, wasProven || errors.Is(err, errRefusedOnce))
+		if !retries {
+			a.redfish.method.Store(authUnknown) // an administrator may have disabled the method that worked before
+		}
 	}
-	a.refusal = err
-	if errors.Is(err, errRefusedOnce) {
-		a.refusal = errRefused
-	}
-	a.fail(refusedPause, maxRefusedPause)
-	a.redfish.method.Store(authUnknown) // an administrator may have disabled the method that worked before
+	reading.Problem = a.refusal.Error()
+	return reading, a.refusal
 }

@@ -81,11 +81,9 @@ type machine struct {
 	target target // what the last reading is about
 	last   Reading
 	system string // the Redfish system that last had the record's UUID
-	// refusedOnce is set once it has been given one more try, and until its next good reading.
-	refusedOnce bool
 	// commandedAt is when it was last sent a command.
 	commandedAt time.Time
-	backoff
+	lockout
 	done chan struct{} // nil unless a probe is under way
 }
 
@@ -251,22 +249,16 @@ func (p *Prober) recordResult(s subject, m *machine, reading Reading, err error)
 		return false // the reading is outdated, or says nothing about whether the machine can be read
 	}
 
+	// A wrong password pauses the account. But a BMC may refuse one machine while the readings of others keep proving
+	// the password, and some BMCs count each 403 as a wrong one. So the machine keeps the same rule as its account.
+	forbidden, refusedOnce := errors.Is(err, errForbidden), errors.Is(err, errRefusedOnce)
 	switch {
 	case err == nil:
-		m.backoff = backoff{pause, pause, time.Now().Add(pause)}
-		m.system, m.refusedOnce = reading.system, false
-	case errors.Is(err, errForbidden) && m.last.State != 0: // one more try, as for a password that was just accepted
-		m.fail(pause, pause)
-		reading.Problem = errForbiddenOnce.Error()
-	case errors.Is(err, errRefusedOnce) && m.refusedOnce:
-		// The account does not pause, because other machines' readings keep proving its password.
-		m.fail(refusedPause, maxRefusedPause)
-		reading.Problem = errRefused.Error()
-	case errors.Is(err, errRefusedOnce):
-		m.fail(pause, pause)
-		m.refusedOnce = true
-	case errors.Is(err, errForbidden): // some BMCs count these as wrong passwords
-		m.fail(refusedPause, maxRefusedPause)
+		m.lockout = lockout{backoff: backoff{pause, pause, time.Now().Add(pause)}}
+		m.system = reading.system
+	case forbidden || refusedOnce:
+		m.refuse(err, refusedOnce || m.last.State != 0)
+		reading.Problem = m.refusal.Error()
 	default:
 		m.fail(pause, maxPause)
 	}

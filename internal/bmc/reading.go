@@ -68,12 +68,9 @@ var (
 		"muster power asks again after 5 minutes")
 	errSilent = errors.New("it does not answer in time")
 
-	// These two replace errRefused and errForbidden if the BMC has just accepted the same account. They get one quick
-	// retry.
-	errRefusedOnce = &rewordedError{errRefused, "it refuses the password that it has just accepted; " +
+	// errRefusedOnce replaces errRefused and errForbidden if the BMC has just accepted the same account.
+	errRefusedOnce = &rewordedError{errRefused, "it refuses the account that it has just accepted; " +
 		"it is asked once more in a few seconds"}
-	errForbiddenOnce = errors.New("it denies access to a system that could just be read; " +
-		"it is asked once more in a few seconds")
 )
 
 // A rewordedError wraps an error, and replaces its text.

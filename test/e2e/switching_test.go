@@ -68,6 +68,21 @@ func TestSwitchingPowerFromTheCLI(t *testing.T) {
 		}
 	})
 
+	w.subtest("the timeout ends the wait, with progress, and a cycle goes on", func(w *world) {
+		h := w.newHost("slow", "redfish")
+		h.SetPower(true)
+		h.Ignore(bmcsim.Off)
+		w.says("power slow --cycle --timeout 4s", "(?s)Waiting for the BMCs.*error: slow is still being power-cycled")
+		w.says("power slow", h.UUID+"\n.*still under way")
+		h.SetPower(false)
+		w.await(func() error {
+			if !h.IsOn() {
+				return fmt.Errorf("the machine is off, and got %v", h.Commands())
+			}
+			return nil
+		})
+	})
+
 	w.subtest("a command that is refused is no success", func(w *world) {
 		h := w.newHost("refuses", "redfish")
 		h.redfish.Set("POST "+bmcsim.ResetPath, bmcsim.Status+"400")
