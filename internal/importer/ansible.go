@@ -190,6 +190,7 @@ func (r *reader) runAnsible(plugin string, in *input) (*sheet, error) {
 	cmd := exec.CommandContext(in.ctx, program, append(args, "--inventory", path)...)
 	// With its other plugins, Ansible would run an executable file, or call a cloud.
 	cmd.Env = append(os.Environ(), "ANSIBLE_INVENTORY_ENABLED="+plugin, "ANSIBLE_INVENTORY_UNPARSED_FAILED=true")
+	cmd.Env = append(cmd.Env, "LC_ALL=", "PYTHONCOERCECLOCALE=1") // it refuses the C locale, which Python then replaces
 	output, err := cmd.Output()
 	if err != nil { // Ansible's own message is left out, because it may quote a password
 		return nil, fmt.Errorf("it looks like an Ansible inventory, but ansible-inventory refuses it (%w); to see why, %s",

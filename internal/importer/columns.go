@@ -66,6 +66,9 @@ func (s *sheet) guessColumns() error {
 		}
 		switch previous, taken := best[f.Column]; {
 		case secretHeading.MatchString(heading), !s.mayGuess(f):
+		case hasUnsureCase(heading, f):
+			return fmt.Errorf("the capitals in the column %s may not be meant; call it %s, or %s to keep them",
+				refusal.Quote(heading), strings.ToLower(f.Column), f.Column)
 		case netbox && (f.Column == "id" || f.Column == "cluster"): // these are NetBox's own
 		case isVMHeading(heading) && !s.holdsNames(i), isHostHeading(heading) && ofVMs:
 		case f.Column == "cluster" && !exported && (s.hasHypervisorsColumns() || ofVMs && !s.hasColumn("name", "hostname")):
@@ -84,6 +87,13 @@ func (s *sheet) guessColumns() error {
 		}
 	}
 	return nil
+}
+
+// hasUnsureCase reports whether a heading such as VARIABLES.DISK has capitals in its key, where they matter, and also
+// before it, where they are only a style.
+func hasUnsureCase(heading string, f *fields.Field) bool {
+	_, key, _ := strings.Cut(f.Column, ".")
+	return key != strings.ToLower(key) && heading != f.Column
 }
 
 // findColumn returns the column that a flag names. It prefers the exact spelling.

@@ -43,11 +43,16 @@ type EncodingError struct {
 	Line int
 	// Encoding is the one that the file was read in.
 	Encoding string
+	// HasNUL means that the line's fault is a NUL, of which UTF-16 has many.
+	HasNUL bool
 }
 
 func (e *EncodingError) Error() string {
+	if e.HasNUL {
+		return fmt.Sprintf("line %d has a NUL character; remove it, or if the file is UTF-16, add --encoding utf-16le or utf-16be", e.Line)
+	}
 	return fmt.Sprintf("line %d is not valid %s text; save the file as UTF-8, or name its encoding, "+
-		"as in --encoding windows-1252, windows-1251 or utf-16le", e.Line, e.Encoding)
+		"as in --encoding windows-1252", e.Line, e.Encoding)
 }
 
 // decode sets the input's text.
@@ -65,7 +70,7 @@ func (in *input) decode(named encoding.Encoding, name string) error {
 	hasOwnMarks := bytes.Contains(in.data, []byte("\ufffd")) && utf8.Valid(in.data)
 	unreadable := strings.IndexFunc(in.text, func(r rune) bool { return r == 0 || r == utf8.RuneError && !hasOwnMarks })
 	if unreadable >= 0 {
-		return &EncodingError{Line: lineAt(in.text, unreadable), Encoding: strings.ToUpper(name)}
+		return &EncodingError{Line: lineAt(in.text, unreadable), Encoding: strings.ToUpper(name), HasNUL: in.text[unreadable] == 0}
 	}
 	return nil
 }

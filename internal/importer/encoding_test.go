@@ -9,11 +9,11 @@ import (
 
 func TestAnEncodingIsNeverGuessed(t *testing.T) {
 	for _, c := range []struct{ encoding, notes, refusal string }{
-		{"windows-1251", "шумит", "line 2"},
-		{"windows-1252", "Köln", "line 2"},
-		{"shift_jis", "東京", "line 2"},
-		{"utf-16le", "loud", "line 1"},
-		{"utf-16be", "loud", "line 1"},
+		{"windows-1251", "шумит", "line 2 is not valid UTF-8"},
+		{"windows-1252", "Köln", "line 2 is not valid UTF-8"},
+		{"shift_jis", "東京", "line 2 is not valid UTF-8"},
+		{"utf-16le", "loud", "line 1 has a NUL"},
+		{"utf-16be", "loud", "line 1 has a NUL"},
 	} {
 		named, _ := htmlindex.Get(c.encoding)
 		data, _ := named.NewEncoder().String("name,notes\nn1," + c.notes + "\n")
@@ -21,7 +21,7 @@ func TestAnEncodingIsNeverGuessed(t *testing.T) {
 			t.Errorf("as %s: %s", c.encoding, got)
 		}
 		got := read(t, data, Options{})
-		if !strings.HasPrefix(got, "error: "+c.refusal+" is not valid UTF-8") || !strings.Contains(got, "--encoding") {
+		if !strings.HasPrefix(got, "error: "+c.refusal) || !strings.Contains(got, "--encoding") {
 			t.Errorf("%s without its name: %s", c.encoding, got)
 		}
 	}

@@ -70,6 +70,7 @@ func savedForms(t testing.TB) map[string]string {
 		"CRLF": strings.ReplaceAll(plain, "\n", "\r\n"), "CR": strings.ReplaceAll(plain, "\n", "\r"),
 		"semicolons": "sep=;\n" + strings.ReplaceAll(plain, ",", ";"), "pipes": strings.ReplaceAll(plain, ",", "|"),
 		"a title":       "Site: Frankfurt\nServer,,\n\n" + plain,
+		"a code fence":  "```csv\n" + plain + "```\n",
 		"blank rows":    strings.ReplaceAll(plain, "\n", "\n,,,\n\n"),
 		"spaces":        strings.ReplaceAll(plain, ",", " ,\u00a0 "),
 		"letter case":   strings.Replace(plain, "Hostname,IP Address", "HOST_NAME,ipAddress", 1),
@@ -145,6 +146,10 @@ var samples = []struct {
 	{"columns can be joined", "Label,Site\nn1,fra\n,\nn2,\n", Options{Map: []string{"name={Label}.{site}"}}, `name=n1.fra; name: the column "Site" is blank`},
 	{"a machine in no rack gets none", "name,hall,rack\nn1,h1,r1\nn2,h1,\n", Options{Map: []string{"rack={hall}-{rack}"}}, "name=n1 rack=h1-r1; name=n2"},
 	{"passwords cannot be joined", "name,password\nn1,hunter2", Options{Map: []string{"serial={name}{password}"}}, "error: --map"},
+	{"a key's capitals may be a style", "NAME,VARIABLES.DISK\nn1,/dev/sdb\n", Options{ForApproval: true}, "error: the capitals in the column"},
+	{"unless only the key has them", "name,labels.GPU\nn1,a\n", Options{}, "name=n1 labels=GPU=a"},
+	{"totals need no name", "serial,name,rackUnit\nTotal,,9\n", Options{}, "serial=Total it looks like a row of totals"},
+	{"a bad number has no place but its record's", "name: n1\nrackUnit: top\n", Options{}, "name=n1 invalid value"},
 	{"a missing column is named", netboxCSV, Options{Where: []string{"Roll=Server"}}, `error: --where: there is no column "Roll"; did you mean "Role"?`},
 	{"a column of row numbers is not read as ids", "ID,Host\n1,n1\n", Options{}, "name=n1"},
 	{"lists are split", "hostname,mac,labels,bmc_ip,bmc_password\nn1,m1|m2,a=1|b=2,192.0.2.9,hunter2", Options{}, "name=n1 macs=m1 m2 labels=a=1 b=2 bmc=192.0.2.9"},
@@ -213,8 +218,10 @@ func TestStaticAnsibleFilesGoThroughAnsible(t *testing.T) {
 	if _, err := exec.LookPath("ansible-inventory"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("ansible-inventory is missing")
 	}
+	t.Setenv("LC_ALL", "C")
 	for data, want := range map[string]string{
-		ini: "name=192.0.2.3 ip=192.0.2.3; name=n1; name=n2",
+		ini:                     "name=192.0.2.3 ip=192.0.2.3; name=n1; name=n2",
+		"\ufeff[all]\r\nn1\r\n": "name=n1",
 		"all:\n  hosts:\n    n1: {ansible_host: 192.0.2.1}\n": "name=n1 ip=192.0.2.1",
 	} {
 		if got := read(t, data, Options{}); got != want {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,9 @@ func isRecords(_ *reader, in *input) bool {
 	return known >= unknown || someHave(in.documents, "instances")
 }
 
+// placeInJSON begins an error about the JSON that readRecords has made, which is no place in the user's file.
+var placeInJSON = regexp.MustCompile(`^body: (\(line \d+:\d+\): )?`)
+
 // readRecords reads muster's own records.
 func readRecords(_ *reader, in *input) (*sheet, error) {
 	s := &sheet{format: "muster's records", columns: exportHeader()}
@@ -48,7 +52,7 @@ func readRecords(_ *reader, in *input) (*sheet, error) {
 		}
 		data, _ := json.Marshal(tree) // it holds only what JSON can
 		if err := apijson.Unmarshal(data, e.Instance); err != nil {
-			e.Problems = strings.Split(strings.TrimPrefix(err.Error(), "body: "), "\n")
+			e.Problems = strings.Split(placeInJSON.ReplaceAllString(err.Error(), ""), "\n")
 			// The id and the name are enough to keep its record from being pruned.
 			e.Instance = &musterv1.Instance{Id: textAt(tree, "id"), Name: textAt(tree, "name")}
 		}

@@ -127,6 +127,8 @@ func (r *reader) readTable(format string, lines []line, delimited bool) (*sheet,
 	return s, nil
 }
 
+var totalWords = []string{"total", "totals", "subtotal", "sum"}
+
 // checkRowsAreMachines leaves out comments and NetBox's unnamed devices, and refuses totals and second headers.
 func (s *sheet) checkRowsAreMachines(nameColumn int) {
 	netbox := s.isNetBoxExport()
@@ -139,7 +141,8 @@ func (s *sheet) checkRowsAreMachines(nameColumn int) {
 		case strings.HasPrefix(name, "# ") && nameColumn == 0:
 			e.Filtered = true
 			s.notes = append(s.notes, "  Left out: the comment at "+e.Location+".")
-		case slices.Contains([]string{"total", "totals", "subtotal", "sum", "name", "hostname"}, foldHeading(name)):
+		case slices.Contains(totalWords, foldHeading(name)), foldHeading(name) == "name", foldHeading(name) == "hostname",
+			(name == "" || isNumber(name)) && slices.Contains(totalWords, foldHeading(e.cell(0))):
 			e.addProblem("it looks like a row of totals, or a second header; remove it, or import each table by itself")
 		}
 	}

@@ -35,18 +35,20 @@ func (r *reader) readDelimited(in *input) (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
+	lines = slices.DeleteFunc(lines, isCodeFence)
 	if delimiter == '|' {
 		lines = withoutMarkdown(lines)
 	}
 	return r.readTable(fmt.Sprintf("a table separated by %q", delimiter), lines, true)
 }
 
-// withoutMarkdown removes a table's code fence, and the marks for code and bold around its cells.
+func isCodeFence(l line) bool { return len(l.cells) == 1 && strings.HasPrefix(l.cells[0], "```") }
+
+// withoutMarkdown removes the marks for code and bold around a table's cells.
 func withoutMarkdown(lines []line) []line {
 	if !slices.ContainsFunc(lines, isRule) {
 		return lines
 	}
-	lines = slices.DeleteFunc(lines, func(l line) bool { return len(l.cells) == 1 && strings.HasPrefix(l.cells[0], "```") })
 	for _, l := range lines {
 		for i, cell := range l.cells {
 			l.cells[i] = markedUp.ReplaceAllString(strings.TrimSpace(cell), "$1$2")

@@ -88,6 +88,20 @@ func TestEmptyCellsFarToTheRightCostNothing(t *testing.T) {
 	}
 }
 
+func TestACellThatHasBecomeADateIsDoubted(t *testing.T) {
+	book := excelize.NewFile()
+	for i, row := range [][]any{{"name", "rack"}, {"n1", 46054}, {"n2", "02-01-26"}} {
+		_ = book.SetSheetRow("Sheet1", fmt.Sprint("A", i+1), &row)
+	}
+	date, _ := book.NewStyle(&excelize.Style{NumFmt: 14})
+	_ = book.SetCellStyle("Sheet1", "B2", "B2", date)
+	xlsx, _ := book.WriteToBuffer()
+	file, err := Read(t.Context(), xlsx.Bytes(), Options{})
+	if err != nil || len(file.Rows[0].Doubts) != 1 || len(file.Rows[1].Doubts) != 0 {
+		t.Errorf("got %v (%v)", file, err)
+	}
+}
+
 func TestWorkbooks(t *testing.T) {
 	header, n1, n2 := textRow("name", "zone"), textRow("n1", "a"), textRow("n2")
 	for _, c := range []struct {

@@ -197,7 +197,7 @@ func (f *File) ByHardware(facts *musterv1.Instance) (row Row) {
 	}
 	switch {
 	case len(s.hardware) == 0:
-		row.Doubt = "it has no serial, MAC or UUID, which is what finds the machine"
+		row.Doubt = "it has no serial, MAC or UUID, which is what finds the machine; fill one in, or remove the row if it is a title or a row of units"
 	case sole == nil && shared != nil:
 		row.Doubt = fmt.Sprintf("its %s fits several machines: %s; give a MAC that only one has",
 			rowEvidence[shared.by], inventory.Enumerate(shared.sharedBy, (*inventory.Record).Describe))

@@ -91,7 +91,7 @@ func (p *plan) addRow(r *row) {
 		}
 	}
 	if isNew && r.facts.Name == "" && len(problems) == 0 {
-		problems = []string{"name: is required for a new machine"}
+		problems = []string{"name: is required for a new machine; fill it in, or remove the row if it is a title or a row of units"}
 	}
 	if r.Filtered {
 		return
