@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,6 +55,7 @@ func TestOnlyAKubeletsOwnNamesAreApproved(t *testing.T) {
 		{"its usages", func(_ *request, s *spec) { s.Usages = append(s.Usages, certificatesv1.UsageClientAuth) }},
 		{"its usages", func(_ *request, s *spec) { s.Usages = s.Usages[:1] }},
 		{"a URI", func(r *request, _ *spec) { r.URIs = []*url.URL{{Scheme: "spiffe", Host: "a"}} }},
+		{"larger than 32 KiB", func(r *request, _ *spec) { r.DNSNames = slices.Repeat(r.DNSNames, 10_000) }},
 		{"no address", func(r *request, _ *spec) { r.DNSNames, r.IPAddresses = nil, nil }},
 		{"other extensions", func(r *request, _ *spec) {
 			r.ExtraExtensions = []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 19}, Value: []byte{0x30, 3, 1, 1, 0xff}}}

@@ -186,6 +186,10 @@ func checkServingCert(csr *certificatesv1.CertificateSigningRequest, nodeName st
 }
 
 func parseKubeletRequest(csr *certificatesv1.CertificateSigningRequest) (*x509.CertificateRequest, error) {
+	const maxBytes = 32 << 10 // checking the signature of a huge key would hold up every other request
+	if len(csr.Spec.Request) > maxBytes {
+		return nil, fmt.Errorf("it is larger than %d KiB", maxBytes>>10)
+	}
 	block, _ := pem.Decode(csr.Spec.Request)
 	if block == nil || block.Type != "CERTIFICATE REQUEST" {
 		return nil, errors.New("it holds no PEM certificate request")
