@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -49,6 +50,7 @@ func (p *Plan) guard(s *Step) {
 	s.changesRecord = s.ChangesRecord()
 	if s.changesRecord {
 		s.verdict = judge(p.Nodes, s)
+		s.harm = cmp.Or(s.harm, subnet.CheckTakesNoGateway(p.Snapshot, s.Old, s.Next))
 	}
 	if !p.options.Force {
 		s.Refusal = s.harm

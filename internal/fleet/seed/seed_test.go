@@ -19,6 +19,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -51,7 +52,7 @@ func TestAPurgedMachineStaysGone(t *testing.T) {
 			must(t, err)
 			defer st.Close()
 			l, err := ledger.Open(ctx, st, log, append(address.Schemas, Schema, inventory.Schema, inventory.FormerBoards.Schema(), nodes.Schema, changelog.Schema,
-				profile.Table.Schema())...)
+				profile.Table.Schema(), subnet.Table.Schema())...)
 			must(t, err)
 			defer l.Close()
 			inv, edits := inventory.New(l), edit.Service{Ledger: l, Now: time.Now}

@@ -2,6 +2,7 @@
 package subnet
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -73,7 +74,7 @@ func (s Subnets) checkedTable() *table.Table[*musterv1.Subnet] {
 		if err := checkPut(snapshot, next); err != nil {
 			return err
 		}
-		return s.checkStrandsNobody(snapshot, old, next)
+		return cmp.Or(s.checkGatewayIsFree(snapshot, old, next), s.checkStrandsNobody(snapshot, old, next))
 	}
 	t.CheckDelete = func(snapshot *ledger.Snapshot, old *musterv1.Subnet) error {
 		return s.checkStrandsNobody(snapshot, old, nil)

@@ -93,3 +93,20 @@ func TestNoMachineLosesTheSubnetThatItsBootDataNeeds(t *testing.T) {
 	mustPut(f, "b", `'cidr':'192.0.2.0/26','cluster':'prod'`)
 	fleettest.Must(t, remove())
 }
+
+func TestNoMachineIsGivenItsGateway(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'router',`+fleettest.IP(1)+`}`, `{'name':'n','bootProfile':'p',`+fleettest.IP(2)+`}`)
+	_, err := put(f, "a", `'cidr':'192.0.2.0/24','gateway':'192.0.2.2'`)
+	fleettest.Refused(t, err, refusal.Taken, "is the address of the machine n")
+	mustPut(f, "a", `'cidr':'192.0.2.0/24','gateway':'192.0.2.1'`)
+	f.OK(f.Patch("router", `{'zone':'z'}`)) // it had the address first
+
+	mustPut(f, "a", `'cidr':'192.0.2.0/24','gateway':'192.0.2.254'`)
+	_, err = f.Create(`{'name':'new',` + fleettest.IP(254) + `}`)
+	fleettest.Refused(t, err, refusal.Taken, "192.0.2.254 is the gateway")
+	_, err = f.Patch("n", `{`+fleettest.IP(254)+`}`)
+	fleettest.Refused(t, err, refusal.Taken, "192.0.2.254 is the gateway")
+	f.OK(f.Edits.Update(t.Context(), fleettest.Tester, &musterv1.UpdateInstanceRequest{
+		Ref: "router", Instance: f.Instance(`{` + fleettest.IP(254) + `}`), Force: true,
+	}))
+}

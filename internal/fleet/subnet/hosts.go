@@ -1,0 +1,67 @@
+package subnet
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/table"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Hosts are the addresses that the subnets name. The maps are shared, and must not be changed.
+type Hosts struct{ Gateways, DNSServers map[netip.Addr]bool }
+
+// HostsOf returns those of every cluster's subnets.
+func HostsOf(s *ledger.Snapshot) Hosts {
+	return ledger.Derive(s, table.NewRows[*musterv1.Subnet](Table.Bucket).Map, func(all *btree.Map[string, *musterv1.Subnet]) Hosts {
+		hosts := Hosts{map[netip.Addr]bool{}, map[netip.Addr]bool{}}
+		for _, subnet := range all.Scan {
+			if ip, isIP := record.ParseIP(subnet.Gateway); isIP {
+				hosts.Gateways[ip] = true
+			}
+			for _, text := range subnet.Dns {
+				ip, _ := record.ParseIP(text) // checkPut has accepted it
+				hosts.DNSServers[ip] = true
+			}
+		}
+		return hosts
+	})
+}
+
+// CheckTakesNoGateway refuses a write that gives an active machine, or its BMC, the gateway of its subnet. Either record may be nil.
+func CheckTakesNoGateway(s *ledger.Snapshot, old *inventory.Record, next *musterv1.Instance) error {
+	gateways := HostsOf(s).Gateways
+	if len(gateways) == 0 || next.GetState() != record.Active {
+		return nil
+	}
+	for _, ip := range record.IPs(next) {
+		if !gateways[ip] || old != nil && old.Active() && slices.Contains(record.IPs(old.Instance), ip) {
+			continue
+		}
+		if subnet := Of(s, next.Cluster, ip); subnet.GetGateway() == ip.String() {
+			return refusal.OfField(refusal.Taken, "addresses", "%s is the gateway of its subnet; "+
+				"give the machine another address, or if it is that router, use muster set --force", ip)
+		}
+	}
+	return nil
+}
+
+// checkGatewayIsFree refuses a new gateway that a machine would get as its own address, in boot data made from this subnet.
+func (s Subnets) checkGatewayIsFree(snapshot *ledger.Snapshot, old, next *musterv1.Subnet) error {
+	if next.Gateway == "" || next.Gateway == old.GetGateway() {
+		return nil
+	}
+	for r := range inventory.IndexOf(snapshot).Find(record.ByInternalIP.Of(next.Gateway), inventory.SharedWith(next.Cluster)) {
+		if r.Active() && s.AreNeededBy(snapshot, r.Instance) {
+			return refusal.OfField(refusal.Taken, "gateway", "%s is the address of the machine %s; correct one of them",
+				next.Gateway, r.Name)
+		}
+	}
+	return nil
+}
