@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
+	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/nodeplan"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -60,7 +61,12 @@ var (
 // Gone returns the facts of a Service that does not exist. Its key is NAMESPACE/NAME.
 func Gone(key string) *musterv1.ServiceFacts { return &musterv1.ServiceFacts{Service: key, Gone: true} }
 
-// Facts returns what the daemon needs to know about a Service.
+// Claim returns only the facts that have the daemon record a Service's addresses. Nothing in its spec can spoil them.
+func Claim(service *v1.Service) *musterv1.ServiceFacts {
+	return &musterv1.ServiceFacts{Service: service.Namespace + "/" + service.Name, Unmanaged: true, Current: firstFew(Addresses(service))}
+}
+
+// Facts returns what the daemon needs to know about a Service. They are small and valid, whatever its users have written.
 func (s Settings) Facts(service *v1.Service) *musterv1.ServiceFacts {
 	key, spec := service.Namespace+"/"+service.Name, &service.Spec
 	if spec.Type != v1.ServiceTypeLoadBalancer {
@@ -69,21 +75,48 @@ func (s Settings) Facts(service *v1.Service) *musterv1.ServiceFacts {
 	f := &musterv1.ServiceFacts{
 		Service:          key,
 		Unmanaged:        service.DeletionTimestamp != nil || !slices.Contains(s.Classes, ptr.Deref(spec.LoadBalancerClass, "")),
-		Current:          Addresses(service),
-		CurrentPool:      currentPool(service),
-		Requested:        requested(service),
-		Pool:             strings.TrimSpace(service.Annotations[servicekeys.Pool]),
+		Current:          firstFew(Addresses(service)),
+		CurrentPool:      shorten(currentPool(service)),
+		Requested:        firstFew(requested(service)),
+		Pool:             shorten(service.Annotations[servicekeys.Pool]),
 		Families:         families(spec),
 		PrefersDualStack: ptr.Deref(spec.IPFamilyPolicy, "") == v1.IPFamilyPolicyPreferDualStack,
 	}
 	f.Annotated = f.Pool != "" || strings.TrimSpace(service.Annotations[servicekeys.Addresses]) != ""
 	for _, key := range announcersPoolKeys {
-		f.AnnouncersPool = cmp.Or(f.AnnouncersPool, strings.TrimSpace(service.Annotations[key]))
+		name := shorten(service.Annotations[key])
+		f.AnnouncersPool = cmp.Or(f.AnnouncersPool, name)
+		if name != f.AnnouncersPool {
+			f.OtherAnnouncersPool = name
+		}
 	}
 	if len(f.Requested) > 0 {
 		f.Ports, f.LocalSelector = ports(spec), localSelector(service)
 	}
 	return f
+}
+
+// shorten returns valid UTF-8. A text that it cuts or mends is neither an address nor a pool's name, before or after.
+func shorten(text string) string {
+	const limit = 256
+	text = strings.TrimSpace(text)
+	if len(text) > limit {
+		text = text[:limit] + "…"
+	}
+	return strings.ToValidUTF8(text, "?")
+}
+
+// firstFew returns the different texts, up to one more than the daemon reads.
+func firstFew(texts []string) (few []string) {
+	for _, text := range texts {
+		if text = shorten(text); !slices.Contains(few, text) {
+			few = append(few, text)
+		}
+		if len(few) > wire.MaxServiceAddresses {
+			break
+		}
+	}
+	return few
 }
 
 // Addresses returns the IPs and host names in a Service's status.
@@ -116,8 +149,8 @@ func families(spec *v1.ServiceSpec) (all []musterv1.IPFamily) {
 }
 
 func ports(spec *v1.ServiceSpec) (all []string) {
-	for _, port := range spec.Ports {
-		all = append(all, fmt.Sprintf("%s/%d", cmp.Or(port.Protocol, v1.ProtocolTCP), port.Port))
+	for _, port := range spec.Ports[:min(len(spec.Ports), wire.MaxSharedPorts+1)] {
+		all = append(all, fmt.Sprintf("%.8s/%d", cmp.Or(port.Protocol, v1.ProtocolTCP), port.Port))
 	}
 	return all
 }

@@ -2,6 +2,7 @@ package serviceplan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/yaml"
 
+	"github.com/muster-ccm/muster/internal/api/servicekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -34,6 +36,7 @@ func TestFacts(t *testing.T) {
 		"spec: {loadBalancerIP: 10.0.0.1}":                                                            `'requested': ['10.0.0.1'], 'ports': ['TCP/80']`,
 		"metadata: {annotations: {muster.internal/address-pool: ' lan'}}":                             `'pool': 'lan', 'annotated': true`,
 		"metadata: {annotations: {metallb.io/address-pool: lan}}":                                     `'announcersPool': 'lan'`,
+		"metadata: {annotations: {metallb.io/address-pool: a, metallb.universe.tf/address-pool: b}}":  `'announcersPool': 'a', 'otherAnnouncersPool': 'b'`,
 		"metadata: {annotations: {muster.internal/addresses: '10.0.0.1, 2001:db8::1'}}":               asks + `, 'annotated': true`,
 		"metadata: {annotations: {kube-vip.io/loadbalancerIPs: '10.0.0.1,2001:db8::1'}}":              asks,
 		`metadata: {annotations: {projectcalico.org/loadBalancerIPs: '["10.0.0.1", "2001:db8::1"]'}}`: asks,
@@ -44,6 +47,29 @@ func TestFacts(t *testing.T) {
 		}
 		if got := DefaultSettings().Facts(service(t, text)); !proto.Equal(got, want) {
 			t.Errorf("%s: got %v", text, got)
+		}
+	}
+}
+
+func TestNoServiceHasFactsThatCannotBeSent(t *testing.T) {
+	var distinct []string
+	for i := range 100_000 {
+		distinct = append(distinct, fmt.Sprint("2001:db8::", i))
+	}
+	for _, text := range []string{strings.Repeat("é", 600_000), strings.Join(distinct, " "), "10.0.0.\xff1"} {
+		s := service(t, "")
+		s.Spec.LoadBalancerIP, s.Annotations = text, map[string]string{servicekeys.Pool: text}
+		for _, key := range slices.Concat(addressKeys, announcersPoolKeys) {
+			s.Annotations[key] = text
+		}
+		s.Spec.Ports = slices.Repeat(s.Spec.Ports, 100_000)
+		for field := range strings.FieldsSeq(text) {
+			s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, v1.LoadBalancerIngress{Hostname: field})
+		}
+		for _, facts := range []*musterv1.ServiceFacts{DefaultSettings().Facts(s), Claim(s)} {
+			if data, err := proto.Marshal(facts); err != nil || len(data) > 32<<10 || slices.Contains(facts.Requested, "10.0.0.1") {
+				t.Errorf("%.20q: %d bytes, %v", text, len(data), err)
+			}
 		}
 	}
 }

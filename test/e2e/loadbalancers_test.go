@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -8,8 +9,11 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
+	"github.com/muster-ccm/muster/internal/testing/rig"
 )
 
 func TestServicesGetAddressesWithTheChartsRights(t *testing.T) {
@@ -163,7 +167,7 @@ func TestNoOutageOrOldBackupMovesAnAddress(t *testing.T) {
 	w.deleteService("waits")
 
 	w.expose("new")
-	w.restartOn(oldDisk) // nothing is paused, so only the order of the shim's calls protects the heir
+	w.restartOn(oldDisk) // nothing is paused, so only the round of claims protects the heir
 	w.awaitAllocated(inUse...)
 	w.awaitService("later", "AddressNotInPool", "192.0.2.140")
 	w.awaitService("new", "AddressPoolFull", "")
@@ -192,4 +196,89 @@ func TestNoOutageOrOldBackupMovesAnAddress(t *testing.T) {
 	w.awaitAllocated(append(inUse, "192.0.2.140 prod later")...)
 	w.awaitAddress("later", "192.0.2.140")
 	check()
+}
+
+func TestOneOversizedObjectHoldsUpNoOther(t *testing.T) {
+	w := withOwnCluster(t, currentRelease)
+	huge := strings.Repeat("x", 1100<<10)
+	w.expose("huge", func(s *v1.Service) { s.Spec.LoadBalancerIP = huge })
+	w.writeAddress("huge", "192.0.2.130")
+	w.expose("new")
+	hugeID, hugeUUID := rig.NewNode("huge-id"), rig.NewNode("huge-uuid")
+	hugeID.Spec.ProviderID, hugeUUID.Status.NodeInfo.SystemUUID = "muster://"+huge, huge
+	for _, node := range []*v1.Node{hugeID, hugeUUID, rig.NewNode("n1")} {
+		_, err := w.cluster.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
+		must(t, err)
+	}
+	w.run("add", "n1", "--ip", "192.0.2.1", "--cluster", "prod")
+	w.run("address-pool", "set", "lan", "--range", "192.0.2.130-192.0.2.131", "--cluster", "prod")
+	w.startServiceShim("prod")
+
+	w.awaitService("huge", "InvalidAddressRequest", "192.0.2.130")
+	w.awaitAllocated("192.0.2.130 prod huge", "192.0.2.131 prod new")
+	w.await(func() error {
+		reported := w.rest("GET", "/v1/nodes", "")
+		return unless(strings.Count(reported, `"huge-`) == 2 && strings.Contains(reported, "MANAGED"), "the reports are %.2000s", reported)
+	})
+}
+
+func TestAPoolWaitsForAnotherClustersClaims(t *testing.T) {
+	prod, edge := withOwnCluster(t, currentRelease), withCluster(t, oldestRelease)
+	edge.cleanUpServices()
+	edge.daemon.Kill()
+	edge.daemon = prod.daemon
+	prod.startServiceShim("prod")
+	config, err := edge.daemon.CloudConfig(t.Context(), "edge")
+	must(t, err)
+	onlyNodes := edge.startShimWith(config, "--leader-elect=false")
+	prod.await(func() error {
+		clusters := prod.rest("GET", "/v1/clusters", "")
+		return unless(strings.Contains(clusters, `"edge"`), "the clusters are %s", clusters)
+	})
+	prod.run("address-pool", "set", "lan", "--range", "192.0.2.130-192.0.2.131", "--cluster", "prod,edge")
+	prod.expose("first")
+	prod.awaitService("first", "AddressPoolNotReady", "")
+	if status, _ := prod.muster("", "status"); !strings.Contains(status, "waits for the addresses in use in edge") {
+		t.Errorf("the status is:\n%s", status)
+	}
+
+	onlyNodes.Kill()
+	edge.startShimWith(config+withLoadBalancers, "--leader-elect=false") // it has no Service, and says so
+	prod.awaitAddress("first", "192.0.2.13")
+}
+
+func TestThePolicyForKubeVIPLeavesOneWayToAskForAnAddress(t *testing.T) {
+	w := withOwnCluster(t, currentRelease)
+	w.expose("adopted", func(s *v1.Service) {
+		s.Spec.LoadBalancerIP, s.Annotations["kube-vip.io/loadbalancerIPs"] = "192.0.2.130", "192.0.2.130"
+		s.Spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyLocal
+	})
+	w.expose("internal", func(s *v1.Service) { s.Spec = v1.ServiceSpec{Ports: s.Spec.Ports, LoadBalancerIP: "192.0.2.1"} })
+	w.shell("kubectl apply -f deploy/load-balancers/kube-vip/policy.yaml")
+	refuses := func(name, patch, words string, subresource ...string) {
+		t.Helper()
+		w.await(func() error {
+			dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+			_, err := w.services().Patch(t.Context(), name, types.MergePatchType, []byte(patch), dryRun, subresource...)
+			return unless(err != nil && strings.Contains(err.Error(), words), "%s: got %v, want %q", patch, err, words)
+		})
+	}
+	refuses("adopted", `{"spec": {"loadBalancerIP": "192.0.2.1"}}`, "not with spec.loadBalancerIP")
+	refuses("internal", `{"spec": {"type": "LoadBalancer"}}`, "not with spec.loadBalancerIP")
+	w.expose("plain")
+	w.expose("asks", asksFor("192.0.2.131"))
+	for _, name := range []string{"adopted", "plain"} {
+		const annotate = `{"metadata": {"annotations": {%q: %q}}}`
+		refuses(name, fmt.Sprintf(annotate, "kube-vip.io/loadbalancerIPs", "192.0.2.1"), "not with kube-vip.io")
+		refuses(name, fmt.Sprintf(annotate, "kube-vip.io/loadbalancerIPs", "192.0.2.1"), "not with kube-vip.io", "status")
+		refuses(name, fmt.Sprintf(annotate, "kube-vip.io/forcePerServiceElection", "true"), "one Node must announce")
+		w.patchService(name, fmt.Sprintf(annotate, "kube-vip.io/vipHost", "n1"))
+		w.writeAddress(name, "192.0.2.130")
+	}
+	refuses("plain", `{"spec": {"externalTrafficPolicy": "Local"}}`, "use the externalTrafficPolicy Cluster")
+	created := rig.NewService("created")
+	created.Spec.LoadBalancerIP = "192.0.2.1"
+	if _, err := w.services().Create(t.Context(), created, metav1.CreateOptions{}); err == nil {
+		t.Error("a new Service may have a spec.loadBalancerIP")
+	}
 }

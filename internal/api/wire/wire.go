@@ -34,6 +34,12 @@ const (
 	MaxReportedWord       = 128 // any other text
 )
 
+// The limits on a Service's facts. A shim sends one entry more than these, to show that there are too many.
+const (
+	MaxServiceAddresses = 32   // in its status, and in its requests
+	MaxSharedPorts      = 1000 // a Service with more cannot share its address
+)
+
 // MaxRecordBytes is the limit on one record of an import, which must fit in one message.
 const MaxRecordBytes = 1 << 20
 

@@ -82,7 +82,7 @@ func explainService(facts *musterv1.ServiceFacts, answer *musterv1.Assignment) s
 	case answer.Outcome == musterv1.Assignment_FOREIGN && facts.Unmanaged:
 		e.Message = "left alone: it is being deleted, or loadBalancers.classes lacks its class"
 	case answer.Outcome == musterv1.Assignment_FOREIGN:
-		e.Message = "left alone: its address is in no address pool; to have muster serve it, add that address to a paused pool"
+		e.Message = "left alone: its address is in no address pool; to have muster serve it, add that address to a pool"
 	case answer.Outcome != musterv1.Assignment_ASSIGNED:
 	case len(answer.Addresses) == 0:
 		e.Outcome = serviceKeeps

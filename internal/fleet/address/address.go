@@ -11,6 +11,8 @@
 //	address-pools:       name → AddressPool
 //	address-pool-states: name → stored.AddressPool
 //	addresses:           an IP, as text → stored.Address
+//	address-rounds:      "rounds" → stored.Rounds
+//	address-claimants:   cluster → stored.Claimant
 package address
 
 import (
@@ -38,7 +40,9 @@ func init() { Table.CheckPut, Table.CheckDelete = checkPut, checkDelete }
 var poolStates = table.NewRows[*stored.AddressPool]("address-pool-states")
 
 // Schemas must be passed to ledger.Open.
-var Schemas = []ledger.Schema{Table.Schema(), poolStates.Schema(), {Bucket: addressBucket, New: newIndex}}
+var Schemas = []ledger.Schema{
+	Table.Schema(), poolStates.Schema(), {Bucket: addressBucket, New: newIndex}, {Bucket: roundsBucket, New: newRounds}, claimants.Schema(),
+}
 
 // Kind is the kind of an address's items in the change log.
 const Kind = "address"
@@ -50,8 +54,6 @@ const (
 	maxServices = 20_000
 	// maxUses is how many Services of one cluster may share an address.
 	maxUses = 100
-	// maxAddressesOfService is how many entries of a Service's status or request are read.
-	maxAddressesOfService = 16
 )
 
 // A Service answers the requests of AddressService and AllocationService. It is safe for concurrent use.

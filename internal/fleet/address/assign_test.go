@@ -61,7 +61,9 @@ func TestAReleasedAddressWaitsForItsService(t *testing.T) {
 	}
 	f.create("edge/a/asks", `'requested': ['`+firstIP+`']`).is("WAITING AddressTaken", "on hold until 2026-03-01T12:11:00Z")
 	f.create("prod/a/first", "").has(firstIP).delete()
-	f.create("prod/b/asks", `'requested': ['`+firstIP+`']`).has(firstIP).delete()
+	for _, name := range []string{"prod/b/asks", "prod/a/asks", "prod/b/first"} { // the hold is for the owner alone
+		f.create(name, `'requested': ['`+firstIP+`']`).is("WAITING AddressTaken", "on hold until").delete()
+	}
 
 	f.now = f.now.Add(time.Hour)
 	other.sync().has(secondIP) // the one that was released first
@@ -308,15 +310,12 @@ func TestAClusterAtItsLimitMovesOneServiceAtATime(t *testing.T) {
 func TestAClearedStatusLosesNoAddress(t *testing.T) {
 	f := withPool(t, nine+`, 'hold': '0s'`)
 	f.must(f.put("v6", `'ranges': ['2001:db8::/64']`))
-	cleared := func(s *service) *service {
-		s.Current, s.CurrentPool = nil, ""
-		return s.sync()
-	}
+	cleared := (*service).clearStatus
 	cleared(f.create("prod/a/metallb", `'current': ['10.0.0.1'], 'announcersPool': 'production'`)).has("10.0.0.1")
 	cleared(f.create("prod/a/two-pools", dualStack+`, 'current': ['2001:db8::1', '10.0.0.2']`)).has("2001:db8::1", "10.0.0.2")
 
 	owner, intruder := f.create("prod/a/owner", `'current': ['10.0.0.3']`), f.create("edge/a/intruder", `'current': ['10.0.0.3']`)
-	cleared(owner).is("CONFLICT AddressConflict", "another one has it too", "10.0.0.3")
+	cleared(owner.sync()).is("CONFLICT AddressConflict", "another one has it too", "10.0.0.3")
 	if cleared(intruder).has("10.0.0.").ip() == "10.0.0.3" {
 		t.Error("the intruder got the owner's address back")
 	}
@@ -349,6 +348,37 @@ func TestRequestsThatComeToDisagreeAreReported(t *testing.T) {
 	s.sync().is("WAITING InvalidAddressRequest", `not in "public"`, "10.0.0.1")
 }
 
+func TestAnAnnouncersAnnotationsMustAgreeToo(t *testing.T) {
+	f := withPool(t, nine)
+	f.must(f.put("public", `'ranges': ['10.1.0.1']`))
+	for fields, want := range map[string]string{
+		`'announcersPool': 'public', 'requested': ['10.0.0.1']`:               `is in the pool lan and not in "public"`,
+		`'announcersPool': 'public', 'pool': 'lan'`:                           `both the pool "lan" and the pool "public"`,
+		`'announcersPool': 'public', 'otherAnnouncersPool': 'other'`:          `both the pool "public" and the pool "other"`,
+		`'requested': [` + strings.Repeat(`'10.0.0.1', `, 32) + `'10.0.0.2']`: "more than 32 addresses",
+	} {
+		f.create("prod/a/s", fields).is("WAITING InvalidAddressRequest", want)
+	}
+	f.create("prod/a/keeps", `'announcersPool': 'public', 'requested': ['10.0.0.2'], 'current': ['10.0.0.2']`).
+		is("WAITING InvalidAddressRequest", "", "10.0.0.2")
+	f.create("prod/a/s", `'announcersPool': 'only-metallb-has-it', 'requested': ['10.0.0.1']`).has("10.0.0.1")
+}
+
+func TestServicesThatSwapAddressesAreToldOfEachOther(t *testing.T) {
+	for _, other := range []string{"a/second", "b/second"} {
+		f := withPool(t, nine)
+		first, second := f.create("prod/a/first", `'requested': ['10.0.0.1']`), f.create("prod/"+other, `'requested': ['10.0.0.2']`)
+		first.Ports, second.Ports = []string{"TCP/80"}, []string{"TCP/80"}
+		second.sync()
+		first.request("10.0.0.2")
+		second.request("10.0.0.1").is("WAITING AddressTaken", "the Service a/first", "10.0.0.2")
+		first.sync().is("WAITING AddressTaken", "the Service "+other, "10.0.0.1")
+		if strings.Contains(first.answer.Message, "ports") {
+			t.Errorf("the message is %s", first.answer.Message)
+		}
+	}
+}
+
 func TestAServiceWithOneOfTwoFamiliesSaysWhy(t *testing.T) {
 	f := withPool(t, `'ranges': ['10.0.0.1', '2001:db8::1'], 'hold': '60s'`)
 	f.create("prod/a/first", "").delete()
@@ -368,6 +398,19 @@ func TestARetiredMachinesAddressGoesOnlyToAServiceThatAsks(t *testing.T) {
 	_, err := edit.Service{Ledger: f.Ledger, Now: time.Now}.Retire(ctx, admin, &musterv1.RetireInstanceRequest{Ref: in.Id})
 	f.must(err)
 	f.create("prod/a/s", "").is("WAITING AddressPoolFull", "").request("10.0.0.1").has("10.0.0.1")
+}
+
+func TestAnOverlongStatusIsReportedAndLosesNothing(t *testing.T) {
+	f := withPool(t, `'ranges': ['10.0.0.0/24']`)
+	s := f.create("prod/a/s", `'requested': ['10.0.0.200']`)
+	s.Requested = nil
+	for i := range 32 {
+		s.Current = slices.Insert(s.Current, 0, fmt.Sprint("10.0.0.", i))
+	}
+	s.sync().is("CONFLICT AddressLimitReached", "more than 32 addresses", s.Current...)
+	if count := len(f.list(admin, `'state': 'ALLOCATED'`)); count != 33 {
+		t.Errorf("%d addresses are allocated", count)
+	}
 }
 
 func TestAPreviewWritesNothing(t *testing.T) {

@@ -39,17 +39,17 @@ func checkPut(s *ledger.Snapshot, old, next *musterv1.AddressPool) error {
 		return err
 	}
 
-	p, others := newPool(s, next), loadPools(s)
+	p, others := newPool(next), catalogOf(s)
 	if len(p.usable.Ranges()) == 0 {
 		return refusal.OfField(refusal.Invalid, "exclude", "leaves no address to hand out; exclude less")
 	}
-	if old == nil && len(others) >= maxPools {
+	if old == nil && len(others.all) >= maxPools {
 		return refusal.New(refusal.WrongState, "there are %d address pools, which is the limit; delete one first", maxPools)
 	}
-	if err := checkNoOverlap(p, others); err != nil || old == nil {
+	if err := checkNoOverlap(p, others.all); err != nil || old == nil {
 		return err
 	}
-	return checkNothingStranded(indexOf(s), others.named(old.Name), p)
+	return checkNothingStranded(indexOf(s), others.byName[old.Name], p)
 }
 
 func checkLengths(c *record.Checker, p *musterv1.AddressPool) {
@@ -130,7 +130,7 @@ func checkLimits(c *record.Checker, p *musterv1.AddressPool) {
 	}
 }
 
-func checkNoOverlap(p *pool, others pools) error {
+func checkNoOverlap(p *pool, others []*pool) error {
 	for _, other := range others {
 		if other.Name == p.Name || !other.all.Overlaps(p.all) {
 			continue
@@ -170,7 +170,7 @@ func checkNothingStranded(ix *index, old, next *pool) error {
 const freeThemFirst = "first move or delete such Services, and free reservations with muster address release"
 
 func checkDelete(s *ledger.Snapshot, old *musterv1.AddressPool) error {
-	inUse := indexOf(s).inUse(newPool(s, old))
+	inUse := indexOf(s).inUse(newPool(old))
 	if len(inUse) > 0 {
 		return refusal.New(refusal.WrongState, "the address pool %s is in use: %s; %s", old.Name, enumerate(inUse), freeThemFirst)
 	}

@@ -137,3 +137,22 @@ func TestAConfinedTokenLearnsNothingOfOtherClusters(t *testing.T) {
 	_, err = f.Assign(ctx, auth.Caller{Name: "any", Role: token.CCM}, &musterv1.AssignAddressesRequest{Cluster: "prod"})
 	f.refuses(err, "is not confined to a cluster")
 }
+
+func TestAPreviewNamesNoPoolThatIsClosedToTheCluster(t *testing.T) {
+	f := withPool(t, nine)
+	f.must(f.put("private", `'ranges': ['10.0.1.1-10.0.1.9']`))
+	f.create("prod/a/earlier", `'pool': 'private'`).delete()
+	f.must(f.put("private", `'ranges': ['10.0.1.1-10.0.1.9'], 'clusters': ['secret']`))
+	req := new(musterv1.PreviewAddressesRequest)
+	for name, fields := range map[string]string{
+		"has": `'current': ['10.0.1.1']`, "asks": `'requested': ['10.0.1.2']`, "earlier": `'announcersPool': 'other'`,
+		"disagrees": `'requested': ['10.0.1.3'], 'pool': 'lan'`, "second-family": dualStack + `, 'current': ['10.0.1.4']`,
+	} {
+		req.Services = append(req.Services, f.define("prod/a/"+name, fields).ServiceFacts)
+	}
+	resp, err := f.Preview(ctx, auth.Caller{Name: "ops", Role: token.Viewer, Cluster: "prod"}, req)
+	f.must(err)
+	if seen := fmt.Sprint(resp); len(resp.Assignments) != 5 || strings.Contains(seen, "private") {
+		t.Errorf("the token sees %s", seen)
+	}
+}

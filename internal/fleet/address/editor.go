@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -20,28 +19,23 @@ import (
 // An editor plans the changes of one commit. It works on a fork of the index, so each step sees the ones before it.
 type editor struct {
 	*index
-	pools    pools
-	machines *inventory.Index
+	snapshot *ledger.Snapshot
+	pools    *catalog
 	now      time.Time
+	// isPreview has every pool act as if it were neither paused nor waiting for claims.
+	isPreview bool
 
 	changed []netip.Addr
 	items   []*musterv1.ChangeItem
-
-	// These two save a preview of many Services from scanning a pool for each of them.
-	counts    map[poolAndCluster]int
-	exhausted map[poolAndFamily][]*entry
-}
-
-type poolAndCluster struct {
-	pool    *pool
-	cluster string
 }
 
 func newEditor(s *ledger.Snapshot, now time.Time) *editor {
-	return &editor{
-		index: indexOf(s).Fork().(*index), pools: loadPools(s), machines: inventory.IndexOf(s), now: now.Truncate(time.Microsecond),
-		counts: map[poolAndCluster]int{}, exhausted: map[poolAndFamily][]*entry{},
-	}
+	return &editor{index: indexOf(s).Fork().(*index), snapshot: s, pools: catalogOf(s), now: now.Truncate(time.Microsecond)}
+}
+
+// fork returns an editor on which to try something out.
+func (ed *editor) fork() *editor {
+	return &editor{index: ed.Fork().(*index), snapshot: ed.snapshot, pools: ed.pools, now: ed.now, isPreview: ed.isPreview}
 }
 
 // edit changes an address's entry, or makes one. An entry that is left with no use and no reservation is released.
@@ -57,6 +51,9 @@ func (ed *editor) edit(ip netip.Addr, change func(*stored.Address)) {
 		cluster, services := old.owner()
 		next.Last = &stored.Use{Cluster: cluster, Service: strings.Join(services[:min(len(services), 1)], "")}
 	}
+	cluster, _ := next.owner()
+	next.Former = slices.DeleteFunc(next.Former, func(use *stored.FormerUse) bool { return use.Cluster != cluster })
+	next.Former = next.Former[max(0, len(next.Former)-maxUses):]
 	if old == nil || old.state() != next.state() {
 		next.SinceTime = timestamppb.New(ed.now)
 	}
@@ -65,26 +62,32 @@ func (ed *editor) edit(ip netip.Addr, change func(*stored.Address)) {
 	}
 	ed.forget(ip)
 	ed.add(next)
-	ed.recount(next, +1)
 }
 
 // forget deletes an address's entry.
 func (ed *editor) forget(ip netip.Addr) {
-	if old := ed.at(ip); old != nil {
-		ed.recount(old, -1)
-		ed.remove(ip)
-	}
+	ed.remove(ip)
 	ed.changed = append(ed.changed, ip)
 }
 
 // removeUses takes some of an address's uses away, and logs each.
 func (ed *editor) removeUses(e *entry, matches func(*stored.Use) bool) {
+	var former []*stored.FormerUse
 	for _, use := range e.Uses {
-		if matches(use) {
-			ed.log("released", e.ip, use.Cluster, use.Service, "")
+		if !matches(use) {
+			continue
+		}
+		ed.log("released", e.ip, use.Cluster, use.Service, "")
+		if e.mayGetBack(use) {
+			former = append(former, &stored.FormerUse{
+				Cluster: use.Cluster, Service: use.Service, Requested: use.Requested, EndTime: timestamppb.New(ed.now),
+			})
 		}
 	}
-	ed.edit(e.ip, func(a *stored.Address) { a.Uses = slices.DeleteFunc(a.Uses, matches) })
+	ed.edit(e.ip, func(a *stored.Address) {
+		a.Uses = slices.DeleteFunc(a.Uses, matches)
+		a.Former = append(a.Former, former...)
+	})
 }
 
 func (ed *editor) log(action string, ip netip.Addr, cluster, oldService, newService string) *musterv1.ChangeItem {
@@ -108,25 +111,7 @@ func (ed *editor) wouldExceedLimit(p *pool, cluster string, leaving int, ips ...
 	if p.MaxPerCluster == 0 || cluster == "" || added == 0 {
 		return false
 	}
-	key := poolAndCluster{p, cluster}
-	if _, counted := ed.counts[key]; !counted {
-		ed.counts[key] = 0
-		for _, e := range ed.ofCluster(cluster) {
-			if p.all.Contains(e.ip) && slices.Contains(e.clusters(), cluster) {
-				ed.counts[key]++
-			}
-		}
-	}
-	return ed.counts[key]+added-leaving > int(p.MaxPerCluster)
-}
-
-func (ed *editor) recount(e *entry, change int) {
-	for _, cluster := range e.clusters() {
-		key := poolAndCluster{ed.pools.of(e.ip), cluster}
-		if _, counted := ed.counts[key]; counted {
-			ed.counts[key] += change
-		}
-	}
+	return ed.countHeld(p, cluster)+added-leaving > int(p.MaxPerCluster)
 }
 
 // writeTo adds the changes to a transaction. A commit that changes anything also deletes a few expired entries.

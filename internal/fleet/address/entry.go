@@ -29,6 +29,11 @@ type user struct{ cluster, clusterUID, service string }
 
 func (who user) is(use *stored.Use) bool { return who.service == use.Service && who.sharesCluster(use) }
 
+// hasNameOf is true in a cluster that has been rebuilt, too.
+func (who user) hasNameOf(use *stored.Use) bool {
+	return who.service == use.Service && who.cluster == use.Cluster
+}
+
 func (who user) sharesCluster(use *stored.Use) bool {
 	return who.cluster == use.Cluster && who.clusterUID == use.ClusterUid
 }
@@ -49,6 +54,24 @@ func (e *entry) useBy(who user) *stored.Use {
 	return nil
 }
 
+func (who user) was(use *stored.FormerUse) bool {
+	return who.cluster == use.Cluster && who.service == use.Service
+}
+
+// formerUseBy returns the use that entitles a Service to come back to the address, or nil. The entry may be nil.
+func (e *entry) formerUseBy(who user, now time.Time) *stored.FormerUse {
+	if e == nil {
+		return nil
+	}
+	last := &stored.FormerUse{Cluster: e.Last.GetCluster(), Service: e.Last.GetService(), EndTime: e.SinceTime}
+	for _, use := range append(slices.Clip(e.Former), last) {
+		if who.was(use) && now.Sub(use.EndTime.AsTime()) <= forgetAfter {
+			return use
+		}
+	}
+	return nil
+}
+
 // firstOwner returns the oldest use that has a right to the address, or nil. The uses of the same cluster share that
 // right, and any other use is a conflict. So when the owners give the address up, it passes to the next cluster that has it.
 func (e *entry) firstOwner() *stored.Use {
@@ -65,8 +88,14 @@ func (e *entry) isOwner(use *stored.Use) bool {
 	return first != nil && first.Cluster == use.Cluster && first.ClusterUid == use.ClusterUid
 }
 
+// mayGetBack reports whether a Service is given the address again if its status lacks it. The use may be nil.
+func (e *entry) mayGetBack(use *stored.Use) bool {
+	return use != nil && e.isOwner(use) && (!use.Doubted || len(e.Uses) == 1)
+}
+
+// isReservedFor takes nil too.
 func (e *entry) isReservedFor(who user) bool {
-	return e.Reservation.GetCluster() == who.cluster && e.Reservation.GetService() == who.service
+	return e != nil && e.Reservation.GetCluster() == who.cluster && e.Reservation.GetService() == who.service
 }
 
 // contested reports whether a Service has the address without a right to it.

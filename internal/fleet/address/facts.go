@@ -11,17 +11,14 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-const (
-	// maxPorts is how many ports a Service may have and still share its address.
-	maxPorts = 1000
-	// maxWord is the length of the longest port, UID or selector's digest.
-	maxWord = 64
-)
+// maxWord is the length of the longest port, UID or selector's digest.
+const maxWord = 64
 
 // facts is what a shim says of one Service, with the addresses parsed.
 type facts struct {
@@ -76,7 +73,7 @@ func checkFamilies(bad *refusal.Fields, path string, given *musterv1.ServiceFact
 
 // parseIPs returns the different addresses among some texts, and the texts that are not addresses.
 func parseIPs(texts []string) (ips []netip.Addr, others []string) {
-	for _, text := range texts[:min(len(texts), maxAddressesOfService)] {
+	for _, text := range texts[:min(len(texts), wire.MaxServiceAddresses)] {
 		ip, ok := parseIP(text)
 		if !ok {
 			others = append(others, text)
@@ -99,6 +96,9 @@ func texts(ips []netip.Addr) (all []string) {
 	return all
 }
 
+// hasUnreadStatus reports whether the status has more entries than current has.
+func (f *facts) hasUnreadStatus() bool { return len(f.Current) > wire.MaxServiceAddresses }
+
 // useOf returns the Service's use of an address as it is to be stored. The stored one may be nil.
 func (f *facts) useOf(ip netip.Addr, old *stored.Use) *stored.Use {
 	use := new(stored.Use)
@@ -107,8 +107,10 @@ func (f *facts) useOf(ip netip.Addr, old *stored.Use) *stored.Use {
 	}
 	use.Cluster, use.ClusterUid, use.Service = f.cluster, f.clusterUID, f.service
 	use.FamilyWasWanted = use.FamilyWasWanted || slices.Contains(f.Families, familyOf(ip))
+	use.Doubted = use.Doubted && !slices.Contains(f.current, ip)
 	use.Requested, use.Ports, use.LocalSelector = false, nil, ""
-	if slices.Contains(f.requested, ip) && len(f.Ports) <= maxPorts {
+	use.TooManyPorts = slices.Contains(f.requested, ip) && len(f.Ports) > wire.MaxSharedPorts
+	if slices.Contains(f.requested, ip) && !use.TooManyPorts {
 		use.Requested, use.Ports, use.LocalSelector = true, f.Ports, f.LocalSelector
 	}
 	return use

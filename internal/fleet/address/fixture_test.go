@@ -22,6 +22,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 	"github.com/muster-ccm/muster/store/bolt"
 )
 
@@ -32,24 +33,33 @@ var (
 
 // A fixture is the rules on a real file, with a clock that the test moves. It plays the shims.
 type fixture struct {
-	*testing.T
+	testing.TB
 	address.Service
-	now time.Time
+	now   time.Time
+	store store.Store
+	// shims are the clusters that have synced a Service. They claim their addresses at once when a pool changes.
+	shims map[string]bool
 }
 
-func newFixture(t *testing.T) *fixture {
-	f := &fixture{T: t, now: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)}
+func newFixture(t testing.TB) *fixture {
+	f := &fixture{TB: t, now: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)}
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	f.must(err)
-	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), tables.All...)
-	f.must(err)
-	t.Cleanup(func() { l.Close(); st.Close() })
-	f.Service = address.Service{Ledger: l, Now: func() time.Time { return f.now }}
+	f.store, f.shims = st, map[string]bool{}
+	t.Cleanup(func() { st.Close() })
+	f.Service = f.startDaemon()
 	return f
 }
 
+func (f *fixture) startDaemon() address.Service {
+	l, err := ledger.Open(ctx, f.store, slog.New(slog.DiscardHandler), tables.All...)
+	f.must(err)
+	f.Cleanup(l.Close)
+	return address.Service{Ledger: l, Now: func() time.Time { return f.now }}
+}
+
 // withPool has the pool lan, which is open to every cluster.
-func withPool(t *testing.T, fields string) *fixture {
+func withPool(t testing.TB, fields string) *fixture {
 	f := newFixture(t)
 	f.must(f.put("lan", fields))
 	return f
@@ -83,7 +93,17 @@ func (f *fixture) put(name, fields string) error {
 		p.Clusters = []string{"*"}
 	}
 	_, err := f.PutPool(ctx, admin, &musterv1.PutAddressPoolRequest{Ref: name, Pool: p})
+	for cluster := range f.shims {
+		f.endClaims(cluster)
+	}
 	return err
+}
+
+// endClaims says that a cluster has claimed all of its addresses.
+func (f *fixture) endClaims(cluster string) {
+	f.Helper()
+	_, err := f.Assign(ctx, admin, &musterv1.AssignAddressesRequest{Cluster: cluster, ClusterUid: "any", ClaimedVersion: f.poolsVersion(cluster)})
+	f.must(err)
 }
 
 func (f *fixture) pause() {
@@ -190,6 +210,7 @@ func (s *service) call(justRead bool, version string) *musterv1.Assignment {
 // sync does what a shim does, until the Service is at rest.
 func (s *service) sync() *service {
 	s.f.Helper()
+	s.f.shims[s.cluster] = true
 	for range 3 {
 		s.answer = s.call(true, s.f.poolsVersion(s.cluster))
 		s.CurrentPool = cmp.Or(s.answer.Pool, s.CurrentPool)
@@ -206,6 +227,21 @@ func (s *service) delete() {
 	s.f.Helper()
 	s.ServiceFacts = &musterv1.ServiceFacts{Service: s.Service, Gone: true}
 	s.sync()
+}
+
+// recreate deletes the Service, and makes it again with the same spec.
+func (s *service) recreate() *service {
+	s.f.Helper()
+	spec := s.ServiceFacts
+	s.delete()
+	s.ServiceFacts = spec
+	return s.clearStatus()
+}
+
+func (s *service) clearStatus() *service {
+	s.f.Helper()
+	s.Current, s.CurrentPool = nil, ""
+	return s.sync()
 }
 
 // request changes the addresses that the Service asks for.

@@ -10,70 +10,74 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-type poolAndFamily struct {
-	pool   *pool
-	family musterv1.IPFamily
-}
-
 // findFree returns an address that has never been used, or else the one that was released first, once its hold has ended.
 // If there is neither, it returns the invalid address, and how soon a hold ends. That is zero if no address is on hold.
 func (ed *editor) findFree(p *pool, family musterv1.IPFamily) (_ netip.Addr, holdLeft time.Duration) {
-	key := poolAndFamily{p, family}
-	candidates, exhausted := ed.exhausted[key]
-	if !exhausted {
-		ranges := p.usableRanges(family)
-		if ip, found := ed.findUnused(ranges); found {
+	ranges := p.usableRanges[family]
+	if float64(countWithin(ed.byIP, ranges)) < p.size[family] {
+		if ip := ed.findUnused(ranges); ip.IsValid() {
 			return ip, 0
 		}
-		for e := range ed.within(ranges) {
-			if e.state() == released && !isOfRecord(ed.machines, e.ip) {
-				candidates = append(candidates, e)
-			}
-		}
-		slices.SortFunc(candidates, releasedEarlier)
 	}
-	for len(candidates) > 0 && ed.at(candidates[0].ip) != candidates[0] { // this editor has handed it out
-		candidates = candidates[1:]
-	}
-	ed.exhausted[key] = candidates
-
-	if len(candidates) == 0 {
+	e := ed.releasedFirst(p, family)
+	switch {
+	case e == nil:
 		return netip.Addr{}, 0
+	case e.holdLeft(p, ed.now) > 0:
+		return netip.Addr{}, e.holdLeft(p, ed.now)
+	default:
+		return e.ip, 0
 	}
-	if left := candidates[0].holdLeft(p, ed.now); left > 0 {
-		return netip.Addr{}, left
-	}
-	return candidates[0].ip, 0
 }
 
 // findUnused chooses at random, because the lowest unused address is exactly the one that an old backup has forgotten.
-// Its cost depends on how many addresses are taken, and not on how large the ranges are.
-func (ed *editor) findUnused(ranges []netipx.IPRange) (netip.Addr, bool) {
-	if len(ranges) == 0 {
-		return netip.Addr{}, false
+// A pending record reserves nothing, but its address comes last. It returns the invalid address if there is none.
+func (ed *editor) findUnused(ranges []netipx.IPRange) netip.Addr {
+	var ip, lastResort netip.Addr
+	isGood := func(ip netip.Addr) bool {
+		if ed.at(ip) != nil || isSpokenFor(ed.snapshot, ip) {
+			return false
+		}
+		lastResort = ip
+		return !isOfPendingRecord(ed.snapshot, ip)
 	}
-	var ip netip.Addr
 	const draws = 8
 	for range draws {
 		ip = randomIn(ranges)
-		if ed.isUnused(ip) {
-			return ip, true
+		if isGood(ip) {
+			return ip
 		}
 	}
 
-	// The ranges are nearly full. Walk on from the last draw, and around to it again.
+	// The ranges are nearly full. Go from gap to gap, from the last draw around to it again.
 	i := slices.IndexFunc(ranges, func(r netipx.IPRange) bool { return r.Contains(ip) })
 	after, before := netipx.IPRangeFrom(ip, ranges[i].To()), netipx.IPRangeFrom(ranges[i].From(), ip)
 	for _, r := range slices.Concat([]netipx.IPRange{after}, ranges[i+1:], ranges[:i], []netipx.IPRange{before}) {
-		for ip := r.From(); r.Contains(ip); ip = ip.Next() {
-			if ed.isUnused(ip) {
-				return ip, true
+		for ip := ed.nextGap(r.From()); r.Contains(ip); ip = ed.nextGap(ip.Next()) {
+			if isGood(ip) {
+				return ip
 			}
 		}
 	}
-	return netip.Addr{}, false
+	return lastResort
 }
 
-func (ed *editor) isUnused(ip netip.Addr) bool {
-	return ed.at(ip) == nil && !isOfRecord(ed.machines, ip)
+// releasedFirst returns the usable address that was released longest ago, or nil. If the pool has
+// few, it compares them. If it has many, one of them is probably early among those of all pools.
+func (ed *editor) releasedFirst(p *pool, family musterv1.IPFamily) (first *entry) {
+	const few = 256
+	if ranges := p.usableRanges[family]; countWithin(ed.releasedByIP, ranges) <= few {
+		for e := range within(ed.releasedByIP, ranges) {
+			if (first == nil || releasedEarlier(e, first) < 0) && !isSpokenFor(ed.snapshot, e.ip) {
+				first = e
+			}
+		}
+		return first
+	}
+	for e := range ed.byReleaseTime.Scan {
+		if familyOf(e.ip) == family && p.usable.Contains(e.ip) && !isSpokenFor(ed.snapshot, e.ip) {
+			return e
+		}
+	}
+	return nil
 }

@@ -22,21 +22,35 @@ const addressBucket store.Bucket = "addresses"
 // An index is all the entries, as of one snapshot. Its trees are copy-on-write, so a fork costs nothing until it is changed.
 type index struct {
 	byIP *btree.BTreeG[*entry]
-	// byService has an entry under the key of each of its uses, of its reservation and of its last use.
+	// byService has an entry under the key of each of its uses, of its reservation and of its former uses.
 	byService *btree.Map[string, *entry]
-	// byReleaseTime has only the released entries.
-	byReleaseTime *btree.BTreeG[*entry]
+	// byReleaseTime and releasedByIP have only the released entries.
+	byReleaseTime, releasedByIP *btree.BTreeG[*entry]
+	// byCluster has each address once for every cluster that uses it or has reserved it.
+	byCluster *btree.BTreeG[holding]
 	// uses counts each cluster's uses.
 	uses *btree.Map[string, int]
 
 	forking *sync.Mutex // copying a tree writes to it, and a preview forks while the writer does
 }
 
+type holding struct {
+	cluster string
+	ip      netip.Addr
+}
+
+func (h holding) compare(other holding) int {
+	return cmp.Or(strings.Compare(h.cluster, other.cluster), h.ip.Compare(other.ip))
+}
+
 func newIndex() ledger.Table {
 	const degree = 12 // small nodes, because each commit copies every node that it touches
 	options := btree.Options{Degree: degree, NoLocks: true}
+	isLower := func(a, b *entry) bool { return a.ip.Less(b.ip) }
 	return &index{
-		byIP:          btree.NewBTreeGOptions(func(a, b *entry) bool { return a.ip.Less(b.ip) }, options),
+		byIP:          btree.NewBTreeGOptions(isLower, options),
+		releasedByIP:  btree.NewBTreeGOptions(isLower, options),
+		byCluster:     btree.NewBTreeGOptions(func(a, b holding) bool { return a.compare(b) < 0 }, options),
 		byService:     btree.NewMap[string, *entry](degree),
 		byReleaseTime: btree.NewBTreeGOptions(func(a, b *entry) bool { return releasedEarlier(a, b) < 0 }, options),
 		uses:          new(btree.Map[string, int]),
@@ -54,7 +68,9 @@ func indexOf(s *ledger.Snapshot) *index { return s.Table(addressBucket).(*index)
 func (ix *index) Fork() ledger.Table {
 	ix.forking.Lock()
 	defer ix.forking.Unlock()
-	return &index{ix.byIP.Copy(), ix.byService.Copy(), ix.byReleaseTime.Copy(), ix.uses.Copy(), ix.forking}
+	return &index{
+		ix.byIP.Copy(), ix.byService.Copy(), ix.byReleaseTime.Copy(), ix.releasedByIP.Copy(), ix.byCluster.Copy(), ix.uses.Copy(), ix.forking,
+	}
 }
 
 // Apply implements ledger.Table.
@@ -82,6 +98,10 @@ func (ix *index) add(e *entry) {
 	}
 	if e.state() == released {
 		ix.byReleaseTime.Set(e)
+		ix.releasedByIP.Set(e)
+	}
+	for _, cluster := range e.clusters() {
+		ix.byCluster.Set(holding{cluster, e.ip})
 	}
 	ix.countUses(e, +1)
 }
@@ -96,13 +116,21 @@ func (ix *index) remove(ip netip.Addr) {
 		ix.byService.Delete(key)
 	}
 	ix.byReleaseTime.Delete(e)
+	ix.releasedByIP.Delete(e)
+	for _, cluster := range e.clusters() {
+		ix.byCluster.Delete(holding{cluster, ip})
+	}
 	ix.countUses(e, -1)
 }
 
 func (ix *index) countUses(e *entry, change int) {
 	for _, use := range e.Uses {
 		count, _ := ix.uses.Get(use.Cluster)
-		ix.uses.Set(use.Cluster, count+change)
+		if count+change == 0 {
+			ix.uses.Delete(use.Cluster)
+		} else {
+			ix.uses.Set(use.Cluster, count+change)
+		}
 	}
 }
 
@@ -118,6 +146,9 @@ func serviceKeys(e *entry) (keys []string) {
 	if e.Last != nil {
 		add(e.Last.Cluster, e.Last.Service)
 	}
+	for _, use := range e.Former {
+		add(use.Cluster, use.Service)
+	}
 	return keys
 }
 
@@ -127,16 +158,16 @@ func (ix *index) at(ip netip.Addr) *entry {
 	return e
 }
 
-// from yields the entries in numeric order, starting at an address.
-func (ix *index) from(ip netip.Addr) iter.Seq[*entry] {
-	return func(yield func(*entry) bool) { ix.byIP.Ascend(&entry{ip: ip}, yield) }
+// from yields a tree's entries in numeric order, starting at an address.
+func from(byIP *btree.BTreeG[*entry], ip netip.Addr) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) { byIP.Ascend(&entry{ip: ip}, yield) }
 }
 
-// within yields the entries in some ranges.
-func (ix *index) within(ranges []netipx.IPRange) iter.Seq[*entry] {
+// within yields a tree's entries in some ranges.
+func within(byIP *btree.BTreeG[*entry], ranges []netipx.IPRange) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for _, r := range ranges {
-			for e := range ix.from(r.From()) {
+			for e := range from(byIP, r.From()) {
 				if !r.Contains(e.ip) {
 					break
 				}
@@ -150,7 +181,7 @@ func (ix *index) within(ranges []netipx.IPRange) iter.Seq[*entry] {
 
 // inUse returns the entries of a pool that are allocated or reserved.
 func (ix *index) inUse(p *pool) []*entry {
-	return slices.DeleteFunc(slices.Collect(ix.within(p.all.Ranges())), func(e *entry) bool { return e.state() == released })
+	return slices.DeleteFunc(slices.Collect(within(ix.byIP, p.all.Ranges())), func(e *entry) bool { return e.state() == released })
 }
 
 // ofService returns the entries that name a Service in any way.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/page"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -38,10 +37,10 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 		}
 	}
 
-	all, now, matches := loadPools(snapshot), s.Now(), newSearch(req.Q)
+	all, now, matches := catalogOf(snapshot), s.Now(), newSearch(req.Q)
 	start, _ := netip.ParseAddr(cursor.Name) // the invalid address comes before all others
 	resp, bytes := new(musterv1.ListAddressesResponse), 0
-	for e := range indexOf(snapshot).from(start) {
+	for e := range from(indexOf(snapshot).byIP, start) {
 		p := all.of(e.ip)
 		switch {
 		case p == nil || e.expired(now) || !isVisible(caller, p, e):
@@ -49,7 +48,7 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 		case req.Pool != "" && p.Name != req.Pool || req.Cluster != "" && !e.concerns(cluster):
 			continue
 		}
-		a := describe(caller, inventory.IndexOf(snapshot), p, e)
+		a := describe(snapshot, caller, p, e)
 		if req.State != 0 && a.State != req.State || req.Conflicts && len(a.Conflicts) == 0 || !matches(a) {
 			continue
 		}
@@ -69,9 +68,9 @@ func CountConflicts(s *ledger.Snapshot, caller auth.Caller, name string) (count 
 	if err != nil {
 		return 0
 	}
-	p := newPool(s, definition)
+	p := newPool(definition)
 	for _, e := range indexOf(s).inUse(p) {
-		if isVisible(caller, p, e) && len(describe(caller, inventory.IndexOf(s), p, e).Conflicts) > 0 {
+		if isVisible(caller, p, e) && len(describe(s, caller, p, e).Conflicts) > 0 {
 			count++
 		}
 	}
@@ -102,7 +101,7 @@ func newSearch(q string) func(*musterv1.PoolAddress) bool {
 }
 
 // describe returns an entry as a caller may see it.
-func describe(caller auth.Caller, machines *inventory.Index, p *pool, e *entry) *musterv1.PoolAddress {
+func describe(s *ledger.Snapshot, caller auth.Caller, p *pool, e *entry) *musterv1.PoolAddress {
 	a := &musterv1.PoolAddress{Ip: e.ip.String(), Pool: p.Name, State: e.state(), SinceTime: e.SinceTime, Reserved: e.Reservation != nil}
 	if cluster, services := e.owner(); caller.Sees(cluster) {
 		a.Cluster, a.Services, a.Note, a.ClusterUid = cluster, services, e.Reservation.GetNote(), e.firstOwner().GetClusterUid()
@@ -115,8 +114,8 @@ func describe(caller auth.Caller, machines *inventory.Index, p *pool, e *entry) 
 	if a.State == released {
 		return a
 	}
-	if r := machineAt(machines, e.ip); r != nil {
-		a.Conflicts = append(a.Conflicts, describeMachine(r, e.ip, caller.Cluster)+" has it too")
+	if occupant := describeOccupant(s, e.ip, caller.Cluster); occupant != "" {
+		a.Conflicts = append(a.Conflicts, occupant+" has it too")
 	}
 	return a
 }

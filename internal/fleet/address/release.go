@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 // Release frees one address. A Service of another cluster that has it too becomes its owner.
@@ -39,7 +40,7 @@ func (s Service) Release(ctx context.Context, caller auth.Caller, req *musterv1.
 		if err := ed.release(tx.Snapshot, e, cluster, owner, req.Force); err != nil {
 			return nil, err
 		}
-		return describe(caller, ed.machines, p, cmp.Or(ed.at(ip), e)), ed.writeTo(tx)
+		return describe(tx.Snapshot, caller, p, cmp.Or(ed.at(ip), e)), ed.writeTo(tx)
 	})
 }
 
@@ -134,5 +135,15 @@ func (s Service) ReleaseCluster(ctx context.Context, caller auth.Caller, req *mu
 			return nil, err
 		}
 	}
-	return resp, nil
+	if req.ValidateOnly {
+		return resp, nil
+	}
+	_, err = s.writeIfNeeded(ctx, snapshot, func(snapshot *ledger.Snapshot) ([]store.Op, error) {
+		_, reporting := nodes.Reporting(snapshot, cluster, s.Now())
+		if claimants.Get(snapshot, cluster) == nil || reporting && !req.Force {
+			return nil, nil
+		}
+		return []store.Op{{Bucket: claimants.Bucket, Key: cluster}}, nil // no pool waits for it any more
+	})
+	return resp, err
 }

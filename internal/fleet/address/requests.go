@@ -1,6 +1,7 @@
 package address
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -22,19 +23,34 @@ func (s Service) PutPool(ctx context.Context, caller auth.Caller, req *musterv1.
 	if err != nil {
 		return nil, err
 	}
-	p, err := changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*pool, error) {
-		_, isNew := Table.Find(tx.Snapshot, caller, req.Ref)
+	var isPaused bool
+	definition, err := changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.AddressPool, error) {
 		definition, err := Table.PlanPut(tx, given)
 		if err != nil {
 			return nil, err
 		}
-		p := newPool(tx.Snapshot, definition)
-		if isNew != nil && req.StartPaused {
-			setPaused(tx, p, true)
+		old, state := catalogOf(tx.Snapshot).byName[definition.Name], stateOf(tx.Snapshot, definition.Name)
+		if old == nil && req.StartPaused {
+			setPaused(tx, definition.Name, state, true)
 		}
-		return p, nil
+		if newPool(definition).hasGrownFrom(old) {
+			row := roundsOf(tx.Snapshot).next()
+			state.Round = row.Latest
+			tx.Put(roundsBucket, roundsKey, row)
+			tx.Put(poolStates.Bucket, definition.Name, state)
+		}
+		isPaused = state.Paused
+		return definition, nil
 	})
-	return s.describePool(caller, p, err)
+	if err != nil {
+		return nil, err
+	}
+	return s.describePool(caller, definition, isPaused), nil
+}
+
+// stateOf returns a copy of a pool's state.
+func stateOf(s *ledger.Snapshot, name string) *stored.AddressPool {
+	return proto.CloneOf(cmp.Or(poolStates.Get(s, name), new(stored.AddressPool)))
 }
 
 // GetPool returns one pool.
@@ -43,7 +59,7 @@ func (s Service) GetPool(ctx context.Context, caller auth.Caller, req *musterv1.
 	if err != nil {
 		return nil, err
 	}
-	return s.describePool(caller, newPool(s.Ledger.Latest(), definition), nil)
+	return s.describePool(caller, definition, stateOf(s.Ledger.Latest(), definition.Name).Paused), nil
 }
 
 // ListPools returns a page of pools.
@@ -57,9 +73,9 @@ func (s Service) ListPools(ctx context.Context, caller auth.Caller, req *musterv
 		return nil, err
 	}
 	snapshot := s.Ledger.Latest()
-	var listed pools
+	var listed []*pool
 	for _, definition := range definitions {
-		listed = append(listed, newPool(snapshot, definition))
+		listed = append(listed, newPool(definition))
 	}
 	return &musterv1.ListAddressPoolsResponse{AddressPools: describePools(snapshot, caller, listed, s.Now()), NextPageToken: next}, nil
 }
@@ -67,7 +83,7 @@ func (s Service) ListPools(ctx context.Context, caller auth.Caller, req *musterv
 // Summaries returns the name, the pause and the status of each pool that a caller sees.
 func (s Service) Summaries(caller auth.Caller) []*musterv1.AddressPool {
 	snapshot := s.Ledger.Latest()
-	seen := slices.DeleteFunc(loadPools(snapshot), func(p *pool) bool { return !Table.Sees(caller, p.AddressPool) })
+	seen := slices.DeleteFunc(slices.Clone(catalogOf(snapshot).all), func(p *pool) bool { return !Table.Sees(caller, p.AddressPool) })
 	all := describePools(snapshot, caller, seen, s.Now())
 	for i, p := range all {
 		all[i] = &musterv1.AddressPool{Name: p.Name, Paused: p.Paused, Status: p.Status}
@@ -80,23 +96,22 @@ func (s Service) DeletePool(ctx context.Context, caller auth.Caller, req *muster
 	return Table.Delete(ctx, s.Ledger, caller, req)
 }
 
-// describePool makes the answer of a request about one pool, unless that has failed.
-func (s Service) describePool(caller auth.Caller, p *pool, err error) (*musterv1.AddressPool, error) {
-	if err != nil {
-		return nil, err
-	}
-	return describePools(s.Ledger.Latest(), caller, pools{p}, s.Now())[0], nil
+// describePool makes the answer of a request about one pool. With validateOnly, the ledger does not show the pause.
+func (s Service) describePool(caller auth.Caller, definition *musterv1.AddressPool, isPaused bool) *musterv1.AddressPool {
+	p := describePools(s.Ledger.Latest(), caller, []*pool{newPool(definition)}, s.Now())[0]
+	p.Paused = isPaused
+	return p
 }
 
 // describePools returns the pools with their fields that are output only.
-func describePools(s *ledger.Snapshot, caller auth.Caller, some pools, now time.Time) (described []*musterv1.AddressPool) {
-	ofMachines := machineAddresses(s, some)
+func describePools(s *ledger.Snapshot, caller auth.Caller, some []*pool, now time.Time) (described []*musterv1.AddressPool) {
+	taken := spokenFor(s, some)
+	isHidden := func(cluster string) bool { return !caller.Owns(cluster) && cluster != allClusters }
 	for _, each := range some {
 		p := proto.CloneOf(each.AddressPool)
-		p.Paused, p.Status = each.state.GetPaused(), each.status(indexOf(s), ofMachines, now)
-		if caller.Cluster != "" {
-			p.Clusters = slices.DeleteFunc(p.Clusters, func(name string) bool { return name != caller.Cluster && name != allClusters })
-		}
+		p.Paused, p.Status = poolStates.Get(s, p.Name).GetPaused(), each.status(s, taken, now)
+		p.Clusters = slices.DeleteFunc(p.Clusters, isHidden)
+		p.Status.AwaitedClusters = slices.DeleteFunc(p.Status.AwaitedClusters, isHidden)
 		described = append(described, p)
 	}
 	return described
@@ -113,7 +128,7 @@ func (s Service) Resume(ctx context.Context, caller auth.Caller, req *musterv1.R
 }
 
 func (s Service) pause(ctx context.Context, caller auth.Caller, name string, validateOnly, paused bool) (*musterv1.AddressPool, error) {
-	p, err := changelog.Apply(ctx, s.Ledger, caller, validateOnly, func(tx *changelog.Tx) (*pool, error) {
+	definition, err := changelog.Apply(ctx, s.Ledger, caller, validateOnly, func(tx *changelog.Tx) (*musterv1.AddressPool, error) {
 		definition, err := Table.Find(tx.Snapshot, caller, name)
 		if err != nil {
 			return nil, err
@@ -122,24 +137,26 @@ func (s Service) pause(ctx context.Context, caller auth.Caller, name string, val
 			return nil, refusal.New(refusal.Forbidden, "other clusters share the address pool %s, and the token %s is confined to %s; "+
 				"use a token that is not confined", name, caller.Name, caller.Cluster)
 		}
-		p := newPool(tx.Snapshot, definition)
-		setPaused(tx, p, paused)
-		return p, nil
+		if state := stateOf(tx.Snapshot, name); state.Paused != paused {
+			setPaused(tx, name, state, paused)
+			tx.Put(poolStates.Bucket, name, state)
+		}
+		return definition, nil
 	})
-	return s.describePool(caller, p, err)
+	if err != nil {
+		return nil, err
+	}
+	return s.describePool(caller, definition, paused), nil
 }
 
-func setPaused(tx *changelog.Tx, p *pool, paused bool) {
-	if p.state.GetPaused() == paused {
-		return
-	}
+// setPaused changes a state and logs that. The caller stores the state.
+func setPaused(tx *changelog.Tx, name string, state *stored.AddressPool, paused bool) {
 	action := "resumed"
 	if paused {
 		action = "paused"
 	}
-	p.state = &stored.AddressPool{Paused: paused}
-	tx.Put(poolStates.Bucket, p.Name, p.state)
-	tx.Log(&musterv1.ChangeItem{Kind: Table.Noun, Action: action, Name: p.Name})
+	state.Paused, state.Restored = paused, false
+	tx.Log(&musterv1.ChangeItem{Kind: Table.Noun, Action: action, Name: name})
 }
 
 // PauseAll returns the ops that pause every pool of a snapshot. A restore

@@ -25,6 +25,11 @@ func (s Service) Reserve(ctx context.Context, caller auth.Caller, req *musterv1.
 	if err != nil {
 		return nil, err
 	}
+	if !given.IsValid() && !req.ValidateOnly {
+		if _, err := s.start(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.PoolAddress, error) {
 		r := reserver{newEditor(tx.Snapshot, s.Now()), caller, wanted}
 		p, err := r.findPool(tx.Snapshot, req.Pool, given)
@@ -39,7 +44,7 @@ func (s Service) Reserve(ctx context.Context, caller auth.Caller, req *musterv1.
 			return nil, err
 		}
 		r.reserve(ip)
-		return describe(caller, r.machines, p, r.at(ip)), r.writeTo(tx)
+		return describe(tx.Snapshot, caller, p, r.at(ip)), r.writeTo(tx)
 	})
 }
 
@@ -85,7 +90,7 @@ func (r reserver) findPool(s *ledger.Snapshot, name string, ip netip.Addr) (*poo
 		if _, err := Table.Find(s, r.caller, name); err != nil {
 			return nil, err
 		}
-		p = r.pools.named(name)
+		p = r.pools.byName[name]
 	}
 	switch {
 	case p == nil || !Table.Sees(r.caller, p.AddressPool):
@@ -104,7 +109,7 @@ func (r reserver) choose(p *pool, family musterv1.IPFamily) (netip.Addr, error) 
 	if family == 0 {
 		family = familyOf(p.usable.Ranges()[0].From())
 	}
-	if len(p.usableRanges(family)) == 0 {
+	if len(p.usableRanges[family]) == 0 {
 		return netip.Addr{}, refusal.OfField(refusal.Invalid, "family", "the address pool %s has no %s range; add one, or name another pool",
 			p.Name, familyName(family))
 	}
@@ -115,9 +120,8 @@ func (r reserver) choose(p *pool, family musterv1.IPFamily) (netip.Addr, error) 
 			}
 		}
 	}
-	if p.state.GetPaused() {
-		return netip.Addr{}, refusal.New(refusal.WrongState,
-			"the address pool %s is paused, so muster may not know every address in use; name the address, or resume the pool", p.Name)
+	if why := r.whyClosed(p, false); why != nil {
+		return netip.Addr{}, refusal.New(refusal.WrongState, "%s. Until then, name the address to reserve", why.message)
 	}
 	ip, holdLeft := r.findFree(p, family)
 	if !ip.IsValid() {
@@ -137,8 +141,8 @@ func (r reserver) isOwn(e *entry) bool {
 
 func (r reserver) check(p *pool, ip netip.Addr) error {
 	taken := func(format string, args ...any) error { return refusal.OfField(refusal.Taken, "ip", format, args...) }
-	if machine := machineAt(r.machines, ip); machine != nil {
-		return taken("%s belongs to %s, so no Service gets it anyway", ip, describeMachine(machine, ip, r.caller.Cluster))
+	if occupant := describeOccupant(r.snapshot, ip, r.caller.Cluster); occupant != "" {
+		return taken("%s belongs to %s, so no Service gets it anyway", ip, occupant)
 	}
 	switch e := r.at(ip); {
 	case e == nil && !p.usable.Contains(ip):

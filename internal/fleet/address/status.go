@@ -5,53 +5,28 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go4.org/netipx"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
-	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// machineAddresses returns the addresses in some pools that records have. The value is true if the machine is live.
-// It reads every record once, however many pools there are.
-func machineAddresses(s *ledger.Snapshot, some pools) map[netip.Addr]bool {
-	if len(some) == 0 {
-		return nil
-	}
-	var builder netipx.IPSetBuilder
-	for _, p := range some {
-		builder.AddSet(p.all)
-	}
-	inPools, _ := builder.IPSet()
-	ofMachines := map[netip.Addr]bool{}
-	for r := range inventory.IndexOf(s).All() {
-		for _, ip := range record.IPs(r.Instance) {
-			if inPools.Contains(ip) {
-				ofMachines[ip] = ofMachines[ip] || r.Live()
-			}
-		}
-	}
-	return ofMachines
-}
-
-func (p *pool) status(ix *index, ofMachines map[netip.Addr]bool, now time.Time) *musterv1.AddressPoolStatus {
+func (p *pool) status(s *ledger.Snapshot, taken sets.Set[netip.Addr], now time.Time) *musterv1.AddressPoolStatus {
+	ix := indexOf(s)
 	usage := map[musterv1.IPFamily]*musterv1.AddressUsage{}
 	for _, family := range families {
-		size, _ := sizeOf(p.usableRanges(family)...).Float64()
-		usage[family] = &musterv1.AddressUsage{Family: family, Size: size}
+		usage[family] = &musterv1.AddressUsage{Family: family, Size: p.size[family]}
 	}
-	status := new(musterv1.AddressPoolStatus)
-	for e := range ix.within(p.all.Ranges()) {
+	status := &musterv1.AddressPoolStatus{AwaitedClusters: awaited(s, p, dueRound(s, p), now)}
+	for e := range within(ix.byIP, p.all.Ranges()) {
 		u := usage[familyOf(e.ip)]
-		ofLiveMachine, ofMachine := ofMachines[e.ip]
 		switch state := e.state(); {
 		case state == allocated:
 			u.Allocated++
 		case state == reserved:
 			u.Reserved++
-		case p.usable.Contains(e.ip) && !ofMachine && e.holdLeft(p, now) > 0:
+		case p.usable.Contains(e.ip) && !taken.Has(e.ip) && e.holdLeft(p, now) > 0:
 			u.Held++
 			continue
 		default:
@@ -60,11 +35,11 @@ func (p *pool) status(ix *index, ofMachines map[netip.Addr]bool, now time.Time) 
 		if !p.usable.Contains(e.ip) { // a Service had the end of a CIDR before muster came
 			u.Size++
 		}
-		if e.contested() || ofLiveMachine {
+		if e.contested() || taken.Has(e.ip) && describeOccupant(s, e.ip, "") != "" {
 			status.Conflicts++
 		}
 	}
-	for ip := range ofMachines {
+	for ip := range taken {
 		if e := ix.at(ip); p.usable.Contains(ip) && (e == nil || e.state() == released) {
 			usage[familyOf(ip)].Machines++
 		}

@@ -42,11 +42,14 @@ func appendCommonLinks(links []string, providerID, systemUUID string, ips []stri
 	return links
 }
 
-func linksOfNode(n *musterv1.Node) []string {
-	if n.InstanceId != "" {
-		return appendCommonLinks([]string{reportedLink(n.InstanceId)}, "", n.SystemUuid, nil)
+func linksOfNode(n *musterv1.Node) (links []string) {
+	for _, ip := range ipsOf(n) {
+		links = append(links, usesIP+ip.String())
 	}
-	links := []string{factLink("name", n.Name)}
+	if n.InstanceId != "" {
+		return appendCommonLinks(append(links, reportedLink(n.InstanceId)), "", n.SystemUuid, nil)
+	}
+	links = append(links, factLink("name", n.Name))
 	if short, dotted := record.ShortName(n.Name); dotted {
 		links = append(links, factLink("shortName", short))
 	}

@@ -198,6 +198,11 @@ func (s *survey) addAddressPool(p *musterv1.AddressPool, conflicts int32) {
 			Count: 1, Message: "the address pool " + p.Name + " is paused",
 			Detail: "it hands out no address; run muster address-pool resume " + p.Name,
 		})
+	} else if late := p.Status.AwaitedClusters; len(late) > 0 {
+		s.add(addressPoolPaused, &musterv1.Attention{
+			Count: 1, Message: "the address pool " + p.Name + " waits for the addresses in use in " + words.FirstN(late),
+			Detail: "it hands out no address; turn on loadBalancers there, read the log of muster-ccm, or take the cluster out of the pool",
+		})
 	}
 }
 

@@ -2,6 +2,7 @@ package samplefleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -52,5 +53,21 @@ func (f *Fleet) makeAddresses(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return errors.Join(f.endClaims(ctx, "web"), f.endClaims(ctx, "edge"))
+}
+
+// endClaims tells the daemon that a cluster has no other addresses, as its shim would.
+func (f *Fleet) endClaims(ctx context.Context, cluster string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watch, err := f.client.WatchAddresses(ctx, &musterv1.WatchAddressesRequest{Cluster: cluster})
+	if err != nil {
+		return err
+	}
+	news, err := watch.Recv()
+	if err != nil {
+		return err
+	}
+	_, err = f.client.AssignAddresses(ctx, &musterv1.AssignAddressesRequest{Cluster: cluster, ClusterUid: cluster, ClaimedVersion: news.PoolsVersion})
+	return err
 }

@@ -10,6 +10,7 @@ package loadbalancer
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -183,7 +185,8 @@ func (c *Controller) watch(ctx context.Context) error {
 
 // receive keeps the latest message that has a poolsVersion in a channel of one.
 func (c *Controller) receive(ctx context.Context, versions chan *musterv1.WatchAddressesResponse) error {
-	stream, err := c.Daemon.WatchAddresses(ctx, &musterv1.WatchAddressesRequest{Cluster: c.Planner.Cluster})
+	anySize := grpc.MaxCallRecvMsgSize(math.MaxInt32) // a message may name every Service
+	stream, err := c.Daemon.WatchAddresses(ctx, &musterv1.WatchAddressesRequest{Cluster: c.Planner.Cluster}, anySize)
 	if err != nil {
 		return err
 	}
@@ -207,47 +210,47 @@ func (c *Controller) receive(ctx context.Context, versions chan *musterv1.WatchA
 	}
 }
 
-// compare claims every address in use, then releases those of Services that are gone, and only then lets the workers
-// ask for new ones. In that order, a daemon that has forgotten an address cannot hand it out again.
+// compare claims every address in use, and only then tells the daemon so and lets the workers ask for new ones. In that order,
+// a daemon that has forgotten an address cannot hand it out again. The workers release the addresses of Services that are gone.
 func (c *Controller) compare(ctx context.Context, version *musterv1.WatchAddressesResponse) error {
 	c.link.Store(&link{})
-	var withAddress, gone []string
+	var claims errgroup.Group // a claim that fails does not stop the others
+	claims.SetLimit(workers)
 	for _, service := range c.loadBalancers() {
-		if len(serviceplan.Addresses(service)) > 0 {
-			withAddress = append(withAddress, keyOf(service))
-		}
+		claims.Go(func() error { return c.claim(ctx, keyOf(service)) })
 	}
-	for _, key := range version.Services {
-		if c.factsOf(key, c.cached(key)).Gone {
-			gone = append(gone, key)
-		}
+	if err := claims.Wait(); err != nil {
+		return err
 	}
-	for _, keys := range [][]string{withAddress, gone} {
-		if err := c.sendAll(ctx, keys); err != nil {
-			return err
-		}
+	if err := c.send(ctx, nil, version.PoolsVersion); err != nil {
+		return err
 	}
 
-	klog.InfoS("The daemon knows every address in use", "services", len(withAddress), "released", len(gone))
+	klog.InfoS("The daemon knows every address in use")
 	c.link.Store(&link{claimedVersion: version.PoolsVersion})
+	c.queue.AddAll(slices.DeleteFunc(version.Services, func(key string) bool { return !c.factsOf(key, c.cached(key)).Gone }))
 	c.queueAll()
 	c.measurePools(ctx)
 	return nil
 }
 
-func (c *Controller) sendAll(ctx context.Context, keys []string) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	for _, key := range keys {
-		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
-			defer cancel()
-			defer c.lock(key)()
-			_, _, err := c.ask(ctx, key, c.cached(key), "")
-			return err
-		})
+// claim has the daemon record the addresses in a Service's status, if it has any.
+func (c *Controller) claim(ctx context.Context, key string) error {
+	defer c.lock(key)()
+	service := c.cached(key)
+	if service == nil || len(serviceplan.Addresses(service)) == 0 {
+		return nil
 	}
-	return group.Wait()
+	return c.send(ctx, serviceplan.Claim(service), "")
+}
+
+func (c *Controller) send(ctx context.Context, facts *musterv1.ServiceFacts, claimedVersion string) error {
+	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
+	defer cancel()
+	_, err := c.Daemon.AssignAddresses(ctx, &musterv1.AssignAddressesRequest{
+		Cluster: c.Planner.Cluster, ClusterUid: c.clusterUID, ClaimedVersion: claimedVersion, Service: facts,
+	})
+	return err
 }
 
 // queueAll also queues the Services that were deleted while nothing could be synced.

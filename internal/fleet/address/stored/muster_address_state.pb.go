@@ -373,7 +373,9 @@ type Use struct {
 	// The address's family has been among the Service's ipFamilies. Only then does leaving it out give up the address.
 	FamilyWasWanted bool `protobuf:"varint,7,opt,name=family_was_wanted,json=familyWasWanted,proto3" json:"family_was_wanted,omitempty"`
 	// The Service asks for this address, but has too many ports to share it.
-	TooManyPorts  bool `protobuf:"varint,8,opt,name=too_many_ports,json=tooManyPorts,proto3" json:"too_many_ports,omitempty"`
+	TooManyPorts bool `protobuf:"varint,8,opt,name=too_many_ports,json=tooManyPorts,proto3" json:"too_many_ports,omitempty"`
+	// Another Service has claimed the address since it was last seen in this one's status. So this use may be out of date.
+	Doubted       bool `protobuf:"varint,9,opt,name=doubted,proto3" json:"doubted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -460,6 +462,13 @@ func (x *Use) GetFamilyWasWanted() bool {
 func (x *Use) GetTooManyPorts() bool {
 	if x != nil {
 		return x.TooManyPorts
+	}
+	return false
+}
+
+func (x *Use) GetDoubted() bool {
+	if x != nil {
+		return x.Doubted
 	}
 	return false
 }
@@ -554,7 +563,7 @@ const file_muster_address_state_proto_rawDesc = "" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x18\n" +
 	"\aservice\x18\x02 \x01(\tR\aservice\x12\x1c\n" +
 	"\trequested\x18\x03 \x01(\bR\trequested\x125\n" +
-	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\x87\x02\n" +
+	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xa1\x02\n" +
 	"\x03Use\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1f\n" +
 	"\vcluster_uid\x18\x02 \x01(\tR\n" +
@@ -564,7 +573,8 @@ const file_muster_address_state_proto_rawDesc = "" +
 	"\x05ports\x18\x05 \x03(\tR\x05ports\x12%\n" +
 	"\x0elocal_selector\x18\x06 \x01(\tR\rlocalSelector\x12*\n" +
 	"\x11family_was_wanted\x18\a \x01(\bR\x0ffamilyWasWanted\x12$\n" +
-	"\x0etoo_many_ports\x18\b \x01(\bR\ftooManyPorts\"U\n" +
+	"\x0etoo_many_ports\x18\b \x01(\bR\ftooManyPorts\x12\x18\n" +
+	"\adoubted\x18\t \x01(\bR\adoubted\"U\n" +
 	"\vReservation\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x18\n" +
 	"\aservice\x18\x02 \x01(\tR\aservice\x12\x12\n" +

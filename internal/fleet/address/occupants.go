@@ -1,0 +1,127 @@
+package address
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go4.org/netipx"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/fleet/subnet"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// An occupant is anything but a Service that has an address. A pending record is none, since any machine can enrol one.
+
+// describeOccupant names the machine, BMC, Node or gateway that has an address. It is empty if there is none.
+func describeOccupant(s *ledger.Snapshot, ip netip.Addr, readersCluster string) string {
+	if r := recordAt(s, ip, (*inventory.Record).Active); r != nil {
+		return describeMachine(r, ip, readersCluster)
+	}
+	switch n := nodes.At(s, ip); {
+	case n != nil && (auth.Caller{Cluster: readersCluster}).Owns(n.Cluster):
+		return "the Node " + n.Name
+	case n != nil:
+		return "a Node of another cluster"
+	case subnet.HostsOf(s).Gateways[ip]:
+		return "a subnet's gateway"
+	default:
+		return ""
+	}
+}
+
+// isDNSServer is no conflict, because the server may be a Service. But only that Service may have the address.
+func isDNSServer(s *ledger.Snapshot, ip netip.Addr) bool { return subnet.HostsOf(s).DNSServers[ip] }
+
+// isSpokenFor reports whether an address is not to be chosen as a free one. A retired machine may still be
+// running, and its retirement may be undone, so its addresses go only to a Service that asks for them.
+func isSpokenFor(s *ledger.Snapshot, ip netip.Addr) bool {
+	return describeOccupant(s, ip, "") != "" || isDNSServer(s, ip) || recordAt(s, ip, (*inventory.Record).Retired) != nil
+}
+
+func isOfPendingRecord(s *ledger.Snapshot, ip netip.Addr) bool {
+	return recordAt(s, ip, isPending) != nil
+}
+
+func isPending(r *inventory.Record) bool { return r.State == record.Pending }
+
+// spokenFor returns the addresses in some pools that isSpokenFor is true of. It reads every record once, however many pools there are.
+func spokenFor(s *ledger.Snapshot, some []*pool) sets.Set[netip.Addr] {
+	if len(some) == 0 {
+		return nil
+	}
+	var builder netipx.IPSetBuilder
+	for _, p := range some {
+		builder.AddSet(p.all)
+	}
+	inPools, _ := builder.IPSet()
+	found := sets.New[netip.Addr]()
+	add := func(ips iter.Seq[netip.Addr]) {
+		for ip := range ips {
+			if inPools.Contains(ip) {
+				found.Insert(ip)
+			}
+		}
+	}
+	for r := range inventory.IndexOf(s).All() {
+		if !isPending(r) {
+			add(slices.Values(record.IPs(r.Instance)))
+		}
+	}
+	add(nodes.IPs(s))
+	add(maps.Keys(subnet.HostsOf(s).Gateways))
+	add(maps.Keys(subnet.HostsOf(s).DNSServers))
+	return found
+}
+
+// recordAt returns a record, of any cluster, that has an address or whose BMC has it. It returns nil if there is none.
+func recordAt(s *ledger.Snapshot, ip netip.Addr, keep func(*inventory.Record) bool) *inventory.Record {
+	text := ip.String()
+	for _, kind := range record.IPKinds {
+		if r := inventory.IndexOf(s).First(kind.Of(text), inventory.All.Where(keep)); r != nil {
+			return r
+		}
+	}
+	return nil
+}
+
+// describeMachine names the machine, or the BMC, that has an address.
+func describeMachine(r *inventory.Record, ip netip.Addr, readersCluster string) string {
+	name := "the machine " + r.Name
+	if !(auth.Caller{Cluster: readersCluster}).Sees(r.Cluster) {
+		name = "a machine of another cluster"
+	}
+	isIt := func(a *musterv1.Address) bool { return a.Address == ip.String() }
+	if !slices.ContainsFunc(r.Addresses, isIt) {
+		return "the BMC of " + name
+	}
+	return name
+}
+
+// Warning names each address of a machine that a Service or a reservation has too. It is nil if there is none.
+// Such a record is not refused, because the machine may really have that address.
+func Warning(s *ledger.Snapshot, caller auth.Caller, in *musterv1.Instance) *string {
+	ix := indexOf(s)
+	if ix.byIP.Len() == 0 || in.State == musterv1.Instance_RETIRED {
+		return nil
+	}
+	var taken []string
+	for _, ip := range record.IPs(in) {
+		if e := ix.at(ip); e != nil && e.state() != released {
+			taken = append(taken, fmt.Sprintf("%s also belongs to %s", ip, e.describeOwner(caller.Cluster)))
+		}
+	}
+	if len(taken) == 0 {
+		return nil
+	}
+	return new(strings.Join(taken, "; ") + "; give one of them another address")
+}
