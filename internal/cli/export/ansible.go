@@ -38,6 +38,11 @@ func printAnsible(p output.Printer, records output.Listing) error {
 		if in.State != musterv1.Instance_ACTIVE {
 			continue
 		}
+		// Ansible takes such a host for its own group of that name, and then loses the other hosts' variables.
+		if in.Name == "all" || in.Name == "ungrouped" {
+			p.Note("warning: left out, because Ansible has a group of that name: " + in.Name)
+			continue
+		}
 		everything.Hosts, variables[in.Name] = append(everything.Hosts, in.Name), ansibleVariables(in)
 		for kind, value := range map[string]string{"cluster": in.Cluster, "zone": in.Zone, "rack": in.Rack, "type": in.InstanceType, "pool": in.Pool} {
 			if value == "" {

@@ -26,7 +26,6 @@ const (
 // A run's work is an estimate of the bytes that it allocates. These are the rates.
 const (
 	workPerTemplateByte = 16
-	workPerStep         = 16
 	// workPerArgumentByte is how much a function can make of one byte, as when it writes \u0000.
 	workPerArgumentByte = 6
 	workPerYAMLMark     = 400
@@ -36,13 +35,15 @@ const (
 type lane struct {
 	places *semaphore.Weighted
 	budget int
+	// workPerStep stands for time. It is high in the quick lane, so that a long loop leaves it soon.
+	workPerStep int
 }
 
 // Every file is tried in the quick lane. One that needs more starts again in the slow lane. So it holds no memory
 // while it waits, and a costly template does not keep ordinary ones waiting.
 var (
-	quickLane = lane{semaphore.NewWeighted(8), 1 << 20}
-	slowLane  = lane{semaphore.NewWeighted(2), 64 << 20}
+	quickLane = lane{semaphore.NewWeighted(8), 1 << 20, 512}
+	slowLane  = lane{semaphore.NewWeighted(2), 64 << 20, 16}
 )
 
 // ErrBusy means that a file's time ran out after it had waited for others. The template may be fine.
@@ -115,7 +116,7 @@ func (r *run) Write(text []byte) (int, error) {
 	if r.output.Len()+len(text) > maxOutput {
 		return 0, fmt.Errorf("the template makes more than %d MiB", maxOutput>>20)
 	}
-	if err := r.spend(workPerStep + len(text)); err != nil {
+	if err := r.spend(r.workPerStep + len(text)); err != nil {
 		return 0, err
 	}
 	return r.output.Write(text)
