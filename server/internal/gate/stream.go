@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"math"
+	"runtime"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -92,6 +93,9 @@ func (c *Call) guard(ctx context.Context, send Send) Send {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+		// Busy streams would otherwise each keep a CPU for a whole time slice, and every step of a write would queue
+		// behind all of them.
+		runtime.Gosched()
 		defer time.AfterFunc(c.gate.StallTimeout, func() { c.End(errStalled) }).Stop()
 		return send(message)
 	}
