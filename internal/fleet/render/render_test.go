@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -224,9 +225,11 @@ func TestATemplateIsRefusedBeforeItTakesMuchMemory(t *testing.T) {
 
 func TestALargeFileWithAShellWordIsServed(t *testing.T) {
 	text := "run: |\n  {{ shell \"a;b\" }}\nfile: |\n" + strings.Repeat("  - name: some value of a manifest\n", 20_000)
-	if _, err := machineWith().Template("user-data", text); err != nil {
-		t.Error(err)
-	}
+	synctest.Test(t, func(t *testing.T) { // its clock stands still, so a slow computer cannot use up the second
+		if _, err := machineWith().Template("user-data", text); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestCostlyTemplatesTakeTurnsAndKeepNoOtherWaiting(t *testing.T) {
