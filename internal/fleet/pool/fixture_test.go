@@ -24,6 +24,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/testing/bmcsim"
+	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store/bolt"
 )
@@ -42,9 +43,6 @@ type fixture struct {
 	records  *inventory.Inventory
 	machines map[string]*machine
 	ahead    atomic.Int64
-	// credentials is the path of the BMC credentials file.
-	credentials string
-	log         *slog.Logger
 }
 
 type machine struct {
@@ -57,9 +55,7 @@ type machine struct {
 // newFixture takes more fields of the pool as JSON, with ' for ". The machines are spares, and are named n1, n2 and so on.
 func newFixture(t *testing.T, fields string, count int) *fixture {
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	f := &fixture{T: t, log: log, machines: map[string]*machine{}, credentials: filepath.Join(dir, "bmc.yaml")}
-	account := fmt.Sprintf("username: %s, password: %s, hosts: [127.0.0.1]", bmcsim.Username, bmcsim.Password)
-	f.must(os.WriteFile(f.credentials, fmt.Appendf(nil, "lab: {%s, control: true}\nreader: {%[1]s}", account), 0o600))
+	f := &fixture{T: t, machines: map[string]*machine{}}
 	st, err := bolt.Open(filepath.Join(dir, "db"))
 	f.must(err)
 	l, err := ledger.Open(ctx, st, log, tables.All...)
@@ -67,7 +63,7 @@ func newFixture(t *testing.T, fields string, count int) *fixture {
 	t.Cleanup(func() { l.Close(); st.Close() })
 	f.records = inventory.New(l)
 	f.Service = pool.Service{Ledger: l, Log: log, Now: func() time.Time { return time.Now().Add(time.Duration(f.ahead.Load())) }}
-	f.restartProber()
+	f.Prober = newProber(t)
 
 	f.must(f.put(fields))
 	for i := range count {
@@ -76,12 +72,14 @@ func newFixture(t *testing.T, fields string, count int) *fixture {
 	return f
 }
 
-// restartProber ends the pauses after a BMC's failure, which go by the real clock.
-func (f *fixture) restartProber() {
-	prober, err := bmc.NewProber(f.credentials, f.log, prometheus.NewRegistry())
-	f.must(err)
-	f.Cleanup(prober.Close)
-	f.Prober = prober
+func newProber(t testing.TB) *bmc.Prober {
+	path := filepath.Join(t.TempDir(), "bmc.yaml")
+	account := fmt.Sprintf("username: %s, password: %s, hosts: [127.0.0.1]", bmcsim.Username, bmcsim.Password)
+	fleettest.Must(t, os.WriteFile(path, fmt.Appendf(nil, "lab: {%s, control: true}\nreader: {%[1]s}", account), 0o600))
+	prober, err := bmc.NewProber(path, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	fleettest.Must(t, err)
+	t.Cleanup(prober.Close)
+	return prober
 }
 
 func (f *fixture) must(err error) {
