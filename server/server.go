@@ -24,6 +24,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/bootid"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/boot"
 	"github.com/muster-ccm/muster/server/internal/console"
@@ -165,6 +166,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	daemon := services.Daemon{
 		Store: cfg.Store, Ledger: s.ledger, Prober: s.prober, Log: s.log,
 		Power:               s.power,
+		BootID:              bootid.Read(),
 		Usage:               s.gate.Usage,
 		Address:             func() string { return s.advertised(cfg.TLSSANs) },
 		SuppliedCertificate: s.suppliedCertificate,
@@ -214,6 +216,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 
 	go changelog.KeepTrimmed(s.stopping, s.ledger)
 	go s.gate.Usage.KeepStored(s.stopping)
+	go daemon.Pools().KeepHostMarked(s.stopping)
 	if cfg.CAChanged != nil && !cfg.Dev {
 		ca.changed, ca.saved = cfg.CAChanged, local.CA
 		go ca.keepChecking(s.stopping)

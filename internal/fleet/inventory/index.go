@@ -29,6 +29,7 @@ type Index struct {
 	records     *btree.Map[uint64, *Record] // by seq
 	listing     *btree.BTreeG[position]     // only Apply keeps it up to date
 	places      *btree.BTreeG[place]        // the same
+	shapes      *btree.BTreeG[shapeSlot]    // the same
 	counts      [record.Retired + 1]int
 	pending     *btree.Map[string, int] // how many records are pending, by cluster
 	active      *btree.Map[string, int] // the same for active ones
@@ -46,6 +47,7 @@ func newIndex() *Index {
 		records:   btree.NewMap[uint64, *Record](degree),
 		listing:   btree.NewBTreeGOptions(position.less, btree.Options{Degree: degree, NoLocks: true}),
 		places:    btree.NewBTreeGOptions(place.less, btree.Options{Degree: degree, NoLocks: true}),
+		shapes:    btree.NewBTreeGOptions(shapeSlot.less, btree.Options{Degree: degree, NoLocks: true}),
 		pending:   new(btree.Map[string, int]),
 		active:    new(btree.Map[string, int]),
 		secondary: newSecondaryIndex(nil),
@@ -60,7 +62,7 @@ func (ix *Index) Fork() ledger.Table {
 	defer ix.forking.Unlock()
 	fork := *ix
 	fork.records, fork.listing, fork.pending = ix.records.Copy(), ix.listing.Copy(), ix.pending.Copy()
-	fork.active, fork.places = ix.active.Copy(), ix.places.Copy()
+	fork.active, fork.places, fork.shapes = ix.active.Copy(), ix.places.Copy(), ix.shapes.Copy()
 	return &fork
 }
 
@@ -68,7 +70,7 @@ func (ix *Index) Fork() ledger.Table {
 // records by their identifiers, but cannot list them.
 func (ix *Index) scratch() *Index {
 	fork := ix.Fork().(*Index)
-	fork.secondary, fork.listing, fork.places = newSecondaryIndex(ix.secondary), nil, nil
+	fork.secondary, fork.listing, fork.places, fork.shapes = newSecondaryIndex(ix.secondary), nil, nil, nil
 	return fork
 }
 
@@ -89,6 +91,7 @@ func (ix *Index) Apply(key string, value []byte) error {
 	}
 	old := ix.at(seq)
 	ix.movePlace(old, next)
+	ix.moveShape(old, next)
 	if old != nil {
 		ix.remove(old)
 		ix.listing.Delete(position{old.Name, seq})

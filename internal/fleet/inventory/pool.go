@@ -2,8 +2,6 @@ package inventory
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -77,33 +75,4 @@ func (ix *Index) CheckJoins(edits []*Edit) map[*Edit]error {
 		}
 	}
 	return refused
-}
-
-// A Shape is what the members of a pool must agree on, because the autoscaler takes any of them for any other.
-type Shape struct{ zone, instanceType, taints string }
-
-// ShapeOf returns a record's shape.
-func ShapeOf(in *musterv1.Instance) Shape {
-	var taints []string
-	for _, t := range in.Taints {
-		taints = append(taints, strings.TrimSuffix(t.Key+"="+t.Value, "=")+":"+t.Effect)
-	}
-	slices.Sort(taints)
-	return Shape{in.Zone, in.InstanceType, strings.Join(taints, ",")}
-}
-
-// Disagreement says how a record's shape differs from that of another member. It is nil if they agree.
-func Disagreement(in, other *musterv1.Instance) error {
-	var bad refusal.Fields
-	compare := func(field, value, otherValue string) {
-		if value != otherValue {
-			bad.Add(field, "%s has %s, and %s of the same pool has %s; make them equal, or use two pools",
-				in.Name, refusal.Quote(value), other.Name, refusal.Quote(otherValue))
-		}
-	}
-	a, b := ShapeOf(in), ShapeOf(other)
-	compare("zone", a.zone, b.zone)
-	compare("instanceType", a.instanceType, b.instanceType)
-	compare("taints", a.taints, b.taints)
-	return bad.Err(refusal.WrongState)
 }

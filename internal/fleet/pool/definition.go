@@ -45,9 +45,8 @@ func checkPut(s *ledger.Snapshot, old, next *musterv1.MachinePool) error {
 				"cannot change while the pool has members (%s); take them out first, or make another pool", names)
 		}
 	}
-	records := recordsOf(s, next)
-	usual := mostUsual(records)
-	for _, r := range records {
+	usual := inventory.IndexOf(s).UsualMember(next.Name, next.Cluster)
+	for _, r := range recordsOf(s, next) {
 		if err := inventory.Disagreement(r.Instance, usual.Instance); err != nil {
 			return err
 		}
@@ -70,19 +69,6 @@ func recordsOf(s *ledger.Snapshot, pool *musterv1.MachinePool) []*inventory.Reco
 
 func memberNames(s *ledger.Snapshot, pool *musterv1.MachinePool) string {
 	return inventory.Enumerate(recordsOf(s, pool), (*inventory.Record).GetName)
-}
-
-// mostUsual returns a record that has the most common shape, or nil if there are no records.
-func mostUsual(records []*inventory.Record) (usual *inventory.Record) {
-	counts, most := map[inventory.Shape]int{}, 0
-	for _, r := range records {
-		shape := inventory.ShapeOf(r.Instance)
-		counts[shape]++
-		if counts[shape] > most {
-			usual, most = r, counts[shape]
-		}
-	}
-	return usual
 }
 
 func checkSizes(bad *refusal.Fields, pool *musterv1.MachinePool) {

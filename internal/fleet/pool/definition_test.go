@@ -56,7 +56,7 @@ func TestMembersMustAgree(t *testing.T) {
 	odd := f.machines["n3"]
 	f.set(odd, "zone", "'zone':'b'")
 	f.settle(odd)
-	f.expect(odd, "SPARE", `zone: n3 has "b", and n2 of the same pool has ""`)
+	f.expect(odd, "SPARE", `zone: n3 has "b", and n1 of the same pool has ""`)
 	f.refuses(f.scale(3), "only 2 of its spares are usable")
 	f.refuses(f.put("'minSize':1"), "make them equal, or use two pools")
 

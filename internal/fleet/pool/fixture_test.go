@@ -63,7 +63,7 @@ func newFixture(t *testing.T, fields string, count int) *fixture {
 	t.Cleanup(func() { l.Close(); st.Close() })
 	f.records = inventory.New(l)
 	f.Service = pool.Service{Ledger: l, Log: log, Now: func() time.Time { return time.Now().Add(time.Duration(f.ahead.Load())) }}
-	f.Prober = newProber(t)
+	f.Prober, f.BootID = newProber(t), "boot of the daemon"
 
 	f.must(f.put(fields))
 	for i := range count {
@@ -155,7 +155,14 @@ func (f *fixture) set(m *machine, path, fields string) {
 func (f *fixture) wait(d time.Duration) { f.ahead.Add(int64(d)) }
 
 func (m *machine) join(uid string) {
-	m.node = &musterv1.ObservedNode{Name: m.name, Uid: uid, Ready: true, Managed: true, SystemUuid: m.UUID}
+	m.node = &musterv1.ObservedNode{Name: m.name, Uid: uid, Ready: true, Managed: true, SystemUuid: m.UUID, BootId: "boot of " + m.name}
+}
+
+// replicaOn returns another replica of the daemon, which runs on a machine.
+func (f *fixture) replicaOn(m *machine) pool.Service {
+	replica := f.Service
+	replica.BootID = m.node.BootId
+	return replica
 }
 
 func (m *machine) drain() { m.node.AutoscalerTaint = new("1700000000") }

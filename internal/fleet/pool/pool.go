@@ -1,7 +1,7 @@
 // Package pool has the rules of machine pools, which let a cluster's autoscaler switch machines on and off.
 //
 // Switching off a machine that has work on it is the worst thing that muster can do. So no stored state switches
-// anything by itself, and the daemon has no loop here. Scale and Release only note what the autoscaler wants. A command
+// anything by itself, and no loop of the daemon does. Scale and Release only note what the autoscaler wants. A command
 // is sent only inside Advance, which the shim calls with what it has just seen of the member's Node. An old backup, an
 // empty store or a dead shim therefore switches nothing.
 //
@@ -66,4 +66,6 @@ type Service struct {
 	Prober *bmc.Prober
 	Log    *slog.Logger
 	Now    func() time.Time
+	// BootID is that of the machine on which this replica runs.
+	BootID string
 }

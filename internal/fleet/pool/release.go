@@ -33,7 +33,7 @@ func (s Service) Release(ctx context.Context, caller auth.Caller, req *musterv1.
 			}
 		}
 		for _, id := range req.Abandoned {
-			if m := g.byID[id]; m != nil {
+			if m := g.find(id); m != nil {
 				g.abandon(m)
 			}
 		}
@@ -60,7 +60,8 @@ func (g *group) release(m *member, seen *musterv1.Observation) string {
 		return "that Node is not the one with which it has been serving"
 	}
 	// The caller may be a replica that cannot see a second Node, so what the leader has noted counts too.
-	if why := cmp.Or(whyNodeForbidsStop(m, node), g.whyNotStoppable(m)); why != "" {
+	why := cmp.Or(g.whyNodeForbidsStop(m, node), g.whyNotStoppable(m), whyMayRunUnseen(node.Ready, m.progress().GetFoundOff()))
+	if why != "" {
 		return why
 	}
 	m.enter(stopping, g.now).AutoscalerTaint = node.GetAutoscalerTaint()

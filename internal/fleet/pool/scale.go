@@ -35,11 +35,9 @@ func (s Service) Scale(ctx context.Context, caller auth.Caller, req *musterv1.Sc
 }
 
 func (g *group) grow(count int) error {
-	spares := g.usableSpares()
-	if count <= g.room() {
-		for _, m := range spares[:count] {
-			g.choose(m)
-		}
+	spares := g.usableSpares(maxAtOnce)
+	if count <= g.room(len(spares)) {
+		g.choose(spares[:count])
 		return nil
 	}
 	why := g.whyNoStarts()
@@ -55,16 +53,18 @@ func (g *group) grow(count int) error {
 	return refusal.New(refusal.WrongState, "the pool %s cannot start %d more: %s", g.pool.Name, count, why)
 }
 
-// choose makes a spare wait for its turn to be switched on.
-func (g *group) choose(m *member) {
-	turn := g.now
-	for _, other := range g.unsentStarts() {
-		after := other.progress().GetTurnTime().AsTime().Add(g.pool.StartInterval.AsDuration())
-		if after.After(turn) {
+// choose makes spares wait for their turns to be switched on.
+func (g *group) choose(spares []*member) {
+	turn, interval := g.now, g.pool.StartInterval.AsDuration()
+	if unsent := g.unsentStarts(); len(unsent) > 0 {
+		if after := unsent[0].progress().GetTurnTime().AsTime().Add(interval); after.After(turn) {
 			turn = after
 		}
 	}
-	m.enter(starting, g.now).TurnTime = timestamppb.New(turn)
+	for _, m := range spares {
+		m.enter(starting, g.now).TurnTime = timestamppb.New(turn)
+		turn = turn.Add(interval)
+	}
 }
 
 // unsentStarts returns the starting members for which no command has been sent, the one with the latest turn first.

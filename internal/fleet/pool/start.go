@@ -81,10 +81,10 @@ func (g *group) failStart(m *member, problem string) {
 
 // startAnother chooses a spare to take the place of a member that will not start.
 func (g *group) startAnother() bool {
-	spares := g.usableSpares()
-	if g.whyNoStarts() != "" || len(spares) == 0 {
+	if g.whyNoStarts() != "" {
 		return false
 	}
-	g.choose(spares[0])
-	return true
+	spares := g.usableSpares(1)
+	g.choose(spares)
+	return len(spares) > 0
 }

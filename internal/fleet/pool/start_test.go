@@ -200,3 +200,19 @@ func TestAFailedMemberThatJoinsAfterAllEndsTheHalt(t *testing.T) {
 		t.Error("the pool is still halted")
 	}
 }
+
+func TestOnlySparesOfTheMostCommonShapeAreUsable(t *testing.T) {
+	f := newFixture(t, "", 4)
+	n1, n2, n3, n4 := f.machines["n1"], f.machines["n2"], f.machines["n3"], f.machines["n4"]
+	f.set(n4, "zone", "'zone':'b'")
+	f.expect(n4, "SPARE", `n4 has "b", and n1 of the same pool has ""`)
+	f.set(n1, "zone", "'zone':'b'") // of two shapes that are as common, the oldest member's counts
+	f.expect(n2, "SPARE", `n2 has "", and n1 of the same pool has "b"`)
+	f.set(n1, "pool", "")
+	f.expect(n4, "SPARE", `n4 has "b", and n2 of the same pool has ""`)
+	f.set(n2, "cluster", "'cluster':'edge'")
+	f.set(n3, "cluster", "'cluster':'edge'")
+	if status := f.pool().Status; status.Usable != 1 || status.Template.Zone != "b" {
+		t.Errorf("with n4 alone, the pool is %v", status)
+	}
+}

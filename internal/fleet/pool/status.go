@@ -21,13 +21,15 @@ const longOff = 30 * 24 * time.Hour
 
 // describe returns the pool with its output-only fields.
 func (g *group) describe() *musterv1.MachinePool {
+	members := len(g.members())
+	usable := len(g.usableSpares(members))
 	status := &musterv1.MachinePoolStatus{
-		Members: int32(len(g.members)), Usable: int32(len(g.usableSpares())), MaxSize: int32(g.size() + g.room()),
+		Members: int32(members), Usable: int32(usable), MaxSize: int32(g.size() + g.room(usable)),
 		Template: g.template(), Allocatable: g.allocatable(), NodeLabels: g.nodeLabels(), Halted: g.row.GetFailures() >= maxFailures,
 	}
 	counts := map[musterv1.PoolStatus_State]int32{}
 	var offTime time.Duration
-	for _, m := range g.members {
+	for _, m := range g.members() {
 		counts[m.state()]++
 		offTime += m.offTime(g.now)
 	}
@@ -44,12 +46,12 @@ func (g *group) describe() *musterv1.MachinePool {
 // size is the autoscaler's target size.
 func (g *group) size() int { return len(g.where((*member).counted)) }
 
-// room is how many members may be started now.
-func (g *group) room() int {
+// room is how many of the usable spares may be started now.
+func (g *group) room(usable int) int {
 	if g.whyNoStarts() != "" {
 		return 0
 	}
-	room := min(len(g.usableSpares()), maxAtOnce)
+	room := min(usable, maxAtOnce)
 	if g.pool.MaxSize != nil {
 		room = min(room, max(int(*g.pool.MaxSize)-g.size(), 0))
 	}
@@ -61,9 +63,9 @@ func (g *group) problems() (problems []string) {
 	if why := g.whyNoStarts(); why != "" {
 		add("%s", why)
 	}
-	if len(g.members) == 0 {
+	if len(g.members()) == 0 {
 		add("it has no members; add machines of the cluster %s with muster set NAME --pool %s", g.pool.Cluster, g.pool.Name)
-	} else if len(g.members) < int(g.pool.MinSize) {
+	} else if len(g.members()) < int(g.pool.MinSize) {
 		add("it has fewer members than its minSize; add some, or lower minSize")
 	}
 	if g.allocatable() == nil {
@@ -97,7 +99,7 @@ func (g *group) template() *musterv1.Instance {
 		Region: usual.Region, Zone: usual.Zone, Rack: usual.Rack, InstanceType: usual.InstanceType,
 		Labels: maps.Clone(usual.Labels), Taints: usual.Taints,
 	}
-	for _, m := range g.members {
+	for _, m := range g.members() {
 		if inventory.ShapeOf(m.Instance) != shape {
 			continue
 		}

@@ -53,7 +53,7 @@ func (s *step) run() {
 	if before == stopping {
 		s.stop()
 	} else {
-		noteNode(s.m, s.node)
+		s.noteNode(s.m, s.node)
 		s.runUnlessStopping()
 	}
 	if s.m.state() != before {
@@ -141,14 +141,26 @@ func (s *step) checkBMC() {
 }
 
 func (s *step) serve() {
-	if s.node != nil {
-		s.m.editProgress().Problem = ""
+	switch {
+	case s.node == nil:
+		s.serveWithoutNode()
+	case s.node.Ready:
+		progress := s.m.editProgress()
+		progress.Problem, progress.FoundOff = "", false
 		if s.hasWorkingNode() {
 			s.noteAllocatable(s.node)
 		}
 		s.checkBMC()
-		return
+	default: // the autoscaler may remove the Node only if its machine is off
+		s.m.editProgress().Problem = ""
+		if r, ok := s.read(); ok {
+			s.m.editProgress().FoundOff = r.isOff()
+			s.retryAfter = recheckAfter
+		}
 	}
+}
+
+func (s *step) serveWithoutNode() {
 	r, ok := s.read()
 	switch {
 	case !ok:
@@ -198,6 +210,9 @@ func checkObservation(seen *musterv1.Observation) error {
 		if len(node.ProviderId) > 1024 {
 			bad.Add("observation.node.providerId", "%s is too long", refusal.Quote(node.ProviderId))
 		}
+		if len(node.BootId) > 128 {
+			bad.Add("observation.node.bootId", "%s is too long", refusal.Quote(node.BootId))
+		}
 		if len(content.IsLabelValue(node.GetAutoscalerTaint())) > 0 {
 			bad.Add("observation.node.autoscalerTaint", "%s is not a taint's value", refusal.Quote(node.GetAutoscalerTaint()))
 		}
@@ -206,10 +221,13 @@ func checkObservation(seen *musterv1.Observation) error {
 }
 
 // noteNode remembers a member's Node, or that it has none.
-func noteNode(m *member, node *musterv1.ObservedNode) {
+func (g *group) noteNode(m *member, node *musterv1.ObservedNode) {
 	switch {
 	case node != nil:
-		m.edit().Node = &stored.Node{Name: node.Name, Uid: node.Uid, ProviderId: node.ProviderId, Problem: whyNodeForbidsStop(m, node)}
+		m.edit().Node = &stored.Node{
+			Name: node.Name, Uid: node.Uid, ProviderId: node.ProviderId, BootId: node.BootId, NotReady: !node.Ready,
+			Problem: g.whyNodeForbidsStop(m, node),
+		}
 	case m.row.GetNode() != nil:
 		m.edit().Node = nil
 	}

@@ -25,7 +25,7 @@ func (s *step) stop() {
 		s.retryAfter = shortestRetry
 		return
 	case s.node != nil && !isReleasedNode:
-		noteNode(s.m, s.node)
+		s.noteNode(s.m, s.node)
 		if s.hasWorkingNode() {
 			s.m.enter(serving, s.now)
 		} else {
@@ -75,7 +75,9 @@ func (s *step) claimOff(command bmc.Command, r reading) (whyNot string) {
 	case !s.isStillDrained():
 		return "its Node has lost the autoscaler's taint, so it may have work again"
 	}
-	if why := cmp.Or(whyNodeForbidsStop(s.m, s.node), s.whyMayBeAnotherNode(s.m), s.whyPaused(), s.whyNotSwitchable(s.m), r.problem); why != "" {
+	why := cmp.Or(s.whyNodeForbidsStop(s.m, s.node), s.whyMarked(s.m), s.whyMayBeAnotherNode(s.m), s.whyPaused(),
+		s.whyNotSwitchable(s.m), r.problem, whyMayRunUnseen(s.node.Ready, r.isOff()))
+	if why != "" {
 		return why
 	}
 	if why := s.takeBudget(s.m); why != "" {
@@ -144,7 +146,7 @@ func (s *step) removeNode(r reading) {
 		s.park()
 		return
 	}
-	unfit := whyNodeForbidsStop(s.m, s.node)
+	unfit := s.whyNodeForbidsStop(s.m, s.node)
 	if s.node.Ready {
 		unfit = "its BMC says that it is off, but its Node is still Ready"
 	}
@@ -164,6 +166,6 @@ func (s *step) removeNode(r reading) {
 
 // failStop leaves the machine and its Node as they are.
 func (s *step) failStop(problem string) {
-	noteNode(s.m, s.node)
+	s.noteNode(s.m, s.node)
 	s.m.enter(failed, s.now).Problem = problem
 }

@@ -52,14 +52,18 @@ var obstacles = map[string]struct {
 	arise   func(*fixture, *machine)
 	problem string
 }{
-	"a control-plane Node":       {func(_ *fixture, m *machine) { m.node.ControlPlane = true }, "control-plane"},
-	"a frozen Node":              {func(_ *fixture, m *machine) { m.node.Managed = false }, "does not follow its record"},
-	"a second Node":              {func(_ *fixture, m *machine) { m.node.Duplicated = true }, "two Nodes"},
-	"a Node without a UUID":      {func(_ *fixture, m *machine) { m.node.SystemUuid = "" }, "no system UUID"},
-	"a Node with another UUID":   {func(_ *fixture, m *machine) { m.node.SystemUuid = strangeUUID }, "its Node has the UUID"},
-	"maintenance":                {func(f *fixture, m *machine) { f.set(m, "maintenance", "'maintenance':{}") }, "maintenance"},
-	"a record without a UUID":    {func(f *fixture, m *machine) { f.set(m, "hardware", "") }, "no UUID"},
-	"credentials that only read": {func(f *fixture, m *machine) { f.set(m, "bmc.credentials", "'bmc':{'credentials':'reader'}") }, "control: true"},
+	"a control-plane Node":                      {func(_ *fixture, m *machine) { m.node.ControlPlane = true }, "control-plane"},
+	"a Node that is not Ready":                  {func(_ *fixture, m *machine) { m.node.Ready = false }, "pods may still run on it"},
+	"the shim's Node":                           {func(_ *fixture, m *machine) { m.node.RunsShim = true }, "shim runs on it"},
+	"the daemon's Node":                         {func(f *fixture, m *machine) { m.node.BootId = f.BootID }, "daemon runs on it"},
+	"the Node of another replica of the daemon": {func(f *fixture, m *machine) { f.must(f.replicaOn(m).MarkHost(ctx)) }, "daemon runs on it"},
+	"a frozen Node":                             {func(_ *fixture, m *machine) { m.node.Managed = false }, "does not follow its record"},
+	"a second Node":                             {func(_ *fixture, m *machine) { m.node.Duplicated = true }, "two Nodes"},
+	"a Node without a UUID":                     {func(_ *fixture, m *machine) { m.node.SystemUuid = "" }, "no system UUID"},
+	"a Node with another UUID":                  {func(_ *fixture, m *machine) { m.node.SystemUuid = strangeUUID }, "its Node has the UUID"},
+	"maintenance":                               {func(f *fixture, m *machine) { f.set(m, "maintenance", "'maintenance':{}") }, "maintenance"},
+	"a record without a UUID":                   {func(f *fixture, m *machine) { f.set(m, "hardware", "") }, "no UUID"},
+	"credentials that only read":                {func(f *fixture, m *machine) { f.set(m, "bmc.credentials", "'bmc':{'credentials':'reader'}") }, "control: true"},
 	"another record with its BMC": {func(f *fixture, m *machine) {
 		f.set(f.add("twin", false), "bmc.url", "'bmc':{'url':'redfish+http://"+m.bmc.Address()+"'}")
 	}, "same BMC"},
@@ -106,8 +110,8 @@ func TestAnObstacleAfterTheShutdownStopsTheForceOff(t *testing.T) {
 			m := f.stopping("n1")
 			m.Ignore(bmcsim.Shutdown)
 			f.settle(m)
-			arise(f, m)
 			f.wait(5 * time.Minute)
+			arise(f, m)
 			f.advanceWith(f.observe(m))
 			f.expect(m, "FAILED", problem, bmcsim.Shutdown)
 		})
@@ -197,6 +201,57 @@ func TestAServingMachineThatIsOffIsParkedOnlyWithoutItsNode(t *testing.T) {
 	m.node = nil
 	f.settle(m)
 	f.expect(m, "SPARE", "")
+}
+
+func TestANodeThatIsNotReadyMayBeRemovedOnlyWhileItsMachineIsOff(t *testing.T) {
+	f := newFixture(t, "'forceOff':true", 0)
+	m := f.serving("n1")
+	m.node.Ready = false
+	m.drain()
+	f.refuses(f.release(m), "not Ready") // the daemon has last seen it Ready
+	for _, on := range []bool{true, false, true, false} {
+		m.SetPower(on)
+		if answer := f.advanceWith(f.observe(m)); answer.Member.ScaleDownDisabled != on || answer.RetryAfter == nil {
+			t.Fatalf("with on=%t, the answer is %v", on, answer)
+		}
+	}
+
+	f.must(f.release(m))
+	m.SetPower(true)
+	f.settle(m)
+	f.wait(time.Hour)
+	f.settle(m)
+	f.expect(m, "STOPPING", "not Ready")
+	m.SetPower(false)
+	f.settle(m)
+	f.expect(m, "SPARE", "")
+}
+
+func TestANodeThatIsNotReadyIsKeptWhileItsBMCIsSilent(t *testing.T) {
+	f := newFixture(t, "", 0)
+	m := f.serving("n1")
+	m.node.Ready = false
+	m.SetPower(false)
+	f.settle(m)
+	m.bmc.Close()
+	f.settle(m)
+	m.drain()
+	f.refuses(f.release(m), "connection refused")
+}
+
+func TestAMachineMayBeSwitchedOffOnceTheDaemonHasLeftIt(t *testing.T) {
+	f := newFixture(t, "", 0)
+	m := f.serving("n1")
+	before := f.Ledger.Latest().Head
+	f.must(f.MarkHost(ctx))
+	if f.Ledger.Latest().Head != before {
+		t.Error("a daemon that runs on no member has written a mark")
+	}
+	f.must(f.replicaOn(m).MarkHost(ctx))
+	m.drain()
+	f.refuses(f.release(m), "daemon runs on it")
+	f.wait(5 * time.Minute)
+	f.must(f.release(m))
 }
 
 func TestAShutdownThatTimesOut(t *testing.T) {

@@ -69,17 +69,32 @@ func (g *group) whyNotStartable(m *member) string {
 	return ""
 }
 
-// usableSpares returns the members that may be started. The one that has been off longest is first, which
+// usableSpares returns at most so many members that may be started. The one that has been off longest is first, which
 // levels wear and keeps the kubelets' certificates fresh.
-func (g *group) usableSpares() []*member {
-	spares := g.where(func(m *member) bool { return m.state() == spare && g.whyNotStartable(m) == "" })
+func (g *group) usableSpares(most int) (usable []*member) {
+	spares := g.where(func(m *member) bool { return m.state() == spare })
 	slices.SortStableFunc(spares, func(a, b *member) int { return a.since().Compare(b.since()) })
-	return spares
+	for _, m := range spares {
+		if len(usable) < most && g.whyNotStartable(m) == "" {
+			usable = append(usable, m)
+		}
+	}
+	return usable
 }
 
 // whyNotStoppable says why a serving member could not be switched off, if its Node were drained.
 func (g *group) whyNotStoppable(m *member) string {
-	return cmp.Or(g.whyNotSwitchable(m), m.row.GetNode().GetProblem(), g.whyMayBeAnotherNode(m), whyUnproven(m))
+	node := m.row.GetNode()
+	return cmp.Or(g.whyNotSwitchable(m), node.GetProblem(), g.whyMarked(m), g.whyMayBeAnotherNode(m), whyUnproven(m),
+		whyMayRunUnseen(!node.GetNotReady(), m.progress().GetFoundOff()))
+}
+
+// whyMayRunUnseen keeps a machine on whose kubelet does not answer. A drain only marks its pods as terminating, and they run on.
+func whyMayRunUnseen(isReady, isOff bool) string {
+	if isReady || isOff {
+		return ""
+	}
+	return "its Node is not Ready, and the machine is not off, so pods may still run on it"
 }
 
 // whyMayBeAnotherNode catches a machine that has left its Node behind, and is at work as another one.
@@ -92,11 +107,15 @@ func (g *group) whyMayBeAnotherNode(m *member) string {
 }
 
 // whyNodeForbidsStop says what about a Node forbids switching its machine off.
-func whyNodeForbidsStop(m *member, node *musterv1.ObservedNode) string {
+func (g *group) whyNodeForbidsStop(m *member, node *musterv1.ObservedNode) string {
 	uuid, _ := smbios.FormatUUID(node.SystemUuid)
 	switch {
 	case node.ControlPlane:
 		return "its Node has a control-plane or etcd role; take the machine out of the pool"
+	case isSameBoot(g.bootID, node.BootId):
+		return runsDaemon
+	case node.RunsShim:
+		return "muster's shim runs on it; move the shim, or take the machine out of the pool"
 	case node.Duplicated:
 		return "two Nodes have its providerID; delete the one that is wrong"
 	case !node.Managed:

@@ -40,10 +40,13 @@ func (v *View) StateOf(in *musterv1.Instance) musterv1.PoolStatus_State {
 		return unclassified
 	}
 	g := v.group(in.Pool)
-	if g == nil || g.byID[in.Id] == nil {
+	if g == nil {
 		return unclassified
 	}
-	return g.byID[in.Id].state()
+	if m := g.find(in.Id); m != nil {
+		return m.state()
+	}
+	return unclassified
 }
 
 // IsParked reports whether a member in this state is expected to have no Node.
@@ -72,10 +75,11 @@ func (v *View) describe(in *musterv1.Instance) *musterv1.PoolMember {
 	case in.Cluster != g.pool.Cluster:
 		problem = fmt.Sprintf("it is not a member, because it is not in the pool's cluster; run muster move %s --to %s",
 			in.Name, g.pool.Cluster)
-	case g.byID[in.Id] == nil: // the record is from a dry run
-		problem = "it is not a member yet"
 	default:
-		return g.describeMember(g.byID[in.Id])
+		if m := g.find(in.Id); m != nil {
+			return g.describeMember(m)
+		}
+		problem = "it is not a member yet" // the record is from a dry run
 	}
 	return &musterv1.PoolMember{Id: in.Id, Name: in.Name, Status: &musterv1.PoolStatus{Problem: problem}}
 }

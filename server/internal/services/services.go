@@ -77,16 +77,18 @@ type Daemon struct {
 	AfterCAChange func()
 	// ConsolePort is where the console is served, or 0 if it is turned off.
 	ConsolePort int
+	// BootID is that of the machine on which the daemon runs.
+	BootID string
 }
 
 // Search returns what lists records.
 func (d Daemon) Search() search.Service {
-	return search.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.pools()}
+	return search.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.Pools()}
 }
 
 // Status returns what knows what needs attention.
 func (d Daemon) Status() status.Service {
-	return status.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.pools()}
+	return status.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.Pools()}
 }
 
 // Sessions returns the console's sessions.
@@ -94,15 +96,16 @@ func (d Daemon) Sessions() session.Sessions { return session.Sessions{Ledger: d.
 
 func (d Daemon) tokens() token.Tokens { return token.Tokens{Ledger: d.Ledger, Usage: d.Usage} }
 
-func (d Daemon) pools() pool.Service {
-	return pool.Service{Ledger: d.Ledger, Prober: d.Prober, Log: d.Log, Now: time.Now}
+// Pools returns the machine pools.
+func (d Daemon) Pools() pool.Service {
+	return pool.Service{Ledger: d.Ledger, Prober: d.Prober, Log: d.Log, Now: time.Now, BootID: d.BootID}
 }
 
 // Methods returns every RPC. After changing a route, run make generate.
 func (d Daemon) Methods() []rpc.Method {
 	l := d.Ledger
 	machines := inventory.New(l)
-	pools, finder, tokens := d.pools(), d.Search(), d.tokens()
+	pools, finder, tokens := d.Pools(), d.Search(), d.tokens()
 	addresses := address.Service{Ledger: l, Now: time.Now}
 	fleet := nodes.NewService(l, time.Now)
 	edits := edit.Service{Ledger: l, Now: time.Now, Search: finder}

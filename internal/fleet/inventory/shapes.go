@@ -1,0 +1,105 @@
+package inventory
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A Shape is what the members of a pool must agree on, because the autoscaler takes any of them for any other.
+type Shape struct{ zone, instanceType, taints string }
+
+// ShapeOf returns a record's shape.
+func ShapeOf(in *musterv1.Instance) Shape {
+	var taints []string
+	for _, t := range in.Taints {
+		taints = append(taints, strings.TrimSuffix(t.Key+"="+t.Value, "=")+":"+t.Effect)
+	}
+	slices.Sort(taints)
+	return Shape{in.Zone, in.InstanceType, strings.Join(taints, ",")}
+}
+
+// Disagreement says how a record's shape differs from that of another member. It is nil if they agree.
+func Disagreement(in, other *musterv1.Instance) error {
+	var bad refusal.Fields
+	compare := func(field, value, otherValue string) {
+		if value != otherValue {
+			bad.Add(field, "%s has %s, and %s of the same pool has %s; make them equal, or use two pools",
+				in.Name, refusal.Quote(value), other.Name, refusal.Quote(otherValue))
+		}
+	}
+	a, b := ShapeOf(in), ShapeOf(other)
+	compare("zone", a.zone, b.zone)
+	compare("instanceType", a.instanceType, b.instanceType)
+	compare("taints", a.taints, b.taints)
+	return bad.Err(refusal.WrongState)
+}
+
+// A shapeSlot is where a pool's member is listed by shape. With a seq of 0, it stands for all the members of that shape.
+type shapeSlot struct {
+	pool, cluster string
+	Shape
+	seq uint64
+	// members is their number in a slot that stands for all. It is not a part of the order.
+	members int
+}
+
+func (a shapeSlot) less(b shapeSlot) bool {
+	return cmp.Or(strings.Compare(a.pool, b.pool), strings.Compare(a.cluster, b.cluster), strings.Compare(a.zone, b.zone),
+		strings.Compare(a.instanceType, b.instanceType), strings.Compare(a.taints, b.taints), cmp.Compare(a.seq, b.seq)) < 0
+}
+
+// slotOf returns the zero slot for a record that cannot be a member.
+func slotOf(r *Record) shapeSlot {
+	if r == nil || r.Pool == "" || !r.Active() {
+		return shapeSlot{}
+	}
+	return shapeSlot{pool: r.Pool, cluster: r.Cluster, Shape: ShapeOf(r.Instance), seq: r.seq}
+}
+
+func (ix *Index) moveShape(old, next *Record) {
+	from, to := slotOf(old), slotOf(next)
+	if from != to && from != (shapeSlot{}) {
+		ix.shapes.Delete(from)
+		ix.countShape(from, -1)
+	}
+	if from != to && to != (shapeSlot{}) {
+		ix.shapes.Set(to)
+		ix.countShape(to, +1)
+	}
+}
+
+func (ix *Index) countShape(slot shapeSlot, change int) {
+	slot.seq = 0
+	before, _ := ix.shapes.Get(slot)
+	slot.members = before.members + change
+	if slot.members > 0 {
+		ix.shapes.Set(slot)
+	} else {
+		ix.shapes.Delete(slot)
+	}
+}
+
+// UsualMember returns the oldest member of a pool that has its most common shape, or nil if the pool is empty.
+// It looks at one member of each shape.
+func (ix *Index) UsualMember(pool, cluster string) *Record {
+	slots := ix.shapes.Iter()
+	defer slots.Release()
+	var usual shapeSlot
+	for next := (shapeSlot{pool: pool, cluster: cluster}); slots.Seek(next); next.seq = math.MaxUint64 {
+		next = slots.Item()
+		if next.pool != pool || next.cluster != cluster {
+			break
+		}
+		slots.Next()
+		next.seq = slots.Item().seq
+		if next.members > usual.members || next.members == usual.members && next.seq < usual.seq {
+			usual = next
+		}
+	}
+	return ix.at(usual.seq)
+}
