@@ -119,7 +119,7 @@ func (s *simulation) scale() {
 		_ = s.ca.Increase(ctx, poolOf(h), 1)
 		return
 	}
-	if group, _ := s.ca.GroupOf(ctx, node); group != "" && rig.Initialised(node) && !isKept(node) {
+	if group, _ := s.ca.GroupOf(ctx, node); group == poolOf(h) && rig.Initialised(node) {
 		if s.giveUp(s.ca, group, h) != nil && s.isSurelyServing(h) {
 			s.edit(h.Name, undrained)
 			h.released.Delete(node.UID)

@@ -11,12 +11,16 @@ import (
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/testing/bmcsim"
 	"github.com/muster-ccm/muster/internal/testing/rig"
 	"github.com/muster-ccm/muster/internal/testing/scaling"
+	"github.com/muster-ccm/muster/internal/text/bootid"
 )
 
-func isKept(n *v1.Node) bool { return n.Annotations[keepAnnotation] == "true" }
+func isKept(n *v1.Node) bool { return n.Annotations[nodekeys.ScaleDownAnnotation] != "" }
+
+func pinned(n *v1.Node) { n.Annotations[pinAnnotation] = "true" }
 
 // Each of these is a habit of cluster-autoscaler that could harm a Node or stall a pool.
 func TestTheAutoscalersTraps(t *testing.T) {
@@ -92,22 +96,54 @@ func TestTheAutoscalersTraps(t *testing.T) {
 	w.subtest("it answers a refusal by draining again, so it must be told beforehand", func(w *world) {
 		hosts := w.newPool("keep", "redfish", "redfish")
 		w.bringUp(a, "keep", 2)
-		w.edit("keep-2", func(n *v1.Node) { n.Annotations[keepAnnotation] = "true" })
 		for _, commands := range [][2]string{
 			{"maintenance start --pool keep", "maintenance end --pool keep"},
 			{"pool pause keep", "pool resume keep"},
 			{"set --where pool=keep --bmc-credentials reader", "set keep-1 keep-2 --pool="},
 		} {
-			for i, command := range commands {
-				w.run(strings.Fields(command)...)
-				must(w, a.Refresh(ctx))
-				w.awaitNode("keep-1", "followed "+command, func(n *v1.Node) bool { return isKept(n) == (i == 0) })
+			w.edit("keep-2", func(n *v1.Node) { delete(n.Annotations, pinAnnotation) })
+			w.run(strings.Fields(commands[0])...)
+			w.awaitGroup(a, "keep:kept", "2-2, 2: keep-1 running, keep-2 running")
+			must(w, w.checkGroup(a, "keep", "0-0, 0:"))
+			w.awaitNode("keep-2", "said why it is kept", isKept)
+			w.edit("keep-2", pinned)
+
+			w.run(strings.Fields(commands[1])...)
+			w.awaitGroup(a, "keep:kept", "0-0, 0:")
+			w.awaitNode("keep-2", "followed "+commands[1], func(n *v1.Node) bool { return !isKept(n) })
+			if w.node("keep-2").Annotations[pinAnnotation] != "true" {
+				w.Errorf("%s removed a person's pin", commands[1])
 			}
 		}
-		if !isKept(w.node("keep-2")) {
-			w.Error("somebody else's annotation was removed")
-		}
 		w.got(hosts[0], bmcsim.On)
+	})
+
+	w.subtest("it removes Nodes that are not Ready, and the one on which muster runs", func(w *world) {
+		hosts := w.newPool("unsafe", "redfish", "redfish", "redfish")
+		unreachable, own := hosts[0], hosts[1]
+		w.run("pool", "set", "unsafe", "--min-size", "2")
+		w.awaitGroup(a, "unsafe", "2-3, 0:")
+		must(w, a.Increase(ctx, "unsafe", 3))
+		w.awaitGroup(a, "unsafe", `2-3, 3:( \S+ running,?){3}`)
+		w.edit(unreachable.Name, notReady)
+		w.awaitGroup(a, "unsafe", "1-2, 2: unsafe-2 running, unsafe-3 running")
+		if group := w.groupOf(a, w.node(unreachable.Name)); group != "unsafe:kept" {
+			w.Errorf("the Node that is not Ready is in the group %q", group)
+		}
+		if err := w.giveUp(a, "unsafe", unreachable); err == nil || !strings.Contains(err.Error(), "not Ready") {
+			w.Errorf("giving it up anyway: %v", err)
+		}
+		w.got(unreachable, bmcsim.On)
+
+		if bootid.Read() == "" {
+			w.Skip("this system has no boot id")
+		}
+		w.edit(own.Name, func(n *v1.Node) { n.Status.NodeInfo.BootID = bootid.Read() })
+		w.awaitGroup(a, "unsafe:kept", "2-2, 2: unsafe-1 running, unsafe-2 running")
+		if err := w.giveUp(a, "unsafe", own); err == nil || !strings.Contains(err.Error(), "daemon runs on it") {
+			w.Errorf("giving up muster's own Node: %v", err)
+		}
+		w.got(own, bmcsim.On)
 	})
 
 	w.subtest("it needs a whole template to scale from zero, and crashes on an empty one", func(w *world) {

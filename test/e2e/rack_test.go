@@ -25,8 +25,8 @@ import (
 // This file has the helpers of the tests that switch power.
 
 const (
-	drainTaint     = "ToBeDeletedByClusterAutoscaler"
-	keepAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	drainTaint    = "ToBeDeletedByClusterAutoscaler"
+	pinAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 )
 
 // controlCredentials writes a credentials file, and returns the daemon's flag for it.

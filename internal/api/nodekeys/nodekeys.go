@@ -19,7 +19,7 @@ const (
 	CordonAnnotation = "muster.internal/cordoned"
 	// StoppingTaint keeps pods off the Node of a pool's member that is being shut down.
 	StoppingTaint = "muster.internal/stopping"
-	// ScaleDownAnnotation says why the shim has told the autoscaler to keep a Node, and so that it may take that back.
+	// ScaleDownAnnotation says why the shim has told the autoscaler to keep a Node.
 	ScaleDownAnnotation = "muster.internal/scale-down-disabled"
 
 	rolePrefix          = "node-role.kubernetes.io/"

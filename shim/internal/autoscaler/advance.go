@@ -3,6 +3,7 @@ package autoscaler
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
+	"github.com/muster-ccm/muster/internal/text/bootid"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/shim/internal/controller"
 )
@@ -107,6 +109,8 @@ func readNode(ctx context.Context, kube kubernetes.Interface, m *member, name st
 	return node, nil
 }
 
+var ownBootID = sync.OnceValue(bootid.Read)
+
 // observe describes a member's Node to the daemon. The Node may be nil.
 func observe(ctx context.Context, planOf controller.PlanFunc, m *member, node *v1.Node) (*musterv1.Observation, error) {
 	seen := &musterv1.Observation{Id: m.Id, Etag: m.Etag}
@@ -118,11 +122,12 @@ func observe(ctx context.Context, planOf controller.PlanFunc, m *member, node *v
 		return nil, err
 	}
 	ready, _ := nodeplan.Readiness(node)
+	bootID := node.Status.NodeInfo.BootID
 	seen.Node = &musterv1.ObservedNode{
 		Name: node.Name, Uid: string(node.UID), ProviderId: node.Spec.ProviderID, SystemUuid: node.Status.NodeInfo.SystemUUID,
 		Ready: ready, Managed: plan.Outcome == nodeplan.Managed && plan.Instance.Id == m.Id,
-		ControlPlane: nodeplan.IsControlPlane(node),
-		Os:           node.Labels[v1.LabelOSStable], Arch: node.Labels[v1.LabelArchStable], Allocatable: map[string]string{},
+		ControlPlane: nodeplan.IsControlPlane(node), BootId: bootID, RunsShim: bootID != "" && bootID == ownBootID(),
+		Os: node.Labels[v1.LabelOSStable], Arch: node.Labels[v1.LabelArchStable], Allocatable: map[string]string{},
 	}
 	if taint := findTaint(node, drainTaint); taint != nil {
 		seen.Node.AutoscalerTaint = &taint.Value

@@ -2,6 +2,8 @@ package autoscaler
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,12 +40,14 @@ type listing struct {
 	byClaim map[string]*member
 	// mayScale is about the shim's token.
 	mayScale bool
+	// skipped says why some pools are left out, or is nil.
+	skipped error
 }
 
 type pool struct {
 	*musterv1.MachinePool
-	// counted has the members that are a part of its size.
-	counted []*member
+	// These have the members that are a part of its size, by their node group.
+	scaled, kept []*member
 }
 
 type member struct {
@@ -64,15 +68,6 @@ func (l *listing) memberOf(node *v1.Node) *member {
 		}
 	}
 	return nil
-}
-
-func (l *listing) pool(name string) (*pool, error) {
-	for _, p := range l.pools {
-		if p.Name == name {
-			return p, nil
-		}
-	}
-	return nil, status.Errorf(codes.NotFound, "this cluster has no machine pool %q; see muster pool list", name)
 }
 
 // current returns a recent listing. It never falls back on an old one, in which a released machine may still have a pool.
@@ -109,34 +104,47 @@ func (c *catalog) fetch(ctx context.Context) (*listing, error) {
 		}
 		l.mayScale = page.MayScale
 		for _, p := range page.MachinePools {
-			if err := c.fetchMembers(ctx, l, &pool{MachinePool: p}); err != nil {
+			members, err := c.fetchMembers(ctx, p.Name)
+			switch status.Code(err) {
+			case codes.OK:
+				l.add(&pool{MachinePool: p}, members)
+			case codes.NotFound: // it has just been deleted
+			case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Unauthenticated: // no pool would fare better
 				return nil, err
+			default:
+				l.skipped = errors.Join(l.skipped, fmt.Errorf("list the members of the pool %s: %w", p.Name, err))
 			}
 		}
 	}
 	return l, nil
 }
 
-func (c *catalog) fetchMembers(ctx context.Context, l *listing, p *pool) error {
-	l.pools = append(l.pools, p)
-	req := &musterv1.ListPoolMembersRequest{Ref: p.Name, PageSize: 2000}
+func (c *catalog) fetchMembers(ctx context.Context, pool string) (members []*musterv1.PoolMember, _ error) {
+	req := &musterv1.ListPoolMembersRequest{Ref: pool, PageSize: 2000}
 	for page, err := range client.Pages(ctx, c.daemon.ListPoolMembers, req) {
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, listed := range page.Members {
-			if listed.Etag == "" {
-				continue // its record names the pool, but it is not a member
-			}
-			m := &member{listed, p}
-			l.byID[m.Id] = m
-			for _, key := range m.claimKeys() {
-				l.byClaim[key] = m
-			}
-			if m.Counted {
-				p.counted = append(p.counted, m)
-			}
+		members = append(members, page.Members...)
+	}
+	return members, nil
+}
+
+func (l *listing) add(p *pool, members []*musterv1.PoolMember) {
+	l.pools = append(l.pools, p)
+	for _, listed := range members {
+		if listed.Etag == "" {
+			continue // its record names the pool, but it is not a member
+		}
+		m := &member{listed, p}
+		l.byID[m.Id] = m
+		for _, key := range m.claimKeys() {
+			l.byClaim[key] = m
+		}
+		if m.isKept() {
+			p.kept = append(p.kept, m)
+		} else if m.Counted {
+			p.scaled = append(p.scaled, m)
 		}
 	}
-	return nil
 }

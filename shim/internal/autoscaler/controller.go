@@ -27,7 +27,7 @@ const (
 	workers        = 32
 )
 
-// A Controller advances the members of the cluster's pools, and keeps the autoscaler away from the Nodes that must stay.
+// A Controller advances the members of the cluster's pools, and shows their states on their Nodes.
 type Controller struct {
 	*controller.Env
 	catalog *catalog
@@ -53,7 +53,7 @@ func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc
 	controller.OnObjectChange(env.NodeInformer, c.nodeChanged, func(before, after *v1.Node) bool {
 		c.cancelIfDrainEnded(before, after)
 		// An update matters if it changed anything that the daemon is told. A heartbeat does not.
-		return controller.NodeDiffers(before, after) ||
+		return controller.NodeDiffers(before, after) || before.Status.NodeInfo.BootID != after.Status.NodeInfo.BootID ||
 			!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable)
 	})
 	return c
@@ -82,7 +82,10 @@ func (c *Controller) Run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 		defer cancel()
-		_, err := c.catalog.reload(ctx)
+		l, err := c.catalog.reload(ctx)
+		if err == nil {
+			err = l.skipped
+		}
 		c.logSometimes(err)
 	}, pollInterval)
 }
@@ -97,10 +100,10 @@ func (c *Controller) logSometimes(err error) {
 // queueChanges queues what differs from the last listing.
 func (c *Controller) queueChanges(next *listing) {
 	last := c.listing.Swap(next)
-	if last == nil {
-		last = new(listing)
+	if last == nil || last.skipped != nil && next.skipped == nil {
 		c.nodes.AddAll(c.NodeInformer.GetStore().ListKeys())
 	}
+	last = cmp.Or(last, new(listing))
 	for _, l := range []*listing{last, next} {
 		for id, m := range l.byID {
 			if isSame(last.byID[id], next.byID[id]) {

@@ -2,7 +2,6 @@ package autoscaler
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -25,7 +24,7 @@ const gpuLabel = "muster/accelerator"
 // otherFailure is the autoscaler's class for a failure that is not a lack of resources.
 const otherFailure = 99
 
-// A server answers the autoscaler. It calls a pool a node group.
+// A server answers the autoscaler.
 type server struct {
 	externalgrpc.UnimplementedCloudProviderServer
 	*Autoscaler
@@ -65,19 +64,14 @@ func (s *server) NodeGroups(ctx context.Context, _ *externalgrpc.Empty) (*extern
 	groups := new(externalgrpc.Groups)
 	for _, p := range l.pools {
 		// Before 1.29, one group without a template stops the autoscaler for all of them.
-		if len(p.counted) > 0 || p.hasTemplate() {
-			groups.Groups = append(groups.Groups, p.group())
+		if len(p.scaled) > 0 || p.hasTemplate() {
+			groups.Groups = append(groups.Groups, group{pool: p}.describe())
+		}
+		if len(p.kept) > 0 {
+			groups.Groups = append(groups.Groups, group{pool: p, isKept: true}.describe())
 		}
 	}
 	return groups, nil
-}
-
-func (p *pool) group() *externalgrpc.Group {
-	maxSize := max(p.Status.GetMaxSize(), int32(len(p.counted)))
-	return &externalgrpc.Group{
-		Id: p.Name, MinSize: min(p.MinSize, maxSize), MaxSize: maxSize,
-		Debug: fmt.Sprintf("the machine pool %[1]s; see muster pool get %[1]s", p.Name),
-	}
 }
 
 // NodeGroupForNode gives no group for a machine that has been released. When the autoscaler restarts, it untaints every
@@ -88,7 +82,7 @@ func (s *server) NodeGroupForNode(ctx context.Context, req *externalgrpc.NodeQue
 		return nil, err
 	}
 	if m := l.memberOf(withProviderID(req.Node)); m != nil && m.Counted {
-		return &externalgrpc.GroupOfNode{Group: m.pool.group()}, nil
+		return &externalgrpc.GroupOfNode{Group: m.group().describe()}, nil
 	}
 	return &externalgrpc.GroupOfNode{Group: new(externalgrpc.Group)}, nil
 }
@@ -97,29 +91,29 @@ func withProviderID(node *externalgrpc.Node) *v1.Node {
 	return &v1.Node{Spec: v1.NodeSpec{ProviderID: node.GetProviderId()}}
 }
 
-func (s *server) pool(ctx context.Context, name string) (*pool, error) {
+func (s *server) group(ctx context.Context, id string) (group, error) {
 	l, err := s.catalog.current(ctx)
 	if err != nil {
-		return nil, err
+		return group{}, err
 	}
-	return l.pool(name)
+	return l.group(id)
 }
 
 func (s *server) NodeGroupTargetSize(ctx context.Context, req *externalgrpc.GroupQuery) (*externalgrpc.TargetSize, error) {
-	p, err := s.pool(ctx, req.Id)
+	g, err := s.group(ctx, req.Id)
 	if err != nil {
 		return nil, err
 	}
-	return &externalgrpc.TargetSize{Size: int32(len(p.counted))}, nil
+	return &externalgrpc.TargetSize{Size: int32(len(g.members()))}, nil
 }
 
 func (s *server) NodeGroupNodes(ctx context.Context, req *externalgrpc.GroupQuery) (*externalgrpc.Instances, error) {
-	p, err := s.pool(ctx, req.Id)
+	g, err := s.group(ctx, req.Id)
 	if err != nil {
 		return nil, err
 	}
 	list := new(externalgrpc.Instances)
-	for _, m := range p.counted {
+	for _, m := range g.members() {
 		state := &externalgrpc.Status{State: externalgrpc.Status_CREATING}
 		switch m.Status.GetState() {
 		case musterv1.PoolStatus_SERVING:
@@ -133,11 +127,11 @@ func (s *server) NodeGroupNodes(ctx context.Context, req *externalgrpc.GroupQuer
 }
 
 func (s *server) NodeGroupTemplateNodeInfo(ctx context.Context, req *externalgrpc.GroupQuery) (*externalgrpc.Template, error) {
-	p, err := s.pool(ctx, req.Id)
+	g, err := s.group(ctx, req.Id)
 	if err != nil {
 		return nil, err
 	}
-	return p.template()
+	return g.pool.template()
 }
 
 func (s *server) NodeGroupIncreaseSize(ctx context.Context, req *externalgrpc.SizeChange) (*externalgrpc.Empty, error) {
@@ -155,11 +149,15 @@ func (s *server) NodeGroupDecreaseTargetSize(ctx context.Context, req *externalg
 }
 
 func (s *server) scale(ctx context.Context, req *externalgrpc.SizeChange) (*externalgrpc.Empty, error) {
-	if _, err := s.pool(ctx, req.Id); err != nil {
+	g, err := s.group(ctx, req.Id)
+	if err != nil {
 		return nil, err
 	}
+	if g.isKept {
+		return nil, status.Errorf(codes.FailedPrecondition, "the group %s has a fixed size; resize %s instead", req.Id, g.pool.Name)
+	}
 	defer s.showWrite(ctx)
-	_, err := s.daemon.ScaleMachinePool(ctx, &musterv1.ScaleMachinePoolRequest{Ref: req.Id, Delta: req.Delta})
+	_, err = s.daemon.ScaleMachinePool(ctx, &musterv1.ScaleMachinePoolRequest{Ref: req.Id, Delta: req.Delta})
 	return new(externalgrpc.Empty), err
 }
 
@@ -216,13 +214,13 @@ func (s *server) NodeGroupDeleteNodes(ctx context.Context, req *externalgrpc.Del
 	if err != nil {
 		return nil, err
 	}
-	p, err := l.pool(req.Id)
+	g, err := l.group(req.Id)
 	if err != nil {
 		return nil, err
 	}
 	defer s.showWrite(ctx)
 	for nodes := range slices.Chunk(req.Nodes, maxReleased) {
-		release := &musterv1.ReleasePoolMembersRequest{Ref: p.Name}
+		release := &musterv1.ReleasePoolMembersRequest{Ref: g.pool.Name}
 		for _, node := range nodes {
 			if err := s.addToRelease(ctx, release, l.memberOf(withProviderID(node)), node); err != nil {
 				return nil, err

@@ -14,10 +14,6 @@ import (
 	"github.com/muster-ccm/muster/shim/internal/controller"
 )
 
-// keepAnnotation tells the autoscaler to keep a Node. Refusing to release it would not do: the autoscaler would drain it
-// again at each scan.
-const keepAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-
 // syncNode shows on a Node what its member's state means for it.
 func (c *Controller) syncNode(ctx context.Context, name string) error {
 	node := c.CachedNode(name)
@@ -25,7 +21,11 @@ func (c *Controller) syncNode(ctx context.Context, name string) error {
 		c.events.Delete(name)
 		return nil
 	}
-	m := c.listing.Load().memberOf(node)
+	l := c.listing.Load()
+	m := l.memberOf(node)
+	if m == nil && l.skipped != nil { // it may be in a pool that is left out, and need its taint
+		return nil
+	}
 	node, err := c.syncStoppingTaint(ctx, node, m)
 	if err != nil {
 		return err
@@ -33,24 +33,14 @@ func (c *Controller) syncNode(ctx context.Context, name string) error {
 	return errors.Join(c.annotate(ctx, node, m), c.reportFailure(ctx, node, m))
 }
 
-// annotate takes back only an annotation that it has set itself. m is nil for a Node that is in no pool.
-// It also writes to a member's Node outside nodeSelector, which the autoscaler would otherwise drain in vain.
+// annotate tells people why the autoscaler may not remove a Node. m is nil for a Node that is in no pool.
 func (c *Controller) annotate(ctx context.Context, node *v1.Node, m *member) error {
-	lastReason, isOurs := node.Annotations[nodekeys.ScaleDownAnnotation]
-	isKept := node.Annotations[keepAnnotation] == "true"
-	var annotations controller.Patch
-	switch {
-	case isKept && !isOurs:
-		return nil
-	case m != nil && m.ScaleDownDisabled:
-		reason := cmp.Or(m.Status.GetProblem(), "see muster pool get "+m.pool.Name)
-		if isKept && reason == lastReason {
-			return nil
-		}
-		annotations = controller.Patch{keepAnnotation: "true", nodekeys.ScaleDownAnnotation: reason}
-	case isOurs:
-		annotations = controller.Patch{keepAnnotation: nil, nodekeys.ScaleDownAnnotation: nil}
-	default:
+	reason, annotations := "", controller.Patch{nodekeys.ScaleDownAnnotation: nil}
+	if m != nil && m.isKept() {
+		reason = cmp.Or(m.Status.GetProblem(), "see muster pool get "+m.pool.Name)
+		annotations[nodekeys.ScaleDownAnnotation] = reason
+	}
+	if node.Annotations[nodekeys.ScaleDownAnnotation] == reason {
 		return nil
 	}
 	_, err := c.PatchNode(ctx, node, controller.Patch{"metadata": controller.Patch{"annotations": annotations}})

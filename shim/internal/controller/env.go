@@ -76,7 +76,7 @@ func trimNode(object any) (any, error) {
 		node.Status = v1.NodeStatus{
 			Addresses:   node.Status.Addresses,
 			Allocatable: node.Status.Allocatable,
-			NodeInfo:    v1.NodeSystemInfo{SystemUUID: node.Status.NodeInfo.SystemUUID},
+			NodeInfo:    v1.NodeSystemInfo{SystemUUID: node.Status.NodeInfo.SystemUUID, BootID: node.Status.NodeInfo.BootID},
 			Conditions:  slices.Clone(ready),
 		}
 	}
