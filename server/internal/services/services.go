@@ -16,6 +16,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/changes"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
+	"github.com/muster-ccm/muster/internal/fleet/identify"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
@@ -168,7 +169,7 @@ func (d Daemon) Methods() []rpc.Method {
 
 		rpc.Unary("ScaleMachinePool", "POST /v1/machinePools/{ref}:scale body=*", ccmAudited, pools.Scale),
 		rpc.Unary("ReleasePoolMembers", "POST /v1/machinePools/{ref}:release body=*", ccmAudited, pools.Release),
-		rpc.Unary("AdvancePoolMember", "POST /v1/machinePools/{ref}:advance body=*", ccm, pools.Advance),
+		rpc.Unary("AdvancePoolMember", "POST /v1/machinePools/{ref}:advance body=*", ccm, identify.Service{Pools: pools, Edits: edits}.Advance),
 
 		rpc.Unary("GetAddressPool", "GET /v1/addressPools/{ref}", viewerOrCCM, addresses.GetPool),
 		rpc.Unary("ListAddressPools", "GET /v1/addressPools", viewerOrCCM, addresses.ListPools),
