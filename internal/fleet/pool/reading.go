@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -80,8 +81,13 @@ func (g *group) verify(m *member, a *answer) reading {
 	} else {
 		r.problem = err.Error()
 	}
-	if last := m.row.GetCheck(); g.isCheckDue(m) || last.Problem != r.problem {
-		m.edit().Check = &stored.Check{Time: timestamppb.New(g.now), Etag: m.Etag, Problem: r.problem}
+	check := &stored.Check{Time: m.row.GetCheck().GetTime(), Etag: m.Etag, Problem: r.problem}
+	if r.state == musterv1.Power_ON {
+		check.ShutdownProblem = new(a.connection.Reading.WhyNoShutdown)
+	}
+	if g.isCheckDue(m) || !proto.Equal(check, m.row.Check) {
+		check.Time = timestamppb.New(g.now)
+		m.edit().Check = check
 	}
 	return r
 }
@@ -91,5 +97,12 @@ const recheckAfter = time.Minute
 
 func (g *group) isCheckDue(m *member) bool {
 	last := m.row.GetCheck()
-	return last.GetEtag() != m.Etag || last.Problem != "" && g.now.Sub(last.Time.AsTime()) >= recheckAfter
+	switch {
+	case last.GetEtag() != m.Etag:
+		return true
+	case last.Problem != "" || last.GetShutdownProblem() != "":
+		return g.now.Sub(last.Time.AsTime()) >= recheckAfter
+	default:
+		return m.state() == serving && last.ShutdownProblem == nil
+	}
 }

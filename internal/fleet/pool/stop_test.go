@@ -254,6 +254,28 @@ func TestAMachineMayBeSwitchedOffOnceTheDaemonHasLeftIt(t *testing.T) {
 	f.must(f.release(m))
 }
 
+func TestAMachineThatCannotBeShutDownIsNotDrainedUnlessItsPowerMayBeCut(t *testing.T) {
+	f := newFixture(t, "", 1)
+	m := f.machines["n1"]
+	m.bmc.SetQuirks(bmcsim.Quirks{ResetTypes: []string{"On", "ForceOff"}}) // its BMC has passed its check as a spare
+	m.SetPower(true)
+	m.join("first")
+	f.settle(m)
+	f.expect(m, "SERVING", "does not offer the reset type GracefulShutdown")
+	if !f.member(m).ScaleDownDisabled {
+		t.Error("the Node is not protected from scale-down")
+	}
+	m.drain()
+	f.refuses(f.release(m), "set the pool's forceOff")
+
+	f.must(f.put("'forceOff':true"))
+	f.must(f.release(m))
+	f.settle(m)
+	f.wait(5 * time.Minute)
+	f.settle(m)
+	f.expect(m, "STOPPING", "still Ready", bmcsim.Off)
+}
+
 func TestAShutdownThatTimesOut(t *testing.T) {
 	for fields, want := range map[string][]string{
 		"":                {"FAILED", "did not shut down in 5m0s", bmcsim.Shutdown},

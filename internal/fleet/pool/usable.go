@@ -86,7 +86,16 @@ func (g *group) usableSpares(most int) (usable []*member) {
 func (g *group) whyNotStoppable(m *member) string {
 	node := m.row.GetNode()
 	return cmp.Or(g.whyNotSwitchable(m), node.GetProblem(), g.whyMarked(m), g.whyMayBeAnotherNode(m), whyUnproven(m),
-		whyMayRunUnseen(!node.GetNotReady(), m.progress().GetFoundOff()))
+		g.whyNoShutdown(m), whyMayRunUnseen(!node.GetNotReady(), m.progress().GetFoundOff()))
+}
+
+// whyNoShutdown keeps a machine from being drained for nothing. With forceOff, a refused shutdown ends in a power cut.
+func (g *group) whyNoShutdown(m *member) string {
+	why := m.row.GetCheck().GetShutdownProblem()
+	if why == "" || g.pool.ForceOff {
+		return ""
+	}
+	return "its BMC: " + why + "; update its firmware, or set the pool's forceOff"
 }
 
 // whyMayRunUnseen keeps a machine on whose kubelet does not answer. A drain only marks its pods as terminating, and they run on.

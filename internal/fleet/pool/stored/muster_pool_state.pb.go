@@ -310,8 +310,8 @@ type Check struct {
 	// The record's etag at that time.
 	Etag    string `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
 	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
-	// Why the BMC cannot shut its machine down gracefully.
-	ShutdownProblem string `protobuf:"bytes,4,opt,name=shutdown_problem,json=shutdownProblem,proto3" json:"shutdown_problem,omitempty"`
+	// Why the BMC cannot shut its machine down gracefully. Unset if the machine was not on, since a BMC may not tell then.
+	ShutdownProblem *string `protobuf:"bytes,4,opt,name=shutdown_problem,json=shutdownProblem,proto3,oneof" json:"shutdown_problem,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -368,8 +368,8 @@ func (x *Check) GetProblem() string {
 }
 
 func (x *Check) GetShutdownProblem() string {
-	if x != nil {
-		return x.ShutdownProblem
+	if x != nil && x.ShutdownProblem != nil {
+		return *x.ShutdownProblem
 	}
 	return ""
 }
@@ -615,12 +615,13 @@ const file_muster_pool_state_proto_rawDesc = "" +
 	"\vprovider_id\x18\x04 \x01(\tR\n" +
 	"providerId\x12\x1b\n" +
 	"\tnot_ready\x18\x05 \x01(\bR\bnotReady\x12\x17\n" +
-	"\aboot_id\x18\x06 \x01(\tR\x06bootId\"\x90\x01\n" +
+	"\aboot_id\x18\x06 \x01(\tR\x06bootId\"\xaa\x01\n" +
 	"\x05Check\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\x12)\n" +
-	"\x10shutdown_problem\x18\x04 \x01(\tR\x0fshutdownProblem\"\xe2\x03\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x12.\n" +
+	"\x10shutdown_problem\x18\x04 \x01(\tH\x00R\x0fshutdownProblem\x88\x01\x01B\x13\n" +
+	"\x11_shutdown_problem\"\xe2\x03\n" +
 	"\bProgress\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x120\n" +
 	"\acommand\x18\x02 \x01(\v2\x16.muster.stored.CommandR\acommand\x12H\n" +
@@ -698,6 +699,7 @@ func file_muster_pool_state_proto_init() {
 	if File_muster_pool_state_proto != nil {
 		return
 	}
+	file_muster_pool_state_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
