@@ -42,11 +42,12 @@ func TestTheRealAutoscalerWakesAndParksMachines(t *testing.T) {
 	w.writeFile("autoscaler.yaml", "address: "+a.socket)
 	ca, err := w.rig.Start(program, append(pod.Containers[1].Args, "--cloud-config=autoscaler.yaml", "--kubeconfig="+kubeconfig,
 		"--address="+rig.FreeAddress(), "--scan-interval=1s", "--scale-down-unneeded-time=2s", "--scale-down-delay-after-add=0s",
-		"--unremovable-node-recheck-timeout=1s", "--node-delete-delay-after-taint=0s")...)
+		"--unremovable-node-recheck-timeout=1s", "--node-delete-delay-after-taint=0s",
+		"--scale-down-unready-time=2s", "--max-node-startup-time=1s")...)
 	must(t, err)
 
 	pods := w.cluster.CoreV1().Pods(metav1.NamespaceDefault)
-	for range 2 {
+	scaleUp := func() {
 		w.awaitGroup(a, "gpu", "0-3, 0:")
 		for _, name := range []string{"a", "b", "c"} {
 			_, err := pods.Create(t.Context(), scaling.NewPod(name), metav1.CreateOptions{})
@@ -58,15 +59,40 @@ func TestTheRealAutoscalerWakesAndParksMachines(t *testing.T) {
 			return unless(len(waiting.Items) == 0, "%d pods still wait", len(waiting.Items))
 		}))
 		w.awaitGroup(a, "gpu", "0-3, 3: gpu-1 running, gpu-2 running, gpu-3 running")
+	}
+	deletePods := func(selector string, graceSeconds int64) {
+		must(t, pods.DeleteCollection(t.Context(), metav1.DeleteOptions{GracePeriodSeconds: &graceSeconds}, metav1.ListOptions{FieldSelector: selector}))
+	}
 
-		must(t, pods.DeleteCollection(t.Context(), metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}))
-		for _, h := range hosts {
-			w.awaitDeleted(h.Name)
-		}
-	}
+	scaleUp()
+	deletePods("", 0)
 	for _, h := range hosts {
-		w.got(h, bmcsim.On, bmcsim.Shutdown, bmcsim.On, bmcsim.Shutdown)
+		w.awaitDeleted(h.Name)
 	}
+
+	// Two Nodes become unreachable, and their pods stay Terminating. One machine has died, and the other runs on.
+	scaleUp()
+	unreachable, dead, idle := hosts[0], hosts[2], hosts[1]
+	w.edit(unreachable.Name, notReady)
+	deletePods("spec.nodeName="+unreachable.Name, 1)
+	w.awaitNode(unreachable.Name, "was kept", isKept)
+	dead.SetPower(false)
+	deletePods("spec.nodeName="+dead.Name, 1)
+	// The autoscaler has found these two unneeded later, so by now it would have removed the first.
+	w.awaitDeleted(dead.Name)
+	deletePods("spec.nodeName="+idle.Name, 0)
+	w.awaitDeleted(idle.Name)
+	w.got(unreachable, bmcsim.On, bmcsim.Shutdown, bmcsim.On)
+	if strings.Contains(ca.Log(), "not switched off") || rig.HasTaint(w.node(unreachable.Name), drainTaint) {
+		t.Error("the autoscaler has drained the unreachable Node")
+	}
+
+	w.edit(unreachable.Name, ready)
+	deletePods("", 0)
+	w.awaitDeleted(unreachable.Name)
+	w.got(unreachable, bmcsim.On, bmcsim.Shutdown, bmcsim.On, bmcsim.Shutdown)
+	w.got(idle, bmcsim.On, bmcsim.Shutdown, bmcsim.On, bmcsim.Shutdown)
+	w.got(dead, bmcsim.On, bmcsim.Shutdown, bmcsim.On)
 	if lines := regexp.MustCompile(`(?im)^.*forbidden.*$`).FindAllString(ca.Log(), 5); lines != nil {
 		t.Errorf("the autoscaler lacks a right:\n%s", strings.Join(lines, "\n"))
 	}
