@@ -26,7 +26,8 @@ type driver struct {
 }
 
 // launchers start a browser that listens on a port of loopback, and return the capabilities to ask it for.
-// Neither browser can look up a name, so the only address that it connects to is the daemon's.
+// Neither browser can look up a name, so no background service reaches its server. Chromium still asks the kernel
+// whether IPv6 has a route, by connecting a UDP socket on which it sends nothing.
 var launchers = map[string]func(r *rig.Rig, port string) (*rig.Process, object, error){
 	"chromium": launchChromium,
 	"firefox":  launchFirefox,
