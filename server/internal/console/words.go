@@ -9,10 +9,14 @@ import (
 
 // rewordings has each pattern before the words that take its place.
 var rewordings = compileRewordings(
-	`use (force \(--force\)|--force)`, "tick Force",
+	`use (force \(--force\)|(muster set )?--force)`, "tick Force",
+	`needs --force`, "needs Force",
+	`use set or reinstate`, "edit or reinstate it instead",
+	`--map joins`, "Columns joins",
+	`add --encoding utf-16.*`, "choose that encoding",
 	`(with|add|use) --skip-invalid`, "$1 “Skip invalid rows”",
 	`add --map (\S+)`, "add $1 under Columns",
-	`--map (\S*=\S*)`, "$1 under Columns",
+	`--map '?([^\s']*=[^\s']*)'?`, "$1 under Columns",
 	`add --set (\S+)`, "add $1 under “Values for empty cells”",
 	`--set fills`, "“Values for empty cells” fills",
 	`name its encoding, as in --encoding .*`, "choose its encoding",
@@ -61,9 +65,6 @@ var (
 
 // reword returns a message of the daemon's without the CLI's flags. What it quotes is the user's own text, and stays.
 func reword(message string) string {
-	if !strings.Contains(message, "--") && !strings.Contains(message, "muster ") && !strings.Contains(message, "purge") {
-		return message
-	}
 	const placeholder = "\x00"
 	quoted := quotation.FindAllString(message, -1)
 	message = quotation.ReplaceAllString(strings.ReplaceAll(message, placeholder, ""), placeholder)

@@ -9,6 +9,8 @@ func TestAdviceNamesNoFlag(t *testing.T) {
 		"it has no BMC; run muster set n1 --bmc URL --bmc-credentials NAME":   "it has no BMC; edit “BMC” and “BMC credentials” of n1",
 		"correct the invalid rows, or take the rest with --skip-invalid":      "correct the invalid rows, or take the rest with “Skip invalid rows”",
 		"it is taken; correct the row; for another machine use --name-prefix": "it is taken; correct the row",
+		"use a longer name, as with --map 'name={Name}.{Site}', or keep one":  "use a longer name, as with name={Name}.{Site} under Columns, or keep one",
+		"if it is that router, use muster set --force":                        "if it is that router, tick Force",
 		"--unheard-of is wrong":                            "the option unheard-of is wrong",
 		`"use --force" is not a rack; use --force`:         `"use --force" is not a rack; tick Force`,
 		"the machine a--b is in the rack r1--2, as it was": "the machine a--b is in the rack r1--2, as it was",
