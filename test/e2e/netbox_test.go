@@ -146,7 +146,7 @@ func TestRecordsAndNodesFollowNetBox(t *testing.T) {
 			n.change("n2.example.com", func(m *netboxsim.Machine) {
 				m.CustomFields["k8s"], m.Serial, m.MACs = "edge", "NEW", []string{"00:00:5e:00:53:c2"}
 			})
-			n.syncs(`cluster: its Node n2 in the cluster "prod" was Ready`)
+			n.syncs(`cluster: its Node n2 in the cluster "prod" was Ready.*1 invalid`)
 			w.deleteNode("n2")
 			w.awaitFleet("prod has 3 ready, 0 not, 2 without, 0 strange; none: n2 vm", w.daemon)
 			n.syncs("1 updated")
