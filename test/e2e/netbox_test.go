@@ -164,7 +164,9 @@ func TestRecordsAndNodesFollowNetBox(t *testing.T) {
 
 			n.change("n3", func(m *netboxsim.Machine) { m.Status = "decommissioning" })
 			n.remove("n4")
-			n.syncs("2 retired")
+			n.syncs("error: the daemon has held back 1 machine")
+			n.has("n4", "state=ACTIVE")
+			n.syncs("1 retired", "--force")
 			w.edit("n3", notReady)
 			w.awaitDeleted("n3")
 			w.awaitEvent("n4", "InstanceRetired")
