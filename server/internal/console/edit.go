@@ -49,7 +49,8 @@ func recordGroups() []group {
 		}},
 		{"Boot", []*input{
 			{Name: "bootProfile", Label: "Boot profile"}, {Name: "uplinks", Label: "Uplinks", Hint: "The MACs of its cabled NICs."},
-			{Name: "bondMode", Label: "Bond mode"}, {Name: "variables", Label: "Variables", Kind: "area", Hint: `{"disk": "/dev/sda"}`},
+			{Name: "bondMode", Label: "Bond mode"}, {Name: "bootMode", Label: "Boot mode", Hint: "uefi or legacy"},
+			{Name: "variables", Label: "Variables", Kind: "area", Hint: `{"disk": "/dev/sda"}`},
 		}},
 		{"Notes", []*input{{Name: "notes", Label: "Notes", Kind: "area"}}},
 	}
