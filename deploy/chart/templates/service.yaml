@@ -8,6 +8,10 @@ metadata:
   labels: {{- include "muster.labels" . | nindent 4 }}
 spec:
   clusterIP: None
+  {{- if and .Values.daemon.enabled (not .Values.daemon.etcd.endpoints) }}
+  # A daemon whose disk is full is not ready, but it still answers reads and revokes tokens, and there is no other.
+  publishNotReadyAddresses: true
+  {{- end }}
   selector: {{- include "muster.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: {{ int .Values.port }}}

@@ -201,7 +201,8 @@ func (s *survey) addAddressPool(p *musterv1.AddressPool, conflicts int32) {
 	} else if late := p.Status.AwaitedClusters; len(late) > 0 {
 		s.add(addressPoolPaused, &musterv1.Attention{
 			Count: 1, Message: "the address pool " + p.Name + " waits for the addresses in use in " + words.FirstN(late),
-			Detail: "it hands out no address; turn on loadBalancers there, read the log of muster-ccm, or take the cluster out of the pool",
+			Detail: "it hands out no address; turn on loadBalancers there, and read the log of muster-ccm. If the cluster is to have " +
+				"no Services, take it out of the pool, or for a pool of all clusters run muster address release --force --cluster " + late[0],
 		})
 	}
 }
