@@ -179,6 +179,7 @@ func TestTheAutoscalersTraps(t *testing.T) {
 		h.Ignore(bmcsim.Shutdown)
 		w.bringUp(a, "order", 1)
 		must(w, w.giveUp(a, "order", h))
+		w.await(func() error { return unless(len(h.Commands()) == 2, "it was never shut down") })
 		w.edit(h.Name, notReady)
 		w.awaitEvent(h.Name, "PoolMemberFailed", "did not shut down in 1s")
 		if !rig.HasTaint(w.node(h.Name), drainTaint) {
