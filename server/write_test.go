@@ -133,6 +133,17 @@ func TestASourceDoesNotEndAMaintenanceThatAPersonHasJoined(t *testing.T) {
 	d.expectRecord("a", "not 'maintenance':null")
 }
 
+func TestASyncKeepsABondModeThatAPersonHasSet(t *testing.T) {
+	sync := func(mode string) string {
+		return importRequest + " {'source':'nb','follow':true,'rows':[{'instance':{'externalId':'1','name':'a','network':{'bondMode':'" + mode + "'}}}]}"
+	}
+	d := startDev(t, openStore(t))
+	d.expectOK(sync("balance-rr"), sync("802.3ad"))
+	d.expectRecord("a", "802.3ad")
+	d.expectOK("PATCH /v1/instances/a {'network':{'bondMode':'active-backup'}}", sync("802.3ad"))
+	d.expectRecord("a", "active-backup")
+}
+
 func TestABlankCellEndsOnlyOnesOwnMaintenance(t *testing.T) {
 	d := startSecure(t)
 	d.expectOK("POST /v1/instances {'name':'own','maintenance':{}}")

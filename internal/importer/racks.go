@@ -32,9 +32,9 @@ func (s *sheet) placeColumns() (columns []int) {
 	return columns
 }
 
-// keepRacksApart puts its place before the name of each rack that shares its zone and name with another. It also counts
-// the rows that --where leaves out, so that a rack's name does not depend on it.
-func (r *reader) keepRacksApart(s *sheet) {
+// doubtSharedRacks doubts each rack that shares its zone and name with a rack in another place. It does not rename them,
+// because a rack's name must not depend on which other rows a file has.
+func (r *reader) doubtSharedRacks(s *sheet) {
 	column, places := s.columnOf("rack"), s.placeColumns()
 	if column < 0 || len(places) == 0 || s.joins[column] != nil || !r.writes(s.fieldOf[column]) {
 		return
@@ -47,25 +47,30 @@ func (r *reader) keepRacksApart(s *sheet) {
 		}
 	}
 
-	shared := map[string]bool{}
+	shared, alone := map[string]bool{}, "{"+s.columns[column]+"}"
+	var advice string
 	for key, entries := range racks {
-		for _, place := range slices.Backward(places) {
-			if !s.differIn(entries, place) {
-				continue
+		var joined string
+		for _, place := range places {
+			if s.differIn(entries, place) {
+				joined += "{" + s.columns[place] + "}-"
 			}
-			for _, e := range entries {
-				if cell := cleanCell(e.cell(place)); cell != "" {
-					e.Instance.Rack = cell + "-" + e.Instance.Rack
-				}
-				if !e.Filtered {
-					shared[refusal.Quote(key.name)] = true
-				}
+		}
+		if joined == "" {
+			continue
+		}
+		cures := "add " + flagText("--map", "rack="+joined+alone) + " to keep them apart, or " +
+			flagText("--map", "rack="+alone) + " if they are one"
+		advice = max(advice, cures)
+		for _, e := range entries {
+			e.addDoubt("rack", "rack: several places of its zone have a rack %s; %s", refusal.Quote(key.name), cures)
+			if !e.Filtered {
+				shared[refusal.Quote(key.name)] = true
 			}
 		}
 	}
-	if len(shared) > 0 {
-		s.notes = append(s.notes, "  Several places have a rack "+words.FirstN(slices.Sorted(maps.Keys(shared)))+
-			", so each gets its place before its name. "+flagText("--map", "rack={"+s.columns[column]+"}")+" would make them one.")
+	if len(shared) > 0 { // their records may have been stored as one rack already
+		s.warn("several places of a zone have a rack %s; %s", words.FirstN(slices.Sorted(maps.Keys(shared))), advice)
 	}
 }
 

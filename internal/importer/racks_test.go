@@ -5,10 +5,11 @@ import (
 	"testing"
 )
 
+// racksOf marks each rack that is in doubt.
 func racksOf(file *File) string {
 	var racks []string
 	for _, row := range file.Rows {
-		racks = append(racks, row.Instance.Rack)
+		racks = append(racks, row.Instance.Rack+strings.Repeat("?", len(row.Doubts)))
 	}
 	return strings.Join(racks, ",")
 }
@@ -21,14 +22,15 @@ func TestRacksOfOneNameStayApart(t *testing.T) {
 		options       Options
 		want          string
 	}{
-		{"in two halls", halls, Options{Map: bySite}, "H1-R1,H2-R1,R2,R2"},
-		{"and in two sites that are no zones", halls, Options{}, "H1-R1,H2-R1,fra-R2,ams-R2"},
-		{"whatever --where takes", halls, Options{Map: bySite, Where: []string{"name=a"}}, "H1-R1,H2-R1,R2,R2"},
+		{"in two halls", halls, Options{Map: bySite}, "R1?,R1?,R2,R2"},
+		{"and in two sites that are no zones", halls, Options{}, "R1?,R1?,R2?,R2?"},
+		{"the advice works", halls, Options{Map: []string{"rack={Site}-{Location}-{Rack}"}}, "fra-H1-R1,fra-H2-R1,fra-H1-R2,ams-H1-R2"},
+		{"whatever --where takes", halls, Options{Map: bySite, Where: []string{"name=a"}}, "R1?,R1?,R2,R2"},
 		{"a template is taken as it is", halls, Options{Map: []string{"rack={Rack}"}}, "R1,R1,R2,R2"},
 		{"a blank is no other room", "Name,Room,Rack\na,A,R1\nb,,R1\nc,a,R1\n", Options{}, "R1,R1,R1"},
 		{"nor is a place within the rack", "Name,Location,Rack\na,U1,R1\nb,U2,R1\n", Options{}, "R1,R1"},
 		{"in NetBox's JSON", `[{"name":"a","device_type":{},"location":{"name":"H1"},"rack":{"name":"R1"}},
-			{"name":"b","device_type":{},"location":null,"rack":{"name":"R1"}}]`, Options{}, "H1-R1,R1"},
+			{"name":"b","device_type":{},"location":null,"rack":{"name":"R1"}}]`, Options{}, "R1?,R1?"},
 	} {
 		file, err := Read(t.Context(), []byte(c.data), c.options)
 		if err != nil {

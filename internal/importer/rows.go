@@ -64,7 +64,7 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 	for _, warning := range slices.Sorted(maps.Keys(warned)) {
 		s.warn("%s: %s", words.FirstN(warned[warning]), warning)
 	}
-	r.keepRacksApart(s)
+	r.doubtSharedRacks(s)
 
 	for _, f := range r.only {
 		file.Only = append(file.Only, f.Path)

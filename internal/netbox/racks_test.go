@@ -2,6 +2,7 @@ package netbox
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/muster-ccm/muster/internal/importer"
@@ -18,7 +19,7 @@ func TestASyncKeepsTwoHallsRacksApart(t *testing.T) {
 		{ExternalID: "vm/1", Columns: map[string]string{"name": "v", "status": "active", "site": "fra"}},
 	}}
 	for mapping, want := range map[string][]string{
-		"zone=site":              {"hall-1-R12", "hall-2-R12", "R13", ""},
+		"zone=site":              {"R12?", "R12?", "R13", ""},
 		"rack={location}.{rack}": {"hall-1.R12", "hall-2.R12", "hall-1.R13", ""},
 	} {
 		file, err := Rules{Options: importer.Options{Map: []string{mapping}}}.Rows(listing)
@@ -27,7 +28,7 @@ func TestASyncKeepsTwoHallsRacksApart(t *testing.T) {
 		}
 		for i, row := range file.Rows {
 			isKept := slices.Contains(row.Keep, "rack") // NetBox says nothing about a virtual machine's rack
-			if row.Instance.Rack != want[i] || len(row.Problems) > 0 || isKept != (want[i] == "") {
+			if row.Instance.Rack+strings.Repeat("?", len(row.Doubts)) != want[i] || len(row.Problems) > 0 || isKept != (want[i] == "") {
 				t.Errorf("with --map %s: got %v, want the rack %q", mapping, row, want[i])
 			}
 		}

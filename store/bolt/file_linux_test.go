@@ -126,6 +126,12 @@ func TestAFullStoreSaysSoAndKeepsRoomForUrgentCommits(t *testing.T) {
 	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 32 << 20, Max: limit.Max}))
 	defer func() { must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)) }()
 
+	if err := commit(t.Context(), 30<<20); !errors.Is(err, store.ErrFull) {
+		t.Fatalf("a commit that cannot fit gives %v", err)
+	}
+	if info, err := os.Stat(path); err != nil || info.Size() > 16<<20 {
+		t.Fatalf("the file has kept the room that it took for that commit (%v)", err)
+	}
 	for size := 1 << 20; size >= 256; size /= 4 {
 		for err = nil; err == nil; {
 			err = commit(t.Context(), size)

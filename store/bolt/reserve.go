@@ -32,9 +32,16 @@ func (s *Store) keepReserve(size int) error {
 	if err != nil || s.reserveEnd >= needed && !s.full.Load() {
 		return err
 	}
+	before, err := s.file.Stat()
+	if err != nil {
+		return err
+	}
 	zeros, end := make([]byte, reserveStep), needed+reserveStep
 	for s.reserveEnd = max(s.reserveEnd, used); s.reserveEnd < end; s.reserveEnd += reserveStep {
 		if _, err := s.file.WriteAt(zeros, s.reserveEnd); err != nil {
+			// A commit that does not fit must not keep the disk's last blocks from other programs.
+			s.reserveEnd = min(s.reserveEnd, before.Size())
+			_ = s.file.Truncate(before.Size())
 			return err
 		}
 	}

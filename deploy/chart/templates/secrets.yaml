@@ -23,5 +23,5 @@ metadata:
   namespace: {{ $.Release.Namespace }}
   labels: {{- include "muster.labels" $ | nindent 4 }}
 data:
-  inventory: {{ b64enc . }}
+  inventory: {{ printf "%s\n" (trimSuffix "\n" .) | b64enc }}
 {{- end }}

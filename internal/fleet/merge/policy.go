@@ -235,6 +235,10 @@ func (syncing) update(p *plan, res *result, w edit.Write, old *inventory.Record)
 	if res.row.bareBMC && old.Bmc.GetUrl() != "" {
 		w.Values.Bmc.Url = withHost(old.Bmc.Url, hostOf(w.Values.Bmc.Url))
 	}
+	// A source can only infer the mode from a LAG, and the wrong one takes the machine off the network at its next install.
+	if w.Values.Network != nil && old.Network.GetBondMode() != "" && !slices.Contains(old.Given.GetGiven(), "network.bondMode") {
+		w.Values.Network.BondMode = ""
+	}
 	if describesFormerBoard(w.Values.Hardware, old.Hardware, inventory.FormerBoards.Get(p.Snapshot, old.Id)) {
 		keepHardware(&w)
 		if len(w.Values.Network.GetUplinks()) > 0 { // those are the old board's too

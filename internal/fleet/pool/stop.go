@@ -75,8 +75,10 @@ func (s *step) claimOff(command bmc.Command, r reading) (whyNot string) {
 	case !s.isStillDrained():
 		return "its Node has lost the autoscaler's taint, so it may have work again"
 	}
+	// A Node that was Ready and drained when its machine accepted the shutdown has no pods, though its kubelet has stopped since.
+	wasReady := s.node.Ready || command == bmc.Off && s.m.command().GetAnswered()
 	why := cmp.Or(s.whyNodeForbidsStop(s.m, s.node), s.whyMarked(s.m), s.whyMayBeAnotherNode(s.m), s.whyPaused(),
-		s.whyNotSwitchable(s.m), r.problem, whyMayRunUnseen(s.node.Ready, r.isOff()))
+		s.whyNotSwitchable(s.m), r.problem, whyMayRunUnseen(wasReady, r.isOff()))
 	if why != "" {
 		return why
 	}

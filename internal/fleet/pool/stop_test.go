@@ -117,11 +117,24 @@ func TestAnObstacleAfterTheShutdownStopsTheForceOff(t *testing.T) {
 		})
 	}
 	for name, o := range obstacles {
-		check(name, o.problem, o.arise)
+		if name != "a Node that is not Ready" { // a shutdown stops the kubelet
+			check(name, o.problem, o.arise)
+		}
 	}
 	check("a pause", "paused", func(f *fixture, _ *machine) { f.pause() })
 	check("no taint", "lost the autoscaler's taint", func(_ *fixture, m *machine) { m.node.AutoscalerTaint = nil })
 	check("no Node", "its Node is gone", func(_ *fixture, m *machine) { m.node = nil })
+}
+
+func TestForceOffCutsAMachineThatHangsAfterItsKubeletHasStopped(t *testing.T) {
+	f := newFixture(t, "'forceOff':true", 0)
+	m := f.stopping("n1")
+	m.Ignore(bmcsim.Shutdown)
+	f.settle(m)
+	m.node.Ready = false
+	f.wait(5 * time.Minute)
+	f.settle(m)
+	f.expect(m, "SPARE", "", bmcsim.Shutdown, bmcsim.Off)
 }
 
 func TestOnlyADrainedNodeThatWasJustReadIsReleased(t *testing.T) {

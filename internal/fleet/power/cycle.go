@@ -17,8 +17,6 @@ const (
 	minOffTime = time.Second
 	// onPatience is how long a machine may stay off after its BMC has accepted On.
 	onPatience = 15 * time.Second
-	// maxOnFailures is how often a cycle's On may fail for another reason than a busy BMC.
-	maxOnFailures = 3
 )
 
 // runCycle answers when the caller stops waiting, and lets the cycle go on.
@@ -106,10 +104,12 @@ func (sw *switching) switchOnAgain(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, onLimit)
 	defer cancel()
 	var failure error
-	var failures int
 	var acceptedAt time.Time
 	repeatUntil(ctx, func() bool {
 		readErr := sw.bmc.Read(ctx)
+		if ctx.Err() != nil && failure != nil {
+			return true
+		}
 		if err := sw.guard.CheckReading(sw.record, sw.bmc.Reading); err != nil {
 			failure = err
 			return false
@@ -126,13 +126,10 @@ func (sw *switching) switchOnAgain(ctx context.Context) error {
 		err := sw.bmc.Send(ctx, bmc.On)
 		if err == nil {
 			acceptedAt, failure = time.Now(), errors.New("its BMC accepts the command, and the machine stays off")
-			return false
+		} else if failure == nil || ctx.Err() == nil { // the BMC's own words say more than the timeout
+			failure = OfBMC(err)
 		}
-		failure = OfBMC(err)
-		if !errors.Is(err, bmc.ErrBusy) {
-			failures++
-		}
-		return failures == maxOnFailures
+		return false
 	})
 	return failure
 }

@@ -125,18 +125,27 @@ func (sw *switching) connect(ctx context.Context) (*musterv1.PowerCommand, error
 		return nil, err
 	}
 	sw.record = r.Instance
-	if why := WhyBusy(snapshot, r.Id, time.Now()); why != "" {
-		return nil, sw.refuse(fmt.Errorf("%s; wait for its result", why))
+	now := time.Now()
+	earlier, whyBusy := latestCommand(snapshot, r.Id, now), WhyBusy(snapshot, r.Id, now)
+	// A daemon may have stopped in the middle of a cycle. Whoever switches that machine on only completes it.
+	mayComplete := sw.first == bmc.On && earlier.GetAction() == musterv1.SetPowerRequest_CYCLE &&
+		now.Sub(earlier.SinceTime.AsTime()) > onPatience
+	if whyBusy != "" && !mayComplete {
+		return nil, sw.refuse(fmt.Errorf("%s; wait for its result", whyBusy))
 	}
 	sw.bmc, err = sw.Prober.Connect(ctx, sw.record)
 	if err != nil {
 		return nil, sw.refuse(OfBMC(err))
 	}
-	if _, err := sw.check(snapshot); err != nil {
+	_, err = sw.check(snapshot)
+	if err == nil && whyBusy != "" && sw.bmc.Reading.State != musterv1.Power_OFF {
+		err = sw.refuse(fmt.Errorf("%s; wait for its result", whyBusy))
+	}
+	if err != nil {
 		sw.bmc.Close()
 		return nil, err
 	}
-	return latestCommand(snapshot, r.Id, time.Now()), nil
+	return earlier, nil
 }
 
 func (sw *switching) response(command *musterv1.PowerCommand, unchanged bool) *musterv1.SetPowerResponse {

@@ -130,8 +130,26 @@ func TestACycleEndsWithTheMachineOnWhateverHappensMeanwhile(t *testing.T) {
 func TestACycleThatLeavesTheMachineOffHasFailed(t *testing.T) {
 	b := newBench(t)
 	b.during(bmcsim.Off, func() { b.bmc.Set("POST "+bmcsim.ResetPath, bmcsim.Status+`500 {"error": {"message": "No supply."}}`) })
-	fleettest.Refused(t, b.set(&request{Action: cycle}), refusal.WrongState, "m is off, and could not be switched on")
+	if err := b.set(&request{Action: cycle, Timeout: durationpb.New(5 * time.Second)}); err == nil {
+		t.Error("the cycle has succeeded")
+	}
+	b.commandIs(musterv1.PowerCommand_RUNNING, "") // it goes on trying, since a BMC may fail for a while
+	b.Power.AwaitCycles(t.Context())
+	b.commandIs(musterv1.PowerCommand_FAILED, "m is off, and could not be switched on")
 	b.commandIs(musterv1.PowerCommand_FAILED, "No supply.")
+}
+
+func TestAMachineThatAStoppedDaemonLeftOffCanBeSwitchedOn(t *testing.T) {
+	b := newBench(t)
+	_, err := changelog.Apply(t.Context(), b.Ledger, fleettest.Tester, false, func(tx *changelog.Tx) (any, error) {
+		return power.Claim(tx, b.id, cycle, time.Now().Add(-20*time.Second), time.Hour), nil
+	})
+	fleettest.Must(t, err)
+	fleettest.Refused(t, b.set(&request{Action: on}), refusal.WrongState, "still under way") // it has yet to go off
+	b.SetPower(false)
+	fleettest.Refused(t, b.set(&request{Action: cycle}), refusal.WrongState, "still under way")
+	fleettest.Must(t, b.set(&request{Action: on}))
+	b.got(bmcsim.On)
 }
 
 func TestACycleGoesOnAfterItsTimeout(t *testing.T) {
