@@ -63,7 +63,7 @@ var guardedChanges = []guardedChange{{
 	command:   "set n1 --cluster=",
 	sheet:     sheet{rows: "name,cluster\nn1,\n", flags: "--replace"},
 	cannot:    map[string]string{"console action": "a move needs a cluster", "console form": "it has no cluster", "console import": neverClears},
-	refusal:   isRunning + "; drain and delete that Node first, or use --force",
+	refusal:   "would be cleared, but " + isRunning + "; keep giving the cluster prod, or use --force",
 	impact:    impactOnOne(1, 1, "cluster"),
 	warnings:  []string{forcedWarning},
 }, {
@@ -183,7 +183,7 @@ func forSix(text, separator string) string {
 	return strings.Join(all, separator)
 }
 
-func sixRows(column, value string) string { return "name," + column + "\n" + forSix("nN,"+value, "\n") }
+func sixRows(column, value string) string { return "name," + column + "\n" + forSix("nN,"+value+"\n", "") }
 
 func impactOnOne(running, undoable int32, fields ...string) *musterv1.Impact {
 	return &musterv1.Impact{

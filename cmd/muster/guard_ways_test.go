@@ -256,7 +256,7 @@ func compareLines(a answer, want *musterv1.Impact) string {
 		verb = "It would change"
 	}
 	hasChangedFew := !a.isOfDryRun && want.Machines <= output.FewMachines
-	isImportRefusedWhole := want.Refused > 0 && strings.Contains(a.text, "nothing was changed: correct the invalid rows")
+	isImportRefusedWhole := want.Refused > 0 && strings.Contains(a.text, "nothing was changed: 1 row would harm a running machine")
 	lines := strings.Join(output.ImpactLines(verb, want), "\n")
 	if hasChangedFew || isImportRefusedWhole || strings.Contains(a.text, lines+"\n") {
 		return ""
