@@ -22,7 +22,8 @@ func TestLiveSync(t *testing.T) {
 	w.awaitInitialised("n1")
 
 	w.subtest("the Node follows its record, and loses only what muster set", func(w *world) {
-		w.rest("PUT", "/v1/instances/n1", `{"zone": "b", "labels": {"gpu": "h100"}, "taints": [{"key": "new", "effect": "NoExecute"}],
+		w.rest("PATCH", "/v1/instances/n1?updateMask=zone,rack,labels,taints,addresses", `{"zone": "b", "labels": {"gpu": "h100"},
+			"taints": [{"key": "new", "effect": "NoExecute"}],
 			"addresses": [{"address": "192.0.2.2"}, {"address": "2001:db8::2"}]}`)
 		node := w.awaitLabel("n1", "gpu", "h100")
 		got, _ := json.Marshal([]any{node.Labels, node.Spec.Taints, addresses(node)})

@@ -82,6 +82,7 @@ func TestASeedCostsTheSameForEachEntryHoweverManyThereAre(t *testing.T) {
 		defer st.Close()
 		l, err := ledger.Open(ctx, withoutDisk{st}, log, slices.Concat(address.Schemas, token.Schemas, []ledger.Schema{
 			Schema, inventory.Schema, inventory.FormerBoards.Schema(), nodes.Schema, changelog.Schema, profile.Table.Schema(),
+			subnet.Table.Schema(),
 		})...)
 		must(t, err)
 		defer l.Close()
