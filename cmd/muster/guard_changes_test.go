@@ -183,7 +183,9 @@ func forSix(text, separator string) string {
 	return strings.Join(all, separator)
 }
 
-func sixRows(column, value string) string { return "name," + column + "\n" + forSix("nN,"+value+"\n", "") }
+func sixRows(column, value string) string {
+	return "name," + column + "\n" + forSix("nN,"+value+"\n", "")
+}
 
 func impactOnOne(running, undoable int32, fields ...string) *musterv1.Impact {
 	return &musterv1.Impact{

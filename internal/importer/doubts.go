@@ -18,12 +18,12 @@ func (s *sheet) warn(format string, args ...any) {
 	s.notes = append(s.notes, "warning: "+fmt.Sprintf(format, args...))
 }
 
-// flagText quotes a flag's value for a shell, if it needs that.
-func flagText(flag, value string) string {
+// mapFlag returns --map with a value, which it quotes for a shell if that is needed.
+func mapFlag(value string) string {
 	if strings.Trim(value, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789=._/-") != "" {
 		value = "'" + strings.ReplaceAll(fmt.Sprintf("%.100s", value), "'", `'\''`) + "'"
 	}
-	return flag + " " + value
+	return "--map " + value
 }
 
 func (r *reader) isMapped(column string) bool {
@@ -97,7 +97,7 @@ func (s *sheet) doubtMissingAddresses(taken []entry) {
 	}
 	if len(headings) > 0 {
 		first := s.columns[slices.Min(slices.Collect(maps.Keys(withIPs)))]
-		s.warn("no machine gets an address, though there are IPs in %s; to read that column, add %s", words.FirstN(headings), flagText("--map", "ip="+first))
+		s.warn("no machine gets an address, though there are IPs in %s; to read that column, add %s", words.FirstN(headings), mapFlag("ip="+first))
 	}
 }
 
@@ -119,7 +119,7 @@ func (s *sheet) doubtNameColumn(taken []entry, name int) {
 			s.warn("the names are from the column %s, but %s differs at %s: %s and not %s; to choose, add %s or %s",
 				refusal.Quote(s.columns[name]), refusal.Quote(heading), taken[i].Location,
 				refusal.Quote(taken[i].cell(other)), refusal.Quote(taken[i].cell(name)),
-				flagText("--map", "name="+s.columns[name]), flagText("--map", "name="+heading))
+				mapFlag("name="+s.columns[name]), mapFlag("name="+heading))
 			return
 		}
 	}
@@ -129,7 +129,7 @@ func (s *sheet) doubtNameColumn(taken []entry, name int) {
 func (r *reader) doubtCluster(s *sheet, taken []entry) {
 	if heading := s.hypervisorsCluster; heading != "" && !r.isMapped("cluster") {
 		s.warn("the column %s is taken for the hypervisor's cluster, and left out; if it is that of Kubernetes, add %s",
-			refusal.Quote(heading), flagText("--map", "cluster="+heading))
+			refusal.Quote(heading), mapFlag("cluster="+heading))
 	}
 	column := s.columnOf("cluster")
 	for _, d := range r.defaults {

@@ -59,8 +59,8 @@ func (r *reader) doubtSharedRacks(s *sheet) {
 		if joined == "" {
 			continue
 		}
-		cures := "add " + flagText("--map", "rack="+joined+alone) + " to keep them apart, or " +
-			flagText("--map", "rack="+alone) + " if they are one"
+		cures := "add " + mapFlag("rack="+joined+alone) + " to keep them apart, or " +
+			mapFlag("rack="+alone) + " if they are one"
 		advice = max(advice, cures)
 		for _, e := range entries {
 			e.addDoubt("rack", "rack: several places of its zone have a rack %s; %s", refusal.Quote(key.name), cures)

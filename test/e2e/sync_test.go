@@ -112,8 +112,8 @@ func TestLiveSync(t *testing.T) {
 
 	w.subtest("a Node whose record is missing or has moved is frozen", func(w *world) {
 		for name, away := range map[string]func(){
-			"moved":  func() { w.rest("PATCH", "/v1/instances/moved", `{"cluster": "stage", "labels": {}}`) },
-			"purged": func() { w.rest("DELETE", "/v1/instances/purged", ""); w.rest("POST", "/v1/instances/purged:purge", "") },
+			"moved":  func() { w.rest("PATCH", "/v1/instances/moved?force=true", `{"cluster": "stage", "labels": {}}`) },
+			"purged": func() { w.run("retire", "purged"); w.run("purge", "purged", "--force") },
 		} {
 			w.register(`{"name": %q, "labels": {"kept": "yes"}}`, name)
 			node := w.awaitInitialised(w.join(name, nodeIP("198.51.100.6")).Name)

@@ -21,10 +21,9 @@ import (
 // The ledger may lack addresses in two cases: a pool has grown, or a daemon has read a store that could be an old copy.
 // Each begins a round, in which every shim claims all of its addresses. A pool hands out nothing until its clusters have.
 
-const (
-	roundsBucket store.Bucket = "address-rounds"
-	roundsKey                 = "rounds"
-)
+const roundsBucket store.Bucket = "address-rounds"
+
+const roundsKey = "rounds"
 
 var claimants = table.NewRows[*stored.Claimant]("address-claimants")
 

@@ -99,10 +99,10 @@ func (b *bench) commandIs(state musterv1.PowerCommand_State, problem string) {
 	}
 }
 
-// during calls do when the BMC has a command, and before the machine obeys.
-func (b *bench) during(command string, do func()) {
+// duringOff calls do when the BMC has the command to cut the power, and before the machine obeys.
+func (b *bench) duringOff(do func()) {
 	b.Observe(func(got string) {
-		if got == command {
+		if got == bmcsim.Off {
 			do()
 		}
 	})
@@ -119,7 +119,7 @@ func TestACycleEndsWithTheMachineOnWhateverHappensMeanwhile(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
 			var err error
-			b.during(bmcsim.Off, func() { err = meanwhile(b) })
+			b.duringOff(func() { err = meanwhile(b) })
 			fleettest.Must(t, b.set(&request{Action: cycle, Etag: b.OK(b.Get("m")).Etag}))
 			b.got(bmcsim.Off, bmcsim.On)
 			fleettest.Must(t, err)
@@ -129,7 +129,7 @@ func TestACycleEndsWithTheMachineOnWhateverHappensMeanwhile(t *testing.T) {
 
 func TestACycleThatLeavesTheMachineOffHasFailed(t *testing.T) {
 	b := newBench(t)
-	b.during(bmcsim.Off, func() { b.bmc.Set("POST "+bmcsim.ResetPath, bmcsim.Status+`500 {"error": {"message": "No supply."}}`) })
+	b.duringOff(func() { b.bmc.Set("POST "+bmcsim.ResetPath, bmcsim.Status+`500 {"error": {"message": "No supply."}}`) })
 	if err := b.set(&request{Action: cycle, Timeout: durationpb.New(5 * time.Second)}); err == nil {
 		t.Error("the cycle has succeeded")
 	}
@@ -155,7 +155,7 @@ func TestAMachineThatAStoppedDaemonLeftOffCanBeSwitchedOn(t *testing.T) {
 func TestACycleGoesOnAfterItsTimeout(t *testing.T) {
 	b := newBench(t)
 	answered := make(chan struct{})
-	b.during(bmcsim.Off, func() { <-answered })
+	b.duringOff(func() { <-answered })
 	err := b.set(&request{Action: cycle, Timeout: durationpb.New(0)})
 	b.commandIs(musterv1.PowerCommand_RUNNING, "")
 	close(answered)
@@ -193,7 +193,7 @@ func TestAMachineHasOneCommandInFlight(t *testing.T) {
 	b := newBench(t)
 	other := b.replica()
 	var second error
-	b.during(bmcsim.Off, func() { second = b.setOn(other, &request{Action: on}) })
+	b.duringOff(func() { second = b.setOn(other, &request{Action: on}) })
 	results := make(chan error)
 	for _, s := range []*power.Service{b.Power, other} {
 		go func() { results <- b.setOn(s, &request{Action: cycle}) }()
@@ -216,7 +216,7 @@ func TestTheClaimOfADaemonThatHasStoppedEnds(t *testing.T) {
 func TestACycleBootsFromTheNetwork(t *testing.T) {
 	for name, prepare := range map[string]func(*bench){
 		"if iLO takes the setting only while off": func(b *bench) { b.bmc.SetQuirks(bmcsim.Quirks{InPOST: true, RefusesMode: true}) },
-		"if the BMC drops it with the power":      func(b *bench) { b.during(bmcsim.Off, func() { b.SetOverride(bmcsim.NoOverride) }) },
+		"if the BMC drops it with the power":      func(b *bench) { b.duringOff(func() { b.SetOverride(bmcsim.NoOverride) }) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
