@@ -16,7 +16,7 @@ import (
 )
 
 // lastImportTook is how long before its noted end a source's last import may have written a record.
-const lastImportTook = 10 * time.Second
+const lastImportTook = time.Second
 
 // RememberFields is a migration to format 3, in which each record remembers what its source gave it.
 //
@@ -60,7 +60,8 @@ func wasLastWrittenBy(source *musterv1.Source, part string, history []*musterv1.
 			case field == "taints" && change.Field == field && isImport && !namesTaint(change.OldValue, key):
 				was = !strings.HasSuffix(change.OldValue, "…") && namesTaint(change.NewValue, key)
 			case change.Field == field && (!showsKeys || strings.HasSuffix(change.NewValue, "…")):
-				was = was && isImport // it may be about another part of the field
+				// It may be about another part of the field. A Node's address is not worth even that much of a guess.
+				was = was && isImport && field != "addresses"
 			}
 		}
 	}

@@ -29,7 +29,7 @@ func encode(t *testing.T, m proto.Message, text string) []byte {
 
 func TestARecordOfFormat2RemembersWhatOnlyItsSourceHasWritten(t *testing.T) {
 	const (
-		early, lastImport, late = "'time':'2026-01-01T00:00:00Z'", "'time':'2026-01-01T23:59:59Z'", "'time':'2026-01-03T00:00:00Z'"
+		early, lastImport, late = "'time':'2026-01-01T00:00:00Z'", "'time':'2026-01-01T23:59:59.9Z'", "'time':'2026-01-03T00:00:00Z'"
 
 		imported = "{'action':'CREATE','actor':'ci'," + early + "}"
 		adopted  = "{'actor':'ci'," + early + ",'changes':[{'field':'source'},{'field':'zone'}]}"
@@ -50,6 +50,10 @@ func TestARecordOfFormat2RemembersWhatOnlyItsSourceHasWritten(t *testing.T) {
 		"changed by hand with its token": {
 			[]string{imported, "{'actor':'ci'," + early + ",'changes':[{'field':'addresses'}]}", "{'actor':'ci'," + late + ",'changes':[{'field':'rack'}]}"},
 			"labels.a labels.b taints.t:NoSchedule variables.disk zone",
+		},
+		"an address that was changed at about the time of an import": {
+			[]string{imported, "{'actor':'ci'," + lastImport + ",'changes':[{'field':'addresses'}]}"},
+			"labels.a labels.b rack taints.t:NoSchedule variables.disk zone",
 		},
 		"what its last import wrote": {
 			[]string{"{'actor':'ci'," + lastImport + ",'changes':[{'field':'addresses'},{'field':'labels','newValue':'b=2'}," +
