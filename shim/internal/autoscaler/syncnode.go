@@ -23,9 +23,8 @@ func (c *Controller) syncNode(ctx context.Context, name string) error {
 	}
 	l := c.listing.Load()
 	m := l.memberOf(node)
-	isIncomplete := l.skipped != nil
-	if m == nil && isIncomplete { // it may be in a pool that is left out, and need its taint
-		return nil
+	if m == nil && l.skipped != nil { // it may be in a pool that is left out, and need its taint
+		return nil //nolint:nilerr // that is the listing's error, and not this Node's
 	}
 	node, err := c.syncStoppingTaint(ctx, node, m)
 	if err != nil {
