@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,12 +75,13 @@ func TestPrometheusDiscoversMachinesAndTheirBMCs(t *testing.T) {
 			must(t, json.Unmarshal([]byte(w.shell("promtool check service-discovery --timeout 1s prometheus.yaml "+job+" 2>log")), &targets))
 			return unless(len(targets) > 0, "promtool finds no target: %s", w.read(filepath.Join(w.rig.Dir, "log")))
 		})
-		got := ""
+		var found []string
 		for _, target := range targets {
-			got += fmt.Sprintf("%s %s %s %s, ", target.Labels["__address__"], target.Labels["instance"],
-				target.DiscoveredLabels["__meta_muster_label_example_com_gpu"], target.Labels["__param_target"])
+			found = append(found, fmt.Sprintf("%s %s %s %s, ", target.Labels["__address__"], target.Labels["instance"],
+				target.DiscoveredLabels["__meta_muster_label_example_com_gpu"], target.Labels["__param_target"]))
 		}
-		if got != want {
+		slices.Sort(found) // promtool lists them in any order
+		if got := strings.Join(found, ""); got != want {
 			t.Errorf("%s: got %q, want %q", job, got, want)
 		}
 	}
