@@ -46,6 +46,8 @@ func TestAnOldBackupOrAnEmptyStoreSwitchesNothing(t *testing.T) {
 		t.Helper()
 		w.awaitMember(wasStopping, "SERVING", "")
 		w.awaitMember(wasSpare, "SERVING", "")
+		// If the store went back before the shim had listed these states, it would see no change until its next resync.
+		w.await(func() error { return a.Refresh(t.Context()) })
 	}
 	bothServe()
 
