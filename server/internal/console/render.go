@@ -52,7 +52,9 @@ func (pr *pageRequest) render(p page) error {
 	p.pageRequest, p.Section = pr, cmp.Or(p.Section, p.Name)
 	var html bytes.Buffer
 	if err := templates()[p.Name].Execute(&html, p); err != nil {
-		pr.Gate.Log.Error("a page of the console failed", "page", p.Name, "error", err)
+		if pr.r.Context().Err() == nil { // a browser that goes to another page ends this one's calls
+			pr.Gate.Log.Error("a page of the console failed", "page", p.Name, "error", err)
+		}
 		return err
 	}
 	pr.w.Header().Set("Content-Type", "text/html; charset=utf-8")
