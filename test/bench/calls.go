@@ -46,7 +46,7 @@ func (b *bench) calls() {
 		}
 		return err
 	})
-	b.compareRounds("ResolveNode, 64 callers, 100,000 records", rates[0], "an empty RPC", rates[1], atLeast(0.75))
+	b.compareRounds("ResolveNode, 64 callers, 100,000 records", rates[0], "an empty RPC", rates[1], atLeast(0.8))
 	b.compareRounds("the same", rates[0], fmt.Sprintf("etcd Get of %d bytes", len(value)), rates[2], atLeast(1.5))
 
 	progress("Filling kube-apiserver")

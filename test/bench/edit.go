@@ -8,43 +8,29 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-ccm/muster/internal/testing/rig"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 const (
-	lastRelease    = "035c9b6"
 	editedMachines = 5000
 	editedLabel    = "example.com/edit"
 	importedRows   = 20_000
 	nodesPerReport = 500
 )
 
-// Both targets bound this tree's time, divided by the last release's. The second leaves a margin for noise.
-var (
-	fiveTimesAsFast = atMost(0.2)
-	notSlower       = atMost(1.1)
-)
+var fiveTimesAsFast = atMost(0.2)
 
 // edit compares the writes of this tree with those of the last release.
 func (b *bench) edit() {
-	oldProgram := must(rig.BuildRelease(lastRelease)).Muster
-	b.compareEdits(oldProgram)
-	b.compareImports(oldProgram)
-}
-
-// inventoryOf starts the daemon of another muster program, which is also its CLI.
-func (b *bench) inventoryOf(program string) *inventory {
-	daemon := b.NewDaemon()
-	daemon.Program = program
-	return b.startInventory(daemon)
+	b.compareEdits()
+	b.compareImports()
 }
 
 // A labeller gives some machines editedLabel, with that value.
 type labeller func(inv *inventory, value string)
 
-func (b *bench) compareEdits(oldProgram string) {
-	current, old := b.newInventory(), b.inventoryOf(oldProgram)
+func (b *bench) compareEdits() {
+	current, old := b.newInventory(), b.releasedInventory()
 	defer current.Kill()
 	defer old.Kill()
 	for _, inv := range []*inventory{current, old} {
@@ -138,18 +124,18 @@ func (inv *inventory) revision() float64 {
 	return must(strconv.ParseFloat(found[1], 64))
 }
 
-func (b *bench) compareImports(oldProgram string) {
-	var fresh, unchanged [2]series // of this tree, and of the last release
+func (b *bench) compareImports() {
+	var fresh, unchanged pair
 	for range slowRounds {
-		for i, inv := range []*inventory{b.newInventory(), b.inventoryOf(oldProgram)} {
+		for i, inv := range []*inventory{b.newInventory(), b.releasedInventory()} {
 			table := inv.moreMachines(importedRows)
 			fresh[i].add(inv.importExpecting("created", table, "--source", "git"))
 			unchanged[i].add(inv.importExpecting("unchanged", table, "--source", "git", "--replace"))
 			inv.Kill()
 		}
 	}
-	b.compareRounds("Import 20,000 new rows with --source", fresh[0], lastRelease, fresh[1], notSlower)
-	b.compareRounds("The same rows again, with --replace", unchanged[0], lastRelease, unchanged[1], notSlower)
+	b.compareWithRelease("Import 20,000 new rows with --source", fresh, notSlower)
+	b.compareWithRelease("The same rows again, with --replace", unchanged, notSlower)
 }
 
 // importExpecting times an import, and checks that every row has had that outcome.

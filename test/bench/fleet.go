@@ -90,18 +90,23 @@ func (inv *inventory) muster(stdin string, args ...string) string {
 }
 
 // fill imports more machines from a CSV file, and returns how long muster import took.
-func (inv *inventory) fill(size int) measurement { return inv.importTable(inv.moreMachines(size)) }
-
-func (inv *inventory) importTable(table string) measurement {
+func (inv *inventory) fill(size int) measurement {
+	table := inv.moreMachines(size)
 	return timed(func() { inv.muster(table, "import", "-") })
 }
 
 // moreMachines returns a CSV file of machines that the inventory lacks, and counts them as its own.
 func (inv *inventory) moreMachines(size int) string {
 	progress("Importing %d records", size)
+	table := machineTable(inv.size, size)
+	inv.size += size
+	return table
+}
+
+func machineTable(first, size int) string {
 	all := make([]*musterv1.Instance, size)
 	for n := range all {
-		all[n] = machine(inv.size + n)
+		all[n] = machine(first + n)
 		for _, a := range all[n].Addresses {
 			a.Type = "InternalIP"
 		}
@@ -112,7 +117,6 @@ func (inv *inventory) moreMachines(size int) string {
 	for i, in := range all {
 		check(writer.Write(in, i == len(all)-1))
 	}
-	inv.size += size
 	return table.String()
 }
 

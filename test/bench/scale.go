@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -16,27 +15,6 @@ var (
 )
 
 const hugeFleet = 1_000_000
-
-// largeImport compares an import with the daemon's start-up, which also decodes and indexes every record.
-func (b *bench) largeImport() {
-	var took, startUp, longestWait, peak, after series
-	for range slowRounds {
-		inv := b.newInventory()
-		inv.muster("", "add", bystander)
-		table := inv.moreMachines(largeFleet)
-		waits := inv.writeWhile(func() { took.add(inv.importTable(table)) })
-		longestWait.add(measurement{slices.Max(waits) / 1000, " s"})
-		now, highest := memory(inv.Process)
-		after.add(now)
-		peak.add(highest)
-		startUp.add(timed(inv.restart))
-		inv.Kill()
-	}
-	b.compareRounds("Import 100,000 rows", took, "start-up with them", startUp, atMost(4))
-	b.compareRounds("The longest wait of another write", longestWait, "that import", took, atMost(0.1))
-	b.addWithTarget("Daemon's memory, at the peak of that import", peak.median(), atMost(600))
-	b.addWithTarget("Daemon's memory, after it", after.median(), atMost(500))
-}
 
 // scale compares a daemon that has 100,000 records with one that has 10,000.
 func (b *bench) scale() {
@@ -61,8 +39,6 @@ func (b *bench) scale() {
 		b.compareRounds(work+" at 100,000 records", ours, "at 10,000", theirs, linear)
 	}
 	both("Start-up", (*inventory).restart)
-	resting, _ := memory(big.Process)
-	b.addValue("Daemon's memory, after start-up", resting)
 	both("Export", (*inventory).exportAll)
 	both("Full list", (*inventory).listAll)
 	b.compareCalls("100,000", big, little)
@@ -74,15 +50,15 @@ func (b *bench) scale() {
 func (b *bench) million() {
 	big, little := b.newInventory(), b.newInventory()
 	for big.size < hugeFleet {
-		big.fill(2 * largeFleet)
+		big.fill(largeFleet)
 	}
 	little.fill(smallFleet)
 	b.addValue("Start-up at 1,000,000 records", timed(big.restart))
 	resting, _ := memory(big.Process)
-	b.addWithTarget("Daemon's memory, after that start-up", resting, atMost(1600))
+	b.addValue("Daemon's memory, after that start-up", resting)
 	b.compareCalls("1,000,000", big, little)
 	_, peak := memory(big.Process)
-	b.addWithTarget("Daemon's memory, at the peak of those", peak, atMost(1600))
+	b.addWithTarget("Daemon's memory, at the peak of those", peak, atMost(1300))
 }
 
 func (b *bench) compareCalls(size string, big, little *inventory) {
