@@ -18,6 +18,7 @@ AXE       := 4.14.1
 PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
              google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
              github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-openapiv2@v2.34.0
+METALLB   := v0.16.2
 TOOLS     := $(CURDIR)/.cache/tools
 WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 
@@ -63,12 +64,13 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.24.3
 	@scripts/fetch-go-tools "$(TOOLS)" $(NFPM) $(APIDIFF)
 	@scripts/fetch-helm "$(TOOLS)" $(HELM)
-	@scripts/fetch-metallb "$(TOOLS)" v0.16.2
+	@scripts/fetch-metallb "$(TOOLS)" $(METALLB)
 	@scripts/fetch-axe "$(TOOLS)" $(AXE)
 	scripts/run-tests $(TEST_FLAGS)
 
 bench: ## Measure muster beside its peers; ONLY='calls|import' runs some of the suites in docs/performance.md
 	@scripts/fetch-kubernetes 1.34.3
+	@scripts/fetch-metallb "$(TOOLS)" $(METALLB)
 	go run ./test/bench -only '$(ONLY)'
 
 lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
+	"net"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -41,6 +43,11 @@ func machine(n int) *musterv1.Instance {
 		Labels: map[string]string{"example.com/tier": "batch", "example.com/pdu": fmt.Sprint("pdu-", n/20)},
 		Bmc:    &musterv1.Bmc{Url: "redfish://bmc-" + nameOf(n) + ".example.com"},
 	}
+}
+
+// macOf returns a machine's first MAC, with colons.
+func macOf(in *musterv1.Instance) string {
+	return net.HardwareAddr(must(hex.DecodeString(in.Hardware.Macs[0]))).String()
 }
 
 // An inventory is a daemon, with TLS and tokens on, and one connection to it.

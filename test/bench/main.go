@@ -31,6 +31,8 @@ var suites = []struct {
 	{"nodes", (*bench).nodes},
 	{"shim", (*bench).shim},
 	{"services", (*bench).services},
+	{"metallb", (*bench).metallb},
+	{"boot", (*bench).boot},
 	{"calls", (*bench).calls},
 	{"import", (*bench).largeImport},
 	{"edit", (*bench).edit},

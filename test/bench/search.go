@@ -1,9 +1,7 @@
 package main
 
 import (
-	"encoding/hex"
 	"fmt"
-	"net"
 	"strings"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -25,8 +23,7 @@ func bySerial(in *musterv1.Instance) *musterv1.ListInstancesRequest {
 }
 
 func byMAC(in *musterv1.Instance) *musterv1.ListInstancesRequest {
-	mac := net.HardwareAddr(must(hex.DecodeString(in.Hardware.Macs[0])))
-	return &musterv1.ListInstancesRequest{Q: mac.String()}
+	return &musterv1.ListInstancesRequest{Q: macOf(in)}
 }
 
 // search compares a filter and two searches with the last release's. The search for a MAC is in largeImport.

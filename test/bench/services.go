@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"strconv"
 	"time"
@@ -17,6 +18,7 @@ import (
 
 const (
 	manyServices = 2000
+	serviceRange = "10.200.0.0/16"
 	// rest is longer than the minute after which the shim looks at anything again by itself.
 	rest = 70 * time.Second
 )
@@ -27,21 +29,10 @@ func (b *bench) services() {
 	c := must(b.StartCluster(b.ctx, release))
 	b.createServices(inv, c)
 	services := c.CoreV1().Services(metav1.NamespaceDefault)
-	list := must(services.List(b.ctx, metav1.ListOptions{Limit: 1}))
-	changed := must(services.Watch(b.ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion}))
+	changed := b.watchServices(c)
 	defer changed.Stop()
-
-	took := timed(func() {
-		must(b.StartShim(c.Kubeconfig, must(inv.CloudConfig(b.ctx, cluster))+"loadBalancers: {enabled: true}\n"))
-		done := map[string]bool{}
-		awaitService(changed, func(s *v1.Service) bool {
-			if len(s.Status.LoadBalancer.Ingress) > 0 {
-				done[s.Name] = true
-			}
-			return len(done) == manyServices
-		})
-	})
-	b.addValue("Give 2,000 waiting Services their addresses", measurement{manyServices / took.value, "/s"})
+	must(b.StartShim(c.Kubeconfig, must(inv.CloudConfig(b.ctx, cluster))+"loadBalancers: {enabled: true}\n"))
+	awaitOwnAddresses(changed)
 
 	// Each time runs from the API server's answer to the create, until a watch shows the address.
 	latency := func(s *v1.Service, after func()) float64 {
@@ -80,11 +71,44 @@ func (b *bench) services() {
 
 // createServices makes many Services that wait for an address, and a pool for them.
 func (b *bench) createServices(inv *inventory, c *rig.Cluster) {
-	inv.muster("", "address-pool", "set", "lan", "--range", "10.200.0.0/16", "--cluster", cluster)
+	inv.addAddressPool()
+	b.createWaitingServices(c)
+}
+
+func (inv *inventory) addAddressPool() {
+	inv.muster("", "address-pool", "set", "lan", "--range", serviceRange, "--cluster", cluster)
+}
+
+func (b *bench) createWaitingServices(c *rig.Cluster) {
 	progress("Creating %d Services", manyServices)
 	runParallel(manyServices, func(n int) error {
 		_, err := c.CoreV1().Services(metav1.NamespaceDefault).Create(b.ctx, rig.NewService(fmt.Sprint("s", n)), metav1.CreateOptions{})
 		return err
+	})
+}
+
+// watchServices shows the changes from now on.
+func (b *bench) watchServices(c *rig.Cluster) watch.Interface {
+	services := c.CoreV1().Services(metav1.NamespaceDefault)
+	list := must(services.List(b.ctx, metav1.ListOptions{Limit: 1}))
+	return must(services.Watch(b.ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion}))
+}
+
+// awaitOwnAddresses waits until each waiting Service has an address, and checks that it is of the pool and not shared.
+func awaitOwnAddresses(changed watch.Interface) {
+	pool := netip.MustParsePrefix(serviceRange)
+	owners, served := map[string]string{}, map[string]bool{}
+	awaitService(changed, func(s *v1.Service) bool {
+		for _, ingress := range s.Status.LoadBalancer.Ingress {
+			if !pool.Contains(must(netip.ParseAddr(ingress.IP))) {
+				check(fmt.Errorf("the Service %s has %s, which is not in the pool", s.Name, ingress.IP))
+			}
+			if owner := owners[ingress.IP]; owner != "" && owner != s.Name {
+				check(fmt.Errorf("the Services %s and %s both have %s", owner, s.Name, ingress.IP))
+			}
+			owners[ingress.IP], served[s.Name] = s.Name, true
+		}
+		return len(served) == manyServices
 	})
 }
 
