@@ -4,10 +4,10 @@
 // daemon answers that its machine is retired or parked, and never because an answer is missing.
 //
 // Upstream's controllers, those of k8s.io/cloud-provider, write a Node once, cannot set taints, and delete on a
-// single answer. So the work is divided, and no two controllers write the same thing:
+// single answer. So the work is divided:
 //
-//   - nodesync writes a Node's providerID, labels, taints, cordon and addresses, when it joins and ever after.
-//   - Upstream's node controller is then handed the Node, and removes the cloud taint.
+//   - nodesync gives a new Node its addresses, and whatever else upstream cannot write. Later it makes every change.
+//   - Upstream's node controller is then handed the Node. It sets the providerID and labels, and removes the cloud taint.
 //   - failover reads the power of Nodes that are not Ready, and sets and removes the out-of-service taint.
 //   - Upstream's lifecycle controller sets the shutdown taint when InstanceShutdown says so, and deletes a Node when
 //     InstanceExists allows it.
@@ -185,23 +185,20 @@ func (c *Cloud) Clusters() (cloudprovider.Clusters, bool) { return nil, false }
 // Each answer that makes upstream write leaves a permit with the write guard.
 type instances struct{ *Cloud }
 
-// InstanceMetadata lets upstream remove the cloud taint, once the Node has all that its record calls for.
+// InstanceMetadata lets upstream initialise a Node, once that write is all that the Node lacks.
 func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	if !nodeplan.Uninitialized(node) {
 		// Upstream writes nothing if the answer has no addresses. It would crash on nil.
 		return new(cloudprovider.InstanceMetadata), nil
 	}
-	plan, err := i.nodes.Plan(ctx, node)
-	if err != nil || !nodesync.UpToDate(node, plan) {
+	metadata, err := i.nodes.ApproveInitialisation(ctx, node)
+	if metadata == nil {
 		return nil, err // on nil, upstream skips an uninitialized Node until it is handed over again
 	}
-	// The Node has its zone, region and type. Upstream is not told them, because it would
-	// write them again even if the record has been corrected in the meantime.
-	metadata := &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}
-	// The Node has its addresses too. Upstream would write a dual-stack Node's again, so it
-	// is told them only if the kubelet has a --node-ip, which upstream checks against them.
-	if metav1.HasAnnotation(node.ObjectMeta, cloudproviderapi.AnnotationAlphaProvidedIPAddr) {
-		metadata.NodeAddresses = plan.Node.Status.Addresses
+	// The Node has its addresses, but upstream would work out a patch of a dual-stack Node's all the
+	// same. So it is told them only if the kubelet has a --node-ip, which upstream checks against them.
+	if !metav1.HasAnnotation(node.ObjectMeta, cloudproviderapi.AnnotationAlphaProvidedIPAddr) {
+		metadata.NodeAddresses = nil
 	}
 	i.guard.Allow(upstream.Initialise, node)
 	return metadata, nil

@@ -45,6 +45,18 @@ func LabelsOf(in *musterv1.Instance) map[string]string {
 	return all
 }
 
+// UpstreamCanMake reports whether upstream's node controller can make this change as it removes the cloud taint.
+func (c Change) UpstreamCanMake() bool {
+	setsTopology := c.What == "label" && c.New != nil && hasKey(topology(nil), c.Key)
+	return c.What == "providerID" || setsTopology || c.AddsOrdinaryLabel()
+}
+
+// AddsOrdinaryLabel reports whether this change adds a label that upstream takes from a provider. Upstream drops one
+// that the Node has with another value, and those in Kubernetes' own domains.
+func (c Change) AddsOrdinaryLabel() bool {
+	return c.What == "label" && c.Old == nil && (c.Key == nodekeys.RackLabel || nodekeys.ReservedDomain(c.Key) == "")
+}
+
 // setLabels gives a Node its record's labels, and returns the keys that muster now owns. It does not own a label that
 // the Node already had with the same value. A topology label is changed only if syncsTopology allows it.
 func setLabels(

@@ -95,15 +95,20 @@ const (
 	// reseeded comes from a daemon's seed, and so did the Node's record, but from another run of it. Nothing tells
 	// which of the two is right, so the Node follows it only if that changes nothing.
 	reseeded
+	// rematched is another record than the one that a new Node has claimed. That Node has no providerID yet, so it is
+	// free to follow this one, and loses what the first gave it.
+	rematched
 )
 
 // lineageOf is the only place that compares a record's times with the Node's. For rolledBack it also says why.
-func lineageOf(in *musterv1.Instance, last syncAnnotation) (_ lineage, why string) {
+func lineageOf(node *v1.Node, in *musterv1.Instance, last syncAnnotation) (_ lineage, why string) {
 	created, updated, retired := in.CreateTime.AsTime(), in.UpdateTime.AsTime(), in.RetireTime.AsTime()
 	isRetired, isSeed := in.State == musterv1.Instance_RETIRED, updated.Equal(nodekeys.SeedTime)
 	switch {
 	case last.ID == "":
 		return firstRecord, ""
+	case in.Id != last.ID && node.Spec.ProviderID == "" && Uninitialized(node):
+		return rematched, ""
 	case isSeed && last.UpdateTime.After(nodekeys.SeedTime):
 		return rolledBack, fmt.Sprintf("the record of %s is the daemon's seed, but the Node has followed a change from %s",
 			in.Name, formatTime(last.UpdateTime))

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -43,7 +44,7 @@ func TestHowARecordRelatesToTheOneThatANodeFollowed(t *testing.T) {
 		{"a record made after the seed", seeded, active("other", hour(1), hour(1)), recreated},
 		{"another run of the seed", seeded, active("other", hour(1), nodekeys.SeedTime), reseeded},
 	} {
-		got, why := lineageOf(c.record, c.last)
+		got, why := lineageOf(new(v1.Node), c.record, c.last)
 		if got != c.want || (why != "") != (got == rolledBack) {
 			t.Errorf("%s: got %d (%q), want %d", c.name, got, why, c.want)
 		}

@@ -120,7 +120,7 @@ func setCordon(node *v1.Node, in *musterv1.Instance, lineage lineage) {
 	case in.Maintenance == nil && cordonedByShim(node):
 		delete(node.Annotations, nodekeys.CordonAnnotation)
 		// A record that is new to the Node does not show that anybody has ended the maintenance, so the cordon stays.
-		if lineage != firstRecord && lineage != recreated {
+		if lineage != firstRecord && lineage != recreated && lineage != rematched {
 			node.Spec.Unschedulable = false
 		}
 	}

@@ -125,7 +125,7 @@ func (p *Planner) Plan(f Facts) Plan {
 		return planWithoutRecord(node, verdict)
 	}
 
-	lineage, why := lineageOf(verdict.Instance, last)
+	lineage, why := lineageOf(node, verdict.Instance, last)
 	switch {
 	case lineage == rolledBack:
 		return refuse(Frozen, ReasonRecordOutdated, "%s, as after restoring a backup; restore a later backup; %s",

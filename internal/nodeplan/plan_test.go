@@ -287,3 +287,15 @@ func TestTakingOverARunningNode(t *testing.T) {
 		}
 	}
 }
+
+func TestANewNodeWithoutAProviderIDMayLeaveTheRecordThatItClaimed(t *testing.T) {
+	p, node := planner(t), JoiningNode("n", "", "", "")
+	claimed := p.Plan(Facts{Node: node, Verdict: matched(t, `'addresses':[`+v4+`,`+v6+`]`)}).Node
+	node.Annotations, node.Status = claimed.Annotations, claimed.Status
+	older := matched(t, `'addresses':[`+v4+`]`)
+	older.Instance.Id, older.Instance.UpdateTime = "other", timestamppb.New(noon.Add(-time.Hour))
+	plan := p.Plan(Facts{Node: node, Verdict: older})
+	if reasons(plan) != "Managed" || addressesText(plan.Node.Status.Addresses) != "InternalIP=192.0.2.1" {
+		t.Errorf("got %s %v", reasons(plan), plan.Changes)
+	}
+}

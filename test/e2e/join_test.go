@@ -39,24 +39,6 @@ func TestJoining(t *testing.T) {
 	w := withCluster(t, currentRelease)
 	w.startShim("trustedNodeCIDRs: [203.0.113.0/24]\n")
 
-	w.subtest("the record's taints, labels and addresses are on before the cloud taint comes off", func(w *world) {
-		w.register(`{"name": "ml", "addresses": [{"address": "192.0.2.1"}], "labels": {"node-role.kubernetes.io/worker": ""},
-			"taints": [{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}]}`)
-		created := w.join("ml")
-		watch, err := w.cluster.CoreV1().Nodes().Watch(w.Context(), metav1.SingleObject(created.ObjectMeta))
-		must(w, err)
-		defer watch.Stop()
-		w.awaitInitialised("ml")
-		for event := range watch.ResultChan() {
-			if node := event.Object.(*v1.Node); !rig.HasTaint(node, cloudTaint) {
-				if _, worker := node.Labels["node-role.kubernetes.io/worker"]; !worker || !rig.HasTaint(node, "dedicated") || addresses(node) != "192.0.2.1" {
-					w.Errorf("the Node was schedulable as %v", node)
-				}
-				break
-			}
-		}
-	})
-
 	w.subtest("Nodes match by whatever they have", func(w *world) {
 		for i, c := range []struct {
 			record, node string
@@ -196,11 +178,10 @@ func TestBadCloudConfig(t *testing.T) {
 	}
 }
 
-// Upstream retries its write by name, when the Node may have become another; and
-// admission policies on Nodes do not see a write to the status.
-func TestIdentityAndLabelsComeInOneConditionalWriteBeforeUpstreams(t *testing.T) {
+// Admission policies on Nodes do not see a write to the status.
+func TestWhatUpstreamCannotWriteComesWithTheIdentityInOneWriteBeforeIt(t *testing.T) {
 	w := withCluster(t, currentRelease)
-	w.register(`{"name": "n1", "labels": {"a": "b"}, "addresses": [{"address": "192.0.2.1"}]}`)
+	w.register(`{"name": "n1", "labels": {"a": "b"}, "maintenance": {}, "addresses": [{"address": "192.0.2.1"}]}`)
 	watch, err := w.cluster.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{ResourceVersion: w.join("n1").ResourceVersion})
 	must(t, err)
 	defer watch.Stop()

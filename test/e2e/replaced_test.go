@@ -61,10 +61,25 @@ func TestAnAnswerAboutOneNodeNeverReachesAnother(t *testing.T) {
 		// Upstream would put this Node's ExternalIP first.
 		w.register(`{"name": "dual", "addresses": [{"address": "192.0.2.4"}, {"address": "2001:db8::4"},
 			{"type": "ExternalIP", "address": "203.0.113.4"}]}`)
-		held := slow.hold("PATCH", "dual/status")
+		held := slow.hold("PUT", "dual")
 		w.join("dual", nodeIP("203.0.113.4"))
 		var node *v1.Node
 		w.during(held, func() { node = w.replace("dual", foreign...) })
+		w.awaitPasses(s)
+		w.untouched(node)
+	})
+
+	w.subtest("the new Node does not get the old one's providerID", func(w *world) {
+		w.run("add", "reborn", "--ip", "192.0.2.6")
+		held := slow.hold("PUT", "reborn")
+		w.join("reborn")
+		var node *v1.Node
+		w.during(held, func() {
+			annotations := w.node("reborn").Annotations
+			node = w.replace("reborn", func(n *v1.Node) { n.Annotations = annotations }, nodeIP("198.51.100.6"))
+			w.awaitEvent("reborn", "NodeIPMismatch")
+		})
+		w.awaitUpstream(s, "reborn")
 		w.untouched(node)
 	})
 

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,8 +17,12 @@ import (
 
 // A slowAPIServer stands between a shim and the real API server. It holds up chosen
 // requests of upstream's controllers, so that a test can act in the middle of their work.
+// It also notes each write to a Node that the API server accepts, even one that changes nothing.
 type slowAPIServer struct {
 	next sync.Map // "METHOD PATH" → *heldRequest
+
+	mu     sync.Mutex
+	writes map[string][]string // "METHOD PATH", by Node name
 }
 
 type heldRequest struct {
@@ -33,7 +38,8 @@ func (w *world) startShimBehindSlowAPIServer(config string) (*shim, *slowAPIServ
 	proxy.Transport, err = rest.TransportFor(admin)
 	must(w, err)
 
-	slow := new(slowAPIServer)
+	slow := &slowAPIServer{writes: map[string][]string{}}
+	proxy.ModifyResponse = slow.noteWrite
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {
 		if held := slow.take(req); held != nil {
 			held.arrived.Store(true)
@@ -54,6 +60,23 @@ func (w *world) startShimBehindSlowAPIServer(config string) (*shim, *slowAPIServ
 	s := w.startShim(config, "--kubeconfig="+kubeconfig, "--leader-elect=false")
 	w.Cleanup(s.Kill) // its watches would keep the server from closing
 	return s, slow
+}
+
+func (s *slowAPIServer) noteWrite(resp *http.Response) error {
+	path, isNode := strings.CutPrefix(resp.Request.URL.Path, "/api/v1/nodes/")
+	if isNode && resp.Request.Method != http.MethodGet && resp.StatusCode == http.StatusOK {
+		name, _, _ := strings.Cut(path, "/")
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.writes[name] = append(s.writes[name], resp.Request.Method+" "+path)
+	}
+	return nil
+}
+
+func (s *slowAPIServer) writesTo(name string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(slices.Values(s.writes[name]))
 }
 
 // hold holds up upstream's next such request. The path is one below /api/v1/nodes/.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
@@ -19,21 +20,32 @@ import (
 	"github.com/muster-ccm/muster/shim/internal/metrics"
 )
 
-// UpToDate reports whether a Node is Managed, and has all that its plan calls for.
-func UpToDate(node *v1.Node, plan nodeplan.Plan) bool {
-	return plan.Node != nil && len(writesFor(node, plan)) == 0
-}
-
 // A write is one request to the API server.
 type write struct {
 	patch  controller.Patch
 	status bool // it goes to the status subresource
 }
 
-// writesFor returns the writes that make a Node as its plan wants it, in the order to send them.
+// writesFor returns the writes that make a Node as its plan wants it, in the order to send them. It leaves to upstream
+// what upstream can write to a new Node.
 func writesFor(node *v1.Node, plan nodeplan.Plan) (writes []write) {
-	if addresses := plan.Node.Status.Addresses; !slices.Equal(node.Status.Addresses, addresses) {
-		writes = append(writes, write{controller.Patch{"status": controller.Patch{"addresses": addresses}}, true})
+	addresses := controller.Patch{"addresses": plan.Node.Status.Addresses}
+	hasAddresses := slices.Equal(node.Status.Addresses, plan.Node.Status.Addresses)
+	if upstreamCanFinish(node, plan) {
+		annotation := plan.Node.Annotations[nodekeys.SyncAnnotation]
+		if !hasAddresses || !nodeplan.HasSyncAnnotation(node) {
+			// No label may go with this, because admission policies for nodes do not see a write to the status.
+			claim := controller.Patch{"annotations": controller.Patch{nodekeys.SyncAnnotation: annotation}}
+			return []write{{controller.Patch{"metadata": claim, "status": addresses}, true}}
+		}
+		if node.Annotations[nodekeys.SyncAnnotation] == annotation {
+			return nil
+		}
+		// The record has changed since the claim, and upstream may be writing the old one. The write below stops that.
+	}
+
+	if !hasAddresses {
+		writes = append(writes, write{controller.Patch{"status": addresses}, true})
 	}
 	if patch := specPatch(node, plan); patch != nil {
 		writes = append(writes, write{patch, false})
@@ -58,7 +70,6 @@ func specPatch(node *v1.Node, plan nodeplan.Plan) controller.Patch {
 		case "unschedulable":
 			spec["unschedulable"] = plan.Node.Spec.Unschedulable
 		case "providerID":
-			// This is never left to upstream, which on a conflict gives it to whichever Node then has that name.
 			spec["providerID"] = change.New
 		}
 	}
@@ -105,10 +116,16 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, plan nodeplan.Pla
 		err = c.PostEvent(ctx, node, notice)
 	}
 	if nodeplan.Uninitialized(node) {
+		if current != node {
+			state.preparedVersion = current.ResourceVersion
+		}
 		return err
 	}
 	return errors.Join(err, c.reportChanges(ctx, node, plan.Changes))
 }
+
+// isRefusal reports whether the API server has denied a write, so that trying again will not help by itself.
+func isRefusal(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) }
 
 func (c *Controller) send(ctx context.Context, node *v1.Node, plan nodeplan.Plan, w write) (*v1.Node, error) {
 	switch {

@@ -28,6 +28,7 @@ func TestAPatchHoldsOnlyWhatChanges(t *testing.T) {
 	const (
 		annotationOnly = `{"metadata":{"annotations":{A},"labels":{}},"spec":{}}`
 		addresses      = `{"status":{"addresses":[{"type":"InternalIP","address":"192.0.2.1"}]}}`
+		claim          = `{"metadata":{"annotations":{A}},"status":{"addresses":[{"type":"InternalIP","address":"192.0.2.1"}]}}`
 	)
 	annotations := regexp.MustCompile(`"muster.internal/instance":".*?\}"`)
 	for _, c := range []struct {
@@ -64,8 +65,29 @@ func TestAPatchHoldsOnlyWhatChanges(t *testing.T) {
 			n.Status.Addresses, n.Annotations = nil, nil
 		}, []string{annotationOnly, addresses}},
 		{"and after the providerID", func(n *v1.Node, _ *musterv1.Instance) {
-			n.Status.Addresses, n.Spec = nil, newNode("n").Spec
-		}, []string{`{"metadata":{"annotations":{A},"labels":{}},"spec":{"providerID":"muster://m"}}`, addresses}},
+			n.Status.Addresses, n.Spec, n.Labels["gpu"] = nil, newNode("n").Spec, "0"
+		}, []string{`{"metadata":{"annotations":{A},"labels":{"gpu":"1"}},"spec":{"providerID":"muster://m"}}`, addresses}},
+		{"a new Node gets its claim and its addresses, and no label", func(n *v1.Node, in *musterv1.Instance) {
+			*n = *newNode("n")
+			n.Labels, in.Zone, in.Rack = map[string]string{v1.LabelTopologyZone: "other"}, "a", "r"
+		}, []string{claim}},
+		{"also if its kubelet has set the addresses", func(n *v1.Node, _ *musterv1.Instance) {
+			n.Annotations, n.Labels, n.Spec = nil, nil, newNode("n").Spec
+		}, []string{claim}},
+		{"the rest is left to upstream", func(n *v1.Node, _ *musterv1.Instance) {
+			n.Labels, n.Spec = nil, newNode("n").Spec
+		}, nil},
+		{"unless the record has changed since the claim", func(n *v1.Node, in *musterv1.Instance) {
+			n.Labels, n.Spec = nil, newNode("n").Spec
+			in.UpdateTime.Seconds++
+		}, []string{`{"metadata":{"annotations":{A},"labels":{"gpu":"1"}},"spec":{"providerID":"muster://m"}}`}},
+		{"or upstream would not replace a label", func(n *v1.Node, _ *musterv1.Instance) {
+			*n = *newNode("n")
+			n.Labels = map[string]string{"gpu": "0"}
+		}, []string{`{"metadata":{"annotations":{A},"labels":{"gpu":"1"}},"spec":{"providerID":"muster://m"}}`, addresses}},
+		{"or a cordon's mark must go", func(n *v1.Node, _ *musterv1.Instance) {
+			n.Annotations, n.Spec = map[string]string{"muster.internal/cordoned": "true"}, newNode("n").Spec
+		}, []string{`{"metadata":{"annotations":{"muster.internal/cordoned":null,A},"labels":{}},"spec":{"providerID":"muster://m"}}`}},
 	} {
 		planner, record := controllertest.NewEnv(t).Planner, newRecord("m")
 		record.Labels = map[string]string{"gpu": "1"}
@@ -76,12 +98,12 @@ func TestAPatchHoldsOnlyWhatChanges(t *testing.T) {
 		var got []string
 		for _, w := range writesFor(node, plan) {
 			data, err := json.Marshal(w.patch)
-			if err != nil || w.status != strings.HasPrefix(string(data), `{"status"`) {
+			if err != nil || w.status != strings.Contains(string(data), `"status":`) {
 				t.Fatalf("%s: %s has status %v, and the error %v", c.promise, data, w.status, err)
 			}
 			got = append(got, annotations.ReplaceAllString(string(data), "A"))
 		}
-		if !slices.Equal(got, c.want) || UpToDate(node, plan) != (c.want == nil) {
+		if !slices.Equal(got, c.want) {
 			t.Errorf("%s:\n got %s\nwant %s", c.promise, got, c.want)
 		}
 	}

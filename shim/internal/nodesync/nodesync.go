@@ -2,10 +2,11 @@
 //
 // A sync asks the daemon about one Node, has nodeplan make a plan from the answer, and applies that plan. A Node is
 // synced when it changes, and when a record that may concern it changes. The controller also decides when upstream may
-// delete a retired machine's Node.
+// initialise a new Node, and when it may delete a retired machine's Node.
 package nodesync
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
@@ -43,6 +43,7 @@ type Controller struct {
 	claims    *claims
 	conflicts *conflicts
 	budget    *deletionBudget
+	refusals  sync.Map // of upstream's writes, by Node name
 	// changedKeys has the match keys of the records that have changed since the last sweep.
 	changedKeys  *controller.Batch
 	nodesWithKey func(key string) []*v1.Node
@@ -55,6 +56,7 @@ func New(env *controller.Env, filter *upstream.NodeFilter, guard *upstream.Write
 		queue: controller.NewQueue("muster_nodes"), states: newStates(), claims: newClaims(env),
 		conflicts: newConflicts(), budget: newDeletionBudget(env.Planner.Deletion), changedKeys: controller.NewBatch(),
 	}
+	guard.OnUpdateError = c.upstreamFailed
 	c.nodesWithKey = controller.AddIndex(env.NodeInformer, "matchKey", c.matchKeys)
 	controller.OnChange(env.NodeInformer, c.nodeChanged, mayChangePlan)
 	return c
@@ -126,6 +128,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	if node == nil {
 		c.states.forget(name)
 		c.conflicts.forget(name)
+		c.refusals.Delete(name)
 		c.guard.Forget(name)
 		return nil
 	}
@@ -134,7 +137,13 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		c.queue.AddAfter(name, time.Second) // the cache does not show the last sync's write yet
 		return nil
 	}
-	state.replacedVersions = nil
+	prepared := state.preparedVersion == node.ResourceVersion
+	state.replacedVersions, state.preparedVersion = nil, ""
+	if prepared {
+		c.states.put(node, state)
+		c.filter.HandOver(node) // ApproveInitialisation asks the daemon, and has the Node synced if its record has changed
+		return nil
+	}
 	// This comes before the call, so that a change of readiness restarts the wait even while the daemon is down.
 	state.deletableSince = state.stillDeletableSince(node)
 	_, state.readinessSince = nodeplan.Readiness(node)
@@ -163,9 +172,9 @@ func (c *Controller) syncNode(ctx context.Context, node *v1.Node, state *state) 
 	default:
 		err = c.apply(ctx, node, plan, state)
 	}
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+	if failure := cmp.Or(err, c.upstreamRefusal(node)); plan.Node != nil && isRefusal(failure) {
 		notices = append(notices, nodeplan.Noticef(nodeplan.ReasonNodeUpdateRefused,
-			"%v; check the shim's RBAC rights, and admission policies on Nodes", err))
+			"%v; check the shim's RBAC rights, and admission policies on Nodes", failure))
 	}
 
 	c.refreshStalePower(ctx, node, plan)
@@ -216,6 +225,7 @@ type state struct {
 	events           controller.PostedEvents
 	flaps            controller.FlapDetector
 	replacedVersions []string // the Node's resource versions that the last sync wrote over
+	preparedVersion  string   // the version of a new Node that the last sync wrote, which is ready for upstream
 }
 
 // stillDeletableSince returns deletableSince, or zero if the Node is Ready or may have been since the last sync.

@@ -33,11 +33,14 @@ const (
 //
 // Upstream asks about a Node, and then writes to whichever Node has that name. If the Node is
 // deleted in between and another machine joins under its name, that machine would get the old
-// one's addresses, or be deleted. So each answer leaves a permit here, and the client that
+// one's providerID, or be deleted. So each answer leaves a permit here, and the client that
 // upstream is given has the API server check the write against it.
 //
 // One permit for each name and action is enough, since no two of upstream's workers have the same name at once.
 type WriteGuard struct {
+	// OnUpdateError is called when the API server fails a write that initialises a Node. Set it before upstream starts.
+	OnUpdateError func(*v1.Node, error)
+
 	mu      sync.Mutex
 	permits map[string]map[Action]permit // by Node name
 }
@@ -120,7 +123,8 @@ func (c guardedCore) Nodes() typedcore.NodeInterface {
 	return guardedNodes{c.CoreV1Interface.Nodes(), c.guard}
 }
 
-// Update is how upstream removes the cloud taint.
+// Update is how upstream initialises a Node. On a conflict it tries again with its old answer, and whichever Node has
+// the name by then. But the answer and its providerID are only for the version that the shim was asked about.
 func (n guardedNodes) Update(ctx context.Context, node *v1.Node, options metav1.UpdateOptions) (*v1.Node, error) {
 	allowed, err := n.guard.permitTo(Initialise, node.Name)
 	if err != nil {
@@ -129,29 +133,35 @@ func (n guardedNodes) Update(ctx context.Context, node *v1.Node, options metav1.
 	if node.UID != *allowed.UID {
 		return nil, replacedError(Initialise, node.Name)
 	}
-	return n.NodeInterface.Update(ctx, node, options)
+	if node.ResourceVersion != *allowed.ResourceVersion {
+		return nil, fmt.Errorf("the Node %s has changed, so muster must be asked about it again", node.Name)
+	}
+	written, err := n.NodeInterface.Update(ctx, node, options)
+	if err != nil {
+		n.guard.OnUpdateError(node, err)
+	}
+	return written, err
 }
 
-// Patch is how upstream sets addresses and the shutdown taint. It also removes that taint from
-// a Ready Node this way. It does not ask the shim about that, so it needs no permit.
+// Patch is how upstream sets the shutdown taint. It also removes that taint from a Ready Node this
+// way. It does not ask the shim about that, so it needs no permit.
+//
+// Upstream's patch of the addresses, after it has initialised a Node, is never sent: the Node has them already.
 func (n guardedNodes) Patch(
 	ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string,
 ) (*v1.Node, error) {
+	if slices.Contains(subresources, "status") {
+		return new(v1.Node), nil
+	}
 	var patched v1.Node
 	if err := json.Unmarshal(data, &patched); err != nil {
 		return nil, err
 	}
-	var what Action
-	switch {
-	case slices.Contains(subresources, "status"):
-		what = Initialise
-	case nodeplan.HasTaint(&patched, cloudproviderapi.TaintNodeShutdown):
-		what = SetShutdownTaint
-	default:
+	if !nodeplan.HasTaint(&patched, cloudproviderapi.TaintNodeShutdown) {
 		return n.NodeInterface.Patch(ctx, name, kind, data, options, subresources...)
 	}
 
-	allowed, err := n.guard.permitTo(what, name)
+	allowed, err := n.guard.permitTo(SetShutdownTaint, name)
 	if err != nil {
 		return nil, err
 	}
