@@ -33,6 +33,7 @@ func (b *bench) services() {
 	defer changed.Stop()
 	must(b.StartShim(c.Kubeconfig, must(inv.CloudConfig(b.ctx, cluster))+"loadBalancers: {enabled: true}\n"))
 	awaitOwnAddresses(changed)
+	awaitAddresses(b, c)
 
 	// Each time runs from the API server's answer to the create, until a watch shows the address.
 	latency := func(s *v1.Service, after func()) float64 {
@@ -112,12 +113,13 @@ func awaitOwnAddresses(changed watch.Interface) {
 	})
 }
 
+// awaitAddresses waits for each Service's Event about its address, which is the shim's last write for it.
 func awaitAddresses(b *bench, c *rig.Cluster) {
+	assigned := metav1.ListOptions{FieldSelector: "reason=AddressAssigned"}
 	check(rig.Await(b.ctx, func() error {
-		for _, s := range must(c.CoreV1().Services(metav1.NamespaceDefault).List(b.ctx, metav1.ListOptions{})).Items {
-			if s.Spec.Type == v1.ServiceTypeLoadBalancer && len(s.Status.LoadBalancer.Ingress) == 0 {
-				return fmt.Errorf("the Service %s has no address", s.Name)
-			}
+		events := must(c.CoreV1().Events(metav1.NamespaceDefault).List(b.ctx, assigned)).Items
+		if len(events) < manyServices {
+			return fmt.Errorf("only %d Services have the Event of their address", len(events))
 		}
 		return nil
 	}))
