@@ -17,3 +17,8 @@ plugins:
       - openapi_configuration=proto/muster/v1/openapi.yaml
       - allow_merge=true
       - merge_file_name=muster/v1/muster
+  # Records are decoded, copied and compared for every request, so they get code that needs no reflection.
+  - local: protoc-gen-go-vtproto
+    out: proto
+    opt: [paths=source_relative, features=unmarshal_unsafe+clone+equal]
+    types: [muster.v1.Instance]

@@ -4,7 +4,8 @@
 //
 // A write is a function, called a Plan, that takes a snapshot and returns ops. One goroutine runs the waiting writes
 // in order, and each write sees the changes of those before it. The goroutine commits their ops together. Only after
-// the commit does it publish the new snapshot and reply to the writers.
+// the commit is the new snapshot published, and do the writers get their replies. While the store works on one commit,
+// the goroutine plans the next on top of it.
 //
 // Tables are built only from the stored bytes. That is so for a write in this daemon, for a write in another daemon,
 // and for loading at start-up. Memory therefore cannot disagree with the store.

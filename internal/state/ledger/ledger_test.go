@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -155,6 +156,91 @@ func TestAFailedCommitFailsItsWholeBatch(t *testing.T) {
 		errs := writeInOneBatch(t, l, st, increment, refuse)
 		if !errors.Is(errs[0], store.ErrFull) || !errors.Is(errs[1], store.ErrFull) || read(t, l)["n"] != "" {
 			t.Errorf("errors %v, content %v", errs, read(t, l))
+		}
+	})
+}
+
+// failUnder fails a commit once a second write has been planned on top of it. It returns the errors of both.
+func failUnder(t *testing.T, l *Ledger, st *faultyStore, failure error) (first, second error) {
+	fail, plain := make(chan struct{}), st.wrapCommit
+	st.wrapCommit = func(func() error) error {
+		<-fail
+		st.wrapCommit = plain
+		return failure
+	}
+	var wg sync.WaitGroup
+	var saw string
+	wg.Go(func() { first = l.Write(t.Context(), set("n", "41")) })
+	synctest.Wait()
+	wg.Go(func() {
+		second = l.Write(t.Context(), func(s *Snapshot) ([]store.Op, error) {
+			saw = s.Table(bucket).(words)["n"]
+			return increment(s)
+		})
+	})
+	synctest.Wait()
+	if got := read(t, l); saw != "41" || len(got) > 0 {
+		t.Errorf("during the sync, the second write has seen n=%q and a reader sees %v; want 41 and nothing", saw, got)
+	}
+	close(fail)
+	wg.Wait()
+	return first, second
+}
+
+func TestAFailedSyncAlsoFailsTheBatchThatWasPlannedOnIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, st := open(t)
+		ctx, stopFollowing := context.WithCancel(t.Context())
+		defer stopFollowing()
+		var followed []string
+		go l.Follow(ctx, func(*Snapshot) error { return nil }, func(step Step) error {
+			followed = append(followed, step.After.Table(bucket).(words)["n"])
+			return nil
+		})
+		synctest.Wait()
+
+		first, second := failUnder(t, l, st, errors.New("fsync failed"))
+		if !errors.Is(first, ErrUnavailable) || !errors.Is(second, ErrUnavailable) {
+			t.Errorf("the writes got %v and %v, want both to be unavailable", first, second)
+		}
+		if head, _ := st.Head(t.Context()); head.Revision != 0 || len(read(t, l)) > 0 {
+			t.Errorf("the store is at revision %d, and a reader sees %v", head.Revision, read(t, l))
+		}
+		err := l.Write(t.Context(), increment)
+		synctest.Wait()
+		if err != nil || !slices.Equal(followed, []string{"1"}) {
+			t.Errorf("the next write got %v, and a follower has seen %q; want only that write's 1", err, followed)
+		}
+	})
+}
+
+// A revocation must work on a full disk, whatever write came just before it.
+func TestTheBatchAfterOneThatFoundNoRoomIsPlannedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, st := open(t)
+		first, second := failUnder(t, l, st, store.ErrFull)
+		if n := read(t, l)["n"]; !errors.Is(first, store.ErrFull) || second != nil || n != "1" {
+			t.Errorf("the writes got %v and %v, and n is %q; want only the second, planned without the first", first, second, n)
+		}
+	})
+}
+
+func TestADryRunDoesNotWaitForTheWriter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := open(t)
+		resume := make(chan struct{})
+		defer close(resume)
+		go l.Write(t.Context(), func(*Snapshot) ([]store.Op, error) {
+			<-resume
+			return nil, nil
+		})
+		synctest.Wait()
+		got, err := Apply(t.Context(), l, true, func(s *Snapshot) (string, []store.Op, error) {
+			ops, err := increment(s)
+			return string(ops[0].Value), ops, err
+		})
+		if got != "1" || err != nil || len(read(t, l)) > 0 {
+			t.Errorf("got %q and %v, and the ledger has %v", got, err, read(t, l))
 		}
 	})
 }

@@ -14,10 +14,17 @@ import (
 // A Table is one bucket, decoded and indexed.
 type Table interface {
 	// Fork returns a copy that can be changed while the original is being read.
-	// It is called for every commit, so it should be cheap.
+	// It is called for every commit, so it should be cheap. Two forks of one table may be changed at the same time.
 	Fork() Table
 	// Apply sets a key, or deletes it if the value is empty. It must not keep value.
 	Apply(key string, value []byte) error
+}
+
+// A Loader is a Table that builds its indexes faster once it has all of its entries. It is given them in order of key.
+type Loader interface {
+	// Load is Apply for a new table. The table is not used until Loaded has been called.
+	Load(key string, value []byte) error
+	Loaded()
 }
 
 // A Schema declares a bucket that the ledger keeps in memory. Buckets without a Schema can still be written and
@@ -57,6 +64,10 @@ type draft struct {
 	shared map[store.Bucket]Table // the tables that have not been forked yet
 }
 
+// forking is held during a Fork, because copying a B-tree writes to the original. The writer may plan on a snapshot
+// while a reader applies another daemon's commit to it.
+var forking sync.Mutex
+
 func (s *Snapshot) draft() draft {
 	return draft{&Snapshot{Head: s.Head, tables: maps.Clone(s.tables)}, maps.Clone(s.tables)}
 }
@@ -64,41 +75,70 @@ func (s *Snapshot) draft() draft {
 func (d draft) apply(ops []store.Op) error {
 	for _, op := range ops {
 		if table, ok := d.shared[op.Bucket]; ok {
+			forking.Lock()
 			d.tables[op.Bucket] = table.Fork()
+			forking.Unlock()
 			delete(d.shared, op.Bucket)
 		}
 		if table, ok := d.tables[op.Bucket]; ok {
 			if err := table.Apply(op.Key, op.Value); err != nil {
-				return fmt.Errorf("entry %q of %s: %w", op.Key, op.Bucket, err)
+				return describeFailure(op, err)
 			}
 		}
 	}
 	return nil
 }
 
-func emptyDraft(schemas []Schema) draft {
-	d := draft{Snapshot: &Snapshot{tables: map[store.Bucket]Table{}}}
+// build returns the snapshot that has the entries which scan visits.
+func build(schemas []Schema, scan func(visit func(store.Op) error) (store.Head, error)) (*Snapshot, error) {
+	s := &Snapshot{tables: map[store.Bucket]Table{}}
 	for _, schema := range schemas {
-		d.tables[schema.Bucket] = schema.New()
+		s.tables[schema.Bucket] = schema.New()
 	}
-	return d
+	var err error
+	s.Head, err = scan(func(op store.Op) error {
+		switch table := s.tables[op.Bucket].(type) {
+		case Loader:
+			return describeFailure(op, table.Load(op.Key, op.Value))
+		case Table:
+			return describeFailure(op, table.Apply(op.Key, op.Value))
+		default:
+			return nil
+		}
+	})
+	for _, table := range s.tables {
+		if loader, ok := table.(Loader); ok && err == nil {
+			loader.Loaded()
+		}
+	}
+	return s, err
+}
+
+func describeFailure(op store.Op, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("entry %q of %s: %w", op.Key, op.Bucket, err)
 }
 
 // Decode returns the snapshot of a store that holds just these entries.
 func Decode(entries []store.Op, schemas ...Schema) (*Snapshot, error) {
-	d := emptyDraft(schemas)
-	return d.Snapshot, d.apply(entries)
+	return build(schemas, func(visit func(store.Op) error) (store.Head, error) {
+		for _, entry := range store.Coalesce(entries) {
+			if err := visit(entry); err != nil {
+				return store.Head{}, err
+			}
+		}
+		return store.Head{}, nil
+	})
 }
 
 func load(ctx context.Context, st store.Store, schemas []Schema) (*Snapshot, error) {
-	d := emptyDraft(schemas)
 	var ranges []store.Range
 	for _, schema := range schemas {
 		ranges = append(ranges, store.Range{Bucket: schema.Bucket})
 	}
-	head, err := st.Scan(ctx, ranges, func(op store.Op) error { return d.apply([]store.Op{op}) })
-	d.Head = head
-	return d.Snapshot, err
+	return build(schemas, func(visit func(store.Op) error) (store.Head, error) { return st.Scan(ctx, ranges, visit) })
 }
 
 // A Map describes a bucket whose values are found only by their keys, and holds no data itself. Write a Table only for

@@ -4,22 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"slices"
 
 	"github.com/muster-ccm/muster/store"
 )
 
-// A commit takes no more writes once it has maxBatch of them, or maxBatchBytes. That limits its memory, and how long
-// the first write waits for the others.
-const (
-	maxBatch      = 512
-	maxBatchBytes = 4 << 20
-)
-
 // A Plan checks a write against a snapshot, and returns the ops to commit. It may run more than once, and only the
-// last run counts. It must not keep the snapshot. It must not block, because every other write waits for it.
+// last run counts. It must not keep the snapshot. It must not block, because every other write waits for it. Nor may
+// it read the store, which may not have the snapshot's latest writes yet.
 type Plan func(*Snapshot) ([]store.Op, error)
 
 type write struct {
@@ -49,18 +41,22 @@ func (l *Ledger) Write(ctx context.Context, plan Plan) error {
 	}
 }
 
-// Apply is like Write, for a plan that also returns a result. With validateOnly, the plan's ops are not committed.
+// Apply is like Write, for a plan that also returns a result. With validateOnly, the plan runs on the latest snapshot
+// in the caller's goroutine, so it delays no write, and its ops are dropped.
 func Apply[T any](
 	ctx context.Context, l *Ledger, validateOnly bool, plan func(*Snapshot) (T, []store.Op, error),
 ) (T, error) {
 	var result, none T
-	err := l.Write(ctx, func(s *Snapshot) (ops []store.Op, err error) {
+	run := func(s *Snapshot) (ops []store.Op, err error) {
 		result, ops, err = plan(s)
-		if validateOnly {
-			ops = nil
-		}
 		return ops, err
-	})
+	}
+	var err error
+	if !validateOnly {
+		err = l.Write(ctx, run)
+	} else if _, err = l.Read(ctx); err == nil {
+		_, err = run(l.Latest())
+	}
 	if err != nil {
 		return none, err // do not read result here, because the plan may still be running
 	}
@@ -68,29 +64,80 @@ func Apply[T any](
 }
 
 func (l *Ledger) commitWrites(ctx context.Context) {
-	var queue []*write
-	for {
-		if len(queue) == 0 {
-			select {
-			case w := <-l.writes:
-				queue = append(queue, w)
-			case <-ctx.Done():
-				return
-			}
+	for b := new(batch); ; b = l.commitBatch(ctx, b) {
+		if len(b.queue) > 0 {
+			continue
 		}
-		queue = l.fillQueue(queue)
-
-		// A refused write also waits for the commit. It may have been refused because of an earlier write in the same
-		// batch, and that write may yet fail.
-		served, err := l.commitBatch(ctx, queue)
-		if err != nil && !errors.Is(err, store.ErrFull) {
-			err = unavailable(err)
+		b = new(batch) // an idle writer keeps no old snapshot in memory
+		select {
+		case w := <-l.writes:
+			b.queue = append(b.queue, w)
+		case <-ctx.Done():
+			return
 		}
-		for _, w := range queue[:served] {
-			w.done <- cmp.Or(err, w.refusal)
-		}
-		queue = slices.Delete(queue, 0, served) // Delete clears the pointers, which frees large plans such as imports
 	}
+}
+
+// commitBatch commits a batch, and meanwhile plans the following one on top of it. It returns that one.
+func (l *Ledger) commitBatch(ctx context.Context, b *batch) (following *batch) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	unlock, err := l.lockStore(ctx)
+	b.queue = l.fillQueue(b.queue)
+	if err != nil {
+		answer(b.queue, err)
+		return new(batch)
+	}
+	// The plans count only if they saw the store as it is. Another daemon may have committed since, or the batch
+	// before this one may have found no room.
+	if current := l.current.Load(); b.base != current {
+		b = newBatch(current, b.queue)
+	}
+	l.plan(b)
+	following = b.following()
+
+	committed := make(chan error, 1)
+	go func() {
+		err := l.commit(ctx, b)
+		unlock()
+		if !errors.Is(err, store.ErrConflict) {
+			answer(b.planned(), err)
+		}
+		committed <- err
+	}()
+	err = l.planUntil(following, committed)
+	switch {
+	case errors.Is(err, store.ErrConflict):
+		return &batch{queue: slices.Concat(b.planned(), following.queue)}
+	case err != nil && !errors.Is(err, store.ErrFull): // the store is in doubt, so nothing is built on it
+		answer(following.queue, err)
+		return new(batch)
+	default:
+		return following
+	}
+}
+
+// lockStore takes this daemon's turn to write and publishLock, and brings memory up to date.
+func (l *Ledger) lockStore(ctx context.Context) (unlock func(), _ error) {
+	endTurn, err := l.store.Turn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case l.publishLock <- struct{}{}:
+	case <-ctx.Done():
+		endTurn()
+		return nil, ctx.Err()
+	}
+	unlock = func() {
+		<-l.publishLock
+		endTurn()
+	}
+	if err := l.catchUp(ctx); err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
 }
 
 // fillQueue adds the writes that are already waiting, up to maxBatch. It does not block.
@@ -106,88 +153,45 @@ func (l *Ledger) fillQueue(queue []*write) []*write {
 	return queue
 }
 
-// commitBatch commits as many writes from the front of the queue as fit in one commit. It returns how many it
-// handled. After a conflict with another daemon, it plans them again.
-func (l *Ledger) commitBatch(ctx context.Context, queue []*write) (served int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	// A write that may use the store's reserve shares no commit with one that may not.
-	mayUseReserve := queue[0].mayUseReserve
-	if i := slices.IndexFunc(queue, func(w *write) bool { return w.mayUseReserve != mayUseReserve }); i >= 0 {
-		queue = queue[:i]
+// planUntil plans writes as they arrive, until the commit before theirs has ended. It returns that commit's error.
+func (l *Ledger) planUntil(b *batch, committed <-chan error) error {
+	for {
+		l.plan(b)
+		writes := l.writes
+		if b.isFull {
+			writes = nil
+		}
+		select {
+		case w := <-writes:
+			b.queue = append(b.queue, w)
+		case err := <-committed:
+			return err
+		}
 	}
-	if mayUseReserve {
+}
+
+// commit stores and publishes a batch. The caller must hold publishLock.
+func (l *Ledger) commit(ctx context.Context, b *batch) error {
+	if b.err != nil || len(b.ops) == 0 {
+		return b.err
+	}
+	if b.queue[0].mayUseReserve {
 		ctx = store.WithReserve(ctx)
 	}
-	release, err := l.store.Turn(ctx)
-	if err != nil {
-		return len(queue), err
+	head, err := l.store.Commit(ctx, b.base.Head, b.ops)
+	if err == nil {
+		l.publish(b.next.Snapshot, store.Commit{Head: head, Ops: b.ops})
 	}
-	defer release()
-
-	for {
-		served = len(queue)
-		err = l.withPublishLock(ctx, func() error {
-			if err := l.catchUp(ctx); err != nil {
-				return err
-			}
-			next := l.current.Load().draft()
-			ops, planned, err := l.planBatch(next, queue)
-			served = planned
-			if err != nil || len(ops) == 0 {
-				return err
-			}
-			head, err := l.store.Commit(ctx, next.Head, ops)
-			if err == nil {
-				l.publish(next.Snapshot, store.Commit{Head: head, Ops: ops})
-			}
-			return err
-		})
-		if !errors.Is(err, store.ErrConflict) {
-			return served, err
-		}
-	}
+	return err
 }
 
-func (l *Ledger) planBatch(next draft, queue []*write) (batch []store.Op, planned int, err error) {
-	limits, size := l.store.Limits(), 0
-	for i, w := range queue {
-		var ops []store.Op
-		ops, w.refusal = l.runPlan(w, next.Snapshot)
-		if w.refusal != nil {
-			continue
-		}
-		opsSize := store.Size(ops)
-		if !limits.Allow(len(ops), opsSize) {
-			w.refusal = store.ErrTooLarge
-			continue
-		}
-		size += opsSize
-		if !limits.Allow(len(batch)+len(ops), size) {
-			return batch, i, nil
-		}
-		if err := next.apply(ops); err != nil {
-			return nil, i + 1, err
-		}
-		batch = append(batch, ops...)
-		if size >= maxBatchBytes {
-			return batch, i + 1, nil
-		}
+// answer replies to writes whose commit has ended. A refused write waits for that too. It may have been refused because
+// of an earlier write, which may yet fail.
+func answer(writes []*write, err error) {
+	if err != nil && !errors.Is(err, store.ErrFull) {
+		err = unavailable(err)
 	}
-	return batch, len(queue), nil
-}
-
-func (l *Ledger) runPlan(w *write, s *Snapshot) (ops []store.Op, err error) {
-	select {
-	case <-w.cancelled:
-		return nil, context.Canceled
-	default:
+	for _, w := range writes {
+		w.done <- cmp.Or(err, w.refusal)
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			l.log.Error("a write panicked", "cause", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("the write panicked: %v", cause)
-		}
-	}()
-	return w.plan(s)
 }
