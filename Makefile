@@ -16,6 +16,7 @@ NFPM      := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 APIDIFF   := golang.org/x/exp/cmd/apidiff@v0.0.0-20261113113407-e3970619a1a4
 AXE       := 4.14.1
 PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
+             github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.1-0.20250313105119-ba97887b0a25 \
              google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
              github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-openapiv2@v2.34.0
 METALLB   := v0.16.2

@@ -16,15 +16,6 @@ import (
 // APILevel rises with each release whose clients need its daemon.
 const APILevel = 3
 
-// Share makes a shallow copy: it sets the fields of from in to. The two then share their lists, maps and messages.
-func Share(to, from proto.Message) {
-	into := to.ProtoReflect()
-	from.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		into.Set(field, value)
-		return true
-	})
-}
-
 // The limits on one ReportNodesRequest, which a shim must keep. Those on texts are in bytes.
 const (
 	MaxReportedNodes      = 500 // changed and deleted ones together

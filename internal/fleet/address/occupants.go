@@ -72,9 +72,9 @@ func spokenFor(s *ledger.Snapshot, some []*pool) sets.Set[netip.Addr] {
 			}
 		}
 	}
-	for r := range inventory.IndexOf(s).All() {
-		if !isPending(r) {
-			add(slices.Values(record.IPs(r.Instance)))
+	for e := range inventory.IndexOf(s).Unsorted() {
+		if e.State != record.Pending {
+			add(slices.Values(record.IPs(e.Record().Instance)))
 		}
 	}
 	add(nodes.IPs(s))

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -103,10 +102,10 @@ func (p *Plan) countDisturbances() {
 
 // countClusters adds each cluster's size, and the other machines that the source has lately disturbed. It visits every record.
 func (p *Plan) countClusters(byCluster map[string]*musterv1.Impact_Disturbance, disturbed map[*inventory.Record]bool) {
-	for r := range p.Records.All() {
-		cluster := r.Cluster
+	for e := range p.Records.Unsorted() {
+		cluster := e.Cluster
 		if cluster == "" {
-			for _, n := range p.Nodes.NodesOf(r.Instance) {
+			for _, n := range p.Nodes.NodesOfEntry(e) {
 				cluster = cmp.Or(cluster, n.Cluster)
 			}
 		}
@@ -114,12 +113,13 @@ func (p *Plan) countClusters(byCluster map[string]*musterv1.Impact_Disturbance, 
 		if d == nil {
 			continue
 		}
-		if r.Active() {
+		if e.Active() {
 			d.ClusterMachines++
 		}
-		last := r.Given.GetDisturbTime()
-		if last != nil && r.Source == p.options.Source && !disturbed[r] && p.now.Sub(last.AsTime()).Abs() < sourceWindow {
-			d.Earlier++
+		if e.WasDisturbed && e.Source == p.options.Source {
+			if r := e.Record(); !disturbed[r] && p.now.Sub(r.Given.DisturbTime.AsTime()).Abs() < sourceWindow {
+				d.Earlier++
+			}
 		}
 	}
 }
@@ -168,8 +168,7 @@ func (p *Plan) digest() (string, error) {
 		if !step.changesRecord && step.Refusal == nil {
 			continue
 		}
-		next := new(musterv1.Instance)
-		wire.Share(next, step.Next)
+		next := cmp.Or(step.Next.CloneVT(), new(musterv1.Instance))
 		next.Power = nil // it changes by itself
 		if step.Old != nil {
 			fmt.Fprintln(hash, step.Old.Id, step.Old.Etag)

@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -37,8 +34,7 @@ func (s Service) writeOne(ctx context.Context, caller auth.Caller, options Optio
 	if err != nil {
 		return nil, err
 	}
-	answer := new(musterv1.Instance)
-	wire.Share(answer, p.Steps[len(p.Steps)-1].Record())
+	answer := p.Steps[len(p.Steps)-1].Record().CloneVT()
 	answer.Impact, answer.Warnings = p.Impact, p.Warnings
 	return answer, nil
 }
@@ -120,7 +116,7 @@ func putNew(p *Plan, req *musterv1.PutInstanceRequest, w Write) (e inventory.Edi
 	if req.Etag != "" || req.Instance.Etag != "" {
 		return e, refusal.OfField(refusal.Stale, "etag", "there is no machine %s; leave the etag out to create it", refusal.Quote(req.Ref))
 	}
-	in := proto.CloneOf(w.Values)
+	in := w.Values.CloneVT()
 	in.Name = cmp.Or(in.Name, req.Ref)
 	in, err := record.Normalize(in)
 	if err != nil {

@@ -64,7 +64,7 @@ func Parts(in *record) map[string]string {
 // The first address of a type is the one that a Node uses. With reorder, the given addresses come in their own order.
 // Otherwise each family keeps its place, since the order of a table's columns means nothing.
 func Merge(old, given *record, reorder bool) *record {
-	next := proto.CloneOf(old)
+	next := old.CloneVT()
 	addresses := mergeInPlace(next.Addresses, given.Addresses, AddressPart, reorder)
 	taints := mergeInPlace(next.Taints, given.Taints, taintPart, false)
 	clearListsThatAreIn(given.ProtoReflect(), next.ProtoReflect())

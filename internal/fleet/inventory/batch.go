@@ -22,8 +22,8 @@ func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]Conf
 	}
 	after := ix.scratch()
 	results, editOf := map[*Edit]*Record{}, map[*Record]*Edit{}
-	for _, e := range edits {
-		results[e] = e.record(after.nextSeq())
+	for i, e := range edits {
+		results[e] = e.record(ix.nextSeq() + uint64(i))
 		after.replace(e.Old, results[e])
 		editOf[results[e]] = e
 	}

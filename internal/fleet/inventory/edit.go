@@ -7,12 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
-	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -28,11 +26,9 @@ type Edit struct {
 	Given  *musterv1.SourceFields // what the record is to remember of its source; nil keeps that as it is
 }
 
-// Creation returns the edit that adds a normalised record. The edit shares the
-// record's lists and maps, so replace those whole instead of changing them.
+// Creation returns the edit that adds a normalised record.
 func Creation(normal *musterv1.Instance) Edit {
-	next := new(musterv1.Instance)
-	wire.Share(next, normal)
+	next := normal.CloneVT()
 	if next.Id == "" {
 		next.Id = fmt.Sprintf("i-%016x", rand.Uint64())
 	}
@@ -49,7 +45,7 @@ func IsGeneratedID(id string) bool {
 
 // Edit returns an edit whose Next is a copy of the record, for the caller to change.
 func (r *Record) Edit(action musterv1.HistoryEntry_Action) Edit {
-	return Edit{Action: action, Old: r, Next: proto.CloneOf(r.Instance)}
+	return Edit{Action: action, Old: r, Next: r.CloneVT()}
 }
 
 // Retirement returns the edit that retires a record.
@@ -61,7 +57,7 @@ func Retirement(old *Record) Edit {
 
 // ChangesRecord reports whether the edit makes a new version of the record. A confirmation does, for its etag and updateTime.
 func (e Edit) ChangesRecord() bool {
-	return e.Old == nil || e.Next == nil || e.Action == musterv1.HistoryEntry_CONFIRM || !proto.Equal(e.Old.Instance, e.Next)
+	return e.Old == nil || e.Next == nil || e.Action == musterv1.HistoryEntry_CONFIRM || !e.Old.EqualVT(e.Next)
 }
 
 // Confine refuses an edit that reaches beyond the caller's cluster or role, and puts a new record into that cluster.
@@ -79,7 +75,7 @@ func (e Edit) Confine(caller auth.Caller) error {
 
 // HasEffect reports whether there is anything to store.
 func (e Edit) HasEffect() bool {
-	return e.ChangesRecord() || e.Given != nil && !proto.Equal(e.Given, cmp.Or(e.Old.Given, new(musterv1.SourceFields)))
+	return e.ChangesRecord() || e.Given != nil && !e.Given.EqualVT(cmp.Or(e.Old.Given, new(musterv1.SourceFields)))
 }
 
 // WritePower stores a machine's power state, and returns its record. A power state is an observation, so this is the one

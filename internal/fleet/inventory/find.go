@@ -45,7 +45,7 @@ func (s Selection) Where(keep func(*Record) bool) Selection {
 
 // Has reports whether a record is in the selection.
 func (s Selection) Has(r *Record) bool {
-	return (!s.scope.limited || r.UsableBy(s.scope.cluster)) && (s.keep == nil || s.keep(r))
+	return s.scope.has(r.Cluster) && (s.keep == nil || s.keep(r))
 }
 
 // Find yields the records that have an identifier, oldest first.

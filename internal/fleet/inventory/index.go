@@ -3,6 +3,7 @@ package inventory
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"strings"
 	"sync"
 
@@ -10,26 +11,15 @@ import (
 
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A position is a record's place in a listing.
-type position struct {
-	name string
-	seq  uint64
-}
-
-func (a position) less(b position) bool {
-	return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.seq, b.seq)) < 0
-}
-
-// An Index is all the records, as of one snapshot. Its trees are copy-on-write,
-// so a fork costs nothing until it is changed.
+// An Index is all the records, as of one snapshot. Its parts are copy-on-write, so a fork costs little until it is changed.
 type Index struct {
-	records     *btree.Map[uint64, *Record] // by seq
-	listing     *btree.BTreeG[position]     // only Apply keeps it up to date
-	places      *btree.BTreeG[place]        // the same
-	shapes      *btree.BTreeG[shapeSlot]    // the same
+	entries     slots
+	withNotes   slots
+	listing     *btree.BTreeG[*Entry] // by name
+	places      *btree.BTreeG[*Entry] // the live ones, by zone and rack
+	shapes      *btree.BTreeG[shapeSlot]
 	counts      [record.Retired + 1]int
 	pending     *btree.Map[string, int] // how many records are pending, by cluster
 	active      *btree.Map[string, int] // the same for active ones
@@ -37,83 +27,139 @@ type Index struct {
 
 	// Forks share these.
 	secondary *secondaryIndex
-	interner  *interner
-	forking   *sync.Mutex // copying a tree writes to it, and an import forks while the writer does
+	summaries *summaries
+
+	// tried is set in a scratch index. It has the records that take the place of entries, and nil for those that are gone.
+	tried map[uint64]*Record
+}
+
+var _ ledger.Loader = (*Index)(nil)
+
+func compareNames(a, b *Entry) int {
+	if order := strings.Compare(a.Name, b.Name); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.seq, b.seq)
+}
+
+// newTree takes entries in any order, and sorts them.
+func newTree[T any](compare func(a, b T) int, items ...T) *btree.BTreeG[T] {
+	const degree = 16 // small nodes, because each commit copies every node that it touches
+	tree := btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{Degree: degree, NoLocks: true})
+	slices.SortFunc(items, compare)
+	for _, item := range items {
+		tree.Load(item)
+	}
+	return tree
 }
 
 func newIndex() *Index {
-	const degree = 12 // small nodes, because each commit copies every node that it touches
 	return &Index{
-		records:   btree.NewMap[uint64, *Record](degree),
-		listing:   btree.NewBTreeGOptions(position.less, btree.Options{Degree: degree, NoLocks: true}),
-		places:    btree.NewBTreeGOptions(place.less, btree.Options{Degree: degree, NoLocks: true}),
-		shapes:    btree.NewBTreeGOptions(shapeSlot.less, btree.Options{Degree: degree, NoLocks: true}),
+		listing:   newTree(compareNames),
+		places:    newTree(comparePlaces),
+		shapes:    newTree(compareShapeSlots),
 		pending:   new(btree.Map[string, int]),
 		active:    new(btree.Map[string, int]),
 		secondary: newSecondaryIndex(nil),
-		interner:  &interner{map[string]map[string]string{}, map[string]*musterv1.SourceFields{}},
-		forking:   new(sync.Mutex),
+		summaries: newSummaries(),
 	}
 }
 
 // Fork implements ledger.Table.
 func (ix *Index) Fork() ledger.Table {
-	ix.forking.Lock()
-	defer ix.forking.Unlock()
 	fork := *ix
-	fork.records, fork.listing, fork.pending = ix.records.Copy(), ix.listing.Copy(), ix.pending.Copy()
-	fork.active, fork.places, fork.shapes = ix.active.Copy(), ix.places.Copy(), ix.shapes.Copy()
+	fork.entries, fork.withNotes = ix.entries.fork(), ix.withNotes.fork()
+	fork.listing, fork.places, fork.shapes = ix.listing.Copy(), ix.places.Copy(), ix.shapes.Copy()
+	fork.pending, fork.active = ix.pending.Copy(), ix.active.Copy()
 	return &fork
 }
 
-// scratch returns a fork in which to try edits. It adds nothing to the shared secondary index. It can find
-// records by their identifiers, but cannot list them.
+// scratch returns an index in which to try edits. It can find records by their identifiers, but cannot list them.
 func (ix *Index) scratch() *Index {
-	fork := ix.Fork().(*Index)
-	fork.secondary, fork.listing, fork.places, fork.shapes = newSecondaryIndex(ix.secondary), nil, nil, nil
-	return fork
+	return &Index{entries: ix.entries, secondary: newSecondaryIndex(ix.secondary), tried: map[uint64]*Record{}}
+}
+
+// replace swaps two versions of a record in a scratch index. Either may be none.
+func (ix *Index) replace(old, next *Record) {
+	if old != nil {
+		ix.tried[old.seq] = nil
+	}
+	if next != nil && next.Instance != nil {
+		ix.tried[next.seq] = next
+		ix.addIdentifiers(next)
+	}
+}
+
+// Load implements ledger.Loader.
+func (ix *Index) Load(key string, value []byte) error {
+	_, _, err := ix.store(key, value)
+	return err
+}
+
+// Loaded implements ledger.Loader.
+func (ix *Index) Loaded() {
+	all := slices.Collect(ix.entries.all)
+	live := slices.DeleteFunc(slices.Clone(all), func(e *Entry) bool { return !e.Live() })
+	var sorting sync.WaitGroup
+	sorting.Go(func() { ix.listing = newTree(compareNames, all...) })
+	ix.places = newTree(comparePlaces, live...)
+	sorting.Wait()
 }
 
 // Apply implements ledger.Table.
 func (ix *Index) Apply(key string, value []byte) error {
-	seq, err := decodeKey(key)
+	old, next, err := ix.store(key, value)
 	if err != nil {
 		return err
 	}
-	var next *Record
-	if len(value) > 0 {
-		next, err = decodeRecord(seq, value)
-		if err != nil {
-			return err
-		}
-		ix.interner.intern(next)
-		next.Text = compact(next.Instance)
-	}
-	old := ix.at(seq)
-	ix.movePlace(old, next)
-	ix.moveShape(old, next)
 	if old != nil {
-		ix.remove(old)
-		ix.listing.Delete(position{old.Name, seq})
+		ix.listing.Delete(old)
+		ix.places.Delete(old)
 	}
 	if next != nil {
-		ix.add(next)
-		ix.listing.Set(position{next.Name, seq})
+		ix.listing.Set(next)
+	}
+	if next != nil && next.Live() {
+		ix.places.Set(next)
 	}
 	// Rebuild the secondary index once most of it is stale. Older snapshots keep the old one.
-	if ix.secondary.size > 2*ix.identifiers+64 {
+	if ix.secondary.len() > 2*ix.identifiers+64 {
 		ix.secondary, ix.identifiers = newSecondaryIndex(nil), 0
-		for _, r := range ix.records.Scan {
-			ix.addIdentifiers(r)
+		for e := range ix.entries.all {
+			ix.addIdentifiers(e.Record())
 		}
 	}
 	return nil
 }
 
-func (ix *Index) add(r *Record) {
-	ix.count(r, +1)
-	ix.records.Set(r.seq, r)
-	ix.addIdentifiers(r)
+// store updates all but listing and places. It returns the entries before and after, either of which may be nil.
+func (ix *Index) store(key string, value []byte) (old, next *Entry, _ error) {
+	seq, err := decodeKey(key)
+	if err != nil {
+		return nil, nil, err
+	}
+	if old = ix.entries.get(seq); old != nil {
+		r := old.Record()
+		record.EachIdentifier(r.Instance, func(record.Identifier) { ix.identifiers-- })
+		ix.count(old.Summary, r, -1)
+		if r.Notes != "" {
+			ix.withNotes.set(seq, nil)
+		}
+	}
+	if len(value) > 0 {
+		r, err := decodeRecord(seq, value)
+		if err != nil {
+			return nil, nil, err
+		}
+		next = newEntry(value, r, ix.summaries.of(r))
+		ix.addIdentifiers(r)
+		ix.count(next.Summary, r, +1)
+		if r.Notes != "" {
+			ix.withNotes.set(seq, next)
+		}
+	}
+	ix.entries.set(seq, next)
+	return old, next, nil
 }
 
 func (ix *Index) addIdentifiers(r *Record) {
@@ -123,25 +169,20 @@ func (ix *Index) addIdentifiers(r *Record) {
 	})
 }
 
-func (ix *Index) remove(r *Record) {
-	ix.count(r, -1)
-	ix.records.Delete(r.seq)
-	record.EachIdentifier(r.Instance, func(record.Identifier) { ix.identifiers-- })
-}
-
-func (ix *Index) count(r *Record, change int) {
-	ix.counts[r.State] += change
-	if r.Retired() {
+func (ix *Index) count(s *Summary, r *Record, change int) {
+	ix.counts[s.State] += change
+	if !s.Live() {
 		return
 	}
 	byCluster := ix.pending
-	if r.Active() {
+	if s.Active() {
 		byCluster = ix.active
+		ix.countMember(s, r, change)
 	}
-	if n, _ := byCluster.Get(r.Cluster); n+change > 0 {
-		byCluster.Set(r.Cluster, n+change)
+	if n, _ := byCluster.Get(s.Cluster); n+change > 0 {
+		byCluster.Set(s.Cluster, n+change)
 	} else {
-		byCluster.Delete(r.Cluster)
+		byCluster.Delete(s.Cluster)
 	}
 }
 
@@ -159,44 +200,27 @@ func (ix *Index) PendingIn(cluster string) int {
 
 // at returns the record with a seq, or nil.
 func (ix *Index) at(seq uint64) *Record {
-	r, _ := ix.records.Get(seq)
-	return r
-}
-
-func (ix *Index) nextSeq() uint64 {
-	last, _, _ := ix.records.Max()
-	return last + 1
-}
-
-// from yields the records in order of name, starting at a position.
-func (ix *Index) from(start position) iter.Seq[*Record] {
-	return func(yield func(*Record) bool) {
-		ix.listing.Ascend(start, func(p position) bool { return yield(ix.at(p.seq)) })
+	if r, isTried := ix.tried[seq]; isTried {
+		return r
 	}
+	return ix.entries.get(seq).Record()
 }
 
-// All yields every record, in order of name.
-func (ix *Index) All() iter.Seq[*Record] { return ix.from(position{}) }
+func (ix *Index) nextSeq() uint64 { return ix.entries.last + 1 }
 
-// Backward yields every record, in reverse order of name.
-func (ix *Index) Backward() iter.Seq[*Record] {
-	return func(yield func(*Record) bool) {
-		ix.listing.Reverse(func(p position) bool { return yield(ix.at(p.seq)) })
-	}
-}
+// Unsorted yields every entry, in the order that is quickest. Decode only those whose other fields you need.
+func (ix *Index) Unsorted() iter.Seq[*Entry] { return ix.entries.all }
+
+// WithNotes does the same for the records that have notes.
+func (ix *Index) WithNotes() iter.Seq[*Entry] { return ix.withNotes.all }
 
 // ChangedSince returns both versions of each record that has been added, changed or purged
 // since an earlier index. A new power state does not count, because it moves no etag.
 func (ix *Index) ChangedSince(earlier *Index) (changed []*Record) {
-	if ix == earlier {
-		return nil
-	}
-	for _, pair := range [][2]*Index{{ix, earlier}, {earlier, ix}} {
-		for seq, r := range pair[0].records.Scan {
-			other := pair[1].at(seq)
-			if other != r && (other == nil || other.Etag != r.Etag) {
-				changed = append(changed, r)
-			}
+	for seq := range ix.entries.differences(&earlier.entries) {
+		versions := []*Record{ix.at(seq), earlier.at(seq)}
+		if slices.Contains(versions, nil) || versions[0].Etag != versions[1].Etag {
+			changed = append(changed, slices.DeleteFunc(versions, func(r *Record) bool { return r == nil })...)
 		}
 	}
 	return changed

@@ -5,35 +5,17 @@ import (
 	"iter"
 	"math"
 	"strings"
-	"unique"
 )
 
-// A place is where a live record is listed by zone and rack.
-type place struct {
-	zone, rack unique.Handle[string]
-	seq        uint64
-}
-
-func placeAt(zone, rack string, seq uint64) place {
-	return place{unique.Make(zone), unique.Make(rack), seq}
-}
-
-// placeOf returns the zero place for a record that has none.
-func placeOf(r *Record) place {
-	if r == nil || r.Retired() {
-		return place{}
-	}
-	return placeAt(r.Zone, r.Rack, r.seq)
-}
-
-func (a place) less(b place) bool {
+// comparePlaces orders entries by zone, rack and age.
+func comparePlaces(a, b *Entry) int {
 	switch {
-	case a.zone != b.zone:
-		return a.zone.Value() < b.zone.Value()
-	case a.rack != b.rack:
-		return compareRacks(a.rack.Value(), b.rack.Value()) < 0
+	case a.Zone != b.Zone:
+		return strings.Compare(a.Zone, b.Zone)
+	case a.Rack != b.Rack:
+		return compareRacks(a.Rack, b.Rack)
 	default:
-		return a.seq < b.seq
+		return cmp.Compare(a.seq, b.seq)
 	}
 }
 
@@ -43,55 +25,48 @@ func compareRacks(a, b string) int {
 	return cmp.Or(strings.Compare(strings.TrimRightFunc(a, isDigit), strings.TrimRightFunc(b, isDigit)), len(a)-len(b), strings.Compare(a, b))
 }
 
-func (ix *Index) movePlace(old, next *Record) {
-	from, to := placeOf(old), placeOf(next)
-	if from != to && from != (place{}) {
-		ix.places.Delete(from)
-	}
-	if from != to && to != (place{}) {
-		ix.places.Set(to)
-	}
-}
-
-// firstAfter returns the first selected record after a place, or nil.
-func (ix *Index) firstAfter(start place, among Selection) (found *Record) {
-	ix.places.Ascend(start, func(p place) bool {
-		if r := ix.at(p.seq); p != start && among.Has(r) {
-			found = r
+// placesFrom yields the live entries that a cluster shares, from a place on. The empty cluster shares them all.
+func (ix *Index) placesFrom(zone, rack string, seq uint32, cluster string) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for e := range from(ix.places, &Entry{Summary: &Summary{Zone: zone, Rack: rack}, seq: seq}) {
+			if SharedWith(cluster).scope.has(e.Cluster) && !yield(e) {
+				return
+			}
 		}
-		return found == nil
-	})
-	return found
+	}
 }
 
-// Zones returns the zones of the live records in order. Those without a zone are in the empty one.
-func (ix *Index) Zones(among Selection) (zones []string) {
-	for r := ix.firstAfter(placeAt("", "", 0), among); r != nil; r = ix.firstAfter(placeAt(r.Zone+"\x00", "", 0), among) {
-		zones = append(zones, r.Zone)
+func first(entries iter.Seq[*Entry]) *Entry {
+	for e := range entries {
+		return e
+	}
+	return nil
+}
+
+// Zones returns, in order, the zones of the live records that a cluster shares. Those without a zone are in the empty one.
+func (ix *Index) Zones(cluster string) (zones []string) {
+	for e := first(ix.placesFrom("", "", 0, cluster)); e != nil; e = first(ix.placesFrom(e.Zone+"\x00", "", 0, cluster)) {
+		zones = append(zones, e.Zone)
 	}
 	return zones
 }
 
-// Racks yields a zone's racks that come after one. The empty rack is the first, so it is never among them.
-func (ix *Index) Racks(zone, after string, among Selection) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for rack := after; ; {
-			r := ix.firstAfter(placeAt(zone, rack, math.MaxUint64), among)
-			if r == nil || r.Zone != zone || !yield(r.Rack) {
-				return
-			}
-			rack = r.Rack
-		}
+// Racks does the same for a zone's racks. It leaves out the empty one.
+func (ix *Index) Racks(zone, cluster string) (racks []string) {
+	after := func(rack string) *Entry { return first(ix.placesFrom(zone, rack, math.MaxUint32, cluster)) }
+	for e := after(""); e != nil && e.Zone == zone; e = after(e.Rack) {
+		racks = append(racks, e.Rack)
 	}
+	return racks
 }
 
-// InRack yields the live records of one rack, oldest first.
-func (ix *Index) InRack(zone, rack string, among Selection) iter.Seq[*Record] {
-	return func(yield func(*Record) bool) {
-		start := placeAt(zone, rack, 0)
-		ix.places.Ascend(start, func(p place) bool {
-			r := ix.at(p.seq)
-			return p.zone == start.zone && p.rack == start.rack && (!among.Has(r) || yield(r))
-		})
+// InRack yields the live entries of one rack that a cluster shares, oldest first.
+func (ix *Index) InRack(zone, rack, cluster string) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for e := range ix.placesFrom(zone, rack, 0, "") {
+			if e.Zone != zone || e.Rack != rack || SharedWith(cluster).scope.has(e.Cluster) && !yield(e) {
+				return
+			}
+		}
 	}
 }

@@ -96,7 +96,8 @@ func dump(f *fleettest.Fleet) map[string]any {
 		return fmt.Sprint(reflect.ValueOf(owner).Elem().FieldByName(field))
 	}
 	all := map[string]any{"counts": inventory.Count(f.Ledger.Latest()), "identifiers": private(ix, "identifiers")}
-	for r := range ix.All() {
+	for e := range ix.Listing().All() {
+		r := e.Record()
 		all[fmt.Sprintf("entry %d, seq %s, changes %s", len(all), private(r, "seq"), private(r, "changes"))] = r.Instance
 		record.EachIdentifier(r.Instance, func(id record.Identifier) {
 			for found := range ix.Find(id, inventory.All) {

@@ -3,6 +3,7 @@ package inventory
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"google.golang.org/protobuf/proto"
 
@@ -28,8 +29,6 @@ const (
 // A Record is a machine's record, with its place in the store. It never changes.
 type Record struct {
 	*musterv1.Instance
-	// Text is set in the records of a snapshot.
-	Text SearchText
 	// Given is what the record remembers of its source, or nil. It is stored as the Instance's sourceFields, and kept apart
 	// in memory, because a change of it alone is no change of the record.
 	Given *musterv1.SourceFields
@@ -53,19 +52,20 @@ func (r *Record) encode() (store.Op, error) {
 }
 
 func decodeKey(key string) (seq uint64, err error) {
-	if len(key) != 8 {
+	if len(key) != 8 || binary.BigEndian.Uint64([]byte(key)) >= math.MaxUint32 {
 		return 0, errors.New("not a record")
 	}
 	return binary.BigEndian.Uint64([]byte(key)), nil
 }
 
+// decodeRecord returns a record whose texts are parts of value.
 func decodeRecord(seq uint64, value []byte) (*Record, error) {
 	changes, n := binary.Uvarint(value)
 	if n <= 0 {
 		return nil, errors.New("not a record")
 	}
 	r := &Record{Instance: new(musterv1.Instance), seq: seq, changes: changes}
-	if err := proto.Unmarshal(value[n:], r.Instance); err != nil {
+	if err := r.UnmarshalVTUnsafe(value[n:]); err != nil {
 		return nil, err
 	}
 	r.Given, r.SourceFields = r.SourceFields, nil

@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
+	"unique"
 
 	"github.com/muster-ccm/muster/internal/fleet/record"
 )
@@ -17,7 +18,7 @@ type secondaryIndex struct {
 
 	mu sync.RWMutex
 	// first has the seq of the first record that had an identifier. Most identifiers never have another.
-	first map[uint64]uint64
+	first map[uint32]uint32
 	// others has the rest in order, both for their cluster and for all clusters. A thousand
 	// sites may each have a cp-1, and a search for one cluster must not walk through them all.
 	others map[scopedHash][]uint64
@@ -30,30 +31,41 @@ type scope struct {
 	cluster string
 }
 
+func (s scope) has(cluster string) bool { return !s.limited || cluster == "" || cluster == s.cluster }
+
 type scopedHash struct {
-	hash uint64
+	hash uint32
 	scope
 }
 
 func newSecondaryIndex(base *secondaryIndex) *secondaryIndex {
-	return &secondaryIndex{base: base, first: map[uint64]uint64{}, others: map[scopedHash][]uint64{}}
+	return &secondaryIndex{base: base, first: map[uint32]uint32{}, others: map[scopedHash][]uint64{}}
 }
 
 var hashSeed = maphash.MakeSeed()
 
-func hashOf(id record.Identifier) uint64 { return maphash.String(hashSeed, id.Value) + uint64(id.Kind) }
+// hashOf is short, to save memory. Two identifiers with the same hash only cost a look at the wrong record.
+func hashOf(id record.Identifier) uint32 {
+	return uint32(maphash.String(hashSeed, id.Value)) + uint32(id.Kind)
+}
 
-func (s *secondaryIndex) add(hash uint64, r *Record) {
+func (s *secondaryIndex) len() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.size
+}
+
+func (s *secondaryIndex) add(hash uint32, r *Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch s.first[hash] {
-	case r.seq:
+	case uint32(r.seq):
 	case 0:
-		s.first[hash] = r.seq
+		s.first[hash] = uint32(r.seq)
 		s.size++
 	default:
 		s.insert(scopedHash{hash: hash}, r.seq)
-		if s.insert(scopedHash{hash, scope{true, r.Cluster}}, r.seq) {
+		if s.insert(scopedHash{hash, scope{true, unique.Make(r.Cluster).Value()}}, r.seq) {
 			s.size++
 		}
 	}
@@ -68,7 +80,7 @@ func (s *secondaryIndex) insert(key scopedHash, seq uint64) (added bool) {
 }
 
 // after returns the next seq that may have an identifier, or 0. One cluster's scope includes the records without a cluster.
-func (s *secondaryIndex) after(hash uint64, in scope, seq uint64) (next uint64) {
+func (s *secondaryIndex) after(hash uint32, in scope, seq uint64) (next uint64) {
 	if s.base != nil {
 		next = s.base.after(hash, in, seq)
 	}
@@ -81,7 +93,7 @@ func (s *secondaryIndex) after(hash uint64, in scope, seq uint64) (next uint64) 
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if first := s.first[hash]; first != 0 {
-		consider(first)
+		consider(uint64(first))
 		consider(s.others[scopedHash{hash, in}]...)
 		consider(s.others[scopedHash{hash, scope{limited: in.limited}}]...)
 	}

@@ -2,8 +2,10 @@ package inventory
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
+	"weak"
 
 	"pgregory.net/rapid"
 
@@ -39,7 +41,12 @@ func TestEverySnapshotFindsExactlyItsOwnRecords(t *testing.T) {
 				record.ByName.Of(fmt.Sprint("n", step-3)), record.ByName.Of(fmt.Sprint("n", step)),
 			} {
 				for _, among := range []Selection{All, UsableBy(""), UsableBy("x")} {
-					want := slices.DeleteFunc(ix.records.Values(), func(r *Record) bool { return !record.Has(r.Instance, id) || !among.Has(r) })
+					var want []*Record
+					for e := range ix.Unsorted() {
+						if r := e.Record(); record.Has(r.Instance, id) && among.Has(r) {
+							want = append(want, r)
+						}
+					}
 					if got := slices.Collect(ix.Find(id, among)); !slices.Equal(got, want) {
 						t.Fatalf("snapshot %d finds %v by %v in %v, want %v", step, got, id, among.scope, want)
 					}
@@ -49,10 +56,30 @@ func TestEverySnapshotFindsExactlyItsOwnRecords(t *testing.T) {
 	})
 }
 
-func TestASearchInOneClusterSkipsTheOthers(t *testing.T) {
+// The rules compare records with ==, and use them as keys.
+func TestARecordStaysTheSameForAsLongAsItIsHeld(t *testing.T) {
 	ix := newIndex()
+	op, _ := (&Record{seq: 1, Instance: &musterv1.Instance{Id: "a", Name: "n1", State: record.Active}}).encode()
+	if err := ix.Apply(op.Key, op.Value); err != nil {
+		t.Fatal(err)
+	}
+	clear(op.Value) // as when bbolt uses its page again
+	held := ix.at(1)
+	runtime.GC()
+	if found := ix.Fork().(*Index).First(record.ByName.Of("n1"), All); found != held {
+		t.Errorf("a later snapshot has %v, which is not the record that is held", found)
+	}
+	dropped := weak.Make(held)
+	runtime.GC()
+	if dropped.Value() != nil || ix.at(1).Name != "n1" {
+		t.Errorf("the index keeps %v decoded, and decodes %v", dropped.Value(), ix.at(1))
+	}
+}
+
+func TestASearchInOneClusterSkipsTheOthers(t *testing.T) {
+	ix := newIndex().scratch()
 	for i := range 1000 {
-		ix.replace(nil, Edit{Next: &musterv1.Instance{Name: fmt.Sprint("site", i), Cluster: fmt.Sprint("c", i), Aliases: []string{"cp-1"}}}.record(ix.nextSeq()))
+		ix.replace(nil, Edit{Next: &musterv1.Instance{Name: fmt.Sprint("site", i), Cluster: fmt.Sprint("c", i), Aliases: []string{"cp-1"}}}.record(uint64(i+1)))
 	}
 	hash, in, visited := hashOf(record.ByAlias.Of("cp-1")), UsableBy("c500").scope, 0
 	for seq := ix.secondary.after(hash, in, 0); seq != 0; seq = ix.secondary.after(hash, in, seq) {

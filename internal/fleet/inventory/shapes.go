@@ -48,32 +48,23 @@ type shapeSlot struct {
 	members int
 }
 
-func (a shapeSlot) less(b shapeSlot) bool {
+func compareShapeSlots(a, b shapeSlot) int {
 	return cmp.Or(strings.Compare(a.pool, b.pool), strings.Compare(a.cluster, b.cluster), strings.Compare(a.zone, b.zone),
-		strings.Compare(a.instanceType, b.instanceType), strings.Compare(a.taints, b.taints), cmp.Compare(a.seq, b.seq)) < 0
+		strings.Compare(a.instanceType, b.instanceType), strings.Compare(a.taints, b.taints), cmp.Compare(a.seq, b.seq))
 }
 
-// slotOf returns the zero slot for a record that cannot be a member.
-func slotOf(r *Record) shapeSlot {
-	if r == nil || r.Pool == "" || !r.Active() {
-		return shapeSlot{}
+// countMember adds an active record to its pool's slots if change is +1, and takes it away if change is -1.
+// The slots keep texts of the summary, and none of the record.
+func (ix *Index) countMember(s *Summary, r *Record, change int) {
+	if s.Pool == "" {
+		return
 	}
-	return shapeSlot{pool: r.Pool, cluster: r.Cluster, Shape: ShapeOf(r.Instance), seq: r.seq}
-}
-
-func (ix *Index) moveShape(old, next *Record) {
-	from, to := slotOf(old), slotOf(next)
-	if from != to && from != (shapeSlot{}) {
-		ix.shapes.Delete(from)
-		ix.countShape(from, -1)
+	slot := shapeSlot{pool: s.Pool, cluster: s.Cluster, Shape: Shape{s.Zone, s.InstanceType, ShapeOf(r.Instance).taints}, seq: r.seq}
+	if change > 0 {
+		ix.shapes.Set(slot)
+	} else {
+		ix.shapes.Delete(slot)
 	}
-	if from != to && to != (shapeSlot{}) {
-		ix.shapes.Set(to)
-		ix.countShape(to, +1)
-	}
-}
-
-func (ix *Index) countShape(slot shapeSlot, change int) {
 	slot.seq = 0
 	before, _ := ix.shapes.Get(slot)
 	slot.members = before.members + change

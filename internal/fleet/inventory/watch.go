@@ -33,11 +33,11 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 	}
 
 	start := func(s *ledger.Snapshot) error {
-		for r := range IndexOf(s).All() {
-			if !watched.Has(r) {
+		for e := range IndexOf(s).Listing().All() {
+			if !watched.scope.has(e.Cluster) {
 				continue
 			}
-			if err := sendUnlessDropped(event(musterv1.WatchInstancesResponse_CURRENT, r)); err != nil {
+			if err := sendUnlessDropped(event(musterv1.WatchInstancesResponse_CURRENT, e.Record())); err != nil {
 				return err
 			}
 		}

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/store"
 )
@@ -57,7 +55,7 @@ func (ix *Index) rebase(planned []*Edit, stillHolds func(*Edit) bool) (group []E
 		e := *each
 		if e.Old != nil && ix.at(e.Old.seq) != e.Old {
 			current := ix.at(e.Old.seq)
-			if current == nil || current.Etag != e.Old.Etag || !proto.Equal(current.Given, e.Old.Given) {
+			if current == nil || current.Etag != e.Old.Etag || !current.Given.EqualVT(e.Old.Given) {
 				return nil, false
 			}
 			e.Old = current
@@ -85,14 +83,4 @@ func (ix *Index) take(group []Edit, records []*Record) bool {
 		ix.replace(records[i], e.Old)
 	}
 	return false
-}
-
-// replace swaps two versions of a record in a scratch index. Either may be none.
-func (ix *Index) replace(old, next *Record) {
-	if old != nil && old.Instance != nil {
-		ix.remove(old)
-	}
-	if next != nil && next.Instance != nil {
-		ix.add(next)
-	}
 }

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -145,7 +143,7 @@ func (p *plan) decide(res *result, found match.Row) error {
 // describeRepeat refuses the second row about one record or one new name. Equal names do not make them one machine.
 func (p *plan) describeRepeat(first, second *row, old *musterv1.Instance) error {
 	switch {
-	case proto.Equal(first.facts, second.facts):
+	case first.facts.EqualVT(second.facts):
 		return fmt.Errorf("it repeats %s; keep one", first.Location)
 	case old != nil && (p.Options.Approve || first.facts.Name != second.facts.Name || first.facts.Name == ""):
 		return fmt.Errorf("it finds the record %s, and so does %s; keep one, or correct what they have in common", old.Name, first.Location)
@@ -171,7 +169,7 @@ func (p *plan) create(res *result) (err error) {
 	r := res.row
 	res.created = r.values
 	if r.facts != r.values || r.nodeName != "" {
-		in := proto.CloneOf(r.values)
+		in := r.values.CloneVT()
 		in.Id, in.Cluster = r.facts.Id, cmp.Or(in.Cluster, r.facts.Cluster)
 		r.addNodeName(in, nil)
 		res.created, err = record.Normalize(in)
@@ -211,7 +209,7 @@ func (p *plan) update(res *result, old *inventory.Record, rename bool) error {
 
 // writeOf returns what a row writes to its record. The write has values of its own.
 func (p *plan) writeOf(r *row, old *inventory.Record, rename bool) edit.Write {
-	w := edit.Write{Values: proto.CloneOf(r.values), FromSource: p.Options.Source != "", Declarative: p.Options.Declarative}
+	w := edit.Write{Values: r.values.CloneVT(), FromSource: p.Options.Source != "", Declarative: p.Options.Declarative}
 	w.Values.Id = ""
 	if !rename {
 		w.Values.Name = ""

@@ -85,9 +85,9 @@ func (importing) retire(p *plan) {
 		return
 	}
 	var missing []*inventory.Record
-	for r := range p.Records.All() {
-		if r.Active() && r.Source == p.Options.Source && p.Caller.Owns(r.Cluster) && !p.mentioned[r] {
-			missing = append(missing, r)
+	for e := range p.Records.Listing().All() {
+		if e.Active() && e.Source == p.Options.Source && p.Caller.Owns(e.Cluster) && !p.mentioned[e.Record()] {
+			missing = append(missing, e.Record())
 		}
 	}
 	if p.refusePruningIfCut(missing) {

@@ -32,12 +32,12 @@ func (v *View) Clusters() []*musterv1.Cluster {
 			v.countNodes(named(name))
 		}
 	}
-	for r := range v.records.All() {
-		if r.Retired() || !v.caller.Sees(r.Cluster) {
+	for e := range v.records.Unsorted() {
+		if !e.Live() || !v.caller.Sees(e.Cluster) {
 			continue
 		}
-		if cluster, status := v.CountedIn(r); r.Active() {
-			countMachine(named(cluster), r.Instance, status)
+		if cluster, status := v.CountedIn(e); e.Active() {
+			countMachine(named(cluster), e, status)
 		} else {
 			named(cluster).Pending++
 		}
@@ -47,12 +47,12 @@ func (v *View) Clusters() []*musterv1.Cluster {
 
 // CountedIn returns the cluster whose counts include a record, and what StatusOf says of it. An active machine counts
 // where its Node is, and any other record in the cluster that it names.
-func (v *View) CountedIn(r *inventory.Record) (cluster string, _ Status) {
-	status, n := v.StatusOf(r.Instance)
-	if n != nil && r.Active() {
+func (v *View) CountedIn(e *inventory.Entry) (cluster string, _ Status) {
+	status, n := v.StatusOfEntry(e)
+	if n != nil && e.Active() {
 		return n.Cluster, status
 	}
-	return r.Cluster, status
+	return e.Cluster, status
 }
 
 // SilentClusters returns the caller's silent clusters in order of name, without their counts.
@@ -86,9 +86,9 @@ func Sum(clusters []*musterv1.Cluster) *musterv1.Cluster {
 	return total
 }
 
-func countMachine(c *musterv1.Cluster, in *musterv1.Instance, status Status) {
+func countMachine(c *musterv1.Cluster, e *inventory.Entry, status Status) {
 	c.Machines++
-	if in.Maintenance != nil {
+	if e.InMaintenance {
 		c.InMaintenance++
 	}
 	switch status {

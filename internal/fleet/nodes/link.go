@@ -74,30 +74,40 @@ func factLinksOfRecord(in *musterv1.Instance) []string {
 
 // NodesOf returns a machine's Nodes as they were last reported, whoever the view's caller is. Usually there is one.
 func (v *View) NodesOf(in *musterv1.Instance) []*musterv1.Node {
+	return v.nodesOf(in.Id, in.Cluster, func() *musterv1.Instance { return in })
+}
+
+// NodesOfEntry is NodesOf for a record that is not decoded.
+func (v *View) NodesOfEntry(e *inventory.Entry) []*musterv1.Node {
+	return v.nodesOf(e.ID, e.Cluster, func() *musterv1.Instance { return e.Record().Instance })
+}
+
+// nodesOf asks for the whole record only if some Node has to be matched by its facts.
+func (v *View) nodesOf(id, cluster string, whole func() *musterv1.Instance) []*musterv1.Node {
 	if v.reports.nodes.Len() == 0 {
 		return nil
 	}
-	if found := v.nodesThatMayUse(in); len(found) > 0 || in.Cluster == "" {
+	if found := v.nodesThatMayUse(id, cluster, whole); len(found) > 0 || cluster == "" {
 		return found
 	}
 	// The record may have been given another cluster by mistake. Its Node then runs on where it was, frozen.
-	return inventory.Few(withPrefix(v.reports.links, factLink("id", record.Fold(in.Id))+" ", ""))
+	return inventory.Few(withPrefix(v.reports.links, factLink("id", record.Fold(id))+" ", ""))
 }
 
 // nodesThatMayUse returns a machine's Nodes in the clusters that may use its record.
-func (v *View) nodesThatMayUse(in *musterv1.Instance) []*musterv1.Node {
+func (v *View) nodesThatMayUse(id, cluster string, whole func() *musterv1.Instance) []*musterv1.Node {
 	suffix := " "
-	if in.Cluster != "" {
-		suffix += keyOf(in.Cluster, "")
+	if cluster != "" {
+		suffix += keyOf(cluster, "")
 	}
-	found := slices.Collect(withPrefix(v.reports.links, reportedLink(in.Id)+suffix, ""))
+	found := slices.Collect(withPrefix(v.reports.links, reportedLink(id)+suffix, ""))
 	if v.reports.withoutID == 0 {
 		return found
 	}
-	for _, link := range factLinksOfRecord(in) {
+	for _, link := range factLinksOfRecord(whole()) {
 		// A value that many Nodes share identifies none of them, so a few are enough.
 		for _, n := range inventory.Few(withPrefix(v.reports.links, link+suffix, "")) {
-			if !slices.Contains(found, n) && v.machineOf(n).GetId() == in.Id {
+			if !slices.Contains(found, n) && v.machineOf(n).GetId() == id {
 				found = append(found, n)
 			}
 		}

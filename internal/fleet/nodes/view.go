@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -71,7 +70,15 @@ func (v *View) silent(cluster string) bool {
 
 // StatusOf says whether a machine has a Node, and returns that Node if the caller may see it.
 func (v *View) StatusOf(in *musterv1.Instance) (Status, *musterv1.Node) {
-	all := v.NodesOf(in)
+	return v.statusOf(in.Cluster, v.NodesOf(in))
+}
+
+// StatusOfEntry is StatusOf for a record that is not decoded.
+func (v *View) StatusOfEntry(e *inventory.Entry) (Status, *musterv1.Node) {
+	return v.statusOf(e.Cluster, v.NodesOfEntry(e))
+}
+
+func (v *View) statusOf(cluster string, all []*musterv1.Node) (Status, *musterv1.Node) {
 	var best *musterv1.Node
 	for _, n := range all {
 		if v.sees(n.Cluster) && (best == nil || v.rank(n) > v.rank(best)) {
@@ -87,7 +94,7 @@ func (v *View) StatusOf(in *musterv1.Instance) (Status, *musterv1.Node) {
 		return NotReady, best
 	case len(all) > 0:
 		return Unknown, nil
-	case in.Cluster != "" && !v.silent(in.Cluster), in.Cluster == "" && v.allReporting():
+	case cluster != "" && !v.silent(cluster), cluster == "" && v.allReporting():
 		return None, nil
 	default:
 		return Unknown, nil
@@ -108,8 +115,7 @@ func (v *View) rank(n *musterv1.Node) (rank int) {
 // WithNode returns a record with its fields node and nodeStatus set. It does not change its argument.
 func (v *View) WithNode(in *musterv1.Instance) *musterv1.Instance {
 	status, n := v.StatusOf(in)
-	out := new(musterv1.Instance)
-	wire.Share(out, in)
+	out := in.CloneVT()
 	out.NodeStatus = new(string(status))
 	if n != nil {
 		out.Node = &musterv1.InstanceNode{

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -28,22 +28,21 @@ func (v *View) WithStatus(in *musterv1.Instance) *musterv1.Instance {
 	if in.Pool == "" {
 		return in
 	}
-	out := new(musterv1.Instance)
-	wire.Share(out, in)
+	out := in.CloneVT()
 	out.PoolStatus = v.describe(in).Status
 	return out
 }
 
 // StateOf returns a record's state in its pool. It is unspecified if the record is not a member.
-func (v *View) StateOf(in *musterv1.Instance) musterv1.PoolStatus_State {
-	if in.Pool == "" {
+func (v *View) StateOf(e *inventory.Entry) musterv1.PoolStatus_State {
+	if e.Pool == "" {
 		return unclassified
 	}
-	g := v.group(in.Pool)
+	g := v.group(e.Pool)
 	if g == nil {
 		return unclassified
 	}
-	if m := g.find(in.Id); m != nil {
+	if m := g.find(e.ID); m != nil {
 		return m.state()
 	}
 	return unclassified

@@ -112,9 +112,9 @@ func Warning(s *ledger.Snapshot, in *musterv1.Instance) *string {
 // withWarning returns a profile with a warning about the machines that name it, and have lost it.
 func withWarning(s *ledger.Snapshot, caller auth.Caller, p *musterv1.BootProfile, hasLostIt func(*inventory.Record) bool) *musterv1.BootProfile {
 	var names []string
-	for r := range inventory.IndexOf(s).All() {
-		if r.BootProfile == p.Name && r.Live() && caller.Sees(r.Cluster) && hasLostIt(r) {
-			names = append(names, r.Name)
+	for e := range inventory.IndexOf(s).Unsorted() {
+		if e.BootProfile == p.Name && e.Live() && caller.Sees(e.Cluster) && hasLostIt(e.Record()) {
+			names = append(names, e.Name)
 		}
 	}
 	if len(names) == 0 {

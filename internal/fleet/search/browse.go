@@ -30,18 +30,18 @@ type Machine struct {
 	Group string
 }
 
-func (r *reading) machine(of *inventory.Record) Machine {
-	return Machine{Instance: r.withStatus(of.Instance), Matches: r.keeps(of)}
+func (r *reading) machine(e *inventory.Entry) Machine {
+	return Machine{Instance: r.withStatus(e.Record().Instance), Matches: r.keeps(e)}
 }
 
 // Choices are the values that a caller can filter by.
 type Choices struct{ Clusters, Zones []string }
 
-func (r *reading) choices(caller auth.Caller) Choices {
+func (r *reading) choices() Choices {
 	clusters := maps.Collect(r.records.ActiveByCluster())
 	maps.Insert(clusters, r.records.PendingByCluster())
-	maps.DeleteFunc(clusters, func(name string, _ int) bool { return name == "" || !caller.Sees(name) })
-	return Choices{slices.Sorted(maps.Keys(clusters)), r.records.Zones(inventory.VisibleTo(caller))}
+	maps.DeleteFunc(clusters, func(name string, _ int) bool { return name == "" || !r.caller.Sees(name) })
+	return Choices{slices.Sorted(maps.Keys(clusters)), r.records.Zones(r.caller.Cluster)}
 }
 
 // A Window is the part of a list to return.
@@ -70,14 +70,14 @@ func (s Service) Browse(ctx context.Context, caller auth.Caller, req *musterv1.L
 		w.Offset = (listing.Total - 1) / w.Size * w.Size
 		listing = r.window(req, w)
 	}
-	listing.Choices = r.choices(caller)
+	listing.Choices = r.choices()
 	return listing, nil
 }
 
 func (r *reading) window(req *musterv1.ListInstancesRequest, w Window) *Listing {
 	total, isCounted := r.storedCount(req)
 	listing, seen := &Listing{Offset: w.Offset}, 0
-	for each := range r.sorted(req, w.Sort) {
+	for each := range r.sorted(w.Sort) {
 		if isCounted && (seen == total || len(listing.Machines) == w.Size) {
 			break
 		}
@@ -113,7 +113,7 @@ func (r *reading) storedCount(req *musterv1.ListInstancesRequest) (total int, is
 	}
 	for state, byCluster := range counts {
 		for cluster, n := range byCluster {
-			if r.keeps(&inventory.Record{Instance: &musterv1.Instance{State: state, Cluster: cluster}}) {
+			if r.keeps(&inventory.Entry{Summary: &inventory.Summary{State: state, Cluster: cluster}}) {
 				total += n
 			}
 		}
@@ -122,42 +122,42 @@ func (r *reading) storedCount(req *musterv1.ListInstancesRequest) (total int, is
 }
 
 // sortKey returns nil for the order of name.
-func (r *reading) sortKey(column string) func(*inventory.Record) string {
-	return map[string]func(*inventory.Record) string{
-		"cluster": func(in *inventory.Record) string { return in.Cluster },
-		"type":    func(in *inventory.Record) string { return in.InstanceType },
-		"power":   func(in *inventory.Record) string { return in.Power.GetState().String() },
-		"place":   func(in *inventory.Record) string { return fmt.Sprintf("%s %s %03d", in.Zone, in.Rack, in.RackUnit) },
-		"updated": func(in *inventory.Record) string {
-			return fmt.Sprintf("%020d", math.MaxInt64-in.UpdateTime.AsTime().UnixNano())
+func (r *reading) sortKey(column string) func(*inventory.Entry) string {
+	return map[string]func(*inventory.Entry) string{
+		"cluster": func(e *inventory.Entry) string { return e.Cluster },
+		"type":    func(e *inventory.Entry) string { return e.InstanceType },
+		"power":   func(e *inventory.Entry) string { return e.Power.String() },
+		"place":   func(e *inventory.Entry) string { return fmt.Sprintf("%s %s %03d", e.Zone, e.Rack, e.Record().RackUnit) },
+		"updated": func(e *inventory.Entry) string {
+			return fmt.Sprintf("%020d", math.MaxInt64-e.Record().UpdateTime.AsTime().UnixNano())
 		},
-		"address": func(in *inventory.Record) string {
-			ip, _ := netip.ParseAddr(cmp.Or(fields.Addresses(in.Instance, record.InternalIP)...))
+		"address": func(e *inventory.Entry) string {
+			ip, _ := netip.ParseAddr(cmp.Or(fields.Addresses(e.Record().Instance, record.InternalIP)...))
 			return fmt.Sprintf("%03d%s", ip.BitLen(), ip.AsSlice())
 		},
-		"node": func(in *inventory.Record) string {
-			status, _ := r.nodes.StatusOf(in.Instance)
-			return fmt.Sprint(in.State, status)
+		"node": func(e *inventory.Entry) string {
+			status, _ := r.nodes.StatusOfEntry(e)
+			return fmt.Sprint(e.State, status)
 		},
-		"poolProblem": func(in *inventory.Record) string { // false sorts before true
-			status := r.pools.WithStatus(in.Instance).PoolStatus
+		"poolProblem": func(e *inventory.Entry) string { // false sorts before true
+			status := r.pools.WithStatus(e.Record().Instance).PoolStatus
 			return fmt.Sprint(status.GetState() != musterv1.PoolStatus_FAILED, status.GetProblem() == "")
 		},
 	}[column]
 }
 
 // sorted may yield records that do not match.
-func (r *reading) sorted(req *musterv1.ListInstancesRequest, order string) iter.Seq[*inventory.Record] {
+func (r *reading) sorted(order string) iter.Seq[*inventory.Entry] {
 	column, isDescending := strings.CutPrefix(order, "-")
 	keyOf := r.sortKey(column)
 	switch {
 	case keyOf == nil && isDescending:
-		return r.records.Backward()
+		return r.candidates.Backward()
 	case keyOf == nil:
-		return r.records.All()
+		return r.candidates.All()
 	}
-	groups := map[string][]*inventory.Record{}
-	for each := range r.candidates(req) {
+	groups := map[string][]*inventory.Entry{}
+	for each := range r.candidates.All() {
 		if r.keeps(each) {
 			key := keyOf(each)
 			groups[key] = append(groups[key], each)
@@ -167,18 +167,9 @@ func (r *reading) sorted(req *musterv1.ListInstancesRequest, order string) iter.
 	if isDescending {
 		slices.Reverse(keys)
 	}
-	var all []*inventory.Record
+	var all []*inventory.Entry
 	for _, key := range keys {
 		all = append(all, groups[key]...)
 	}
 	return slices.Values(all)
-}
-
-// candidates yields every record that may match, in order of name.
-func (r *reading) candidates(req *musterv1.ListInstancesRequest) iter.Seq[*inventory.Record] {
-	if valueOf(req.Pool) == "" || len(req.State) > 0 {
-		return r.records.All()
-	}
-	byName := func(a, b *inventory.Record) int { return strings.Compare(a.Name, b.Name) }
-	return slices.Values(slices.SortedFunc(r.records.Find(record.ByPool.Of(req.Pool), inventory.All), byName))
 }

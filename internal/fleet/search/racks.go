@@ -63,19 +63,18 @@ func (s Service) Racks(ctx context.Context, caller auth.Caller, req *musterv1.Li
 	if err != nil {
 		return nil, err
 	}
-	zone := &Zone{Choices: r.choices(caller), Groups: map[string]int{}, IsFiltered: len(r.names) > 0}
+	zone := &Zone{Choices: r.choices(), Groups: map[string]int{}, IsFiltered: len(r.names) > 0}
 	zone.Name = cmp.Or(zone.Zones...)
 	if asked != "" && slices.Contains(zone.Zones, valueOf(asked)) {
 		zone.Name = valueOf(asked)
 	}
 
-	visible := inventory.VisibleTo(caller)
-	pages := r.rackPages(zone.Name, visible)
+	pages := r.rackPages(zone.Name)
 	zone.Pages = len(pages)
 	zone.Page = min(max(page.Number, 1), zone.Pages)
 	for i, racks := range pages {
 		for _, name := range racks {
-			records := slices.Collect(r.records.InRack(zone.Name, name, visible))
+			records := slices.Collect(r.records.InRack(zone.Name, name, caller.Cluster))
 			for _, each := range records {
 				zone.Groups[r.groupOf(each, page.GroupBy)]++
 			}
@@ -85,14 +84,14 @@ func (s Service) Racks(ctx context.Context, caller auth.Caller, req *musterv1.Li
 		}
 	}
 	if zone.IsFiltered {
-		zone.Matches = r.findInZones(zone.Zones, visible)
+		zone.Matches = r.findInZones(zone.Zones)
 	}
 	return zone, nil
 }
 
 // rackPages returns the names of a zone's racks, page by page. The first page also has the rack without a name.
-func (r *reading) rackPages(zone string, visible inventory.Selection) [][]string {
-	pages := slices.Collect(slices.Chunk(slices.Collect(r.records.Racks(zone, "", visible)), racksPerPage))
+func (r *reading) rackPages(zone string) [][]string {
+	pages := slices.Collect(slices.Chunk(r.records.Racks(zone, r.caller.Cluster), racksPerPage))
 	if len(pages) == 0 {
 		return [][]string{{""}}
 	}
@@ -101,12 +100,12 @@ func (r *reading) rackPages(zone string, visible inventory.Selection) [][]string
 }
 
 // rack leaves out what a rack has too many of. It keeps the machines that match, and then those that are not Ready.
-func (r *reading) rack(name string, records []*inventory.Record, groupBy string) Rack {
+func (r *reading) rack(name string, records []*inventory.Entry, groupBy string) Rack {
 	rack := Rack{Name: name, Total: len(records)}
 	if len(records) > machinesPerRack {
-		var matching, notReady, others []*inventory.Record
+		var matching, notReady, others []*inventory.Entry
 		for _, each := range records {
-			switch status, _ := r.nodes.StatusOf(each.Instance); {
+			switch status, _ := r.nodes.StatusOfEntry(each); {
 			case len(r.names) > 0 && r.keeps(each):
 				matching = append(matching, each)
 			case status == nodes.NotReady:
@@ -129,30 +128,32 @@ func (r *reading) rack(name string, records []*inventory.Record, groupBy string)
 const PendingGroup = "pending"
 
 // groupOf returns the value with which the filter of that name finds a record.
-func (r *reading) groupOf(in *inventory.Record, filter string) string {
+func (r *reading) groupOf(e *inventory.Entry, filter string) string {
 	switch {
 	case filter == "power":
-		return cmp.Or(in.Power.GetState(), musterv1.Power_UNKNOWN).String()
+		return e.Power.String()
 	case filter == "cluster":
-		return in.Cluster
+		return e.Cluster
 	case filter == "pool":
-		return in.Pool
-	case !in.Active():
+		return e.Pool
+	case !e.Active():
 		return PendingGroup
 	default:
-		status, _ := r.nodes.StatusOf(in.Instance)
+		status, _ := r.nodes.StatusOfEntry(e)
 		return string(status)
 	}
 }
 
-func (r *reading) findInZones(zones []string, visible inventory.Selection) (found []*ZoneMatch) {
+func (r *reading) findInZones(zones []string) (found []*ZoneMatch) {
 	for _, zone := range zones {
 		match := &ZoneMatch{Zone: zone}
-		for i, racks := range r.rackPages(zone, visible) {
+		for i, racks := range r.rackPages(zone) {
 			before := match.Count
 			for _, rack := range racks {
-				for range r.records.InRack(zone, rack, visible.Where(r.keeps)) {
-					match.Count++
+				for each := range r.records.InRack(zone, rack, r.caller.Cluster) {
+					if r.keeps(each) {
+						match.Count++
+					}
 				}
 			}
 			if match.Count > before {

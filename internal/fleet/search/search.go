@@ -47,6 +47,7 @@ type Service struct {
 // A reading is one request's view of one snapshot.
 type reading struct {
 	*filter
+	caller  auth.Caller
 	records *inventory.Index
 	nodes   *nodes.View
 	pools   *pool.View
@@ -61,7 +62,7 @@ func (s Service) read(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 }
 
 func (s Service) readAt(snapshot *ledger.Snapshot, caller auth.Caller, req *musterv1.ListInstancesRequest) (_ *reading, err error) {
-	r := &reading{records: inventory.IndexOf(snapshot), nodes: nodes.NewView(snapshot, caller, s.Now()), pools: s.Pools.View(snapshot, caller)}
+	r := &reading{caller: caller, records: inventory.IndexOf(snapshot), nodes: nodes.NewView(snapshot, caller, s.Now()), pools: s.Pools.View(snapshot, caller)}
 	r.filter, err = newFilter(r, caller, req)
 	return r, err
 }
@@ -76,7 +77,7 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	if err != nil {
 		return nil, err
 	}
-	resp, err := r.records.Page(ctx, req, r.query, r.keeps)
+	resp, err := r.candidates.Page(ctx, req, r.query, r.keeps)
 	if err != nil {
 		return nil, err
 	}
@@ -94,8 +95,8 @@ func (s Service) All(ctx context.Context, caller auth.Caller, req *musterv1.List
 		return nil, err
 	}
 	return func(yield func(*musterv1.Instance) bool) {
-		for each := range r.records.All() {
-			if r.keeps(each) && !yield(r.withStatus(each.Instance)) {
+		for each := range r.candidates.All() {
+			if r.keeps(each) && !yield(r.withStatus(each.Record().Instance)) {
 				return
 			}
 		}
@@ -112,15 +113,15 @@ func (s Service) Select(snapshot *ledger.Snapshot, caller auth.Caller, req *must
 		return nil, refusal.OfField(refusal.Invalid, "filter", "is empty, and would select every machine; give a filter such as cluster")
 	}
 	var found []*inventory.Record
-	for each := range r.records.All() {
+	for each := range r.candidates.All() {
 		if r.keeps(each) {
-			found = append(found, each)
+			found = append(found, each.Record())
 		}
 	}
 	return found, nil
 }
 
-type test = func(*inventory.Record) bool
+type test = func(*inventory.Entry) bool
 
 // A filter is the conditions of one request.
 type filter struct {
@@ -128,11 +129,13 @@ type filter struct {
 	tests []test
 	// query describes them for page tokens.
 	query string
+	// candidates has every record that may pass.
+	candidates inventory.Listing
 }
 
-func (f *filter) keeps(r *inventory.Record) bool {
+func (f *filter) keeps(e *inventory.Entry) bool {
 	for _, passes := range f.tests {
-		if !passes(r) {
+		if !passes(e) {
 			return false
 		}
 	}
@@ -154,59 +157,58 @@ func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesReque
 		return nil, err
 	}
 	var bad refusal.Fields
-	f := &filter{tests: []test{func(r *inventory.Record) bool {
-		return caller.Sees(r.Cluster) && (len(req.State) > 0 || r.Live())
-	}}}
+	isListed := func(state musterv1.Instance_State) bool {
+		return slices.Contains(req.State, state) || len(req.State) == 0 && state != record.Retired
+	}
+	f := &filter{tests: []test{func(e *inventory.Entry) bool { return caller.Sees(e.Cluster) && isListed(e.State) }}}
 
 	if states := slices.Compact(slices.Sorted(slices.Values(req.State))); len(states) > 0 {
 		if states[0] < record.Pending || states[len(states)-1] > record.Retired {
 			bad.Add("state", "must be PENDING, ACTIVE or RETIRED")
 		}
-		f.add("state", fmt.Sprint(states), func(r *inventory.Record) bool { return slices.Contains(states, r.State) })
+		f.add("state", fmt.Sprint(states), func(e *inventory.Entry) bool { return slices.Contains(states, e.State) })
 	}
-	f.add("cluster", req.Cluster, func(r *inventory.Record) bool { return r.Cluster == cluster })
+	f.add("cluster", req.Cluster, func(e *inventory.Entry) bool { return e.Cluster == cluster })
 	if req.WithoutCluster {
-		f.add("withoutCluster", "true", func(r *inventory.Record) bool { return r.Cluster == "" })
+		f.add("withoutCluster", "true", func(e *inventory.Entry) bool { return e.Cluster == "" })
 	}
-	f.add("region", req.Region, func(r *inventory.Record) bool { return r.Region == req.Region })
-	f.add("zone", req.Zone, func(r *inventory.Record) bool { return r.Zone == valueOf(req.Zone) })
-	f.add("rack", req.Rack, func(r *inventory.Record) bool { return r.Rack == valueOf(req.Rack) })
-	f.add("instanceType", req.InstanceType, func(r *inventory.Record) bool { return r.InstanceType == req.InstanceType })
-	f.add("source", req.Source, func(r *inventory.Record) bool { return r.Source == req.Source })
-	f.add("pool", req.Pool, func(r *inventory.Record) bool { return r.Pool == valueOf(req.Pool) })
+	f.add("region", req.Region, func(e *inventory.Entry) bool { return e.Region == req.Region })
+	f.add("zone", req.Zone, func(e *inventory.Entry) bool { return e.Zone == valueOf(req.Zone) })
+	f.add("rack", req.Rack, func(e *inventory.Entry) bool { return e.Rack == valueOf(req.Rack) })
+	f.add("instanceType", req.InstanceType, func(e *inventory.Entry) bool { return e.InstanceType == req.InstanceType })
+	f.add("source", req.Source, func(e *inventory.Entry) bool { return e.Source == req.Source })
+	f.add("pool", req.Pool, func(e *inventory.Entry) bool { return e.Pool == valueOf(req.Pool) })
 	if req.Maintenance != nil {
-		f.add("maintenance", fmt.Sprint(*req.Maintenance), func(r *inventory.Record) bool {
-			return (r.Maintenance != nil) == *req.Maintenance
-		})
+		f.add("maintenance", fmt.Sprint(*req.Maintenance), func(e *inventory.Entry) bool { return e.InMaintenance == *req.Maintenance })
 	}
 	if req.Power != musterv1.Power_STATE_UNSPECIFIED {
 		if req.Power < musterv1.Power_ON || req.Power > musterv1.Power_UNKNOWN {
 			bad.Add("power", "must be ON, OFF or UNKNOWN")
 		}
-		f.add("power", req.Power.String(), func(r *inventory.Record) bool {
-			return r.Power.GetState() == req.Power || r.Power == nil && req.Power == musterv1.Power_UNKNOWN
-		})
+		f.add("power", req.Power.String(), func(e *inventory.Entry) bool { return e.Power == req.Power })
 	}
 	if req.PoolState != musterv1.PoolStatus_STATE_UNSPECIFIED {
-		f.add("poolState", req.PoolState.String(), func(r *inventory.Record) bool { return of.pools.StateOf(r.Instance) == req.PoolState })
+		f.add("poolState", req.PoolState.String(), func(e *inventory.Entry) bool { return of.pools.StateOf(e) == req.PoolState })
 	}
 	if req.Parked != nil {
-		f.add("parked", fmt.Sprint(*req.Parked), func(r *inventory.Record) bool {
-			return pool.IsParked(of.pools.StateOf(r.Instance)) == *req.Parked
+		f.add("parked", fmt.Sprint(*req.Parked), func(e *inventory.Entry) bool {
+			return pool.IsParked(of.pools.StateOf(e)) == *req.Parked
 		})
 	}
 
 	selector := parseSelector(req.LabelSelector, &bad)
-	f.add("labelSelector", req.LabelSelector, func(r *inventory.Record) bool { return selector.Matches(labels.Set(r.Labels)) })
-	f.add("q", req.Q, parseText(of.records, req.Q, &bad).matches)
+	f.add("labelSelector", req.LabelSelector, func(e *inventory.Entry) bool { return selector.Matches(labels.Set(e.Labels())) })
+	text := parseText(req.Q, &bad)
+	f.candidates = text.candidates(of.records, inventory.VisibleTo(caller).Where(func(r *inventory.Record) bool { return isListed(r.State) }))
+	f.add("q", req.Q, text.matches)
 	wanted := parseStatus(req.Node, &bad)
-	f.add("node", req.Node, func(r *inventory.Record) bool {
-		status, _ := of.nodes.StatusOf(r.Instance)
+	f.add("node", req.Node, func(e *inventory.Entry) bool {
+		status, _ := of.nodes.StatusOfEntry(e)
 		return status == wanted
 	})
 	countedIn := record.Fold(valueOf(req.CountedIn))
-	f.add("countedIn", req.CountedIn, func(r *inventory.Record) bool {
-		counted, _ := of.nodes.CountedIn(r)
+	f.add("countedIn", req.CountedIn, func(e *inventory.Entry) bool {
+		counted, _ := of.nodes.CountedIn(e)
 		return counted == countedIn
 	})
 	return f, bad.Err(refusal.Invalid)

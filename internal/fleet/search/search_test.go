@@ -22,7 +22,7 @@ func TestASearchFindsAnIdentifierInAnySpelling(t *testing.T) {
 	const db, both = "db1.example.com", "db1.example.com web"
 	for text, want := range map[string]string{
 		"DB1.Example.com.": db, " postgres ": db, "asset-77": db, "old-name": db, "470xvd3": db, "device/7": db,
-		"LÜFTER": db, "ops-1": db, "198.51.100.9": db,
+		"LÜFTER": db, "istanbul": db, "ops-1": db, "198.51.100.9": db,
 		"192.0.2.1": db, "192.0.2.1/24": db, "::ffff:192.0.2.1": db, "192.0.2.": both, "92.0.2.1": "",
 		"2001:DB8:0:0:0:0:0:1": db, "[2001:db8::1]": db,
 		"00-00-5E-00-53-07": db, "0000.5e00.5307": db, "00005E005307": db, "0:0:5e:0:53:7": db, "53:07": db, "00-00-5E": both,
@@ -44,6 +44,24 @@ func TestASearchFindsAnIdentifierInAnySpelling(t *testing.T) {
 	}
 	f.OK(f.Patch(db, "{'notes':'fine'}"))
 	f.Lists("{'q':'lüfter'}", "")
+}
+
+func TestAWholeIdentifierFindsItsRecordAndThoseThatMentionIt(t *testing.T) {
+	f := fleettest.Open(t,
+		`{'name':'holder','addresses':[{'address':'192.0.2.1'}],'hardware':{'serial':'SN4711','macs':['00:00:5e:00:53:07']}}`,
+		`{'name':'longer','hardware':{'serial':'SN47110'}}`,
+		`{'name':'noted','notes':'Replaces 192.0.2.1, SN4711, 00:00:5E:00:53:07'}`,
+		`{'name':'sn4711'}`,
+		`{'name':'gone','state':'RETIRED','hardware':{'serial':'SN47110-A'}}`,
+		`{'name':'short','hardware':{'serial':'long'}}`)
+	for text, want := range map[string]string{
+		"192.0.2.1": "holder noted", "0000.5e00.5307": "holder noted", "sn4711": "holder noted sn4711",
+		"sn471": "holder longer noted sn4711", "sn47110-a": "", "long": "longer short",
+	} {
+		f.Lists("{'q':'"+text+"'}", want)
+	}
+	f.OK(f.Patch("noted", "{'notes':'fine'}"))
+	f.Lists("{'q':'192.0.2.1'}", "holder")
 }
 
 func TestFiltersCombineAndSayThatTheyWereApplied(t *testing.T) {

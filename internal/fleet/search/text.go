@@ -18,6 +18,8 @@ const (
 	maxTextBytes = 512
 	// Shorter text is not looked for in generated ids, UUIDs and MACs, where "db1" would match by chance.
 	minHexBytes = 5
+	// Shorter text is more likely a part of a name than a whole serial, even if a record has such a serial.
+	minSerialBytes = 6
 )
 
 // A text is what a search looks for.
@@ -27,12 +29,14 @@ type text struct {
 	// addressCharacters is set for a whole IP, which matches only where none of these is next to it.
 	// So 192.0.2.1 does not find 192.0.2.10.
 	addressCharacters string
-	// sameUUID has the records with that UUID, in either byte order.
-	sameUUID map[*inventory.Record]bool
+	// whole has the identifiers that the text may be the whole of.
+	whole []record.Identifier
+	// holders has the ids of the records that have one of those.
+	holders map[string]bool
 }
 
-func parseText(ix *inventory.Index, q string, bad *refusal.Fields) *text {
-	t, folded := new(text), record.Fold(q)
+func parseText(q string, bad *refusal.Fields) *text {
+	t, folded := &text{holders: map[string]bool{}}, record.Fold(q)
 	switch {
 	case q == "":
 		return t
@@ -47,23 +51,53 @@ func parseText(ix *inventory.Index, q string, bad *refusal.Fields) *text {
 	t.spellings = []string{folded}
 	if ip, isIP := record.ParseIP(strings.Trim(folded, "[]")); isIP {
 		t.spellings = append(t.spellings, ip.String())
+		for _, kind := range record.IPKinds {
+			t.whole = append(t.whole, kind.Of(ip.String()))
+		}
 		t.addressCharacters = "0123456789"
 		if ip.Is6() {
 			t.addressCharacters += "abcdef:"
 		}
 	} else if uuid, isUUID := smbios.FormatUUID(folded); isUUID {
 		t.spellings = append(t.spellings, uuid)
-		t.sameUUID = map[*inventory.Record]bool{}
-		for r := range ix.Find(record.ByUUID.Of(smbios.UUIDKey(uuid)), inventory.All) {
-			t.sameUUID[r] = true
-		}
+		t.whole = append(t.whole, record.ByUUID.Of(smbios.UUIDKey(uuid))) // in either byte order
 	} else if mac, isMAC := parseMACOrPart(folded); isMAC {
 		t.spellings = append(t.spellings, mac)
+		t.whole = append(t.whole, record.ByMAC.Of(mac))
 	} else if name := record.FoldName(folded); strings.Contains(name, ".") && unicode.IsLetter(rune(name[len(name)-1])) {
 		t.spellings = []string{name} // without a final dot, which is a part of the search in "192.0.2."
 	}
+	if len(folded) >= minSerialBytes {
+		t.whole = append(t.whole, record.BySerial.Of(smbios.SerialKey(folded)))
+	}
 	t.spellings = slices.Compact(t.spellings)
 	return t
+}
+
+// candidates returns the entries that may match. If the text is the whole MAC, serial, UUID or IP of some records, those are
+// these records, the ones that are named so, and the ones that have it in their notes. Otherwise they are all.
+func (t *text) candidates(ix *inventory.Index, among inventory.Selection) inventory.Listing {
+	var found []*inventory.Entry
+	add := func(id record.Identifier) {
+		for r := range ix.Find(id, among) {
+			found, t.holders[r.Id] = append(found, ix.EntryOf(r)), true
+		}
+	}
+	for _, id := range t.whole {
+		add(id)
+	}
+	if len(found) == 0 {
+		return ix.Listing()
+	}
+	for _, kind := range []record.Kind{record.ByID, record.ByName, record.ByAlias, record.ByShortName} {
+		add(kind.Of(t.spellings[0]))
+	}
+	for e := range ix.WithNotes() {
+		if t.matches(e) {
+			found = append(found, e)
+		}
+	}
+	return inventory.ListingOf(found)
 }
 
 // startOfIP matches text such as 10.20.30, which could also be a part of a MAC.
@@ -79,17 +113,21 @@ func parseMACOrPart(value string) (string, bool) {
 	return net.HardwareAddr(octets).String(), err == nil && len(octets) >= 3 && !startOfIP.MatchString(value)
 }
 
-func (t *text) matches(r *inventory.Record) bool {
+func (t *text) matches(e *inventory.Entry) bool {
+	found := t.holders[e.ID]
 	for _, spelling := range t.spellings {
-		all := r.Text.All
-		if len(spelling) < minHexBytes {
-			all = r.Text.Written()
+		if !e.MayHaveText(spelling) {
+			continue
 		}
-		if containsAlone(all, spelling, t.addressCharacters) {
+		if containsAlone(e.Name, spelling, t.addressCharacters) { // most matches, which are worth not decoding
 			return true
 		}
+		inventory.EachText(e.Record().Instance, func(text string, isHex bool) {
+			isSearched := !isHex || len(spelling) >= minHexBytes
+			found = found || isSearched && containsAlone(strings.ToLower(text), spelling, t.addressCharacters)
+		})
 	}
-	return t.sameUUID[r]
+	return found
 }
 
 // containsAlone reports whether all has a part, at a place where none of some characters is next to it.

@@ -85,7 +85,7 @@ func TestARecordOfFormat2RemembersWhatOnlyItsSourceHasWritten(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			r := slices.Collect(inventory.IndexOf(snapshot).All())[0]
+			r := slices.Collect(inventory.IndexOf(snapshot).Unsorted())[0].Record()
 			if got := strings.Join(r.Given.GetGiven(), " "); got != c.want {
 				t.Errorf("the source has %s, want %s", got, c.want)
 			}

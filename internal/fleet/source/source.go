@@ -87,9 +87,9 @@ func (s Service) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListS
 // Describe returns what List does.
 func Describe(snapshot *ledger.Snapshot, caller auth.Caller, now time.Time) (all []*musterv1.Source) {
 	machines := map[string]int32{}
-	for r := range inventory.IndexOf(snapshot).All() {
-		if r.Source != "" && r.Live() && caller.Sees(r.Cluster) {
-			machines[r.Source]++
+	for e := range inventory.IndexOf(snapshot).Unsorted() {
+		if e.Source != "" && e.Live() && caller.Sees(e.Cluster) {
+			machines[e.Source]++
 		}
 	}
 	byName := map[string]*musterv1.Source{}

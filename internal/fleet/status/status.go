@@ -78,10 +78,10 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 		ListClustersResponse: s.count(snapshot, caller), silence: reports.Silence(),
 		machines: map[machine]int32{}, byKind: map[*kind][]*musterv1.Attention{},
 	}
-	for r := range inventory.IndexOf(snapshot).All() {
-		if r.Live() && caller.Sees(r.Cluster) {
-			node, _ := reports.StatusOf(r.Instance)
-			found.machines[machine{r.Cluster, r.Active(), r.Maintenance != nil, node, pools.StateOf(r.Instance)}]++
+	for e := range inventory.IndexOf(snapshot).Unsorted() {
+		if e.Live() && caller.Sees(e.Cluster) {
+			node, _ := reports.StatusOfEntry(e)
+			found.machines[machine{e.Cluster, e.Active(), e.InMaintenance, node, pools.StateOf(e)}]++
 		}
 	}
 	for _, k := range kinds {

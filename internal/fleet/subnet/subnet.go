@@ -93,7 +93,8 @@ func (s Subnets) checkStrandsNobody(snapshot *ledger.Snapshot, old, next *muster
 			remaining = append(remaining, other)
 		}
 	}
-	for r := range inventory.IndexOf(snapshot).All() {
+	for e := range inventory.IndexOf(snapshot).Listing().All() {
+		r := e.Record()
 		if !r.Live() || !s.AreNeededBy(snapshot, r.Instance) {
 			continue
 		}

@@ -50,8 +50,7 @@ func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Insta
 			return nil, err
 		}
 		snapshot := pools.Ledger.Latest()
-		answer := new(musterv1.Instance)
-		wire.Share(answer, pools.View(snapshot, caller).WithStatus(nodes.NewView(snapshot, caller, time.Now()).WithNode(in)))
+		answer := pools.View(snapshot, caller).WithStatus(nodes.NewView(snapshot, caller, time.Now()).WithNode(in)) // a copy
 		answer.Warning = edit.WarningOf(snapshot, caller, in)
 		if stored := inventory.IndexOf(snapshot).First(record.ByID.Of(record.Fold(in.Id)), inventory.All); stored != nil {
 			answer.SourceFields = stored.Given

@@ -1,0 +1,87 @@
+package inventory
+
+import (
+	"strings"
+	"sync"
+	"unsafe"
+	"weak"
+
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// An Entry is a record as an index holds it: still encoded, beside the few fields by which lists filter and count.
+// A decoded record would take three times the memory, and the garbage collector would visit each of its parts.
+// An Entry never changes.
+type Entry struct {
+	ID, Name string
+	*Summary
+
+	// data has the stored value, which takes storedSize bytes. Then it has, in lower case, each text of EachText that
+	// has a capital letter. ID, Name and the texts of the decoded record are parts of it.
+	data       string
+	storedSize uint32
+	seq        uint32
+	decoded    weak.Pointer[Record]
+}
+
+// newEntry takes a stored value, and the record that was decoded from it. It keeps neither.
+func newEntry(value []byte, r *Record, summary *Summary) *Entry {
+	var buffer [128]byte
+	lowered := buffer[:0]
+	EachText(r.Instance, func(text string, _ bool) {
+		if lower := strings.ToLower(text); lower != text {
+			lowered = append(lowered, lower...)
+		}
+	})
+	e := &Entry{Summary: summary, data: string(value) + string(lowered), storedSize: uint32(len(value)), seq: uint32(r.seq)}
+	e.ID, e.Name = e.part(r.Id), e.part(r.Name)
+	return e
+}
+
+// part returns a text of the record without taking more memory.
+func (e *Entry) part(text string) string { return e.data[strings.Index(e.data, text):][:len(text)] }
+
+// decoding guards Entry.decoded. A lock in each entry would take too much memory.
+var decoding [64]sync.Mutex
+
+// Record decodes the entry. For as long as anybody holds the result, every caller gets the same one. So two records
+// are the same version of the same machine if they are ==, and a record can be the key of a map. It returns nil for nil.
+func (e *Entry) Record() *Record {
+	if e == nil {
+		return nil
+	}
+	lock := &decoding[int(e.seq)%len(decoding)]
+	lock.Lock()
+	defer lock.Unlock()
+	r := e.decoded.Value()
+	if r == nil {
+		r, _ = decodeRecord(uint64(e.seq), unsafe.Slice(unsafe.StringData(e.data), e.storedSize)) // Apply has decoded it before
+		e.decoded = weak.Make(r)
+	}
+	return r
+}
+
+// MayHaveText is false if no text of EachText has a part, which is given in lower case. It decodes nothing.
+func (e *Entry) MayHaveText(part string) bool { return strings.Contains(e.data, part) }
+
+// EachText visits the texts of a record that a search looks at. isHex is set for those that no person has written:
+// a generated id, the UUID and the MACs.
+func EachText(in *musterv1.Instance, visit func(text string, isHex bool)) {
+	for _, text := range [...]string{in.Name, in.ExternalId, in.Notes, in.Bmc.GetUrl(), in.Hardware.GetSerial()} {
+		visit(text, false)
+	}
+	for _, alias := range in.Aliases {
+		visit(alias, false)
+	}
+	for _, a := range in.Addresses {
+		visit(a.Address, false)
+	}
+	_, isOwnScheme := nodekeys.ParseProviderID(in.ProviderId)
+	visit(in.ProviderId, isOwnScheme)
+	visit(in.Id, IsGeneratedID(in.Id))
+	visit(in.Hardware.GetSystemUuid(), true)
+	for _, mac := range in.Hardware.GetMacs() {
+		visit(mac, true)
+	}
+}
