@@ -104,6 +104,10 @@ type Op struct {
 type Range struct {
 	Bucket Bucket
 	Prefix string
+	// From and To, unless they are empty, narrow a bucket's range to the keys that are at least From, and less than To.
+	From, To string
+	// Limit, unless it is zero, narrows a bucket's range to its first keys.
+	Limit int
 }
 
 // Everything makes Scan read the whole store.

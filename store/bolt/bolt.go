@@ -123,7 +123,7 @@ func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store
 				if string(name) == metaBucket || r.Bucket != "" && string(r.Bucket) != string(name) {
 					return nil
 				}
-				return scan(ctx, store.Bucket(name), bucket.Cursor(), []byte(r.Prefix), visit)
+				return scan(ctx, store.Bucket(name), bucket.Cursor(), r, visit)
 			})
 			if err != nil {
 				return err
@@ -134,10 +134,13 @@ func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store
 	return m.head, err
 }
 
-func scan(
-	ctx context.Context, bucket store.Bucket, cursor *bbolt.Cursor, prefix []byte, visit func(store.Op) error,
-) error {
-	for k, v := cursor.Seek(prefix); k != nil && bytes.HasPrefix(k, prefix); k, v = cursor.Next() {
+func scan(ctx context.Context, bucket store.Bucket, cursor *bbolt.Cursor, r store.Range, visit func(store.Op) error) error {
+	prefix, visited := []byte(r.Prefix), 0
+	for k, v := cursor.Seek([]byte(max(r.Prefix, r.From))); k != nil && bytes.HasPrefix(k, prefix); k, v = cursor.Next() {
+		if r.To != "" && string(k) >= r.To || r.Limit > 0 && visited == r.Limit {
+			break
+		}
+		visited++
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -1,15 +1,19 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+	"slices"
 	"sync"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-ccm/muster/store"
 )
@@ -202,7 +206,7 @@ func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store
 // reads the head at that revision again and checks that it is still the same.
 func (s *Store) readAt(ctx context.Context, ranges []store.Range, at position) ([]store.Op, error) {
 	var after position
-	ops, err := s.readPages(ctx, ranges, at.revision)
+	ops, err := s.readRanges(ctx, ranges, at.revision)
 	if err == nil {
 		after, err = s.readPosition(ctx, clientv3.WithRev(at.revision))
 	}
@@ -213,28 +217,44 @@ func (s *Store) readAt(ctx context.Context, ranges []store.Range, at position) (
 	return ops, err
 }
 
-func (s *Store) readPages(ctx context.Context, ranges []store.Range, revision int64) (ops []store.Op, err error) {
+// readRanges reads several ranges at a time, because a caller may ask for hundreds of single keys.
+func (s *Store) readRanges(ctx context.Context, ranges []store.Range, revision int64) ([]store.Op, error) {
+	results := make([][]store.Op, len(ranges))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i, r := range ranges {
+		group.Go(func() (err error) {
+			results[i], err = s.readPages(ctx, r, revision)
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(results...), err
+}
+
+func (s *Store) readPages(ctx context.Context, r store.Range, revision int64) (ops []store.Op, err error) {
 	const pageSize = 1000
-	for _, r := range ranges {
-		from := s.data
-		if r.Bucket != "" {
-			from = s.key(r.Bucket, r.Prefix)
+	from, end := s.data, clientv3.GetPrefixRangeEnd(s.data)
+	if r.Bucket != "" {
+		from, end = s.key(r.Bucket, max(r.Prefix, r.From)), clientv3.GetPrefixRangeEnd(s.key(r.Bucket, r.Prefix))
+	}
+	if r.To != "" {
+		end = min(end, s.key(r.Bucket, r.To))
+	}
+	limit := cmp.Or(r.Limit, math.MaxInt)
+	for more := from < end; more && len(ops) < limit; {
+		page, err := s.get(ctx, from,
+			clientv3.WithRange(end), clientv3.WithRev(revision), clientv3.WithLimit(int64(min(pageSize, limit-len(ops)))))
+		if err != nil {
+			return nil, err
 		}
-		end := clientv3.GetPrefixRangeEnd(from)
-		for more := true; more; {
-			page, err := s.get(ctx, from,
-				clientv3.WithRange(end), clientv3.WithRev(revision), clientv3.WithLimit(pageSize))
-			if err != nil {
-				return nil, err
+		for _, kv := range page.Kvs {
+			if op, isEntry := s.decodeEntry(kv.Key, kv.Value); isEntry {
+				ops = append(ops, op)
 			}
-			for _, kv := range page.Kvs {
-				if op, isEntry := s.decodeEntry(kv.Key, kv.Value); isEntry {
-					ops = append(ops, op)
-				}
-				from = string(kv.Key) + "\x00"
-			}
-			more = page.More
+			from = string(kv.Key) + "\x00"
 		}
+		more = page.More
 	}
 	return ops, nil
 }

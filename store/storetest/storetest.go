@@ -124,6 +124,11 @@ func scansInOrder(s *fixture) {
 	s.expectScan(store.Range{Bucket: fruit.Bucket, Prefix: "a"}, put("a", "3"), put("a\xff", "2"))
 	s.expectScan(store.Range{Bucket: fruit.Bucket, Prefix: "\xff"}, put("\xff\xff", "5"))
 	s.expectScan(store.Range{Bucket: "fruits"}, other)
+	s.expectScan(store.Range{Bucket: fruit.Bucket, From: "a", To: "b"}, put("a", "3"), put("a\xff", "2"))
+	s.expectScan(store.Range{Bucket: fruit.Bucket, From: "a\x00", Limit: 2}, put("a\xff", "2"), put("b", "1"))
+	s.expectScan(store.Range{Bucket: fruit.Bucket, Prefix: "a", From: "\x00", To: "z", Limit: 3}, put("a", "3"), put("a\xff", "2"))
+	s.expectScan(store.Range{Bucket: fruit.Bucket, Prefix: "a", From: "b"})
+	s.expectScan(store.Range{Bucket: fruit.Bucket, From: "b", To: "a"})
 	s.expectScan(store.Range{},
 		put("\x00/", "4"), put("a", "3"), put("a\xff", "2"), put("b", "1"), put("\xff\xff", "5"), other)
 }

@@ -37,7 +37,9 @@ type Change struct {
 	// It is a power state or an enrolment. Such changes have limits of their own, and never push others out of the log.
 	Automatic bool `protobuf:"varint,7,opt,name=automatic,proto3" json:"automatic,omitempty"`
 	// Its items, counted by kind, action and cluster. Only the first 100 counts are given.
-	Counts        []*ChangeCount `protobuf:"bytes,8,rep,name=counts,proto3" json:"counts,omitempty"`
+	Counts []*ChangeCount `protobuf:"bytes,8,rep,name=counts,proto3" json:"counts,omitempty"`
+	// Some of its items have left the log, so it cannot be undone.
+	Partial       bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -126,6 +128,13 @@ func (x *Change) GetCounts() []*ChangeCount {
 		return x.Counts
 	}
 	return nil
+}
+
+func (x *Change) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
 }
 
 // A ChangeCount counts the items of a change that are alike.
@@ -227,7 +236,7 @@ func (x *ChangeCount) GetFormerCluster() string {
 // A ChangeItem is what a change did to one record, or to another resource.
 type ChangeItem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// machine, token, authority or boot profile.
+	// Such as machine, token, authority or boot profile.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// What was done, such as created, updated, retired, reinstated, purged or deleted.
 	Action string `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
@@ -352,7 +361,13 @@ type ListChangesRequest struct {
 	// Only the changes of this token.
 	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	// Only what changes did in this cluster.
-	Cluster       string `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster string `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// Only changes before a time, which is written like since. A date includes that whole day.
+	Until string `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
+	// Only what changes did to the machine with this id or name. It may have been purged.
+	Machine string `protobuf:"bytes,7,opt,name=machine,proto3" json:"machine,omitempty"`
+	// Only changes whose reason contains this text, in upper or lower case.
+	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -418,6 +433,27 @@ func (x *ListChangesRequest) GetActor() string {
 func (x *ListChangesRequest) GetCluster() string {
 	if x != nil {
 		return x.Cluster
+	}
+	return ""
+}
+
+func (x *ListChangesRequest) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+func (x *ListChangesRequest) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *ListChangesRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -997,7 +1033,7 @@ var File_muster_v1_change_proto protoreflect.FileDescriptor
 
 const file_muster_v1_change_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/change.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\xf4\x01\n" +
+	"\x16muster/v1/change.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\x8e\x02\n" +
 	"\x06Change\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -1006,7 +1042,8 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\asummary\x18\x05 \x01(\tR\asummary\x12\x14\n" +
 	"\x05count\x18\x06 \x01(\x05R\x05count\x12\x1c\n" +
 	"\tautomatic\x18\a \x01(\bR\tautomatic\x12.\n" +
-	"\x06counts\x18\b \x03(\v2\x16.muster.v1.ChangeCountR\x06counts\"\xc7\x01\n" +
+	"\x06counts\x18\b \x03(\v2\x16.muster.v1.ChangeCountR\x06counts\x12\x18\n" +
+	"\apartial\x18\t \x01(\bR\apartial\"\xc7\x01\n" +
 	"\vChangeCount\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x18\n" +
@@ -1026,14 +1063,17 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\achanges\x18\x06 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\x12+\n" +
 	"\x06before\x18\a \x01(\v2\x13.muster.v1.InstanceR\x06before\x12)\n" +
 	"\x05after\x18\b \x01(\v2\x13.muster.v1.InstanceR\x05after\x12%\n" +
-	"\x0eformer_cluster\x18\t \x01(\tR\rformerCluster\"\x96\x01\n" +
+	"\x0eformer_cluster\x18\t \x01(\tR\rformerCluster\"\xde\x01\n" +
 	"\x12ListChangesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\tR\x05since\x12\x14\n" +
 	"\x05actor\x18\x04 \x01(\tR\x05actor\x12\x18\n" +
-	"\acluster\x18\x05 \x01(\tR\acluster\"j\n" +
+	"\acluster\x18\x05 \x01(\tR\acluster\x12\x14\n" +
+	"\x05until\x18\x06 \x01(\tR\x05until\x12\x18\n" +
+	"\amachine\x18\a \x01(\tR\amachine\x12\x16\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\"j\n" +
 	"\x13ListChangesResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.muster.v1.ChangeR\achanges\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"`\n" +
