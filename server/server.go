@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc"
@@ -19,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
@@ -57,6 +59,8 @@ type Config struct {
 	TLSSANs []string
 	// BMCCredentials is a YAML file, read again when it changes. Empty means that no BMC is asked.
 	BMCCredentials string
+	// HistoryRetention is how long a change stays in the log. Zero means 400 days.
+	HistoryRetention time.Duration
 	// SeedTokens, each with its name and secret, are created or replaced whenever
 	// they differ from those of the last start.
 	SeedTokens []*musterv1.Token
@@ -214,7 +218,8 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 	s.grpc = rpc.NewServer(s.gate, methods, healthService{server: s}, t.request, grpcOptions...)
 
-	go changelog.KeepTrimmed(s.stopping, s.ledger)
+	retention := cmp.Or(cfg.HistoryRetention, changelog.DefaultRetention)
+	go (&changelog.Trimmer{Ledger: s.ledger, Retention: retention, Outlives: inventory.InHistory}).Run(s.stopping)
 	go s.gate.Usage.KeepStored(s.stopping)
 	go daemon.Pools().KeepHostMarked(s.stopping)
 	if cfg.CAChanged != nil && !cfg.Dev {

@@ -4,14 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/cli/backupfile"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/state/backup"
+	"github.com/muster-ccm/muster/internal/state/changelog"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 func restoreCommand() *cobra.Command {
@@ -55,12 +62,17 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 		if err != nil {
 			return err
 		}
+		logged, err := changelog.OpsOf(b.Snapshot, auth.Caller{Name: token.RestoreActor},
+			&musterv1.ChangeItem{Kind: "backup", Action: "restored", Name: strings.ToValidUTF8(filepath.Base(args[0]), "?")})
+		if err != nil {
+			return err
+		}
 		dir, st, err := storage.open(cmd.Context())
 		if err != nil {
 			return err
 		}
 		defer st.Close()
-		err = b.Restore(cmd.Context(), st, append(machinePauses, addressPauses...)...)
+		err = b.Restore(cmd.Context(), st, slices.Concat(machinePauses, addressPauses, logged)...)
 		switch {
 		case errors.Is(err, backup.ErrNotEmpty) && len(storage.Etcd) > 0:
 			return fmt.Errorf("%w, and was left as it is; give another --etcd-prefix", err)

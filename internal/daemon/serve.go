@@ -22,6 +22,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/importer"
 	"github.com/muster-ccm/muster/internal/text/bounded"
+	"github.com/muster-ccm/muster/internal/text/duration"
 	"github.com/muster-ccm/muster/internal/version"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server"
@@ -34,22 +35,23 @@ const shutdownGrace = 15 * time.Second
 const gcPercent = 75
 
 type serveSettings struct {
-	Storage        storageSettings `mapstructure:",squash"`
-	BootListen     string
-	BootTLSCert    string
-	BootTLSKey     string
-	TLSCert        string
-	TLSKey         string
-	TLSSAN         []string
-	GRPCListen     string
-	HTTPListen     string
-	BMCCredentials string
-	SeedTokens     string
-	SeedInventory  string
-	Console        bool
-	Dev            bool
-	LogLevel       string
-	LogFormat      string
+	Storage          storageSettings `mapstructure:",squash"`
+	BootListen       string
+	BootTLSCert      string
+	BootTLSKey       string
+	TLSCert          string
+	TLSKey           string
+	TLSSAN           []string
+	GRPCListen       string
+	HTTPListen       string
+	BMCCredentials   string
+	SeedTokens       string
+	SeedInventory    string
+	HistoryRetention string
+	Console          bool
+	Dev              bool
+	LogLevel         string
+	LogFormat        string
 }
 
 func serveFlags() *pflag.FlagSet {
@@ -66,6 +68,7 @@ func serveFlags() *pflag.FlagSet {
 	flags.String("bmc-credentials", "", "YAML `file` of the credentials with which to ask BMCs, reloaded when it changes")
 	flags.String("seed-tokens", "", "YAML `file` of first tokens, each with a name, role and secret")
 	flags.String("seed-inventory", "", "`file` of first machines, in any format that import reads")
+	flags.String("history-retention", "400d", "the `duration` for which a change stays in the log")
 	flags.Bool("console", true, "serve the web console at /ui/ on the HTTP port")
 	flags.Bool("dev", false, "serve without TLS or tokens, on loopback only")
 	flags.String("log-level", "info", "debug, info, warn or error; debug logs reads too")
@@ -121,6 +124,10 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 	if err != nil {
 		return fmt.Errorf("--seed-tokens: %w", err)
 	}
+	retention, err := duration.Parse(options.HistoryRetention)
+	if err != nil || retention < time.Hour { // whoever writes 13m means months
+		return fmt.Errorf("--history-retention: %q is not valid; use 1h or more, such as 90d", options.HistoryRetention)
+	}
 	dir, st, err := options.Storage.open(ctx)
 	if err != nil {
 		return err
@@ -139,7 +146,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 		Store: st, GRPCListen: options.GRPCListen, HTTPListen: options.HTTPListen, Dev: options.Dev, Log: log,
 		TLSCert: options.TLSCert, TLSKey: options.TLSKey, TLSSANs: options.TLSSAN, DisableConsole: !options.Console,
 		BootListen: options.BootListen, BootTLSCert: options.BootTLSCert, BootTLSKey: options.BootTLSKey,
-		BMCCredentials: options.BMCCredentials, SeedTokens: tokens, LastAdminToken: dir.adminToken(),
+		BMCCredentials: options.BMCCredentials, SeedTokens: tokens, LastAdminToken: dir.adminToken(), HistoryRetention: retention,
 		SeedInventory: func(ctx context.Context) ([]*musterv1.ImportRow, error) {
 			return readSeedInventory(ctx, options.SeedInventory, log)
 		},

@@ -95,7 +95,7 @@ func (s *fixture) expectScan(r store.Range, want ...store.Op) {
 	s.Helper()
 	got, head := s.scan(r)
 	if diff := cmp.Diff(want, got); diff != "" {
-		s.Errorf("scan of %q (-want +got):\n%s", r, diff)
+		s.Errorf("scan of %#v (-want +got):\n%s", r, diff)
 	}
 	if head != s.head() {
 		s.Errorf("scanned at %v, but the head is %v", head, s.head())

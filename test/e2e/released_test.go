@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,7 +42,7 @@ func (w *world) startReleased(release rig.Release, args ...string) oldStore {
 	must(w, os.WriteFile(seedInventory, []byte(releasedSeed), 0o600))
 	seedTokens, err := w.rig.WriteFile("tokens", []byte("tokens: [{name: seeded, role: viewer, secret: "+seededSecret+"}]"))
 	must(w, err)
-	old := oldStore{seedArgs: []string{"--seed-inventory", seedInventory, "--seed-tokens", seedTokens}, answers: map[string]any{}}
+	old := oldStore{seedArgs: []string{"--seed-inventory", seedInventory, "--seed-tokens", seedTokens}}
 	w.daemon = w.rig.NewDaemon(append(args, old.seedArgs...)...)
 	w.daemon.Program = release.Muster
 	must(w, w.daemon.Start(w.Context()))
@@ -73,10 +74,9 @@ func (w *world) startReleased(release rig.Release, args ...string) oldStore {
 	old.viewerToken, err = w.rig.WriteFile("viewer", []byte(w.run("token", "create", "--role", "viewer", "--cluster", "prod", "-o", "cloud-config")))
 	must(w, err)
 
+	old.answers = w.recordsAndChanges()
 	for _, route := range []string{
-		"/v1/instances?state=ACTIVE&state=PENDING&state=RETIRED&pageSize=1000", "/v1/instances/full/history", "/v1/instances/n2/history",
-		"/v1/tokens", "/v1/bootProfiles", "/v1/bootProfiles/worker", "/v1/instances/git-1", "/v1/instances/git-1/history",
-		"/v1/subnets", "/v1/addresses", "/v1/changes?pageSize=1000",
+		"/v1/tokens", "/v1/bootProfiles", "/v1/bootProfiles/worker", "/v1/instances/git-1", "/v1/subnets", "/v1/addresses",
 	} {
 		old.answers[route] = w.getJSON(route)
 	}
@@ -85,6 +85,52 @@ func (w *world) startReleased(release rig.Release, args ...string) oldStore {
 	}
 	old.ca = w.read(w.daemon.CAFile())
 	return old
+}
+
+const allChanges = "/v1/changes?pageSize=1000"
+
+// recordsAndChanges returns the answers about every record, history and change, by route.
+func (w *world) recordsAndChanges() map[string]any {
+	answers := map[string]any{}
+	for _, list := range []struct{ route, field, routeOfOne string }{
+		{"/v1/instances?state=ACTIVE&state=PENDING&state=RETIRED&pageSize=1000", "instances", "/v1/instances/%s/history"},
+		{allChanges, "changes", "/v1/changes/%s"},
+	} {
+		answers[list.route] = w.getJSON(list.route)
+		for _, one := range answers[list.route].(map[string]any)[list.field].([]any) {
+			route := fmt.Sprintf(list.routeOfOne, one.(map[string]any)["id"])
+			answers[route] = w.getJSON(route)
+		}
+	}
+	return answers
+}
+
+func (w *world) answersAs(answers map[string]any) {
+	w.Helper()
+	for route, want := range answers {
+		got := w.getJSON(route)
+		if route == allChanges { // a restore adds itself to the log
+			list := got.(map[string]any)
+			list["changes"] = slices.DeleteFunc(list["changes"].([]any), func(c any) bool { return c.(map[string]any)["actor"] == "muster restore" })
+		}
+		if !includes(got, want) {
+			w.Errorf("%s:\n got %v\nwant %v", route, got, want)
+		}
+	}
+}
+
+func TestTheSamplesReadAsInTheLastRelease(t *testing.T) {
+	for _, sample := range []string{"format1", "format2"} {
+		dir := filepath.Join(rig.Root(), "test", "e2e", "testdata", sample)
+		old := &world{TB: t, rig: newRig(t)}
+		old.daemon = old.rig.NewDaemon()
+		old.daemon.Program = lastRelease(t).Muster
+		must(t, old.openSample(dir).Close())
+		must(t, old.daemon.Start(t.Context()))
+		answers := old.recordsAndChanges()
+		delete(answers, allChanges) // the release lists no change that is more than 90 days old
+		withSample(t, dir).answersAs(answers)
+	}
 }
 
 func (w *world) getJSON(route string) (answer any) {
@@ -103,11 +149,7 @@ func (w *world) read(file string) string {
 // hasAllOf checks that the world's daemon has lost and changed nothing.
 func (w *world) hasAllOf(old oldStore) {
 	w.Helper()
-	for route, want := range old.answers {
-		if got := w.getJSON(route); !includes(got, want) {
-			w.Errorf("%s:\n got %v\nwant %v", route, got, want)
-		}
-	}
+	w.answersAs(old.answers)
 	if w.read(w.daemon.CAFile()) != old.ca {
 		w.Error("the CA has changed")
 	}
@@ -146,6 +188,10 @@ func TestAReleasedStoreOpensWholeAndThereIsAWayBack(t *testing.T) {
 			must(t, w.daemon.Start(t.Context()))
 			w.hasAllOf(old)
 			w.run("add", "after-the-upgrade")
+			w.run("undo", w.getJSON("/v1/changes?machine=full").(map[string]any)["changes"].([]any)[1].(map[string]any)["id"].(string))
+			if zone := w.getJSON("/v1/instances/full").(map[string]any)["zone"]; zone != "z" {
+				t.Errorf("the undo of an old change has left the zone %v", zone)
+			}
 			backup := w.backupBeforeMigration()
 			must(t, w.daemon.Stop())
 
@@ -196,6 +242,9 @@ func TestAReleasedBackupOpensWhole(t *testing.T) {
 		restored.daemon.Args = append(args, old.seedArgs...)
 		must(t, restored.daemon.Start(t.Context()))
 		restored.hasAllOf(old)
+		if last := restored.run("history", "--limit", "1"); !strings.Contains(last, "restored the backup backup") {
+			t.Errorf("the log ends with:\n%s", last)
+		}
 	}
 }
 

@@ -40,7 +40,7 @@ func (w *world) reader(path string) *reader {
 }
 
 var (
-	generatedID = regexp.MustCompile(`\b[ic]-[0-9a-f]{12,16}\b`)
+	generatedID = regexp.MustCompile(`\b[ic]-[0-9a-f]{12,18}\b`)
 	// These differ in each run: ids, hashes, generated names, times, ages, versions and the addresses of a pool.
 	changing = regexp.MustCompile(generatedID.String() + `|sha256:\w+|authority/\w+|format\d-\w+|\d{4}-\d\d-\d\dT[\d:.+-]+Z?|` +
 		`\b(\d+[smhdy])+\b|devel|v0\.\d+\.\d+\S*|192\.0\.2\.1[2-9]\d +lan`)

@@ -30,6 +30,8 @@ const (
 	ServeActor = "muster serve"
 	// ResetActor is the actor for the replacement of a lost admin token.
 	ResetActor = "muster token reset-admin"
+	// RestoreActor restores a backup.
+	RestoreActor = "muster restore"
 	// maxTokens keeps the list of tokens small enough for one response.
 	maxTokens = 10000
 )

@@ -7,7 +7,10 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
+	"sync/atomic"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -26,8 +29,19 @@ const maxReasonBytes = 256
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
-// New returns a random id.
-func New() string { return fmt.Sprintf("c-%012x", rand.Uint64()>>16) }
+// lastMicro is the time in the latest id.
+var lastMicro atomic.Int64
+
+// New returns a new id. It begins with the time, because the log's index of ids is cheap to write only in order.
+func New() string {
+	for {
+		last := lastMicro.Load()
+		micro := max(time.Now().UnixMicro(), last+1)
+		if lastMicro.CompareAndSwap(last, micro) {
+			return "c-" + strconv.FormatInt(micro, 16) + strconv.FormatInt(1<<20|rand.Int64N(1<<20), 16)[1:]
+		}
+	}
+}
 
 // Outgoing returns a context whose gRPC calls are all a part of one change. The reason may be empty.
 func Outgoing(ctx context.Context, id, reason string) context.Context {

@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -19,12 +17,10 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
-	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
-	"github.com/muster-ccm/muster/internal/text/duration"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -48,81 +44,19 @@ func mayRead(caller auth.Caller, kind, cluster string) bool {
 	}
 }
 
-// List returns one page of changes, newest first.
-func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListChangesRequest) (*musterv1.ListChangesResponse, error) {
-	since, err := parseSince(req.Since, s.Now())
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := caller.Scope(req.Cluster)
-	if err != nil {
-		return nil, err
-	}
-	query := fmt.Sprintf("changes %q", []string{req.Since, req.Actor, req.Cluster})
-	size, start, err := page.Read(req, query, page.DefaultSize)
-	if err != nil {
-		return nil, err
-	}
-	if req.PageToken == "" {
-		start.Seq = math.MaxUint64
-	}
-	snapshot, err := s.Ledger.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	keep := func(c *musterv1.ChangeCount) bool {
-		return mayRead(caller, c.Kind, c.Cluster) && (req.Cluster == "" || c.Cluster == cluster || c.FormerCluster == cluster)
-	}
-	resp, bytes := new(musterv1.ListChangesResponse), 0
-	for e := range changelog.Of(snapshot).NewestFirst(start.Seq) {
-		if e.Time.Before(since) || s.expired(e) || req.Actor != "" && e.Actor != req.Actor {
-			continue
-		}
-		change := describe(e, keep)
-		if change.Count == 0 {
-			continue
-		}
-		if len(resp.Changes) == size || bytes > page.MaxBytes {
-			resp.NextPageToken = page.Cursor{Seq: e.Seq}.Token(query)
-			break
-		}
-		resp.Changes = append(resp.Changes, change)
-		bytes += proto.Size(change)
-	}
-	return resp, nil
-}
-
-// expired hides a change that is only waiting to be trimmed.
-func (s Service) expired(e *changelog.Entry) bool { return s.Now().Sub(e.Time) > changelog.MaxAge }
-
-func parseSince(text string, now time.Time) (time.Time, error) {
-	text = strings.TrimSpace(text)
-	if text == "" {
-		return time.Time{}, nil
-	}
-	if d, err := duration.Parse(text); err == nil && d > 0 {
-		return now.Add(-d), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, refusal.OfField(refusal.Invalid, "since",
-		"%s is not valid; use a duration such as 24h or 7d, or a time such as 2026-03-01 or 2026-03-01T12:00:00Z", refusal.Quote(text))
-}
-
 // find returns a change, if the caller may read any of it.
-func (s Service) find(ctx context.Context, caller auth.Caller, id string) (*changelog.Entry, *musterv1.Change, error) {
-	snapshot, err := s.Ledger.Read(ctx)
+func (s Service) find(ctx context.Context, caller auth.Caller, id string) (*changelog.Change, *musterv1.Change, error) {
+	id = strings.TrimSpace(id)
+	found, err := changelog.Find(ctx, s.Ledger, id)
 	if err != nil {
 		return nil, nil, err
 	}
-	if e := changelog.Of(snapshot).Find(strings.TrimSpace(id)); e != nil && !s.expired(e) {
-		change := describe(e, func(c *musterv1.ChangeCount) bool { return mayRead(caller, c.Kind, c.Cluster) })
-		if change.Count > 0 {
-			return e, change, nil
+	if all := found[id]; len(all) > 0 {
+		own := slices.IndexFunc(all, func(c *changelog.Change) bool { return c.Actor == caller.Name })
+		logged := all[max(own, 0)]
+		d, err := s.describe(ctx, logged, nil, &filter{caller: caller})
+		if err != nil || d.Count > 0 {
+			return logged, d.Change, err
 		}
 	}
 	return nil, nil, refusal.New(refusal.NotFound,
@@ -131,29 +65,27 @@ func (s Service) find(ctx context.Context, caller auth.Caller, id string) (*chan
 
 // Get returns a change, and one page of its items.
 func (s Service) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetChangeRequest) (*musterv1.GetChangeResponse, error) {
-	e, change, err := s.find(ctx, caller, req.Ref)
+	logged, change, err := s.find(ctx, caller, req.Ref)
 	if err != nil {
 		return nil, err
 	}
-	query := "items of " + e.ID
+	query := "items of " + logged.ID
 	size, start, err := page.Read(req, query, page.DefaultSize)
 	if err != nil {
 		return nil, err
 	}
 	resp, bytes := &musterv1.GetChangeResponse{Change: change}, 0
-	err = e.Items(ctx, s.Ledger, changelog.Position(start.Seq), func(at changelog.Position, item *musterv1.ChangeItem) bool {
+	err = logged.Items(ctx, s.Ledger, changelog.Position(start.Seq), func(item changelog.Item) bool {
 		if !mayRead(caller, item.Kind, item.Cluster) {
 			return true
 		}
 		if len(resp.Items) == size || bytes > page.MaxBytes {
-			resp.NextPageToken = page.Cursor{Seq: uint64(at)}.Token(query)
+			resp.NextPageToken = page.Cursor{Seq: uint64(item.Position)}.Token(query)
 			return false
 		}
-		if item.Before != nil && item.After != nil { // the log has only the names of a record's fields
-			item.Changes = fields.Diff(item.Before, item.After)
-		}
-		resp.Items = append(resp.Items, item)
-		bytes += proto.Size(item)
+		item.Changes = inventory.ChangesOf(item.ChangeItem)
+		resp.Items = append(resp.Items, item.ChangeItem)
+		bytes += proto.Size(item.ChangeItem)
 		return true
 	})
 	if err != nil {
@@ -162,20 +94,53 @@ func (s Service) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetC
 	return resp, nil
 }
 
+// A description is a change as if it had only the items that a filter shows.
+type description struct {
+	*musterv1.Change
+	// first is the number of its first part that the filter selects. A list has the change in that place.
+	first  uint64
+	counts changelog.Counts
+}
+
+// describe reads a change's parts, unless the known one is all that it has.
+func (s Service) describe(ctx context.Context, logged *changelog.Change, known *changelog.Part, f *filter) (*description, error) {
+	d := &description{Change: &musterv1.Change{Id: logged.ID, Actor: logged.Actor, Automatic: true, Partial: logged.Partial}}
+	parts := logged.Parts(ctx, s.Ledger, 0)
+	if known != nil && len(logged.Numbers) == 1 {
+		parts = func(yield func(*changelog.Part, error) bool) { yield(known, nil) }
+	}
+	for p, err := range parts {
+		if err == nil {
+			err = d.add(p, f)
+		}
+		if err != nil {
+			return d, err
+		}
+	}
+	d.summarize()
+	return d, nil
+}
+
+func (d *description) add(p *changelog.Part, f *filter) error {
+	d.Time, d.Reason = cmp.Or(d.Time, p.Header.Time), cmp.Or(d.Reason, p.Header.Reason)
+	d.Automatic = d.Automatic && p.Header.Automatic
+	shown, err := f.countShown(p)
+	for _, count := range shown {
+		d.counts.Add(count)
+	}
+	if d.first == 0 && len(shown) > 0 && f.selects(p.Header) {
+		d.first = p.Number
+	}
+	return err
+}
+
 const maxCounts = 100
 
-// describe returns a change as if it had only the items that keep accepts.
-func describe(e *changelog.Entry, keep func(*musterv1.ChangeCount) bool) *musterv1.Change {
-	change := &musterv1.Change{Id: e.ID, Time: timestamppb.New(e.Time), Actor: e.Actor, Reason: e.Reason, Automatic: e.Automatic}
+func (d *description) summarize() {
+	d.Counts = d.counts[:min(len(d.counts), maxCounts)]
 	var totals []*musterv1.ChangeCount // by kind and action
-	for _, c := range e.Counts() {
-		if !keep(c) {
-			continue
-		}
-		change.Count += c.Count
-		if len(change.Counts) < maxCounts {
-			change.Counts = append(change.Counts, c)
-		}
+	for _, c := range d.counts {
+		d.Count += c.Count
 		if len(totals) == 0 || totals[len(totals)-1].Kind != c.Kind || totals[len(totals)-1].Action != c.Action {
 			totals = append(totals, &musterv1.ChangeCount{Kind: c.Kind, Action: c.Action, FirstName: c.FirstName})
 		}
@@ -187,8 +152,10 @@ func describe(e *changelog.Entry, keep func(*musterv1.ChangeCount) bool) *muster
 	for _, total := range totals {
 		phrases = append(phrases, phrase(total))
 	}
-	change.Summary = strings.Join(phrases, "; ")
-	return change
+	if d.Partial {
+		phrases = append(phrases, "the rest has left the log")
+	}
+	d.Summary = strings.Join(phrases, "; ")
 }
 
 // phrase says what was done, such as "updated 200 machines (taints, zone)" or "deleted the boot profile default".

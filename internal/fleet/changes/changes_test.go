@@ -71,9 +71,6 @@ func TestTheLogShowsEachReaderWhatItMayRead(t *testing.T) {
 	}
 	_, err = f.Changes.Get(t.Context(), auth.Caller{Cluster: "lab"}, &musterv1.GetChangeRequest{Ref: "big"})
 	fleettest.Refused(t, err, refusal.NotFound, "no change")
-
-	_, err = f.PatchAs(fleettest.PartOf("big"), "a", "{'zone':'other'}")
-	fleettest.Refused(t, err, refusal.Taken, "belongs to another token")
 }
 
 func TestALargeChangeIsReadInPages(t *testing.T) {
@@ -98,4 +95,40 @@ func TestALargeChangeIsReadInPages(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheLogIsFilteredByTimeMachineAndReason(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'a','id':'one','cluster':'prod'}`, `{'name':'ab','id':'two','cluster':'edge'}`)
+	both := auth.Caller{Name: "alice", ChangeID: "both", Reason: "Ticket OPS-7"}
+	f.OK(f.PatchAs(both, "a", "{'zone':'z'}"))
+	f.OK(f.Patch("a", "{'name':'renamed'}"))
+	f.OK(f.PatchAs(both, "ab", "{'rack':'r'}"))
+	f.OK(f.Retire("ab"))
+	f.OK(f.Purge("ab"))
+
+	for _, ref := range []string{"one", "Renamed"} {
+		listsChanges(f, fleettest.Tester, "{'machine':'"+ref+"'}", "updated renamed (name)", "updated a (zone)", "created a")
+	}
+	for _, ref := range []string{"two", "ab"} {
+		listsChanges(f, fleettest.Tester, "{'machine':'"+ref+"'}", "purged ab", "retired ab", "updated ab (rack)", "created ab")
+	}
+	listsChanges(f, auth.Caller{Cluster: "edge"}, "{'machine':'one'}")
+	listsChanges(f, fleettest.Tester, "{'reason':'ops-7'}", "updated 2 machines (rack, zone)")
+	listsChanges(f, fleettest.Tester, "{'actor':'alice','until':'1h'}")
+	listsChanges(f, fleettest.Tester, "{'actor':'alice','until':'"+time.Now().UTC().Format(time.DateOnly)+"'}", "updated 2 machines (rack, zone)")
+	f.Later = 2 * time.Hour
+	listsChanges(f, fleettest.Tester, "{'actor':'alice','since':'3h','until':'1h'}", "updated 2 machines (rack, zone)")
+	_, err := f.Changes.List(t.Context(), fleettest.Tester, &musterv1.ListChangesRequest{Since: "1h", Until: "3h"})
+	fleettest.Refused(t, err, refusal.Invalid, "swap them")
+}
+
+// The gate lets both in if neither has written yet.
+func TestTokensThatBeginWithOneIDAtOnceKeepTheirOwnChanges(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'a'}`)
+	alice, bob := auth.Caller{Name: "alice", ChangeID: "job"}, auth.Caller{Name: "bob", ChangeID: "job"}
+	f.OK(f.PatchAs(alice, "a", "{'zone':'z'}"))
+	f.OK(f.PatchAs(bob, "a", "{'rack':'r'}"))
+	_, err := f.Changes.Undo(t.Context(), auth.Caller{Name: "bob"}, &musterv1.UndoChangeRequest{Ref: "job"})
+	fleettest.Must(t, err)
+	listsChanges(f, fleettest.Tester, "{}", "updated a (rack)", "updated a (rack)", "updated a (zone)", "created a")
 }

@@ -33,6 +33,10 @@ func (s Service) Undo(ctx context.Context, caller auth.Caller, req *musterv1.Und
 	if err != nil {
 		return nil, err
 	}
+	if e.Partial {
+		return nil, refusal.New(refusal.WrongState, "some of the change %s has left the log, so it cannot be undone; "+
+			"muster history --change %[1]s shows the rest", e.ID)
+	}
 	caller = changelog.WithID(caller)
 	if caller.ChangeID == e.ID {
 		return nil, refusal.OfField(refusal.Invalid, changeid.Header, "is the change to undo; give the undo an id of its own")
@@ -83,13 +87,14 @@ func (s *subject) finalResult() *musterv1.UndoResult {
 }
 
 // readSubjects groups the items that the caller may read.
-func (s Service) readSubjects(ctx context.Context, caller auth.Caller, e *changelog.Entry) (all []*subject, _ error) {
+func (s Service) readSubjects(ctx context.Context, caller auth.Caller, e *changelog.Change) (all []*subject, _ error) {
 	type key struct {
 		kind, name string
 		mention    bool
 	}
 	known := map[key]*subject{}
-	err := e.Items(ctx, s.Ledger, 0, func(_ changelog.Position, item *musterv1.ChangeItem) bool {
+	err := e.Items(ctx, s.Ledger, 0, func(logged changelog.Item) bool {
+		item := logged.ChangeItem
 		if !mayRead(caller, item.Kind, item.Cluster) {
 			return true
 		}

@@ -116,8 +116,7 @@ func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
 	return batch
 }
 
-// cost is the most that a group adds to a commit: for each record, itself, a
-// history entry, the deletion of an old one, and the bytes of its item in the change log.
+// cost is the most that a group adds to a commit: for each record, itself, and the bytes of its item in the change log.
 // It does not measure a group for a store that has no limits.
 func cost(group []*Edit, limits store.Limits) (ops, bytes int) {
 	if limits == (store.Limits{}) {
@@ -125,17 +124,14 @@ func cost(group []*Edit, limits store.Limits) (ops, bytes int) {
 	}
 	const entryBytes = 8 << 10 // beyond the record's own size
 	for _, e := range group {
-		ops, bytes = ops+3, bytes+3*proto.Size(e.Next)+entryBytes
+		ops, bytes = ops+1, bytes+2*proto.Size(e.Next)+entryBytes
 		if e.Old != nil {
 			bytes += proto.Size(e.Old.Instance)
-		}
-		if e.Next == nil {
-			ops += int(min(e.Old.changes, HistoryKept))
 		}
 		if e.leavesPool() {
 			ops++
 		}
-		if e.changesBoard() {
+		if e.changesBoard() || e.Next == nil {
 			ops++
 		}
 	}
@@ -146,7 +142,7 @@ func cost(group []*Edit, limits store.Limits) (ops, bytes int) {
 func (b Batch) CheckFits(limits store.Limits) error {
 	for _, group := range b {
 		ops, bytes := cost(group, limits)
-		if !limits.Allow(ops+changelog.OpsFor(len(group)), bytes) {
+		if !limits.Allow(ops+changelog.OpsFor(len(group), bytes), bytes) {
 			return refusal.New(refusal.Invalid, "%d records, %s among them, swap values in a ring, which is more than "+
 				"one of the store's transactions holds; give one of them a spare value first", len(group), group[0].Next.Name)
 		}

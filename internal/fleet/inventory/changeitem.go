@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -70,6 +71,17 @@ func (e Edit) changeItem(changes []*musterv1.FieldChange) *musterv1.ChangeItem {
 		item.After.RetireTime = e.Next.RetireTime
 	}
 	return item
+}
+
+// ChangesOf returns an item's changes with their values. Of a record's changes, the log stores only the fields' names.
+func ChangesOf(item *musterv1.ChangeItem) []*musterv1.FieldChange {
+	if item.Before == nil || item.After == nil {
+		return item.Changes
+	}
+	return slices.DeleteFunc(fields.Diff(item.Before, item.After), func(found *musterv1.FieldChange) bool {
+		// Before may also name the source, for an undo.
+		return !slices.ContainsFunc(item.Changes, func(c *musterv1.FieldChange) bool { return c.Field == found.Field })
+	})
 }
 
 // partsOfFields returns those parts that are in a changed field.

@@ -94,15 +94,15 @@ func (e Edit) record(newSeq uint64) *Record {
 	if e.Old == nil {
 		return &Record{Instance: e.Next, Given: e.Given, seq: newSeq}
 	}
-	return &Record{Instance: e.Next, Given: cmp.Or(e.Given, e.Old.Given), seq: e.Old.seq, changes: e.Old.changes}
+	return &Record{Instance: e.Next, Given: cmp.Or(e.Given, e.Old.Given), seq: e.Old.seq, history: e.Old.history}
 }
 
-// write stamps the edit's record, and stores it with its entries in the history and the change log.
+// write stamps the edit's record, and stores it with its item in the change log.
 func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
 	caller := tx.Caller
 	if e.Next == nil {
-		tx.Write(e.Old.erase()...)
-		tx.Log(e.changeItem(nil))
+		tx.Write(store.Op{Bucket: instancesBucket, Key: seqKey(e.Old.seq)})
+		tx.LogRecord(e.changeItem(nil), musterv1.HistoryEntry_ACTION_UNSPECIFIED, nil)
 		e.writeFormerBoard(tx)
 		return nil
 	}
@@ -111,29 +111,24 @@ func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
 		tx.Write(stored)
 		return err
 	}
-	r.changes++
-	entry := &musterv1.HistoryEntry{Actor: caller.Name, Action: e.Action, ChangeId: caller.ChangeID, Reason: caller.Reason}
+	var changes []*musterv1.FieldChange
 	if e.Old != nil {
-		entry.Changes = fields.Diff(e.Old.Instance, e.Next)
+		changes = fields.Diff(e.Old.Instance, e.Next)
 	}
-	entry.Time = e.stamp(now)
+	at := e.stamp(now)
 	if m := e.Next.Maintenance; m != nil && m.StartTime == nil {
-		e.Next.Maintenance = &musterv1.Maintenance{Reason: m.Reason, StartTime: entry.Time, Actor: caller.Name}
+		e.Next.Maintenance = &musterv1.Maintenance{Reason: m.Reason, StartTime: at, Actor: caller.Name}
 	}
 	if caller.Seeding {
 		e.Next.UpdateTime = timestamppb.New(nodekeys.SeedTime)
-	}
-	stored, err := r.encode()
-	if err != nil {
-		return err
 	}
 	if e.leavesPool() {
 		tx.Write(store.Op{Bucket: MemberStates, Key: e.Old.Id})
 	}
 	e.writeFormerBoard(tx)
-	history, err := r.appendHistory(entry)
-	tx.Write(append(history, stored)...)
-	tx.Log(e.changeItem(entry.Changes))
+	r.history = r.history.with(tx.LogRecord(e.changeItem(changes), e.Action, at), e.Action)
+	stored, err := r.encode()
+	tx.Write(stored)
 	return err
 }
 

@@ -5,39 +5,78 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
-	"github.com/muster-ccm/muster/internal/state/table"
-	"github.com/muster-ccm/muster/internal/text/smbios"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
-// HistoryKept is how many entries a record keeps. The bound is per record, so
-// that a large import erases nobody's past; and a purge must be able to delete
-// them all within etcd's 128 operations.
+// HistoryKept is how many entries a record's history has at most. They stay when their changes leave the log.
 const HistoryKept = 100
 
-func (r *Record) appendHistory(entry *musterv1.HistoryEntry) ([]store.Op, error) {
-	value, err := proto.Marshal(entry)
-	ops := []store.Op{{Bucket: historyBucket, Key: r.historyKey(r.changes), Value: value}}
-	if r.changes > HistoryKept {
-		ops = append(ops, store.Op{Bucket: historyBucket, Key: r.historyKey(r.changes - HistoryKept)})
+// A history says where a record's latest items are in the change log, oldest first. Each is a uvarint: twice the
+// distance from the position before it, plus 1 for a power state.
+type history string
+
+// A historyItem is a position, shifted left by one bit, which is set for a power state.
+type historyItem uint64
+
+func newHistoryItem(at changelog.Position, action musterv1.HistoryEntry_Action) historyItem {
+	if action == musterv1.HistoryEntry_POWER {
+		return historyItem(at)<<1 | 1
 	}
-	return ops, err
+	return historyItem(at) << 1
 }
 
-// erase returns the ops that delete the record and its history.
-func (r *Record) erase() []store.Op {
-	ops := []store.Op{{Bucket: instancesBucket, Key: seqKey(r.seq)}}
-	for age := range min(r.changes, HistoryKept) {
-		ops = append(ops, store.Op{Bucket: historyBucket, Key: r.historyKey(r.changes - age)})
+func (i historyItem) isPower() bool { return i&1 == 1 }
+
+func historyOf(items []historyItem) history {
+	encoded := make([]byte, 0, 32)
+	var last historyItem
+	for _, item := range items {
+		encoded, last = binary.AppendUvarint(encoded, uint64(item-last)), item&^1
 	}
-	return ops
+	return history(encoded)
+}
+
+func (h history) items() (items []historyItem) {
+	var last historyItem
+	for rest := []byte(h); len(rest) > 0; {
+		distance, n := binary.Uvarint(rest)
+		if n <= 0 {
+			break
+		}
+		item := last + historyItem(distance)
+		items, last, rest = append(items, item), item&^1, rest[n:]
+	}
+	return items
+}
+
+func (h history) positions() (positions []changelog.Position) {
+	for _, item := range h.items() {
+		positions = append(positions, changelog.Position(item>>1))
+	}
+	return positions
+}
+
+// with adds an item. A full history loses its oldest, or its oldest power state if those are more than half of it.
+// So a BMC whose state keeps flipping does not push out what people did.
+func (h history) with(at changelog.Position, action musterv1.HistoryEntry_Action) history {
+	item := newHistoryItem(at, action)
+	if h == "" {
+		return historyOf([]historyItem{item})
+	}
+	items := append(h.items(), item)
+	if len(items) > HistoryKept {
+		oldest, others := 0, slices.DeleteFunc(slices.Clone(items), historyItem.isPower)
+		if len(others) <= HistoryKept/2 {
+			oldest = slices.IndexFunc(items, historyItem.isPower)
+		}
+		items = slices.Delete(items, oldest, oldest+1)
+	}
+	return historyOf(items)
 }
 
 // History returns a record's changes, newest first.
@@ -51,58 +90,41 @@ func (inv *Inventory) History(ctx context.Context, caller auth.Caller, req *must
 	if err != nil {
 		return nil, err
 	}
-	if req.PageToken == "" {
-		start.Seq = r.changes
+	positions := r.history.positions()
+	if req.PageToken != "" {
+		positions = slices.DeleteFunc(positions, func(at changelog.Position) bool { return uint64(at) > start.Seq })
 	}
 
-	var entries []*musterv1.HistoryEntry
-	var numbers []uint64
-	prefix := r.historyPrefix()
-	err = inv.ledger.Scan(ctx, store.Range{Bucket: historyBucket, Prefix: prefix}, func(op store.Op) error {
-		n := binary.BigEndian.Uint64([]byte(op.Key[len(prefix):]))
-		if n > start.Seq {
-			return nil
-		}
-		entry := new(musterv1.HistoryEntry)
-		entries, numbers = append(entries, entry), append(numbers, n)
-		return proto.Unmarshal(op.Value, entry)
+	resp := new(musterv1.ListInstanceHistoryResponse)
+	older := max(0, len(positions)-size)
+	if older > 0 {
+		resp.NextPageToken = page.Cursor{Seq: uint64(positions[older-1])}.Token(query)
+	}
+	err = changelog.ItemsAt(ctx, inv.ledger, positions[older:], func(change *musterv1.Change, item changelog.Item) {
+		resp.Entries = append(resp.Entries, historyEntry(change, item))
 	})
 	if err != nil {
 		return nil, err
 	}
-
-	older := max(0, len(entries)-size)
-	resp := &musterv1.ListInstanceHistoryResponse{Entries: entries[older:]}
 	slices.Reverse(resp.Entries)
-	if older > 0 {
-		resp.NextPageToken = page.Cursor{Seq: numbers[older-1]}.Token(query)
-	}
 	return resp, nil
 }
 
-// FormerBoards has the hardware that a record had before its system UUID last changed, under the record's id.
-// A source knows serials and MACs but no UUID. With this, a sync can tell that it still describes the old board.
-var FormerBoards = table.NewRows[*musterv1.Hardware]("former-boards")
-
-// changesBoard reports whether an edit gives a record a new system UUID in place of its old UUID, serial or MACs.
-// A record that a source has made has no old UUID.
-func (e Edit) changesBoard() bool {
-	if e.Old == nil || e.Next.GetHardware().GetSystemUuid() == "" {
-		return false
+func historyEntry(change *musterv1.Change, item changelog.Item) *musterv1.HistoryEntry {
+	return &musterv1.HistoryEntry{
+		Time: item.Time, Actor: change.Actor, Action: item.Edit, Changes: ChangesOf(item.ChangeItem),
+		ChangeId: change.Id, Reason: change.Reason,
 	}
-	old, next := e.Old.Hardware, e.Next.Hardware
-	if old.GetSystemUuid() != "" {
-		return smbios.DifferentUUIDs(old.SystemUuid, next.SystemUuid)
-	}
-	kept := record.HardwareIdentifiers(next)
-	return slices.ContainsFunc(record.HardwareIdentifiers(old), func(id record.Identifier) bool { return !slices.Contains(kept, id) })
 }
 
-func (e Edit) writeFormerBoard(tx *changelog.Tx) {
-	switch {
-	case e.changesBoard():
-		tx.Put(FormerBoards.Bucket, e.Old.Id, e.Old.Hardware)
-	case e.Next == nil && FormerBoards.Get(tx.Snapshot, e.Old.Id) != nil: // a purge deletes the row
-		tx.Write(store.Op{Bucket: FormerBoards.Bucket, Key: e.Old.Id})
+// InHistory is for changelog.Trimmer.Outlives. A history needs an item's changes only as text.
+func InHistory(s *ledger.Snapshot, item changelog.Item) *musterv1.ChangeItem {
+	if item.Edit == musterv1.HistoryEntry_ACTION_UNSPECIFIED {
+		return nil
 	}
+	r := IndexOf(s).First(record.ByID.Of(record.Fold(item.Id)), All)
+	if r == nil || !slices.Contains(r.history.positions(), item.Position) {
+		return nil
+	}
+	return &musterv1.ChangeItem{Id: item.Id, Changes: ChangesOf(item.ChangeItem)}
 }

@@ -3,8 +3,6 @@ package inventory
 import (
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -12,13 +10,7 @@ import (
 // AddSourceFields is for a migration. It returns the ops that make each record with a source remember what find returns,
 // unless the record remembers something already. Nothing else of a record changes.
 func AddSourceFields(entries []store.Op, find func(*musterv1.Instance, []*musterv1.HistoryEntry) []string) (ops []store.Op, _ error) {
-	encodedHistory := map[string][][]byte{} // by the record's historyPrefix
-	for _, entry := range entries {
-		if entry.Bucket == historyBucket {
-			prefix := entry.Key[:max(0, len(entry.Key)-len(seqKey(0)))]
-			encodedHistory[prefix] = append(encodedHistory[prefix], entry.Value)
-		}
-	}
+	histories := readOldHistories(entries)
 	for _, entry := range entries {
 		if entry.Bucket != instancesBucket {
 			continue
@@ -34,13 +26,7 @@ func AddSourceFields(entries []store.Op, find func(*musterv1.Instance, []*muster
 		if r.Source == "" || r.Given != nil {
 			continue
 		}
-		var history []*musterv1.HistoryEntry
-		for _, value := range encodedHistory[r.historyPrefix()] {
-			if change := new(musterv1.HistoryEntry); proto.Unmarshal(value, change) == nil { // a damaged one must not stop the daemon
-				history = append(history, change)
-			}
-		}
-		r.Given = &musterv1.SourceFields{Given: find(r.Instance, history)}
+		r.Given = &musterv1.SourceFields{Given: find(r.Instance, histories[entry.Key+r.Id])}
 		if len(r.Given.Given) == 0 {
 			continue
 		}

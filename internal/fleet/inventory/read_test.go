@@ -11,7 +11,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
 func TestARefIsAnIDThenALiveNameThenOneRetiredName(t *testing.T) {
@@ -59,23 +58,30 @@ func TestHistorySaysWhoChangedWhat(t *testing.T) {
 	}
 }
 
-func TestHistoryIsBoundedAndPurgedWithItsRecord(t *testing.T) {
-	const HistoryKept = 100
-	f := fleettest.Open(t, `{'name':'n'}`)
-	stored := func() (n int) {
-		fleettest.Must(t, f.Ledger.Scan(t.Context(), store.Range{Bucket: "history"}, func(store.Op) error { n++; return nil }))
-		return n
+func TestAHistoryHasTheLatestEntriesOfWhichPowerStatesPushOutHalfAtMost(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'n','id':'1'}`)
+	has := func(wantUpdates, wantAll int, oldest string) {
+		t.Helper()
+		history, err := f.Inventory.History(t.Context(), fleettest.Tester, &musterv1.ListInstanceHistoryRequest{Ref: "n", PageSize: 500})
+		fleettest.Must(t, err)
+		all, text := history.Entries, history.String()
+		if len(all) != wantAll || strings.Count(text, "UPDATE") != wantUpdates || !strings.Contains(all[len(all)-1].String(), oldest) {
+			t.Fatalf("want %d updates among %d entries, from %s on: %s", wantUpdates, wantAll, oldest, text)
+		}
 	}
-	for i := range HistoryKept + 5 {
+	for i := range 105 {
 		f.OK(f.Patch("n", fmt.Sprintf(`{'rack':'r%d'}`, i)))
 	}
+	has(100, 100, "r5")
+	for i := range 120 {
+		f.OK(f.ReportPower("n", []musterv1.Power_State{musterv1.Power_OFF, musterv1.Power_ON}[i%2]))
+	}
+	has(50, 100, "r55")
+
 	f.OK(f.Retire("n"))
-	if stored() != HistoryKept {
-		t.Errorf("%d entries are stored, want %d", stored(), HistoryKept)
-	}
-	if f.OK(f.Purge("n")); stored() != 0 {
-		t.Errorf("%d entries are left", stored())
-	}
+	f.OK(f.Purge("n"))
+	f.Seed(`{'name':'n','id':'1'}`)
+	has(0, 1, "CREATE")
 }
 
 func TestWatchSendsCurrentRecordsAMarkerAndChanges(t *testing.T) {

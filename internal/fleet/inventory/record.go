@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -15,16 +16,10 @@ import (
 
 // In the store, with numbers in keys as big-endian 64-bit integers:
 //
-//	instances  seq                → uvarint(changes) + musterv1.Instance
-//	history    seq + id + "/" + n → musterv1.HistoryEntry, for the nth change
+//	instances  seq → a zero byte + uvarint(len(history)) + history + musterv1.Instance
 //
-// Each new record takes the next seq, so that new keys of both buckets come in
-// sequence; random keys make bbolt write ten times as much. A purged record's
-// seq may be used again, hence the id in history's keys.
-const (
-	instancesBucket store.Bucket = "instances"
-	historyBucket   store.Bucket = "history"
-)
+// Each new record takes the next seq, so that new keys come in sequence; random keys make bbolt write ten times as much.
+const instancesBucket store.Bucket = "instances"
 
 // A Record is a machine's record, with its place in the store. It never changes.
 type Record struct {
@@ -34,17 +29,30 @@ type Record struct {
 	Given *musterv1.SourceFields
 
 	seq     uint64
-	changes uint64 // how many history entries it has ever had
+	history history
 }
 
 func seqKey(seq uint64) string { return string(binary.BigEndian.AppendUint64(nil, seq)) }
 
-func (r *Record) historyPrefix() string { return seqKey(r.seq) + r.Id + "/" }
+func appendHeader(to []byte, h history) []byte {
+	return append(binary.AppendUvarint(append(to, 0), uint64(len(h))), h...)
+}
 
-func (r *Record) historyKey(n uint64) string { return r.historyPrefix() + seqKey(n) }
+// cutHeader splits a stored record. A migration also meets the header of formats 1 and 2: a uvarint that is not zero.
+func cutHeader(value []byte) (h, instance []byte, _ error) {
+	first, n := protowire.ConsumeVarint(value)
+	if n > 0 && first == 0 {
+		value = value[n:]
+		h, n = protowire.ConsumeBytes(value)
+	}
+	if n < 0 {
+		return nil, nil, errors.New("not a record")
+	}
+	return h, value[n:], nil
+}
 
 func (r *Record) encode() (store.Op, error) {
-	value, err := proto.MarshalOptions{}.MarshalAppend(binary.AppendUvarint(nil, r.changes), r.Instance)
+	value, err := proto.MarshalOptions{}.MarshalAppend(appendHeader(nil, r.history), r.Instance)
 	if err == nil && proto.Size(r.Given) > 0 { // two encoded messages in a row decode as one
 		value, err = proto.MarshalOptions{}.MarshalAppend(value, &musterv1.Instance{SourceFields: r.Given})
 	}
@@ -60,12 +68,12 @@ func decodeKey(key string) (seq uint64, err error) {
 
 // decodeRecord returns a record whose texts are parts of value.
 func decodeRecord(seq uint64, value []byte) (*Record, error) {
-	changes, n := binary.Uvarint(value)
-	if n <= 0 {
-		return nil, errors.New("not a record")
+	h, instance, err := cutHeader(value)
+	if err != nil {
+		return nil, err
 	}
-	r := &Record{Instance: new(musterv1.Instance), seq: seq, changes: changes}
-	if err := r.UnmarshalVTUnsafe(value[n:]); err != nil {
+	r := &Record{Instance: new(musterv1.Instance), seq: seq, history: history(h)}
+	if err := r.UnmarshalVTUnsafe(instance); err != nil {
 		return nil, err
 	}
 	r.Given, r.SourceFields = r.SourceFields, nil

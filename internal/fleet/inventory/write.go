@@ -25,7 +25,7 @@ func Write(tx *changelog.Tx, batch Batch, planned *Index, limits store.Limits, s
 	for i, original := range batch {
 		groupOps, groupBytes := cost(original, limits)
 		edits, ops, bytes = edits+len(original), ops+groupOps, bytes+groupBytes
-		if !limits.Allow(ops+changelog.OpsFor(edits), bytes) {
+		if !limits.Allow(ops+changelog.OpsFor(edits, bytes), bytes) {
 			return batch[i:], overtaken, nil
 		}
 		group, valid := current.rebase(original, stillHolds)

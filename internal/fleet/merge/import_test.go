@@ -122,10 +122,10 @@ type cramped struct {
 	commits int
 }
 
-func (*cramped) Limits() store.Limits { return store.Limits{Ops: 13} }
+func (*cramped) Limits() store.Limits { return store.Limits{Ops: 7} }
 
 func (c *cramped) Commit(ctx context.Context, base store.Head, ops []store.Op) (store.Head, error) {
-	if c.commits++; c.commits%2 == 0 || len(ops) > 13 {
+	if c.commits++; c.commits%2 == 0 || len(ops) > 7 {
 		return store.Head{}, errors.New("interrupted")
 	}
 	return c.Store.Commit(ctx, base, ops)

@@ -50,5 +50,6 @@ var Migrations = migrate.List{
 	{To: 3, Steps: []migrate.Step{
 		seed.DropDigests,
 		source.RememberFields,
+		inventory.MergeHistoryAndChanges,
 	}},
 }

@@ -1,92 +1,235 @@
 package changelog
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
 
-// MaxAge is how long a change stays in the log, unless newer ones push it out.
-const MaxAge = 90 * 24 * time.Hour
+// DefaultRetention is a year and a month, so that a yearly audit finds the whole year.
+const DefaultRetention = 400 * 24 * time.Hour
 
-// A usage is how much one class of changes takes of the log.
-type usage struct{ changes, bytes int }
-
-func (u *usage) add(e *Entry, sign int) {
-	u.changes += sign
-	u.bytes += sign * e.bytes
-}
-
-func (u *usage) exceeds(limit usage) bool { return u.changes > limit.changes || u.bytes > limit.bytes }
-
-func (l *Log) usageOf(e *Entry) *usage {
-	if e.Automatic {
-		return &l.automatic
-	}
-	return &l.manual
-}
-
-// Each class has its own limits, so that automatic changes cannot push out those that people made.
-var (
-	manualLimit    = usage{changes: 20_000, bytes: 64 << 20}
-	automaticLimit = usage{changes: 5_000, bytes: 8 << 20}
+// The log is counted once it has grown by countEveryBytes, or else countEvery after the last count.
+const (
+	countEveryBytes = 4 << 20
+	countEvery      = time.Hour
 )
 
-// maxTrimOps keeps other writes from waiting long for a commit of Trim.
-const maxTrimOps = 2000
+// A checkpoint is how far the trimmers of a store have come.
+type checkpoint struct {
+	// Version counts their commits, so that only one of them works at a time.
+	Version uint64
+	// Counted is the last part that the accounts include, and Written is the log's end.written at the last count.
+	Counted, Written uint64
+	// Excess is how many bytes are known to be over the limits.
+	Excess int64
+	// Clock is for how long a daemon has run. Ages are measured by it, so that a wrong date erases nothing.
+	Clock time.Duration
+	Marks []mark
+}
 
-// KeepTrimmed calls Trim every second, until ctx ends. It ignores failures: the next call
-// tries again, and the ledger logs when the store is lost or full.
-func KeepTrimmed(ctx context.Context, l *ledger.Ledger) {
-	for {
+// A mark says that the log ended at a part when the checkpoint's Clock showed a time, or earlier.
+type mark struct {
+	Clock time.Duration
+	Part  uint64
+}
+
+// A Trimmer keeps the log within its limits. Every daemon runs one.
+type Trimmer struct {
+	Ledger    *ledger.Ledger
+	Retention time.Duration
+	// Outlives returns what a record's history needs of an item that leaves the log, or nil.
+	Outlives func(*ledger.Snapshot, Item) *musterv1.ChangeItem
+	// Limit, unless it is zero, replaces the limit of each class.
+	Limit Limit
+
+	version uint64        // that of the last checkpoint that it has seen
+	waited  time.Duration // since then
+}
+
+// Run calls Trim every second, until ctx ends. After a failure it waits longer, and leaves the work to a daemon that may
+// have come first. The ledger logs when the store is lost or full.
+func (t *Trimmer) Run(ctx context.Context) {
+	for pause, last := time.Second, time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case now := <-time.After(time.Second):
-			_ = Trim(ctx, l, now)
+		case <-time.After(pause):
+		}
+		now := time.Now()
+		err := t.Trim(ctx, now.Sub(last)) // Sub uses the monotonic clock
+		pause, last = time.Second, now
+		if err != nil {
+			pause = 30 * time.Second
 		}
 	}
 }
 
-// Trim deletes the oldest changes until the log is within its limits. It writes nothing if the log is within them.
-func Trim(ctx context.Context, l *ledger.Ledger, now time.Time) error {
-	plan := func(s *ledger.Snapshot) ([]store.Op, error) { return Of(s).planTrim(now, l.Limits()), nil }
-	for len(Of(l.Latest()).planTrim(now, l.Limits())) > 0 {
-		if err := l.Write(ctx, plan); err != nil {
+// Trim is told how much time has passed since its last call. It counts the new parts, and deletes those that are too old
+// or too many. Most calls have nothing to do, and neither read nor write the store.
+func (t *Trimmer) Trim(ctx context.Context, elapsed time.Duration) error {
+	s := stateOf(t.Ledger.Latest())
+	t.waited += elapsed
+	if s.checkpoint.Version != t.version {
+		t.version, t.waited = s.checkpoint.Version, 0
+	}
+	r := &round{Trimmer: t, checkpoint: s.checkpoint}
+	r.Clock += t.waited
+	r.Marks = slices.Clone(r.Marks)
+
+	markEvery := t.Retention / 128
+	mustCount := s.last > r.Counted && (s.written-r.Written >= countEveryBytes || t.waited >= min(countEvery, markEvery))
+	expired := 0 // how many marks
+	for expired < len(r.Marks) && r.Clock-r.Marks[expired].Clock >= t.Retention {
+		expired++
+	}
+	if !mustCount && expired == 0 && r.Excess == 0 {
+		return nil
+	}
+
+	if err := r.readAccounts(ctx); err != nil {
+		return err
+	}
+	if s.last > r.Counted {
+		if err := r.count(ctx, s.end, markEvery); err != nil {
 			return err
 		}
+	}
+	if expired > 0 {
+		if err := r.expire(ctx, r.Marks[expired-1].Part); err != nil {
+			return err
+		}
+		r.Marks = r.Marks[expired:]
+	}
+	if err := r.shrink(ctx); err != nil {
+		return err
+	}
+	r.Excess = 0
+	return r.commit(ctx)
+}
+
+// count adds the new parts to their accounts.
+func (r *round) count(ctx context.Context, e end, markEvery time.Duration) error {
+	for parts, err := range walk(ctx, r.Ledger, r.Counted+1, e.last, false) {
+		if err != nil {
+			return err
+		}
+		for _, p := range parts {
+			r.book(p, p.weight)
+			r.Counted = p.Number
+			if err := r.commitIfFull(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if n := len(r.Marks); n == 0 || r.Marks[n-1].Clock < r.Clock {
+		r.Marks = append(r.Marks, mark{Clock: r.Clock + markEvery})
+	}
+	r.Marks[len(r.Marks)-1].Part = e.last
+	r.Counted, r.Written, r.Excess = e.last, e.written, 0
+	for _, bytes := range r.excess() {
+		r.Excess += bytes
 	}
 	return nil
 }
 
-// planTrim returns the deletions that fit into one commit.
-func (l *Log) planTrim(now time.Time, limits store.Limits) (ops []store.Op) {
-	left := *l // only its counters change
-	lastSeq, _, _ := l.entries.Max()
-	for seq, e := range l.entries.Scan {
-		old := now.Sub(e.Time) > MaxAge
-		manualOver, automaticOver := left.manual.exceeds(manualLimit), left.automatic.exceeds(automaticLimit)
-		// The last change stays, so that its seq is not used again.
-		if seq == lastSeq || !old && !manualOver && !automaticOver && left.beingDeleted == 0 {
-			break
-		}
-		over := e.Automatic && automaticOver || !e.Automatic && manualOver
-		switch {
-		case e.beingDeleted():
-			left.beingDeleted--
-		case old, over && left.usageOf(e).changes > 1: // the newest of its class can be undone, however large it is
-			left.usageOf(e).add(e, -1)
-		default:
-			continue
-		}
-		for part := e.firstPart; part < e.endPart; part++ {
-			if len(ops) == maxTrimOps || !limits.Allow(len(ops)+1, 0) {
-				return ops
-			}
-			ops = append(ops, store.Op{Bucket: bucket, Key: partKey(seq, part)})
+// expire takes the parts up to a number out of the log. Of those that had left it, it deletes what no history needs any more.
+func (r *round) expire(ctx context.Context, last uint64) error {
+	return r.sweep(ctx, 1, last, func(p *Part) (bool, error) { return true, r.keepHistory(p) })
+}
+
+// shrink brings each account within its limits.
+func (r *round) shrink(ctx context.Context) error {
+	excess := r.excess()
+	for o := range excess {
+		if o.class == history {
+			delete(excess, o)
 		}
 	}
-	return ops
+	if err := r.takeOldest(ctx, excess, r.keepHistory); err != nil {
+		return err
+	}
+	if len(r.excess()) == 0 {
+		return nil
+	}
+
+	// The histories are too large. What no record needs any more goes first.
+	err := r.sweep(ctx, 1, r.Counted, func(p *Part) (bool, error) {
+		if !p.isHistory() {
+			return true, nil
+		}
+		return true, r.keepHistory(p)
+	})
+	if err != nil {
+		return err
+	}
+	return r.takeOldest(ctx, r.excess(), func(p *Part) error { return r.replace(p, nil) })
+}
+
+// takeOldest removes the oldest parts of some accounts, until each has lost its excess.
+func (r *round) takeOldest(ctx context.Context, excess map[owner]int64, remove func(*Part) error) error {
+	first := r.Counted + 1
+	for o := range excess {
+		first = min(first, r.accounts[o].First)
+	}
+	return r.sweep(ctx, first, r.Counted, func(p *Part) (bool, error) {
+		o := p.owner()
+		if excess[o] == 0 {
+			return true, nil
+		}
+		r.accounts[o].First = p.Number + 1
+		excess[o] -= p.weight
+		if excess[o] <= 0 {
+			delete(excess, o)
+		}
+		return len(excess) > 0, remove(p)
+	})
+}
+
+// excess returns how many bytes each account must lose. A full class takes them from its largest accounts, so a token
+// that has less than an equal share loses nothing. An eighth of a limit is freed at once, so that this is seldom needed.
+func (r *round) excess() map[owner]int64 {
+	owners, totals := map[class][]owner{}, map[class]int64{}
+	for o, a := range r.accounts {
+		owners[o.class] = append(owners[o.class], o)
+		totals[o.class] += a.Bytes
+	}
+	excess := map[owner]int64{}
+	for c, all := range owners {
+		limit := cmp.Or(r.Limit, c.limit())
+		room := limit.All - limit.All/8
+		slices.SortFunc(all, func(a, b owner) int { return cmp.Compare(r.accounts[a].Bytes, r.accounts[b].Bytes) })
+		for i, o := range all {
+			has := r.accounts[o].Bytes
+			keeps := has
+			if has > limit.Each {
+				keeps = limit.Each - limit.Each/8
+			}
+			if totals[c] > limit.All {
+				keeps = min(keeps, room/int64(len(all)-i))
+			}
+			room -= keeps
+			if keeps < has {
+				excess[o] = has - keeps
+			}
+		}
+	}
+	return excess
+}
+
+// yieldToTrimmer delays a write while the log is far over its limits. On a store with small commits, a flood of writes
+// could otherwise add parts faster than a trimmer can delete them.
+func yieldToTrimmer(ctx context.Context, l *ledger.Ledger) {
+	const farOver = 64 << 20
+	if stateOf(l.Latest()).checkpoint.Excess > farOver && l.Limits() != (store.Limits{}) {
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+		}
+	}
 }

@@ -126,9 +126,9 @@ func (l *Ledger) Latest() *Snapshot { return l.current.Load() }
 // Limits returns the most that one write may hold.
 func (l *Ledger) Limits() store.Limits { return l.store.Limits() }
 
-// Scan reads a range directly from the store. It is for buckets that are not kept in memory.
-func (l *Ledger) Scan(ctx context.Context, r store.Range, visit func(store.Op) error) error {
-	if _, err := l.store.Scan(ctx, []store.Range{r}, visit); err != nil {
+// Scan reads ranges directly from the store. It is for buckets that are not kept in memory.
+func (l *Ledger) Scan(ctx context.Context, ranges []store.Range, visit func(store.Op) error) error {
+	if _, err := l.store.Scan(ctx, ranges, visit); err != nil {
 		return unavailable(err)
 	}
 	return nil

@@ -21,6 +21,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -94,7 +95,7 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 		return ctx, refusal.New(refusal.Forbidden, "%s has no access rule", c.request.Method)
 	case c.gate.Dev:
 		c.Caller = token.CallerOf(&musterv1.Token{Name: token.DevActor, Role: token.Admin})
-		return ctx, c.readChange()
+		return ctx, c.readChange(ctx)
 	}
 
 	scheme, secret, _ := strings.Cut(strings.TrimSpace(strings.Join(c.request.Authorization, " ")), " ")
@@ -124,7 +125,7 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	if !slices.Contains(rule.Roles, c.Token.Role) && !slices.Contains(rule.PreviewRoles, c.Token.Role) {
 		return ctx, c.roleError()
 	}
-	return ctx, c.readChange()
+	return ctx, c.readChange(ctx)
 }
 
 func (c *Call) roleError() error {
@@ -133,7 +134,7 @@ func (c *Call) roleError() error {
 }
 
 // readChange gives the caller of an audited request its change's id and reason.
-func (c *Call) readChange() error {
+func (c *Call) readChange(ctx context.Context) error {
 	if !c.request.Rule.Audited || c.request.Header == nil {
 		return nil
 	}
@@ -150,7 +151,10 @@ func (c *Call) readChange() error {
 	if reason != "" {
 		c.Log("reason", reason)
 	}
-	return nil
+	if len(c.request.Header(changeid.Header)) == 0 { // the id is new
+		return nil
+	}
+	return changelog.CheckID(ctx, c.gate.Ledger, c.Caller, c.began)
 }
 
 // IsLoopback reports whether a host is this machine.
