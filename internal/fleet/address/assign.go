@@ -38,6 +38,7 @@ func (s Service) Assign(ctx context.Context, caller auth.Caller, req *musterv1.A
 			a.claim()
 			return a.editor, &musterv1.Assignment{Service: f.service}
 		}
+		a.noticeFutureReleases()
 		return a.editor, a.assign(req.JustRead)
 	}
 

@@ -187,6 +187,26 @@ func TestAnAddressChangesOnlyWithTheRequest(t *testing.T) {
 }
 
 // The shim may see a Service that is deleted and made again as one change.
+func TestAJumpOfTheClockNeitherLengthensNorEndsAHold(t *testing.T) {
+	const jump = 100 * 24 * time.Hour
+	for name, c := range map[string]struct{ atRelease, afterwards time.Duration }{
+		"ahead at the release": {atRelease: jump}, "behind afterwards": {afterwards: -jump},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := withPool(t, `'ranges': ['10.0.0.1'], 'hold': '600s'`)
+			first, start := f.create("prod/a/first", ""), f.now
+			f.now = start.Add(c.atRelease)
+			first.delete()
+			f.now = start.Add(c.afterwards)
+			other := f.create("edge/a/other", "").is("WAITING AddressPoolFull", "until a hold ends")
+			f.now = start.Add(9 * time.Minute)
+			other.sync().is("WAITING AddressPoolFull", "until a hold ends at 2026-03-01T12:10:00Z")
+			f.now = start.Add(10 * time.Minute)
+			other.sync().has("10.0.0.1")
+		})
+	}
+}
+
 func TestAServiceThatWaitsHoldsNoAddressThatItNeitherHasNorWants(t *testing.T) {
 	f := withPool(t, nine)
 	f.create("edge/a/other", `'requested': ['10.0.0.3']`)

@@ -55,13 +55,30 @@ func (ed *editor) edit(ip netip.Addr, change func(*stored.Address)) {
 	next.Former = slices.DeleteFunc(next.Former, func(use *stored.FormerUse) bool { return use.Cluster != cluster })
 	next.Former = next.Former[max(0, len(next.Former)-maxUses):]
 	if old == nil || old.state() != next.state() {
-		next.SinceTime = timestamppb.New(ed.now)
+		next.SinceTime, next.NoticeTime = timestamppb.New(ed.now), nil
 	}
 	if old != nil && proto.Equal(old.Address, next.Address) {
 		return
 	}
 	ed.forget(ip)
 	ed.add(next)
+}
+
+// noticeFutureReleases starts the hold of a few addresses that were released in the future. See holdLeft.
+func (ed *editor) noticeFutureReleases() {
+	const atOnce = 8
+	var ips []netip.Addr
+	for e := range ed.byReleaseTime.Reverse {
+		if !isFuture(e.SinceTime, ed.now) || len(ips) == atOnce {
+			break
+		}
+		if e.NoticeTime == nil || isFuture(e.NoticeTime, ed.now) {
+			ips = append(ips, e.ip)
+		}
+	}
+	for _, ip := range ips {
+		ed.edit(ip, func(a *stored.Address) { a.NoticeTime = timestamppb.New(ed.now) })
+	}
 }
 
 // forget deletes an address's entry.

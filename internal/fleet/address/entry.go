@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -176,9 +178,21 @@ func describeService(cluster, service, readersCluster string) string {
 }
 
 // holdLeft returns how much longer a released address waits for another Service. It is not positive once it is free.
+//
+// If it was released in the future, a clock was wrong then or is wrong now. The hold then runs from when that was noticed.
 func (e *entry) holdLeft(p *pool, now time.Time) time.Duration {
-	return e.SinceTime.AsTime().Add(p.Hold.AsDuration()).Sub(now)
+	start := e.SinceTime
+	if isFuture(start, now) {
+		start = e.NoticeTime
+	}
+	if start == nil || isFuture(start, now) {
+		return p.Hold.AsDuration()
+	}
+	return start.AsTime().Add(p.Hold.AsDuration()).Sub(now)
 }
+
+// isFuture allows for replicas whose clocks differ a little.
+func isFuture(t *timestamppb.Timestamp, now time.Time) bool { return t.AsTime().Sub(now) > time.Minute }
 
 // expired reports whether the entry only waits to be deleted.
 func (e *entry) expired(now time.Time) bool {

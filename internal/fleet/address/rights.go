@@ -60,7 +60,8 @@ func (a assigner) whyOccupied(p *pool, ip netip.Addr, former *stored.FormerUse) 
 	if e.isReservedFor(a.svc.user) {
 		return why.worthWaiting()
 	}
-	if left := former.GetEndTime().AsTime().Add(p.Hold.AsDuration()).Sub(a.now); former != nil && left > 0 {
+	left := former.GetEndTime().AsTime().Add(p.Hold.AsDuration()).Sub(a.now)
+	if former != nil && left > 0 && !isFuture(former.EndTime, a.now) {
 		return why.worthWaiting().lasting(left)
 	}
 	return why

@@ -220,7 +220,9 @@ type Address struct {
 	// When it entered its state.
 	SinceTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
 	// The owners that have left since the address last changed hands, in that order. They may come back.
-	Former        []*FormerUse `protobuf:"bytes,5,rep,name=former,proto3" json:"former,omitempty"`
+	Former []*FormerUse `protobuf:"bytes,5,rep,name=former,proto3" json:"former,omitempty"`
+	// When a daemon noticed that a released address's since_time is in the future.
+	NoticeTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=notice_time,json=noticeTime,proto3" json:"notice_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -286,6 +288,13 @@ func (x *Address) GetSinceTime() *timestamppb.Timestamp {
 func (x *Address) GetFormer() []*FormerUse {
 	if x != nil {
 		return x.Former
+	}
+	return nil
+}
+
+func (x *Address) GetNoticeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NoticeTime
 	}
 	return nil
 }
@@ -551,14 +560,16 @@ const file_muster_address_state_proto_rawDesc = "" +
 	"\bstart_id\x18\x04 \x01(\tR\astartId\"d\n" +
 	"\bClaimant\x12B\n" +
 	"\x0ffirst_seen_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\rfirstSeenTime\x12\x14\n" +
-	"\x05round\x18\x02 \x01(\x04R\x05round\"\x84\x02\n" +
+	"\x05round\x18\x02 \x01(\x04R\x05round\"\xc1\x02\n" +
 	"\aAddress\x12&\n" +
 	"\x04uses\x18\x01 \x03(\v2\x12.muster.stored.UseR\x04uses\x12<\n" +
 	"\vreservation\x18\x02 \x01(\v2\x1a.muster.stored.ReservationR\vreservation\x12&\n" +
 	"\x04last\x18\x03 \x01(\v2\x12.muster.stored.UseR\x04last\x129\n" +
 	"\n" +
 	"since_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\x120\n" +
-	"\x06former\x18\x05 \x03(\v2\x18.muster.stored.FormerUseR\x06former\"\x94\x01\n" +
+	"\x06former\x18\x05 \x03(\v2\x18.muster.stored.FormerUseR\x06former\x12;\n" +
+	"\vnotice_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"noticeTime\"\x94\x01\n" +
 	"\tFormerUse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x18\n" +
 	"\aservice\x18\x02 \x01(\tR\aservice\x12\x1c\n" +
@@ -611,12 +622,13 @@ var file_muster_address_state_proto_depIdxs = []int32{
 	5, // 4: muster.stored.Address.last:type_name -> muster.stored.Use
 	7, // 5: muster.stored.Address.since_time:type_name -> google.protobuf.Timestamp
 	4, // 6: muster.stored.Address.former:type_name -> muster.stored.FormerUse
-	7, // 7: muster.stored.FormerUse.end_time:type_name -> google.protobuf.Timestamp
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	7, // 7: muster.stored.Address.notice_time:type_name -> google.protobuf.Timestamp
+	7, // 8: muster.stored.FormerUse.end_time:type_name -> google.protobuf.Timestamp
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_muster_address_state_proto_init() }
