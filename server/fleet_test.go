@@ -17,6 +17,7 @@ func TestAChangesIDAndReasonTravelAsHeaders(t *testing.T) {
 	d.expect(`PATCH /v1/instances/n1 {'zone':'b'}`, 200, "", "Muster-Change-Id: job-7", "Muster-Reason: L%C3%BCfter")
 	d.expect(`PATCH /v1/instances/n2 {'maintenance':{}}`, 200, `"actor":"admin"`, "Muster-Change-Id: job-7")
 	d.expect("GET /v1/changes?since=1h", 200, `"reason":"Lüfter","summary":"updated 2 machines (maintenance, zone)"`)
+	d.expect("GET /v1/changes?machine=n2&until=2999-01-01", 200, `"summary":"updated n2 (maintenance)"`)
 	d.expect("GET /v1/instances/n1/history", 200, `"changeId":"job-7"`)
 
 	d.expect(`PATCH /v1/instances/n1 {'zone':'c'}`, 400, "Muster-Change-Id", "Muster-Change-Id: a b")

@@ -97,10 +97,8 @@ func (w *CSVWriter) WriteHeader() error {
 func (w *CSVWriter) Write(in *musterv1.Instance, isLast bool) error {
 	cells := exportCells(in)
 	for i, cell := range cells {
-		// An apostrophe marks a cell as text. It keeps a spreadsheet from running the cell as a formula, and Read from
-		// taking it for a blank or for a damaged cell.
-		seemsDamaged := damagedCell.MatchString(cell) || alterationOf(fields.Columns[i], cell) != ""
-		if strings.IndexAny(cell, "=+-@") == 0 || cleanCell(cell) != cell || seemsDamaged {
+		cells[i] = TextCell(cell)
+		if cells[i] == cell && alterationOf(fields.Columns[i], cell) != "" {
 			cells[i] = "'" + cell
 		}
 	}
@@ -109,6 +107,15 @@ func (w *CSVWriter) Write(in *musterv1.Instance, isLast bool) error {
 		mark = "yes"
 	}
 	return w.table.WriteAll([][]string{append(cells, mark)})
+}
+
+// TextCell marks a cell as text with an apostrophe, where a spreadsheet would run it as a formula, or Read would take it
+// for a blank or for a damaged cell.
+func TextCell(cell string) string {
+	if strings.IndexAny(cell, "=+-@") == 0 || cleanCell(cell) != cell || damagedCell.MatchString(cell) {
+		return "'" + cell
+	}
+	return cell
 }
 
 // exportHeader returns the names of an export's columns.

@@ -26,7 +26,7 @@ func UndoCommand() *cobra.Command {
 reinstates what the change retired. It lists what it leaves. It never retires or
 purges a machine. muster history lists the changes, with their ids.`,
 		Example: `  muster history --since 1h
-  muster undo c-3f9a1c0b7d2e --dry-run`,
+  muster undo c-65a1f3c09b7d2e48c1 --dry-run`,
 	}
 	o := write.AddFlags(cmd)
 	o.AddForceFlag("also put back a machine that would leave a Ready Node, or has moved to another cluster since")

@@ -128,7 +128,7 @@ func (d *description) add(p *changelog.Part, f *filter) error {
 	for _, count := range shown {
 		d.counts.Add(count)
 	}
-	if d.first == 0 && len(shown) > 0 && f.selects(p.Header) {
+	if d.first == 0 && len(shown) > 0 && f.selects(p.Header) && !f.leavesOut(p.Header) {
 		d.first = p.Number
 	}
 	return err

@@ -18,9 +18,10 @@ import (
 
 // A filter selects writes, and shows some of their items. One that has only a caller shows all that the caller may read.
 type filter struct {
-	caller        auth.Caller
-	since, until  time.Time
-	actor, reason string
+	caller           auth.Caller
+	since, until     time.Time
+	actor, reason    string
+	withoutAutomatic bool
 
 	cluster string
 	// machineID is that of the record that the request means, if it still exists. Otherwise it is the request's text.
@@ -33,7 +34,7 @@ func newFilter(s *ledger.Snapshot, caller auth.Caller, req *musterv1.ListChanges
 	f := &filter{
 		caller: caller, actor: req.Actor, reason: strings.ToLower(strings.TrimSpace(req.Reason)),
 		since: parseTime(&bad, "since", req.Since, now, 0), until: parseTime(&bad, "until", req.Until, now, day),
-		machineID: strings.TrimSpace(req.Machine), machineName: record.FoldName(req.Machine),
+		machineID: strings.TrimSpace(req.Machine), machineName: record.FoldName(req.Machine), withoutAutomatic: req.WithoutAutomatic,
 	}
 	if !f.until.IsZero() && !f.until.After(f.since) {
 		bad.Add("until", "%s is not later than since, which is %s; swap them", refusal.Quote(req.Until), refusal.Quote(req.Since))
@@ -73,6 +74,8 @@ func (f *filter) selects(write *musterv1.Change) bool {
 		(f.actor == "" || write.Actor == f.actor) &&
 		(f.reason == "" || strings.Contains(strings.ToLower(write.Reason), f.reason))
 }
+
+func (f *filter) leavesOut(write *musterv1.Change) bool { return f.withoutAutomatic && write.Automatic }
 
 // countShown counts the items of a part that the filter shows.
 func (f *filter) countShown(p *changelog.Part) (changelog.Counts, error) {

@@ -82,6 +82,10 @@ func TestAFlappingBMCPushesOutNoPowerCommand(t *testing.T) {
 	if n := len(list.Changes); n > 100 || list.Changes[n-1].Summary != "shut down a" {
 		t.Errorf("the oldest of %d changes is %v", n, list.Changes[n-1])
 	}
+	manual, err := f.Changes.List(t.Context(), fleettest.Tester, &musterv1.ListChangesRequest{WithoutAutomatic: true})
+	if err != nil || len(manual.Changes) != 1 || int(manual.AutomaticCount) != len(list.Changes) {
+		t.Errorf("without the automatic changes, the log has %v (%v)", manual, err)
+	}
 	if entries := historyOf(f, "a").Entries; len(entries) != 100 || entries[99].Action != musterv1.HistoryEntry_CREATE {
 		t.Errorf("the history is %v", entries)
 	}

@@ -26,7 +26,8 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	if err != nil {
 		return nil, err
 	}
-	query := fmt.Sprintf("changes %q", []string{req.Since, req.Until, req.Actor, req.Cluster, req.Machine, req.Reason})
+	query := fmt.Sprintf("changes %q %t",
+		[]string{req.Since, req.Until, req.Actor, req.Cluster, req.Machine, req.Reason}, req.WithoutAutomatic)
 	size, start, err := page.Read(req, query, page.DefaultSize)
 	if err != nil {
 		return nil, err
@@ -36,7 +37,7 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	}
 
 	l := listing{Service: s, filter: f, begun: map[changeKey]*description{}}
-	resp, bytes := new(musterv1.ListChangesResponse), 0
+	resp, bytes, lastLeftOut := new(musterv1.ListChangesResponse), 0, ""
 	for parts, err := range changelog.NewestFirst(ctx, s.Ledger, snapshot, start.Seq, f.since) {
 		if err == nil {
 			parts, err = l.selectParts(ctx, parts)
@@ -45,6 +46,13 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 			return nil, err
 		}
 		for _, p := range parts {
+			if f.leavesOut(p.Header) {
+				if p.Header.Id != lastLeftOut {
+					resp.AutomaticCount++
+				}
+				lastLeftOut = p.Header.Id
+				continue
+			}
 			change, err := l.changeAt(ctx, p)
 			switch {
 			case err != nil:
@@ -91,7 +99,7 @@ func (l *listing) selectParts(ctx context.Context, parts []*changelog.Part) (sel
 			continue
 		}
 		selected = append(selected, p)
-		if l.begun[keyOf(p)] == nil {
+		if l.begun[keyOf(p)] == nil && !l.leavesOut(p.Header) {
 			ids[p.Header.Id] = true
 		}
 	}

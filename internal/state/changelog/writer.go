@@ -2,6 +2,7 @@ package changelog
 
 import (
 	"cmp"
+	"slices"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -34,7 +35,8 @@ func (w *Writer) add(header *musterv1.Change, c class, item Item) Position {
 		w.endPart()
 		w.end.last++
 		w.end.latest = max(w.end.latest, uint64(max(0, header.Time.GetSeconds())))
-		w.part = Part{Number: w.end.last, Header: header, class: c, latest: w.end.latest, items: w.part.items[:0]}
+		buffer := slices.Grow(w.part.items[:0], 128)
+		w.part = Part{Number: w.end.last, Header: header, class: c, latest: w.end.latest, items: buffer}
 	}
 	items, err := appendItem(w.part.items, item)
 	w.part.items, w.err = items, cmp.Or(w.err, err)

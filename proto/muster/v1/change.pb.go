@@ -34,7 +34,7 @@ type Change struct {
 	Summary string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
 	// How many items it has.
 	Count int32 `protobuf:"varint,6,opt,name=count,proto3" json:"count,omitempty"`
-	// It is a power state or an enrolment. Such changes have limits of their own, and never push others out of the log.
+	// No person has decided on it, as with a power state or an enrolment. Such changes never push others out of the log.
 	Automatic bool `protobuf:"varint,7,opt,name=automatic,proto3" json:"automatic,omitempty"`
 	// Its items, counted by kind, action and cluster. Only the first 100 counts are given.
 	Counts []*ChangeCount `protobuf:"bytes,8,rep,name=counts,proto3" json:"counts,omitempty"`
@@ -367,9 +367,11 @@ type ListChangesRequest struct {
 	// Only what changes did to the machine with this id or name. It may have been purged.
 	Machine string `protobuf:"bytes,7,opt,name=machine,proto3" json:"machine,omitempty"`
 	// Only changes whose reason contains this text, in upper or lower case.
-	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Leave out the automatic changes.
+	WithoutAutomatic bool `protobuf:"varint,9,opt,name=without_automatic,json=withoutAutomatic,proto3" json:"without_automatic,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ListChangesRequest) Reset() {
@@ -458,13 +460,22 @@ func (x *ListChangesRequest) GetReason() string {
 	return ""
 }
 
+func (x *ListChangesRequest) GetWithoutAutomatic() bool {
+	if x != nil {
+		return x.WithoutAutomatic
+	}
+	return false
+}
+
 type ListChangesResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Changes []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// With withoutAutomatic: how many this page has left out.
+	AutomaticCount int32 `protobuf:"varint,3,opt,name=automatic_count,json=automaticCount,proto3" json:"automatic_count,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ListChangesResponse) Reset() {
@@ -509,6 +520,13 @@ func (x *ListChangesResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListChangesResponse) GetAutomaticCount() int32 {
+	if x != nil {
+		return x.AutomaticCount
+	}
+	return 0
 }
 
 type GetChangeRequest struct {
@@ -1063,7 +1081,7 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\achanges\x18\x06 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\x12+\n" +
 	"\x06before\x18\a \x01(\v2\x13.muster.v1.InstanceR\x06before\x12)\n" +
 	"\x05after\x18\b \x01(\v2\x13.muster.v1.InstanceR\x05after\x12%\n" +
-	"\x0eformer_cluster\x18\t \x01(\tR\rformerCluster\"\xde\x01\n" +
+	"\x0eformer_cluster\x18\t \x01(\tR\rformerCluster\"\x8b\x02\n" +
 	"\x12ListChangesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1073,10 +1091,12 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\acluster\x18\x05 \x01(\tR\acluster\x12\x14\n" +
 	"\x05until\x18\x06 \x01(\tR\x05until\x12\x18\n" +
 	"\amachine\x18\a \x01(\tR\amachine\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reason\"j\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\x12+\n" +
+	"\x11without_automatic\x18\t \x01(\bR\x10withoutAutomatic\"\x93\x01\n" +
 	"\x13ListChangesResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.muster.v1.ChangeR\achanges\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"`\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12'\n" +
+	"\x0fautomatic_count\x18\x03 \x01(\x05R\x0eautomaticCount\"`\n" +
 	"\x10GetChangeRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +

@@ -8,9 +8,16 @@ import (
 )
 
 func (pr *pageRequest) showChanges() error {
+	const alwaysShown = 3
+	within := options("", "Any time", "1h", "An hour", "24h", "A day", "7d", "A week", "30d", "A month", "365d", "A year")
 	f := pr.newForm(&input{Name: "actor", Label: "Token"}, &input{Name: "cluster", Label: "Cluster"},
-		&input{Name: "since", Label: "Within", Kind: "select", Options: options("", "Any time", "1h", "An hour", "24h", "A day", "7d", "A week")})
-	req := &musterv1.ListChangesRequest{PageSize: machinesPerPage, Actor: pr.Value("actor"), Cluster: pr.Value("cluster"), Since: pr.Value("since")}
+		&input{Name: "since", Label: "Within", Kind: "select", Options: within},
+		&input{Name: "machine", Label: "Machine"}, &input{Name: "reason", Label: "Reason"},
+		&input{Name: "until", Label: "Until (UTC)", Kind: "date"})
+	req := &musterv1.ListChangesRequest{
+		PageSize: machinesPerPage, Actor: pr.Value("actor"), Cluster: pr.Value("cluster"), Since: pr.Value("since"),
+		Machine: pr.Value("machine"), Reason: pr.Value("reason"), Until: pr.Value("until"),
+	}
 	list, err := currentPage[*musterv1.ListChangesResponse](pr, req, &req.PageToken)
 	if isRefusal(err) {
 		list, f.Problem = new(musterv1.ListChangesResponse), messageOf(err)
@@ -20,7 +27,7 @@ func (pr *pageRequest) showChanges() error {
 	return pr.render(page{Name: "changes", Title: "Changes", Live: true, Data: struct {
 		*musterv1.ListChangesResponse
 		Filters filters
-	}{list, filters{form: f, Main: f.Inputs}}})
+	}{list, filters{f, f.Inputs[:alwaysShown], f.Inputs[alwaysShown:]}}})
 }
 
 func (pr *pageRequest) showChange() error {

@@ -94,7 +94,7 @@ func (pr *pageRequest) MayUndo(change *musterv1.Change) bool {
 	isOwn := func(c *musterv1.ChangeCount) bool {
 		return c.Kind == "machine" && len(c.Fields) > 0 && pr.Caller.Owns(c.Cluster)
 	}
-	if !pr.May("UndoChange") || change.Automatic || !slices.ContainsFunc(change.Counts, isOwn) {
+	if !pr.May("UndoChange") || change.Automatic || change.Partial || !slices.ContainsFunc(change.Counts, isOwn) {
 		return false
 	}
 	if change.Count > mostItemsAsked && pr.r.PathValue("ref") != change.Id {
