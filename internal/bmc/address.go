@@ -66,6 +66,9 @@ func WithScheme(text string) string {
 // checkQuery accepts query parameters, as Metal3 does, unless they look like credentials. muster ignores all of them.
 // Metal3 reads privilegelevel, but muster always asks for the lowest level that a job needs.
 func checkQuery(query string) error {
+	if query == "" {
+		return nil
+	}
 	parameters, err := url.ParseQuery(query)
 	if err != nil {
 		return errURLShape

@@ -32,7 +32,7 @@ import (
 const shutdownGrace = 15 * time.Second
 
 // gcPercent is below Go's 100, since nearly all of the heap is records that stay.
-const gcPercent = 75
+const gcPercent = 50
 
 type serveSettings struct {
 	Storage          storageSettings `mapstructure:",squash"`

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/sourcegraph/conc/iter"
+
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -38,23 +40,9 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 		} else if e.warning != "" {
 			warned[e.warning] = append(warned[e.warning], e.Location)
 		}
-		if !s.tabular && len(r.only) > 0 {
-			e.dropWhatSharesAPath(r.only)
-		}
-		r.readCells(s, e, columns)
-		r.applyDefaults(e)
-		for _, column := range columns {
-			if f := s.fieldOf[column]; r.Replace && s.blankIsUnknown && f.Path != "labels" && e.cell(column) == "" {
-				e.Keep = append(e.Keep, f.Column)
-			}
-		}
-		for _, m := range r.mapped {
-			if r.Replace && m.text == "" { // --map FIELD= leaves the field to people
-				e.Keep = append(e.Keep, m.field.Column)
-			}
-		}
 		file.Rows = append(file.Rows, e.ImportRow)
 	}
+	iter.ForEach(s.entries, func(e *entry) { r.readEntry(s, *e, columns) })
 
 	if s.missingEnd != "" { // this row stands for those that may be missing
 		end := newEntry("the end")
@@ -81,6 +69,25 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 		file.Report = append(file.Report, fmt.Sprintf("--where leaves out %d of them.", filtered))
 	}
 	return file, nil
+}
+
+// readEntry changes only the entry, since several are read at once.
+func (r *reader) readEntry(s *sheet, e entry, columns []int) {
+	if !s.tabular && len(r.only) > 0 {
+		e.dropWhatSharesAPath(r.only)
+	}
+	r.readCells(s, e, columns)
+	r.applyDefaults(e)
+	for _, column := range columns {
+		if f := s.fieldOf[column]; r.Replace && s.blankIsUnknown && f.Path != "labels" && e.cell(column) == "" {
+			e.Keep = append(e.Keep, f.Column)
+		}
+	}
+	for _, m := range r.mapped {
+		if r.Replace && m.text == "" { // --map FIELD= leaves the field to people
+			e.Keep = append(e.Keep, m.field.Column)
+		}
+	}
 }
 
 // readCells also reads most fields that --only leaves out, because they help the daemon to find the record.

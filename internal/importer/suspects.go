@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sourcegraph/conc/iter"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -60,13 +61,13 @@ func alterationOf(f *fields.Field, cell string) string {
 func (s *sheet) suspectAlteredValues(taken []entry, column int) {
 	f := s.fieldOf[column]
 	for _, part := range s.partsOf(column) {
-		for _, e := range taken {
+		iter.ForEach(taken, func(e *entry) {
 			cell := strings.TrimSpace(e.cell(part))
 			if cause := alterationOf(f, cell); cause != "" {
 				e.addDoubt(f.Column, "%s: %s looks like %s; enter the real value as text, or if this is it, write '%[2]s",
 					s.columns[part], cell, cause)
 			}
-		}
+		})
 	}
 }
 

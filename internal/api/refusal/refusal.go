@@ -5,6 +5,7 @@ package refusal
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -112,7 +113,7 @@ func Quote(text string) string {
 	if len(text) > maxLength {
 		return fmt.Sprintf("%.*q…", maxLength, text)
 	}
-	return fmt.Sprintf("%q", text)
+	return strconv.Quote(text)
 }
 
 // Suggest returns advice for a word that is not one of the known ones: the closest known word if there is a clear

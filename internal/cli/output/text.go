@@ -30,7 +30,7 @@ func Labelled(label string, values ...string) (lines []string) {
 func ChangesText(changes []*musterv1.FieldChange) string {
 	parts := make([]string, len(changes))
 	for i, c := range changes {
-		parts[i] = fmt.Sprintf("%s: %s -> %s", c.Field, cmp.Or(c.OldValue, "<none>"), cmp.Or(c.NewValue, "<none>"))
+		parts[i] = c.Field + ": " + cmp.Or(c.OldValue, "<none>") + " -> " + cmp.Or(c.NewValue, "<none>")
 	}
 	return strings.Join(parts, "; ")
 }

@@ -53,9 +53,9 @@ type Request struct {
 	Check func(*Plan) error
 	// Large has the change planned on a snapshot, while other writes go on.
 	Large bool
-	// IsOutdatedBy is optional, for a large change. It reports whether other writes would alter the plan although they
-	// have touched none of its records.
-	IsOutdatedBy func(now *inventory.Index) bool
+	// IsOutdatedBy is optional, for a large change. It reports whether a write of a record would alter the plan, although
+	// that record has none of the plan's values.
+	IsOutdatedBy func(*inventory.Record) bool
 }
 
 // plansOutsideWriter is how often a large change is planned on a snapshot. If other writes keep changing its machines, it is
@@ -98,11 +98,15 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 		if err != nil || len(p.batch) == 0 || req.ValidateOnly {
 			return p, nil, err
 		}
+		values := p.values()
+		matters := func(r *inventory.Record) bool {
+			return values.AreSharedBy(r) || req.IsOutdatedBy != nil && req.IsOutdatedBy(r)
+		}
 		rest, err := changelog.Apply(ctx, s.Ledger, caller, false, func(tx *changelog.Tx) (inventory.Batch, error) {
-			if req.IsOutdatedBy != nil && req.IsOutdatedBy(inventory.IndexOf(tx.Snapshot)) {
+			if slices.ContainsFunc(inventory.IndexOf(tx.Snapshot).ChangedSince(p.Records), matters) {
 				return nil, errOutdated
 			}
-			rest, overtaken, err := p.write(tx, p.batch, p.Records, s.Ledger.Limits())
+			rest, overtaken, err := p.write(tx, p.batch, false, s.Ledger.Limits())
 			if len(overtaken) > 0 {
 				return nil, errOutdated
 			}
@@ -120,7 +124,7 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 	b, err := changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (b begun, err error) {
 		b.plan, err = s.plan(ctx, tx.Snapshot, caller, req)
 		if err == nil {
-			b.rest, _, err = b.plan.write(tx, b.plan.batch, b.plan.Records, s.Ledger.Limits())
+			b.rest, _, err = b.plan.write(tx, b.plan.batch, false, s.Ledger.Limits())
 		}
 		return b, err
 	})
@@ -135,7 +139,7 @@ func (s Service) complete(ctx context.Context, p *Plan, rest inventory.Batch) er
 	for len(rest) > 0 {
 		batch := rest // the plan may still be running after a failure
 		done, err := changelog.Apply(ctx, s.Ledger, p.Caller, false, func(tx *changelog.Tx) (c commit, err error) {
-			c.rest, c.overtaken, err = p.write(tx, batch, nil, s.Ledger.Limits())
+			c.rest, c.overtaken, err = p.write(tx, batch, true, s.Ledger.Limits())
 			return c, err
 		})
 		if err != nil {
@@ -153,10 +157,10 @@ func (s Service) complete(ctx context.Context, p *Plan, rest inventory.Batch) er
 }
 
 // write adds edits to a commit, as long as the Nodes' reports would still give each of them the same verdict.
-func (p *Plan) write(tx *changelog.Tx, batch inventory.Batch, planned *inventory.Index, limits store.Limits,
+func (p *Plan) write(tx *changelog.Tx, batch inventory.Batch, mayConflict bool, limits store.Limits,
 ) (rest, overtaken inventory.Batch, _ error) {
 	current := p.viewOf(tx.Snapshot)
-	return inventory.Write(tx, batch, planned, limits, func(e *inventory.Edit) bool {
+	return inventory.Write(tx, batch, mayConflict, limits, func(e *inventory.Edit) bool {
 		step := p.stepOf[e]
 		return p.options.Force || tx.Snapshot == p.Snapshot || judge(current, step).isNoWorseThan(step.verdict)
 	})

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/sourcegraph/conc/iter"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -41,6 +43,8 @@ type Plan struct {
 	disturbances []*musterv1.Impact_Disturbance
 	batch        inventory.Batch
 	stepOf       map[*inventory.Edit]*Step
+	// otherValues has the hashes from DependOn.
+	otherValues []uint64
 }
 
 // A Step is what becomes of one record.
@@ -72,6 +76,19 @@ func (p *Plan) AddStep(e inventory.Edit) *Step {
 	step := &Step{Edit: e}
 	p.Steps = append(p.Steps, step)
 	return step
+}
+
+// DependOn has a large change planned again if a record with one of these identifiers changes meanwhile. The identifiers
+// that the steps give their records count anyway.
+func (p *Plan) DependOn(facts *musterv1.Instance) {
+	p.otherValues = inventory.AppendValues(p.otherValues, facts)
+}
+
+func (p *Plan) values() inventory.Values {
+	hashes := iter.Map(p.Steps, func(step **Step) []uint64 {
+		return inventory.AppendValues(make([]uint64, 0, 12), (*step).Next)
+	})
+	return inventory.NewValues(slices.Concat(append(hashes, p.otherValues)...))
 }
 
 // Warn adds a warning.

@@ -70,7 +70,7 @@ func (s Service) Create(ctx context.Context, caller auth.Caller, req *musterv1.C
 		return nil, err
 	}
 	return s.writeOne(ctx, caller, Options{ValidateOnly: req.ValidateOnly}, func(*Plan) (inventory.Edit, error) {
-		return inventory.Creation(in), nil
+		return inventory.Creation(in.CloneVT()), nil
 	})
 }
 

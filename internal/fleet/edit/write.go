@@ -29,12 +29,14 @@ type Write struct {
 	Keeps func(part string) bool
 }
 
-// Create returns the edit that makes a new record of Values.
+// Create returns the edit that makes a new record of Values, which it then owns.
 func (w Write) Create() inventory.Edit {
-	e := inventory.Creation(w.Values)
+	var given *musterv1.SourceFields
 	if w.FromSource {
-		e.Given = w.remember(nil, fields.Parts(w.Values))
+		given = w.remember(nil, fields.Parts(w.Values))
 	}
+	e := inventory.Creation(w.Values)
+	e.Given = given
 	return e
 }
 

@@ -170,7 +170,7 @@ func readFacts(in *musterv1.Instance) (facts *musterv1.Instance, notes []string,
 }
 
 func newMachine(ix *inventory.Index, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string) {
-	e = inventory.Creation(facts)
+	e = inventory.Creation(facts.CloneVT())
 	short, _ := record.ShortName(facts.Name)
 	nameTaken := slices.ContainsFunc([]record.Kind{record.ByName, record.ByAlias, record.ByID}, func(kind record.Kind) bool {
 		return ix.First(kind.Of(facts.Name), inventory.All) != nil

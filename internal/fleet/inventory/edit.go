@@ -26,9 +26,8 @@ type Edit struct {
 	Given  *musterv1.SourceFields // what the record is to remember of its source; nil keeps that as it is
 }
 
-// Creation returns the edit that adds a normalised record.
-func Creation(normal *musterv1.Instance) Edit {
-	next := normal.CloneVT()
+// Creation returns the edit that adds a normalised record. The edit owns that record from then on.
+func Creation(next *musterv1.Instance) Edit {
 	if next.Id == "" {
 		next.Id = fmt.Sprintf("i-%016x", rand.Uint64())
 	}

@@ -1,9 +1,9 @@
 package inventory
 
 import (
+	"bytes"
 	"strings"
 	"sync"
-	"unsafe"
 	"weak"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
@@ -17,30 +17,26 @@ type Entry struct {
 	ID, Name string
 	*Summary
 
-	// data has the stored value, which takes storedSize bytes. Then it has, in lower case, each text of EachText that
-	// has a capital letter. ID, Name and the texts of the decoded record are parts of it.
-	data       string
-	storedSize uint32
-	seq        uint32
-	decoded    weak.Pointer[Record]
+	// value is what the store has. ID, Name and the texts of the decoded record are parts of it.
+	value []byte
+	// lowered has, in lower case, each text of EachText that has a capital letter.
+	lowered string
+	seq     uint32
+	// identifiers is how many the record has.
+	identifiers uint32
+	decoded     weak.Pointer[Record]
 }
 
-// newEntry takes a stored value, and the record that was decoded from it. It keeps neither.
+// newEntry takes a stored value, which must never change, and the record that was decoded from it.
 func newEntry(value []byte, r *Record, summary *Summary) *Entry {
-	var buffer [128]byte
-	lowered := buffer[:0]
+	e := &Entry{ID: r.Id, Name: r.Name, Summary: summary, value: value, seq: uint32(r.seq)}
 	EachText(r.Instance, func(text string, _ bool) {
 		if lower := strings.ToLower(text); lower != text {
-			lowered = append(lowered, lower...)
+			e.lowered += lower
 		}
 	})
-	e := &Entry{Summary: summary, data: string(value) + string(lowered), storedSize: uint32(len(value)), seq: uint32(r.seq)}
-	e.ID, e.Name = e.part(r.Id), e.part(r.Name)
 	return e
 }
-
-// part returns a text of the record without taking more memory.
-func (e *Entry) part(text string) string { return e.data[strings.Index(e.data, text):][:len(text)] }
 
 // decoding guards Entry.decoded. A lock in each entry would take too much memory.
 var decoding [64]sync.Mutex
@@ -56,14 +52,16 @@ func (e *Entry) Record() *Record {
 	defer lock.Unlock()
 	r := e.decoded.Value()
 	if r == nil {
-		r, _ = decodeRecord(uint64(e.seq), unsafe.Slice(unsafe.StringData(e.data), e.storedSize)) // Apply has decoded it before
+		r, _ = decodeRecord(uint64(e.seq), e.value) // Apply has decoded it before
 		e.decoded = weak.Make(r)
 	}
 	return r
 }
 
 // MayHaveText is false if no text of EachText has a part, which is given in lower case. It decodes nothing.
-func (e *Entry) MayHaveText(part string) bool { return strings.Contains(e.data, part) }
+func (e *Entry) MayHaveText(part string) bool {
+	return bytes.Contains(e.value, []byte(part)) || strings.Contains(e.lowered, part)
+}
 
 // EachText visits the texts of a record that a search looks at. isHex is set for those that no person has written:
 // a generated id, the UUID and the MACs.

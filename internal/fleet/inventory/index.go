@@ -5,7 +5,6 @@ import (
 	"iter"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tidwall/btree"
 
@@ -33,8 +32,6 @@ type Index struct {
 	tried map[uint64]*Record
 }
 
-var _ ledger.Loader = (*Index)(nil)
-
 func compareNames(a, b *Entry) int {
 	if order := strings.Compare(a.Name, b.Name); order != 0 {
 		return order
@@ -42,15 +39,9 @@ func compareNames(a, b *Entry) int {
 	return cmp.Compare(a.seq, b.seq)
 }
 
-// newTree takes entries in any order, and sorts them.
-func newTree[T any](compare func(a, b T) int, items ...T) *btree.BTreeG[T] {
+func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
 	const degree = 16 // small nodes, because each commit copies every node that it touches
-	tree := btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{Degree: degree, NoLocks: true})
-	slices.SortFunc(items, compare)
-	for _, item := range items {
-		tree.Load(item)
-	}
-	return tree
+	return btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{Degree: degree, NoLocks: true})
 }
 
 func newIndex() *Index {
@@ -60,7 +51,7 @@ func newIndex() *Index {
 		shapes:    newTree(compareShapeSlots),
 		pending:   new(btree.Map[string, int]),
 		active:    new(btree.Map[string, int]),
-		secondary: newSecondaryIndex(nil),
+		secondary: newSecondaryIndex(nil, 0),
 		summaries: newSummaries(),
 	}
 }
@@ -74,9 +65,9 @@ func (ix *Index) Fork() ledger.Table {
 	return &fork
 }
 
-// scratch returns an index in which to try edits. It can find records by their identifiers, but cannot list them.
+// scratch returns an index in which to try edits. It can find their conflicts, and nothing else.
 func (ix *Index) scratch() *Index {
-	return &Index{entries: ix.entries, secondary: newSecondaryIndex(ix.secondary), tried: map[uint64]*Record{}}
+	return &Index{entries: ix.entries, secondary: newSecondaryIndex(ix.secondary, 0), tried: map[uint64]*Record{}}
 }
 
 // replace swaps two versions of a record in a scratch index. Either may be none.
@@ -86,103 +77,7 @@ func (ix *Index) replace(old, next *Record) {
 	}
 	if next != nil && next.Instance != nil {
 		ix.tried[next.seq] = next
-		ix.addIdentifiers(next)
-	}
-}
-
-// Load implements ledger.Loader.
-func (ix *Index) Load(key string, value []byte) error {
-	_, _, err := ix.store(key, value)
-	return err
-}
-
-// Loaded implements ledger.Loader.
-func (ix *Index) Loaded() {
-	all := slices.Collect(ix.entries.all)
-	live := slices.DeleteFunc(slices.Clone(all), func(e *Entry) bool { return !e.Live() })
-	var sorting sync.WaitGroup
-	sorting.Go(func() { ix.listing = newTree(compareNames, all...) })
-	ix.places = newTree(comparePlaces, live...)
-	sorting.Wait()
-}
-
-// Apply implements ledger.Table.
-func (ix *Index) Apply(key string, value []byte) error {
-	old, next, err := ix.store(key, value)
-	if err != nil {
-		return err
-	}
-	if old != nil {
-		ix.listing.Delete(old)
-		ix.places.Delete(old)
-	}
-	if next != nil {
-		ix.listing.Set(next)
-	}
-	if next != nil && next.Live() {
-		ix.places.Set(next)
-	}
-	// Rebuild the secondary index once most of it is stale. Older snapshots keep the old one.
-	if ix.secondary.len() > 2*ix.identifiers+64 {
-		ix.secondary, ix.identifiers = newSecondaryIndex(nil), 0
-		for e := range ix.entries.all {
-			ix.addIdentifiers(e.Record())
-		}
-	}
-	return nil
-}
-
-// store updates all but listing and places. It returns the entries before and after, either of which may be nil.
-func (ix *Index) store(key string, value []byte) (old, next *Entry, _ error) {
-	seq, err := decodeKey(key)
-	if err != nil {
-		return nil, nil, err
-	}
-	if old = ix.entries.get(seq); old != nil {
-		r := old.Record()
-		record.EachIdentifier(r.Instance, func(record.Identifier) { ix.identifiers-- })
-		ix.count(old.Summary, r, -1)
-		if r.Notes != "" {
-			ix.withNotes.set(seq, nil)
-		}
-	}
-	if len(value) > 0 {
-		r, err := decodeRecord(seq, value)
-		if err != nil {
-			return nil, nil, err
-		}
-		next = newEntry(value, r, ix.summaries.of(r))
-		ix.addIdentifiers(r)
-		ix.count(next.Summary, r, +1)
-		if r.Notes != "" {
-			ix.withNotes.set(seq, next)
-		}
-	}
-	ix.entries.set(seq, next)
-	return old, next, nil
-}
-
-func (ix *Index) addIdentifiers(r *Record) {
-	record.EachIdentifier(r.Instance, func(id record.Identifier) {
-		ix.secondary.add(hashOf(id), r)
-		ix.identifiers++
-	})
-}
-
-func (ix *Index) count(s *Summary, r *Record, change int) {
-	ix.counts[s.State] += change
-	if !s.Live() {
-		return
-	}
-	byCluster := ix.pending
-	if s.Active() {
-		byCluster = ix.active
-		ix.countMember(s, r, change)
-	}
-	if n, _ := byCluster.Get(s.Cluster); n+change > 0 {
-		byCluster.Set(s.Cluster, n+change)
-	} else {
-		byCluster.Delete(s.Cluster)
+		record.EachUniqueIdentifier(next.Instance, func(id record.Identifier) { ix.secondary.add(next.seq, next.Cluster, hashOf(id)) })
 	}
 }
 

@@ -17,7 +17,13 @@ type Listing struct{ tree *btree.BTreeG[*Entry] }
 func (ix *Index) Listing() Listing { return Listing{ix.listing} }
 
 // ListingOf returns the listing of some entries, which may be repeated.
-func ListingOf(entries []*Entry) Listing { return Listing{newTree(compareNames, entries...)} }
+func ListingOf(entries []*Entry) Listing {
+	tree := newTree(compareNames)
+	for _, e := range entries {
+		tree.Set(e)
+	}
+	return Listing{tree}
+}
 
 // EntryOf returns the entry of one of the index's records.
 func (ix *Index) EntryOf(r *Record) *Entry { return ix.entries.get(r.seq) }
@@ -54,7 +60,7 @@ func (l Listing) Page(ctx context.Context, req page.Request, query string, keep 
 		}
 		if len(resp.Instances) < size && bytes < page.MaxBytes {
 			resp.Instances = append(resp.Instances, e.Record().Instance)
-			bytes += int(e.storedSize)
+			bytes += len(e.value)
 		} else if next == nil {
 			next = e
 		} else if !counting {

@@ -4,7 +4,6 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
-	"unique"
 
 	"github.com/muster-ccm/muster/internal/fleet/record"
 )
@@ -38,8 +37,8 @@ type scopedHash struct {
 	scope
 }
 
-func newSecondaryIndex(base *secondaryIndex) *secondaryIndex {
-	return &secondaryIndex{base: base, first: map[uint32]uint32{}, others: map[scopedHash][]uint64{}}
+func newSecondaryIndex(base *secondaryIndex, room int) *secondaryIndex {
+	return &secondaryIndex{base: base, first: make(map[uint32]uint32, room), others: map[scopedHash][]uint64{}}
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -55,18 +54,20 @@ func (s *secondaryIndex) len() int {
 	return s.size
 }
 
-func (s *secondaryIndex) add(hash uint32, r *Record) {
+func (s *secondaryIndex) add(seq uint64, cluster string, hashes ...uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch s.first[hash] {
-	case uint32(r.seq):
-	case 0:
-		s.first[hash] = uint32(r.seq)
-		s.size++
-	default:
-		s.insert(scopedHash{hash: hash}, r.seq)
-		if s.insert(scopedHash{hash, scope{true, unique.Make(r.Cluster).Value()}}, r.seq) {
+	for _, hash := range hashes {
+		switch s.first[hash] {
+		case uint32(seq):
+		case 0:
+			s.first[hash] = uint32(seq)
 			s.size++
+		default:
+			s.insert(scopedHash{hash: hash}, seq)
+			if s.insert(scopedHash{hash, scope{true, cluster}}, seq) {
+				s.size++
+			}
 		}
 	}
 }

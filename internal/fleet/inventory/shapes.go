@@ -54,12 +54,12 @@ func compareShapeSlots(a, b shapeSlot) int {
 }
 
 // countMember adds an active record to its pool's slots if change is +1, and takes it away if change is -1.
-// The slots keep texts of the summary, and none of the record.
-func (ix *Index) countMember(s *Summary, r *Record, change int) {
-	if s.Pool == "" {
+func (ix *Index) countMember(e *Entry, change int) {
+	if e.Pool == "" {
 		return
 	}
-	slot := shapeSlot{pool: s.Pool, cluster: s.Cluster, Shape: Shape{s.Zone, s.InstanceType, ShapeOf(r.Instance).taints}, seq: r.seq}
+	shape := Shape{e.Zone, e.InstanceType, ShapeOf(e.Record().Instance).taints} // it keeps no part of the entry's value
+	slot := shapeSlot{pool: e.Pool, cluster: e.Cluster, Shape: shape, seq: uint64(e.seq)}
 	if change > 0 {
 		ix.shapes.Set(slot)
 	} else {

@@ -11,13 +11,13 @@ import (
 // Write adds the groups that fit into one commit to a transaction, and returns the rest. Only package edit
 // may call it, so that no write goes round the guard.
 //
-// Unless the transaction has the index that the batch was planned on, there have been other writes since. A group that they
-// have made invalid, or that stillHolds no longer accepts, is left out and returned as overtaken.
-func Write(tx *changelog.Tx, batch Batch, planned *Index, limits store.Limits, stillHolds func(*Edit) bool,
+// There may have been other writes since the batch was planned. mayConflict says that those may have taken its values. A group
+// that they have made invalid, or that stillHolds no longer accepts, is left out and returned as overtaken.
+func Write(tx *changelog.Tx, batch Batch, mayConflict bool, limits store.Limits, stillHolds func(*Edit) bool,
 ) (rest, overtaken Batch, _ error) {
 	current, now := IndexOf(tx.Snapshot), time.Now()
-	var after *Index // it is needed only if there have been other writes
-	if current != planned {
+	var after *Index
+	if mayConflict {
 		after = current.scratch()
 	}
 	newSeq := current.nextSeq()

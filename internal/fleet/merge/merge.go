@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sourcegraph/conc"
+	"github.com/sourcegraph/conc/iter"
+
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
@@ -23,14 +26,16 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// An Import is the rows of a file. They are normalised as they arrive, so that they are not in memory twice.
+// An Import is the rows of a file. They are normalised as they arrive.
 type Import struct {
 	// Options is the request without its records.
 	Options *musterv1.ImportInstancesRequest
 
 	caller auth.Caller
 	// An import has two lists of records, which come in this order in its report.
-	instances, rows []*row
+	instances, rows []*storedRow
+	// reading is the work on the latest part, which goes on while the next one arrives.
+	reading conc.WaitGroup
 
 	counts        map[musterv1.ImportResult_Action]int
 	notPruned     int
@@ -73,23 +78,33 @@ func selectColumns(c *record.Checker, path string, columns []string) fields.Sele
 	return selector
 }
 
-// Add takes the records out of one part of the request.
+// Add takes over the records of one part of the request.
 func (im *Import) Add(part *musterv1.ImportInstancesRequest) {
-	for _, in := range part.Instances {
-		given := &musterv1.ImportRow{Instance: in, Location: record.Item("instances", len(im.instances))}
-		im.instances = append(im.instances, readRow(im.caller, im.Options, given))
+	im.reading.Wait()
+	var given []*musterv1.ImportRow
+	for i, in := range part.Instances {
+		given = append(given, &musterv1.ImportRow{Instance: in, Location: record.Item("instances", len(im.instances)+i)})
 	}
-	for _, given := range part.Rows {
-		given.Location = cmp.Or(given.Location, record.Item("rows", len(im.rows)))
-		im.rows = append(im.rows, readRow(im.caller, im.Options, given))
+	for i, r := range part.Rows {
+		if r.Location == "" {
+			r.Location = record.Item("rows", len(im.rows)+i)
+		}
+		given = append(given, r)
 	}
-	part.Instances, part.Rows = nil, nil
+	instances := len(part.Instances)
+	im.reading.Go(func() {
+		read := iter.Map(given, func(r **musterv1.ImportRow) *storedRow { return readRow(im.caller, im.Options, *r) })
+		im.instances, im.rows = append(im.instances, read[:instances]...), append(im.rows, read[instances:]...)
+	})
 }
 
 // Len returns the number of rows.
-func (im *Import) Len() int { return len(im.instances) + len(im.rows) }
+func (im *Import) Len() int { return len(im.storedRows()) }
 
-func (im *Import) allRows() []*row { return slices.Concat(im.instances, im.rows) }
+func (im *Import) storedRows() []*storedRow {
+	im.reading.Wait()
+	return slices.Concat(im.instances, im.rows)
+}
 
 // Counts returns how many results have each action, or nil if the import has not been planned.
 func (im *Import) Counts() map[musterv1.ImportResult_Action]int { return im.counts }
@@ -105,7 +120,8 @@ func (im *Import) Fields() []string {
 			given[f.Path] = true
 		}
 	}
-	for _, r := range im.allRows() {
+	for _, stored := range im.storedRows() {
+		r := stored.decode()
 		for _, f := range fields.Columns {
 			if !given[f.Path] && f.Path != "labels" && f.Path != "state" && f.Cell(r.values) != "" {
 				given[f.Path] = true
@@ -121,7 +137,7 @@ func (im *Import) Fields() []string {
 // PartlyApplied reports whether the import failed after the first of several commits.
 func (im *Import) PartlyApplied() bool { return im.partlyApplied }
 
-// Apply runs an import that is in one message. It uses up the request.
+// Apply runs an import that is in one message. It takes over the request.
 func Apply(ctx context.Context, edits edit.Service, caller auth.Caller, req *musterv1.ImportInstancesRequest) (*musterv1.ImportInstancesResponse, error) {
 	im, err := NewImport(caller, wire.ImportOptions(req))
 	if err != nil {
@@ -143,7 +159,7 @@ func (im *Import) Run(ctx context.Context, edits edit.Service) (*musterv1.Import
 			return p.addRows(ctx)
 		},
 		Check:        func(*edit.Plan) error { return p.checkValid() },
-		IsOutdatedBy: func(now *inventory.Index) bool { return p.isOutdatedBy(now) },
+		IsOutdatedBy: func(r *inventory.Record) bool { return o.Prune && r.Source == o.Source },
 	})
 	if done == nil {
 		return nil, err
@@ -192,7 +208,6 @@ func (p *plan) checkValid() error {
 	}
 }
 
-// report returns the answer, and frees the plan's copies of the records.
 func (p *plan) report(snapshot *ledger.Snapshot) *musterv1.ImportInstancesResponse {
 	report := &musterv1.ImportInstancesResponse{Impact: p.Impact, Warnings: p.Warnings, Digest: p.Digest, ChangeId: p.ChangeID}
 	p.counts = map[musterv1.ImportResult_Action]int{}
@@ -206,52 +221,29 @@ func (p *plan) report(snapshot *ledger.Snapshot) *musterv1.ImportInstancesRespon
 		}
 	}
 	for _, res := range p.results {
-		if res.step != nil {
-			res.Warning = cmp.Or(edit.WarningOf(snapshot, p.Caller, res.step.Next), res.Warning)
-			res.listChanges()
-			*res.step = edit.Step{}
-		}
-		report.Results = append(report.Results, res.ImportResult)
 		p.counts[res.Action]++
 	}
+	caller := p.Caller
+	report.Results = iter.Map(p.results, func(res **result) *musterv1.ImportResult { return (*res).describe(snapshot, caller) })
 	return report
 }
 
-// listChanges runs after the commit, because a new machine's changes take more memory than its record.
-func (res *result) listChanges() {
+// describe adds the warning and the changes.
+func (res *result) describe(snapshot *ledger.Snapshot, caller auth.Caller) *musterv1.ImportResult {
+	if res.step == nil {
+		return res.ImportResult
+	}
+	res.Warning = cmp.Or(edit.WarningOf(snapshot, caller, res.step.Record()), res.Warning)
 	switch res.Action {
 	case musterv1.ImportResult_UPDATED:
 		res.Changes = res.step.Changes
 	case musterv1.ImportResult_CREATED:
-		res.Changes = fields.Diff(&musterv1.Instance{Name: res.created.Name}, res.created)
-		if res.created.Id != "" {
-			res.Changes = append(res.Changes, &musterv1.FieldChange{Field: "id", NewValue: res.created.Id})
+		created, _ := res.row.decode().newRecord() // the plan has done the same
+		res.Changes = fields.Diff(&musterv1.Instance{Name: created.Name}, created)
+		if created.Id != "" {
+			res.Changes = append(res.Changes, &musterv1.FieldChange{Field: "id", NewValue: created.Id})
 		}
 	default:
 	}
-}
-
-// isOutdatedBy reports whether a write since the plan could change it. That takes a record
-// which has a value in common with a row or an edit, or which the import might prune.
-func (p *plan) isOutdatedBy(now *inventory.Index) bool {
-	changedValues := map[string]bool{}
-	for _, r := range now.ChangedSince(p.Records) {
-		if p.Options.Prune && r.Source == p.Options.Source {
-			return true
-		}
-		record.EachIdentifier(r.Instance, func(id record.Identifier) { changedValues[id.Value] = true })
-	}
-	if len(changedValues) == 0 {
-		return false
-	}
-	outdated := false
-	check := func(id record.Identifier) { outdated = outdated || changedValues[id.Value] }
-	for _, r := range p.allRows() {
-		record.EachIdentifier(r.facts, check)
-		check(record.ByName.Of(r.nodeName))
-	}
-	for _, step := range p.Steps {
-		record.EachIdentifier(step.Next, check)
-	}
-	return outdated
+	return res.ImportResult
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	conciter "github.com/sourcegraph/conc/iter"
+
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -22,20 +24,23 @@ type plan struct {
 	*edit.Plan
 	*Import
 	results []*result
+}
 
+// A matching is a plan while its rows find their records.
+type matching struct {
+	*plan
+	rows      []*row
 	file      *match.File
 	mentioned map[*inventory.Record]bool // every record that some row may be about
 	uncertain bool                       // a row is too broken to say which machine it is
-	firstRow  map[any]*row               // the first row about each record, or each new name
+	firstRow  map[any]*storedRow         // the first row about each record, or each new name
 }
 
 // A result is what becomes of one row, or of one record that is pruned.
 type result struct {
 	*musterv1.ImportResult
-	row  *row       // nil for a retirement
+	row  *storedRow // nil for a retirement
 	step *edit.Step // nil unless something is to be written
-	// created is a new machine as its row gave it.
-	created *musterv1.Instance
 }
 
 func (res *result) refuse(action musterv1.ImportResult_Action, notes ...string) {
@@ -43,22 +48,41 @@ func (res *result) refuse(action musterv1.ImportResult_Action, notes ...string) 
 }
 
 func (p *plan) addRows(ctx context.Context) error {
-	p.file, p.mentioned, p.firstRow = p.policy.newFile(p), map[*inventory.Record]bool{}, map[any]*row{}
-	for _, r := range p.allRows() {
+	m := &matching{plan: p, mentioned: map[*inventory.Record]bool{}, firstRow: map[any]*storedRow{}}
+	m.rows = conciter.Map(p.storedRows(), func(r **storedRow) *row { return (*r).decode() })
+	m.file = p.policy.newFile(m)
+	type finding struct {
+		match.Row
+		matters bool
+	}
+	const rowsAtOnce = 1024
+	for rows := range slices.Chunk(m.rows, rowsAtOnce) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		p.addRow(r)
+		findings := conciter.Map(rows, func(r **row) (f finding) {
+			f.Row, f.matters = p.policy.find(m, *r)
+			return f
+		})
+		for i, r := range rows {
+			steps := len(p.Steps)
+			if findings[i].matters {
+				m.addRow(r, findings[i].Row)
+			}
+			if len(p.Steps) == steps || p.Steps[steps].Next != r.facts { // otherwise its facts are those of its step
+				p.DependOn(r.facts)
+				p.DependOn(&musterv1.Instance{Name: r.nodeName})
+			}
+		}
 	}
-	p.policy.retire(p)
-	p.file, p.mentioned, p.firstRow = nil, nil, nil // the rest of a large import needs the memory
+	p.policy.retire(m)
 	return nil
 }
 
 // factsOf yields what some rows say of their machines.
-func (p *plan) factsOf(accepts func(*row) bool) iter.Seq[*musterv1.Instance] {
+func (p *matching) factsOf(accepts func(*row) bool) iter.Seq[*musterv1.Instance] {
 	return func(yield func(*musterv1.Instance) bool) {
-		for _, r := range p.allRows() {
+		for _, r := range p.rows {
 			if accepts(r) && !yield(r.facts) {
 				return
 			}
@@ -66,11 +90,7 @@ func (p *plan) factsOf(accepts func(*row) bool) iter.Seq[*musterv1.Instance] {
 	}
 }
 
-func (p *plan) addRow(r *row) {
-	found, matters := p.policy.find(p, r)
-	if !matters {
-		return
-	}
+func (p *matching) addRow(r *row, found match.Row) {
 	isNew := len(found.Live) == 0
 	for _, existing := range found.Live {
 		p.mentioned[existing] = true
@@ -95,7 +115,7 @@ func (p *plan) addRow(r *row) {
 		return
 	}
 
-	res := &result{ImportResult: &musterv1.ImportResult{Location: r.Location, Name: r.facts.Name, Notes: notes}, row: r}
+	res := &result{ImportResult: &musterv1.ImportResult{Location: r.Location, Name: r.facts.Name, Notes: notes}, row: r.storedRow}
 	p.results = append(p.results, res)
 	switch {
 	case found.Retired != nil:
@@ -108,24 +128,23 @@ func (p *plan) addRow(r *row) {
 		}
 		res.refuse(musterv1.ImportResult_INVALID, problems...)
 	default:
-		if err := p.decide(res, found); err != nil {
+		if err := p.decide(res, r, found); err != nil {
 			res.refuse(musterv1.ImportResult_INVALID, strings.Split(err.Error(), "\n")...)
 		}
 	}
 }
 
 // decide gives the result of a valid row its step.
-func (p *plan) decide(res *result, found match.Row) error {
-	r := res.row
+func (p *matching) decide(res *result, r *row, found match.Row) error {
 	var machine any = r.facts.Name
 	var old *musterv1.Instance
 	if len(found.Live) > 0 {
 		machine, old = found.Live[0], found.Live[0].Instance
 	}
 	if first := p.firstRow[machine]; first != nil {
-		return p.describeRepeat(first, r, old)
+		return p.describeRepeat(first.decode(), r, old)
 	}
-	p.firstRow[machine] = r
+	p.firstRow[machine] = r.storedRow
 	if r.MayBeCut != "" {
 		res.Notes = append(slices.Clip(res.Notes), "check the last value, since the file may be cut: "+r.MayBeCut)
 	}
@@ -134,10 +153,10 @@ func (p *plan) decide(res *result, found match.Row) error {
 		res.Notes = append(slices.Clip(res.Notes), "a BMC that is given as a bare address is taken to speak Redfish")
 	}
 	if old == nil {
-		return p.create(res)
+		return p.create(res, r)
 	}
 	writesName := !r.KeepName && (len(p.Options.Only) == 0 || slices.Contains(p.Options.Only, "name"))
-	return p.update(res, found.Live[0], writesName && found.MayRename)
+	return p.update(res, r, found.Live[0], writesName && found.MayRename)
 }
 
 // describeRepeat refuses the second row about one record or one new name. Equal names do not make them one machine.
@@ -165,33 +184,36 @@ func (p *plan) addRetirement(old *inventory.Record, location string) *edit.Step 
 	return res.step
 }
 
-func (p *plan) create(res *result) (err error) {
-	r := res.row
-	res.created = r.values
-	if r.facts != r.values || r.nodeName != "" {
-		in := r.values.CloneVT()
-		in.Id, in.Cluster = r.facts.Id, cmp.Or(in.Cluster, r.facts.Cluster)
-		r.addNodeName(in, nil)
-		res.created, err = record.Normalize(in)
-		if err != nil {
-			return err
-		}
+func (p *plan) create(res *result, r *row) error {
+	in, err := r.newRecord()
+	if err == nil {
+		p.addStep(res, musterv1.ImportResult_CREATED, edit.Write{Values: in, FromSource: p.Options.Source != ""}.Create())
 	}
-	p.addStep(res, musterv1.ImportResult_CREATED, edit.Write{Values: res.created, FromSource: p.Options.Source != ""}.Create())
-	return nil
+	return err
 }
 
-func (p *plan) update(res *result, old *inventory.Record, rename bool) error {
-	e, err := p.policy.update(p, res, p.writeOf(res.row, old, rename), old)
+// newRecord returns the machine that a row gives. That may be the row's own values.
+func (r *row) newRecord() (*musterv1.Instance, error) {
+	if r.facts == r.values && r.nodeName == "" {
+		return r.values, nil
+	}
+	in := r.values.CloneVT()
+	in.Id, in.Cluster = r.facts.Id, cmp.Or(in.Cluster, r.facts.Cluster)
+	r.addNodeName(in, nil)
+	return record.Normalize(in)
+}
+
+func (p *plan) update(res *result, r *row, old *inventory.Record, rename bool) error {
+	e, err := p.policy.update(p, res, p.writeOf(r, old, rename), old)
 	if err != nil || res.Action == musterv1.ImportResult_SKIPPED {
 		return err
 	}
 	res.Name = e.Next.Name
 	if e.ChangesRecord() {
-		if old.CheckEtags(res.row.etag) != nil {
+		if old.CheckEtags(r.etag) != nil {
 			return errors.New("etag: " + old.Name + " has changed since this file was made; get it again, or remove the row's etag")
 		}
-		if err := res.row.checkNotCut(old.Instance, e.Next); err != nil {
+		if err := r.checkNotCut(old.Instance, e.Next); err != nil {
 			return err
 		}
 		if err := p.Records.CheckRename(p.Caller, old, e.Next); err != nil {

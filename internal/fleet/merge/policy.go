@@ -25,15 +25,16 @@ import (
 type policy interface {
 	checkOptions(*record.Checker, *options)
 	// newFile gives the matcher the rows that may find a record by their names or hardware.
-	newFile(*plan) *match.File
-	// find matches a row. It returns false if the row is to be passed over in silence.
-	find(*plan, *row) (_ match.Row, matters bool)
+	newFile(*matching) *match.File
+	// find matches a row. It returns false if the row is to be passed over in silence. It changes nothing, since
+	// several rows are matched at once.
+	find(*matching, *row) (_ match.Row, matters bool)
 	// skips reports whether a row is left out because of the state that its file gives it.
 	skips(r *row, isNew bool) bool
 	// update returns the edit of a row's record. It may change the write, and add to the result.
 	update(*plan, *result, edit.Write, *inventory.Record) (inventory.Edit, error)
 	// retire adds the retirements, after all the other rows.
-	retire(*plan)
+	retire(*matching)
 	// advice says what to do about invalid rows.
 	advice() string
 }
@@ -62,11 +63,11 @@ func (importing) checkOptions(c *record.Checker, o *options) {
 	}
 }
 
-func (importing) newFile(p *plan) *match.File {
+func (importing) newFile(p *matching) *match.File {
 	return match.NewFile(p.Records, p.Caller, p.factsOf(func(*row) bool { return true }))
 }
 
-func (importing) find(p *plan, r *row) (match.Row, bool) {
+func (importing) find(p *matching, r *row) (match.Row, bool) {
 	return p.file.Match(r.facts, r.nodeName), true
 }
 
@@ -79,9 +80,9 @@ func (importing) update(_ *plan, _ *result, w edit.Write, old *inventory.Record)
 }
 
 // retire prunes the source's records that no row is about.
-func (importing) retire(p *plan) {
+func (importing) retire(p *matching) {
 	// An empty file is more likely a failed export than a wish to retire everything.
-	if !p.Options.Prune || p.uncertain || p.Len() == 0 {
+	if !p.Options.Prune || p.uncertain || len(p.rows) == 0 {
 		return
 	}
 	var missing []*inventory.Record
@@ -129,7 +130,7 @@ func (approving) checkOptions(c *record.Checker, o *options) {
 	}
 }
 
-func (approving) find(p *plan, r *row) (match.Row, bool) { return p.file.ByHardware(r.facts), true }
+func (approving) find(p *matching, r *row) (match.Row, bool) { return p.file.ByHardware(r.facts), true }
 
 func (approving) skips(r *row, _ bool) bool { return r.state == record.Retired }
 
@@ -171,10 +172,10 @@ func (syncing) checkOptions(c *record.Checker, o *options) {
 	}
 }
 
-func (syncing) newFile(p *plan) *match.File {
+func (syncing) newFile(p *matching) *match.File {
 	rows := p.factsOf(func(r *row) bool { return !r.isOnlyByID() })
 	ids := map[string]bool{}
-	for _, r := range p.allRows() {
+	for _, r := range p.rows {
 		ids[record.ExternalKey(r.facts)] = !r.Deleted
 	}
 	file := match.NewFile(p.Records, p.Caller, rows)
@@ -188,7 +189,7 @@ func (r *row) isOnlyByID() bool {
 	return r.Filtered || r.Intent != musterv1.ImportRow_INTENT_UNSPECIFIED
 }
 
-func (syncing) find(p *plan, r *row) (_ match.Row, matters bool) {
+func (syncing) find(p *matching, r *row) (_ match.Row, matters bool) {
 	if r.Intent == musterv1.ImportRow_RETIRE {
 		return match.Row{}, false
 	}
@@ -214,8 +215,8 @@ func (syncing) find(p *plan, r *row) (_ match.Row, matters bool) {
 
 // retire comes after the other rows, since one of those may have taken over the record: a machine that is
 // deleted in its source and entered again has a new id there, and is still the same machine.
-func (syncing) retire(p *plan) {
-	for _, r := range p.allRows() {
+func (syncing) retire(p *matching) {
+	for _, r := range p.rows {
 		if r.Intent != musterv1.ImportRow_RETIRE || r.Filtered {
 			continue
 		}

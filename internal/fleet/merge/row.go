@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -17,25 +18,53 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A row is one machine of an import, normalised.
-type row struct {
+// A storedRow is one machine of an import, normalised. Its records stay encoded until the import is planned.
+type storedRow struct {
 	*musterv1.ImportRow
-	facts    *musterv1.Instance      // all that the row says, by which its record is found
-	values   *musterv1.Instance      // what the row writes
+	// encodedFacts is nil if it is the same as encodedValues.
+	encodedFacts, encodedValues []byte
+
 	state    musterv1.Instance_State // as the file marks it
+	bareBMC  bool                    // it gave the BMC's host, but not how to speak to it
 	etag     string                  // of the record that the file was made from, if it says
 	nodeName string                  // its name before the prefix, if there is one
-	bareBMC  bool                    // it gave the BMC's host, but not how to speak to it
 	notes    []string
 	problems []string
+}
+
+// A row is a storedRow with records that one plan owns.
+type row struct {
+	*storedRow
+	facts  *musterv1.Instance // all that the row says, by which its record is found
+	values *musterv1.Instance // what the row writes
+}
+
+func (r *storedRow) decode() *row {
+	values := new(musterv1.Instance)
+	_ = values.UnmarshalVTUnsafe(r.encodedValues) // readRow has encoded both
+	facts := values
+	if r.encodedFacts != nil {
+		facts = new(musterv1.Instance)
+		_ = facts.UnmarshalVTUnsafe(r.encodedFacts)
+	}
+	return &row{r, facts, values}
+}
+
+func (r *storedRow) encode(in *musterv1.Instance) []byte {
+	encoded, err := proto.Marshal(in)
+	if err != nil {
+		r.problems = append(r.problems, err.Error())
+		return []byte{}
+	}
+	return encoded
 }
 
 // maxRowProblems keeps a file of very wrong rows from taking many times its size.
 const maxRowProblems = 10
 
-func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *row {
+func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *musterv1.ImportRow) *storedRow {
 	in := cmp.Or(given.Instance, new(musterv1.Instance))
-	r := &row{ImportRow: given, state: in.State, etag: in.Etag, problems: given.Problems}
+	r := &storedRow{ImportRow: given, state: in.State, etag: in.Etag, problems: given.Problems}
 	given.Instance = nil
 	in.Cluster = cmp.Or(in.Cluster, caller.Cluster)
 	if req.NamePrefix != "" && in.Name != "" {
@@ -45,7 +74,8 @@ func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *mu
 		}
 	}
 	if len(req.Only) > 0 {
-		r.facts, _ = record.Normalize(in) // an invalid value does no harm here, because it matches nothing
+		facts, _ := record.Normalize(in) // an invalid value does no harm here, because it matches nothing
+		r.encodedFacts = r.encode(facts)
 		all := in
 		in = &musterv1.Instance{Name: all.Name}
 		for _, path := range req.Only {
@@ -56,8 +86,7 @@ func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *mu
 	r.convert(in)
 
 	var c record.Checker
-	r.values = c.Instance(in)
-	r.facts = cmp.Or(r.facts, r.values)
+	r.encodedValues = r.encode(c.Instance(in))
 	for _, f := range c.Fields {
 		if f.Path != "name" || strings.TrimSpace(in.Name) != "" { // its id or hardware may find a record
 			r.problems = append(r.problems, f.Path+": "+f.Problem)
@@ -76,7 +105,7 @@ func firstProblems(problems []string) []string {
 }
 
 // convert turns what other systems hold, such as display names, into values, and says so.
-func (r *row) convert(in *musterv1.Instance) {
+func (r *storedRow) convert(in *musterv1.Instance) {
 	in.Region, in.Zone = r.word("region", in.Region), r.word("zone", in.Zone)
 	in.Rack, in.InstanceType = r.word("rack", in.Rack), r.word("instanceType", in.InstanceType)
 	for _, key := range slices.Sorted(maps.Keys(in.Labels)) {
@@ -98,7 +127,7 @@ func (r *row) convert(in *musterv1.Instance) {
 }
 
 // word returns a display name as a label's value, or as it is if it cannot be converted.
-func (r *row) word(field, value string) string {
+func (r *storedRow) word(field, value string) string {
 	given := strings.TrimSpace(value)
 	if len(content.IsLabelValue(given)) == 0 {
 		return value

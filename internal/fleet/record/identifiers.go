@@ -75,6 +75,16 @@ func EachIdentifier(in *musterv1.Instance, visit func(Identifier)) {
 	eachBMCIdentifier(in.Bmc, visit)
 }
 
+// EachUniqueIdentifier visits those that a rule of uniqueness is about.
+func EachUniqueIdentifier(in *musterv1.Instance, visit func(Identifier)) {
+	var buffer [8]string
+	for _, kind := range [...]Kind{ByID, ByName, ByAlias, ByProviderID, ByInternalIP, ByExternalID} {
+		for _, value := range appendValues(buffer[:0], in, kind) {
+			visit(kind.Of(value))
+		}
+	}
+}
+
 // HardwareIdentifiers returns the UUID, the serial and the MACs, in that order. It leaves out placeholders.
 func HardwareIdentifiers(h *musterv1.Hardware) (ids []Identifier) {
 	if h == nil {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -20,12 +21,14 @@ type Table interface {
 	Apply(key string, value []byte) error
 }
 
-// A Loader is a Table that builds its indexes faster once it has all of its entries. It is given them in order of key.
-type Loader interface {
-	// Load is Apply for a new table. The table is not used until Loaded has been called.
-	Load(key string, value []byte) error
-	Loaded()
+// A BulkTable is a Table that applies many ops faster together than one by one.
+type BulkTable interface {
+	// ApplyAll is given ops of the table's bucket, in order. It may keep their values, which never change.
+	ApplyAll(ops []store.Op) error
 }
+
+// minBulk is how many ops are worth an ApplyAll.
+const minBulk = 256
 
 // A Schema declares a bucket that the ledger keeps in memory. Buckets without a Schema can still be written and
 // scanned.
@@ -73,6 +76,7 @@ func (s *Snapshot) draft() draft {
 }
 
 func (d draft) apply(ops []store.Op) error {
+	bulk := map[store.Bucket][]store.Op{}
 	for _, op := range ops {
 		if table, ok := d.shared[op.Bucket]; ok {
 			forking.Lock()
@@ -80,65 +84,67 @@ func (d draft) apply(ops []store.Op) error {
 			forking.Unlock()
 			delete(d.shared, op.Bucket)
 		}
-		if table, ok := d.tables[op.Bucket]; ok {
-			if err := table.Apply(op.Key, op.Value); err != nil {
-				return describeFailure(op, err)
-			}
+		if _, isBulk := d.tables[op.Bucket].(BulkTable); isBulk && len(ops) >= minBulk {
+			bulk[op.Bucket] = append(bulk[op.Bucket], op)
+		} else if err := d.applyOne(op); err != nil {
+			return err
+		}
+	}
+	return d.applyAll(bulk)
+}
+
+func (d draft) applyOne(op store.Op) error {
+	if table, ok := d.tables[op.Bucket]; ok {
+		if err := table.Apply(op.Key, op.Value); err != nil {
+			return fmt.Errorf("entry %q of %s: %w", op.Key, op.Bucket, err)
 		}
 	}
 	return nil
 }
 
-// build returns the snapshot that has the entries which scan visits.
-func build(schemas []Schema, scan func(visit func(store.Op) error) (store.Head, error)) (*Snapshot, error) {
-	s := &Snapshot{tables: map[store.Bucket]Table{}}
-	for _, schema := range schemas {
-		s.tables[schema.Bucket] = schema.New()
-	}
-	var err error
-	s.Head, err = scan(func(op store.Op) error {
-		switch table := s.tables[op.Bucket].(type) {
-		case Loader:
-			return describeFailure(op, table.Load(op.Key, op.Value))
-		case Table:
-			return describeFailure(op, table.Apply(op.Key, op.Value))
-		default:
-			return nil
-		}
-	})
-	for _, table := range s.tables {
-		if loader, ok := table.(Loader); ok && err == nil {
-			loader.Loaded()
+func (d draft) applyAll(bulk map[store.Bucket][]store.Op) error {
+	for bucket, ops := range bulk {
+		if err := d.tables[bucket].(BulkTable).ApplyAll(ops); err != nil {
+			return fmt.Errorf("%s: %w", bucket, err)
 		}
 	}
-	return s, err
+	return nil
 }
 
-func describeFailure(op store.Op, err error) error {
-	if err == nil {
-		return nil
+func emptyDraft(schemas []Schema) draft {
+	d := draft{Snapshot: &Snapshot{tables: map[store.Bucket]Table{}}}
+	for _, schema := range schemas {
+		d.tables[schema.Bucket] = schema.New()
 	}
-	return fmt.Errorf("entry %q of %s: %w", op.Key, op.Bucket, err)
+	return d
 }
 
 // Decode returns the snapshot of a store that holds just these entries.
 func Decode(entries []store.Op, schemas ...Schema) (*Snapshot, error) {
-	return build(schemas, func(visit func(store.Op) error) (store.Head, error) {
-		for _, entry := range store.Coalesce(entries) {
-			if err := visit(entry); err != nil {
-				return store.Head{}, err
-			}
-		}
-		return store.Head{}, nil
-	})
+	d := emptyDraft(schemas)
+	return d.Snapshot, d.apply(entries)
 }
 
 func load(ctx context.Context, st store.Store, schemas []Schema) (*Snapshot, error) {
+	d := emptyDraft(schemas)
 	var ranges []store.Range
 	for _, schema := range schemas {
 		ranges = append(ranges, store.Range{Bucket: schema.Bucket})
 	}
-	return build(schemas, func(visit func(store.Op) error) (store.Head, error) { return st.Scan(ctx, ranges, visit) })
+	bulk := map[store.Bucket][]store.Op{}
+	head, err := st.Scan(ctx, ranges, func(op store.Op) error {
+		if _, isBulk := d.tables[op.Bucket].(BulkTable); !isBulk {
+			return d.applyOne(op)
+		}
+		op.Value = bytes.Clone(op.Value)
+		bulk[op.Bucket] = append(bulk[op.Bucket], op)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.Head = head
+	return d.Snapshot, d.applyAll(bulk)
 }
 
 // A Map describes a bucket whose values are found only by their keys, and holds no data itself. Write a Table only for

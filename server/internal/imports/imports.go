@@ -56,9 +56,6 @@ func (h Handler) Import(ctx context.Context, caller auth.Caller, receive receive
 
 	var report *musterv1.ImportInstancesResponse
 	im, err := receiveImport(ctx, caller, receive, ticket)
-	if ticket.running {
-		defer saveMemory()()
-	}
 	if err == nil {
 		report, err = im.Run(ctx, h.Edits)
 	}
