@@ -28,6 +28,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
         # A store knows nothing of what it holds.
         store:
           list-mode: lax
@@ -44,6 +45,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
             - github.com/muster-ccm/muster/store$
             - github.com/muster-ccm/muster/internal/state/
         # Tokens and certificates know no machine.
@@ -55,6 +57,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
             - github.com/muster-ccm/muster/client
             - github.com/muster-ccm/muster/store$
             - github.com/muster-ccm/muster/internal/state/
@@ -68,6 +71,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
             - github.com/muster-ccm/muster/internal/bmc
         # The inventory knows nothing of what is built on it.
         inventory:
@@ -78,6 +82,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
             - github.com/muster-ccm/muster/store$
             - github.com/muster-ccm/muster/internal/state/
             - github.com/muster-ccm/muster/internal/fleet/record
@@ -91,6 +96,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
             - github.com/muster-ccm/muster/store$
             - github.com/muster-ccm/muster/internal/state/
             - github.com/muster-ccm/muster/internal/access/
@@ -105,6 +111,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
             - github.com/muster-ccm/muster/client
             - github.com/muster-ccm/muster/internal/nodeplan
             - github.com/muster-ccm/muster/internal/serviceplan
@@ -120,6 +127,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
             - github.com/muster-ccm/muster/client
             - github.com/muster-ccm/muster/store$
             - github.com/muster-ccm/muster/internal/state/
@@ -138,6 +146,7 @@ linters:
             - github.com/muster-ccm/muster/proto/
             - github.com/muster-ccm/muster/internal/api/
             - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/internal/cores
             - github.com/muster-ccm/muster/client
             - github.com/muster-ccm/muster/internal/nodeplan
             - github.com/muster-ccm/muster/internal/serviceplan

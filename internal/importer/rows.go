@@ -8,8 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/sourcegraph/conc/iter"
-
+	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -42,7 +41,7 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 		}
 		file.Rows = append(file.Rows, e.ImportRow)
 	}
-	iter.ForEach(s.entries, func(e *entry) { r.readEntry(s, *e, columns) })
+	cores.ForEach(s.entries, func(e entry) { r.readEntry(s, e, columns) })
 
 	if s.missingEnd != "" { // this row stands for those that may be missing
 		end := newEntry("the end")

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sourcegraph/conc/iter"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -61,7 +61,7 @@ func alterationOf(f *fields.Field, cell string) string {
 func (s *sheet) suspectAlteredValues(taken []entry, column int) {
 	f := s.fieldOf[column]
 	for _, part := range s.partsOf(column) {
-		iter.ForEach(taken, func(e *entry) {
+		cores.ForEach(taken, func(e entry) {
 			cell := strings.TrimSpace(e.cell(part))
 			if cause := alterationOf(f, cell); cause != "" {
 				e.addDoubt(f.Column, "%s: %s looks like %s; enter the real value as text, or if this is it, write '%[2]s",

@@ -80,7 +80,7 @@ func (s *subject) finalResult() *musterv1.UndoResult {
 	case s.step.Refusal != nil:
 		s.result.Left = append(s.result.Left, strings.Split(s.step.Refusal.Error(), "\n")...)
 	default:
-		next := s.step.Next
+		next := s.step.Record()
 		s.result.Name, s.result.Cluster, s.result.Zone, s.result.Changes = next.Name, next.Cluster, next.Zone, s.step.Changes
 	}
 	return s.result

@@ -18,6 +18,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -85,7 +86,7 @@ func (s Service) Run(ctx context.Context, caller auth.Caller, req Request) (*Pla
 }
 
 // begin plans a change, and makes its first commit. It returns the edits that did not fit into that.
-func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*Plan, inventory.Batch, error) {
+func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*Plan, inventory.SealedBatch, error) {
 	for attempt := 0; req.Large && attempt < plansOutsideWriter; attempt++ {
 		snapshot, err := s.Ledger.Read(ctx)
 		if err != nil {
@@ -102,11 +103,15 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 		matters := func(r *inventory.Record) bool {
 			return values.AreSharedBy(r) || req.IsOutdatedBy != nil && req.IsOutdatedBy(r)
 		}
-		rest, err := changelog.Apply(ctx, s.Ledger, caller, false, func(tx *changelog.Tx) (inventory.Batch, error) {
+		batch, err := p.seal()
+		if err != nil {
+			return nil, nil, err
+		}
+		rest, err := changelog.Apply(ctx, s.Ledger, caller, false, func(tx *changelog.Tx) (inventory.SealedBatch, error) {
 			if slices.ContainsFunc(inventory.IndexOf(tx.Snapshot).ChangedSince(p.Records), matters) {
 				return nil, errOutdated
 			}
-			rest, overtaken, err := p.write(tx, p.batch, false, s.Ledger.Limits())
+			rest, overtaken, err := p.write(tx, batch, false, s.Ledger.Limits())
 			if len(overtaken) > 0 {
 				return nil, errOutdated
 			}
@@ -119,12 +124,15 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 
 	type begun struct {
 		plan *Plan
-		rest inventory.Batch
+		rest inventory.SealedBatch
 	}
 	b, err := changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (b begun, err error) {
 		b.plan, err = s.plan(ctx, tx.Snapshot, caller, req)
 		if err == nil {
-			b.rest, _, err = b.plan.write(tx, b.plan.batch, false, s.Ledger.Limits())
+			b.rest, err = b.plan.seal()
+		}
+		if err == nil {
+			b.rest, _, err = b.plan.write(tx, b.rest, false, s.Ledger.Limits())
 		}
 		return b, err
 	})
@@ -133,9 +141,9 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 
 // complete makes the other commits of a change that one commit of the store cannot hold. The change can no longer be planned
 // again, so a step that another write overtakes is refused, and the others go on.
-func (s Service) complete(ctx context.Context, p *Plan, rest inventory.Batch) error {
-	type commit struct{ rest, overtaken inventory.Batch }
-	var overtaken []*inventory.Edit
+func (s Service) complete(ctx context.Context, p *Plan, rest inventory.SealedBatch) error {
+	type commit struct{ rest, overtaken inventory.SealedBatch }
+	var overtaken []*inventory.Sealed
 	for len(rest) > 0 {
 		batch := rest // the plan may still be running after a failure
 		done, err := changelog.Apply(ctx, s.Ledger, p.Caller, false, func(tx *changelog.Tx) (c commit, err error) {
@@ -147,21 +155,56 @@ func (s Service) complete(ctx context.Context, p *Plan, rest inventory.Batch) er
 		}
 		rest, overtaken = done.rest, append(overtaken, slices.Concat(done.overtaken...)...)
 	}
-	for _, e := range overtaken {
-		p.stepOf[e].Refusal = ErrOvertaken
+	for _, sealed := range overtaken {
+		p.stepOfSealed[sealed].Refusal = ErrOvertaken
 	}
 	if len(overtaken) > 0 {
+		for _, step := range p.stepOfSealed {
+			step.Edit, step.sealed = step.sealed.Open(), nil
+		}
 		p.Impact = p.sumUp()
 	}
 	return nil
 }
 
+// seal moves the edits that are to be written out of their steps, and into a batch. Step.Record still gives their results.
+func (p *Plan) seal() (inventory.SealedBatch, error) {
+	now := time.Now()
+	batch, err := cores.MapErr(p.batch, func(group []*inventory.Edit) (all []*inventory.Sealed, _ error) {
+		for _, e := range group {
+			sealed, err := p.Records.Seal(*e, p.Caller, now)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, sealed)
+		}
+		return all, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.stepOfSealed = make(map[*inventory.Sealed]*Step, len(batch))
+	for i, group := range p.batch {
+		for j, e := range group {
+			step := p.stepOf[e]
+			step.Edit, step.sealed = inventory.Edit{}, batch[i][j]
+			p.stepOfSealed[step.sealed] = step
+		}
+	}
+	p.batch, p.stepOf = nil, nil
+	return batch, nil
+}
+
 // write adds edits to a commit, as long as the Nodes' reports would still give each of them the same verdict.
-func (p *Plan) write(tx *changelog.Tx, batch inventory.Batch, mayConflict bool, limits store.Limits,
-) (rest, overtaken inventory.Batch, _ error) {
+func (p *Plan) write(tx *changelog.Tx, batch inventory.SealedBatch, mayConflict bool, limits store.Limits,
+) (rest, overtaken inventory.SealedBatch, _ error) {
 	current := p.viewOf(tx.Snapshot)
-	return inventory.Write(tx, batch, mayConflict, limits, func(e *inventory.Edit) bool {
-		step := p.stepOf[e]
-		return p.options.Force || tx.Snapshot == p.Snapshot || judge(current, step).isNoWorseThan(step.verdict)
+	return inventory.Write(tx, batch, mayConflict, limits, func(sealed *inventory.Sealed, e inventory.Edit) bool {
+		if p.options.Force || tx.Snapshot == p.Snapshot {
+			return true
+		}
+		step := *p.stepOfSealed[sealed]
+		step.Edit = e
+		return judge(current, &step).isNoWorseThan(step.verdict)
 	})
 }

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sourcegraph/conc/iter"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
@@ -43,13 +43,16 @@ type Plan struct {
 	disturbances []*musterv1.Impact_Disturbance
 	batch        inventory.Batch
 	stepOf       map[*inventory.Edit]*Step
+	stepOfSealed map[*inventory.Sealed]*Step
 	// otherValues has the hashes from DependOn.
 	otherValues []uint64
 }
 
 // A Step is what becomes of one record.
 type Step struct {
+	// Edit may be read only while the plan is being made. Afterwards, use Record.
 	inventory.Edit
+	sealed *inventory.Sealed
 	// Location is the step's place in a file, if it has one.
 	Location string
 	// Prunes marks a retirement whose only cause is that a source lacks the machine.
@@ -85,9 +88,7 @@ func (p *Plan) DependOn(facts *musterv1.Instance) {
 }
 
 func (p *Plan) values() inventory.Values {
-	hashes := iter.Map(p.Steps, func(step **Step) []uint64 {
-		return inventory.AppendValues(make([]uint64, 0, 12), (*step).Next)
-	})
+	hashes := cores.Map(p.Steps, func(step *Step) []uint64 { return inventory.AppendValues(make([]uint64, 0, 12), step.Next) })
 	return inventory.NewValues(slices.Concat(append(hashes, p.otherValues)...))
 }
 
@@ -101,10 +102,14 @@ func (s *Step) IsChange() bool { return s.Refusal == nil && s.changesRecord && !
 
 // Record returns the record as the step leaves it, or as it was before a purge.
 func (s *Step) Record() *musterv1.Instance {
-	if s.Old == nil || s.Next != nil && s.IsChange() {
-		return s.Next
+	e := s.Edit
+	if s.sealed != nil {
+		e = s.sealed.Open()
 	}
-	return s.Old.Instance
+	if e.Old == nil || e.Next != nil && s.IsChange() {
+		return e.Next
+	}
+	return e.Old.Instance
 }
 
 func (p *Plan) viewOf(snapshot *ledger.Snapshot) *nodes.View {

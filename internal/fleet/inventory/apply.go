@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/sourcegraph/conc"
-	"github.com/sourcegraph/conc/iter"
 
+	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/store"
@@ -46,7 +46,7 @@ func (ix *Index) ApplyAll(ops []store.Op) error {
 	}
 	const opsAtOnce = 8192
 	for some := range slices.Chunk(ops, opsAtOnce) {
-		updates, err := iter.MapErr(some, func(op *store.Op) (update, error) {
+		updates, err := cores.MapErr(some, func(op store.Op) (update, error) {
 			u, err := ix.decode(op.Key, op.Value)
 			if err != nil {
 				err = fmt.Errorf("entry %q: %w", op.Key, err)

@@ -7,15 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
-	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/store"
 )
 
 // An Edit is what a request wants done to one record.
@@ -85,7 +81,11 @@ func WritePower(tx *changelog.Tx, old *Record, power *musterv1.Power) (*musterv1
 	if err := e.Confine(tx.Caller); err != nil || !e.ChangesRecord() {
 		return old.Instance, err
 	}
-	return e.Next, e.write(tx, e.record(0), time.Now())
+	sealed, err := IndexOf(tx.Snapshot).Seal(e, tx.Caller, time.Now())
+	if err == nil {
+		sealed.write(tx, e, old.seq)
+	}
+	return e.Next, err
 }
 
 // record returns the edit's result. A new record takes newSeq.
@@ -94,65 +94,4 @@ func (e Edit) record(newSeq uint64) *Record {
 		return &Record{Instance: e.Next, Given: e.Given, seq: newSeq}
 	}
 	return &Record{Instance: e.Next, Given: cmp.Or(e.Given, e.Old.Given), seq: e.Old.seq, history: e.Old.history}
-}
-
-// write stamps the edit's record, and stores it with its item in the change log.
-func (e Edit) write(tx *changelog.Tx, r *Record, now time.Time) error {
-	caller := tx.Caller
-	if e.Next == nil {
-		tx.Write(store.Op{Bucket: instancesBucket, Key: seqKey(e.Old.seq)})
-		tx.LogRecord(e.changeItem(nil), musterv1.HistoryEntry_ACTION_UNSPECIFIED, nil)
-		e.writeFormerBoard(tx)
-		return nil
-	}
-	if !e.ChangesRecord() {
-		stored, err := r.encode()
-		tx.Write(stored)
-		return err
-	}
-	var changes []*musterv1.FieldChange
-	if e.Old != nil {
-		changes = fields.Diff(e.Old.Instance, e.Next)
-	}
-	at := e.stamp(now)
-	if m := e.Next.Maintenance; m != nil && m.StartTime == nil {
-		e.Next.Maintenance = &musterv1.Maintenance{Reason: m.Reason, StartTime: at, Actor: caller.Name}
-	}
-	if caller.Seeding {
-		e.Next.UpdateTime = timestamppb.New(nodekeys.SeedTime)
-	}
-	if e.leavesPool() {
-		tx.Write(store.Op{Bucket: MemberStates, Key: e.Old.Id})
-	}
-	e.writeFormerBoard(tx)
-	r.history = r.history.with(tx.LogRecord(e.changeItem(changes), e.Action, at), e.Action)
-	stored, err := r.encode()
-	tx.Write(stored)
-	return err
-}
-
-// stamp sets the times and the etag, and returns the time of the change.
-func (e Edit) stamp(now time.Time) *timestamppb.Timestamp {
-	now = now.Truncate(time.Microsecond)
-	if e.Next.Power != nil && e.Next.Power.ObserveTime == nil {
-		e.Next.Power.ObserveTime = timestamppb.New(now)
-	}
-	if e.Action == musterv1.HistoryEntry_POWER {
-		return e.Next.Power.ObserveTime
-	}
-	// Shims recognise a restored backup by an updateTime that went back, so it
-	// must rise even if the clock does not.
-	if e.Old != nil && !now.After(e.Old.UpdateTime.AsTime()) {
-		now = e.Old.UpdateTime.AsTime().Add(time.Microsecond)
-	}
-	e.Next.UpdateTime = timestamppb.New(now)
-	// Random, because a counter would repeat its values after a restore.
-	e.Next.Etag = fmt.Sprintf("%016x", rand.Uint64())
-	switch e.Action {
-	case musterv1.HistoryEntry_CREATE:
-		e.Next.CreateTime = e.Next.UpdateTime
-	case musterv1.HistoryEntry_RETIRE:
-		e.Next.RetireTime = e.Next.UpdateTime
-	}
-	return e.Next.UpdateTime
 }

@@ -52,11 +52,17 @@ func cutHeader(value []byte) (h, instance []byte, _ error) {
 }
 
 func (r *Record) encode() (store.Op, error) {
-	value, err := proto.MarshalOptions{}.MarshalAppend(appendHeader(nil, r.history), r.Instance)
+	body, err := r.encodeBody()
+	return store.Op{Bucket: instancesBucket, Key: seqKey(r.seq), Value: append(appendHeader(nil, r.history), body...)}, err
+}
+
+// encodeBody returns what follows the header.
+func (r *Record) encodeBody() ([]byte, error) {
+	body, err := proto.Marshal(r.Instance)
 	if err == nil && proto.Size(r.Given) > 0 { // two encoded messages in a row decode as one
-		value, err = proto.MarshalOptions{}.MarshalAppend(value, &musterv1.Instance{SourceFields: r.Given})
+		body, err = proto.MarshalOptions{}.MarshalAppend(body, &musterv1.Instance{SourceFields: r.Given})
 	}
-	return store.Op{Bucket: instancesBucket, Key: seqKey(r.seq), Value: value}, err
+	return body, err
 }
 
 func decodeKey(key string) (seq uint64, err error) {
@@ -68,19 +74,26 @@ func decodeKey(key string) (seq uint64, err error) {
 
 // decodeRecord returns a record whose texts are parts of value.
 func decodeRecord(seq uint64, value []byte) (*Record, error) {
-	h, instance, err := cutHeader(value)
+	h, body, err := cutHeader(value)
 	if err != nil {
 		return nil, err
 	}
-	r := &Record{Instance: new(musterv1.Instance), seq: seq, history: history(h)}
-	if err := r.UnmarshalVTUnsafe(instance); err != nil {
+	r, err := decodeBody(body)
+	if err != nil {
 		return nil, err
 	}
-	r.Given, r.SourceFields = r.SourceFields, nil
+	r.seq, r.history = seq, history(h)
 	if r.State < record.Pending || r.State > record.Retired {
 		return nil, errors.New("the record has no known state")
 	}
 	return r, nil
+}
+
+func decodeBody(body []byte) (*Record, error) {
+	r := &Record{Instance: new(musterv1.Instance)}
+	err := r.UnmarshalVTUnsafe(body)
+	r.Given, r.SourceFields = r.SourceFields, nil
+	return r, err
 }
 
 // Live reports whether the record is active or pending.

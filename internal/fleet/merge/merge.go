@@ -12,11 +12,11 @@ import (
 	"strings"
 
 	"github.com/sourcegraph/conc"
-	"github.com/sourcegraph/conc/iter"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
+	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -93,7 +93,7 @@ func (im *Import) Add(part *musterv1.ImportInstancesRequest) {
 	}
 	instances := len(part.Instances)
 	im.reading.Go(func() {
-		read := iter.Map(given, func(r **musterv1.ImportRow) *storedRow { return readRow(im.caller, im.Options, *r) })
+		read := cores.Map(given, func(r *musterv1.ImportRow) *storedRow { return readRow(im.caller, im.Options, r) })
 		im.instances, im.rows = append(im.instances, read[:instances]...), append(im.rows, read[instances:]...)
 	})
 }
@@ -167,7 +167,7 @@ func (im *Import) Run(ctx context.Context, edits edit.Service) (*musterv1.Import
 	if slices.ContainsFunc(done.Steps, func(s *edit.Step) bool { return errors.Is(s.Refusal, edit.ErrOvertaken) }) {
 		err = refusal.New(refusal.Stale, "another change got in the way of the import, part of which has been made; run it again to complete it")
 	}
-	report := p.report(edits.Ledger.Latest())
+	report, created := p.report(edits.Ledger.Latest())
 	im.partlyApplied = err != nil && done.Refusal == nil
 	if done.Refusal != nil && o.AlwaysReport {
 		report.Refusal, err = err.Error(), nil
@@ -175,6 +175,7 @@ func (im *Import) Run(ctx context.Context, edits edit.Service) (*musterv1.Import
 	if err != nil {
 		return nil, err
 	}
+	cores.ForEach(created, (*result).listValues)
 	return report, nil
 }
 
@@ -208,8 +209,9 @@ func (p *plan) checkValid() error {
 	}
 }
 
-func (p *plan) report(snapshot *ledger.Snapshot) *musterv1.ImportInstancesResponse {
-	report := &musterv1.ImportInstancesResponse{Impact: p.Impact, Warnings: p.Warnings, Digest: p.Digest, ChangeId: p.ChangeID}
+// report returns the answer, and the results that still need listValues. They no longer need the plan.
+func (p *plan) report(snapshot *ledger.Snapshot) (report *musterv1.ImportInstancesResponse, created []*result) {
+	report = &musterv1.ImportInstancesResponse{Impact: p.Impact, Warnings: p.Warnings, Digest: p.Digest, ChangeId: p.ChangeID}
 	p.counts = map[musterv1.ImportResult_Action]int{}
 	report.Impact.Refused = 0 // an invalid row is not a machine, and fails the import unless it may be skipped
 	for _, step := range p.Steps {
@@ -220,30 +222,30 @@ func (p *plan) report(snapshot *ledger.Snapshot) *musterv1.ImportInstancesRespon
 			p.notPruned++
 		}
 	}
+	cores.ForEach(p.results, func(res *result) {
+		if res.step != nil {
+			res.Warning = cmp.Or(edit.WarningOf(snapshot, p.Caller, res.step.Record()), res.Warning)
+			if res.Action == musterv1.ImportResult_UPDATED {
+				res.Changes = res.step.Changes
+			}
+			res.step = nil
+		}
+	})
 	for _, res := range p.results {
 		p.counts[res.Action]++
+		report.Results = append(report.Results, res.ImportResult)
+		if res.Action == musterv1.ImportResult_CREATED {
+			created = append(created, res)
+		}
 	}
-	caller := p.Caller
-	report.Results = iter.Map(p.results, func(res **result) *musterv1.ImportResult { return (*res).describe(snapshot, caller) })
-	return report
+	return report, created
 }
 
-// describe adds the warning and the changes.
-func (res *result) describe(snapshot *ledger.Snapshot, caller auth.Caller) *musterv1.ImportResult {
-	if res.step == nil {
-		return res.ImportResult
+// listValues gives the result of a new machine its changes, which are the values of its row.
+func (res *result) listValues() {
+	in, _ := res.row.decode().newRecord() // the plan has done the same
+	res.Changes = fields.Diff(&musterv1.Instance{Name: in.Name}, in)
+	if in.Id != "" {
+		res.Changes = append(res.Changes, &musterv1.FieldChange{Field: "id", NewValue: in.Id})
 	}
-	res.Warning = cmp.Or(edit.WarningOf(snapshot, caller, res.step.Record()), res.Warning)
-	switch res.Action {
-	case musterv1.ImportResult_UPDATED:
-		res.Changes = res.step.Changes
-	case musterv1.ImportResult_CREATED:
-		created, _ := res.row.decode().newRecord() // the plan has done the same
-		res.Changes = fields.Diff(&musterv1.Instance{Name: created.Name}, created)
-		if created.Id != "" {
-			res.Changes = append(res.Changes, &musterv1.FieldChange{Field: "id", NewValue: created.Id})
-		}
-	default:
-	}
-	return res.ImportResult
 }

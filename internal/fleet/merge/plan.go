@@ -9,8 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	conciter "github.com/sourcegraph/conc/iter"
-
+	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -49,7 +48,7 @@ func (res *result) refuse(action musterv1.ImportResult_Action, notes ...string) 
 
 func (p *plan) addRows(ctx context.Context) error {
 	m := &matching{plan: p, mentioned: map[*inventory.Record]bool{}, firstRow: map[any]*storedRow{}}
-	m.rows = conciter.Map(p.storedRows(), func(r **storedRow) *row { return (*r).decode() })
+	m.rows = cores.Map(p.storedRows(), (*storedRow).decode)
 	m.file = p.policy.newFile(m)
 	type finding struct {
 		match.Row
@@ -57,14 +56,14 @@ func (p *plan) addRows(ctx context.Context) error {
 	}
 	const rowsAtOnce = 1024
 	for rows := range slices.Chunk(m.rows, rowsAtOnce) {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		findings := conciter.Map(rows, func(r **row) (f finding) {
-			f.Row, f.matters = p.policy.find(m, *r)
+		findings := cores.Map(rows, func(r *row) (f finding) {
+			f.Row, f.matters = p.policy.find(m, r)
 			return f
 		})
 		for i, r := range rows {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
 			steps := len(p.Steps)
 			if findings[i].matters {
 				m.addRow(r, findings[i].Row)

@@ -59,8 +59,8 @@ func stepsOfAPool(t testing.TB, size int) map[string]func() {
 		}
 	}
 	return map[string]func(){
-		"serving": stepOf(plan.Steps[size-1].Next, true, musterv1.PoolStatus_SERVING),
-		"spare":   stepOf(plan.Steps[size-2].Next, false, musterv1.PoolStatus_SPARE),
+		"serving": stepOf(plan.Steps[size-1].Record(), true, musterv1.PoolStatus_SERVING),
+		"spare":   stepOf(plan.Steps[size-2].Record(), false, musterv1.PoolStatus_SPARE),
 	}
 }
 
