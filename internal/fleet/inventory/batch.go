@@ -124,7 +124,7 @@ func cost(group []*Edit, limits store.Limits) (ops, bytes int) {
 	}
 	const entryBytes = 8 << 10 // beyond the record's own size
 	for _, e := range group {
-		ops, bytes = ops+1, bytes+2*proto.Size(e.Next)+entryBytes
+		ops, bytes = ops+1, bytes+3*proto.Size(e.Next)+entryBytes
 		if e.Old != nil {
 			bytes += proto.Size(e.Old.Instance)
 		}
