@@ -38,7 +38,7 @@ func (b *bench) nodes() {
 		inv.Kill()
 	}
 	b.compareRounds("Initialise 5,000 Nodes", ours, "an idle provider at upstream's defaults", withDefaults, atLeast(20))
-	b.compareRounds("the same", ours, "that with its limits lifted", withoutLimits, atLeast(0.7))
+	b.compareRounds("the same", ours, "that with its limits lifted", withoutLimits, atLeast(0.8))
 }
 
 func (b *bench) initialiseIdly(count int, args ...string) measurement {

@@ -52,6 +52,9 @@ func TestAPlainNewNodeTakesTwoWrites(t *testing.T) {
 			{"with-external-ip", nodeIP("203.0.113.3")}, // upstream would put that address first
 			{"with-provider-id", providerID("muster://with-provider-id")},
 			{"with-other-zone", label(zoneLabel, "other")},
+			{"with-other-ip", func(n *v1.Node) {
+				n.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "198.51.100.1"}}
+			}},
 		} {
 			name := c.name
 			w.register(`{"id": %q, "name": %[1]q, "region": "fra", "zone": "a", "instanceType": "big", "rack": "r1",
@@ -74,7 +77,7 @@ func TestAPlainNewNodeTakesTwoWrites(t *testing.T) {
 			// Admission policies for nodes do not see a write to the status, so it must bring no label.
 			first, last := versions[0], versions[len(versions)-1]
 			if len(versions) != 2 || !maps.Equal(first.Labels, created.Labels) || first.Annotations[note] == "" ||
-				len(first.Status.Addresses) != 3 {
+				addresses(first) != fmt.Sprintf("192.0.2.%d 2001:db8::%[1]d 203.0.113.%[1]d", i+1) {
 				w.Errorf("the versions of %s are %v", name, versions)
 			}
 			got := fmt.Sprintln(last.Spec.ProviderID, last.Labels[v1.LabelTopologyRegion], last.Labels[zoneLabel],

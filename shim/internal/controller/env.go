@@ -121,13 +121,23 @@ func EncodePatch(patch Patch, field, value string) ([]byte, error) {
 }
 
 // PatchNode fails with a conflict if the Node has changed since this copy of it was read.
-func (e *Env) PatchNode(ctx context.Context, node *v1.Node, patch Patch, subresource ...string) (*v1.Node, error) {
+func (e *Env) PatchNode(ctx context.Context, node *v1.Node, patch Patch) (*v1.Node, error) {
+	return e.patchNode(ctx, node, types.MergePatchType, patch)
+}
+
+// PatchNodeStatus is PatchNode for the status. It takes a strategic merge patch, which costs the API server less.
+func (e *Env) PatchNodeStatus(ctx context.Context, node *v1.Node, patch Patch) (*v1.Node, error) {
+	return e.patchNode(ctx, node, types.StrategicMergePatchType, patch, "status")
+}
+
+func (e *Env) patchNode(
+	ctx context.Context, node *v1.Node, kind types.PatchType, patch Patch, subresource ...string,
+) (*v1.Node, error) {
 	data, err := EncodePatch(patch, "resourceVersion", node.ResourceVersion)
 	if err != nil {
 		return nil, err
 	}
-	options := metav1.PatchOptions{FieldManager: Component}
-	return e.Kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, data, options, subresource...)
+	return e.Kube.CoreV1().Nodes().Patch(ctx, node.Name, kind, data, metav1.PatchOptions{FieldManager: Component}, subresource...)
 }
 
 // ClusterUID reads the UID of the namespace kube-system, which tells this cluster from another with the same name.

@@ -29,7 +29,7 @@ type write struct {
 // writesFor returns the writes that make a Node as its plan wants it, in the order to send them. It leaves to upstream
 // what upstream can write to a new Node.
 func writesFor(node *v1.Node, plan nodeplan.Plan) (writes []write) {
-	addresses := controller.Patch{"addresses": plan.Node.Status.Addresses}
+	addresses := addressesPatch(node, plan)
 	hasAddresses := slices.Equal(node.Status.Addresses, plan.Node.Status.Addresses)
 	if upstreamCanFinish(node, plan) {
 		annotation := plan.Node.Annotations[nodekeys.SyncAnnotation]
@@ -56,6 +56,19 @@ func writesFor(node *v1.Node, plan nodeplan.Plan) (writes []write) {
 		slices.Reverse(writes)
 	}
 	return writes
+}
+
+// addressesPatch returns the part of a strategic merge patch that replaces a Node's addresses.
+func addressesPatch(node *v1.Node, plan nodeplan.Plan) controller.Patch {
+	var list []any
+	for _, address := range plan.Node.Status.Addresses {
+		list = append(list, address)
+	}
+	// Without this, addresses are merged by type. With no list to replace, an old API server would store it as an address.
+	if len(node.Status.Addresses) > 0 {
+		list = append(list, controller.Patch{"$patch": "replace"})
+	}
+	return controller.Patch{"addresses": list}
 }
 
 // specPatch returns the patch of a Node's labels, annotations, taints, cordon and providerID, or nil if they are right.
@@ -130,7 +143,7 @@ func isRefusal(err error) bool { return apierrors.IsForbidden(err) || apierrors.
 func (c *Controller) send(ctx context.Context, node *v1.Node, plan nodeplan.Plan, w write) (*v1.Node, error) {
 	switch {
 	case w.status:
-		return c.PatchNode(ctx, node, w.patch, "status")
+		return c.PatchNodeStatus(ctx, node, w.patch)
 	case nodeplan.Uninitialized(node) && node.Spec.ProviderID == "":
 		// An update costs the API server far less than a patch. It drops fields that this
 		// program does not know, so it is only for a Node that upstream is about to update anyway.

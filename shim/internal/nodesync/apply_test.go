@@ -73,7 +73,7 @@ func TestAPatchHoldsOnlyWhatChanges(t *testing.T) {
 		}, []string{claim}},
 		{"also if its kubelet has set the addresses", func(n *v1.Node, _ *musterv1.Instance) {
 			n.Annotations, n.Labels, n.Spec = nil, nil, newNode("n").Spec
-		}, []string{claim}},
+		}, []string{strings.Replace(claim, "}]", `},{"$patch":"replace"}]`, 1)}},
 		{"the rest is left to upstream", func(n *v1.Node, _ *musterv1.Instance) {
 			n.Labels, n.Spec = nil, newNode("n").Spec
 		}, nil},
