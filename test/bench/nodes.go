@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/muster-ccm/muster/internal/testing/rig"
 )
@@ -106,7 +108,8 @@ func (b *bench) clusterWithNewNodes(count int) *watchedCluster {
 		return err
 	})
 	list := must(nodes.List(b.ctx, metav1.ListOptions{Limit: 1}))
-	c.watch = must(nodes.Watch(b.ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion}))
+	// The API server ends a watch that falls behind, as one can while both cores are busy.
+	c.watch = must(watchtools.NewRetryWatcherWithContext(b.ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: nodes.Watch}))
 	return c
 }
 
