@@ -17,8 +17,12 @@ plugins:
       - openapi_configuration=proto/muster/v1/openapi.yaml
       - allow_merge=true
       - merge_file_name=muster/v1/muster
-  # Records are decoded, copied and compared for every request, so they get code that needs no reflection.
+  # Records are decoded, copied, compared and sent for every request, so they get code that needs no reflection.
   - local: protoc-gen-go-vtproto
     out: proto
-    opt: [paths=source_relative, features=unmarshal_unsafe+clone+equal]
-    types: [muster.v1.Instance]
+    opt: [paths=source_relative, features=size+marshal+unmarshal_unsafe+clone+equal]
+    types:
+      - muster.v1.ResolveNodeResponse
+      - muster.v1.ListInstancesResponse
+      - muster.v1.ImportInstancesRequest
+      - muster.v1.ImportInstancesResponse

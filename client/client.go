@@ -86,6 +86,7 @@ func NewWithOptions(config Config, extra ...grpc.DialOption) (*Client, error) {
 	options = append(options, extra...)
 	conn, err := grpc.NewClient("muster:///", append(options,
 		grpc.WithResolvers(servers),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(wire.ClientCodec)),
 		grpc.WithDefaultServiceConfig(failover),
 		// gRPC's default back-off grows to two minutes. A new Node would wait that long after an outage.
 		grpc.WithConnectParams(grpc.ConnectParams{

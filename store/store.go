@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 )
 
 // Format is the version of everything stored: the layout of each kind of store, and the encoding of every key and
@@ -171,13 +172,23 @@ func Size(ops []Op) int {
 // Coalesce returns the last op for each key, sorted by bucket and key. Both stores need this: bbolt takes quadratic
 // time for unsorted inserts, and etcd refuses a transaction that puts a key twice.
 func Coalesce(ops []Op) []Op {
-	byKey := func(a, b Op) int {
-		return cmp.Or(cmp.Compare(a.Bucket, b.Bucket), cmp.Compare(a.Key, b.Key))
+	// Sorting the positions is quicker than a stable sort of the ops.
+	order := make([]int, len(ops))
+	for i := range order {
+		order[i] = i
 	}
-	ops = slices.Clone(ops)
-	slices.Reverse(ops)
-	slices.SortStableFunc(ops, byKey)
-	return slices.CompactFunc(ops, func(a, b Op) bool { return byKey(a, b) == 0 })
+	slices.SortFunc(order, func(i, j int) int {
+		a, b := &ops[i], &ops[j]
+		if a.Bucket != b.Bucket {
+			return strings.Compare(string(a.Bucket), string(b.Bucket))
+		}
+		return cmp.Or(strings.Compare(a.Key, b.Key), j-i)
+	})
+	sorted := make([]Op, len(ops))
+	for at, i := range order {
+		sorted[at] = ops[i]
+	}
+	return slices.CompactFunc(sorted, func(a, b Op) bool { return a.Bucket == b.Bucket && a.Key == b.Key })
 }
 
 // Next returns a head for the commit that follows h. Each call picks a new random nonce.

@@ -129,6 +129,9 @@ func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store
 				return err
 			}
 		}
+		if slices.ContainsFunc(ranges, func(r store.Range) bool { return r == store.Range{Bucket: r.Bucket} }) {
+			releasePages(tx) // whole buckets are read once, for a start or a backup
+		}
 		return nil
 	})
 	return m.head, err
@@ -257,13 +260,17 @@ func write(tx *bbolt.Tx, head store.Head, ops []store.Op, upgrade bool) error {
 	if upgrade {
 		m.format = store.Format
 	}
+	var name []byte
+	var bucket *bbolt.Bucket
 	for _, op := range ops {
-		name, key := []byte(op.Bucket), []byte(op.Key)
-		bucket, err := tx.CreateBucketIfNotExists(name)
-		if err != nil {
-			return err
+		if string(name) != string(op.Bucket) {
+			name = []byte(op.Bucket)
+			if bucket, err = tx.CreateBucketIfNotExists(name); err != nil {
+				return err
+			}
+			bucket.FillPercent = 1 // new keys come in ascending order, so a split page needs no room for more
 		}
-		bucket.FillPercent = 1 // new keys come in ascending order, so a split page needs no room for more
+		key := []byte(op.Key)
 		if old := bucket.Get(key); old != nil {
 			m.digest -= hashEntry(name, key, old)
 		}

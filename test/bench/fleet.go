@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/importer"
 	"github.com/muster-ccm/muster/internal/testing/rig"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -85,7 +86,7 @@ func (inv *inventory) connect() {
 	conn := must(grpc.NewClient(inv.GRPCAddr,
 		grpc.WithTransportCredentials(must(credentials.NewClientTLSFromFile(inv.CAFile(), ""))),
 		grpc.WithPerRPCCredentials(bearerToken(inv.token)),
-		grpc.WithDefaultCallOptions(grpc.WaitForReady(true))))
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.ForceCodecV2(wire.ClientCodec)))) // as in muster's own client
 	inv.InventoryServiceClient, inv.health = musterv1.NewInventoryServiceClient(conn), healthpb.NewHealthClient(conn)
 	inv.fleet = musterv1.NewFleetServiceClient(conn)
 }

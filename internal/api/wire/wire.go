@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -53,8 +52,8 @@ func SplitImport(req *musterv1.ImportInstancesRequest) ([]*musterv1.ImportInstan
 	var bad refusal.Fields
 	parts := []*musterv1.ImportInstancesRequest{ImportOptions(req)}
 	size := partBytes
-	partFor := func(m proto.Message, location, list string, i int) *musterv1.ImportInstancesRequest {
-		recordBytes := proto.Size(m) + framingBytes
+	partFor := func(m interface{ SizeVT() int }, location, list string, i int) *musterv1.ImportInstancesRequest {
+		recordBytes := m.SizeVT() + framingBytes
 		if recordBytes > MaxRecordBytes {
 			bad.Add(cmp.Or(location, fmt.Sprintf("%s[%d]", list, i)),
 				"is over the limit of %d MiB for one record; shorten it", MaxRecordBytes>>20)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -19,8 +20,18 @@ import (
 
 const kubectlAdvice = "give the output of: kubectl get nodes -o json, or of: kubectl get services -A -o json"
 
-// kubectlLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports.
-var kubectlLimit = bounded.Limit{Bytes: 512 << 20, Advice: kubectlAdvice}
+// kubectlLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports. It is lower in a
+// cgroup that has no room for that.
+func kubectlLimit() bounded.Limit {
+	const most, memoryPerByte = 512 << 20, 8
+	if memory, err := memlimit.Set(); err == nil && memory > 0 && memory/memoryPerByte < most {
+		return bounded.Limit{
+			Bytes:  (memory / memoryPerByte) >> 20 << 20,
+			Advice: "more does not fit into this command's memory, so raise its limit, or explain a part with kubectl's --selector",
+		}
+	}
+	return bounded.Limit{Bytes: most, Advice: kubectlAdvice}
+}
 
 const maxObjects = 200_000
 

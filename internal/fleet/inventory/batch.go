@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/store"
 )
@@ -20,23 +21,24 @@ func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]Conf
 		}
 		return rejected, nil
 	}
-	after := ix.scratch()
-	results, editOf := map[*Edit]*Record{}, map[*Record]*Edit{}
+	after := ix.scratch(len(edits))
+	results, editOf := make(map[*Edit]*Record, len(edits)), make(map[*Record]*Edit, len(edits))
 	for i, e := range edits {
 		results[e] = e.record(ix.nextSeq() + uint64(i))
 		after.replace(e.Old, results[e])
 		editOf[results[e]] = e
 	}
 	for toCheck := edits; len(toCheck) > 0; {
+		found, err := cores.MapErr(toCheck, func(e *Edit) ([]Conflict, error) { return after.conflicts(results[e]), ctx.Err() })
+		if err != nil {
+			return nil, err
+		}
 		var dropped []*Edit
-		for _, e := range toCheck {
-			if ctx.Err() != nil {
-				return nil, ctx.Err()
-			}
+		for i, e := range toCheck {
 			if rejected[e] != nil {
 				continue
 			}
-			for _, c := range after.conflicts(results[e]) {
+			for _, c := range found[i] {
 				c.With = editOf[c.Holder]
 				rejected[e] = append(rejected[e], c)
 			}
@@ -74,14 +76,15 @@ func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
 	}
 	type vertex struct {
 		*Edit
+		conflicts   []Conflict // with the records as they are
 		number, low int
 		done        bool
 	}
-	var all, stack []*vertex
+	var stack []*vertex
+	all := cores.Map(edits, func(e *Edit) *vertex { return &vertex{Edit: e, conflicts: ix.conflicts(e.record(math.MaxUint64))} })
 	byOld := map[*Record]*vertex{}
-	for _, e := range edits {
-		v := &vertex{Edit: e}
-		all, byOld[e.Old] = append(all, v), v
+	for _, v := range all {
+		byOld[v.Old] = v
 	}
 
 	visited := 0
@@ -91,7 +94,7 @@ func (ix *Index) NewBatch(edits []*Edit) (batch Batch) {
 		v.number, v.low = visited, visited
 		at := len(stack)
 		stack = append(stack, v)
-		for _, c := range ix.conflicts(v.record(math.MaxUint64)) {
+		for _, c := range v.conflicts {
 			w := byOld[c.Holder]
 			if w != nil && w.number == 0 {
 				visit(w)

@@ -23,6 +23,7 @@ type Index struct {
 	pending     *btree.Map[string, int] // how many records are pending, by cluster
 	active      *btree.Map[string, int] // the same for active ones
 	identifiers int                     // how many the records have
+	storedBytes int
 
 	// Forks share these.
 	secondary *secondaryIndex
@@ -65,9 +66,9 @@ func (ix *Index) Fork() ledger.Table {
 	return &fork
 }
 
-// scratch returns an index in which to try edits. It can find their conflicts, and nothing else.
-func (ix *Index) scratch() *Index {
-	return &Index{entries: ix.entries, secondary: newSecondaryIndex(ix.secondary, 0), tried: map[uint64]*Record{}}
+// scratch returns an index in which to try about so many edits. It can find their conflicts, and nothing else.
+func (ix *Index) scratch(edits int) *Index {
+	return &Index{entries: ix.entries, secondary: newSecondaryIndex(ix.secondary, 4*edits), tried: make(map[uint64]*Record, edits)}
 }
 
 // replace swaps two versions of a record in a scratch index. Either may be none.
@@ -79,6 +80,11 @@ func (ix *Index) replace(old, next *Record) {
 		ix.tried[next.seq] = next
 		record.EachUniqueIdentifier(next.Instance, func(id record.Identifier) { ix.secondary.add(next.seq, next.Cluster, hashOf(id)) })
 	}
+}
+
+// Size returns how many records there are, and how many bytes they take in the store.
+func (ix *Index) Size() (records, bytes int) {
+	return ix.counts[record.Pending] + ix.counts[record.Active] + ix.counts[record.Retired], ix.storedBytes
 }
 
 // ActiveByCluster yields each cluster that has active records, with their number.

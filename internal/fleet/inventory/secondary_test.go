@@ -77,7 +77,7 @@ func TestARecordStaysTheSameForAsLongAsItIsHeld(t *testing.T) {
 }
 
 func TestASearchInOneClusterSkipsTheOthers(t *testing.T) {
-	ix := newIndex().scratch()
+	ix := newIndex().scratch(0)
 	for i := range 1000 {
 		ix.replace(nil, Edit{Next: &musterv1.Instance{Name: fmt.Sprint("site", i), Cluster: fmt.Sprint("c", i), Aliases: []string{"cp-1"}}}.record(uint64(i+1)))
 	}

@@ -20,7 +20,7 @@ func Write(tx *changelog.Tx, batch SealedBatch, mayConflict bool, limits store.L
 	current := IndexOf(tx.Snapshot)
 	var after *Index
 	if mayConflict {
-		after = current.scratch()
+		after = current.scratch(0)
 	}
 	newSeq := current.nextSeq()
 	count, ops, bytes := 0, 0, 0

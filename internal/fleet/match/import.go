@@ -18,7 +18,7 @@ import (
 type File struct {
 	index   *inventory.Index
 	caller  auth.Caller
-	repeats map[record.Identifier]int // how many rows have each UUID, serial and MAC
+	repeats map[record.Identifier]int // how many rows have each UUID, serial and MAC that a record has too
 	names   map[string]bool
 	// These two are nil unless Follow has been called.
 	followed   map[string]bool
@@ -30,7 +30,9 @@ func NewFile(ix *inventory.Index, caller auth.Caller, rows iter.Seq[*musterv1.In
 	f := &File{index: ix, caller: caller, repeats: map[record.Identifier]int{}, names: map[string]bool{}}
 	for facts := range rows {
 		for _, id := range record.HardwareIdentifiers(facts.Hardware) {
-			f.repeats[id]++
+			if ix.First(id, inventory.All) != nil {
+				f.repeats[id]++
+			}
 		}
 		f.names[facts.Name] = true
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -129,7 +128,7 @@ func (r *storedRow) convert(in *musterv1.Instance) {
 // word returns a display name as a label's value, or as it is if it cannot be converted.
 func (r *storedRow) word(field, value string) string {
 	given := strings.TrimSpace(value)
-	if len(content.IsLabelValue(given)) == 0 {
+	if record.IsWord(given) {
 		return value
 	}
 	word := record.PlainWord(given)

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"unicode"
 
-	"k8s.io/apimachinery/pkg/api/validate/content"
-
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -68,7 +66,7 @@ func (c *Checker) taints(in []*musterv1.Taint) (out []*musterv1.Taint) {
 }
 
 func (c *Checker) key(path, key string) bool {
-	valid := len(content.IsLabelKey(key)) == 0
+	valid := isLabelKey(key)
 	if !valid {
 		c.Add(path, "%s is not a valid key; use at most 63 letters, digits, '-', '_' and '.', after an optional lower-case domain, such as example.com/gpu",
 			refusal.Quote(key))
@@ -94,7 +92,7 @@ func (c *Checker) variables(in map[string]string) map[string]string {
 	isUnprintable := func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }
 	for _, name := range slices.Sorted(maps.Keys(in)) {
 		switch value := in[name]; {
-		case name == "" || len(content.IsLabelValue(name)) > 0:
+		case name == "" || !IsWord(name):
 			c.Add("variables", "%s is not a valid name; use at most 63 letters, digits, '-', '_' and '.', "+
 				"with a letter or digit at each end", refusal.Quote(name))
 		case len(value) > maxVariableBytes:

@@ -21,7 +21,7 @@ func FoldName(s string) string { return strings.TrimSuffix(Fold(s), ".") }
 func Names(in *musterv1.Instance) []string { return append([]string{in.Name}, in.Aliases...) }
 
 // IsName reports whether a record may have this name.
-func IsName(name string) bool { return len(content.IsDNS1123Subdomain(FoldName(name))) == 0 }
+func IsName(name string) bool { return isDNSName(FoldName(name)) }
 
 // ShortName returns the first label of a dotted name. It returns any other name as it is, and an IP too.
 func ShortName(name string) (short string, dotted bool) {

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"unicode"
 
-	"k8s.io/apimachinery/pkg/api/validate/content"
-
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
@@ -117,7 +115,7 @@ func (c *Checker) Instance(in *musterv1.Instance) *musterv1.Instance {
 		c.Add("providerId", "%s has a space; copy the Node's spec.providerID exactly", refusal.Quote(out.ProviderId))
 	}
 	if id, ours := nodekeys.ParseProviderID(out.ProviderId); ours && !c.isPartial {
-		if out.Id == "" && id != "" && len(content.IsLabelValue(id)) == 0 {
+		if out.Id == "" && id != "" && IsWord(id) {
 			out.Id = id // the way to register a machine again for a Node that muster once served
 		} else if out.Id == "" || !strings.EqualFold(id, out.Id) {
 			c.Add("providerId", "%s belongs to another record; it must be %s followed by this record's id",
@@ -141,18 +139,18 @@ func (c *Checker) Within(path string, count, limit int) bool {
 // Word checks a value that must be valid as a Kubernetes label.
 func (c *Checker) Word(path, value string) string {
 	value = strings.TrimSpace(value)
-	if value != "" && len(content.IsLabelValue(value)) > 0 {
+	if !IsWord(value) {
 		c.Add(path, "%s is not valid; use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end%s",
-			refusal.Quote(value), suchAs(slug(cmp.Or(PlainWord(value), value), notInWord), content.IsLabelValue))
+			refusal.Quote(value), suchAs(slug(cmp.Or(PlainWord(value), value), notInWord), IsWord))
 	}
 	return value
 }
 
 func (c *Checker) dnsName(path, value string) string {
 	name := FoldName(value)
-	if len(content.IsDNS1123Subdomain(name)) > 0 {
+	if !isDNSName(name) {
 		c.Add(path, "%s is not a DNS name; use at most 253 letters, digits, '-' and '.', with a letter or digit at each end of each part%s",
-			refusal.Quote(value), suchAs(slug(name, notInName), content.IsDNS1123Subdomain))
+			refusal.Quote(value), suchAs(slug(name, notInName), isDNSName))
 	}
 	return name
 }
@@ -214,8 +212,8 @@ func (c *Checker) bmc(in *musterv1.Bmc) *musterv1.Bmc {
 	return out
 }
 
-func suchAs(candidate string, check func(string) []string) string {
-	if candidate == "" || len(check(candidate)) > 0 {
+func suchAs(candidate string, isValid func(string) bool) string {
+	if candidate == "" || !isValid(candidate) {
 		return ""
 	}
 	return ", such as " + strconv.Quote(candidate)

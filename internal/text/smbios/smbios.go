@@ -13,8 +13,13 @@ type uuid [16]byte
 // parseUUID accepts any case and grouping, braces and a URN. A kubelet on a host
 // without SMBIOS reports its machine-id, which is 32 bare digits.
 func parseUUID(value string) (id uuid, ok bool) {
+	const urn = "urn:uuid:"
+	value = strings.TrimSpace(value)
+	if len(value) > len(urn) && strings.EqualFold(value[:len(urn)], urn) {
+		value = value[len(urn):]
+	}
 	digits := make([]byte, 0, 2*len(id))
-	for _, b := range []byte(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(value)), "urn:uuid:")) {
+	for _, b := range []byte(value) {
 		if b != '-' && b != ' ' && b != '{' && b != '}' {
 			digits = append(digits, b)
 		}

@@ -3,6 +3,7 @@ package gate
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/api/wire"
 )
 
 // CheckWrite refuses a write from a role that may only preview it. It also refuses an audited request that has a field which
@@ -25,7 +27,7 @@ func (c *Call) CheckWrite(req proto.Message) error {
 		return nil
 	}
 	// Walking with paths is slow, and is needed only to name the field.
-	encoded, err := proto.Marshal(req)
+	encoded, err := wire.Marshal(req)
 	if err == nil && !token.HasSecret(string(encoded)) && !hasUnknown(req.ProtoReflect()) {
 		return nil
 	}
@@ -42,15 +44,14 @@ func (c *Call) CheckWrite(req proto.Message) error {
 	})
 }
 
-// hasUnknown also looks within the message. It passes over maps, because the API's hold only strings.
+// hasUnknown also looks within the message.
 func hasUnknown(m protoreflect.Message) bool {
-	for i, fields := 0, m.Descriptor().Fields(); i < fields.Len(); i++ {
-		field := fields.Get(i)
+	for _, field := range messageFields(m.Descriptor()) {
 		switch {
-		case field.Message() == nil || field.IsMap() || !m.Has(field):
+		case !m.Has(field):
 		case field.IsList():
-			for j, list := 0, m.Get(field).List(); j < list.Len(); j++ {
-				if hasUnknown(list.Get(j).Message()) {
+			for i, list := 0, m.Get(field).List(); i < list.Len(); i++ {
+				if hasUnknown(list.Get(i).Message()) {
 					return true
 				}
 			}
@@ -59,4 +60,20 @@ func hasUnknown(m protoreflect.Message) bool {
 		}
 	}
 	return len(m.GetUnknown()) > 0
+}
+
+var knownMessageFields sync.Map
+
+// messageFields returns the fields that hold messages. It passes over maps, because the API's hold only strings.
+func messageFields(of protoreflect.MessageDescriptor) (found []protoreflect.FieldDescriptor) {
+	if known, ok := knownMessageFields.Load(of); ok {
+		return known.([]protoreflect.FieldDescriptor)
+	}
+	for i := range of.Fields().Len() {
+		if field := of.Fields().Get(i); field.Message() != nil && !field.IsMap() {
+			found = append(found, field)
+		}
+	}
+	knownMessageFields.Store(of, found)
+	return found
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/tap"
 
+	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
@@ -31,6 +32,7 @@ func NewServer(g *gate.Gate, methods []Method, health healthpb.HealthServer, tim
 	}
 	server := grpc.NewServer(append(options,
 		grpc.MaxRecvMsgSize(MaxRequestBytes),
+		grpc.ForceServerCodecV2(wire.ServerCodec),
 		// An interceptor would be too late for this: it runs only once the request has come, which may be never.
 		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
 			if !isUnary[info.FullMethodName] {
