@@ -7,11 +7,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"runtime/debug"
 	"time"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/grpclog"
@@ -30,9 +27,6 @@ import (
 
 // shutdownGrace is how long requests get to finish. It is within the 30 s that a pod gets.
 const shutdownGrace = 15 * time.Second
-
-// gcPercent is below Go's 100, since nearly all of the heap is records that stay.
-const gcPercent = 50
 
 type serveSettings struct {
 	Storage          storageSettings `mapstructure:",squash"`
@@ -100,23 +94,11 @@ client.yaml into the data directory, where the other commands find them.`,
 			// gRPC and its gateway would print clients' failures to stderr, in a format of their own.
 			debugLog := slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()
 			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, debugLog))
-			tuneGarbageCollector(log)
 			return serve(cmd.Context(), options, log)
 		},
 	}
 	cmd.Flags().AddFlagSet(flags)
 	return cmd
-}
-
-// tuneGarbageCollector leaves GOGC and GOMEMLIMIT alone if they are set.
-func tuneGarbageCollector(log *slog.Logger) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
-	// Go does not know its cgroup's limit, and would let garbage grow until the kernel kills the daemon.
-	if _, err := memlimit.Set(); err != nil {
-		log.Debug("the cgroup's memory limit cannot be read", "error", err)
-	}
 }
 
 func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
@@ -128,6 +110,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 	if err != nil || retention < time.Hour { // whoever writes 13m means months
 		return fmt.Errorf("--history-retention: %q is not valid; use 1h or more, such as 90d", options.HistoryRetention)
 	}
+	loaded := limitMemory(log)
 	dir, st, err := options.Storage.open(ctx)
 	if err != nil {
 		return err
@@ -165,6 +148,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 		log.Info("stopped")
 	}()
 
+	loaded()
 	log.Info("serving", "grpc", daemon.GRPCAddr().String(), "http", daemon.HTTPAddr().String(),
 		"boot", fmt.Sprint(daemon.BootAddr()), "dataDir", dir, "dev", options.Dev, "version", version.String())
 

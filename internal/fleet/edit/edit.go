@@ -172,7 +172,7 @@ func (p *Plan) seal() (inventory.SealedBatch, error) {
 	now := time.Now()
 	batch, err := cores.MapErr(p.batch, func(group []*inventory.Edit) (all []*inventory.Sealed, _ error) {
 		for _, e := range group {
-			sealed, err := p.Records.Seal(*e, p.Caller, now)
+			sealed, err := p.Records.Seal(*e, len(p.Steps) == 1, p.Caller, now)
 			if err != nil {
 				return nil, err
 			}

@@ -3,7 +3,6 @@ package inventory
 import (
 	"bytes"
 	"fmt"
-	"slices"
 
 	"github.com/sourcegraph/conc"
 
@@ -40,35 +39,29 @@ func (ix *Index) Apply(key string, value []byte) error {
 
 // ApplyAll implements ledger.BulkTable. It does what Apply does, on every core.
 func (ix *Index) ApplyAll(ops []store.Op) error {
-	if ix.identifiers == 0 {
-		const usualIdentifiers = 8
-		ix.secondary = newSecondaryIndex(nil, usualIdentifiers*len(ops))
-	}
-	const opsAtOnce = 8192
-	for some := range slices.Chunk(ops, opsAtOnce) {
-		updates, err := cores.MapErr(some, func(op store.Op) (update, error) {
-			u, err := ix.decode(op.Key, op.Value)
-			if err != nil {
-				err = fmt.Errorf("entry %q: %w", op.Key, err)
-			}
-			return u, err
-		})
+	updates, err := cores.MapErr(ops, func(op store.Op) (update, error) {
+		u, err := ix.decode(op.Key, op.Value)
 		if err != nil {
-			return err
+			err = fmt.Errorf("entry %q: %w", op.Key, err)
 		}
-		for i := range updates {
-			ix.setEntry(&updates[i])
-		}
-		var indexing conc.WaitGroup
-		for _, set := range []func(update){ix.setOrder, ix.setIdentifiers} {
-			indexing.Go(func() {
-				for _, u := range updates {
-					set(u)
-				}
-			})
-		}
-		indexing.Wait()
+		return u, err
+	})
+	if err != nil {
+		return err
 	}
+	for i := range updates {
+		ix.setEntry(&updates[i])
+	}
+	var ordering conc.WaitGroup
+	ordering.Go(func() {
+		for _, u := range updates {
+			ix.setOrder(u)
+		}
+	})
+	for _, u := range updates {
+		ix.setIdentifiers(u)
+	}
+	ordering.Wait()
 	ix.dropStaleIdentifiers()
 	return nil
 }

@@ -81,7 +81,7 @@ func WritePower(tx *changelog.Tx, old *Record, power *musterv1.Power) (*musterv1
 	if err := e.Confine(tx.Caller); err != nil || !e.ChangesRecord() {
 		return old.Instance, err
 	}
-	sealed, err := IndexOf(tx.Snapshot).Seal(e, tx.Caller, time.Now())
+	sealed, err := IndexOf(tx.Snapshot).Seal(e, true, tx.Caller, time.Now())
 	if err == nil {
 		sealed.write(tx, e, old.seq)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strings"
 	"sync"
+	"unicode/utf8"
 	"weak"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
@@ -19,7 +20,7 @@ type Entry struct {
 
 	// value is what the store has. ID, Name and the texts of the decoded record are parts of it.
 	value []byte
-	// lowered has, in lower case, each text of EachText that has a capital letter.
+	// lowered has, in lower case, each text of EachText that may have a capital letter.
 	lowered string
 	seq     uint32
 	// identifiers is how many the record has.
@@ -31,11 +32,20 @@ type Entry struct {
 func newEntry(value []byte, r *Record, summary *Summary) *Entry {
 	e := &Entry{ID: r.Id, Name: r.Name, Summary: summary, value: value, seq: uint32(r.seq)}
 	EachText(r.Instance, func(text string, _ bool) {
-		if lower := strings.ToLower(text); lower != text {
-			e.lowered += lower
+		if mayHaveCapitals(text) {
+			e.lowered += strings.ToLower(text)
 		}
 	})
 	return e
+}
+
+func mayHaveCapitals(text string) bool {
+	for i := range len(text) {
+		if text[i]-'A' <= 'Z'-'A' || text[i] >= utf8.RuneSelf {
+			return true
+		}
+	}
+	return false
 }
 
 // decoding guards Entry.decoded. A lock in each entry would take too much memory.

@@ -21,8 +21,14 @@ func comparePlaces(a, b *Entry) int {
 
 // compareRacks puts r2 before r10.
 func compareRacks(a, b string) int {
-	isDigit := func(r rune) bool { return '0' <= r && r <= '9' }
-	return cmp.Or(strings.Compare(strings.TrimRightFunc(a, isDigit), strings.TrimRightFunc(b, isDigit)), len(a)-len(b), strings.Compare(a, b))
+	return cmp.Or(strings.Compare(withoutNumber(a), withoutNumber(b)), len(a)-len(b), strings.Compare(a, b))
+}
+
+func withoutNumber(rack string) string {
+	for rack != "" && '0' <= rack[len(rack)-1] && rack[len(rack)-1] <= '9' {
+		rack = rack[:len(rack)-1]
+	}
+	return rack
 }
 
 // placesFrom yields the live entries that a cluster shares, from a place on. The empty cluster shares them all.

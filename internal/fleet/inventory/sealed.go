@@ -25,11 +25,16 @@ type Sealed struct {
 	body   []byte // nil to purge
 	// time is that of the change. It is zero for a purge, and if only what the record remembers of its source changes.
 	time time.Time
+	// opened spares a change of one record the decoding. It is nil in a larger one.
+	opened *Edit
 }
 
-// Seal stamps and encodes an edit that was planned on this index.
-func (ix *Index) Seal(e Edit, caller auth.Caller, now time.Time) (_ *Sealed, err error) {
+// Seal stamps and encodes an edit that was planned on this index. isAlone says that it is the whole change.
+func (ix *Index) Seal(e Edit, isAlone bool, caller auth.Caller, now time.Time) (_ *Sealed, err error) {
 	s := &Sealed{action: e.Action}
+	if isAlone {
+		s.opened = &e
+	}
 	if e.Old != nil {
 		s.old = ix.EntryOf(e.Old)
 	}
@@ -52,6 +57,9 @@ func (ix *Index) Seal(e Edit, caller auth.Caller, now time.Time) (_ *Sealed, err
 
 // Open returns the edit, with its stamps.
 func (s *Sealed) Open() Edit {
+	if s.opened != nil {
+		return *s.opened
+	}
 	e := Edit{Action: s.action, Old: s.old.Record()}
 	if s.body != nil {
 		r, _ := decodeBody(s.body) // Seal has encoded it

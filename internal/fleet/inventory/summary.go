@@ -42,7 +42,7 @@ type summaries struct {
 	labels map[uint64]*map[string]string // by their hash
 }
 
-const maxRemembered = 16 << 10
+const maxRemembered = 4096
 
 func newSummaries() *summaries {
 	return &summaries{known: map[Summary]*Summary{}, labels: map[uint64]*map[string]string{}}

@@ -69,7 +69,7 @@ func (ix *Index) rebase(planned []*Sealed) (group []*Sealed, err error) {
 			return nil, nil
 		}
 		rebased := *s
-		rebased.old = ix.EntryOf(current)
+		rebased.old, rebased.opened = ix.EntryOf(current), nil
 		if e.Next != nil {
 			e.Next.Power = current.Power
 			if rebased.body, err = e.record(0).encodeBody(); err != nil {

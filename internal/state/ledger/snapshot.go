@@ -27,8 +27,8 @@ type BulkTable interface {
 	ApplyAll(ops []store.Op) error
 }
 
-// minBulk is how many ops are worth an ApplyAll.
-const minBulk = 256
+// minBulk is how many ops are worth an ApplyAll, and maxBulk is the most that one gets.
+const minBulk, maxBulk = 256, 4096
 
 // A Schema declares a bucket that the ledger keeps in memory. Buckets without a Schema can still be written and
 // scanned.
@@ -76,7 +76,7 @@ func (s *Snapshot) draft() draft {
 }
 
 func (d draft) apply(ops []store.Op) error {
-	bulk := map[store.Bucket][]store.Op{}
+	bulk := backlog{}
 	for _, op := range ops {
 		if table, ok := d.shared[op.Bucket]; ok {
 			forking.Lock()
@@ -84,9 +84,13 @@ func (d draft) apply(ops []store.Op) error {
 			forking.Unlock()
 			delete(d.shared, op.Bucket)
 		}
-		if _, isBulk := d.tables[op.Bucket].(BulkTable); isBulk && len(ops) >= minBulk {
-			bulk[op.Bucket] = append(bulk[op.Bucket], op)
-		} else if err := d.applyOne(op); err != nil {
+		var err error
+		if len(ops) >= minBulk && d.isBulk(op.Bucket) {
+			err = d.applyLater(bulk, op)
+		} else {
+			err = d.applyOne(op)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -102,7 +106,24 @@ func (d draft) applyOne(op store.Op) error {
 	return nil
 }
 
-func (d draft) applyAll(bulk map[store.Bucket][]store.Op) error {
+// A backlog has the ops that wait for an ApplyAll.
+type backlog map[store.Bucket][]store.Op
+
+func (d draft) isBulk(bucket store.Bucket) bool {
+	_, is := d.tables[bucket].(BulkTable)
+	return is
+}
+
+func (d draft) applyLater(bulk backlog, op store.Op) error {
+	bulk[op.Bucket] = append(bulk[op.Bucket], op)
+	if len(bulk[op.Bucket]) < maxBulk {
+		return nil
+	}
+	return d.applyAll(bulk)
+}
+
+func (d draft) applyAll(bulk backlog) error {
+	defer clear(bulk)
 	for bucket, ops := range bulk {
 		if err := d.tables[bucket].(BulkTable).ApplyAll(ops); err != nil {
 			return fmt.Errorf("%s: %w", bucket, err)
@@ -131,14 +152,13 @@ func load(ctx context.Context, st store.Store, schemas []Schema) (*Snapshot, err
 	for _, schema := range schemas {
 		ranges = append(ranges, store.Range{Bucket: schema.Bucket})
 	}
-	bulk := map[store.Bucket][]store.Op{}
+	bulk := backlog{}
 	head, err := st.Scan(ctx, ranges, func(op store.Op) error {
-		if _, isBulk := d.tables[op.Bucket].(BulkTable); !isBulk {
+		if !d.isBulk(op.Bucket) {
 			return d.applyOne(op)
 		}
 		op.Value = bytes.Clone(op.Value)
-		bulk[op.Bucket] = append(bulk[op.Bucket], op)
-		return nil
+		return d.applyLater(bulk, op)
 	})
 	if err != nil {
 		return nil, err

@@ -52,6 +52,9 @@ func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Insta
 		snapshot := pools.Ledger.Latest()
 		answer := pools.View(snapshot, caller).WithStatus(nodes.NewView(snapshot, caller, time.Now()).WithNode(in)) // a copy
 		answer.Warning = edit.WarningOf(snapshot, caller, in)
+		if in.Source == "" {
+			return answer, nil
+		}
 		if stored := inventory.IndexOf(snapshot).First(record.ByID.Of(record.Fold(in.Id)), inventory.All); stored != nil {
 			answer.SourceFields = stored.Given
 		}
