@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -45,6 +46,22 @@ func TestImportOverREST(t *testing.T) {
 	d.expect("GET /v1/instances", 200, `'totalSize':0`)
 	d.expect(importRequest+" "+body, 200, "CREATED")
 	d.expect("GET /v1/instances?pageSize=1", 200, `'totalSize':4000`)
+}
+
+func TestAnImportThatWouldNotFitInMemoryIsRefused(t *testing.T) {
+	d := startSecure(t)
+	body := largeImport()
+	runtime.GC()
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	usual := debug.SetMemoryLimit(int64(memory.HeapAlloc))
+	defer debug.SetMemoryLimit(usual)
+	d.expect(importRequest+" "+body, 400, "split the import, or give the daemon more memory")
+	d.expect(importRequest+" {'instances':[{'name':'small'}]}", 200, "CREATED")
+	d.expect("GET /v1/instances", 200, `'totalSize':1`)
+
+	debug.SetMemoryLimit(int64(memory.HeapAlloc) + 1<<30)
+	d.expect(importRequest+" "+body, 200, "CREATED")
 }
 
 func TestAnImportsBodyIsReadInAnyOrderAndStrictly(t *testing.T) {

@@ -117,7 +117,7 @@ func withoutAskSetting(file []byte) []byte {
 }
 
 func readKubectlOutput(arg string, stdin io.Reader) (kubectlOutput, error) {
-	data, name, err := settings.ReadInput(arg, stdin, kubectlLimit())
+	data, name, err := settings.ReadInput(arg, stdin, limitInCgroup(memoryForJSON))
 	if err != nil {
 		return kubectlOutput{}, err
 	}

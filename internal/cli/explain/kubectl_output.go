@@ -20,17 +20,22 @@ import (
 
 const kubectlAdvice = "give the output of: kubectl get nodes -o json, or of: kubectl get services -A -o json"
 
-// kubectlLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports. It is lower in a
-// cgroup that has no room for that.
-func kubectlLimit() bounded.Limit {
-	const most, memoryPerByte = 512 << 20, 8
-	if memory, err := memlimit.Set(); err == nil && memory > 0 && memory/memoryPerByte < most {
-		return bounded.Limit{
-			Bytes:  (memory / memoryPerByte) >> 20 << 20,
-			Advice: "more does not fit into this command's memory, so raise its limit, or explain a part with kubectl's --selector",
-		}
+// kubectlLimit has 100 KiB for each of the 5,000 Nodes of the largest cluster that Kubernetes supports.
+var kubectlLimit = bounded.Limit{Bytes: 512 << 20, Advice: kubectlAdvice}
+
+// How many times its size a file takes in memory while it is parsed.
+const memoryForJSON, memoryForYAML = 8, 24
+
+// limitInCgroup returns kubectlLimit, or a lower one if the command's cgroup has no room for that.
+func limitInCgroup(memoryPerByte int64) bounded.Limit {
+	memory, err := memlimit.Set()
+	if err != nil || memory == 0 || memory/memoryPerByte >= kubectlLimit.Bytes {
+		return kubectlLimit
 	}
-	return bounded.Limit{Bytes: most, Advice: kubectlAdvice}
+	return bounded.Limit{
+		Bytes:  max(memory/memoryPerByte>>20, 1) << 20,
+		Advice: "more does not fit into this command's memory, so raise its limit, or explain a part with kubectl's --selector",
+	}
 }
 
 const maxObjects = 200_000
@@ -58,6 +63,9 @@ type kubeObject struct {
 // parseKubectlOutput parses what kubectl get prints as JSON or YAML: objects, or lists of them.
 func parseKubectlOutput(data []byte) (out kubectlOutput, err error) {
 	data = decode.Text(data, decode.Unicode)
+	if limit := limitInCgroup(memoryForYAML); !yaml.IsJSONBuffer(data) && int64(len(data)) > limit.Bytes {
+		return out, fmt.Errorf("it is over the limit of %d MiB for YAML; %s", limit.Bytes>>20, limit.Advice)
+	}
 	err = bounded.CheckYAML(data)
 	if errors.Is(err, bounded.ErrLongList) {
 		return out, errTooManyObjects

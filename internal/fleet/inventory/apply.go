@@ -117,7 +117,6 @@ func (ix *Index) setOrder(u update) {
 
 func (ix *Index) count(e *Entry, change int) {
 	ix.counts[e.State] += change
-	ix.storedBytes += change * len(e.value)
 	if !e.Live() {
 		return
 	}

@@ -23,7 +23,6 @@ type Index struct {
 	pending     *btree.Map[string, int] // how many records are pending, by cluster
 	active      *btree.Map[string, int] // the same for active ones
 	identifiers int                     // how many the records have
-	storedBytes int
 
 	// Forks share these.
 	secondary *secondaryIndex
@@ -80,11 +79,6 @@ func (ix *Index) replace(old, next *Record) {
 		ix.tried[next.seq] = next
 		record.EachUniqueIdentifier(next.Instance, func(id record.Identifier) { ix.secondary.add(next.seq, next.Cluster, hashOf(id)) })
 	}
-}
-
-// Size returns how many records there are, and how many bytes they take in the store.
-func (ix *Index) Size() (records, bytes int) {
-	return ix.counts[record.Pending] + ix.counts[record.Active] + ix.counts[record.Retired], ix.storedBytes
 }
 
 // ActiveByCluster yields each cluster that has active records, with their number.

@@ -72,8 +72,8 @@ func isWhatIsLeftOf(short, whole string) bool {
 
 // refusePruningIfCut keeps the records that the file lacks if their rows may have been cut off, and reports whether it has.
 func (p *matching) refusePruningIfCut(missing []*inventory.Record) bool {
-	rows := p.rows
-	i := slices.IndexFunc(rows, func(r *row) bool { return r.MayBeCut != "" })
+	rows := p.storedRows()
+	i := slices.IndexFunc(rows, func(r *storedRow) bool { return r.MayBeCut != "" })
 	if i < 0 || len(missing) == 0 {
 		return false
 	}

@@ -30,6 +30,8 @@ import (
 type Import struct {
 	// Options is the request without its records.
 	Options *musterv1.ImportInstancesRequest
+	// CheckMemory is optional. It is called now and then during the plan, and its error refuses the import.
+	CheckMemory func() error
 
 	caller auth.Caller
 	// An import has two lists of records, which come in this order in its report.

@@ -28,12 +28,14 @@ type plan struct {
 // A matching is a plan while its rows find their records.
 type matching struct {
 	*plan
-	rows      []*row
 	file      *match.File
-	mentioned map[*inventory.Record]bool // every record that some row may be about
-	uncertain bool                       // a row is too broken to say which machine it is
-	firstRow  map[any]*storedRow         // the first row about each record, or each new name
+	mentioned map[string]bool        // the id of every record that some row may be about
+	uncertain bool                   // a row is too broken to say which machine it is
+	firstRow  map[machine]*storedRow // the first row about each record, or each new name
 }
+
+// A machine has the id of a record, or the name of a new one.
+type machine struct{ id, name string }
 
 // A result is what becomes of one row, or of one record that is pruned.
 type result struct {
@@ -47,15 +49,20 @@ func (res *result) refuse(action musterv1.ImportResult_Action, notes ...string) 
 }
 
 func (p *plan) addRows(ctx context.Context) error {
-	m := &matching{plan: p, mentioned: map[*inventory.Record]bool{}, firstRow: map[any]*storedRow{}}
-	m.rows = cores.Map(p.storedRows(), (*storedRow).decode)
-	m.file = p.policy.newFile(m)
+	m := &matching{plan: p, mentioned: map[string]bool{}, firstRow: map[machine]*storedRow{}}
+	all := cores.Map(p.storedRows(), (*storedRow).decode)
+	m.file = p.policy.newFile(m, all)
 	type finding struct {
 		match.Row
 		matters bool
 	}
 	const rowsAtOnce = 1024
-	for rows := range slices.Chunk(m.rows, rowsAtOnce) {
+	for rows := range slices.Chunk(all, rowsAtOnce) {
+		if p.CheckMemory != nil {
+			if err := p.CheckMemory(); err != nil {
+				return err
+			}
+		}
 		findings := cores.Map(rows, func(r *row) (f finding) {
 			f.Row, f.matters = p.policy.find(m, r)
 			return f
@@ -73,15 +80,16 @@ func (p *plan) addRows(ctx context.Context) error {
 				p.DependOn(&musterv1.Instance{Name: r.nodeName})
 			}
 		}
+		clear(rows)
 	}
 	p.policy.retire(m)
 	return nil
 }
 
 // factsOf yields what some rows say of their machines.
-func (p *matching) factsOf(accepts func(*row) bool) iter.Seq[*musterv1.Instance] {
+func factsOf(rows []*row, accepts func(*row) bool) iter.Seq[*musterv1.Instance] {
 	return func(yield func(*musterv1.Instance) bool) {
-		for _, r := range p.rows {
+		for _, r := range rows {
 			if accepts(r) && !yield(r.facts) {
 				return
 			}
@@ -92,7 +100,7 @@ func (p *matching) factsOf(accepts func(*row) bool) iter.Seq[*musterv1.Instance]
 func (p *matching) addRow(r *row, found match.Row) {
 	isNew := len(found.Live) == 0
 	for _, existing := range found.Live {
-		p.mentioned[existing] = true
+		p.mentioned[existing.Id] = true
 	}
 	notes, problems := slices.Clip(r.notes), slices.Clip(r.problems)
 	problems = append(problems, r.openDoubts(found.Live)...)
@@ -103,7 +111,7 @@ func (p *matching) addRow(r *row, found match.Row) {
 		doubt := "it has a MAC of " + similar.DescribeTo(p.Caller) + ", but other MACs too"
 		notes = append(notes, doubt+", so it is taken for another machine")
 		if p.Options.Prune && similar.Source == p.Options.Source && !p.file.Names(similar.Name) {
-			p.mentioned[similar] = true
+			p.mentioned[similar.Id] = true
 			problems = append(problems, doubt+"; if it is that machine give the row its id, and if not leave that MAC out")
 		}
 	}
@@ -135,15 +143,15 @@ func (p *matching) addRow(r *row, found match.Row) {
 
 // decide gives the result of a valid row its step.
 func (p *matching) decide(res *result, r *row, found match.Row) error {
-	var machine any = r.facts.Name
+	about := machine{name: r.facts.Name}
 	var old *musterv1.Instance
 	if len(found.Live) > 0 {
-		machine, old = found.Live[0], found.Live[0].Instance
+		about, old = machine{id: found.Live[0].Id}, found.Live[0].Instance
 	}
-	if first := p.firstRow[machine]; first != nil {
+	if first := p.firstRow[about]; first != nil {
 		return p.describeRepeat(first.decode(), r, old)
 	}
-	p.firstRow[machine] = r.storedRow
+	p.firstRow[about] = r.storedRow
 	if r.MayBeCut != "" {
 		res.Notes = append(slices.Clip(res.Notes), "check the last value, since the file may be cut: "+r.MayBeCut)
 	}

@@ -25,7 +25,7 @@ import (
 type policy interface {
 	checkOptions(*record.Checker, *options)
 	// newFile gives the matcher the rows that may find a record by their names or hardware.
-	newFile(*matching) *match.File
+	newFile(*matching, []*row) *match.File
 	// find matches a row. It returns false if the row is to be passed over in silence. It changes nothing, since
 	// several rows are matched at once.
 	find(*matching, *row) (_ match.Row, matters bool)
@@ -63,8 +63,8 @@ func (importing) checkOptions(c *record.Checker, o *options) {
 	}
 }
 
-func (importing) newFile(p *matching) *match.File {
-	return match.NewFile(p.Records, p.Caller, p.factsOf(func(*row) bool { return true }))
+func (importing) newFile(p *matching, all []*row) *match.File {
+	return match.NewFile(p.Records, p.Caller, factsOf(all, func(*row) bool { return true }))
 }
 
 func (importing) find(p *matching, r *row) (match.Row, bool) {
@@ -82,12 +82,12 @@ func (importing) update(_ *plan, _ *result, w edit.Write, old *inventory.Record)
 // retire prunes the source's records that no row is about.
 func (importing) retire(p *matching) {
 	// An empty file is more likely a failed export than a wish to retire everything.
-	if !p.Options.Prune || p.uncertain || len(p.rows) == 0 {
+	if !p.Options.Prune || p.uncertain || p.Len() == 0 {
 		return
 	}
 	var missing []*inventory.Record
 	for e := range p.Records.Listing().All() {
-		if e.Active() && e.Source == p.Options.Source && p.Caller.Owns(e.Cluster) && !p.mentioned[e.Record()] {
+		if e.Active() && e.Source == p.Options.Source && p.Caller.Owns(e.Cluster) && !p.mentioned[e.ID] {
 			missing = append(missing, e.Record())
 		}
 	}
@@ -172,10 +172,10 @@ func (syncing) checkOptions(c *record.Checker, o *options) {
 	}
 }
 
-func (syncing) newFile(p *matching) *match.File {
-	rows := p.factsOf(func(r *row) bool { return !r.isOnlyByID() })
+func (syncing) newFile(p *matching, all []*row) *match.File {
+	rows := factsOf(all, func(r *row) bool { return !r.isOnlyByID() })
 	ids := map[string]bool{}
-	for _, r := range p.rows {
+	for _, r := range all {
 		ids[record.ExternalKey(r.facts)] = !r.Deleted
 	}
 	file := match.NewFile(p.Records, p.Caller, rows)
@@ -216,13 +216,13 @@ func (syncing) find(p *matching, r *row) (_ match.Row, matters bool) {
 // retire comes after the other rows, since one of those may have taken over the record: a machine that is
 // deleted in its source and entered again has a new id there, and is still the same machine.
 func (syncing) retire(p *matching) {
-	for _, r := range p.rows {
+	for _, r := range p.storedRows() {
 		if r.Intent != musterv1.ImportRow_RETIRE || r.Filtered {
 			continue
 		}
-		found, _ := p.file.ByExternalID(r.facts)
-		if len(found.Live) > 0 && found.Doubt == "" && !p.mentioned[found.Live[0]] {
-			p.mentioned[found.Live[0]] = true
+		found, _ := p.file.ByExternalID(r.decode().facts)
+		if len(found.Live) > 0 && found.Doubt == "" && !p.mentioned[found.Live[0].Id] {
+			p.mentioned[found.Live[0].Id] = true
 			// A status is somebody's word that the machine is gone. A missing one may only be hidden from the sync's token.
 			p.addRetirement(found.Live[0], r.Location).Prunes = r.Deleted
 		}

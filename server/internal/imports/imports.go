@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/merge"
 	"github.com/muster-ccm/muster/internal/fleet/source"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -57,7 +55,7 @@ func (h Handler) Import(ctx context.Context, caller auth.Caller, receive receive
 	defer ticket.Leave()
 
 	var report *musterv1.ImportInstancesResponse
-	im, err := h.receive(ctx, caller, receive, ticket)
+	im, err := receiveImport(ctx, caller, receive, ticket)
 	if err == nil {
 		report, err = im.Run(ctx, h.Edits)
 	}
@@ -75,8 +73,8 @@ func (h Handler) Import(ctx context.Context, caller auth.Caller, receive receive
 	return report, err
 }
 
-// receive also returns what it has got so far if it fails.
-func (h Handler) receive(ctx context.Context, caller auth.Caller, receive receiver, ticket *Ticket) (*merge.Import, error) {
+// receiveImport also returns what it has got so far if it fails.
+func receiveImport(ctx context.Context, caller auth.Caller, receive receiver, ticket *Ticket) (*merge.Import, error) {
 	part, err := receive()
 	if errors.Is(err, io.EOF) {
 		return nil, refusal.OfField(refusal.Invalid, "instances", `is required; send a body such as {"instances": [{"name": "n1"}]}`)
@@ -89,20 +87,24 @@ func (h Handler) receive(ctx context.Context, caller auth.Caller, receive receiv
 		return nil, err
 	}
 
+	memory := newBudget()
 	for rows, size := 0, 0; ; {
 		rows += len(part.Instances) + len(part.Rows)
 		size += part.SizeVT()
 		if rows > MaxRows || size > MaxBytes {
 			return im, ErrTooLarge
 		}
-		if err := checkFits(rows, size, inventory.IndexOf(h.Edits.Ledger.Latest()), debug.SetMemoryLimit(-1)); err != nil {
-			return im, err
-		}
 		if !ticket.running && (rows > LargeRows || size > LargeBytes) {
 			if err := ticket.Wait(ctx); err != nil {
 				return im, err
 			}
 			defer time.AfterFunc(sendTimeout, func() { gate.CallOf(ctx).End(errTooSlow) }).Stop()
+			memory.begin()
+			im.CheckMemory = memory.checkPlan
+		}
+		memory.add(part, im.Options.Source != "")
+		if err := memory.checkRows(); ticket.running && err != nil {
+			return im, err
 		}
 		if err := gate.CallOf(ctx).CheckWrite(part); err != nil {
 			return nil, err // its options are not logged, since they may hold the secret

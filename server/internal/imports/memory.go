@@ -1,31 +1,72 @@
 package imports
 
 import (
+	"math"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// What the daemon cannot free at the peak of an import, as measured with plain, full and very large records.
-const (
-	idleBytes = 48 << 20
-	// A record that is at rest takes its stored bytes, and its share of the indexes.
-	bytesPerRecord = 350
-	// A row takes a fixed part, and several copies of its own bytes.
-	bytesPerRow, copiesOfRow = 2200, 5
-	// A row that finds a record also takes both versions of that, decoded.
-	bytesPerUpdate, copiesOfRecord = 2000, 5
-)
+// A budget keeps a large import from getting the daemon killed. Its figures were measured under a limit of 1 GiB, with
+// plain records, full ones, and ones with hundreds of labels.
+type budget struct {
+	// limit is Go's limit on memory, which follows the cgroup's. The heap's own overhead needs a fifth of it.
+	limit int64
+	// inUse is the live heap before the import, and forRows is what its rows will take if they are all new.
+	inUse, forRows int64
+}
 
-// checkFits refuses an import that might get the daemon killed. limit is Go's limit on memory, which follows the cgroup's.
-func checkFits(rows, bytes int, records *inventory.Index, limit int64) error {
-	count, stored := records.Size()
-	needed := idleBytes + count*bytesPerRecord + stored + rows*bytesPerRow + bytes*copiesOfRow
-	if count > 0 {
-		needed += min(rows, count) * (bytesPerUpdate + stored/count*copiesOfRecord)
+func newBudget() *budget { return &budget{limit: debug.SetMemoryLimit(-1)} }
+
+// begin is called when it is the import's turn.
+func (b *budget) begin() {
+	if b.limit < math.MaxInt64 {
+		runtime.GC() // or the figure may be from the peak of the last import
+		b.inUse = liveHeap()
 	}
-	if rows <= LargeRows && bytes <= LargeBytes || int64(needed) <= limit {
+}
+
+func liveHeap() int64 {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	return int64(live[0].Value.Uint64())
+}
+
+// add counts a part of the import. With a source, each record also remembers the names of its fields and keys.
+func (b *budget) add(part *musterv1.ImportInstancesRequest, hasSource bool) {
+	perRow, perItem := 1600, 65
+	if hasSource {
+		perRow, perItem = 2100, 100
+	}
+	count := func(in *musterv1.Instance) {
+		items := len(in.GetLabels()) + len(in.GetVariables()) + len(in.GetTaints()) + len(in.GetAddresses()) +
+			len(in.GetAliases()) + len(in.GetHardware().GetMacs())
+		b.forRows += int64(perRow + items*perItem)
+	}
+	for _, in := range part.Instances {
+		count(in)
+	}
+	for _, row := range part.Rows {
+		count(row.Instance)
+	}
+	const copiesOfBytes = 4
+	b.forRows += int64(copiesOfBytes * part.SizeVT())
+}
+
+// checkRows refuses an import while it arrives.
+func (b *budget) checkRows() error { return b.check(b.inUse+b.forRows, 0.8) }
+
+// checkPlan refuses it while it is planned, since only then is it known how many records its rows change. The rest of the
+// work takes a little more.
+func (b *budget) checkPlan() error { return b.check(liveHeap(), 0.68) }
+
+func (b *budget) check(bytes int64, shareOfLimit float64) error {
+	if float64(bytes) <= shareOfLimit*float64(b.limit) {
 		return nil
 	}
-	return refusal.New(refusal.Invalid, "the first %d records of this import already need more than the %d MiB of memory that "+
-		"the daemon may use; nothing was written, so split the import, or give the daemon more memory", rows, limit>>20)
+	return refusal.New(refusal.Invalid, "this import needs more than the %d MiB of memory that the daemon may use; "+
+		"nothing was written, so split the import, or give the daemon more memory", b.limit>>20)
 }
