@@ -9,9 +9,14 @@ import (
 func TestTheCollectorFollowsTheLiveHeap(t *testing.T) {
 	awaitPercent := func(want uint64) {
 		percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
-		for metrics.Read(percent); percent[0].Value.Uint64() != want; metrics.Read(percent) {
+		for range 1000 {
 			runtime.GC()
+			metrics.Read(percent)
+			if percent[0].Value.Uint64() == want {
+				return
+			}
 		}
+		t.Fatalf("the percentage stays at %d, want %d", percent[0].Value.Uint64(), want)
 	}
 	followLiveHeap()
 	awaitPercent(maxGCPercent)

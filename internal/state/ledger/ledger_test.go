@@ -193,10 +193,11 @@ func TestAFailedSyncAlsoFailsTheBatchThatWasPlannedOnIt(t *testing.T) {
 		ctx, stopFollowing := context.WithCancel(t.Context())
 		defer stopFollowing()
 		var followed []string
-		go l.Follow(ctx, func(*Snapshot) error { return nil }, func(step Step) error {
+		note := func(step Step) error {
 			followed = append(followed, step.After.Table(bucket).(words)["n"])
 			return nil
-		})
+		}
+		go func() { _ = l.Follow(ctx, func(*Snapshot) error { return nil }, note) }()
 		synctest.Wait()
 
 		first, second := failUnder(t, l, st, errors.New("fsync failed"))
@@ -230,10 +231,11 @@ func TestADryRunDoesNotWaitForTheWriter(t *testing.T) {
 		l, _ := open(t)
 		resume := make(chan struct{})
 		defer close(resume)
-		go l.Write(t.Context(), func(*Snapshot) ([]store.Op, error) {
+		slow := func(*Snapshot) ([]store.Op, error) {
 			<-resume
 			return nil, nil
-		})
+		}
+		go func() { _ = l.Write(t.Context(), slow) }()
 		synctest.Wait()
 		got, err := Apply(t.Context(), l, true, func(s *Snapshot) (string, []store.Op, error) {
 			ops, err := increment(s)
