@@ -269,7 +269,9 @@ func TestNoSecretIsKeptOrRepeated(t *testing.T) {
 		_, err := io.Copy(&said, resp.Body)
 		must(t, errors.Join(err, resp.Body.Close()))
 	}
-	stored, err := backup.Take(t.Context(), st)
+	file, err := backup.Take(t.Context(), st)
+	must(t, err)
+	stored, err := io.ReadAll(file)
 	must(t, err)
 	everything := strings.ToUpper(fmt.Sprint(&said, d.logs, string(stored)))
 	for _, secret := range []string{d.secret, editor.secret} {

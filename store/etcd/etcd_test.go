@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -201,6 +202,41 @@ func TestCompaction(t *testing.T) {
 		t.Errorf("got %v, %v; want ErrGap", commits, err)
 	}
 	checkFollowsAgain(t, follower, writer)
+}
+
+func TestAScanOfALargeStoreVisitsEarlyAndNeverStartsAgain(t *testing.T) {
+	s := open(t, startEtcd(t).URL)
+	const commits, perCommit = 20, 100
+	for i := range commits {
+		var ops []store.Op
+		for j := range perCommit {
+			ops = append(ops, put(fmt.Sprintf("%02d-%02d", i, j), strings.Repeat("v", 10_000))...)
+		}
+		_, err := write(t.Context(), s, ops)
+		must(t, err)
+	}
+	var keys []string
+	_, err := s.Scan(t.Context(), store.Everything, func(op store.Op) error {
+		keys = append(keys, op.Key)
+		return nil
+	})
+	if err != nil || len(slices.Compact(keys)) != commits*perCommit || !slices.IsSorted(keys) {
+		t.Fatalf("the scan has visited %d keys (%v)", len(keys), err)
+	}
+
+	compact := sync.OnceFunc(func() {
+		moved, err := s.client.Put(t.Context(), "another program's", "")
+		must(t, err)
+		_, err = s.client.Compact(t.Context(), moved.Header.Revision)
+		must(t, err)
+	})
+	_, err = s.Scan(t.Context(), store.Everything, func(store.Op) error {
+		compact()
+		return nil
+	})
+	if !errors.Is(err, errPositionGone) {
+		t.Errorf("a scan that etcd is compacted under gives %v", err)
+	}
 }
 
 func TestAFullEtcdFailsWritesAndServesReads(t *testing.T) {

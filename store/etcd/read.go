@@ -181,40 +181,62 @@ func (s *Store) readPosition(ctx context.Context, options ...clientv3.OpOption) 
 	return at, err
 }
 
-var errPositionGone = errors.New("etcd was compacted or restored during the scan")
+var errPositionGone = errors.New("etcd was compacted or restored during the scan; try again")
 
-// Scan implements store.Store. It reads everything before it calls visit. That lets it start again if etcd is
-// compacted or restored, and no longer has the revision that Scan was reading.
+// maxHeldBytes is how much of the whole store Scan reads before it calls visit.
+const maxHeldBytes = 16 << 20
+
+// Scan implements store.Store. It holds back what it reads until the end. That lets it start again if etcd is compacted or
+// restored, and no longer has the revision that Scan was reading. The whole store may not fit into memory, so a long scan of
+// that calls visit early, and then fails instead of starting again.
 func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store.Op) error) (store.Head, error) {
 	for {
 		at, err := s.position(ctx)
 		if err != nil {
 			return store.Head{}, err
 		}
-		ops, err := s.readAt(ctx, ranges, at)
-		if errors.Is(err, errPositionGone) {
-			continue
+		var held []store.Op
+		heldBytes, hasVisited := 0, false
+		visitHeld := func() (err error) {
+			for i := 0; err == nil && i < len(held); i++ {
+				err = visit(held[i])
+			}
+			held, heldBytes, hasVisited = nil, 0, true
+			return err
 		}
-		for i := 0; err == nil && i < len(ops); i++ {
-			err = visit(ops[i])
+		if slices.Equal(ranges, store.Everything) {
+			err = s.readPages(ctx, ranges[0], at.revision, func(page []store.Op) error {
+				held, heldBytes = append(held, page...), heldBytes+store.Size(page)
+				if heldBytes > maxHeldBytes {
+					return visitHeld()
+				}
+				return nil
+			})
+		} else {
+			held, err = s.readRanges(ctx, ranges, at.revision)
 		}
-		return at.head, err
+		err = s.checkStillAt(ctx, at, err)
+		if err == nil {
+			return at.head, visitHeld()
+		}
+		if hasVisited || !errors.Is(err, errPositionGone) {
+			return at.head, err
+		}
 	}
 }
 
-// readAt returns the entries as of a position. A restored etcd reuses its revision numbers. So at the end, readAt
-// reads the head at that revision again and checks that it is still the same.
-func (s *Store) readAt(ctx context.Context, ranges []store.Range, at position) ([]store.Op, error) {
+// checkStillAt is given the error of a read at a position. A restored etcd reuses its revision numbers. So it reads the
+// head at that revision again, and checks that it is still the same.
+func (s *Store) checkStillAt(ctx context.Context, at position, err error) error {
 	var after position
-	ops, err := s.readRanges(ctx, ranges, at.revision)
 	if err == nil {
 		after, err = s.readPosition(ctx, clientv3.WithRev(at.revision))
 	}
 	revisionGone := errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, rpctypes.ErrFutureRev)
 	if revisionGone || err == nil && after.head != at.head {
-		return nil, errPositionGone
+		return errPositionGone
 	}
-	return ops, err
+	return err
 }
 
 // readRanges reads several ranges at a time, because a caller may ask for hundreds of single keys.
@@ -223,16 +245,18 @@ func (s *Store) readRanges(ctx context.Context, ranges []store.Range, revision i
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for i, r := range ranges {
-		group.Go(func() (err error) {
-			results[i], err = s.readPages(ctx, r, revision)
-			return err
+		group.Go(func() error {
+			return s.readPages(ctx, r, revision, func(page []store.Op) error {
+				results[i] = append(results[i], page...)
+				return nil
+			})
 		})
 	}
 	err := group.Wait()
 	return slices.Concat(results...), err
 }
 
-func (s *Store) readPages(ctx context.Context, r store.Range, revision int64) (ops []store.Op, err error) {
+func (s *Store) readPages(ctx context.Context, r store.Range, revision int64, take func([]store.Op) error) error {
 	const pageSize = 1000
 	from, end := s.data, clientv3.GetPrefixRangeEnd(s.data)
 	if r.Bucket != "" {
@@ -241,20 +265,23 @@ func (s *Store) readPages(ctx context.Context, r store.Range, revision int64) (o
 	if r.To != "" {
 		end = min(end, s.key(r.Bucket, r.To))
 	}
-	limit := cmp.Or(r.Limit, math.MaxInt)
-	for more := from < end; more && len(ops) < limit; {
-		page, err := s.get(ctx, from,
-			clientv3.WithRange(end), clientv3.WithRev(revision), clientv3.WithLimit(int64(min(pageSize, limit-len(ops)))))
+	left := cmp.Or(r.Limit, math.MaxInt)
+	for more := from < end; more && left > 0; {
+		page, err := s.get(ctx, from, clientv3.WithRange(end), clientv3.WithRev(revision), clientv3.WithLimit(int64(min(pageSize, left))))
 		if err != nil {
-			return nil, err
+			return err
 		}
+		var ops []store.Op
 		for _, kv := range page.Kvs {
 			if op, isEntry := s.decodeEntry(kv.Key, kv.Value); isEntry {
 				ops = append(ops, op)
 			}
 			from = string(kv.Key) + "\x00"
 		}
-		more = page.More
+		if err := take(ops); err != nil {
+			return err
+		}
+		left, more = left-len(ops), page.More
 	}
-	return ops, nil
+	return nil
 }

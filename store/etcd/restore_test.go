@@ -101,7 +101,8 @@ func TestAScanNeverMixesTwoHistories(t *testing.T) {
 	restore()
 
 	for range 3 {
-		if ops, err := s.readAt(t.Context(), store.Everything, before); !errors.Is(err, errPositionGone) {
+		ops, err := s.readRanges(t.Context(), store.Everything, before.revision)
+		if err := s.checkStillAt(t.Context(), before, err); !errors.Is(err, errPositionGone) {
 			t.Errorf("got %q, %v", ops, err)
 		}
 		commit(t, open(t, member.URL), "instead")

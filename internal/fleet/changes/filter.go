@@ -36,7 +36,7 @@ func newFilter(s *ledger.Snapshot, caller auth.Caller, req *musterv1.ListChanges
 		since: parseTime(&bad, "since", req.Since, now, 0), until: parseTime(&bad, "until", req.Until, now, day),
 		machineID: strings.TrimSpace(req.Machine), machineName: record.FoldName(req.Machine), withoutAutomatic: req.WithoutAutomatic,
 	}
-	if !f.until.IsZero() && !f.until.After(f.since) {
+	if len(bad) == 0 && strings.TrimSpace(req.Until) != "" && !f.until.After(f.since) {
 		bad.Add("until", "%s is not later than since, which is %s; swap them", refusal.Quote(req.Until), refusal.Quote(req.Since))
 	}
 	if f.machineID != "" {

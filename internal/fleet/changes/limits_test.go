@@ -38,17 +38,52 @@ func TestLargeImportsOfOneTokenEraseNobodyElsesChanges(t *testing.T) {
 		_, err := f.Import(editor, fleettest.Instances(300, func(int) string { return fmt.Sprintf("'rack':'r%d'", i) }))
 		fleettest.Must(t, err)
 	}
-	// One of the imports fits, and the end of another.
+	// The latest import does not count. One more fits, and the end of another.
 	trim(f, changelog.Limit{Each: 50_000, All: 1 << 20}, 0)
 
 	listsChanges(f, fleettest.Tester, "{'cluster':'prod'}", "updated a (zone)", "created a")
 	listsChanges(f, fleettest.Tester, "{'actor':'editor'}",
-		"updated 300 machines (rack)", "updated 44 machines (rack); the rest has left the log")
-	_, err := f.Changes.Undo(t.Context(), fleettest.Tester, &musterv1.UndoChangeRequest{Ref: "import-8"})
+		"updated 300 machines (rack)", "updated 300 machines (rack)", "updated 44 machines (rack); the rest has left the log")
+	_, err := f.Changes.Undo(t.Context(), fleettest.Tester, &musterv1.UndoChangeRequest{Ref: "import-7"})
 	fleettest.Refused(t, err, refusal.WrongState, "cannot be undone")
 	undone, err := f.Changes.Undo(t.Context(), fleettest.Tester, &musterv1.UndoChangeRequest{Ref: "mine"})
 	if err != nil || undone.Impact.Machines != 1 {
 		t.Errorf("the undo gives %v, %v", undone, err)
+	}
+}
+
+func TestTheLatestLargeChangeCanBeUndoneAlthoughItIsOverItsTokensLimit(t *testing.T) {
+	f := fleettest.Open(t)
+	limit := changelog.Limit{Each: 10_000, All: 1 << 20}
+	for _, rack := range []string{"r1", "r2"} {
+		_, err := f.Import(auth.Caller{Name: "editor", ChangeID: rack}, fleettest.Instances(300, func(int) string { return "'rack':'" + rack + "'" }))
+		fleettest.Must(t, err)
+	}
+	f.OK(f.PatchAs(auth.Caller{Name: "editor"}, "n1", "{'zone':'z'}"))
+	trim(f, limit, 0)
+	undo := &musterv1.UndoChangeRequest{Ref: "r2", ValidateOnly: true}
+	if undone, err := f.Changes.Undo(t.Context(), fleettest.Tester, undo); err != nil || undone.Impact.Machines != 300 {
+		t.Errorf("the undo gives %v, %v", undone.GetImpact(), err)
+	}
+
+	for i := range 10 {
+		f.OK(f.PatchAs(auth.Caller{Name: "editor"}, "n1", fmt.Sprintf("{'zone':'z%d'}", i)))
+	}
+	trim(f, limit, 0)
+	if _, err := f.Changes.Undo(t.Context(), fleettest.Tester, undo); err == nil {
+		t.Error("the change is still whole, although its token has written much since")
+	}
+}
+
+func TestNoLimitTakesAnEntryOutOfARecordsHistory(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'a'}`)
+	for i := range 50 {
+		f.OK(f.Patch("a", fmt.Sprintf("{'zone':'z%d'}", i)))
+	}
+	before := historyOf(f, "a")
+	trim(f, changelog.Limit{Each: 1000, All: 1000}, 0)
+	if after := historyOf(f, "a"); len(after.Entries) != 51 || !proto.Equal(before, after) {
+		t.Errorf("the history had %d entries, and has %d", len(before.Entries), len(after.Entries))
 	}
 }
 

@@ -169,10 +169,10 @@ func (s Service) complete(ctx context.Context, p *Plan, rest inventory.SealedBat
 
 // seal moves the edits that are to be written out of their steps, and into a batch. Step.Record still gives their results.
 func (p *Plan) seal() (inventory.SealedBatch, error) {
-	now := time.Now()
+	p.sealTime = time.Now()
 	batch, err := cores.MapErr(p.batch, func(group []*inventory.Edit) (all []*inventory.Sealed, _ error) {
 		for _, e := range group {
-			sealed, err := p.Records.Seal(*e, len(p.Steps) == 1, p.Caller, now)
+			sealed, err := p.Records.Seal(*e, len(p.Steps) == 1, p.Caller, p.sealTime)
 			if err != nil {
 				return nil, err
 			}
@@ -198,6 +198,7 @@ func (p *Plan) seal() (inventory.SealedBatch, error) {
 // write adds edits to a commit, as long as the Nodes' reports would still give each of them the same verdict.
 func (p *Plan) write(tx *changelog.Tx, batch inventory.SealedBatch, mayConflict bool, limits store.Limits,
 ) (rest, overtaken inventory.SealedBatch, _ error) {
+	tx.Time = p.sealTime
 	current := p.viewOf(tx.Snapshot)
 	return inventory.Write(tx, batch, mayConflict, limits, func(sealed *inventory.Sealed, e inventory.Edit) bool {
 		if p.options.Force || tx.Snapshot == p.Snapshot {

@@ -43,6 +43,7 @@ type Plan struct {
 	disturbances []*musterv1.Impact_Disturbance
 	batch        inventory.Batch
 	stepOf       map[*inventory.Edit]*Step
+	sealTime     time.Time
 	stepOfSealed map[*inventory.Sealed]*Step
 	// otherValues has the hashes from DependOn.
 	otherValues []uint64

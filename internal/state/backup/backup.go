@@ -9,11 +9,15 @@
 package backup
 
 import (
+	"bufio"
 	"bytes"
+	"compress/flate"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"io"
+	"net"
 	"slices"
 	"strconv"
 	"time"
@@ -26,17 +30,34 @@ import (
 // Magic starts every backup.
 const Magic = "muster backup\n"
 
-// Take returns a backup as of one commit, without some buckets. It is made in memory, so that neither
-// a slow reader nor a full disk can hold the store up.
-func Take(ctx context.Context, st store.Store, without ...store.Bucket) ([]byte, error) {
-	file := start(store.Format)
-	_, err := st.Scan(ctx, store.Everything, func(entry store.Op) error {
+// Take returns a backup as of one commit, without some buckets. It is made in memory, so that neither a slow reader nor a
+// full disk can hold the store up. There it is compressed and in small pieces, because the change log may be large.
+func Take(ctx context.Context, st store.Store, without ...store.Bucket) (io.Reader, error) {
+	compressed, sum := new(pieces), sha256.New()
+	buffered := bufio.NewWriterSize(compressed, 256<<10)
+	compressor, _ := flate.NewWriter(buffered, flate.BestSpeed) // the level is valid
+	file := io.MultiWriter(compressor, sum)                     // neither fails
+
+	encoded := start(store.Format)
+	_, _ = file.Write(encoded)
+	_, err := st.Scan(ctx, store.Everything, func(entry store.Op) (err error) {
 		if !slices.Contains(without, entry.Bucket) {
-			file = appendEntry(file, entry)
+			encoded = appendEntry(encoded[:0], entry)
+			_, err = file.Write(encoded)
 		}
-		return nil
+		return err
 	})
-	return finish(file), err
+	_, _ = compressor.Write(sum.Sum(nil))
+	err = errors.Join(err, compressor.Close(), buffered.Flush())
+	return flate.NewReader(&compressed.Buffers), err
+}
+
+// pieces keeps what is written to it, and never copies that to grow.
+type pieces struct{ net.Buffers }
+
+func (p *pieces) Write(data []byte) (int, error) {
+	p.Buffers = append(p.Buffers, bytes.Clone(data))
+	return len(data), nil
 }
 
 // Encode returns the backup of a store that has these entries, in that format.

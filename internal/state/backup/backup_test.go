@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -39,7 +40,13 @@ func backupOf(t *testing.T, bucket store.Bucket, entries int) []byte {
 	}
 	_, err := st.Commit(t.Context(), store.Head{}, ops)
 	must(t, err)
-	file, err := backup.Take(t.Context(), st)
+	return take(t, st)
+}
+
+func take(t *testing.T, st store.Store) []byte {
+	reader, err := backup.Take(t.Context(), st)
+	must(t, err)
+	file, err := io.ReadAll(reader)
 	must(t, err)
 	return file
 }
@@ -100,8 +107,8 @@ func TestAnInterruptedRestoreIsNotServedAndCanBeRunAgain(t *testing.T) {
 	must(t, err)
 	st.commits = 100
 	must(t, second.Restore(t.Context(), st))
-	if again, err := backup.Take(t.Context(), st); err != nil || !bytes.Equal(again, file) {
-		t.Errorf("the store holds %q (%v), want %q", again, err, file)
+	if again := take(t, st); !bytes.Equal(again, file) {
+		t.Errorf("the store holds %q, want %q", again, file)
 	}
 	if err := first.Restore(t.Context(), st); !errors.Is(err, backup.ErrNotEmpty) {
 		t.Errorf("over a finished restore: %v", err)

@@ -282,7 +282,7 @@ func TestAReaderMeetsEveryPartSinceATimeThoughTheClockHasGoneBack(t *testing.T) 
 	}
 }
 
-func TestWhatOutlivesTheLogIsBoundedToo(t *testing.T) {
+func TestWhatOutlivesTheLogGoesOnceNoRecordNeedsIt(t *testing.T) {
 	f := open(t, Limit{Each: 20_000, All: 20_000})
 	pinned := &musterv1.ChangeItem{Name: "pinned"}
 	f.write(2, pinned, by("alice"))
@@ -290,8 +290,21 @@ func TestWhatOutlivesTheLogIsBoundedToo(t *testing.T) {
 	f.pass(500 * day)
 	f.write(500, pinned, by("flood"))
 	f.pass(time.Hour)
+	if parts, _ := f.stored(); parts[owner{history, "flood"}]+parts[owner{ordinary, "flood"}] != 500 {
+		t.Errorf("the log has %v, and has lost what a record needs", parts)
+	}
+
+	needs := f.Outlives
+	f.Outlives = func(s *ledger.Snapshot, item Item) *musterv1.ChangeItem {
+		if item.Position.part() > 2 && item.Position.part() <= 502 { // the flood's records have been purged
+			return nil
+		}
+		return needs(s, item)
+	}
+	f.write(300, pinned, by("later"))
+	f.pass(time.Hour)
 	f.has(owner{history, "alice"}, 2)
-	f.isWithin(40_000)
+	f.has(owner{history, "flood"}, 0)
 }
 
 func TestATrimMayStopAfterAnyCommit(t *testing.T) {
@@ -302,7 +315,16 @@ func TestATrimMayStopAfterAnyCommit(t *testing.T) {
 		f.stored()
 		stops++
 	}
-	f.isWithin(80_000)
+	parts, _ := f.stored()
+	inLog := 0
+	for o, n := range parts {
+		if o.class != history {
+			inLog += n
+		}
+	}
+	if inLog*int(weightOf(nil)) > 40_000 {
+		t.Errorf("%d parts are still in the log", inLog)
+	}
 	if stops < 10 {
 		t.Errorf("it stopped only %d times", stops)
 	}

@@ -19,15 +19,14 @@ const (
 // A Limit is how many bytes a class may take: for each token, and for all of them together.
 type Limit struct{ Each, All int64 }
 
-// Together the limits are 704 MiB, which is about a third of etcd's default quota.
+// Together the limits are 448 MiB, which is under a quarter of etcd's default quota. The class history has none, because a
+// record's history has a limit of its own.
 func (c class) limit() Limit {
 	switch c {
 	case ordinary:
 		return Limit{Each: 64 << 20, All: 256 << 20}
 	case automatic:
 		return Limit{Each: 16 << 20, All: 64 << 20}
-	case history:
-		return Limit{Each: 256 << 20, All: 256 << 20}
 	default:
 		return Limit{Each: 16 << 20, All: 32 << 20}
 	}

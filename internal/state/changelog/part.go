@@ -18,7 +18,7 @@ import (
 // A part ends at either limit, so that it is quick to read for one of its items, and fits into a commit of etcd.
 const (
 	itemsPerPart = 128
-	bytesPerPart = 256 << 10
+	bytesPerPart = 64 << 10
 )
 
 // A Position is an item's place in the log. It never changes, and is never used again.

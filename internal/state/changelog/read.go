@@ -14,8 +14,8 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// partsPerRead bounds a reader's memory, and how long it keeps the store busy.
-const partsPerRead = 256
+// partsPerRead bounds how long a reader keeps the store busy, and its memory: with bytesPerPart, to about 8 MiB.
+const partsPerRead = 128
 
 func readParts(ctx context.Context, l *ledger.Ledger, ranges ...store.Range) (parts []*Part, _ error) {
 	err := l.Scan(ctx, ranges, func(op store.Op) error {
@@ -42,7 +42,7 @@ func readNumbered(ctx context.Context, l *ledger.Ledger, numbers []uint64) ([]*P
 // time for every key of a range, and reads all of it to reverse it. The span grows where the log has gaps.
 func walk(ctx context.Context, l *ledger.Ledger, first, last uint64, backward bool) iter.Seq2[[]*Part, error] {
 	return func(yield func([]*Part, error) bool) {
-		span := uint64(partsPerRead)
+		span := uint64(partsPerRead / 8) // most readers want only the first few
 		for low, high := first, last+1; low < high; {
 			span = min(span, high-low)
 			from, to := low, low+span
@@ -58,7 +58,7 @@ func walk(ctx context.Context, l *ledger.Ledger, first, last uint64, backward bo
 			case len(parts) > partsPerRead:
 				span /= 2
 				continue
-			case len(parts) < partsPerRead/4:
+			case len(parts) <= partsPerRead/2:
 				span *= 2
 			}
 			if backward {

@@ -25,6 +25,20 @@ type account struct {
 	Bytes int64
 	// First is a number before which it has no part.
 	First uint64
+	// Latest is what its latest request has written.
+	Latest run `json:",omitzero"`
+}
+
+// A request is told by its change's id and its time. Many requests may have the same id.
+type request struct {
+	ID       string
+	UnixNano int64
+}
+
+// A run is the parts of one request that follow each other in an account.
+type run struct {
+	request
+	Bytes int64
 }
 
 // A round is one Trim. Each of its commits leaves the accounts in agreement with the parts, so it may stop at any time.
@@ -133,7 +147,7 @@ func (r *round) replace(p *Part, items []byte) (err error) {
 func (r *round) commitIfFull(ctx context.Context) error {
 	const maxOps, opsOfOneMore = 1000, 6
 	ops := len(r.ops) + len(r.changed) + len(r.removed) + opsOfOneMore
-	if ops < maxOps && r.bytes < bytesPerPart && r.Ledger.Limits().Allow(ops, 0) {
+	if ops < maxOps && r.bytes < 4*bytesPerPart && r.Ledger.Limits().Allow(ops, 0) {
 		return nil
 	}
 	return r.commit(ctx)

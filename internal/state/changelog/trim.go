@@ -31,6 +31,9 @@ type checkpoint struct {
 	// Clock is for how long a daemon has run. Ages are measured by it, so that a wrong date erases nothing.
 	Clock time.Duration
 	Marks []mark
+	Large largeChange `json:",omitzero"`
+	// Histories is how many bytes the class history had after it was last swept.
+	Histories int64
 }
 
 // A mark says that the log ended at a part when the checkpoint's Clock showed a time, or earlier.
@@ -121,6 +124,7 @@ func (r *round) count(ctx context.Context, e end, markEvery time.Duration) error
 		}
 		for _, p := range parts {
 			r.book(p, p.weight)
+			r.noteChange(p)
 			r.Counted = p.Number
 			if err := r.commitIfFull(ctx); err != nil {
 				return err
@@ -143,36 +147,39 @@ func (r *round) expire(ctx context.Context, last uint64) error {
 	return r.sweep(ctx, 1, last, func(p *Part) (bool, error) { return true, r.keepHistory(p) })
 }
 
-// shrink brings each account within its limits.
+// shrink brings each account within its limits. Once the class history has grown by a quarter, it also deletes what no
+// record needs any more.
 func (r *round) shrink(ctx context.Context) error {
-	excess := r.excess()
-	for o := range excess {
-		if o.class == history {
-			delete(excess, o)
-		}
-	}
-	if err := r.takeOldest(ctx, excess, r.keepHistory); err != nil {
+	if err := r.takeOldest(ctx, r.excess()); err != nil {
 		return err
 	}
-	if len(r.excess()) == 0 {
+	r.Histories = min(r.Histories, r.historyBytes())
+	if r.historyBytes() <= r.Histories+max(r.Histories/4, r.limitOf(history).Each) {
 		return nil
 	}
-
-	// The histories are too large. What no record needs any more goes first.
 	err := r.sweep(ctx, 1, r.Counted, func(p *Part) (bool, error) {
 		if !p.isHistory() {
 			return true, nil
 		}
 		return true, r.keepHistory(p)
 	})
-	if err != nil {
-		return err
-	}
-	return r.takeOldest(ctx, r.excess(), func(p *Part) error { return r.replace(p, nil) })
+	r.Histories = r.historyBytes()
+	return err
 }
 
+func (r *round) historyBytes() (bytes int64) {
+	for o, a := range r.accounts {
+		if o.class == history {
+			bytes += a.Bytes
+		}
+	}
+	return bytes
+}
+
+func (r *round) limitOf(c class) Limit { return cmp.Or(r.Limit, c.limit()) }
+
 // takeOldest removes the oldest parts of some accounts, until each has lost its excess.
-func (r *round) takeOldest(ctx context.Context, excess map[owner]int64, remove func(*Part) error) error {
+func (r *round) takeOldest(ctx context.Context, excess map[owner]int64) error {
 	first := r.Counted + 1
 	for o := range excess {
 		first = min(first, r.accounts[o].First)
@@ -187,7 +194,7 @@ func (r *round) takeOldest(ctx context.Context, excess map[owner]int64, remove f
 		if excess[o] <= 0 {
 			delete(excess, o)
 		}
-		return len(excess) > 0, remove(p)
+		return len(excess) > 0, r.keepHistory(p)
 	})
 }
 
@@ -195,17 +202,19 @@ func (r *round) takeOldest(ctx context.Context, excess map[owner]int64, remove f
 // that has less than an equal share loses nothing. An eighth of a limit is freed at once, so that this is seldom needed.
 func (r *round) excess() map[owner]int64 {
 	owners, totals := map[class][]owner{}, map[class]int64{}
-	for o, a := range r.accounts {
-		owners[o.class] = append(owners[o.class], o)
-		totals[o.class] += a.Bytes
+	for o := range r.accounts {
+		if o.class != history {
+			owners[o.class] = append(owners[o.class], o)
+			totals[o.class] += r.countedBytes(o)
+		}
 	}
 	excess := map[owner]int64{}
 	for c, all := range owners {
-		limit := cmp.Or(r.Limit, c.limit())
+		limit := r.limitOf(c)
 		room := limit.All - limit.All/8
-		slices.SortFunc(all, func(a, b owner) int { return cmp.Compare(r.accounts[a].Bytes, r.accounts[b].Bytes) })
+		slices.SortFunc(all, func(a, b owner) int { return cmp.Compare(r.countedBytes(a), r.countedBytes(b)) })
 		for i, o := range all {
-			has := r.accounts[o].Bytes
+			has := r.countedBytes(o)
 			keeps := has
 			if has > limit.Each {
 				keeps = limit.Each - limit.Each/8

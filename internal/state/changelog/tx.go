@@ -20,6 +20,8 @@ import (
 type Tx struct {
 	*ledger.Snapshot
 	Caller auth.Caller
+	// Time is that of the write. A request that takes several commits gives them all the same one.
+	Time time.Time
 
 	header *musterv1.Change
 	writer Writer
@@ -50,7 +52,7 @@ func (tx *Tx) log(item Item) Position {
 		c := &tx.Caller
 		tx.writer.end = stateOf(tx.Snapshot).end
 		tx.header = &musterv1.Change{
-			Id: c.ChangeID, Time: timestamppb.New(time.Now().Truncate(time.Microsecond)),
+			Id: c.ChangeID, Time: timestamppb.New(tx.Time.Truncate(time.Microsecond)),
 			Actor: c.Name, Reason: c.Reason, Automatic: c.Automatic,
 		}
 	}
@@ -64,7 +66,7 @@ func Apply[T any](ctx context.Context, l *ledger.Ledger, caller auth.Caller, val
 	caller = WithID(caller)
 	yieldToTrimmer(ctx, l)
 	return ledger.Apply(ctx, l, validateOnly, func(s *ledger.Snapshot) (T, []store.Op, error) {
-		tx := &Tx{Snapshot: s, Caller: caller}
+		tx := &Tx{Snapshot: s, Caller: caller, Time: time.Now()}
 		result, err := plan(tx)
 		if err != nil {
 			return result, nil, err
@@ -76,7 +78,7 @@ func Apply[T any](ctx context.Context, l *ledger.Ledger, caller auth.Caller, val
 
 // OpsOf returns the ops that add a change of one item to a store that no daemon has open.
 func OpsOf(s *ledger.Snapshot, caller auth.Caller, item *musterv1.ChangeItem) ([]store.Op, error) {
-	tx := &Tx{Snapshot: s, Caller: WithID(caller)}
+	tx := &Tx{Snapshot: s, Caller: WithID(caller), Time: time.Now()}
 	tx.Log(item)
 	return tx.writer.Finish()
 }

@@ -3,7 +3,7 @@ package services
 import (
 	"context"
 	"fmt"
-	"slices"
+	"io"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -100,8 +100,15 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}
-	for part := range slices.Chunk(file, 256<<10) {
-		if err := send(&musterv1.StreamBackupResponse{Data: part}); err != nil {
+	for {
+		part, err := io.ReadAll(io.LimitReader(file, 256<<10))
+		if err == nil && len(part) == 0 {
+			break
+		}
+		if err == nil {
+			err = send(&musterv1.StreamBackupResponse{Data: part})
+		}
+		if err != nil {
 			return err
 		}
 	}
