@@ -121,8 +121,7 @@ func (c *Controller) leave(ctx context.Context, key string, service *v1.Service)
 func (c *Controller) apply(ctx context.Context, service *v1.Service, answer *musterv1.Assignment) error {
 	s, next, now := c.stateOf(service), serviceplan.Status(service, answer), time.Now()
 	c.setOutcome(s, answer)
-	notices := slices.Clone(s.unposted)
-	var assigned []nodeplan.Notice
+	var notices []nodeplan.Notice
 	if answer.Reason != "" {
 		notices = append(notices, nodeplan.Notice{Reason: nodeplan.Reason(answer.Reason), Message: answer.Message})
 	}
@@ -140,8 +139,7 @@ func (c *Controller) apply(ctx context.Context, service *v1.Service, answer *mus
 		}
 		s.flaps.RecordWrite(repair, now)
 		if len(answer.Addresses) > 0 {
-			origin := serviceplan.Origin(answer.Addresses, answer.Pool)
-			assigned = append(assigned, nodeplan.Notice{Reason: nodeplan.ReasonAddressAssigned, Message: origin})
+			notices = append(notices, nodeplan.Noticef(nodeplan.ReasonAddressAssigned, "%s", serviceplan.Origin(answer.Addresses, answer.Pool)))
 		}
 	}
 
@@ -151,7 +149,6 @@ func (c *Controller) apply(ctx context.Context, service *v1.Service, answer *mus
 	if slices.ContainsFunc(notices, func(n nodeplan.Notice) bool { return !n.Reason.Routine() }) {
 		c.queue.AddAfter(keyOf(service), controller.RecheckInterval)
 	}
-	s.unposted = assigned
 	err := c.EnsureEvents(ctx, service, &s.events, notices...)
 	if apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
 		return nil
@@ -193,9 +190,6 @@ type state struct {
 	patchedVersion string
 	flaps          controller.FlapDetector
 	events         controller.PostedEvents
-	// unposted has the notice of the addresses that the last patch wrote. That patch queues the Service again, and the
-	// next sync posts the Event. So the Services that wait in the queue get their addresses first.
-	unposted []nodeplan.Notice
 }
 
 func (c *Controller) lock(key string) (unlock func()) {
