@@ -36,8 +36,9 @@ func claimKey(providerID string) string {
 	return providerID
 }
 
-func providerIDNames(node *v1.Node, in *musterv1.Instance) bool {
-	return slices.Contains(RecordClaimKeys(in), claimKey(node.Spec.ProviderID))
+// namesRecord reports whether a Node's providerID, or its provisional claim, is that of a record.
+func namesRecord(node *v1.Node, in *musterv1.Instance) bool {
+	return slices.Contains(RecordClaimKeys(in), claimKey(cmp.Or(node.Spec.ProviderID, provisionalID(node))))
 }
 
 // conflictingNode returns another Node whose claim on the record keeps this Node from following it. Any other claim
@@ -72,13 +73,13 @@ func conflictingNode(f Facts) *v1.Node {
 
 func followsRecord(node *v1.Node, in *musterv1.Instance) bool {
 	last, _ := readAnnotation(node)
-	return last.ID != "" && providerIDNames(node, in)
+	return last.ID != "" && namesRecord(node, in)
 }
 
 // claimStrength ranks a Node's claim. What the shim remembers counts most, because a kubelet can forge the rest.
 func claimStrength(f Facts, node *v1.Node) (strength int) {
 	in := f.Verdict.Instance
-	if !providerIDNames(node, in) {
+	if !namesRecord(node, in) {
 		return 0
 	}
 	if f.LastRecordID != nil && f.LastRecordID(node) == in.Id {
@@ -95,11 +96,15 @@ func claimStrength(f Facts, node *v1.Node) (strength int) {
 
 // describeConflict says how another Node holds a record, and what to do about it.
 func describeConflict(other *v1.Node, in *musterv1.Instance) string {
-	if other.Spec.ProviderID != "" && !providerIDNames(other, in) {
+	if other.Spec.ProviderID != "" && !namesRecord(other, in) {
 		return fmt.Sprintf("Node %s has followed that record, and may have its addresses; "+
 			"register that Node with the providerId %s, or delete it if it is stale",
 			other.Name, refusal.Quote(other.Spec.ProviderID))
 	}
-	return fmt.Sprintf("Node %s is that machine already; "+
-		"delete that Node if it is stale, or else give this machine a record of its own", other.Name)
+	holds := "is that machine already"
+	if other.Spec.ProviderID == "" {
+		holds = "has claimed that machine"
+	}
+	return fmt.Sprintf("Node %s %s; delete that Node if it is stale, or else give this machine a record of its own",
+		other.Name, holds)
 }

@@ -11,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -25,6 +26,8 @@ type syncAnnotation struct {
 	Labels     []string  `json:"labels,omitempty"`
 	Taints     []string  `json:"taints,omitempty"`    // key:effect
 	Addresses  []string  `json:"addresses,omitempty"` // as addressKind gives them
+	// NodeUID is set if the Node joined without a providerID. It tells that Node's provisional claim from a copy.
+	NodeUID types.UID `json:"nodeUID,omitempty"`
 }
 
 // HasSyncAnnotation reports whether the shim has ever synced a Node with a record.
@@ -42,9 +45,13 @@ func readAnnotation(node *v1.Node) (a syncAnnotation, err error) {
 	return a, nil
 }
 
-func (a syncAnnotation) write(node *v1.Node) {
+func (a syncAnnotation) String() string {
 	data, _ := json.Marshal(a) // strings and valid times cannot fail
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodekeys.SyncAnnotation, string(data))
+	return string(data)
+}
+
+func (a syncAnnotation) write(node *v1.Node) {
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodekeys.SyncAnnotation, a.String())
 }
 
 // RecordFromAnnotation returns what a Node's sync annotation tells of its record:
@@ -104,10 +111,11 @@ const (
 func lineageOf(node *v1.Node, in *musterv1.Instance, last syncAnnotation) (_ lineage, why string) {
 	created, updated, retired := in.CreateTime.AsTime(), in.UpdateTime.AsTime(), in.RetireTime.AsTime()
 	isRetired, isSeed := in.State == musterv1.Instance_RETIRED, updated.Equal(nodekeys.SeedTime)
+	isReseeded := isSeed && last.UpdateTime.Equal(nodekeys.SeedTime) && !created.Equal(last.CreateTime)
 	switch {
 	case last.ID == "":
 		return firstRecord, ""
-	case in.Id != last.ID && node.Spec.ProviderID == "" && Uninitialized(node):
+	case (in.Id != last.ID || isReseeded && !isRetired) && node.Spec.ProviderID == "" && Uninitialized(node):
 		return rematched, ""
 	case isSeed && last.UpdateTime.After(nodekeys.SeedTime):
 		return rolledBack, fmt.Sprintf("the record of %s is the daemon's seed, but the Node has followed a change from %s",
@@ -123,7 +131,7 @@ func lineageOf(node *v1.Node, in *musterv1.Instance, last syncAnnotation) (_ lin
 	case isRetired && in.Id != last.ID:
 		return rolledBack, fmt.Sprintf("its providerID names the retired record %s, but the Node has followed %s",
 			in.Id, last.ID)
-	case isSeed && last.UpdateTime.Equal(nodekeys.SeedTime) && !created.Equal(last.CreateTime):
+	case isReseeded:
 		return reseeded, ""
 	case created.After(last.UpdateTime) && created.After(last.CreateTime):
 		return recreated, ""

@@ -41,6 +41,10 @@ func (p *Planner) planMatched(f Facts, last syncAnnotation, lineage lineage) Pla
 
 	plan := Plan{Outcome: Managed, Instance: in, Node: node.DeepCopy()}
 	next := syncAnnotation{ID: in.Id, UpdateTime: in.UpdateTime.AsTime(), CreateTime: in.CreateTime.AsTime()}
+	next.NodeUID = last.NodeUID
+	if node.Spec.ProviderID == "" && Uninitialized(node) {
+		next.NodeUID = node.UID
+	}
 	var problem *Notice
 	next.Addresses, problem = p.setAddresses(plan.Node, in, removable.Addresses)
 	if problem != nil {
@@ -57,8 +61,9 @@ func (p *Planner) planMatched(f Facts, last syncAnnotation, lineage lineage) Pla
 	if node.Spec.ProviderID == "" {
 		plan.Node.Spec.ProviderID = in.ProviderId
 	}
+	joining := Uninitialized(node) || provisionalID(node) != ""
 	next.Labels = setLabels(plan.Node, in, removable.Labels, func(key string) bool {
-		return p.SyncTopology || Uninitialized(node) || lineage == firstRecord && !hasTopology(node, key)
+		return p.SyncTopology || joining || lineage == firstRecord && !hasTopology(node, key)
 	})
 	if !p.Selects(plan.Node) { // outside the selector, no later correction of the record would reach the Node
 		return refuse(Waiting, ReasonLeavesNodeSelector,

@@ -18,7 +18,7 @@ import (
 // An Outcome is what muster does with a Node.
 type Outcome string
 
-// The outcomes. Only a Managed Node is changed, and only a Retired one deleted.
+// The outcomes. Only a Managed Node is given anything, and only a Retired one deleted.
 const (
 	Managed   Outcome = "Managed"   // follows its record
 	Waiting   Outcome = "Waiting"   // refused, until something is corrected
@@ -47,6 +47,8 @@ type Plan struct {
 	Deletion *PendingDeletion
 	// ConflictingNode is the other Node that holds the machine, if that is why this one is Waiting.
 	ConflictingNode *v1.Node
+	// Unclaimed is a Waiting Node as it should be, if it must give up a provisional claim.
+	Unclaimed *v1.Node
 }
 
 // HasNotice reports whether the plan has a notice with any of these reasons.
@@ -63,7 +65,7 @@ func (p Plan) Blocked() bool {
 // Facts is everything that a plan is made from.
 type Facts struct {
 	Node *v1.Node
-	// Verdict is the daemon's answer to ResolveRequest. It is read only if DependsOnInventory is true.
+	// Verdict is the daemon's answer to ResolveRequest, or to ClaimRequest. It is read only if DependsOnInventory is true.
 	Verdict *musterv1.ResolveNodeResponse
 	// Claimants returns the Nodes whose ClaimKeys include a key. Nil means that there are no others.
 	Claimants func(key string) []*v1.Node
@@ -79,7 +81,7 @@ func (p *Planner) Selects(node *v1.Node) bool { return p.selector.Matches(labels
 
 // DependsOnInventory reports whether a Node's plan depends on the inventory.
 func (p *Planner) DependsOnInventory(node *v1.Node) bool {
-	return p.Selects(node) && (node.Spec.ProviderID != "" || Uninitialized(node) || p.AdoptNodes)
+	return p.Selects(node) && (node.Spec.ProviderID != "" || Uninitialized(node) || p.AdoptNodes || provisionalID(node) != "")
 }
 
 // ResolveRequest returns what to ask the daemon about a Node.
@@ -107,6 +109,14 @@ func PowerRequest(node *v1.Node, in *musterv1.Instance) *musterv1.CheckPowerRequ
 
 // Plan decides what should happen to a Node. It changes nothing that it is given.
 func (p *Planner) Plan(f Facts) Plan {
+	plan := p.decide(f)
+	if plan.Outcome == Waiting {
+		plan.Unclaimed = withoutLostClaim(f.Node, f.Verdict)
+	}
+	return plan
+}
+
+func (p *Planner) decide(f Facts) Plan {
 	node, verdict := f.Node, f.Verdict
 	switch {
 	case !p.Selects(node):
@@ -120,8 +130,10 @@ func (p *Planner) Plan(f Facts) Plan {
 		return refuse(Frozen, ReasonAnnotationUnreadable,
 			"its annotation cannot be read (%v); %s", err, howToRemoveAnnotation(node))
 	}
-	hasProviderID, matched := node.Spec.ProviderID != "", verdict.Outcome == musterv1.ResolveNodeResponse_MATCHED
-	if verdict.Instance == nil || !hasProviderID && !matched {
+	// A Node that may run pods is deleted only by its providerID, and never by a provisional claim.
+	identified := node.Spec.ProviderID != "" || Uninitialized(node) && claimsRecord(node, verdict)
+	matched := verdict.Outcome == musterv1.ResolveNodeResponse_MATCHED
+	if verdict.Instance == nil || !identified && !matched {
 		return planWithoutRecord(node, verdict)
 	}
 
@@ -149,7 +161,8 @@ func planWithoutRecord(node *v1.Node, verdict *musterv1.ResolveNodeResponse) Pla
 	case hasProviderID && BelongsToMuster(node) && running && unmatched:
 		return refuse(Frozen, ReasonRecordMissing, "%s; if a move or another change has caused that, take it back with muster undo",
 			verdict.Reason)
-	case hasProviderID && BelongsToMuster(node) && running:
+	case hasProviderID && BelongsToMuster(node) && running,
+		provisionalID(node) != "" && running && verdict.Instance == nil:
 		return refuse(Frozen, ReasonRecordMissing, "%s", verdict.Reason)
 	case hasProviderID && !BelongsToMuster(node) && (unmatched || inOtherCluster && running):
 		return Plan{Outcome: Foreign}

@@ -275,7 +275,7 @@ func TestTakingOverARunningNode(t *testing.T) {
 		}, "Waiting InstanceAmbiguous []"},
 		{"a record that was made anew strips nothing", `'createTime':'2026-01-05T12:00:00Z'`, func(_ *Settings, f *Facts) {
 			f.Node.Spec.Taints = []v1.Taint{{Key: "k", Effect: v1.TaintEffectNoSchedule}}
-			syncAnnotation{"i", noon.Add(-time.Hour), noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}}.write(f.Node)
+			syncAnnotation{"i", noon.Add(-time.Hour), noon.Add(-time.Hour), []string{v1.LabelTopologyZone}, []string{"k:NoSchedule"}, []string{"InternalIP/IPv4"}, ""}.write(f.Node)
 		}, "Managed RecordReplaced []"},
 	} {
 		f := Facts{Node: JoiningNode("n", "muster://i", "", ""), Verdict: matched(t, c.record)}

@@ -191,4 +191,7 @@ func TestWhatUpstreamCannotWriteComesWithTheIdentityInOneWriteBeforeIt(t *testin
 	if first.Spec.ProviderID == "" || first.Labels["a"] != "b" || first.Annotations[note] == "" || !rig.HasTaint(first, cloudTaint) || len(first.Status.Addresses) > 0 {
 		t.Errorf("after the first write the Node is %v", first)
 	}
+	if !first.Spec.Unschedulable || first.Annotations[cordonMark] == "" {
+		t.Errorf("the first write did not cordon the Node: %v", first)
+	}
 }

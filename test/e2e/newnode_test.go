@@ -179,4 +179,14 @@ spec: {policyName: no-secrets, validationActions: [Deny]}
 		w.becomes("n2", "older")
 		w.awaitAddresses("n2", "192.0.2.2")
 	})
+
+	w.subtest("or gives up its machine when it no longer matches", func(w *world) {
+		w.run("add", "m3", "--alias", "n3", "--label", "secret=yes", "--ip", "192.0.2.4")
+		refused(w, "n3")
+		w.rest("PATCH", "/v1/instances/m3?updateMask=aliases,labels", `{}`)
+		w.awaitEvent("n3", "InstanceNotFound")
+		w.awaitNode("n3", "gave up its claim", func(n *v1.Node) bool {
+			return n.Annotations[note] == "" && addresses(n) == "" && rig.HasTaint(n, cloudTaint)
+		})
+	})
 }

@@ -23,8 +23,9 @@ func (w *world) awaitUpstream(s *shim, name string) {
 }
 
 // Upstream asks the shim about a Node, and then writes to whichever Node has that name.
-func TestAnAnswerAboutOneNodeNeverReachesAnother(t *testing.T) {
-	w := withCluster(t, currentRelease)
+func TestAnAnswerAboutOneNodeNeverReachesAnother(t *testing.T) { onEachRelease(t, testReplacedNodes) }
+
+func testReplacedNodes(w *world) {
 	s, slow := w.startShimBehindSlowAPIServer("syncTopology: false\ndeletion: {after: 0s}\n")
 	foreign := []func(*v1.Node){running("198.51.100.1"), providerID("other://1")}
 
@@ -61,10 +62,11 @@ func TestAnAnswerAboutOneNodeNeverReachesAnother(t *testing.T) {
 		// Upstream would put this Node's ExternalIP first.
 		w.register(`{"name": "dual", "addresses": [{"address": "192.0.2.4"}, {"address": "2001:db8::4"},
 			{"type": "ExternalIP", "address": "203.0.113.4"}]}`)
-		held := slow.hold("PUT", "dual")
+		held := slow.hold(answerTo+"PUT", "dual") // its patch of the addresses comes next
 		w.join("dual", nodeIP("203.0.113.4"))
 		var node *v1.Node
 		w.during(held, func() { node = w.replace("dual", foreign...) })
+		w.awaitUpstream(s, "dual")
 		w.awaitPasses(s)
 		w.untouched(node)
 	})

@@ -19,7 +19,8 @@ import (
 // requests of upstream's controllers, so that a test can act in the middle of their work.
 // It also notes each write to a Node that the API server accepts, even one that changes nothing.
 type slowAPIServer struct {
-	next sync.Map // "METHOD PATH" → *heldRequest
+	next    sync.Map // "METHOD PATH" → *heldRequest
+	failing sync.Map // "METHOD PATH" of upstream's requests that get an error → *atomic.Bool, set once one has
 
 	mu     sync.Mutex
 	writes map[string][]string // "METHOD PATH", by Node name
@@ -28,6 +29,21 @@ type slowAPIServer struct {
 type heldRequest struct {
 	arrived, answered atomic.Bool
 	released          chan struct{}
+}
+
+func (h *heldRequest) wait(w *world) {
+	h.arrived.Store(true)
+	select {
+	case <-h.released:
+	case <-w.Context().Done():
+	}
+}
+
+// answerTo goes before a method, to hold up the API server's answer and not the request.
+const answerTo = "answer to "
+
+func fromUpstream(req *http.Request) bool {
+	return strings.HasSuffix(req.UserAgent(), "/node-controller")
 }
 
 func (w *world) startShimBehindSlowAPIServer(config string) (*shim, *slowAPIServer) {
@@ -39,15 +55,23 @@ func (w *world) startShimBehindSlowAPIServer(config string) (*shim, *slowAPIServ
 	must(w, err)
 
 	slow := &slowAPIServer{writes: map[string][]string{}}
-	proxy.ModifyResponse = slow.noteWrite
+	proxy.ModifyResponse = func(resp *http.Response) error {
+		slow.noteWrite(resp)
+		if held := slow.take(answerTo+resp.Request.Method, resp.Request); held != nil {
+			held.wait(w)
+			held.answered.Store(true)
+		}
+		return nil
+	}
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {
-		if held := slow.take(req); held != nil {
-			held.arrived.Store(true)
+		if arrived, fails := slow.failing.Load(req.Method + " " + req.URL.Path); fails && fromUpstream(req) {
+			arrived.(*atomic.Bool).Store(true)
+			http.Error(out, "busy", http.StatusServiceUnavailable)
+			return
+		}
+		if held := slow.take(req.Method, req); held != nil {
 			defer held.answered.Store(true)
-			select {
-			case <-held.released:
-			case <-w.Context().Done():
-			}
+			held.wait(w)
 		}
 		proxy.ServeHTTP(out, req)
 	}))
@@ -62,7 +86,7 @@ func (w *world) startShimBehindSlowAPIServer(config string) (*shim, *slowAPIServ
 	return s, slow
 }
 
-func (s *slowAPIServer) noteWrite(resp *http.Response) error {
+func (s *slowAPIServer) noteWrite(resp *http.Response) {
 	path, isNode := strings.CutPrefix(resp.Request.URL.Path, "/api/v1/nodes/")
 	if isNode && resp.Request.Method != http.MethodGet && resp.StatusCode == http.StatusOK {
 		name, _, _ := strings.Cut(path, "/")
@@ -70,7 +94,6 @@ func (s *slowAPIServer) noteWrite(resp *http.Response) error {
 		defer s.mu.Unlock()
 		s.writes[name] = append(s.writes[name], resp.Request.Method+" "+path)
 	}
-	return nil
 }
 
 func (s *slowAPIServer) writesTo(name string) []string {
@@ -86,11 +109,11 @@ func (s *slowAPIServer) hold(method, path string) *heldRequest {
 	return held
 }
 
-func (s *slowAPIServer) take(req *http.Request) *heldRequest {
-	if !strings.HasSuffix(req.UserAgent(), "/node-controller") {
+func (s *slowAPIServer) take(method string, req *http.Request) *heldRequest {
+	if !fromUpstream(req) {
 		return nil
 	}
-	value, _ := s.next.LoadAndDelete(req.Method + " " + req.URL.Path)
+	value, _ := s.next.LoadAndDelete(method + " " + req.URL.Path)
 	held, _ := value.(*heldRequest)
 	return held
 }

@@ -144,6 +144,9 @@ func explainNodes(ctx context.Context, s *session.Session, planner *nodeplan.Pla
 	for i, node := range nodes {
 		request := planner.ResolveRequest(node)
 		answer, err := s.ResolveNode(ctx, request)
+		if byClaim := planner.ClaimRequest(node, answer); byClaim != nil && err == nil {
+			answer, err = s.ResolveNode(ctx, byClaim)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -80,6 +80,9 @@ func (a *Autoscaler) planAlone(ctx context.Context, node *v1.Node) (nodeplan.Pla
 	if a.planner.DependsOnInventory(node) {
 		var err error
 		facts.Verdict, err = a.daemon.ResolveNode(ctx, a.planner.ResolveRequest(node))
+		if byClaim := a.planner.ClaimRequest(node, facts.Verdict); byClaim != nil && err == nil {
+			facts.Verdict, err = a.daemon.ResolveNode(ctx, byClaim)
+		}
 		if err != nil {
 			return nodeplan.Plan{}, err
 		}

@@ -29,14 +29,12 @@ type write struct {
 // writesFor returns the writes that make a Node as its plan wants it, in the order to send them. It leaves to upstream
 // what upstream can write to a new Node.
 func writesFor(node *v1.Node, plan nodeplan.Plan) (writes []write) {
-	addresses := addressesPatch(node, plan)
+	addresses := addressesPatch(node, plan.Node)
 	hasAddresses := slices.Equal(node.Status.Addresses, plan.Node.Status.Addresses)
 	if upstreamCanFinish(node, plan) {
 		annotation := plan.Node.Annotations[nodekeys.SyncAnnotation]
 		if !hasAddresses || !nodeplan.HasSyncAnnotation(node) {
-			// No label may go with this, because admission policies for nodes do not see a write to the status.
-			claim := controller.Patch{"annotations": controller.Patch{nodekeys.SyncAnnotation: annotation}}
-			return []write{{controller.Patch{"metadata": claim, "status": addresses}, true}}
+			return []write{claimWrite(&annotation, addresses)}
 		}
 		if node.Annotations[nodekeys.SyncAnnotation] == annotation {
 			return nil
@@ -44,7 +42,12 @@ func writesFor(node *v1.Node, plan nodeplan.Plan) (writes []write) {
 		// The record has changed since the claim, and upstream may be writing the old one. The write below stops that.
 	}
 
-	if !hasAddresses {
+	switch {
+	case hasAddresses:
+	case node.Spec.ProviderID == "" && nodeplan.HasSyncAnnotation(node):
+		// The Node can still change its record. Its claim must own its addresses even if the next write fails.
+		writes = append(writes, claimWrite(new(nodeplan.AnnotationForAddresses(node, plan.Node)), addresses))
+	default:
 		writes = append(writes, write{controller.Patch{"status": addresses}, true})
 	}
 	if patch := specPatch(node, plan); patch != nil {
@@ -52,16 +55,41 @@ func writesFor(node *v1.Node, plan nodeplan.Plan) (writes []write) {
 	}
 	// The annotation says which addresses may be removed, so it is normally replaced after they are.
 	// On the first sync, write the annotation before the addresses: it reserves the record.
-	if !nodeplan.HasSyncAnnotation(node) || node.Spec.ProviderID == "" {
+	if !nodeplan.HasSyncAnnotation(node) {
 		slices.Reverse(writes)
 	}
 	return writes
 }
 
+// claimWrite sets a Node's addresses together with its sync annotation, which nil removes. No label may go with them,
+// because admission policies for nodes do not see a write to the status.
+func claimWrite(annotation *string, addresses controller.Patch) write {
+	claim := controller.Patch{"annotations": controller.Patch{nodekeys.SyncAnnotation: annotation}}
+	return write{controller.Patch{"metadata": claim, "status": addresses}, true}
+}
+
+// withdrawClaim takes back the first write to a new Node, so that another Node can have the machine.
+func (c *Controller) withdrawClaim(ctx context.Context, node, unclaimed *v1.Node, state *state) error {
+	written, err := c.PatchNodeStatus(ctx, node, claimWrite(nil, addressesPatch(node, unclaimed)).patch)
+	if err == nil {
+		state.noteWrite(node, written)
+	}
+	return err
+}
+
+// noteWrite remembers the version that a write has replaced. If a webhook undid the write, the
+// version is the same, and the cache will show no update.
+func (s *state) noteWrite(before, after *v1.Node) {
+	if after.ResourceVersion != before.ResourceVersion {
+		s.replacedVersions = append(s.replacedVersions, before.ResourceVersion)
+		metrics.NodeWrites.Inc()
+	}
+}
+
 // addressesPatch returns the part of a strategic merge patch that replaces a Node's addresses.
-func addressesPatch(node *v1.Node, plan nodeplan.Plan) controller.Patch {
+func addressesPatch(node, planned *v1.Node) controller.Patch {
 	var list []any
-	for _, address := range plan.Node.Status.Addresses {
+	for _, address := range planned.Status.Addresses {
 		list = append(list, address)
 	}
 	// Without this, addresses are merged by type. With no list to replace, an old API server would store it as an address.
@@ -114,12 +142,8 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, plan nodeplan.Pla
 		if err != nil {
 			return err
 		}
-		// If a webhook undid the write, the version is the same, and the cache will show no update.
-		if written.ResourceVersion != current.ResourceVersion {
-			state.replacedVersions = append(state.replacedVersions, current.ResourceVersion)
-			current = written
-			metrics.NodeWrites.Inc()
-		}
+		state.noteWrite(current, written)
+		current = written
 	}
 
 	klog.V(2).InfoS("Updated Node", "node", node.Name, "instance", plan.Instance.Id, "changes", plan.Changes)
@@ -129,7 +153,7 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, plan nodeplan.Pla
 		err = c.PostEvent(ctx, node, notice)
 	}
 	if nodeplan.Uninitialized(node) {
-		if current != node {
+		if current.ResourceVersion != node.ResourceVersion {
 			state.preparedVersion = current.ResourceVersion
 		}
 		return err
@@ -147,7 +171,9 @@ func (c *Controller) send(ctx context.Context, node *v1.Node, plan nodeplan.Plan
 	case nodeplan.Uninitialized(node) && node.Spec.ProviderID == "":
 		// An update costs the API server far less than a patch. It drops fields that this
 		// program does not know, so it is only for a Node that upstream is about to update anyway.
-		return c.Kube.CoreV1().Nodes().Update(ctx, plan.Node, metav1.UpdateOptions{FieldManager: controller.Component})
+		planned := *plan.Node
+		planned.ResourceVersion = node.ResourceVersion // the addresses may have been written since the plan was made
+		return c.Kube.CoreV1().Nodes().Update(ctx, &planned, metav1.UpdateOptions{FieldManager: controller.Component})
 	default:
 		return c.PatchNode(ctx, node, w.patch)
 	}

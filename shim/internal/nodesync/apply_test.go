@@ -64,9 +64,9 @@ func TestAPatchHoldsOnlyWhatChanges(t *testing.T) {
 		{"but after a first annotation", func(n *v1.Node, _ *musterv1.Instance) {
 			n.Status.Addresses, n.Annotations = nil, nil
 		}, []string{annotationOnly, addresses}},
-		{"and after the providerID", func(n *v1.Node, _ *musterv1.Instance) {
+		{"and with the claim of a Node that has no providerID yet", func(n *v1.Node, _ *musterv1.Instance) {
 			n.Status.Addresses, n.Spec, n.Labels["gpu"] = nil, newNode("n").Spec, "0"
-		}, []string{`{"metadata":{"annotations":{A},"labels":{"gpu":"1"}},"spec":{"providerID":"muster://m"}}`, addresses}},
+		}, []string{claim, `{"metadata":{"annotations":{A},"labels":{"gpu":"1"}},"spec":{"providerID":"muster://m"}}`}},
 		{"a new Node gets its claim and its addresses, and no label", func(n *v1.Node, in *musterv1.Instance) {
 			*n = *newNode("n")
 			n.Labels, in.Zone, in.Rack = map[string]string{v1.LabelTopologyZone: "other"}, "a", "r"

@@ -111,6 +111,10 @@ func (c *Controller) gatherFacts(ctx context.Context, node *v1.Node) (nodeplan.F
 	var err error
 	if c.Planner.DependsOnInventory(node) {
 		verdict, err = c.Daemon.ResolveNode(ctx, c.Planner.ResolveRequest(node))
+		// A claim that the API server has refused to complete does not outlast the match that it came from.
+		if req := c.Planner.ClaimRequest(node, verdict); req != nil && err == nil && c.upstreamRefusal(node) == nil {
+			verdict, err = c.Daemon.ResolveNode(ctx, req)
+		}
 	}
 	return nodeplan.Facts{
 		Node: node, Verdict: verdict, Claimants: c.Claimants, Now: time.Now(),
@@ -160,12 +164,14 @@ func (c *Controller) syncNode(ctx context.Context, node *v1.Node, state *state) 
 	}
 	plan := c.claims.planAndReserve(facts)
 	state.Outcome, state.InstanceID = plan.Outcome, plan.Instance.GetId()
-	if plan.Outcome == nodeplan.Managed && node.Spec.ProviderID != "" {
+	if plan.Outcome == nodeplan.Managed {
 		state.lastRecordID = plan.Instance.Id
 	}
 	notices := slices.Concat(plan.Notices, c.trackDeletion(node, plan, state, facts.Now))
 
 	switch {
+	case plan.Unclaimed != nil:
+		err = c.withdrawClaim(ctx, node, plan.Unclaimed, state)
 	case plan.Node == nil:
 	case state.flaps.BackingOff(repairOf(plan), facts.Now):
 		notices = append(notices, flapNotice(plan))

@@ -97,8 +97,8 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return c.leavePending(ctx, csr, nil, fmt.Sprintf(
 			"muster does not serve Node %s, which is %s; see that Node's Events, or approve it yourself",
 			nodeName, plan.Outcome))
-	case !nodeplan.HasSyncAnnotation(node):
-		return nil // another Node may still get the record; this Node's first sync queues the request again
+	case !nodeplan.HasSyncAnnotation(node) || node.Spec.ProviderID == "":
+		return nil // the Node may still become another machine; its next sync queues the request again
 	}
 	if problem := checkServingCert(csr, nodeName, plan.Instance); problem != nil {
 		return c.leavePending(ctx, csr, node, problem.Error())
