@@ -195,7 +195,7 @@ func TestAFailedSyncAlsoFailsTheBatchThatWasPlannedOnIt(t *testing.T) {
 		var followed []string
 		note := func(step Step) error {
 			followed = append(followed, step.After.Table(bucket).(words)["n"])
-			return nil
+			return ctx.Err()
 		}
 		go func() { _ = l.Follow(ctx, func(*Snapshot) error { return nil }, note) }()
 		synctest.Wait()
@@ -231,9 +231,9 @@ func TestADryRunDoesNotWaitForTheWriter(t *testing.T) {
 		l, _ := open(t)
 		resume := make(chan struct{})
 		defer close(resume)
-		slow := func(*Snapshot) ([]store.Op, error) {
+		slow := func(s *Snapshot) ([]store.Op, error) {
 			<-resume
-			return nil, nil
+			return increment(s)
 		}
 		go func() { _ = l.Write(t.Context(), slow) }()
 		synctest.Wait()
