@@ -38,8 +38,8 @@ func stepsOfAPool(t testing.TB, size int) map[string]func() {
 	// Each BMC counts as proved, so none is asked.
 	_, err = changelog.Apply(ctx, f.Ledger, admin, false, func(tx *changelog.Tx) (bool, error) {
 		for _, step := range plan.Steps {
-			check := &stored.Check{Etag: step.Next.Etag, ShutdownProblem: new("")}
-			tx.Put(inventory.MemberStates, step.Next.Id, &stored.Member{State: int32(musterv1.PoolStatus_SPARE), Check: check})
+			check := &stored.Check{Etag: step.Record().Etag, ShutdownProblem: new("")}
+			tx.Put(inventory.MemberStates, step.Record().Id, &stored.Member{State: int32(musterv1.PoolStatus_SPARE), Check: check})
 		}
 		return true, nil
 	})
