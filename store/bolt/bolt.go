@@ -118,19 +118,27 @@ func (s *Store) Scan(ctx context.Context, ranges []store.Range, visit func(store
 		if err != nil {
 			return err
 		}
+		// A long scan is for a start or a backup, which read each page only once.
+		const releaseEvery = 4 << 20
+		unreleased := 0
+		visitAndRelease := func(op store.Op) error {
+			unreleased += len(op.Value)
+			if unreleased > releaseEvery {
+				releasePages(tx)
+				unreleased = 0
+			}
+			return visit(op)
+		}
 		for _, r := range ranges {
 			err := tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
 				if string(name) == metaBucket || r.Bucket != "" && string(r.Bucket) != string(name) {
 					return nil
 				}
-				return scan(ctx, store.Bucket(name), bucket.Cursor(), r, visit)
+				return scan(ctx, store.Bucket(name), bucket.Cursor(), r, visitAndRelease)
 			})
 			if err != nil {
 				return err
 			}
-		}
-		if slices.ContainsFunc(ranges, func(r store.Range) bool { return r == store.Range{Bucket: r.Bucket} }) {
-			releasePages(tx) // whole buckets are read once, for a start or a backup
 		}
 		return nil
 	})
