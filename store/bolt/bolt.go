@@ -264,6 +264,9 @@ func write(tx *bbolt.Tx, head store.Head, ops []store.Op, upgrade bool) error {
 	if err != nil {
 		return err
 	}
+	if head.Revision%256 == 0 { // each write maps the pages around its own, so in time they would map the whole file
+		releasePages(tx)
+	}
 	m.head = head
 	if upgrade {
 		m.format = store.Format
