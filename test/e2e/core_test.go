@@ -61,8 +61,14 @@ func testRegisteredMachine(t *testing.T, release string) {
 
 	must(t, w.daemon.Stop())
 	must(t, w.daemon.Start(t.Context()))
-	if got := w.rest("GET", "/v1/instances/r12-n07", ""); got != registered {
-		t.Errorf("after a restart the record is %s, want %s", got, registered)
+	withoutReport := func(answer string) (fields map[string]any) { // the shim may or may not have reported the Node yet
+		must(t, json.Unmarshal([]byte(answer), &fields))
+		delete(fields, "node")
+		delete(fields, "nodeStatus")
+		return fields
+	}
+	if diff := cmp.Diff(withoutReport(registered), withoutReport(w.rest("GET", "/v1/instances/r12-n07", ""))); diff != "" {
+		t.Errorf("the record after a restart (-want +got):\n%s", diff)
 	}
 	w.register(`{"name": "later", "addresses": [{"address": "192.0.2.8"}]}`)
 	w.join("later")
