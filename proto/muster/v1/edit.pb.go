@@ -361,7 +361,7 @@ func (*EditInstancesRequest_MatchNode_) isEditInstancesRequest_Action() {}
 
 type EditInstancesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// One for each machine, in the order of refs, or else of name.
+	// One for each machine, in the order of refs, or else of name. Those of an approval are in the order of its {seq}.
 	Results []*EditResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
 	Impact  *Impact       `protobuf:"bytes,2,opt,name=impact,proto3" json:"impact,omitempty"`
 	// What to look into. A warning about one machine is in its result.
@@ -696,10 +696,13 @@ func (*EditInstancesRequest_Purge) Descriptor() ([]byte, []int) {
 // Puts pending machines into service. A filter without a state selects the pending ones.
 type EditInstancesRequest_Approve struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For one machine: its new name.
+	// The new name. For several machines it needs {seq}, or {seq:02} for two digits: the lowest numbers whose names are
+	// free, in order of rack, rack unit and enrolment.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// For one machine: an active record that gets its hardware. The pending record is then deleted.
-	Replaces      string `protobuf:"bytes,2,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Replaces string `protobuf:"bytes,2,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	// A subnet, or one of each IP family. Each machine gets a free address of it, in place of those that it enrolled with.
+	IpFrom        []string `protobuf:"bytes,3,rep,name=ip_from,json=ipFrom,proto3" json:"ip_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -746,6 +749,13 @@ func (x *EditInstancesRequest_Approve) GetReplaces() string {
 		return x.Replaces
 	}
 	return ""
+}
+
+func (x *EditInstancesRequest_Approve) GetIpFrom() []string {
+	if x != nil {
+		return x.IpFrom
+	}
+	return nil
 }
 
 // Puts machines into maintenance. A machine that is in maintenance already gets the reason only if refs names it.
@@ -933,7 +943,7 @@ var File_muster_v1_edit_proto protoreflect.FileDescriptor
 
 const file_muster_v1_edit_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/edit.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\x1a\x19muster/v1/inventory.proto\"\x95\n" +
+	"\x14muster/v1/edit.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\x1a\x19muster/v1/inventory.proto\"\xae\n" +
 	"\n" +
 	"\x14EditInstancesRequest\x12\x12\n" +
 	"\x04refs\x18\x01 \x03(\tR\x04refs\x127\n" +
@@ -960,10 +970,11 @@ const file_muster_v1_edit_proto_rawDesc = "" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x1a\b\n" +
 	"\x06Retire\x1a\v\n" +
 	"\tReinstate\x1a\a\n" +
-	"\x05Purge\x1a9\n" +
+	"\x05Purge\x1aR\n" +
 	"\aApprove\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\breplaces\x18\x02 \x01(\tR\breplaces\x1a*\n" +
+	"\breplaces\x18\x02 \x01(\tR\breplaces\x12\x17\n" +
+	"\aip_from\x18\x03 \x03(\tR\x06ipFrom\x1a*\n" +
 	"\x10StartMaintenance\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x1a\x10\n" +
 	"\x0eEndMaintenance\x1a\x11\n" +

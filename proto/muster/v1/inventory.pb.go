@@ -221,7 +221,9 @@ type CreateInstanceRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Instance *Instance              `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// A subnet, or one of each IP family. The machine gets a free address of it.
+	IpFrom        []string `protobuf:"bytes,3,rep,name=ip_from,json=ipFrom,proto3" json:"ip_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,6 +270,13 @@ func (x *CreateInstanceRequest) GetValidateOnly() bool {
 		return x.ValidateOnly
 	}
 	return false
+}
+
+func (x *CreateInstanceRequest) GetIpFrom() []string {
+	if x != nil {
+		return x.IpFrom
+	}
+	return nil
 }
 
 type GetInstanceRequest struct {
@@ -607,7 +616,9 @@ type PutInstanceRequest struct {
 	// Make a change that the guard would refuse.
 	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
 	// The digest in the guard's request for a confirmation.
-	Confirm       string `protobuf:"bytes,6,opt,name=confirm,proto3" json:"confirm,omitempty"`
+	Confirm string `protobuf:"bytes,6,opt,name=confirm,proto3" json:"confirm,omitempty"`
+	// A subnet, or one of each IP family. The machine gets a free address of it, unless it has an address there already.
+	IpFrom        []string `protobuf:"bytes,7,rep,name=ip_from,json=ipFrom,proto3" json:"ip_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +693,13 @@ func (x *PutInstanceRequest) GetConfirm() string {
 		return x.Confirm
 	}
 	return ""
+}
+
+func (x *PutInstanceRequest) GetIpFrom() []string {
+	if x != nil {
+		return x.IpFrom
+	}
+	return nil
 }
 
 type UpdateInstanceRequest struct {
@@ -1376,14 +1394,16 @@ type ApproveInstanceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An id or a name.
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	// A new name for the record.
+	// A new name for the record. {seq}, or {seq:02} for two digits, is the lowest number whose name is free.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// An active record that gets the pending record's hardware. The pending record is then deleted.
 	Replaces string `protobuf:"bytes,3,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// Write only if the record still has this etag.
 	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// A subnet, or one of each IP family. The machine gets a free address of it, in place of those that it enrolled with.
+	IpFrom        []string `protobuf:"bytes,6,rep,name=ip_from,json=ipFrom,proto3" json:"ip_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1451,6 +1471,13 @@ func (x *ApproveInstanceRequest) GetValidateOnly() bool {
 		return x.ValidateOnly
 	}
 	return false
+}
+
+func (x *ApproveInstanceRequest) GetIpFrom() []string {
+	if x != nil {
+		return x.IpFrom
+	}
+	return nil
 }
 
 type ListInstanceHistoryRequest struct {
@@ -1840,10 +1867,11 @@ var File_muster_v1_inventory_proto protoreflect.FileDescriptor
 
 const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\x1a\x15muster/v1/power.proto\"m\n" +
+	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\x1a\x15muster/v1/power.proto\"\x86\x01\n" +
 	"\x15CreateInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
-	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"&\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x17\n" +
+	"\aip_from\x18\x03 \x03(\tR\x06ipFrom\"&\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\"\x88\x05\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
@@ -1877,14 +1905,15 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
 	"\n" +
 	"total_size\x18\x03 \x01(\x05R\ttotalSize\x12'\n" +
-	"\x0fapplied_filters\x18\x04 \x03(\tR\x0eappliedFilters\"\xc0\x01\n" +
+	"\x0fapplied_filters\x18\x04 \x03(\tR\x0eappliedFilters\"\xd9\x01\n" +
 	"\x12PutInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12/\n" +
 	"\binstance\x18\x02 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12\x12\n" +
 	"\x04etag\x18\x03 \x01(\tR\x04etag\x12#\n" +
 	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\x12\x14\n" +
 	"\x05force\x18\x05 \x01(\bR\x05force\x12\x18\n" +
-	"\aconfirm\x18\x06 \x01(\tR\aconfirm\"\xfc\x01\n" +
+	"\aconfirm\x18\x06 \x01(\tR\aconfirm\x12\x17\n" +
+	"\aip_from\x18\a \x03(\tR\x06ipFrom\"\xfc\x01\n" +
 	"\x15UpdateInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12/\n" +
 	"\binstance\x18\x02 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12;\n" +
@@ -1938,13 +1967,14 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\bnode_ips\x18\x05 \x03(\tR\anodeIps\x12\x14\n" +
 	"\x05notes\x18\x06 \x03(\tR\x05notes\x12)\n" +
 	"\x06impact\x18\a \x01(\v2\x11.muster.v1.ImpactR\x06impact\x12\x1a\n" +
-	"\bwarnings\x18\b \x03(\tR\bwarnings\"\x93\x01\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\"\xac\x01\n" +
 	"\x16ApproveInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\breplaces\x18\x03 \x01(\tR\breplaces\x12\x12\n" +
 	"\x04etag\x18\x04 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\"j\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x12\x17\n" +
+	"\aip_from\x18\x06 \x03(\tR\x06ipFrom\"j\n" +
 	"\x1aListInstanceHistoryRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +

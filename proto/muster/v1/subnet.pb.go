@@ -40,7 +40,11 @@ type Subnet struct {
 	// If set, the subnet is only for this cluster's machines, and comes before one without a cluster.
 	Cluster string `protobuf:"bytes,8,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Changes whenever the subnet does. A write that includes it fails if the subnet has changed since.
-	Etag          string `protobuf:"bytes,9,opt,name=etag,proto3" json:"etag,omitempty"`
+	Etag string `protobuf:"bytes,9,opt,name=etag,proto3" json:"etag,omitempty"`
+	// The addresses that ipFrom may give to machines. Each entry is a range such as 192.0.2.10-192.0.2.99, a CIDR or one address.
+	Allocate []string `protobuf:"bytes,10,rep,name=allocate,proto3" json:"allocate,omitempty"`
+	// Output only, and only if the subnet has allocate.
+	Usage         *SubnetUsage `protobuf:"bytes,11,opt,name=usage,proto3,oneof" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -138,6 +142,84 @@ func (x *Subnet) GetEtag() string {
 	return ""
 }
 
+func (x *Subnet) GetAllocate() []string {
+	if x != nil {
+		return x.Allocate
+	}
+	return nil
+}
+
+func (x *Subnet) GetUsage() *SubnetUsage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// SubnetUsage counts the addresses in a subnet's allocate ranges. The counts are doubles, since an IPv6 range can be huge.
+type SubnetUsage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many the ranges have.
+	Size float64 `protobuf:"fixed64,1,opt,name=size,proto3" json:"size,omitempty"`
+	// How many of them are in use, or cannot be given to a machine.
+	Used float64 `protobuf:"fixed64,2,opt,name=used,proto3" json:"used,omitempty"`
+	// How many ipFrom can still give.
+	Free          float64 `protobuf:"fixed64,3,opt,name=free,proto3" json:"free,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubnetUsage) Reset() {
+	*x = SubnetUsage{}
+	mi := &file_muster_v1_subnet_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubnetUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubnetUsage) ProtoMessage() {}
+
+func (x *SubnetUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_subnet_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubnetUsage.ProtoReflect.Descriptor instead.
+func (*SubnetUsage) Descriptor() ([]byte, []int) {
+	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SubnetUsage) GetSize() float64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *SubnetUsage) GetUsed() float64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *SubnetUsage) GetFree() float64 {
+	if x != nil {
+		return x.Free
+	}
+	return 0
+}
+
 type PutSubnetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The subnet's name.
@@ -153,7 +235,7 @@ type PutSubnetRequest struct {
 
 func (x *PutSubnetRequest) Reset() {
 	*x = PutSubnetRequest{}
-	mi := &file_muster_v1_subnet_proto_msgTypes[1]
+	mi := &file_muster_v1_subnet_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -165,7 +247,7 @@ func (x *PutSubnetRequest) String() string {
 func (*PutSubnetRequest) ProtoMessage() {}
 
 func (x *PutSubnetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_subnet_proto_msgTypes[1]
+	mi := &file_muster_v1_subnet_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -178,7 +260,7 @@ func (x *PutSubnetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutSubnetRequest.ProtoReflect.Descriptor instead.
 func (*PutSubnetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PutSubnetRequest) GetRef() string {
@@ -219,7 +301,7 @@ type GetSubnetRequest struct {
 
 func (x *GetSubnetRequest) Reset() {
 	*x = GetSubnetRequest{}
-	mi := &file_muster_v1_subnet_proto_msgTypes[2]
+	mi := &file_muster_v1_subnet_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -231,7 +313,7 @@ func (x *GetSubnetRequest) String() string {
 func (*GetSubnetRequest) ProtoMessage() {}
 
 func (x *GetSubnetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_subnet_proto_msgTypes[2]
+	mi := &file_muster_v1_subnet_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -244,7 +326,7 @@ func (x *GetSubnetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSubnetRequest.ProtoReflect.Descriptor instead.
 func (*GetSubnetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GetSubnetRequest) GetRef() string {
@@ -266,7 +348,7 @@ type ListSubnetsRequest struct {
 
 func (x *ListSubnetsRequest) Reset() {
 	*x = ListSubnetsRequest{}
-	mi := &file_muster_v1_subnet_proto_msgTypes[3]
+	mi := &file_muster_v1_subnet_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +360,7 @@ func (x *ListSubnetsRequest) String() string {
 func (*ListSubnetsRequest) ProtoMessage() {}
 
 func (x *ListSubnetsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_subnet_proto_msgTypes[3]
+	mi := &file_muster_v1_subnet_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +373,7 @@ func (x *ListSubnetsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSubnetsRequest.ProtoReflect.Descriptor instead.
 func (*ListSubnetsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListSubnetsRequest) GetPageSize() int32 {
@@ -319,7 +401,7 @@ type ListSubnetsResponse struct {
 
 func (x *ListSubnetsResponse) Reset() {
 	*x = ListSubnetsResponse{}
-	mi := &file_muster_v1_subnet_proto_msgTypes[4]
+	mi := &file_muster_v1_subnet_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +413,7 @@ func (x *ListSubnetsResponse) String() string {
 func (*ListSubnetsResponse) ProtoMessage() {}
 
 func (x *ListSubnetsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_subnet_proto_msgTypes[4]
+	mi := &file_muster_v1_subnet_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +426,7 @@ func (x *ListSubnetsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSubnetsResponse.ProtoReflect.Descriptor instead.
 func (*ListSubnetsResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListSubnetsResponse) GetSubnets() []*Subnet {
@@ -375,7 +457,7 @@ type DeleteSubnetRequest struct {
 
 func (x *DeleteSubnetRequest) Reset() {
 	*x = DeleteSubnetRequest{}
-	mi := &file_muster_v1_subnet_proto_msgTypes[5]
+	mi := &file_muster_v1_subnet_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -387,7 +469,7 @@ func (x *DeleteSubnetRequest) String() string {
 func (*DeleteSubnetRequest) ProtoMessage() {}
 
 func (x *DeleteSubnetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_subnet_proto_msgTypes[5]
+	mi := &file_muster_v1_subnet_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -400,7 +482,7 @@ func (x *DeleteSubnetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSubnetRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSubnetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_subnet_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DeleteSubnetRequest) GetRef() string {
@@ -428,7 +510,7 @@ var File_muster_v1_subnet_proto protoreflect.FileDescriptor
 
 const file_muster_v1_subnet_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/subnet.proto\x12\tmuster.v1\"\xd7\x01\n" +
+	"\x16muster/v1/subnet.proto\x12\tmuster.v1\"\xb0\x02\n" +
 	"\x06Subnet\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04cidr\x18\x02 \x01(\tR\x04cidr\x12\x18\n" +
@@ -438,7 +520,15 @@ const file_muster_v1_subnet_proto_rawDesc = "" +
 	"\x04vlan\x18\x06 \x01(\x05R\x04vlan\x12\x10\n" +
 	"\x03mtu\x18\a \x01(\x05R\x03mtu\x12\x18\n" +
 	"\acluster\x18\b \x01(\tR\acluster\x12\x12\n" +
-	"\x04etag\x18\t \x01(\tR\x04etag\"\x88\x01\n" +
+	"\x04etag\x18\t \x01(\tR\x04etag\x12\x1a\n" +
+	"\ballocate\x18\n" +
+	" \x03(\tR\ballocate\x121\n" +
+	"\x05usage\x18\v \x01(\v2\x16.muster.v1.SubnetUsageH\x00R\x05usage\x88\x01\x01B\b\n" +
+	"\x06_usage\"I\n" +
+	"\vSubnetUsage\x12\x12\n" +
+	"\x04size\x18\x01 \x01(\x01R\x04size\x12\x12\n" +
+	"\x04used\x18\x02 \x01(\x01R\x04used\x12\x12\n" +
+	"\x04free\x18\x03 \x01(\x01R\x04free\"\x88\x01\n" +
 	"\x10PutSubnetRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12)\n" +
 	"\x06subnet\x18\x02 \x01(\v2\x11.muster.v1.SubnetR\x06subnet\x12#\n" +
@@ -475,31 +565,33 @@ func file_muster_v1_subnet_proto_rawDescGZIP() []byte {
 	return file_muster_v1_subnet_proto_rawDescData
 }
 
-var file_muster_v1_subnet_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_muster_v1_subnet_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_muster_v1_subnet_proto_goTypes = []any{
 	(*Subnet)(nil),              // 0: muster.v1.Subnet
-	(*PutSubnetRequest)(nil),    // 1: muster.v1.PutSubnetRequest
-	(*GetSubnetRequest)(nil),    // 2: muster.v1.GetSubnetRequest
-	(*ListSubnetsRequest)(nil),  // 3: muster.v1.ListSubnetsRequest
-	(*ListSubnetsResponse)(nil), // 4: muster.v1.ListSubnetsResponse
-	(*DeleteSubnetRequest)(nil), // 5: muster.v1.DeleteSubnetRequest
+	(*SubnetUsage)(nil),         // 1: muster.v1.SubnetUsage
+	(*PutSubnetRequest)(nil),    // 2: muster.v1.PutSubnetRequest
+	(*GetSubnetRequest)(nil),    // 3: muster.v1.GetSubnetRequest
+	(*ListSubnetsRequest)(nil),  // 4: muster.v1.ListSubnetsRequest
+	(*ListSubnetsResponse)(nil), // 5: muster.v1.ListSubnetsResponse
+	(*DeleteSubnetRequest)(nil), // 6: muster.v1.DeleteSubnetRequest
 }
 var file_muster_v1_subnet_proto_depIdxs = []int32{
-	0, // 0: muster.v1.PutSubnetRequest.subnet:type_name -> muster.v1.Subnet
-	0, // 1: muster.v1.ListSubnetsResponse.subnets:type_name -> muster.v1.Subnet
-	1, // 2: muster.v1.SubnetService.PutSubnet:input_type -> muster.v1.PutSubnetRequest
-	2, // 3: muster.v1.SubnetService.GetSubnet:input_type -> muster.v1.GetSubnetRequest
-	3, // 4: muster.v1.SubnetService.ListSubnets:input_type -> muster.v1.ListSubnetsRequest
-	5, // 5: muster.v1.SubnetService.DeleteSubnet:input_type -> muster.v1.DeleteSubnetRequest
-	0, // 6: muster.v1.SubnetService.PutSubnet:output_type -> muster.v1.Subnet
-	0, // 7: muster.v1.SubnetService.GetSubnet:output_type -> muster.v1.Subnet
-	4, // 8: muster.v1.SubnetService.ListSubnets:output_type -> muster.v1.ListSubnetsResponse
-	0, // 9: muster.v1.SubnetService.DeleteSubnet:output_type -> muster.v1.Subnet
-	6, // [6:10] is the sub-list for method output_type
-	2, // [2:6] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	1, // 0: muster.v1.Subnet.usage:type_name -> muster.v1.SubnetUsage
+	0, // 1: muster.v1.PutSubnetRequest.subnet:type_name -> muster.v1.Subnet
+	0, // 2: muster.v1.ListSubnetsResponse.subnets:type_name -> muster.v1.Subnet
+	2, // 3: muster.v1.SubnetService.PutSubnet:input_type -> muster.v1.PutSubnetRequest
+	3, // 4: muster.v1.SubnetService.GetSubnet:input_type -> muster.v1.GetSubnetRequest
+	4, // 5: muster.v1.SubnetService.ListSubnets:input_type -> muster.v1.ListSubnetsRequest
+	6, // 6: muster.v1.SubnetService.DeleteSubnet:input_type -> muster.v1.DeleteSubnetRequest
+	0, // 7: muster.v1.SubnetService.PutSubnet:output_type -> muster.v1.Subnet
+	0, // 8: muster.v1.SubnetService.GetSubnet:output_type -> muster.v1.Subnet
+	5, // 9: muster.v1.SubnetService.ListSubnets:output_type -> muster.v1.ListSubnetsResponse
+	0, // 10: muster.v1.SubnetService.DeleteSubnet:output_type -> muster.v1.Subnet
+	7, // [7:11] is the sub-list for method output_type
+	3, // [3:7] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_subnet_proto_init() }
@@ -507,13 +599,14 @@ func file_muster_v1_subnet_proto_init() {
 	if File_muster_v1_subnet_proto != nil {
 		return
 	}
+	file_muster_v1_subnet_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_subnet_proto_rawDesc), len(file_muster_v1_subnet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
