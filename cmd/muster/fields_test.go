@@ -32,7 +32,7 @@ func fullRecord(t *testing.T) *musterv1.Instance {
 		],
 		"hardware": {
 			"systemUuid": "4c4c4544-0042-3510-8054-b4c04f564433", "serial": "0123",
-			"macs": ["00:00:5e:00:53:01", "00:00:5e:00:53:02"]
+			"macs": ["00:00:5e:00:53:01", "00:00:5e:00:53:02"], "facts": {"cpuModel": "made-up"}
 		},
 		"labels": {"example.com/gpu": "a100", "spare": ""},
 		"taints": [{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}, {"key": "slow", "effect": "NoExecute"}],

@@ -270,7 +270,7 @@ func (x Power_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_State.Descriptor instead.
 func (Power_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // Where the state came from.
@@ -322,7 +322,7 @@ func (x Power_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_Source.Descriptor instead.
 func (Power_Source) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12, 1}
 }
 
 // What was done.
@@ -396,7 +396,7 @@ func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HistoryEntry_Action.Descriptor instead.
 func (HistoryEntry_Action) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // An Instance is the record of one machine. Only name is required. Output-only
@@ -1273,7 +1273,9 @@ type Hardware struct {
 	// The serial number or service tag.
 	Serial string `protobuf:"bytes,2,opt,name=serial,proto3" json:"serial,omitempty"`
 	// MAC addresses, in any common format.
-	Macs          []string `protobuf:"bytes,3,rep,name=macs,proto3" json:"macs,omitempty"`
+	Macs []string `protobuf:"bytes,3,rep,name=macs,proto3" json:"macs,omitempty"`
+	// What the machine said of itself when it last enrolled. Output only, except in an enrolment.
+	Facts         *HardwareFacts `protobuf:"bytes,4,opt,name=facts,proto3" json:"facts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1329,6 +1331,127 @@ func (x *Hardware) GetMacs() []string {
 	return nil
 }
 
+func (x *Hardware) GetFacts() *HardwareFacts {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
+// HardwareFacts are a machine's own words. What it could not read is empty. The daemon cuts a text at 128 bytes and a
+// list at 64 entries, and drops a value that is not valid.
+type HardwareFacts struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	CpuModel   string                 `protobuf:"bytes,1,opt,name=cpu_model,json=cpuModel,proto3" json:"cpu_model,omitempty"`
+	CpuSockets int32                  `protobuf:"varint,2,opt,name=cpu_sockets,json=cpuSockets,proto3" json:"cpu_sockets,omitempty"`
+	// Of all sockets together.
+	CpuCores int32 `protobuf:"varint,3,opt,name=cpu_cores,json=cpuCores,proto3" json:"cpu_cores,omitempty"`
+	// Of all sockets together.
+	CpuThreads  int32 `protobuf:"varint,4,opt,name=cpu_threads,json=cpuThreads,proto3" json:"cpu_threads,omitempty"`
+	MemoryBytes int64 `protobuf:"varint,5,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	// The fixed disks come first.
+	Disks []*HardwareFacts_Disk `protobuf:"bytes,6,rep,name=disks,proto3" json:"disks,omitempty"`
+	Gpus  []*HardwareFacts_Gpu  `protobuf:"bytes,7,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	Nics  []*HardwareFacts_Nic  `protobuf:"bytes,8,rep,name=nics,proto3" json:"nics,omitempty"`
+	// The IP address of the machine's BMC.
+	BmcAddress    string `protobuf:"bytes,9,opt,name=bmc_address,json=bmcAddress,proto3" json:"bmc_address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HardwareFacts) Reset() {
+	*x = HardwareFacts{}
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HardwareFacts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HardwareFacts) ProtoMessage() {}
+
+func (x *HardwareFacts) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HardwareFacts.ProtoReflect.Descriptor instead.
+func (*HardwareFacts) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *HardwareFacts) GetCpuModel() string {
+	if x != nil {
+		return x.CpuModel
+	}
+	return ""
+}
+
+func (x *HardwareFacts) GetCpuSockets() int32 {
+	if x != nil {
+		return x.CpuSockets
+	}
+	return 0
+}
+
+func (x *HardwareFacts) GetCpuCores() int32 {
+	if x != nil {
+		return x.CpuCores
+	}
+	return 0
+}
+
+func (x *HardwareFacts) GetCpuThreads() int32 {
+	if x != nil {
+		return x.CpuThreads
+	}
+	return 0
+}
+
+func (x *HardwareFacts) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *HardwareFacts) GetDisks() []*HardwareFacts_Disk {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
+}
+
+func (x *HardwareFacts) GetGpus() []*HardwareFacts_Gpu {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *HardwareFacts) GetNics() []*HardwareFacts_Nic {
+	if x != nil {
+		return x.Nics
+	}
+	return nil
+}
+
+func (x *HardwareFacts) GetBmcAddress() string {
+	if x != nil {
+		return x.BmcAddress
+	}
+	return ""
+}
+
 // A Taint is one entry of a Node's spec.taints.
 type Taint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1344,7 +1467,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1479,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1492,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Taint) GetKey() string {
@@ -1408,7 +1531,7 @@ type Bmc struct {
 
 func (x *Bmc) Reset() {
 	*x = Bmc{}
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1543,7 @@ func (x *Bmc) String() string {
 func (*Bmc) ProtoMessage() {}
 
 func (x *Bmc) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1556,7 @@ func (x *Bmc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bmc.ProtoReflect.Descriptor instead.
 func (*Bmc) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Bmc) GetUrl() string {
@@ -1470,7 +1593,7 @@ type Power struct {
 
 func (x *Power) Reset() {
 	*x = Power{}
-	mi := &file_muster_v1_instance_proto_msgTypes[11]
+	mi := &file_muster_v1_instance_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1605,7 @@ func (x *Power) String() string {
 func (*Power) ProtoMessage() {}
 
 func (x *Power) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[11]
+	mi := &file_muster_v1_instance_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1618,7 @@ func (x *Power) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Power.ProtoReflect.Descriptor instead.
 func (*Power) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Power) GetState() Power_State {
@@ -1538,7 +1661,7 @@ type HistoryEntry struct {
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_muster_v1_instance_proto_msgTypes[12]
+	mi := &file_muster_v1_instance_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1673,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[12]
+	mi := &file_muster_v1_instance_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1686,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HistoryEntry) GetTime() *timestamppb.Timestamp {
@@ -1620,7 +1743,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_muster_v1_instance_proto_msgTypes[13]
+	mi := &file_muster_v1_instance_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1755,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[13]
+	mi := &file_muster_v1_instance_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1768,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FieldChange) GetField() string {
@@ -1681,7 +1804,7 @@ type Impact_Place struct {
 
 func (x *Impact_Place) Reset() {
 	*x = Impact_Place{}
-	mi := &file_muster_v1_instance_proto_msgTypes[16]
+	mi := &file_muster_v1_instance_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1816,7 @@ func (x *Impact_Place) String() string {
 func (*Impact_Place) ProtoMessage() {}
 
 func (x *Impact_Place) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[16]
+	mi := &file_muster_v1_instance_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +1872,7 @@ type Impact_Disturbance struct {
 
 func (x *Impact_Disturbance) Reset() {
 	*x = Impact_Disturbance{}
-	mi := &file_muster_v1_instance_proto_msgTypes[17]
+	mi := &file_muster_v1_instance_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1761,7 +1884,7 @@ func (x *Impact_Disturbance) String() string {
 func (*Impact_Disturbance) ProtoMessage() {}
 
 func (x *Impact_Disturbance) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[17]
+	mi := &file_muster_v1_instance_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,6 +1940,228 @@ func (x *Impact_Disturbance) GetOverBudget() bool {
 		return x.OverBudget
 	}
 	return false
+}
+
+// A Disk is a drive, and never a partition, a loop device or the like.
+type HardwareFacts_Disk struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kernel's name, such as sda. It may be another at the next boot.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its name in /dev/disk/by-id, if it has one.
+	Id         string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	SizeBytes  int64  `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	Model      string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	Serial     string `protobuf:"bytes,5,opt,name=serial,proto3" json:"serial,omitempty"`
+	Rotational bool   `protobuf:"varint,6,opt,name=rotational,proto3" json:"rotational,omitempty"`
+	// It is no fixed disk: it is removable, optical, read-only, or on USB, as a BMC's virtual media are.
+	Removable     bool `protobuf:"varint,7,opt,name=removable,proto3" json:"removable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HardwareFacts_Disk) Reset() {
+	*x = HardwareFacts_Disk{}
+	mi := &file_muster_v1_instance_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HardwareFacts_Disk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HardwareFacts_Disk) ProtoMessage() {}
+
+func (x *HardwareFacts_Disk) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HardwareFacts_Disk.ProtoReflect.Descriptor instead.
+func (*HardwareFacts_Disk) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 0}
+}
+
+func (x *HardwareFacts_Disk) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HardwareFacts_Disk) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *HardwareFacts_Disk) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *HardwareFacts_Disk) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *HardwareFacts_Disk) GetSerial() string {
+	if x != nil {
+		return x.Serial
+	}
+	return ""
+}
+
+func (x *HardwareFacts_Disk) GetRotational() bool {
+	if x != nil {
+		return x.Rotational
+	}
+	return false
+}
+
+func (x *HardwareFacts_Disk) GetRemovable() bool {
+	if x != nil {
+		return x.Removable
+	}
+	return false
+}
+
+// A Gpu is a graphics or compute card.
+type HardwareFacts_Gpu struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The PCI ids of its vendor and device, such as 10de:20b5.
+	PciId string `protobuf:"bytes,1,opt,name=pci_id,json=pciId,proto3" json:"pci_id,omitempty"`
+	// Empty if the machine has no list of PCI ids.
+	Model         string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HardwareFacts_Gpu) Reset() {
+	*x = HardwareFacts_Gpu{}
+	mi := &file_muster_v1_instance_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HardwareFacts_Gpu) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HardwareFacts_Gpu) ProtoMessage() {}
+
+func (x *HardwareFacts_Gpu) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HardwareFacts_Gpu.ProtoReflect.Descriptor instead.
+func (*HardwareFacts_Gpu) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 1}
+}
+
+func (x *HardwareFacts_Gpu) GetPciId() string {
+	if x != nil {
+		return x.PciId
+	}
+	return ""
+}
+
+func (x *HardwareFacts_Gpu) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+// A Nic is a network port.
+type HardwareFacts_Nic struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kernel's name, such as eno1.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Mac  string `protobuf:"bytes,2,opt,name=mac,proto3" json:"mac,omitempty"`
+	// "up" or "down". It is empty if the NIC was switched off, and so could not tell.
+	Link          string `protobuf:"bytes,3,opt,name=link,proto3" json:"link,omitempty"`
+	SpeedMbps     int32  `protobuf:"varint,4,opt,name=speed_mbps,json=speedMbps,proto3" json:"speed_mbps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HardwareFacts_Nic) Reset() {
+	*x = HardwareFacts_Nic{}
+	mi := &file_muster_v1_instance_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HardwareFacts_Nic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HardwareFacts_Nic) ProtoMessage() {}
+
+func (x *HardwareFacts_Nic) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HardwareFacts_Nic.ProtoReflect.Descriptor instead.
+func (*HardwareFacts_Nic) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 2}
+}
+
+func (x *HardwareFacts_Nic) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HardwareFacts_Nic) GetMac() string {
+	if x != nil {
+		return x.Mac
+	}
+	return ""
+}
+
+func (x *HardwareFacts_Nic) GetLink() string {
+	if x != nil {
+		return x.Link
+	}
+	return ""
+}
+
+func (x *HardwareFacts_Nic) GetSpeedMbps() int32 {
+	if x != nil {
+		return x.SpeedMbps
+	}
+	return 0
 }
 
 var File_muster_v1_instance_proto protoreflect.FileDescriptor
@@ -1955,12 +2300,46 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\aUNKNOWN\x10\b\"7\n" +
 	"\aAddress\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"W\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x87\x01\n" +
 	"\bHardware\x12\x1f\n" +
 	"\vsystem_uuid\x18\x01 \x01(\tR\n" +
 	"systemUuid\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\tR\x06serial\x12\x12\n" +
-	"\x04macs\x18\x03 \x03(\tR\x04macs\"G\n" +
+	"\x04macs\x18\x03 \x03(\tR\x04macs\x12.\n" +
+	"\x05facts\x18\x04 \x01(\v2\x18.muster.v1.HardwareFactsR\x05facts\"\xb4\x05\n" +
+	"\rHardwareFacts\x12\x1b\n" +
+	"\tcpu_model\x18\x01 \x01(\tR\bcpuModel\x12\x1f\n" +
+	"\vcpu_sockets\x18\x02 \x01(\x05R\n" +
+	"cpuSockets\x12\x1b\n" +
+	"\tcpu_cores\x18\x03 \x01(\x05R\bcpuCores\x12\x1f\n" +
+	"\vcpu_threads\x18\x04 \x01(\x05R\n" +
+	"cpuThreads\x12!\n" +
+	"\fmemory_bytes\x18\x05 \x01(\x03R\vmemoryBytes\x123\n" +
+	"\x05disks\x18\x06 \x03(\v2\x1d.muster.v1.HardwareFacts.DiskR\x05disks\x120\n" +
+	"\x04gpus\x18\a \x03(\v2\x1c.muster.v1.HardwareFacts.GpuR\x04gpus\x120\n" +
+	"\x04nics\x18\b \x03(\v2\x1c.muster.v1.HardwareFacts.NicR\x04nics\x12\x1f\n" +
+	"\vbmc_address\x18\t \x01(\tR\n" +
+	"bmcAddress\x1a\xb5\x01\n" +
+	"\x04Disk\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x03 \x01(\x03R\tsizeBytes\x12\x14\n" +
+	"\x05model\x18\x04 \x01(\tR\x05model\x12\x16\n" +
+	"\x06serial\x18\x05 \x01(\tR\x06serial\x12\x1e\n" +
+	"\n" +
+	"rotational\x18\x06 \x01(\bR\n" +
+	"rotational\x12\x1c\n" +
+	"\tremovable\x18\a \x01(\bR\tremovable\x1a2\n" +
+	"\x03Gpu\x12\x15\n" +
+	"\x06pci_id\x18\x01 \x01(\tR\x05pciId\x12\x14\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x1a^\n" +
+	"\x03Nic\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03mac\x18\x02 \x01(\tR\x03mac\x12\x12\n" +
+	"\x04link\x18\x03 \x01(\tR\x04link\x12\x1d\n" +
+	"\n" +
+	"speed_mbps\x18\x04 \x01(\x05R\tspeedMbps\"G\n" +
 	"\x05Taint\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
@@ -2022,7 +2401,7 @@ func file_muster_v1_instance_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_muster_v1_instance_proto_goTypes = []any{
 	(Instance_State)(0),           // 0: muster.v1.Instance.State
 	(PoolStatus_State)(0),         // 1: muster.v1.PoolStatus.State
@@ -2039,54 +2418,62 @@ var file_muster_v1_instance_proto_goTypes = []any{
 	(*InstanceNode)(nil),          // 12: muster.v1.InstanceNode
 	(*Address)(nil),               // 13: muster.v1.Address
 	(*Hardware)(nil),              // 14: muster.v1.Hardware
-	(*Taint)(nil),                 // 15: muster.v1.Taint
-	(*Bmc)(nil),                   // 16: muster.v1.Bmc
-	(*Power)(nil),                 // 17: muster.v1.Power
-	(*HistoryEntry)(nil),          // 18: muster.v1.HistoryEntry
-	(*FieldChange)(nil),           // 19: muster.v1.FieldChange
-	nil,                           // 20: muster.v1.Instance.LabelsEntry
-	nil,                           // 21: muster.v1.Instance.VariablesEntry
-	(*Impact_Place)(nil),          // 22: muster.v1.Impact.Place
-	(*Impact_Disturbance)(nil),    // 23: muster.v1.Impact.Disturbance
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*HardwareFacts)(nil),         // 15: muster.v1.HardwareFacts
+	(*Taint)(nil),                 // 16: muster.v1.Taint
+	(*Bmc)(nil),                   // 17: muster.v1.Bmc
+	(*Power)(nil),                 // 18: muster.v1.Power
+	(*HistoryEntry)(nil),          // 19: muster.v1.HistoryEntry
+	(*FieldChange)(nil),           // 20: muster.v1.FieldChange
+	nil,                           // 21: muster.v1.Instance.LabelsEntry
+	nil,                           // 22: muster.v1.Instance.VariablesEntry
+	(*Impact_Place)(nil),          // 23: muster.v1.Impact.Place
+	(*Impact_Disturbance)(nil),    // 24: muster.v1.Impact.Disturbance
+	(*HardwareFacts_Disk)(nil),    // 25: muster.v1.HardwareFacts.Disk
+	(*HardwareFacts_Gpu)(nil),     // 26: muster.v1.HardwareFacts.Gpu
+	(*HardwareFacts_Nic)(nil),     // 27: muster.v1.HardwareFacts.Nic
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
 }
 var file_muster_v1_instance_proto_depIdxs = []int32{
 	13, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
 	14, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
-	20, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
-	15, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
-	16, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
+	21, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
+	16, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
+	17, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
 	0,  // 5: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
-	17, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
-	24, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
-	24, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
-	24, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
+	18, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
+	28, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
+	28, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
+	28, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
 	11, // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
 	12, // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
 	10, // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
-	21, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
+	22, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
 	9,  // 14: muster.v1.Instance.network:type_name -> muster.v1.Network
 	7,  // 15: muster.v1.Instance.source_fields:type_name -> muster.v1.SourceFields
 	8,  // 16: muster.v1.Instance.impact:type_name -> muster.v1.Impact
-	24, // 17: muster.v1.SourceFields.disturb_time:type_name -> google.protobuf.Timestamp
-	22, // 18: muster.v1.Impact.places:type_name -> muster.v1.Impact.Place
-	23, // 19: muster.v1.Impact.disturbances:type_name -> muster.v1.Impact.Disturbance
+	28, // 17: muster.v1.SourceFields.disturb_time:type_name -> google.protobuf.Timestamp
+	23, // 18: muster.v1.Impact.places:type_name -> muster.v1.Impact.Place
+	24, // 19: muster.v1.Impact.disturbances:type_name -> muster.v1.Impact.Disturbance
 	1,  // 20: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
-	24, // 21: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
-	24, // 22: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
+	28, // 21: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
+	28, // 22: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
 	2,  // 23: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	24, // 24: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
-	3,  // 25: muster.v1.Power.state:type_name -> muster.v1.Power.State
-	4,  // 26: muster.v1.Power.source:type_name -> muster.v1.Power.Source
-	24, // 27: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
-	24, // 28: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	5,  // 29: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
-	19, // 30: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	28, // 24: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
+	15, // 25: muster.v1.Hardware.facts:type_name -> muster.v1.HardwareFacts
+	25, // 26: muster.v1.HardwareFacts.disks:type_name -> muster.v1.HardwareFacts.Disk
+	26, // 27: muster.v1.HardwareFacts.gpus:type_name -> muster.v1.HardwareFacts.Gpu
+	27, // 28: muster.v1.HardwareFacts.nics:type_name -> muster.v1.HardwareFacts.Nic
+	3,  // 29: muster.v1.Power.state:type_name -> muster.v1.Power.State
+	4,  // 30: muster.v1.Power.source:type_name -> muster.v1.Power.Source
+	28, // 31: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
+	28, // 32: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 33: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
+	20, // 34: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_instance_proto_init() }
@@ -2101,7 +2488,7 @@ func file_muster_v1_instance_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_instance_proto_rawDesc), len(file_muster_v1_instance_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   18,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

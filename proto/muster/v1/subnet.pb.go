@@ -27,7 +27,7 @@ type Subnet struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Required, such as 192.0.2.0/24.
 	Cidr string `protobuf:"bytes,2,opt,name=cidr,proto3" json:"cidr,omitempty"`
-	// The default gateway. It must lie in the subnet, or be a link-local IPv6 address.
+	// The default gateway. One outside the subnet gets an on-link route.
 	Gateway string `protobuf:"bytes,3,opt,name=gateway,proto3" json:"gateway,omitempty"`
 	// The addresses of up to 8 DNS servers.
 	Dns []string `protobuf:"bytes,4,rep,name=dns,proto3" json:"dns,omitempty"`
