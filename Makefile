@@ -8,6 +8,11 @@ ARCHS ?= amd64 arm64
 ARCH ?= $(shell go env GOARCH)
 IMAGE ?= localhost/muster:$(VERSION)
 DIST ?= dist
+IMAGES = $(DIST)/images
+URL =
+SSH_KEY =
+PACKAGES =
+KUBERNETES = 1.34.3
 
 BUF       := github.com/bufbuild/buf/cmd/buf@v1.75.0
 LINTER    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -22,8 +27,10 @@ PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
 METALLB   := v0.16.2
 TOOLS     := $(CURDIR)/.cache/tools
 WITH_TOOLS := PATH="$(TOOLS):$$PATH"
+BUILD_STATIC = CGO_ENABLED=0 GOOS=linux go build -trimpath \
+               -ldflags '-s -w -X github.com/muster-ccm/muster/internal/version.release=$(VERSION)'
 
-.PHONY: help build binaries dist image console screenshot demo test bench lint generate check-generated freeze clean
+.PHONY: help build binaries dist image images console screenshot demo test bench lint generate check-generated freeze clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -33,8 +40,7 @@ build: ## Build muster and muster-ccm into bin/
 
 binaries: ## Build static programs for Linux into dist/; ARCHS="amd64 arm64"
 	for arch in $(ARCHS); do \
-	  CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -trimpath -o "$(DIST)/linux-$$arch/" \
-	    -ldflags '-s -w -X github.com/muster-ccm/muster/internal/version.release=$(VERSION)' ./cmd/... || exit; \
+	  GOARCH=$$arch $(BUILD_STATIC) -o "$(DIST)/linux-$$arch/" ./cmd/... || exit; \
 	done
 
 dist: binaries ## Pack a release into dist/: archives, .deb, .rpm, chart, manifest and checksums
@@ -45,6 +51,11 @@ dist: binaries ## Pack a release into dist/: archives, .deb, .rpm, chart, manife
 image: ## Build the image with docker, podman or buildah; IMAGE=NAME:TAG ARCH=arm64
 	@$(MAKE) --no-print-directory binaries ARCHS=$(ARCH)
 	scripts/build-image "$(DIST)" $(IMAGE) $(ARCH)
+
+images: ## Build what machines boot and install into dist/images; URL=http://WEB-SERVER/images SSH_KEY=FILE.pub
+	@deploy/images/write-profiles "$(IMAGES)" "$(URL)" $(SSH_KEY)
+	@deploy/images/build "$(IMAGES)" $(KUBERNETES) $(PACKAGES)
+	GOARCH=amd64 $(BUILD_STATIC) -o "$(IMAGES)/muster" ./cmd/muster
 
 console: ## Show the console with a made-up fleet; it needs no Kubernetes
 	@scripts/with-progress "Building the daemon" go build -o .cache/sample ./test/sample
