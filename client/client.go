@@ -50,6 +50,7 @@ type Client struct {
 	musterv1.ConsoleServiceClient
 	musterv1.EditServiceClient
 	musterv1.StatusServiceClient
+	musterv1.InstallServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -109,7 +110,7 @@ func NewWithOptions(config Config, extra ...grpc.DialOption) (*Client, error) {
 		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn),
 		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn),
 		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), musterv1.NewConsoleServiceClient(conn),
-		musterv1.NewEditServiceClient(conn), musterv1.NewStatusServiceClient(conn), conn,
+		musterv1.NewEditServiceClient(conn), musterv1.NewStatusServiceClient(conn), musterv1.NewInstallServiceClient(conn), conn,
 	}, nil
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
@@ -170,6 +171,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	daemon := services.Daemon{
 		Store: cfg.Store, Ledger: s.ledger, Prober: s.prober, Log: s.log,
 		Power:               s.power,
+		Installs:            install.NewService(s.ledger, time.Now),
 		BootID:              bootid.Read(),
 		Usage:               s.gate.Usage,
 		Address:             func() string { return s.advertised(cfg.TLSSANs) },
@@ -208,7 +210,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 
 	s.http = t.httpServer(handler, s.log)
-	s.boot = t.httpServer(boot.Handler{Gate: s.gate, Rule: services.BootData}, s.log)
+	s.boot = t.httpServer(boot.Handler{Gate: s.gate, Rule: services.BootData, Installs: daemon.Installs}, s.log)
 	serveHTTP := s.http.Serve
 	grpcOptions := grpcLimits()
 	if tlsConfig != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/backupfile"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -72,7 +73,7 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 			return err
 		}
 		defer st.Close()
-		err = b.Restore(cmd.Context(), st, slices.Concat(machinePauses, addressPauses, logged)...)
+		err = b.Restore(cmd.Context(), st, slices.Concat(machinePauses, addressPauses, logged, install.EndAll(b.Snapshot))...)
 		switch {
 		case errors.Is(err, backup.ErrNotEmpty) && len(storage.Etcd) > 0:
 			return fmt.Errorf("%w, and was left as it is; give another --etcd-prefix", err)

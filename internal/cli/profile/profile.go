@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/muster-ccm/muster/internal/cli/resource"
@@ -16,6 +18,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/session"
 	bootprofile "github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/text/bounded"
+	"github.com/muster-ccm/muster/internal/text/duration"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -50,6 +53,7 @@ var profiles = resource.Kind[*profile, *musterv1.ListBootProfilesResponse]{
 		// Without a mask, an empty file would keep its stored value.
 		mask := &fieldmaskpb.FieldMask{Paths: []string{
 			"user_data", "vendor_data", "network_config", "ipxe", "template", "generate_network_config", "cluster",
+			"every_boot", "install_timeout",
 		}}
 		req := &musterv1.PutBootProfileRequest{Ref: name, Profile: p, UpdateMask: mask, Etag: p.Etag, ValidateOnly: dryRun}
 		return s.PutBootProfile(ctx, req)
@@ -77,6 +81,10 @@ func addSetFlags(f *resource.Flags[*profile]) {
 		func(p *profile, v bool) { p.Template = &v })
 	resource.Field(f, f.Bool, "generate-network-config", "make network-config from each machine's record and its subnets",
 		func(p *profile, v bool) { p.GenerateNetworkConfig = &v })
+	resource.Field(f, f.Bool, "every-boot", "serve it at every boot, for machines without a disk; an installer would erase them each time",
+		func(p *profile, v bool) { p.EveryBoot = &v })
+	resource.Parsed(f, f.String, "install-timeout", "the `duration` after which an installation has failed (default 1h)",
+		duration.Parse, func(p *profile, v time.Duration) { p.InstallTimeout = durationpb.New(v) })
 	resource.Parsed(f, f.String, "cluster", "give the profile only to this `cluster`'s machines",
 		resource.ParseCluster, func(p *profile, v string) { p.Cluster = v })
 }
@@ -92,7 +100,7 @@ func readText(path string) (string, error) {
 func renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "render MACHINE [user-data|meta-data|vendor-data|network-config|ipxe]",
-		Short:   "Print a file as a machine would get it",
+		Short:   "Print a file as a machine would get it, with placeholders for its secrets",
 		Example: "  muster profile render r12-n07\n  muster profile render r12-n07 network-config",
 	}
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
@@ -52,6 +53,7 @@ func (p *Plan) guard(s *Step) {
 		s.verdict = judge(p.Nodes, s)
 		s.harm = cmp.Or(s.harm, subnet.CheckTakesNoGateway(p.Snapshot, s.Old, s.Next))
 	}
+	s.InstallEra = install.EraAfter(p.Snapshot, p.Caller, s.Edit, s.hasNode)
 	if !p.options.Force {
 		s.Refusal = s.harm
 	}

@@ -96,6 +96,7 @@ var All = resolve([]*Field{
 	{Path: "node", OutputOnly: true},
 	{Path: "nodeStatus", OutputOnly: true},
 	{Path: "poolStatus", OutputOnly: true},
+	{Path: "install", OutputOnly: true},
 	{Path: "warning", OutputOnly: true},
 	{Path: "warnings", OutputOnly: true},
 	{Path: "impact", OutputOnly: true},

@@ -20,6 +20,11 @@ type Edit struct {
 	Old    *Record                // nil to create
 	Next   *musterv1.Instance     // a copy that the edit owns; nil to purge
 	Given  *musterv1.SourceFields // what the record is to remember of its source; nil keeps that as it is
+
+	// IsNew is set if the record is made for a machine that has never been a Node. IsInstalled is set if it is made from a Node.
+	IsNew, IsInstalled bool
+	// InstallEra is the one that the record is to have.
+	InstallEra uint32
 }
 
 // Creation returns the edit that adds a normalised record. The edit owns that record from then on.
@@ -27,9 +32,10 @@ func Creation(next *musterv1.Instance) Edit {
 	if next.Id == "" {
 		next.Id = fmt.Sprintf("i-%016x", rand.Uint64())
 	}
+	isNew := next.ProviderId == ""
 	next.ProviderId = cmp.Or(next.ProviderId, nodekeys.ProviderID(next.Id))
 	next.State = record.Active
-	return Edit{Action: musterv1.HistoryEntry_CREATE, Next: next}
+	return Edit{Action: musterv1.HistoryEntry_CREATE, Next: next, IsNew: isNew}
 }
 
 // IsGeneratedID reports whether an id has the form of those that Creation makes.
@@ -40,7 +46,7 @@ func IsGeneratedID(id string) bool {
 
 // Edit returns an edit whose Next is a copy of the record, for the caller to change.
 func (r *Record) Edit(action musterv1.HistoryEntry_Action) Edit {
-	return Edit{Action: action, Old: r, Next: r.CloneVT()}
+	return Edit{Action: action, Old: r, Next: r.CloneVT(), InstallEra: r.InstallEra}
 }
 
 // Retirement returns the edit that retires a record.
@@ -70,7 +76,7 @@ func (e Edit) Confine(caller auth.Caller) error {
 
 // HasEffect reports whether there is anything to store.
 func (e Edit) HasEffect() bool {
-	return e.ChangesRecord() || e.Given != nil && !e.Given.EqualVT(cmp.Or(e.Old.Given, new(musterv1.SourceFields)))
+	return e.ChangesRecord() || e.InstallEra != e.Old.InstallEra || e.Given != nil && !e.Given.EqualVT(cmp.Or(e.Old.Given, new(musterv1.SourceFields)))
 }
 
 // WritePower stores a machine's power state, and returns its record. A power state is an observation, so this is the one
@@ -91,7 +97,7 @@ func WritePower(tx *changelog.Tx, old *Record, power *musterv1.Power) (*musterv1
 // record returns the edit's result. A new record takes newSeq.
 func (e Edit) record(newSeq uint64) *Record {
 	if e.Old == nil {
-		return &Record{Instance: e.Next, Given: e.Given, seq: newSeq}
+		return &Record{Instance: e.Next, Given: e.Given, InstallEra: e.InstallEra, seq: newSeq}
 	}
-	return &Record{Instance: e.Next, Given: cmp.Or(e.Given, e.Old.Given), seq: e.Old.seq, history: e.Old.history}
+	return &Record{Instance: e.Next, Given: cmp.Or(e.Given, e.Old.Given), InstallEra: e.InstallEra, seq: e.Old.seq, history: e.Old.history}
 }

@@ -131,7 +131,7 @@ func writeLog(entries []store.Op) ([]store.Op, error) {
 			continue
 		}
 		in := new(musterv1.Instance)
-		_, instance, err := cutHeader(op.Value)
+		_, _, instance, err := cutHeader(op.Value)
 		if err := cmp.Or(err, proto.Unmarshal(instance, in)); err != nil {
 			return nil, fmt.Errorf("record %x: %w", op.Key, err)
 		}
@@ -146,7 +146,7 @@ func writeLog(entries []store.Op) ([]store.Op, error) {
 		for _, item := range r.history {
 			items = append(items, newHistoryItem(item.Position, item.Edit))
 		}
-		ops = append(ops, store.Op{Bucket: instancesBucket, Key: r.key, Value: append(appendHeader(nil, historyOf(items)), r.instance...)})
+		ops = append(ops, store.Op{Bucket: instancesBucket, Key: r.key, Value: append(appendHeader(nil, historyOf(items), 0), r.instance...)})
 	}
 	return ops, err
 }

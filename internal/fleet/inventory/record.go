@@ -16,7 +16,7 @@ import (
 
 // In the store, with numbers in keys as big-endian 64-bit integers:
 //
-//	instances  seq → a zero byte + uvarint(len(history)) + history + musterv1.Instance
+//	instances  seq → a zero byte + uvarint(len(history)) + history + uvarint(InstallEra) + musterv1.Instance
 //
 // Each new record takes the next seq, so that new keys come in sequence; random keys make bbolt write ten times as much.
 const instancesBucket store.Bucket = "instances"
@@ -27,6 +27,8 @@ type Record struct {
 	// Given is what the record remembers of its source, or nil. It is stored as the Instance's sourceFields, and kept apart
 	// in memory, because a change of it alone is no change of the record.
 	Given *musterv1.SourceFields
+	// InstallEra is not zero if the machine was to be installed when its record was created or approved. See package install.
+	InstallEra uint32
 
 	seq     uint64
 	history history
@@ -34,26 +36,33 @@ type Record struct {
 
 func seqKey(seq uint64) string { return string(binary.BigEndian.AppendUint64(nil, seq)) }
 
-func appendHeader(to []byte, h history) []byte {
-	return append(binary.AppendUvarint(append(to, 0), uint64(len(h))), h...)
+// Installations is the bucket of package install. A purge deletes the record's row in it.
+const Installations store.Bucket = "installations"
+
+func appendHeader(to []byte, h history, installEra uint32) []byte {
+	to = append(binary.AppendUvarint(append(to, 0), uint64(len(h))), h...)
+	return binary.AppendUvarint(to, uint64(installEra))
 }
 
 // cutHeader splits a stored record. A migration also meets the header of formats 1 and 2: a uvarint that is not zero.
-func cutHeader(value []byte) (h, instance []byte, _ error) {
+func cutHeader(value []byte) (h []byte, installEra uint64, instance []byte, _ error) {
 	first, n := protowire.ConsumeVarint(value)
 	if n > 0 && first == 0 {
 		value = value[n:]
-		h, n = protowire.ConsumeBytes(value)
+		if h, n = protowire.ConsumeBytes(value); n > 0 {
+			value = value[n:]
+			installEra, n = protowire.ConsumeVarint(value)
+		}
 	}
 	if n < 0 {
-		return nil, nil, errors.New("not a record")
+		return nil, 0, nil, errors.New("not a record")
 	}
-	return h, value[n:], nil
+	return h, installEra, value[n:], nil
 }
 
 func (r *Record) encode() (store.Op, error) {
 	body, err := r.encodeBody()
-	return store.Op{Bucket: instancesBucket, Key: seqKey(r.seq), Value: append(appendHeader(nil, r.history), body...)}, err
+	return store.Op{Bucket: instancesBucket, Key: seqKey(r.seq), Value: append(appendHeader(nil, r.history, r.InstallEra), body...)}, err
 }
 
 // encodeBody returns what follows the header.
@@ -74,7 +83,7 @@ func decodeKey(key string) (seq uint64, err error) {
 
 // decodeRecord returns a record whose texts are parts of value.
 func decodeRecord(seq uint64, value []byte) (*Record, error) {
-	h, body, err := cutHeader(value)
+	h, installEra, body, err := cutHeader(value)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +91,7 @@ func decodeRecord(seq uint64, value []byte) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.seq, r.history = seq, history(h)
+	r.seq, r.history, r.InstallEra = seq, history(h), uint32(installEra)
 	if r.State < record.Pending || r.State > record.Retired {
 		return nil, errors.New("the record has no known state")
 	}

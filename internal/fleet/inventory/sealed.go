@@ -20,9 +20,10 @@ import (
 // A Sealed is an edit that is final: stamped and encoded. It keeps no record decoded, so a large change takes little
 // memory while it is committed. It never changes.
 type Sealed struct {
-	action musterv1.HistoryEntry_Action
-	old    *Entry // nil to create
-	body   []byte // nil to purge
+	action     musterv1.HistoryEntry_Action
+	old        *Entry // nil to create
+	installEra uint32
+	body       []byte // nil to purge
 	// time is that of the change. It is zero for a purge, and if only what the record remembers of its source changes.
 	time time.Time
 	// opened spares a change of one record the decoding. It is nil in a larger one.
@@ -31,7 +32,7 @@ type Sealed struct {
 
 // Seal stamps and encodes an edit that was planned on this index. isAlone says that it is the whole change.
 func (ix *Index) Seal(e Edit, isAlone bool, caller auth.Caller, now time.Time) (_ *Sealed, err error) {
-	s := &Sealed{action: e.Action}
+	s := &Sealed{action: e.Action, installEra: e.InstallEra}
 	if isAlone {
 		s.opened = &e
 	}
@@ -60,7 +61,7 @@ func (s *Sealed) Open() Edit {
 	if s.opened != nil {
 		return *s.opened
 	}
-	e := Edit{Action: s.action, Old: s.old.Record()}
+	e := Edit{Action: s.action, Old: s.old.Record(), InstallEra: s.installEra}
 	if s.body != nil {
 		r, _ := decodeBody(s.body) // Seal has encoded it
 		e.Next, e.Given = r.Instance, cmp.Or(r.Given, new(musterv1.SourceFields))
@@ -75,6 +76,7 @@ func (s *Sealed) write(tx *changelog.Tx, e Edit, newSeq uint64) {
 	switch {
 	case e.Next == nil:
 		tx.LogRecord(e.changeItem(nil), musterv1.HistoryEntry_ACTION_UNSPECIFIED, nil)
+		tx.Write(store.Op{Bucket: Installations, Key: e.Old.Id})
 	case !s.time.IsZero():
 		var changes []*musterv1.FieldChange
 		if e.Old != nil {
@@ -83,7 +85,7 @@ func (s *Sealed) write(tx *changelog.Tx, e Edit, newSeq uint64) {
 		r.history = r.history.with(tx.LogRecord(e.changeItem(changes), e.Action, timestamppb.New(s.time)), e.Action)
 	}
 	if e.Next != nil {
-		stored.Value = slices.Concat(appendHeader(nil, r.history), s.body)
+		stored.Value = slices.Concat(appendHeader(nil, r.history, r.InstallEra), s.body)
 	}
 	if e.leavesPool() {
 		tx.Write(store.Op{Bucket: MemberStates, Key: e.Old.Id})

@@ -22,6 +22,7 @@ type Summary struct {
 	InMaintenance bool
 	// WasDisturbed is set if the record remembers when its source last disturbed it.
 	WasDisturbed bool
+	InstallEra   uint32
 
 	labels *map[string]string // a pointer, so that summaries can be compared
 }
@@ -55,6 +56,7 @@ func (all *summaries) of(r *Record) *Summary {
 	wanted := Summary{
 		Cluster: r.Cluster, Region: r.Region, Zone: r.Zone, Rack: r.Rack, InstanceType: r.InstanceType, Source: r.Source,
 		Pool: r.Pool, BootProfile: r.BootProfile, State: r.State, Power: cmp.Or(r.Power.GetState(), musterv1.Power_UNKNOWN),
+		InstallEra:    r.InstallEra,
 		InMaintenance: r.Maintenance != nil, WasDisturbed: r.Given.GetDisturbTime() != nil, labels: all.sharedLabels(r.Labels),
 	}
 	if known := all.known[wanted]; known != nil {

@@ -65,7 +65,7 @@ func (ix *Index) rebase(planned []*Sealed) (group []*Sealed, err error) {
 		}
 		e := s.Open()
 		current := ix.at(e.Old.seq)
-		if current == nil || current.Etag != e.Old.Etag || !current.Given.EqualVT(e.Old.Given) {
+		if current == nil || current.Etag != e.Old.Etag || current.InstallEra != e.Old.InstallEra || !current.Given.EqualVT(e.Old.Given) {
 			return nil, nil
 		}
 		rebased := *s

@@ -159,11 +159,17 @@ func (p *matching) decide(res *result, r *row, found match.Row) error {
 	if r.bareBMC && !keepsProtocol {
 		res.Notes = append(slices.Clip(res.Notes), "a BMC that is given as a bare address is taken to speak Redfish")
 	}
+	var err error
 	if old == nil {
-		return p.create(res, r)
+		err = p.create(res, r)
+	} else {
+		writesName := !r.KeepName && (len(p.Options.Only) == 0 || slices.Contains(p.Options.Only, "name"))
+		err = p.update(res, r, found.Live[0], writesName && found.MayRename)
 	}
-	writesName := !r.KeepName && (len(p.Options.Only) == 0 || slices.Contains(p.Options.Only, "name"))
-	return p.update(res, r, found.Live[0], writesName && found.MayRename)
+	if res.step != nil {
+		res.step.IsInstalled = r.KeepName // the row is a Node
+	}
+	return err
 }
 
 // describeRepeat refuses the second row about one record or one new name. Equal names do not make them one machine.

@@ -52,6 +52,9 @@ func (c *reportChecker) node(path string, n *musterv1.Node) *musterv1.Node {
 		ProviderId: c.length(path+".providerId", n.GetProviderId(), wire.MaxReportedProviderID),
 		SystemUuid: c.length(path+".systemUuid", n.GetSystemUuid(), wire.MaxReportedWord),
 	}
+	if bootID := c.length(path+".bootId", n.GetBootId(), wire.MaxReportedWord); bootID != "" {
+		out.BootId = &bootID
+	}
 	if !c.Within(path+".nodeIps", len(n.GetNodeIps()), wire.MaxReportedIPs) {
 		return out
 	}

@@ -172,7 +172,7 @@ func (s *Service) ForgetCluster(ctx context.Context, caller auth.Caller, req *mu
 	check := func(snapshot *ledger.Snapshot) (*musterv1.Cluster, error) {
 		c, reported := reportsOf(snapshot).clusters.Get(name)
 		switch {
-		case !reported:
+		case !reported && !everReported.Get(snapshot, everReportedKey(name)):
 			return nil, refusal.OfField(refusal.NotFound, "cluster",
 				"no shim has reported under the name %s; muster status lists the clusters", refusal.Quote(name))
 		case recent(c.LastContact, s.now()):
@@ -181,20 +181,31 @@ func (s *Service) ForgetCluster(ctx context.Context, caller auth.Caller, req *mu
 		}
 		return NewView(snapshot, caller, s.now()).describe(name), nil
 	}
+	deleteNodes := func(snapshot *ledger.Snapshot) (_ *musterv1.Cluster, ops []store.Op, err error) {
+		for n := range withPrefix(reportsOf(snapshot).nodes, keyOf(name, ""), "") {
+			ops = append(ops, store.Op{Bucket: Bucket, Key: keyOfNode(n)})
+		}
+		_, err = check(snapshot)
+		return nil, ops, err
+	}
 	if !req.ValidateOnly {
-		_, err := writeAll(ctx, s.ledger, func(snapshot *ledger.Snapshot) (_ *musterv1.Cluster, ops []store.Op, err error) {
-			for n := range withPrefix(reportsOf(snapshot).nodes, keyOf(name, ""), "") {
-				ops = append(ops, store.Op{Bucket: Bucket, Key: keyOfNode(n)})
-			}
-			_, err = check(snapshot)
-			return nil, ops, err
-		})
+		snapshot, err := s.ledger.Read(ctx)
+		if err != nil {
+			return nil, err
+		}
+		_, ops, err := deleteNodes(snapshot)
+		if err == nil {
+			err = s.announce(ctx, reportsOf(snapshot), ops)
+		}
+		if err == nil {
+			_, err = writeAll(ctx, s.ledger, deleteNodes)
+		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return changelog.Apply(ctx, s.ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Cluster, error) {
-		tx.Write(store.Op{Bucket: Bucket, Key: keyOf(name, "")})
+		tx.Write(store.Op{Bucket: Bucket, Key: keyOf(name, "")}, store.Op{Bucket: everReported.Bucket, Key: everReportedKey(name)})
 		tx.Log(&musterv1.ChangeItem{Kind: "cluster", Action: "forgot", Name: name, Cluster: name})
 		return check(tx.Snapshot)
 	})

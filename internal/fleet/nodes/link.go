@@ -115,14 +115,20 @@ func (v *View) nodesThatMayUse(id, cluster string, whole func() *musterv1.Instan
 	return found
 }
 
-// machineOf returns a Node's record, or nil.
 func (v *View) machineOf(n *musterv1.Node) *musterv1.Instance {
-	if n.InstanceId != "" {
-		r := v.records.First(record.ByID.Of(record.Fold(n.InstanceId)), inventory.UsableBy(n.Cluster))
-		if r == nil {
-			return nil
-		}
+	if r := v.MachineOf(n); r != nil {
 		return r.Instance
+	}
+	return nil
+}
+
+// MachineOf returns a Node's record, or nil.
+func (v *View) MachineOf(n *musterv1.Node) *inventory.Record {
+	byID := func(id string) *inventory.Record {
+		return v.records.First(record.ByID.Of(record.Fold(id)), inventory.UsableBy(n.Cluster))
+	}
+	if n.InstanceId != "" {
+		return byID(n.InstanceId)
 	}
 	// A providerID that no record has says nothing about the machine, so the other facts are tried next.
 	for _, providerID := range slices.Compact([]string{n.ProviderId, ""}) {
@@ -130,7 +136,7 @@ func (v *View) machineOf(n *musterv1.Node) *musterv1.Instance {
 			Cluster: n.Cluster, Name: n.Name, ProviderId: providerID, SystemUuid: n.SystemUuid, NodeIps: n.NodeIps,
 		})
 		if err == nil && verdict.Instance != nil {
-			return verdict.Instance
+			return byID(verdict.Instance.Id)
 		}
 	}
 	return nil

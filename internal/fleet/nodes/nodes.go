@@ -31,15 +31,17 @@ const Bucket store.Bucket = "nodes"
 // SilentAfter is how long a report is believed. A shim reports at least once a minute.
 const SilentAfter = 3 * time.Minute
 
-// Schema must be passed to ledger.Open.
-var Schema = ledger.Schema{Bucket: Bucket, New: func() ledger.Table {
+// Schemas must be passed to ledger.Open.
+var Schemas = []ledger.Schema{{Bucket: Bucket, New: newReports}, everReported.Schema()}
+
+func newReports() ledger.Table {
 	const degree = 12 // small nodes, because each commit copies every node that it touches
 	return &reports{
 		clusters: btree.NewMap[string, cluster](degree),
 		nodes:    btree.NewMap[string, *musterv1.Node](degree),
 		links:    btree.NewMap[string, *musterv1.Node](degree),
 	}
-}}
+}
 
 // A shim is what is known of the program that reports for a cluster.
 type shim struct {
@@ -138,17 +140,23 @@ func (r *reports) applyNode(c *cluster, key string, value []byte) error {
 	if len(value) == 0 {
 		return nil
 	}
-	n := new(musterv1.Node)
-	if err := proto.Unmarshal(value, n); err != nil {
+	n, err := decodeNode(key, value)
+	if err != nil {
 		return err
 	}
-	n.Cluster, n.Name, _ = strings.Cut(key, " ")
 	r.nodes.Set(key, n)
 	r.count(c, n, +1)
 	for _, link := range linksOfNode(n) {
 		r.links.Set(link+" "+key, n)
 	}
 	return nil
+}
+
+func decodeNode(key string, value []byte) (*musterv1.Node, error) {
+	n := new(musterv1.Node)
+	err := proto.Unmarshal(value, n)
+	n.Cluster, n.Name, _ = strings.Cut(key, " ")
+	return n, err
 }
 
 func (r *reports) count(c *cluster, n *musterv1.Node, change int) {

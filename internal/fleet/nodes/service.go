@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
 
@@ -22,6 +23,8 @@ const (
 type Service struct {
 	ledger *ledger.Ledger
 	now    func() time.Time
+	// Follow is told of each Node that is about to change, first as it was and then as it will be. If it fails, none does.
+	Follow func(context.Context, []Change) error
 
 	mu       sync.Mutex
 	limiters map[string]*rate.Limiter
@@ -29,7 +32,34 @@ type Service struct {
 	newClusters *rate.Limiter
 }
 
-// NewService returns the service for a ledger that was opened with Schema.
+// A Change has a Node as it was reported at one time.
+type Change struct {
+	Node      *musterv1.Node
+	IsDeleted bool
+}
+
+// announce tells Follow of the ops that are about to be made.
+func (s *Service) announce(ctx context.Context, stored *reports, ops []store.Op) error {
+	if s.Follow == nil || len(ops) == 0 {
+		return nil
+	}
+	var changes []Change
+	for _, op := range ops {
+		if was, found := stored.nodes.Get(op.Key); found {
+			changes = append(changes, Change{Node: was, IsDeleted: op.Value == nil})
+		}
+		if op.Value != nil {
+			next, err := decodeNode(op.Key, op.Value)
+			if err != nil {
+				return err
+			}
+			changes = append(changes, Change{Node: next})
+		}
+	}
+	return s.Follow(ctx, changes)
+}
+
+// NewService returns the service for a ledger that was opened with Schemas.
 func NewService(l *ledger.Ledger, now func() time.Time) *Service {
 	return &Service{ledger: l, now: now, limiters: map[string]*rate.Limiter{}, newClusters: newLimiter()}
 }

@@ -29,17 +29,18 @@ var Statuses = []Status{Ready, NotReady, None, Unknown}
 
 // A View joins the records and the reports of one snapshot, as one caller sees them at one time.
 type View struct {
-	records *inventory.Index
-	reports *reports
-	caller  auth.Caller
-	now     time.Time
+	snapshot *ledger.Snapshot
+	records  *inventory.Index
+	reports  *reports
+	caller   auth.Caller
+	now      time.Time
 	// allReporting reports whether some cluster has reported, and none is silent.
 	allReporting func() bool
 }
 
 // NewView returns a view.
 func NewView(s *ledger.Snapshot, caller auth.Caller, now time.Time) *View {
-	v := &View{records: inventory.IndexOf(s), reports: reportsOf(s), caller: caller, now: now}
+	v := &View{snapshot: s, records: inventory.IndexOf(s), reports: reportsOf(s), caller: caller, now: now}
 	v.allReporting = sync.OnceValue(func() bool {
 		return v.reports.clusters.Len() > 0 && !slices.Contains(slices.Collect(maps.Values(v.Silence())), true)
 	})

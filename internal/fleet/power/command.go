@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -108,12 +109,15 @@ func replaceCommand(tx *changelog.Tx, id string, c *musterv1.PowerCommand) {
 	}
 }
 
-// storeCommand goes on even if ctx ends.
-func (s *Service) storeCommand(ctx context.Context, id string, c *musterv1.PowerCommand) {
+// storeCommand goes on even if ctx ends. withdraws also ends the reinstall that the command has asked for.
+func (s *Service) storeCommand(ctx context.Context, id string, c *musterv1.PowerCommand, withdraws bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeLimit)
 	defer cancel()
 	_, err := changelog.Apply(ctx, s.Ledger, auth.Caller{Name: c.Actor}, false, func(tx *changelog.Tx) (any, error) {
 		replaceCommand(tx, id, c)
+		if withdraws {
+			install.Withdraw(tx, id, time.Now())
+		}
 		return nil, nil
 	})
 	if err != nil {
@@ -127,7 +131,7 @@ func (s *Service) settleCommand(ctx context.Context, id string, reading bmc.Read
 	isWaiting := c.GetState() == musterv1.PowerCommand_WAITING
 	if isWaiting && reading.State == actions[c.Action].result && reading.Began.After(c.SinceTime.AsTime()) {
 		c = withState(c, musterv1.PowerCommand_DONE, time.Now(), "")
-		s.storeCommand(ctx, id, c)
+		s.storeCommand(ctx, id, c, false)
 	}
 	return c
 }

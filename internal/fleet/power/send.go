@@ -108,7 +108,7 @@ func (sw *switching) finish(ctx, waiting context.Context, failure error) (*muste
 		state = musterv1.PowerCommand_DONE
 	}
 	command := withState(sw.claimed, state, time.Now(), problem)
-	sw.storeCommand(ctx, sw.record.Id, command)
+	sw.storeCommand(ctx, sw.record.Id, command, failure != nil && sw.req.NetworkBoot)
 	switch state {
 	case musterv1.PowerCommand_FAILED:
 		return nil, failure

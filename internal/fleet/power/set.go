@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -124,6 +125,11 @@ func (sw *switching) connect(ctx context.Context) (*musterv1.PowerCommand, error
 	if err != nil {
 		return nil, err
 	}
+	if sw.req.NetworkBoot {
+		if err := install.CheckProfile(snapshot, r); err != nil {
+			return nil, err
+		}
+	}
 	sw.record = r.Instance
 	now := time.Now()
 	earlier, whyBusy := latestCommand(snapshot, r.Id, now), WhyBusy(snapshot, r.Id, now)
@@ -184,7 +190,12 @@ func (sw *switching) check(s *ledger.Snapshot) (*inventory.Record, error) {
 	if err != nil {
 		return nil, refusal.New(refusal.WrongState, "%s cannot be switched: %v", r.Name, err)
 	}
-	if sw.first == bmc.On || sw.req.Force {
+	switch {
+	case sw.req.Force:
+		return r, nil
+	case sw.first == bmc.On && sw.req.NetworkBoot:
+		return r, install.NewView(s, sw.caller, time.Now()).CheckIsIdle(r)
+	case sw.first == bmc.On:
 		return r, nil
 	}
 	if why := nodes.NewView(s, sw.caller, time.Now()).WhyMayHaveWork(r.Instance); why != "" {
@@ -218,7 +229,10 @@ func (sw *switching) claim(ctx context.Context, earlier *musterv1.PowerCommand) 
 			item.Changes = append(item.Changes, &musterv1.FieldChange{Field: "force", NewValue: "true"})
 		}
 		tx.Log(item)
-		return result{sw.guardOf(tx.Snapshot), Claim(tx, r.Id, sw.req.Action, now, sw.limit+storeLimit)}, nil
+		if sw.req.NetworkBoot {
+			err = install.Ask(tx, r, sw.req.Force, now)
+		}
+		return result{sw.guardOf(tx.Snapshot), Claim(tx, r.Id, sw.req.Action, now, sw.limit+storeLimit)}, err
 	})
 	sw.guard, sw.claimed = won.guard, won.command
 	return err

@@ -8,64 +8,29 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
-	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/fleet/render"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// An Answer is what a booting machine gets. At most one of its fields is set.
-type Answer struct {
-	File string
-	// Wait says why the machine must ask again later.
-	Wait string
-	// Gone says why the machine will get nothing.
-	Gone string
-}
+// The names of files that have a meaning.
+const (
+	MetaData      = "meta-data"
+	UserData      = "user-data"
+	networkConfig = "network-config"
+)
 
-// nextBootDevice is the iPXE script of a machine that has none. UEFI goes on only after a status other than 0.
-const nextBootDevice = "#!ipxe\nexit 1\n"
-
-// BootFile returns one of the files of cloud-init's NoCloud, or the iPXE script, for a machine, which is named
-// by any of its identifiers. If onlyID is set, no other machine's file is returned.
-func BootFile(s *ledger.Snapshot, caller auth.Caller, onlyID, machine, file string) (Answer, error) {
-	in, err := match.Booting(inventory.IndexOf(s), caller, machine)
-	switch {
-	case err != nil:
-		return Answer{}, err
-	case onlyID != "" && in.GetId() != onlyID:
-		return Answer{}, refusal.New(refusal.Forbidden, "the token %s is for another machine", caller.Name)
-	case in.GetState() == record.Pending:
-		return Answer{Wait: in.Name + " awaits approval; run: muster approve " + in.Name}, nil
-	case in.GetState() == record.Retired:
-		return Answer{Gone: in.Name + " is retired"}, nil
-	}
-
-	p, err := profileOf(s, in)
-	if in == nil && p == nil {
-		return Answer{}, refusal.New(refusal.NotFound,
-			"no machine is known as %s; register it, or make a boot profile called %s", refusal.Quote(machine), Discovery)
-	}
-	var answer Answer
-	if err == nil {
-		answer.File, err = fileOf(s, p, in, file)
-	}
-	if err != nil {
-		answer = Answer{Wait: err.Error()} // because a first boot without its files could not be repeated
-	}
-	return answer, nil
-}
-
-// Render returns a file as a machine gets it, or will once it is approved.
+// Render returns a file as a machine gets it while it is being installed, with placeholders for its secrets.
 func (p Profiles) Render(ctx context.Context, caller auth.Caller, req *musterv1.RenderBootFileRequest) (*musterv1.BootFile, error) {
-	file := cmp.Or(req.File, "user-data")
-	if file != "meta-data" && fileNamed(file) == nil {
+	file := cmp.Or(req.File, UserData)
+	if file != MetaData && fileNamed(file) == nil {
 		return nil, refusal.OfField(refusal.Invalid, "file",
 			"%s is not a boot file; use user-data, meta-data, vendor-data, network-config or ipxe", refusal.Quote(file))
 	}
@@ -77,13 +42,13 @@ func (p Profiles) Render(ctx context.Context, caller auth.Caller, req *musterv1.
 		return nil, inventory.RetiredError(caller, r)
 	}
 	var content string
-	own, err := profileOf(s, r.Instance)
+	own, err := Of(s, r.Instance)
 	if own != nil && !Table.Sees(caller, own) {
 		return nil, refusal.New(refusal.Forbidden, "%s gets the profile %s, which has no cluster, and the token %s reads only those of %s",
 			r.Name, own.Name, caller.Name, caller.Cluster)
 	}
 	if err == nil {
-		content, err = fileOf(s, own, r.Instance, file)
+		content, err = FileOf(s, own, r.Instance, file, render.Placeholders)
 	}
 	if errors.Is(err, render.ErrBusy) {
 		return nil, refusal.New(refusal.TooFrequent, "%v", err)
@@ -94,8 +59,9 @@ func (p Profiles) Render(ctx context.Context, caller auth.Caller, req *musterv1.
 	return &musterv1.BootFile{Content: content, Profile: own.GetName()}, nil
 }
 
-// profileOf takes nil for an unknown machine. It returns nil if the machine names no profile, and there is none for such machines.
-func profileOf(s *ledger.Snapshot, in *musterv1.Instance) (*musterv1.BootProfile, error) {
+// Of returns a machine's profile, and takes nil for an unknown machine. It returns nil if the machine names no profile, and
+// there is none for such machines.
+func Of(s *ledger.Snapshot, in *musterv1.Instance) (*musterv1.BootProfile, error) {
 	name := cmp.Or(in.GetBootProfile(), Default)
 	if in == nil {
 		name = Discovery
@@ -111,20 +77,54 @@ func profileOf(s *ledger.Snapshot, in *musterv1.Instance) (*musterv1.BootProfile
 	}
 }
 
+// Exists reports whether a record with this bootProfile has a profile.
+func Exists(s *ledger.Snapshot, bootProfile string) bool {
+	p, _ := Table.Find(s, auth.Caller{}, cmp.Or(bootProfile, Default))
+	return p != nil
+}
+
+// InstallTimeout is how long an installation with a profile may take.
+func InstallTimeout(p *musterv1.BootProfile) time.Duration {
+	return cmp.Or(p.GetInstallTimeout().AsDuration(), time.Hour)
+}
+
 // CheckFiles returns why a machine's profile fails for it. A profile that is still to be made is no error.
 func CheckFiles(s *ledger.Snapshot, in *musterv1.Instance) error {
-	p, _ := profileOf(s, in)
+	p, _ := Of(s, in)
+	return CheckFilesWith(s, p, in, render.Placeholders)
+}
+
+// CheckFilesWith returns the first error of any of a profile's files.
+func CheckFilesWith(s *ledger.Snapshot, p *musterv1.BootProfile, in *musterv1.Instance, secrets render.Secrets) error {
 	for _, f := range Files {
-		if _, err := fileOf(s, p, in, f.Name); err != nil {
+		if _, err := FileOf(s, p, in, f.Name, secrets); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// CheckInstalls returns why a machine's profile could install nothing on it.
+func CheckInstalls(s *ledger.Snapshot, in *musterv1.Instance) error {
+	p, err := Of(s, in)
+	switch {
+	case err != nil:
+		return err
+	case p == nil:
+		return fmt.Errorf("it names no boot profile, and there is none called %s; run muster set %s --boot-profile NAME", Default, in.Name)
+	case strings.TrimSpace(p.GetIpxe()+p.UserData) == "":
+		return fmt.Errorf("its boot profile %[1]s has neither an iPXE script nor user-data; add them with muster profile set %[1]s", p.Name)
+	default:
+		return CheckFilesWith(s, p, in, render.Placeholders)
+	}
+}
+
+// CheckMayRead returns why a boot token may not have a profile's files. It takes nil for either.
+func CheckMayRead(*ledger.Snapshot, *musterv1.BootProfile, *musterv1.Token) error { return nil }
+
 // NeedsSubnets reports whether a machine's files may depend on the subnets of its addresses.
 func NeedsSubnets(s *ledger.Snapshot, in *musterv1.Instance) bool {
-	p, _ := profileOf(s, in) // a machine without its profile gets no files
+	p, _ := Of(s, in) // a machine without its profile gets no files
 	return p.GetTemplate() || p.GetGenerateNetworkConfig()
 }
 
@@ -135,25 +135,31 @@ func fileNamed(name string) *File {
 	return nil
 }
 
-// fileOf takes nil for no profile, and for an unknown machine.
-func fileOf(s *ledger.Snapshot, p *musterv1.BootProfile, in *musterv1.Instance, file string) (content string, err error) {
+// HarmlessFile returns a file if it is made from the record alone. Such a file installs nothing, and has no secret.
+func HarmlessFile(s *ledger.Snapshot, p *musterv1.BootProfile, in *musterv1.Instance, file string) (content string, isHarmless bool) {
+	if file != MetaData && (file != networkConfig || !p.GetGenerateNetworkConfig()) {
+		return "", false
+	}
+	content, err := FileOf(s, p, in, file, render.Secrets{})
+	return content, err == nil
+}
+
+// FileOf takes nil for no profile, and for an unknown machine.
+func FileOf(s *ledger.Snapshot, p *musterv1.BootProfile, in *musterv1.Instance, file string, secrets render.Secrets) (content string, err error) {
 	switch {
-	case file == "meta-data":
+	case file == MetaData:
 		return metaData(in), nil
 	case p == nil:
-	case file == "network-config" && p.GetGenerateNetworkConfig():
+	case file == networkConfig && p.GetGenerateNetworkConfig():
 		content, err = render.NewMachine(s, in).NetworkConfig()
 		content += "\n"
-	case p.GetTemplate():
-		content, err = render.NewMachine(s, in).Template(file, fileNamed(file).Get(p))
+	case p.GetTemplate() && fileNamed(file).Get(p) != "":
+		content, err = render.NewMachine(s, in).With(secrets).Template(file, fileNamed(file).Get(p))
 	default:
 		content = fileNamed(file).Get(p)
 	}
 	if err != nil {
 		return "", fmt.Errorf("the boot profile %s fails for %s: %w", p.Name, cmp.Or(in.GetName(), "an unknown machine"), err)
-	}
-	if file == render.IPXE && strings.TrimSpace(content) == "" {
-		return nextBootDevice, nil
 	}
 	return content, nil
 }

@@ -4,6 +4,7 @@ package profile
 import (
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -24,6 +25,8 @@ const (
 	Discovery = "discovery" // for a machine that has no record
 )
 
+const maxInstallTimeout = 24 * time.Hour
+
 type profile = musterv1.BootProfile
 
 // A File is one of a profile's files.
@@ -35,9 +38,9 @@ type File struct {
 
 // Files lists them all. meta-data is not among them, because it is made from the record.
 var Files = []File{
-	{"user-data", "userData", (*profile).GetUserData, func(p *profile, text string) { p.UserData = text }},
+	{UserData, "userData", (*profile).GetUserData, func(p *profile, text string) { p.UserData = text }},
 	{"vendor-data", "vendorData", (*profile).GetVendorData, func(p *profile, text string) { p.VendorData = text }},
-	{"network-config", "networkConfig", (*profile).GetNetworkConfig, func(p *profile, text string) { p.NetworkConfig = text }},
+	{networkConfig, "networkConfig", (*profile).GetNetworkConfig, func(p *profile, text string) { p.NetworkConfig = text }},
 	{render.IPXE, "ipxe", (*profile).GetIpxe, func(p *profile, text string) { p.Ipxe = &text }},
 }
 
@@ -48,6 +51,7 @@ var Table = table.Table[*musterv1.BootProfile]{
 	Summary: func(p *musterv1.BootProfile) *musterv1.BootProfile {
 		return &musterv1.BootProfile{
 			Name: p.Name, Etag: p.Etag, Cluster: p.Cluster, Template: p.Template, GenerateNetworkConfig: p.GenerateNetworkConfig,
+			EveryBoot: p.EveryBoot, InstallTimeout: p.InstallTimeout,
 		}
 	},
 	Sees:     func(caller auth.Caller, p *musterv1.BootProfile) bool { return caller.Owns(p.Cluster) },
@@ -64,6 +68,9 @@ func checkPut(_ *ledger.Snapshot, _, next *musterv1.BootProfile) error {
 	}
 	if next.GetGenerateNetworkConfig() && next.Name == Discovery {
 		bad.Add("generateNetworkConfig", "needs a record, which the machines that get discovery lack; leave it out")
+	}
+	if timeout := next.InstallTimeout.AsDuration(); timeout < 0 || timeout > maxInstallTimeout {
+		bad.Add("installTimeout", "%v is not between 0 and %v; a join token lasts as long", timeout, maxInstallTimeout)
 	}
 	for _, f := range Files {
 		if !next.GetTemplate() {
@@ -103,7 +110,7 @@ func (p Profiles) Delete(ctx context.Context, caller auth.Caller, req *musterv1.
 
 // Warning says why a machine cannot have the profile that its record names. It is nil if it can.
 func Warning(s *ledger.Snapshot, in *musterv1.Instance) *string {
-	if _, err := profileOf(s, in); err != nil && in.State != record.Retired {
+	if _, err := Of(s, in); err != nil && in.State != record.Retired {
 		return new("it will wait for its boot data, because " + err.Error())
 	}
 	return nil

@@ -87,7 +87,7 @@ func overlay(old, given *profile, fields []protoreflect.FieldDescriptor) *profil
 	proto.Merge(next, old)
 	for _, field := range fields {
 		value := given.ProtoReflect().Get(field)
-		if value.Equal(field.Default()) {
+		if !given.ProtoReflect().Has(field) || value.Equal(field.Default()) {
 			next.ProtoReflect().Clear(field)
 		} else {
 			next.ProtoReflect().Set(field, value)

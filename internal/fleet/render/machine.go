@@ -17,6 +17,7 @@ import (
 type Machine struct {
 	record    *musterv1.Instance
 	addresses []address
+	secrets   Secrets
 }
 
 // NewMachine takes nil for an unknown machine, all of whose values are empty.

@@ -28,6 +28,9 @@ func (r *run) parse(file, text string) (*template.Template, error) {
 
 // plainError leaves out what only a reader of this package could use.
 func plainError(err error) error {
+	if errors.Is(err, ErrNoJoinToken) {
+		return ErrNoJoinToken
+	}
 	text := strings.TrimPrefix(err.Error(), "template: ")
 	text, _, _ = strings.Cut(text, " in type ")
 	return errors.New(strings.ReplaceAll(text, ".Optional.", "."))

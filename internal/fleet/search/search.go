@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -47,10 +48,11 @@ type Service struct {
 // A reading is one request's view of one snapshot.
 type reading struct {
 	*filter
-	caller  auth.Caller
-	records *inventory.Index
-	nodes   *nodes.View
-	pools   *pool.View
+	caller   auth.Caller
+	records  *inventory.Index
+	nodes    *nodes.View
+	pools    *pool.View
+	installs *install.View
 }
 
 func (s Service) read(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*reading, error) {
@@ -63,12 +65,15 @@ func (s Service) read(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 
 func (s Service) readAt(snapshot *ledger.Snapshot, caller auth.Caller, req *musterv1.ListInstancesRequest) (_ *reading, err error) {
 	r := &reading{caller: caller, records: inventory.IndexOf(snapshot), nodes: nodes.NewView(snapshot, caller, s.Now()), pools: s.Pools.View(snapshot, caller)}
+	r.installs = install.NewView(snapshot, caller, s.Now())
 	r.filter, err = newFilter(r, caller, req)
 	return r, err
 }
 
 func (r *reading) withStatus(in *musterv1.Instance) *musterv1.Instance {
-	return r.pools.WithStatus(r.nodes.WithNode(in))
+	out := r.pools.WithStatus(r.nodes.WithNode(in))
+	out.Install = r.installs.Of(in)
+	return out
 }
 
 // List returns one page of records, in order of name, each with its Node and its state in its pool.
@@ -206,6 +211,18 @@ func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesReque
 		status, _ := of.nodes.StatusOfEntry(e)
 		return status == wanted
 	})
+	if req.Install != musterv1.Install_STATE_UNSPECIFIED {
+		f.add("install", req.Install.String(), func(e *inventory.Entry) bool {
+			state, _ := of.installs.StateOf(e)
+			return state == req.Install
+		})
+	}
+	if req.InstallProblem != nil {
+		f.add("installProblem", fmt.Sprint(*req.InstallProblem), func(e *inventory.Entry) bool {
+			_, problem := of.installs.StateOf(e)
+			return (problem != "") == *req.InstallProblem
+		})
+	}
 	countedIn := record.Fold(valueOf(req.CountedIn))
 	f.add("countedIn", req.CountedIn, func(e *inventory.Entry) bool {
 		counted, _ := of.nodes.CountedIn(e)

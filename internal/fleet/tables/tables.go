@@ -7,8 +7,10 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/session"
+	"github.com/muster-ccm/muster/internal/access/signed"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -29,8 +31,8 @@ var All = slices.Concat([]ledger.Schema{
 	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, inventory.FormerBoards.Schema(), pki.Schema, profile.Table.Schema(), subnet.Table.Schema(), seed.Schema,
-	changelog.Schema, nodes.Schema, source.Schema, backup.Schema, session.Schema, power.Schema,
-}, token.Schemas, pool.Schemas, address.Schemas)
+	changelog.Schema, signed.Schema, source.Schema, backup.Schema, session.Schema, power.Schema,
+}, token.Schemas, nodes.Schemas, install.Schemas, pool.Schemas, address.Schemas)
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.
 func unfinished(bucket store.Bucket, message string) ledger.Schema {

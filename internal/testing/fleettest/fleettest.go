@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/changes"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -49,6 +50,7 @@ type Fleet struct {
 	Changes   changes.Service
 	Nodes     *nodes.Service
 	Power     *power.Service
+	Installs  *install.Service
 
 	// Later is how far the services' clock is ahead.
 	Later time.Duration
@@ -99,6 +101,8 @@ func (f *Fleet) start(st store.Store) {
 	f.Edits = edit.Service{Ledger: l, Now: f.Now, Search: f.Search}
 	f.Changes = changes.Service{Ledger: l, Edits: f.Edits, Now: f.Now}
 	f.Nodes = nodes.NewService(l, f.Now)
+	f.Installs = install.NewService(l, f.Now)
+	f.Nodes.Follow = f.Installs.FollowNodes
 	f.Power = &power.Service{Ledger: l, Log: slog.New(slog.DiscardHandler)}
 }
 

@@ -226,7 +226,9 @@ type Node struct {
 	// Output only: when the Node's last change was reported.
 	ObserveTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=observe_time,json=observeTime,proto3" json:"observe_time,omitempty"`
 	// Input only: the shim's hash of the other fields. See ReportNodesRequest.digest.
-	Hash          uint64 `protobuf:"fixed64,14,opt,name=hash,proto3" json:"hash,omitempty"`
+	Hash uint64 `protobuf:"fixed64,14,opt,name=hash,proto3" json:"hash,omitempty"`
+	// The Node's status.nodeInfo.bootID, which differs for each start of its machine.
+	BootId        *string `protobuf:"bytes,15,opt,name=boot_id,json=bootId,proto3,oneof" json:"boot_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +359,13 @@ func (x *Node) GetHash() uint64 {
 		return x.Hash
 	}
 	return 0
+}
+
+func (x *Node) GetBootId() string {
+	if x != nil && x.BootId != nil {
+		return *x.BootId
+	}
+	return ""
 }
 
 type ListClustersRequest struct {
@@ -1178,7 +1187,7 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x0elast_seen_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\flastSeenTime\x12\x16\n" +
 	"\x06silent\x18\x0e \x01(\bR\x06silent\x12\x18\n" +
 	"\aproblem\x18\x0f \x01(\tR\aproblem\x12#\n" +
-	"\rnodes_retired\x18\x10 \x01(\x05R\fnodesRetired\"\xc9\x03\n" +
+	"\rnodes_retired\x18\x10 \x01(\x05R\fnodesRetired\"\xf3\x03\n" +
 	"\x04Node\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1197,7 +1206,10 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"systemUuid\x12\x19\n" +
 	"\bnode_ips\x18\f \x03(\tR\anodeIps\x12=\n" +
 	"\fobserve_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vobserveTime\x12\x12\n" +
-	"\x04hash\x18\x0e \x01(\x06R\x04hash\"\x15\n" +
+	"\x04hash\x18\x0e \x01(\x06R\x04hash\x12\x1c\n" +
+	"\aboot_id\x18\x0f \x01(\tH\x00R\x06bootId\x88\x01\x01B\n" +
+	"\n" +
+	"\b_boot_id\"\x15\n" +
 	"\x13ListClustersRequest\"\xb0\x01\n" +
 	"\x14ListClustersResponse\x12.\n" +
 	"\bclusters\x18\x01 \x03(\v2\x12.muster.v1.ClusterR\bclusters\x12;\n" +
@@ -1331,6 +1343,7 @@ func file_muster_v1_fleet_proto_init() {
 	}
 	file_muster_v1_address_proto_init()
 	file_muster_v1_instance_proto_init()
+	file_muster_v1_fleet_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

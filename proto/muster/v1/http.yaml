@@ -84,6 +84,9 @@ http:
     - selector: muster.v1.PowerService.SetPower
       post: /v1/instances/{ref}:setPower
       body: "*"
+    - selector: muster.v1.InstallService.ReinstallInstance
+      post: /v1/instances/{ref}:reinstall
+      body: "*"
     - selector: muster.v1.MachinePoolService.GetMachinePool
       get: /v1/machinePools/{ref}
     - selector: muster.v1.MachinePoolService.ListMachinePools

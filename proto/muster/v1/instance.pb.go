@@ -78,6 +78,67 @@ func (Instance_State) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_instance_proto_rawDescGZIP(), []int{0, 0}
 }
 
+// The states of an installation.
+type Install_State int32
+
+const (
+	// The machine is pending or retired.
+	Install_STATE_UNSPECIFIED Install_State = 0
+	// It gets its profile.
+	Install_WANTED Install_State = 1
+	// It has fetched its script or its user-data.
+	Install_INSTALLING Install_State = 2
+	// It boots from its disk.
+	Install_INSTALLED Install_State = 3
+	// It was not installed in time. It boots from its disk until it is reinstalled.
+	Install_FAILED Install_State = 4
+)
+
+// Enum value maps for Install_State.
+var (
+	Install_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "WANTED",
+		2: "INSTALLING",
+		3: "INSTALLED",
+		4: "FAILED",
+	}
+	Install_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"WANTED":            1,
+		"INSTALLING":        2,
+		"INSTALLED":         3,
+		"FAILED":            4,
+	}
+)
+
+func (x Install_State) Enum() *Install_State {
+	p := new(Install_State)
+	*p = x
+	return p
+}
+
+func (x Install_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Install_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_instance_proto_enumTypes[1].Descriptor()
+}
+
+func (Install_State) Type() protoreflect.EnumType {
+	return &file_muster_v1_instance_proto_enumTypes[1]
+}
+
+func (x Install_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Install_State.Descriptor instead.
+func (Install_State) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // The states of a member.
 type PoolStatus_State int32
 
@@ -127,11 +188,11 @@ func (x PoolStatus_State) String() string {
 }
 
 func (PoolStatus_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[1].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[2].Descriptor()
 }
 
 func (PoolStatus_State) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[1]
+	return &file_muster_v1_instance_proto_enumTypes[2]
 }
 
 func (x PoolStatus_State) Number() protoreflect.EnumNumber {
@@ -140,7 +201,7 @@ func (x PoolStatus_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PoolStatus_State.Descriptor instead.
 func (PoolStatus_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // What the shim does with a Node.
@@ -203,11 +264,11 @@ func (x InstanceNode_Outcome) String() string {
 }
 
 func (InstanceNode_Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[2].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[3].Descriptor()
 }
 
 func (InstanceNode_Outcome) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[2]
+	return &file_muster_v1_instance_proto_enumTypes[3]
 }
 
 func (x InstanceNode_Outcome) Number() protoreflect.EnumNumber {
@@ -216,7 +277,7 @@ func (x InstanceNode_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InstanceNode_Outcome.Descriptor instead.
 func (InstanceNode_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Whether the machine is powered on.
@@ -257,11 +318,11 @@ func (x Power_State) String() string {
 }
 
 func (Power_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[3].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[4].Descriptor()
 }
 
 func (Power_State) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[3]
+	return &file_muster_v1_instance_proto_enumTypes[4]
 }
 
 func (x Power_State) Number() protoreflect.EnumNumber {
@@ -270,7 +331,7 @@ func (x Power_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_State.Descriptor instead.
 func (Power_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // Where the state came from.
@@ -309,11 +370,11 @@ func (x Power_Source) String() string {
 }
 
 func (Power_Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[4].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[5].Descriptor()
 }
 
 func (Power_Source) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[4]
+	return &file_muster_v1_instance_proto_enumTypes[5]
 }
 
 func (x Power_Source) Number() protoreflect.EnumNumber {
@@ -322,7 +383,7 @@ func (x Power_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_Source.Descriptor instead.
 func (Power_Source) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 1}
 }
 
 // What was done.
@@ -383,11 +444,11 @@ func (x HistoryEntry_Action) String() string {
 }
 
 func (HistoryEntry_Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_instance_proto_enumTypes[5].Descriptor()
+	return file_muster_v1_instance_proto_enumTypes[6].Descriptor()
 }
 
 func (HistoryEntry_Action) Type() protoreflect.EnumType {
-	return &file_muster_v1_instance_proto_enumTypes[5]
+	return &file_muster_v1_instance_proto_enumTypes[6]
 }
 
 func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
@@ -396,7 +457,7 @@ func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HistoryEntry_Action.Descriptor instead.
 func (HistoryEntry_Action) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // An Instance is the record of one machine. Only name is required. Output-only
@@ -478,7 +539,10 @@ type Instance struct {
 	Warnings []string `protobuf:"bytes,35,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Output only: ready, notReady, none, or unknown if a cluster that may have its Node is silent. It is what the list's
 	// filter node compares. Watches and ResolveNode leave it out.
-	NodeStatus    *string `protobuf:"bytes,36,opt,name=node_status,json=nodeStatus,proto3,oneof" json:"node_status,omitempty"`
+	NodeStatus *string `protobuf:"bytes,36,opt,name=node_status,json=nodeStatus,proto3,oneof" json:"node_status,omitempty"`
+	// Output only: how far the machine's installation has come. A change of it does not change etag or updateTime. Watches
+	// and ResolveNode leave it out.
+	Install       *Install `protobuf:"bytes,37,opt,name=install,proto3,oneof" json:"install,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -765,6 +829,86 @@ func (x *Instance) GetNodeStatus() string {
 	return ""
 }
 
+func (x *Instance) GetInstall() *Install {
+	if x != nil {
+		return x.Install
+	}
+	return nil
+}
+
+// Install says what a machine gets when it boots from the network.
+type Install struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	State Install_State          `protobuf:"varint,1,opt,name=state,proto3,enum=muster.v1.Install_State" json:"state,omitempty"`
+	// When the machine entered this state. If it has been in it from the start, when its record was created.
+	SinceTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
+	// Why the machine waits or has failed, and what to do.
+	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Only in an answer about this one machine: its latest requests for its script and its user-data, oldest first. One that
+	// repeats an earlier answer within ten minutes is left out.
+	Requests      []*Install_Request `protobuf:"bytes,4,rep,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Install) Reset() {
+	*x = Install{}
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Install) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Install) ProtoMessage() {}
+
+func (x *Install) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Install.ProtoReflect.Descriptor instead.
+func (*Install) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Install) GetState() Install_State {
+	if x != nil {
+		return x.State
+	}
+	return Install_STATE_UNSPECIFIED
+}
+
+func (x *Install) GetSinceTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SinceTime
+	}
+	return nil
+}
+
+func (x *Install) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Install) GetRequests() []*Install_Request {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
 // SourceFields is what a record remembers of its source's writes. A field is named as in UpdateInstanceRequest.clear.
 type SourceFields struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -780,7 +924,7 @@ type SourceFields struct {
 
 func (x *SourceFields) Reset() {
 	*x = SourceFields{}
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +936,7 @@ func (x *SourceFields) String() string {
 func (*SourceFields) ProtoMessage() {}
 
 func (x *SourceFields) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[1]
+	mi := &file_muster_v1_instance_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +949,7 @@ func (x *SourceFields) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceFields.ProtoReflect.Descriptor instead.
 func (*SourceFields) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SourceFields) GetGiven() []string {
@@ -856,7 +1000,7 @@ type Impact struct {
 
 func (x *Impact) Reset() {
 	*x = Impact{}
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1012,7 @@ func (x *Impact) String() string {
 func (*Impact) ProtoMessage() {}
 
 func (x *Impact) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[2]
+	mi := &file_muster_v1_instance_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1025,7 @@ func (x *Impact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Impact.ProtoReflect.Descriptor instead.
 func (*Impact) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Impact) GetMachines() int32 {
@@ -960,7 +1104,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1116,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[3]
+	mi := &file_muster_v1_instance_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1129,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Network) GetUplinks() []string {
@@ -1016,7 +1160,7 @@ type PoolStatus struct {
 
 func (x *PoolStatus) Reset() {
 	*x = PoolStatus{}
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1172,7 @@ func (x *PoolStatus) String() string {
 func (*PoolStatus) ProtoMessage() {}
 
 func (x *PoolStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[4]
+	mi := &file_muster_v1_instance_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1185,7 @@ func (x *PoolStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolStatus.ProtoReflect.Descriptor instead.
 func (*PoolStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PoolStatus) GetState() PoolStatus_State {
@@ -1080,7 +1224,7 @@ type Maintenance struct {
 
 func (x *Maintenance) Reset() {
 	*x = Maintenance{}
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1236,7 @@ func (x *Maintenance) String() string {
 func (*Maintenance) ProtoMessage() {}
 
 func (x *Maintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[5]
+	mi := &file_muster_v1_instance_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1249,7 @@ func (x *Maintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
 func (*Maintenance) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Maintenance) GetReason() string {
@@ -1145,7 +1289,7 @@ type InstanceNode struct {
 
 func (x *InstanceNode) Reset() {
 	*x = InstanceNode{}
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1301,7 @@ func (x *InstanceNode) String() string {
 func (*InstanceNode) ProtoMessage() {}
 
 func (x *InstanceNode) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[6]
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1314,7 @@ func (x *InstanceNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceNode.ProtoReflect.Descriptor instead.
 func (*InstanceNode) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *InstanceNode) GetCluster() string {
@@ -1222,7 +1366,7 @@ type Address struct {
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1378,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1391,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Address) GetType() string {
@@ -1282,7 +1426,7 @@ type Hardware struct {
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1438,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1451,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Hardware) GetSystemUuid() string {
@@ -1361,7 +1505,7 @@ type HardwareFacts struct {
 
 func (x *HardwareFacts) Reset() {
 	*x = HardwareFacts{}
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1517,7 @@ func (x *HardwareFacts) String() string {
 func (*HardwareFacts) ProtoMessage() {}
 
 func (x *HardwareFacts) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1530,7 @@ func (x *HardwareFacts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HardwareFacts.ProtoReflect.Descriptor instead.
 func (*HardwareFacts) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HardwareFacts) GetCpuModel() string {
@@ -1467,7 +1611,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1623,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1636,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Taint) GetKey() string {
@@ -1531,7 +1675,7 @@ type Bmc struct {
 
 func (x *Bmc) Reset() {
 	*x = Bmc{}
-	mi := &file_muster_v1_instance_proto_msgTypes[11]
+	mi := &file_muster_v1_instance_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1687,7 @@ func (x *Bmc) String() string {
 func (*Bmc) ProtoMessage() {}
 
 func (x *Bmc) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[11]
+	mi := &file_muster_v1_instance_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1700,7 @@ func (x *Bmc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bmc.ProtoReflect.Descriptor instead.
 func (*Bmc) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Bmc) GetUrl() string {
@@ -1593,7 +1737,7 @@ type Power struct {
 
 func (x *Power) Reset() {
 	*x = Power{}
-	mi := &file_muster_v1_instance_proto_msgTypes[12]
+	mi := &file_muster_v1_instance_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +1749,7 @@ func (x *Power) String() string {
 func (*Power) ProtoMessage() {}
 
 func (x *Power) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[12]
+	mi := &file_muster_v1_instance_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1762,7 @@ func (x *Power) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Power.ProtoReflect.Descriptor instead.
 func (*Power) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Power) GetState() Power_State {
@@ -1661,7 +1805,7 @@ type HistoryEntry struct {
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_muster_v1_instance_proto_msgTypes[13]
+	mi := &file_muster_v1_instance_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1817,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[13]
+	mi := &file_muster_v1_instance_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +1830,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HistoryEntry) GetTime() *timestamppb.Timestamp {
@@ -1743,7 +1887,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_muster_v1_instance_proto_msgTypes[14]
+	mi := &file_muster_v1_instance_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1755,7 +1899,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[14]
+	mi := &file_muster_v1_instance_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1768,7 +1912,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FieldChange) GetField() string {
@@ -1792,6 +1936,68 @@ func (x *FieldChange) GetNewValue() string {
 	return ""
 }
 
+// A Request is one request of the machine for a boot file.
+type Install_Request struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	File  string                 `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	// What the machine got, for people.
+	Answer        string `protobuf:"bytes,3,opt,name=answer,proto3" json:"answer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Install_Request) Reset() {
+	*x = Install_Request{}
+	mi := &file_muster_v1_instance_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Install_Request) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Install_Request) ProtoMessage() {}
+
+func (x *Install_Request) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Install_Request.ProtoReflect.Descriptor instead.
+func (*Install_Request) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{1, 0}
+}
+
+func (x *Install_Request) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Install_Request) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *Install_Request) GetAnswer() string {
+	if x != nil {
+		return x.Answer
+	}
+	return ""
+}
+
 // A Place counts the changed machines of one cluster and zone.
 type Impact_Place struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1804,7 +2010,7 @@ type Impact_Place struct {
 
 func (x *Impact_Place) Reset() {
 	*x = Impact_Place{}
-	mi := &file_muster_v1_instance_proto_msgTypes[17]
+	mi := &file_muster_v1_instance_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +2022,7 @@ func (x *Impact_Place) String() string {
 func (*Impact_Place) ProtoMessage() {}
 
 func (x *Impact_Place) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[17]
+	mi := &file_muster_v1_instance_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +2035,7 @@ func (x *Impact_Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Impact_Place.ProtoReflect.Descriptor instead.
 func (*Impact_Place) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *Impact_Place) GetCluster() string {
@@ -1872,7 +2078,7 @@ type Impact_Disturbance struct {
 
 func (x *Impact_Disturbance) Reset() {
 	*x = Impact_Disturbance{}
-	mi := &file_muster_v1_instance_proto_msgTypes[18]
+	mi := &file_muster_v1_instance_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +2090,7 @@ func (x *Impact_Disturbance) String() string {
 func (*Impact_Disturbance) ProtoMessage() {}
 
 func (x *Impact_Disturbance) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[18]
+	mi := &file_muster_v1_instance_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1897,7 +2103,7 @@ func (x *Impact_Disturbance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Impact_Disturbance.ProtoReflect.Descriptor instead.
 func (*Impact_Disturbance) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{2, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{3, 1}
 }
 
 func (x *Impact_Disturbance) GetCluster() string {
@@ -1961,7 +2167,7 @@ type HardwareFacts_Disk struct {
 
 func (x *HardwareFacts_Disk) Reset() {
 	*x = HardwareFacts_Disk{}
-	mi := &file_muster_v1_instance_proto_msgTypes[19]
+	mi := &file_muster_v1_instance_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2179,7 @@ func (x *HardwareFacts_Disk) String() string {
 func (*HardwareFacts_Disk) ProtoMessage() {}
 
 func (x *HardwareFacts_Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[19]
+	mi := &file_muster_v1_instance_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2192,7 @@ func (x *HardwareFacts_Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HardwareFacts_Disk.ProtoReflect.Descriptor instead.
 func (*HardwareFacts_Disk) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *HardwareFacts_Disk) GetName() string {
@@ -2051,7 +2257,7 @@ type HardwareFacts_Gpu struct {
 
 func (x *HardwareFacts_Gpu) Reset() {
 	*x = HardwareFacts_Gpu{}
-	mi := &file_muster_v1_instance_proto_msgTypes[20]
+	mi := &file_muster_v1_instance_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2063,7 +2269,7 @@ func (x *HardwareFacts_Gpu) String() string {
 func (*HardwareFacts_Gpu) ProtoMessage() {}
 
 func (x *HardwareFacts_Gpu) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[20]
+	mi := &file_muster_v1_instance_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2076,7 +2282,7 @@ func (x *HardwareFacts_Gpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HardwareFacts_Gpu.ProtoReflect.Descriptor instead.
 func (*HardwareFacts_Gpu) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 1}
 }
 
 func (x *HardwareFacts_Gpu) GetPciId() string {
@@ -2108,7 +2314,7 @@ type HardwareFacts_Nic struct {
 
 func (x *HardwareFacts_Nic) Reset() {
 	*x = HardwareFacts_Nic{}
-	mi := &file_muster_v1_instance_proto_msgTypes[21]
+	mi := &file_muster_v1_instance_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2326,7 @@ func (x *HardwareFacts_Nic) String() string {
 func (*HardwareFacts_Nic) ProtoMessage() {}
 
 func (x *HardwareFacts_Nic) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[21]
+	mi := &file_muster_v1_instance_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2339,7 @@ func (x *HardwareFacts_Nic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HardwareFacts_Nic.ProtoReflect.Descriptor instead.
 func (*HardwareFacts_Nic) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9, 2}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 2}
 }
 
 func (x *HardwareFacts_Nic) GetName() string {
@@ -2168,7 +2374,7 @@ var File_muster_v1_instance_proto protoreflect.FileDescriptor
 
 const file_muster_v1_instance_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf2\f\n" +
+	"\x18muster/v1/instance.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb1\r\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -2213,7 +2419,8 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\x06impact\x18\" \x01(\v2\x11.muster.v1.ImpactH\x02R\x06impact\x88\x01\x01\x12\x1a\n" +
 	"\bwarnings\x18# \x03(\tR\bwarnings\x12$\n" +
 	"\vnode_status\x18$ \x01(\tH\x03R\n" +
-	"nodeStatus\x88\x01\x01\x1a9\n" +
+	"nodeStatus\x88\x01\x01\x121\n" +
+	"\ainstall\x18% \x01(\v2\x12.muster.v1.InstallH\x04R\ainstall\x88\x01\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
@@ -2230,7 +2437,28 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\b_warningB\x10\n" +
 	"\x0e_source_fieldsB\t\n" +
 	"\a_impactB\x0e\n" +
-	"\f_node_status\"\x83\x01\n" +
+	"\f_node_statusB\n" +
+	"\n" +
+	"\b_install\"\x84\x03\n" +
+	"\aInstall\x12.\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x18.muster.v1.Install.StateR\x05state\x129\n" +
+	"\n" +
+	"since_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x126\n" +
+	"\brequests\x18\x04 \x03(\v2\x1a.muster.v1.Install.RequestR\brequests\x1ae\n" +
+	"\aRequest\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\x12\x16\n" +
+	"\x06answer\x18\x03 \x01(\tR\x06answer\"U\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\n" +
+	"\n" +
+	"\x06WANTED\x10\x01\x12\x0e\n" +
+	"\n" +
+	"INSTALLING\x10\x02\x12\r\n" +
+	"\tINSTALLED\x10\x03\x12\n" +
+	"\n" +
+	"\x06FAILED\x10\x04\"\x83\x01\n" +
 	"\fSourceFields\x12\x14\n" +
 	"\x05given\x18\x01 \x03(\tR\x05given\x12\x1e\n" +
 	"\n" +
@@ -2400,80 +2628,88 @@ func file_muster_v1_instance_proto_rawDescGZIP() []byte {
 	return file_muster_v1_instance_proto_rawDescData
 }
 
-var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_muster_v1_instance_proto_goTypes = []any{
 	(Instance_State)(0),           // 0: muster.v1.Instance.State
-	(PoolStatus_State)(0),         // 1: muster.v1.PoolStatus.State
-	(InstanceNode_Outcome)(0),     // 2: muster.v1.InstanceNode.Outcome
-	(Power_State)(0),              // 3: muster.v1.Power.State
-	(Power_Source)(0),             // 4: muster.v1.Power.Source
-	(HistoryEntry_Action)(0),      // 5: muster.v1.HistoryEntry.Action
-	(*Instance)(nil),              // 6: muster.v1.Instance
-	(*SourceFields)(nil),          // 7: muster.v1.SourceFields
-	(*Impact)(nil),                // 8: muster.v1.Impact
-	(*Network)(nil),               // 9: muster.v1.Network
-	(*PoolStatus)(nil),            // 10: muster.v1.PoolStatus
-	(*Maintenance)(nil),           // 11: muster.v1.Maintenance
-	(*InstanceNode)(nil),          // 12: muster.v1.InstanceNode
-	(*Address)(nil),               // 13: muster.v1.Address
-	(*Hardware)(nil),              // 14: muster.v1.Hardware
-	(*HardwareFacts)(nil),         // 15: muster.v1.HardwareFacts
-	(*Taint)(nil),                 // 16: muster.v1.Taint
-	(*Bmc)(nil),                   // 17: muster.v1.Bmc
-	(*Power)(nil),                 // 18: muster.v1.Power
-	(*HistoryEntry)(nil),          // 19: muster.v1.HistoryEntry
-	(*FieldChange)(nil),           // 20: muster.v1.FieldChange
-	nil,                           // 21: muster.v1.Instance.LabelsEntry
-	nil,                           // 22: muster.v1.Instance.VariablesEntry
-	(*Impact_Place)(nil),          // 23: muster.v1.Impact.Place
-	(*Impact_Disturbance)(nil),    // 24: muster.v1.Impact.Disturbance
-	(*HardwareFacts_Disk)(nil),    // 25: muster.v1.HardwareFacts.Disk
-	(*HardwareFacts_Gpu)(nil),     // 26: muster.v1.HardwareFacts.Gpu
-	(*HardwareFacts_Nic)(nil),     // 27: muster.v1.HardwareFacts.Nic
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(Install_State)(0),            // 1: muster.v1.Install.State
+	(PoolStatus_State)(0),         // 2: muster.v1.PoolStatus.State
+	(InstanceNode_Outcome)(0),     // 3: muster.v1.InstanceNode.Outcome
+	(Power_State)(0),              // 4: muster.v1.Power.State
+	(Power_Source)(0),             // 5: muster.v1.Power.Source
+	(HistoryEntry_Action)(0),      // 6: muster.v1.HistoryEntry.Action
+	(*Instance)(nil),              // 7: muster.v1.Instance
+	(*Install)(nil),               // 8: muster.v1.Install
+	(*SourceFields)(nil),          // 9: muster.v1.SourceFields
+	(*Impact)(nil),                // 10: muster.v1.Impact
+	(*Network)(nil),               // 11: muster.v1.Network
+	(*PoolStatus)(nil),            // 12: muster.v1.PoolStatus
+	(*Maintenance)(nil),           // 13: muster.v1.Maintenance
+	(*InstanceNode)(nil),          // 14: muster.v1.InstanceNode
+	(*Address)(nil),               // 15: muster.v1.Address
+	(*Hardware)(nil),              // 16: muster.v1.Hardware
+	(*HardwareFacts)(nil),         // 17: muster.v1.HardwareFacts
+	(*Taint)(nil),                 // 18: muster.v1.Taint
+	(*Bmc)(nil),                   // 19: muster.v1.Bmc
+	(*Power)(nil),                 // 20: muster.v1.Power
+	(*HistoryEntry)(nil),          // 21: muster.v1.HistoryEntry
+	(*FieldChange)(nil),           // 22: muster.v1.FieldChange
+	nil,                           // 23: muster.v1.Instance.LabelsEntry
+	nil,                           // 24: muster.v1.Instance.VariablesEntry
+	(*Install_Request)(nil),       // 25: muster.v1.Install.Request
+	(*Impact_Place)(nil),          // 26: muster.v1.Impact.Place
+	(*Impact_Disturbance)(nil),    // 27: muster.v1.Impact.Disturbance
+	(*HardwareFacts_Disk)(nil),    // 28: muster.v1.HardwareFacts.Disk
+	(*HardwareFacts_Gpu)(nil),     // 29: muster.v1.HardwareFacts.Gpu
+	(*HardwareFacts_Nic)(nil),     // 30: muster.v1.HardwareFacts.Nic
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
 }
 var file_muster_v1_instance_proto_depIdxs = []int32{
-	13, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
-	14, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
-	21, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
-	16, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
-	17, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
+	15, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
+	16, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
+	23, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
+	18, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
+	19, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
 	0,  // 5: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
-	18, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
-	28, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
-	28, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
-	28, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
-	11, // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
-	12, // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
-	10, // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
-	22, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
-	9,  // 14: muster.v1.Instance.network:type_name -> muster.v1.Network
-	7,  // 15: muster.v1.Instance.source_fields:type_name -> muster.v1.SourceFields
-	8,  // 16: muster.v1.Instance.impact:type_name -> muster.v1.Impact
-	28, // 17: muster.v1.SourceFields.disturb_time:type_name -> google.protobuf.Timestamp
-	23, // 18: muster.v1.Impact.places:type_name -> muster.v1.Impact.Place
-	24, // 19: muster.v1.Impact.disturbances:type_name -> muster.v1.Impact.Disturbance
-	1,  // 20: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
-	28, // 21: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
-	28, // 22: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
-	2,  // 23: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	28, // 24: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
-	15, // 25: muster.v1.Hardware.facts:type_name -> muster.v1.HardwareFacts
-	25, // 26: muster.v1.HardwareFacts.disks:type_name -> muster.v1.HardwareFacts.Disk
-	26, // 27: muster.v1.HardwareFacts.gpus:type_name -> muster.v1.HardwareFacts.Gpu
-	27, // 28: muster.v1.HardwareFacts.nics:type_name -> muster.v1.HardwareFacts.Nic
-	3,  // 29: muster.v1.Power.state:type_name -> muster.v1.Power.State
-	4,  // 30: muster.v1.Power.source:type_name -> muster.v1.Power.Source
-	28, // 31: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
-	28, // 32: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	5,  // 33: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
-	20, // 34: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	20, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
+	31, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
+	31, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
+	31, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
+	13, // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
+	14, // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
+	12, // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
+	24, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
+	11, // 14: muster.v1.Instance.network:type_name -> muster.v1.Network
+	9,  // 15: muster.v1.Instance.source_fields:type_name -> muster.v1.SourceFields
+	10, // 16: muster.v1.Instance.impact:type_name -> muster.v1.Impact
+	8,  // 17: muster.v1.Instance.install:type_name -> muster.v1.Install
+	1,  // 18: muster.v1.Install.state:type_name -> muster.v1.Install.State
+	31, // 19: muster.v1.Install.since_time:type_name -> google.protobuf.Timestamp
+	25, // 20: muster.v1.Install.requests:type_name -> muster.v1.Install.Request
+	31, // 21: muster.v1.SourceFields.disturb_time:type_name -> google.protobuf.Timestamp
+	26, // 22: muster.v1.Impact.places:type_name -> muster.v1.Impact.Place
+	27, // 23: muster.v1.Impact.disturbances:type_name -> muster.v1.Impact.Disturbance
+	2,  // 24: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
+	31, // 25: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
+	31, // 26: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
+	3,  // 27: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	31, // 28: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
+	17, // 29: muster.v1.Hardware.facts:type_name -> muster.v1.HardwareFacts
+	28, // 30: muster.v1.HardwareFacts.disks:type_name -> muster.v1.HardwareFacts.Disk
+	29, // 31: muster.v1.HardwareFacts.gpus:type_name -> muster.v1.HardwareFacts.Gpu
+	30, // 32: muster.v1.HardwareFacts.nics:type_name -> muster.v1.HardwareFacts.Nic
+	4,  // 33: muster.v1.Power.state:type_name -> muster.v1.Power.State
+	5,  // 34: muster.v1.Power.source:type_name -> muster.v1.Power.Source
+	31, // 35: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
+	31, // 36: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	6,  // 37: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
+	22, // 38: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
+	31, // 39: muster.v1.Install.Request.time:type_name -> google.protobuf.Timestamp
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_instance_proto_init() }
@@ -2487,8 +2723,8 @@ func file_muster_v1_instance_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_instance_proto_rawDesc), len(file_muster_v1_instance_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   22,
+			NumEnums:      7,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

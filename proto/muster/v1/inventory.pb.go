@@ -365,9 +365,13 @@ type ListInstancesRequest struct {
 	Parked *bool `protobuf:"varint,18,opt,name=parked,proto3,oneof" json:"parked,omitempty"`
 	// Only the records that ListClusters counts under this cluster, or under none if it is "-". An active machine counts
 	// where its Node is, and any other record in the cluster that it names.
-	CountedIn     string `protobuf:"bytes,19,opt,name=counted_in,json=countedIn,proto3" json:"counted_in,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	CountedIn string `protobuf:"bytes,19,opt,name=counted_in,json=countedIn,proto3" json:"counted_in,omitempty"`
+	// Only active machines whose installation is in this state.
+	Install Install_State `protobuf:"varint,20,opt,name=install,proto3,enum=muster.v1.Install_State" json:"install,omitempty"`
+	// Only machines whose installation has a problem, or only the others.
+	InstallProblem *bool `protobuf:"varint,21,opt,name=install_problem,json=installProblem,proto3,oneof" json:"install_problem,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ListInstancesRequest) Reset() {
@@ -531,6 +535,20 @@ func (x *ListInstancesRequest) GetCountedIn() string {
 		return x.CountedIn
 	}
 	return ""
+}
+
+func (x *ListInstancesRequest) GetInstall() Install_State {
+	if x != nil {
+		return x.Install
+	}
+	return Install_STATE_UNSPECIFIED
+}
+
+func (x *ListInstancesRequest) GetInstallProblem() bool {
+	if x != nil && x.InstallProblem != nil {
+		return *x.InstallProblem
+	}
+	return false
 }
 
 type ListInstancesResponse struct {
@@ -1873,7 +1891,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x17\n" +
 	"\aip_from\x18\x03 \x03(\tR\x06ipFrom\"&\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
-	"\x03ref\x18\x01 \x01(\tR\x03ref\"\x88\x05\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xfe\x05\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1897,9 +1915,12 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"pool_state\x18\x11 \x01(\x0e2\x1b.muster.v1.PoolStatus.StateR\tpoolState\x12\x1b\n" +
 	"\x06parked\x18\x12 \x01(\bH\x01R\x06parked\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"counted_in\x18\x13 \x01(\tR\tcountedInB\x0e\n" +
+	"counted_in\x18\x13 \x01(\tR\tcountedIn\x122\n" +
+	"\ainstall\x18\x14 \x01(\x0e2\x18.muster.v1.Install.StateR\ainstall\x12,\n" +
+	"\x0finstall_problem\x18\x15 \x01(\bH\x02R\x0einstallProblem\x88\x01\x01B\x0e\n" +
 	"\f_maintenanceB\t\n" +
-	"\a_parked\"\xba\x01\n" +
+	"\a_parkedB\x12\n" +
+	"\x10_install_problem\"\xba\x01\n" +
 	"\x15ListInstancesResponse\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
@@ -2090,74 +2111,76 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(Instance_State)(0),                 // 25: muster.v1.Instance.State
 	(Power_State)(0),                    // 26: muster.v1.Power.State
 	(PoolStatus_State)(0),               // 27: muster.v1.PoolStatus.State
-	(*fieldmaskpb.FieldMask)(nil),       // 28: google.protobuf.FieldMask
-	(*Power)(nil),                       // 29: muster.v1.Power
-	(*durationpb.Duration)(nil),         // 30: google.protobuf.Duration
-	(*PowerCommand)(nil),                // 31: muster.v1.PowerCommand
-	(*Impact)(nil),                      // 32: muster.v1.Impact
-	(*HistoryEntry)(nil),                // 33: muster.v1.HistoryEntry
-	(*ImportInstancesRequest)(nil),      // 34: muster.v1.ImportInstancesRequest
-	(*ImportInstancesResponse)(nil),     // 35: muster.v1.ImportInstancesResponse
+	(Install_State)(0),                  // 28: muster.v1.Install.State
+	(*fieldmaskpb.FieldMask)(nil),       // 29: google.protobuf.FieldMask
+	(*Power)(nil),                       // 30: muster.v1.Power
+	(*durationpb.Duration)(nil),         // 31: google.protobuf.Duration
+	(*PowerCommand)(nil),                // 32: muster.v1.PowerCommand
+	(*Impact)(nil),                      // 33: muster.v1.Impact
+	(*HistoryEntry)(nil),                // 34: muster.v1.HistoryEntry
+	(*ImportInstancesRequest)(nil),      // 35: muster.v1.ImportInstancesRequest
+	(*ImportInstancesResponse)(nil),     // 36: muster.v1.ImportInstancesResponse
 }
 var file_muster_v1_inventory_proto_depIdxs = []int32{
 	24, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
 	25, // 1: muster.v1.ListInstancesRequest.state:type_name -> muster.v1.Instance.State
 	26, // 2: muster.v1.ListInstancesRequest.power:type_name -> muster.v1.Power.State
 	27, // 3: muster.v1.ListInstancesRequest.pool_state:type_name -> muster.v1.PoolStatus.State
-	24, // 4: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
-	24, // 5: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
-	24, // 6: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
-	28, // 7: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
-	26, // 8: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
-	29, // 9: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
-	30, // 10: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
-	31, // 11: muster.v1.CheckPowerResponse.command:type_name -> muster.v1.PowerCommand
-	24, // 12: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
-	25, // 13: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
-	32, // 14: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
-	33, // 15: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
-	0,  // 16: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
-	24, // 17: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
-	1,  // 18: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
-	24, // 19: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
-	2,  // 20: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
-	3,  // 21: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
-	4,  // 22: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
-	5,  // 23: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
-	7,  // 24: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
-	8,  // 25: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
-	9,  // 26: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
-	10, // 27: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
-	11, // 28: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
-	12, // 29: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	13, // 30: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
-	15, // 31: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
-	17, // 32: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
-	34, // 33: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
-	18, // 34: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	20, // 35: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	22, // 36: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	24, // 37: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	24, // 38: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 39: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	24, // 40: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	24, // 41: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	24, // 42: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	24, // 43: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	24, // 44: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	24, // 45: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	14, // 46: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
-	16, // 47: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
-	24, // 48: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
-	35, // 49: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
-	19, // 50: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	21, // 51: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	23, // 52: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	37, // [37:53] is the sub-list for method output_type
-	21, // [21:37] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	28, // 4: muster.v1.ListInstancesRequest.install:type_name -> muster.v1.Install.State
+	24, // 5: muster.v1.ListInstancesResponse.instances:type_name -> muster.v1.Instance
+	24, // 6: muster.v1.PutInstanceRequest.instance:type_name -> muster.v1.Instance
+	24, // 7: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
+	29, // 8: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
+	26, // 9: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
+	30, // 10: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
+	31, // 11: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
+	32, // 12: muster.v1.CheckPowerResponse.command:type_name -> muster.v1.PowerCommand
+	24, // 13: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
+	25, // 14: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
+	33, // 15: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
+	34, // 16: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
+	0,  // 17: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
+	24, // 18: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
+	1,  // 19: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
+	24, // 20: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
+	2,  // 21: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
+	3,  // 22: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
+	4,  // 23: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
+	5,  // 24: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
+	7,  // 25: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
+	8,  // 26: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
+	9,  // 27: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
+	10, // 28: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
+	11, // 29: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
+	12, // 30: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
+	13, // 31: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
+	15, // 32: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
+	17, // 33: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
+	35, // 34: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	18, // 35: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	20, // 36: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	22, // 37: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	24, // 38: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	24, // 39: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 40: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	24, // 41: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	24, // 42: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	24, // 43: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	24, // 44: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	24, // 45: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	24, // 46: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	14, // 47: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
+	16, // 48: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
+	24, // 49: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
+	36, // 50: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	19, // 51: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	21, // 52: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	23, // 53: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	38, // [38:54] is the sub-list for method output_type
+	22, // [22:38] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_inventory_proto_init() }

@@ -9,6 +9,7 @@ package musterv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	reflect "reflect"
 	sync "sync"
@@ -41,9 +42,13 @@ type BootProfile struct {
 	// Make network-config from the machine's record and its subnets.
 	GenerateNetworkConfig *bool `protobuf:"varint,9,opt,name=generate_network_config,json=generateNetworkConfig,proto3,oneof" json:"generate_network_config,omitempty"`
 	// Output only, in the answer to a write: which machines name this profile and cannot have it.
-	Warning       *string `protobuf:"bytes,10,opt,name=warning,proto3,oneof" json:"warning,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Warning *string `protobuf:"bytes,10,opt,name=warning,proto3,oneof" json:"warning,omitempty"`
+	// For machines without a disk: the profile is served at every boot, and not only until the machine is installed.
+	EveryBoot *bool `protobuf:"varint,11,opt,name=every_boot,json=everyBoot,proto3,oneof" json:"every_boot,omitempty"`
+	// How long an installation may take. The default is an hour.
+	InstallTimeout *durationpb.Duration `protobuf:"bytes,12,opt,name=install_timeout,json=installTimeout,proto3,oneof" json:"install_timeout,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *BootProfile) Reset() {
@@ -144,6 +149,20 @@ func (x *BootProfile) GetWarning() string {
 		return *x.Warning
 	}
 	return ""
+}
+
+func (x *BootProfile) GetEveryBoot() bool {
+	if x != nil && x.EveryBoot != nil {
+		return *x.EveryBoot
+	}
+	return false
+}
+
+func (x *BootProfile) GetInstallTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.InstallTimeout
+	}
+	return nil
 }
 
 type RenderBootFileRequest struct {
@@ -634,7 +653,7 @@ var File_muster_v1_profile_proto protoreflect.FileDescriptor
 
 const file_muster_v1_profile_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/profile.proto\x12\tmuster.v1\x1a google/protobuf/field_mask.proto\"\x88\x03\n" +
+	"\x17muster/v1/profile.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\"\x98\x04\n" +
 	"\vBootProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tuser_data\x18\x02 \x01(\tR\buserData\x12\x1f\n" +
@@ -647,12 +666,17 @@ const file_muster_v1_profile_proto_rawDesc = "" +
 	"\btemplate\x18\b \x01(\bH\x01R\btemplate\x88\x01\x01\x12;\n" +
 	"\x17generate_network_config\x18\t \x01(\bH\x02R\x15generateNetworkConfig\x88\x01\x01\x12\x1d\n" +
 	"\awarning\x18\n" +
-	" \x01(\tH\x03R\awarning\x88\x01\x01B\a\n" +
+	" \x01(\tH\x03R\awarning\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"every_boot\x18\v \x01(\bH\x04R\teveryBoot\x88\x01\x01\x12G\n" +
+	"\x0finstall_timeout\x18\f \x01(\v2\x19.google.protobuf.DurationH\x05R\x0einstallTimeout\x88\x01\x01B\a\n" +
 	"\x05_ipxeB\v\n" +
 	"\t_templateB\x1a\n" +
 	"\x18_generate_network_configB\n" +
 	"\n" +
-	"\b_warning\"=\n" +
+	"\b_warningB\r\n" +
+	"\v_every_bootB\x12\n" +
+	"\x10_install_timeout\"=\n" +
 	"\x15RenderBootFileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04file\x18\x02 \x01(\tR\x04file\">\n" +
@@ -718,31 +742,33 @@ var file_muster_v1_profile_proto_goTypes = []any{
 	(*ListBootProfilesRequest)(nil),  // 6: muster.v1.ListBootProfilesRequest
 	(*ListBootProfilesResponse)(nil), // 7: muster.v1.ListBootProfilesResponse
 	(*DeleteBootProfileRequest)(nil), // 8: muster.v1.DeleteBootProfileRequest
-	(*fieldmaskpb.FieldMask)(nil),    // 9: google.protobuf.FieldMask
+	(*durationpb.Duration)(nil),      // 9: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),    // 10: google.protobuf.FieldMask
 }
 var file_muster_v1_profile_proto_depIdxs = []int32{
-	0,  // 0: muster.v1.PutBootProfileRequest.profile:type_name -> muster.v1.BootProfile
-	9,  // 1: muster.v1.PutBootProfileRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 2: muster.v1.UpdateBootProfileRequest.profile:type_name -> muster.v1.BootProfile
-	9,  // 3: muster.v1.UpdateBootProfileRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 4: muster.v1.ListBootProfilesResponse.boot_profiles:type_name -> muster.v1.BootProfile
-	3,  // 5: muster.v1.BootProfileService.PutBootProfile:input_type -> muster.v1.PutBootProfileRequest
-	4,  // 6: muster.v1.BootProfileService.UpdateBootProfile:input_type -> muster.v1.UpdateBootProfileRequest
-	5,  // 7: muster.v1.BootProfileService.GetBootProfile:input_type -> muster.v1.GetBootProfileRequest
-	6,  // 8: muster.v1.BootProfileService.ListBootProfiles:input_type -> muster.v1.ListBootProfilesRequest
-	8,  // 9: muster.v1.BootProfileService.DeleteBootProfile:input_type -> muster.v1.DeleteBootProfileRequest
-	1,  // 10: muster.v1.BootDataService.RenderBootFile:input_type -> muster.v1.RenderBootFileRequest
-	0,  // 11: muster.v1.BootProfileService.PutBootProfile:output_type -> muster.v1.BootProfile
-	0,  // 12: muster.v1.BootProfileService.UpdateBootProfile:output_type -> muster.v1.BootProfile
-	0,  // 13: muster.v1.BootProfileService.GetBootProfile:output_type -> muster.v1.BootProfile
-	7,  // 14: muster.v1.BootProfileService.ListBootProfiles:output_type -> muster.v1.ListBootProfilesResponse
-	0,  // 15: muster.v1.BootProfileService.DeleteBootProfile:output_type -> muster.v1.BootProfile
-	2,  // 16: muster.v1.BootDataService.RenderBootFile:output_type -> muster.v1.BootFile
-	11, // [11:17] is the sub-list for method output_type
-	5,  // [5:11] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	9,  // 0: muster.v1.BootProfile.install_timeout:type_name -> google.protobuf.Duration
+	0,  // 1: muster.v1.PutBootProfileRequest.profile:type_name -> muster.v1.BootProfile
+	10, // 2: muster.v1.PutBootProfileRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 3: muster.v1.UpdateBootProfileRequest.profile:type_name -> muster.v1.BootProfile
+	10, // 4: muster.v1.UpdateBootProfileRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 5: muster.v1.ListBootProfilesResponse.boot_profiles:type_name -> muster.v1.BootProfile
+	3,  // 6: muster.v1.BootProfileService.PutBootProfile:input_type -> muster.v1.PutBootProfileRequest
+	4,  // 7: muster.v1.BootProfileService.UpdateBootProfile:input_type -> muster.v1.UpdateBootProfileRequest
+	5,  // 8: muster.v1.BootProfileService.GetBootProfile:input_type -> muster.v1.GetBootProfileRequest
+	6,  // 9: muster.v1.BootProfileService.ListBootProfiles:input_type -> muster.v1.ListBootProfilesRequest
+	8,  // 10: muster.v1.BootProfileService.DeleteBootProfile:input_type -> muster.v1.DeleteBootProfileRequest
+	1,  // 11: muster.v1.BootDataService.RenderBootFile:input_type -> muster.v1.RenderBootFileRequest
+	0,  // 12: muster.v1.BootProfileService.PutBootProfile:output_type -> muster.v1.BootProfile
+	0,  // 13: muster.v1.BootProfileService.UpdateBootProfile:output_type -> muster.v1.BootProfile
+	0,  // 14: muster.v1.BootProfileService.GetBootProfile:output_type -> muster.v1.BootProfile
+	7,  // 15: muster.v1.BootProfileService.ListBootProfiles:output_type -> muster.v1.ListBootProfilesResponse
+	0,  // 16: muster.v1.BootProfileService.DeleteBootProfile:output_type -> muster.v1.BootProfile
+	2,  // 17: muster.v1.BootDataService.RenderBootFile:output_type -> muster.v1.BootFile
+	12, // [12:18] is the sub-list for method output_type
+	6,  // [6:12] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_profile_proto_init() }

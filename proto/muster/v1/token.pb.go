@@ -42,9 +42,9 @@ type Token struct {
 	Secret string `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
 	// Output only, and only on creation and rotation: the daemon's guess at its gRPC address as other machines see it.
 	Server string `protobuf:"bytes,8,opt,name=server,proto3" json:"server,omitempty"`
-	// For the role enroll: the region of the machines that enroll with this token.
+	// For the roles enroll and boot: the region of the machines that enroll with this token.
 	Region string `protobuf:"bytes,9,opt,name=region,proto3" json:"region,omitempty"`
-	// For the role enroll: the zone of the machines that enroll with this token.
+	// For the roles enroll and boot: the zone of the machines that enroll with this token.
 	Zone string `protobuf:"bytes,10,opt,name=zone,proto3" json:"zone,omitempty"`
 	// For the role enroll: a new machine becomes active without approval.
 	AutoApprove bool `protobuf:"varint,11,opt,name=auto_approve,json=autoApprove,proto3" json:"auto_approve,omitempty"`
@@ -58,9 +58,9 @@ type Token struct {
 	GraceEndTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=grace_end_time,json=graceEndTime,proto3" json:"grace_end_time,omitempty"`
 	// For the role ccm, with a cluster: the shim may switch the members of that cluster's machine pools on and off.
 	Scale bool `protobuf:"varint,16,opt,name=scale,proto3" json:"scale,omitempty"`
-	// For the role enroll: the rack of the machines that enroll with this token.
+	// For the roles enroll and boot: the rack of the machines that enroll with this token.
 	Rack string `protobuf:"bytes,17,opt,name=rack,proto3" json:"rack,omitempty"`
-	// For the role enroll: the boot profile of the machines that are new when they enroll.
+	// For the roles enroll and boot: the boot profile of the machines that are new when they enroll.
 	BootProfile   string `protobuf:"bytes,18,opt,name=boot_profile,json=bootProfile,proto3" json:"boot_profile,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

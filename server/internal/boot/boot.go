@@ -8,22 +8,38 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/access/signed"
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/fleet/render"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
 // cloud-init puts a serial into the path without escaping its slashes. Before 23.1 it adds no slash after it.
-var bootPath = regexp.MustCompile(`^/boot/([^/]+)/(.*?)/?(meta-data|user-data|vendor-data|network-config|boot\.ipxe|ipxe)$`)
+var bootPath = regexp.MustCompile(`^/boot/([^/]+)/(.*?)/?(meta-data|user-data|vendor-data|network-config|boot\.ipxe|ipxe|done)$`)
 
-// A Handler serves the boot listener. The path holds the token, so it is never logged.
+// The Host header goes into scripts and templates.
+var plainHost = regexp.MustCompile(`^[\w.:\[\]-]+$`)
+
+// A Handler serves the boot listener. The path holds the token or credential, so it is never logged.
 type Handler struct {
-	Gate *gate.Gate
-	Rule gate.Rule
+	Gate     *gate.Gate
+	Rule     gate.Rule
+	Installs *install.Service
+}
+
+// An exchange is one request and its answer.
+type exchange struct {
+	*http.Request
+	secret, machine, file string
+
+	code int
+	body string
 }
 
 func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -31,85 +47,104 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	parts := bootPath.FindStringSubmatch(r.URL.Path)
-	if parts == nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
-		http.Error(w, "the routes are GET /boot/TOKEN/boot.ipxe, "+
-			"and GET /boot/TOKEN/MACHINE/ with meta-data, user-data, vendor-data, network-config or ipxe", http.StatusNotFound)
+	isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
+	if parts == nil || parts[3] == install.DoneFile && r.Method != http.MethodPost || parts[3] != install.DoneFile && !isRead {
+		http.Error(w, "the routes are GET /boot/TOKEN/boot.ipxe, GET /boot/TOKEN/MACHINE/ with meta-data, user-data, vendor-data, "+
+			"network-config or ipxe, and POST to a template's .DoneURL", http.StatusNotFound)
 		return
 	}
-	secret, machine, file := parts[1], parts[2], parts[3]
+	x := &exchange{Request: r, secret: parts[1], machine: parts[2], file: parts[3]}
 	// Older versions of cloud-init send the placeholder itself. A forwarded header is never read: anyone can write one.
-	if machine == "self" || machine == "" || strings.HasPrefix(machine, "__dmi.") {
+	if x.machine == "self" || x.machine == "" || strings.HasPrefix(x.machine, "__dmi.") {
 		source, _, _ := net.SplitHostPort(r.RemoteAddr)
-		machine = cmp.Or(r.URL.Query().Get("machine"), source)
+		x.machine = cmp.Or(r.URL.Query().Get("machine"), source)
 	}
 
-	var code int
-	var body string
 	req := gate.Request{
-		Protocol: "boot", Method: file, Rule: h.Rule, Authorization: []string{"Bearer " + secret},
-		LogAttrs: []any{"machine", fmt.Sprintf("%.253s", token.Redact(machine))}, LogHTTPStatus: true,
+		Protocol: "boot", Method: x.file, Rule: h.Rule, Authorization: []string{"Bearer " + x.secret},
+		LogAttrs: []any{"machine", fmt.Sprintf("%.253s", token.Redact(x.machine))}, LogHTTPStatus: true,
 	}
-	err := h.Gate.Unary(r.Context(), req, func(ctx context.Context) (err error) {
+	if signed.IsCredential(x.secret) && x.file != entryFile { // package install verifies it
+		req.Rule = gate.Rule{Public: true, Audited: true}
+	}
+	err := h.Gate.Unary(r.Context(), req, func(ctx context.Context) error {
 		if err := h.Gate.CheckNotForged(r); err != nil {
 			return err
 		}
-		if file == entryFile {
-			code, body = http.StatusOK, entryScript(r, secret)
-		} else {
-			code, body, err = h.answer(ctx, machine, file)
+		if err := h.answer(ctx, x); err != nil {
+			return err
 		}
-		if err == nil {
-			gate.CallOf(ctx).Log("status", code)
-		}
-		return err
+		gate.CallOf(ctx).Log("status", x.code)
+		return nil
 	})
 	if err != nil {
 		st := gate.Status(err)
-		code, body = gate.HTTPCode(st), st.Message()+"\n"
+		x.code, x.body = gate.HTTPCode(st), st.Message()+"\n"
+		if x.isFromEntryScript() { // iPXE would not show the body of an error
+			x.code, x.body = http.StatusOK, diskScript(st.Message(), true)
+		}
 	}
-	if code == http.StatusServiceUnavailable { // cloud-init and Ignition try again
+	// cloud-init and Ignition try again. So would iPXE, for ever, and a working machine would not start.
+	if x.code == http.StatusServiceUnavailable && x.file != render.IPXE && x.file != entryFile {
 		w.Header().Set("Retry-After", "10")
 	}
-	w.WriteHeader(code)
-	_, _ = io.WriteString(w, body) // fails if the client has gone
+	w.WriteHeader(x.code)
+	_, _ = io.WriteString(w, x.body) // fails if the client has gone
 }
 
-func (h Handler) answer(ctx context.Context, machine, file string) (code int, body string, _ error) {
-	snapshot, err := h.Gate.Ledger.Read(ctx)
-	if err != nil {
-		return 0, "", err
+func (x *exchange) baseURL() string {
+	if x.TLS != nil {
+		return "https://" + x.Host + "/boot/"
 	}
+	return "http://" + x.Host + "/boot/"
+}
+
+func (h Handler) answer(ctx context.Context, x *exchange) error {
 	call := gate.CallOf(ctx)
-	answer, err := profile.BootFile(snapshot, call.Caller, call.Token.GetInstance(), machine, file)
 	switch {
-	case err != nil:
-		return 0, "", err
-	case answer.Wait != "":
-		call.Log("reason", token.Redact(answer.Wait))
-		return http.StatusServiceUnavailable, answer.Wait + "\n", nil
-	case answer.Gone != "":
-		return http.StatusGone, answer.Gone + "\n", nil
-	case answer.File == "" && file != "user-data": // a 404 would cost cloud-init ten seconds of retries
-		return http.StatusNoContent, "", nil
-	default:
-		return http.StatusOK, answer.File, nil
+	case !plainHost.MatchString(x.Host):
+		return refusal.New(refusal.Invalid, "the header Host must be a name or an address, with an optional port")
+	case x.file == entryFile:
+		x.code, x.body = http.StatusOK, x.entryScript()
+		return nil
+	case x.file == install.DoneFile:
+		name, err := h.Installs.Done(ctx, x.secret)
+		call.Log("name", name)
+		x.code = http.StatusOK
+		return err
 	}
+	req := install.Request{
+		Caller: call.Caller, Token: call.Token, Machine: x.machine, File: x.file,
+		UUID: x.URL.Query().Get("uuid"), BaseURL: x.baseURL(), IsPeek: x.Method == http.MethodHead,
+	}
+	if signed.IsCredential(x.secret) {
+		req.Credential = x.secret
+	}
+	answer, err := h.Installs.Boot(ctx, req)
+	if err != nil {
+		return err
+	}
+	if answer.Name != "" {
+		call.Log("name", answer.Name)
+	}
+	if answer.Reason != "" {
+		call.Log("reason", token.Redact(answer.Reason))
+	}
+	x.code, x.body = x.translate(answer)
+	return nil
 }
 
-// entryFile is the iPXE script that DHCP hands to every machine.
-const entryFile = "boot.ipxe"
-
-// entryScript asks for the machine's own script, by the MAC that it boots from. A UUID or a serial would not do:
-// boards and blades share those, and a new machine would be installed with a running one's name and address.
-//
-// Nothing of a request reaches a template, so the script leaves the address of the machine's files in a setting of iPXE's.
-func entryScript(r *http.Request, secret string) string {
-	base := url.URL{Scheme: "http", Host: r.Host, Path: "/boot/" + secret + "/"}
-	if r.TLS != nil {
-		base.Scheme = "https"
+func (x *exchange) translate(answer install.Answer) (code int, body string) {
+	switch {
+	case answer.Verdict == install.Gone && !x.isFromEntryScript():
+		return http.StatusGone, answer.Reason + "\n"
+	case x.file == render.IPXE:
+		return http.StatusOK, x.script(answer)
+	case answer.Verdict == install.Soon || answer.Verdict == install.Blocked: // a first boot without its files could not be repeated
+		return http.StatusServiceUnavailable, answer.Reason + "\n"
+	case answer.Content == "" && x.file != profile.UserData: // a 404 would cost cloud-init ten seconds of retries
+		return http.StatusNoContent, ""
+	default:
+		return http.StatusOK, answer.Content
 	}
-	return "#!ipxe\n" +
-		"set muster-seed " + base.String() + "${netX/mac:hexhyp}/\n" +
-		"chain --autofree ${muster-seed}ipxe ||\n" +
-		"exit 1\n"
 }

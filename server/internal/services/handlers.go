@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -51,6 +52,7 @@ func withStatus[Req any](pools pool.Service, handle handler[Req, *musterv1.Insta
 		}
 		snapshot := pools.Ledger.Latest()
 		answer := pools.View(snapshot, caller).WithStatus(nodes.NewView(snapshot, caller, time.Now()).WithNode(in)) // a copy
+		answer.Install = install.NewView(snapshot, caller, time.Now()).WithRequests(in)
 		answer.Warning = edit.WarningOf(snapshot, caller, in)
 		if in.Source == "" {
 			return answer, nil

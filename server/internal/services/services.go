@@ -17,6 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/identify"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
@@ -44,6 +45,7 @@ var (
 	editor      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor}, Audited: true}
 	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Enroll}, Audited: true}
 	operator    = gate.Rule{Roles: []string{token.Admin, token.Operator}, Audited: true}
+	installer   = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner}, Audited: true}
 	ccmAudited  = gate.Rule{Roles: ccm.Roles, Audited: true}
 	signIn      = gate.Rule{Roles: viewer.Roles, Audited: true}
 	adminRead   = gate.Rule{Roles: []string{token.Admin}}
@@ -63,11 +65,12 @@ var (
 
 // A Daemon is what the handlers work with.
 type Daemon struct {
-	Store  store.Store
-	Ledger *ledger.Ledger
-	Prober *bmc.Prober
-	Power  *power.Service
-	Log    *slog.Logger
+	Store    store.Store
+	Ledger   *ledger.Ledger
+	Prober   *bmc.Prober
+	Power    *power.Service
+	Installs *install.Service
+	Log      *slog.Logger
 	// Address returns the gRPC address that other machines use.
 	Address func() string
 	Usage   *token.Usage
@@ -109,6 +112,7 @@ func (d Daemon) Methods() []rpc.Method {
 	pools, finder, tokens := d.Pools(), d.Search(), d.tokens()
 	addresses := address.Service{Ledger: l, Now: time.Now}
 	fleet := nodes.NewService(l, time.Now)
+	fleet.Follow = d.Installs.FollowNodes
 	edits := edit.Service{Ledger: l, Now: time.Now, Search: finder}
 	changeLog := changes.Service{Ledger: l, Now: time.Now, Edits: edits}
 	sources := source.Service{Ledger: l}
@@ -157,6 +161,10 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("CheckPower", "POST /v1/instances/{ref}:checkPower body=*", viewerOrCCM, power.Check),
 		rpc.Unary("ReportPower", "POST /v1/instances/{ref}:reportPower body=*", editor, withStatus(pools, power.Report)),
 		rpc.Unary("SetPower", "POST /v1/instances/{ref}:setPower body=*", operator, power.Set),
+
+		rpc.Unary("ReinstallInstance", "POST /v1/instances/{ref}:reinstall body=*", installer, withStatus(pools, d.Installs.Reinstall)),
+		rpc.ServerStream("WatchJoinTokens", "", ccm, d.Installs.WatchJoinTokens),
+		rpc.Unary("GiveJoinTokens", "", ccm, d.Installs.GiveJoinTokens),
 
 		rpc.Unary("GetMachinePool", "GET /v1/machinePools/{ref}", viewerOrCCM, pools.Get),
 		rpc.Unary("ListMachinePools", "GET /v1/machinePools", viewerOrCCM, pools.List),

@@ -212,9 +212,10 @@ func describe(planner *nodeplan.Planner, node *v1.Node, last controller.SyncResu
 		ProviderId: truncate(facts.ProviderId, wire.MaxReportedProviderID),
 		SystemUuid: truncate(facts.SystemUuid, wire.MaxReportedWord),
 		NodeIps:    facts.NodeIps[:min(len(facts.NodeIps), wire.MaxReportedIPs)],
+		BootId:     new(truncate(node.Status.NodeInfo.BootID, wire.MaxReportedWord)),
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %t %t %d %q %q %q %q %q %q",
-		n.Name, n.Ready, n.Cordoned, n.Outcome, n.InstanceId, n.Reason, n.Message, n.ProviderId, n.SystemUuid, n.NodeIps))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %t %t %d %q %q %q %q %q %q %q",
+		n.Name, n.Ready, n.Cordoned, n.Outcome, n.InstanceId, n.Reason, n.Message, n.ProviderId, n.SystemUuid, n.NodeIps, *n.BootId))
 	n.Hash = binary.BigEndian.Uint64(sum[:])
 	return n
 }

@@ -1,0 +1,100 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// Reinstall has a machine installed at its next network boot.
+func (s *Service) Reinstall(ctx context.Context, caller auth.Caller, req *musterv1.ReinstallInstanceRequest) (*musterv1.Instance, error) {
+	snapshot, err := s.ledger.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	checked, err := inventory.IndexOf(snapshot).Target(caller, req.Ref, req.Etag)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(caller.CheckOwns(checked.Name, checked.Cluster), CheckProfile(snapshot, checked)); err != nil {
+		return nil, err
+	}
+	return changelog.Apply(ctx, s.ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Instance, error) {
+		r, err := inventory.IndexOf(tx.Snapshot).Target(caller, checked.Id, checked.Etag)
+		if err != nil {
+			return nil, err
+		}
+		return r.Instance, Ask(tx, r, req.Force, s.now())
+	})
+}
+
+// CheckProfile refuses a machine that could not be installed. It fills in templates, so call it outside a transaction.
+func CheckProfile(s *ledger.Snapshot, r *inventory.Record) error {
+	if !r.Active() {
+		return refusal.New(refusal.WrongState, "%s is not active, so it would get no installer; approve or reinstate it first", r.Name)
+	}
+	if err := profile.CheckInstalls(s, r.Instance); err != nil {
+		return refusal.New(refusal.WrongState, "%s cannot be installed: %v", r.Name, err)
+	}
+	return nil
+}
+
+// CheckIsIdle refuses a machine whose disk may hold a Node that has work.
+func (v *View) CheckIsIdle(r *inventory.Record) error {
+	why := v.nodes.WhyMayBeAnotherNode(r.Instance, func(*musterv1.Node) bool { return false })
+	if len(v.nodes.NodesOf(r.Instance)) > 0 || v.nodes.WhyMayHideNode(r.Cluster) != "" {
+		why = v.nodes.WhyMayHaveWork(r.Instance)
+	}
+	if why != "" {
+		return refusal.New(refusal.WrongState, "%s may have work on it: %s. To erase it anyway, use force (--force)", r.Name, why)
+	}
+	return nil
+}
+
+// Ask begins a new installation of a machine that has passed CheckProfile.
+func Ask(tx *changelog.Tx, r *inventory.Record, force bool, now time.Time) error {
+	v := NewView(tx.Snapshot, tx.Caller, now)
+	var changes []*musterv1.FieldChange
+	if force {
+		changes = append(changes, &musterv1.FieldChange{Field: "force", NewValue: "true"})
+	} else if err := v.CheckIsIdle(r); err != nil {
+		return err
+	}
+	p := v.newRequest(r)
+	p.IsReinstall = true
+	// What was known of its work goes stale, so such a request must not wait for a boot weeks later.
+	if len(p.OldNodes) > 0 || v.nodes.WhyMayHideNode(r.Cluster) != "" {
+		own, _ := profile.Of(tx.Snapshot, r.Instance)
+		p.Deadline = now.Add(profile.InstallTimeout(own))
+	}
+	put(tx, r.Id, installation{progress: p, Requests: storedOf(tx.Snapshot, r.Id).Requests})
+	log(tx, r, "asked for", changes...)
+	return nil
+}
+
+func (v *View) newRequest(r *inventory.Record) progress {
+	p := progress{State: Wanted, Since: v.now, Era: eraOf(v.snapshot), ID: rand.Text()}
+	for _, n := range v.nodes.NodesOf(r.Instance) {
+		p.OldNodes = append(p.OldNodes, oldNode{n.Cluster, n.Name, n.GetBootId(), n.Ready, n.Cordoned})
+	}
+	return p
+}
+
+// Withdraw ends the reinstall of a machine that has a Node, because the machine could not be restarted for it.
+func Withdraw(tx *changelog.Tx, id string, now time.Time) {
+	i := storedOf(tx.Snapshot, id)
+	if i.State == Wanted && i.IsReinstall && !i.Deadline.IsZero() {
+		i.progress = i.ended(Installed, now, "it was not reinstalled: the command that was to boot it from the network failed")
+		put(tx, id, i)
+		log(tx, NewView(tx.Snapshot, tx.Caller, now).entryOf(id).Record(), "withdrew")
+	}
+}

@@ -1,0 +1,66 @@
+package nodes
+
+import (
+	"fmt"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/smbios"
+	"github.com/muster-ccm/muster/store"
+)
+
+// This file says when a machine that seems to have no Node may have one all the same.
+
+// everReported has the name of each cluster that has reported, after a space. Backups have it, although they lack the
+// reports. So a restored daemon can tell a cluster that is new from one that it has not heard from yet.
+var everReported = ledger.Map[bool]{Bucket: "reported-clusters", Decode: func([]byte) (bool, error) { return true, nil }}
+
+func everReportedKey(cluster string) string { return " " + cluster }
+
+func appendEverReported(ops []store.Op, s *ledger.Snapshot, cluster string) []store.Op {
+	if everReported.Get(s, everReportedKey(cluster)) {
+		return ops
+	}
+	return append(ops, store.Op{Bucket: everReported.Bucket, Key: everReportedKey(cluster), Value: []byte{1}})
+}
+
+// WhyMayHideNode names a cluster that has reported, is silent now, and may use the records of a cluster, or of none.
+func (v *View) WhyMayHideNode(cluster string) string {
+	candidates := []string{cluster}
+	if cluster == "" {
+		candidates = v.reports.clusters.Keys()
+		for key := range everReported.In(v.snapshot).Scan {
+			candidates = append(candidates, key[1:])
+		}
+	}
+	for _, name := range candidates {
+		_, hasReports := v.reports.clusters.Get(name)
+		switch {
+		case !hasReports && !everReported.Get(v.snapshot, everReportedKey(name)) || !v.silent(name):
+		case v.sees(name):
+			return fmt.Sprintf("the cluster %s is silent, so nothing is known of its Nodes; see muster status", refusal.Quote(name))
+		default:
+			return "it has no cluster, and one that may have its Node is silent; set its cluster"
+		}
+	}
+	return ""
+}
+
+// WhyMayBeNodeWithoutMAC names a Node with a system UUID, if no MAC can tell its machine from another with that UUID.
+func (v *View) WhyMayBeNodeWithoutMAC(uuid string) string {
+	key := smbios.UUIDKey(uuid)
+	if key == "" {
+		return ""
+	}
+	for n := range withPrefix(v.reports.links, factLink("uuid", key)+" ", "") {
+		if len(v.machineOf(n).GetHardware().GetMacs()) > 0 {
+			continue
+		}
+		if !v.sees(n.Cluster) {
+			return "a Node of another cluster has its UUID"
+		}
+		return fmt.Sprintf("the Node %s of the cluster %s has its UUID; give that Node's record its MACs, or delete the Node if it is gone",
+			n.Name, refusal.Quote(n.Cluster))
+	}
+	return ""
+}
