@@ -123,7 +123,7 @@ func TestSubnets(t *testing.T) {
 	for body, want := range map[string]string{
 		`'cidr':'192.0.2.128/25'`:                           "overlaps the subnet shared",
 		`'cidr':'198.51.100.7/24'`:                          "write 198.51.100.0/24",
-		`'cidr':'198.51.100.0/24','gateway':'192.0.2.1'`:    "is not in 198.51.100.0/24",
+		`'cidr':'198.51.100.0/24','gateway':'fe80::1'`:      "is not of the IP family",
 		`'cidr':'198.51.100.0/24','vlan':4095`:              "use 1 to 4094",
 		`'cidr':'2001:db8::/64','mtu':1000`:                 "use 1280",
 		`'cidr':'198.51.100.0/24','dns':['a b']`:            "is not an IP",

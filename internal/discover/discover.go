@@ -1,8 +1,9 @@
-// Package discover reads a machine's own identity and stable addresses.
+// Package discover reads a machine's own identity, stable addresses and hardware.
 package discover
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,7 +24,7 @@ import (
 type link struct {
 	name, kind    string // kind is as `ip -details link` has it, or "device"
 	index, master int
-	up            bool
+	up, carrier   bool
 	mac           net.HardwareAddr
 	addresses     []address // oldest first
 	// gateway tells whether it has the default route, of IPv4 and of IPv6.
@@ -37,7 +38,7 @@ type address struct {
 }
 
 // Facts describes this machine. sysfs is where that file system is mounted.
-func Facts(sysfs string) (*musterv1.Instance, error) {
+func Facts(ctx context.Context, sysfs string) (*musterv1.Instance, error) {
 	_, missing := os.Stat(sysfs)
 	problems := []error{missing}
 	read := func(files ...string) (value string) {
@@ -46,7 +47,7 @@ func Facts(sysfs string) (*musterv1.Instance, error) {
 			if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EINVAL) {
 				problems = append(problems, fmt.Errorf("%w; run this as root", err))
 			}
-			value = cmp.Or(value, strings.TrimSpace(strings.Map(printable, strings.ToValidUTF8(string(data), ""))))
+			value = cmp.Or(value, plain(string(data)))
 		}
 		return value
 	}
@@ -63,7 +64,13 @@ func Facts(sysfs string) (*musterv1.Instance, error) {
 	in.Name, _ = os.Hostname() // without one, the daemon makes one up
 	links, err := readLinks()
 	addMACsAndIPs(in, links)
+	in.Hardware.Facts = host{sysfs}.facts(ctx, links)
 	return in, errors.Join(append(problems, err)...)
+}
+
+// plain makes firmware's text fit for a request, which must be valid UTF-8.
+func plain(text string) string {
+	return strings.TrimSpace(strings.Map(printable, strings.ToValidUTF8(text, "")))
 }
 
 func printable(r rune) rune {

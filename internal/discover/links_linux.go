@@ -22,7 +22,7 @@ func readLinks() (links []link, _ error) {
 		}
 		l := link{
 			name: attrs.Name, kind: found.Type(), index: attrs.Index, master: attrs.MasterIndex,
-			up: attrs.Flags&net.FlagUp != 0, mac: attrs.HardwareAddr,
+			up: attrs.Flags&net.FlagUp != 0, carrier: attrs.RawFlags&unix.IFF_LOWER_UP != 0, mac: attrs.HardwareAddr,
 		}
 		if len(attrs.PermHWAddr) > 0 { // a bond gives its members one address
 			l.mac = attrs.PermHWAddr

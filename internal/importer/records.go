@@ -46,8 +46,9 @@ func readRecords(_ *reader, in *input) (*sheet, error) {
 			}
 		}
 		for _, f := range fields.All { // the tree has their numbers and booleans as text
-			if f.OutputOnly && members(at(tree, f.Path)) != nil {
-				members(tree)[f.Path] = nil
+			path := strings.Split(f.Path, ".")
+			if last := len(path) - 1; f.OutputOnly && members(at(tree, path...)) != nil {
+				members(at(tree, path[:last]...))[path[last]] = nil
 			}
 		}
 		data, _ := json.Marshal(tree) // it holds only what JSON can

@@ -99,7 +99,7 @@ func printDescription(p output.Printer, d *description) error {
 	return p.PrintValue(document)
 }
 
-// recordLines shows each field that has a value, under the name that import and export use.
+// recordLines shows each field that has a value, under the name that import and export use, and then the facts.
 func (d *description) recordLines() (lines []string) {
 	for _, f := range fields.Columns {
 		value := f.Cell(d.record)
@@ -110,6 +110,9 @@ func (d *description) recordLines() (lines []string) {
 		default:
 			lines = append(lines, output.Labelled(f.Column, strings.Split(strings.ReplaceAll(value, "\t", " "), "\n")...)...)
 		}
+	}
+	for _, group := range fields.FactGroups(d.record.Hardware.GetFacts()) {
+		lines = append(lines, output.Labelled(group.Label, group.Lines...)...)
 	}
 	return lines
 }

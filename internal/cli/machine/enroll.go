@@ -29,7 +29,7 @@ func EnrollCommand() *cobra.Command {
 		Aliases: []string{"enrol"},
 		Short:   "Register this machine by its own hardware and addresses",
 		Long: `It tries until the network and the daemon are up, and is safe on every boot: a
-known machine's empty fields are filled in, and nothing is overwritten.`,
+known machine's empty fields are filled in, and only its hardware.facts are replaced.`,
 		Example: `  MUSTER_TOKEN=SECRET muster enroll --servers muster.example.com --ca-hash sha256:HEX
   muster enroll --config /etc/muster/enroll.yaml --wait -o kubelet-flags`,
 	}
@@ -43,7 +43,7 @@ known machine's empty fields are filled in, and nothing is overwritten.`,
 	output.AddFlag(flags, output.Table, formatKubeletFlags, output.JSON, output.YAML)
 
 	readFacts := func() (*musterv1.Instance, error) {
-		facts, err := discover.Facts(*sysfs)
+		facts, err := discover.Facts(cmd.Context(), *sysfs)
 		facts.Name = cmp.Or(*name, facts.Name)
 		if *noAddresses {
 			facts.Addresses = nil

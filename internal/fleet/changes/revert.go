@@ -74,6 +74,10 @@ func (r *reversal) field(path string, item *musterv1.ChangeItem) {
 		return
 	case "power":
 		obstacle = "an undo never changes a power state"
+	case "bmc.credentials":
+		if record.MayHaveChosenItsBMC(r.record) && r.record.Bmc.Url != item.Before.Bmc.GetUrl() {
+			obstacle = "they were for another BMC address, and this one may have come from the machine"
+		}
 	case "providerId":
 		// The cluster has been dealt with, because it comes first among a record's fields.
 		if item.Before.Cluster != item.After.Cluster && r.record.Cluster != item.Before.Cluster {

@@ -150,7 +150,11 @@ func replaceBoard(p *Plan, board *inventory.Record, ref string) (e inventory.Edi
 	e.Next.Hardware = proto.CloneOf(board.Hardware)
 	dropLostUplinks(p, e.Next)
 	e.Next, err = record.NormalizeOver(old.Instance, e.Next)
-	return e, err
+	if err != nil {
+		return e, err
+	}
+	record.SetFacts(e.Next, board.Hardware.GetFacts())
+	return e, nil
 }
 
 // dropLostUplinks removes the uplinks that have gone with the old board. No network-config could be made with them.

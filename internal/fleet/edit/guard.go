@@ -158,7 +158,7 @@ func evicts(old, next *musterv1.Instance) bool {
 }
 
 // limitEnrolment keeps an enrolment from altering a record that has a Node, since any machine with the token can claim a
-// name. It may only add hardware, and only if the Node has the same UUID. No force lifts this.
+// name. It may only add hardware, facts and a missing BMC address, and only if the Node has the same UUID. No force lifts this.
 func (p *Plan) limitEnrolment(s *Step) {
 	if len(p.Nodes.NodesOf(s.Old.Instance)) == 0 {
 		return
@@ -166,8 +166,8 @@ func (p *Plan) limitEnrolment(s *Step) {
 	wanted := s.Next
 	s.Edit = s.Old.Edit(musterv1.HistoryEntry_POWER)
 	isSameMachine, _ := p.Nodes.CompareUUID(s.Old.Instance, wanted.Hardware.GetSystemUuid())
-	if isSameMachine && !proto.Equal(wanted.Hardware, s.Old.Hardware) {
-		s.Action, s.Next.Hardware = musterv1.HistoryEntry_ENROLL, wanted.Hardware
+	if isSameMachine && (!proto.Equal(wanted.Hardware, s.Old.Hardware) || !proto.Equal(wanted.Bmc, s.Old.Bmc)) {
+		s.Action, s.Next.Hardware, s.Next.Bmc = musterv1.HistoryEntry_ENROLL, wanted.Hardware, wanted.Bmc
 	}
 	if isSameMachine || len(record.HardwareIdentifiers(s.Old.Hardware)) > 0 { // otherwise only its name says that it is on
 		s.Next.Power = wanted.Power

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -45,6 +46,10 @@ func (w Write) Update(old *inventory.Record) (inventory.Edit, error) {
 	var before *musterv1.SourceFields
 	if w.FromSource && w.Values.Source == old.Source {
 		before = old.Given
+	}
+	if b := w.Values.Bmc; w.FromSource && b.GetCredentials() != "" && b.GetUrl() == "" && record.MayHaveChosenItsBMC(old.Instance) {
+		return inventory.Edit{Old: old}, refusal.OfField(refusal.Invalid, "bmc.url", "is required with credentials, since the recorded one "+
+			"may have come from the machine; give it too, or check it and run muster set %s --bmc-credentials NAME", old.Name)
 	}
 	merged := fields.Merge(old.Instance, w.Values, w.Reorder)
 	var given map[string]string

@@ -32,7 +32,7 @@ type Terms struct {
 	AutoApprove                     bool
 }
 
-// Enroll takes a machine's own facts. It is safe on every boot, because it overwrites nothing.
+// Enroll takes a machine's own facts. It is safe on every boot, because it overwrites nothing but hardware.facts.
 func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 	req *musterv1.EnrollInstanceRequest,
 ) (*musterv1.EnrollInstanceResponse, error) {
@@ -55,6 +55,10 @@ func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 			e, notes, err = decide(p, facts, terms.AutoApprove)
 			if err != nil {
 				return err
+			}
+			notes = append(notes, fillBMC(p, e.Next)...)
+			if !e.ChangesRecord() {
+				e.Action = musterv1.HistoryEntry_POWER
 			}
 			if e.Next.Power.GetState() != musterv1.Power_ON {
 				e.Next.Power = &musterv1.Power{State: musterv1.Power_ON, Source: musterv1.Power_REPORTED}
@@ -160,6 +164,7 @@ func readFacts(in *musterv1.Instance) (facts *musterv1.Instance, notes []string,
 
 	var c record.Checker
 	facts = c.Instance(facts)
+	record.SetFacts(facts, record.FitFacts(in.GetHardware().GetFacts()))
 	if len(record.HardwareIdentifiers(facts.Hardware)) == 0 {
 		c.Add("hardware", "needs a systemUuid, serial or MAC that is not a placeholder, so that the machine can be recognised again")
 	}
@@ -207,6 +212,7 @@ func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1
 		SystemUuid: cmp.Or(had.GetSystemUuid(), facts.Hardware.SystemUuid),
 		Serial:     cmp.Or(had.GetSerial(), facts.Hardware.Serial),
 		Macs:       had.GetMacs(),
+		Facts:      cmp.Or(facts.Hardware.Facts, had.GetFacts()), // a script may send none
 	}
 	if len(next.Hardware.Macs) == 0 {
 		next.Hardware.Macs = facts.Hardware.Macs
@@ -228,9 +234,6 @@ func fillEmptyFields(ix *inventory.Index, old *inventory.Record, facts *musterv1
 	if i := slices.IndexFunc(facts.Hardware.Macs, isUnrecorded); i >= 0 && old.BootProfile != "" {
 		notes = append(notes, fmt.Sprintf("the record lacks the MAC %s, so at a network boot from that NIC the machine is unknown; "+
 			"run muster set %s --mac %s", facts.Hardware.Macs[i], old.Name, strings.Join(facts.Hardware.Macs, ",")))
-	}
-	if !e.ChangesRecord() {
-		e.Action = musterv1.HistoryEntry_POWER
 	}
 	return e, notes
 }

@@ -90,7 +90,7 @@ var All = resolve([]*Field{
 	{Path: "bmc.bootMode", Column: "bootMode", OnlyFromExport: true, text: func(in *record) string { return in.Bmc.GetBootMode() },
 		Flag: "boot-mode", Usage: "the `mode` of a network boot: uefi or legacy"},
 
-	{Path: "hardware.facts", OutputOnly: true},
+	{Path: "hardware.facts", OutputOnly: true, diff: diffFacts},
 	{Path: "maintenance.startTime", OutputOnly: true},
 	{Path: "maintenance.actor", OutputOnly: true},
 	{Path: "node", OutputOnly: true},

@@ -73,6 +73,7 @@ func NormalizeOver(old, in *musterv1.Instance) (*musterv1.Instance, error) {
 	next.ProviderId = cmp.Or(next.ProviderId, nodekeys.ProviderID(next.Id))
 	next.State, next.Power, next.Etag = old.State, old.Power, old.Etag
 	next.CreateTime, next.UpdateTime, next.RetireTime = old.CreateTime, old.UpdateTime, old.RetireTime
+	SetFacts(next, old.Hardware.GetFacts())
 	if next.Maintenance != nil {
 		next.Maintenance.StartTime, next.Maintenance.Actor = old.Maintenance.GetStartTime(), old.Maintenance.GetActor()
 	}

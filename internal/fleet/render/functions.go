@@ -51,7 +51,7 @@ func (r *run) ofMany(f func(...any) string) func(...any) (string, error) {
 
 func (r *run) shell(value any) string {
 	if r.isScript {
-		return percentEncode(unquoted(value))
+		return quoteScript(unquoted(value))
 	}
 	word := quoteShell(unquoted(value))
 	r.shellWords[word] = true
@@ -62,7 +62,7 @@ func (r *run) json(value any) string {
 	text, _ := json.Marshal(value) // a template has no value that JSON lacks
 	switch {
 	case r.isScript:
-		return percentEncode(string(text))
+		return quoteScript(string(text))
 	case reflect.ValueOf(value).Kind() == reflect.String:
 		return quoteJSON(unquoted(value))
 	default:
@@ -113,7 +113,7 @@ func (r *run) printf(format string, values ...any) (any, error) {
 	isFreeText := false
 	for i, value := range values {
 		switch value.(type) {
-		case string, []string, int, float64, bool:
+		case string, []string, int, int64, float64, bool:
 		case address, taint:
 			values[i] = fmt.Sprint(value)
 		default:

@@ -95,6 +95,7 @@ type hardware[Text freeText] struct {
 	SystemUUID string
 	Serial     Text
 	MACs       []string
+	Facts      facts[Text]
 }
 
 type taint struct{ Key, Value, Effect string }
@@ -113,11 +114,11 @@ func (d *data[Text]) NetworkConfig() (string, error) { return d.machine.NetworkC
 func (d *data[Text]) Network() (network, error) { return d.machine.network(), d.machine.checkUplinks() }
 
 func newData[Text freeText](m Machine, optionalNames []string) *data[Text] {
-	in := m.record
+	in, h := m.record, m.record.GetHardware()
 	d := &data[Text]{
 		Name: in.GetName(), ID: in.GetId(), Cluster: in.GetCluster(), Region: in.GetRegion(), Zone: in.GetZone(), Rack: in.GetRack(),
 		InstanceType: in.GetInstanceType(), ProviderID: Text(in.GetProviderId()), Labels: in.GetLabels(), Variables: map[string]Text{},
-		Hardware:     hardware[Text]{in.GetHardware().GetSystemUuid(), Text(in.GetHardware().GetSerial()), in.GetHardware().GetMacs()},
+		Hardware:     hardware[Text]{h.GetSystemUuid(), Text(h.GetSerial()), h.GetMacs(), newFacts[Text](m)},
 		KubeletFlags: m.kubeletFlags(), NodeIP: m.nodeIP(), Addresses: m.addresses, machine: m,
 	}
 	for _, t := range in.GetTaints() {

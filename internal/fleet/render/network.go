@@ -4,7 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
+	"regexp"
 	"slices"
+
+	"github.com/muster-ccm/muster/internal/fleet/subnet"
 )
 
 // netplan is version 2 of cloud-init's network configuration.
@@ -18,9 +22,8 @@ type netplan struct {
 // A link is a NIC, a bond or a VLAN.
 type link struct {
 	Match      map[string]string `json:"match,omitempty"`
-	SetName    string            `json:"set-name,omitempty"`
 	Interfaces []string          `json:"interfaces,omitempty"`
-	Parameters map[string]any    `json:"parameters,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
 	ID         int32             `json:"id,omitempty"`
 	Link       string            `json:"link,omitempty"`
 
@@ -34,8 +37,19 @@ type link struct {
 }
 
 type route struct {
-	To  string `json:"to"`
-	Via string `json:"via"`
+	To     string `json:"to"`
+	Via    string `json:"via"`
+	OnLink bool   `json:"on-link,omitempty"`
+}
+
+// defaultRoute is on-link if the gateway lies outside the subnet, as that of a routed /32 does.
+func defaultRoute(a address) route {
+	gateway := netip.MustParseAddr(a.subnet.Gateway)
+	isOutside := !subnet.Prefix(a.subnet).Contains(gateway)
+	if a.IPv6 {
+		return route{To: "::/0", Via: a.subnet.Gateway, OnLink: isOutside && !gateway.IsLinkLocalUnicast()}
+	}
+	return route{To: "0.0.0.0/0", Via: a.subnet.Gateway, OnLink: isOutside}
 }
 
 // network fills in the defaults. A machine that has several MACs and names none has no uplinks.
@@ -56,7 +70,7 @@ func (m Machine) NetworkConfig() (string, error) {
 		return "", err
 	}
 	config := netplan{Version: 2, Ethernets: map[string]*link{}, Bonds: map[string]*link{}, VLANs: map[string]*link{}}
-	baseName, base := config.addUplinks(m.network())
+	baseName, base := config.addUplinks(m)
 
 	hasDefaultRoute := map[bool]bool{} // by family
 	for _, a := range m.addresses {
@@ -71,7 +85,7 @@ func (m Machine) NetworkConfig() (string, error) {
 		l.addAddress(a)
 		if a.subnet.Gateway != "" && !hasDefaultRoute[a.IPv6] {
 			hasDefaultRoute[a.IPv6] = true
-			l.Routes = append(l.Routes, route{map[bool]string{false: "0.0.0.0/0", true: "::/0"}[a.IPv6], a.subnet.Gateway})
+			l.Routes = append(l.Routes, defaultRoute(a))
 		}
 	}
 	config.carryLargestMTU(base)
@@ -110,19 +124,37 @@ func (m Machine) checkUplinks() error {
 	return nil
 }
 
-// addUplinks returns the link that carries the untagged traffic. It names the NICs, because the names that a kernel gives vary.
-func (c netplan) addUplinks(n network) (string, *link) {
+// addUplinks returns the link that carries the untagged traffic. It finds each NIC by its MAC, and renames none:
+// cloud-init cannot rename the NIC through which it has fetched this file.
+func (c netplan) addUplinks(m Machine) (string, *link) {
+	n := m.network()
 	var names []string
 	for i, mac := range n.Uplinks {
-		name := fmt.Sprint("uplink", i)
-		c.Ethernets[name], names = &link{Match: map[string]string{"macaddress": mac}, SetName: name}, append(names, name)
+		name := m.reportedName(mac)
+		if name == "" || c.Ethernets[name] != nil {
+			name = fmt.Sprint("uplink", i)
+		}
+		c.Ethernets[name], names = &link{Match: map[string]string{"macaddress": mac}}, append(names, name)
 	}
 	if n.BondMode == "" {
 		return names[0], c.Ethernets[names[0]]
 	}
-	// Without the monitor, a bond does not notice that a cable is gone.
-	c.Bonds["bond0"] = &link{Interfaces: names, Parameters: map[string]any{"mode": n.BondMode, "mii-monitor-interval": 100}}
+	// Without the monitor, a bond does not notice that a cable is gone. cloud-init's schema wants its interval as text.
+	c.Bonds["bond0"] = &link{Interfaces: names, Parameters: map[string]string{"mode": n.BondMode, "mii-monitor-interval": "100"}}
 	return "bond0", c.Bonds["bond0"]
+}
+
+var ethernetName = regexp.MustCompile(`^e[a-z0-9]{2,14}$`)
+
+// reportedName returns the name that a NIC had at enrolment, or "". To netplan and NetworkManager, a NIC's key is only
+// a label. But cloud-init's renderers for ifupdown and sysconfig take it for the name of the device below a VLAN.
+func (m Machine) reportedName(mac string) string {
+	for _, nic := range m.record.GetHardware().GetFacts().GetNics() {
+		if nic.Mac == mac && ethernetName.MatchString(nic.Name) {
+			return nic.Name
+		}
+	}
+	return ""
 }
 
 func (l *link) addAddress(a address) {

@@ -24,9 +24,14 @@ func (t documentText) String() string { return quoteJSON(string(t)) }
 // scriptText is free text in an iPXE script, which has no quoting.
 type scriptText string
 
-func (t scriptText) String() string { return percentEncode(string(t)) }
+func (t scriptText) String() string { return quoteScript(string(t)) }
 
 func percentEncode(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+// harmlessInScript are the characters that mean nothing to iPXE, and end no word of a kernel line.
+var harmlessInScript = strings.NewReplacer("%2F", "/", "%3A", ":", "%3D", "=", "%2C", ",", "%40", "@")
+
+func quoteScript(text string) string { return harmlessInScript.Replace(percentEncode(text)) }
 
 // quoteJSON escapes more than JSON needs: every character that means something in YAML, in Jinja or to a shell,
 // except the space. So the result keeps a document's structure, and runs no command, even where a template has misplaced it.

@@ -24,6 +24,7 @@ var subnets = []*musterv1.Subnet{
 	{Cidr: "2001:db8::/64", Gateway: "fe80::1"},
 	{Cidr: "198.51.100.0/25", Gateway: "198.51.100.1", Vlan: 20, Mtu: 9000},
 	{Cidr: "198.51.100.128/25", Vlan: 30},
+	{Cidr: "203.0.113.200/32", Gateway: "203.0.113.1"},
 }
 
 func machineWith(ips ...string) Machine {
@@ -180,11 +181,13 @@ func TestNetworkConfig(t *testing.T) {
 		{name: "both families on the only NIC", ips: []string{"192.0.2.7", "2001:db8::7"}, macs: []string{first},
 			want: "'addresses':['192.0.2.7/24','2001:db8::7/64'],'routes':[{'to':'0.0.0.0/0','via':'192.0.2.1'},{'to':'::/0','via':'fe80::1'}]"},
 		{name: "two uplinks make a bond", ips: []string{"192.0.2.7"}, uplinks: []string{first, second},
-			want: "'bond0':{'interfaces':['uplink0','uplink1'],'parameters':{'mii-monitor-interval':100,'mode':'active-backup'},'addresses'"},
-		{name: "a VLAN's MTU reaches its NIC", ips: []string{"198.51.100.7"}, macs: []string{first}, want: "'set-name':'uplink0','mtu':9000}"},
+			want: "'bond0':{'interfaces':['uplink0','uplink1'],'parameters':{'mii-monitor-interval':'100','mode':'active-backup'},'addresses'"},
+		{name: "a VLAN's MTU reaches its NIC", ips: []string{"198.51.100.7"}, macs: []string{first}, want: "'uplink0':{'match':{'macaddress':'00:00:5e:00:53:01'},'mtu':9000}"},
 		{name: "another VLAN gets no jumbo frames", ips: []string{"198.51.100.7", "198.51.100.200"}, macs: []string{first},
 			want: "'id':30,'link':'uplink0','mtu':1500"},
 		{name: "a family has one default route", ips: []string{"192.0.2.7", "198.51.100.7"}, macs: []string{first}, want: "['198.51.100.7/25']}"},
+		{name: "a gateway outside the subnet is on-link", ips: []string{"203.0.113.200"}, macs: []string{first},
+			want: "['203.0.113.200/32'],'routes':[{'to':'0.0.0.0/0','via':'203.0.113.1','on-link':true}]"},
 		{name: "no NIC is guessed", ips: []string{"192.0.2.7"}, macs: []string{first, second}, want: "muster set n1 --uplink"},
 		{name: "an uplink is the machine's own", ips: []string{"192.0.2.7"}, macs: []string{first}, uplinks: []string{second}, want: "not one of its MACs"},
 		{name: "no prefix is guessed", ips: []string{"192.0.2.7", "203.0.113.7"}, macs: []string{first}, want: "203.0.113.7 lies in no subnet"},

@@ -65,10 +65,12 @@ func checkGateway(c *record.Checker, next *musterv1.Subnet, prefix netip.Prefix)
 	switch ip, err := netip.ParseAddr(next.Gateway); {
 	case err != nil || ip.Zone() != "":
 		c.Add("gateway", "%s is not an IP address", refusal.Quote(next.Gateway))
-	case prefix.Contains(ip) || prefix.Addr().Is6() && ip.Is6() && ip.IsLinkLocalUnicast():
+	case ip.Is4() != prefix.Addr().Is4() || ip.Is4In6():
+		c.Add("gateway", "%s is not of the IP family of %s; correct one of them", ip, prefix)
+	case prefix.Contains(ip) || ip.IsGlobalUnicast() || ip.IsLinkLocalUnicast(): // one outside gets an on-link route
 		next.Gateway = ip.String()
 	default:
-		c.Add("gateway", "%s is not in %s; correct one of them", ip, prefix)
+		c.Add("gateway", "%s cannot be a router's address; correct it", ip)
 	}
 }
 

@@ -49,8 +49,8 @@ func TestAnInvalidSubnetIsRefusedWithItsCure(t *testing.T) {
 		`'cidr':'2001:db8::/64','mtu':1000`: "use 1280 to 65535",
 		v4 + `'mtu':575`:                    "use 576 to 65535",
 		v4 + `'vlan':4095`:                  "use 1 to 4094",
-		v4 + `'gateway':'203.0.113.1'`:      "is not in 192.0.2.0/24",
-		v4 + `'gateway':'fe80::1'`:          "is not in 192.0.2.0/24",
+		v4 + `'gateway':'224.0.0.1'`:        "cannot be a router's",
+		v4 + `'gateway':'fe80::1'`:          "is not of the IP family of 192.0.2.0/24",
 		v4 + `'dns':['ns.example.com']`:     "dns[0]:",
 		v4 + `'searchDomains':['a b']`:      "searchDomains[0]:",
 	} {

@@ -158,6 +158,11 @@ func (f *Fleet) enrol(ctx context.Context) error {
 			Name: "ubuntu-server", InstanceType: "r660-48c-384g", Hardware: hardwareOf(fmt.Sprint("new", i)),
 			Addresses: []*musterv1.Address{{Address: fmt.Sprint("10.20.99.", 101+i)}},
 		}
+		facts.Hardware.Facts = &musterv1.HardwareFacts{
+			CpuModel: "Intel(R) Xeon(R) Gold 6442Y", CpuSockets: 2, CpuCores: 48, CpuThreads: 96, MemoryBytes: 384 << 30,
+			Disks: []*musterv1.HardwareFacts_Disk{{Name: "nvme0n1", Id: fmt.Sprintf("nvme-eui.%032x", i+1), SizeBytes: 960e9, Model: "NVMe RI 960GB"}},
+			Nics:  []*musterv1.HardwareFacts_Nic{{Name: "eno1", Mac: facts.Hardware.Macs[0], Link: "up", SpeedMbps: 25000}},
+		}
 		if _, err := f.client.EnrollInstance(ctx, &musterv1.EnrollInstanceRequest{Instance: facts}); err != nil {
 			return err
 		}
