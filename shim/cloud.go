@@ -15,6 +15,7 @@
 //   - reports tells the daemon about every Node, and writes nothing to the cluster.
 //   - autoscaler serves cluster-autoscaler, and deletes the Node of a machine that it has released and that is off.
 //   - loadbalancer writes the status of Services of type LoadBalancer.
+//   - jointoken makes a bootstrap token for each machine that is being installed.
 //
 // Each of muster's controllers is a package under internal, and [Cloud.Initialize] starts them.
 package shim
@@ -41,6 +42,7 @@ import (
 	"github.com/muster-ccm/muster/shim/internal/autoscaler"
 	"github.com/muster-ccm/muster/shim/internal/controller"
 	"github.com/muster-ccm/muster/shim/internal/failover"
+	"github.com/muster-ccm/muster/shim/internal/jointoken"
 	"github.com/muster-ccm/muster/shim/internal/loadbalancer"
 	"github.com/muster-ccm/muster/shim/internal/metrics"
 	"github.com/muster-ccm/muster/shim/internal/nodesync"
@@ -57,6 +59,7 @@ type Cloud struct {
 	daemon   *client.Client
 	planner  *nodeplan.Planner
 	scaling  cloudconfig.Autoscaler
+	joining  cloudconfig.JoinTokens
 	services *serviceplan.Settings // a pointer, so that a Cloud can be compared
 
 	// Attach sets these.
@@ -81,10 +84,12 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 	daemon, connectionErr := connect(config.Connection)
 	planner, settingsErr := nodeplan.NewPlanner(config.Settings)
 	servicesErr := config.LoadBalancers.Check(config.Settings.Cluster)
-	if err := errors.Join(connectionErr, settingsErr, autoscaler.Check(config), servicesErr); err != nil {
+	if err := errors.Join(connectionErr, settingsErr, autoscaler.Check(config), servicesErr, config.JoinTokens.Check()); err != nil {
 		return nil, err
 	}
-	return &Cloud{daemon: daemon, planner: planner, scaling: config.Autoscaler, services: &config.LoadBalancers}, nil
+	return &Cloud{
+		daemon: daemon, planner: planner, scaling: config.Autoscaler, joining: config.JoinTokens, services: &config.LoadBalancers,
+	}, nil
 }
 
 // Attach is the app.InitCloudFunc that joins the cloud to a controller manager. It lets the manager's controllers
@@ -153,6 +158,9 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 	}
 	if c.services.Enabled {
 		all = append(all, loadbalancer.New(env, *c.services).Run)
+	}
+	if c.joining.Enabled {
+		all = append(all, jointoken.New(env, c.joining).Run)
 	}
 	return all
 }

@@ -21,6 +21,7 @@ type Config struct {
 	Settings      nodeplan.Settings    `yaml:",inline"`
 	Autoscaler    Autoscaler           `yaml:"autoscaler"`
 	LoadBalancers serviceplan.Settings `yaml:"loadBalancers"`
+	JoinTokens    JoinTokens           `yaml:"joinTokens"`
 }
 
 // Autoscaler says where the shim serves cluster-autoscaler. Without Listen it does not, and leaves machine pools alone.
@@ -34,7 +35,10 @@ type Autoscaler struct {
 
 // Default returns the settings of an empty file.
 func Default() Config {
-	return Config{Settings: nodeplan.DefaultSettings(), LoadBalancers: serviceplan.DefaultSettings()}
+	return Config{
+		Settings: nodeplan.DefaultSettings(), LoadBalancers: serviceplan.DefaultSettings(),
+		JoinTokens: JoinTokens{Distribution: Kubeadm},
+	}
 }
 
 // Keys returns the file's top-level keys.

@@ -229,6 +229,7 @@ const (
 	ReasonSwitchedOff            Reason = "SwitchedOff"
 	ReasonAddressAssigned        Reason = "AddressAssigned"
 	ReasonStatusContested        Reason = "StatusContested"
+	ReasonJoinTokensFailed       Reason = "JoinTokensFailed"
 )
 
 // Routine reports whether the reason's Events are of type Normal rather than Warning.

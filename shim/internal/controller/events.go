@@ -48,7 +48,7 @@ func (e *Env) EnsureEvents(ctx context.Context, about metav1.Object, posted *Pos
 	return problems
 }
 
-// PostEvent writes an Event about a Node, a Service or a CertificateSigningRequest. The Event's name comes from its
+// PostEvent writes an Event about a Node, a Service, a Namespace or a CertificateSigningRequest. Its name comes from its
 // content, so a repeat only raises its count, even if another replica wrote the first.
 //
 // client-go's recorder is not used, because it drops Events when they matter most: when a thousand Nodes are refused
@@ -58,6 +58,8 @@ func (e *Env) PostEvent(ctx context.Context, about metav1.Object, notice nodepla
 	switch about.(type) {
 	case *v1.Service:
 		subject.Kind = "Service"
+	case *v1.Namespace:
+		subject.Kind = "Namespace"
 	case *certificatesv1.CertificateSigningRequest:
 		subject.APIVersion, subject.Kind = certificatesv1.SchemeGroupVersion.String(), "CertificateSigningRequest"
 	}

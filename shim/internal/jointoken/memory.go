@@ -1,0 +1,66 @@
+package jointoken
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applyv1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-ccm/muster/shim/internal/controller"
+)
+
+// The ConfigMap in kube-system that lists the shim's tokens, and its key.
+const memoryName, memoryKey = "muster-join-tokens", "tokens.json"
+
+// load reads the tokens of earlier leaders, once.
+func (c *Controller) load(ctx context.Context) error {
+	if c.tokens != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
+	defer cancel()
+	memory, err := c.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, memoryName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		c.tokens = map[string]*token{}
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read the list of join tokens; the chart grants the rights with config.joinTokens.enabled: %w", err)
+	}
+	c.saved, c.tokens = memory.Data[memoryKey], map[string]*token{}
+	var stored map[string]token
+	if err := json.Unmarshal([]byte(cmp.Or(c.saved, "{}")), &stored); err != nil {
+		klog.ErrorS(err, "The list of join tokens is damaged; earlier tokens stay until they expire", "configMap", memoryName)
+		return nil
+	}
+	for id, t := range stored {
+		c.tokens[id] = &t
+	}
+	return nil
+}
+
+// save writes the ConfigMap if the tokens have changed. It applies, because only then can the right to create be
+// limited to one name.
+func (c *Controller) save(ctx context.Context) error {
+	text, _ := json.Marshal(c.tokens) // it has no value that can fail
+	if string(text) == c.saved {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
+	defer cancel()
+	memory := applyv1.ConfigMap(memoryName, metav1.NamespaceSystem).
+		WithLabels(map[string]string{ownLabel: controller.Component}).
+		WithData(map[string]string{memoryKey: string(text)})
+	options := metav1.ApplyOptions{FieldManager: controller.Component, Force: true}
+	c.saved = "" // a write that fails may have happened all the same
+	if _, err := c.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, memory, options); err != nil {
+		return fmt.Errorf("cannot write the list of join tokens: %w", err)
+	}
+	c.saved = string(text)
+	return nil
+}
