@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -96,7 +95,7 @@ func addressPoolRow(p *addressPool) []string {
 	perFamily := func(count func(*musterv1.AddressUsage) float64) string {
 		var cells []string
 		for _, u := range p.Status.GetUsage() {
-			cells = append(cells, countText(count(u)))
+			cells = append(cells, words.AddressCount(count(u)))
 		}
 		return strings.Join(cells, "+")
 	}
@@ -105,14 +104,6 @@ func addressPoolRow(p *addressPool) []string {
 		perFamily(func(u *musterv1.AddressUsage) float64 { return float64(u.Reserved) }),
 		perFamily(func(u *musterv1.AddressUsage) float64 { return float64(u.Held) }),
 		perFamily((*musterv1.AddressUsage).GetFree), fmt.Sprint(p.Status.GetConflicts())}
-}
-
-// countText writes a count of IPv6's size as a power of two.
-func countText(count float64) string {
-	if count < 1e9 {
-		return fmt.Sprintf("%.0f", count)
-	}
-	return fmt.Sprintf("2^%.0f", math.Log2(count))
 }
 
 func addSetFlags(f *resource.Flags[*addressPool]) {

@@ -21,9 +21,13 @@ type edit struct {
 	*write.Options
 	filters selection.Filters
 	cmd     *cobra.Command
+	// showsChanges prints the old and new values, as a dry run does.
+	showsChanges bool
 }
 
-func newEdit(cmd *cobra.Command) edit { return edit{write.AddFlags(cmd), selection.Filters{}, cmd} }
+func newEdit(cmd *cobra.Command) edit {
+	return edit{Options: write.AddFlags(cmd), filters: selection.Filters{}, cmd: cmd}
+}
 
 // command completes a command whose request is always the same.
 func (e edit) command(req *musterv1.EditInstancesRequest, outcome string) *cobra.Command {
@@ -77,7 +81,7 @@ func (e edit) printResult(s *session.Session, r *musterv1.EditResult, outcome st
 		_ = s.PrintOutcome("instance", r, outcome, e.DryRun) // the notes matter even if printing fails
 	}
 	s.NoteWarning(r)
-	if e.DryRun && len(r.Changes) > 0 {
+	if (e.DryRun || e.showsChanges) && len(r.Changes) > 0 {
 		s.Note("  " + r.Name + ": " + output.ChangesText(r.Changes))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -25,6 +26,7 @@ func AddCommand() *cobra.Command {
 	}
 	addFieldFlags(cmd.Flags())
 	id := cmd.Flags().String("id", "", "a permanent id, such as an asset tag (default: generated)")
+	cmd.Flags().StringSlice("ip-from", nil, "give the machine a free address of this `subnet`")
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
@@ -36,14 +38,30 @@ func AddCommand() *cobra.Command {
 		if _, err := readFieldFlags(cmd.Flags(), in); err != nil {
 			return err
 		}
-		in, err := s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, ValidateOnly: *dryRun})
+		ipFrom, err := readIPFrom(cmd.Flags())
+		if err != nil {
+			return err
+		}
+		in, err = s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, IpFrom: ipFrom, ValidateOnly: *dryRun})
 		if err != nil {
 			return err
 		}
 		s.NoteWarning(in)
 		s.WarnAtEnd(in.Warnings...)
+		if len(ipFrom) > 0 {
+			s.NoteAtEnd("  " + in.Name + ": " + strings.Join(fields.Addresses(in, "InternalIP"), ", "))
+		}
 		return s.PrintOutcome("instance", in, "created", *dryRun)
 	})
+}
+
+// readIPFrom refuses an empty flag, as from a variable that is not set. The machine would silently get no address.
+func readIPFrom(flags *pflag.FlagSet) ([]string, error) {
+	subnets, err := flags.GetStringSlice("ip-from")
+	if flags.Changed("ip-from") && len(subnets) == 0 {
+		return nil, errors.New("--ip-from is empty; name a subnet, or leave the flag out")
+	}
+	return subnets, err
 }
 
 // SetCommand returns muster set.

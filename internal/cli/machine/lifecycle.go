@@ -18,14 +18,18 @@ func ApproveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approve NAME|ID...",
 		Short: "Put machines that have enrolled into service",
-		Long: `With --file, each row of a spreadsheet finds a pending machine by its serial or MAC,
+		Long: `{seq} in --name is the lowest number whose name is free. Machines are numbered by
+rack unit, or else in the order in which they enrolled; --dry-run shows the result.
+
+With --file, each row of a spreadsheet finds a pending machine by its serial or MAC,
 and gives it a name, addresses and any other field. A file with errors changes nothing.`,
 		Example: `  muster approve ubuntu-3f9a1c0b --name r12-n07
   muster approve r12-n07-7d2e4a61 --replaces r12-n07
-  muster approve --zone fra-a
+  muster approve --rack r12 --name 'r12-n{seq:02}' --ip-from r12
   muster approve -f rack12.csv --set rack=r12`,
 	}
-	name := cmd.Flags().String("name", "", "a new name for the machine")
+	name := cmd.Flags().String("name", "", "a new name for the machine, or a pattern such as r12-n{seq:02} for several")
+	cmd.Flags().StringSlice("ip-from", nil, "replace each machine's DHCP lease by a free address of this `subnet`")
 	replaces := cmd.Flags().String("replaces", "", "give its hardware to this existing `record` instead, such as after a repair")
 	file := cmd.Flags().StringP("file", "f", "", "a spreadsheet `file` with a row for each machine, or - for standard input")
 	columns := importer.Options{ForApproval: true}
@@ -36,21 +40,28 @@ and gives it a name, addresses and any other field. A file with errors changes n
 	e.filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
+		ipFrom, err := readIPFrom(cmd.Flags())
 		switch given := cmd.Flags().Changed; {
-		case given("file") && (len(refs) > 0 || len(e.filters) > 0 || *name+*replaces != ""):
-			return errors.New("--file names the machines, so it goes with no names or filters, nor with --name or --replaces")
+		case err != nil:
+			return err
+		case given("file") && (len(refs) > 0 || len(e.filters) > 0 || *name+*replaces != "" || given("ip-from")):
+			return errors.New("--file names the machines, so it goes with no names or filters, nor with --name, --ip-from or --replaces")
 		case given("file"):
 			return source.ApproveFile(ctx, s, *file, cmd.InOrStdin(), columns, e.Options)
 		case len(columns.Map)+len(columns.Set) > 0 || given("format") || given("encoding"):
 			return errors.New("--map, --set, --format and --encoding need --file")
-		case (given("name") || given("replaces")) && (len(refs) != 1 || *name+*replaces == ""):
-			return errors.New("--name and --replaces take a value, and go with one machine")
+		case given("name") && *name == "":
+			return errors.New("--name is empty; give a name, or leave the flag out")
+		case given("replaces") && (len(refs) != 1 || *replaces == ""):
+			return errors.New("--replaces takes a value, and goes with one machine")
 		}
 		outcome := "approved"
 		if *replaces != "" {
 			outcome = "has the hardware of " + refs[0]
 		}
-		action := &musterv1.EditInstancesRequest_Approve_{Approve: &musterv1.EditInstancesRequest_Approve{Name: *name, Replaces: *replaces}}
+		e.showsChanges = len(ipFrom) > 0 || strings.Contains(*name, "{") // the daemon has chosen the values
+		approve := &musterv1.EditInstancesRequest_Approve{Name: *name, Replaces: *replaces, IpFrom: ipFrom}
+		action := &musterv1.EditInstancesRequest_Approve_{Approve: approve}
 		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, outcome)
 	})
 }

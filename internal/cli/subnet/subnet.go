@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -25,15 +26,19 @@ var subnets = resource.Kind[*subnet, *musterv1.ListSubnetsResponse]{
 		Set:        "Create a subnet, or change some of its settings",
 		SetExample: "  muster subnet set r12 --cidr 192.0.2.0/24 --gateway 192.0.2.1 --dns 192.0.2.53 --vlan 112",
 		Get:        "Show a subnet",
-		List:       "List the subnets",
+		List:       "List the subnets, and how full their allocate ranges are",
 		Delete:     "Erase a subnet",
 	},
 	AddSetFlags:  addSetFlags,
 	NothingToSet: "a new subnet needs at least --cidr",
 
-	Header: []string{"NAME", "CIDR", "GATEWAY", "DNS", "VLAN", "MTU", "CLUSTER"},
+	Header: []string{"NAME", "CIDR", "GATEWAY", "DNS", "VLAN", "MTU", "CLUSTER", "USED", "FREE"},
 	Row: func(s *subnet) []string {
-		return []string{s.Name, s.Cidr, s.Gateway, strings.Join(s.Dns, ","), unlessZero(s.Vlan), unlessZero(s.Mtu), s.Cluster}
+		var used, free string
+		if s.Usage != nil {
+			used, free = words.AddressCount(s.Usage.Used), words.AddressCount(s.Usage.Free)
+		}
+		return []string{s.Name, s.Cidr, s.Gateway, strings.Join(s.Dns, ","), unlessZero(s.Vlan), unlessZero(s.Mtu), s.Cluster, used, free}
 	},
 	Items: (*musterv1.ListSubnetsResponse).GetSubnets,
 
@@ -65,6 +70,8 @@ func addSetFlags(f *resource.Flags[*subnet]) {
 	resource.Field(f, f.StringSlice, "search-domain", "the `domains` to search", func(s *subnet, v []string) { s.SearchDomains = v })
 	resource.Field(f, f.Int32, "vlan", "the VLAN's `id`, if the machines must tag their traffic", func(s *subnet, v int32) { s.Vlan = v })
 	resource.Field(f, f.Int32, "mtu", "the MTU in `bytes`", func(s *subnet, v int32) { s.Mtu = v })
+	resource.Field(f, f.StringSlice, "allocate", "the addresses that --ip-from may give to machines, each entry as `FIRST-LAST` or a CIDR",
+		func(s *subnet, v []string) { s.Allocate = v })
 	resource.Parsed(f, f.String, "cluster", "use the subnet only for this `cluster`'s machines",
 		resource.ParseCluster, func(s *subnet, v string) { s.Cluster = v })
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/iprange"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -68,32 +69,34 @@ func checkRanges(c *record.Checker, p *musterv1.AddressPool) {
 	if len(p.Ranges) == 0 {
 		c.Add("ranges", "is required; give a CIDR such as 192.0.2.128/26, or a range such as 192.0.2.10-192.0.2.20")
 	}
-	var ranges []span
+	var ranges []iprange.Range
 	for i, text := range p.Ranges {
-		r, err := parseSpan(text)
+		r, err := parsePoolRange(text)
 		if err != nil {
 			c.Add(record.Item("ranges", i), "%s %v", refusal.Quote(text), err)
 			continue
 		}
-		if earlier := slices.IndexFunc(ranges, r.overlaps); earlier >= 0 {
-			c.Add(record.Item("ranges", i), "%s overlaps %s of the same pool; list each address once", r.text, ranges[earlier].text)
+		if earlier := slices.IndexFunc(ranges, overlaps(r)); earlier >= 0 {
+			c.Add(record.Item("ranges", i), "%s overlaps %s of the same pool; list each address once", r.Text, ranges[earlier].Text)
 		}
-		ranges, p.Ranges[i] = append(ranges, r), r.text
+		ranges, p.Ranges[i] = append(ranges, r), r.Text
 	}
 	for i, text := range p.Exclude {
-		r, err := parseSpan(text)
+		r, err := parsePoolRange(text)
 		switch {
 		case err != nil:
 			c.Add(record.Item("exclude", i), "%s %v", refusal.Quote(text), err)
-		case len(ranges) == len(p.Ranges) && !slices.ContainsFunc(ranges, r.overlaps):
-			c.Add(record.Item("exclude", i), "%s is outside the ranges; correct it, or remove it", r.text)
+		case len(ranges) == len(p.Ranges) && !slices.ContainsFunc(ranges, overlaps(r)):
+			c.Add(record.Item("exclude", i), "%s is outside the ranges; correct it, or remove it", r.Text)
 		default:
-			p.Exclude[i] = r.text
+			p.Exclude[i] = r.Text
 		}
 	}
 }
 
-func (s span) overlaps(other span) bool { return s.Overlaps(other.IPRange) }
+func overlaps(r iprange.Range) func(iprange.Range) bool {
+	return func(other iprange.Range) bool { return r.Overlaps(other.IPRange) }
+}
 
 func checkUsers(c *record.Checker, p *musterv1.AddressPool) {
 	if len(p.Clusters) == 0 {

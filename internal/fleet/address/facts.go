@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/text/iprange"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -74,7 +75,7 @@ func checkFamilies(bad *refusal.Fields, path string, given *musterv1.ServiceFact
 // parseIPs returns the different addresses among some texts, and the texts that are not addresses.
 func parseIPs(texts []string) (ips []netip.Addr, others []string) {
 	for _, text := range texts[:min(len(texts), wire.MaxServiceAddresses)] {
-		ip, ok := parseIP(text)
+		ip, ok := iprange.ParseIP(text)
 		if !ok {
 			others = append(others, text)
 		} else if !slices.Contains(ips, ip) {

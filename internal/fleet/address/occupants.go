@@ -64,16 +64,21 @@ func spokenFor(s *ledger.Snapshot, some []*pool) sets.Set[netip.Addr] {
 		builder.AddSet(p.all)
 	}
 	inPools, _ := builder.IPSet()
+	return occupiedWithin(s, inPools, func(e *inventory.Entry) bool { return e.State != record.Pending })
+}
+
+// occupiedWithin returns the addresses of a set that a Node, a gateway, a DNS server or one of some records has.
+func occupiedWithin(s *ledger.Snapshot, set *netipx.IPSet, counts func(*inventory.Entry) bool) sets.Set[netip.Addr] {
 	found := sets.New[netip.Addr]()
 	add := func(ips iter.Seq[netip.Addr]) {
 		for ip := range ips {
-			if inPools.Contains(ip) {
+			if set.Contains(ip) {
 				found.Insert(ip)
 			}
 		}
 	}
 	for e := range inventory.IndexOf(s).Unsorted() {
-		if e.State != record.Pending {
+		if counts(e) {
 			add(slices.Values(record.IPs(e.Record().Instance)))
 		}
 	}

@@ -24,15 +24,15 @@ type pool struct {
 func newPool(definition *musterv1.AddressPool) *pool {
 	var all, usable netipx.IPSetBuilder
 	for _, text := range definition.Ranges {
-		r, _ := parseSpan(text)
+		r, _ := parsePoolRange(text)
 		all.AddRange(r.IPRange)
-		if r.skipEnds {
+		if r.CIDR.Addr().Is4() && r.CIDR.Bits() < 31 { // its ends may be the addresses of the network and of broadcast
 			r.IPRange = netipx.IPRangeFrom(r.From().Next(), r.To().Prev())
 		}
 		usable.AddRange(r.IPRange)
 	}
 	for _, text := range definition.Exclude {
-		r, _ := parseSpan(text)
+		r, _ := parsePoolRange(text)
 		all.RemoveRange(r.IPRange)
 		usable.RemoveRange(r.IPRange)
 	}

@@ -2,25 +2,15 @@ package address
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"math/big"
 	"net/netip"
-	"strings"
 
 	"go4.org/netipx"
 
+	"github.com/muster-ccm/muster/internal/text/iprange"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
-
-// A span is one entry of a pool's ranges or exclude.
-type span struct {
-	netipx.IPRange
-	// text is the entry in its usual spelling.
-	text string
-	// skipEnds is true for an IPv4 CIDR, whose first and last addresses may be those of the network and of broadcast.
-	skipEnds bool
-}
 
 // No announcer can bring traffic to these.
 var unusable = []struct {
@@ -38,63 +28,18 @@ var unusable = []struct {
 	{netip.MustParsePrefix("ff00::/8"), "multicast"},
 }
 
-var errNotARange = errors.New("is not valid; write a CIDR such as 192.0.2.128/26, " +
-	"a range with both ends in full such as 192.0.2.10-192.0.2.20, or one address")
-
-// parseSpan returns an error that reads well after the entry.
-func parseSpan(text string) (span, error) {
-	parse := parseRange
-	if strings.Contains(text, "/") {
-		parse = parseCIDR
-	}
-	s, err := parse(strings.TrimSpace(text))
+// parsePoolRange reads an entry of a pool's ranges or exclude. Its error reads well after the entry.
+func parsePoolRange(text string) (iprange.Range, error) {
+	r, err := iprange.Parse(text)
 	if err != nil {
-		return s, err
+		return r, err
 	}
 	for _, u := range unusable {
-		if s.Overlaps(netipx.RangeOfPrefix(u.prefix)) {
-			return s, fmt.Errorf("has %s addresses (%s), which cannot be announced; leave them out", u.what, u.prefix)
+		if r.Overlaps(netipx.RangeOfPrefix(u.prefix)) {
+			return r, fmt.Errorf("has %s addresses (%s), which cannot be announced; leave them out", u.what, u.prefix)
 		}
 	}
-	return s, nil
-}
-
-func parseCIDR(text string) (span, error) {
-	prefix, err := netip.ParsePrefix(text)
-	switch {
-	case err != nil:
-		return span{}, errNotARange
-	case prefix != prefix.Masked():
-		return span{}, fmt.Errorf("does not begin at its network's first address; write %s, or a range such as %s-%s",
-			prefix.Masked(), prefix.Addr(), netipx.PrefixLastIP(prefix))
-	}
-	return span{netipx.RangeOfPrefix(prefix), prefix.String(), prefix.Addr().Is4() && prefix.Bits() < 31}, nil
-}
-
-func parseRange(text string) (span, error) {
-	first, last, isRange := strings.Cut(text, "-")
-	if !isRange {
-		last = first
-	}
-	from, fromOK := parseIP(first)
-	to, toOK := parseIP(last)
-	switch {
-	case !fromOK || !toOK:
-		return span{}, errNotARange
-	case from.Is4() != to.Is4():
-		return span{}, errors.New("mixes IPv4 and IPv6; give each family a range of its own")
-	case to.Less(from):
-		return span{}, fmt.Errorf("ends before it begins; write %s-%s", to, from)
-	case from == to:
-		return span{IPRange: netipx.IPRangeFrom(from, to), text: from.String()}, nil
-	}
-	r := netipx.IPRangeFrom(from, to)
-	return span{IPRange: r, text: r.String()}, nil
-}
-
-func parseIP(text string) (netip.Addr, bool) {
-	ip, err := netip.ParseAddr(strings.TrimSpace(text))
-	return ip.Unmap(), err == nil && ip.Zone() == ""
+	return r, nil
 }
 
 func familyOf(ip netip.Addr) musterv1.IPFamily {

@@ -13,13 +13,14 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/iprange"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
 
 // Release frees one address. A Service of another cluster that has it too becomes its owner.
 func (s Service) Release(ctx context.Context, caller auth.Caller, req *musterv1.ReleaseAddressRequest) (*musterv1.PoolAddress, error) {
-	ip, isIP := parseIP(req.Ref)
+	ip, isIP := iprange.ParseIP(req.Ref)
 	if !isIP {
 		return nil, refusal.OfField(refusal.Invalid, "ip", "%s is not an IP address", refusal.Quote(req.Ref))
 	}

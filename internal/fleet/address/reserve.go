@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/iprange"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -65,7 +66,7 @@ func readReservation(caller auth.Caller, req *musterv1.ReserveAddressRequest) (*
 	if len(r.Note) > maxNoteBytes || strings.ContainsFunc(r.Note, unicode.IsControl) {
 		c.Add("note", "must be one line of at most %d bytes", maxNoteBytes)
 	}
-	ip, isIP := parseIP(req.Ip)
+	ip, isIP := iprange.ParseIP(req.Ip)
 	switch {
 	case req.Ip == "" && req.Pool == "":
 		c.Add("ip", "is required, unless you name a pool to take a free address from")

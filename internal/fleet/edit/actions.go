@@ -1,7 +1,6 @@
 package edit
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -106,72 +105,6 @@ func confirm(_ *Plan, old *inventory.Record) (inventory.Edit, error) {
 			"reinstate it if the machine is in service, or else delete the Node yourself", old.Describe())
 	}
 	return old.Edit(musterv1.HistoryEntry_CONFIRM), nil
-}
-
-// approve changes nothing if it is done again.
-func approve(name, replaces string) (action, error) {
-	if name != "" && replaces != "" {
-		return nil, refusal.OfField(refusal.Invalid, "name", "cannot be set together with replaces, whose record keeps its name; remove one of them")
-	}
-	return func(p *Plan, old *inventory.Record) (e inventory.Edit, err error) {
-		renames := name != "" && record.FoldName(name) != old.Name
-		if old.Retired() || old.Active() && (renames || replaces != "") {
-			return e, refusal.New(refusal.WrongState, "%s is not pending; use set or reinstate", old.Describe())
-		}
-		if replaces != "" {
-			return replaceBoard(p, old, replaces)
-		}
-		e = old.Edit(musterv1.HistoryEntry_APPROVE)
-		e.Next.Name = cmp.Or(name, old.Name)
-		e.Next, err = record.NormalizeOver(old.Instance, e.Next)
-		if err != nil {
-			return e, err
-		}
-		e.Next.State = record.Active
-		return e, p.Records.CheckRename(p.Caller, old, e.Next)
-	}, nil
-}
-
-// replaceBoard gives a pending record's hardware to an active record, and purges the pending one. The Node is not affected.
-func replaceBoard(p *Plan, board *inventory.Record, ref string) (e inventory.Edit, _ error) {
-	old, err := p.Records.Lookup(p.Caller, ref)
-	switch {
-	case err != nil:
-		return e, err
-	case !old.Active():
-		return e, refusal.OfField(refusal.WrongState, "replaces",
-			"%s is not active; name the record that is to stay, and reinstate it first if it is retired", old.Describe())
-	case !inventory.SharedWith(board.Cluster).Has(old):
-		return e, refusal.OfField(refusal.WrongState, "replaces",
-			"%s is in the cluster %s, but the machine enrolled in %s; correct one of them", old.Name, old.Cluster, board.Cluster)
-	}
-	p.AddStep(inventory.Edit{Old: board}).isReplacedBoard = true
-	e = old.Edit(musterv1.HistoryEntry_REPLACE_BOARD)
-	e.Next.Hardware = proto.CloneOf(board.Hardware)
-	dropLostUplinks(p, e.Next)
-	e.Next, err = record.NormalizeOver(old.Instance, e.Next)
-	if err != nil {
-		return e, err
-	}
-	record.SetFacts(e.Next, board.Hardware.GetFacts())
-	return e, nil
-}
-
-// dropLostUplinks removes the uplinks that have gone with the old board. No network-config could be made with them.
-func dropLostUplinks(p *Plan, in *musterv1.Instance) {
-	var kept, lost []string
-	for _, mac := range in.Network.GetUplinks() {
-		if slices.Contains(in.Hardware.GetMacs(), mac) {
-			kept = append(kept, mac)
-		} else {
-			lost = append(lost, mac)
-		}
-	}
-	if len(lost) > 0 {
-		in.Network.Uplinks = kept
-		p.Warn("%[1]s loses uplinks that its new board lacks: %[2]s; to name the new ones, run muster set %[1]s --uplink MAC",
-			in.Name, words.FirstN(lost))
-	}
 }
 
 func matchNode(node *musterv1.EditInstancesRequest_MatchNode) (action, error) {

@@ -43,6 +43,9 @@ type Options struct {
 	ValidateOnly bool
 	// Source is the source that writes, if one does. What it disturbs without a confirmation is counted over a day.
 	Source string
+	// IPFrom names the subnets from which the change allocates addresses.
+	IPFrom     []string
+	isApproval bool
 }
 
 // A Request is one change to make.
@@ -195,13 +198,19 @@ func (p *Plan) seal() (inventory.SealedBatch, error) {
 	return batch, nil
 }
 
-// write adds edits to a commit, as long as the Nodes' reports would still give each of them the same verdict.
+// write adds edits to a commit, as long as the Nodes' reports would still give each of them the same verdict, and the
+// addresses that were allocated for them are still free.
 func (p *Plan) write(tx *changelog.Tx, batch inventory.SealedBatch, mayConflict bool, limits store.Limits,
 ) (rest, overtaken inventory.SealedBatch, _ error) {
 	tx.Time = p.sealTime
 	current := p.viewOf(tx.Snapshot)
 	return inventory.Write(tx, batch, mayConflict, limits, func(sealed *inventory.Sealed, e inventory.Edit) bool {
-		if p.options.Force || tx.Snapshot == p.Snapshot {
+		switch {
+		case tx.Snapshot == p.Snapshot:
+			return true
+		case !p.areAddressesStillFree(tx.Snapshot, e.Next.GetId()):
+			return false
+		case p.options.Force:
 			return true
 		}
 		step := *p.stepOfSealed[sealed]

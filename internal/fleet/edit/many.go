@@ -30,13 +30,16 @@ func (s Service) Edit(ctx context.Context, caller auth.Caller, req *musterv1.Edi
 		return nil, err
 	}
 	p, err := s.Run(ctx, caller, Request{
-		Options: Options{Force: req.Force, Confirm: req.Confirm, ValidateOnly: req.ValidateOnly},
+		Options: Options{Force: req.Force, Confirm: req.Confirm, ValidateOnly: req.ValidateOnly, IPFrom: req.GetApprove().GetIpFrom()},
 		Large:   true,
 		Check:   checkSomethingIsDone,
 		AddSteps: func(p *Plan) error {
 			records, err := s.selectRecords(p, req)
 			if err != nil {
 				return err
+			}
+			if a := req.GetApprove(); a.GetName() != "" || len(a.GetIpFrom()) > 0 {
+				slices.SortFunc(records, inventory.CompareRackPositions)
 			}
 			for _, old := range records {
 				e, err := do(p, old)
@@ -73,9 +76,12 @@ func checkEdit(req *musterv1.EditInstancesRequest) error {
 	if len(req.Clear) > 0 && req.GetSet() == nil {
 		bad.Add("clear", `goes only with set; add "set": {}`)
 	}
-	forOne := req.Etag + req.GetSet().GetEtag() + req.GetSet().GetName() + req.GetApprove().GetName() + req.GetApprove().GetReplaces()
+	forOne := req.Etag + req.GetSet().GetEtag() + req.GetSet().GetName() + req.GetApprove().GetReplaces()
 	if len(req.Refs) != 1 && (forOne != "" || req.GetMatchNode() != nil) {
 		bad.Add("refs", "must name exactly one machine, since an etag, a name, replaces and matchNode are about one")
+	}
+	if name := req.GetApprove().GetName(); len(req.Refs) != 1 && name != "" && !isNamePattern(name) {
+		bad.Add("name", "%s can name only one machine; name exactly one, or add {seq}, as in r12-n{seq:02}", refusal.Quote(name))
 	}
 	return bad.Err(refusal.Invalid)
 }
@@ -93,7 +99,7 @@ func readAction(req *musterv1.EditInstancesRequest, maintenanceReason string) (a
 	case *musterv1.EditInstancesRequest_Purge_:
 		return purge, nil
 	case *musterv1.EditInstancesRequest_Approve_:
-		return approve(a.Approve.GetName(), a.Approve.GetReplaces())
+		return approve(a.Approve)
 	case *musterv1.EditInstancesRequest_StartMaintenance_:
 		return startMaintenance(maintenanceReason, len(req.Refs) > 0)
 	case *musterv1.EditInstancesRequest_EndMaintenance_:

@@ -47,6 +47,8 @@ type Plan struct {
 	stepOfSealed map[*inventory.Sealed]*Step
 	// otherValues has the hashes from DependOn.
 	otherValues []uint64
+	allocations []*allocation
+	numbering   numbering
 }
 
 // A Step is what becomes of one record.
@@ -120,7 +122,11 @@ func (p *Plan) viewOf(snapshot *ledger.Snapshot) *nodes.View {
 func (s Service) plan(ctx context.Context, snapshot *ledger.Snapshot, caller auth.Caller, req Request) (*Plan, error) {
 	p := &Plan{options: req.Options, Caller: caller, Snapshot: snapshot, Records: inventory.IndexOf(snapshot), now: s.Now()}
 	p.Nodes = p.viewOf(snapshot)
-	if err := req.AddSteps(p); err != nil {
+	if err := p.openSubnets(); err != nil {
+		return nil, err
+	}
+	err := req.AddSteps(p)
+	if err := cmp.Or(p.checkEnoughAddresses(), err); err != nil {
 		return nil, err
 	}
 	p.stepOf = make(map[*inventory.Edit]*Step, len(p.Steps))

@@ -26,7 +26,8 @@ func RefuseWhole(p *Plan) error {
 
 // writeOne makes the edit that decide returns, and answers with its record.
 func (s Service) writeOne(ctx context.Context, caller auth.Caller, options Options, decide func(*Plan) (inventory.Edit, error)) (*musterv1.Instance, error) {
-	p, err := s.Run(ctx, caller, Request{Options: options, Check: RefuseWhole, AddSteps: func(p *Plan) error {
+	isSlow := options.isApproval || len(options.IPFrom) > 0 // templates are filled in, or a subnet is searched
+	p, err := s.Run(ctx, caller, Request{Options: options, Large: isSlow, Check: RefuseWhole, AddSteps: func(p *Plan) error {
 		e, err := decide(p)
 		p.AddStep(e)
 		return err
@@ -54,6 +55,9 @@ func (s Service) act(ctx context.Context, caller auth.Caller, req request, do ac
 	if r, ok := req.(*musterv1.UpdateInstanceRequest); ok {
 		etags = append(etags, r.Instance.GetEtag())
 	}
+	if r, ok := req.(*musterv1.ApproveInstanceRequest); ok {
+		options.IPFrom, options.isApproval = r.IpFrom, true
+	}
 	return s.writeOne(ctx, caller, options, func(p *Plan) (inventory.Edit, error) {
 		old, err := p.Records.Target(caller, req.GetRef(), etags...)
 		if err != nil {
@@ -69,8 +73,10 @@ func (s Service) Create(ctx context.Context, caller auth.Caller, req *musterv1.C
 	if err != nil {
 		return nil, err
 	}
-	return s.writeOne(ctx, caller, Options{ValidateOnly: req.ValidateOnly}, func(*Plan) (inventory.Edit, error) {
-		return inventory.Creation(in.CloneVT()), nil
+	options := Options{ValidateOnly: req.ValidateOnly, IPFrom: req.IpFrom}
+	return s.writeOne(ctx, caller, options, func(p *Plan) (inventory.Edit, error) {
+		e := inventory.Creation(in.CloneVT())
+		return e, p.allocate(e.Next)
 	})
 }
 
@@ -87,7 +93,7 @@ func (s Service) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutI
 	// come to own.
 	isSource := values.Source != "" && req.Instance.CreateTime == nil
 	w := Write{Values: values, Reorder: true, FromSource: isSource, Declarative: isSource}
-	options := Options{Force: req.Force, Confirm: req.Confirm, ValidateOnly: req.ValidateOnly}
+	options := Options{Force: req.Force, Confirm: req.Confirm, ValidateOnly: req.ValidateOnly, IPFrom: req.IpFrom}
 	if isSource {
 		options.Source = values.Source
 	}
@@ -104,11 +110,18 @@ func (s Service) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutI
 		case values.Name != "" && values.Name != old.Name:
 			return e, refusal.OfField(refusal.Invalid, "name", "%s differs from the record's name, %s; rename with PATCH",
 				refusal.Quote(values.Name), old.Name)
+		case old.State == record.Pending && len(req.IpFrom) > 0:
+			return e, refusal.OfField(refusal.WrongState, "ipFrom", "%s is pending; give ipFrom when you approve it", old.Name)
 		}
 		if err := old.CheckEtags(req.Etag, req.Instance.Etag); err != nil {
 			return e, err
 		}
-		return w.Update(old)
+		w.Keeps = p.allocates
+		e, err = w.Update(old)
+		if err != nil {
+			return e, err
+		}
+		return e, p.allocate(e.Next)
 	})
 }
 
@@ -129,7 +142,7 @@ func putNew(p *Plan, req *musterv1.PutInstanceRequest, w Write) (e inventory.Edi
 	w.Values = in
 	e = w.Create()
 	e.Next.Cluster = cmp.Or(in.Cluster, p.Caller.Cluster)
-	return e, p.Records.CheckNotRevived(p.Caller, e.Next)
+	return e, cmp.Or(p.Records.CheckNotRevived(p.Caller, e.Next), p.allocate(e.Next))
 }
 
 // Update writes to an existing record.
@@ -157,7 +170,7 @@ func (s Service) Move(ctx context.Context, caller auth.Caller, req *musterv1.Mov
 
 // Approve puts a pending machine into service.
 func (s Service) Approve(ctx context.Context, caller auth.Caller, req *musterv1.ApproveInstanceRequest) (*musterv1.Instance, error) {
-	do, err := approve(req.Name, req.Replaces)
+	do, err := approve(req)
 	if err != nil {
 		return nil, err
 	}

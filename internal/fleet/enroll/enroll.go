@@ -108,7 +108,7 @@ func decide(p *edit.Plan, facts *musterv1.Instance, approve bool) (e inventory.E
 	ix, caller := p.Records, p.Caller
 	switch known := find(p, facts); {
 	case known == nil:
-		e, notes = newMachine(ix, facts, approve)
+		e, notes = newMachine(p, facts, approve)
 		if e.Next.State == record.Pending && ix.PendingIn(facts.Cluster) >= MaxPending {
 			err = errTooManyPending(facts.Cluster)
 		}
@@ -174,7 +174,8 @@ func readFacts(in *musterv1.Instance) (facts *musterv1.Instance, notes []string,
 	return facts, notes, c.Err(refusal.Invalid)
 }
 
-func newMachine(ix *inventory.Index, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string) {
+func newMachine(p *edit.Plan, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string) {
+	ix := p.Records
 	e = inventory.Creation(facts.CloneVT())
 	short, _ := record.ShortName(facts.Name)
 	nameTaken := slices.ContainsFunc([]record.Kind{record.ByName, record.ByAlias, record.ByID}, func(kind record.Kind) bool {
@@ -195,7 +196,11 @@ func newMachine(ix *inventory.Index, facts *musterv1.Instance, approve bool) (e 
 	case match.MayBeRecorded(ix, facts):
 		notes = append(notes, notApproved+"another record has one of its MACs and may be the same machine")
 	default:
-		return e, notes
+		err := p.CheckApproval(e.Next.Name, e.Next)
+		if err == nil {
+			return e, notes
+		}
+		notes = append(notes, notApproved+err.Error())
 	}
 	e.Next.State = record.Pending
 	return e, notes

@@ -19,6 +19,12 @@ func comparePlaces(a, b *Entry) int {
 	}
 }
 
+// CompareRackPositions orders records by zone, rack, rack unit and age. Those without a unit come last in their rack.
+func CompareRackPositions(a, b *Record) int {
+	unit := func(r *Record) int32 { return cmp.Or(r.RackUnit, math.MaxInt32) }
+	return cmp.Or(strings.Compare(a.Zone, b.Zone), compareRacks(a.Rack, b.Rack), cmp.Compare(unit(a), unit(b)), cmp.Compare(a.seq, b.seq))
+}
+
 // compareRacks puts r2 before r10.
 func compareRacks(a, b string) int {
 	return cmp.Or(strings.Compare(withoutNumber(a), withoutNumber(b)), len(a)-len(b), strings.Compare(a, b))

@@ -15,7 +15,6 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
-	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -153,14 +152,7 @@ func (approving) update(p *plan, _ *result, w edit.Write, old *inventory.Record)
 			"remove the row, or change that record with set or import")
 	}
 	e.Action, e.Next.State = musterv1.HistoryEntry_APPROVE, record.Active
-	// A machine starts to install itself once it is approved, so a mistake must show now.
-	macs := e.Next.Hardware.GetMacs()
-	for _, mac := range e.Next.Network.GetUplinks() {
-		if len(macs) > 0 && !slices.Contains(macs, mac) {
-			return e, errors.New("its uplink " + mac + " is not one of the MACs that " + old.Name + " has reported; correct the row")
-		}
-	}
-	return e, profile.CheckFiles(p.Snapshot, e.Next)
+	return e, p.CheckApproval(old.Name, e.Next)
 }
 
 // syncing follows a system of record, as muster sync does.

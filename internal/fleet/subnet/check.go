@@ -32,6 +32,7 @@ func checkPut(s *ledger.Snapshot, next *musterv1.Subnet) error {
 	var c record.Checker
 	checkGateway(&c, next, prefix)
 	checkDNS(&c, next)
+	checkAllocate(&c, next, prefix)
 	if next.Vlan < 0 || next.Vlan > maxVLAN {
 		c.Add("vlan", "%d is not valid; use 1 to %d, or 0 for none", next.Vlan, maxVLAN)
 	}

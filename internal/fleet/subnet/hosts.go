@@ -15,13 +15,20 @@ import (
 )
 
 // Hosts are the addresses that the subnets name. The maps are shared, and must not be changed.
-type Hosts struct{ Gateways, DNSServers map[netip.Addr]bool }
+type Hosts struct {
+	Gateways, DNSServers map[netip.Addr]bool
+	// Ends has the addresses of each network itself, and of its broadcast.
+	Ends map[netip.Addr]bool
+}
 
 // HostsOf returns those of every cluster's subnets.
 func HostsOf(s *ledger.Snapshot) Hosts {
 	return ledger.Derive(s, table.NewRows[*musterv1.Subnet](Table.Bucket).Map, func(all *btree.Map[string, *musterv1.Subnet]) Hosts {
-		hosts := Hosts{map[netip.Addr]bool{}, map[netip.Addr]bool{}}
+		hosts := Hosts{map[netip.Addr]bool{}, map[netip.Addr]bool{}, map[netip.Addr]bool{}}
 		for _, subnet := range all.Scan {
+			for _, ip := range endsOf(Prefix(subnet)) {
+				hosts.Ends[ip] = true
+			}
 			if ip, isIP := record.ParseIP(subnet.Gateway); isIP {
 				hosts.Gateways[ip] = true
 			}

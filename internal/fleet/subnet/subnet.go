@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
@@ -45,17 +47,34 @@ type Subnets struct {
 	Ledger *ledger.Ledger
 	// AreNeededBy reports whether a machine's boot data may depend on subnets.
 	AreNeededBy func(*ledger.Snapshot, *musterv1.Instance) bool
+	// Usage says, by name, how full those subnets are that have allocate ranges.
+	Usage func(*ledger.Snapshot, []*musterv1.Subnet) map[string]*musterv1.SubnetUsage
+}
+
+// withUsage returns copies of some subnets.
+func (s Subnets) withUsage(stored ...*musterv1.Subnet) (copies []*musterv1.Subnet) {
+	usage := s.Usage(s.Ledger.Latest(), stored)
+	for _, one := range stored {
+		one = proto.CloneOf(one)
+		one.Usage = usage[one.Name]
+		copies = append(copies, one)
+	}
+	return copies
 }
 
 // Get returns one subnet.
 func (s Subnets) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetSubnetRequest) (*musterv1.Subnet, error) {
-	return Table.Get(ctx, s.Ledger, caller, req.Ref)
+	stored, err := Table.Get(ctx, s.Ledger, caller, req.Ref)
+	if err != nil {
+		return nil, err
+	}
+	return s.withUsage(stored)[0], nil
 }
 
 // List returns a page of subnets.
 func (s Subnets) List(ctx context.Context, caller auth.Caller, req *musterv1.ListSubnetsRequest) (*musterv1.ListSubnetsResponse, error) {
 	subnets, next, err := Table.List(ctx, s.Ledger, caller, req)
-	return &musterv1.ListSubnetsResponse{Subnets: subnets, NextPageToken: next}, err
+	return &musterv1.ListSubnetsResponse{Subnets: s.withUsage(subnets...), NextPageToken: next}, err
 }
 
 // Put creates or replaces a subnet.
@@ -71,6 +90,7 @@ func (s Subnets) Delete(ctx context.Context, caller auth.Caller, req *musterv1.D
 func (s Subnets) checkedTable() *table.Table[*musterv1.Subnet] {
 	t := Table
 	t.CheckPut = func(snapshot *ledger.Snapshot, old, next *musterv1.Subnet) error {
+		next.Usage = nil
 		if err := checkPut(snapshot, next); err != nil {
 			return err
 		}

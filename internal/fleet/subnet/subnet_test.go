@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/testing/fleettest"
@@ -16,7 +17,7 @@ import (
 // subnets takes a machine with a boot profile to need its subnets.
 func subnets(f *fleettest.Fleet) subnet.Subnets {
 	hasProfile := func(_ *ledger.Snapshot, in *musterv1.Instance) bool { return in.BootProfile != "" }
-	return subnet.Subnets{Ledger: f.Ledger, AreNeededBy: hasProfile}
+	return subnet.Subnets{Ledger: f.Ledger, AreNeededBy: hasProfile, Usage: address.SubnetUsage}
 }
 
 func put(f *fleettest.Fleet, name, fields string) (*musterv1.Subnet, error) {
@@ -53,6 +54,8 @@ func TestAnInvalidSubnetIsRefusedWithItsCure(t *testing.T) {
 		v4 + `'gateway':'fe80::1'`:          "is not of the IP family of 192.0.2.0/24",
 		v4 + `'dns':['ns.example.com']`:     "dns[0]:",
 		v4 + `'searchDomains':['a b']`:      "searchDomains[0]:",
+		v4 + `'allocate':['192.0.2.10-20']`: "both ends in full",
+		v4 + `'allocate':['192.0.2.0/23']`:  "is not within 192.0.2.0/24",
 	} {
 		_, err := put(f, "second", fields)
 		fleettest.Refused(t, err, refusal.Invalid, words)

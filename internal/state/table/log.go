@@ -30,7 +30,7 @@ func (t *Table[R]) changeItem(old, next R) *musterv1.ChangeItem {
 }
 
 // notSettings are the fields that the daemon fills in.
-var notSettings = []protoreflect.Name{"name", "etag", "status", "paused", "warning"}
+var notSettings = []protoreflect.Name{"name", "etag", "status", "paused", "warning", "usage"}
 
 // Changes returns the settings that differ between two versions of a resource, either of which may be nil. summary is
 // that of its Table. A value that it leaves out is shown as a hash.

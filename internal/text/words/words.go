@@ -3,6 +3,7 @@ package words
 
 import (
 	"fmt"
+	"math"
 	"strings"
 )
 
@@ -29,4 +30,12 @@ func FirstN(names []string) string {
 		text += fmt.Sprintf(" and %d more", len(names)-most)
 	}
 	return text
+}
+
+// AddressCount writes a number of addresses. One of IPv6's size is written as a power of two.
+func AddressCount(count float64) string {
+	if count < 1e9 {
+		return fmt.Sprintf("%.0f", count)
+	}
+	return fmt.Sprintf("2^%.0f", math.Log2(count))
 }

@@ -361,7 +361,7 @@ func (*EditInstancesRequest_MatchNode_) isEditInstancesRequest_Action() {}
 
 type EditInstancesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// One for each machine, in the order of refs, or else of name. Those of an approval are in the order of its {seq}.
+	// One for each machine, in the order of refs, or else of name. An approval with name or ipFrom has the order of {seq}.
 	Results []*EditResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
 	Impact  *Impact       `protobuf:"bytes,2,opt,name=impact,proto3" json:"impact,omitempty"`
 	// What to look into. A warning about one machine is in its result.

@@ -43,7 +43,7 @@ type Subnet struct {
 	Etag string `protobuf:"bytes,9,opt,name=etag,proto3" json:"etag,omitempty"`
 	// The addresses that ipFrom may give to machines. Each entry is a range such as 192.0.2.10-192.0.2.99, a CIDR or one address.
 	Allocate []string `protobuf:"bytes,10,rep,name=allocate,proto3" json:"allocate,omitempty"`
-	// Output only, and only if the subnet has allocate.
+	// Output only, in the answers of get and list, if the subnet has allocate.
 	Usage         *SubnetUsage `protobuf:"bytes,11,opt,name=usage,proto3,oneof" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

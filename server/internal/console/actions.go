@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/rest"
 )
@@ -38,6 +39,9 @@ func (a *action) fill(req *editRequest, f *form) error {
 	values := url.Values{}
 	for _, typed := range f.Inputs {
 		values.Set(typed.Name, typed.Value)
+		if typed.Name == "ipFrom" {
+			values[typed.Name] = strings.Fields(strings.ReplaceAll(typed.Value, ",", " "))
+		}
 	}
 	values.Del("id") // it selects the machine
 	return rest.ApplyQuery(values, message)
@@ -136,11 +140,23 @@ func setFields(req *editRequest, f *form) {
 	}
 }
 
-func approvalInputs(_ *pageRequest, isOneMachine bool) []*input {
+func approvalInputs(pr *pageRequest, isOneMachine bool) []*input {
+	name := &input{Name: "name", Label: "New name", Hint: "Optional. In r12-n{seq:02}, the machine gets the lowest free number."}
 	if !isOneMachine {
-		return nil
+		name.Hint = "Optional. A pattern such as r12-n{seq:02} gives the lowest free numbers, by rack unit or else by order of enrolment."
 	}
-	return []*input{{Name: "name", Label: "New name", Hint: "Optional."}}
+	var choices []string
+	answer, _ := ask[*musterv1.ListSubnetsResponse](pr, new(musterv1.ListSubnetsRequest))
+	for _, s := range answer.GetSubnets() {
+		if s.Usage != nil {
+			choices = append(choices, s.Name+" ("+words.AddressCount(s.Usage.Free)+" free)")
+		}
+	}
+	ipFrom := &input{Name: "ipFrom", Label: "Address from the subnet", Hint: "Optional. No subnet has addresses to allocate yet."}
+	if len(choices) > 0 {
+		ipFrom.Hint = "Optional. A free address replaces the DHCP lease. Name one subnet, or one of each IP family: " + words.FirstN(choices) + "."
+	}
+	return []*input{name, ipFrom}
 }
 
 func replacementInputs(*pageRequest, bool) []*input {

@@ -120,7 +120,7 @@ func (d Daemon) Methods() []rpc.Method {
 	enrolment := enroll.Service{Edits: edits}
 	importer := imports.Handler{Edits: edits, Queue: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
-	subnets := subnet.Subnets{Ledger: l, AreNeededBy: profile.NeedsSubnets}
+	subnets := subnet.Subnets{Ledger: l, AreNeededBy: profile.NeedsSubnets, Usage: address.SubnetUsage}
 	authorities := pki.Authorities{Ledger: l}
 	backups := backupHandler{d, semaphore.NewWeighted(1)}
 
