@@ -1,4 +1,4 @@
-// Package export has the command that writes records for import, Ansible or a DHCP server.
+// Package export has the command that writes records for import, Ansible, or a DHCP or DNS server.
 package export
 
 import (
@@ -20,21 +20,24 @@ func Command() *cobra.Command {
 		Use:   "export",
 		Short: "Write records in a form that import takes back",
 		Long: `It has no history or tokens: for those, use backup. With -o ansible it writes a
-dynamic inventory of the active machines instead, and with -o dnsmasq or -o kea
-their DHCPv4 reservations.`,
+dynamic inventory of the active machines instead, with -o dnsmasq or -o kea
+their DHCPv4 reservations, and with -o hosts or -o zone their DNS records.`,
 		Example: "  muster export --cluster prod -o csv > prod.csv",
 	}
 	f := selection.Filters{}
 	f.AddFlags(cmd.Flags())
-	output.AddFlag(cmd.Flags(), output.YAML, output.JSON, output.JSONLines, output.CSV, formatAnsible, formatDnsmasq, formatKea)
-	cidr := cmd.Flags().String("cidr", "", "for dnsmasq and kea: reserve only the addresses in this `CIDR`")
+	output.AddFlag(cmd.Flags(), output.YAML, output.JSON, output.JSONLines, output.CSV,
+		formatAnsible, formatDnsmasq, formatKea, formatHosts, formatZone)
+	cidr := cmd.Flags().String("cidr", "", "for dnsmasq, kea, hosts and zone: write only the addresses in this `CIDR`")
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
 		switch {
 		case s.Format == formatDnsmasq || s.Format == formatKea:
 			return printReservations(s.Printer, selection.List(ctx, s, f), *cidr)
+		case s.Format == formatHosts || s.Format == formatZone:
+			return printDNS(s.Printer, selection.List(ctx, s, f), *cidr)
 		case *cidr != "":
-			return errors.New("--cidr needs -o dnsmasq or -o kea")
+			return errors.New("--cidr needs -o dnsmasq, kea, hosts or zone")
 		case s.Format == formatAnsible:
 			return printAnsible(s.Printer, selection.List(ctx, s, f))
 		}
