@@ -92,3 +92,20 @@ func TestAskAsksNobodyWithoutATerminal(t *testing.T) {
 	t.Setenv("MUSTER_ASK", "true")
 	checkMatches(t, d.muster("n\n", "set", "--where", "cluster=prod", "--rack", "r"), `\A(instance/n\d updated\n){6}\z`)
 }
+
+func TestAReinstallAsksOnATerminalAndCoversOnlyWhatWasShown(t *testing.T) {
+	d := startInstalledRack(t)
+	screen, err := d.onTerminal("reinstall n1", func() string { return "n\n" })
+	if wanted := d.wanted(); err == nil || wanted != "" {
+		t.Errorf("after no, %q is wanted (%v):\n%s", wanted, err, screen)
+	}
+	checkMatches(t, screen, `erases the disk of n1\.\nGo on\?`)
+
+	screen, err = d.onTerminal("reinstall n1 n2", func() string {
+		d.muster("", "set", "n2", "--rack", "r2")
+		return "y\n"
+	})
+	if wanted := d.wanted(); err == nil || wanted != "n1" {
+		t.Errorf("after n2 had changed, %q is wanted (%v):\n%s", wanted, err, screen)
+	}
+}

@@ -24,6 +24,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/pool"
 	"github.com/muster-ccm/muster/internal/cli/power"
 	"github.com/muster-ccm/muster/internal/cli/profile"
+	"github.com/muster-ccm/muster/internal/cli/reinstall"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cli/source"
 	"github.com/muster-ccm/muster/internal/cli/subnet"
@@ -57,7 +58,7 @@ func Root() *cobra.Command {
 		machine.AddCommand(), machine.GetCommand(), machine.DescribeCommand(), machine.ListCommand(), machine.WatchCommand(),
 		machine.SetCommand(), machine.MoveCommand(), machine.MaintenanceCommand(), machine.ConfirmCommand(),
 		machine.RetireCommand(), machine.ReinstateCommand(), machine.PurgeCommand(),
-		machine.EnrollCommand(), machine.ApproveCommand(), power.Command(),
+		machine.EnrollCommand(), machine.ApproveCommand(), power.Command(), reinstall.Command(),
 		cluster.StatusCommand(), cluster.ForgetCommand(), node.Command(), explain.Command(),
 		change.HistoryCommand(), change.UndoCommand(),
 		source.ImportCommand(), source.SyncCommand(), source.ListCommand(), export.Command(),

@@ -39,7 +39,7 @@ providerIDs and notes, in any letter case and spelling.`,
 			if strings.TrimSpace(text) == "" {
 				return errors.New("the text to search for is empty; leave it out to list every machine")
 			}
-			for _, flag := range []string{"maintenance", "parked"} {
+			for _, flag := range []string{"maintenance", "parked", "install-problem"} {
 				if cmd.Flags().Changed(flag) && (text == "true" || text == "false") {
 					return fmt.Errorf("write --%s=%s, with the equals sign", flag, text)
 				}

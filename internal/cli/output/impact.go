@@ -3,6 +3,7 @@ package output
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -11,6 +12,23 @@ import (
 
 // FewMachines is the most machines that a command changes without a table of where they are.
 const FewMachines = 5
+
+// ImpactOn counts machines by cluster and zone, as the daemon does for an edit.
+func ImpactOn(machines []*musterv1.Instance) *musterv1.Impact {
+	const mostPlaces = 15
+	counts := map[[2]string]int32{}
+	for _, in := range machines {
+		counts[[2]string{in.Cluster, in.Zone}]++
+	}
+	var places []*musterv1.Impact_Place
+	for place, count := range counts {
+		places = append(places, &musterv1.Impact_Place{Cluster: place[0], Zone: place[1], Machines: count})
+	}
+	slices.SortFunc(places, func(a, b *musterv1.Impact_Place) int {
+		return cmp.Or(cmp.Compare(b.Machines, a.Machines), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Zone, b.Zone))
+	})
+	return &musterv1.Impact{Machines: int32(len(machines)), Places: places[:min(len(places), mostPlaces)]}
+}
 
 // ImpactLines starts with a line such as "Changed 200 machines (taints, zone):".
 func ImpactLines(verb string, im *musterv1.Impact) []string {

@@ -2,11 +2,9 @@
 package power
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -66,23 +64,6 @@ type request struct {
 	oneName bool
 }
 
-// impactOn counts machines by cluster and zone, as the daemon does for an edit.
-func impactOn(machines []*musterv1.Instance) *musterv1.Impact {
-	const mostPlaces = 15
-	counts := map[[2]string]int32{}
-	for _, in := range machines {
-		counts[[2]string{in.Cluster, in.Zone}]++
-	}
-	var places []*musterv1.Impact_Place
-	for place, count := range counts {
-		places = append(places, &musterv1.Impact_Place{Cluster: place[0], Zone: place[1], Machines: count})
-	}
-	slices.SortFunc(places, func(a, b *musterv1.Impact_Place) int {
-		return cmp.Or(cmp.Compare(b.Machines, a.Machines), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Zone, b.Zone))
-	})
-	return &musterv1.Impact{Machines: int32(len(machines)), Places: places[:min(len(places), mostPlaces)]}
-}
-
 // check prints what the BMCs say now, or else what is known.
 func (r request) check(ctx context.Context) error {
 	answers, err := r.askBMCs(ctx)
@@ -130,7 +111,7 @@ func (r request) askBMCs(ctx context.Context) ([]*musterv1.CheckPowerResponse, e
 // report records a state that the user knows. It goes on if the daemon refuses one machine.
 func (r request) report(ctx context.Context, state string) error {
 	if r.Ask && r.MayAsk() && !r.DryRun {
-		if err := r.Confirm(ctx, r.Session, "change", impactOn(r.targets)); err != nil {
+		if err := r.Confirm(ctx, r.Session, "change", output.ImpactOn(r.targets)); err != nil {
 			return err
 		}
 	}

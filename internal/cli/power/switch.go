@@ -216,7 +216,7 @@ func impactOfSwitching(results []switchResult) *musterv1.Impact {
 			switched = append(switched, r.record)
 		}
 	}
-	im := impactOn(switched)
+	im := output.ImpactOn(switched)
 	im.Refused = refused
 	return im
 }
@@ -240,11 +240,7 @@ func (r request) reportSwitched(results []switchResult) error {
 	for _, one := range results {
 		switch {
 		case one.err != nil:
-			err := r.DescribeError(one.err)
-			if !strings.HasPrefix(err.Error(), one.record.Name+" ") {
-				err = fmt.Errorf("%s: %w", one.record.Name, err)
-			}
-			problems = append(problems, err)
+			problems = append(problems, r.DescribeErrorOf(one.record.Name, one.err))
 		case one.response == nil:
 			untried = append(untried, one.record.Name)
 		default:

@@ -37,13 +37,18 @@ var filterFlags = []struct{ name, usage string }{
 	{"node", "only machines whose Node has this `status`: ready, notReady, none or unknown"},
 	{"power", "only machines whose last known power `state` is on, off or unknown"},
 	{"maintenance", "only machines in maintenance; with =false, only the others"},
+	{"install", "only machines whose installation is in this `state`: " + installStates},
+	{"install-problem", "only machines whose installation has a problem; with =false, only the others"},
 }
 
-const poolStates = "spare, starting, serving, stopping or failed"
+const (
+	poolStates    = "spare, starting, serving, stopping or failed"
+	installStates = "wanted, installing, installed or failed"
+)
 
 // isSwitch reports whether a filter's flag takes no value.
 func isSwitch(name string) bool {
-	return name == "maintenance" || name == "parked" || name == "without-cluster"
+	return name == "maintenance" || name == "parked" || name == "without-cluster" || name == "install-problem"
 }
 
 // AddFlags adds a flag for each filter, and --where and -l.
@@ -100,6 +105,8 @@ func (f Filters) setter(name string) func(string) error {
 			return errors.New("power is on, off or unknown")
 		case name == "pool-state" && poolState(value) == musterv1.PoolStatus_STATE_UNSPECIFIED:
 			return errors.New("pool-state is " + poolStates)
+		case name == "install" && installState(value) == musterv1.Install_STATE_UNSPECIFIED:
+			return errors.New("install is " + installStates)
 		case name == "without-cluster" && value != "true":
 			return errors.New("without-cluster can only be true; to pick a cluster's machines, name the cluster")
 		case isSwitch(name) && value != "true" && value != "false":
@@ -124,6 +131,10 @@ func poolState(name string) musterv1.PoolStatus_State {
 	return musterv1.PoolStatus_State(musterv1.PoolStatus_State_value[strings.ToUpper(name)])
 }
 
+func installState(name string) musterv1.Install_State {
+	return musterv1.Install_State(musterv1.Install_State_value[strings.ToUpper(name)])
+}
+
 // Check fails unless a command has either names or filters.
 func (f Filters) Check(refs []string) error {
 	switch {
@@ -142,6 +153,10 @@ func (f Filters) Request() *musterv1.ListInstancesRequest {
 		Cluster: f["cluster"], Region: f["region"], Zone: f["zone"], Rack: f["rack"], InstanceType: f["instance-type"],
 		Source: f["source"], Node: f["node"], Power: PowerState(f["power"]), LabelSelector: f["selector"], Q: f["text"],
 		Pool: f["pool"], PoolState: poolState(f["pool-state"]), WithoutCluster: f["without-cluster"] != "",
+		Install: installState(f["install"]),
+	}
+	if f["install-problem"] != "" {
+		req.InstallProblem = new(f["install-problem"] == "true")
 	}
 	if f["maintenance"] != "" {
 		req.Maintenance = new(f["maintenance"] == "true")

@@ -48,6 +48,15 @@ func (s *Session) DescribeError(err error) error {
 	}
 }
 
+// DescribeErrorOf also names the machine that an error is about, unless the message begins with that name.
+func (s *Session) DescribeErrorOf(name string, err error) error {
+	err = s.DescribeError(err)
+	if strings.HasPrefix(err.Error(), name+" ") {
+		return err
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
 // IsAboutOneRecord reports whether the daemon has refused only this record, so that it is worth trying the others.
 func IsAboutOneRecord(err error) bool {
 	switch status.Code(err) {
