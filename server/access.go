@@ -3,10 +3,12 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -122,6 +124,20 @@ func (s *Server) advertised(sans []string) string {
 		}
 	}
 	return s.addressFrom(best)
+}
+
+// enrollConfig returns the file with which a booting machine enrols, as one line of JSON.
+//
+// The machine has just reached bootHost, so that comes first. But it may be a proxy for boot data alone. Under muster.internal
+// the daemon always shows a certificate from its own CA, so neither address needs to be in one.
+func (s *Server) enrollConfig(bootHost, advertised, credential string) (string, error) {
+	port := strconv.Itoa(s.grpcAddr.(*net.TCPAddr).Port)
+	config := client.Config{Servers: slices.Compact([]string{net.JoinHostPort(bootHost, port), advertised}), Plaintext: s.gate.Dev}
+	if !s.gate.Dev {
+		config.CA, config.ServerName, config.Token = pki.Bundle(s.ledger.Latest()), client.OwnName, credential
+	}
+	text, err := json.Marshal(config)
+	return string(text), err
 }
 
 // The rest of this file tells the caller of Start about rotations, so that it can update the files of the CLI on this

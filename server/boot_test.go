@@ -63,7 +63,7 @@ func TestBootData(t *testing.T) {
 	all.expectBoot("gone/meta-data", 410, "")
 	all.expectBoot("stranger/user-data", 404, "discovery")
 
-	d.expect(`PUT /v1/bootProfiles/discovery {'userData':'enrol with `+d.with(`'role':'enroll'`).secret+`'}`, 200, "")
+	d.expect(`PUT /v1/bootProfiles/discovery {'userData':'enrol with it'}`, 200, "")
 	all.expectBoot("stranger/user-data", 200, "enrol with")
 	all.expectBoot("stranger/meta-data", 200, `"instance-id": "discovery"`)
 	one.expectBoot("n2/user-data", 403, "")

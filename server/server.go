@@ -210,7 +210,12 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 
 	s.http = t.httpServer(handler, s.log)
-	s.boot = t.httpServer(boot.Handler{Gate: s.gate, Rule: services.BootData, Installs: daemon.Installs}, s.log)
+	s.boot = t.httpServer(boot.Handler{
+		Gate: s.gate, Rule: services.BootData, Installs: daemon.Installs,
+		EnrollConfig: func(host, credential string) (string, error) {
+			return s.enrollConfig(host, daemon.Address(), credential)
+		},
+	}, s.log)
 	serveHTTP := s.http.Serve
 	grpcOptions := grpcLimits()
 	if tlsConfig != nil {

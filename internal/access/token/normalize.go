@@ -42,8 +42,11 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	if token.Role == Admin && token.Cluster != "" {
 		bad.Add("cluster", "cannot confine an admin, who can make any token; use the role editor")
 	}
-	if token.Role != Enroll && (token.Region+token.Zone+token.Rack+token.BootProfile != "" || token.AutoApprove) {
-		bad.Add("role", "must be enroll, for a token with a region, zone, rack, bootProfile or autoApprove")
+	if token.Role != Enroll && token.Role != Boot && token.Region+token.Zone+token.Rack+token.BootProfile != "" {
+		bad.Add("role", "must be enroll or boot, for a token with a region, zone, rack or bootProfile")
+	}
+	if token.Role != Enroll && token.AutoApprove {
+		bad.Add("role", "must be enroll, for a token with autoApprove")
 	}
 	if token.Role != Boot && token.Instance != "" {
 		bad.Add("role", "must be boot, for a token with an instance")

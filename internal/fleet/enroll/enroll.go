@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -30,6 +31,8 @@ type Service struct{ Edits edit.Service }
 type Terms struct {
 	Region, Zone, Rack, BootProfile string
 	AutoApprove                     bool
+	// Pass is set if the machine has one in place of a token.
+	Pass *install.Pass
 }
 
 // Enroll takes a machine's own facts. It is safe on every boot, because it overwrites nothing but hardware.facts.
@@ -50,9 +53,17 @@ func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 	p, err := s.Edits.Run(ctx, caller, edit.Request{
 		Options: edit.Options{ValidateOnly: req.ValidateOnly},
 		Check:   edit.RefuseWhole,
-		AddSteps: func(p *edit.Plan) (err error) {
+		AddSteps: func(p *edit.Plan) error {
+			known, mayWrite, err := findWithPass(p, terms.Pass, facts, s.Edits.Now())
+			if err != nil {
+				return err
+			}
+			if !mayWrite {
+				in, notes = known.Instance, nil
+				return nil
+			}
 			var e inventory.Edit
-			e, notes, err = decide(p, facts, terms.AutoApprove)
+			e, notes, err = decide(p, known, facts, terms)
 			if err != nil {
 				return err
 			}
@@ -104,11 +115,11 @@ func find(p *edit.Plan, facts *musterv1.Instance) *inventory.Record {
 	return known
 }
 
-func decide(p *edit.Plan, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string, err error) {
+func decide(p *edit.Plan, known *inventory.Record, facts *musterv1.Instance, terms Terms) (e inventory.Edit, notes []string, err error) {
 	ix, caller := p.Records, p.Caller
-	switch known := find(p, facts); {
+	switch {
 	case known == nil:
-		e, notes = newMachine(p, facts, approve)
+		e, notes = newMachine(p, facts, terms)
 		if e.Next.State == record.Pending && ix.PendingIn(facts.Cluster) >= MaxPending {
 			err = errTooManyPending(facts.Cluster)
 		}
@@ -174,9 +185,13 @@ func readFacts(in *musterv1.Instance) (facts *musterv1.Instance, notes []string,
 	return facts, notes, c.Err(refusal.Invalid)
 }
 
-func newMachine(p *edit.Plan, facts *musterv1.Instance, approve bool) (e inventory.Edit, notes []string) {
+func newMachine(p *edit.Plan, facts *musterv1.Instance, terms Terms) (e inventory.Edit, notes []string) {
 	ix := p.Records
-	e = inventory.Creation(facts.CloneVT())
+	next := facts.CloneVT()
+	if terms.Pass != nil {
+		next.Id = terms.Pass.RecordID()
+	}
+	e = inventory.Creation(next)
 	short, _ := record.ShortName(facts.Name)
 	nameTaken := slices.ContainsFunc([]record.Kind{record.ByName, record.ByAlias, record.ByID}, func(kind record.Kind) bool {
 		return ix.First(kind.Of(facts.Name), inventory.All) != nil
@@ -188,7 +203,7 @@ func newMachine(p *edit.Plan, facts *musterv1.Instance, approve bool) (e invento
 
 	const notApproved = "it is not approved automatically, since "
 	switch {
-	case !approve:
+	case !terms.AutoApprove:
 	case ix.HasConflict(e):
 		notes = append(notes, notApproved+"one of its addresses belongs to another machine")
 	case ix.CheckNotRevived(auth.Caller{}, &musterv1.Instance{Name: e.Next.Name, Hardware: facts.Hardware}) != nil:

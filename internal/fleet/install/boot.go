@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/access/signed"
+	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -34,6 +35,7 @@ type Request struct {
 	// It has either a boot token, with its caller and the machine's identifier, or a credential from an earlier answer.
 	Caller     auth.Caller
 	Token      *musterv1.Token
+	Secret     token.Hash
 	Machine    string
 	Credential string
 
@@ -42,6 +44,8 @@ type Request struct {
 	UUID string
 	// BaseURL is where the machine reaches the boot listener, up to and including /boot/.
 	BaseURL string
+	// EnrollConfig returns the file with which the machine reaches the daemon's API with a credential.
+	EnrollConfig func(credential string) (string, error)
 	// IsPeek asks only for the verdict, and leaves the installation as it is.
 	IsPeek bool
 }
@@ -125,6 +129,9 @@ func (s *Service) bootAt(ctx context.Context, snapshot *ledger.Snapshot, req Req
 		}
 		i, _ := storedOf(tx.Snapshot, r.Id).withRequest(req.File, answer, b.now)
 		i.progress = after
+		if after.State == Installing {
+			i.Began = after.Since
+		}
 		put(tx, r.Id, i)
 		if before.State == Wanted && after.State == Installing && !after.IsEveryBoot {
 			log(tx, r, "began")
@@ -142,6 +149,13 @@ type boot struct {
 	entry *inventory.Entry
 	// installationID is the one that the credential is for.
 	installationID string
+	// pass is set if the credential is that of an unknown machine.
+	pass *Pass
+}
+
+// actAs gives a request with a credential the confinement of the boot token behind it.
+func (b *boot) actAs(caller auth.Caller) {
+	b.Caller, b.View = caller, NewView(b.snapshot, caller, b.now)
 }
 
 // identify finds the machine that asks.
@@ -179,7 +193,7 @@ func (b *boot) decide(r *inventory.Record, p progress) (Answer, progress, error)
 		}
 		return refuse(Ended, "%s", why), p, nil
 	}
-	if why := cmp.Or(errorText(profileErr), b.whyInDoubt(r, own, next), errorText(profile.CheckMayRead(b.snapshot, own, b.Token))); why != "" {
+	if why := cmp.Or(errorText(profileErr), b.whyInDoubt(r, own, next), b.whyForbidden(r, own)); why != "" {
 		return refuse(Blocked, "%s", why), p, nil
 	}
 
@@ -215,6 +229,20 @@ func (b *boot) whyEnded(r *inventory.Record, own *musterv1.BootProfile, p progre
 			"look at its console, and then run: muster reinstall %[1]s", r.Name, p.Scripts)
 	default:
 		return ""
+	}
+}
+
+// whyForbidden says why the boot token may not install a machine, or returns "". An installation changes the machine, and one
+// without a cluster may be meant for another.
+func (b *boot) whyForbidden(r *inventory.Record, own *musterv1.BootProfile) string {
+	switch {
+	case own == nil || b.File == profile.MetaData:
+		return ""
+	case !b.Caller.Owns(r.Cluster):
+		return fmt.Sprintf("%[1]s is not in the cluster that the boot token is confined to; "+
+			"run muster set %[1]s --cluster CLUSTER, or use another boot token", r.Name)
+	default:
+		return errorText(profile.CheckMayRead(b.snapshot, own, b.Caller))
 	}
 }
 
@@ -255,7 +283,7 @@ func (b *boot) serve(r *inventory.Record, own *musterv1.BootProfile, p progress)
 	if next.ID == "" || next.State == Wanted && !next.JoinExpiry.IsZero() && next.JoinExpiry.Before(b.now.Add(timeout)) {
 		next.ID, next.JoinExpiry, next.Join = rand.Text(), time.Time{}, nil
 	}
-	seed := b.BaseURL + key.Sign(forMachine, r.Id, next.ID) + "/self/"
+	seed := b.BaseURL + key.Sign(forMachine, r.Id, next.ID, b.Caller.Cluster) + "/self/"
 	secrets := render.Secrets{DoneURL: seed + DoneFile, Join: next.Join}
 
 	content, err := profile.FileOf(b.snapshot, own, r.Instance, b.File, secrets)

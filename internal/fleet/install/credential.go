@@ -4,25 +4,27 @@ import (
 	"context"
 
 	"github.com/muster-ccm/muster/internal/access/signed"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 )
 
-// forMachine is the purpose of a known machine's credential. Its fields are the record's id and the installation's.
-// It stands on a kernel's command line, which every pod can read. So once that installation has ended, it opens only what
-// the machine's pods know anyway.
+// forMachine is the purpose of a known machine's credential. Its fields are the record's id, the installation's, and the
+// boot token's cluster. It stands on a kernel's command line, which every pod can read. So once that installation has ended,
+// it opens only what the machine's pods know anyway.
 const forMachine = "machine"
 
 // DoneFile is the name, beside a machine's files, to which it posts when it is installed.
 const DoneFile = "done"
 
-var errUnknownCredential = refusal.New(refusal.Unauthenticated, "this address is not valid, or no longer; boot from the network again")
+var errUnknownCredential = refusal.New(refusal.Unauthenticated, "this credential is not valid, or no longer; boot from the network again")
 
 func (b *boot) readCredential() error {
 	fields := signed.Verify(b.snapshot, forMachine, b.Credential)
-	if len(fields) != 2 {
+	if len(fields) != 3 {
 		return b.readDiscoveryCredential()
 	}
+	b.actAs(auth.Caller{Cluster: fields[2]})
 	b.entry, b.installationID = b.entryOf(fields[0]), fields[1]
 	if b.entry == nil {
 		return errUnknownCredential
@@ -37,7 +39,7 @@ func (s *Service) Done(ctx context.Context, credential string) (name string, _ e
 		return "", err
 	}
 	fields := signed.Verify(snapshot, forMachine, credential)
-	if len(fields) != 2 {
+	if len(fields) != 3 {
 		return "", errUnknownCredential
 	}
 	id, installationID := fields[0], fields[1]

@@ -8,7 +8,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/render"
 )
 
-// discover answers a machine that has no record. It writes nothing.
+// discover answers a machine that has no record, or had none when it began to boot. It writes nothing.
 func (b *boot) discover() (Answer, error) {
 	own, _ := profile.Of(b.snapshot, nil)
 	if own == nil {
@@ -18,7 +18,20 @@ func (b *boot) discover() (Answer, error) {
 	if why := b.nodes.WhyMayBeNodeWithoutMAC(b.UUID); why != "" {
 		return refuse(Blocked, "no machine is known as %s, and this one may be a working Node: %s", refusal.Quote(b.Machine), why), nil
 	}
-	content, err := profile.FileOf(b.snapshot, own, nil, b.File, render.Secrets{})
+	if err := profile.CheckMayRead(b.snapshot, own, b.Caller); err != nil {
+		return refuse(Blocked, "%v", err), nil
+	}
+	key, err := b.key()
+	if err != nil {
+		return Answer{}, err
+	}
+	// A seed hands on its own pass, so that nobody can renew one without the boot token.
+	pass := b.pass
+	if pass == nil {
+		pass = &Pass{Machine: b.Machine, Secret: b.Secret, issued: b.now}
+	}
+	secrets := render.Secrets{EnrollConfig: func() (string, error) { return b.EnrollConfig(pass.sign(key, forEnrolment)) }}
+	content, err := profile.FileOf(b.snapshot, own, nil, b.File, secrets)
 	switch {
 	case errors.Is(err, render.ErrBusy):
 		return refuse(Soon, "%v", err), nil
@@ -27,8 +40,21 @@ func (b *boot) discover() (Answer, error) {
 	case b.File == render.IPXE && content == "":
 		return refuse(Ended, "the profile %s has no iPXE script", profile.Discovery), nil
 	default:
-		return Answer{Content: content}, nil
+		return Answer{Content: content, Seed: b.BaseURL + pass.sign(key, forDiscovery) + "/self/"}, nil
 	}
 }
 
-func (b *boot) readDiscoveryCredential() error { return errUnknownCredential }
+// readDiscoveryCredential leaves the machine unknown, even if it has enrolled since. So the discovery system gets the
+// rest of its own files, and never those of an installer.
+func (b *boot) readDiscoveryCredential() error {
+	pass, err := readPass(b.snapshot, forDiscovery, b.Credential, b.now)
+	if err != nil {
+		return err
+	}
+	if pass.IsOld {
+		return errUnknownCredential
+	}
+	b.pass, b.Machine = pass, pass.Machine
+	b.actAs(pass.Caller())
+	return nil
+}

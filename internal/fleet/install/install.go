@@ -42,6 +42,8 @@ const (
 // An installation is all that is stored of one machine. One that a snapshot holds is never changed.
 type installation struct {
 	progress
+	// Began is when the machine last began an installation. That ends every Pass from before.
+	Began time.Time `json:"began,omitzero"`
 	// Refusal says why the machine's latest request got nothing, if that needs somebody's attention.
 	Refusal  string        `json:"refusal,omitempty"`
 	Requests []seenRequest `json:"requests,omitempty"`

@@ -76,7 +76,9 @@ func Ask(tx *changelog.Tx, r *inventory.Record, force bool, now time.Time) error
 		own, _ := profile.Of(tx.Snapshot, r.Instance)
 		p.Deadline = now.Add(profile.InstallTimeout(own))
 	}
-	put(tx, r.Id, installation{progress: p, Requests: storedOf(tx.Snapshot, r.Id).Requests})
+	i := storedOf(tx.Snapshot, r.Id)
+	i.progress, i.Refusal = p, ""
+	put(tx, r.Id, i)
 	log(tx, r, "asked for", changes...)
 	return nil
 }

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -14,20 +15,9 @@ import (
 // alias, IP, UUID, MAC or serial. It returns nil for an unknown machine.
 func Booting(ix *inventory.Index, caller auth.Caller, text string) (*musterv1.Instance, error) {
 	visible := inventory.VisibleTo(caller)
-	mac, isMAC := record.ParseMAC(text)
-	if !isMAC { // PXELINUX puts the type of hardware first, and 01 is Ethernet
-		mac, _ = record.ParseMAC(strings.TrimPrefix(text, "01-"))
-	}
-	facts := &musterv1.Instance{Hardware: &musterv1.Hardware{SystemUuid: text, Serial: text, Macs: []string{mac}}}
+	facts, ids := meaningsOf(text)
 	// A pending record reserves no name or address. But it is a real machine, so a UUID or MAC that it also has is shared.
 	s := newSearch(ix, facts, visible.Where((*inventory.Record).Live))
-
-	name := record.FoldName(text)
-	ids := []record.Identifier{record.ByID.Of(record.Fold(text)), record.ByName.Of(name), record.ByAlias.Of(name)}
-	if ip, ok := record.ParseIP(strings.TrimSpace(text)); ok {
-		ids = append(ids, record.ByInternalIP.Of(ip.String()))
-	}
-	ids = append(ids, s.hardware...)
 
 	for _, state := range []musterv1.Instance_State{record.Active, record.Pending, record.Retired} {
 		inState := visible.Where(func(r *inventory.Record) bool { return r.State == state })
@@ -52,4 +42,26 @@ func Booting(ix *inventory.Index, caller auth.Caller, text string) (*musterv1.In
 		return nil, refusal.New(refusal.Forbidden, "%s belongs to another cluster than the token's; use that cluster's token", refusal.Quote(text))
 	}
 	return nil, nil
+}
+
+// Answers reports whether a booting machine may mean these facts by a text.
+func Answers(facts *musterv1.Instance, text string) bool {
+	_, ids := meaningsOf(text)
+	return slices.ContainsFunc(ids, func(id record.Identifier) bool { return id.Value != "" && record.Has(facts, id) })
+}
+
+// meaningsOf returns a text as hardware, and as each identifier that it may be, from the strongest down.
+func meaningsOf(text string) (facts *musterv1.Instance, ids []record.Identifier) {
+	mac, isMAC := record.ParseMAC(text)
+	if !isMAC { // PXELINUX puts the type of hardware first, and 01 is Ethernet
+		mac, _ = record.ParseMAC(strings.TrimPrefix(text, "01-"))
+	}
+	facts = &musterv1.Instance{Hardware: &musterv1.Hardware{SystemUuid: text, Serial: text, Macs: []string{mac}}}
+
+	name := record.FoldName(text)
+	ids = []record.Identifier{record.ByID.Of(record.Fold(text)), record.ByName.Of(name), record.ByAlias.Of(name)}
+	if ip, ok := record.ParseIP(strings.TrimSpace(text)); ok {
+		ids = append(ids, record.ByInternalIP.Of(ip.String()))
+	}
+	return facts, append(ids, record.HardwareIdentifiers(facts.Hardware)...)
 }

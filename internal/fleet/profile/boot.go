@@ -119,9 +119,6 @@ func CheckInstalls(s *ledger.Snapshot, in *musterv1.Instance) error {
 	}
 }
 
-// CheckMayRead returns why a boot token may not have a profile's files. It takes nil for either.
-func CheckMayRead(*ledger.Snapshot, *musterv1.BootProfile, *musterv1.Token) error { return nil }
-
 // NeedsSubnets reports whether a machine's files may depend on the subnets of its addresses.
 func NeedsSubnets(s *ledger.Snapshot, in *musterv1.Instance) bool {
 	p, _ := Of(s, in) // a machine without its profile gets no files

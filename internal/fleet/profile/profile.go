@@ -58,8 +58,9 @@ var Table = table.Table[*musterv1.BootProfile]{
 	CheckPut: checkPut,
 }
 
-func checkPut(_ *ledger.Snapshot, _, next *musterv1.BootProfile) error {
+func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
 	var bad refusal.Fields
+	checkHoldsNoToken(&bad, old, next)
 	if next.Cluster != "" && (next.Name == Default || next.Name == Discovery) {
 		bad.Add("cluster", "the profile %s serves every cluster, so it cannot belong to one; choose another name", next.Name)
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 
@@ -31,6 +32,8 @@ type Handler struct {
 	Gate     *gate.Gate
 	Rule     gate.Rule
 	Installs *install.Service
+	// EnrollConfig returns the file for muster enroll --config, for a machine that has reached this listener at host.
+	EnrollConfig func(host, credential string) (string, error)
 }
 
 // An exchange is one request and its answer.
@@ -114,8 +117,11 @@ func (h Handler) answer(ctx context.Context, x *exchange) error {
 		return err
 	}
 	req := install.Request{
-		Caller: call.Caller, Token: call.Token, Machine: x.machine, File: x.file,
+		Caller: call.Caller, Token: call.Token, Secret: call.Secret, Machine: x.machine, File: x.file,
 		UUID: x.URL.Query().Get("uuid"), BaseURL: x.baseURL(), IsPeek: x.Method == http.MethodHead,
+		EnrollConfig: func(credential string) (string, error) {
+			return h.EnrollConfig((&url.URL{Host: x.Host}).Hostname(), credential)
+		},
 	}
 	if signed.IsCredential(x.secret) {
 		req.Credential = x.secret

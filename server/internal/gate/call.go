@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -24,6 +25,8 @@ type Call struct {
 	Token *musterv1.Token
 	// Secret is the hash of the token's secret that the call was made with.
 	Secret token.Hash
+	// Pass is set if a machine calls with one. Token and Secret then come from its boot token.
+	Pass *install.Pass
 	// End stops a stream with an error. It is nil for other calls.
 	End context.CancelCauseFunc
 

@@ -18,9 +18,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/access/session"
+	"github.com/muster-ccm/muster/internal/access/signed"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -34,6 +36,8 @@ type Rule struct {
 	Roles []string
 	// PreviewRoles may make it only with validateOnly.
 	PreviewRoles []string
+	// TakesPass also lets in a machine that has the credential of an EnrollConfig, with the role enroll.
+	TakesPass bool
 	// Audited requests change something, or give out secrets. They are logged, and checked by CheckWrite.
 	Audited bool
 	// Opaque requests are not checked by CheckWrite, because their content may rightly hold a token.
@@ -110,6 +114,9 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	if err != nil {
 		return ctx, err
 	}
+	if signed.IsCredential(secret) && c.request.Session == "" {
+		return ctx, c.authorizePass(ctx, snapshot, secret)
+	}
 	c.Secret = token.HashOf(secret)
 	if c.request.Session != "" {
 		if c.Secret, err = session.Check(snapshot, c.request.Session, c.began); err != nil {
@@ -126,6 +133,18 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 		return ctx, c.roleError()
 	}
 	return ctx, c.readChange(ctx)
+}
+
+func (c *Call) authorizePass(ctx context.Context, snapshot *ledger.Snapshot, credential string) error {
+	pass, err := install.ReadPass(snapshot, credential, c.began)
+	if err != nil {
+		return err
+	}
+	c.Pass, c.Token, c.Secret, c.Caller = pass, pass.Token, pass.Secret, pass.Caller()
+	if !c.request.Rule.TakesPass {
+		return refusal.New(refusal.Forbidden, "this credential only enrols one machine, and %s needs a token", c.request.Method)
+	}
+	return c.readChange(ctx)
 }
 
 func (c *Call) roleError() error {

@@ -74,6 +74,7 @@ func enrollWithTokenSettings(s enroll.Service) handler[*musterv1.EnrollInstanceR
 		t := gate.CallOf(ctx).Token
 		terms := enroll.Terms{
 			Region: t.GetRegion(), Zone: t.GetZone(), Rack: t.GetRack(), BootProfile: t.GetBootProfile(), AutoApprove: t.GetAutoApprove(),
+			Pass: gate.CallOf(ctx).Pass,
 		}
 		return s.Enroll(ctx, caller, terms, req)
 	}

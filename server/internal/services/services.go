@@ -40,10 +40,10 @@ import (
 var (
 	viewer      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Viewer}}
 	viewerOrCCM = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Viewer, token.CCM}}
-	anyToken    = gate.Rule{Roles: token.Roles}
+	anyToken    = gate.Rule{Roles: token.Roles, TakesPass: true}
 	ccm         = gate.Rule{Roles: []string{token.Admin, token.CCM}}
 	editor      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor}, Audited: true}
-	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Enroll}, Audited: true}
+	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Enroll}, TakesPass: true, Audited: true}
 	operator    = gate.Rule{Roles: []string{token.Admin, token.Operator}, Audited: true}
 	installer   = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner}, Audited: true}
 	ccmAudited  = gate.Rule{Roles: ccm.Roles, Audited: true}
