@@ -2,6 +2,8 @@
 
 TEST_FLAGS ?=
 KEEP ?=
+CHECK ?=
+MACHINES ?= 2
 ONLY ?=
 VERSION ?= $(shell sed -n 's/^version: //p' deploy/chart/Chart.yaml)
 ARCHS ?= amd64 arm64
@@ -30,7 +32,7 @@ WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 BUILD_STATIC = CGO_ENABLED=0 GOOS=linux go build -trimpath \
                -ldflags '-s -w -X github.com/muster-ccm/muster/internal/version.release=$(VERSION)'
 
-.PHONY: help build binaries dist image images console screenshot demo test bench lint generate check-generated freeze clean
+.PHONY: help build binaries dist image images console screenshot demo lab test bench lint generate check-generated freeze clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -70,6 +72,14 @@ demo: ## Initialise Nodes on a real API server, and wake a machine for a pod; KE
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/with-progress "Building the demo (minutes, the first time)" go build -o .cache/demo ./test/demo
 	@.cache/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+lab: ## Install a rack of virtual machines, up to Ready Nodes; CHECK=1 tests them and exits, KEEP=1 keeps their disks
+	@scripts/with-progress "Building the lab (minutes, the first time)" go build -o .cache/bin/lab ./test/lab
+	@.cache/bin/lab needs
+	@scripts/fetch-kubernetes 1.34.3
+	@scripts/fetch-helm "$(TOOLS)" $(HELM)
+	@$(MAKE) -s images IMAGES=.cache/lab-images URL=http://192.0.2.1:8080 KUBERNETES=.cache/kubernetes/1.34/bin
+	@.cache/bin/lab up -machines $(MACHINES) $(if $(filter-out 0,$(CHECK)),-check) $(if $(filter-out 0,$(KEEP)),-keep)
 
 test: ## Run every test, end-to-end ones included
 	@scripts/fetch-kubernetes 1.34.3
