@@ -15,7 +15,11 @@ import (
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 const (
@@ -191,5 +195,39 @@ func TestAConfinedBootTokenReadsNothingOfAnotherCluster(t *testing.T) {
 	// Nor does a credential that it has got follow a machine into another cluster.
 	seed := prod.seedOf("ours")
 	d.expect(`PATCH /v1/instances/ours {'cluster':'hidden','bootProfile':'hidden'}`, 200, "")
-	seed.expectBoot("self/user-data", 503, "not in the cluster")
+	seed.expectBoot("self/user-data", 401, "not valid")
+	seed.expectBoot("self/meta-data", 401, "not valid")
+}
+
+// storeOldProfile writes a profile as an earlier release did, without today's checks.
+func (d *daemon) storeOldProfile(p *musterv1.BootProfile) {
+	op, err := table.NewRows[*musterv1.BootProfile](profile.Table.Bucket).Put(p.Name, p)
+	must(d.t, err)
+	must(d.t, d.ledger.Write(d.t.Context(), func(*ledger.Snapshot) ([]store.Op, error) { return []store.Op{op}, nil }))
+}
+
+func TestAStoredTokenStaysInItsCluster(t *testing.T) {
+	d := startSecure(t)
+	all, prod, edge := d.with(`'role':'boot'`), d.with(`'role':'boot','cluster':'prod'`), d.with(`'role':'boot','cluster':'edge'`)
+	file := base64.StdEncoding.EncodeToString([]byte("token: " + d.with(`'name':'old','role':'enroll','cluster':'prod'`).secret))
+	d.storeOldProfile(&musterv1.BootProfile{Name: "discovery", UserData: file, Ipxe: new("#!ipxe\ndiscover")})
+	all.seedOf("S1").expectBoot("self/user-data", 200, file)
+	prod.seedOf("S1").expectBoot("self/user-data", 200, file)
+	edge.expectBoot("S1/user-data", 503, "holds one of muster's tokens")
+	edge.expectBoot("S1/ipxe?uuid=", 200, "holds one of muster's tokens")
+
+	// A credential opens no more than its boot token, even if the machine has been given another profile since.
+	d.storeOldProfile(&musterv1.BootProfile{Name: "worker", VendorData: d.with(`'role':'viewer'`).secret})
+	d.expect(`PUT /v1/bootProfiles/default {'ipxe':'#!ipxe\ninstall'}`, 200, "")
+	d.expect(`POST /v1/instances {'name':'e1','cluster':'edge'}`, 200, "")
+	seed := edge.seedOf("e1")
+	d.expect(`PATCH /v1/instances/e1 {'bootProfile':'worker'}`, 200, "")
+	seed.expectBoot("self/vendor-data", 503, "holds one of muster's tokens")
+
+	d.expect(`PATCH /v1/bootProfiles/worker {'userData':'mended'}`, 200, "")
+	d.expect(`PATCH /v1/bootProfiles/discovery {'userData':'`+file+` and more'}`, 400, "holds one of muster's tokens")
+	d.expect(`PATCH /v1/bootProfiles/worker {'vendorData':'mended'}`, 200, "")
+	seed.expectBoot("self/vendor-data", 200, "mended")
+	d.expect("DELETE /v1/tokens/old", 200, "")
+	edge.expectBoot("S1/user-data", 200, file)
 }

@@ -26,7 +26,7 @@ func (b *boot) readCredential() error {
 	}
 	b.actAs(auth.Caller{Cluster: fields[2]})
 	b.entry, b.installationID = b.entryOf(fields[0]), fields[1]
-	if b.entry == nil {
+	if b.entry == nil || !b.Caller.Sees(b.entry.Cluster) {
 		return errUnknownCredential
 	}
 	return nil
@@ -42,9 +42,9 @@ func (s *Service) Done(ctx context.Context, credential string) (name string, _ e
 	if len(fields) != 3 {
 		return "", errUnknownCredential
 	}
-	id, installationID := fields[0], fields[1]
+	id, installationID, bearer := fields[0], fields[1], auth.Caller{Cluster: fields[2]}
 	e := NewView(snapshot, machines, s.now()).entryOf(id)
-	if e == nil {
+	if e == nil || !bearer.Sees(e.Cluster) {
 		return "", errUnknownCredential
 	}
 	// One that is late has been installed all the same.
