@@ -91,7 +91,7 @@ var actions = map[string]*action{
 	"reject": {Verb: "Reject", Dangerous: true, field: "purge",
 		Note: "The pending record is erased, and no undo brings it back. The machine can enrol again."},
 	"replace": {Verb: "Replace the hardware of", Dangerous: true, inputs: replacementInputs, field: "approve",
-		Note: "Use this after a new mainboard. The existing machine gets the pending one's UUID, serial and MACs, and the pending record is erased."},
+		Note: "Use this after a new mainboard. The existing machine gets the pending one's UUID, serial, MACs and facts, and the pending record is erased."},
 	"start-maintenance": {Verb: "Start maintenance of", inputs: maintenanceInputs, field: "startMaintenance",
 		Note: "The shim cordons each Node. It evicts no pod: use kubectl drain for that."},
 	"end-maintenance": {Verb: "End maintenance of", field: "endMaintenance",
