@@ -119,6 +119,9 @@ func replaceBoard(p *Plan, board *inventory.Record, ref string) (e inventory.Edi
 		return e, err
 	}
 	record.SetFacts(e.Next, board.Hardware.GetFacts())
+	if url := record.ReportedBMC(board.Instance); e.Next.Bmc == nil && url != "" && url == board.Bmc.GetUrl() {
+		e.Next.Bmc = &musterv1.Bmc{Url: url}
+	}
 	return e, nil
 }
 

@@ -65,9 +65,10 @@ func TestARecordWithANodeTakesFactsOnlyFromThatNodesMachine(t *testing.T) {
 func TestANewBoardBringsItsFacts(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'n1','cluster':'prod'}`)
 	enrolled(f, withFacts(1, `'cpuCores':8`))
-	enrolled(f, withFacts(2, `'cpuCores':16`))
+	enrolled(f, withFacts(2, `'bmcAddress':'192.0.2.202'`))
 	f.OK(f.Edits.Approve(t.Context(), fleettest.Tester, &musterv1.ApproveInstanceRequest{Ref: "n2", Replaces: "n1"}))
-	fleettest.Equal(t, factsOf(f, "n1"), `{'cpuCores':16}`)
+	fleettest.Equal(t, factsOf(f, "n1"), `{'bmcAddress':'192.0.2.202'}`)
+	fleettest.Equal(t, f.OK(f.Get("n1")).Bmc, `{'url':'redfish://192.0.2.202'}`)
 }
 
 func TestOnlyARecordWithoutABMCGetsTheReportedOne(t *testing.T) {
