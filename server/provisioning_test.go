@@ -144,7 +144,7 @@ func TestEnrolmentGivesARackAndABootProfileOnlyToANewMachine(t *testing.T) {
 	machine.expect(`POST /v1/instances:enroll {'name':'new','hardware':{'serial':'S2'}}`, 200, "PENDING")
 	d.expect("GET /v1/instances/new", 200, "'bootProfile':'install'")
 	d.expect("GET /v1/instances/new", 200, "'rack':'r12'")
-	if got := d.expect("GET /v1/instances/running", 200, "'rack':''"); strings.Contains(got, "install") {
+	if got := d.expect("GET /v1/instances/running", 200, "'rack':''"); !strings.Contains(got, `"bootProfile":""`) {
 		t.Errorf("a running machine would be installed afresh: %s", got)
 	}
 

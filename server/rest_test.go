@@ -33,7 +33,7 @@ func TestEveryRoute(t *testing.T) {
 	d.expect(`PUT /v1/instances/n2 {'zone':'b'}`, 200, `'name':'n2'`)
 	next("ADDED")
 	d.expect(`PATCH /v1/instances/i-1 {'zone':'','hardware':{'macs':['00005e005301']}}`, 200,
-		`'zone':'','rack':'','instanceType':'','addresses':[],'hardware':{'systemUuid':'','serial':'S','macs':['00:00:5e:00:53:01']}`)
+		`'zone':'','rack':'','instanceType':'','addresses':[],'hardware':{'systemUuid':'','serial':'S','macs':['00:00:5e:00:53:01'],'facts':null}`)
 	next("MODIFIED")
 	d.expect(`PATCH /v1/instances/n1?updateMask=rack,instanceType {'rack':'r','zone':'ignored'}`, 200, `'zone':'','rack':'r'`)
 	d.expect("PATCH /v1/instances/n1 "+record, 409, "has changed since it was read")
