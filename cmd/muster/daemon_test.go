@@ -22,6 +22,10 @@ type testDaemon struct {
 	address string
 	// url is the base of the REST API and the console.
 	url string
+	// bootURL is the base of the boot listener.
+	bootURL string
+	// resume starts the daemon again after stop, at the same gRPC address.
+	stop, resume func()
 }
 
 func must(t *testing.T, err error) {
@@ -36,17 +40,25 @@ func startDaemon(t *testing.T) testDaemon {
 	must(t, err)
 	t.Cleanup(func() { st.Close() })
 
-	daemon, err := server.Start(t.Context(), server.Config{
-		Store: st, Dev: true, GRPCListen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler),
-	})
-	must(t, err)
-	t.Cleanup(func() { daemon.Shutdown(t.Context()) })
+	config := server.Config{
+		Store: st, Dev: true, GRPCListen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", BootListen: "127.0.0.1:0",
+		Log: slog.New(slog.DiscardHandler),
+	}
+	var daemon *server.Server
+	start := func() {
+		daemon, err = server.Start(t.Context(), config)
+		must(t, err)
+	}
+	stop := func() { daemon.Shutdown(t.Context()) }
+	start()
+	t.Cleanup(stop)
 
 	address := daemon.GRPCAddr().String()
+	config.GRPCListen = address
 	c, err := client.New(client.Config{Servers: []string{address}, Plaintext: true})
 	must(t, err)
 	t.Cleanup(func() { c.Close() })
-	return testDaemon{c, t, address, "http://" + daemon.HTTPAddr().String()}
+	return testDaemon{c, t, address, "http://" + daemon.HTTPAddr().String(), "http://" + daemon.BootAddr().String(), stop, start}
 }
 
 func (d testDaemon) execute(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, args []string) error {

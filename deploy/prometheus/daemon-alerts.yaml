@@ -23,6 +23,12 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Machines that wait for approval: {{ $value }}. To see them: muster list --state pending"
+      - alert: MusterInstallationsFailing
+        expr: sum by (job) (max by (job, kind) (muster_attention{kind=~"installsFailed|installsBlocked|installsStuck"})) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Installations that have failed or are stuck: {{ $value }}. To see them: muster status"
       # Tokens for enrolment and boot data are usually meant to expire.
       - alert: MusterTokensExpiring
         expr: max by (job, role) (muster_tokens{state="expiring", role!~"enroll|boot"}) > 0

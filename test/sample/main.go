@@ -47,7 +47,8 @@ func run() error {
 	}
 	defer st.Close()
 	daemon, err := server.Start(ctx, server.Config{
-		Store: st, Dev: true, GRPCListen: ":0", HTTPListen: ":0", BMCCredentials: credentials, Log: slog.New(slog.DiscardHandler),
+		Store: st, Dev: true, GRPCListen: ":0", HTTPListen: ":0", BootListen: "127.0.0.1:0",
+		BMCCredentials: credentials, Log: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return err
@@ -61,6 +62,9 @@ func run() error {
 	defer c.Close()
 	fleet, err := samplefleet.Fill(ctx, c, owner{})
 	if err != nil {
+		return err
+	}
+	if err := fleet.Reinstall(ctx, daemon.BootAddr().String()); err != nil {
 		return err
 	}
 	fmt.Printf("A daemon with 400 made-up machines is running, without TLS or tokens.\n\n"+

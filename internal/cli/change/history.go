@@ -38,7 +38,7 @@ is one change, and muster undo takes its id.`,
 	flags.StringVar(&query.req.Until, "until", "", "only changes before this `time`; a date includes that day")
 	flags.StringVar(&query.req.Actor, "actor", "", "only the changes of the token with this `name`")
 	flags.StringVar(&query.req.Cluster, "cluster", "", "only what was changed in this `cluster`")
-	flags.StringVar(&query.req.Machine, "machine", "", "only what was done to the machine with this `name` or id, power commands included")
+	flags.StringVar(&query.req.Machine, "machine", "", "only what was done to the machine with this `name` or id, power commands and installations included")
 	flags.StringVar(&query.req.Reason, "reason", "", "only changes whose reason contains this `text`")
 	flags.BoolVar(&query.automatic, "automatic", false, "also list power states, enrolments and allocations")
 	flags.UintVar(&query.limit, "limit", 20, "list at most this `number` of changes; 0 is all, and the default with --since or -o csv")

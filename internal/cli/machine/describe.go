@@ -27,7 +27,7 @@ const (
 func DescribeCommand() *cobra.Command {
 	return session.Command(&cobra.Command{
 		Use:   "describe NAME|ID",
-		Short: "Show one machine's record, Node, maintenance, power, source and recent history",
+		Short: "Show one machine's record, Node, maintenance, power, installation, source and recent history",
 		Long:  selection.IdentifiersHelp,
 		Example: `  muster describe r12-n07
   muster describe 00:00:5e:00:53:07`,
@@ -43,7 +43,7 @@ func DescribeCommand() *cobra.Command {
 		if s.ForPrograms() {
 			return printDescription(s.Printer, d)
 		}
-		return s.PrintLines(slices.Concat(d.recordLines(), d.stateLines(), d.historyLines(s.Format == output.Wide))...)
+		return s.PrintLines(slices.Concat(d.recordLines(), d.stateLines(), d.bootRequestLines(), d.historyLines(s.Format == output.Wide))...)
 	})
 }
 
@@ -123,6 +123,7 @@ func (d *description) stateLines() []string {
 		output.Labelled("Node", d.nodeLines()...),
 		output.Labelled("Maintenance", d.maintenanceText()),
 		output.Labelled("Power", d.powerText()),
+		output.Labelled("Installation", d.installLines()...),
 		output.Labelled("Pool", d.poolLines()...),
 		output.Labelled("Warning", slices.Collect(strings.Lines(d.record.GetWarning()))...),
 		output.Labelled("Source", d.sourceLines()...),

@@ -39,7 +39,7 @@ providerIDs and notes, in any letter case and spelling.`,
 			if strings.TrimSpace(text) == "" {
 				return errors.New("the text to search for is empty; leave it out to list every machine")
 			}
-			for _, flag := range []string{"maintenance", "parked", "install-problem"} {
+			for _, flag := range []string{"maintenance", "parked", "installing", "install-problem"} {
 				if cmd.Flags().Changed(flag) && (text == "true" || text == "false") {
 					return fmt.Errorf("write --%s=%s, with the equals sign", flag, text)
 				}
@@ -140,6 +140,9 @@ func nodeStatus(in *musterv1.Instance) string {
 	}
 	if in.Maintenance != nil {
 		status += ",Maintenance"
+	}
+	if mark := fields.MarkOfInstall(in.Install); mark != "" {
+		status += "," + string(mark)
 	}
 	return status
 }

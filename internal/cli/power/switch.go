@@ -54,7 +54,7 @@ func newPowerSwitch(cmd *cobra.Command) *powerSwitch {
 	for _, action := range powerActions {
 		flags.Bool(action.flag, false, action.usage)
 	}
-	flags.BoolVar(&sw.networkBoot, "network-boot", false, "with --on or --cycle: boot from the network, this once")
+	flags.BoolVar(&sw.networkBoot, "network-boot", false, "with --on or --cycle: reinstall from the network, which erases the disk")
 	flags.BoolVar(&sw.force, "force", false, "switch a machine even if it may have work on it, or its record or BMC has no UUID")
 	flags.DurationVar(&sw.stagger, "stagger", 5*time.Second, "the time between two starts, which spares the power supply")
 	flags.DurationVar(&sw.timeout, "timeout", 5*time.Minute, "how long to wait for each machine's result")

@@ -38,6 +38,7 @@ var filterFlags = []struct{ name, usage string }{
 	{"power", "only machines whose last known power `state` is on, off or unknown"},
 	{"maintenance", "only machines in maintenance; with =false, only the others"},
 	{"install", "only machines whose installation is in this `state`: " + installStates},
+	{"installing", "only machines that are being installed; with =false, only the others"},
 	{"install-problem", "only machines whose installation has a problem; with =false, only the others"},
 }
 
@@ -48,7 +49,7 @@ const (
 
 // isSwitch reports whether a filter's flag takes no value.
 func isSwitch(name string) bool {
-	return name == "maintenance" || name == "parked" || name == "without-cluster" || name == "install-problem"
+	return slices.Contains([]string{"maintenance", "parked", "without-cluster", "installing", "install-problem"}, name)
 }
 
 // AddFlags adds a flag for each filter, and --where and -l.
@@ -153,16 +154,8 @@ func (f Filters) Request() *musterv1.ListInstancesRequest {
 		Cluster: f["cluster"], Region: f["region"], Zone: f["zone"], Rack: f["rack"], InstanceType: f["instance-type"],
 		Source: f["source"], Node: f["node"], Power: PowerState(f["power"]), LabelSelector: f["selector"], Q: f["text"],
 		Pool: f["pool"], PoolState: poolState(f["pool-state"]), WithoutCluster: f["without-cluster"] != "",
-		Install: installState(f["install"]),
-	}
-	if f["install-problem"] != "" {
-		req.InstallProblem = new(f["install-problem"] == "true")
-	}
-	if f["maintenance"] != "" {
-		req.Maintenance = new(f["maintenance"] == "true")
-	}
-	if f["parked"] != "" {
-		req.Parked = new(f["parked"] == "true")
+		Maintenance: f.yesOrNo("maintenance"), Parked: f.yesOrNo("parked"),
+		Install: installState(f["install"]), Installing: f.yesOrNo("installing"), InstallProblem: f.yesOrNo("install-problem"),
 	}
 	states := strings.ReplaceAll(strings.ToUpper(f["state"]), "ALL", "PENDING,ACTIVE,RETIRED")
 	if states != "" {
@@ -171,6 +164,14 @@ func (f Filters) Request() *musterv1.ListInstancesRequest {
 		}
 	}
 	return req
+}
+
+// yesOrNo is nil for a switch that was not given.
+func (f Filters) yesOrNo(name string) *bool {
+	if f[name] == "" {
+		return nil
+	}
+	return new(f[name] == "true")
 }
 
 // List fetches the records that the filters match, a page at a time.

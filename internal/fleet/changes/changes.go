@@ -17,6 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -35,7 +36,7 @@ type Service struct {
 // mayRead reports whether a caller may read the resources of a kind in a cluster, and so their changes.
 func mayRead(caller auth.Caller, kind, cluster string) bool {
 	switch kind {
-	case inventory.Kind, pool.Table.Noun:
+	case inventory.Kind, install.Kind, pool.Table.Noun:
 		return caller.Sees(cluster)
 	case address.Kind, address.Table.Noun: // a pool's entries name every cluster that shares it
 		return caller.Cluster == "" || caller.Cluster == cluster
@@ -166,6 +167,8 @@ func phrase(c *musterv1.ChangeCount) string {
 		object = words.Count(c.Count, c.Kind)
 	case c.Kind == inventory.Kind:
 		object = c.FirstName
+	case c.Kind == install.Kind:
+		object = "the installation of " + c.FirstName
 	default:
 		object = "the " + c.Kind + " " + cmp.Or(c.FirstName, "without a name")
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -95,7 +96,8 @@ func (f *filter) countOfMachine(p *changelog.Part) (counts changelog.Counts, _ e
 	}
 	items, err := p.Items()
 	for _, item := range items {
-		if item.Kind == inventory.Kind && (item.Id == f.machineID || item.Name == f.machineName) {
+		isOfMachine := item.Kind == inventory.Kind || item.Kind == install.Kind
+		if isOfMachine && (item.Id == f.machineID || item.Name == f.machineName) {
 			counts.AddItem(item.ChangeItem)
 		}
 	}

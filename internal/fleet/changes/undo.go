@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -121,6 +122,10 @@ func (s *subject) leaveWhole(why string) { s.result.Left = append(s.result.Left,
 func (u undo) planSubject(s *subject) {
 	last := s.items[len(s.items)-1]
 	s.step, s.result = nil, &musterv1.UndoResult{Kind: last.Kind, Name: last.Name, Id: last.Id, Cluster: last.Cluster}
+	if last.Kind == install.Kind {
+		s.leaveWhole("an undo neither takes back an installation, nor brings back what was on a disk")
+		return
+	}
 	if last.Kind != inventory.Kind {
 		s.leaveWhole("an undo puts back only machines' records")
 		return

@@ -293,7 +293,7 @@ func (b *boot) serve(r *inventory.Record, own *musterv1.BootProfile, p progress)
 	switch {
 	case errors.Is(err, render.ErrNoJoinToken):
 		if next.JoinExpiry.IsZero() {
-			next.JoinExpiry = b.now.Add(timeout + joinPatience)
+			next.JoinAsked, next.JoinExpiry = b.now, b.now.Add(timeout+joinPatience)
 		}
 		return refuse(Soon, "%s waits for its join token; the shim of the cluster %s makes it, "+
 			"if it runs with joinTokens: {enabled: true}", r.Name, r.Cluster), next, nil

@@ -66,7 +66,8 @@ type progress struct {
 	Scripts     int       `json:"scripts,omitempty"`
 	HasUserData bool      `json:"hasUserData,omitempty"`
 	OldNodes    []oldNode `json:"oldNodes,omitempty"`
-	// JoinExpiry is set once the profile has needed a join token, and Join once the shim has given it.
+	// JoinAsked and JoinExpiry are set once the profile has needed a join token, and Join once the shim has given it.
+	JoinAsked  time.Time    `json:"joinAsked,omitzero"`
 	JoinExpiry time.Time    `json:"joinExpiry,omitzero"`
 	Join       *render.Join `json:"join,omitempty"`
 }
@@ -104,9 +105,12 @@ func put(tx *changelog.Tx, id string, i installation) {
 	tx.Write(store.Op{Bucket: installations.Bucket, Key: id, Value: value})
 }
 
+// Kind is that of an installation's items in the change log.
+const Kind = "installation"
+
 // log adds a step of a machine's installation to the change log.
 func log(tx *changelog.Tx, r *inventory.Record, action string, changes ...*musterv1.FieldChange) {
-	tx.Log(&musterv1.ChangeItem{Kind: "installation", Action: action, Name: r.Name, Id: r.Id, Cluster: r.Cluster, Changes: changes})
+	tx.Log(&musterv1.ChangeItem{Kind: Kind, Action: action, Name: r.Name, Id: r.Id, Cluster: r.Cluster, Changes: changes})
 }
 
 func eraOf(s *ledger.Snapshot) uint32 { return uint32(restores.Get(s, eraKey)) + 1 }

@@ -86,11 +86,18 @@ func (v *View) StateOf(e *inventory.Entry) (_ musterv1.Install_State, problem st
 	return p.State, v.problemOf(e, p)
 }
 
+// usualJoinWait is how long a machine may wait for its join token before that is a problem.
+const usualJoinWait = 30 * time.Second
+
 func (v *View) problemOf(e *inventory.Entry, p progress) string {
-	if p.isOpen() {
+	switch {
+	case !p.isOpen():
+		return p.Problem
+	case p.Join == nil && v.now.Sub(p.JoinAsked) < usualJoinWait:
+		return ""
+	default:
 		return storedOf(v.snapshot, e.ID).Refusal
 	}
-	return p.Problem
 }
 
 func (v *View) entryOf(id string) *inventory.Entry {
@@ -107,8 +114,9 @@ func (v *View) Of(in *musterv1.Instance) *musterv1.Install {
 		return nil
 	}
 	p := v.progressOf(e)
+	hasProfile := profile.Exists(v.snapshot, e.BootProfile)
 	since := timestamppb.New(cmp.Or(p.Since, in.CreateTime.AsTime()))
-	return &musterv1.Install{State: p.State, SinceTime: since, Problem: v.problemOf(e, p)}
+	return &musterv1.Install{State: p.State, SinceTime: since, Problem: v.problemOf(e, p), HasProfile: hasProfile}
 }
 
 // WithRequests is Of with the machine's latest requests. A pending or retired machine may have those too.

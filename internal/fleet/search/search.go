@@ -212,9 +212,18 @@ func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesReque
 		return status == wanted
 	})
 	if req.Install != musterv1.Install_STATE_UNSPECIFIED {
+		if req.Install < install.Wanted || req.Install > install.Failed {
+			bad.Add("install", "must be WANTED, INSTALLING, INSTALLED or FAILED")
+		}
 		f.add("install", req.Install.String(), func(e *inventory.Entry) bool {
 			state, _ := of.installs.StateOf(e)
 			return state == req.Install
+		})
+	}
+	if req.Installing != nil {
+		f.add("installing", fmt.Sprint(*req.Installing), func(e *inventory.Entry) bool {
+			state, _ := of.installs.StateOf(e)
+			return (state == install.Installing) == *req.Installing
 		})
 	}
 	if req.InstallProblem != nil {

@@ -80,7 +80,8 @@ func TestFiltersCombineAndSayThatTheyWereApplied(t *testing.T) {
 	// A client acts only on the filters that are named here, so each field of the request must be.
 	req := fleettest.Parse(t, new(musterv1.ListInstancesRequest), `{'cluster':'x','zone':'x','rack':'x','state':['ACTIVE'],'labelSelector':'x',
 		'q':'x','region':'x','instanceType':'x','source':'x','power':'ON','maintenance':false,'node':'none','pool':'x',
-		'withoutCluster':true,'poolState':'SPARE','parked':false,'countedIn':'x','install':'FAILED','installProblem':true}`)
+		'withoutCluster':true,'poolState':'SPARE','parked':false,'countedIn':'x','install':'FAILED','installProblem':true,
+		'installing':false}`)
 	page, err := f.Search.List(t.Context(), fleettest.Tester, req)
 	fleettest.Must(t, err)
 	fields := req.ProtoReflect().Descriptor().Fields()

@@ -64,7 +64,8 @@ func (d *daemon) start() {
 	}
 	var err error
 	d.server, err = server.Start(d.Context(), server.Config{
-		Store: d.store, GRPCListen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", Announce: announce, Log: slog.New(slog.DiscardHandler),
+		Store: d.store, GRPCListen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", BootListen: "127.0.0.1:0",
+		Announce: announce, Log: slog.New(slog.DiscardHandler),
 	})
 	d.must(err)
 }
@@ -114,6 +115,15 @@ func (d *daemon) with(fields string) *daemon {
 	other := *d
 	other.token = created.Secret
 	return &other
+}
+
+// boot asks for a machine's iPXE script some times. The daemon's token must be a boot token.
+func (d *daemon) boot(machine string, times int) {
+	for range times {
+		resp, err := d.web.Get("http://" + d.server.BootAddr().String() + "/boot/" + d.token + "/" + machine + "/ipxe")
+		d.must(err)
+		d.must(resp.Body.Close())
+	}
 }
 
 func (d *daemon) attention() []*musterv1.Attention {

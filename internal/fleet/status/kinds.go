@@ -1,6 +1,7 @@
 package status
 
 import (
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -32,6 +33,8 @@ type machine struct {
 	active, inMaintenance bool
 	node                  nodes.Status
 	poolState             musterv1.PoolStatus_State
+	install               musterv1.Install_State
+	hasInstallProblem     bool
 }
 
 // These kinds have an item for each cluster, pool or source that has the problem.
@@ -61,6 +64,9 @@ var kinds = []*kind{
 		what: "that a pool failed to start or stop", filter: "poolState=failed",
 		hasMachine: func(m machine) bool { return m.poolState == musterv1.PoolStatus_FAILED }},
 	machinePoolHalted,
+	{name: "installsFailed", severity: broken, list: "instances",
+		what: "whose installation has failed", filter: "install=failed",
+		hasMachine: func(m machine) bool { return m.install == install.Failed }},
 	{name: "nodesRetired", severity: broken, list: "nodes",
 		what: "whose machine is retired", filter: "outcome=retired", countNodes: (*musterv1.Cluster).GetNodesRetired},
 
@@ -70,10 +76,16 @@ var kinds = []*kind{
 		what: "waiting to be initialised", filter: "outcome=waiting", countNodes: (*musterv1.Cluster).GetNodesWaiting},
 	{name: "nodesWithoutMachine", severity: waiting, list: "nodes",
 		what: "without a machine", filter: "withoutMachine=true", countNodes: (*musterv1.Cluster).GetNodesWithoutMachine},
+	{name: "installsBlocked", severity: waiting, list: "instances",
+		what: "whose installation cannot begin", filter: "install=wanted&installProblem=true",
+		hasMachine: func(m machine) bool { return m.install == install.Wanted && m.hasInstallProblem }},
+	{name: "installsStuck", severity: waiting, list: "instances",
+		what: "whose installation is stuck", filter: "install=installing&installProblem=true",
+		hasMachine: func(m machine) bool { return m.install == install.Installing && m.hasInstallProblem }},
 	{name: "machinesWithoutNode", severity: waiting, list: "instances",
-		what: "without a Node", filter: "state=active&node=none&maintenance=false&parked=false",
+		what: "without a Node", filter: "state=active&node=none&maintenance=false&parked=false&installing=false",
 		hasMachine: func(m machine) bool {
-			return m.active && m.node == nodes.None && !m.inMaintenance && !pool.IsParked(m.poolState)
+			return m.active && m.node == nodes.None && !m.inMaintenance && !pool.IsParked(m.poolState) && m.install != install.Installing
 		}},
 	{name: "machinesPending", severity: waiting, list: "instances",
 		what: "waiting for approval", filter: "state=pending",
@@ -84,6 +96,9 @@ var kinds = []*kind{
 	sourceOverdue,
 	sourceRowsLeftOut,
 
+	{name: "machinesInstalling", severity: notice, list: "instances",
+		what: "being installed", filter: "install=installing&installProblem=false",
+		hasMachine: func(m machine) bool { return m.install == install.Installing && !m.hasInstallProblem }},
 	{name: "machinesInMaintenance", severity: notice, list: "instances",
 		what: "in maintenance", filter: "state=active&maintenance=true",
 		hasMachine: func(m machine) bool { return m.active && m.inMaintenance }},

@@ -2,13 +2,16 @@ package status
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // /metrics needs no token, so these name no machine, cluster or pool.
@@ -17,6 +20,8 @@ var (
 		"What needs attention: the counts of GET /v1/status, added up by kind.", []string{"kind"}, nil)
 	machinesDesc = prometheus.NewDesc("muster_machines",
 		"Active machines, by the state of their Node and whether they are in maintenance.", []string{"node", "maintenance"}, nil)
+	installsDesc = prometheus.NewDesc("muster_installations",
+		"Active machines, by the state of their installation.", []string{"state"}, nil)
 	clustersDesc = prometheus.NewDesc("muster_clusters",
 		"Clusters that have reported or have active machines, by whether they are silent now.", []string{"silent"}, nil)
 	nodesWithoutMachineDesc = prometheus.NewDesc("muster_nodes_without_machine", "Reported Nodes that match no record.", nil, nil)
@@ -56,8 +61,13 @@ func (s *survey) collect(metrics chan<- prometheus.Metric) {
 	for _, silent := range s.silence {
 		clusters[silent]++
 	}
+	installs := map[musterv1.Install_State]int32{}
 	for m, count := range s.machines {
+		installs[m.install] += count
 		machines[machine{active: m.active, inMaintenance: m.inMaintenance, node: m.node}] += count
+	}
+	for state := install.Wanted; state <= install.Failed; state++ {
+		gauge(installsDesc, installs[state], strings.ToLower(state.String()))
 	}
 	for _, yes := range []bool{false, true} {
 		gauge(clustersDesc, clusters[yes], strconv.FormatBool(yes))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
@@ -74,6 +75,7 @@ type survey struct {
 
 func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 	reports, pools := nodes.NewView(snapshot, caller, s.Now()), s.Pools.View(snapshot, caller)
+	installs := install.NewView(snapshot, caller, s.Now())
 	found := &survey{
 		ListClustersResponse: s.count(snapshot, caller), silence: reports.Silence(),
 		machines: map[machine]int32{}, byKind: map[*kind][]*musterv1.Attention{},
@@ -81,7 +83,8 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 	for e := range inventory.IndexOf(snapshot).Unsorted() {
 		if e.Live() && caller.Sees(e.Cluster) {
 			node, _ := reports.StatusOfEntry(e)
-			found.machines[machine{e.Cluster, e.Active(), e.InMaintenance, node, pools.StateOf(e)}]++
+			installState, problem := installs.StateOf(e)
+			found.machines[machine{e.Cluster, e.Active(), e.InMaintenance, node, pools.StateOf(e), installState, problem != ""}]++
 		}
 	}
 	for _, k := range kinds {

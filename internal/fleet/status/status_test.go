@@ -65,6 +65,14 @@ func troubledFleet(t *testing.T) *daemon {
 		{'name':'roaming','instanceId':'roaming','outcome':'MANAGED'}, {'name':'frozen','outcome':'FROZEN','ready':true},
 		{'name':'gone','instanceId':'gone','outcome':'RETIRED'}, {'name':'stray','outcome':'WAITING'}]}`,
 		`POST /v1/nodes:report {'nodes':[{'name':'nameless','outcome':'WAITING'}]}`)
+	d.send(`PUT /v1/bootProfiles/slow {'ipxe':'#!ipxe\nboot'}`, `PUT /v1/bootProfiles/hasty {'ipxe':'#!ipxe\nboot','installTimeout':'0.000000001s'}`)
+	d.add(`'cluster':'prod','bootProfile':'slow'`, "installing", "looping")
+	d.add(`'cluster':'prod','bootProfile':'hasty'`, "late")
+	d.add(`'cluster':'prod','bootProfile':'missing'`, "blocked")
+	booting := d.with(`'role':'boot'`)
+	for machine, times := range map[string]int{"installing": 1, "looping": 4, "late": 1, "blocked": 1} {
+		booting.boot(machine, times)
+	}
 	d.restartWith(map[string]proto.Message{
 		"pool-members/failed": member(musterv1.PoolStatus_FAILED), "pool-states/gpu": &stored.Pool{Failures: 3},
 		sourceKey("netbox"): lastImport("netbox", time.Hour, 60, 0), sourceKey("sheet"): lastImport("sheet", 48*time.Hour, 0, 3),
@@ -104,13 +112,16 @@ ERROR machinesNotReady [] 1 machine whose Node is not Ready
 ERROR machinesNotReady [prod] 1 machine whose Node is not Ready
 ERROR poolMembersFailed [prod] 1 machine that a pool failed to start or stop
 ERROR machinePoolHalted [prod] the machine pool gpu has halted
+ERROR installsFailed [prod] 1 machine whose installation has failed
 ERROR nodesRetired [prod] 1 Node whose machine is retired
 WARNING nodesFrozen [prod] 1 Node frozen
 WARNING nodesWaiting [] 1 Node waiting to be initialised
 WARNING nodesWaiting [prod] 1 Node waiting to be initialised
 WARNING nodesWithoutMachine [] 1 Node without a machine
 WARNING nodesWithoutMachine [prod] 1 Node without a machine
-WARNING machinesWithoutNode [prod] 3 machines without a Node
+WARNING installsBlocked [prod] 1 machine whose installation cannot begin
+WARNING installsStuck [prod] 1 machine whose installation is stuck
+WARNING machinesWithoutNode [prod] 5 machines without a Node
 WARNING machinesPending [prod] 1 machine waiting for approval
 WARNING machinePoolPaused [prod] the machine pool cpu is paused
 WARNING machinePoolPaused [edge] the machine pool far is paused
@@ -118,6 +129,7 @@ WARNING addressPoolNearlyFull [] the address pool lan is nearly full
 WARNING addressPoolPaused [] the address pool lan is paused
 WARNING sourceOverdue [] the source netbox is overdue
 WARNING sourceRowsLeftOut [] 3 rows that the source sheet left out
+INFO machinesInstalling [prod] 1 machine being installed
 INFO machinesInMaintenance [prod] 1 machine in maintenance
 INFO machinesUnknown [] 1 machine whose Node is unknown
 INFO machinesUnknown [edge] 1 machine whose Node is unknown
@@ -177,6 +189,11 @@ func TestTheMetricsHaveTheListsCountsAndNoNames(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the counts (-list +metrics):\n%s", diff)
 	}
+	for _, series := range []string{`muster_installations{state="installing"} 2`, `muster_installations{state="failed"} 1`} {
+		if !strings.Contains(metrics, series+"\n") {
+			t.Errorf("the metrics lack %s", series)
+		}
+	}
 	if name := regexp.MustCompile(`"(prod|edge|gpu|lan|down)"`).FindString(metrics); name != "" {
 		t.Errorf("the metrics name %s", name)
 	}
@@ -213,7 +230,8 @@ func TestTheAlertsFireForWhatIsOnTheList(t *testing.T) {
 	}
 	healthyFleet(t).expectAlerts()
 	troubledFleet(t).expectAlerts("MusterMachinesWithoutNode", "MusterShimSilent", "MusterMachinesPending", "MusterPoolMembersFailed",
-		"MusterPoolsPaused", "MusterAddressPoolNearlyFull", "MusterAddressConflicts", "MusterSourceRowsLeftOut", "MusterSourceOverdue")
+		"MusterPoolsPaused", "MusterAddressPoolNearlyFull", "MusterAddressConflicts", "MusterSourceRowsLeftOut", "MusterSourceOverdue",
+		"MusterInstallationsFailing")
 }
 
 // sourceKey is that of a source whose token is not confined to a cluster.

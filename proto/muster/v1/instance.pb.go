@@ -846,7 +846,9 @@ type Install struct {
 	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
 	// Only in an answer about this one machine: its latest requests for its script and its user-data, oldest first. One that
 	// repeats an earlier answer within ten minutes is left out.
-	Requests      []*Install_Request `protobuf:"bytes,4,rep,name=requests,proto3" json:"requests,omitempty"`
+	Requests []*Install_Request `protobuf:"bytes,4,rep,name=requests,proto3" json:"requests,omitempty"`
+	// Whether the machine has a boot profile. One that has none is WANTED until it has a Node, and gets no installer.
+	HasProfile    bool `protobuf:"varint,5,opt,name=has_profile,json=hasProfile,proto3" json:"has_profile,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -907,6 +909,13 @@ func (x *Install) GetRequests() []*Install_Request {
 		return x.Requests
 	}
 	return nil
+}
+
+func (x *Install) GetHasProfile() bool {
+	if x != nil {
+		return x.HasProfile
+	}
+	return false
 }
 
 // SourceFields is what a record remembers of its source's writes. A field is named as in UpdateInstanceRequest.clear.
@@ -2439,13 +2448,15 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\a_impactB\x0e\n" +
 	"\f_node_statusB\n" +
 	"\n" +
-	"\b_install\"\x84\x03\n" +
+	"\b_install\"\xa5\x03\n" +
 	"\aInstall\x12.\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x18.muster.v1.Install.StateR\x05state\x129\n" +
 	"\n" +
 	"since_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x126\n" +
-	"\brequests\x18\x04 \x03(\v2\x1a.muster.v1.Install.RequestR\brequests\x1ae\n" +
+	"\brequests\x18\x04 \x03(\v2\x1a.muster.v1.Install.RequestR\brequests\x12\x1f\n" +
+	"\vhas_profile\x18\x05 \x01(\bR\n" +
+	"hasProfile\x1ae\n" +
 	"\aRequest\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04file\x18\x02 \x01(\tR\x04file\x12\x16\n" +

@@ -140,6 +140,7 @@ func (m *Install) CloneVT() *Install {
 	r.State = m.State
 	r.SinceTime = (*timestamppb.Timestamp)((*timestamppb1.Timestamp)(m.SinceTime).CloneVT())
 	r.Problem = m.Problem
+	r.HasProfile = m.HasProfile
 	if rhs := m.Requests; rhs != nil {
 		tmpContainer := make([]*Install_Request, len(rhs))
 		for k, v := range rhs {
@@ -815,6 +816,9 @@ func (this *Install) EqualVT(that *Install) bool {
 				return false
 			}
 		}
+	}
+	if this.HasProfile != that.HasProfile {
+		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -1937,6 +1941,16 @@ func (m *Install) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.HasProfile {
+		i--
+		if m.HasProfile {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
 	}
 	if len(m.Requests) > 0 {
 		for iNdEx := len(m.Requests) - 1; iNdEx >= 0; iNdEx-- {
@@ -3335,6 +3349,9 @@ func (m *Install) SizeVT() (n int) {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.HasProfile {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -5672,6 +5689,26 @@ func (m *Install) UnmarshalVTUnsafe(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HasProfile", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.HasProfile = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -370,8 +370,10 @@ type ListInstancesRequest struct {
 	Install Install_State `protobuf:"varint,20,opt,name=install,proto3,enum=muster.v1.Install_State" json:"install,omitempty"`
 	// Only machines whose installation has a problem, or only the others.
 	InstallProblem *bool `protobuf:"varint,21,opt,name=install_problem,json=installProblem,proto3,oneof" json:"install_problem,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Only machines whose installation is INSTALLING, or only the others.
+	Installing    *bool `protobuf:"varint,22,opt,name=installing,proto3,oneof" json:"installing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListInstancesRequest) Reset() {
@@ -547,6 +549,13 @@ func (x *ListInstancesRequest) GetInstall() Install_State {
 func (x *ListInstancesRequest) GetInstallProblem() bool {
 	if x != nil && x.InstallProblem != nil {
 		return *x.InstallProblem
+	}
+	return false
+}
+
+func (x *ListInstancesRequest) GetInstalling() bool {
+	if x != nil && x.Installing != nil {
+		return *x.Installing
 	}
 	return false
 }
@@ -1891,7 +1900,7 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x17\n" +
 	"\aip_from\x18\x03 \x03(\tR\x06ipFrom\"&\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
-	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xfe\x05\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xb2\x06\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1917,10 +1926,14 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\n" +
 	"counted_in\x18\x13 \x01(\tR\tcountedIn\x122\n" +
 	"\ainstall\x18\x14 \x01(\x0e2\x18.muster.v1.Install.StateR\ainstall\x12,\n" +
-	"\x0finstall_problem\x18\x15 \x01(\bH\x02R\x0einstallProblem\x88\x01\x01B\x0e\n" +
+	"\x0finstall_problem\x18\x15 \x01(\bH\x02R\x0einstallProblem\x88\x01\x01\x12#\n" +
+	"\n" +
+	"installing\x18\x16 \x01(\bH\x03R\n" +
+	"installing\x88\x01\x01B\x0e\n" +
 	"\f_maintenanceB\t\n" +
 	"\a_parkedB\x12\n" +
-	"\x10_install_problem\"\xba\x01\n" +
+	"\x10_install_problemB\r\n" +
+	"\v_installing\"\xba\x01\n" +
 	"\x15ListInstancesResponse\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.muster.v1.InstanceR\tinstances\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +

@@ -171,9 +171,10 @@ func (pr *pageRequest) previewAction(p *actionPage, req *musterv1.EditInstancesR
 	p.Preview.Button, p.Preview.Dangerous = p.Verb+" "+subject, p.Dangerous
 	if p.switchesPower() {
 		p.Preview.Button = powerButtons[pr.Value("action")] + " " + subject
-		return nil
 	}
-	req.Force = true
-	p.Preview.Force = pr.offerForce(pr.forceWouldHelp(answer, rows, req))
+	if p.run == nil {
+		req.Force = true
+		p.Preview.Force = pr.offerForce(pr.forceWouldHelp(answer, rows, req))
+	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/rest"
@@ -20,15 +21,18 @@ type action struct {
 	Dangerous bool
 	// inputs is optional. If it has any, there is no preview until the form has been sent.
 	inputs func(pr *pageRequest, isOneMachine bool) []*input
-	// field is its field in an edit's request. Its inputs are named as the fields of that one. Switching power has none.
+	// field is its field in an edit's request. Its inputs are named as the fields of that one.
 	field string
+	// An action that is no edit has no field. It has the name of its method, and a function that calls that for one machine.
+	rpc string
+	run func(*pageRequest, *editRequest) (*musterv1.EditInstancesResponse, error)
 }
 
-func (a *action) switchesPower() bool { return a.field == "" }
+func (a *action) switchesPower() bool { return a.rpc == "SetPower" }
 
 // fill puts the action, with what was typed, into a request.
 func (a *action) fill(req *editRequest, f *form) error {
-	if a.switchesPower() {
+	if a.run != nil {
 		return nil
 	}
 	message := req.ProtoReflect().Mutable(req.ProtoReflect().Descriptor().Fields().ByJSONName(a.field)).Message()
@@ -48,15 +52,15 @@ func (a *action) fill(req *editRequest, f *form) error {
 }
 
 func (a *action) method() string {
-	if a.switchesPower() {
-		return "SetPower"
+	if a.run != nil {
+		return a.rpc
 	}
 	return "UpdateInstance" // a viewer may call EditInstances, but only for a preview
 }
 
 func (a *action) send(pr *pageRequest, req *editRequest) (*musterv1.EditInstancesResponse, error) {
-	if a.switchesPower() {
-		return pr.switchPower(req)
+	if a.run != nil {
+		return a.run(pr, req)
 	}
 	if req.GetPurge() != nil {
 		if err := pr.keepToPending(req); err != nil {
@@ -64,6 +68,14 @@ func (a *action) send(pr *pageRequest, req *editRequest) (*musterv1.EditInstance
 		}
 	}
 	return call[*musterv1.EditInstancesResponse](pr, req)
+}
+
+// onlyMachine returns the machine of an action that is no edit.
+func (pr *pageRequest) onlyMachine(req *editRequest) (search.Machine, error) {
+	if len(req.Refs) != 1 {
+		return search.Machine{}, refusal.New(refusal.Invalid, "this is for one machine at a time")
+	}
+	return pr.getMachine(req.Refs[0])
 }
 
 // keepToPending makes a purge a rejection. The daemon would erase a retired record too, which the button does not say.
@@ -103,8 +115,10 @@ var actions = map[string]*action{
 	"reinstate": {Verb: "Reinstate", field: "reinstate", Note: "The machine is in service again."},
 	"match": {Verb: "Match a Node to", inputs: matchInputs, field: "matchNode",
 		Note: "The machine's record gets the Node's name as an alias, and its providerID if it has one."},
-	"power": {Verb: "Switch the power of", Dangerous: true, inputs: powerInputs,
+	"power": {Verb: "Switch the power of", Dangerous: true, inputs: powerInputs, rpc: "SetPower", run: (*pageRequest).switchPower,
 		Note: "The preview asks the BMC, and sends it no command."},
+	"reinstall": {Verb: "Reinstall", Dangerous: true, rpc: "ReinstallInstance", run: (*pageRequest).reinstall,
+		Note: "The machine's next network boot erases its disk, and no undo takes that back. This does not restart it."},
 }
 
 func bulkInputs(pr *pageRequest, _ bool) []*input {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -46,6 +47,9 @@ func machineBadges(m search.Machine) (all []statusBadge) {
 	all = append(all, outcomeBadges(m.Node.GetOutcome())...)
 	if m.Maintenance != nil {
 		all = append(all, busy("Maintenance"))
+	}
+	if mark := fields.MarkOfInstall(m.Install); mark != "" {
+		all = append(all, installMarks[mark])
 	}
 	return all
 }

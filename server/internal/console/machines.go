@@ -77,6 +77,9 @@ func (pr *pageRequest) machineFilters(choices search.Choices) filters {
 		&input{Name: "countedIn", Label: "Counted in the cluster", Hint: "Where its Node is"},
 		pr.choice("poolState", "State in its pool", []string{"spare", "starting", "serving", "stopping", "failed"}),
 		&input{Name: "parked", Label: "Parked by its pool", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
+		installInput(),
+		&input{Name: "installProblem", Label: "Installation has a problem", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
+		&input{Name: "installing", Label: "Being installed", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
 	)
 	return filters{f, f.Inputs[:alwaysShown], f.Inputs[alwaysShown:]}
 }

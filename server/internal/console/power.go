@@ -21,17 +21,14 @@ var powerButtons = map[string]string{"ON": "Switch on", "SHUTDOWN": "Shut down",
 func powerInputs(*pageRequest, bool) []*input {
 	return []*input{
 		{Name: "action", Label: "Command", Kind: "radio", Options: powerActions},
-		{Name: "networkBoot", Label: "Boot from the network, this once", Kind: "checkbox", Hint: "Its boot profile may erase its disk."},
+		{Name: "networkBoot", Label: "Reinstall from the network", Kind: "checkbox", Hint: "It boots its installer, which erases its disk."},
 		{Name: "force", Label: "Force", Kind: "checkbox", Hint: "Go on even if its Node may have work on it, or there is no UUID to show that this is the right BMC."},
 	}
 }
 
 // switchPower calls SetPower, and answers as an edit would. SetPower has no digest, so this one is all that the preview shows.
 func (pr *pageRequest) switchPower(edit *editRequest) (*musterv1.EditInstancesResponse, error) {
-	if len(edit.Refs) != 1 {
-		return nil, refusal.New(refusal.Invalid, "this is for one machine at a time")
-	}
-	m, err := pr.getMachine(edit.Refs[0])
+	m, err := pr.onlyMachine(edit)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +95,7 @@ func commandLabel(action musterv1.SetPowerRequest_Action) string { return powerA
 func describeCommand(req *musterv1.SetPowerRequest) string {
 	command := commandLabel(req.Action)
 	if req.NetworkBoot {
-		command += "; boot from the network"
+		command += "; erase its disk, and reinstall it from the network"
 	}
 	if req.Force {
 		command += " (forced)"

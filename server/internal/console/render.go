@@ -69,6 +69,7 @@ var functions = template.FuncMap{
 	"addresses": fields.Addresses, "machineBadges": machineBadges, "reportBadges": reportBadges, "powerBadge": powerBadge, "poolBadge": poolBadge,
 	"clusterBar": clusterBar, "poolBar": poolBar, "takenShare": takenShare, "attentionBadge": attentionBadge, "attentionLink": attentionLink,
 	"listLink": listLink, "orNone": orNone, "reword": reword, "commandLabel": commandLabel,
+	"installBadge": installBadge, "usesBootData": fields.UsesBootData,
 	"factGroups": fields.FactGroups, "factsSummary": fields.FactsSummary,
 }
 

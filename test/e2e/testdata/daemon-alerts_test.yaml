@@ -65,6 +65,20 @@ tests:
             exp_annotations: {summary: "Pool members that failed to start or stop, and may be on: 2. To see them: muster pool list"}
   - interval: 1m
     input_series:
+      - {series: 'muster_attention{job="bad", instance="a", kind="installsFailed"}', values: 1x20}
+      - {series: 'muster_attention{job="bad", instance="b", kind="installsFailed"}', values: 1x20}
+      - {series: 'muster_attention{job="bad", instance="a", kind="installsBlocked"}', values: 2x20}
+      - {series: 'muster_attention{job="bad", instance="a", kind="installsStuck"}', values: 4x20}
+      - {series: 'muster_attention{job="good", kind="installsFailed"}', values: 0x20}
+      - {series: 'muster_attention{job="good", kind="machinesInstalling"}', values: 9x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: MusterInstallationsFailing
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "Installations that have failed or are stuck: 7. To see them: muster status"}
+  - interval: 1m
+    input_series:
       - {series: 'muster_attention{job="bad", instance="a", kind="machinePoolPaused"}', values: 1x70}
       - {series: 'muster_attention{job="bad", instance="b", kind="machinePoolPaused"}', values: 1x70}
       - {series: 'muster_attention{job="bad", instance="a", kind="machinePoolHalted"}', values: 1x70}
