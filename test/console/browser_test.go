@@ -17,6 +17,8 @@ type browser struct {
 	rig    *rig.Rig
 	daemon *rig.Daemon
 	fleet  *samplefleet.Fleet
+	// bootAddress is that of the daemon's boot listener.
+	bootAddress string
 
 	driver    *driver
 	tab       string
@@ -32,7 +34,8 @@ func newBrowser(t *testing.T) *browser {
 	must(t, err)
 	credentials, err := r.WriteFile("bmc", []byte(samplefleet.BMCCredentials))
 	must(t, err)
-	b := &browser{T: t, rig: r, driver: d, daemon: r.NewDaemon("--bmc-credentials", credentials)}
+	b := &browser{T: t, rig: r, driver: d, bootAddress: rig.FreeAddress()}
+	b.daemon = r.NewDaemon("--bmc-credentials", credentials, "--boot-listen", b.bootAddress)
 	t.Cleanup(func() {
 		if log := b.daemon.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "level=ERROR") {
 			t.Errorf("the daemon's log:\n%s", log)
@@ -44,12 +47,16 @@ func newBrowser(t *testing.T) *browser {
 	return b
 }
 
-func (b *browser) fill() {
+func (b *browser) fill() { b.fillAnd(func() {}) }
+
+// fillAnd lets more be done to the fleet before its shims begin to repeat their reports.
+func (b *browser) fillAnd(more func()) {
 	admin, err := b.daemon.Client()
 	must(b, err)
 	b.Cleanup(func() { admin.Close() })
 	b.fleet, err = samplefleet.Fill(b.Context(), admin, b)
 	must(b, err)
+	more()
 	go b.fleet.KeepReporting(b.Context())
 }
 
