@@ -27,6 +27,8 @@ func TestSwitchingPowerFromTheCLI(t *testing.T) {
 	w := withDaemon(t)
 	w.allowControl()
 	w.reportNodes("")
+	w.writeFile("installer.ipxe", "#!ipxe\nboot\n")
+	w.run("profile", "set", "default", "--ipxe", "installer.ipxe")
 	operator := " --token " + strings.TrimSpace(w.run("token", "create", "ops", "--role", "operator", "--cluster", "prod"))
 	for _, protocol := range []string{"redfish", "ipmi"} {
 		w.subtest(protocol, func(w *world) {

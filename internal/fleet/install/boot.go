@@ -224,6 +224,9 @@ func (b *boot) whyEnded(r *inventory.Record, own *musterv1.BootProfile, p progre
 		return ""
 	case p.HasUserData:
 		return r.Name + " is being installed, and has had its installer"
+	case p.IsUncordoned:
+		return fmt.Sprintf("%[1]s has had its installer, and its Node has been uncordoned since; "+
+			"to erase it, run: muster reinstall %[1]s", r.Name)
 	case p.Scripts >= maxScripts:
 		return fmt.Sprintf("%[1]s has had its installer %[2]d times, and has never fetched its user-data; "+
 			"look at its console, and then run: muster reinstall %[1]s", r.Name, p.Scripts)
@@ -256,7 +259,7 @@ func (b *boot) whyInDoubt(r *inventory.Record, own *musterv1.BootProfile, p prog
 	}
 	why := b.nodes.WhyMayHideNode(r.Cluster)
 	if !p.IsReinstall {
-		why = cmp.Or(why, b.nodes.WhyMayBeNodeWithoutMAC(b.UUID), b.nodes.WhyMayBeNodeWithoutMAC(r.Hardware.GetSystemUuid()))
+		why = cmp.Or(why, b.nodes.WhyMayBeWrongRecord(r.Instance, b.UUID), b.nodes.WhyMayBeNodeWithoutMAC(r.Hardware.GetSystemUuid()))
 	}
 	if why == "" {
 		return ""

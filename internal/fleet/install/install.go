@@ -62,10 +62,14 @@ type progress struct {
 	// IsReinstall is set if somebody has asked by name. IsEveryBoot is set if a profile for machines without a disk has.
 	IsReinstall bool `json:"isReinstall,omitempty"`
 	IsEveryBoot bool `json:"isEveryBoot,omitempty"`
+	// Before is the state that a reinstall has found.
+	Before musterv1.Install_State `json:"before,omitempty"`
 	// Scripts counts how often the machine has had its iPXE script.
 	Scripts     int       `json:"scripts,omitempty"`
 	HasUserData bool      `json:"hasUserData,omitempty"`
 	OldNodes    []oldNode `json:"oldNodes,omitempty"`
+	// IsUncordoned is set if an old Node has been given work again since the installation began.
+	IsUncordoned bool `json:"isUncordoned,omitempty"`
 	// JoinAsked and JoinExpiry are set once the profile has needed a join token, and Join once the shim has given it.
 	JoinAsked  time.Time    `json:"joinAsked,omitzero"`
 	JoinExpiry time.Time    `json:"joinExpiry,omitzero"`
@@ -100,17 +104,23 @@ func storedOf(s *ledger.Snapshot, id string) installation {
 	return installation{}
 }
 
-func put(tx *changelog.Tx, id string, i installation) {
+func opOf(id string, i installation) store.Op {
 	value, _ := json.Marshal(i) // it has no value that can fail
-	tx.Write(store.Op{Bucket: installations.Bucket, Key: id, Value: value})
+	return store.Op{Bucket: installations.Bucket, Key: id, Value: value}
 }
+
+func put(tx *changelog.Tx, id string, i installation) { tx.Write(opOf(id, i)) }
 
 // Kind is that of an installation's items in the change log.
 const Kind = "installation"
 
-// log adds a step of a machine's installation to the change log.
+// itemOf is a step of a machine's installation, for the change log.
+func itemOf(r *inventory.Record, action string, changes ...*musterv1.FieldChange) *musterv1.ChangeItem {
+	return &musterv1.ChangeItem{Kind: Kind, Action: action, Name: r.Name, Id: r.Id, Cluster: r.Cluster, Changes: changes}
+}
+
 func log(tx *changelog.Tx, r *inventory.Record, action string, changes ...*musterv1.FieldChange) {
-	tx.Log(&musterv1.ChangeItem{Kind: Kind, Action: action, Name: r.Name, Id: r.Id, Cluster: r.Cluster, Changes: changes})
+	tx.Log(itemOf(r, action, changes...))
 }
 
 func eraOf(s *ledger.Snapshot) uint32 { return uint32(restores.Get(s, eraKey)) + 1 }
@@ -158,9 +168,10 @@ func (p progress) withNode(n *musterv1.Node, now time.Time) progress {
 	if at := slices.IndexFunc(p.OldNodes, func(old oldNode) bool { return old.is(n) }); at >= 0 {
 		old := p.OldNodes[at]
 		hasRestarted := old.BootID != "" && n.GetBootId() != "" && old.BootID != n.GetBootId()
+		takesWork := n.Ready && old.Cordoned && !n.Cordoned
 		// A Node stays Ready for a while after its machine has stopped, and an installer must not lose its files then.
-		takesWork := n.Ready && old.Cordoned && !n.Cordoned && p.State != Installing
-		if !hasRestarted && !takesWork && (old.Ready || !n.Ready) {
+		if !hasRestarted && (!takesWork || p.State == Installing) && (old.Ready || !n.Ready) {
+			p.IsUncordoned = p.IsUncordoned || takesWork
 			p.OldNodes = slices.Clone(p.OldNodes)
 			p.OldNodes[at].Ready, p.OldNodes[at].Cordoned = n.Ready, old.Cordoned || n.Cordoned
 			return p

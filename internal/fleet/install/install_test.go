@@ -27,12 +27,7 @@ func newRack(t *testing.T, records ...string) rack {
 	return r
 }
 
-func (r rack) putProfile(name, fields string) {
-	r.T.Helper()
-	req := fleettest.Parse(r.T, new(musterv1.PutBootProfileRequest), "{'ref':'"+name+"','profile':{"+fields+"}}")
-	_, err := profile.Profiles{Ledger: r.Ledger}.Put(r.T.Context(), fleettest.Tester, req)
-	fleettest.Must(r.T, err)
-}
+func (r rack) putProfile(name, fields string) { r.PutProfile(name, fields) }
 
 // gets asks with a boot token, or with the credential of a seed. The answer must have a verdict and some words.
 func (r rack) gets(machineOrSeed, file string, verdict install.Verdict, words string) install.Answer {
@@ -197,6 +192,27 @@ func TestNoInstallerIsServedInDoubt(t *testing.T) {
 	r.gets("n1", "ipxe", install.Served, "install")
 }
 
+func TestAWorkingMachineIsNotTakenForARecordThatHasItsMACByMistake(t *testing.T) {
+	const uuid = "4c4c4544-0037-3010-8058-b4c04f564433"
+	r := newRack(t, `{'name':'busy','id':'2','cluster':'prod','hardware':{'systemUuid':'`+uuid+`','macs':['00005e005301']}}`,
+		`{'name':'twin','cluster':'prod','hardware':{'systemUuid':'`+uuid+`','macs':['00005e005302']}}`)
+	r.Report("{'cluster':'prod','nodes':[{'name':'busy','instanceId':'2','outcome':'MANAGED','systemUuid':'" + uuid + "'}]}")
+	for machine, want := range map[string]install.Verdict{"n1": install.Blocked, "twin": install.Served} {
+		got, err := r.Installs.Boot(t.Context(), install.Request{Machine: machine, File: "ipxe", UUID: uuid})
+		if err != nil || got.Verdict != want {
+			t.Errorf("%s with a Node's UUID got %+v (%v)", machine, got, err)
+		}
+	}
+	r.is("n1", install.Wanted, "check the MACs in the record of n1")
+}
+
+func TestANodeInAnotherClusterThanItsRecordEndsTheInstallationForGood(t *testing.T) {
+	r := newRack(t)
+	r.Report("{'cluster':'edge','nodes':[{'name':'n1','providerId':'muster://1','outcome':'UNMANAGED'}]}")
+	r.Report("{'cluster':'edge','deleted':['n1']}")
+	r.gets("n1", "ipxe", install.Ended, "is installed")
+}
+
 func TestARestoreEndsEveryOpenInstallation(t *testing.T) {
 	r := newRack(t, `{'name':'begun'}`, `{'name':'pending','state':'PENDING'}`)
 	r.gets("begun", "ipxe", install.Served, "install")
@@ -245,6 +261,46 @@ func TestAReinstallOutlastsItsOldNodeButNotItsTime(t *testing.T) {
 	r.gets(seed, "user-data", install.Served, "post to")
 	r.reportNode("'bootId':'b'")
 	r.is("n1", install.Installed, "")
+}
+
+func TestAnUncordonedNodeEndsTheScriptButNotTheFiles(t *testing.T) {
+	r := newRack(t)
+	r.reportNode("'ready':true,'cordoned':true,'bootId':'a'")
+	fleettest.Must(t, r.reinstall(true))
+	seed := r.gets("n1", "ipxe", install.Served, "install").Seed
+	r.reportNode("'ready':true,'bootId':'a'")
+	r.gets("n1", "ipxe", install.Ended, "has been uncordoned")
+	r.gets(seed, "user-data", install.Served, "post to")
+}
+
+func TestAReinstalledRackStaysWantedWhileItsNodesStop(t *testing.T) {
+	const machines = 130 // more than one commit takes
+	r := rack{fleettest.OpenNarrow(t)}
+	r.putProfile(profile.Default, installer)
+	_, err := r.Import(fleettest.Tester, "'rows':["+list(machines, "{'instance':{'name':'n%[1]d','id':'i%[1]d','cluster':'prod'}}")+"]")
+	fleettest.Must(t, err)
+	r.Report("{'cluster':'prod','nodes':[" + list(machines, "{'name':'n%[1]d','instanceId':'i%[1]d','outcome':'MANAGED','ready':true}") + "]}")
+	for _, in := range r.All() {
+		r.OK(r.Installs.Reinstall(t.Context(), fleettest.Tester, &musterv1.ReinstallInstanceRequest{Ref: in.Id, Force: true}))
+	}
+	for _, report := range []string{
+		"'nodes':[" + list(machines, "{'name':'n%[1]d','instanceId':'i%[1]d','outcome':'MANAGED'}") + "]",
+		"'deleted':[" + list(machines, "'n%d'") + "]",
+	} {
+		r.Report("{'cluster':'prod'," + report + "}")
+		for _, in := range r.All() {
+			r.is(in.Name, install.Wanted, "")
+		}
+	}
+}
+
+// list fills in a format with each number below count.
+func list(count int, format string) string {
+	var items []string
+	for i := range count {
+		items = append(items, fmt.Sprintf(format, i))
+	}
+	return strings.Join(items, ",")
 }
 
 func TestAProfileThatCanInstallNothingIsRefused(t *testing.T) {

@@ -70,7 +70,7 @@ func Ask(tx *changelog.Tx, r *inventory.Record, force bool, now time.Time) error
 		return err
 	}
 	p := v.newRequest(r)
-	p.IsReinstall = true
+	p.IsReinstall, p.Before = true, v.progressOf(v.records.EntryOf(r)).State
 	// What was known of its work goes stale, so such a request must not wait for a boot weeks later.
 	if len(p.OldNodes) > 0 || v.nodes.WhyMayHideNode(r.Cluster) != "" {
 		own, _ := profile.Of(tx.Snapshot, r.Instance)
@@ -91,12 +91,18 @@ func (v *View) newRequest(r *inventory.Record) progress {
 	return p
 }
 
-// Withdraw ends the reinstall of a machine that has a Node, because the machine could not be restarted for it.
+// Withdraw ends a reinstall, because the machine could not be restarted for it. A machine that was waiting for its
+// installer anyway, and has no Node, goes on waiting.
 func Withdraw(tx *changelog.Tx, id string, now time.Time) {
 	i := storedOf(tx.Snapshot, id)
-	if i.State == Wanted && i.IsReinstall && !i.Deadline.IsZero() {
-		i.progress = i.ended(Installed, now, "it was not reinstalled: the command that was to boot it from the network failed")
-		put(tx, id, i)
-		log(tx, NewView(tx.Snapshot, tx.Caller, now).entryOf(id).Record(), "withdrew")
+	if i.State != Wanted || !i.IsReinstall || i.Before == Wanted && i.Deadline.IsZero() {
+		return
 	}
+	state := Failed
+	if i.Before == Installed {
+		state = Installed
+	}
+	i.progress = i.ended(state, now, "it was not reinstalled: the command that was to boot it from the network failed")
+	put(tx, id, i)
+	log(tx, NewView(tx.Snapshot, tx.Caller, now).entryOf(id).Record(), "withdrew")
 }

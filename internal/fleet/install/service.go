@@ -8,10 +8,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 const (
@@ -51,53 +54,55 @@ func (s *Service) fitsOneCommit(count int) bool {
 	return s.ledger.Limits().Allow(count+changelog.OpsFor(count, 0), count*maxStoredBytes)
 }
 
-// FollowNodes stores what changes of Nodes mean for their machines, before those changes are stored. So a machine stays
-// installed when its Node is gone.
-func (s *Service) FollowNodes(ctx context.Context, changes []nodes.Change) error {
-	snapshot, err := s.ledger.Read(ctx)
-	if err != nil {
-		return err
+// FollowNodes returns the ops that store what changes of Nodes mean for their machines. So a machine stays installed when
+// its Node is gone. They must be in the commit of those changes: an old Node is judged by what it was before.
+func (s *Service) FollowNodes(snapshot *ledger.Snapshot, changes []nodes.Change) (ops []store.Op, _ error) {
+	var finished []*musterv1.ChangeItem
+	for e, next := range NewView(snapshot, machines, s.now()).following(changes) {
+		i := storedOf(snapshot, e.ID)
+		if next.State == Installed && i.State == Installing && !i.IsEveryBoot {
+			finished = append(finished, itemOf(e.Record(), "finished"))
+		}
+		i.progress = next
+		ops = append(ops, opOf(e.ID, i))
 	}
-	for isMore := len(NewView(snapshot, machines, s.now()).following(changes)) > 0; isMore && err == nil; {
-		isMore, err = changelog.Apply(ctx, s.ledger, machines, false, func(tx *changelog.Tx) (bool, error) {
-			count := 0
-			for r, next := range NewView(tx.Snapshot, machines, s.now()).following(changes) {
-				if count++; !s.fitsOneCommit(count) {
-					return true, nil
-				}
-				i := storedOf(tx.Snapshot, r.Id)
-				if next.State == Installed && i.State == Installing && !i.IsEveryBoot {
-					log(tx, r, "finished")
-				}
-				i.progress = next
-				put(tx, r.Id, i)
-			}
-			return false, nil
-		})
-	}
-	return err
+	logged, err := changelog.OpsOf(snapshot, machines, finished...)
+	return append(ops, logged...), err
 }
 
 // following returns the new progress of each machine for which the changes are news.
-func (v *View) following(changes []nodes.Change) map[*inventory.Record]progress {
-	news := map[*inventory.Record]progress{}
+func (v *View) following(changes []nodes.Change) map[*inventory.Entry]progress {
+	news := map[*inventory.Entry]progress{}
 	for _, c := range changes {
-		n := c.Node
-		r := v.nodes.MachineOf(n)
-		if r == nil {
+		e := v.machineOf(c.Node)
+		if e == nil {
 			continue
 		}
-		before, known := news[r]
+		before, known := news[e]
 		if !known {
-			before = v.progressWithoutNodes(v.records.EntryOf(r))
+			before = v.progressWithoutNodes(e)
 		}
-		after := before.withNode(n, v.now)
+		if before.State == Installed {
+			continue
+		}
+		after := before.withNode(c.Node, v.now)
 		if c.IsDeleted {
-			after = after.withoutNode(n)
+			after = after.withoutNode(c.Node)
 		}
 		if !reflect.DeepEqual(before, after) {
-			news[r] = after
+			news[e] = after
 		}
 	}
 	return news
+}
+
+// machineOf also finds a record that has been given another cluster, while its Node runs on where it was.
+func (v *View) machineOf(n *musterv1.Node) *inventory.Entry {
+	if r := v.nodes.MachineOf(n); r != nil {
+		return v.records.EntryOf(r)
+	}
+	if id, isOurs := nodekeys.ParseProviderID(n.ProviderId); isOurs {
+		return v.entryOf(id)
+	}
+	return nil
 }

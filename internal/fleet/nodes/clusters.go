@@ -181,25 +181,14 @@ func (s *Service) ForgetCluster(ctx context.Context, caller auth.Caller, req *mu
 		}
 		return NewView(snapshot, caller, s.now()).describe(name), nil
 	}
-	deleteNodes := func(snapshot *ledger.Snapshot) (_ *musterv1.Cluster, ops []store.Op, err error) {
-		for n := range withPrefix(reportsOf(snapshot).nodes, keyOf(name, ""), "") {
-			ops = append(ops, store.Op{Bucket: Bucket, Key: keyOfNode(n)})
-		}
-		_, err = check(snapshot)
-		return nil, ops, err
-	}
 	if !req.ValidateOnly {
-		snapshot, err := s.ledger.Read(ctx)
-		if err != nil {
-			return nil, err
-		}
-		_, ops, err := deleteNodes(snapshot)
-		if err == nil {
-			err = s.announce(ctx, reportsOf(snapshot), ops)
-		}
-		if err == nil {
-			_, err = writeAll(ctx, s.ledger, deleteNodes)
-		}
+		_, err := writeAll(ctx, s, func(snapshot *ledger.Snapshot) (_ *musterv1.Cluster, ops []store.Op, err error) {
+			for n := range withPrefix(reportsOf(snapshot).nodes, keyOf(name, ""), "") {
+				ops = append(ops, store.Op{Bucket: Bucket, Key: keyOfNode(n)})
+			}
+			_, err = check(snapshot)
+			return nil, ops, err
+		})
 		if err != nil {
 			return nil, err
 		}

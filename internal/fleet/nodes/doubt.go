@@ -6,6 +6,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/smbios"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
 
@@ -48,19 +49,32 @@ func (v *View) WhyMayHideNode(cluster string) string {
 
 // WhyMayBeNodeWithoutMAC names a Node with a system UUID, if no MAC can tell its machine from another with that UUID.
 func (v *View) WhyMayBeNodeWithoutMAC(uuid string) string {
+	hasNoMAC := func(n *musterv1.Node) bool { return len(v.machineOf(n).GetHardware().GetMacs()) == 0 }
+	return v.nameNodeWithUUID(uuid, hasNoMAC, "give that Node's record its MACs, or delete the Node if it is gone")
+}
+
+// WhyMayBeWrongRecord names a Node that has the UUID of a booting machine, if the record that the machine was taken for
+// does not. Machines may share a UUID, but it is more likely that a MAC has been mistyped, or a network card moved.
+func (v *View) WhyMayBeWrongRecord(in *musterv1.Instance, uuid string) string {
+	if smbios.UUIDKey(uuid) == smbios.UUIDKey(in.Hardware.GetSystemUuid()) {
+		return ""
+	}
+	return v.nameNodeWithUUID(uuid, func(*musterv1.Node) bool { return true }, "check the MACs in the record of "+in.Name)
+}
+
+func (v *View) nameNodeWithUUID(uuid string, counts func(*musterv1.Node) bool, advice string) string {
 	key := smbios.UUIDKey(uuid)
 	if key == "" {
 		return ""
 	}
 	for n := range withPrefix(v.reports.links, factLink("uuid", key)+" ", "") {
-		if len(v.machineOf(n).GetHardware().GetMacs()) > 0 {
+		if !counts(n) {
 			continue
 		}
 		if !v.sees(n.Cluster) {
 			return "a Node of another cluster has its UUID"
 		}
-		return fmt.Sprintf("the Node %s of the cluster %s has its UUID; give that Node's record its MACs, or delete the Node if it is gone",
-			n.Name, refusal.Quote(n.Cluster))
+		return fmt.Sprintf("the Node %s of the cluster %s has its UUID; %s", n.Name, refusal.Quote(n.Cluster), advice)
 	}
 	return ""
 }

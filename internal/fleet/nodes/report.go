@@ -45,20 +45,8 @@ func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.
 	if err := s.checkRate(r.cluster); err != nil {
 		return nil, err
 	}
-	snapshot, err := s.ledger.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
 	now := s.now().Truncate(time.Microsecond)
-	_, ops, err := r.plan(reportsOf(snapshot), now)
-	if err != nil {
-		return nil, err
-	}
-	isShim := func(op store.Op) bool { return op.Key == keyOf(r.cluster, "") }
-	if err := s.announce(ctx, reportsOf(snapshot), slices.DeleteFunc(ops, isShim)); err != nil {
-		return nil, err
-	}
-	return writeAll(ctx, s.ledger, func(snapshot *ledger.Snapshot) (*musterv1.ReportNodesResponse, []store.Op, error) {
+	return writeAll(ctx, s, func(snapshot *ledger.Snapshot) (*musterv1.ReportNodesResponse, []store.Op, error) {
 		resp, ops, err := r.plan(reportsOf(snapshot), now)
 		return resp, append(appendEverReported(nil, snapshot, r.cluster), ops...), err
 	})

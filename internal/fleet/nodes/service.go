@@ -2,6 +2,8 @@ package nodes
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,8 +25,8 @@ const (
 type Service struct {
 	ledger *ledger.Ledger
 	now    func() time.Time
-	// Follow is told of each Node that is about to change, first as it was and then as it will be. If it fails, none does.
-	Follow func(context.Context, []Change) error
+	// Follow is told of each Node that changes, first as it was and then as it will be. Its ops join the same commit.
+	Follow func(*ledger.Snapshot, []Change) ([]store.Op, error)
 
 	mu       sync.Mutex
 	limiters map[string]*rate.Limiter
@@ -38,25 +40,29 @@ type Change struct {
 	IsDeleted bool
 }
 
-// announce tells Follow of the ops that are about to be made.
-func (s *Service) announce(ctx context.Context, stored *reports, ops []store.Op) error {
-	if s.Follow == nil || len(ops) == 0 {
-		return nil
-	}
+// withFollowing returns ops, and those that follow from them.
+func (s *Service) withFollowing(snapshot *ledger.Snapshot, ops []store.Op) ([]store.Op, error) {
 	var changes []Change
 	for _, op := range ops {
-		if was, found := stored.nodes.Get(op.Key); found {
+		if _, node, _ := strings.Cut(op.Key, " "); op.Bucket != Bucket || node == "" {
+			continue
+		}
+		if was, found := reportsOf(snapshot).nodes.Get(op.Key); found {
 			changes = append(changes, Change{Node: was, IsDeleted: op.Value == nil})
 		}
 		if op.Value != nil {
 			next, err := decodeNode(op.Key, op.Value)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			changes = append(changes, Change{Node: next})
 		}
 	}
-	return s.Follow(ctx, changes)
+	if s.Follow == nil || len(changes) == 0 {
+		return ops, nil
+	}
+	following, err := s.Follow(snapshot, changes)
+	return slices.Concat(ops, following), err
 }
 
 // NewService returns the service for a ledger that was opened with Schemas.
@@ -85,16 +91,24 @@ func (s *Service) checkRate(cluster string) error {
 
 // writeAll commits the ops that plan returns. If they do not fit into one commit, it commits
 // the first of them and plans again. So plan must return only what is still to be done.
-func writeAll[T any](ctx context.Context, l *ledger.Ledger, plan func(*ledger.Snapshot) (T, []store.Op, error)) (T, error) {
+func writeAll[T any](ctx context.Context, s *Service, plan func(*ledger.Snapshot) (T, []store.Op, error)) (T, error) {
 	type step struct {
 		result T
 		last   bool
 	}
+	limits := s.ledger.Limits()
 	for {
-		done, err := ledger.Apply(ctx, l, false, func(s *ledger.Snapshot) (step, []store.Op, error) {
-			result, ops, err := plan(s)
-			fitting := l.Limits().Fit(ops)
-			return step{result, fitting == len(ops)}, ops[:fitting], err
+		done, err := ledger.Apply(ctx, s.ledger, false, func(snapshot *ledger.Snapshot) (step, []store.Op, error) {
+			result, ops, err := plan(snapshot)
+			if err != nil {
+				return step{}, nil, err
+			}
+			for count := limits.Fit(ops); ; count /= 2 {
+				commit, err := s.withFollowing(snapshot, ops[:count])
+				if err != nil || count <= 1 || limits.Fit(commit) == len(commit) {
+					return step{result, count == len(ops)}, commit, err
+				}
+			}
 		})
 		if err != nil || done.last {
 			return done.result, err

@@ -220,6 +220,7 @@ func TestACycleBootsFromTheNetwork(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
+			b.PutProfile("default", installer)
 			prepare(b)
 			fleettest.Must(t, b.set(&request{Action: cycle, NetworkBoot: true}))
 			if want := (bmcsim.Override{Target: "Pxe", Enabled: "Once", Mode: "UEFI"}); b.LastBoot() != want {
@@ -231,6 +232,7 @@ func TestACycleBootsFromTheNetwork(t *testing.T) {
 
 func TestPowerIsNotCutForANetworkBootThatIsNotSet(t *testing.T) {
 	b := newBench(t)
+	b.PutProfile("default", installer)
 	b.bmc.SetQuirks(bmcsim.Quirks{Enabled: "Disabled"})
 	fleettest.Refused(t, b.set(&request{Action: cycle, NetworkBoot: true}), refusal.WrongState, "Disabled")
 	if slices.Contains(b.Commands(), bmcsim.Off) {

@@ -76,10 +76,12 @@ func Apply[T any](ctx context.Context, l *ledger.Ledger, caller auth.Caller, val
 	})
 }
 
-// OpsOf returns the ops that add a change of one item to a store that no daemon has open.
-func OpsOf(s *ledger.Snapshot, caller auth.Caller, item *musterv1.ChangeItem) ([]store.Op, error) {
+// OpsOf returns the ops that add a change to the log. They are valid only in the commit that follows the snapshot.
+func OpsOf(s *ledger.Snapshot, caller auth.Caller, items ...*musterv1.ChangeItem) ([]store.Op, error) {
 	tx := &Tx{Snapshot: s, Caller: WithID(caller), Time: time.Now()}
-	tx.Log(item)
+	for _, item := range items {
+		tx.Log(item)
+	}
 	return tx.writer.Finish()
 }
 

@@ -70,6 +70,11 @@ func Open(t *testing.T, records ...string) *Fleet {
 func OpenAt(t T, path string) *Fleet {
 	st, err := bolt.Open(path)
 	Must(t, err)
+	return OpenOn(t, st)
+}
+
+// OpenOn returns the fleet in a store, which it then owns. The caller closes it.
+func OpenOn(t T, st store.Store) *Fleet {
 	f := &Fleet{T: t, Store: st}
 	f.start(st)
 	return f

@@ -10,6 +10,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/merge"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -123,6 +124,14 @@ func (f *Fleet) Import(caller auth.Caller, request string) (string, error) {
 		lines = append(lines, strings.Join(append([]string{line}, r.Notes...), " / "))
 	}
 	return strings.Join(lines, "; "), err
+}
+
+// PutProfile writes some fields of a boot profile.
+func (f *Fleet) PutProfile(name, fields string) {
+	f.T.Helper()
+	req := Parse(f.T, new(musterv1.PutBootProfileRequest), "{'ref':'"+name+"','profile':{"+fields+"}}")
+	_, err := profile.Profiles{Ledger: f.Ledger}.Put(f.T.Context(), Tester, req)
+	Must(f.T, err)
 }
 
 // Report is a shim's request, which must succeed. Its Nodes have the hash 0 unless they say otherwise, and so the digests agree.
