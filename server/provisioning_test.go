@@ -42,10 +42,11 @@ func TestTemplatesAreCheckedWhenStoredAndWhenServed(t *testing.T) {
 
 	d.expectOK(`PUT /v1/bootProfiles/default {'userData':'new {{ .Name }} {{ .Variables.disk }}'}`, `PUT /v1/instances/n1 {'zone':'a'}`)
 	d.expectBoot("n1/user-data", 200, `new n1 "sda"`)
+	d.expectOK("POST /v1/instances/n1:reinstall {}")
 	d.expectBoot("n1/ipxe", 200, "#!ipxe n1")
 	d.expectOK(`PUT /v1/bootProfiles/default {'userData':'{{ .Name }}','template':false,'ipxe':''}`)
+	d.expectBoot("n1/ipxe", 200, "n1 has no boot profile with the file ipxe")
 	d.expectBoot("n1/user-data", 200, "{{ .Name }}")
-	d.expectBoot("n1/ipxe", 200, "#!ipxe\nexit 1\n")
 }
 
 func TestAWriteToAProfileKeepsWhatItLeavesOutAndHonoursItsEtag(t *testing.T) {
