@@ -55,7 +55,6 @@ func TestTheGuidesShowWhatTheCommandsPrint(t *testing.T) {
 				"systemUuid": "4c4c4544-0039-3010-8058-b4c04f560092", "macs": ["00:00:5e:00:53:92"]}}`)
 		},
 		"guides/bring-up-a-rack": func(r *reader) {
-			r.writeFile("rack14.csv", r.page.Blocks("csv")[0])
 			r.next()
 			// muster enroll would send this computer's MACs, so the machines use curl.
 			for i := 1; i <= 2; i++ {
