@@ -10,33 +10,39 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// Each replica approves another cluster's machines, so no rule of uniqueness keeps their addresses apart.
+// No rule of uniqueness keeps the addresses of different clusters apart. The clusters a and b also compete for names, and c does not.
 func TestApprovalsOnTwoReplicasShareNoNameAndNoAddress(t *testing.T) {
-	const perCluster, singly = 80, 10 // the rest is more than one of etcd's transactions holds
+	const perCluster, singly = 120, 5 // the rest is more than one of etcd's transactions holds
 	w := &world{TB: t, rig: newRig(t)}
 	etcd, err := w.rig.StartEtcd(t.Context(), 1, "--unsafe-no-fsync")
 	must(t, err)
 	replicas := w.startReplicas([]string{"--etcd", etcd[0].URL}, []string{"--etcd", etcd[0].URL})
-	w.run("subnet", "set", "lan", "--cidr", "192.0.2.0/24", "--allocate", "192.0.2.0/24")
-	clusters := []string{"a", "b"}
+	w.run("subnet", "set", "lan", "--cidr", "198.18.0.0/23", "--allocate", "198.18.0.0/23")
+	clusters := []string{"a", "b", "c"}
+	var enrolments errgroup.Group
+	enrolments.SetLimit(32)
 	for i, cluster := range clusters {
-		enroller := w.connectAs(strings.TrimSpace(w.run("token", "create", "--role", "enroll", "--cluster", cluster)), replicas[i])
+		enroller := w.connectAs(strings.TrimSpace(w.run("token", "create", "--role", "enroll", "--cluster", cluster)), replicas[i%2])
 		for n := range perCluster {
 			name := fmt.Sprint(cluster, "-", n)
 			facts := &musterv1.Instance{Name: name, Hardware: &musterv1.Hardware{Serial: name}}
-			_, err := enroller.EnrollInstance(t.Context(), &musterv1.EnrollInstanceRequest{Instance: facts})
-			must(t, err)
+			enrolments.Go(func() error {
+				_, err := enroller.EnrollInstance(t.Context(), &musterv1.EnrollInstanceRequest{Instance: facts})
+				return err
+			})
 		}
 	}
+	must(t, enrolments.Wait())
 
-	const pattern = "n{seq:03}"
+	patterns := []string{"n{seq:03}", "n{seq:03}", "other{seq}"}
 	ipFrom := []string{"lan"}
 	var oneByOne errgroup.Group
 	for i, cluster := range clusters {
-		c := w.connect(replicas[i])
+		c := w.connect(replicas[i%2])
 		for n := range singly {
 			oneByOne.Go(func() error {
-				_, err := c.ApproveInstance(t.Context(), &musterv1.ApproveInstanceRequest{Ref: fmt.Sprint(cluster, "-", n), Name: pattern, IpFrom: ipFrom})
+				req := &musterv1.ApproveInstanceRequest{Ref: fmt.Sprint(cluster, "-", n), Name: patterns[i], IpFrom: ipFrom}
+				_, err := c.ApproveInstance(t.Context(), req)
 				return err
 			})
 		}
@@ -45,8 +51,8 @@ func TestApprovalsOnTwoReplicasShareNoNameAndNoAddress(t *testing.T) {
 
 	var allAtOnce errgroup.Group
 	for i, cluster := range clusters {
-		c := w.connect(replicas[i])
-		approve := &musterv1.EditInstancesRequest_Approve_{Approve: &musterv1.EditInstancesRequest_Approve{Name: pattern, IpFrom: ipFrom}}
+		c := w.connect(replicas[i%2])
+		approve := &musterv1.EditInstancesRequest_Approve_{Approve: &musterv1.EditInstancesRequest_Approve{Name: patterns[i], IpFrom: ipFrom}}
 		req := &musterv1.EditInstancesRequest{Filter: &musterv1.ListInstancesRequest{Cluster: cluster}, Action: approve}
 		allAtOnce.Go(func() error {
 			for { // a machine whose values the other replica takes after the first commit is refused
@@ -64,12 +70,14 @@ func TestApprovalsOnTwoReplicasShareNoNameAndNoAddress(t *testing.T) {
 	must(t, err)
 	addresses := map[string]bool{}
 	for i, in := range page.Instances {
-		if want := fmt.Sprintf("n%03d", i+1); in.Name != want || len(in.Addresses) != 1 {
-			t.Fatalf("want %s with one address, got %v", want, in)
+		if want := fmt.Sprintf("n%03d", i+1); in.Cluster != "c" && in.Name != want {
+			t.Errorf("want %s, got %s", want, in.Name)
 		}
-		addresses[in.Addresses[0].Address] = true
+		for _, a := range in.Addresses {
+			addresses[a.Address] = true
+		}
 	}
-	if len(addresses) != 2*perCluster {
+	if len(addresses) != len(clusters)*perCluster {
 		t.Errorf("%d machines have %d addresses", len(page.Instances), len(addresses))
 	}
 }
