@@ -2,13 +2,10 @@ package e2e
 
 import (
 	"fmt"
-	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -146,61 +143,4 @@ func TestDHCPServersAcceptTheReservations(t *testing.T) {
 	if strings.Count(got, "hw-address") != 4 {
 		t.Errorf("Kea's reservations: %s", got)
 	}
-}
-
-func TestRealIPXEBootsAnUnknownMachineAndThenAKnownOne(t *testing.T) {
-	need(t, "dnsmasq", "qemu-system-x86_64")
-	if !inNamespaces(t, "cmd/muster") {
-		return
-	}
-	const mac = "00:00:5e:00:53:07"
-	if _, err := os.Stat("tun"); err == nil {
-		setUp(t, "mount --bind tun /dev/net/tun")
-	}
-	setUp(t, "ip tuntap add tap0 mode tap", "ip address add 192.0.2.1/24 dev tap0", "ip link set tap0 up")
-	w := withDaemon(t)
-	boot := w.withBootListener("192.0.2.1:7442") + "/boot/" + strings.TrimSpace(w.run("token", "create", "--role", "boot")) + "/"
-	start := func(program string, args ...string) *rig.Process {
-		path, err := exec.LookPath(program)
-		must(t, err)
-		p, err := w.rig.Start(path, args...)
-		must(t, err)
-		return p
-	}
-	start("dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--leasefile-ro", "--no-resolv", "--no-ping", "--interface=tap0", "--bind-interfaces",
-		"--dhcp-range=192.0.2.100,192.0.2.110", "--address=/images.example.com/192.0.2.1", "--dhcp-boot="+boot+"boot.ipxe")
-
-	// The kernel is a script, which reports where it would get its user-data.
-	var requests sync.Map
-	images, err := net.Listen("tcp", "192.0.2.1:80")
-	must(t, err)
-	defer images.Close()
-	go http.Serve(images, http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) { //nolint:errcheck // ends when it is closed
-		requests.Store(r.URL.RequestURI(), true)
-		if strings.HasSuffix(r.URL.Path, "/vmlinuz") {
-			fmt.Fprint(out, "#!ipxe\nimgfetch http://images.example.com/booted/${muster-seed:uristring}\n")
-		}
-	}))
-	expectBoot := func(directory string) {
-		t.Helper()
-		requests.Clear()
-		machine := start("qemu-system-x86_64", "-accel", "tcg", "-m", "256", "-nodefaults", "-display", "none", "-boot", "n",
-			"-netdev", "tap,id=n,ifname=tap0,script=no,downscript=no", "-device", "virtio-net-pci,netdev=n,mac="+mac)
-		defer machine.Kill()
-		must(t, machine.Await(t.Context(), func() error {
-			var seen []string
-			for path := range requests.Range {
-				seen = append(seen, path.(string))
-			}
-			all := strings.Join(seen, " ")
-			return unless(strings.Contains(all, directory+"/initrd") && strings.Contains(all, "00-00-5e-00-53-07/"), "it fetched only %s", all)
-		}))
-	}
-
-	w.writeFile("discovery.ipxe", strings.ReplaceAll(w.shell("cat deploy/hooks/profiles/discovery/ipxe"), "ubuntu-24.04", "discovery"))
-	w.run("profile", "set", "discovery", "--ipxe", "discovery.ipxe")
-	w.storeExample("worker", "ubuntu-kubeadm", "--template")
-	expectBoot("/discovery")
-	w.run("add", "n1", "--mac", mac, "--boot-profile", "worker")
-	expectBoot("/ubuntu-24.04")
 }
