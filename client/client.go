@@ -51,6 +51,8 @@ type Client struct {
 	musterv1.EditServiceClient
 	musterv1.StatusServiceClient
 	musterv1.InstallServiceClient
+	musterv1.DrainServiceClient
+	musterv1.RollServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -110,7 +112,8 @@ func NewWithOptions(config Config, extra ...grpc.DialOption) (*Client, error) {
 		musterv1.NewMachinePoolServiceClient(conn), musterv1.NewScalingServiceClient(conn),
 		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn),
 		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), musterv1.NewConsoleServiceClient(conn),
-		musterv1.NewEditServiceClient(conn), musterv1.NewStatusServiceClient(conn), musterv1.NewInstallServiceClient(conn), conn,
+		musterv1.NewEditServiceClient(conn), musterv1.NewStatusServiceClient(conn), musterv1.NewInstallServiceClient(conn),
+		musterv1.NewDrainServiceClient(conn), musterv1.NewRollServiceClient(conn), conn,
 	}, nil
 }
 

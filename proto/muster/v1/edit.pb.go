@@ -762,7 +762,9 @@ func (x *EditInstancesRequest_Approve) GetIpFrom() []string {
 type EditInstancesRequest_StartMaintenance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The default is the reason of the change.
-	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// If set, the shim also evicts the Nodes' pods.
+	Drain         *Drain `protobuf:"bytes,2,opt,name=drain,proto3" json:"drain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -802,6 +804,13 @@ func (x *EditInstancesRequest_StartMaintenance) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *EditInstancesRequest_StartMaintenance) GetDrain() *Drain {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
 }
 
 // Ends maintenance. A filter that finds different people's work is refused, unless it has maintenance: true.
@@ -943,7 +952,7 @@ var File_muster_v1_edit_proto protoreflect.FileDescriptor
 
 const file_muster_v1_edit_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/edit.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\x1a\x19muster/v1/inventory.proto\"\xae\n" +
+	"\x14muster/v1/edit.proto\x12\tmuster.v1\x1a\x18muster/v1/instance.proto\x1a\x19muster/v1/inventory.proto\"\xd6\n" +
 	"\n" +
 	"\x14EditInstancesRequest\x12\x12\n" +
 	"\x04refs\x18\x01 \x03(\tR\x04refs\x127\n" +
@@ -974,9 +983,10 @@ const file_muster_v1_edit_proto_rawDesc = "" +
 	"\aApprove\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\breplaces\x18\x02 \x01(\tR\breplaces\x12\x17\n" +
-	"\aip_from\x18\x03 \x03(\tR\x06ipFrom\x1a*\n" +
+	"\aip_from\x18\x03 \x03(\tR\x06ipFrom\x1aR\n" +
 	"\x10StartMaintenance\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\x1a\x10\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12&\n" +
+	"\x05drain\x18\x02 \x01(\v2\x10.muster.v1.DrainR\x05drain\x1a\x10\n" +
 	"\x0eEndMaintenance\x1a\x11\n" +
 	"\x0fConfirmRestored\x1aZ\n" +
 	"\tMatchNode\x12\x18\n" +
@@ -1043,6 +1053,7 @@ var file_muster_v1_edit_proto_goTypes = []any{
 	(*Instance)(nil),                              // 14: muster.v1.Instance
 	(*Impact)(nil),                                // 15: muster.v1.Impact
 	(*FieldChange)(nil),                           // 16: muster.v1.FieldChange
+	(*Drain)(nil),                                 // 17: muster.v1.Drain
 }
 var file_muster_v1_edit_proto_depIdxs = []int32{
 	13, // 0: muster.v1.EditInstancesRequest.filter:type_name -> muster.v1.ListInstancesRequest
@@ -1061,13 +1072,14 @@ var file_muster_v1_edit_proto_depIdxs = []int32{
 	0,  // 13: muster.v1.EditResult.outcome:type_name -> muster.v1.EditResult.Outcome
 	16, // 14: muster.v1.EditResult.changes:type_name -> muster.v1.FieldChange
 	14, // 15: muster.v1.EditResult.instance:type_name -> muster.v1.Instance
-	1,  // 16: muster.v1.EditService.EditInstances:input_type -> muster.v1.EditInstancesRequest
-	2,  // 17: muster.v1.EditService.EditInstances:output_type -> muster.v1.EditInstancesResponse
-	17, // [17:18] is the sub-list for method output_type
-	16, // [16:17] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	17, // 16: muster.v1.EditInstancesRequest.StartMaintenance.drain:type_name -> muster.v1.Drain
+	1,  // 17: muster.v1.EditService.EditInstances:input_type -> muster.v1.EditInstancesRequest
+	2,  // 18: muster.v1.EditService.EditInstances:output_type -> muster.v1.EditInstancesResponse
+	18, // [18:19] is the sub-list for method output_type
+	17, // [17:18] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_edit_proto_init() }

@@ -228,9 +228,19 @@ type Node struct {
 	// Input only: the shim's hash of the other fields. See ReportNodesRequest.digest.
 	Hash uint64 `protobuf:"fixed64,14,opt,name=hash,proto3" json:"hash,omitempty"`
 	// The Node's status.nodeInfo.bootID, which differs for each start of its machine.
-	BootId        *string `protobuf:"bytes,15,opt,name=boot_id,json=bootId,proto3,oneof" json:"boot_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BootId *string `protobuf:"bytes,15,opt,name=boot_id,json=bootId,proto3,oneof" json:"boot_id,omitempty"`
+	// The Node has a control-plane or etcd role.
+	ControlPlane *bool `protobuf:"varint,16,opt,name=control_plane,json=controlPlane,proto3,oneof" json:"control_plane,omitempty"`
+	// Set if the Node is cordoned, the shim may see pods, and it has looked at them since the cordon.
+	Drain *DrainStatus `protobuf:"bytes,17,opt,name=drain,proto3,oneof" json:"drain,omitempty"`
+	// For a Node that is not Ready: when that began, as the Node says. It tells one outage from the next.
+	NotReadyTime *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=not_ready_time,json=notReadyTime,proto3,oneof" json:"not_ready_time,omitempty"`
+	// The Node has the out-of-service taint.
+	OutOfService *bool `protobuf:"varint,19,opt,name=out_of_service,json=outOfService,proto3,oneof" json:"out_of_service,omitempty"`
+	// The shim has cordoned the Node for a maintenance, and will uncordon it afterwards.
+	CordonedByShim *bool `protobuf:"varint,20,opt,name=cordoned_by_shim,json=cordonedByShim,proto3,oneof" json:"cordoned_by_shim,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -366,6 +376,41 @@ func (x *Node) GetBootId() string {
 		return *x.BootId
 	}
 	return ""
+}
+
+func (x *Node) GetControlPlane() bool {
+	if x != nil && x.ControlPlane != nil {
+		return *x.ControlPlane
+	}
+	return false
+}
+
+func (x *Node) GetDrain() *DrainStatus {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+func (x *Node) GetNotReadyTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NotReadyTime
+	}
+	return nil
+}
+
+func (x *Node) GetOutOfService() bool {
+	if x != nil && x.OutOfService != nil {
+		return *x.OutOfService
+	}
+	return false
+}
+
+func (x *Node) GetCordonedByShim() bool {
+	if x != nil && x.CordonedByShim != nil {
+		return *x.CordonedByShim
+	}
+	return false
 }
 
 type ListClustersRequest struct {
@@ -696,7 +741,9 @@ type ReportNodesRequest struct {
 	Replaces *ReportNodesRequest_NameRange `protobuf:"bytes,6,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// The XOR of the hashes of all the cluster's Nodes, including those that are still to be sent. The cluster counts
 	// as heard from only if the daemon's Nodes have the same digest, once it has applied this report.
-	Digest        uint64 `protobuf:"fixed64,7,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest uint64 `protobuf:"fixed64,7,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The shim runs with drain: {enabled: true}.
+	MayDrain      bool `protobuf:"varint,8,opt,name=may_drain,json=mayDrain,proto3" json:"may_drain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -778,6 +825,13 @@ func (x *ReportNodesRequest) GetDigest() uint64 {
 		return x.Digest
 	}
 	return 0
+}
+
+func (x *ReportNodesRequest) GetMayDrain() bool {
+	if x != nil {
+		return x.MayDrain
+	}
+	return false
 }
 
 type ReportNodesResponse struct {
@@ -1187,7 +1241,7 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x0elast_seen_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\flastSeenTime\x12\x16\n" +
 	"\x06silent\x18\x0e \x01(\bR\x06silent\x12\x18\n" +
 	"\aproblem\x18\x0f \x01(\tR\aproblem\x12#\n" +
-	"\rnodes_retired\x18\x10 \x01(\x05R\fnodesRetired\"\xf3\x03\n" +
+	"\rnodes_retired\x18\x10 \x01(\x05R\fnodesRetired\"\xc8\x06\n" +
 	"\x04Node\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1207,9 +1261,19 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\bnode_ips\x18\f \x03(\tR\anodeIps\x12=\n" +
 	"\fobserve_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vobserveTime\x12\x12\n" +
 	"\x04hash\x18\x0e \x01(\x06R\x04hash\x12\x1c\n" +
-	"\aboot_id\x18\x0f \x01(\tH\x00R\x06bootId\x88\x01\x01B\n" +
+	"\aboot_id\x18\x0f \x01(\tH\x00R\x06bootId\x88\x01\x01\x12(\n" +
+	"\rcontrol_plane\x18\x10 \x01(\bH\x01R\fcontrolPlane\x88\x01\x01\x121\n" +
+	"\x05drain\x18\x11 \x01(\v2\x16.muster.v1.DrainStatusH\x02R\x05drain\x88\x01\x01\x12E\n" +
+	"\x0enot_ready_time\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampH\x03R\fnotReadyTime\x88\x01\x01\x12)\n" +
+	"\x0eout_of_service\x18\x13 \x01(\bH\x04R\foutOfService\x88\x01\x01\x12-\n" +
+	"\x10cordoned_by_shim\x18\x14 \x01(\bH\x05R\x0ecordonedByShim\x88\x01\x01B\n" +
 	"\n" +
-	"\b_boot_id\"\x15\n" +
+	"\b_boot_idB\x10\n" +
+	"\x0e_control_planeB\b\n" +
+	"\x06_drainB\x11\n" +
+	"\x0f_not_ready_timeB\x11\n" +
+	"\x0f_out_of_serviceB\x13\n" +
+	"\x11_cordoned_by_shim\"\x15\n" +
 	"\x13ListClustersRequest\"\xb0\x01\n" +
 	"\x14ListClustersResponse\x12.\n" +
 	"\bclusters\x18\x01 \x03(\v2\x12.muster.v1.ClusterR\bclusters\x12;\n" +
@@ -1230,7 +1294,7 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x01q\x18\b \x01(\tR\x01q\"b\n" +
 	"\x11ListNodesResponse\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xcd\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xea\x02\n" +
 	"\x12ReportNodesRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1f\n" +
 	"\vcluster_uid\x18\x02 \x01(\tR\n" +
@@ -1239,7 +1303,8 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x05nodes\x18\x04 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\x12\x18\n" +
 	"\adeleted\x18\x05 \x03(\tR\adeleted\x12C\n" +
 	"\breplaces\x18\x06 \x01(\v2'.muster.v1.ReportNodesRequest.NameRangeR\breplaces\x12\x16\n" +
-	"\x06digest\x18\a \x01(\x06R\x06digest\x1a;\n" +
+	"\x06digest\x18\a \x01(\x06R\x06digest\x12\x1b\n" +
+	"\tmay_drain\x18\b \x01(\bR\bmayDrain\x1a;\n" +
 	"\tNameRange\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\x12\x18\n" +
 	"\athrough\x18\x02 \x01(\tR\athrough\"G\n" +
@@ -1302,38 +1367,41 @@ var file_muster_v1_fleet_proto_goTypes = []any{
 	(*ReportNodesRequest_NameRange)(nil), // 14: muster.v1.ReportNodesRequest.NameRange
 	(*timestamppb.Timestamp)(nil),        // 15: google.protobuf.Timestamp
 	(InstanceNode_Outcome)(0),            // 16: muster.v1.InstanceNode.Outcome
-	(*AddressPool)(nil),                  // 17: muster.v1.AddressPool
+	(*DrainStatus)(nil),                  // 17: muster.v1.DrainStatus
+	(*AddressPool)(nil),                  // 18: muster.v1.AddressPool
 }
 var file_muster_v1_fleet_proto_depIdxs = []int32{
 	15, // 0: muster.v1.Cluster.last_seen_time:type_name -> google.protobuf.Timestamp
 	16, // 1: muster.v1.Node.outcome:type_name -> muster.v1.InstanceNode.Outcome
 	15, // 2: muster.v1.Node.observe_time:type_name -> google.protobuf.Timestamp
-	0,  // 3: muster.v1.ListClustersResponse.clusters:type_name -> muster.v1.Cluster
-	17, // 4: muster.v1.ListClustersResponse.address_pools:type_name -> muster.v1.AddressPool
-	9,  // 5: muster.v1.ListClustersResponse.sources:type_name -> muster.v1.Source
-	16, // 6: muster.v1.ListNodesRequest.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	1,  // 7: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
-	1,  // 8: muster.v1.ReportNodesRequest.nodes:type_name -> muster.v1.Node
-	14, // 9: muster.v1.ReportNodesRequest.replaces:type_name -> muster.v1.ReportNodesRequest.NameRange
-	15, // 10: muster.v1.Source.last_import_time:type_name -> google.protobuf.Timestamp
-	9,  // 11: muster.v1.ListSourcesResponse.sources:type_name -> muster.v1.Source
-	2,  // 12: muster.v1.FleetService.ListClusters:input_type -> muster.v1.ListClustersRequest
-	4,  // 13: muster.v1.FleetService.ForgetCluster:input_type -> muster.v1.ForgetClusterRequest
-	5,  // 14: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
-	7,  // 15: muster.v1.FleetService.ReportNodes:input_type -> muster.v1.ReportNodesRequest
-	10, // 16: muster.v1.FleetService.ListSources:input_type -> muster.v1.ListSourcesRequest
-	12, // 17: muster.v1.FleetService.GetVersion:input_type -> muster.v1.GetVersionRequest
-	3,  // 18: muster.v1.FleetService.ListClusters:output_type -> muster.v1.ListClustersResponse
-	0,  // 19: muster.v1.FleetService.ForgetCluster:output_type -> muster.v1.Cluster
-	6,  // 20: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
-	8,  // 21: muster.v1.FleetService.ReportNodes:output_type -> muster.v1.ReportNodesResponse
-	11, // 22: muster.v1.FleetService.ListSources:output_type -> muster.v1.ListSourcesResponse
-	13, // 23: muster.v1.FleetService.GetVersion:output_type -> muster.v1.GetVersionResponse
-	18, // [18:24] is the sub-list for method output_type
-	12, // [12:18] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	17, // 3: muster.v1.Node.drain:type_name -> muster.v1.DrainStatus
+	15, // 4: muster.v1.Node.not_ready_time:type_name -> google.protobuf.Timestamp
+	0,  // 5: muster.v1.ListClustersResponse.clusters:type_name -> muster.v1.Cluster
+	18, // 6: muster.v1.ListClustersResponse.address_pools:type_name -> muster.v1.AddressPool
+	9,  // 7: muster.v1.ListClustersResponse.sources:type_name -> muster.v1.Source
+	16, // 8: muster.v1.ListNodesRequest.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	1,  // 9: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
+	1,  // 10: muster.v1.ReportNodesRequest.nodes:type_name -> muster.v1.Node
+	14, // 11: muster.v1.ReportNodesRequest.replaces:type_name -> muster.v1.ReportNodesRequest.NameRange
+	15, // 12: muster.v1.Source.last_import_time:type_name -> google.protobuf.Timestamp
+	9,  // 13: muster.v1.ListSourcesResponse.sources:type_name -> muster.v1.Source
+	2,  // 14: muster.v1.FleetService.ListClusters:input_type -> muster.v1.ListClustersRequest
+	4,  // 15: muster.v1.FleetService.ForgetCluster:input_type -> muster.v1.ForgetClusterRequest
+	5,  // 16: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
+	7,  // 17: muster.v1.FleetService.ReportNodes:input_type -> muster.v1.ReportNodesRequest
+	10, // 18: muster.v1.FleetService.ListSources:input_type -> muster.v1.ListSourcesRequest
+	12, // 19: muster.v1.FleetService.GetVersion:input_type -> muster.v1.GetVersionRequest
+	3,  // 20: muster.v1.FleetService.ListClusters:output_type -> muster.v1.ListClustersResponse
+	0,  // 21: muster.v1.FleetService.ForgetCluster:output_type -> muster.v1.Cluster
+	6,  // 22: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
+	8,  // 23: muster.v1.FleetService.ReportNodes:output_type -> muster.v1.ReportNodesResponse
+	11, // 24: muster.v1.FleetService.ListSources:output_type -> muster.v1.ListSourcesResponse
+	13, // 25: muster.v1.FleetService.GetVersion:output_type -> muster.v1.GetVersionResponse
+	20, // [20:26] is the sub-list for method output_type
+	14, // [14:20] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fleet_proto_init() }

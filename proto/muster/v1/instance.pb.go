@@ -277,7 +277,7 @@ func (x InstanceNode_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InstanceNode_Outcome.Descriptor instead.
 func (InstanceNode_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // Whether the machine is powered on.
@@ -331,7 +331,7 @@ func (x Power_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_State.Descriptor instead.
 func (Power_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{16, 0}
 }
 
 // Where the state came from.
@@ -383,7 +383,7 @@ func (x Power_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Power_Source.Descriptor instead.
 func (Power_Source) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{16, 1}
 }
 
 // What was done.
@@ -457,7 +457,7 @@ func (x HistoryEntry_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HistoryEntry_Action.Descriptor instead.
 func (HistoryEntry_Action) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{14, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{17, 0}
 }
 
 // An Instance is the record of one machine. Only name is required. Output-only
@@ -1226,7 +1226,9 @@ type Maintenance struct {
 	// Output only.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// Output only: who started it.
-	Actor         string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	// If set, the shim also evicts the Node's pods.
+	Drain         *Drain `protobuf:"bytes,4,opt,name=drain,proto3,oneof" json:"drain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1282,6 +1284,220 @@ func (x *Maintenance) GetActor() string {
 	return ""
 }
 
+func (x *Maintenance) GetDrain() *Drain {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+// Drain says which pods may be evicted although they, or their data, are then lost.
+type Drain struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that no controller would make again.
+	DeleteUnmanagedPods bool `protobuf:"varint,1,opt,name=delete_unmanaged_pods,json=deleteUnmanagedPods,proto3" json:"delete_unmanaged_pods,omitempty"`
+	// Those that have an emptyDir volume.
+	DeleteEmptydirData bool `protobuf:"varint,2,opt,name=delete_emptydir_data,json=deleteEmptydirData,proto3" json:"delete_emptydir_data,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Drain) Reset() {
+	*x = Drain{}
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Drain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Drain) ProtoMessage() {}
+
+func (x *Drain) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Drain.ProtoReflect.Descriptor instead.
+func (*Drain) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Drain) GetDeleteUnmanagedPods() bool {
+	if x != nil {
+		return x.DeleteUnmanagedPods
+	}
+	return false
+}
+
+func (x *Drain) GetDeleteEmptydirData() bool {
+	if x != nil {
+		return x.DeleteEmptydirData
+	}
+	return false
+}
+
+// DrainStatus says what still runs on a cordoned Node.
+type DrainStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// No evictable pod is left, and their volumes are detached.
+	Drained bool `protobuf:"varint,1,opt,name=drained,proto3" json:"drained,omitempty"`
+	// How many evictable pods are left, including those that are ending.
+	Pods int32 `protobuf:"varint,2,opt,name=pods,proto3" json:"pods,omitempty"`
+	// Names the first few pods or volumes, and what keeps each, in at most 1 KiB.
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// An eviction is refused, or a pod may not be evicted.
+	Blocked bool `protobuf:"varint,4,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	// Waiting will not help, since a pod needs one of Drain's permissions. No pod is evicted meanwhile.
+	NeedsPermission bool `protobuf:"varint,5,opt,name=needs_permission,json=needsPermission,proto3" json:"needs_permission,omitempty"`
+	// Only in a report: the id of the latest check that this answers.
+	Check         string `protobuf:"bytes,6,opt,name=check,proto3" json:"check,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainStatus) Reset() {
+	*x = DrainStatus{}
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainStatus) ProtoMessage() {}
+
+func (x *DrainStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainStatus.ProtoReflect.Descriptor instead.
+func (*DrainStatus) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *DrainStatus) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
+func (x *DrainStatus) GetPods() int32 {
+	if x != nil {
+		return x.Pods
+	}
+	return 0
+}
+
+func (x *DrainStatus) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *DrainStatus) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
+func (x *DrainStatus) GetNeedsPermission() bool {
+	if x != nil {
+		return x.NeedsPermission
+	}
+	return false
+}
+
+func (x *DrainStatus) GetCheck() string {
+	if x != nil {
+		return x.Check
+	}
+	return ""
+}
+
+// A Fence is a person's word that a machine is dead.
+type Fence struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Actor         string                 `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fence) Reset() {
+	*x = Fence{}
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fence) ProtoMessage() {}
+
+func (x *Fence) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fence.ProtoReflect.Descriptor instead.
+func (*Fence) Descriptor() ([]byte, []int) {
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Fence) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Fence) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Fence) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // InstanceNode is a summary of a machine's Node.
 type InstanceNode struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1291,14 +1507,20 @@ type InstanceNode struct {
 	Ready   bool                 `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
 	Outcome InstanceNode_Outcome `protobuf:"varint,4,opt,name=outcome,proto3,enum=muster.v1.InstanceNode_Outcome" json:"outcome,omitempty"`
 	// When the Node's last change was reported.
-	ObserveTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=observe_time,json=observeTime,proto3" json:"observe_time,omitempty"`
+	ObserveTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=observe_time,json=observeTime,proto3" json:"observe_time,omitempty"`
+	// Set if the Node is cordoned, and its shim may see pods.
+	Drain *DrainStatus `protobuf:"bytes,6,opt,name=drain,proto3,oneof" json:"drain,omitempty"`
+	// Set while the machine is fenced.
+	Fence *Fence `protobuf:"bytes,7,opt,name=fence,proto3,oneof" json:"fence,omitempty"`
+	// The Node has the out-of-service taint.
+	OutOfService  *bool `protobuf:"varint,8,opt,name=out_of_service,json=outOfService,proto3,oneof" json:"out_of_service,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InstanceNode) Reset() {
 	*x = InstanceNode{}
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1532,7 @@ func (x *InstanceNode) String() string {
 func (*InstanceNode) ProtoMessage() {}
 
 func (x *InstanceNode) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[7]
+	mi := &file_muster_v1_instance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1545,7 @@ func (x *InstanceNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceNode.ProtoReflect.Descriptor instead.
 func (*InstanceNode) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *InstanceNode) GetCluster() string {
@@ -1361,6 +1583,27 @@ func (x *InstanceNode) GetObserveTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *InstanceNode) GetDrain() *DrainStatus {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+func (x *InstanceNode) GetFence() *Fence {
+	if x != nil {
+		return x.Fence
+	}
+	return nil
+}
+
+func (x *InstanceNode) GetOutOfService() bool {
+	if x != nil && x.OutOfService != nil {
+		return *x.OutOfService
+	}
+	return false
+}
+
 // An Address is one entry of a Node's status.addresses.
 type Address struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1375,7 +1618,7 @@ type Address struct {
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1387,7 +1630,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[8]
+	mi := &file_muster_v1_instance_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1400,7 +1643,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Address) GetType() string {
@@ -1435,7 +1678,7 @@ type Hardware struct {
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1690,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[9]
+	mi := &file_muster_v1_instance_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1703,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Hardware) GetSystemUuid() string {
@@ -1514,7 +1757,7 @@ type HardwareFacts struct {
 
 func (x *HardwareFacts) Reset() {
 	*x = HardwareFacts{}
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1769,7 @@ func (x *HardwareFacts) String() string {
 func (*HardwareFacts) ProtoMessage() {}
 
 func (x *HardwareFacts) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[10]
+	mi := &file_muster_v1_instance_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1782,7 @@ func (x *HardwareFacts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HardwareFacts.ProtoReflect.Descriptor instead.
 func (*HardwareFacts) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HardwareFacts) GetCpuModel() string {
@@ -1620,7 +1863,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_muster_v1_instance_proto_msgTypes[11]
+	mi := &file_muster_v1_instance_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1875,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[11]
+	mi := &file_muster_v1_instance_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1888,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Taint) GetKey() string {
@@ -1684,7 +1927,7 @@ type Bmc struct {
 
 func (x *Bmc) Reset() {
 	*x = Bmc{}
-	mi := &file_muster_v1_instance_proto_msgTypes[12]
+	mi := &file_muster_v1_instance_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1696,7 +1939,7 @@ func (x *Bmc) String() string {
 func (*Bmc) ProtoMessage() {}
 
 func (x *Bmc) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[12]
+	mi := &file_muster_v1_instance_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1709,7 +1952,7 @@ func (x *Bmc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bmc.ProtoReflect.Descriptor instead.
 func (*Bmc) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Bmc) GetUrl() string {
@@ -1746,7 +1989,7 @@ type Power struct {
 
 func (x *Power) Reset() {
 	*x = Power{}
-	mi := &file_muster_v1_instance_proto_msgTypes[13]
+	mi := &file_muster_v1_instance_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1758,7 +2001,7 @@ func (x *Power) String() string {
 func (*Power) ProtoMessage() {}
 
 func (x *Power) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[13]
+	mi := &file_muster_v1_instance_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1771,7 +2014,7 @@ func (x *Power) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Power.ProtoReflect.Descriptor instead.
 func (*Power) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Power) GetState() Power_State {
@@ -1814,7 +2057,7 @@ type HistoryEntry struct {
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_muster_v1_instance_proto_msgTypes[14]
+	mi := &file_muster_v1_instance_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1826,7 +2069,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[14]
+	mi := &file_muster_v1_instance_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1839,7 +2082,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *HistoryEntry) GetTime() *timestamppb.Timestamp {
@@ -1896,7 +2139,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_muster_v1_instance_proto_msgTypes[15]
+	mi := &file_muster_v1_instance_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1908,7 +2151,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[15]
+	mi := &file_muster_v1_instance_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1921,7 +2164,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FieldChange) GetField() string {
@@ -1958,7 +2201,7 @@ type Install_Request struct {
 
 func (x *Install_Request) Reset() {
 	*x = Install_Request{}
-	mi := &file_muster_v1_instance_proto_msgTypes[18]
+	mi := &file_muster_v1_instance_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2213,7 @@ func (x *Install_Request) String() string {
 func (*Install_Request) ProtoMessage() {}
 
 func (x *Install_Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[18]
+	mi := &file_muster_v1_instance_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2262,7 @@ type Impact_Place struct {
 
 func (x *Impact_Place) Reset() {
 	*x = Impact_Place{}
-	mi := &file_muster_v1_instance_proto_msgTypes[19]
+	mi := &file_muster_v1_instance_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2031,7 +2274,7 @@ func (x *Impact_Place) String() string {
 func (*Impact_Place) ProtoMessage() {}
 
 func (x *Impact_Place) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[19]
+	mi := &file_muster_v1_instance_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2330,7 @@ type Impact_Disturbance struct {
 
 func (x *Impact_Disturbance) Reset() {
 	*x = Impact_Disturbance{}
-	mi := &file_muster_v1_instance_proto_msgTypes[20]
+	mi := &file_muster_v1_instance_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2099,7 +2342,7 @@ func (x *Impact_Disturbance) String() string {
 func (*Impact_Disturbance) ProtoMessage() {}
 
 func (x *Impact_Disturbance) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[20]
+	mi := &file_muster_v1_instance_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2176,7 +2419,7 @@ type HardwareFacts_Disk struct {
 
 func (x *HardwareFacts_Disk) Reset() {
 	*x = HardwareFacts_Disk{}
-	mi := &file_muster_v1_instance_proto_msgTypes[21]
+	mi := &file_muster_v1_instance_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2188,7 +2431,7 @@ func (x *HardwareFacts_Disk) String() string {
 func (*HardwareFacts_Disk) ProtoMessage() {}
 
 func (x *HardwareFacts_Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[21]
+	mi := &file_muster_v1_instance_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2201,7 +2444,7 @@ func (x *HardwareFacts_Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HardwareFacts_Disk.ProtoReflect.Descriptor instead.
 func (*HardwareFacts_Disk) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 0}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *HardwareFacts_Disk) GetName() string {
@@ -2266,7 +2509,7 @@ type HardwareFacts_Gpu struct {
 
 func (x *HardwareFacts_Gpu) Reset() {
 	*x = HardwareFacts_Gpu{}
-	mi := &file_muster_v1_instance_proto_msgTypes[22]
+	mi := &file_muster_v1_instance_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +2521,7 @@ func (x *HardwareFacts_Gpu) String() string {
 func (*HardwareFacts_Gpu) ProtoMessage() {}
 
 func (x *HardwareFacts_Gpu) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[22]
+	mi := &file_muster_v1_instance_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +2534,7 @@ func (x *HardwareFacts_Gpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HardwareFacts_Gpu.ProtoReflect.Descriptor instead.
 func (*HardwareFacts_Gpu) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 1}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 1}
 }
 
 func (x *HardwareFacts_Gpu) GetPciId() string {
@@ -2323,7 +2566,7 @@ type HardwareFacts_Nic struct {
 
 func (x *HardwareFacts_Nic) Reset() {
 	*x = HardwareFacts_Nic{}
-	mi := &file_muster_v1_instance_proto_msgTypes[23]
+	mi := &file_muster_v1_instance_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2335,7 +2578,7 @@ func (x *HardwareFacts_Nic) String() string {
 func (*HardwareFacts_Nic) ProtoMessage() {}
 
 func (x *HardwareFacts_Nic) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_instance_proto_msgTypes[23]
+	mi := &file_muster_v1_instance_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2348,7 +2591,7 @@ func (x *HardwareFacts_Nic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HardwareFacts_Nic.ProtoReflect.Descriptor instead.
 func (*HardwareFacts_Nic) Descriptor() ([]byte, []int) {
-	return file_muster_v1_instance_proto_rawDescGZIP(), []int{10, 2}
+	return file_muster_v1_instance_proto_rawDescGZIP(), []int{13, 2}
 }
 
 func (x *HardwareFacts_Nic) GetName() string {
@@ -2514,18 +2757,37 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\aSERVING\x10\x03\x12\f\n" +
 	"\bSTOPPING\x10\x04\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x05\"v\n" +
+	"\x06FAILED\x10\x05\"\xad\x01\n" +
 	"\vMaintenance\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x129\n" +
 	"\n" +
 	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x14\n" +
-	"\x05actor\x18\x03 \x01(\tR\x05actor\"\xdb\x02\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\x12+\n" +
+	"\x05drain\x18\x04 \x01(\v2\x10.muster.v1.DrainH\x00R\x05drain\x88\x01\x01B\b\n" +
+	"\x06_drain\"m\n" +
+	"\x05Drain\x122\n" +
+	"\x15delete_unmanaged_pods\x18\x01 \x01(\bR\x13deleteUnmanagedPods\x120\n" +
+	"\x14delete_emptydir_data\x18\x02 \x01(\bR\x12deleteEmptydirData\"\xb0\x01\n" +
+	"\vDrainStatus\x12\x18\n" +
+	"\adrained\x18\x01 \x01(\bR\adrained\x12\x12\n" +
+	"\x04pods\x18\x02 \x01(\x05R\x04pods\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x18\n" +
+	"\ablocked\x18\x04 \x01(\bR\ablocked\x12)\n" +
+	"\x10needs_permission\x18\x05 \x01(\bR\x0fneedsPermission\x12\x14\n" +
+	"\x05check\x18\x06 \x01(\tR\x05check\"e\n" +
+	"\x05Fence\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05actor\x18\x02 \x01(\tR\x05actor\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x8d\x04\n" +
 	"\fInstanceNode\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05ready\x18\x03 \x01(\bR\x05ready\x129\n" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x1f.muster.v1.InstanceNode.OutcomeR\aoutcome\x12=\n" +
-	"\fobserve_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vobserveTime\"\x8c\x01\n" +
+	"\fobserve_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vobserveTime\x121\n" +
+	"\x05drain\x18\x06 \x01(\v2\x16.muster.v1.DrainStatusH\x00R\x05drain\x88\x01\x01\x12+\n" +
+	"\x05fence\x18\a \x01(\v2\x10.muster.v1.FenceH\x01R\x05fence\x88\x01\x01\x12)\n" +
+	"\x0eout_of_service\x18\b \x01(\bH\x02R\foutOfService\x88\x01\x01\"\x8c\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aMANAGED\x10\x01\x12\v\n" +
@@ -2536,7 +2798,10 @@ const file_muster_v1_instance_proto_rawDesc = "" +
 	"\aFOREIGN\x10\x05\x12\r\n" +
 	"\tUNMANAGED\x10\x06\x12\f\n" +
 	"\bEXCLUDED\x10\a\x12\v\n" +
-	"\aUNKNOWN\x10\b\"7\n" +
+	"\aUNKNOWN\x10\bB\b\n" +
+	"\x06_drainB\b\n" +
+	"\x06_fenceB\x11\n" +
+	"\x0f_out_of_service\"7\n" +
 	"\aAddress\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x87\x01\n" +
@@ -2640,7 +2905,7 @@ func file_muster_v1_instance_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_muster_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_muster_v1_instance_proto_goTypes = []any{
 	(Instance_State)(0),           // 0: muster.v1.Instance.State
 	(Install_State)(0),            // 1: muster.v1.Install.State
@@ -2656,71 +2921,78 @@ var file_muster_v1_instance_proto_goTypes = []any{
 	(*Network)(nil),               // 11: muster.v1.Network
 	(*PoolStatus)(nil),            // 12: muster.v1.PoolStatus
 	(*Maintenance)(nil),           // 13: muster.v1.Maintenance
-	(*InstanceNode)(nil),          // 14: muster.v1.InstanceNode
-	(*Address)(nil),               // 15: muster.v1.Address
-	(*Hardware)(nil),              // 16: muster.v1.Hardware
-	(*HardwareFacts)(nil),         // 17: muster.v1.HardwareFacts
-	(*Taint)(nil),                 // 18: muster.v1.Taint
-	(*Bmc)(nil),                   // 19: muster.v1.Bmc
-	(*Power)(nil),                 // 20: muster.v1.Power
-	(*HistoryEntry)(nil),          // 21: muster.v1.HistoryEntry
-	(*FieldChange)(nil),           // 22: muster.v1.FieldChange
-	nil,                           // 23: muster.v1.Instance.LabelsEntry
-	nil,                           // 24: muster.v1.Instance.VariablesEntry
-	(*Install_Request)(nil),       // 25: muster.v1.Install.Request
-	(*Impact_Place)(nil),          // 26: muster.v1.Impact.Place
-	(*Impact_Disturbance)(nil),    // 27: muster.v1.Impact.Disturbance
-	(*HardwareFacts_Disk)(nil),    // 28: muster.v1.HardwareFacts.Disk
-	(*HardwareFacts_Gpu)(nil),     // 29: muster.v1.HardwareFacts.Gpu
-	(*HardwareFacts_Nic)(nil),     // 30: muster.v1.HardwareFacts.Nic
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*Drain)(nil),                 // 14: muster.v1.Drain
+	(*DrainStatus)(nil),           // 15: muster.v1.DrainStatus
+	(*Fence)(nil),                 // 16: muster.v1.Fence
+	(*InstanceNode)(nil),          // 17: muster.v1.InstanceNode
+	(*Address)(nil),               // 18: muster.v1.Address
+	(*Hardware)(nil),              // 19: muster.v1.Hardware
+	(*HardwareFacts)(nil),         // 20: muster.v1.HardwareFacts
+	(*Taint)(nil),                 // 21: muster.v1.Taint
+	(*Bmc)(nil),                   // 22: muster.v1.Bmc
+	(*Power)(nil),                 // 23: muster.v1.Power
+	(*HistoryEntry)(nil),          // 24: muster.v1.HistoryEntry
+	(*FieldChange)(nil),           // 25: muster.v1.FieldChange
+	nil,                           // 26: muster.v1.Instance.LabelsEntry
+	nil,                           // 27: muster.v1.Instance.VariablesEntry
+	(*Install_Request)(nil),       // 28: muster.v1.Install.Request
+	(*Impact_Place)(nil),          // 29: muster.v1.Impact.Place
+	(*Impact_Disturbance)(nil),    // 30: muster.v1.Impact.Disturbance
+	(*HardwareFacts_Disk)(nil),    // 31: muster.v1.HardwareFacts.Disk
+	(*HardwareFacts_Gpu)(nil),     // 32: muster.v1.HardwareFacts.Gpu
+	(*HardwareFacts_Nic)(nil),     // 33: muster.v1.HardwareFacts.Nic
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
 }
 var file_muster_v1_instance_proto_depIdxs = []int32{
-	15, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
-	16, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
-	23, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
-	18, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
-	19, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
+	18, // 0: muster.v1.Instance.addresses:type_name -> muster.v1.Address
+	19, // 1: muster.v1.Instance.hardware:type_name -> muster.v1.Hardware
+	26, // 2: muster.v1.Instance.labels:type_name -> muster.v1.Instance.LabelsEntry
+	21, // 3: muster.v1.Instance.taints:type_name -> muster.v1.Taint
+	22, // 4: muster.v1.Instance.bmc:type_name -> muster.v1.Bmc
 	0,  // 5: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
-	20, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
-	31, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
-	31, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
-	31, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
+	23, // 6: muster.v1.Instance.power:type_name -> muster.v1.Power
+	34, // 7: muster.v1.Instance.create_time:type_name -> google.protobuf.Timestamp
+	34, // 8: muster.v1.Instance.update_time:type_name -> google.protobuf.Timestamp
+	34, // 9: muster.v1.Instance.retire_time:type_name -> google.protobuf.Timestamp
 	13, // 10: muster.v1.Instance.maintenance:type_name -> muster.v1.Maintenance
-	14, // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
+	17, // 11: muster.v1.Instance.node:type_name -> muster.v1.InstanceNode
 	12, // 12: muster.v1.Instance.pool_status:type_name -> muster.v1.PoolStatus
-	24, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
+	27, // 13: muster.v1.Instance.variables:type_name -> muster.v1.Instance.VariablesEntry
 	11, // 14: muster.v1.Instance.network:type_name -> muster.v1.Network
 	9,  // 15: muster.v1.Instance.source_fields:type_name -> muster.v1.SourceFields
 	10, // 16: muster.v1.Instance.impact:type_name -> muster.v1.Impact
 	8,  // 17: muster.v1.Instance.install:type_name -> muster.v1.Install
 	1,  // 18: muster.v1.Install.state:type_name -> muster.v1.Install.State
-	31, // 19: muster.v1.Install.since_time:type_name -> google.protobuf.Timestamp
-	25, // 20: muster.v1.Install.requests:type_name -> muster.v1.Install.Request
-	31, // 21: muster.v1.SourceFields.disturb_time:type_name -> google.protobuf.Timestamp
-	26, // 22: muster.v1.Impact.places:type_name -> muster.v1.Impact.Place
-	27, // 23: muster.v1.Impact.disturbances:type_name -> muster.v1.Impact.Disturbance
+	34, // 19: muster.v1.Install.since_time:type_name -> google.protobuf.Timestamp
+	28, // 20: muster.v1.Install.requests:type_name -> muster.v1.Install.Request
+	34, // 21: muster.v1.SourceFields.disturb_time:type_name -> google.protobuf.Timestamp
+	29, // 22: muster.v1.Impact.places:type_name -> muster.v1.Impact.Place
+	30, // 23: muster.v1.Impact.disturbances:type_name -> muster.v1.Impact.Disturbance
 	2,  // 24: muster.v1.PoolStatus.state:type_name -> muster.v1.PoolStatus.State
-	31, // 25: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
-	31, // 26: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
-	3,  // 27: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
-	31, // 28: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
-	17, // 29: muster.v1.Hardware.facts:type_name -> muster.v1.HardwareFacts
-	28, // 30: muster.v1.HardwareFacts.disks:type_name -> muster.v1.HardwareFacts.Disk
-	29, // 31: muster.v1.HardwareFacts.gpus:type_name -> muster.v1.HardwareFacts.Gpu
-	30, // 32: muster.v1.HardwareFacts.nics:type_name -> muster.v1.HardwareFacts.Nic
-	4,  // 33: muster.v1.Power.state:type_name -> muster.v1.Power.State
-	5,  // 34: muster.v1.Power.source:type_name -> muster.v1.Power.Source
-	31, // 35: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
-	31, // 36: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	6,  // 37: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
-	22, // 38: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
-	31, // 39: muster.v1.Install.Request.time:type_name -> google.protobuf.Timestamp
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	34, // 25: muster.v1.PoolStatus.since_time:type_name -> google.protobuf.Timestamp
+	34, // 26: muster.v1.Maintenance.start_time:type_name -> google.protobuf.Timestamp
+	14, // 27: muster.v1.Maintenance.drain:type_name -> muster.v1.Drain
+	34, // 28: muster.v1.Fence.time:type_name -> google.protobuf.Timestamp
+	3,  // 29: muster.v1.InstanceNode.outcome:type_name -> muster.v1.InstanceNode.Outcome
+	34, // 30: muster.v1.InstanceNode.observe_time:type_name -> google.protobuf.Timestamp
+	15, // 31: muster.v1.InstanceNode.drain:type_name -> muster.v1.DrainStatus
+	16, // 32: muster.v1.InstanceNode.fence:type_name -> muster.v1.Fence
+	20, // 33: muster.v1.Hardware.facts:type_name -> muster.v1.HardwareFacts
+	31, // 34: muster.v1.HardwareFacts.disks:type_name -> muster.v1.HardwareFacts.Disk
+	32, // 35: muster.v1.HardwareFacts.gpus:type_name -> muster.v1.HardwareFacts.Gpu
+	33, // 36: muster.v1.HardwareFacts.nics:type_name -> muster.v1.HardwareFacts.Nic
+	4,  // 37: muster.v1.Power.state:type_name -> muster.v1.Power.State
+	5,  // 38: muster.v1.Power.source:type_name -> muster.v1.Power.Source
+	34, // 39: muster.v1.Power.observe_time:type_name -> google.protobuf.Timestamp
+	34, // 40: muster.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	6,  // 41: muster.v1.HistoryEntry.action:type_name -> muster.v1.HistoryEntry.Action
+	25, // 42: muster.v1.HistoryEntry.changes:type_name -> muster.v1.FieldChange
+	34, // 43: muster.v1.Install.Request.time:type_name -> google.protobuf.Timestamp
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_instance_proto_init() }
@@ -2729,13 +3001,15 @@ func file_muster_v1_instance_proto_init() {
 		return
 	}
 	file_muster_v1_instance_proto_msgTypes[0].OneofWrappers = []any{}
+	file_muster_v1_instance_proto_msgTypes[6].OneofWrappers = []any{}
+	file_muster_v1_instance_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_instance_proto_rawDesc), len(file_muster_v1_instance_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   24,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -11,6 +11,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -1106,7 +1107,9 @@ type CheckPowerRequest struct {
 	// Wait up to 20 s for the BMC. Otherwise the daemon answers immediately, from the BMC's latest reading.
 	Wait bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// The machine's UUID as the caller knows it. If the record has no UUID, this one is used to detect a wrong BMC.
-	SystemUuid    string `protobuf:"bytes,3,opt,name=system_uuid,json=systemUuid,proto3" json:"system_uuid,omitempty"`
+	SystemUuid string `protobuf:"bytes,3,opt,name=system_uuid,json=systemUuid,proto3" json:"system_uuid,omitempty"`
+	// From a shim: the notReadyTime of the machine's Node.
+	NotReadyTime  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=not_ready_time,json=notReadyTime,proto3" json:"not_ready_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1162,6 +1165,13 @@ func (x *CheckPowerRequest) GetSystemUuid() string {
 	return ""
 }
 
+func (x *CheckPowerRequest) GetNotReadyTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NotReadyTime
+	}
+	return nil
+}
+
 type CheckPowerResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1175,7 +1185,9 @@ type CheckPowerResponse struct {
 	// The machine's UUID as its BMC gives it, even if the record has another.
 	BmcUuid string `protobuf:"bytes,6,opt,name=bmc_uuid,json=bmcUuid,proto3" json:"bmc_uuid,omitempty"`
 	// The machine's latest power command, if it has had one in the last hour.
-	Command       *PowerCommand `protobuf:"bytes,7,opt,name=command,proto3" json:"command,omitempty"`
+	Command *PowerCommand `protobuf:"bytes,7,opt,name=command,proto3" json:"command,omitempty"`
+	// Set if the machine is fenced in the outage that the request names.
+	Fence         *Fence `protobuf:"bytes,8,opt,name=fence,proto3,oneof" json:"fence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1255,6 +1267,13 @@ func (x *CheckPowerResponse) GetBmcUuid() string {
 func (x *CheckPowerResponse) GetCommand() *PowerCommand {
 	if x != nil {
 		return x.Command
+	}
+	return nil
+}
+
+func (x *CheckPowerResponse) GetFence() *Fence {
+	if x != nil {
+		return x.Fence
 	}
 	return nil
 }
@@ -1894,7 +1913,7 @@ var File_muster_v1_inventory_proto protoreflect.FileDescriptor
 
 const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\x1a\x15muster/v1/power.proto\"\x86\x01\n" +
+	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\x1a\x15muster/v1/power.proto\"\x86\x01\n" +
 	"\x15CreateInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x17\n" +
@@ -1974,12 +1993,13 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.muster.v1.Power.StateR\x05state\x12\x12\n" +
 	"\x04etag\x18\x03 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"Z\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"\x9c\x01\n" +
 	"\x11CheckPowerRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\bR\x04wait\x12\x1f\n" +
 	"\vsystem_uuid\x18\x03 \x01(\tR\n" +
-	"systemUuid\"\x84\x02\n" +
+	"systemUuid\x12@\n" +
+	"\x0enot_ready_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\fnotReadyTime\"\xbb\x02\n" +
 	"\x12CheckPowerResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -1988,7 +2008,9 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\vreading_age\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"readingAge\x12\x19\n" +
 	"\bbmc_uuid\x18\x06 \x01(\tR\abmcUuid\x121\n" +
-	"\acommand\x18\a \x01(\v2\x17.muster.v1.PowerCommandR\acommand\"m\n" +
+	"\acommand\x18\a \x01(\v2\x17.muster.v1.PowerCommandR\acommand\x12+\n" +
+	"\x05fence\x18\b \x01(\v2\x10.muster.v1.FenceH\x00R\x05fence\x88\x01\x01B\b\n" +
+	"\x06_fence\"m\n" +
 	"\x15EnrollInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\x86\x02\n" +
@@ -2126,13 +2148,15 @@ var file_muster_v1_inventory_proto_goTypes = []any{
 	(PoolStatus_State)(0),               // 27: muster.v1.PoolStatus.State
 	(Install_State)(0),                  // 28: muster.v1.Install.State
 	(*fieldmaskpb.FieldMask)(nil),       // 29: google.protobuf.FieldMask
-	(*Power)(nil),                       // 30: muster.v1.Power
-	(*durationpb.Duration)(nil),         // 31: google.protobuf.Duration
-	(*PowerCommand)(nil),                // 32: muster.v1.PowerCommand
-	(*Impact)(nil),                      // 33: muster.v1.Impact
-	(*HistoryEntry)(nil),                // 34: muster.v1.HistoryEntry
-	(*ImportInstancesRequest)(nil),      // 35: muster.v1.ImportInstancesRequest
-	(*ImportInstancesResponse)(nil),     // 36: muster.v1.ImportInstancesResponse
+	(*timestamppb.Timestamp)(nil),       // 30: google.protobuf.Timestamp
+	(*Power)(nil),                       // 31: muster.v1.Power
+	(*durationpb.Duration)(nil),         // 32: google.protobuf.Duration
+	(*PowerCommand)(nil),                // 33: muster.v1.PowerCommand
+	(*Fence)(nil),                       // 34: muster.v1.Fence
+	(*Impact)(nil),                      // 35: muster.v1.Impact
+	(*HistoryEntry)(nil),                // 36: muster.v1.HistoryEntry
+	(*ImportInstancesRequest)(nil),      // 37: muster.v1.ImportInstancesRequest
+	(*ImportInstancesResponse)(nil),     // 38: muster.v1.ImportInstancesResponse
 }
 var file_muster_v1_inventory_proto_depIdxs = []int32{
 	24, // 0: muster.v1.CreateInstanceRequest.instance:type_name -> muster.v1.Instance
@@ -2145,55 +2169,57 @@ var file_muster_v1_inventory_proto_depIdxs = []int32{
 	24, // 7: muster.v1.UpdateInstanceRequest.instance:type_name -> muster.v1.Instance
 	29, // 8: muster.v1.UpdateInstanceRequest.update_mask:type_name -> google.protobuf.FieldMask
 	26, // 9: muster.v1.ReportPowerRequest.state:type_name -> muster.v1.Power.State
-	30, // 10: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
-	31, // 11: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
-	32, // 12: muster.v1.CheckPowerResponse.command:type_name -> muster.v1.PowerCommand
-	24, // 13: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
-	25, // 14: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
-	33, // 15: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
-	34, // 16: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
-	0,  // 17: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
-	24, // 18: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
-	1,  // 19: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
-	24, // 20: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
-	2,  // 21: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
-	3,  // 22: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
-	4,  // 23: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
-	5,  // 24: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
-	7,  // 25: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
-	8,  // 26: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
-	9,  // 27: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
-	10, // 28: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
-	11, // 29: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
-	12, // 30: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
-	13, // 31: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
-	15, // 32: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
-	17, // 33: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
-	35, // 34: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
-	18, // 35: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
-	20, // 36: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
-	22, // 37: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
-	24, // 38: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
-	24, // 39: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
-	6,  // 40: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
-	24, // 41: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
-	24, // 42: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
-	24, // 43: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
-	24, // 44: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
-	24, // 45: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
-	24, // 46: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
-	14, // 47: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
-	16, // 48: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
-	24, // 49: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
-	36, // 50: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
-	19, // 51: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
-	21, // 52: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
-	23, // 53: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
-	38, // [38:54] is the sub-list for method output_type
-	22, // [22:38] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	30, // 10: muster.v1.CheckPowerRequest.not_ready_time:type_name -> google.protobuf.Timestamp
+	31, // 11: muster.v1.CheckPowerResponse.power:type_name -> muster.v1.Power
+	32, // 12: muster.v1.CheckPowerResponse.reading_age:type_name -> google.protobuf.Duration
+	33, // 13: muster.v1.CheckPowerResponse.command:type_name -> muster.v1.PowerCommand
+	34, // 14: muster.v1.CheckPowerResponse.fence:type_name -> muster.v1.Fence
+	24, // 15: muster.v1.EnrollInstanceRequest.instance:type_name -> muster.v1.Instance
+	25, // 16: muster.v1.EnrollInstanceResponse.state:type_name -> muster.v1.Instance.State
+	35, // 17: muster.v1.EnrollInstanceResponse.impact:type_name -> muster.v1.Impact
+	36, // 18: muster.v1.ListInstanceHistoryResponse.entries:type_name -> muster.v1.HistoryEntry
+	0,  // 19: muster.v1.WatchInstancesResponse.type:type_name -> muster.v1.WatchInstancesResponse.Type
+	24, // 20: muster.v1.WatchInstancesResponse.instance:type_name -> muster.v1.Instance
+	1,  // 21: muster.v1.ResolveNodeResponse.outcome:type_name -> muster.v1.ResolveNodeResponse.Outcome
+	24, // 22: muster.v1.ResolveNodeResponse.instance:type_name -> muster.v1.Instance
+	2,  // 23: muster.v1.ResolveNodeResponse.evidence:type_name -> muster.v1.ResolveNodeResponse.Evidence
+	3,  // 24: muster.v1.InventoryService.CreateInstance:input_type -> muster.v1.CreateInstanceRequest
+	4,  // 25: muster.v1.InventoryService.GetInstance:input_type -> muster.v1.GetInstanceRequest
+	5,  // 26: muster.v1.InventoryService.ListInstances:input_type -> muster.v1.ListInstancesRequest
+	7,  // 27: muster.v1.InventoryService.PutInstance:input_type -> muster.v1.PutInstanceRequest
+	8,  // 28: muster.v1.InventoryService.UpdateInstance:input_type -> muster.v1.UpdateInstanceRequest
+	9,  // 29: muster.v1.InventoryService.RetireInstance:input_type -> muster.v1.RetireInstanceRequest
+	10, // 30: muster.v1.InventoryService.ReinstateInstance:input_type -> muster.v1.ReinstateInstanceRequest
+	11, // 31: muster.v1.InventoryService.PurgeInstance:input_type -> muster.v1.PurgeInstanceRequest
+	12, // 32: muster.v1.InventoryService.ReportPower:input_type -> muster.v1.ReportPowerRequest
+	13, // 33: muster.v1.InventoryService.CheckPower:input_type -> muster.v1.CheckPowerRequest
+	15, // 34: muster.v1.InventoryService.EnrollInstance:input_type -> muster.v1.EnrollInstanceRequest
+	17, // 35: muster.v1.InventoryService.ApproveInstance:input_type -> muster.v1.ApproveInstanceRequest
+	37, // 36: muster.v1.InventoryService.ImportInstances:input_type -> muster.v1.ImportInstancesRequest
+	18, // 37: muster.v1.InventoryService.ListInstanceHistory:input_type -> muster.v1.ListInstanceHistoryRequest
+	20, // 38: muster.v1.InventoryService.WatchInstances:input_type -> muster.v1.WatchInstancesRequest
+	22, // 39: muster.v1.InventoryService.ResolveNode:input_type -> muster.v1.ResolveNodeRequest
+	24, // 40: muster.v1.InventoryService.CreateInstance:output_type -> muster.v1.Instance
+	24, // 41: muster.v1.InventoryService.GetInstance:output_type -> muster.v1.Instance
+	6,  // 42: muster.v1.InventoryService.ListInstances:output_type -> muster.v1.ListInstancesResponse
+	24, // 43: muster.v1.InventoryService.PutInstance:output_type -> muster.v1.Instance
+	24, // 44: muster.v1.InventoryService.UpdateInstance:output_type -> muster.v1.Instance
+	24, // 45: muster.v1.InventoryService.RetireInstance:output_type -> muster.v1.Instance
+	24, // 46: muster.v1.InventoryService.ReinstateInstance:output_type -> muster.v1.Instance
+	24, // 47: muster.v1.InventoryService.PurgeInstance:output_type -> muster.v1.Instance
+	24, // 48: muster.v1.InventoryService.ReportPower:output_type -> muster.v1.Instance
+	14, // 49: muster.v1.InventoryService.CheckPower:output_type -> muster.v1.CheckPowerResponse
+	16, // 50: muster.v1.InventoryService.EnrollInstance:output_type -> muster.v1.EnrollInstanceResponse
+	24, // 51: muster.v1.InventoryService.ApproveInstance:output_type -> muster.v1.Instance
+	38, // 52: muster.v1.InventoryService.ImportInstances:output_type -> muster.v1.ImportInstancesResponse
+	19, // 53: muster.v1.InventoryService.ListInstanceHistory:output_type -> muster.v1.ListInstanceHistoryResponse
+	21, // 54: muster.v1.InventoryService.WatchInstances:output_type -> muster.v1.WatchInstancesResponse
+	23, // 55: muster.v1.InventoryService.ResolveNode:output_type -> muster.v1.ResolveNodeResponse
+	40, // [40:56] is the sub-list for method output_type
+	24, // [24:40] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_inventory_proto_init() }
@@ -2205,6 +2231,7 @@ func file_muster_v1_inventory_proto_init() {
 	file_muster_v1_instance_proto_init()
 	file_muster_v1_power_proto_init()
 	file_muster_v1_inventory_proto_msgTypes[2].OneofWrappers = []any{}
+	file_muster_v1_inventory_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

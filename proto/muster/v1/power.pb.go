@@ -35,6 +35,8 @@ const (
 	SetPowerRequest_OFF SetPowerRequest_Action = 3
 	// Cut the power, and switch on again.
 	SetPowerRequest_CYCLE SetPowerRequest_Action = 4
+	// Ask the operating system to shut down, and switch on again.
+	SetPowerRequest_REBOOT SetPowerRequest_Action = 5
 )
 
 // Enum value maps for SetPowerRequest_Action.
@@ -45,6 +47,7 @@ var (
 		2: "SHUTDOWN",
 		3: "OFF",
 		4: "CYCLE",
+		5: "REBOOT",
 	}
 	SetPowerRequest_Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -52,6 +55,7 @@ var (
 		"SHUTDOWN":           2,
 		"OFF":                3,
 		"CYCLE":              4,
+		"REBOOT":             5,
 	}
 )
 
@@ -146,7 +150,7 @@ type SetPowerRequest struct {
 	// An id or a name.
 	Ref    string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	Action SetPowerRequest_Action `protobuf:"varint,2,opt,name=action,proto3,enum=muster.v1.SetPowerRequest_Action" json:"action,omitempty"`
-	// For ON and CYCLE: boot from the network, this once.
+	// For ON, CYCLE and REBOOT: boot from the network, this once.
 	NetworkBoot bool `protobuf:"varint,3,opt,name=network_boot,json=networkBoot,proto3" json:"network_boot,omitempty"`
 	// Go on although the machine's Node may have work on it, or the record or the BMC has no UUID.
 	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
@@ -420,7 +424,7 @@ var File_muster_v1_power_proto protoreflect.FileDescriptor
 
 const file_muster_v1_power_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/power.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\xd1\x02\n" +
+	"\x15muster/v1/power.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\xdd\x02\n" +
 	"\x0fSetPowerRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x129\n" +
 	"\x06action\x18\x02 \x01(\x0e2!.muster.v1.SetPowerRequest.ActionR\x06action\x12!\n" +
@@ -428,13 +432,15 @@ const file_muster_v1_power_proto_rawDesc = "" +
 	"\x05force\x18\x04 \x01(\bR\x05force\x12\x12\n" +
 	"\x04etag\x18\x05 \x01(\tR\x04etag\x12#\n" +
 	"\rvalidate_only\x18\x06 \x01(\bR\fvalidateOnly\x123\n" +
-	"\atimeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\atimeout\"J\n" +
+	"\atimeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\atimeout\"V\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x06\n" +
 	"\x02ON\x10\x01\x12\f\n" +
 	"\bSHUTDOWN\x10\x02\x12\a\n" +
 	"\x03OFF\x10\x03\x12\t\n" +
-	"\x05CYCLE\x10\x04\"\xaf\x01\n" +
+	"\x05CYCLE\x10\x04\x12\n" +
+	"\n" +
+	"\x06REBOOT\x10\x05\"\xaf\x01\n" +
 	"\x10SetPowerResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
