@@ -45,6 +45,9 @@ func TestEveryProblemNamesItsKey(t *testing.T) {
 		"deletion: false":                    "deletion: line 1 must be keys",
 		"deletion: {after: 15}":              "deletion.after: line 1 must be a duration with its unit",
 		"deletion: {maxNodes: 0.5}":          "deletion.maxNodes",
+		"joinTokens: {distribution: rke}":    "neither kubeadm nor k3s",
+		"joinTokens: {distribution: k3s}":    "joinTokens.endpoint: k3s does not",
+		"joinTokens: {endpoint: https://a}":  "is not HOST:PORT",
 		"servers: a:1":                       "servers: line 1 must be a list",
 		"deletion: {maxNodes: 0, per: 0s}":   "deletion.maxNodes: must be at least 1; to delete nothing, set deletion.enabled to false\ndeletion.per:",
 		"cluster: prod.":                     "cannot be any record's cluster",
@@ -57,7 +60,7 @@ func TestEveryProblemNamesItsKey(t *testing.T) {
 		config, err := Parse([]byte(file), nil)
 		if err == nil {
 			_, err = nodeplan.NewPlanner(config.Settings)
-			err = errors.Join(err, config.Connection.Validate())
+			err = errors.Join(err, config.Connection.Validate(), config.JoinTokens.Check())
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q:\n got %v\nwant %s", file, err, want)

@@ -144,6 +144,17 @@ func TestRightsFollowTheFeatures(t *testing.T) {
 	}
 }
 
+func TestOnlyJoinTokensBringRightsToSecrets(t *testing.T) {
+	w := bare(t)
+	for values, want := range map[string]bool{"{}": false, "config: {joinTokens: {enabled: true}}": true} {
+		text, err := w.render(values, "")
+		must(t, err)
+		if got := strings.Contains(text, "[secrets]"); got != want {
+			t.Errorf("%s: has rights to Secrets: %v, want %v", values, got, want)
+		}
+	}
+}
+
 func TestAlertsAreValidAndUseMetricsThatExist(t *testing.T) {
 	if _, err := exec.LookPath("promtool"); err != nil {
 		must(t, fmt.Errorf("promtool %w; it comes with Prometheus", rig.ErrMissing))

@@ -74,6 +74,8 @@ type progress struct {
 	JoinAsked  time.Time    `json:"joinAsked,omitzero"`
 	JoinExpiry time.Time    `json:"joinExpiry,omitzero"`
 	Join       *render.Join `json:"join,omitempty"`
+	// JoinCluster is the cluster whose shim has given Join.
+	JoinCluster string `json:"joinCluster,omitempty"`
 }
 
 func (p progress) isOpen() bool { return p.State == Wanted || p.State == Installing }

@@ -2,10 +2,13 @@ package install
 
 import (
 	"context"
+	"errors"
 	"maps"
+	"math"
 	"net"
 	"regexp"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -20,7 +23,10 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-const maxGivenTokens = 500
+const (
+	maxGivenTokens = 500
+	never          = time.Duration(math.MaxInt64)
+)
 
 type joining = musterv1.WatchJoinTokensResponse_Installation
 
@@ -38,7 +44,6 @@ func (v *View) joiningOf(id, cluster string) *joining {
 }
 
 // WatchJoinTokens sends all the installations that need a join token from a cluster, and again whenever those change.
-// It does not send when one only runs out of time, since its token then ends by itself.
 func (s *Service) WatchJoinTokens(ctx context.Context, caller auth.Caller, req *musterv1.WatchJoinTokensRequest,
 	send func(*musterv1.WatchJoinTokensResponse) error,
 ) error {
@@ -46,43 +51,77 @@ func (s *Service) WatchJoinTokens(ctx context.Context, caller auth.Caller, req *
 	if err != nil {
 		return err
 	}
-	// Only these can need a token. They are looked at again after every commit, because many things can end them.
-	candidates := map[string]bool{}
-	var sent *musterv1.WatchJoinTokensResponse
-	sendIfChanged := func(snapshot *ledger.Snapshot) error {
-		v, list := NewView(snapshot, caller, s.now()), new(musterv1.WatchJoinTokensResponse)
-		for _, id := range slices.Sorted(maps.Keys(candidates)) {
-			if j := v.joiningOf(id, cluster); j != nil {
-				list.Installations = append(list.Installations, j)
-			} else if !storedOf(snapshot, id).JoinExpiry.After(v.now) {
-				delete(candidates, id)
-			}
+	w := &joinWatch{Service: s, caller: caller, cluster: cluster, send: send, candidates: map[string]bool{}}
+	for {
+		if err := w.followUntilDeadline(ctx); !errors.Is(err, errDeadline) {
+			return err
 		}
-		if proto.Equal(list, sent) {
-			return nil
-		}
-		sent = list
-		return send(list)
 	}
+}
+
+// A joinWatch is one call of WatchJoinTokens.
+type joinWatch struct {
+	*Service
+	caller  auth.Caller
+	cluster string
+	send    func(*musterv1.WatchJoinTokensResponse) error
+	sent    *musterv1.WatchJoinTokensResponse
+	// candidates are the machines that can need a token. Many things can end that, so each commit has them looked at again.
+	candidates map[string]bool
+	// alarm rings at the first deadline of a listed installation, since no commit says that one has run out of time.
+	alarm *time.Timer
+}
+
+var errDeadline = errors.New("an installation has reached its deadline")
+
+func (w *joinWatch) followUntilDeadline(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	w.alarm = time.AfterFunc(never, func() { cancel(errDeadline) })
+	defer w.alarm.Stop()
+
 	start := func(snapshot *ledger.Snapshot) error {
 		for id, i := range installations.In(snapshot).Scan {
 			if !i.JoinExpiry.IsZero() {
-				candidates[id] = true
+				w.candidates[id] = true
 			}
 		}
-		return sendIfChanged(snapshot)
+		return w.sendIfChanged(snapshot)
 	}
-	return s.ledger.Follow(ctx, start, func(step ledger.Step) error {
+	return w.ledger.Follow(ctx, start, func(step ledger.Step) error {
 		for _, op := range step.Ops {
 			if op.Bucket == inventory.Installations {
-				candidates[op.Key] = true
+				w.candidates[op.Key] = true
 			}
 		}
-		if len(candidates) == 0 || step.After != s.ledger.Latest() { // a later step follows at once
+		if len(w.candidates) == 0 || step.After != w.ledger.Latest() { // a later step follows at once
 			return nil
 		}
-		return sendIfChanged(step.After)
+		return w.sendIfChanged(step.After)
 	})
+}
+
+func (w *joinWatch) sendIfChanged(snapshot *ledger.Snapshot) error {
+	v := NewView(snapshot, w.caller, w.now())
+	list := new(musterv1.WatchJoinTokensResponse)
+	untilDeadline := never
+	for _, id := range slices.Sorted(maps.Keys(w.candidates)) {
+		stored := storedOf(snapshot, id)
+		if !stored.JoinExpiry.After(v.now) {
+			delete(w.candidates, id)
+		} else if j := v.joiningOf(id, w.cluster); j != nil {
+			list.Installations = append(list.Installations, j)
+			if !stored.Deadline.IsZero() {
+				untilDeadline = min(untilDeadline, stored.Deadline.Sub(v.now)+time.Millisecond)
+			}
+		}
+	}
+	w.alarm.Reset(untilDeadline)
+	if proto.Equal(list, w.sent) {
+		return nil
+	}
+	w.sent = list
+	return w.send(list)
 }
 
 var (
@@ -112,7 +151,8 @@ func (s *Service) GiveJoinTokens(ctx context.Context, caller auth.Caller, req *m
 			for _, t := range tokens {
 				if j := v.joiningOf(t.InstanceId, cluster); j != nil && j.Id == t.InstallationId {
 					i := storedOf(tx.Snapshot, j.InstanceId)
-					i.Join, i.Refusal = &render.Join{Token: t.Token, Endpoint: req.Endpoint, CACertHash: req.CaCertHash}, ""
+					i.Join = &render.Join{Token: t.Token, Endpoint: req.Endpoint, CACertHash: req.CaCertHash}
+					i.JoinCluster, i.Refusal = cluster, ""
 					put(tx, j.InstanceId, i)
 				}
 			}

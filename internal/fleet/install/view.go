@@ -48,6 +48,9 @@ func (v *View) progressWithoutNodes(e *inventory.Entry) progress {
 			p.Era = era
 		}
 	}
+	if p.JoinCluster != e.Cluster { // the machine has moved, and must not join its former cluster
+		p.Join = nil
+	}
 	isLate := !p.Deadline.IsZero() && v.now.After(p.Deadline)
 	switch {
 	case !p.isOpen():

@@ -18,6 +18,11 @@ type Secrets struct {
 // Join is what a machine needs to join its cluster.
 type Join struct{ Token, Endpoint, CACertHash string }
 
+// K3sToken is the token with the CA's hash, in the one text that k3s takes.
+func (j *Join) K3sToken() string {
+	return "K10" + strings.TrimPrefix(j.CACertHash, "sha256:") + "::" + j.Token
+}
+
 // ErrNoJoinToken means that a template needs a join token, which the machine does not have yet.
 var ErrNoJoinToken = errors.New("the machine has no join token yet")
 

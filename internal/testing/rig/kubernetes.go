@@ -66,7 +66,7 @@ func (r *Rig) StartCluster(ctx context.Context, release string) (*Cluster, error
 		"--etcd-servers="+etcd[0].URL, "--cert-dir="+c.dir,
 		"--bind-address=127.0.0.1", "--secure-port="+port, "--advertise-address=127.0.0.1",
 		"--endpoint-reconciler-type=none",
-		"--token-auth-file="+tokenFile, "--authorization-mode=Node,RBAC",
+		"--token-auth-file="+tokenFile, "--enable-bootstrap-token-auth", "--authorization-mode=Node,RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/108",
 		"--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile,
 		// This plugin adds the not-ready taint, and the cluster has no controller that would remove it.

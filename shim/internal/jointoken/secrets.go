@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -34,6 +34,8 @@ type token struct {
 	// secret is set only if this process has created the Secret.
 	secret  string
 	isGiven bool
+	// isAbsent is set while no Secret of the shim can have this id. Another Secret may, so it must not be deleted.
+	isAbsent bool
 }
 
 // isUsable reports whether the token exists, and the daemon has it or can be given it.
@@ -82,26 +84,18 @@ func (c *Controller) createMissing(ctx context.Context, open map[string]*install
 	var missing []string
 	for id := range open {
 		if c.tokens[id] == nil {
-			c.tokens[id] = &token{ID: randomText(6)}
+			c.tokens[id] = &token{ID: randomText(6), isAbsent: true}
 			missing = append(missing, id)
 		}
 	}
+	defer maps.DeleteFunc(c.tokens, func(_ string, t *token) bool { return t.isAbsent })
 	if err := c.save(ctx); err != nil {
 		return err
 	}
-	errs := inParallel(ctx, missing, func(ctx context.Context, id string) error {
+	return cmp.Or(inParallel(ctx, missing, func(ctx context.Context, id string) error {
 		return c.createSecret(ctx, c.tokens[id], open[id])
-	})
-	for i, id := range missing {
-		// After any other error the Secret may exist, so the next sync deletes it.
-		if errors.Is(errs[i], errIDTaken) {
-			delete(c.tokens, id)
-		}
-	}
-	return cmp.Or(errs...)
+	})...)
 }
-
-var errIDTaken = errors.New("the random id of a join token was taken; the shim tries another")
 
 func (c *Controller) createSecret(ctx context.Context, t *token, in *installation) error {
 	secret := randomText(16)
@@ -118,10 +112,9 @@ func (c *Controller) createSecret(ctx context.Context, t *token, in *installatio
 			"auth-extra-groups":              []byte("system:bootstrappers:" + c.settings.Distribution + ":default-node-token"),
 		},
 	}, metav1.CreateOptions{FieldManager: controller.Component})
-	switch {
-	case apierrors.IsAlreadyExists(err):
-		return errIDTaken
-	case err != nil:
+	// After any other error the Secret may exist, so the next sync deletes it.
+	t.isAbsent = apierrors.IsAlreadyExists(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err)
+	if err != nil {
 		return secretError("create", t, err)
 	}
 	t.UID, t.secret = created.UID, secret
