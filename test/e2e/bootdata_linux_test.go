@@ -19,7 +19,7 @@ func (w *world) addBondedMachine() {
 	w.run("subnet", "set", "v4", "--cidr", "192.0.2.0/24", "--gateway", "192.0.2.1", "--dns", "192.0.2.53", "--vlan", "112", "--mtu", "9000")
 	w.run("subnet", "set", "v6", "--cidr", "2001:db8::/64", "--gateway", "2001:db8::1", "--vlan", "112", "--mtu", "9000")
 	w.run("add", "n1", "--id", "i-1", "--ip", "192.0.2.7,2001:db8::7", "--mac", macs, "--uplink", macs, "--bond-mode", "802.3ad",
-		"--serial", `a": {'b' #$(c)`, "--variable", `disk=/dev/"x": y`)
+		"--cluster", "prod", "--serial", `a": {'b' #$(c)`, "--variable", `disk=/dev/"x": y`)
 }
 
 func (w *world) storeExample(name, example string, args ...string) {
@@ -79,7 +79,8 @@ func TestCloudInitKeepsItsInstanceWhileTheDaemonIsDown(t *testing.T) {
 	w := withDaemon(t)
 	boot := w.withBootListener(rig.FreeAddress()) + "/boot/" + strings.TrimSpace(w.run("token", "create", "--role", "boot"))
 	w.addBondedMachine()
-	w.storeExample("default", "k3s", "--template")
+	w.shell(`grep -v '{{.*\.Join\.' deploy/hooks/profiles/k3s/user-data > k3s # no shim runs here
+		muster profile set default --template --user-data k3s`)
 	w.writeFile("bare", "#cloud-config\nssh_pwauth: false\n")
 	w.run("profile", "set", "bare", "--user-data", "bare")
 	w.run("add", "n2", "--id", "i-2", "--boot-profile", "bare")
@@ -102,7 +103,7 @@ func TestTheExampleProfilesAreValid(t *testing.T) {
 	w := withDaemon(t)
 	w.addBondedMachine()
 	w.run("subnet", "set", "untagged", "--cidr", "198.51.100.0/24", "--gateway", "198.51.100.1")
-	w.run("add", "n2", "--ip", "198.51.100.7", "--mac", "00:00:5e:00:53:03")
+	w.run("add", "n2", "--ip", "198.51.100.7", "--mac", "00:00:5e:00:53:03", "--cluster", "prod", "--variable", "disk=/dev/sda")
 	for _, example := range []string{"ubuntu-kubeadm", "k3s", "flatcar", "talos"} {
 		w.storeExample("default", example, "--template")
 		for _, machine := range []string{"n1", "n2"} {
@@ -119,6 +120,32 @@ func TestTheExampleProfilesAreValid(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestCloudInitAndKubeadmAcceptTheExampleProfiles(t *testing.T) {
+	kubeadm, err := rig.KubernetesProgram(currentRelease, "kubeadm")
+	must(t, err)
+	w := withDaemon(t)
+	boot := w.withBootListener(rig.FreeAddress()) + "/boot/" + strings.TrimSpace(w.run("token", "create", "--role", "boot", "--cluster", "prod"))
+	w.addBondedMachine()
+	w.storeExample("discovery", "discovery", "--template")
+	w.writeFile("discovery", w.fetch(boot+"/00:00:5e:00:53:99/user-data"))
+	for _, example := range []string{"k3s", "ubuntu-kubeadm"} {
+		w.storeExample("default", example, "--template")
+		w.writeFile(example, w.run("profile", "render", "n1"))
+	}
+	w.cloudInit("-c", `
+import yaml
+from cloudinit.config.schema import get_schema, validate_cloudconfig_schema
+discovery, k3s, ubuntu = (yaml.safe_load(open(name)) for name in ("discovery", "k3s", "ubuntu-kubeadm"))
+installed = ubuntu["autoinstall"]["user-data"]
+for config in discovery, k3s, installed:
+    validate_cloudconfig_schema(config, get_schema(), strict=True)
+    # Newer releases of cloud-init refuse a key that they do not know.
+    known = {key for part in get_schema()["$defs"].values() for key in part.get("properties", ())}
+    assert set(config) <= known, set(config) - known
+open("join.yaml", "w").write(installed["write_files"][-1]["content"])`)
+	w.shell(kubeadm + " config validate --config join.yaml")
 }
 
 func TestDHCPServersAcceptTheReservations(t *testing.T) {
