@@ -1,21 +1,21 @@
 package e2e
 
 import (
-	"encoding/base64"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/testing/rig"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
-
-const joinValues = "export JOIN_TOKEN=abcdef.0123456789abcdef CA_CERT_HASH=sha256:" + "0000000000000000000000000000000000000000000000000000000000000000\n"
 
 // withBootListener restarts the daemon with one, and returns its address.
 func (w *world) withBootListener(address string) string {
@@ -32,108 +32,140 @@ func (w *world) fetch(url string) string {
 	return body
 }
 
-// writeSysfs makes the sysfs of a machine with two NICs, and returns its directory.
-func (w *world) writeSysfs(serial string, macs ...string) string {
-	dir := w.TempDir()
-	files := map[string]string{"class/dmi/id/product_serial": serial}
-	for i, mac := range macs {
-		files[fmt.Sprintf("class/net/eth%d/address", i)], files[fmt.Sprintf("class/net/eth%d/device", i)] = mac, ""
-	}
-	for file, content := range files {
-		must(w, os.MkdirAll(filepath.Dir(filepath.Join(dir, file)), 0o755))
-		must(w, os.WriteFile(filepath.Join(dir, file), []byte(content+"\n"), 0o644))
-	}
-	return dir
+// A rackMachine does over the network what the systems of deploy/images do.
+type rackMachine struct {
+	*world
+	bootURL string
+	number  int
 }
 
-type cloudConfig struct {
-	Files       []struct{ Path, Content string } `json:"write_files"`
-	Autoinstall struct {
-		Network  map[string]any
-		UserData *cloudConfig `json:"user-data"`
+func (m rackMachine) mac() string  { return fmt.Sprintf("00:00:5e:00:53:%02x", m.number) }
+func (m rackMachine) name() string { return fmt.Sprintf("r12-n%02d", m.number) }
+func (m rackMachine) ip() string   { return fmt.Sprint("192.0.2.", 100+m.number) }
+func (m rackMachine) disk() string { return fmt.Sprint("nvme-", m.number) }
+
+func (m rackMachine) script() string {
+	return m.fetch(m.bootURL + m.mac() + "/ipxe?uuid=")
+}
+
+// awaitJob boots until the machine gets that job's script, and returns the script and its seed.
+func (m rackMachine) awaitJob(job string) (script, seed string) {
+	m.Helper()
+	m.await(func() error {
+		script = m.script()
+		return unless(strings.Contains(script, " muster.job="+job+" "), "%s got:\n%s", m.mac(), script)
+	})
+	return script, regexp.MustCompile(`set muster-seed (\S+)`).FindStringSubmatch(script)[1]
+}
+
+func (m rackMachine) enrol() {
+	m.Helper()
+	_, seed := m.awaitJob("discover")
+	config, err := cloudconfig.Parse([]byte(m.fetch(seed+"user-data")), nil)
+	must(m, err)
+	daemon, err := client.New(config.Connection)
+	must(m, err)
+	defer daemon.Close()
+	disk := &musterv1.HardwareFacts_Disk{Name: "nvme0n1", Id: m.disk(), SizeBytes: 1 << 40}
+	hardware := &musterv1.Hardware{Macs: []string{m.mac()}, Facts: &musterv1.HardwareFacts{Disks: []*musterv1.HardwareFacts_Disk{disk}}}
+	facts := &musterv1.Instance{Name: fmt.Sprint("new-", m.number), Hardware: hardware}
+	_, err = daemon.EnrollInstance(m.Context(), &musterv1.EnrollInstanceRequest{Instance: facts})
+	must(m, err)
+}
+
+// install returns the user-data.
+func (m rackMachine) install() string {
+	m.Helper()
+	script, seed := m.awaitJob("install")
+	if !strings.Contains(script, " muster.disk=/dev/disk/by-id/"+m.disk()+"\n") {
+		m.Errorf("%s is not installed on %s by:\n%s", m.name(), m.disk(), script)
+	}
+	if network := m.fetch(seed + "network-config"); !strings.Contains(network, m.ip()+"/24") {
+		m.Errorf("%s has the network %s", m.name(), network)
+	}
+	userData := m.fetch(seed + "user-data")
+	m.expectBootFromDisk()
+	return userData
+}
+
+func (m rackMachine) expectBootFromDisk() {
+	m.Helper()
+	if script := m.script(); !strings.HasSuffix(script, "next boot device\nexit 1\n") {
+		m.Errorf("%s is not sent to its disk by:\n%s", m.name(), script)
 	}
 }
 
-func (w *world) parseCloudConfig(text string) (config cloudConfig) {
-	w.Helper()
-	must(w, yaml.Unmarshal([]byte(text), &config))
-	return config
+// firstBoot runs the user-data's commands, with a kubeadm that only succeeds, once the cluster has their join token.
+func (m rackMachine) firstBoot(userData string, register func()) {
+	m.Helper()
+	var config struct{ Runcmd []string }
+	must(m, yaml.Unmarshal([]byte(userData), &config))
+	id := regexp.MustCompile(`token: "(\w+)\.`).FindStringSubmatch(userData)[1]
+	m.await(func() error {
+		_, err := m.cluster.CoreV1().Secrets(system).Get(m.Context(), "bootstrap-token-"+id, metav1.GetOptions{})
+		return err
+	})
+	register()
+	m.shell("kubeadm() { :; }; sync() { :; }\n" + strings.ReplaceAll(config.Runcmd[0], "/dev/kmsg", "console"))
 }
 
-// The machines are played by this test: each does what its user-data says.
 func TestTheTutorialBringsUpARack(t *testing.T) {
-	const machines = 40
-	w := withCluster(t, currentRelease)
-	boot := w.withBootListener(rig.FreeAddress())
-	w.startShim("")
-	w.writeFile("provisioner.yaml", w.run("token", "create", "--role", "provisioner", "-o", "cloud-config", "--advertise", w.daemon.GRPCAddr))
-	w.writeFile("id_ed25519.pub", "ssh-ed25519 AAAA user@example.com\n")
+	const tutorial, machines = "docs/tutorials/new-rack.md", 5
+	w := withOwnCluster(t, currentRelease)
+	bootURL := w.withBootListener(rig.FreeAddress())
+	w.shell(fmt.Sprintf(`
+		kubectl config --kubeconfig info set-cluster prod --server https://cp.example.com --embed-certs --certificate-authority %q
+		kubectl -n kube-public create configmap cluster-info --from-file kubeconfig=info
+		deploy/images/write-profiles dist/images http://192.0.2.2/images`, w.cluster.CAFile()))
+	w.startShim("joinTokens: {enabled: true}\n")
 	step := func(heading string) string {
 		t.Helper()
-		commands := strings.Join(w.commandsIn("docs/tutorials/new-rack.md", heading), "")
-		return w.shell("unset MUSTER_DATA_DIR; export MUSTER_CONFIG=provisioner.yaml\n" + joinValues + commands)
-	}
-	macsOf := func(i int) []string {
-		return []string{fmt.Sprintf("00:00:5e:00:53:%02x", i), fmt.Sprintf("00:00:5e:00:53:%02x", 0x80+i)}
+		return w.shell(strings.Join(w.commandsIn(tutorial, heading), ""))
 	}
 
-	step("1. Describe the network")
-	step("2. Store the profile")
-	boot += regexp.MustCompile(`/boot/[^/]+/`).FindString(step("3. Let unknown machines enrol"))
-
-	sheet := "serial,name,ip,rackUnit,uplinks,bondMode\n"
-	for i := 1; i <= machines; i++ {
-		discovery := w.parseCloudConfig(w.fetch(boot + macsOf(i)[0] + "/user-data"))
-		config, err := base64.StdEncoding.DecodeString(discovery.Files[0].Content)
-		must(t, err)
-		var enrol struct{ Token string }
-		must(t, yaml.Unmarshal(config, &enrol))
-		sysfs := w.writeSysfs(fmt.Sprintf("SN%04d", i), macsOf(i)...)
-		// muster enroll would send this computer's MACs. The script reads them from sysfs.
-		w.shell(fmt.Sprintf("SYSFS=%s MUSTER_TOKEN=%s deploy/hooks/enroll.sh %s %s", sysfs, enrol.Token, w.daemon.URL(), w.daemon.CAFile()))
-		sheet += fmt.Sprintf("SN%04d,r12-n%02d,192.0.2.%d,%d,%s,802.3ad\n", i, i, 100+i, i, strings.Join(macsOf(i), " "))
+	step("2. Store the subnet and the profiles")
+	bootURL += "/boot/" + strings.TrimSpace(step("3. Point DHCP at muster")) + "/"
+	var rack []rackMachine
+	for number := 1; number <= machines; number++ {
+		m := rackMachine{w, bootURL, number}
+		m.enrol()
+		rack = append(rack, m)
 	}
 	if got := step("4. Switch the rack on"); strings.Count(got, "Pending") != machines {
 		t.Fatalf("the pending machines:\n%s", got)
 	}
-	w.writeFile("rack12.csv", sheet)
-	step("5. Name and approve them")
 
-	var join string
-	for i := 1; i <= machines; i++ {
-		if script := w.fetch(boot + macsOf(i)[1] + "/ipxe"); !strings.Contains(script, " autoinstall ") {
-			t.Fatalf("machine %d is not installed by:\n%s", i, script)
-		}
-		install := w.parseCloudConfig(w.fetch(boot + macsOf(i)[0] + "/user-data")).Autoinstall
-		if network := fmt.Sprint(install.Network["vlans"]); !strings.Contains(network, fmt.Sprintf("192.0.2.%d/24", 100+i)) {
-			t.Errorf("machine %d has the network %v", i, install.Network)
-		}
-		join = install.UserData.Files[len(install.UserData.Files)-1].Content
-		var kubeadm struct {
-			NodeRegistration struct {
-				Name             string
-				KubeletExtraArgs []struct{ Value string }
-			}
-		}
-		must(t, yaml.Unmarshal([]byte(join), &kubeadm))
-		w.join(kubeadm.NodeRegistration.Name, nodeIP(kubeadm.NodeRegistration.KubeletExtraArgs[1].Value), ready)
-	}
-	for i := 1; i <= machines; i++ {
-		name := fmt.Sprintf("r12-n%02d", i)
-		w.awaitAddresses(name, fmt.Sprint("192.0.2.", 100+i))
-		w.awaitLabel(name, zoneLabel, "fra-a")
+	step("5. Name and approve them")
+	for _, m := range rack {
+		m.firstBoot(m.install(), func() { w.join(m.name(), nodeIP(m.ip()), ready) })
+		w.awaitAddresses(m.name(), m.ip())
+		w.awaitLabel(m.name(), zoneLabel, "fra-a")
 	}
 	w.await(func() error {
-		return unless(strings.Count(w.run("list", "--node", "ready", "-o", "name"), "\n") == machines, "not every Node is reported")
+		got := step("6. Watch them join")
+		readyRows := regexp.MustCompile(`Active .* Ready`).FindAllString(got, -1)
+		return unless(len(readyRows) == machines, "the rack:\n%s", got)
 	})
-	if got := step("6. Watch them join"); strings.Count(got, " Ready") != machines {
-		t.Errorf("the rack:\n%s", got)
-	}
 
-	kubeadm, err := rig.KubernetesProgram(currentRelease, "kubeadm")
-	must(t, err)
-	w.writeFile("join.yaml", join)
-	w.shell(kubeadm + " config validate --config join.yaml")
+	again := w.commandsIn(tutorial, "7. Install one again")
+	maintain, reinstall, end := again[0], again[1], again[2]
+	first := rack[0]
+	w.shell(maintain)
+	w.awaitNode(first.name(), "was cordoned", func(node *v1.Node) bool { return node.Spec.Unschedulable })
+	first.expectBootFromDisk()
+	w.await(func() error { // until the shim has reported the cordon
+		_, err := w.tryShell(reinstall)
+		return err
+	})
+	first.firstBoot(first.install(), func() {}) // the Node is still there, so only the post to DoneURL ends this
+	if got := w.run("list", "--install", "installed", "-o", "name"); strings.Count(got, "\n") != machines {
+		t.Errorf("after the reinstall, these are installed:\n%s", got)
+	}
+	w.shell(end)
+	w.awaitNode(first.name(), "was uncordoned", func(node *v1.Node) bool { return !node.Spec.Unschedulable })
+	for _, m := range rack {
+		m.expectBootFromDisk()
+	}
 }
 
 func TestApprovingAFileIsAllOrNothing(t *testing.T) {
