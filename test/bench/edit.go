@@ -113,13 +113,14 @@ func (inv *inventory) reportReadyNodes() {
 	}
 }
 
-var revisionMetric = regexp.MustCompile(`(?m)^muster_store_revision (\S+)$`)
-
 // revision returns the number of commits in the store.
-func (inv *inventory) revision() float64 {
-	found := revisionMetric.FindStringSubmatch(must(inv.REST(inv.ctx, http.MethodGet, "/metrics", "")))
+func (inv *inventory) revision() float64 { return inv.metric("muster_store_revision") }
+
+func (inv *inventory) metric(name string) float64 {
+	line := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`)
+	found := line.FindStringSubmatch(must(inv.REST(inv.ctx, http.MethodGet, "/metrics", "")))
 	if found == nil {
-		check(fmt.Errorf("no metric matches %s", revisionMetric))
+		check(fmt.Errorf("there is no metric %s", name))
 	}
 	return must(strconv.ParseFloat(found[1], 64))
 }

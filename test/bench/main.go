@@ -33,6 +33,7 @@ var suites = []struct {
 	{"services", (*bench).services},
 	{"metallb", (*bench).metallb},
 	{"boot", (*bench).boot},
+	{"storm", (*bench).storm},
 	{"calls", (*bench).calls},
 	{"import", (*bench).largeImport},
 	{"edit", (*bench).edit},
