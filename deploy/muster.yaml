@@ -49,7 +49,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-ccm], verbs: [get, update]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
-# For outOfServiceTaint, to see whether a kubelet is still alive.
+# For fences and outOfServiceTaint, to see whether a kubelet is still alive.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -11,6 +11,7 @@
 //   - failover reads the power of Nodes that are not Ready, and sets and removes the out-of-service taint.
 //   - Upstream's lifecycle controller sets the shutdown taint when InstanceShutdown says so, and deletes a Node when
 //     InstanceExists allows it.
+//   - drain evicts the pods of a Node whose record asks for it, and knows what is left on each cordoned Node.
 //   - servingcert approves kubelets' serving certificates.
 //   - reports tells the daemon about every Node, and writes nothing to the cluster.
 //   - autoscaler serves cluster-autoscaler, and deletes the Node of a machine that it has released and that is off.
@@ -41,6 +42,7 @@ import (
 	"github.com/muster-ccm/muster/internal/serviceplan"
 	"github.com/muster-ccm/muster/shim/internal/autoscaler"
 	"github.com/muster-ccm/muster/shim/internal/controller"
+	"github.com/muster-ccm/muster/shim/internal/drain"
 	"github.com/muster-ccm/muster/shim/internal/failover"
 	"github.com/muster-ccm/muster/shim/internal/jointoken"
 	"github.com/muster-ccm/muster/shim/internal/loadbalancer"
@@ -60,6 +62,7 @@ type Cloud struct {
 	planner  *nodeplan.Planner
 	scaling  cloudconfig.Autoscaler
 	joining  cloudconfig.JoinTokens
+	draining cloudconfig.Drain
 	services *serviceplan.Settings // a pointer, so that a Cloud can be compared
 
 	// Attach sets these.
@@ -88,7 +91,8 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 		return nil, err
 	}
 	return &Cloud{
-		daemon: daemon, planner: planner, scaling: config.Autoscaler, joining: config.JoinTokens, services: &config.LoadBalancers,
+		daemon: daemon, planner: planner, scaling: config.Autoscaler, joining: config.JoinTokens,
+		draining: config.Drain, services: &config.LoadBalancers,
 	}, nil
 }
 
@@ -143,7 +147,8 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 
 	c.nodes = nodesync.New(env, c.filter, c.guard, int(flags.NodeController.ConcurrentNodeSyncs))
 	c.failover = failover.New(env, c.nodes.Plan, lifecycle.NodeMonitorPeriod.Duration, int(lifecycle.ConcurrentNodeLifecycleSyncs))
-	reporter := reports.New(env, c.nodes.LastSync)
+	reporter := reports.New(env, c.lastSync)
+	c.failover.OnFenceHeld = reporter.Queue
 	c.nodes.AfterSync = append(c.nodes.AfterSync, reporter.Queue)
 	c.nodes.OnConnect = reporter.DaemonConnected
 	all := []func(context.Context){c.nodes.Run, c.failover.Run, reporter.Run}
@@ -152,6 +157,12 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 		certs := servingcert.New(env, c.nodes.Plan)
 		c.nodes.AfterSync = append(c.nodes.AfterSync, certs.QueueRequestsOf)
 		all = append(all, certs.Run)
+	}
+	if c.draining.Enabled {
+		drainer := drain.New(env, c.nodes.Plan, reporter.Queue)
+		reporter.DrainStatus = drainer.Status
+		c.nodes.AfterSync = append(c.nodes.AfterSync, drainer.Queue)
+		all = append(all, drainer.Run)
 	}
 	if c.autoscaler != nil {
 		all = append(all, c.autoscaler.NewController(env, c.nodes.Plan).Run)
@@ -163,6 +174,15 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 		all = append(all, jointoken.New(env, c.joining).Run)
 	}
 	return all
+}
+
+// lastSync returns what to report of a Node. Someone waits for a fence, so why it is held comes before other notices.
+func (c *Cloud) lastSync(node *v1.Node) controller.SyncResult {
+	result := c.nodes.LastSync(node)
+	if held := c.failover.FenceHeld(node); held != nil {
+		result.Notice = *held
+	}
+	return result
 }
 
 // ProviderName implements cloudprovider.Interface.

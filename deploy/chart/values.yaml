@@ -11,7 +11,7 @@ imagePullSecrets: []
 # All of its keys appear in /etc/muster. Not used with daemon.enabled.
 cloudConfigSecret: muster-cloud-config
 
-# The cloud-config's settings, such as approveServingCerts, joinTokens or loadBalancers. Give them
+# The cloud-config's settings, such as drain, joinTokens or loadBalancers. Give them
 # here and not in the Secret, since the shim's rights follow from them.
 config: {}
 

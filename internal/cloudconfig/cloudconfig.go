@@ -22,6 +22,12 @@ type Config struct {
 	Autoscaler    Autoscaler           `yaml:"autoscaler"`
 	LoadBalancers serviceplan.Settings `yaml:"loadBalancers"`
 	JoinTokens    JoinTokens           `yaml:"joinTokens"`
+	Drain         Drain                `yaml:"drain"`
+}
+
+// Drain says whether the shim looks at the pods of cordoned Nodes, and evicts them when a record asks for it.
+type Drain struct {
+	Enabled bool `yaml:"enabled"`
 }
 
 // Autoscaler says where the shim serves cluster-autoscaler. Without Listen it does not, and leaves machine pools alone.

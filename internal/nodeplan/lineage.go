@@ -175,7 +175,7 @@ func leftBehind(node *v1.Node, plan Plan, last, next syncAnnotation) []Notice {
 			left = append(left, "taint "+taintKey(t))
 		}
 	}
-	if plan.Node.Spec.Unschedulable && cordonedByShim(node) && !cordonedByShim(plan.Node) {
+	if plan.Node.Spec.Unschedulable && CordonedByShim(node) && !CordonedByShim(plan.Node) {
 		left = append(left, "the maintenance that cordoned the Node")
 	}
 	if len(left) == 0 {

@@ -63,7 +63,7 @@ func TestMaintenance(t *testing.T) {
 		if plan.Node != nil && plan.Node.Spec.Unschedulable {
 			got += " cordoned"
 		}
-		if plan.Node != nil && cordonedByShim(plan.Node) {
+		if plan.Node != nil && CordonedByShim(plan.Node) {
 			got += " marked"
 		}
 		notice, changed := CordonNotice(f.Node, plan)

@@ -112,9 +112,9 @@ func adoptedOnWeakEvidence(node *v1.Node, verdict *musterv1.ResolveNodeResponse)
 		!slices.ContainsFunc(recorded, func(a v1.NodeAddress) bool { return slices.Contains(node.Status.Addresses, a) })
 }
 
-// cordonedByShim reports whether a Node has the shim's mark. The mark is an annotation of its own, so that people and
+// CordonedByShim reports whether a Node has the shim's mark. The mark is an annotation of its own, so that people and
 // their programs can tell muster's cordon from another.
-func cordonedByShim(node *v1.Node) bool { return hasKey(node.Annotations, nodekeys.CordonAnnotation) }
+func CordonedByShim(node *v1.Node) bool { return hasKey(node.Annotations, nodekeys.CordonAnnotation) }
 
 // setCordon cordons a Node while its machine is in maintenance. Afterwards it lifts the cordon, if the shim made it.
 func setCordon(node *v1.Node, in *musterv1.Instance, lineage lineage) {
@@ -122,7 +122,7 @@ func setCordon(node *v1.Node, in *musterv1.Instance, lineage lineage) {
 	case in.Maintenance != nil && !node.Spec.Unschedulable:
 		node.Spec.Unschedulable = true
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodekeys.CordonAnnotation, "true")
-	case in.Maintenance == nil && cordonedByShim(node):
+	case in.Maintenance == nil && CordonedByShim(node):
 		delete(node.Annotations, nodekeys.CordonAnnotation)
 		// A record that is new to the Node does not show that anybody has ended the maintenance, so the cordon stays.
 		if lineage != firstRecord && lineage != recreated && lineage != rematched {
@@ -144,8 +144,12 @@ func CordonNotice(node *v1.Node, plan Plan) (_ Notice, changed bool) {
 	if in.Maintenance.Reason != "" {
 		why = fmt.Sprintf(" (%s)", in.Maintenance.Reason)
 	}
-	return Noticef(ReasonCordoned, "%s is in maintenance%s, so the Node is cordoned, and no pod is evicted; "+
-		"to uncordon it, run: muster maintenance end %s", in.Name, why, in.Name), true
+	pods := "its pods stay"
+	if in.Maintenance.Drain != nil {
+		pods = "a drain is asked for"
+	}
+	return Noticef(ReasonCordoned, "%s is in maintenance%s, so the Node is cordoned, and %s; "+
+		"to uncordon it, run: muster maintenance end %s", in.Name, why, pods, in.Name), true
 }
 
 // A Change is one difference that a plan makes to a Node. Nil stands for absent.

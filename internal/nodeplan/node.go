@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
@@ -35,6 +36,15 @@ func Readiness(node *v1.Node) (ready bool, since time.Time) {
 		}
 	}
 	return false, since
+}
+
+// NotReadyTime tells one outage of a Node from the next, in reports and for fences. It is nil for a Ready Node.
+func NotReadyTime(node *v1.Node) *timestamppb.Timestamp {
+	ready, since := Readiness(node)
+	if ready {
+		return nil
+	}
+	return timestamppb.New(since)
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

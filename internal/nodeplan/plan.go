@@ -99,7 +99,7 @@ func (p *Planner) ResolveRequest(node *v1.Node) *musterv1.ResolveNodeRequest {
 
 // PowerRequest returns what to ask the daemon about the power of a Node's machine.
 func PowerRequest(node *v1.Node, in *musterv1.Instance) *musterv1.CheckPowerRequest {
-	req := &musterv1.CheckPowerRequest{Ref: in.Id}
+	req := &musterv1.CheckPowerRequest{Ref: in.Id, NotReadyTime: NotReadyTime(node)}
 	// Without dashes it is a machine-id, which a kubelet gives when it finds no UUID. No BMC knows that.
 	if uuid := node.Status.NodeInfo.SystemUUID; strings.Contains(uuid, "-") {
 		req.SystemUuid = uuid
@@ -225,6 +225,10 @@ const (
 	ReasonBackInService          Reason = "BackInService"
 	ReasonCordoned               Reason = "Cordoned"
 	ReasonUncordoned             Reason = "Uncordoned"
+	ReasonDraining               Reason = "Draining"
+	ReasonDrainBlocked           Reason = "DrainBlocked"
+	ReasonDrained                Reason = "Drained"
+	ReasonFenceHeld              Reason = "FenceHeld"
 	ReasonPoolMemberFailed       Reason = "PoolMemberFailed"
 	ReasonSwitchedOff            Reason = "SwitchedOff"
 	ReasonAddressAssigned        Reason = "AddressAssigned"
@@ -236,7 +240,7 @@ const (
 func (r Reason) Routine() bool {
 	return r == ReasonTopologyChanged || r == ReasonAddressesChanged || r == ReasonDeletionScheduled ||
 		r == ReasonServingCertApproved || r == ReasonBackInService || r == ReasonCordoned || r == ReasonUncordoned ||
-		r == ReasonSwitchedOff || r == ReasonAddressAssigned
+		r == ReasonSwitchedOff || r == ReasonAddressAssigned || r == ReasonDraining || r == ReasonDrained
 }
 
 // verdictReasons has the reason for each verdict that says more than that no record was found.

@@ -37,6 +37,12 @@ rules:
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]}
   - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}
   {{- end }}
+  {{- if dig "drain" "enabled" false .Values.config }}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # To tell which of a Node's volumes belong to the pods that stay.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  {{- end }}
   {{- if dig "loadBalancers" "enabled" false .Values.config }}
   {{- if and .Values.daemon.enabled (not .Values.daemon.existingSecret) (not .Values.config.cluster) }}
     {{- fail "config.loadBalancers: needs config.cluster, because an address belongs to one cluster" }}
@@ -64,7 +70,7 @@ rules:
 ---
 {{ include "muster.binding" (dict "chart" . "name" "muster-ccm-authentication" "namespace" "kube-system" "role" "extension-apiserver-authentication-reader") }}
 ---
-# For outOfServiceTaint, to see whether a kubelet is still alive.
+# For fences and outOfServiceTaint, to see whether a kubelet is still alive.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

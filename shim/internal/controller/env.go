@@ -73,11 +73,17 @@ func trimNode(object any) (any, error) {
 	if node, ok := object.(*v1.Node); ok {
 		ready := slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type != v1.NodeReady })
 		node.ManagedFields = nil
+		if !node.Spec.Unschedulable { // only a drain reads these
+			node.Status.VolumesAttached, node.Status.VolumesInUse = nil, nil
+		}
 		node.Status = v1.NodeStatus{
 			Addresses:   node.Status.Addresses,
 			Allocatable: node.Status.Allocatable,
 			NodeInfo:    v1.NodeSystemInfo{SystemUUID: node.Status.NodeInfo.SystemUUID, BootID: node.Status.NodeInfo.BootID},
 			Conditions:  slices.Clone(ready),
+
+			VolumesAttached: node.Status.VolumesAttached,
+			VolumesInUse:    node.Status.VolumesInUse,
 		}
 	}
 	return object, nil

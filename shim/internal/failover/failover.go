@@ -9,6 +9,8 @@
 //   - The Node's system UUID does not contradict the record's.
 //   - The kubelet has stopped renewing its Lease.
 //   - The Node has not changed since the check began.
+//
+// A fence is a person's word that the machine is dead. It needs no setting and no BMC, but the last two rules hold.
 package failover
 
 import (
@@ -43,6 +45,9 @@ func isShutdown(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintNodeShu
 // A Controller checks the power of Nodes that are not Ready, and takes those that are off out of service.
 type Controller struct {
 	*controller.Env
+	// OnFenceHeld is called with a Node's name when its FenceHeld may have changed. Set it before Run.
+	OnFenceHeld func(nodeName string)
+
 	plan    controller.PlanFunc
 	period  time.Duration
 	workers int
@@ -140,13 +145,23 @@ func (c *Controller) check(ctx context.Context, node *v1.Node, o *outage) error 
 		notices = append(notices, nodeplan.Notice{Reason: nodeplan.ReasonPowerUnknown, Message: answer.Problem})
 	}
 	mayFailOver := c.Planner.OutOfServiceTaint && plan.Outcome == nodeplan.Managed && !nodeplan.HasTaint(node, outOfService.Key)
-	if mayFailOver && !o.firstOff.IsZero() {
+	var held *nodeplan.Notice
+	switch {
+	case answer.Fence != nil && !nodeplan.HasTaint(node, outOfService.Key):
+		held, err = c.fence(ctx, node, plan.Instance, answer.Fence, o)
+	case mayFailOver && !o.firstOff.IsZero():
 		var doubt string
 		doubt, err = c.failOver(ctx, node, plan, o, confirmed)
 		if doubt != "" {
 			notices = append(notices, nodeplan.Noticef(nodeplan.ReasonOutOfServiceHeld,
 				"the BMC of %s says off, but %s", plan.Instance.Name, doubt))
 		}
+	}
+	if held != nil {
+		notices = append(notices, *held)
+	}
+	if before := o.fenceHeld.Swap(held); before != held {
+		c.OnFenceHeld(node.Name)
 	}
 	o.hadShutdownTaint = slices.ContainsFunc(node.Spec.Taints, isShutdown)
 	return errors.Join(err, c.EnsureEvents(ctx, node, &o.events, notices...))
@@ -166,13 +181,13 @@ func (c *Controller) failOver(
 	case kubelet == kubeletAlive:
 		return "its kubelet has sent a heartbeat since; if that goes on, bmc.url is another machine's", nil
 	case kubelet == kubeletSilent && o.hadShutdownTaint:
-		return "", c.takeOutOfService(ctx, node, plan.Instance)
+		return "", c.takeOutOfService(ctx, node, fmt.Sprintf("the BMC of %s has said twice that it is off", plan.Instance.Name))
 	default:
 		return "", err
 	}
 }
 
-func (c *Controller) takeOutOfService(ctx context.Context, node *v1.Node, in *musterv1.Instance) error {
+func (c *Controller) takeOutOfService(ctx context.Context, node *v1.Node, why string) error {
 	taint := outOfService
 	taint.TimeAdded = new(metav1.Now())
 	if err := c.replaceTaints(ctx, node, append(slices.Clone(node.Spec.Taints), taint)); err != nil {
@@ -180,8 +195,7 @@ func (c *Controller) takeOutOfService(ctx context.Context, node *v1.Node, in *mu
 	}
 	metrics.OutOfService.Inc()
 	return c.PostEvent(ctx, node, nodeplan.Noticef(nodeplan.ReasonOutOfService,
-		"the BMC of %s has said twice that it is off, so Kubernetes may release its pods and volumes; "+
-			"the taint is removed when the Node is Ready", in.Name))
+		"%s, so Kubernetes may release its pods and volumes; the taint is removed when the Node is Ready", why))
 }
 
 // returnToService removes an outage's taints from a Ready Node. It does not ask the daemon or read

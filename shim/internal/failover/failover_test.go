@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,12 +33,13 @@ var shutdown = v1.Taint{Key: cloudproviderapi.TaintNodeShutdown, Effect: v1.Tain
 type world struct {
 	controllertest.Env
 	musterv1.InventoryServiceClient
-	controller *Controller
-	node       *v1.Node
-	plan       nodeplan.Plan
-	power      *musterv1.Power
-	powerErr   error
-	powerCalls int
+	controller   *Controller
+	node         *v1.Node
+	plan         nodeplan.Plan
+	power        *musterv1.Power
+	powerErr     error
+	powerCalls   int
+	fencedOutage *timestamppb.Timestamp
 }
 
 // inWorld runs a test on a fake clock.
@@ -57,18 +60,23 @@ func inWorld(t *testing.T, name string, test func(*testing.T, *world)) {
 			w.Env = controllertest.NewEnv(t, w.node) // the cache holds w.node itself, so it shows each edit
 			w.Daemon.InventoryServiceClient, w.Planner.OutOfServiceTaint = w, true
 			w.controller = New(w.Env.Env, func(context.Context, *v1.Node) (nodeplan.Plan, error) { return w.plan, nil }, period, 1)
+			w.controller.OnFenceHeld = func(string) {}
 			defer w.controller.queue.ShutDown()
 			test(t, w)
 		})
 	})
 }
 
-func (w *world) CheckPower(context.Context, *musterv1.CheckPowerRequest, ...grpc.CallOption) (*musterv1.CheckPowerResponse, error) {
+func (w *world) CheckPower(_ context.Context, req *musterv1.CheckPowerRequest, _ ...grpc.CallOption) (*musterv1.CheckPowerResponse, error) {
 	w.powerCalls++
 	if w.powerErr != nil {
 		return nil, w.powerErr
 	}
-	return &musterv1.CheckPowerResponse{Power: w.power, ReadingAge: durationpb.New(0)}, nil
+	answer := &musterv1.CheckPowerResponse{Power: w.power, ReadingAge: durationpb.New(0)}
+	if w.fencedOutage != nil && proto.Equal(req.NotReadyTime, w.fencedOutage) {
+		answer.Fence = &musterv1.Fence{Reason: "burnt", Actor: "ana"}
+	}
+	return answer, nil
 }
 
 // checks syncs the Node once per period. Some cases are about syncs that fail, so it ignores their errors.

@@ -21,9 +21,10 @@ import (
 // The daemon gives a reading's age rather than its time, so no two clocks are compared.
 type outage struct {
 	uid            types.UID
-	readinessSince time.Time   // as the Node gives it; it only tells one outage from the next
-	start          time.Time   // when the controller first saw the outage
-	off            atomic.Bool // what the latest check found
+	readinessSince time.Time                       // as the Node gives it; it only tells one outage from the next
+	start          time.Time                       // when the controller first saw the outage
+	off            atomic.Bool                     // what the latest check found
+	fenceHeld      atomic.Pointer[nodeplan.Notice] // why a fence has not led to the taint
 
 	// Only the Node's sync uses these.
 	nextCheck        time.Time

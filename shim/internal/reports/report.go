@@ -72,6 +72,7 @@ func (c *Controller) send(ctx context.Context, requests []*musterv1.ReportNodesR
 	defer cancel()
 	for _, req := range requests {
 		req.Cluster, req.ClusterUid, req.Digest = c.Planner.Cluster, c.clusterUID, digest
+		req.MayDrain = c.DrainStatus != nil
 		req.ShimVersion = truncate(version.String(), wire.MaxReportedWord)
 		if err := c.limiter.Wait(ctx); err != nil {
 			return 0, err
@@ -198,14 +199,14 @@ var outcomes = map[nodeplan.Outcome]musterv1.InstanceNode_Outcome{
 
 // describe returns what a report says of a Node. It keeps the daemon's limits,
 // because one value that is too long would have the whole report refused.
-func describe(planner *nodeplan.Planner, node *v1.Node, last controller.SyncResult) *musterv1.Node {
+func describe(planner *nodeplan.Planner, node *v1.Node, last controller.SyncResult, drain *musterv1.DrainStatus) *musterv1.Node {
 	if last.Outcome == "" {
 		last.Outcome = guessOutcome(planner, node)
 	}
 	ready, _ := nodeplan.Readiness(node)
 	facts := planner.ResolveRequest(node)
 	n := &musterv1.Node{
-		Name: node.Name, Ready: ready, Cordoned: node.Spec.Unschedulable,
+		Name: node.Name, Ready: ready, Cordoned: node.Spec.Unschedulable || drain != nil,
 		Outcome: outcomes[last.Outcome], InstanceId: last.InstanceID,
 		Reason:     truncate(string(last.Notice.Reason), wire.MaxReportedWord),
 		Message:    truncate(last.Notice.Message, wire.MaxReportedMessage),
@@ -213,11 +214,24 @@ func describe(planner *nodeplan.Planner, node *v1.Node, last controller.SyncResu
 		SystemUuid: truncate(facts.SystemUuid, wire.MaxReportedWord),
 		NodeIps:    facts.NodeIps[:min(len(facts.NodeIps), wire.MaxReportedIPs)],
 		BootId:     new(truncate(node.Status.NodeInfo.BootID, wire.MaxReportedWord)),
+
+		Drain: drain, NotReadyTime: nodeplan.NotReadyTime(node),
+		ControlPlane:   trueOrUnset(nodeplan.IsControlPlane(node)),
+		OutOfService:   trueOrUnset(nodeplan.HasTaint(node, v1.TaintNodeOutOfService)),
+		CordonedByShim: trueOrUnset(node.Spec.Unschedulable && nodeplan.CordonedByShim(node)),
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %t %t %d %q %q %q %q %q %q %q",
-		n.Name, n.Ready, n.Cordoned, n.Outcome, n.InstanceId, n.Reason, n.Message, n.ProviderId, n.SystemUuid, n.NodeIps, *n.BootId))
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(n) // it fails only for text that is not UTF-8
+	sum := sha256.Sum256(encoded)
 	n.Hash = binary.BigEndian.Uint64(sum[:])
 	return n
+}
+
+// trueOrUnset keeps false out of what the daemon stores and shows.
+func trueOrUnset(value bool) *bool {
+	if !value {
+		return nil
+	}
+	return &value
 }
 
 // guessOutcome is for a Node that has not been resolved yet. Its report names no record, so the daemon finds its machine.

@@ -45,6 +45,9 @@ const (
 // A Controller reports the cluster's Nodes.
 type Controller struct {
 	*controller.Env
+	// DrainStatus is nil unless the shim may drain. Set it before Run.
+	DrainStatus func(*v1.Node) *musterv1.DrainStatus
+
 	lastSync  func(*v1.Node) controller.SyncResult
 	queued    *controller.Batch
 	connected chan struct{}
@@ -163,7 +166,11 @@ func (c *Controller) refresh() {
 	for name := range c.queued.Take() {
 		var report *musterv1.Node
 		if node := c.CachedNode(name); node != nil {
-			report = describe(c.Planner, node, c.lastSync(node))
+			var drain *musterv1.DrainStatus
+			if c.DrainStatus != nil {
+				drain = c.DrainStatus(node)
+			}
+			report = describe(c.Planner, node, c.lastSync(node), drain)
 		}
 		if c.nodes.set(name, report) {
 			c.unsent.Insert(name)

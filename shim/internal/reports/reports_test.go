@@ -78,7 +78,11 @@ func withFixture(t *testing.T, nodes int, test func(*fixture)) {
 	})
 }
 
-func newNode(name string) *v1.Node { return nodeplan.JoiningNode(name, "", "", "") }
+func newNode(name string) *v1.Node {
+	node := nodeplan.JoiningNode(name, "", "", "")
+	node.CreationTimestamp = metav1.Unix(1, 0) // the same in each version of the Node
+	return node
+}
 
 func (f *fixture) add(object runtime.Object) {
 	if err := f.env.API.Tracker().Add(object); err != nil {

@@ -1,0 +1,141 @@
+package drain
+
+import (
+	"cmp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+)
+
+// A cordon is one period in which a Node is cordoned, within one boot of its machine. All that the controller knows
+// of a Node is kept here, and ends with it. A look that is still under way then publishes to a cordon that nobody reads.
+type cordon struct {
+	name    string
+	uid     types.UID
+	bootID  string
+	version string // of the Node, when it was first seen cordoned
+
+	order    atomic.Pointer[musterv1.Maintenance] // nil unless the record asks for a drain
+	refusals atomic.Pointer[map[types.UID]string] // why the latest eviction of each pod failed
+	status   atomic.Pointer[musterv1.DrainStatus]
+	// doubts counts the looks that have not found the Node drained.
+	doubts atomic.Int64
+
+	// Only the Node's sync uses these.
+	wait        time.Duration
+	nextLook    time.Time
+	lastVersion string                // of the Node, at the last look
+	lastStatus  *musterv1.DrainStatus // after the last look; a check may have replaced it
+	announced   nodeplan.Reason
+	events      controller.PostedEvents
+}
+
+func (c *cordon) refusalOf(pod *v1.Pod) string {
+	if refusals := c.refusals.Load(); refusals != nil {
+		return (*refusals)[pod.UID]
+	}
+	return ""
+}
+
+// covers reports whether a version of a Node leaves the cordon standing. One from before the cordon does, since the
+// cache may be behind a check.
+func (c *cordon) covers(node *v1.Node) bool {
+	if c == nil || node == nil || node.UID != c.uid || node.Status.NodeInfo.BootID != c.bootID {
+		return false
+	}
+	if node.Spec.Unschedulable {
+		return true
+	}
+	order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, c.version)
+	return err == nil && order < 0
+}
+
+// cordons holds each Node's present cordon. It is safe for concurrent use.
+type cordons struct {
+	cached  func(name string) *v1.Node
+	changed func(name string)
+
+	mu     sync.Mutex
+	byName map[string]*cordon
+}
+
+func newCordons(cached func(string) *v1.Node, changed func(string)) *cordons {
+	return &cordons{cached: cached, changed: changed, byName: map[string]*cordon{}}
+}
+
+// of returns a Node's cordon, which it begins if need be, or nil.
+func (s *cordons) of(node *v1.Node) *cordon {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if known := s.byName[node.Name]; known.covers(node) {
+		return known
+	}
+	begun := &cordon{name: node.Name, uid: node.UID, bootID: node.Status.NodeInfo.BootID, version: node.ResourceVersion}
+	// The cache is read under the lock, so that observe is still to be called for any later version.
+	if !node.Spec.Unschedulable || !begun.covers(s.cached(node.Name)) {
+		return nil
+	}
+	s.byName[node.Name] = begun
+	return begun
+}
+
+// observe ends a Node's cordon, unless this version leaves it standing.
+func (s *cordons) observe(node *v1.Node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if known := s.byName[node.Name]; known != nil && !known.covers(node) {
+		delete(s.byName, node.Name)
+		s.changed(node.Name)
+	}
+}
+
+func (s *cordons) forget(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byName[name] != nil {
+		delete(s.byName, name)
+		s.changed(name)
+	}
+}
+
+func (s *cordons) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.byName)
+}
+
+func (s *cordons) statusOf(node *v1.Node) *musterv1.DrainStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if known := s.byName[node.Name]; known.covers(node) {
+		return known.status.Load()
+	}
+	return nil
+}
+
+// publish makes a look the cordon's status. Without a check, the status keeps the id of the last one.
+//
+// Of two looks that overlap, the one that has not found the Node drained counts. For the other, publish returns false.
+func (s *cordons) publish(c *cordon, found *look, check string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := found.status(c.refusalOf)
+	if status.Drained && found.doubts != c.doubts.Load() {
+		return false
+	}
+	status.Check = cmp.Or(check, c.status.Load().GetCheck())
+	c.status.Store(status)
+	if !status.Drained {
+		c.doubts.Add(1)
+	}
+	s.changed(c.name)
+	return true
+}

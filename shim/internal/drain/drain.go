@@ -1,0 +1,170 @@
+// Package drain is the controller that looks at the pods of cordoned Nodes, and evicts them if the record asks for it.
+//
+// It has no cache of pods, and no watch on them. It lists one Node's pods from the API server's own cache, which has an
+// index for that, and does so less and less often while nothing changes. Such a list may be old, so only a consistent
+// read makes a Node count as drained.
+//
+// It stores nothing. A new leader finds the same pods, and goes on.
+package drain
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-ccm/muster/internal/nodeplan"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/shim/internal/controller"
+)
+
+const (
+	workers     = 16
+	syncTimeout = time.Minute
+	// The wait between two looks at a Node doubles from firstWait, while they find the same. It stops at the time that
+	// gives all cordoned Nodes together one request per requestInterval, within the two limits.
+	firstWait                     = 500 * time.Millisecond
+	requestInterval               = 200 * time.Millisecond
+	lowestCeiling, highestCeiling = 5 * time.Second, 10 * time.Minute
+)
+
+// A Controller drains Nodes, and knows how far each cordoned Node is drained.
+type Controller struct {
+	*controller.Env
+	plan    controller.PlanFunc
+	evict   func(context.Context, *v1.Pod) error
+	cordons *cordons
+	queue   controller.Queue
+	// Checks have their own workers, so that they never wait for evictions.
+	checkQueue controller.Queue
+	checks     atomic.Pointer[musterv1.WatchDrainChecksResponse]
+}
+
+// New returns a controller that calls changed with the name of each Node whose Status may have changed.
+func New(env *controller.Env, plan controller.PlanFunc, changed func(nodeName string)) *Controller {
+	c := &Controller{
+		Env: env, plan: plan, cordons: newCordons(env.CachedNode, changed),
+		queue: controller.NewQueue("muster_drain"), checkQueue: controller.NewQueue("muster_drain_checks"),
+	}
+	c.evict, c.queue.Timeout = c.postEviction, syncTimeout
+	controller.OnObjectChange(env.NodeInformer, c.nodeChanged, func(a, b *v1.Node) bool {
+		return controller.NodeDiffers(a, b) || a.Status.NodeInfo.BootID != b.Status.NodeInfo.BootID ||
+			!slices.Equal(attachedVolumes(a), attachedVolumes(b))
+	})
+	return c
+}
+
+// Run works until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	if cache.WaitForCacheSync(ctx.Done(), c.NodeInformer.HasSynced) {
+		c.queue.Work(ctx, workers, c.sync)
+		c.checkQueue.Work(ctx, workers, c.answerCheck)
+		c.followChecks(ctx)
+	}
+}
+
+// Queue has a Node looked at, if its record now asks for something else.
+func (c *Controller) Queue(name string) { c.queue.Add(name) }
+
+// Status returns what the latest look at a cached Node found, or nil if there was none since its cordon and its boot.
+// A Node that has a status is cordoned, even if the cache does not show that yet.
+func (c *Controller) Status(node *v1.Node) *musterv1.DrainStatus { return c.cordons.statusOf(node) }
+
+func (c *Controller) nodeChanged(node *v1.Node) {
+	c.cordons.observe(node)
+	c.queue.Add(node.Name)
+	c.checkQueue.Add(node.Name)
+}
+
+func (c *Controller) sync(ctx context.Context, name string) error {
+	node := c.CachedNode(name)
+	if node == nil || !c.Planner.Selects(node) {
+		c.cordons.forget(name)
+		return nil
+	}
+	cordon := c.cordons.of(node)
+	if cordon == nil {
+		return nil
+	}
+	order, orderErr := c.orderFor(ctx, node)
+	if orderErr == nil && !proto.Equal(order, cordon.order.Load()) {
+		cordon.order.Store(order)
+		cordon.refusals.Store(nil)
+		cordon.wait, cordon.nextLook = 0, time.Time{}
+	}
+
+	var err error
+	hasChanged := node.ResourceVersion != cordon.lastVersion || !sameFindings(c.Status(node), cordon.lastStatus)
+	if hasChanged || !time.Now().Before(cordon.nextLook) {
+		err = c.advance(ctx, node, cordon)
+	}
+	c.queue.AddAfter(name, time.Until(cordon.nextLook))
+	return errors.Join(orderErr, err)
+}
+
+// orderFor asks the daemon, and returns the maintenance that asks for a Node to be drained now, or nil.
+func (c *Controller) orderFor(ctx context.Context, node *v1.Node) (*musterv1.Maintenance, error) {
+	if node == nil || !node.Spec.Unschedulable {
+		return nil, nil
+	}
+	plan, err := c.plan(ctx, node)
+	if err != nil || plan.Outcome != nodeplan.Managed || plan.Instance.GetMaintenance().GetDrain() == nil {
+		return nil, err
+	}
+	return plan.Instance.Maintenance, nil
+}
+
+// advance looks at a Node, evicts what it may, and decides when to look again.
+func (c *Controller) advance(ctx context.Context, node *v1.Node, cordon *cordon) error {
+	found := c.lookCheaply(ctx, node, cordon)
+	c.cordons.publish(cordon, found, "")
+
+	var evictErr error
+	if pods := found.evictableNow(); len(pods) > 0 {
+		evictErr = c.evictAll(ctx, cordon, found.order, pods)
+		found.requests += len(pods)
+		c.cordons.publish(cordon, found, "")
+	}
+
+	after := c.Status(node)
+	if !sameFindings(after, cordon.lastStatus) {
+		cordon.wait = 0
+	}
+	ceiling := time.Duration(c.cordons.count()*found.requests) * requestInterval
+	ceiling = min(max(ceiling, lowestCeiling), highestCeiling)
+	cordon.wait = min(max(2*cordon.wait, firstWait), ceiling)
+	cordon.nextLook, cordon.lastVersion, cordon.lastStatus = time.Now().Add(cordon.wait), node.ResourceVersion, after
+	return errors.Join(found.err, evictErr, c.announce(ctx, node, cordon, after))
+}
+
+func sameFindings(a, b *musterv1.DrainStatus) bool {
+	return a.GetPods() == b.GetPods() && a.GetMessage() == b.GetMessage()
+}
+
+// announce writes the Events of a drain that a record asks for.
+func (c *Controller) announce(ctx context.Context, node *v1.Node, cordon *cordon, status *musterv1.DrainStatus) error {
+	if cordon.order.Load() == nil || status == nil {
+		cordon.announced, cordon.events = "", controller.PostedEvents{}
+		return nil
+	}
+	stage := nodeplan.Noticef(nodeplan.ReasonDraining, "the machine's maintenance asks for the Node's pods to be evicted")
+	if status.Drained {
+		stage = nodeplan.Noticef(nodeplan.ReasonDrained, "no pod is left to evict, and no volume to detach")
+	}
+	if stage.Reason != cordon.announced {
+		if err := c.PostEvent(ctx, node, stage); err != nil {
+			return err
+		}
+		cordon.announced = stage.Reason
+	}
+	var notices []nodeplan.Notice
+	if status.Blocked {
+		notices = append(notices, nodeplan.Notice{Reason: nodeplan.ReasonDrainBlocked, Message: status.Message})
+	}
+	return c.EnsureEvents(ctx, node, &cordon.events, notices...)
+}
