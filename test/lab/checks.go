@@ -187,7 +187,8 @@ func (u *user) reinstall(ctx context.Context, m machine, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := showAll(ctx, []string{"reinstall", name}, []string{"power", name, "--cycle", "--network-boot"}); err != nil {
+	// Not --network-boot, which would itself ask for an installation.
+	if err := showAll(ctx, []string{"reinstall", name}, []string{"power", name, "--cycle"}); err != nil {
 		return err
 	}
 	if err := u.awaitNode(ctx, m, oldBootID); err != nil {

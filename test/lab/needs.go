@@ -45,6 +45,10 @@ func checkNeeds() error {
 	if !exists("micromamba") {
 		problems = append(problems, errors.New("the lab needs micromamba on PATH, to fetch Kubernetes from conda-forge"))
 	}
+	// Only conda-forge's Kubernetes has more than an API server, and make lab keeps the one that was fetched before.
+	if exists(kubernetesProgram("kube-apiserver")) && !exists(kubernetesProgram("kubeadm")) {
+		problems = append(problems, fmt.Errorf("%s lacks kubeadm; remove it, and unset KUBEBUILDER_ASSETS", kubernetesProgram("")))
+	}
 	return errors.Join(problems...)
 }
 

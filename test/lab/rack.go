@@ -26,15 +26,23 @@ type rack struct {
 	shim       *rig.Process
 }
 
-// runRack starts the rack, installs its machines, and waits until it is interrupted.
-func runRack(ctx context.Context, o options) (err error) {
+// runRack runs the rack, and cleans up.
+func runRack(ctx context.Context, o options) error {
 	r := &rack{options: o, rig: &rig.Rig{Dir: inState()}}
-	ctx, cancel := context.WithCancel(ctx)
-	defer func() {
-		cancel()
-		err = errors.Join(err, r.cleanUp(err != nil))
-	}()
-	r.images, err = filepath.Abs(o.images)
+	err := r.run(ctx)
+	keepLogs := err != nil && ctx.Err() == nil
+	switch {
+	case keepLogs:
+		err = fmt.Errorf("%w\nThe logs are in %s", err, stateDir)
+	case err != nil:
+		err = errors.New("the lab was stopped before it had finished")
+	}
+	return errors.Join(err, r.cleanUp(keepLogs))
+}
+
+// run starts the rack, and installs its machines. Then it runs the checks, or waits until it is interrupted.
+func (r *rack) run(ctx context.Context) (err error) {
+	r.images, err = filepath.Abs(r.images)
 	if err != nil {
 		return err
 	}
@@ -62,10 +70,10 @@ func runRack(ctx context.Context, o options) (err error) {
 		err := r.install(ctx, u)
 		switch {
 		case ctx.Err() != nil:
-			return errors.New("interrupted")
-		case o.check && err == nil:
+			return ctx.Err()
+		case r.check && err == nil:
 			return u.check(ctx, nil)
-		case o.check:
+		case r.check:
 			return err
 		case err != nil:
 			fmt.Printf("\nerror: %v\nThe lab stays up, so that you can look for the cause.\n", err)
@@ -78,8 +86,8 @@ func runRack(ctx context.Context, o options) (err error) {
 	})
 }
 
-// cleanUp ends every process. After a failure it leaves the logs.
-func (r *rack) cleanUp(failed bool) error {
+// cleanUp ends every process, and deletes the files.
+func (r *rack) cleanUp(keepLogs bool) error {
 	say("Cleaning up")
 	r.restarting.Lock() // and never unlocked, so that nothing starts again
 	for _, p := range slices.Backward(r.rig.Processes()) {
@@ -89,7 +97,7 @@ func (r *rack) cleanUp(failed bool) error {
 		say("The disks and the state stay in %s; make lab KEEP=1 goes on from there", stateDir)
 		return nil
 	}
-	if !failed {
+	if !keepLogs {
 		return os.RemoveAll(stateDir)
 	}
 	entries, err := os.ReadDir(stateDir)

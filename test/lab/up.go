@@ -54,9 +54,9 @@ func up(ctx context.Context, args []string) error {
 	if err := inside.Start(); err != nil {
 		return fmt.Errorf("make a user and network namespace: %w; if your system forbids that, run the lab as root", err)
 	}
-	_ = inside.Wait() // it has printed its own error
-	if !inside.ProcessState.Success() {
-		return errors.New("the lab failed; its logs are in " + stateDir)
+	// Wait fails after a signal even if the lab has ended well.
+	if err := inside.Wait(); !inside.ProcessState.Success() {
+		return fmt.Errorf("the rack: %w", err)
 	}
 	return nil
 }

@@ -26,7 +26,8 @@ Restart=always
 [Install]
 WantedBy=multi-user.target
 END
-systemctl enable --now --no-block lab-shell
+systemctl enable --no-reload lab-shell
+systemctl start --no-block lab-shell
 
 # Pods reach the rack through their Node's address, and do not reach the pods of other Nodes.
 address={{ (index .Addresses 0).IP | shell }}
