@@ -180,6 +180,9 @@ func (u *user) reinstall(ctx context.Context, m machine, name string) error {
 	if _, err := show(ctx, "maintenance", "start", name, "--reason", "reinstall"); err != nil {
 		return err
 	}
+	if _, err := kubectl(ctx, "drain", name, "--ignore-daemonsets"); err != nil {
+		return err
+	}
 	err := await(ctx, "the daemon to learn that "+name+" is cordoned", func() error {
 		_, err := muster(ctx, "reinstall", name, "--dry-run")
 		return err

@@ -40,11 +40,15 @@ func show(ctx context.Context, args ...string) (string, error) {
 	return muster(ctx, args...)
 }
 
-// showAll runs commands with show, until one fails.
+// showAll runs commands with show, and prints their output, until one fails.
 func showAll(ctx context.Context, commands ...[]string) error {
 	for _, args := range commands {
-		if _, err := show(ctx, args...); err != nil {
+		printed, err := show(ctx, args...)
+		if err != nil {
 			return err
+		}
+		for line := range strings.Lines(printed) {
+			say("    %s", strings.TrimRight(line, "\n"))
 		}
 	}
 	return nil

@@ -28,6 +28,9 @@ func (r *rack) install(ctx context.Context, u *user) error {
 			return err
 		}
 		return step("Waiting for Ready Nodes", func() error {
+			if _, err := show(ctx, "wait", "--rack", rackName, "--for", "installed", "--timeout", patience.String()); err != nil {
+				return err
+			}
 			return u.each(func(m machine) error { return u.awaitNode(ctx, m, oldBootIDs[m]) })
 		})
 	})
@@ -86,7 +89,11 @@ func (u *user) approve(ctx context.Context) error {
 	if len(pending) == 0 {
 		return nil
 	}
-	if _, err := show(ctx, "approve", "--rack", rackName, "--name", rackName+"-n{seq:02}", "--ip-from", rackName, "--yes"); err != nil {
+	approve := func(flag string) []string {
+		return []string{"approve", "--rack", rackName, "--name", rackName + "-n{seq:02}", "--ip-from", rackName, flag}
+	}
+	list := []string{"list", "--state", "pending", "--rack", rackName}
+	if err := showAll(ctx, list, approve("--dry-run"), approve("--yes")); err != nil {
 		return err
 	}
 	// A real machine reports its BMC's address when it enrols. These cannot see theirs.

@@ -11,7 +11,7 @@ const (
 	bridge    = "rack"
 	serverIP  = "192.0.2.1"
 	rackCIDR  = "192.0.2.0/24"
-	nodeRange = "192.0.2.101-192.0.2.140"
+	nodeRange = "192.0.2.101-192.0.2.150"
 
 	imagesAddress = serverIP + ":8080"
 	imagesURL     = "http://" + imagesAddress

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -83,32 +82,4 @@ func (r *rack) serveImages() error {
 		files.ServeHTTP(w, req)
 	}))
 	return nil
-}
-
-// startDHCP gives iPXE the daemon's script, and gives iPXE itself to firmware that lacks it.
-func (r *rack) startDHCP(ctx context.Context, bootToken string) error {
-	args := []string{
-		"--no-daemon", "--conf-file=/dev/null", "--leasefile-ro", "--no-ping", "--interface=" + bridge, "--bind-interfaces",
-		"--no-resolv", "--no-hosts", "--local=/#/", "--dhcp-authoritative", "--dhcp-range=192.0.2.200,192.0.2.250",
-		"--enable-tftp", "--tftp-root=" + r.images,
-		"--dhcp-userclass=set:ipxe,iPXE", "--dhcp-match=set:uefi,option:client-arch,7",
-		"--dhcp-boot=tag:!ipxe,tag:!uefi,tag:!http,undionly.kpxe", "--dhcp-boot=tag:!ipxe,tag:uefi,ipxe.efi",
-		"--dhcp-boot=tag:ipxe,http://" + bootAddress + "/boot/" + bootToken + "/boot.ipxe",
-		// After PXE, UEFI tries HTTP. A missing file sends it on to the disk sooner than silence does.
-		"--dhcp-vendorclass=set:http,HTTPClient", "--dhcp-option-force=tag:http,60,HTTPClient",
-		"--dhcp-boot=tag:http," + imagesURL + "/nothing.efi",
-	}
-	for _, v := range r.vms {
-		args = append(args, "--dhcp-host="+v.mac()+","+v.lease())
-	}
-	dnsmasq, err := r.rig.Start("dnsmasq", args...)
-	if err != nil {
-		return err
-	}
-	return dnsmasq.Await(ctx, func() error {
-		if !strings.Contains(dnsmasq.Log(), "IP range") {
-			return fmt.Errorf("it does not serve DHCP on %s", bridge)
-		}
-		return nil
-	})
 }
