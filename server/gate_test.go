@@ -63,6 +63,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"PutAddressPool": "admin", "DeleteAddressPool": "admin", "PauseAddressPool": "admin operator", "ResumeAddressPool": "admin operator",
 		"ReserveAddress": "admin operator", "ReleaseAddress": "admin operator", "ReleaseClusterAddresses": "admin operator",
 		"ReinstallInstance": "admin operator provisioner", "WatchJoinTokens": "admin ccm", "GiveJoinTokens": "admin ccm",
+		"FenceInstance": "admin operator", "WatchDrainChecks": "admin ccm",
 		"AssignAddresses": "admin", "WatchAddresses": "admin", // and a ccm token that is confined to a cluster
 		"EnrollInstance": writers + " enroll",
 		"PutBootProfile": provisioners, "UpdateBootProfile": provisioners, "GetBootProfile": provisioners, "ListBootProfiles": provisioners, "DeleteBootProfile": provisioners, "BootData": "admin boot",

@@ -167,12 +167,12 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	}
 
 	ca := &caFollower{ledger: s.ledger, log: s.log}
-	s.power = &power.Service{Ledger: s.ledger, Prober: s.prober, Log: s.log}
+	s.power = &power.Service{Ledger: s.ledger, Prober: s.prober, Log: s.log, BootID: bootid.Read()}
 	daemon := services.Daemon{
 		Store: cfg.Store, Ledger: s.ledger, Prober: s.prober, Log: s.log,
 		Power:               s.power,
 		Installs:            install.NewService(s.ledger, time.Now),
-		BootID:              bootid.Read(),
+		BootID:              s.power.BootID,
 		Usage:               s.gate.Usage,
 		Address:             func() string { return s.advertised(cfg.TLSSANs) },
 		SuppliedCertificate: s.suppliedCertificate,

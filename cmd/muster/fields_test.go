@@ -42,7 +42,8 @@ func fullRecord(t *testing.T) *musterv1.Instance {
 		"notes": "=fan 3 is loud,\n\"ticket\" 41", "rackUnit": 12, "externalId": "device/7", "pool": "gpu",
 		"variables": {"disk": "/dev/sda", "motd": "a, b=c\n\"d\""},
 		"network": {"uplinks": ["00:00:5e:00:53:01", "00:00:5e:00:53:02"], "bondMode": "802.3ad"},
-		"maintenance": {"reason": "no: disk swap", "startTime": "2001-01-01T00:00:00Z", "actor": "made-up"},
+		"maintenance": {"reason": "no: disk swap", "drain": {"deleteUnmanagedPods": true, "deleteEmptydirData": true},
+			"startTime": "2001-01-01T00:00:00Z", "actor": "made-up"},
 
 		"power": {"state": "OFF"}, "etag": "made-up", "node": {"name": "made-up"}, "poolStatus": {"state": "SERVING"}, "warning": "made-up",
 		"sourceFields": {"given": ["made-up"]}, "impact": {"machines": 99}, "warnings": ["made-up"], "nodeStatus": "made-up",

@@ -59,7 +59,7 @@ func Root() *cobra.Command {
 		machine.AddCommand(), machine.GetCommand(), machine.DescribeCommand(), machine.ListCommand(), machine.WatchCommand(),
 		machine.SetCommand(), machine.MoveCommand(), machine.MaintenanceCommand(), machine.ConfirmCommand(),
 		machine.RetireCommand(), machine.ReinstateCommand(), machine.PurgeCommand(),
-		machine.EnrollCommand(), machine.ApproveCommand(), power.Command(), reinstall.Command(), wait.Command(),
+		machine.EnrollCommand(), machine.ApproveCommand(), power.Command(), power.FenceCommand(), reinstall.Command(), wait.Command(),
 		cluster.StatusCommand(), cluster.ForgetCommand(), node.Command(), explain.Command(),
 		change.HistoryCommand(), change.UndoCommand(),
 		source.ImportCommand(), source.SyncCommand(), source.ListCommand(), export.Command(),

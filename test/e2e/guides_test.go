@@ -14,7 +14,7 @@ import (
 // withGuidesFleet makes the fleet that the guides show: two racks of three machines, and all but the last have a Node.
 func withGuidesFleet(t *testing.T) *world {
 	w := withCluster(t, currentRelease)
-	w.startShim("", "--leader-elect=false")
+	w.startShim("drain: {enabled: true}\n", "--leader-elect=false")
 	sheet := "name,rack,ip,serial,mac,uuid\n"
 	var names []string
 	for i := range 6 {

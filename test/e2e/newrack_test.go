@@ -117,7 +117,7 @@ func TestTheTutorialBringsUpARack(t *testing.T) {
 		kubectl config --kubeconfig info set-cluster prod --server https://cp.example.com --embed-certs --certificate-authority %q
 		kubectl -n kube-public create configmap cluster-info --from-file kubeconfig=info
 		deploy/images/write-profiles dist/images http://192.0.2.2/images`, w.cluster.CAFile()))
-	w.startShim("joinTokens: {enabled: true}\n")
+	w.startShim("joinTokens: {enabled: true}\ndrain: {enabled: true}\n")
 	step := func(heading string) string {
 		t.Helper()
 		return w.shell(strings.Join(w.commandsIn(tutorial, heading), ""))

@@ -99,7 +99,7 @@ func TestAMachineThatMayHaveWorkIsNotSwitchedOff(t *testing.T) {
 	h.SetPower(true)
 	refusesEach := func(pattern string) {
 		t.Helper()
-		for _, action := range []string{"--shutdown", "--off", "--cycle"} {
+		for _, action := range []string{"--shutdown", "--off", "--cycle", "--reboot"} {
 			w.says("power n1 "+action, "error: .*"+pattern)
 		}
 	}
@@ -110,10 +110,12 @@ func TestAMachineThatMayHaveWorkIsNotSwitchedOff(t *testing.T) {
 	w.reportNodes(`{"name": "n1", "instanceId": "n1", "outcome": "MANAGED", "cordoned": true}`)
 	refusesEach("muster maintenance start n1")
 	w.run("maintenance", "start", "n1")
-	w.reportNodes(`{"name": "n1", "instanceId": "n1", "outcome": "MANAGED"}`)
-	refusesEach("is not cordoned")
+	w.reportNodes(`{"name": "n1", "instanceId": "n1", "outcome": "MANAGED", "ready": true, "cordoned": true}`)
+	refusesEach("may not see or evict pods")
+	w.says("maintenance start n1 --drain", "error: .*may not see or evict pods")
 	w.got(h)
-	w.reportNodes(`{"name": "n1", "instanceId": "n1", "outcome": "MANAGED", "cordoned": true}`)
+	w.reportNodes(`{"name": "n1", "instanceId": "n1", "outcome": "MANAGED"}`)
+	w.says("power n1 --reboot", "rebooted")
 	w.says("power n1 --shutdown", "shut down")
 }
 

@@ -5,3 +5,4 @@ replicas: 0
 
 config:
   joinTokens: {enabled: true}
+  drain: {enabled: true}

@@ -122,6 +122,8 @@ func (d *description) stateLines() []string {
 		output.Labelled("State", d.stateText()),
 		output.Labelled("Node", d.nodeLines()...),
 		output.Labelled("Maintenance", d.maintenanceText()),
+		output.Labelled("Drain", d.drainLines()...),
+		output.Labelled("Fence", d.fenceLines()...),
 		output.Labelled("Power", d.powerText()),
 		output.Labelled("Installation", d.installLines()...),
 		output.Labelled("Pool", d.poolLines()...),
@@ -168,6 +170,31 @@ func (d *description) maintenanceText() string {
 		return "No"
 	}
 	return strings.TrimSuffix(fmt.Sprintf("Started %s by %s: %s", output.Ago(m.StartTime), m.Actor, m.Reason), ": ")
+}
+
+func (d *description) drainLines() (lines []string) {
+	asked, status := d.record.Maintenance.GetDrain(), d.record.Node.GetDrain()
+	if permissions := fields.DrainPermissions(asked); len(permissions) > 0 {
+		lines = append(lines, "Asked for, with --"+strings.Join(permissions, " and --"))
+	} else if asked != nil {
+		lines = append(lines, "Asked for")
+	}
+	if status.GetDrained() {
+		lines = append(lines, "The Node is drained")
+	} else if status != nil {
+		lines = append(lines, "The Node has "+fields.PodsLeft(status))
+	}
+	return lines
+}
+
+func (d *description) fenceLines() (lines []string) {
+	if f := d.record.Node.GetFence(); f != nil {
+		lines = append(lines, fmt.Sprintf("Fenced %s by %s: %s", output.Ago(f.Time), f.Actor, f.Reason))
+	}
+	if d.record.Node.GetOutOfService() {
+		lines = append(lines, "The Node has the out-of-service taint")
+	}
+	return lines
 }
 
 func (d *description) powerText() string {

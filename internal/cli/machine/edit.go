@@ -39,8 +39,15 @@ func (e edit) command(req *musterv1.EditInstancesRequest, outcome string) *cobra
 // run adds the machines and the flags to a request that has an action, and sends it.
 // outcome follows the name of each machine that is changed, as in "instance/n1 retired".
 func (e edit) run(ctx context.Context, s *session.Session, refs []string, req *musterv1.EditInstancesRequest, outcome string) error {
+	_, err := e.send(ctx, s, refs, req, outcome)
+	return err
+}
+
+// send is run, and also returns the results.
+func (e edit) send(ctx context.Context, s *session.Session, refs []string, req *musterv1.EditInstancesRequest, outcome string,
+) ([]*musterv1.EditResult, error) {
 	if err := e.filters.Check(refs); err != nil {
-		return err
+		return nil, err
 	}
 	req.Refs, req.Force, req.WithRecords = refs, e.Force, s.ForPrograms()
 	if len(refs) == 0 {
@@ -53,7 +60,7 @@ func (e edit) run(ctx context.Context, s *session.Session, refs []string, req *m
 		return s.EditInstances(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 
 	var records []*musterv1.Instance
@@ -69,7 +76,7 @@ func (e edit) run(ctx context.Context, s *session.Session, refs []string, req *m
 	if s.ForPrograms() && len(records) > 0 {
 		problems = append(problems, s.PrintRecords(records, len(refs) == 1))
 	}
-	return errors.Join(problems...)
+	return answer.Results, errors.Join(problems...)
 }
 
 // printResult prints the old and new values of a dry run as a note, so that the output has one line for each machine.

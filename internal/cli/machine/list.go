@@ -141,6 +141,12 @@ func nodeStatus(in *musterv1.Instance) string {
 	if in.Maintenance != nil {
 		status += ",Maintenance"
 	}
+	if mark := fields.MarkOfDrain(in); mark != "" {
+		status += "," + mark
+	}
+	if in.Node.GetFence() != nil {
+		status += ",Fenced"
+	}
 	if mark := fields.MarkOfInstall(in.Install); mark != "" {
 		status += "," + string(mark)
 	}

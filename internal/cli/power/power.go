@@ -22,9 +22,9 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "power NAME|ID...",
 		Short: "Ask machines' BMCs whether they are on, report it, or switch them",
-		Long: `Only --on, --shutdown, --off and --cycle switch a machine. All but --on are refused
-for a machine that has a Node, unless it is in maintenance and the Node is cordoned.
-muster does not look at pods, so run kubectl drain first.`,
+		Long: `Only --on, --shutdown, --off, --cycle and --reboot switch a machine. All but --on are
+refused for a machine that has a Node, unless it is in maintenance and the Node is
+drained or not Ready. So run muster maintenance start --drain --wait first.`,
 		Example: `  muster power r12-n07 r12-n08
   muster power --rack r12
   muster power r12-n07 --report off

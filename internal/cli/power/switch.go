@@ -39,6 +39,7 @@ var powerActions = []*powerAction{
 	{"shutdown", "ask their operating systems to shut down", musterv1.SetPowerRequest_SHUTDOWN, musterv1.Power_OFF, "shut down", "shut down"},
 	{"off", "cut their power", musterv1.SetPowerRequest_OFF, musterv1.Power_OFF, "cut the power of", "switched off"},
 	{"cycle", "cut their power, and switch them on again", musterv1.SetPowerRequest_CYCLE, musterv1.Power_ON, "power-cycle", "power-cycled"},
+	{"reboot", "shut them down, and switch them on again", musterv1.SetPowerRequest_REBOOT, musterv1.Power_ON, "reboot", "rebooted"},
 }
 
 // A powerSwitch is the part of muster power that switches machines.
@@ -54,10 +55,10 @@ func newPowerSwitch(cmd *cobra.Command) *powerSwitch {
 	for _, action := range powerActions {
 		flags.Bool(action.flag, false, action.usage)
 	}
-	flags.BoolVar(&sw.networkBoot, "network-boot", false, "with --on or --cycle: reinstall from the network, which erases the disk")
+	flags.BoolVar(&sw.networkBoot, "network-boot", false, "with --on, --cycle or --reboot: reinstall from the network, which erases the disk")
 	flags.BoolVar(&sw.force, "force", false, "switch a machine even if it may have work on it, or its record or BMC has no UUID")
 	flags.DurationVar(&sw.stagger, "stagger", 5*time.Second, "the time between two starts, which spares the power supply")
-	flags.DurationVar(&sw.timeout, "timeout", 5*time.Minute, "how long to wait for each machine's result")
+	flags.DurationVar(&sw.timeout, "timeout", 5*time.Minute, "how long to wait for each machine's result; 20m with --reboot")
 	return sw
 }
 
@@ -65,16 +66,19 @@ func (sw *powerSwitch) readFlags(flags *pflag.FlagSet) error {
 	for _, action := range powerActions {
 		given, _ := flags.GetBool(action.flag)
 		if given && (sw.action != nil || flags.Changed("report")) {
-			return errors.New("give only one of --on, --shutdown, --off, --cycle and --report")
+			return errors.New("give only one of --on, --shutdown, --off, --cycle, --reboot and --report")
 		} else if given {
 			sw.action = action
 		}
 	}
+	if sw.action != nil && sw.action.request == musterv1.SetPowerRequest_REBOOT && !flags.Changed("timeout") {
+		sw.timeout = 20 * time.Minute // the daemon gives the shutdown 15
+	}
 	switch {
 	case sw.action == nil && slices.ContainsFunc([]string{"network-boot", "force", "stagger", "timeout"}, flags.Changed):
-		return errors.New("say what to do: --on, --shutdown, --off or --cycle")
+		return errors.New("say what to do: --on, --shutdown, --off, --cycle or --reboot")
 	case sw.networkBoot && !sw.starts():
-		return errors.New("--network-boot needs --on or --cycle")
+		return errors.New("--network-boot needs --on, --cycle or --reboot")
 	case sw.stagger < 0 || sw.timeout < 0:
 		return errors.New("--stagger and --timeout cannot be negative")
 	default:

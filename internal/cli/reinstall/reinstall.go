@@ -23,8 +23,8 @@ func Command() *cobra.Command {
 		Use:   "reinstall NAME|ID...",
 		Short: "Have machines erased and installed again at their next network boot",
 		Long: `It restarts nothing. It is refused for a machine that has a Node, unless that is in
-maintenance and cordoned. On a terminal it always asks first. In a script, a filter or
-more than one name needs --yes.`,
+maintenance, and drained or not Ready. On a terminal it always asks first. In a script,
+a filter or more than one name needs --yes.`,
 		Example: `  muster reinstall r12-n07 --reason 'new disk'
   muster reinstall --rack r12 --install failed --yes`,
 	}

@@ -15,7 +15,7 @@ import (
 type condition func(ctx context.Context, s *session.Session, first *musterv1.Instance) (finding, error)
 
 // conditions has the values of --for.
-var conditions = map[string]condition{"ready": ofRecord(ready), "installed": ofRecord(installed), "off": off}
+var conditions = map[string]condition{"ready": ofRecord(ready), "drained": ofRecord(drained), "installed": ofRecord(installed), "off": off}
 
 // A finding says how far a machine is. Its text follows the machine's name, as in "n1 has no Node".
 type finding struct {

@@ -32,7 +32,7 @@ const (
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait NAME|ID... --for STATE",
-		Short: "Wait until machines are ready, installed or off",
+		Short: "Wait until machines are ready, drained, installed or off",
 		Long: `It fails as soon as one machine cannot get there, such as when its installation has
 failed. It goes on while the daemon restarts. Filters are applied once, at the start.`,
 		Example: `  muster wait r12-n07 --for ready
@@ -47,10 +47,11 @@ failed. It goes on while the daemon restarts. Filters are applied once, at the s
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
 		w := &waiter{Session: s, state: strings.ToLower(*state)}
+		w.condition = conditions[w.state]
 		switch {
 		case *state == "":
 			return errors.New("say what to wait for, with --for and one of " + known)
-		case conditions[w.state] == nil:
+		case w.condition == nil:
 			return fmt.Errorf("--for %s is not valid; use one of %s", refusal.Quote(*state), known)
 		case *timeout < 0:
 			return errors.New("--timeout cannot be negative")
@@ -59,24 +60,18 @@ failed. It goes on while the daemon restarts. Filters are applied once, at the s
 		if err != nil {
 			return err
 		}
-		for _, in := range targets {
-			w.left = append(w.left, &machine{Instance: in})
-		}
-		w.total = len(targets)
-		if *timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, *timeout, fmt.Errorf("--timeout %v has passed", *timeout))
-			defer cancel()
-		}
-		return w.run(ctx)
+		return w.await(ctx, targets, *timeout)
 	})
 }
 
 // A waiter is one run of the command. It polls, because a watch has neither Nodes nor installations.
 type waiter struct {
 	*session.Session
-	state string
-	total int
+	state     string
+	condition condition
+	// isSilent leaves the standard output to a command that has printed its result for a program.
+	isSilent bool
+	total    int
 	// left has the machines that have not been seen in the state.
 	left []*machine
 	// isDaemonAway is set from when that has been said until the daemon answers again.
@@ -88,6 +83,19 @@ type machine struct {
 	latest finding
 	// shown is the last text that has been printed.
 	shown string
+}
+
+func (w *waiter) await(ctx context.Context, targets []*musterv1.Instance, timeout time.Duration) error {
+	for _, in := range targets {
+		w.left = append(w.left, &machine{Instance: in})
+	}
+	w.total = len(targets)
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("--timeout %v has passed", timeout))
+		defer cancel()
+	}
+	return w.run(ctx)
 }
 
 func (w *waiter) run(ctx context.Context) error {
@@ -123,7 +131,7 @@ func (w *waiter) lookAtAll(ctx context.Context) error {
 	calls.SetLimit(maxCallsAtOnce)
 	for _, m := range w.left {
 		calls.Go(func() error {
-			found, err := conditions[w.state](ctx, w.Session, m.Instance)
+			found, err := w.condition(ctx, w.Session, m.Instance)
 			if session.IsAboutOneRecord(err) {
 				found, err = finding{unreachable, "cannot be read: " + w.DescribeError(err).Error()}, nil
 			}
@@ -161,6 +169,9 @@ func (w *waiter) report() error {
 }
 
 func (w *waiter) printReached(m *machine) error {
+	if w.isSilent {
+		return nil
+	}
 	if w.Format == output.Name {
 		return w.PrintLines(m.Name)
 	}

@@ -57,6 +57,7 @@ func (p *Plan) guard(s *Step) {
 	if !p.options.Force {
 		s.Refusal = s.harm
 	}
+	s.Refusal = cmp.Or(s.Refusal, p.checkDrain(s))
 	if s.changesRecord || s.HasEffect() {
 		p.stepOf[&s.Edit] = s
 	}
@@ -127,6 +128,8 @@ func disturbanceOf(old, next *musterv1.Instance) string {
 		return "a change of address"
 	case old.Zone != "" && old.Zone != next.Zone, old.Region != "" && old.Region != next.Region:
 		return "a change of zone or region"
+	case widensDrain(old, next):
+		return "draining"
 	case old.Maintenance == nil && next.Maintenance != nil:
 		return "cordoning"
 	default:

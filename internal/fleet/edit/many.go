@@ -48,10 +48,8 @@ func (s Service) Edit(ctx context.Context, caller auth.Caller, req *musterv1.Edi
 				}
 				p.AddStep(e).Refusal = err
 			}
-			if req.GetStartMaintenance() != nil {
-				p.warnAbout("these were already in maintenance, for another reason: %s", func(step *Step) bool {
-					return step.Old.Maintenance != nil && step.Old.Maintenance.Reason != strings.TrimSpace(reason)
-				})
+			if start := req.GetStartMaintenance(); start != nil {
+				p.warnAboutEarlierMaintenance(reason, start.Drain)
 			}
 			return ctx.Err()
 		},
@@ -101,7 +99,7 @@ func readAction(req *musterv1.EditInstancesRequest, maintenanceReason string) (a
 	case *musterv1.EditInstancesRequest_Approve_:
 		return approve(a.Approve)
 	case *musterv1.EditInstancesRequest_StartMaintenance_:
-		return startMaintenance(maintenanceReason, len(req.Refs) > 0)
+		return startMaintenance(maintenanceReason, a.StartMaintenance.GetDrain(), len(req.Refs) > 0)
 	case *musterv1.EditInstancesRequest_EndMaintenance_:
 		return endMaintenance, nil
 	case *musterv1.EditInstancesRequest_ConfirmRestored_:

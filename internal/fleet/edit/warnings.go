@@ -52,6 +52,8 @@ var warnings = []struct {
 			status, n := p.Nodes.StatusOf(s.Old.Instance)
 			return status == nodes.Unknown || n != nil && n.Outcome != musterv1.InstanceNode_MANAGED
 		}},
+	{"this changes the drain of somebody else's maintenance for these: %s", (*Plan).changesOthersDrain},
+	{"the Nodes of these are uncordoned, and take pods again: %s", (*Plan).uncordons},
 }
 
 func (s *Step) changesCluster() bool { return s.Next != nil && s.Next.Cluster != s.Old.Cluster }

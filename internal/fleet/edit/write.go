@@ -60,10 +60,10 @@ func (w Write) Update(old *inventory.Record) (inventory.Edit, error) {
 	case !w.FromSource || w.Values.Maintenance == nil:
 	case old.Maintenance != nil && !slices.Contains(before.GetGiven(), "maintenance"):
 		// If the source took somebody's maintenance over, it would later end it, and uncordon a machine that is in pieces.
-		merged.Maintenance.Reason = old.Maintenance.Reason
+		merged.Maintenance = old.Maintenance.CloneVT()
 		delete(given, "maintenance")
 	case w.Declarative:
-		merged.Maintenance.Reason = w.Values.Maintenance.Reason
+		merged.Maintenance = w.Values.Maintenance.CloneVT()
 	}
 	if w.FromSource && w.Values.Source != old.Source { // an externalId means nothing in another source
 		merged.ExternalId = w.Values.ExternalId

@@ -70,6 +70,9 @@ func Merge(old, given *record, reorder bool) *record {
 	clearListsThatAreIn(given.ProtoReflect(), next.ProtoReflect())
 	proto.Merge(next, given)
 	next.Addresses, next.Taints = addresses, taints
+	if drain := given.Maintenance.GetDrain(); drain != nil { // its permissions are one value, so that a write can take one away
+		next.Maintenance.Drain = drain.CloneVT()
+	}
 	return next
 }
 
@@ -106,7 +109,7 @@ func mergeInPlace[T any](old, given []T, partOf func(T) string, reorder bool) (m
 	return append(merged, waiting...)
 }
 
-// Remove clears some of a record's parts. A maintenance's reason can be cleared on its own.
+// Remove clears some of a record's parts. A maintenance's reason and drain can be cleared on their own.
 func Remove(in *record, isUnwanted func(part string) bool) {
 	for _, f := range whole {
 		if isUnwanted(f.Path) {
@@ -118,6 +121,9 @@ func Remove(in *record, isUnwanted func(part string) bool) {
 	}
 	if in.Maintenance != nil && isUnwanted("maintenance.reason") {
 		in.Maintenance.Reason = ""
+	}
+	if in.Maintenance != nil && isUnwanted("maintenance.drain") {
+		in.Maintenance.Drain = nil
 	}
 	in.Addresses = slices.DeleteFunc(in.Addresses, func(a *musterv1.Address) bool { return isUnwanted(AddressPart(a)) })
 	in.Taints = slices.DeleteFunc(in.Taints, func(t *musterv1.Taint) bool { return isUnwanted(taintPart(t)) })
@@ -135,7 +141,8 @@ var patterns = func() map[string]string {
 		"ip": "addresses.InternalIP.*", "ipv4": "addresses.InternalIP.v4", "ipv6": "addresses.InternalIP.v6",
 		"externalIp": "addresses.ExternalIP.*", "hostnameAddress": "addresses.Hostname",
 		"internalDns": "addresses.InternalDNS", "externalDns": "addresses.ExternalDNS",
-		"hardware": "hardware.*", "network": "network.*", "maintenance.reason": "maintenance.reason",
+		"hardware": "hardware.*", "network": "network.*",
+		"maintenance.reason": "maintenance.reason", "maintenance.drain": "maintenance.drain",
 		"id": "id", "state": "state", // nothing clears these
 	}
 	for _, f := range All {

@@ -138,32 +138,6 @@ func setRackUnit(in *record, text string) error {
 	return nil
 }
 
-// maintenanceText is "", "yes" or "yes: REASON".
-func maintenanceText(in *record) string {
-	switch {
-	case in.Maintenance == nil:
-		return ""
-	case in.Maintenance.Reason == "":
-		return "yes"
-	default:
-		return "yes: " + in.Maintenance.Reason
-	}
-}
-
-// setMaintenance refuses other words, because a cell such as "none" must not cordon a Node.
-func setMaintenance(in *record, text string) error {
-	answer, reason, _ := strings.Cut(text, ":")
-	switch strings.ToLower(strings.TrimSpace(answer)) {
-	case "yes", "true":
-		in.Maintenance = &musterv1.Maintenance{Reason: strings.TrimSpace(reason)}
-	case "no", "false", "":
-		in.Maintenance = nil
-	default:
-		return fmt.Errorf(`%s is not valid; use "no", "yes" or "yes: REASON"`, refusal.Quote(text))
-	}
-	return nil
-}
-
 // Addresses returns a record's addresses of one type, such as InternalIP.
 func Addresses(in *record, addressType string) (all []string) {
 	for _, a := range in.Addresses {

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -28,12 +29,24 @@ func (s *Service) Reinstall(ctx context.Context, caller auth.Caller, req *muster
 	if err := cmp.Or(caller.CheckOwns(checked.Name, checked.Cluster), CheckProfile(snapshot, checked)); err != nil {
 		return nil, err
 	}
+	proof := nodes.ProofFor(req.ValidateOnly)
+	if !req.Force {
+		if err := nodes.AwaitDrained(ctx, s.ledger, s.now, checked.Instance, proof); err != nil {
+			return nil, err
+		}
+	}
 	return changelog.Apply(ctx, s.ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Instance, error) {
 		r, err := inventory.IndexOf(tx.Snapshot).Target(caller, checked.Id, checked.Etag)
 		if err != nil {
 			return nil, err
 		}
-		return r.Instance, Ask(tx, r, req.Force, s.now())
+		if !req.Force {
+			if err := NewView(tx.Snapshot, caller, s.now()).CheckIsIdle(r, proof); err != nil {
+				return nil, err
+			}
+		}
+		Ask(tx, r, req.Force, s.now())
+		return r.Instance, nil
 	})
 }
 
@@ -49,10 +62,10 @@ func CheckProfile(s *ledger.Snapshot, r *inventory.Record) error {
 }
 
 // CheckIsIdle refuses a machine whose disk may hold a Node that has work.
-func (v *View) CheckIsIdle(r *inventory.Record) error {
+func (v *View) CheckIsIdle(r *inventory.Record, proof nodes.Proof) error {
 	why := v.nodes.WhyMayBeAnotherNode(r.Instance, func(*musterv1.Node) bool { return false })
 	if len(v.nodes.NodesOf(r.Instance)) > 0 || v.nodes.WhyMayHideNode(r.Cluster) != "" {
-		why = v.nodes.WhyMayHaveWork(r.Instance)
+		why = v.nodes.WhyMayHaveWork(r.Instance, proof)
 	}
 	if why != "" {
 		return refusal.New(refusal.WrongState, "%s may have work on it: %s. To erase it anyway, use force (--force)", r.Name, why)
@@ -60,14 +73,15 @@ func (v *View) CheckIsIdle(r *inventory.Record) error {
 	return nil
 }
 
-// Ask begins a new installation of a machine that has passed CheckProfile.
-func Ask(tx *changelog.Tx, r *inventory.Record, force bool, now time.Time) error {
+// departureCause names a reinstall among the reasons for which a Node is about to go down.
+const departureCause = "reinstall"
+
+// Ask begins a new installation of a machine that has passed CheckProfile, and CheckIsIdle unless force is set.
+func Ask(tx *changelog.Tx, r *inventory.Record, force bool, now time.Time) {
 	v := NewView(tx.Snapshot, tx.Caller, now)
 	var changes []*musterv1.FieldChange
 	if force {
 		changes = append(changes, &musterv1.FieldChange{Field: "force", NewValue: "true"})
-	} else if err := v.CheckIsIdle(r); err != nil {
-		return err
 	}
 	p := v.newRequest(r)
 	p.IsReinstall, p.Before = true, v.progressOf(v.records.EntryOf(r)).State
@@ -79,8 +93,8 @@ func Ask(tx *changelog.Tx, r *inventory.Record, force bool, now time.Time) error
 	i := storedOf(tx.Snapshot, r.Id)
 	i.progress, i.Refusal = p, ""
 	put(tx, r.Id, i)
+	nodes.NoteDeparture(tx, r.Instance, departureCause, p.Deadline)
 	log(tx, r, "asked for", changes...)
-	return nil
 }
 
 func (v *View) newRequest(r *inventory.Record) progress {
@@ -104,5 +118,7 @@ func Withdraw(tx *changelog.Tx, id string, now time.Time) {
 	}
 	i.progress = i.ended(state, now, "it was not reinstalled: the command that was to boot it from the network failed")
 	put(tx, id, i)
-	log(tx, NewView(tx.Snapshot, tx.Caller, now).entryOf(id).Record(), "withdrew")
+	r := NewView(tx.Snapshot, tx.Caller, now).entryOf(id).Record()
+	nodes.CancelDeparture(tx, r.Instance, departureCause)
+	log(tx, r, "withdrew")
 }

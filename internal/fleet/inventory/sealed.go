@@ -45,7 +45,7 @@ func (ix *Index) Seal(e Edit, isAlone bool, caller auth.Caller, now time.Time) (
 	if e.ChangesRecord() {
 		at := e.stamp(now)
 		if m := e.Next.Maintenance; m != nil && m.StartTime == nil {
-			e.Next.Maintenance = &musterv1.Maintenance{Reason: m.Reason, StartTime: at, Actor: caller.Name}
+			e.Next.Maintenance = &musterv1.Maintenance{Reason: m.Reason, Drain: m.Drain, StartTime: at, Actor: caller.Name}
 		}
 		if caller.Seeding {
 			e.Next.UpdateTime = timestamppb.New(nodekeys.SeedTime)

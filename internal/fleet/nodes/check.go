@@ -1,6 +1,8 @@
 package nodes
 
 import (
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
@@ -55,6 +57,18 @@ func (c *reportChecker) node(path string, n *musterv1.Node) *musterv1.Node {
 	if bootID := c.length(path+".bootId", n.GetBootId(), wire.MaxReportedWord); bootID != "" {
 		out.BootId = &bootID
 	}
+	out.ControlPlane, out.OutOfService = ifTrue(n.GetControlPlane()), ifTrue(n.GetOutOfService())
+	out.CordonedByShim = ifTrue(n.GetCordonedByShim())
+	if since := n.GetNotReadyTime(); since.IsValid() && !out.Ready {
+		out.NotReadyTime = timestamppb.New(since.AsTime())
+	}
+	if d := n.GetDrain(); d != nil && out.Cordoned {
+		out.Drain = &musterv1.DrainStatus{
+			Drained: d.Drained, Pods: d.Pods, Blocked: d.Blocked, NeedsPermission: d.NeedsPermission,
+			Message: c.length(path+".drain.message", d.Message, wire.MaxReportedMessage),
+			Check:   c.length(path+".drain.check", d.Check, wire.MaxReportedWord),
+		}
+	}
 	if !c.Within(path+".nodeIps", len(n.GetNodeIps()), wire.MaxReportedIPs) {
 		return out
 	}
@@ -65,6 +79,14 @@ func (c *reportChecker) node(path string, n *musterv1.Node) *musterv1.Node {
 		}
 	}
 	return out
+}
+
+// ifTrue leaves an optional field unset, so that it is not printed, unless it is true.
+func ifTrue(value bool) *bool {
+	if !value {
+		return nil
+	}
+	return &value
 }
 
 func (c *reportChecker) nodeName(path, name string) {

@@ -1,12 +1,14 @@
 package nodes_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/testing/fleettest"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 func view(f *fleettest.Fleet) *nodes.View {
@@ -19,6 +21,7 @@ func TestAMachineIsIdleOnlyIfAFreshReportShowsIt(t *testing.T) {
 		inProd        = `'cluster':'prod'`
 		inMaintenance = inProd + `,'maintenance':{}`
 		own           = `{'name':'m','instanceId':'1','outcome':'MANAGED','ready':true`
+		drained       = `,'cordoned':true,'drain':{'drained':true}}`
 		twin          = `{'name':'twin','instanceId':'2','outcome':'MANAGED',` + uuid
 	)
 	for _, c := range []struct {
@@ -27,9 +30,12 @@ func TestAMachineIsIdleOnlyIfAFreshReportShowsIt(t *testing.T) {
 		want                   string // a part of the reason, or empty if it is idle
 	}{
 		{"it has no Node", inProd, "", 0, ""},
-		{"its Node is cordoned for maintenance", inMaintenance, own + ",'cordoned':true}", 0, ""},
+		{"its Node is drained for maintenance", inMaintenance, own + drained, 0, ""},
+		{"a cordon is not enough", inMaintenance, own + ",'cordoned':true}", 0, "has not said"},
+		{"a pod is named", inMaintenance, own + ",'cordoned':true,'drain':{'pods':1,'message':'shop/db-0'}}", 0, "shop/db-0"},
+		{"a Node that is not Ready needs only maintenance", inMaintenance, `{'name':'m','instanceId':'1','outcome':'MANAGED'}`, 0, ""},
 		{"maintenance alone is not enough", inMaintenance, own + "}", 0, "is not cordoned"},
-		{"nor is a cordon alone", inProd, own + ",'cordoned':true}", 0, "maintenance start m"},
+		{"nor is a drain alone", inProd, own + drained, 0, "maintenance start m"},
 		{"nor is a Node that is not Ready", inProd, `{'name':'m','instanceId':'1','outcome':'MANAGED'}`, 0, "it has the Node m"},
 		{"an old report shows nothing", inProd, "", nodes.SilentAfter + time.Second, "is silent"},
 		{"no report speaks for a machine without a cluster", `'zone':'z'`, "", 0, "it has no cluster"},
@@ -39,11 +45,58 @@ func TestAMachineIsIdleOnlyIfAFreshReportShowsIt(t *testing.T) {
 		t.Run(c.promise, func(t *testing.T) {
 			f := fleettest.Open(t)
 			in := f.Seed(`{'name':'m','id':'1','hardware':{` + uuid + `},` + c.record + `}`)
-			f.Report(`{'cluster':'prod','nodes':[` + c.nodes + `]}`)
+			f.Report(`{'cluster':'prod','mayDrain':true,'nodes':[` + c.nodes + `]}`)
 			f.Later = c.later
-			if got := view(f).WhyMayHaveWork(in); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			if got := view(f).WhyMayHaveWork(in, nodes.LastReport); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+const drainedNode = `'nodes':[{'name':'m','instanceId':'1','outcome':'MANAGED','ready':true,'cordoned':true,'drain':{'drained':true}}]`
+
+func TestAShimThatMayNotSeePodsIsNamedWithItsSetting(t *testing.T) {
+	f := fleettest.Open(t)
+	in := f.Seed(`{'name':'m','id':'1','cluster':'prod','maintenance':{}}`)
+	f.Report(`{'cluster':'prod',` + drainedNode + `}`)
+	if got := view(f).WhyMayHaveWork(in, nodes.LastReport); !strings.Contains(got, "drain: {enabled: true}") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestACheckCountsForOneVersionOfTheRecordAndThenCleansItselfUp(t *testing.T) {
+	f := fleettest.Open(t)
+	in := f.Seed(`{'name':'m','id':'1','cluster':'prod','maintenance':{}}`)
+	f.Report(`{'cluster':'prod','mayDrain':true,` + drainedNode + `}`)
+	passes := func(when string, in *musterv1.Instance, want bool) {
+		t.Helper()
+		if why := view(f).WhyMayHaveWork(in, nodes.FreshCheck); (why == "") != want {
+			t.Errorf("%s: got %q", when, why)
+		}
+	}
+	checksOf := func(cluster string) (count int) {
+		_ = f.Nodes.WatchDrainChecks(t.Context(), fleettest.Tester, &musterv1.WatchDrainChecksRequest{Cluster: cluster},
+			func(list *musterv1.WatchDrainChecksResponse) error {
+				count = len(list.Checks)
+				return errors.New("the first message is enough")
+			})
+		return count
+	}
+	passes("before a check", in, false)
+	t.Run("with a shim", func(t *testing.T) {
+		f.AnswerChecks(t, "prod", nil)
+		fleettest.Must(t, nodes.AwaitDrained(t.Context(), f.Ledger, f.Now, in, nodes.FreshCheck))
+	})
+	passes("after it", in, true)
+	passes("after a change", f.OK(f.Patch("m", "{'notes':'x'}", "notes")), false)
+	if checksOf("prod") != 1 || checksOf("pro") != 0 {
+		t.Error("the check is not sent to just its cluster")
+	}
+	f.Later = 2 * time.Minute
+	passes("later", in, false)
+	f.Report(`{'cluster':'prod','mayDrain':true}`)
+	if checksOf("prod") != 0 {
+		t.Error("the check is still there")
 	}
 }

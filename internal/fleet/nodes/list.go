@@ -102,6 +102,7 @@ func (v *View) candidates(req *musterv1.ListNodesRequest, from string) (iter.Seq
 func (v *View) show(n *musterv1.Node) *musterv1.Node {
 	out, machine := proto.CloneOf(n), v.machineOf(n)
 	out.InstanceId, out.InstanceName, out.Hash = machine.GetId(), machine.GetName(), 0
+	out.Drain = v.shownDrain(n)
 	if v.silent(n.Cluster) {
 		out.Outcome, out.Ready, out.Reason, out.Message = musterv1.InstanceNode_UNKNOWN, false, "", ""
 	}

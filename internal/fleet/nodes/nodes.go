@@ -5,8 +5,11 @@
 //
 // In the store:
 //
-//	nodes  cluster + " "        → a shim, as JSON
-//	nodes  cluster + " " + name → musterv1.Node
+//	nodes            cluster + " "                      → a shim, as JSON
+//	nodes            cluster + " " + name               → musterv1.Node
+//	drain-checks     cluster + " " + name               → a drainCheck, as JSON
+//	fences           cluster + " " + name               → a fence, as JSON
+//	node-departures  cluster + " " + name + " " + cause → a departure, as JSON
 //
 // The separator is a space, so that keys sort by cluster first.
 package nodes
@@ -32,7 +35,9 @@ const Bucket store.Bucket = "nodes"
 const SilentAfter = 3 * time.Minute
 
 // Schemas must be passed to ledger.Open.
-var Schemas = []ledger.Schema{{Bucket: Bucket, New: newReports}, everReported.Schema()}
+var Schemas = []ledger.Schema{
+	{Bucket: Bucket, New: newReports}, everReported.Schema(), drainChecks.Schema(), departures.Schema(), fences.Schema(),
+}
 
 func newReports() ledger.Table {
 	const degree = 12 // small nodes, because each commit copies every node that it touches
@@ -47,6 +52,7 @@ func newReports() ledger.Table {
 type shim struct {
 	ClusterUID string `json:"clusterUid,omitempty"`
 	Version    string `json:"version,omitempty"`
+	MayDrain   bool   `json:"mayDrain,omitempty"`
 	// LastContact is when it last sent a report.
 	LastContact time.Time `json:"lastContact,omitzero"`
 	// LastComplete is when the stored Nodes were last known to be all of its Nodes.

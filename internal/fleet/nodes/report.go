@@ -48,7 +48,8 @@ func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.
 	now := s.now().Truncate(time.Microsecond)
 	return writeAll(ctx, s, func(snapshot *ledger.Snapshot) (*musterv1.ReportNodesResponse, []store.Op, error) {
 		resp, ops, err := r.plan(reportsOf(snapshot), now)
-		return resp, append(appendEverReported(nil, snapshot, r.cluster), ops...), err
+		ops = append(appendEverReported(nil, snapshot, r.cluster), ops...)
+		return resp, appendEnded(ops, snapshot, now), err
 	})
 }
 
@@ -74,7 +75,7 @@ func (r *report) plan(stored *reports, now time.Time) (*musterv1.ReportNodesResp
 	if err != nil {
 		return nil, nil, err
 	}
-	next.ClusterUID, next.Version = r.ClusterUid, r.ShimVersion
+	next.ClusterUID, next.Version, next.MayDrain = r.ClusterUid, r.ShimVersion, r.MayDrain
 	restamp(&next.LastContact, now)
 	if totals.digest == r.Digest {
 		restamp(&next.LastComplete, now)

@@ -121,6 +121,7 @@ func (v *View) WithNode(in *musterv1.Instance) *musterv1.Instance {
 	if n != nil {
 		out.Node = &musterv1.InstanceNode{
 			Cluster: n.Cluster, Name: n.Name, Ready: status == Ready, Outcome: v.outcomeOf(n), ObserveTime: n.ObserveTime,
+			Drain: v.shownDrain(n), Fence: v.FenceOf(n), OutOfService: n.OutOfService,
 		}
 	}
 	return out

@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/bmc"
-	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -46,8 +45,8 @@ func isOld(c *musterv1.PowerCommand, now time.Time) bool {
 	return now.Sub(c.SinceTime.AsTime()).Abs() > commandLife
 }
 
-// latestCommand returns nil if the machine has had none lately.
-func latestCommand(s *ledger.Snapshot, id string, now time.Time) *musterv1.PowerCommand {
+// LatestCommand returns nil if the machine has had none lately.
+func LatestCommand(s *ledger.Snapshot, id string, now time.Time) *musterv1.PowerCommand {
 	c := commands.Get(s, id)
 	switch {
 	case c == nil || isOld(c, now):
@@ -68,7 +67,7 @@ func withState(c *musterv1.PowerCommand, state musterv1.PowerCommand_State, now 
 
 // WhyBusy says which command a machine has in flight. It is empty if there is none.
 func WhyBusy(s *ledger.Snapshot, id string, now time.Time) string {
-	c := latestCommand(s, id, now)
+	c := LatestCommand(s, id, now)
 	if c.GetState() != musterv1.PowerCommand_RUNNING {
 		return ""
 	}
@@ -109,14 +108,14 @@ func replaceCommand(tx *changelog.Tx, id string, c *musterv1.PowerCommand) {
 	}
 }
 
-// storeCommand goes on even if ctx ends. withdraws also ends the reinstall that the command has asked for.
-func (s *Service) storeCommand(ctx context.Context, id string, c *musterv1.PowerCommand, withdraws bool) {
+// storeCommand goes on even if ctx ends. Each of also adds to the same commit.
+func (s *Service) storeCommand(ctx context.Context, id string, c *musterv1.PowerCommand, also ...func(*changelog.Tx)) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeLimit)
 	defer cancel()
 	_, err := changelog.Apply(ctx, s.Ledger, auth.Caller{Name: c.Actor}, false, func(tx *changelog.Tx) (any, error) {
 		replaceCommand(tx, id, c)
-		if withdraws {
-			install.Withdraw(tx, id, time.Now())
+		for _, add := range also {
+			add(tx)
 		}
 		return nil, nil
 	})
@@ -127,11 +126,11 @@ func (s *Service) storeCommand(ctx context.Context, id string, c *musterv1.Power
 
 // settleCommand returns a machine's latest command. One that was WAITING is DONE once a later reading shows its result.
 func (s *Service) settleCommand(ctx context.Context, id string, reading bmc.Reading) *musterv1.PowerCommand {
-	c := latestCommand(s.Ledger.Latest(), id, time.Now())
+	c := LatestCommand(s.Ledger.Latest(), id, time.Now())
 	isWaiting := c.GetState() == musterv1.PowerCommand_WAITING
 	if isWaiting && reading.State == actions[c.Action].result && reading.Began.After(c.SinceTime.AsTime()) {
 		c = withState(c, musterv1.PowerCommand_DONE, time.Now(), "")
-		s.storeCommand(ctx, id, c, false)
+		s.storeCommand(ctx, id, c)
 	}
 	return c
 }

@@ -5,19 +5,30 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 const (
 	// Each step of a cycle has its own limit, so that a slow one leaves time to switch the machine on.
 	offLimit, onLimit = 2 * time.Minute, time.Minute
+	// shutdownLimit is for an operating system, which may take long to stop its services.
+	shutdownLimit = 15 * time.Minute
 	// minOffTime lets the power supply drain. IPMI demands the same of a BMC's own cycle.
 	minOffTime = time.Second
 	// onPatience is how long a machine may stay off after its BMC has accepted On.
 	onPatience = 15 * time.Second
 )
+
+// A cycle and a reboot differ only in their first command, so here both are called a cycle.
 
 // runCycle answers when the caller stops waiting, and lets the cycle go on.
 func (sw *switching) runCycle(ctx, waiting context.Context) (*musterv1.SetPowerResponse, error) {
@@ -36,7 +47,7 @@ func (sw *switching) runCycle(ctx, waiting context.Context) (*musterv1.SetPowerR
 		return sw.finish(ctx, waiting, failure)
 	case <-waiting.Done():
 		close(abandoned)
-		return nil, sw.unfinished(sw.claimed, "is still being power-cycled, and the daemon goes on with that")
+		return nil, sw.unfinished(sw.claimed, "is still being "+sw.restarted+", and the daemon goes on with that")
 	}
 }
 
@@ -68,14 +79,14 @@ func (sw *switching) cycle(ctx context.Context) error {
 			sw.record.Name, err)
 	}
 	if bootErr != nil {
-		return refusal.New(refusal.WrongState, "%s was power-cycled, but is not set to boot from the network: %v",
-			sw.record.Name, OfBMC(bootErr))
+		return refusal.New(refusal.WrongState, "%s was %s, but is not set to boot from the network: %v",
+			sw.record.Name, sw.restarted, OfBMC(bootErr))
 	}
 	return nil
 }
 
 func (sw *switching) switchOff(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, offLimit)
+	ctx, cancel := context.WithTimeout(ctx, sw.offLimit)
 	defer cancel()
 	// Only the first part of the time is for sending. The rest is for a machine that is slow to go off.
 	patience, stop := context.WithTimeout(ctx, waitLimit)
@@ -87,16 +98,65 @@ func (sw *switching) switchOff(ctx context.Context) error {
 	if sw.bmc.Reading.State == musterv1.Power_OFF {
 		return nil
 	}
-	if err := sw.sendFirst(ctx, patience, bmc.Off, musterv1.Power_OFF); err != nil {
+	if err := sw.sendFirst(ctx, patience, sw.first, musterv1.Power_OFF); err != nil {
 		return err
 	}
-	if !repeatUntil(ctx, func() bool { return sw.shows(ctx, musterv1.Power_OFF) }) {
-		return refusal.New(refusal.WrongState, "%[1]s was not power-cycled: %[2]v after the command, its BMC has not reported "+
-			"that it is off. If it goes off later, run muster power %[1]s --on", sw.record.Name, offLimit)
+	if err := sw.awaitOff(ctx); err != nil {
+		return err
 	}
 	sw.keepReading(ctx)
 	time.Sleep(minOffTime)
 	return nil
+}
+
+// awaitOff renews the claim meanwhile. So the claim can be short, and soon shows that its daemon has stopped.
+func (sw *switching) awaitOff(ctx context.Context) error {
+	const renewAfter = 30 * time.Second
+	isOff, renewedAt := false, sw.claimed.SinceTime.AsTime()
+	repeatUntil(ctx, func() bool {
+		if time.Since(renewedAt) > renewAfter {
+			renewedAt = time.Now()
+			renewed := proto.CloneOf(sw.claimed)
+			renewed.ExpireTime = timestamppb.New(renewedAt.Add(sw.limit + storeLimit))
+			sw.storeCommand(ctx, sw.record.Id, renewed)
+		}
+		isOff = sw.shows(ctx, musterv1.Power_OFF)
+		return isOff || sw.isReplaced(sw.Ledger.Latest())
+	})
+	switch {
+	case sw.isReplaced(sw.Ledger.Latest()): // switching it on could undo a later command
+		return refusal.New(refusal.WrongState, "%[1]s got another command while it was being %[2]s; check it with muster power %[1]s",
+			sw.record.Name, sw.restarted)
+	case !isOff:
+		return refusal.New(refusal.WrongState, "%[1]s was not %[2]s: %[3]v after the command, its BMC has not reported "+
+			"that it is off. If it goes off later, run muster power %[1]s --on", sw.record.Name, sw.restarted, sw.offLimit)
+	default:
+		return nil
+	}
+}
+
+func (sw *switching) isReplaced(s *ledger.Snapshot) bool {
+	return commands.Get(s, sw.record.Id).GetId() != sw.claimed.Id
+}
+
+// whyRunsDaemon is for a restart. No force lifts it, because nobody would switch the machine on again.
+func (s *Service) whyRunsDaemon(reports *nodes.View, in *musterv1.Instance) string {
+	for _, n := range reports.NodesOf(in) {
+		if s.BootID != "" && n.GetBootId() == s.BootID {
+			return "this daemon runs on it, and so could not switch it on again; " +
+				"ask a replica on another machine, or restart it from its operating system"
+		}
+	}
+	return ""
+}
+
+// WhyCannotRestart makes the checks of a reboot that need neither its BMC's answer nor a maintenance.
+func (s *Service) WhyCannotRestart(snapshot *ledger.Snapshot, caller auth.Caller, in *musterv1.Instance) string {
+	guard := Guard{Records: inventory.IndexOf(snapshot), Prober: s.Prober, Caller: caller}
+	if err := guard.CheckRecord(in); err != nil {
+		return err.Error()
+	}
+	return s.whyRunsDaemon(nodes.NewView(snapshot, caller, time.Now()), in)
 }
 
 // switchOnAgain repeats its command for as long as the machine stays off, whatever the BMC has answered.

@@ -21,6 +21,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -33,6 +34,8 @@ type Service struct {
 	Ledger *ledger.Ledger
 	Prober *bmc.Prober
 	Log    *slog.Logger
+	// BootID is that of the machine on which this replica runs.
+	BootID string
 
 	cycles sync.WaitGroup
 }
@@ -64,6 +67,7 @@ func (s *Service) Check(ctx context.Context, caller auth.Caller, req *musterv1.C
 		return nil, err
 	}
 	answer := &musterv1.CheckPowerResponse{Id: in.Id, Name: in.Name, Power: &musterv1.Power{State: musterv1.Power_UNKNOWN}}
+	answer.Fence = nodes.NewView(s.Ledger.Latest(), caller, time.Now()).FenceIn(in, req.NotReadyTime)
 	if in.Power.GetSource() == musterv1.Power_REPORTED {
 		answer.Power = in.Power
 	}
@@ -71,7 +75,7 @@ func (s *Service) Check(ctx context.Context, caller auth.Caller, req *musterv1.C
 		if req.Wait && in.Bmc != nil {
 			answer.Problem = reason
 		}
-		answer.Command = latestCommand(s.Ledger.Latest(), in.Id, time.Now())
+		answer.Command = LatestCommand(s.Ledger.Latest(), in.Id, time.Now())
 		return answer, nil
 	}
 

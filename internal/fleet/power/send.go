@@ -11,8 +11,11 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -63,13 +66,15 @@ func (sw *switching) sendFirst(ctx, patience context.Context, command bmc.Comman
 	repeatUntil(patience, func() bool {
 		if err != nil {
 			reached := sw.shows(ctx, result)
-			if _, err = sw.check(sw.Ledger.Latest()); err != nil || reached {
+			if _, err = sw.check(sw.Ledger.Latest(), nodes.LastReport); err != nil || reached {
+				sw.mayHaveSent = reached
 				return true
 			}
 		}
 		sendErr := sw.bmc.Send(ctx, command)
 		// Some BMCs refuse a command for a state that the machine has just reached.
 		if mayHaveRun(sendErr) || sw.shows(ctx, result) {
+			sw.mayHaveSent = true
 			return true
 		}
 		err = sw.refuse(OfBMC(sendErr))
@@ -108,7 +113,14 @@ func (sw *switching) finish(ctx, waiting context.Context, failure error) (*muste
 		state = musterv1.PowerCommand_DONE
 	}
 	command := withState(sw.claimed, state, time.Now(), problem)
-	sw.storeCommand(ctx, sw.record.Id, command, failure != nil && sw.req.NetworkBoot)
+	sw.storeCommand(ctx, sw.record.Id, command, func(tx *changelog.Tx) {
+		if failure != nil && sw.req.NetworkBoot && !sw.isReplaced(tx.Snapshot) {
+			install.Withdraw(tx, sw.record.Id, time.Now())
+		}
+		if failure != nil && !sw.mayHaveSent {
+			nodes.CancelDeparture(tx, sw.record, command.Id)
+		}
+	})
 	switch state {
 	case musterv1.PowerCommand_FAILED:
 		return nil, failure

@@ -110,6 +110,9 @@ func (c *Checker) Instance(in *musterv1.Instance) *musterv1.Instance {
 	}
 	if in.GetMaintenance() != nil {
 		out.Maintenance = &musterv1.Maintenance{Reason: c.text("maintenance.reason", in.Maintenance.Reason)}
+		if d := in.Maintenance.Drain; d != nil {
+			out.Maintenance.Drain = &musterv1.Drain{DeleteUnmanagedPods: d.DeleteUnmanagedPods, DeleteEmptydirData: d.DeleteEmptydirData}
+		}
 	}
 	out.Aliases = c.aliases(in.GetAliases(), out.Name)
 	if strings.Contains(out.ProviderId, " ") {

@@ -99,7 +99,7 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 	}
 	defer h.busy.Release(1)
 	began := time.Now()
-	file, err := backup.Take(ctx, h.Store, nodes.Bucket, session.Bucket, power.Bucket)
+	file, err := backup.Take(ctx, h.Store, append([]store.Bucket{session.Bucket, power.Bucket}, nodes.NotBackedUp...)...)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}

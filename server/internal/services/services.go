@@ -161,6 +161,8 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("CheckPower", "POST /v1/instances/{ref}:checkPower body=*", viewerOrCCM, power.Check),
 		rpc.Unary("ReportPower", "POST /v1/instances/{ref}:reportPower body=*", editor, withStatus(pools, power.Report)),
 		rpc.Unary("SetPower", "POST /v1/instances/{ref}:setPower body=*", operator, power.Set),
+		rpc.Unary("FenceInstance", "POST /v1/instances/{ref}:fence body=*", operator, withStatus(pools, power.Fence)),
+		rpc.ServerStream("WatchDrainChecks", "", ccm, fleet.WatchDrainChecks),
 
 		rpc.Unary("ReinstallInstance", "POST /v1/instances/{ref}:reinstall body=*", installer, withStatus(pools, d.Installs.Reinstall)),
 		rpc.ServerStream("WatchJoinTokens", "", ccm, d.Installs.WatchJoinTokens),

@@ -1,0 +1,76 @@
+package nodes
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/state/changelog"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
+)
+
+// A departure says that a control-plane Node's machine has been told to go down. A Node stays Ready for most of a minute
+// after its machine is off, so its report alone would let the next one follow it. A departure ends with the Node's next boot.
+type departure struct {
+	BootID string    `json:"bootId,omitempty"`
+	Actor  string    `json:"actor"`
+	Until  time.Time `json:"until"`
+}
+
+var departures = jsonMap[departure]("node-departures")
+
+// NoteDeparture belongs in the commit that claims an off command, or asks for a reinstall. cause tells those apart.
+func NoteDeparture(tx *changelog.Tx, in *musterv1.Instance, cause string, until time.Time) {
+	for _, n := range NewView(tx.Snapshot, tx.Caller, tx.Time).NodesOf(in) {
+		if n.GetControlPlane() {
+			tx.Write(putJSON(departures, keyOfNode(n)+" "+cause, departure{n.GetBootId(), tx.Caller.Name, until}))
+		}
+	}
+}
+
+// CancelDeparture is for a cause that is known to have had no effect.
+func CancelDeparture(tx *changelog.Tx, in *musterv1.Instance, cause string) {
+	for _, n := range NewView(tx.Snapshot, tx.Caller, tx.Time).NodesOf(in) {
+		if n.GetControlPlane() {
+			tx.Write(store.Op{Bucket: departures.Bucket, Key: keyOfNode(n) + " " + cause})
+		}
+	}
+}
+
+// WhyControlPlaneNeedsIt is empty unless a machine has a control-plane or etcd Node, and another of its cluster is out.
+func (v *View) WhyControlPlaneNeedsIt(in *musterv1.Instance) string {
+	own := v.NodesOf(in)
+	for _, n := range own {
+		if !n.GetControlPlane() {
+			continue
+		}
+		for other := range withPrefix(v.reports.nodes, keyOf(n.Cluster, ""), "") {
+			if !other.GetControlPlane() || slices.Contains(own, other) {
+				continue
+			}
+			if why := v.whyOut(other); why != "" && !v.sees(n.Cluster) {
+				return "it is in the control plane of another cluster"
+			} else if why != "" {
+				return fmt.Sprintf("its Node %s is in the control plane, and so is %s, %s", n.Name, other.Name, why)
+			}
+		}
+	}
+	return ""
+}
+
+func (v *View) whyOut(n *musterv1.Node) string {
+	if !n.Ready {
+		return "which is not Ready; bring that one back first, or delete its Node if it is gone for good"
+	}
+	if v.machineOf(n).GetMaintenance() != nil {
+		return "which is in maintenance; take one at a time, and end that maintenance first"
+	}
+	for key, d := range departures.In(v.snapshot).Scan {
+		if strings.HasPrefix(key, keyOfNode(n)+" ") && d.BootID == n.GetBootId() && v.now.Before(d.Until) {
+			return fmt.Sprintf("which %s has asked to switch off or reinstall; wait until it has started again", d.Actor)
+		}
+	}
+	return ""
+}

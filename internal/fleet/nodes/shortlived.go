@@ -1,0 +1,46 @@
+package nodes
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
+)
+
+// This file has what drain checks, departures and fences share. Each is about one Node, and ends by itself.
+
+// NotBackedUp has the buckets whose content would be stale after a restore.
+var NotBackedUp = []store.Bucket{Bucket, drainChecks.Bucket, departures.Bucket, fences.Bucket}
+
+func jsonMap[V any](bucket store.Bucket) ledger.Map[V] {
+	return ledger.Map[V]{Bucket: bucket, Decode: func(value []byte) (v V, _ error) {
+		err := json.Unmarshal(value, &v)
+		return v, err
+	}}
+}
+
+func putJSON[V any](m ledger.Map[V], key string, v V) store.Op {
+	value, _ := json.Marshal(v) // these have only strings, and times that are known to be valid
+	return store.Op{Bucket: m.Bucket, Key: key, Value: value}
+}
+
+// appendEnded adds the ops that delete those that have ended. Nothing depends on that having happened.
+func appendEnded(ops []store.Op, s *ledger.Snapshot, now time.Time) []store.Op {
+	for key, c := range drainChecks.In(s).Scan {
+		if !c.isFresh(now) {
+			ops = append(ops, store.Op{Bucket: drainChecks.Bucket, Key: key})
+		}
+	}
+	for key, d := range departures.In(s).Scan {
+		if now.After(d.Until) {
+			ops = append(ops, store.Op{Bucket: departures.Bucket, Key: key})
+		}
+	}
+	for key, f := range fences.In(s).Scan {
+		if n, _ := reportsOf(s).nodes.Get(key); !f.holdsFor(n) {
+			ops = append(ops, store.Op{Bucket: fences.Bucket, Key: key})
+		}
+	}
+	return ops
+}
