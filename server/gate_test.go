@@ -65,6 +65,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"ReinstallInstance": "admin operator provisioner", "WatchJoinTokens": "admin ccm", "GiveJoinTokens": "admin ccm",
 		"FenceInstance": "admin operator", "WatchDrainChecks": "admin ccm",
 		"AssignAddresses": "admin", "WatchAddresses": "admin", // and a ccm token that is confined to a cluster
+		"StartRoll": "admin operator", "AdvanceRoll": "admin operator", "DeleteRoll": "admin operator", "GetRoll": readers, "ListRolls": readers,
 		"EnrollInstance": writers + " enroll",
 		"PutBootProfile": provisioners, "UpdateBootProfile": provisioners, "GetBootProfile": provisioners, "ListBootProfiles": provisioners, "DeleteBootProfile": provisioners, "BootData": "admin boot",
 		"PutSubnet": provisioners, "GetSubnet": provisioners, "ListSubnets": provisioners, "DeleteSubnet": provisioners, "RenderBootFile": provisioners,

@@ -25,6 +25,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/power"
 	"github.com/muster-ccm/muster/internal/cli/profile"
 	"github.com/muster-ccm/muster/internal/cli/reinstall"
+	"github.com/muster-ccm/muster/internal/cli/roll"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cli/source"
 	"github.com/muster-ccm/muster/internal/cli/subnet"
@@ -60,7 +61,7 @@ func Root() *cobra.Command {
 		machine.SetCommand(), machine.MoveCommand(), machine.MaintenanceCommand(), machine.ConfirmCommand(),
 		machine.RetireCommand(), machine.ReinstateCommand(), machine.PurgeCommand(),
 		machine.EnrollCommand(), machine.ApproveCommand(), power.Command(), power.FenceCommand(), reinstall.Command(), wait.Command(),
-		cluster.StatusCommand(), cluster.ForgetCommand(), node.Command(), explain.Command(),
+		roll.Command(), cluster.StatusCommand(), cluster.ForgetCommand(), node.Command(), explain.Command(),
 		change.HistoryCommand(), change.UndoCommand(),
 		source.ImportCommand(), source.SyncCommand(), source.ListCommand(), export.Command(),
 		profile.Command(), subnet.Command(), pool.Command(), addresspool.Command(), address.Command(),

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
+	"github.com/muster-ccm/muster/internal/fleet/roll"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -38,7 +39,7 @@ func mayRead(caller auth.Caller, kind, cluster string) bool {
 	switch kind {
 	case inventory.Kind, install.Kind, pool.Table.Noun:
 		return caller.Sees(cluster)
-	case address.Kind, address.Table.Noun: // a pool's entries name every cluster that shares it
+	case address.Kind, address.Table.Noun, roll.Kind: // an entry without a cluster may name those of several
 		return caller.Cluster == "" || caller.Cluster == cluster
 	default:
 		return caller.Role == token.Admin

@@ -55,6 +55,8 @@ type Request struct {
 	AddSteps func(*Plan) error
 	// Check is optional. It sees the steps once they are judged, and may refuse the whole change.
 	Check func(*Plan) error
+	// InCommit is optional, for a change that is not large. It adds other writes to the commit, unless the change is refused.
+	InCommit func(*changelog.Tx)
 	// Large has the change planned on a snapshot, while other writes go on.
 	Large bool
 	// IsOutdatedBy is optional, for a large change. It reports whether a write of a record would alter the plan, although
@@ -136,6 +138,9 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 		}
 		if err == nil {
 			b.rest, _, err = b.plan.write(tx, b.rest, false, s.Ledger.Limits())
+		}
+		if err == nil && b.plan.Refusal == nil && req.InCommit != nil {
+			req.InCommit(tx)
 		}
 		return b, err
 	})

@@ -43,6 +43,8 @@ var (
 	addressConflicts      = &kind{name: "addressConflicts", severity: broken, list: "addresses"}
 	machinePoolHalted     = &kind{name: "machinePoolHalted", severity: broken, list: "machinePools"}
 	machinePoolPaused     = &kind{name: "machinePoolPaused", severity: waiting, list: "machinePools"}
+	rollFailed            = &kind{name: "rollFailed", severity: broken, list: "rolls"}
+	rollPaused            = &kind{name: "rollPaused", severity: waiting, list: "rolls"}
 	addressPoolNearlyFull = &kind{name: "addressPoolNearlyFull", severity: waiting, list: "addressPools"}
 	addressPoolPaused     = &kind{name: "addressPoolPaused", severity: waiting, list: "addressPools"}
 	sourceOverdue         = &kind{name: "sourceOverdue", severity: waiting, list: "sources"}
@@ -64,6 +66,7 @@ var kinds = []*kind{
 		what: "that a pool failed to start or stop", filter: "poolState=failed",
 		hasMachine: func(m machine) bool { return m.poolState == musterv1.PoolStatus_FAILED }},
 	machinePoolHalted,
+	rollFailed,
 	{name: "installsFailed", severity: broken, list: "instances",
 		what: "whose installation has failed", filter: "install=failed",
 		hasMachine: func(m machine) bool { return m.install == install.Failed }},
@@ -91,6 +94,7 @@ var kinds = []*kind{
 		what: "waiting for approval", filter: "state=pending",
 		hasMachine: func(m machine) bool { return !m.active }},
 	machinePoolPaused,
+	rollPaused,
 	addressPoolNearlyFull,
 	addressPoolPaused,
 	sourceOverdue,

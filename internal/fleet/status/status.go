@@ -17,6 +17,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
+	"github.com/muster-ccm/muster/internal/fleet/roll"
 	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -100,6 +101,9 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 	for _, p := range pools.All() {
 		found.addMachinePool(p)
 	}
+	for _, r := range roll.AllStopped(snapshot, caller, s.Now()) {
+		found.addRoll(r)
+	}
 	for _, p := range found.AddressPools {
 		conflicts := p.Status.Conflicts
 		if caller.Cluster != "" && conflicts > 0 {
@@ -180,6 +184,14 @@ func (s *survey) addMachinePool(p *musterv1.MachinePool) {
 		item.Detail = "several starts in a row have failed; find the cause, and then run muster pool resume " + p.Name
 		s.add(machinePoolHalted, item)
 	}
+}
+
+func (s *survey) addRoll(r roll.Stopped) {
+	k, what := rollPaused, " is paused"
+	if r.HasFailed {
+		k, what = rollFailed, " has failed"
+	}
+	s.add(k, &musterv1.Attention{Cluster: r.Cluster, Count: 1, Message: "the roll " + r.Name + what, Detail: r.Detail})
 }
 
 func (s *survey) addAddressPool(p *musterv1.AddressPool, conflicts int32) {

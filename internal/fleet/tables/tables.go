@@ -16,6 +16,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/fleet/roll"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
 	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
@@ -32,7 +33,7 @@ var All = slices.Concat([]ledger.Schema{
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, inventory.FormerBoards.Schema(), pki.Schema, profile.Table.Schema(), subnet.Table.Schema(), seed.Schema,
 	changelog.Schema, signed.Schema, source.Schema, backup.Schema, session.Schema, power.Schema,
-}, token.Schemas, nodes.Schemas, install.Schemas, pool.Schemas, address.Schemas)
+}, token.Schemas, nodes.Schemas, install.Schemas, pool.Schemas, address.Schemas, roll.Schemas)
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.
 func unfinished(bucket store.Bucket, message string) ledger.Schema {

@@ -84,9 +84,24 @@ http:
     - selector: muster.v1.PowerService.SetPower
       post: /v1/instances/{ref}:setPower
       body: "*"
+    - selector: muster.v1.DrainService.FenceInstance
+      post: /v1/instances/{ref}:fence
+      body: "*"
     - selector: muster.v1.InstallService.ReinstallInstance
       post: /v1/instances/{ref}:reinstall
       body: "*"
+    - selector: muster.v1.RollService.StartRoll
+      post: /v1/rolls
+      body: "roll"
+    - selector: muster.v1.RollService.AdvanceRoll
+      post: /v1/rolls/{ref}:advance
+      body: "*"
+    - selector: muster.v1.RollService.GetRoll
+      get: /v1/rolls/{ref}
+    - selector: muster.v1.RollService.ListRolls
+      get: /v1/rolls
+    - selector: muster.v1.RollService.DeleteRoll
+      delete: /v1/rolls/{ref}
     - selector: muster.v1.MachinePoolService.GetMachinePool
       get: /v1/machinePools/{ref}
     - selector: muster.v1.MachinePoolService.ListMachinePools

@@ -85,7 +85,7 @@ const (
 	Roll_RUNNING           Roll_State = 1
 	// No client advances it.
 	Roll_PAUSED Roll_State = 2
-	// A machine has failed, so it takes no more.
+	// It has stopped: a machine has failed, or waiting cannot help those that are left.
 	Roll_FAILED Roll_State = 3
 	Roll_DONE   Roll_State = 4
 )
@@ -217,9 +217,9 @@ type Roll struct {
 	By string `protobuf:"bytes,6,opt,name=by,proto3" json:"by,omitempty"`
 	// What a drain may delete.
 	Drain *Drain `protobuf:"bytes,7,opt,name=drain,proto3" json:"drain,omitempty"`
-	// After this a drain that is blocked is put back, and tried later.
+	// After this a drain that is blocked is put back, and tried later. The default is 10 minutes.
 	DrainTimeout *durationpb.Duration `protobuf:"bytes,8,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
-	// How long a machine has to come back.
+	// How long a machine has to come back. The default is 30 minutes for REBOOT, and otherwise an hour.
 	Timeout *durationpb.Duration `protobuf:"bytes,9,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// For RUN: the command does not restart the machine.
 	NoReboot bool `protobuf:"varint,10,opt,name=no_reboot,json=noReboot,proto3" json:"no_reboot,omitempty"`
@@ -229,7 +229,7 @@ type Roll struct {
 	Actor string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
 	// Output only.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// Output only: in the order in which they are taken.
+	// In the order in which they are taken. StartRoll may be given those of a preview, and then refuses to do any others.
 	Machines []*Roll_Machine `protobuf:"bytes,14,rep,name=machines,proto3" json:"machines,omitempty"`
 	// Output only: how many machines are in each state, by its name.
 	Counts map[string]int32 `protobuf:"bytes,15,rep,name=counts,proto3" json:"counts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
@@ -712,8 +712,10 @@ type Roll_Machine struct {
 	SinceTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
 	// What it waits for, or why it has failed or is skipped.
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Only in the one answer of AdvanceRoll that tells the client to run its command for this machine.
-	RunNow        *Instance `protobuf:"bytes,7,opt,name=run_now,json=runNow,proto3" json:"run_now,omitempty"`
+	// Set in each answer of AdvanceRoll until the client has sent its command's result. The client runs the command once.
+	RunNow *Instance `protobuf:"bytes,7,opt,name=run_now,json=runNow,proto3" json:"run_now,omitempty"`
+	// Such as "rack r12" or "control plane". The roll finishes each group before the next.
+	Group         string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -797,6 +799,13 @@ func (x *Roll_Machine) GetRunNow() *Instance {
 	return nil
 }
 
+func (x *Roll_Machine) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 // A Result is what came of the client's command for one machine.
 type AdvanceRollRequest_Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -855,7 +864,7 @@ var File_muster_v1_roll_proto protoreflect.FileDescriptor
 
 const file_muster_v1_roll_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/roll.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\x1a\x19muster/v1/inventory.proto\"\xa7\n" +
+	"\x14muster/v1/roll.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\x1a\x19muster/v1/inventory.proto\"\xbd\n" +
 	"\n" +
 	"\x04Roll\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
@@ -877,7 +886,7 @@ const file_muster_v1_roll_proto_rawDesc = "" +
 	"\x06counts\x18\x0f \x03(\v2\x1b.muster.v1.Roll.CountsEntryR\x06counts\x126\n" +
 	"\ttime_left\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\btimeLeft\x12\x18\n" +
 	"\awaiting\x18\x11 \x01(\tR\awaiting\x12\x16\n" +
-	"\x06runner\x18\x12 \x01(\tR\x06runner\x1a\xf6\x02\n" +
+	"\x06runner\x18\x12 \x01(\tR\x06runner\x1a\x8c\x03\n" +
 	"\aMachine\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -886,7 +895,8 @@ const file_muster_v1_roll_proto_rawDesc = "" +
 	"\n" +
 	"since_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12,\n" +
-	"\arun_now\x18\a \x01(\v2\x13.muster.v1.InstanceR\x06runNow\"w\n" +
+	"\arun_now\x18\a \x01(\v2\x13.muster.v1.InstanceR\x06runNow\x12\x14\n" +
+	"\x05group\x18\b \x01(\tR\x05group\"w\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aWAITING\x10\x01\x12\f\n" +

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/fleet/roll"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/version"
@@ -99,7 +100,8 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 	}
 	defer h.busy.Release(1)
 	began := time.Now()
-	file, err := backup.Take(ctx, h.Store, append([]store.Bucket{session.Bucket, power.Bucket}, nodes.NotBackedUp...)...)
+	leftOut := append([]store.Bucket{session.Bucket, power.Bucket, roll.Bucket, roll.PlanBucket}, nodes.NotBackedUp...)
+	file, err := backup.Take(ctx, h.Store, leftOut...)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)
 	}

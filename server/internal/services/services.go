@@ -24,6 +24,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/fleet/roll"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/internal/fleet/source"
 	"github.com/muster-ccm/muster/internal/fleet/status"
@@ -46,6 +47,7 @@ var (
 	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Enroll}, TakesPass: true, Audited: true}
 	operator    = gate.Rule{Roles: []string{token.Admin, token.Operator}, Audited: true}
 	installer   = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner}, Audited: true}
+	rollRunner  = gate.Rule{Roles: operator.Roles} // it calls every second, and what it changes is in the change log
 	ccmAudited  = gate.Rule{Roles: ccm.Roles, Audited: true}
 	signIn      = gate.Rule{Roles: viewer.Roles, Audited: true}
 	adminRead   = gate.Rule{Roles: []string{token.Admin}}
@@ -117,6 +119,7 @@ func (d Daemon) Methods() []rpc.Method {
 	changeLog := changes.Service{Ledger: l, Now: time.Now, Edits: edits}
 	sources := source.Service{Ledger: l}
 	power := d.Power
+	rolls := roll.Service{Ledger: l, Now: time.Now, Edits: edits, Power: power}
 	enrolment := enroll.Service{Edits: edits}
 	importer := imports.Handler{Edits: edits, Queue: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
@@ -167,6 +170,12 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("ReinstallInstance", "POST /v1/instances/{ref}:reinstall body=*", installer, withStatus(pools, d.Installs.Reinstall)),
 		rpc.ServerStream("WatchJoinTokens", "", ccm, d.Installs.WatchJoinTokens),
 		rpc.Unary("GiveJoinTokens", "", ccm, d.Installs.GiveJoinTokens),
+
+		rpc.Unary("StartRoll", "POST /v1/rolls body=roll", operator, rolls.Start),
+		rpc.Unary("AdvanceRoll", "POST /v1/rolls/{ref}:advance body=*", rollRunner, rolls.Advance),
+		rpc.Unary("GetRoll", "GET /v1/rolls/{ref}", viewer, rolls.Get),
+		rpc.Unary("ListRolls", "GET /v1/rolls", viewer, rolls.List),
+		rpc.Unary("DeleteRoll", "DELETE /v1/rolls/{ref}", operator, rolls.Delete),
 
 		rpc.Unary("GetMachinePool", "GET /v1/machinePools/{ref}", viewerOrCCM, pools.Get),
 		rpc.Unary("ListMachinePools", "GET /v1/machinePools", viewerOrCCM, pools.List),

@@ -1,0 +1,132 @@
+package roll
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/install"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/power"
+	"github.com/muster-ccm/muster/internal/state/changelog"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+const (
+	// A machine fails when its power command has been refused maxTries times in a row, at most longestPause apart.
+	maxTries, longestPause = 3, 15 * time.Second
+	switchOnWait           = 5 * time.Second
+)
+
+var errNotDue = errors.New("the step is no longer due")
+
+// act does what a machine in hand needs from its shim or its BMC. It waits for those only while patience lasts.
+func (a *advance) act(ctx, patience context.Context, i int) error {
+	d, err := a.open(a.Ledger.Latest())
+	if err != nil {
+		return err
+	}
+	h, r := d.Hands[i], d.recordOf(i)
+	isDue := d.needsAction(i) && d.whyNotDrained(r, nodes.LastReport) == ""
+	switch {
+	case patience.Err() != nil || d.now.Before(h.NextTry):
+		return nil
+	case isDue && d.plan.Action == musterv1.Roll_RUN:
+		err = a.allowRun(patience, i, r)
+	case isDue:
+		err = a.restart(patience, i, r, d.plan.Action == musterv1.Roll_REINSTALL)
+	case h.Phase == acting && h.Failure == "" && d.plan.Action != musterv1.Roll_RUN && d.owns(r):
+		err = a.switchOnIfLeftOff(patience, d, r)
+	}
+	if refused, isRefusal := errors.AsType[*refusal.Error](err); isRefusal {
+		return a.change(ctx, func(d *draft) { d.noteRefusal(i, h.Phase, refused.Message) })
+	}
+	if errors.Is(err, errNotDue) || patience.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+// needsAction reports whether the action is to begin once the machine is drained.
+func (d *draft) needsAction(i int) bool {
+	h, r := d.Hands[i], d.recordOf(i)
+	return h.Phase == draining && h.Failure == "" && !d.IsPaused && d.owns(r) && d.whyNotBack(h, r) != ""
+}
+
+// begin marks the action in the commit that allows it. command is nil for RUN.
+func (a *advance) begin(tx *changelog.Tx, i int, command *musterv1.PowerCommand) error {
+	d, err := a.open(tx.Snapshot)
+	if err != nil {
+		return err
+	}
+	if !d.needsAction(i) {
+		return errNotDue
+	}
+	h, r := d.Hands[i], d.recordOf(i)
+	if why := d.whyNotDrained(r, nodes.FreshCheck); why != "" {
+		return refusal.New(refusal.WrongState, "%s", why)
+	}
+	_, n := d.nodes.StatusOf(r.Instance)
+	h.HasActed, h.BootID, h.Command = true, n.GetBootId(), command.GetId()
+	d.Hands[i] = h
+	d.enter(i, acting)
+	if command == nil {
+		tx.Log(r.Mention("asked to run a command on"))
+	}
+	d.save(tx)
+	return nil
+}
+
+func (a *advance) restart(ctx context.Context, i int, r *inventory.Record, fromNetwork bool) error {
+	req := &musterv1.SetPowerRequest{Ref: r.Id, Action: musterv1.SetPowerRequest_REBOOT, NetworkBoot: fromNetwork}
+	_, err := a.Power.Start(ctx, a.caller, req, func(tx *changelog.Tx, c *musterv1.PowerCommand) error { return a.begin(tx, i, c) })
+	return err
+}
+
+func (a *advance) allowRun(ctx context.Context, i int, r *inventory.Record) error {
+	if err := nodes.AwaitDrained(ctx, a.Ledger, a.Now, r.Instance, nodes.FreshCheck); err != nil {
+		return err
+	}
+	_, err := changelog.Apply(ctx, a.Ledger, a.caller, false, func(tx *changelog.Tx) (any, error) { return nil, a.begin(tx, i, nil) })
+	return err
+}
+
+// switchOnIfLeftOff completes a reboot that no daemon is carrying out any more.
+func (a *advance) switchOnIfLeftOff(ctx context.Context, d *draft, r *inventory.Record) error {
+	if power.LatestCommand(d.snapshot, r.Id, d.now).GetState() == musterv1.PowerCommand_RUNNING {
+		return nil
+	}
+	answer, err := a.Power.Check(ctx, a.caller, &musterv1.CheckPowerRequest{Ref: r.Id, Wait: true})
+	if err != nil || answer.Power.GetState() != musterv1.Power_OFF {
+		return err
+	}
+	state, problem := d.installs.StateOf(d.records.EntryOf(r))
+	hasHadInstaller := state == install.Installing || state == install.Installed && problem == ""
+	_, err = a.Power.Set(ctx, a.caller, &musterv1.SetPowerRequest{
+		Ref: r.Id, Etag: r.Etag, Action: musterv1.SetPowerRequest_ON, Timeout: durationpb.New(switchOnWait),
+		NetworkBoot: d.plan.Action == musterv1.Roll_REINSTALL && !hasHadInstaller,
+	})
+	return err
+}
+
+// noteRefusal has the step tried again after a pause. One that the drain explains is left to the drain's timeout, and one
+// that was to switch the machine on is left to the roll's.
+func (d *draft) noteRefusal(i int, refusedIn phase, why string) {
+	h, r := d.Hands[i], d.recordOf(i)
+	if h.Phase != refusedIn || h.Failure != "" || r == nil {
+		return
+	}
+	h.Problem, h.Tries = shorten(why), h.Tries+1
+	h.NextTry = d.now.Add(min(d.Timeout/10, longestPause))
+	if whyNot := d.whyNotDrained(r, nodes.FreshCheck); h.Phase == draining && whyNot != "" {
+		h.Problem, h.Tries, h.NextTry = shorten(whyNot), 0, time.Time{}
+	}
+	d.Hands[i] = h
+	if h.Phase == draining && h.Tries >= maxTries {
+		d.fail(i, why)
+	}
+}

@@ -1,0 +1,154 @@
+package roll
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/text/words"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// A budget says which Nodes of one cluster are out, and how many may be. All rolls share it.
+type budget struct {
+	cluster string
+	limit   int
+	// limitedBy names the other roll whose limit is smaller, if there is one.
+	limitedBy string
+	// out describes each Node that is out, by its machine's id, or else by its name after a space.
+	out map[string]string
+	// inHand counts the machines that rolls are working on. controlPlaneInHand names one of them.
+	inHand             int
+	controlPlaneInHand string
+	// controlPlaneOut names a control-plane Node that is out.
+	controlPlaneOut string
+}
+
+// budgets returns one for each of the roll's clusters. It decodes only the records of machines in maintenance.
+func (d *draft) budgets() map[string]*budget {
+	all := map[string]*budget{}
+	for _, cluster := range d.Clusters {
+		all[cluster] = &budget{cluster: cluster, limit: d.MaxUnavailable, out: map[string]string{}}
+	}
+	for n := range nodes.All(d.snapshot) {
+		switch b := all[n.Cluster]; {
+		case b == nil:
+		case !n.Ready:
+			b.addNode(n, "not Ready")
+		case n.Cordoned:
+			b.addNode(n, "cordoned")
+		}
+	}
+	for e := range d.records.Unsorted() {
+		if !e.InMaintenance {
+			continue
+		}
+		for _, n := range d.nodes.NodesOfEntry(e) {
+			if b := all[n.Cluster]; b != nil {
+				b.addNode(n, "in maintenance")
+			}
+		}
+	}
+	d.eachRoll(func(plan *musterv1.Roll, p *progress) { d.addRoll(all, plan, p) })
+	return all
+}
+
+func (b *budget) addNode(n *musterv1.Node, why string) {
+	b.out[cmp.Or(n.InstanceId, " "+n.Name)] = fmt.Sprintf("%s (%s)", n.Name, why)
+	if n.GetControlPlane() {
+		b.controlPlaneOut = n.Name
+	}
+}
+
+// addRoll counts a roll's machines even if they have no Node just now, as during a reinstall.
+func (d *draft) addRoll(all map[string]*budget, plan *musterv1.Roll, p *progress) {
+	isRunning := p.state(d.now) == musterv1.Roll_RUNNING
+	for _, cluster := range p.Clusters {
+		if b := all[cluster]; b != nil && isRunning {
+			b.lowerLimit(p.MaxUnavailable, plan.Name)
+		}
+	}
+	for i, h := range p.Hands {
+		m := plan.Machines[i]
+		b, r := all[m.Cluster], d.byID(m.Id)
+		if b == nil || h.Failure != "" && (r == nil || !r.Active() || r.Maintenance == nil) {
+			continue
+		}
+		b.out[m.Id] = fmt.Sprintf("%s (roll %s)", m.Name, plan.Name)
+		if h.IsControlPlane {
+			b.controlPlaneOut = m.Name
+		}
+		if h.Failure != "" {
+			continue
+		}
+		b.inHand++
+		b.lowerLimit(p.MaxUnavailable, plan.Name)
+		if h.IsControlPlane {
+			b.controlPlaneInHand = m.Name
+		}
+	}
+}
+
+func (b *budget) lowerLimit(limit int, roll string) {
+	if limit < b.limit {
+		b.limit, b.limitedBy = limit, roll
+	}
+}
+
+// eachRoll visits this roll as the draft has it, and the others as they are stored.
+func (d *draft) eachRoll(visit func(*musterv1.Roll, *progress)) {
+	visit(d.plan, d.progress)
+	for name, p := range progresses.In(d.snapshot).Scan {
+		if name != d.plan.Name {
+			visit(plans.Get(d.snapshot, name), p)
+		}
+	}
+}
+
+// holders names the roll that is working on a machine, by the machine's id.
+func (d *draft) holders() map[string]string {
+	holders := map[string]string{}
+	d.eachRoll(func(plan *musterv1.Roll, p *progress) {
+		for i, h := range p.Hands {
+			if h.Failure == "" {
+				holders[plan.Machines[i].Id] = plan.Name
+			}
+		}
+	})
+	return holders
+}
+
+func (b *budget) isFull() bool { return len(b.out) >= b.limit || b.controlPlaneInHand != "" }
+
+func (b *budget) whyFull() string {
+	if b.controlPlaneInHand != "" {
+		return fmt.Sprintf("the control-plane machine %s goes alone", b.controlPlaneInHand)
+	}
+	limit := fmt.Sprintf("--max-unavailable is %d", b.limit)
+	if b.limitedBy != "" {
+		limit += " in the roll " + b.limitedBy
+	}
+	return fmt.Sprintf("%s, and the cluster %s has %s out: %s", limit, b.cluster,
+		words.Count(len(b.out), "Node"), words.FirstN(slices.Sorted(maps.Values(b.out))))
+}
+
+func (d *draft) isControlPlane(r *inventory.Record) bool {
+	return slices.ContainsFunc(d.nodes.NodesOf(r.Instance), (*musterv1.Node).GetControlPlane)
+}
+
+// whyNotAlone says why a control-plane machine must wait although the budget has room.
+func (d *draft) whyNotAlone(r *inventory.Record, b *budget) string {
+	switch {
+	case !d.isControlPlane(r):
+		return ""
+	case b.inHand > 0:
+		return "it is of the control plane, and goes alone"
+	case b.controlPlaneOut != "":
+		return fmt.Sprintf("it is of the control plane, and so is %s, which is out", b.controlPlaneOut)
+	default:
+		return d.nodes.WhyControlPlaneNeedsIt(r.Instance)
+	}
+}
