@@ -11,6 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/roll"
+	"github.com/muster-ccm/muster/internal/fleet/tables"
+	"github.com/muster-ccm/muster/internal/state/backup"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -96,8 +100,14 @@ func TestARollStopsAtAFailureAndGoesOnThroughADaemonsRestart(t *testing.T) {
 	checkMatches(t, d.muster("", "roll", "get", "fw"), `^Progress: +1 of 3 done, 0 in hand, 1 waiting, 1 failed; about`, `n2 .* Failed +its command`)
 	checkMatches(t, d.muster("", "status"), `prod: the roll fw has failed +muster roll list`)
 
+	taken, err := backup.Read([]byte(d.muster("", "backup", "-")), tables.Migrations, tables.All)
+	must(t, err)
+	if stopped := roll.AllStopped(taken.Snapshot, auth.Caller{}, time.Now()); len(stopped) > 0 {
+		t.Errorf("a backup has the rolls %v", stopped)
+	}
+
 	must(t, os.Remove(broken))
-	printed, err := d.follow("roll run --name fw --yes"+script, step{"n2 acting", d.stop}, step{"goes on when it is back", d.resume})
+	printed, err = d.follow("roll run --name fw --yes"+script, step{"n2 acting", d.stop}, step{"goes on when it is back", d.resume})
 	must(t, err)
 	checkMatches(t, printed, `^roll/fw done$`)
 	log, err := os.ReadFile(filepath.Join(dir, "log"))

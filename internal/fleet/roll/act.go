@@ -34,7 +34,7 @@ func (a *advance) act(ctx, patience context.Context, i int) error {
 	isDue := d.needsAction(i) && d.whyNotDrained(r, nodes.LastReport) == ""
 	switch {
 	case patience.Err() != nil || d.now.Before(h.NextTry):
-		return nil
+		return ctx.Err()
 	case isDue && d.plan.Action == musterv1.Roll_RUN:
 		err = a.allowRun(patience, i, r)
 	case isDue:

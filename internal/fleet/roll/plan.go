@@ -106,7 +106,7 @@ func (d *draft) addMachines(records []*inventory.Record) {
 		}
 	}
 	slices.SortStableFunc(workers, func(a, b *musterv1.Roll_Machine) int { return cmp.Compare(a.Group, b.Group) })
-	d.plan.Machines = append(workers, last...)
+	d.plan.Machines = slices.Concat(workers, last)
 	holders := d.holders()
 	for i, m := range d.plan.Machines {
 		first := waiting
