@@ -102,9 +102,6 @@ func (u *user) checkPowerCut(ctx context.Context, m machine) error {
 	return u.restartKeepsDisk(ctx, m, "--off")
 }
 
-// nodeImage is the file that only the installer fetches.
-const nodeImage = "node.ext4.zst"
-
 // restartKeepsDisk writes a file, has the BMC stop the machine in one way and start it, and looks for the file.
 func (u *user) restartKeepsDisk(ctx context.Context, m machine, stop string) error {
 	name, err := u.name(ctx, m)
@@ -154,7 +151,7 @@ func (u *user) checkReinstall(ctx context.Context, m machine) error {
 	if err != nil {
 		return err
 	}
-	installs, err := m.downloads(nodeImage)
+	installs, err := m.installations()
 	if err != nil {
 		return err
 	}
@@ -171,7 +168,7 @@ func (u *user) checkReinstall(ctx context.Context, m machine) error {
 	if err := u.restartKeepsDisk(ctx, m, "--shutdown"); err != nil {
 		return err
 	}
-	installsNow, err := m.downloads(nodeImage)
+	installsNow, err := m.installations()
 	return errors.Join(err, unless(installsNow == installs+1, "%s was installed %d times", name, installsNow-installs))
 }
 

@@ -52,10 +52,10 @@ func (m machine) file(extension string) string { return m.serial() + "." + exten
 // screen is the path of all that the machine has written to its serial console.
 func (m machine) screen() string { return inState(m.file("log")) }
 
-// downloads counts how often the machine has fetched a file from the web server.
-func (m machine) downloads(name string) (int, error) {
+// installations counts how often the machine has fetched the Node image, which only the installer does.
+func (m machine) installations() (int, error) {
 	log, err := os.ReadFile(inState(downloadsLog))
-	return strings.Count(string(log), " "+m.lease()+" /"+name+"\n"), err
+	return strings.Count(string(log), " "+m.lease()+" /node.ext4.zst\n"), err
 }
 
 // shell runs a command as root on an installed machine, and returns its output. vendor-data.sh starts the other end.

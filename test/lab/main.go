@@ -22,8 +22,7 @@ const usage = `Usage:
   lab up [FLAGS]             start the rack, and install its machines; make lab does this
   lab check [NAME...]        run checks against the running lab: %s
   lab run MACHINE COMMAND    run a shell command as root on an installed machine
-  lab reload                 build the daemon and the shim again, and restart them
-`
+  lab reload                 build the daemon and the shim again, and restart them`
 
 func main() {
 	// A closed pipe must not end the lab before it has cleaned up.

@@ -39,7 +39,7 @@ func checkNeeds() error {
 	}
 	var problems []error
 	if len(missing) > 0 {
-		problems = append(problems, fmt.Errorf("the lab needs %s. On Debian or Ubuntu, run:\n\n  sudo apt-get install %s\n ",
+		problems = append(problems, fmt.Errorf("the lab needs %s. On Debian or Ubuntu, run:\n  sudo apt-get install %s",
 			strings.Join(missing, ", "), strings.Join(packages, " ")))
 	}
 	if !exists("micromamba") {

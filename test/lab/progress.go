@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // say prints a line, with the time of day.
@@ -95,7 +97,7 @@ func (u *user) summarize(ctx context.Context, m machine) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if record.Install.GetState() == 0 {
+	if record.Install.GetState() == musterv1.Install_STATE_UNSPECIFIED {
 		return "its record is " + strings.ToLower(record.State.String()), nil
 	}
 	summary := record.Name + " is " + strings.ToLower(record.Install.State.String())
