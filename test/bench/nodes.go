@@ -52,15 +52,16 @@ func (b *bench) initialiseIdly(count int, args ...string) measurement {
 	})
 }
 
-// shim measures a shim that runs every controller, in a cluster with many Nodes and Services.
+// shim measures a shim that runs every controller, in a cluster with many Nodes, pods and Services.
 func (b *bench) shim() {
 	inv := b.newInventory()
 	inv.fill(manyNodes)
 	c := b.clusterWithNewNodes(manyNodes)
 	defer c.close()
 	b.createServices(inv, c.Cluster)
+	c.createPods()
 	config := must(inv.CloudConfig(b.ctx, cluster, "--scale")) + "approveServingCerts: true\noutOfServiceTaint: true\n" +
-		"loadBalancers: {enabled: true}\nautoscaler: {listen: 'unix:" + c.Dir + "/autoscaler'}\n"
+		"drain: {enabled: true}\nloadBalancers: {enabled: true}\nautoscaler: {listen: 'unix:" + c.Dir + "/autoscaler'}\n"
 	var shim *rig.Process
 	c.initialise(func() *rig.Process {
 		shim = must(c.StartShim(c.Kubeconfig, config))
@@ -84,8 +85,9 @@ func (b *bench) shim() {
 	b.compare("A change reaches its Node, p99", measurement{percentile(viaRecord, 99), " ms"},
 		"a direct patch", measurement{percentile(direct, 99), " ms"}, atMost(3))
 	b.addValue("the same, median", measurement{percentile(viaRecord, 50), " ms"})
+	inv.cordonAndDrain()
 	_, peak := memory(shim)
-	b.addWithTarget("Shim's peak memory with 5,000 Nodes and 2,000 Services", peak, atMost(250))
+	b.addWithTarget("Shim's peak memory with 5,000 Nodes, 50,000 pods and 2,000 Services", peak, atMost(250))
 }
 
 // A watchedCluster is an API server in its own rig, and a watch on its Nodes.

@@ -144,6 +144,17 @@ func TestRightsFollowTheFeatures(t *testing.T) {
 	}
 }
 
+func TestOnlyDrainsBringRightsToPods(t *testing.T) {
+	w := bare(t)
+	for values, want := range map[string]bool{"{}": false, "config: {drain: {enabled: true}}": true} {
+		text, err := w.render(values, "-s templates/rbac.yaml")
+		must(t, err)
+		if strings.Contains(text, "[pods") != want || strings.Contains(text, "persistentvolumes") != want {
+			t.Errorf("%s gives the rights:\n%s", values, text)
+		}
+	}
+}
+
 func TestOnlyJoinTokensBringRightsToSecrets(t *testing.T) {
 	w := bare(t)
 	for values, want := range map[string]bool{"{}": false, "config: {joinTokens: {enabled: true}}": true} {
