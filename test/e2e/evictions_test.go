@@ -251,6 +251,7 @@ func TestTheShimDrainsWithTheChartsRights(t *testing.T) {
 
 	w.subtest("the shim's own pod goes last, and its successor ends the drain", func(w *world) {
 		w.serving("own")
+		w.serving("spare")
 		w.bindPod("own", "work", managed)
 		w.bindPod("own", "shim", managed, func(p *v1.Pod) {
 			template := w.installedPod()
@@ -280,7 +281,7 @@ func TestAFenceWorksWithTheChartsDefaultRights(t *testing.T) {
 		w.serving(name)
 		w.edit(name, notReady)
 		w.awaitReportedNode(name, func(n *musterv1.Node) bool { return n.NotReadyTime != nil })
-		w.run("fence", name, "--reason", "smoke", "--yes")
+		w.run("fence", name, "--reason", "smoke", "--yes", "--timeout", "0")
 	}
 	w.keepRenewingLease("alive", 0)
 	fence("alive")
@@ -294,7 +295,7 @@ func TestAFenceWorksWithTheChartsDefaultRights(t *testing.T) {
 
 	w.awaitEvent("alive", "FenceHeld", "still renews its Lease")
 	w.awaitReportedNode("alive", func(n *musterv1.Node) bool { return strings.Contains(n.Message, "still renews its Lease") })
-	w.run("fence", "alive", "--withdraw", "--reason", "it runs", "--yes")
+	w.run("fence", "alive", "--withdraw")
 	w.awaitReportedNode("alive", func(n *musterv1.Node) bool { return n.Message == "" })
 	if rig.HasTaint(w.node("alive"), outOfService) {
 		t.Error("a Node with a living kubelet was taken out of service")

@@ -222,6 +222,30 @@ func TestAPodThatWouldComeBackAgainIsNamedAndLeft(t *testing.T) {
 	})
 }
 
+func TestTheShimEvictsItselfOnlyIfAnotherNodeWouldTakeIt(t *testing.T) {
+	for name, edit := range map[string]func(*v1.Node){
+		"one would":            func(*v1.Node) {},
+		"it is cordoned":       func(n *v1.Node) { n.Spec.Unschedulable = true },
+		"it is not Ready":      func(n *v1.Node) { n.Status.Conditions = nil },
+		"it has another label": func(n *v1.Node) { n.Labels = nil },
+		"it has a taint":       func(n *v1.Node) { n.Spec.Taints = []v1.Taint{{Key: "gpu", Effect: v1.TaintEffectNoSchedule}} },
+	} {
+		inWorld(t, name, func(t *testing.T, w *world) {
+			own, other := newPod("own", "ReplicaSet"), new(v1.Node)
+			own.Labels, own.Spec.NodeSelector = map[string]string{"app.kubernetes.io/name": "muster-ccm"}, map[string]string{"a": "b"}
+			other.Name, other.Labels = "other", own.Spec.NodeSelector
+			other.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}}
+			edit(other)
+			w.Cache(other)
+			w.setPods(own)
+			status := w.sync()
+			if mayGo := name == "one would"; status.Blocked == mayGo || (len(w.evicted) == 1) != mayGo {
+				t.Errorf("it evicted %v, and the status is %v", w.evicted, status)
+			}
+		})
+	}
+}
+
 func TestAMessageFitsAReport(t *testing.T) {
 	for _, size := range []int{10, 150, 5000} {
 		text := summarize(slices.Repeat([]string{strings.Repeat("é", size)}, 200))

@@ -26,6 +26,7 @@ type look struct {
 	order    *musterv1.Maintenance
 	doubts   int64     // the cordon's, when the look began
 	pods     []*v1.Pod // those that have to go
+	stranded *v1.Pod   // the shim's own, if it is to be evicted and no other Node would take it
 	volumes  []string  // those that have to be detached, once the pods are gone
 	requests int       // what the look has cost the API server
 	err      error
@@ -78,8 +79,13 @@ func (c *Controller) readPods(ctx context.Context, found *look, node *v1.Node, r
 		return fmt.Errorf("cannot list the Node's pods: %w", err)
 	}
 	for i := range list.Items {
-		if pod := &list.Items[i]; !stays(pod) {
-			found.pods = append(found.pods, pod)
+		pod := &list.Items[i]
+		if stays(pod) {
+			continue
+		}
+		found.pods = append(found.pods, pod)
+		if found.order != nil && isShim(pod) && !hasFinished(pod) && !isEnding(pod) && c.hasNowhereToGo(pod) {
+			found.stranded = pod
 		}
 	}
 	if len(found.pods) > 0 {
@@ -96,7 +102,7 @@ func (l *look) evictableNow() []*v1.Pod {
 	}
 	othersLeft := slices.ContainsFunc(l.pods, func(pod *v1.Pod) bool { return !isShim(pod) })
 	return slices.DeleteFunc(slices.Clone(l.pods), func(pod *v1.Pod) bool {
-		return isEnding(pod) || ignoresCordon(pod, l.order) || isShim(pod) && othersLeft
+		return isEnding(pod) || ignoresCordon(pod, l.order) || isShim(pod) && (othersLeft || l.stranded != nil)
 	})
 }
 
@@ -117,6 +123,8 @@ func (l *look) status(refusalOf func(*v1.Pod) string) *musterv1.DrainStatus {
 			others = append(others, name+" is ending")
 		case missing != "":
 			forbidden = append(forbidden, name+" "+missing)
+		case pod == l.stranded:
+			refused = append(refused, name+" is muster's own, and no other Node would take it")
 		case ignoresCordon(pod, l.order):
 			refused = append(refused, name+" tolerates the cordon and came during the maintenance, so evicting it would not help")
 		case refusalOf(pod) != "":

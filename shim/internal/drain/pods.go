@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/shim/internal/controller"
 )
 
 // stays reports whether a drain leaves a pod alone, as kubectl drain --ignore-daemonsets does. Unlike kubectl, it does
@@ -26,9 +25,6 @@ func hasFinished(pod *v1.Pod) bool {
 }
 
 func isEnding(pod *v1.Pod) bool { return pod.DeletionTimestamp != nil }
-
-// isShim reports whether a pod is a replica of the shim, by the label that the chart and the manifest give it.
-func isShim(pod *v1.Pod) bool { return pod.Labels["app.kubernetes.io/name"] == controller.Component }
 
 // missingPermission says what evicting a pod would lose that the order does not allow, or returns "".
 func missingPermission(pod *v1.Pod, order *musterv1.Maintenance) string {
