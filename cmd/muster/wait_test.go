@@ -53,7 +53,7 @@ func TestAWaitThatEndsAtOnce(t *testing.T) {
 		"n3 --for ready":                    `^error: n3 is retired$`,
 		"n1 n2 --for ready --timeout 1ms":   `^error: --timeout 1ms has passed; not ready: n1.*n2$`,
 		"n1":                                `^error: say what to wait for`,
-		"n1 --for redy":                     `^error: --for "redy" is not valid; use one of installed, off, ready$`,
+		"n1 --for redy":                     `^error: --for "redy" is not valid; use one of drained, installed, off, ready$`,
 		"n1 --for ready --timeout -1s":      `^error: --timeout cannot be negative$`,
 		"--rack nowhere --for ready":        `^error: no machine matches`,
 	} {

@@ -11,6 +11,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Active machines without a Node: {{ $value }}. To see them: muster status"
+      - alert: MusterNodesNotReady
+        expr: max by (job) (muster_machines{node="notReady", maintenance="false"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Machines whose Node is not Ready, outside maintenance: {{ $value }}. To see them: muster list --node notReady"
+      - alert: MusterBMCsFailing
+        expr: max by (job) (muster_attention{kind="bmcsFailing"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Machines whose BMC keeps failing: {{ $value }}. To see them: muster status"
+      - alert: MusterDrainsBlocked
+        expr: max by (job) (muster_attention{kind="drainsBlocked"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Machines whose drain is blocked: {{ $value }}. To see them: muster status"
       - alert: MusterShimSilent
         expr: max by (job) (muster_attention{kind="clusterSilent"}) > 0
         for: 5m

@@ -50,6 +50,8 @@ type Prober struct {
 	machines map[string]*machine
 	accounts map[login]*account
 	sweptAt  time.Time
+	// failures has the machines whose last answer was a problem.
+	failures map[string]failureRun
 }
 
 type target struct {
@@ -110,7 +112,7 @@ func NewProber(credentialsFile string, log *slog.Logger, metrics prometheus.Regi
 	}
 	p := &Prober{
 		keyring: keyring, read: read, log: log, probing: make(chan struct{}, maxProbes), retries: make(chan struct{}, maxRetries),
-		machines: map[string]*machine{}, accounts: map[login]*account{},
+		machines: map[string]*machine{}, accounts: map[login]*account{}, failures: map[string]failureRun{},
 		results: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "muster_bmc_probes_total", Help: "Times that a BMC was asked, by result.",
 		}, []string{"result"}),
@@ -132,7 +134,8 @@ func (p *Prober) Close() {
 //
 // If this call started a probe, started delivers the result and is then closed. The
 // result may come after Latest has returned. Otherwise started is nil.
-func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool) (_ Reading, started <-chan Reading) {
+func (p *Prober) Latest(ctx context.Context, in *musterv1.Instance, wait bool) (answer Reading, started <-chan Reading) {
+	defer func() { p.countFailure(in.Id, answer) }()
 	s, err := p.subjectOf(in)
 	if err != nil {
 		return Reading{Problem: err.Error()}, nil

@@ -85,7 +85,7 @@ func TestASecondStartOnlyAddsToADrainAndSaysSo(t *testing.T) {
 func TestASourceLeavesSomebodysDrainAlone(t *testing.T) {
 	f := newDrainFleet(t)
 	sync := func(maintenance string) {
-		_, err := f.Import(fleettest.Tester, "{'options':{'source':'git','declarative':true},'rows':[{'instance':{'name':'m','cluster':'prod'"+maintenance+"}}]}")
+		_, err := f.Import(fleettest.Tester, "'source':'git','declarative':true,'instances':[{'name':'m','cluster':'prod'"+maintenance+"}]")
 		fleettest.Must(t, err)
 	}
 	sync(",'maintenance':{'drain':{'deleteUnmanagedPods':true}}")

@@ -30,7 +30,7 @@ func (b *bench) isFencedIn(outage string, want bool) {
 
 func newDeadBench(t *testing.T) *bench {
 	b := newNodeBench(t, firstOutage)
-	b.bmc.Set("GET "+bmcsim.SystemPath, bmcsim.Status+"500")
+	b.bmc.Set(bmcsim.SystemPath, bmcsim.Status+"500")
 	return b
 }
 

@@ -47,6 +47,8 @@ var (
 	rollPaused            = &kind{name: "rollPaused", severity: waiting, list: "rolls"}
 	addressPoolNearlyFull = &kind{name: "addressPoolNearlyFull", severity: waiting, list: "addressPools"}
 	addressPoolPaused     = &kind{name: "addressPoolPaused", severity: waiting, list: "addressPools"}
+	drainsBlocked         = &kind{name: "drainsBlocked", severity: waiting, list: "clusters", what: "whose drain is blocked"}
+	bmcsFailing           = &kind{name: "bmcsFailing", severity: waiting, list: "clusters", what: "whose BMC keeps failing"}
 	sourceOverdue         = &kind{name: "sourceOverdue", severity: waiting, list: "sources"}
 	sourceRowsLeftOut     = &kind{name: "sourceRowsLeftOut", severity: waiting, list: "sources"}
 )
@@ -93,6 +95,8 @@ var kinds = []*kind{
 	{name: "machinesPending", severity: waiting, list: "instances",
 		what: "waiting for approval", filter: "state=pending",
 		hasMachine: func(m machine) bool { return !m.active }},
+	drainsBlocked,
+	bmcsFailing,
 	machinePoolPaused,
 	rollPaused,
 	addressPoolNearlyFull,

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -29,6 +30,7 @@ type Service struct {
 	Ledger *ledger.Ledger
 	Now    func() time.Time
 	Pools  pool.Service
+	Prober *bmc.Prober
 }
 
 // Get returns what needs attention, and the counts of ListClusters.
@@ -81,9 +83,16 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 		ListClustersResponse: s.count(snapshot, caller), silence: reports.Silence(),
 		machines: map[machine]int32{}, byKind: map[*kind][]*musterv1.Attention{},
 	}
+	failing, hasFailingBMC, hasBlockedDrain := s.Prober.Failing(), namesByCluster{}, namesByCluster{}
 	for e := range inventory.IndexOf(snapshot).Unsorted() {
 		if e.Live() && caller.Sees(e.Cluster) {
-			node, _ := reports.StatusOfEntry(e)
+			node, n := reports.StatusOfEntry(e)
+			if failing[e.ID] && e.Active() {
+				hasFailingBMC.add(e)
+			}
+			if node == nodes.Ready && n.Drain.GetBlocked() && e.Record().Maintenance.GetDrain() != nil {
+				hasBlockedDrain.add(e)
+			}
 			installState, problem := installs.StateOf(e)
 			found.machines[machine{e.Cluster, e.Active(), e.InMaintenance, node, pools.StateOf(e), installState, problem != ""}]++
 		}
@@ -93,6 +102,8 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 			found.addMachines(k)
 		}
 	}
+	found.addNamed(drainsBlocked, hasBlockedDrain, "muster describe NAME")
+	found.addNamed(bmcsFailing, hasFailingBMC, "muster power NAME")
 	for _, c := range found.Clusters {
 		if caller.Owns(c.Name) {
 			found.addCluster(c)
@@ -153,6 +164,22 @@ func (s *survey) addMachines(k *kind) {
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
 		s.addCount(k, cluster, byCluster[cluster], "machine")
+	}
+}
+
+type namesByCluster map[string][]string
+
+func (n namesByCluster) add(e *inventory.Entry) { n[e.Cluster] = append(n[e.Cluster], e.Name) }
+
+// addNamed is for machines that no filter selects, so its items name them. command says more about one.
+func (s *survey) addNamed(k *kind, names namesByCluster, command string) {
+	for _, cluster := range slices.Sorted(maps.Keys(names)) {
+		slices.Sort(names[cluster])
+		count := int32(len(names[cluster]))
+		s.add(k, &musterv1.Attention{
+			Cluster: cluster, Count: count, Message: words.Count(count, "machine") + " " + k.what,
+			Detail: words.FirstN(names[cluster]) + "; " + command + " says why",
+		})
 	}
 }
 

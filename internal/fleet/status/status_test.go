@@ -59,10 +59,12 @@ func troubledFleet(t *testing.T) *daemon {
 	d.add(`'cluster':'prod','maintenance':{},'addresses':[{'address':'192.0.2.1'}]`, "repaired")
 	d.add(`'cluster':'edge','source':'sheet','addresses':[{'address':'192.0.2.2'}]`, "far")
 	d.add(`'zone':'a'`, "anywhere", "roaming")
+	d.add(`'cluster':'prod','maintenance':{'drain':{}},'bmc':{'url':'redfish://127.0.0.1','credentials':'missing'}`, "draining")
 	d.send(`DELETE /v1/instances/gone`)
 	d.with(`'role':'enroll','cluster':'prod'`).send(`POST /v1/instances:enroll {'name':'new','hardware':{'serial':'CZ123456'}}`)
 	d.send(`POST /v1/nodes:report {'cluster':'prod','nodes':[{'name':'down','instanceId':'down','outcome':'MANAGED'},
 		{'name':'roaming','instanceId':'roaming','outcome':'MANAGED'}, {'name':'frozen','outcome':'FROZEN','ready':true},
+		{'name':'draining','instanceId':'draining','outcome':'MANAGED','ready':true,'cordoned':true,'drain':{'pods':1,'blocked':true}},
 		{'name':'gone','instanceId':'gone','outcome':'RETIRED'}, {'name':'stray','outcome':'WAITING'}]}`,
 		`POST /v1/nodes:report {'nodes':[{'name':'nameless','outcome':'WAITING'}]}`)
 	d.send(`PUT /v1/bootProfiles/slow {'ipxe':'#!ipxe\nboot'}`, `PUT /v1/bootProfiles/hasty {'ipxe':'#!ipxe\nboot','installTimeout':'0.000000001s'}`)
@@ -77,6 +79,12 @@ func troubledFleet(t *testing.T) *daemon {
 		"pool-members/failed": member(musterv1.PoolStatus_FAILED), "pool-states/gpu": &stored.Pool{Failures: 3},
 		sourceKey("netbox"): lastImport("netbox", time.Hour, 60, 0), sourceKey("sheet"): lastImport("sheet", 48*time.Hour, 0, 3),
 	})
+	for range 3 {
+		d.send(`POST /v1/instances/draining:checkPower {}`)
+	}
+	for !strings.Contains(string(d.send("GET /metrics")), `"bmcsFailing"} 1`) { // they may repeat the counts of the start
+		time.Sleep(10 * time.Millisecond)
+	}
 	return d
 }
 
@@ -123,6 +131,8 @@ WARNING installsBlocked [prod] 1 machine whose installation cannot begin
 WARNING installsStuck [prod] 1 machine whose installation is stuck
 WARNING machinesWithoutNode [prod] 5 machines without a Node
 WARNING machinesPending [prod] 1 machine waiting for approval
+WARNING drainsBlocked [prod] 1 machine whose drain is blocked
+WARNING bmcsFailing [prod] 1 machine whose BMC keeps failing
 WARNING machinePoolPaused [prod] the machine pool cpu is paused
 WARNING machinePoolPaused [edge] the machine pool far is paused
 WARNING addressPoolNearlyFull [] the address pool lan is nearly full
@@ -130,7 +140,7 @@ WARNING addressPoolPaused [] the address pool lan is paused
 WARNING sourceOverdue [] the source netbox is overdue
 WARNING sourceRowsLeftOut [] 3 rows that the source sheet left out
 INFO machinesInstalling [prod] 1 machine being installed
-INFO machinesInMaintenance [prod] 1 machine in maintenance
+INFO machinesInMaintenance [prod] 2 machines in maintenance
 INFO machinesUnknown [] 1 machine whose Node is unknown
 INFO machinesUnknown [edge] 1 machine whose Node is unknown
 `)
@@ -204,7 +214,7 @@ func (d *daemon) expectAlerts(names ...string) {
 	d.Helper()
 	type object = map[string]any
 	var series, firing []object
-	for _, line := range regexp.MustCompile(`(?m)^(muster_(?:attention|source_overdue)\S+) (\S+)$`).FindAllSubmatch(d.send("GET /metrics"), -1) {
+	for _, line := range regexp.MustCompile(`(?m)^(muster_(?:attention|machines|source_overdue)\S+) (\S+)$`).FindAllSubmatch(d.send("GET /metrics"), -1) {
 		series = append(series, object{"series": string(line[1]), "values": string(line[2]) + "x90"})
 	}
 	for _, name := range names {
@@ -231,7 +241,7 @@ func TestTheAlertsFireForWhatIsOnTheList(t *testing.T) {
 	healthyFleet(t).expectAlerts()
 	troubledFleet(t).expectAlerts("MusterMachinesWithoutNode", "MusterShimSilent", "MusterMachinesPending", "MusterPoolMembersFailed",
 		"MusterPoolsPaused", "MusterAddressPoolNearlyFull", "MusterAddressConflicts", "MusterSourceRowsLeftOut", "MusterSourceOverdue",
-		"MusterInstallationsFailing")
+		"MusterInstallationsFailing", "MusterNodesNotReady", "MusterDrainsBlocked", "MusterBMCsFailing")
 }
 
 // sourceKey is that of a source whose token is not confined to a cluster.

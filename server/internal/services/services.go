@@ -94,7 +94,7 @@ func (d Daemon) Search() search.Service {
 
 // Status returns what knows what needs attention.
 func (d Daemon) Status() status.Service {
-	return status.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.Pools()}
+	return status.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.Pools(), Prober: d.Prober}
 }
 
 // Sessions returns the console's sessions.

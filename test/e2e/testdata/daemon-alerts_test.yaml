@@ -116,3 +116,31 @@ tests:
         exp_alerts:
           - exp_labels: {job: a, source: netbox, severity: warning}
             exp_annotations: {summary: "The sync of the source netbox has stopped, or keeps failing. Its log says why."}
+  - interval: 5m
+    input_series:
+      - {series: 'muster_machines{job="bad", instance="a", node="notReady", maintenance="false"}', values: 2x30}
+      - {series: 'muster_attention{job="bad", instance="a", kind="drainsBlocked"}', values: 1x30}
+      - {series: 'muster_machines{job="bad", instance="b", node="notReady", maintenance="false"}', values: 2x30}
+      - {series: 'muster_attention{job="bad", instance="b", kind="drainsBlocked"}', values: 1x30}
+      - {series: 'muster_attention{job="bad", instance="a", kind="bmcsFailing"}', values: 3x30}
+      - {series: 'muster_attention{job="bad", instance="b", kind="bmcsFailing"}', values: 0x30}
+      - {series: 'muster_machines{job="good", node="notReady", maintenance="true"}', values: 9x30}
+      - {series: 'muster_machines{job="good", node="notReady", maintenance="false"}', values: 0x22 1 1 0x6}
+      - {series: 'muster_attention{job="good", kind="drainsBlocked"}', values: 0x20 1x4 0x4}
+      - {series: 'muster_attention{job="good", kind="bmcsFailing"}', values: 0x22 1 1 0x6}
+    alert_rule_test:
+      - eval_time: 2h
+        alertname: MusterNodesNotReady
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "Machines whose Node is not Ready, outside maintenance: 2. To see them: muster list --node notReady"}
+      - eval_time: 2h
+        alertname: MusterBMCsFailing
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "Machines whose BMC keeps failing: 3. To see them: muster status"}
+      - eval_time: 2h
+        alertname: MusterDrainsBlocked
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "Machines whose drain is blocked: 1. To see them: muster status"}
