@@ -47,6 +47,7 @@ func fullRecord(t *testing.T) *musterv1.Instance {
 
 		"power": {"state": "OFF"}, "etag": "made-up", "node": {"name": "made-up"}, "poolStatus": {"state": "SERVING"}, "warning": "made-up",
 		"sourceFields": {"given": ["made-up"]}, "impact": {"machines": 99}, "warnings": ["made-up"], "nodeStatus": "made-up",
+		"install": {"problem": "made-up"},
 		"createTime": "2001-01-01T00:00:00Z", "updateTime": "2001-01-01T00:00:00Z", "retireTime": "2001-01-01T00:00:00Z"
 	}`), in))
 	return in

@@ -47,7 +47,7 @@ func (d testDaemon) allRecords() (all []*musterv1.Instance) {
 	every := []musterv1.Instance_State{musterv1.Instance_ACTIVE, musterv1.Instance_RETIRED}
 	for in, err := range d.Instances(d.t.Context(), &musterv1.ListInstancesRequest{State: every}) {
 		must(d.t, err)
-		in.Etag, in.CreateTime, in.UpdateTime, in.RetireTime, in.Node = "", nil, nil, nil, nil
+		in.Etag, in.CreateTime, in.UpdateTime, in.RetireTime, in.Node, in.Install = "", nil, nil, nil, nil, nil
 		if in.Maintenance != nil {
 			in.Maintenance.StartTime = nil
 		}

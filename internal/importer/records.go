@@ -51,6 +51,7 @@ func readRecords(_ *reader, in *input) (*sheet, error) {
 				members(at(tree, path[:last]...))[path[last]] = nil
 			}
 		}
+		restoreBooleans(members(at(tree, "maintenance", "drain")))
 		data, _ := json.Marshal(tree) // it holds only what JSON can
 		if err := apijson.Unmarshal(data, e.Instance); err != nil {
 			e.Problems = strings.Split(placeInJSON.ReplaceAllString(err.Error(), ""), "\n")
@@ -66,6 +67,15 @@ func readRecords(_ *reader, in *input) (*sheet, error) {
 		return exported || f.Column == f.Path && someHave(in.machines, f.Path)
 	})
 	return s, nil
+}
+
+// restoreBooleans is for a message that has only booleans. Any other text stays, and is then refused.
+func restoreBooleans(message map[string]any) {
+	for key, value := range message {
+		if value == "true" || value == "false" {
+			message[key] = value == "true"
+		}
+	}
 }
 
 // findRecordFields notes the fields for which some record has a value, and those that the format has anyway.
