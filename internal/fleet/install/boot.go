@@ -16,6 +16,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/render"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -254,12 +255,17 @@ func (b *boot) whyInDoubt(r *inventory.Record, own *musterv1.BootProfile, p prog
 	if own == nil || own.GetEveryBoot() || b.File == profile.MetaData || p.State == Installing && b.File != render.IPXE {
 		return ""
 	}
-	if p.IsReinstall && !p.Deadline.IsZero() { // somebody has just weighed that
-		return ""
+	// The reason is stored, so it names only what every reader of the record may know. No cluster's name has a space.
+	reports := nodes.NewView(b.snapshot, auth.Caller{Cluster: cmp.Or(r.Cluster, "no cluster")}, b.now)
+	var why string
+	if !p.IsReinstall || p.Deadline.IsZero() { // otherwise somebody has just weighed that
+		why = reports.WhyMayHideNode(r.Cluster)
 	}
-	why := b.nodes.WhyMayHideNode(r.Cluster)
+	if !p.IsForced {
+		why = cmp.Or(why, reports.WhyMayBeWrongRecord(r.Instance, b.UUID))
+	}
 	if !p.IsReinstall {
-		why = cmp.Or(why, b.nodes.WhyMayBeWrongRecord(r.Instance, b.UUID), b.nodes.WhyMayBeNodeWithoutMAC(r.Hardware.GetSystemUuid()))
+		why = cmp.Or(why, reports.WhyMayBeNodeWithoutMAC(r.Hardware.GetSystemUuid()))
 	}
 	if why == "" {
 		return ""

@@ -62,6 +62,8 @@ type progress struct {
 	// IsReinstall is set if somebody has asked by name. IsEveryBoot is set if a profile for machines without a disk has.
 	IsReinstall bool `json:"isReinstall,omitempty"`
 	IsEveryBoot bool `json:"isEveryBoot,omitempty"`
+	// IsForced is set for a reinstall with force.
+	IsForced bool `json:"isForced,omitempty"`
 	// Before is the state that a reinstall has found.
 	Before musterv1.Install_State `json:"before,omitempty"`
 	// Scripts counts how often the machine has had its iPXE script.

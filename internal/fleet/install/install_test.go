@@ -179,12 +179,19 @@ func TestNoInstallerIsServedInDoubt(t *testing.T) {
 	r.Report("{'cluster':'edge','nodes':[{'name':'busy','outcome':'UNMANAGED','systemUuid':'" + uuid + "'}]}")
 	for _, machine := range []string{"n1", "stranger"} {
 		got, err := r.Installs.Boot(t.Context(), install.Request{Machine: machine, File: "ipxe", UUID: uuid})
-		if err != nil || got.Verdict != install.Blocked || !strings.Contains(got.Reason, "the Node busy") {
+		if err != nil || got.Verdict != install.Blocked || !strings.Contains(got.Reason, "has its UUID") ||
+			machine == "n1" && strings.Contains(got.Reason, "edge") {
 			t.Errorf("%s with a Node's UUID got %+v (%v)", machine, got, err)
 		}
 	}
 
 	r.Report("{'cluster':'prod'}")
+	fleettest.Must(t, r.reinstall(false)) // it asks for n1, and not for a machine that has n1's MAC by mistake
+	got, err := r.Installs.Boot(t.Context(), install.Request{Machine: "n1", File: "ipxe", UUID: uuid})
+	if err != nil || got.Verdict != install.Blocked {
+		t.Errorf("another Node's machine got %+v (%v)", got, err)
+	}
+
 	r.Later = 4 * time.Minute
 	r.gets("n1", "ipxe", install.Blocked, "is silent")
 	fleettest.Refused(t, r.reinstall(false), refusal.WrongState, "is silent")

@@ -84,7 +84,8 @@ func Ask(tx *changelog.Tx, r *inventory.Record, force bool, now time.Time) {
 		changes = append(changes, &musterv1.FieldChange{Field: "force", NewValue: "true"})
 	}
 	p := v.newRequest(r)
-	p.IsReinstall, p.Before = true, v.progressOf(v.records.EntryOf(r)).State
+	p.IsReinstall, p.IsForced = true, force
+	p.Before = v.progressOf(v.records.EntryOf(r)).State
 	// What was known of its work goes stale, so such a request must not wait for a boot weeks later.
 	if len(p.OldNodes) > 0 || v.nodes.WhyMayHideNode(r.Cluster) != "" {
 		own, _ := profile.Of(tx.Snapshot, r.Instance)

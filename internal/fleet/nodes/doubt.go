@@ -59,7 +59,8 @@ func (v *View) WhyMayBeWrongRecord(in *musterv1.Instance, uuid string) string {
 	if smbios.UUIDKey(uuid) == smbios.UUIDKey(in.Hardware.GetSystemUuid()) {
 		return ""
 	}
-	return v.nameNodeWithUUID(uuid, func(*musterv1.Node) bool { return true }, "check the MACs in the record of "+in.Name)
+	isAnothers := func(n *musterv1.Node) bool { return v.machineOf(n).GetId() != in.Id }
+	return v.nameNodeWithUUID(uuid, isAnothers, "check the MACs in the record of "+in.Name)
 }
 
 func (v *View) nameNodeWithUUID(uuid string, counts func(*musterv1.Node) bool, advice string) string {
@@ -72,7 +73,7 @@ func (v *View) nameNodeWithUUID(uuid string, counts func(*musterv1.Node) bool, a
 			continue
 		}
 		if !v.sees(n.Cluster) {
-			return "a Node of another cluster has its UUID"
+			return "a Node that is not in its cluster has its UUID; check its cluster and its MACs"
 		}
 		return fmt.Sprintf("the Node %s of the cluster %s has its UUID; %s", n.Name, refusal.Quote(n.Cluster), advice)
 	}

@@ -69,7 +69,8 @@ func (m Machine) Template(file, text string) (content string, err error) {
 			return "", ErrBusy
 		}
 		content, err = r.fillAndLeaveLane(m, file, text)
-		if err != nil && hasWaited && ctx.Err() != nil {
+		// The quick lane's budget is far less than a second's work, so its time runs out only on a daemon that lacks CPU.
+		if err != nil && (hasWaited || l == quickLane && r.work <= l.budget) && ctx.Err() != nil {
 			return "", ErrBusy
 		}
 		if r.work <= l.budget {

@@ -71,6 +71,10 @@ func diskScript(reason string, isProblem bool) string {
 // iPXE has no quoting, so whatever could mean something to it is left out.
 var specialToIPXE = regexp.MustCompile(`[^\w .,:'"()/=@<>{}%*+-]`)
 
-func echo(text string) string {
-	return "echo muster: " + specialToIPXE.ReplaceAllString(strings.ReplaceAll(text, ";", "."), "?") + "\n"
+// echo prints each clause on a line of its own, since a semicolon would end the command.
+func echo(text string) (lines string) {
+	for clause := range strings.SplitSeq(text, "; ") {
+		lines += "echo muster: " + specialToIPXE.ReplaceAllString(clause, "?") + "\n"
+	}
+	return lines
 }
