@@ -78,6 +78,29 @@ func TestBootData(t *testing.T) {
 	}
 }
 
+func TestAHEADSaysWhetherAnInstallationIsOpenAndIsNoFetch(t *testing.T) {
+	d := startSecure(t)
+	d.expectOK(`PUT /v1/bootProfiles/default {'ipxe':'#!ipxe\ninstall','userData':'the installer'}`, `POST /v1/instances {'name':'n1'}`)
+	boot := d.with(`'role':'boot'`)
+	seed := boot.seedOf("n1")
+	expectHead := func(code int) {
+		t.Helper()
+		req, err := http.NewRequestWithContext(t.Context(), "HEAD", "http://"+d.BootAddr().String()+"/boot/"+seed.secret+"/self/user-data", nil)
+		must(t, err)
+		resp, err := http.DefaultClient.Do(req)
+		must(t, err)
+		defer resp.Body.Close()
+		if resp.StatusCode != code {
+			t.Errorf("got %d, want %d", resp.StatusCode, code)
+		}
+	}
+	expectHead(200)
+	boot.seedOf("n1") // a fetch would have ended the script
+	d.expectOK(`POST /v1/instances/n1:reinstall {'cancel':true}`)
+	expectHead(410)
+	seed.expectBoot("self/user-data", 200, "")
+}
+
 func TestACAHashVerifiesOnlyItsOwnDaemon(t *testing.T) {
 	d, other := startSecure(t), startSecure(t)
 	for ca, trusted := range map[string]bool{d.local.CA: true, other.local.CA: false} {

@@ -54,3 +54,22 @@ func TestWhatAScriptReinstalls(t *testing.T) {
 		})
 	}
 }
+
+func TestCancelTakesAReinstallBack(t *testing.T) {
+	t.Parallel()
+	d := startInstalledRack(t)
+	d.muster("", "reinstall", "n1", "n2", "--yes")
+	d.muster("", "reinstall", "n2", "--cancel", "--dry-run")
+	checkMatches(t, d.muster("", "reinstall", "n1", "--cancel"), `^instance/n1 will get no installer$`)
+	if wanted := d.wanted(); wanted != "n2" {
+		t.Errorf("wanted: %q", wanted)
+	}
+}
+
+func TestEveryBootNeedsForceForANode(t *testing.T) {
+	t.Parallel()
+	d := startInstalledRack(t)
+	printed, _ := d.script("profile set default --every-boot")
+	checkMatches(t, printed, `^error: .*boot: busy;.*--force`)
+	checkMatches(t, d.muster("", "profile", "set", "default", "--every-boot", "--force"), `^profile/default set$`)
+}

@@ -71,7 +71,7 @@ func TestAWaitForReadyFollowsAReinstallAcrossARestartOfTheDaemon(t *testing.T) {
 	report("old", true)
 	d.muster("", "reinstall", "busy", "--force")
 	printed, err := d.follow("wait busy --for ready --timeout 2m",
-		step{"busy has not fetched its installer yet", func() { d.boot("busy", "ipxe") }},
+		step{"busy has not fetched its installer yet", func() { d.boot("busy", "ipxe", "user-data") }},
 		step{"busy is being installed", d.stop},
 		step{"Still waiting", func() {
 			d.resume()

@@ -27,6 +27,7 @@ func AddCommand() *cobra.Command {
 	addFieldFlags(cmd.Flags())
 	id := cmd.Flags().String("id", "", "a permanent id, such as an asset tag (default: generated)")
 	cmd.Flags().StringSlice("ip-from", nil, "give the machine a free address of this `subnet`")
+	force := cmd.Flags().Bool("force", false, "give the machine its address even if that may be in use")
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
@@ -42,7 +43,7 @@ func AddCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		in, err = s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, IpFrom: ipFrom, ValidateOnly: *dryRun})
+		in, err = s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, IpFrom: ipFrom, Force: *force, ValidateOnly: *dryRun})
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ and gives it a name, addresses and any other field. A file with errors changes n
 	source.AddMapAndSetFlags(cmd.Flags(), &columns)
 	source.AddFormatFlags(cmd.Flags(), &columns)
 	e := newEdit(cmd)
-	e.AddForceFlag("approve a machine even if that would harm its running Node")
+	e.AddForceFlag("approve a machine even if that may harm a running Node")
 	e.filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {

@@ -35,8 +35,7 @@ var profiles = resource.Kind[*profile, *musterv1.ListBootProfilesResponse]{
 		List:   "List the profiles",
 		Delete: "Erase a profile",
 	},
-	AddSetFlags:  addSetFlags,
-	NothingToSet: "give --user-data, --vendor-data or --network-config, or another flag",
+	NothingToSet: "give --ipxe, --user-data, --vendor-data or --network-config, or another flag",
 	Summary:      bootprofile.Table.Summary,
 
 	Header: []string{"NAME"},
@@ -49,15 +48,6 @@ var profiles = resource.Kind[*profile, *musterv1.ListBootProfilesResponse]{
 	List: func(ctx context.Context, s *session.Session) (*musterv1.ListBootProfilesResponse, error) {
 		return session.AllPages(ctx, s.ListBootProfiles, new(musterv1.ListBootProfilesRequest))
 	},
-	Put: func(ctx context.Context, s *session.Session, name string, p *profile, dryRun bool) (*profile, error) {
-		// Without a mask, an empty file would keep its stored value.
-		mask := &fieldmaskpb.FieldMask{Paths: []string{
-			"user_data", "vendor_data", "network_config", "ipxe", "template", "generate_network_config", "cluster",
-			"every_boot", "install_timeout",
-		}}
-		req := &musterv1.PutBootProfileRequest{Ref: name, Profile: p, UpdateMask: mask, Etag: p.Etag, ValidateOnly: dryRun}
-		return s.PutBootProfile(ctx, req)
-	},
 	Delete: func(ctx context.Context, s *session.Session, name string, dryRun bool) (*profile, error) {
 		return s.DeleteBootProfile(ctx, &musterv1.DeleteBootProfileRequest{Ref: name, ValidateOnly: dryRun})
 	},
@@ -65,7 +55,22 @@ var profiles = resource.Kind[*profile, *musterv1.ListBootProfilesResponse]{
 
 // Command returns muster profile.
 func Command() *cobra.Command {
-	cmd := profiles.Command()
+	kind, force := profiles, false
+	kind.AddSetFlags = func(f *resource.Flags[*profile]) {
+		addSetFlags(f)
+		f.BoolVar(&force, "force", false, "turn --every-boot on even if machines that have Nodes get the profile")
+	}
+	kind.Put = func(ctx context.Context, s *session.Session, name string, p *profile, dryRun bool) (*profile, error) {
+		// Without a mask, an empty file would keep its stored value.
+		mask := &fieldmaskpb.FieldMask{Paths: []string{
+			"user_data", "vendor_data", "network_config", "ipxe", "template", "generate_network_config", "cluster",
+			"every_boot", "install_timeout",
+		}}
+		return s.PutBootProfile(ctx, &musterv1.PutBootProfileRequest{
+			Ref: name, Profile: p, UpdateMask: mask, Etag: p.Etag, Force: force, ValidateOnly: dryRun,
+		})
+	}
+	cmd := kind.Command()
 	cmd.AddCommand(renderCommand())
 	return cmd
 }

@@ -26,10 +26,12 @@ func Command() *cobra.Command {
 maintenance, and drained or not Ready. On a terminal it always asks first. In a script,
 a filter or more than one name needs --yes.`,
 		Example: `  muster reinstall r12-n07 --reason 'new disk'
-  muster reinstall --rack r12 --install failed --yes`,
+  muster reinstall --rack r12 --install failed --yes
+  muster reinstall r12-n07 --cancel`,
 	}
 	o, filters := write.AddFlags(cmd), selection.Filters{}
 	o.AddForceFlag("erase a machine even if it may have work on it")
+	cancel := cmd.Flags().Bool("cancel", false, "take the request back, and count the machine as installed, even a new one")
 	filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
@@ -37,8 +39,12 @@ a filter or more than one name needs --yes.`,
 		if err != nil {
 			return err
 		}
-		r := &request{Session: s, Options: o, cmd: cmd, oneName: len(refs) == 1}
-		err = r.run(ctx, targets)
+		r := &request{Session: s, Options: o, cmd: cmd, oneName: len(refs) == 1, isCancel: *cancel}
+		if r.isCancel {
+			err = r.cancel(ctx, targets)
+		} else {
+			err = r.run(ctx, targets)
+		}
 		return errors.Join(append(r.refusals, err)...)
 	})
 }
@@ -47,8 +53,9 @@ a filter or more than one name needs --yes.`,
 type request struct {
 	*session.Session
 	*write.Options
-	cmd     *cobra.Command
-	oneName bool
+	cmd      *cobra.Command
+	oneName  bool
+	isCancel bool
 	// refusals has an error for each machine that the daemon has refused. The others go on.
 	refusals []error
 }
@@ -84,13 +91,22 @@ func (r *request) run(ctx context.Context, targets []*musterv1.Instance) error {
 	return errors.Join(err, r.print(wanted))
 }
 
+// cancel asks nothing, because it erases nothing and may be in a race with a boot.
+func (r *request) cancel(ctx context.Context, targets []*musterv1.Instance) error {
+	cancelled, err := r.sendEach(ctx, targets, r.DryRun)
+	if len(cancelled) == 0 {
+		return err
+	}
+	return errors.Join(err, r.print(cancelled))
+}
+
 // sendEach returns the machines that the daemon has accepted. It stops at an error that is not about one record.
 // A machine whose record has changed since it was read is refused.
 func (r *request) sendEach(ctx context.Context, machines []*musterv1.Instance, isPreview bool) (accepted []*musterv1.Instance, _ error) {
 	defer r.Progress("Waiting for the daemon")()
 	for _, in := range machines {
 		answer, err := r.ReinstallInstance(ctx, &musterv1.ReinstallInstanceRequest{
-			Ref: in.Id, Etag: in.Etag, Force: r.Force, ValidateOnly: isPreview,
+			Ref: in.Id, Etag: in.Etag, Force: r.Force, Cancel: r.isCancel, ValidateOnly: isPreview,
 		})
 		switch {
 		case err == nil:
@@ -120,8 +136,12 @@ func (r *request) print(machines []*musterv1.Instance) error {
 	if r.ForPrograms() {
 		return r.PrintRecords(machines, r.oneName)
 	}
+	outcome := "will be installed at its next network boot"
+	if r.isCancel {
+		outcome = "will get no installer"
+	}
 	for _, in := range machines {
-		if err := r.PrintOutcome("instance", in, "will be installed at its next network boot", r.DryRun); err != nil {
+		if err := r.PrintOutcome("instance", in, outcome, r.DryRun); err != nil {
 			return err
 		}
 	}

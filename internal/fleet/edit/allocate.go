@@ -66,6 +66,11 @@ func (p *Plan) allocate(in *musterv1.Instance) error {
 				"remove that address, or take its subnet", in.Name, own[0], a.subnet.Name)
 		}
 	}
+	if len(wanted) > 0 && !p.options.Force { // after a restore, only the Nodes know which addresses were given since the backup
+		if why := p.Nodes.WhyMayHideNode(cmp.Or(in.Cluster, p.Caller.Cluster)); why != "" {
+			return refusal.OfField(refusal.WrongState, "ipFrom", "%s could get an address that a Node has: %s, or use --force", in.Name, why)
+		}
+	}
 	var c record.Checker
 	for _, a := range wanted {
 		ip := a.supply.Next()

@@ -125,3 +125,19 @@ func TestAnAddressThatIsTakenBetweenPlanAndCommitIsNotGiven(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyForceTakesAnAddressWhileTheClusterIsSilent(t *testing.T) {
+	f := fleettest.Open(t)
+	putSubnet(f, "lan", lan)
+	f.Report("{'cluster':'prod'}")
+	f.OK(putWithAddress(f, "old", "'cluster':'prod'", "lan"))
+	f.Later = time.Hour
+	f.OK(putWithAddress(f, "old", "'cluster':'prod'", "lan")) // it keeps its address
+	f.OK(putWithAddress(f, "first", "'cluster':'new'", "lan"))
+
+	req := &musterv1.CreateInstanceRequest{Instance: f.Instance("{'name':'n','cluster':'prod'}"), IpFrom: []string{"lan"}}
+	_, err := f.Edits.Create(t.Context(), fleettest.Tester, req)
+	fleettest.Refused(t, err, refusal.WrongState, "is silent")
+	req.Force = true
+	f.OK(f.Edits.Create(t.Context(), fleettest.Tester, req))
+}

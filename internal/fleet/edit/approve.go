@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -80,6 +81,9 @@ func (p *Plan) approveAs(old *inventory.Record, name string) (e inventory.Edit, 
 // CheckApproval is for every kind of approval. A machine starts to install itself once it is approved, so a mistake
 // must show now. enrolledAs is its name until then.
 func (p *Plan) CheckApproval(enrolledAs string, next *musterv1.Instance) error {
+	if err := p.checkIsNewMachine(enrolledAs, next); err != nil {
+		return err
+	}
 	macs := next.Hardware.GetMacs()
 	for _, mac := range next.Network.GetUplinks() {
 		if len(macs) > 0 && !slices.Contains(macs, mac) {
@@ -96,6 +100,23 @@ func (p *Plan) CheckApproval(enrolledAs string, next *musterv1.Instance) error {
 		return nil
 	}
 }
+
+// checkIsNewMachine keeps a repaired machine from being installed as a new one, over its own disk.
+func (p *Plan) checkIsNewMachine(enrolledAs string, next *musterv1.Instance) error {
+	former, shared := p.installs().FormerRecordOf(next)
+	switch {
+	case former == nil || p.options.Force:
+		return nil
+	case !p.Caller.Sees(former.Cluster):
+		return refusal.New(refusal.WrongState, "it has %s of a machine of another cluster, and an installer would erase that; "+
+			"if it is another machine, use --force", shared)
+	default:
+		return refusal.New(refusal.WrongState, "it has %[1]s of %[2]s, and an installer would erase that machine; "+
+			"if it is %[2]s, run muster approve %[3]s --replaces %[2]s, and otherwise use --force", shared, former.Name, enrolledAs)
+	}
+}
+
+func (p *Plan) installs() *install.View { return install.NewView(p.Snapshot, p.Caller, p.now) }
 
 // replaceBoard gives a pending record's hardware to an active record, and purges the pending one. The Node is not affected.
 func replaceBoard(p *Plan, board *inventory.Record, ref string) (e inventory.Edit, _ error) {
@@ -114,6 +135,10 @@ func replaceBoard(p *Plan, board *inventory.Record, ref string) (e inventory.Edi
 	e = old.Edit(musterv1.HistoryEntry_REPLACE_BOARD)
 	e.Next.Hardware = proto.CloneOf(board.Hardware)
 	dropLostUplinks(p, e.Next)
+	state, _ := p.installs().StateOf(p.Records.EntryOf(old))
+	if state != install.Installed && profile.Exists(p.Snapshot, old.BootProfile) {
+		p.Warn("%[1]s now counts as installed; to erase it and install it, run muster reinstall %[1]s", old.Name)
+	}
 	e.Next, err = record.NormalizeOver(old.Instance, e.Next)
 	if err != nil {
 		return e, err

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -52,6 +53,9 @@ func (p *Plan) guard(s *Step) {
 	if s.changesRecord {
 		s.verdict = judge(p.Nodes, s)
 		s.harm = cmp.Or(s.harm, subnet.CheckTakesNoGateway(p.Snapshot, s.Old, s.Next))
+	}
+	if s.hasNode {
+		s.harm = cmp.Or(s.harm, profile.CheckNodeIsNotArmed(p.Snapshot, s.Old, s.Next))
 	}
 	s.InstallEra = install.EraAfter(p.Snapshot, p.Caller, s.Edit, s.hasNode)
 	if !p.options.Force {

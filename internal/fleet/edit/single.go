@@ -73,7 +73,7 @@ func (s Service) Create(ctx context.Context, caller auth.Caller, req *musterv1.C
 	if err != nil {
 		return nil, err
 	}
-	options := Options{ValidateOnly: req.ValidateOnly, IPFrom: req.IpFrom}
+	options := Options{Force: req.Force, ValidateOnly: req.ValidateOnly, IPFrom: req.IpFrom}
 	return s.writeOne(ctx, caller, options, func(p *Plan) (inventory.Edit, error) {
 		e := inventory.Creation(in.CloneVT())
 		return e, p.allocate(e.Next)

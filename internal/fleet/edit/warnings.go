@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/smbios"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -93,6 +94,25 @@ func (p *Plan) addWarnings() {
 		}
 	}
 	p.warnAboutSources()
+	p.warnAboutInstallers()
+}
+
+// warnAboutInstallers names the machines for whose installation the change asks, if a network boot is all that it takes.
+func (p *Plan) warnAboutInstallers() {
+	var names []string
+	for _, s := range p.Steps {
+		becomesActive := s.IsChange() && s.Next.GetState() == record.Active && (s.Old == nil || s.Old.State == record.Pending)
+		if !becomesActive || s.InstallEra == 0 || !profile.Exists(p.Snapshot, s.Next.BootProfile) {
+			continue
+		}
+		if own, _ := profile.Of(p.Snapshot, s.Next); own.GetIpxe() != "" && !own.GetEveryBoot() {
+			names = append(names, s.Next.Name)
+		}
+	}
+	if len(names) > 0 {
+		p.Warn("the next network boot erases and installs %s: %s; to keep a machine's disk, run muster reinstall NAME --cancel",
+			words.Count(len(names), "machine"), words.FirstN(names))
+	}
 }
 
 // warnAbout names the machines of some steps, if there are any.

@@ -39,6 +39,16 @@ type Terms struct {
 func (s Service) Enroll(ctx context.Context, caller auth.Caller, terms Terms,
 	req *musterv1.EnrollInstanceRequest,
 ) (*musterv1.EnrollInstanceResponse, error) {
+	resp, err := s.enroll(ctx, caller, terms, req)
+	if err != nil && terms.Pass != nil && !req.ValidateOnly {
+		err = cmp.Or(terms.Pass.NoteRefusal(ctx, s.Edits.Ledger, err, s.Edits.Now()), err)
+	}
+	return resp, err
+}
+
+func (s Service) enroll(ctx context.Context, caller auth.Caller, terms Terms,
+	req *musterv1.EnrollInstanceRequest,
+) (*musterv1.EnrollInstanceResponse, error) {
 	facts, conversions, err := readFacts(req.Instance)
 	if err != nil {
 		return nil, err

@@ -199,3 +199,26 @@ func TestAPassEndsWithTheSecretOfItsBootToken(t *testing.T) {
 	_, err = n.userData(install.Request{Credential: strings.TrimSuffix(answer.Seed, "/self/")})
 	fleettest.Refused(t, err, refusal.Unauthenticated, "ended with its boot token")
 }
+
+func TestAMachineWhoseEnrolmentIsRefusedGoesOnToItsDiskForAWhile(t *testing.T) {
+	n := newBootNetwork(t, `{'name':'n1','cluster':'prod','hardware':{'macs':['02005e000002']}}`)
+	n.PutProfile(profile.Discovery, `'ipxe':'#!ipxe'`)
+	_, err := n.enroll(n.boot(firstMAC).Content, `'name':'n1','hardware':{'macs':['02005e000001','02005e000002']}`)
+	fleettest.Refused(t, err, refusal.Forbidden, "muster set n1 --mac")
+
+	script := func(machine string) install.Answer {
+		answer, err := n.Installs.Boot(t.Context(), install.Request{Caller: token.CallerOf(n.token), Machine: machine, File: "ipxe"})
+		fleettest.Must(t, err)
+		return answer
+	}
+	if got := script(firstMAC); got.Verdict != install.Blocked || !strings.Contains(got.Reason, "muster set n1 --mac") {
+		t.Errorf("its next boot gets %+v", got)
+	}
+	if got := script("another"); got.Verdict != install.Served {
+		t.Errorf("another machine gets %+v", got)
+	}
+	n.Later = time.Hour
+	if got := script(firstMAC); got.Verdict != install.Served {
+		t.Errorf("an hour later it gets %+v", got)
+	}
+}

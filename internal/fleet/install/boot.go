@@ -217,6 +217,9 @@ func (b *boot) whyEnded(r *inventory.Record, own *musterv1.BootProfile, p progre
 	switch {
 	case p.State == Failed:
 		return fmt.Sprintf("the installation of %s has failed: %s", r.Name, p.Problem)
+	case p.State == Installed && p.ID == "" && own.GetIpxe() != "" && b.File == render.IPXE: // muster has not installed it
+		return fmt.Sprintf("%[1]s is installed; to erase it and install it again, run: muster reinstall %[1]s; "+
+			"if it has no disk, its profile needs --every-boot", r.Name)
 	case p.State == Installed || p.IsEveryBoot && !own.GetEveryBoot():
 		return fmt.Sprintf("%[1]s is installed; to erase it and install it again, run: muster reinstall %[1]s", r.Name)
 	case b.Credential != "" && b.installationID != p.ID:
@@ -315,6 +318,9 @@ func (b *boot) serve(r *inventory.Record, own *musterv1.BootProfile, p progress)
 	}
 	if next.State == Wanted {
 		next.State, next.Since, next.Deadline = Installing, b.now, b.now.Add(timeout)
+	}
+	if b.File == profile.UserData || own.UserData == "" { // an installer without user-data shows nothing more
+		next.HasOldSystem = false
 	}
 	if b.File == profile.UserData {
 		next.HasUserData = true

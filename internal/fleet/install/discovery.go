@@ -1,7 +1,9 @@
 package install
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
@@ -15,8 +17,8 @@ func (b *boot) discover() (Answer, error) {
 		return Answer{}, refusal.New(refusal.NotFound,
 			"no machine is known as %s; register it, or make a boot profile called %s", refusal.Quote(b.Machine), profile.Discovery)
 	}
-	if why := b.nodes.WhyMayBeNodeWithoutMAC(b.UUID); why != "" {
-		return refuse(Blocked, "no machine is known as %s, and this one may be a working Node: %s", refusal.Quote(b.Machine), why), nil
+	if why := b.whyNotToDiscover(); why != "" {
+		return refuse(Blocked, "no machine is known as %s, and %s", refusal.Quote(b.Machine), why), nil
 	}
 	if err := profile.CheckMayRead(b.snapshot, own, b.Caller); err != nil {
 		return refuse(Blocked, "%v", err), nil
@@ -42,6 +44,20 @@ func (b *boot) discover() (Answer, error) {
 	default:
 		return Answer{Content: content, Seed: b.BaseURL + pass.sign(key, forDiscovery) + "/self/"}, nil
 	}
+}
+
+// whyNotToDiscover says why an unknown machine is to go on to its disk, or returns "".
+func (b *boot) whyNotToDiscover() string {
+	if b.pass != nil { // its discovery has begun
+		return ""
+	}
+	if why := cmp.Or(b.nodes.WhyUnknownMayBeNode(b.UUID), b.nodes.WhyMayHideNode(b.Caller.Cluster)); why != "" {
+		return "this one may be a working Node: " + why
+	}
+	if reason := recentRefusal(b.snapshot, b.Caller.Cluster, b.Machine, b.now); reason != "" && b.File == render.IPXE {
+		return fmt.Sprintf("its enrolment was refused less than %.0f minutes ago: %s", refusalLifetime.Minutes(), reason)
+	}
+	return ""
 }
 
 // readDiscoveryCredential leaves the machine unknown, even if it has enrolled since. So the discovery system gets the

@@ -9,8 +9,9 @@
 //
 // In the store:
 //
-//	installations     the record's id → an installation, as JSON
-//	installation-era  "era"           → the number of restores, in decimal
+//	installations      the record's id → an installation, as JSON
+//	installation-era   "era"           → the number of restores, in decimal
+//	refused-enrolments a slot's number → a refusedEnrolment, as JSON
 //
 // A machine that has never booted has no installation stored. Its record's InstallEra says whether it is wanted.
 package install
@@ -64,6 +65,8 @@ type progress struct {
 	IsEveryBoot bool `json:"isEveryBoot,omitempty"`
 	// IsForced is set for a reinstall with force.
 	IsForced bool `json:"isForced,omitempty"`
+	// HasOldSystem is set from a reinstall's request until its installer has shown that it runs.
+	HasOldSystem bool `json:"hasOldSystem,omitempty"`
 	// Before is the state that a reinstall has found.
 	Before musterv1.Install_State `json:"before,omitempty"`
 	// Scripts counts how often the machine has had its iPXE script.
@@ -99,7 +102,7 @@ var restores = ledger.Map[uint64]{Bucket: "installation-era", Decode: func(value
 const eraKey = "era"
 
 // Schemas must be passed to ledger.Open.
-var Schemas = []ledger.Schema{installations.Schema(), restores.Schema()}
+var Schemas = []ledger.Schema{installations.Schema(), restores.Schema(), refusedEnrolments.Schema()}
 
 func storedOf(s *ledger.Snapshot, id string) installation {
 	if stored := installations.Get(s, id); stored != nil {
@@ -138,7 +141,7 @@ func EndAll(backup *ledger.Snapshot) []store.Op {
 // a system on its disk. That includes a seed, which runs again when a database has been lost.
 func EraAfter(s *ledger.Snapshot, caller auth.Caller, e inventory.Edit, hasNode bool) uint32 {
 	switch {
-	case e.Next == nil || e.Next.Pool != "" || hasNode || e.IsInstalled:
+	case e.Next == nil || e.Next.Pool != "" || hasNode || e.IsInstalled || e.Action == musterv1.HistoryEntry_REPLACE_BOARD:
 		return 0
 	case e.Old == nil && (caller.Seeding || !e.IsNew):
 		return 0
@@ -185,8 +188,8 @@ func (p progress) withNode(n *musterv1.Node, now time.Time) progress {
 		now = n.ObserveTime.AsTime()
 	}
 	installed := progress{State: Installed, Since: now, ID: p.ID}
-	if p.State == Wanted && p.IsReinstall {
-		installed.Problem = "it was not reinstalled: its Node came back, or was uncordoned, before it had fetched its installer"
+	if p.HasOldSystem {
+		installed.Problem = "it was not reinstalled: its Node came back, or was uncordoned, before its installer had run"
 	}
 	return installed
 }

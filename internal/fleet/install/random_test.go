@@ -150,6 +150,8 @@ func (h *history) step(m *machine) {
 		h.edit(m)
 	case roll < 78:
 		h.undo()
+	case roll < 79:
+		h.cancel(m)
 	case roll < 88:
 		h.reinstall(m)
 	case roll < 90:
@@ -240,6 +242,14 @@ func (h *history) reinstall(m *machine) {
 	}
 	if h.tolerate(err) && !req.ValidateOnly {
 		m.ask(true)
+	}
+}
+
+func (h *history) cancel(m *machine) {
+	h.note("cancel", m.id)
+	_, err := h.replica().Installs.Reinstall(h.t.Context(), fleettest.Tester, &musterv1.ReinstallInstanceRequest{Ref: m.id, Cancel: true})
+	if h.tolerate(err) {
+		m.request = new(request)
 	}
 }
 

@@ -16,8 +16,11 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// Reinstall has a machine installed at its next network boot.
+// Reinstall has a machine installed at its next network boot, or takes that back.
 func (s *Service) Reinstall(ctx context.Context, caller auth.Caller, req *musterv1.ReinstallInstanceRequest) (*musterv1.Instance, error) {
+	if req.Cancel {
+		return s.cancel(ctx, caller, req)
+	}
 	snapshot, err := s.ledger.Read(ctx)
 	if err != nil {
 		return nil, err
@@ -84,10 +87,12 @@ func Ask(tx *changelog.Tx, r *inventory.Record, force bool, now time.Time) {
 		changes = append(changes, &musterv1.FieldChange{Field: "force", NewValue: "true"})
 	}
 	p := v.newRequest(r)
-	p.IsReinstall, p.IsForced = true, force
-	p.Before = v.progressOf(v.records.EntryOf(r)).State
-	// What was known of its work goes stale, so such a request must not wait for a boot weeks later.
-	if len(p.OldNodes) > 0 || v.nodes.WhyMayHideNode(r.Cluster) != "" {
+	p.IsReinstall, p.IsForced, p.HasOldSystem = true, force, true
+	before := v.progressOf(v.records.EntryOf(r))
+	p.Before = before.State
+	// What was known of its disk and its work goes stale, so only a machine that is still new may wait for a boot weeks later.
+	isNew := before.State == Wanted && before.Deadline.IsZero()
+	if !isNew || len(p.OldNodes) > 0 || v.nodes.WhyMayHideNode(r.Cluster) != "" {
 		own, _ := profile.Of(tx.Snapshot, r.Instance)
 		p.Deadline = now.Add(profile.InstallTimeout(own))
 	}

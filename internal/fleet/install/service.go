@@ -60,7 +60,7 @@ func (s *Service) FollowNodes(snapshot *ledger.Snapshot, changes []nodes.Change)
 	var finished []*musterv1.ChangeItem
 	for e, next := range NewView(snapshot, machines, s.now()).following(changes) {
 		i := storedOf(snapshot, e.ID)
-		if next.State == Installed && i.State == Installing && !i.IsEveryBoot {
+		if next.State == Installed && next.Problem == "" && i.State == Installing && !i.IsEveryBoot {
 			finished = append(finished, itemOf(e.Record(), "finished"))
 		}
 		i.progress = next

@@ -61,9 +61,11 @@ func (v *View) progressWithoutNodes(e *inventory.Entry) progress {
 		return p.ended(Installed, p.Since, "")
 	case p.Era != era:
 		return p.ended(Failed, p.Since, "a backup was restored, so muster cannot tell whether it has been installed since; "+
-			"if it has not, run muster reinstall "+e.Name)
+			"if it has not, run muster reinstall "+e.Name+", and otherwise add --cancel")
 	case isLate:
-		return p.ended(Failed, p.Deadline, fmt.Sprintf("%s; correct that, and run muster reinstall %s", p.whyLate(), e.Name))
+		failed := p.ended(Failed, p.Deadline, fmt.Sprintf("%s; correct that, and run muster reinstall %s", p.whyLate(), e.Name))
+		failed.HasOldSystem = p.HasOldSystem
+		return failed
 	default:
 		return p
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/state/changelog"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
 
@@ -135,6 +136,9 @@ func cost(group []*Edit, limits store.Limits) (ops, bytes int) {
 			ops++
 		}
 		if e.changesBoard() || e.Next == nil {
+			ops++
+		}
+		if e.Action == musterv1.HistoryEntry_REPLACE_BOARD { // its installation is deleted
 			ops++
 		}
 	}

@@ -36,7 +36,7 @@ type Record struct {
 
 func seqKey(seq uint64) string { return string(binary.BigEndian.AppendUint64(nil, seq)) }
 
-// Installations is the bucket of package install. A purge deletes the record's row in it.
+// Installations is the bucket of package install. A purge or a new board deletes the record's row in it.
 const Installations store.Bucket = "installations"
 
 func appendHeader(to []byte, h history, installEra uint32) []byte {

@@ -152,6 +152,9 @@ func (approving) update(p *plan, _ *result, w edit.Write, old *inventory.Record)
 			"remove the row, or change that record with set or import")
 	}
 	e.Action, e.Next.State = musterv1.HistoryEntry_APPROVE, record.Active
+	if old.Active() {
+		return e, nil
+	}
 	return e, p.CheckApproval(old.Name, e.Next)
 }
 

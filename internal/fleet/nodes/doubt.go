@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -51,6 +53,19 @@ func (v *View) WhyMayHideNode(cluster string) string {
 func (v *View) WhyMayBeNodeWithoutMAC(uuid string) string {
 	hasNoMAC := func(n *musterv1.Node) bool { return len(v.machineOf(n).GetHardware().GetMacs()) == 0 }
 	return v.nameNodeWithUUID(uuid, hasNoMAC, "give that Node's record its MACs, or delete the Node if it is gone")
+}
+
+// WhyUnknownMayBeNode names a Node with the system UUID of a machine whose MAC no record has. A UUID that several Nodes or
+// records share identifies nothing, so it counts only for a Node without MACs.
+func (v *View) WhyUnknownMayBeNode(uuid string) string {
+	key := smbios.UUIDKey(uuid)
+	reported := inventory.Few(withPrefix(v.reports.links, factLink("uuid", key)+" ", ""))
+	recorded := inventory.Few(v.records.Find(record.ByUUID.Of(key), inventory.All.Where((*inventory.Record).Active)))
+	if len(reported) != 1 || len(recorded) > 1 {
+		return v.WhyMayBeNodeWithoutMAC(uuid)
+	}
+	return v.nameNodeWithUUID(uuid, func(*musterv1.Node) bool { return true },
+		"if it is that machine, add this MAC to its record, and otherwise register it with muster add --mac --uuid")
 }
 
 // WhyMayBeWrongRecord names a Node that has the UUID of a booting machine, if the record that the machine was taken for

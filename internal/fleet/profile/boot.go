@@ -72,7 +72,8 @@ func Of(s *ledger.Snapshot, in *musterv1.Instance) (*musterv1.BootProfile, error
 	case missing != nil && in.GetBootProfile() != "":
 		return nil, missing
 	case p.GetCluster() != "" && p.Cluster != in.GetCluster():
-		return nil, fmt.Errorf("the boot profile %s belongs to a cluster that %s is not in; correct its cluster or its bootProfile", name, in.GetName())
+		return nil, fmt.Errorf("the boot profile %s belongs to a cluster that %s is not in; correct its cluster or its bootProfile",
+			name, render.NewMachine(s, in).StoredName())
 	default:
 		return p, nil
 	}
@@ -88,9 +89,12 @@ func InstallTimeout(p *musterv1.BootProfile) time.Duration {
 	return cmp.Or(p.GetInstallTimeout().AsDuration(), time.Hour)
 }
 
-// CheckFiles returns why a machine's profile fails for it. A profile that is still to be made is no error.
+// CheckFiles returns why a machine's profile is missing, is another cluster's, or fails for it. A machine need not have one.
 func CheckFiles(s *ledger.Snapshot, in *musterv1.Instance) error {
-	p, _ := Of(s, in)
+	p, err := Of(s, in)
+	if err != nil {
+		return err
+	}
 	return CheckFilesWith(s, p, in, render.Placeholders)
 }
 
@@ -156,7 +160,8 @@ func FileOf(s *ledger.Snapshot, p *musterv1.BootProfile, in *musterv1.Instance, 
 		content = fileNamed(file).Get(p)
 	}
 	if err != nil {
-		return "", fmt.Errorf("the boot profile %s fails for %s: %w", p.Name, cmp.Or(in.GetName(), "an unknown machine"), err)
+		name := cmp.Or(render.NewMachine(s, in).StoredName(), "an unknown machine")
+		return "", fmt.Errorf("the boot profile %s fails for %s: %w", p.Name, name, err)
 	}
 	return content, nil
 }

@@ -80,6 +80,9 @@ func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
 		if err := render.Check(f.Name, f.Get(next)); err != nil {
 			bad.Add(f.field, "it is not a valid template: %v", err)
 		}
+		if next.GetEveryBoot() && render.UsesDisk(f.Name, f.Get(next)) {
+			bad.Add("everyBoot", "does not go with .Disk, which %s uses: the disk would be erased at every boot; remove one of them", f.Name)
+		}
 	}
 	return bad.Err(refusal.Invalid)
 }

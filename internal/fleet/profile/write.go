@@ -19,6 +19,7 @@ import (
 type writeRequest interface {
 	table.WriteRequest
 	GetProfile() *profile
+	GetForce() bool
 	GetUpdateMask() *fieldmaskpb.FieldMask
 }
 
@@ -46,7 +47,11 @@ func (p Profiles) write(ctx context.Context, caller auth.Caller, req writeReques
 		if err != nil && !mayCreate {
 			return nil, err
 		}
-		return Table.PlanPut(tx, overlay(old, given, fields))
+		next, err := Table.PlanPut(tx, overlay(old, given, fields))
+		if err != nil || req.GetForce() {
+			return next, err
+		}
+		return next, checkArmsNoNode(tx, old, next)
 	})
 	if err != nil || stored.Cluster == "" {
 		return stored, err

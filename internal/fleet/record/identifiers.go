@@ -37,6 +37,7 @@ const (
 	ByBMC     // the BMC's host, followed by the system's path if the URL has one
 	ByBMCHost // only the host, and only if the URL has a system's path
 	ByBMCIP   // only the host, without its port, and only if it is an IP
+	ByDisk    // the id and the serial of each fixed disk
 	kindCount
 )
 
@@ -100,6 +101,20 @@ func HardwareIdentifiers(h *musterv1.Hardware) (ids []Identifier) {
 	return ids
 }
 
+// DiskValues returns the values of the kind ByDisk.
+func DiskValues(h *musterv1.Hardware) []string { return appendDiskValues(nil, h) }
+
+func appendDiskValues(values []string, h *musterv1.Hardware) []string {
+	for _, d := range h.GetFacts().GetDisks() {
+		for _, value := range [...]string{d.Id, smbios.SerialKey(d.Serial)} {
+			if value != "" && !d.Removable {
+				values = append(values, value)
+			}
+		}
+	}
+	return values
+}
+
 func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
 	switch kind {
 	case ByID:
@@ -126,6 +141,8 @@ func appendValues(values []string, in *musterv1.Instance, kind Kind) []string {
 		if in.Pool != "" {
 			values = append(values, in.Pool)
 		}
+	case ByDisk:
+		return appendDiskValues(values, in.Hardware)
 	case ByBMC, ByBMCHost, ByBMCIP:
 		eachBMCIdentifier(in.Bmc, func(id Identifier) {
 			if id.Kind == kind {

@@ -9,6 +9,11 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/record"
 )
 
+// A diskError is shown without its place in the template, since the template is not at fault.
+type diskError string
+
+func (e diskError) Error() string { return string(e) }
+
 // Disk is the disk to install on. It never guesses, because an installer erases it.
 func (d *data[Text]) Disk() (Text, error) {
 	in := d.machine.record
@@ -20,22 +25,26 @@ func (d *data[Text]) Disk() (Text, error) {
 	}
 	reported := in.Hardware.GetFacts()
 	fixed := record.FixedDisks(reported)
-	if len(fixed) == 1 && fields.DiskPath(fixed[0]) != "" {
+	// A kernel's name, such as sdb, may be another disk's at the next boot.
+	if len(fixed) == 1 && (fixed[0].Id != "" || fixed[0].Name != "" && len(reported.Disks) == 1) {
 		return Text(fields.DiskPath(fixed[0])), nil
 	}
 
-	advice := fmt.Sprintf("choose the disk to erase with muster set %s --variable disk=PATH", in.Name)
+	advice := fmt.Sprintf("choose the disk to erase with muster set %s --variable disk=PATH", d.machine.StoredName())
 	switch {
 	case reported == nil:
-		return "", fmt.Errorf("it has not reported its disks; run muster enroll on it, or %s", advice)
+		return "", diskError("it has not reported its disks; run muster enroll on it, or " + advice)
 	case len(fixed) == 0:
-		return "", fmt.Errorf("it has reported no fixed disk; %s", advice)
+		return "", diskError("it has reported no fixed disk; " + advice)
+	case len(fixed) == 1:
+		return "", diskError(fmt.Sprintf("its fixed disk %s has no name that lasts from one boot to the next; %s",
+			fields.DiskText(fixed[0]), advice))
 	}
 	var disks []string
 	for _, disk := range fixed {
 		disks = append(disks, fields.DiskText(disk))
 	}
-	return "", fmt.Errorf("it has the fixed disks %s; %s", strings.Join(disks, " and "), advice)
+	return "", diskError(fmt.Sprintf("it has the fixed disks %s; %s", strings.Join(disks, " and "), advice))
 }
 
 // facts are a template's .Hardware.Facts.

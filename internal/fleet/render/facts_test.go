@@ -20,6 +20,7 @@ func TestDiskIsTheChosenOrTheOnlyFixedOne(t *testing.T) {
 		{"the variable wins", "/dev/md/root", disks{ssd}, "disk=/dev/md/root"},
 		{"a stable path is preferred", "", disks{ssd, stick}, "disk=/dev/disk/by-id/wwn-0x5002"},
 		{"the kernel's name will do", "", disks{virtio}, "disk=/dev/vda"},
+		{"but not beside a stick", "", disks{{Name: "sdb"}, stick}, "has no name that lasts"},
 		{"none of two is guessed", "", disks{virtio, ssd, stick},
 			"/dev/vda (8 GB) and /dev/disk/by-id/wwn-0x5002 (sdb, 480 GB, MZ7); choose the disk to erase with muster set n1 --variable disk=PATH"},
 		{"a disk without a name counts", "", disks{{}, ssd}, "a disk without a name"},

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -15,6 +16,7 @@ import (
 
 // A Machine is a record with the subnets of its addresses.
 type Machine struct {
+	snapshot  *ledger.Snapshot
 	record    *musterv1.Instance
 	addresses []address
 	secrets   Secrets
@@ -22,13 +24,23 @@ type Machine struct {
 
 // NewMachine takes nil for an unknown machine, all of whose values are empty.
 func NewMachine(s *ledger.Snapshot, in *musterv1.Instance) Machine {
-	m := Machine{record: in}
+	m := Machine{snapshot: s, record: in}
 	for _, a := range in.GetAddresses() {
 		if ip, err := netip.ParseAddr(a.Address); err == nil && a.Type == record.InternalIP {
 			m.addresses = append(m.addresses, address{IP: a.Address, IPv6: ip.Is6(), subnet: subnet.Of(s, in.Cluster, ip)})
 		}
 	}
 	return m
+}
+
+// StoredName is the name for a message. An approval that is refused does not give the machine its new name.
+func (m Machine) StoredName() string {
+	if m.snapshot != nil && m.record != nil {
+		if r := inventory.IndexOf(m.snapshot).First(record.ByID.Of(record.Fold(m.record.Id)), inventory.All); r != nil {
+			return r.Name
+		}
+	}
+	return m.record.GetName()
 }
 
 // An address is one of a template's .Addresses. Its methods fail if it lies in no subnet, since a guess would cut the machine off.

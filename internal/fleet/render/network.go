@@ -98,7 +98,7 @@ func (m Machine) checkNetwork() error {
 		return err
 	}
 	if len(m.addresses) == 0 {
-		return fmt.Errorf("it has no internal IP; run muster set %s --ip ADDRESS", m.record.Name)
+		return fmt.Errorf("it has no internal IP; run muster set %s --ip ADDRESS", m.StoredName())
 	}
 	for _, a := range m.addresses {
 		if err := a.checkSubnet(); err != nil {
@@ -109,16 +109,16 @@ func (m Machine) checkNetwork() error {
 }
 
 func (m Machine) checkUplinks() error {
-	name, macs, uplinks := m.record.GetName(), m.record.GetHardware().GetMacs(), m.network().Uplinks
+	macs, uplinks := m.record.GetHardware().GetMacs(), m.network().Uplinks
 	switch {
 	case m.record == nil:
 		return errors.New("an unknown machine has no network to generate")
 	case len(uplinks) == 0:
-		return fmt.Errorf("it has %d MACs, so muster cannot tell which NIC is cabled; run muster set %s --uplink MAC", len(macs), name)
+		return fmt.Errorf("it has %d MACs, so muster cannot tell which NIC is cabled; run muster set %s --uplink MAC", len(macs), m.StoredName())
 	}
 	for _, mac := range uplinks {
 		if len(macs) > 0 && !slices.Contains(macs, mac) {
-			return fmt.Errorf("its uplink %s is not one of its MACs; correct that with muster set %s --uplink or --mac", mac, name)
+			return fmt.Errorf("its uplink %s is not one of its MACs; correct that with muster set %s --uplink or --mac", mac, m.StoredName())
 		}
 	}
 	return nil

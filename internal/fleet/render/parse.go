@@ -31,6 +31,9 @@ func plainError(err error) error {
 	if errors.Is(err, ErrNoJoinToken) {
 		return ErrNoJoinToken
 	}
+	if disk, isAboutDisk := errors.AsType[diskError](err); isAboutDisk {
+		return disk
+	}
 	text := strings.TrimPrefix(err.Error(), "template: ")
 	text, _, _ = strings.Cut(text, " in type ")
 	return errors.New(strings.ReplaceAll(text, ".Optional.", "."))
@@ -111,18 +114,25 @@ func (p *preparer) pipe(pipe *parse.PipeNode, mayBeMissing bool, depth int) {
 		}
 		for _, arg := range command.Args {
 			if chain, isChain := arg.(*parse.ChainNode); isChain {
+				p.noteField(chain.Field)
 				arg = chain.Node
 			}
 			switch n := arg.(type) {
 			case *parse.PipeNode:
 				p.pipe(n, mayBeMissing, depth+1)
 			case *parse.FieldNode:
+				p.noteField(n.Ident)
 				n.Ident = p.makeOptional(n.Ident, mayBeMissing)
 			case *parse.VariableNode:
+				p.noteField(n.Ident[1:])
 				n.Ident = p.makeOptional(n.Ident, mayBeMissing)
 			}
 		}
 	}
+}
+
+func (p *preparer) noteField(path []string) {
+	p.usesDisk = p.usesDisk || len(path) > 0 && path[0] == "Disk"
 }
 
 // makeOptional turns .Variables.disk into .Optional.Variables.disk.

@@ -58,6 +58,13 @@ func Check(file, text string) error {
 	return err
 }
 
+// UsesDisk reports whether a template names .Disk, and so is an installer's.
+func UsesDisk(file, text string) bool {
+	r := new(run)
+	_, err := r.parse(file, text)
+	return err == nil && r.usesDisk
+}
+
 // Template fills in one of a profile's files for a machine.
 func (m Machine) Template(file, text string) (content string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), maxTime)
@@ -84,6 +91,7 @@ func (m Machine) Template(file, text string) (content string, err error) {
 type run struct {
 	lane
 	isScript      bool
+	usesDisk      bool
 	optionalNames []string
 	timeIsUp      <-chan struct{}
 	work          int

@@ -28,11 +28,13 @@ var reinstalls = []struct {
 // daemon's boot listener. Call it before KeepReporting.
 func (f *Fleet) Reinstall(ctx context.Context, bootAddress string) error {
 	ctx = changeid.Outgoing(ctx, changeid.New(), "new disks")
-	for name, timeout := range map[string]time.Duration{"debian": 24 * time.Hour, "debian-test": time.Nanosecond} {
+	putProfile := func(name string, timeout time.Duration) error {
 		p := &musterv1.BootProfile{Ipxe: new("#!ipxe\nboot\n"), UserData: "#cloud-config\n", InstallTimeout: durationpb.New(timeout)}
-		if _, err := f.client.PutBootProfile(ctx, &musterv1.PutBootProfileRequest{Ref: name, Profile: p}); err != nil {
-			return err
-		}
+		_, err := f.client.PutBootProfile(ctx, &musterv1.PutBootProfileRequest{Ref: name, Profile: p})
+		return err
+	}
+	if err := errors.Join(putProfile("debian", 24*time.Hour), putProfile("debian-test", 24*time.Hour)); err != nil {
+		return err
 	}
 	token, err := f.client.CreateToken(ctx, &musterv1.CreateTokenRequest{Token: &musterv1.Token{Name: "dhcp", Role: "boot"}})
 	if err != nil {
@@ -47,13 +49,19 @@ func (f *Fleet) Reinstall(ctx context.Context, bootAddress string) error {
 		if _, err := f.client.ReinstallInstance(ctx, &musterv1.ReinstallInstanceRequest{Ref: m.name}); err != nil {
 			return err
 		}
+	}
+	// Its machines are to run out of time after they have got their scripts, and not before.
+	if err := putProfile("debian-test", time.Nanosecond); err != nil {
+		return err
+	}
+	for _, m := range reinstalls {
 		for _, file := range m.files {
 			if err := fetch(ctx, "http://"+bootAddress+"/boot/"+token.Secret+"/"+m.name+"/"+file); err != nil {
 				return err
 			}
 		}
 	}
-	return f.Report(ctx)
+	return errors.Join(putProfile("debian-test", 24*time.Hour), f.Report(ctx))
 }
 
 // fetch does not mind a refusal.

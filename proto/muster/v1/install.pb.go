@@ -31,7 +31,9 @@ type ReinstallInstanceRequest struct {
 	// If set, the record must still have this etag.
 	Etag string `protobuf:"bytes,3,opt,name=etag,proto3" json:"etag,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Take the request back instead. The machine then counts as installed, even if its record is new.
+	Cancel        bool `protobuf:"varint,5,opt,name=cancel,proto3" json:"cancel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -90,6 +92,13 @@ func (x *ReinstallInstanceRequest) GetEtag() string {
 func (x *ReinstallInstanceRequest) GetValidateOnly() bool {
 	if x != nil {
 		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *ReinstallInstanceRequest) GetCancel() bool {
+	if x != nil {
+		return x.Cancel
 	}
 	return false
 }
@@ -437,12 +446,13 @@ var File_muster_v1_install_proto protoreflect.FileDescriptor
 
 const file_muster_v1_install_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/install.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"{\n" +
+	"\x17muster/v1/install.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\x93\x01\n" +
 	"\x18ReinstallInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x12\n" +
 	"\x04etag\x18\x03 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"2\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\x12\x16\n" +
+	"\x06cancel\x18\x05 \x01(\bR\x06cancel\"2\n" +
 	"\x16WatchJoinTokensRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\"\xb1\x02\n" +
 	"\x17WatchJoinTokensResponse\x12U\n" +

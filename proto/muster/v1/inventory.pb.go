@@ -224,7 +224,9 @@ type CreateInstanceRequest struct {
 	// Check the request and return its result, but write nothing.
 	ValidateOnly bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	// A subnet, or one of each IP family. The machine gets a free address of it.
-	IpFrom        []string `protobuf:"bytes,3,rep,name=ip_from,json=ipFrom,proto3" json:"ip_from,omitempty"`
+	IpFrom []string `protobuf:"bytes,3,rep,name=ip_from,json=ipFrom,proto3" json:"ip_from,omitempty"`
+	// Go on although the guard would refuse, as when ipFrom may give an address that is in use.
+	Force         bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -278,6 +280,13 @@ func (x *CreateInstanceRequest) GetIpFrom() []string {
 		return x.IpFrom
 	}
 	return nil
+}
+
+func (x *CreateInstanceRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 type GetInstanceRequest struct {
@@ -1449,7 +1458,9 @@ type ApproveInstanceRequest struct {
 	// Check the request and return its result, but write nothing.
 	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	// A subnet, or one of each IP family. The machine gets a free address of it, in place of those that it enrolled with.
-	IpFrom        []string `protobuf:"bytes,6,rep,name=ip_from,json=ipFrom,proto3" json:"ip_from,omitempty"`
+	IpFrom []string `protobuf:"bytes,6,rep,name=ip_from,json=ipFrom,proto3" json:"ip_from,omitempty"`
+	// Go on although the machine seems to be one that has had a Node, or ipFrom may give an address that is in use.
+	Force         bool `protobuf:"varint,7,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1524,6 +1535,13 @@ func (x *ApproveInstanceRequest) GetIpFrom() []string {
 		return x.IpFrom
 	}
 	return nil
+}
+
+func (x *ApproveInstanceRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 type ListInstanceHistoryRequest struct {
@@ -1913,11 +1931,12 @@ var File_muster_v1_inventory_proto protoreflect.FileDescriptor
 
 const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\x1a\x15muster/v1/power.proto\"\x86\x01\n" +
+	"\x19muster/v1/inventory.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/import.proto\x1a\x18muster/v1/instance.proto\x1a\x15muster/v1/power.proto\"\x9c\x01\n" +
 	"\x15CreateInstanceRequest\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.muster.v1.InstanceR\binstance\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x17\n" +
-	"\aip_from\x18\x03 \x03(\tR\x06ipFrom\"&\n" +
+	"\aip_from\x18\x03 \x03(\tR\x06ipFrom\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"&\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\"\xb2\x06\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
@@ -2023,14 +2042,15 @@ const file_muster_v1_inventory_proto_rawDesc = "" +
 	"\bnode_ips\x18\x05 \x03(\tR\anodeIps\x12\x14\n" +
 	"\x05notes\x18\x06 \x03(\tR\x05notes\x12)\n" +
 	"\x06impact\x18\a \x01(\v2\x11.muster.v1.ImpactR\x06impact\x12\x1a\n" +
-	"\bwarnings\x18\b \x03(\tR\bwarnings\"\xac\x01\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\"\xc2\x01\n" +
 	"\x16ApproveInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\breplaces\x18\x03 \x01(\tR\breplaces\x12\x12\n" +
 	"\x04etag\x18\x04 \x01(\tR\x04etag\x12#\n" +
 	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x12\x17\n" +
-	"\aip_from\x18\x06 \x03(\tR\x06ipFrom\"j\n" +
+	"\aip_from\x18\x06 \x03(\tR\x06ipFrom\x12\x14\n" +
+	"\x05force\x18\a \x01(\bR\x05force\"j\n" +
 	"\x1aListInstanceHistoryRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +

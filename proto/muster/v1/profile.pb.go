@@ -284,7 +284,9 @@ type PutBootProfileRequest struct {
 	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
 	// If set, exactly these fields are written, and one that is empty is cleared. Over REST, they are those in the body.
 	// Without it, the fields that are set are written, and every file too if profile.etag is set.
-	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	// Turn everyBoot on although machines that have Nodes get the profile.
+	Force         bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -354,6 +356,13 @@ func (x *PutBootProfileRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
 	return nil
 }
 
+func (x *PutBootProfileRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 type UpdateBootProfileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The profile's name.
@@ -364,7 +373,9 @@ type UpdateBootProfileRequest struct {
 	// If set, the profile must still have this etag.
 	Etag string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
 	// As in PutBootProfileRequest.
-	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	// As in PutBootProfileRequest.
+	Force         bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,6 +443,13 @@ func (x *UpdateBootProfileRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
 		return x.UpdateMask
 	}
 	return nil
+}
+
+func (x *UpdateBootProfileRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 type GetBootProfileRequest struct {
@@ -682,21 +700,23 @@ const file_muster_v1_profile_proto_rawDesc = "" +
 	"\x04file\x18\x02 \x01(\tR\x04file\">\n" +
 	"\bBootFile\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\tR\acontent\x12\x18\n" +
-	"\aprofile\x18\x02 \x01(\tR\aprofile\"\xd1\x01\n" +
+	"\aprofile\x18\x02 \x01(\tR\aprofile\"\xe7\x01\n" +
 	"\x15PutBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x120\n" +
 	"\aprofile\x18\x02 \x01(\v2\x16.muster.v1.BootProfileR\aprofile\x12#\n" +
 	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x12\n" +
 	"\x04etag\x18\x04 \x01(\tR\x04etag\x12;\n" +
 	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
-	"updateMask\"\xd4\x01\n" +
+	"updateMask\x12\x14\n" +
+	"\x05force\x18\x06 \x01(\bR\x05force\"\xea\x01\n" +
 	"\x18UpdateBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x120\n" +
 	"\aprofile\x18\x02 \x01(\v2\x16.muster.v1.BootProfileR\aprofile\x12#\n" +
 	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x12\n" +
 	"\x04etag\x18\x04 \x01(\tR\x04etag\x12;\n" +
 	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
-	"updateMask\")\n" +
+	"updateMask\x12\x14\n" +
+	"\x05force\x18\x06 \x01(\bR\x05force\")\n" +
 	"\x15GetBootProfileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\"U\n" +
 	"\x17ListBootProfilesRequest\x12\x1b\n" +

@@ -148,6 +148,8 @@ func (x *exchange) translate(answer install.Answer) (code int, body string) {
 		return http.StatusOK, x.script(answer)
 	case answer.Verdict == install.Soon || answer.Verdict == install.Blocked: // a first boot without its files could not be repeated
 		return http.StatusServiceUnavailable, answer.Reason + "\n"
+	case answer.Verdict == install.Ended && x.Method == http.MethodHead && x.file == profile.UserData:
+		return http.StatusGone, "" // an installer asks so before it writes to the disk
 	case answer.Content == "" && x.file != profile.UserData: // a 404 would cost cloud-init ten seconds of retries
 		return http.StatusNoContent, ""
 	default:
