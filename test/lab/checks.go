@@ -24,6 +24,8 @@ var checks = []check{
 	{"secrets", "a pod finds no token that still works", onEach((*user).checkSecrets)},
 	{"power-cut", "after a power cut, a machine boots its disk and has its files", onEach((*user).checkPowerCut)},
 	{"reinstall", "muster reinstall replaces the disk once, and the Node returns", onEach((*user).checkReinstall)},
+	{"roll-reboot", "muster roll reboot restarts each machine, and a pod moves between them", checkRoll("reboot", 0)},
+	{"roll-reinstall", "muster roll reinstall installs each machine once, and a pod moves between them", checkRoll("reinstall", 1)},
 }
 
 func onEach(run func(*user, context.Context, machine) error) func(*user, context.Context) error {
@@ -174,17 +176,7 @@ func (u *user) checkReinstall(ctx context.Context, m machine) error {
 
 func (u *user) reinstall(ctx context.Context, m machine, name string) error {
 	oldBootID := u.bootID(ctx, m)
-	if _, err := show(ctx, "maintenance", "start", name, "--reason", "reinstall"); err != nil {
-		return err
-	}
-	if _, err := kubectl(ctx, "drain", name, "--ignore-daemonsets"); err != nil {
-		return err
-	}
-	err := await(ctx, "the daemon to learn that "+name+" is cordoned", func() error {
-		_, err := muster(ctx, "reinstall", name, "--dry-run")
-		return err
-	})
-	if err != nil {
+	if _, err := show(ctx, "maintenance", "start", name, "--reason", "reinstall", "--drain", "--wait"); err != nil {
 		return err
 	}
 	// Not --network-boot, which would itself ask for an installation.
