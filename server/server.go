@@ -196,6 +196,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	if !cfg.DisableConsole {
 		handler = console.New(console.Config{
 			Gate: s.gate, Rule: services.Console, Methods: methods, Search: daemon.Search(), Sessions: daemon.Sessions(), Timeout: t.request,
+			Power: daemon.Power, Installs: daemon.Installs,
 		}, handler)
 	}
 	if err := s.applySeeds(ctx, cfg); err != nil {

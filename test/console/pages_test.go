@@ -90,12 +90,14 @@ func TestEveryPageIsAccessibleAndFitsAPhone(t *testing.T) {
 			b.check(prefix + pair[0])
 		}
 	}
-	lists := []string{"overview", "", "machines", "machines", "racks", "racks?zone=fra-a", "nodes", "nodes", "pools", "pools", "addresses", "addresses", "changes", "changes"}
+	lists := []string{"overview", "", "machines", "machines", "racks", "racks?zone=fra-a", "nodes", "nodes", "pools", "pools", "addresses", "addresses", "changes", "changes",
+		"rolls", "rolls"}
 	visit("empty-", lists...)
-	b.fill()
+	b.fillWithRoll()
 	visit("", lists...)
 	visit("", "pending", "machines?state=pending&power=on", "faded-racks", "racks?zone=ams-a&colour=cluster&q=c01-n1", "machine", "machines/a01-n17",
 		"error", "machines/none", "retire", "actions/retire?id=a01-n01+a01-n17+a03-n34", "power", "actions/power?id=a06-n01&filledIn=yes&action=OFF",
+		"roll", "rolls/firmware", "draining-machine", "machines/b03-n08", "drain", "actions/drain?id=a01-n01&filledIn=yes",
 		"edit-many", "actions/edit?id=a01-n01+a01-n02&filledIn=yes&zone=fra-c",
 		"evict", "actions/edit?all=on&filters=rack%3Da01&filledIn=yes&taints=x:NoExecute",
 		"refused", "actions/move?id=a01-n17+a01-n01&filledIn=yes&cluster=wbe")

@@ -67,6 +67,9 @@ func run() error {
 	if err := fleet.Reinstall(ctx, daemon.BootAddr().String()); err != nil {
 		return err
 	}
+	if _, err := fleet.Roll(ctx); err != nil {
+		return err
+	}
 	fmt.Printf("A daemon with 400 made-up machines is running, without TLS or tokens.\n\n"+
 		"  The console:  http://%s/ui/\n  The CLI:      go run ./cmd/muster status --plaintext --servers %s\n\nPress Ctrl-C to stop and clean up.\n",
 		daemon.HTTPAddr(), daemon.GRPCAddr())

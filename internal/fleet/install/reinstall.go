@@ -53,6 +53,17 @@ func (s *Service) Reinstall(ctx context.Context, caller auth.Caller, req *muster
 	})
 }
 
+// QuickCheckReinstall returns the refusal that a reinstall without force would get. It waits for no shim.
+func (s *Service) QuickCheckReinstall(caller auth.Caller, ref string) error {
+	snapshot := s.ledger.Latest()
+	r, err := inventory.IndexOf(snapshot).Target(caller, ref, "")
+	if err != nil {
+		return err
+	}
+	mayHaveWork := NewView(snapshot, caller, s.now()).CheckIsIdle(r, nodes.LastReport)
+	return cmp.Or(caller.CheckOwns(r.Name, r.Cluster), CheckProfile(snapshot, r), mayHaveWork)
+}
+
 // CheckProfile refuses a machine that could not be installed. It fills in templates, so call it outside a transaction.
 func CheckProfile(s *ledger.Snapshot, r *inventory.Record) error {
 	if !r.Active() {

@@ -39,9 +39,8 @@ func (s *Service) Fence(ctx context.Context, caller auth.Caller, req *musterv1.F
 	if err != nil {
 		return nil, err
 	}
-	if answer.Power.State == musterv1.Power_ON && answer.Power.Source == musterv1.Power_BMC {
-		return nil, refusal.New(refusal.WrongState, "%[1]s cannot be fenced: its BMC says that it is on, so it may still write to "+
-			"its volumes. Cut its power instead: run muster maintenance start %[1]s, and then muster power %[1]s --off", checked.Name)
+	if err := checkMayBeDead(checked.Name, answer.Power); err != nil {
+		return nil, err
 	}
 	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Instance, error) {
 		r, n, err := findNodeToFence(tx.Snapshot, caller, checked.Id, checked.Etag)
@@ -57,6 +56,14 @@ func (s *Service) Fence(ctx context.Context, caller auth.Caller, req *musterv1.F
 		tx.Log(item)
 		return r.Instance, nil
 	})
+}
+
+func checkMayBeDead(name string, power *musterv1.Power) error {
+	if power.GetState() == musterv1.Power_ON && power.Source == musterv1.Power_BMC {
+		return refusal.New(refusal.WrongState, "%[1]s cannot be fenced: its BMC says that it is on, so it may still write to "+
+			"its volumes. Cut its power instead: run muster maintenance start %[1]s, and then muster power %[1]s --off", name)
+	}
+	return nil
 }
 
 func findNodeToFence(s *ledger.Snapshot, caller auth.Caller, ref, etag string) (*inventory.Record, *musterv1.Node, error) {

@@ -75,7 +75,7 @@ func AllStopped(snapshot *ledger.Snapshot, caller auth.Caller, now time.Time) (a
 		if !p.isVisibleTo(caller) || state != musterv1.Roll_FAILED && state != musterv1.Roll_PAUSED {
 			continue
 		}
-		detail := fmt.Sprintf("%s. Go on with %s, or delete the roll", whyStopped(plan, p, now), commandOf(plan))
+		detail := fmt.Sprintf("%s. Go on with %s, or delete the roll", whyStopped(plan, p, now), CommandOf(plan))
 		all = append(all, Stopped{Name: name, Cluster: p.onlyCluster(), HasFailed: state == musterv1.Roll_FAILED, Detail: detail})
 	}
 	return all

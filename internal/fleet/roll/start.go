@@ -213,11 +213,11 @@ func checkIsSameRoll(plan, given *musterv1.Roll) error {
 		return nil
 	}
 	return refusal.OfField(refusal.WrongState, field, "differs from that of the roll %s, which exists; "+
-		"choose another name, or go on with %s", plan.Name, commandOf(plan))
+		"choose another name, or go on with %s", plan.Name, CommandOf(plan))
 }
 
-// commandOf returns the command that goes on with a roll.
-func commandOf(plan *musterv1.Roll) string {
+// CommandOf returns the command that goes on with a roll.
+func CommandOf(plan *musterv1.Roll) string {
 	command := fmt.Sprintf("muster roll %s --name %s", strings.ToLower(plan.Action.String()), plan.Name)
 	if plan.Action == musterv1.Roll_RUN {
 		command += " -- COMMAND"

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/api/changeid"
@@ -25,7 +28,10 @@ type Fleet struct {
 	client *client.Client
 	// Simulated has the machines that have a BMC, by name.
 	Simulated map[string]*bmcsim.Machine
-	nodes     map[string][]*musterv1.Node // by cluster
+	// mu is held while a shim reports.
+	mu       sync.Mutex
+	nodes    map[string][]*musterv1.Node // by cluster
+	mayDrain bool
 }
 
 var racks = []struct {
@@ -93,6 +99,7 @@ func (f *Fleet) importMachines(ctx context.Context, owner bmcsim.Owner) error {
 			if !slices.Contains(withoutNode, name) {
 				f.nodes[in.Cluster] = append(f.nodes[in.Cluster], &musterv1.Node{
 					Name: name, InstanceId: in.Id, Outcome: musterv1.InstanceNode_MANAGED, Ready: !slices.Contains(notReady, name),
+					NotReadyTime: timestamppb.Now(), // the daemon drops that of a Ready Node
 				})
 			}
 			req.Instances = append(req.Instances, in)
@@ -121,8 +128,10 @@ func (f *Fleet) importMachines(ctx context.Context, owner bmcsim.Owner) error {
 
 // Report does what each cluster's shim does once a minute.
 func (f *Fleet) Report(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for cluster, all := range f.nodes {
-		req := &musterv1.ReportNodesRequest{Cluster: cluster, ClusterUid: cluster, ShimVersion: "(simulated)", Nodes: all}
+		req := &musterv1.ReportNodesRequest{Cluster: cluster, ClusterUid: cluster, ShimVersion: "(simulated)", Nodes: all, MayDrain: f.mayDrain}
 		if _, err := f.client.ReportNodes(ctx, req); err != nil {
 			return err
 		}

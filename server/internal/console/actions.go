@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/rest"
@@ -23,6 +22,8 @@ type action struct {
 	inputs func(pr *pageRequest, isOneMachine bool) []*input
 	// field is its field in an edit's request. Its inputs are named as the fields of that one.
 	field string
+	// read is optional. It puts inputs that are named otherwise into the request.
+	read func(*editRequest, *form)
 	// An action that is no edit has no field. It has the name of its method, and a function that calls that for one machine.
 	rpc string
 	run func(*pageRequest, *editRequest) (*musterv1.EditInstancesResponse, error)
@@ -36,8 +37,8 @@ func (a *action) fill(req *editRequest, f *form) error {
 		return nil
 	}
 	message := req.ProtoReflect().Mutable(req.ProtoReflect().Descriptor().Fields().ByJSONName(a.field)).Message()
-	if req.GetSet() != nil {
-		setFields(req, f)
+	if a.read != nil {
+		a.read(req, f)
 		return nil
 	}
 	values := url.Values{}
@@ -70,14 +71,6 @@ func (a *action) send(pr *pageRequest, req *editRequest) (*musterv1.EditInstance
 	return call[*musterv1.EditInstancesResponse](pr, req)
 }
 
-// onlyMachine returns the machine of an action that is no edit.
-func (pr *pageRequest) onlyMachine(req *editRequest) (search.Machine, error) {
-	if len(req.Refs) != 1 {
-		return search.Machine{}, refusal.New(refusal.Invalid, "this is for one machine at a time")
-	}
-	return pr.getMachine(req.Refs[0])
-}
-
 // keepToPending makes a purge a rejection. The daemon would erase a retired record too, which the button does not say.
 func (pr *pageRequest) keepToPending(req *editRequest) error {
 	if req.Filter != nil {
@@ -96,7 +89,7 @@ func (pr *pageRequest) keepToPending(req *editRequest) error {
 }
 
 var actions = map[string]*action{
-	"edit": {Verb: "Edit", inputs: bulkInputs, field: "set",
+	"edit": {Verb: "Edit", inputs: bulkInputs, field: "set", read: setFields,
 		Note: "An empty field stays as it is. Type - to clear a field. For labels or taints, that removes all of them."},
 	"approve": {Verb: "Approve", inputs: approvalInputs, field: "approve",
 		Note: "An approved machine is in service, so its Node is initialised, and it gets its boot profile."},
@@ -105,7 +98,9 @@ var actions = map[string]*action{
 	"replace": {Verb: "Replace the hardware of", Dangerous: true, inputs: replacementInputs, field: "approve",
 		Note: "Use this after a new mainboard. The existing machine gets the pending one's UUID, serial, MACs and facts, and the pending record is erased."},
 	"start-maintenance": {Verb: "Start maintenance of", inputs: maintenanceInputs, field: "startMaintenance",
-		Note: "The shim cordons each Node. It evicts no pod: use kubectl drain for that."},
+		Note: "The shim cordons each Node. To evict its pods too, press Drain on the machine's page."},
+	"drain": {Verb: "Drain", Dangerous: true, inputs: drainInputs, field: "startMaintenance", read: readDrain,
+		Note: "This starts a maintenance, and the shim evicts the Node's pods within their disruption budgets. End the maintenance afterwards."},
 	"end-maintenance": {Verb: "End maintenance of", field: "endMaintenance",
 		Note: "The shim uncordons each Node that it has cordoned."},
 	"move": {Verb: "Move", inputs: moveInputs, field: "move",
@@ -117,6 +112,9 @@ var actions = map[string]*action{
 		Note: "The machine's record gets the Node's name as an alias, and its providerID if it has one."},
 	"power": {Verb: "Switch the power of", Dangerous: true, inputs: powerInputs, rpc: "SetPower", run: (*pageRequest).switchPower,
 		Note: "The preview asks the BMC, and sends it no command."},
+	"fence": {Verb: "Fence", Dangerous: true, inputs: fenceInputs, rpc: "FenceInstance", run: (*pageRequest).fence,
+		Note: "You give your word that the machine is dead. Kubernetes then releases its pods and volumes. " +
+			"If it still runs, two machines may write to one volume."},
 	"reinstall": {Verb: "Reinstall", Dangerous: true, rpc: "ReinstallInstance", run: (*pageRequest).reinstall,
 		Note: "The machine's next network boot erases its disk, and no undo takes that back. This does not restart it."},
 }

@@ -17,6 +17,8 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/install"
+	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/rpc"
@@ -36,6 +38,9 @@ type Config struct {
 	Methods  []rpc.Method
 	Search   search.Service
 	Sessions session.Sessions
+	// Power and Installs say what a page may offer. Their previews in the API can wait for a BMC or a shim.
+	Power    *power.Service
+	Installs *install.Service
 	// Timeout is for each call.
 	Timeout time.Duration
 }
@@ -97,6 +102,8 @@ func (c *console) routes() http.Handler {
 		"POST /ui/pools/{ref}/{verb}":         (*pageRequest).changePool,
 		"GET /ui/addresses":                   listPage("addresses", "Addresses", (*pageRequest).showAddresses),
 		"POST /ui/address-pools/{ref}/{verb}": (*pageRequest).changeAddressPool,
+		"GET /ui/rolls":                       (*pageRequest).showRolls,
+		"GET /ui/rolls/{ref}":                 (*pageRequest).showRoll,
 		"GET /ui/changes":                     (*pageRequest).showChanges,
 		"GET /ui/changes/{ref}":               (*pageRequest).showChange,
 		"GET /ui/changes/{ref}/undo":          (*pageRequest).undo,

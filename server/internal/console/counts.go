@@ -110,6 +110,8 @@ func attentionLink(item *musterv1.Attention) string {
 		return listLink("machines", "countedIn", orNone(item.Cluster), "state", "active")
 	case "machinePools":
 		return "/ui/pools"
+	case "rolls":
+		return "/ui/rolls"
 	case "addressPools":
 		return "/ui/addresses"
 	default:

@@ -145,11 +145,16 @@ func (pr *pageRequest) showMachine() error {
 	if err != nil {
 		return err
 	}
+	rolls, err := pr.rollsHolding(m.Id)
+	if err != nil {
+		return err
+	}
 	return pr.render(page{Name: "machine", Title: m.Name, Section: "machines", Live: true, Data: struct {
 		Machine       search.Machine
 		Command       *musterv1.PowerCommand
 		Nodes         []*musterv1.Node
+		Rolls         map[string]*musterv1.Roll_Machine
 		History       []*musterv1.HistoryEntry
 		HistoryIsFull bool
-	}{m, command, reported.Nodes, history.Entries, len(history.Entries) == inventory.HistoryKept}})
+	}{m, command, reported.Nodes, rolls, history.Entries, len(history.Entries) == inventory.HistoryKept}})
 }

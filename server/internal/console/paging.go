@@ -38,6 +38,19 @@ func (pr *pageRequest) position(offset, size, total int) position {
 	return p
 }
 
+// rowsOfPage is a part of a list that has been read whole.
+type rowsOfPage[T any] struct {
+	Rows     []T
+	Position position
+}
+
+// pageOf returns the page that the address names, or the last one if the list has shrunk.
+func pageOf[T any](pr *pageRequest, all []T, size int) rowsOfPage[T] {
+	offset := min(pr.pageNumber()-1, max(len(all)-1, 0)/size) * size
+	p := pr.position(offset, size, len(all))
+	return rowsOfPage[T]{all[offset:p.Last], p}
+}
+
 // A pagedAnswer is the answer of a list RPC.
 type pagedAnswer interface {
 	proto.Message

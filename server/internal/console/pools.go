@@ -49,9 +49,8 @@ func (pr *pageRequest) showPools() error {
 		if err != nil {
 			return err
 		}
-		offset := min(pr.pageNumber()-1, max(len(all)-1, 0)/poolsPerPage) * poolsPerPage
-		shown.Position = pr.position(offset, poolsPerPage, len(all))
-		pools = all[offset:shown.Position.Last]
+		current := pageOf(pr, all, poolsPerPage)
+		pools, shown.Position = current.Rows, current.Position
 	} else {
 		p, err := call[*musterv1.MachinePool](pr, &musterv1.GetMachinePoolRequest{Ref: only})
 		if err != nil {

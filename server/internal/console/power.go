@@ -1,22 +1,28 @@
 package console
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
-var powerActions = options("ON", "Switch on", "SHUTDOWN", "Shut down", "OFF", "Cut the power", "CYCLE", "Cut the power, and switch on")
+// powerActions is in the order of the enum.
+var powerActions = options("ON", "Switch on", "SHUTDOWN", "Shut down", "OFF", "Cut the power", "CYCLE", "Cut the power, and switch on",
+	"REBOOT", "Shut down, and switch on")
 
-var powerButtons = map[string]string{"ON": "Switch on", "SHUTDOWN": "Shut down", "OFF": "Cut the power of", "CYCLE": "Power-cycle"}
+var powerButtons = map[string]string{
+	"ON": "Switch on", "SHUTDOWN": "Shut down", "OFF": "Cut the power of", "CYCLE": "Power-cycle", "REBOOT": "Reboot",
+}
+
+// OffersReboot reports whether the daemon would allow that without force.
+func (pr *pageRequest) OffersReboot(m search.Machine) bool {
+	return pr.May("SetPower") && pr.Power.QuickCheckReboot(pr.Caller, m.Id) == nil
+}
 
 func powerInputs(*pageRequest, bool) []*input {
 	return []*input{
@@ -26,7 +32,6 @@ func powerInputs(*pageRequest, bool) []*input {
 	}
 }
 
-// switchPower calls SetPower, and answers as an edit would. SetPower has no digest, so this one is all that the preview shows.
 func (pr *pageRequest) switchPower(edit *editRequest) (*musterv1.EditInstancesResponse, error) {
 	m, err := pr.onlyMachine(edit)
 	if err != nil {
@@ -36,38 +41,26 @@ func (pr *pageRequest) switchPower(edit *editRequest) (*musterv1.EditInstancesRe
 		Ref: m.Id, Action: musterv1.SetPowerRequest_Action(musterv1.SetPowerRequest_Action_value[pr.Value("action")]),
 		NetworkBoot: pr.Value("networkBoot") != "", Force: edit.Force, Etag: m.Etag, ValidateOnly: true,
 	}
-	result := &musterv1.EditResult{Id: m.Id, Name: m.Name, Outcome: musterv1.EditResult_UNCHANGED}
-	answer := &musterv1.EditInstancesResponse{Results: []*musterv1.EditResult{result}, Impact: new(musterv1.Impact)}
 	planned, err := call[*musterv1.SetPowerResponse](pr, req)
-	switch {
-	case gate.Status(err).Code() == codes.Unauthenticated:
-		return nil, err
-	case err != nil:
-		result.Outcome, result.Refusal, answer.Impact.Refused = musterv1.EditResult_REFUSED, messageOf(err), 1
-	case !planned.Unchanged:
-		result.Outcome, answer.Impact.Machines = musterv1.EditResult_CHANGED, 1
-		result.Changes = []*musterv1.FieldChange{{Field: "power", OldValue: powerBadge(planned.Power).Label, NewValue: describeCommand(req)}}
-		answer.Digest = fmt.Sprintf("%s-%s-%s-%s-%t-%t", m.Etag, m.GetNodeStatus(), planned.Power.GetState(), req.Action, req.NetworkBoot, req.Force)
-		if m.Node.GetReady() {
-			answer.Impact.Running = 1
-		}
+	a := singleAction{machine: m, refusal: err, do: func() error { return pr.sendCommand(req) }}
+	if err == nil && !planned.Unchanged {
+		a.change = &musterv1.FieldChange{Field: "power", OldValue: powerBadge(planned.Power).Label, NewValue: describeCommand(req)}
 	}
-	switch {
-	case edit.ValidateOnly:
-		return answer, nil
-	case edit.Confirm != answer.Digest:
-		return nil, refusal.New(refusal.Stale, "the command would no longer do what its preview showed")
-	}
+	return a.answer(edit)
+}
+
+// sendCommand takes a command that is still under way for a success.
+func (pr *pageRequest) sendCommand(req *musterv1.SetPowerRequest) error {
 	req.ValidateOnly, req.Timeout = false, durationpb.New(powerPatience)
-	_, err = call[*musterv1.SetPowerResponse](pr, req)
+	_, err := call[*musterv1.SetPowerResponse](pr, req)
 	isUnderWay := slices.ContainsFunc(gate.Status(err).Details(), func(detail any) bool {
 		_, isCommand := detail.(*musterv1.PowerCommand)
 		return isCommand
 	})
 	if isUnderWay {
-		return answer, nil
+		return nil
 	}
-	return answer, err
+	return err
 }
 
 // powerPatience is how long a confirmation waits for its result. After that, the machine's page follows the command.

@@ -70,6 +70,8 @@ var functions = template.FuncMap{
 	"clusterBar": clusterBar, "poolBar": poolBar, "takenShare": takenShare, "attentionBadge": attentionBadge, "attentionLink": attentionLink,
 	"listLink": listLink, "orNone": orNone, "reword": reword, "commandLabel": commandLabel,
 	"installBadge": installBadge, "usesBootData": fields.UsesBootData,
+	"drainBadge": drainBadge, "podsLeft": fields.PodsLeft, "roughly": roughly,
+	"rollBadge": rollBadge, "rollMachineBadge": rollMachineBadge, "rollBar": rollBar, "rollCommand": rollCommand,
 	"factGroups": fields.FactGroups, "factsSummary": fields.FactsSummary,
 }
 
@@ -128,3 +130,12 @@ func ago(t *timestamppb.Timestamp) string {
 func clock(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) }
 
 func hours(d *durationpb.Duration) string { return number(int(d.AsDuration().Hours())) + " h" }
+
+// roughly rounds up to a minute.
+func roughly(d *durationpb.Duration) string {
+	minutes := (d.AsDuration() + time.Minute - 1) / time.Minute
+	if minutes < 60 {
+		return fmt.Sprintf("%d min", minutes)
+	}
+	return fmt.Sprintf("%d h %d min", minutes/60, minutes%60)
+}

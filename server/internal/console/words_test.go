@@ -11,6 +11,8 @@ func TestAdviceNamesNoFlag(t *testing.T) {
 		"it is taken; correct the row; for another machine use --name-prefix": "it is taken; correct the row",
 		"use a longer name, as with --map 'name={Name}.{Site}', or keep one":  "use a longer name, as with name={Name}.{Site} under Columns, or keep one",
 		"if it is that router, use muster set --force":                        "if it is that router, tick Force",
+		"it has the Node n1; run muster maintenance start n1 --drain --wait":  "it has the Node n1; drain n1 on its page",
+		"a/b has an emptyDir (allow that with --delete-emptydir-data)":        "a/b has an emptyDir (press Drain to allow that)",
 		"--unheard-of is wrong":                            "the option unheard-of is wrong",
 		`"use --force" is not a rack; use --force`:         `"use --force" is not a rack; tick Force`,
 		"the machine a--b is in the rack r1--2, as it was": "the machine a--b is in the rack r1--2, as it was",

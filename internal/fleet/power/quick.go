@@ -1,0 +1,26 @@
+package power
+
+import (
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// These checks ask no BMC, and wait for no shim, so a page may repeat them every second. They use what was last heard.
+
+// QuickCheckReboot returns the refusal that a reboot without force would get.
+func (s *Service) QuickCheckReboot(caller auth.Caller, ref string) error {
+	req := &musterv1.SetPowerRequest{Ref: ref, Action: musterv1.SetPowerRequest_REBOOT}
+	sw := &switching{Service: s, action: actions[req.Action], caller: caller, req: req}
+	_, err := sw.check(s.Ledger.Latest(), nodes.LastReport)
+	return err
+}
+
+// QuickCheckFence returns the refusal that a fence with a valid reason would get.
+func (s *Service) QuickCheckFence(caller auth.Caller, ref string) error {
+	r, _, err := findNodeToFence(s.Ledger.Latest(), caller, ref, "")
+	if err != nil {
+		return err
+	}
+	return checkMayBeDead(r.Name, r.Power)
+}
