@@ -20,6 +20,8 @@ const (
 	// A machine fails when its power command has been refused maxTries times in a row, at most longestPause apart.
 	maxTries, longestPause = 3, 15 * time.Second
 	switchOnWait           = 5 * time.Second
+	// A daemon that is alive switches a machine on within seconds. After leftOffAfter, the roll does not wait for it.
+	leftOffAfter = 15 * time.Second
 )
 
 var errNotDue = errors.New("the step is no longer due")
@@ -95,14 +97,17 @@ func (a *advance) allowRun(ctx context.Context, i int, r *inventory.Record) erro
 	return err
 }
 
-// switchOnIfLeftOff completes a reboot that no daemon is carrying out any more.
+// switchOnIfLeftOff completes a reboot that no daemon is carrying out any more. A dead daemon's claim lasts for minutes,
+// which may be longer than the roll's timeout.
 func (a *advance) switchOnIfLeftOff(ctx context.Context, d *draft, r *inventory.Record) error {
-	if power.LatestCommand(d.snapshot, r.Id, d.now).GetState() == musterv1.PowerCommand_RUNNING {
-		return nil
-	}
-	answer, err := a.Power.Check(ctx, a.caller, &musterv1.CheckPowerRequest{Ref: r.Id, Wait: true})
+	c := power.LatestCommand(d.snapshot, r.Id, d.now)
+	isClaimed := c.GetState() == musterv1.PowerCommand_RUNNING
+	answer, err := a.Power.Check(ctx, a.caller, &musterv1.CheckPowerRequest{Ref: r.Id, Wait: !isClaimed})
 	if err != nil || answer.Power.GetState() != musterv1.Power_OFF {
 		return err
+	}
+	if isClaimed && min(d.now.Sub(c.SinceTime.AsTime()), d.now.Sub(answer.Power.ObserveTime.AsTime())) <= leftOffAfter {
+		return nil
 	}
 	state, problem := d.installs.StateOf(d.records.EntryOf(r))
 	hasHadInstaller := state == install.Installing || state == install.Installed && problem == ""

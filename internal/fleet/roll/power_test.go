@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/testing/bmcsim"
@@ -68,6 +70,20 @@ func TestAMachineThatComesBackLateIsNotRebootedAgain(t *testing.T) {
 	s.got("a", bmcsim.Shutdown, bmcsim.On)
 }
 
+func TestAMachineWhoseNodeHasNotShownItsRebootYetIsNotRebootedAgain(t *testing.T) {
+	s := newSite(t, "a")
+	s.change("a", func(m *machine) { m.isBooting = true })
+	c := s.start(reboot + prod)
+	c.reaches("a=RETURNING")
+	s.start(reboot+",'timeout':'0.01s'").endsAs(failed, "a=FAILED", "its Node has not restarted yet")
+
+	c = s.start(reboot + ",'timeout':'300s'")
+	expect(t, "the states", c.states(), "a=RETURNING")
+	s.change("a", func(m *machine) { m.isBooting = false })
+	c.endsAs(done, "a=DONE", "")
+	s.got("a", bmcsim.Shutdown, bmcsim.On)
+}
+
 func TestABMCThatKeepsFailingFailsItsMachine(t *testing.T) {
 	s := newSite(t, "a", "b")
 	c := s.start(reboot + prod + ",'timeout':'0.1s'")
@@ -76,8 +92,9 @@ func TestABMCThatKeepsFailingFailsItsMachine(t *testing.T) {
 	s.got("a")
 }
 
-// loseDaemon leaves the machine a as a daemon does that dies when the machine has just gone off.
-func (c *client) loseDaemon() {
+// loseDaemon leaves the machine a as a daemon does that dies when the machine has just gone off. Its claim is a
+// minute old, and lasts for claimLeft.
+func (c *client) loseDaemon(claimLeft time.Duration) {
 	a := c.machines["a"]
 	a.Ignore(bmcsim.Shutdown)
 	c.until(func() bool { return strings.Contains(strings.Join(a.Commands(), " "), bmcsim.Shutdown) })
@@ -93,7 +110,8 @@ func (c *client) loseDaemon() {
 	c.Power.AwaitCycles(c.t.Context())
 	write(func(tx *changelog.Tx) {
 		tx.Put(power.Bucket, a.id, &musterv1.PowerCommand{
-			Id: claim.Id, Action: claim.Action, State: claim.State, SinceTime: claim.SinceTime, ExpireTime: claim.SinceTime,
+			Id: claim.Id, Action: claim.Action, State: claim.State,
+			SinceTime: timestamppb.New(time.Now().Add(-time.Minute)), ExpireTime: timestamppb.New(time.Now().Add(claimLeft)),
 		})
 	})
 	a.SetPower(false)
@@ -102,7 +120,18 @@ func (c *client) loseDaemon() {
 func TestAMachineThatADeadDaemonLeftOffIsSwitchedOn(t *testing.T) {
 	s := newSite(t, "a")
 	c := s.start(reboot + prod)
-	c.loseDaemon()
+	c.loseDaemon(0)
+	c.endsAs(done, "a=DONE", "")
+	s.got("a", bmcsim.Shutdown, bmcsim.On)
+}
+
+func TestAMachineIsSwitchedOnAlthoughADeadDaemonsClaimOutlastsTheTimeout(t *testing.T) {
+	s := newSite(t, "a")
+	c := s.start(reboot + prod)
+	c.loseDaemon(time.Hour)
+	c.until(func() bool { return s.OK(s.Get("a")).Power.GetState() == musterv1.Power_OFF })
+	c = s.start(reboot + ",'timeout':'45s'")
+	s.pass(time.Minute, c)
 	c.endsAs(done, "a=DONE", "")
 	s.got("a", bmcsim.Shutdown, bmcsim.On)
 }
@@ -111,7 +140,7 @@ func TestAReinstallThatADeadDaemonLeftOffStillBootsFromTheNetwork(t *testing.T) 
 	s := newSite(t, "a")
 	s.PutProfile("default", installer)
 	c := s.start(reinstall + prod)
-	c.loseDaemon()
+	c.loseDaemon(0)
 	s.machines["a"].SetOverride(bmcsim.NoOverride)
 	c.endsAs(done, "a=DONE", "")
 	s.got("a", bmcsim.NetworkBoot, bmcsim.Shutdown, bmcsim.NetworkBoot, bmcsim.On)

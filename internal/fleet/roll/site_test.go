@@ -42,6 +42,8 @@ type machine struct {
 	id  string
 
 	isControlPlane, isDead, isCordonedByHand bool
+	// isBooting keeps its Node at the last boot id.
+	isBooting bool
 	// bootsFromDisk ignores a network boot.
 	bootsFromDisk bool
 	// pods is what keeps a drain from ending, if anything does. hiddenPods is seen only by a check.
@@ -119,7 +121,7 @@ func (s *site) report() {
 
 func (s *site) bootIfStarted(name string, m *machine) {
 	starts := len(slices.DeleteFunc(m.Commands(), func(command string) bool { return command != bmcsim.On }))
-	if starts == m.starts || m.isDead {
+	if starts == m.starts || m.isDead || m.isBooting {
 		return
 	}
 	m.starts = starts

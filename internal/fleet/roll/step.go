@@ -20,6 +20,9 @@ import (
 // shutdownGrace is how long after a failed command a Node must stay Ready, to show that its machine is not shutting down.
 const shutdownGrace = 2 * time.Minute
 
+// offGrace is added to the time of a machine that is off, so that the roll tries to switch it on before it stops.
+const offGrace = time.Minute
+
 const checkBeforeRunningAgain = "check the machine, since starting the roll again runs the command again"
 
 // step moves a machine in hand to its next phase, if that is due.
@@ -123,6 +126,7 @@ func (d *draft) stepActing(i int, r *inventory.Record) {
 		d.enter(i, returning)
 	case c.GetState() == musterv1.PowerCommand_FAILED && isUntouched && d.hasSettled(h, c):
 		d.fail(i, "it has not restarted: "+c.Problem)
+	case r.Power.GetState() == musterv1.Power_OFF && d.now.Sub(h.Since) <= d.Timeout+offGrace:
 	case d.isLate(h):
 		d.fail(i, fmt.Sprintf("it has not restarted within %v: %s; see muster power %s", d.Timeout, d.whyActing(h, r), r.Name))
 	}
@@ -203,8 +207,6 @@ func (d *draft) tryAgain(i int) {
 		d.drop(i, gone)
 		return
 	}
-	status, _ := d.nodes.StatusOf(r.Instance)
-	isSwitching := power.LatestCommand(d.snapshot, r.Id, d.now).GetState() == musterv1.PowerCommand_RUNNING
 	switch {
 	case d.whyNotBack(h, r) == "":
 		d.enter(i, returning)
@@ -212,12 +214,26 @@ func (d *draft) tryAgain(i int) {
 		d.drop(i, inMaintenance)
 	case h.HasRun:
 		d.enter(i, returning)
-	case h.HasActed && d.plan.Action != musterv1.Roll_RUN && (status != nodes.Ready || isSwitching):
+	case h.HasActed && d.plan.Action != musterv1.Roll_RUN && d.mayBeRestarting(h, r):
 		d.enter(i, h.Phase)
 	case r.Maintenance == nil:
 		d.drop(i, waiting)
 	default:
 		d.enter(i, draining)
+	}
+}
+
+// mayBeRestarting does not trust a Ready Node alone, because a Node stays Ready for a while after its machine has gone down.
+func (d *draft) mayBeRestarting(h hand, r *inventory.Record) bool {
+	status, n := d.nodes.StatusOf(r.Instance)
+	c := power.LatestCommand(d.snapshot, r.Id, d.now)
+	switch {
+	case status != nodes.Ready || c.GetState() == musterv1.PowerCommand_RUNNING:
+		return true
+	case c == nil || c.State == musterv1.PowerCommand_FAILED:
+		return false
+	default:
+		return n.GetBootId() == h.BootID
 	}
 }
 
