@@ -22,7 +22,8 @@ const (
 var budgetBlocks = &musterv1.DrainStatus{Pods: 1, Blocked: true, Message: "shop/web-1: its disruption budget"}
 
 func (s *site) attention(kind string) string {
-	answer, err := status.Service{Ledger: s.Ledger, Now: s.Now, Pools: s.Search.Pools}.Get(s.t.Context(), fleettest.Tester, nil)
+	service := status.Service{Ledger: s.Ledger, Now: s.Now, Pools: s.Search.Pools, Prober: s.Power.Prober}
+	answer, err := service.Get(s.t.Context(), fleettest.Tester, nil)
 	fleettest.Must(s.t, err)
 	for _, item := range answer.Attention {
 		if item.Kind == kind {
