@@ -16,7 +16,7 @@ func TestDiffCoversEveryField(t *testing.T) {
 		'bootProfile':'a','source':'a','state':'ACTIVE','power':{'state':'ON'},
 		'notes':'a','rackUnit':1,'externalId':'a','maintenance':{},'pool':'a','variables':{'a':'a'},'network':{'bondMode':'a'}}`)
 	covered := map[string]bool{"id": true, "etag": true, "createTime": true, "updateTime": true, "retireTime": true, "node": true, "nodeStatus": true, "poolStatus": true, "warning": true,
-		"warnings": true, "impact": true, "sourceFields": true}
+		"warnings": true, "impact": true, "sourceFields": true, "install": true}
 	for _, change := range fields.Diff(new(musterv1.Instance), full) {
 		covered[strings.Split(change.Field, ".")[0]] = true
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
@@ -26,6 +27,11 @@ import (
 	"github.com/muster-ccm/muster/store"
 	"github.com/muster-ccm/muster/store/bolt"
 )
+
+// schemas stands in for tables.All, which imports this package.
+var schemas = slices.Concat(address.Schemas, token.Schemas, nodes.Schemas, install.Schemas, []ledger.Schema{
+	Schema, inventory.Schema, inventory.FormerBoards.Schema(), changelog.Schema, profile.Table.Schema(), subnet.Table.Schema(),
+})
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -51,8 +57,7 @@ func TestAPurgedMachineStaysGone(t *testing.T) {
 			st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 			must(t, err)
 			defer st.Close()
-			l, err := ledger.Open(ctx, st, log, append(address.Schemas, Schema, inventory.Schema, inventory.FormerBoards.Schema(), nodes.Schema, changelog.Schema,
-				profile.Table.Schema(), subnet.Table.Schema())...)
+			l, err := ledger.Open(ctx, st, log, schemas...)
 			must(t, err)
 			defer l.Close()
 			inv, edits := inventory.New(l), edit.Service{Ledger: l, Now: time.Now}
@@ -80,10 +85,7 @@ func TestASeedCostsTheSameForEachEntryHoweverManyThereAre(t *testing.T) {
 		st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 		must(t, err)
 		defer st.Close()
-		l, err := ledger.Open(ctx, withoutDisk{st}, log, slices.Concat(address.Schemas, token.Schemas, []ledger.Schema{
-			Schema, inventory.Schema, inventory.FormerBoards.Schema(), nodes.Schema, changelog.Schema, profile.Table.Schema(),
-			subnet.Table.Schema(),
-		})...)
+		l, err := ledger.Open(ctx, withoutDisk{st}, log, schemas...)
 		must(t, err)
 		defer l.Close()
 		var tokens []*musterv1.Token
