@@ -25,6 +25,7 @@ import (
 
 const (
 	maxGivenTokens = 500
+	maxWatchPause  = 250 * time.Millisecond
 	never          = time.Duration(math.MaxInt64)
 )
 
@@ -97,7 +98,11 @@ func (w *joinWatch) followUntilDeadline(ctx context.Context) error {
 		if len(w.candidates) == 0 || step.After != w.ledger.Latest() { // a later step follows at once
 			return nil
 		}
-		return w.sendIfChanged(step.After)
+		began := time.Now()
+		err := w.sendIfChanged(step.After)
+		// While thousands of machines wait, this takes at most a tenth of a core from the other requests.
+		time.Sleep(min(9*time.Since(began), maxWatchPause))
+		return err
 	})
 }
 
