@@ -191,6 +191,9 @@ func (d *description) fenceLines() (lines []string) {
 	if f := d.record.Node.GetFence(); f != nil {
 		lines = append(lines, fmt.Sprintf("Fenced %s by %s: %s", output.Ago(f.Time), f.Actor, f.Reason))
 	}
+	if why := fields.WhyFenceIsHeld(d.record.Node, d.record.Power); why != "" {
+		lines = append(lines, "The fence is held back: "+why)
+	}
 	if d.record.Node.GetOutOfService() {
 		lines = append(lines, "The Node has the out-of-service taint")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/write"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -71,9 +72,16 @@ func (r request) check(ctx context.Context) error {
 		return err
 	}
 	rows := [][]string{{"NAME", "POWER", "SOURCE", "SINCE", "BMC UUID"}}
-	for _, a := range answers {
+	for i, a := range answers {
 		if a.Problem != "" {
 			r.Note("warning: " + a.Problem)
+		}
+		n := r.targets[i].Node
+		if f := n.GetFence(); f != nil {
+			r.Note(fmt.Sprintf("%s was fenced %s by %s: %s", a.Name, output.Ago(f.Time), f.Actor, f.Reason))
+		}
+		if why := fields.WhyFenceIsHeld(n, a.Power); why != "" {
+			r.Note(fmt.Sprintf("warning: the fence of %s is held back: %s", a.Name, why))
 		}
 		switch c := a.Command; c.GetState() {
 		case musterv1.PowerCommand_RUNNING:

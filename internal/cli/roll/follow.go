@@ -106,13 +106,13 @@ func (r *runner) finish(ctx context.Context, roll *musterv1.Roll, goOn string) e
 	if whole, err := r.GetRoll(ctx, &musterv1.GetRollRequest{Ref: roll.Name}); err == nil { // it only adds to the report
 		roll.Machines = whole.Machines
 	}
-	r.Note(skippedLines(roll, "Skipped")...)
+	r.Note(reasonLines(roll.Machines, musterv1.Roll_Machine_SKIPPED, "Skipped")...)
 	if roll.State == musterv1.Roll_DONE {
 		return r.PrintOutcome("roll", roll, "done", false)
 	}
 	if roll.Counts[musterv1.Roll_Machine_FAILED.String()] > 0 {
 		r.NoteAtEnd("A machine that has failed stays in maintenance, and is tried again when the roll goes on. " +
-			"To have it skipped, run: muster maintenance start NAME --reason TEXT")
+			"To have it skipped, run muster maintenance start NAME --reason TEXT, and raise --max-unavailable.")
 	}
 	r.NoteAtEnd(goOn)
 	stopped := fmt.Errorf("the roll %s has stopped: %s", roll.Name, roll.Waiting)

@@ -38,7 +38,7 @@ func Command() *cobra.Command {
 			Long: `The command gets no shell and no terminal. It finds the machine in the variables
 MUSTER_NAME, MUSTER_ID, MUSTER_NODE, MUSTER_IP, MUSTER_BMC, MUSTER_CLUSTER, MUSTER_ZONE
 and MUSTER_RACK. It must restart the machine, unless you give --no-reboot.`,
-			Example: `  muster roll run --cluster prod -- sh -c 'ssh "$MUSTER_IP" sudo systemctl reboot'`,
+			Example: `  muster roll run --cluster prod -- sh -c 'ssh "$MUSTER_IP" sudo shutdown -r +1'`,
 		}),
 		listCommand(), getCommand(), deleteCommand())
 }

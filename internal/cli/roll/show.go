@@ -45,7 +45,7 @@ func getCommand() *cobra.Command {
 			return s.PrintMessage(roll)
 		}
 		lines := slices.Concat(output.Labelled("Action", verbOf(roll)), output.Labelled("State", output.EnumText(roll.State)),
-			output.Labelled("Started by", roll.Actor), output.Labelled("Progress", progressText(roll)))
+			output.Labelled("Run by", roll.Actor), output.Labelled("Progress", progressText(roll)))
 		if roll.Waiting != "" {
 			lines = append(lines, output.Labelled("Waiting", roll.Waiting)...)
 		}
@@ -62,7 +62,8 @@ func deleteCommand() *cobra.Command {
 			return err
 		}
 		for _, m := range roll.Machines {
-			s.WarnAtEnd(fmt.Sprintf("%[1]s stays in maintenance; check it, and run muster maintenance end %[1]s", m.Name))
+			s.WarnAtEnd(fmt.Sprintf("%[1]s stays in maintenance, and its pods are still evicted; "+
+				"check it, and run muster maintenance end %[1]s", m.Name))
 		}
 		return s.PrintOutcome("roll", roll, "deleted", *dryRun)
 	})
@@ -125,11 +126,15 @@ func planLines(roll *musterv1.Roll, will string, maxRows int) []string {
 	lines = append(lines, machineTable(left[:min(len(left), maxRows)])...)
 	if len(left) > maxRows {
 		lines = append(lines, fmt.Sprintf("  and %d more, which --dry-run lists", len(left)-maxRows))
+		lines = append(lines, reasonLines(left[maxRows:], musterv1.Roll_Machine_WAITING, "Among those,")...)
+	}
+	if names := controlPlaneNames(left); roll.Action == musterv1.Roll_REINSTALL && len(names) > 0 {
+		lines = append(lines, fmt.Sprintf("It ERASES %s: %s.", words.Count(len(names), "control-plane machine"), words.FirstN(names)))
 	}
 	if done := count(roll, musterv1.Roll_Machine_DONE); done > 0 {
 		lines = append(lines, fmt.Sprintf("It has done %s already.", words.Count(done, "machine")))
 	}
-	lines = append(lines, skippedLines(roll, "It skips")...)
+	lines = append(lines, reasonLines(roll.Machines, musterv1.Roll_Machine_SKIPPED, "It skips")...)
 	if roll.Drain.GetDeleteUnmanagedPods() {
 		lines = append(lines, "Pods without a controller are lost.")
 	}
@@ -142,11 +147,20 @@ func planLines(roll *musterv1.Roll, will string, maxRows int) []string {
 	return lines
 }
 
-// skippedLines has a line for each reason.
-func skippedLines(roll *musterv1.Roll, opening string) (lines []string) {
+func controlPlaneNames(machines []*musterv1.Roll_Machine) (names []string) {
+	for _, m := range machines {
+		if m.Group == "control plane" {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// reasonLines has a line for each reason of the machines in a state.
+func reasonLines(machines []*musterv1.Roll_Machine, state musterv1.Roll_Machine_State, opening string) (lines []string) {
 	names := map[string][]string{}
-	for _, m := range roll.Machines {
-		if m.State == musterv1.Roll_Machine_SKIPPED {
+	for _, m := range machines {
+		if m.State == state && m.Reason != "" {
 			names[m.Reason] = append(names[m.Reason], m.Name)
 		}
 	}

@@ -72,8 +72,19 @@ func outOfService(ctx context.Context, s *session.Session, first *musterv1.Insta
 		case n.Reason == string(nodeplan.ReasonFenceHeld):
 			return finding{notYet, "is held back: " + n.Message}, nil
 		default:
-			return finding{notYet, "waits for its shim to set the out-of-service taint"}, nil
+			return whyNoTaintYet(ctx, s, first.Id)
 		}
 	}
 	return finding{verdict: reached}, nil // a Node that has been deleted holds no pods
+}
+
+func whyNoTaintYet(ctx context.Context, s *session.Session, id string) (finding, error) {
+	now, err := s.GetInstance(ctx, &musterv1.GetInstanceRequest{Ref: id})
+	if err != nil {
+		return finding{}, err
+	}
+	if why := fields.WhyFenceIsHeld(now.Node, now.Power); why != "" {
+		return finding{notYet, "is held back: " + why}, nil
+	}
+	return finding{notYet, "waits for its shim to set the out-of-service taint"}, nil
 }

@@ -73,6 +73,7 @@ func (p *Plan) warnAboutEarlierMaintenance(reason string, drain *musterv1.Drain)
 	p.warnAbout("these were already in maintenance, for another reason: %s", func(step *Step) bool {
 		return step.Old.Maintenance != nil && step.Old.Maintenance.Reason != strings.TrimSpace(reason)
 	})
+	p.warnAboutRolls()
 	p.warnAbout("these keep an earlier drain, which may delete more than you have asked for: %s", func(step *Step) bool {
 		return !proto.Equal(drain, unionOf(step.Old.Maintenance.GetDrain(), drain))
 	})

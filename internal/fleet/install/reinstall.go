@@ -77,12 +77,24 @@ func CheckProfile(s *ledger.Snapshot, r *inventory.Record) error {
 
 // CheckIsIdle refuses a machine whose disk may hold a Node that has work.
 func (v *View) CheckIsIdle(r *inventory.Record, proof nodes.Proof) error {
+	if err := v.CheckClusterSurvives(r); err != nil {
+		return err
+	}
 	why := v.nodes.WhyMayBeAnotherNode(r.Instance, func(*musterv1.Node) bool { return false })
 	if len(v.nodes.NodesOf(r.Instance)) > 0 || v.nodes.WhyMayHideNode(r.Cluster) != "" {
 		why = v.nodes.WhyMayHaveWork(r.Instance, proof)
 	}
 	if why != "" {
 		return refusal.New(refusal.WrongState, "%s may have work on it: %s. To erase it anyway, use force (--force)", r.Name, why)
+	}
+	return nil
+}
+
+// CheckClusterSurvives refuses a machine whose disk may hold the only copy of its cluster's data.
+func (v *View) CheckClusterSurvives(r *inventory.Record) error {
+	if v.nodes.IsWholeControlPlane(r.Instance) {
+		return refusal.New(refusal.WrongState, "%s has its cluster's only control-plane Node, so the cluster would be lost with it. "+
+			"To erase it anyway, reinstall it by itself with force (--force)", r.Name)
 	}
 	return nil
 }

@@ -1,11 +1,14 @@
 package nodes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
@@ -14,9 +17,10 @@ import (
 // A departure says that a control-plane Node's machine has been told to go down. A Node stays Ready for most of a minute
 // after its machine is off, so its report alone would let the next one follow it. A departure ends with the Node's next boot.
 type departure struct {
-	BootID string    `json:"bootId,omitempty"`
-	Actor  string    `json:"actor"`
-	Until  time.Time `json:"until"`
+	InstanceID string    `json:"instanceId"`
+	BootID     string    `json:"bootId,omitempty"`
+	Actor      string    `json:"actor"`
+	Until      time.Time `json:"until"`
 }
 
 var departures = jsonMap[departure]("node-departures")
@@ -25,7 +29,7 @@ var departures = jsonMap[departure]("node-departures")
 func NoteDeparture(tx *changelog.Tx, in *musterv1.Instance, cause string, until time.Time) {
 	for _, n := range NewView(tx.Snapshot, tx.Caller, tx.Time).NodesOf(in) {
 		if n.GetControlPlane() {
-			tx.Write(putJSON(departures, keyOfNode(n)+" "+cause, departure{n.GetBootId(), tx.Caller.Name, until}))
+			tx.Write(putJSON(departures, keyOfNode(n)+" "+cause, departure{in.Id, n.GetBootId(), tx.Caller.Name, until}))
 		}
 	}
 }
@@ -46,15 +50,50 @@ func (v *View) WhyControlPlaneNeedsIt(in *musterv1.Instance) string {
 		if !n.GetControlPlane() {
 			continue
 		}
-		for other := range withPrefix(v.reports.nodes, keyOf(n.Cluster, ""), "") {
-			if !other.GetControlPlane() || slices.Contains(own, other) {
-				continue
-			}
-			if why := v.whyOut(other); why != "" && !v.sees(n.Cluster) {
-				return "it is in the control plane of another cluster"
-			} else if why != "" {
-				return fmt.Sprintf("its Node %s is in the control plane, and so is %s, %s", n.Name, other.Name, why)
-			}
+		if why := cmp.Or(v.whyPeerIsOut(n.Cluster, own), v.whyPeerIsMissing(n.Cluster)); why != "" && !v.sees(n.Cluster) {
+			return "it is in the control plane of another cluster"
+		} else if why != "" {
+			return fmt.Sprintf("its Node %s is in the control plane, and so is %s", n.Name, why)
+		}
+	}
+	return ""
+}
+
+// IsWholeControlPlane reports whether a machine has the only control-plane or etcd Node of a cluster.
+func (v *View) IsWholeControlPlane(in *musterv1.Instance) bool {
+	own := v.NodesOf(in)
+	return slices.ContainsFunc(own, func(n *musterv1.Node) bool { return n.GetControlPlane() && len(v.peers(n.Cluster, own)) == 0 })
+}
+
+// peers returns a cluster's control-plane Nodes, except for a machine's own.
+func (v *View) peers(cluster string, own []*musterv1.Node) (found []*musterv1.Node) {
+	for n := range withPrefix(v.reports.nodes, keyOf(cluster, ""), "") {
+		if n.GetControlPlane() && !slices.Contains(own, n) {
+			found = append(found, n)
+		}
+	}
+	return found
+}
+
+func (v *View) whyPeerIsOut(cluster string, own []*musterv1.Node) string {
+	for _, n := range v.peers(cluster, own) {
+		if why := v.whyOut(n); why != "" {
+			return n.Name + ", " + why
+		}
+	}
+	return ""
+}
+
+// whyPeerIsMissing finds a machine that was told to go down, and whose Node has then been deleted, as for a reinstall.
+func (v *View) whyPeerIsMissing(cluster string) string {
+	for key, d := range departures.In(v.snapshot).Scan {
+		if !strings.HasPrefix(key, keyOf(cluster, "")) || !v.now.Before(d.Until) {
+			continue
+		}
+		r := v.records.First(record.ByID.Of(record.Fold(d.InstanceID)), inventory.UsableBy(cluster))
+		if r != nil && r.Active() && !slices.ContainsFunc(v.NodesOf(r.Instance), (*musterv1.Node).GetControlPlane) {
+			return fmt.Sprintf("%s, which %s has asked to switch off or reinstall; wait until it has joined the control plane "+
+				"again, or retire its record if it is gone for good", r.Name, d.Actor)
 		}
 	}
 	return ""
@@ -62,7 +101,7 @@ func (v *View) WhyControlPlaneNeedsIt(in *musterv1.Instance) string {
 
 func (v *View) whyOut(n *musterv1.Node) string {
 	if !n.Ready {
-		return "which is not Ready; bring that one back first, or delete its Node if it is gone for good"
+		return "which is not Ready; bring that one back first, or retire its record and delete its Node if it is gone for good"
 	}
 	if v.machineOf(n).GetMaintenance() != nil {
 		return "which is in maintenance; take one at a time, and end that maintenance first"

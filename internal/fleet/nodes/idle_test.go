@@ -2,11 +2,13 @@ package nodes_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -98,5 +100,36 @@ func TestACheckCountsForOneVersionOfTheRecordAndThenCleansItselfUp(t *testing.T)
 	f.Report(`{'cluster':'prod','mayDrain':true}`)
 	if checksOf("prod") != 0 {
 		t.Error("the check is still there")
+	}
+}
+
+func TestAControlPlaneMachineThatWentDownCountsAsOutWithoutItsNode(t *testing.T) {
+	const deleted = `{'cluster':'prod','deleted':['c1']}`
+	const node = `{'cluster':'prod','nodes':[{'name':'%[1]s','instanceId':'%[1]s','outcome':'MANAGED','ready':true,%[2]s}]}`
+	for promise, lift := range map[string]func(*fleettest.Fleet){
+		"it joins again": func(f *fleettest.Fleet) { f.Report(fmt.Sprintf(node, "c1", "'controlPlane':true,'bootId':'second'")) },
+		"it is retired":  func(f *fleettest.Fleet) { f.OK(f.Retire("c1")) },
+		"an hour passes": func(f *fleettest.Fleet) { f.Later = time.Hour + time.Minute },
+	} {
+		t.Run(promise, func(t *testing.T) {
+			f := fleettest.Open(t)
+			c1, c2 := f.Seed(`{'name':'c1','id':'c1','cluster':'prod'}`), f.Seed(`{'name':'c2','id':'c2','cluster':'prod'}`)
+			for _, name := range []string{"c1", "c2"} {
+				f.Report(fmt.Sprintf(node, name, "'controlPlane':true,'bootId':'first'"))
+			}
+			_, err := changelog.Apply(t.Context(), f.Ledger, fleettest.Tester, false, func(tx *changelog.Tx) (any, error) {
+				nodes.NoteDeparture(tx, c1, "off", f.Now().Add(time.Hour))
+				return nil, nil
+			})
+			fleettest.Must(t, err)
+			f.Report(deleted)
+			if why := view(f).WhyControlPlaneNeedsIt(c2); !strings.Contains(why, "so is c1") || !strings.Contains(why, "retire") {
+				t.Errorf("got %q", why)
+			}
+			lift(f)
+			if why := view(f).WhyControlPlaneNeedsIt(c2); why != "" {
+				t.Errorf("afterwards got %q", why)
+			}
+		})
 	}
 }

@@ -106,6 +106,10 @@ func (sw *switching) check(s *ledger.Snapshot, proof nodes.Proof) (*inventory.Re
 		return r, err
 	case sw.first == bmc.On:
 		return r, install.NewView(s, sw.caller, time.Now()).CheckIsIdle(r, proof)
+	case sw.req.NetworkBoot:
+		if err := install.NewView(s, sw.caller, time.Now()).CheckClusterSurvives(r); err != nil {
+			return nil, err
+		}
 	}
 	if why := nodes.NewView(s, sw.caller, time.Now()).WhyMayHaveWork(r.Instance, proof); why != "" {
 		return nil, refusal.New(refusal.WrongState, "%s may have work on it: %s. To switch it off anyway, use force (--force)", r.Name, why)

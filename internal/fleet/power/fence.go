@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/changelog"
@@ -59,7 +60,7 @@ func (s *Service) Fence(ctx context.Context, caller auth.Caller, req *musterv1.F
 }
 
 func checkMayBeDead(name string, power *musterv1.Power) error {
-	if power.GetState() == musterv1.Power_ON && power.Source == musterv1.Power_BMC {
+	if fields.IsOnByBMC(power) {
 		return refusal.New(refusal.WrongState, "%[1]s cannot be fenced: its BMC says that it is on, so it may still write to "+
 			"its volumes. Cut its power instead: run muster maintenance start %[1]s, and then muster power %[1]s --off", name)
 	}

@@ -67,3 +67,21 @@ func TestAMachineThatMayBeAliveIsNotFenced(t *testing.T) {
 	fleettest.Refused(t, b.fence("'reason':'burnt'"), refusal.WrongState, "silent")
 	b.isFencedIn(firstOutage, false)
 }
+
+func TestAFenceIsHeldBackWhileTheBMCSaysThatTheMachineIsOn(t *testing.T) {
+	b := newNodeBench(t, firstOutage)
+	b.SetPower(false)
+	fleettest.Must(t, b.fence("'reason':'burnt'"))
+	b.isFencedIn(firstOutage, true)
+
+	const afresh = firstOutage + ",'wait':true"
+	b.SetPower(true)
+	b.Power = b.replica()
+	b.isFencedIn(afresh, false)
+	b.Power = b.replica() // it has only the record's reading
+	b.isFencedIn(firstOutage, false)
+
+	b.SetPower(false)
+	b.Power = b.replica()
+	b.isFencedIn(afresh, true)
+}

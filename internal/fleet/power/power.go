@@ -20,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -61,6 +62,7 @@ func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.
 }
 
 // Check says whether a machine is on: by a fresh reading from its BMC, or else by a report.
+// It gives no fence while the BMC says that the machine is on.
 func (s *Service) Check(ctx context.Context, caller auth.Caller, req *musterv1.CheckPowerRequest) (*musterv1.CheckPowerResponse, error) {
 	in, err := inventory.New(s.Ledger).Get(ctx, caller, &musterv1.GetInstanceRequest{Ref: req.Ref})
 	if err != nil {
@@ -105,6 +107,13 @@ func (s *Service) Check(ctx context.Context, caller auth.Caller, req *musterv1.C
 		answer.Power = in.Power
 	default:
 		answer.Power = &musterv1.Power{State: musterv1.Power_UNKNOWN} // a probe is under way
+		// The last reading holds a fence back until there is a new one.
+		if fields.IsOnByBMC(in.Power) {
+			answer.Fence = nil
+		}
+	}
+	if fields.IsOnByBMC(answer.Power) {
+		answer.Fence = nil
 	}
 	return answer, nil
 }

@@ -196,3 +196,24 @@ func TestADaemonNeverRestartsItsOwnMachine(t *testing.T) {
 	b.got()
 	fleettest.Must(t, b.setOn(b.replica(), &request{Action: reboot}))
 }
+
+func TestTheOnlyControlPlaneNodeIsRebootedButErasedOnlyWithForce(t *testing.T) {
+	b := newNodeBench(t, drained+",'controlPlane':true,'bootId':'first'")
+	b.PutProfile("default", installer)
+	b.AnswerChecks(t, "prod", nil)
+	reinstall := func(force bool) error {
+		_, err := b.Installs.Reinstall(t.Context(), fleettest.Tester,
+			&musterv1.ReinstallInstanceRequest{Ref: "m", Force: force, ValidateOnly: true})
+		return err
+	}
+	fleettest.Refused(t, reinstall(false), refusal.WrongState, "only control-plane Node")
+	for _, action := range []musterv1.SetPowerRequest_Action{on, cycle, reboot} {
+		_, err := b.Power.Set(t.Context(), fleettest.Tester, &request{Ref: "m", Action: action, NetworkBoot: true})
+		fleettest.Refused(t, err, refusal.WrongState, "only control-plane Node")
+	}
+	b.got()
+	fleettest.Must(t, reinstall(true))
+	fleettest.Must(t, b.try("m", reboot))
+	b.addControlPlane("other", otherUUID)
+	fleettest.Must(t, reinstall(false))
+}

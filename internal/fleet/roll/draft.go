@@ -9,6 +9,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
@@ -89,7 +90,7 @@ func (d *draft) recordOf(i int) *inventory.Record {
 }
 
 // maintenanceReason marks a maintenance as the roll's. Whoever gives it another reason has taken it over.
-func (d *draft) maintenanceReason() string { return "roll " + d.plan.Name }
+func (d *draft) maintenanceReason() string { return edit.RollReason + d.plan.Name }
 
 func (d *draft) owns(r *inventory.Record) bool {
 	return r != nil && r.Maintenance.GetReason() == d.maintenanceReason()

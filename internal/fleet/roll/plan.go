@@ -53,10 +53,23 @@ func (s Service) planRoll(ctx context.Context, snapshot *ledger.Snapshot, caller
 		return nil, refusal.New(refusal.WrongState, "the roll would skip every machine, such as %s: %s",
 			d.plan.Machines[0].Name, whySkipped[d.Marks[0]])
 	}
-	if err := s.checkMachines(d, caller); err != nil || given.Action == musterv1.Roll_RUN {
-		return d, err
+	if err := s.checkMachines(d, caller); err != nil {
+		return nil, err
+	}
+	if given.Action == musterv1.Roll_RUN {
+		d.noteMissingIPs()
+		return d, nil
 	}
 	return d, s.askBMCs(ctx, d, caller)
+}
+
+func (d *draft) noteMissingIPs() {
+	isInternal := func(a *musterv1.Address) bool { return a.Type == "InternalIP" }
+	for i, m := range d.Marks {
+		if isLeft(m) && !slices.ContainsFunc(d.recordOf(i).Addresses, isInternal) {
+			d.Notes[i] = "it has no InternalIP, so MUSTER_IP is empty"
+		}
+	}
 }
 
 func (s Service) selectMachines(snapshot *ledger.Snapshot, caller auth.Caller, given *musterv1.Roll) (found []*inventory.Record, err error) {
@@ -152,7 +165,7 @@ func (s Service) checkMachine(d *draft, caller auth.Caller, r *inventory.Record)
 		return errors.New(why)
 	}
 	if d.plan.Action == musterv1.Roll_REINSTALL {
-		return install.CheckProfile(d.snapshot, r)
+		return cmp.Or(d.installs.CheckClusterSurvives(r), install.CheckProfile(d.snapshot, r))
 	}
 	return nil
 }

@@ -157,3 +157,12 @@ func TestAMachineThatBootsItsOldSystemIsNotCountedAsReinstalled(t *testing.T) {
 	expect(t, "the boots of a", s.machines["a"].boots, 1)
 	expect(t, "the boots of b", s.machines["b"].boots, 2)
 }
+
+func TestTheOnlyControlPlaneMachineIsRebootedButNotReinstalled(t *testing.T) {
+	s := newSite(t, "a", "cp")
+	s.PutProfile("default", installer)
+	if _, err := s.tryStart(reinstall + prod); err == nil || !strings.Contains(err.Error(), "cp has its cluster's only control-plane Node") {
+		t.Fatalf("got %v", err)
+	}
+	s.start(reboot+prod).endsAs(done, "a=DONE cp=DONE", "")
+}

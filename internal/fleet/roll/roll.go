@@ -21,7 +21,6 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
-	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -32,7 +31,7 @@ const Kind = "roll"
 // The buckets.
 const (
 	Bucket     store.Bucket = "rolls"
-	PlanBucket store.Bucket = "roll-plans"
+	PlanBucket store.Bucket = edit.RollPlanBucket
 )
 
 const (
@@ -43,7 +42,7 @@ const (
 )
 
 var (
-	plans      = table.NewRows[*musterv1.Roll](PlanBucket)
+	plans      = edit.RollPlans
 	progresses = ledger.Map[*progress]{Bucket: Bucket, Decode: func(value []byte) (*progress, error) {
 		p := new(progress)
 		return p, json.Unmarshal(value, p)

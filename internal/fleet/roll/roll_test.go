@@ -252,3 +252,46 @@ func TestOnlyFinishedRollsAreRemovedWhenTheyAreOld(t *testing.T) {
 	expect(t, "the number of rolls", len(list.Rolls), 2)
 	expect(t, "the old one that is left", list.Rolls[1].Name, "open")
 }
+
+func TestARollGoesOnAsPreviewedWhenItsFailedMachineIsSkipped(t *testing.T) {
+	s := newSite(t, "a", "b")
+	s.machines["a"].failure = "exit status 3"
+	s.start(run+prod).endsAs(failed, "a=FAILED b=WAITING", "runs the command again")
+	s.OK(s.Patch("a", "{'maintenance':{'reason':'broken'}}"))
+
+	req := s.request(run + ",'maxUnavailable':2")
+	req.ValidateOnly = true
+	preview, err := s.rolls.Start(t.Context(), fleettest.Tester, req)
+	fleettest.Must(t, err)
+	req.ValidateOnly, req.Roll.Machines = false, preview.Machines[:1]
+	_, err = s.rolls.Start(t.Context(), fleettest.Tester, req)
+	fleettest.Refused(t, err, refusal.Stale, "would now also take b")
+	req.Roll.Machines = preview.Machines
+	_, err = s.rolls.Start(t.Context(), fleettest.Tester, req)
+	fleettest.Must(t, err)
+	s.start(run).endsAs(done, "a=SKIPPED b=DONE", "")
+}
+
+func TestWhoeverAsksForAMaintenanceThatARollWillEndIsWarned(t *testing.T) {
+	s := newSite(t, "a")
+	s.start(run + prod).advance()
+	warns := func(fields string) bool {
+		req := fleettest.Parse(t, new(musterv1.EditInstancesRequest), "{'validateOnly':true,"+fields+"}")
+		answer, err := s.Edits.Edit(t.Context(), fleettest.Tester, req)
+		fleettest.Must(t, err)
+		return strings.Contains(strings.Join(answer.Warnings, " "), "the roll r has these")
+	}
+	expect(t, "without a reason", warns("'refs':['a'],'startMaintenance':{}"), true)
+	expect(t, "with a reason", warns("'refs':['a'],'startMaintenance':{'reason':'mine'}"), false)
+	expect(t, "with a filter", warns("'startMaintenance':{'reason':'mine'}"+prod), true)
+	_, err := s.rolls.Delete(t.Context(), fleettest.Tester, &musterv1.DeleteRollRequest{Ref: "r"})
+	fleettest.Must(t, err)
+	expect(t, "without the roll", warns("'refs':['a'],'startMaintenance':{}"), false)
+}
+
+func TestThePlanOfACommandNamesAMachineWithoutAnInternalIP(t *testing.T) {
+	s := newSite(t, "a 'addresses':[{'type':'InternalIP','address':'192.0.2.1'}],", "b")
+	machines := s.start(run + prod).latest.Machines
+	expect(t, "the note of a", machines[0].Reason, "")
+	expect(t, "the note of b", machines[1].Reason, "it has no InternalIP, so MUSTER_IP is empty")
+}

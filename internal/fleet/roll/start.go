@@ -172,7 +172,7 @@ func (s Service) takeOver(tx *changelog.Tx, given *musterv1.Roll) (*draft, error
 	if err != nil {
 		return nil, err
 	}
-	err = cmp.Or(checkIsSameRoll(d.plan, given), d.checkIsAsPreviewed(given.Machines))
+	err = checkIsSameRoll(d.plan, given)
 	if err != nil || d.state(d.now) == musterv1.Roll_DONE {
 		return d, err
 	}
@@ -191,6 +191,9 @@ func (s Service) takeOver(tx *changelog.Tx, given *musterv1.Roll) (*draft, error
 		case h.Phase == acting && d.plan.Action == musterv1.Roll_RUN:
 			d.fail(i, "the client that ran its command has gone, so the result is unknown; "+checkBeforeRunningAgain)
 		}
+	}
+	if err := d.checkIsAsPreviewed(given.Machines); err != nil { // only now, since tryAgain may skip a machine
+		return nil, err
 	}
 	d.restartClocks(d.now)
 	d.save(tx)

@@ -247,7 +247,7 @@ func (d *draft) takeResult(result *musterv1.AdvanceRollRequest_Result) {
 		d.Hands[i] = h
 		d.enter(i, returning)
 		if !h.HasRun {
-			d.fail(i, "its command has failed: "+result.Failure)
+			d.fail(i, fmt.Sprintf("its command has failed: %s; %s", result.Failure, checkBeforeRunningAgain))
 		}
 	}
 }

@@ -108,7 +108,8 @@ func (d *draft) mayTake(i int, b *budget, t *turn) bool {
 	var why string
 	switch status, n := d.nodes.StatusOf(r.Instance); {
 	case status == nodes.NotReady && n.NotReadyTime != nil && d.now.Sub(n.NotReadyTime.AsTime()) > d.Timeout:
-		t.stuck = fmt.Sprintf("the Node of %[1]s stays not Ready; repair it, or have it skipped with muster maintenance start %[1]s", r.Name)
+		t.stuck = fmt.Sprintf("the Node of %[1]s stays not Ready; repair it, "+
+			"or have it skipped with muster maintenance start %[1]s, and raise --max-unavailable", r.Name)
 		return false
 	case status == nodes.NotReady:
 		why = "its Node is not Ready"
