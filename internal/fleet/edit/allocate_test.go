@@ -40,8 +40,8 @@ func hasUsage(f *fleettest.Fleet, name, want string) {
 	fleettest.Equal(f.T, got.Usage, want)
 }
 
-func putWithAddress(f *fleettest.Fleet, name, fields, from string) (*musterv1.Instance, error) {
-	req := &musterv1.PutInstanceRequest{Ref: name, Instance: f.Instance("{" + fields + "}"), IpFrom: []string{from}}
+func putWithAddress(f *fleettest.Fleet, name, fields string) (*musterv1.Instance, error) {
+	req := &musterv1.PutInstanceRequest{Ref: name, Instance: f.Instance("{" + fields + "}"), IpFrom: []string{"lan"}}
 	return f.Edits.Put(f.T.Context(), fleettest.Tester, req)
 }
 
@@ -79,7 +79,7 @@ func TestARepeatedPutTakesNoSecondAddress(t *testing.T) {
 			f := fleettest.Open(t)
 			putSubnet(f, "lan", lan)
 			for _, fields := range writes {
-				in := f.OK(putWithAddress(f, "n", fields, "lan"))
+				in := f.OK(putWithAddress(f, "n", fields))
 				if got := fleettest.AddressesText(in.Addresses); got != "192.0.2.10" {
 					t.Fatalf("after {%s} it has %s", fields, got)
 				}
@@ -91,9 +91,9 @@ func TestARepeatedPutTakesNoSecondAddress(t *testing.T) {
 func TestAPutReplacesNoAddress(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'n','addresses':[{'address':'198.51.100.7'}]}`, pending("new", fleettest.IP(200)))
 	putSubnet(f, "lan", lan)
-	_, err := putWithAddress(f, "n", ``, "lan")
+	_, err := putWithAddress(f, "n", ``)
 	fleettest.Refused(t, err, refusal.WrongState, "n has the address 198.51.100.7, which is not in the subnet lan")
-	_, err = putWithAddress(f, "new", ``, "lan")
+	_, err = putWithAddress(f, "new", ``)
 	fleettest.Refused(t, err, refusal.WrongState, "give ipFrom when you approve it")
 }
 
@@ -130,10 +130,10 @@ func TestOnlyForceTakesAnAddressWhileTheClusterIsSilent(t *testing.T) {
 	f := fleettest.Open(t)
 	putSubnet(f, "lan", lan)
 	f.Report("{'cluster':'prod'}")
-	f.OK(putWithAddress(f, "old", "'cluster':'prod'", "lan"))
+	f.OK(putWithAddress(f, "old", "'cluster':'prod'"))
 	f.Later = time.Hour
-	f.OK(putWithAddress(f, "old", "'cluster':'prod'", "lan")) // it keeps its address
-	f.OK(putWithAddress(f, "first", "'cluster':'new'", "lan"))
+	f.OK(putWithAddress(f, "old", "'cluster':'prod'")) // it keeps its address
+	f.OK(putWithAddress(f, "first", "'cluster':'new'"))
 
 	req := &musterv1.CreateInstanceRequest{Instance: f.Instance("{'name':'n','cluster':'prod'}"), IpFrom: []string{"lan"}}
 	_, err := f.Edits.Create(t.Context(), fleettest.Tester, req)

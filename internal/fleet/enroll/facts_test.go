@@ -16,8 +16,8 @@ func withFacts(n int, facts string) string {
 	return fmt.Sprintf(`'name':'n%d',%s,'facts':{%s}}`, n, strings.TrimSuffix(board(n, n), "}"), facts)
 }
 
-func factsOf(f *fleettest.Fleet, ref string) *musterv1.HardwareFacts {
-	return f.OK(f.Get(ref)).Hardware.GetFacts()
+func factsOfN1(f *fleettest.Fleet) *musterv1.HardwareFacts {
+	return f.OK(f.Get("n1")).Hardware.GetFacts()
 }
 
 func TestOnlyAnEnrolmentReplacesFacts(t *testing.T) {
@@ -26,7 +26,7 @@ func TestOnlyAnEnrolmentReplacesFacts(t *testing.T) {
 	first := f.OK(f.Get("n1"))
 	enrolled(f, withFacts(1, `'disks':[{'name':'vda'}]`))
 	const want = `{'disks':[{'name':'vda'}]}`
-	fleettest.Equal(t, factsOf(f, "n1"), want)
+	fleettest.Equal(t, factsOfN1(f), want)
 	fleettest.Equal(t, fields.Diff(first, f.OK(f.Get("n1")))[0], `{'field':'hardware.facts','oldValue':'8 cores, 2 disks','newValue':'1 disk'}`)
 
 	revision := f.Revision()
@@ -39,7 +39,7 @@ func TestOnlyAnEnrolmentReplacesFacts(t *testing.T) {
 	f.OK(f.Patch("n1", `{'hardware':{'serial':'b'}}`, "hardware"))
 	f.OK(f.Patch("n1", `{}`, "hardware.facts"))
 	f.OK(f.Patch("n1", `{}`, "hardware"))
-	fleettest.Equal(t, factsOf(f, "n1"), want)
+	fleettest.Equal(t, factsOfN1(f), want)
 }
 
 func TestNoFactFailsAnEnrolment(t *testing.T) {
@@ -47,7 +47,7 @@ func TestNoFactFailsAnEnrolment(t *testing.T) {
 	enrolled(f, withFacts(1, `'cpuModel':'a\u001b[2J\nb','cpuCores':-1,'bmcAddress':'127.0.0.1',
 		'gpus':[{'pciId':'x y','model':'`+strings.Repeat("é", 999)+`'}],'nics':[{'name':'a b','mac':'x','link':'$(x)'}],
 		'disks':[`+strings.Repeat(`{'name':'sr0','removable':true},`, 99)+`{'name':'../sda','id':'a b'},{'name':'sdb'}]`))
-	fleettest.Equal(t, factsOf(f, "n1"), `{'cpuModel':'a [2J b','gpus':[{'model':'`+strings.Repeat("é", 64)+`'}],'nics':[{}],
+	fleettest.Equal(t, factsOfN1(f), `{'cpuModel':'a [2J b','gpus':[{'model':'`+strings.Repeat("é", 64)+`'}],'nics':[{}],
 		'disks':[{},{'name':'sdb'}`+strings.Repeat(`,{'name':'sr0','removable':true}`, 62)+`]}`)
 }
 
@@ -67,7 +67,7 @@ func TestANewBoardBringsItsFacts(t *testing.T) {
 	enrolled(f, withFacts(1, `'cpuCores':8`))
 	enrolled(f, withFacts(2, `'bmcAddress':'192.0.2.202'`))
 	f.OK(f.Edits.Approve(t.Context(), fleettest.Tester, &musterv1.ApproveInstanceRequest{Ref: "n2", Replaces: "n1"}))
-	fleettest.Equal(t, factsOf(f, "n1"), `{'bmcAddress':'192.0.2.202'}`)
+	fleettest.Equal(t, factsOfN1(f), `{'bmcAddress':'192.0.2.202'}`)
 	fleettest.Equal(t, f.OK(f.Get("n1")).Bmc, `{'url':'redfish://192.0.2.202'}`)
 }
 

@@ -184,7 +184,7 @@ func (b *boot) decide(r *inventory.Record, p progress) (Answer, progress, error)
 	}
 	own, profileErr := profile.Of(b.snapshot, r.Instance)
 	next := p
-	if own.GetEveryBoot() && b.Credential == "" && !(p.isOpen() && p.IsEveryBoot) && b.File != profile.MetaData {
+	if own.GetEveryBoot() && b.Credential == "" && (!p.isOpen() || !p.IsEveryBoot) && b.File != profile.MetaData {
 		next = b.newRequest(r)
 		next.IsEveryBoot = true
 	}

@@ -282,32 +282,30 @@ func TestAnUncordonedNodeEndsTheScriptButNotTheFiles(t *testing.T) {
 
 func TestAReinstalledRackStaysWantedWhileItsNodesStop(t *testing.T) {
 	const machines = 130 // more than one commit takes
+	list := func(format string) string {
+		var items []string
+		for i := range machines {
+			items = append(items, fmt.Sprintf(format, i))
+		}
+		return strings.Join(items, ",")
+	}
 	r := rack{fleettest.OpenNarrow(t)}
 	r.putProfile(profile.Default, installer)
-	_, err := r.Import(fleettest.Tester, "'rows':["+list(machines, "{'instance':{'name':'n%[1]d','id':'i%[1]d','cluster':'prod'}}")+"]")
+	_, err := r.Import(fleettest.Tester, "'rows':["+list("{'instance':{'name':'n%[1]d','id':'i%[1]d','cluster':'prod'}}")+"]")
 	fleettest.Must(t, err)
-	r.Report("{'cluster':'prod','nodes':[" + list(machines, "{'name':'n%[1]d','instanceId':'i%[1]d','outcome':'MANAGED','ready':true}") + "]}")
+	r.Report("{'cluster':'prod','nodes':[" + list("{'name':'n%[1]d','instanceId':'i%[1]d','outcome':'MANAGED','ready':true}") + "]}")
 	for _, in := range r.All() {
 		r.OK(r.Installs.Reinstall(t.Context(), fleettest.Tester, &musterv1.ReinstallInstanceRequest{Ref: in.Id, Force: true}))
 	}
 	for _, report := range []string{
-		"'nodes':[" + list(machines, "{'name':'n%[1]d','instanceId':'i%[1]d','outcome':'MANAGED'}") + "]",
-		"'deleted':[" + list(machines, "'n%d'") + "]",
+		"'nodes':[" + list("{'name':'n%[1]d','instanceId':'i%[1]d','outcome':'MANAGED'}") + "]",
+		"'deleted':[" + list("'n%d'") + "]",
 	} {
 		r.Report("{'cluster':'prod'," + report + "}")
 		for _, in := range r.All() {
 			r.is(in.Name, install.Wanted, "")
 		}
 	}
-}
-
-// list fills in a format with each number below count.
-func list(count int, format string) string {
-	var items []string
-	for i := range count {
-		items = append(items, fmt.Sprintf(format, i))
-	}
-	return strings.Join(items, ",")
 }
 
 func TestAProfileThatCanInstallNothingIsRefused(t *testing.T) {

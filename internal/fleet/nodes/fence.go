@@ -53,11 +53,12 @@ func (v *View) FenceIn(in *musterv1.Instance, outage *timestamppb.Timestamp) *mu
 // NodeToFence returns a machine's Node if that may be fenced. Its errors read as the end of "n1 cannot be fenced:".
 func (v *View) NodeToFence(in *musterv1.Instance) (*musterv1.Node, error) {
 	status, n := v.StatusOf(in)
-	switch {
-	case status == Unknown:
+	switch status {
+	case Unknown:
 		return nil, errors.New("its cluster is silent, so its Node may be Ready; see muster status")
-	case status == None:
+	case None:
 		return nil, errors.New("it has no Node, so there are no pods to release")
+	default:
 	}
 	for _, own := range v.NodesOf(in) {
 		if own.Ready {

@@ -69,12 +69,13 @@ func TestAHungMachineNeedsOnlyMaintenance(t *testing.T) {
 	b.got(bmcsim.Off, bmcsim.On)
 }
 
-// addControlPlane adds a machine with a BMC and a drained control-plane Node.
-func (b *bench) addControlPlane(name, systemUUID string) *bmcsim.Machine {
-	machine, controller := bmcsim.NewMachine(systemUUID, true), bmcsim.NewRedfish(b.t, nil)
+// addControlPlane adds the machine other, with a BMC and a drained control-plane Node.
+func (b *bench) addControlPlane() *bmcsim.Machine {
+	const name = "other"
+	machine, controller := bmcsim.NewMachine(otherUUID, true), bmcsim.NewRedfish(b.t, nil)
 	controller.Attach(machine)
 	b.Seed(fmt.Sprintf("{'name':'%s','cluster':'prod','hardware':{'systemUuid':'%s'},'bmc':{'url':'redfish+http://%s','credentials':'lab'}}",
-		name, systemUUID, controller.Address()))
+		name, otherUUID, controller.Address()))
 	b.reportNode(name, drained+",'controlPlane':true,'bootId':'first'")
 	return machine
 }
@@ -83,7 +84,7 @@ const otherUUID = "4c4c4544-0037-3010-8058-b4c04f564434"
 
 func TestControlPlaneNodesGoDownOneAtATime(t *testing.T) {
 	b := newNodeBench(t, drained+",'controlPlane':true,'bootId':'first'")
-	other := b.addControlPlane("other", otherUUID)
+	other := b.addControlPlane()
 	b.AnswerChecks(t, "prod", nil)
 
 	b.OK(b.Patch("other", "{'maintenance':{}}", "maintenance"))
@@ -114,7 +115,7 @@ func TestControlPlaneNodesGoDownOneAtATime(t *testing.T) {
 
 func TestACommandThatArrivesAfterTheCheckStopsTheClaim(t *testing.T) {
 	b := newNodeBench(t, drained+",'controlPlane':true,'bootId':'first'")
-	b.addControlPlane("other", otherUUID)
+	b.addControlPlane()
 	b.PutProfile("default", installer)
 	var raced atomic.Bool
 	b.AnswerChecks(t, "prod", func(*musterv1.Node) {
@@ -130,7 +131,7 @@ func TestACommandThatArrivesAfterTheCheckStopsTheClaim(t *testing.T) {
 
 func TestACommandThatTheBMCRefusesHoldsNoOtherNodeBack(t *testing.T) {
 	b := newNodeBench(t, drained+",'controlPlane':true,'bootId':'first'")
-	b.addControlPlane("other", otherUUID)
+	b.addControlPlane()
 	b.AnswerChecks(t, "prod", nil)
 	b.bmc.Set("POST "+bmcsim.ResetPath, bmcsim.Status+"400")
 	fleettest.Refused(t, b.try("m", off), refusal.WrongState, "its BMC")
@@ -214,6 +215,6 @@ func TestTheOnlyControlPlaneNodeIsRebootedButErasedOnlyWithForce(t *testing.T) {
 	b.got()
 	fleettest.Must(t, reinstall(true))
 	fleettest.Must(t, b.try("m", reboot))
-	b.addControlPlane("other", otherUUID)
+	b.addControlPlane()
 	fleettest.Must(t, reinstall(false))
 }

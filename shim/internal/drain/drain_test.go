@@ -103,8 +103,8 @@ func (w *world) sync() *musterv1.DrainStatus {
 	return w.c.Status(w.CachedNode("n"))
 }
 
-func (w *world) check(id string) *musterv1.DrainStatus {
-	w.c.checks.Store(&musterv1.WatchDrainChecksResponse{Checks: map[string]string{"n": id}})
+func (w *world) check() *musterv1.DrainStatus {
+	w.c.checks.Store(&musterv1.WatchDrainChecksResponse{Checks: map[string]string{"n": "1"}})
 	if err := w.c.answerCheck(w.t.Context(), "n"); err != nil {
 		w.t.Fatal(err)
 	}
@@ -138,7 +138,7 @@ func TestAStatusEndsWithWhatItWasAbout(t *testing.T) {
 		"the boot":   func(n *v1.Node) { n.Status.NodeInfo.BootID = "second" },
 	} {
 		inWorld(t, name, func(t *testing.T, w *world) {
-			if status := w.check("1"); !status.GetDrained() {
+			if status := w.check(); !status.GetDrained() {
 				t.Fatalf("at first the status is %v", status)
 			}
 			w.editNode(edit)
@@ -160,7 +160,7 @@ func TestAnyDoubtMeansNotDrained(t *testing.T) {
 	inWorld(t, "only a check sees a new pod", func(t *testing.T, w *world) {
 		w.sync()
 		w.pods = []v1.Pod{newPod("a", "")}
-		for _, status := range []*musterv1.DrainStatus{w.check("1"), w.sync()} {
+		for _, status := range []*musterv1.DrainStatus{w.check(), w.sync()} {
 			if status.Drained || status.Check != "1" {
 				t.Errorf("the status is %v", status)
 			}
@@ -169,7 +169,7 @@ func TestAnyDoubtMeansNotDrained(t *testing.T) {
 	inWorld(t, "the pods can no longer be listed", func(t *testing.T, w *world) {
 		w.sync()
 		w.listErr = errors.New("timeout")
-		for _, status := range []*musterv1.DrainStatus{w.sync(), w.check("1")} {
+		for _, status := range []*musterv1.DrainStatus{w.sync(), w.check()} {
 			if status.Drained || !strings.Contains(status.Message, "timeout") {
 				t.Errorf("the status is %v", status)
 			}
@@ -179,7 +179,7 @@ func TestAnyDoubtMeansNotDrained(t *testing.T) {
 		cordon := w.c.cordons.of(w.node)
 		slow := w.c.lookCheaply(t.Context(), w.node, cordon)
 		w.setPods(newPod("a", ""))
-		w.check("1")
+		w.check()
 		w.c.cordons.publish(cordon, slow, "")
 		if status := w.c.Status(w.node); !slow.drained() || status.Drained {
 			t.Errorf("the status is %v", status)
@@ -192,7 +192,7 @@ func TestACheckDoesNotWaitForTheCacheToShowTheCordon(t *testing.T) {
 		old := w.node.DeepCopy()
 		old.ResourceVersion, old.Spec.Unschedulable = "6", false
 		w.Cache(old)
-		if status := w.check("1"); !status.GetDrained() || status.Check != "1" {
+		if status := w.check(); !status.GetDrained() || status.Check != "1" {
 			t.Fatalf("the status is %v", status)
 		}
 		lifted := old.DeepCopy()

@@ -131,7 +131,7 @@ func (c *Controller) sync(ctx context.Context, list []*installation) error {
 func (c *Controller) give(ctx context.Context, cluster clusterInfo, open map[string]*installation) error {
 	var tokens []*musterv1.GiveJoinTokensRequest_Token
 	for id, in := range open {
-		if t := c.tokens[id]; t != nil && t.secret != "" && !(t.isGiven && in.HasToken) {
+		if t := c.tokens[id]; t != nil && t.secret != "" && (!t.isGiven || !in.HasToken) {
 			tokens = append(tokens, &musterv1.GiveJoinTokensRequest_Token{
 				InstallationId: id, InstanceId: in.InstanceId, Token: t.ID + "." + t.secret,
 			})
