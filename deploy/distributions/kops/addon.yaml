@@ -9,4 +9,4 @@ spec:
       selector:
         app.kubernetes.io/part-of: muster
       manifest: muster.yaml
-      manifestHash: "c376bc4ad95354fc755a510718f16c80d751e174c6e68a0cc6412fadbf1158f1"
+      manifestHash: "b2f64dc004a3f81ccfd35aacf1e5f947c1a9e81f881c413120631c6661d438ff"
