@@ -65,6 +65,7 @@ func testRegisteredMachine(t *testing.T, release string) {
 		must(t, json.Unmarshal([]byte(answer), &fields))
 		delete(fields, "node")
 		delete(fields, "nodeStatus")
+		delete(fields, "install")
 		return fields
 	}
 	if diff := cmp.Diff(withoutReport(registered), withoutReport(w.rest("GET", "/v1/instances/r12-n07", ""))); diff != "" {

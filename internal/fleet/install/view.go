@@ -55,8 +55,10 @@ func (v *View) progressWithoutNodes(e *inventory.Entry) progress {
 	switch {
 	case !p.isOpen():
 		return p
-	case p.Era == 0 || p.Era != era && p.State == Wanted && !profile.Exists(v.snapshot, e.BootProfile):
+	case p.Era == 0:
 		return p.ended(Installed, p.Since, "")
+	case p.Era != era && p.State == Wanted && !profile.Exists(v.snapshot, e.BootProfile):
+		return p // nothing can install it, so a restore need not end it until it has a profile
 	case p.IsEveryBoot && (p.Era != era || isLate):
 		return p.ended(Installed, p.Since, "")
 	case p.Era != era:

@@ -76,7 +76,11 @@ func (r *Rig) StartCluster(ctx context.Context, release string) (*Cluster, error
 		return nil, err
 	}
 	return c, apiserver.Await(ctx, func() error {
-		c.Interface, err = Connect(c.Kubeconfig) // fails until the API server has written its certificate
+		// client-go would remember a file that is still empty.
+		if written, _ := os.ReadFile(c.CAFile()); strings.Count(string(written), "END CERTIFICATE-----") < 2 {
+			return fmt.Errorf("%s lacks the server's certificate or its CA's", c.CAFile())
+		}
+		c.Interface, err = Connect(c.Kubeconfig)
 		if err != nil {
 			return err
 		}
