@@ -25,8 +25,14 @@ func (d *data[Text]) Disk() (Text, error) {
 	}
 	reported := in.Hardware.GetFacts()
 	fixed := record.FixedDisks(reported)
-	// A kernel's name, such as sdb, may be another disk's at the next boot.
-	if len(fixed) == 1 && (fixed[0].Id != "" || fixed[0].Name != "" && len(reported.Disks) == 1) {
+	// A kernel's name, such as sdb, may be another disk's at the next boot. An optical drive is always srN, so it takes no disk's.
+	disksWithSuchNames := 0
+	for _, disk := range reported.GetDisks() {
+		if !strings.HasPrefix(disk.Name, "sr") {
+			disksWithSuchNames++
+		}
+	}
+	if len(fixed) == 1 && (fixed[0].Id != "" || fixed[0].Name != "" && disksWithSuchNames == 1) {
 		return Text(fields.DiskPath(fixed[0])), nil
 	}
 
