@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -116,13 +117,19 @@ func awaitOwnAddresses(changed watch.Interface) {
 // awaitAddresses waits for each Service's Event about its address, which is the shim's last write for it.
 func awaitAddresses(b *bench, c *rig.Cluster) {
 	assigned := metav1.ListOptions{FieldSelector: "reason=AddressAssigned"}
-	check(rig.Await(b.ctx, func() error {
-		events := must(c.CoreV1().Events(metav1.NamespaceDefault).List(b.ctx, assigned)).Items
-		if len(events) < manyServices {
-			return fmt.Errorf("only %d Services have the Event of their address", len(events))
+	ctx, cancel := context.WithTimeout(b.ctx, 10*time.Minute)
+	defer cancel()
+	events := must(c.CoreV1().Events(metav1.NamespaceDefault).Watch(ctx, assigned))
+	served := map[string]bool{}
+	for seen := range events.ResultChan() {
+		if event, ok := seen.Object.(*v1.Event); ok {
+			served[event.InvolvedObject.Name] = true
 		}
-		return nil
-	}))
+		if len(served) == manyServices {
+			return
+		}
+	}
+	check(fmt.Errorf("only %d Services have the Event of their address", len(served)))
 }
 
 func awaitService(changed watch.Interface, done func(*v1.Service) bool) {
