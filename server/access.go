@@ -93,7 +93,7 @@ func (s *Server) suppliedCertificate() string {
 
 func (s *Server) isAdmin(secret string) bool {
 	t, err := token.Check(s.ledger.Latest(), token.HashOf(secret))
-	return err == nil && t.Role == token.Admin
+	return err == nil && token.IsAdmin(t)
 }
 
 // addressFrom returns the gRPC listener's address, with ip if it listens on all.
@@ -144,7 +144,7 @@ func (s *Server) enrollConfig(bootHost, advertised, credential string) (string, 
 // machine.
 
 func (c Config) afterRotation(rotated token.Rotated) {
-	if c.AdminRotated != nil && rotated.Role == token.Admin {
+	if c.AdminRotated != nil && token.IsAdmin(rotated.Token) {
 		c.AdminRotated(rotated.Secret, rotated.Replaces)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/state/backup"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
@@ -45,49 +44,54 @@ func (d *daemon) call(method string) codes.Code {
 // The RPCs come from the running server and the routes from its OpenAPI, so one
 // that is added fails here until someone has said who may call it.
 func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
-	const anyone, readers, writers = "anyone", "admin operator provisioner editor viewer", "admin operator provisioner editor"
-	const provisioners = "admin provisioner"
+	const anyone, readers, writers = "anyone", "admin operator provisioner deployer editor viewer auditor", "admin operator provisioner deployer editor"
+	const provisioners, deployers, bootSettings = "admin provisioner", "admin deployer", "admin provisioner deployer"
 	allowed := map[string]string{
 		"GetInstance": readers, "ListInstances": readers, "ListInstanceHistory": readers,
 		"WatchInstances": readers + " ccm", "ResolveNode": readers + " ccm", "CheckPower": readers + " ccm",
 		"CreateInstance": writers, "PutInstance": writers, "UpdateInstance": writers, "ReportPower": writers,
 		"RetireInstance": writers, "ReinstateInstance": writers, "PurgeInstance": writers, "ImportInstances": writers, "ApproveInstance": writers,
 		"EditInstances": writers, "MoveInstance": writers, "ConfirmInstance": writers, "UndoChange": writers, "ListChanges": readers, "GetChange": readers,
-		"GetStatus": readers, "ListClusters": readers, "ListNodes": readers, "ListSources": readers, "ListPrometheusTargets": readers, "GetVersion": readers + " ccm enroll boot",
+		"GetStatus": readers, "ListClusters": readers, "ListNodes": readers, "ListSources": readers, "ListPrometheusTargets": readers, "GetVersion": readers + " backup ccm enroll boot",
 		"CreateSignInLink": readers, "ReportNodes": "admin ccm", "ForgetCluster": "admin",
 		"SetPower": "admin operator", "PauseMachinePool": "admin operator", "ResumeMachinePool": "admin operator", "ClearPoolMember": "admin operator",
 		"GetMachinePool": readers + " ccm", "ListMachinePools": readers + " ccm", "ListPoolMembers": readers + " ccm",
-		"PutMachinePool": "admin", "DeleteMachinePool": "admin",
+		"PutMachinePool": deployers, "DeleteMachinePool": deployers,
 		"ScaleMachinePool": "admin", "ReleasePoolMembers": "admin", "AdvancePoolMember": "admin", // and a ccm token that was made with scale
 		"GetAddressPool": readers + " ccm", "ListAddressPools": readers + " ccm", "PreviewAddresses": readers + " ccm", "ListAddresses": readers,
-		"PutAddressPool": "admin", "DeleteAddressPool": "admin", "PauseAddressPool": "admin operator", "ResumeAddressPool": "admin operator",
+		"PutAddressPool": deployers, "DeleteAddressPool": deployers, "PauseAddressPool": "admin operator", "ResumeAddressPool": "admin operator",
 		"ReserveAddress": "admin operator", "ReleaseAddress": "admin operator", "ReleaseClusterAddresses": "admin operator",
 		"ReinstallInstance": "admin operator provisioner", "WatchJoinTokens": "admin ccm", "GiveJoinTokens": "admin ccm",
 		"FenceInstance": "admin operator", "WatchDrainChecks": "admin ccm",
 		"AssignAddresses": "admin", "WatchAddresses": "admin", // and a ccm token that is confined to a cluster
 		"StartRoll": "admin operator", "AdvanceRoll": "admin operator", "DeleteRoll": "admin operator", "GetRoll": readers, "ListRolls": readers,
 		"EnrollInstance": writers + " enroll",
-		"PutBootProfile": provisioners, "UpdateBootProfile": provisioners, "GetBootProfile": provisioners, "ListBootProfiles": provisioners, "DeleteBootProfile": provisioners, "BootData": "admin boot",
-		"PutSubnet": provisioners, "GetSubnet": provisioners, "ListSubnets": provisioners, "DeleteSubnet": provisioners, "RenderBootFile": provisioners,
-		"CreateToken": provisioners, "GetToken": provisioners, "ListTokens": provisioners, "RevokeToken": provisioners, "StreamBackup": "admin",
-		"RotateToken": "admin", "ListAuthorities": "admin", "AddAuthority": "admin", "PromoteAuthority": "admin", "DropAuthority": "admin",
+		"PutBootProfile": bootSettings, "UpdateBootProfile": bootSettings, "GetBootProfile": bootSettings, "ListBootProfiles": bootSettings + " auditor", "DeleteBootProfile": bootSettings, "BootData": "admin boot",
+		"PutSubnet": bootSettings, "GetSubnet": bootSettings + " auditor", "ListSubnets": bootSettings + " auditor", "DeleteSubnet": bootSettings, "RenderBootFile": provisioners,
+		"CreateToken": provisioners, "GetToken": provisioners + " auditor", "ListTokens": provisioners + " auditor", "RevokeToken": provisioners, "StreamBackup": "admin backup",
+		"RotateToken": "admin", "ListAuthorities": "admin auditor", "AddAuthority": "admin", "PromoteAuthority": "admin", "DropAuthority": "admin",
 		"Check": anyone, "List": anyone, "Watch": anyone, "ServerReflectionInfo": anyone,
 	}
 	d := startSecure(t)
 	callers := map[string]*daemon{"no token": d.as(""), "an unknown token": d.as("muster_" + strings.Repeat("A", 26)), "a revoked token": d.with(`'name':'old','role':'admin'`)}
 	d.expect("DELETE /v1/tokens/old", 200, "")
-	for _, role := range token.Roles {
+	for _, role := range auth.Roles {
 		callers[role] = d.with(`'role':'` + strings.ToUpper(role) + `'`)
+	}
+	// A token with several grants may do what any of them may.
+	for _, several := range [][]string{{"viewer", "backup"}, {"operator:gpu", "auditor"}, {"provisioner:a", "deployer:b", "viewer:c"}} {
+		callers[strings.Join(several, "+")] = d.with(`'grants':['` + strings.Join(several, "','") + `']`)
 	}
 	walk := func(what, rpc string, try func(*daemon) codes.Code) {
 		if allowed[rpc] == "" {
 			t.Errorf("%s: this test does not say who may call it", what)
 		}
 		for who, caller := range callers {
+			grants, _ := auth.ParseGrants(strings.Split(who, "+")...)
 			want := codes.Unauthenticated
-			if allowed[rpc] == anyone || slices.Contains(strings.Fields(allowed[rpc]), who) {
+			if allowed[rpc] == anyone || grants.Have(strings.Fields(allowed[rpc])...) {
 				want = codes.OK
-			} else if slices.Contains(token.Roles, who) {
+			} else if len(grants) > 0 {
 				want = codes.PermissionDenied
 			}
 			got := try(caller)
@@ -241,13 +245,17 @@ func TestTokenRules(t *testing.T) {
 	d.expect("DELETE /v1/tokens/admin", 409, "the last admin token")
 	d.expect(`POST /v1/tokens {'name':'Admin','role':'viewer'}`, 409, "there is a token admin already")
 	for fields, want := range map[string]string{
-		``:                                "role: '' is not a role; use one of admin, operator, provisioner",
-		`'role':'admin','cluster':'prod'`: "cannot confine an admin",
-		`'role':'viewer','cluster':' '`:   "cluster: is blank",
-		`'role':'viewer','name':'a/b'`:    "name: 'a/b' is not valid",
-		`'role':'viewer','name':'dev'`:    "without a token",
-		`'role':'viewer','ttl':'24h'`:     "ttl: '24h' is not a number of seconds",
-		`'role':'viewer','ttl':'0s'`:      "ttl: must end in the future",
+		``:                                                    "role: '' is not a role; use one of admin, operator, provisioner",
+		`'role':'admin','cluster':'prod'`:                     "cannot confine an admin",
+		`'grants':['viewer','auditor:a']`:                     "grants: cannot confine an auditor",
+		`'grants':['viewer:']`:                                "lacks a cluster after its colon",
+		`'grants':['viewer','ccm:a']`:                         "go with no other grant",
+		`'grants':['viewer'],'role':'admin'`:                  "grants: cannot be given together",
+		`'role':'viewer','cluster':' '`:                       "cluster: is blank",
+		`'role':'viewer','name':'a/b'`:                        "name: 'a/b' is not valid",
+		`'role':'viewer','name':'dev'`:                        "without a token",
+		`'role':'viewer','ttl':'24h'`:                         "ttl: '24h' is not a number of seconds",
+		`'role':'viewer','ttl':'0s'`:                          "ttl: must end in the future",
 		`'role':'viewer','expireTime':'2001-01-01T00:00:00Z'`: "expireTime: must end in the future",
 	} {
 		d.expect("POST /v1/tokens {"+fields+"}", 400, want)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -19,13 +20,17 @@ func NewCollector(l *ledger.Ledger) prometheus.Collector {
 		tokens := prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "muster_tokens", Help: "Tokens, by role and by whether they are valid, about to expire, or expired.",
 		}, []string{"role", "state"})
-		for _, role := range Roles {
+		for _, role := range auth.Roles {
 			for _, state := range []string{"valid", "expiring", "expired"} {
 				tokens.WithLabelValues(role, state).Set(0)
 			}
 		}
 		for _, token := range tableOf(l.Latest()).byHash.Scan {
-			tokens.WithLabelValues(token.Role, stateAt(token, time.Now())).Inc()
+			for _, role := range auth.Roles {
+				if GrantsOf(token).Have(role) {
+					tokens.WithLabelValues(role, stateAt(token, time.Now())).Inc()
+				}
+			}
 		}
 		tokens.Collect(to)
 	})

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"crypto/rand"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -23,9 +25,9 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 		AutoApprove: in.GetAutoApprove(), Instance: in.GetInstance(), Scale: in.GetScale(),
 		ExpireTime: in.GetExpireTime(), CreateTime: timestamppb.New(now.Truncate(time.Second)),
 	}
-	var bad refusal.Fields
+	bad := setGrants(token, in.GetGrants())
 	for _, field := range []struct{ path, value string }{
-		{"name", token.Name}, {"cluster", token.Cluster}, {"region", token.Region}, {"zone", token.Zone},
+		{"name", token.Name}, {"region", token.Region}, {"zone", token.Zone},
 		{"rack", token.Rack}, {"bootProfile", token.BootProfile},
 	} {
 		if len(content.IsLabelValue(field.value)) > 0 || secretPattern.MatchString(field.value) {
@@ -36,22 +38,19 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	if slices.Contains([]string{DevActor, SeedActor, BMCActor}, token.Name) {
 		bad.Add("name", "%s is reserved for changes made without a token; choose another name", token.Name)
 	}
-	if !slices.Contains(Roles, token.Role) {
-		bad.Add("role", "%s is not a role; %s", refusal.Quote(token.Role), refusal.Suggest(token.Role, Roles))
+	if secretPattern.MatchString(strings.Join(token.Grants, " ")) {
+		bad.Add("cluster", "is not valid, because it looks like a token's secret")
 	}
-	if token.Role == Admin && token.Cluster != "" {
-		bad.Add("cluster", "cannot confine an admin, who can make any token; use the role editor")
-	}
-	if token.Role != Enroll && token.Role != Boot && token.Region+token.Zone+token.Rack+token.BootProfile != "" {
+	if token.Role != auth.Enroll && token.Role != auth.Boot && token.Region+token.Zone+token.Rack+token.BootProfile != "" {
 		bad.Add("role", "must be enroll or boot, for a token with a region, zone, rack or bootProfile")
 	}
-	if token.Role != Enroll && token.AutoApprove {
+	if token.Role != auth.Enroll && token.AutoApprove {
 		bad.Add("role", "must be enroll, for a token with autoApprove")
 	}
-	if token.Role != Boot && token.Instance != "" {
+	if token.Role != auth.Boot && token.Instance != "" {
 		bad.Add("role", "must be boot, for a token with an instance")
 	}
-	if token.Scale && (token.Role != CCM || token.Cluster == "") {
+	if token.Scale && (token.Role != auth.CCM || token.Cluster == "") {
 		bad.Add("scale", "needs the role ccm and a cluster, because it lets a shim switch that cluster's machines off")
 	}
 	if token.Cluster == "" && in.GetCluster() != "" {
@@ -71,8 +70,28 @@ func normalize(in *musterv1.Token, now time.Time) (*musterv1.Token, error) {
 	}
 
 	if token.Name == "" {
-		stem := strings.TrimSuffix(token.Role+"-"+token.Cluster[:min(len(token.Cluster), 16)], "-")
+		stem := strings.TrimSuffix(cmp.Or(token.Role, "token")+"-"+token.Cluster[:min(len(token.Cluster), 16)], "-")
 		token.Name = stem + "-" + strings.ToLower(rand.Text()[:6])
 	}
 	return token, bad.Err(refusal.Invalid)
+}
+
+// setGrants gives a token its grants. One grant is also its role and cluster, and several leave those two empty.
+func setGrants(token *musterv1.Token, texts []string) (bad refusal.Fields) {
+	single := auth.Grant{Role: token.Role, Cluster: token.Cluster}
+	if len(texts) == 0 {
+		token.Grants = []string{single.String()}
+		return single.Check()
+	}
+	grants, err := auth.ParseGrants(texts...)
+	switch {
+	case err != nil:
+		bad.Add("grants", "%v", err)
+	case single != auth.Grant{} && !slices.Equal(grants, auth.Grants{single}):
+		bad.Add("grants", "cannot be given together with a role or a cluster; write each as ROLE or ROLE:CLUSTER")
+	case len(grants) == 1:
+		token.Role, token.Cluster = grants[0].Role, grants[0].Cluster
+	}
+	token.Grants = grants.Texts()
+	return bad
 }

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -10,46 +11,51 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// These are the roles that a token can have. The server decides which methods each role may call.
-const (
-	Admin       = "admin"
-	Operator    = "operator"
-	Provisioner = "provisioner"
-	Editor      = "editor"
-	Viewer      = "viewer"
-	CCM         = "ccm"
-	Enroll      = "enroll"
-	Boot        = "boot"
-)
-
-// Roles lists every role.
-var Roles = []string{Admin, Operator, Provisioner, Editor, Viewer, CCM, Enroll, Boot}
-
-// CallerOf returns whoever calls with a token.
-func CallerOf(t *musterv1.Token) auth.Caller {
-	caller := auth.Caller{
-		Name: t.Name, Role: t.Role, Cluster: t.Cluster,
-		MayOperate: t.Role == Admin || t.Role == Operator, MayScale: t.Role == Admin || t.Scale,
+// GrantsOf returns a token's grants.
+func GrantsOf(t *musterv1.Token) auth.Grants {
+	if t.Role != "" {
+		return auth.Grants{{Role: t.Role, Cluster: t.Cluster}}
 	}
+	grants := make(auth.Grants, len(t.Grants))
+	for i, text := range t.Grants {
+		grants[i].Role, grants[i].Cluster, _ = strings.Cut(text, ":")
+	}
+	return grants
+}
+
+// IsAdmin reports whether a token has the role admin.
+func IsAdmin(t *musterv1.Token) bool { return GrantsOf(t).Have(auth.Admin) }
+
+// CallerOf returns whoever calls with a token, confined to the clusters in which it has any role.
+func CallerOf(t *musterv1.Token) auth.Caller {
+	caller, _ := auth.Caller{Name: t.Name, Grants: GrantsOf(t)}.As(auth.Roles...)
+	caller.MayScale = t.Scale || caller.Grants.Have(auth.Admin)
 	if t.ExpireTime != nil {
 		caller.ExpireTime = t.ExpireTime.AsTime()
 	}
 	return caller
 }
 
-// manages reports whether a caller may see and revoke a token. A provisioner has only the tokens that machines use.
+// manages reports whether a caller may make and revoke a token. A provisioner has only the tokens that machines use.
 func manages(caller auth.Caller, t *musterv1.Token) bool {
-	return caller.Role != Provisioner || (t.Role == Boot || t.Role == Enroll) && (caller.Cluster == "" || t.Cluster == caller.Cluster)
+	isForMachines := t.Role == auth.Boot || t.Role == auth.Enroll
+	return caller.Grants.Have(auth.Admin) || isForMachines && caller.Grants.HaveIn(t.Cluster, auth.Provisioner)
+}
+
+// sees reports whether a caller may read a token.
+func sees(caller auth.Caller, t *musterv1.Token) bool {
+	return caller.Grants.Have(auth.Auditor) || manages(caller, t)
 }
 
 // limitTo keeps a token that a provisioner makes within that provisioner's own cluster and lifetime.
 func limitTo(caller auth.Caller, t *musterv1.Token) (err error) {
-	if caller.Role != Provisioner {
+	if caller.Grants.Have(auth.Admin) {
 		return nil
 	}
 	if t.Cluster, err = caller.Scope(t.Cluster); err != nil {
 		return err
 	}
+	t.Grants = GrantsOf(t).Texts()
 	switch {
 	case !manages(caller, t):
 		return refusal.OfField(refusal.Forbidden, "role", "a provisioner makes only boot and enroll tokens; use an admin token")
@@ -57,8 +63,8 @@ func limitTo(caller auth.Caller, t *musterv1.Token) (err error) {
 	case t.ExpireTime == nil:
 		t.ExpireTime = timestamppb.New(caller.ExpireTime)
 	case t.ExpireTime.AsTime().After(caller.ExpireTime):
-		return refusal.OfField(refusal.Forbidden, "ttl", "the token %s ends at %s, and makes none that lasts longer; shorten it, or leave it out",
-			caller.Name, caller.ExpireTime.Format(time.RFC3339))
+		return refusal.OfField(refusal.Forbidden, "ttl", "%s ends at %s, and makes none that lasts longer; shorten it, or leave it out",
+			caller.Describe(), caller.ExpireTime.Format(time.RFC3339))
 	}
 	return nil
 }

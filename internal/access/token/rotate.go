@@ -53,7 +53,7 @@ func (t Tokens) Rotate(ctx context.Context, caller auth.Caller, req *musterv1.Ro
 }
 
 func planRotation(tx *changelog.Tx, req *musterv1.RotateTokenRequest, now time.Time) (Rotated, error) {
-	old, err := tableOf(tx.Snapshot).lookup(tx.Caller, req.Ref)
+	old, err := tableOf(tx.Snapshot).lookup(tx.Caller, req.Ref, manages)
 	if err != nil {
 		return Rotated{}, err
 	}

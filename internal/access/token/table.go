@@ -82,7 +82,9 @@ func (t *table) Apply(name string, value []byte) error {
 	hash, token := Hash(value), new(musterv1.Token)
 	t.byHash.Set(hash.key(), token)
 	t.byName.Set(name, hash)
-	return proto.Unmarshal(value[sha256.Size:], token)
+	err := proto.Unmarshal(value[sha256.Size:], token)
+	token.Grants = GrantsOf(token).Texts() // a token with one grant may be stored with only its role and cluster
+	return err
 }
 
 func (t *table) findByName(name string) *musterv1.Token {
@@ -94,7 +96,7 @@ func (t *table) findByName(name string) *musterv1.Token {
 // hasAdmin reports whether there is an unexpired admin token, not counting the token named except.
 func (t *table) hasAdmin(except string) bool {
 	for _, token := range t.byHash.Scan {
-		if token.Role == Admin && token.Name != except && !expired(token) {
+		if IsAdmin(token) && token.Name != except && !expired(token) {
 			return true
 		}
 	}
@@ -134,7 +136,7 @@ func deleteOldSecretsAndLastUse(tx *changelog.Tx, name string) {
 
 // loggedFields are those that the change log shows. The secret must never be among them.
 var loggedFields = []string{
-	"role", "cluster", "region", "zone", "rack", "bootProfile", "instance", "autoApprove", "scale",
+	"role", "cluster", "grants", "region", "zone", "rack", "bootProfile", "instance", "autoApprove", "scale",
 	"expireTime", "graceEndTime",
 }
 
@@ -160,6 +162,10 @@ func fieldText(token *musterv1.Token, name string) string {
 	switch field := m.Descriptor().Fields().ByJSONName(name); {
 	case !m.Has(field):
 		return ""
+	case name == "grants" && token.Role != "": // they would repeat the role and the cluster
+		return ""
+	case name == "grants":
+		return GrantsOf(token).String()
 	case field.Message() != nil:
 		return timeText(m.Get(field).Message().Interface().(*timestamppb.Timestamp))
 	default:

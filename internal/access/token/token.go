@@ -74,8 +74,9 @@ func (t Tokens) Create(ctx context.Context, caller auth.Caller, req *musterv1.Cr
 	return token, nil
 }
 
-func (t *table) lookup(caller auth.Caller, ref string) (*musterv1.Token, error) {
-	if token := t.findByName(strings.ToLower(ref)); token != nil && manages(caller, token) {
+// lookup finds a token for which may, which is sees or manages, is true.
+func (t *table) lookup(caller auth.Caller, ref string, may func(auth.Caller, *musterv1.Token) bool) (*musterv1.Token, error) {
+	if token := t.findByName(strings.ToLower(ref)); token != nil && may(caller, token) {
 		return token, nil
 	}
 	return nil, refusal.New(refusal.NotFound,
@@ -88,14 +89,14 @@ func (t Tokens) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetTo
 	if err != nil {
 		return nil, err
 	}
-	token, err := tableOf(s).lookup(caller, req.Ref)
+	token, err := tableOf(s).lookup(caller, req.Ref, sees)
 	if err != nil {
 		return nil, err
 	}
 	return t.Usage.withLastUse(token)[0], nil
 }
 
-// List returns all tokens that the caller manages, including expired ones.
+// List returns all tokens that the caller sees, including expired ones.
 func (t Tokens) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListTokensRequest) (*musterv1.ListTokensResponse, error) {
 	s, err := t.Ledger.Read(ctx)
 	if err != nil {
@@ -104,7 +105,7 @@ func (t Tokens) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListTo
 	byName := func(a, b *musterv1.Token) int { return strings.Compare(a.Name, b.Name) }
 	all := tableOf(s).byHash.Values()
 	slices.SortFunc(all, byName)
-	all = slices.DeleteFunc(all, func(token *musterv1.Token) bool { return !manages(caller, token) })
+	all = slices.DeleteFunc(all, func(token *musterv1.Token) bool { return !sees(caller, token) })
 	return &musterv1.ListTokensResponse{Tokens: t.Usage.withLastUse(all...)}, nil
 }
 
@@ -112,11 +113,11 @@ func (t Tokens) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListTo
 func (t Tokens) Revoke(ctx context.Context, caller auth.Caller, req *musterv1.RevokeTokenRequest) (*musterv1.Token, error) {
 	return changelog.Apply(store.WithReserve(ctx), t.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Token, error) {
 		all := tableOf(tx.Snapshot)
-		token, err := all.lookup(caller, req.Ref)
+		token, err := all.lookup(caller, req.Ref, manages)
 		if err != nil {
 			return nil, err
 		}
-		if token.Role == Admin && !expired(token) && !all.hasAdmin(token.Name) {
+		if IsAdmin(token) && !expired(token) && !all.hasAdmin(token.Name) {
 			return nil, refusal.New(refusal.WrongState, "%s is the last admin token; create another first", token.Name)
 		}
 		tx.Write(store.Op{Bucket: bucket, Key: token.Name})
@@ -150,6 +151,6 @@ func (t Tokens) putAdmin(ctx context.Context, caller auth.Caller, replace bool) 
 		}
 		secret := newSecret()
 		created := timestamppb.New(time.Now().Truncate(time.Second))
-		return secret, putNew(tx, &musterv1.Token{Name: adminTokenName, Role: Admin, CreateTime: created}, HashOf(secret))
+		return secret, putNew(tx, &musterv1.Token{Name: adminTokenName, Role: auth.Admin, CreateTime: created}, HashOf(secret))
 	})
 }

@@ -21,7 +21,7 @@ import (
 
 const day = 24 * time.Hour
 
-var caller = auth.Caller{Name: "admin", Role: Admin}
+var caller = auth.Caller{Name: "admin", Grants: auth.Grants{{Role: auth.Admin}}}
 
 // A fixture has a real store. Its clock is synctest's, so a sleep takes no time.
 type fixture struct {
@@ -53,7 +53,7 @@ func (f fixture) must(err error) {
 // create makes the token ci, and returns its secret.
 func (f fixture) create(ttl *durationpb.Duration) string {
 	f.Helper()
-	t, err := f.Create(f.Context(), caller, &musterv1.CreateTokenRequest{Token: &musterv1.Token{Name: "ci", Role: Viewer, Ttl: ttl}})
+	t, err := f.Create(f.Context(), caller, &musterv1.CreateTokenRequest{Token: &musterv1.Token{Name: "ci", Role: auth.Viewer, Ttl: ttl}})
 	f.must(err)
 	return t.Secret
 }
@@ -172,7 +172,7 @@ func TestASeedDoesNotUndoARotation(t *testing.T) {
 	const seeded, other = "muster_AAAAAAAAAAAAAAAAAAAAAAAAAA", "muster_BBBBBBBBBBBBBBBBBBBBBBBBBB"
 	withFixture(t, func(f fixture) {
 		seed := func(secret, cluster string) {
-			all, err := CheckSupplied([]*musterv1.Token{{Name: "ci", Role: Viewer, Cluster: cluster, Secret: secret}})
+			all, err := CheckSupplied([]*musterv1.Token{{Name: "ci", Role: auth.Viewer, Cluster: cluster, Secret: secret}})
 			f.must(err)
 			_, err = changelog.Apply(f.Context(), f.Ledger, caller, false, func(tx *changelog.Tx) (any, error) { return nil, all[0].Put(tx) })
 			f.must(err)

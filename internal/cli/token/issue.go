@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/text/duration"
@@ -18,16 +18,18 @@ import (
 
 func createCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "create [NAME] --role ROLE",
+		Use:   "create [NAME] --role ROLE | --grant ROLE[:CLUSTER]...",
 		Short: "Create a token, and print its secret, which is shown only once",
 		Long: `-o cloud-config prints a whole file with the daemon's address, its CA and the
 secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		Example: `  muster token create netbox-sync --role editor --ttl 90d > netbox.token
+  muster token create gpu-team --grant operator:gpu --grant viewer
   muster token create --role ccm --cluster prod -o cloud-config > cloud-config.yaml`,
 	}
 	flags, in := cmd.Flags(), new(musterv1.Token)
-	flags.StringVar(&in.Role, "role", "", strings.Join(token.Roles, ", "))
+	flags.StringVar(&in.Role, "role", "", strings.Join(auth.Roles, ", "))
 	flags.StringVar(&in.Cluster, "cluster", "", "confine the token to this cluster")
+	flags.StringSliceVar(&in.Grants, "grant", nil, "`ROLE[:CLUSTER]`, in place of --role and --cluster; repeat it for several")
 	flags.StringVar(&in.Region, "region", "", "for enroll and boot: the region of the machines that enrol")
 	flags.StringVar(&in.Zone, "zone", "", "for enroll and boot: their zone")
 	flags.StringVar(&in.Rack, "rack", "", "for enroll and boot: their rack")
@@ -57,7 +59,7 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 		if in.Ttl == nil && t.ExpireTime != nil {
 			s.Note("note: it ends at " + output.TimeText(t.ExpireTime) + ", with the token that made it")
 		}
-		if t.Role == token.CCM && t.Cluster == "" {
+		if t.Role == auth.CCM && t.Cluster == "" {
 			fmt.Fprintln(s.Notes, "warning: without --cluster this token can watch every cluster's records, "+
 				"and its shim serves only those that have no cluster")
 		}

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster-ccm/muster/client"
-	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/text/bounded"
@@ -63,7 +63,7 @@ func (o *secretOutput) prepare(ctx context.Context, s *session.Session) (err err
 }
 
 func (o *secretOutput) print(s *session.Session, t *musterv1.Token) error {
-	if t.Role == token.Enroll && o.trust.ownCAHash != "" {
+	if t.Role == auth.Enroll && o.trust.ownCAHash != "" {
 		fmt.Fprintf(s.Notes, "On a machine, with the secret in MUSTER_TOKEN: muster enroll --servers %s --ca-hash %s\n",
 			cmp.Or(strings.Join(o.advertise, ","), t.Server), o.trust.ownCAHash)
 	}

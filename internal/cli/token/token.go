@@ -2,8 +2,10 @@
 package token
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -33,7 +35,7 @@ func listCommand() *cobra.Command {
 		rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE", "LAST-USED", "OLD-SECRET-ENDS"}}
 		for _, t := range list.Tokens {
 			rows = append(rows, []string{
-				t.Name, t.Role, t.Cluster, expiryText(t), output.Age(t.CreateTime.AsTime()), lastUseText(t), graceEndText(t),
+				t.Name, cmp.Or(t.Role, strings.Join(t.Grants, ",")), t.Cluster, expiryText(t), output.Age(t.CreateTime.AsTime()), lastUseText(t), graceEndText(t),
 			})
 		}
 		return s.PrintList(list, rows, "")

@@ -16,6 +16,7 @@
 package address
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -29,7 +30,7 @@ import (
 var Table = &table.Table[*musterv1.AddressPool]{
 	Bucket: "address-pools", States: poolStates.Bucket, Noun: "address pool", Command: "muster address-pool",
 	Sees: func(caller auth.Caller, p *musterv1.AddressPool) bool {
-		return caller.Cluster == "" || isOpenTo(p, caller.Cluster)
+		return !caller.IsConfined() || slices.ContainsFunc(caller.Clusters, func(cluster string) bool { return isOpenTo(p, cluster) })
 	},
 }
 

@@ -181,5 +181,5 @@ func checkDelete(s *ledger.Snapshot, old *musterv1.AddressPool) error {
 }
 
 func enumerate(entries []*entry) string {
-	return inventory.Enumerate(entries, func(e *entry) string { return fmt.Sprintf("%s (%s)", e.ip, e.describeOwner("")) })
+	return inventory.Enumerate(entries, func(e *entry) string { return fmt.Sprintf("%s (%s)", e.ip, e.describeOwner(nil)) })
 }

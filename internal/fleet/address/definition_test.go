@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -112,7 +111,7 @@ func TestAConfinedTokenLearnsNothingOfOtherClusters(t *testing.T) {
 	f.must(f.put("private", `'ranges': ['10.0.1.1'], 'clusters': ['secret']`))
 	f.create("secret/secret/one", `'requested': ['10.0.0.1']`)
 	f.create("secret/secret/two", `'requested': ['10.0.0.2']`)
-	prod := auth.Caller{Name: "ops", Role: token.Operator, Cluster: "prod"}
+	prod := auth.Caller{Name: "ops", Grants: auth.Grants{{Role: auth.Operator, Cluster: "prod"}}, Clusters: auth.Only("prod")}
 
 	pools, err := f.ListPools(ctx, prod, new(musterv1.ListAddressPoolsRequest))
 	f.must(err)
@@ -134,7 +133,7 @@ func TestAConfinedTokenLearnsNothingOfOtherClusters(t *testing.T) {
 	f.must(err)
 	f.ledgerIs("10.0.0.1 ALLOCATED secret secret/one", "10.0.0.2 ALLOCATED secret secret/two")
 
-	_, err = f.Assign(ctx, auth.Caller{Name: "any", Role: token.CCM}, &musterv1.AssignAddressesRequest{Cluster: "prod"})
+	_, err = f.Assign(ctx, auth.Caller{Name: "any", Grants: auth.Grants{{Role: auth.CCM}}}, &musterv1.AssignAddressesRequest{Cluster: "prod"})
 	f.refuses(err, "is not confined to a cluster")
 }
 
@@ -150,7 +149,7 @@ func TestAPreviewNamesNoPoolThatIsClosedToTheCluster(t *testing.T) {
 	} {
 		req.Services = append(req.Services, f.define("prod/a/"+name, fields).ServiceFacts)
 	}
-	resp, err := f.Preview(ctx, auth.Caller{Name: "ops", Role: token.Viewer, Cluster: "prod"}, req)
+	resp, err := f.Preview(ctx, auth.Caller{Name: "ops", Grants: auth.Grants{{Role: auth.Viewer, Cluster: "prod"}}, Clusters: auth.Only("prod")}, req)
 	f.must(err)
 	if seen := fmt.Sprint(resp); len(resp.Assignments) != 5 || strings.Contains(seen, "private") {
 		t.Errorf("the token sees %s", seen)

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -154,23 +155,23 @@ func (e *entry) clusters() (clusters []string) {
 
 // describeOwner names the owner of an allocated or reserved address. A reader that is
 // confined to a cluster learns nothing about the other clusters.
-func (e *entry) describeOwner(readersCluster string) string {
+func (e *entry) describeOwner(reader auth.Clusters) string {
 	cluster, services := e.owner()
 	switch {
 	case e.state() == allocated:
-		return describeService(cluster, services[0], readersCluster)
+		return describeService(cluster, services[0], reader)
 	case len(services) > 0:
-		return "a reservation for " + describeService(cluster, services[0], readersCluster)
+		return "a reservation for " + describeService(cluster, services[0], reader)
 	default:
 		return "a reservation"
 	}
 }
 
-func describeService(cluster, service, readersCluster string) string {
-	switch readersCluster {
-	case cluster:
+func describeService(cluster, service string, reader auth.Clusters) string {
+	switch {
+	case reader.Single() == cluster && len(reader) <= 1:
 		return "the Service " + service
-	case "":
+	case reader.Has(cluster):
 		return fmt.Sprintf("the Service %s in %s", service, cluster)
 	default:
 		return "a Service of another cluster"

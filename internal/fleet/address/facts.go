@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/wire"
@@ -119,9 +118,9 @@ func (f *facts) useOf(ip netip.Addr, old *stored.Use) *stored.Use {
 
 // clusterOf returns the cluster for which a shim calls.
 func clusterOf(caller auth.Caller, requested string) (string, error) {
-	if caller.Role == token.CCM && caller.Cluster == "" {
-		return "", refusal.New(refusal.Forbidden, "the token %s is not confined to a cluster, so it gets no addresses; "+
-			"make one with muster token create NAME --role ccm --cluster CLUSTER", caller.Name)
+	if caller.Grants.Have(auth.CCM) && !caller.IsConfined() {
+		return "", refusal.New(refusal.Forbidden, "%s is not confined to a cluster, so it gets no addresses; "+
+			"make one with muster token create NAME --role ccm --cluster CLUSTER", caller.Describe())
 	}
 	return requireCluster(caller, requested)
 }

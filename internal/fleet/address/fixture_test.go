@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
@@ -28,7 +27,7 @@ import (
 
 var (
 	ctx   = context.Background()
-	admin = auth.Caller{Name: "admin", Role: token.Admin}
+	admin = auth.Caller{Name: "admin", Grants: auth.Grants{{Role: auth.Admin}}}
 )
 
 // A fixture is the rules on a real file, with a clock that the test moves. It plays the shims.
@@ -199,7 +198,7 @@ func (f *fixture) define(path, fields string) *service {
 // call makes one call, and leaves the status as it is.
 func (s *service) call(justRead bool, version string) *musterv1.Assignment {
 	s.f.Helper()
-	shim := auth.Caller{Name: "shim", Role: token.CCM, Cluster: s.cluster}
+	shim := auth.Caller{Name: "shim", Grants: auth.Grants{{Role: auth.CCM, Cluster: s.cluster}}, Clusters: auth.Only(s.cluster)}
 	answer, err := s.f.Assign(ctx, shim, &musterv1.AssignAddressesRequest{
 		ClusterUid: s.uid, Service: s.ServiceFacts, JustRead: justRead, ClaimedVersion: version,
 	})

@@ -18,7 +18,7 @@ import (
 
 // List returns a page of addresses.
 func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListAddressesRequest) (*musterv1.ListAddressesResponse, error) {
-	cluster, err := caller.Scope(req.Cluster)
+	narrowed, err := caller.Narrow(req.Cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 		switch {
 		case p == nil || e.expired(now) || !isVisible(caller, p, e):
 			continue
-		case req.Pool != "" && p.Name != req.Pool || req.Cluster != "" && !e.concerns(cluster):
+		case req.Pool != "" && p.Name != req.Pool || req.Cluster != "" && !e.concerns(narrowed.Clusters.Single()):
 			continue
 		}
 		a := describe(snapshot, caller, p, e)
@@ -85,7 +85,7 @@ func (e *entry) concerns(cluster string) bool {
 // isVisible lets a confined caller see its own cluster's addresses, and those of no cluster in the pools that it may use.
 func isVisible(caller auth.Caller, p *pool, e *entry) bool {
 	owner, _ := e.owner()
-	return Table.Sees(caller, p.AddressPool) && (caller.Sees(owner) || e.concerns(caller.Cluster))
+	return Table.Sees(caller, p.AddressPool) && (caller.Sees(owner) || slices.ContainsFunc(caller.Clusters, e.concerns))
 }
 
 // newSearch matches a whole address exactly, so that 192.0.2.1 does not find 192.0.2.10.
@@ -108,13 +108,13 @@ func describe(s *ledger.Snapshot, caller auth.Caller, p *pool, e *entry) *muster
 	}
 	for _, use := range e.Uses {
 		if !e.isOwner(use) {
-			a.Conflicts = append(a.Conflicts, describeService(use.Cluster, use.Service, caller.Cluster)+" has it too")
+			a.Conflicts = append(a.Conflicts, describeService(use.Cluster, use.Service, caller.Clusters)+" has it too")
 		}
 	}
 	if a.State == released {
 		return a
 	}
-	if occupant := describeOccupant(s, e.ip, caller.Cluster); occupant != "" {
+	if occupant := describeOccupant(s, e.ip, caller.Clusters); occupant != "" {
 		a.Conflicts = append(a.Conflicts, occupant+" has it too")
 	}
 	return a

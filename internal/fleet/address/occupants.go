@@ -23,12 +23,12 @@ import (
 // An occupant is anything but a Service that has an address. A pending record is none, since any machine can enrol one.
 
 // describeOccupant names the machine, BMC, Node or gateway that has an address. It is empty if there is none.
-func describeOccupant(s *ledger.Snapshot, ip netip.Addr, readersCluster string) string {
+func describeOccupant(s *ledger.Snapshot, ip netip.Addr, reader auth.Clusters) string {
 	if r := recordAt(s, ip, (*inventory.Record).Active); r != nil {
-		return describeMachine(r, ip, readersCluster)
+		return describeMachine(r, ip, reader)
 	}
 	switch n := nodes.At(s, ip); {
-	case n != nil && (auth.Caller{Cluster: readersCluster}).Owns(n.Cluster):
+	case n != nil && reader.Has(n.Cluster):
 		return "the Node " + n.Name
 	case n != nil:
 		return "a Node of another cluster"
@@ -45,7 +45,7 @@ func isDNSServer(s *ledger.Snapshot, ip netip.Addr) bool { return subnet.HostsOf
 // isSpokenFor reports whether an address is not to be chosen as a free one. A retired machine may still be
 // running, and its retirement may be undone, so its addresses go only to a Service that asks for them.
 func isSpokenFor(s *ledger.Snapshot, ip netip.Addr) bool {
-	return describeOccupant(s, ip, "") != "" || isDNSServer(s, ip) || recordAt(s, ip, (*inventory.Record).Retired) != nil
+	return describeOccupant(s, ip, nil) != "" || isDNSServer(s, ip) || recordAt(s, ip, (*inventory.Record).Retired) != nil
 }
 
 func isOfPendingRecord(s *ledger.Snapshot, ip netip.Addr) bool {
@@ -100,9 +100,9 @@ func recordAt(s *ledger.Snapshot, ip netip.Addr, keep func(*inventory.Record) bo
 }
 
 // describeMachine names the machine, or the BMC, that has an address.
-func describeMachine(r *inventory.Record, ip netip.Addr, readersCluster string) string {
+func describeMachine(r *inventory.Record, ip netip.Addr, reader auth.Clusters) string {
 	name := "the machine " + r.Name
-	if !(auth.Caller{Cluster: readersCluster}).Sees(r.Cluster) {
+	if !reader.Shares(r.Cluster) {
 		name = "a machine of another cluster"
 	}
 	isIt := func(a *musterv1.Address) bool { return a.Address == ip.String() }
@@ -122,7 +122,7 @@ func Warning(s *ledger.Snapshot, caller auth.Caller, in *musterv1.Instance) *str
 	var taken []string
 	for _, ip := range record.IPs(in) {
 		if e := ix.at(ip); e != nil && e.state() != released {
-			taken = append(taken, fmt.Sprintf("%s also belongs to %s", ip, e.describeOwner(caller.Cluster)))
+			taken = append(taken, fmt.Sprintf("%s also belongs to %s", ip, e.describeOwner(caller.Clusters)))
 		}
 	}
 	if len(taken) == 0 {

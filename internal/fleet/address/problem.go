@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
@@ -86,7 +87,7 @@ func (a assigner) findConflict() *problem {
 		if own == nil {
 			continue
 		}
-		if occupant := describeOccupant(a.snapshot, ip, a.svc.cluster); occupant != "" {
+		if occupant := describeOccupant(a.snapshot, ip, auth.Only(a.svc.cluster)); occupant != "" {
 			return problemf(reasonConflict, "%s also belongs to %s; correct that, or %s", ip, occupant, askForAnother)
 		}
 		if slices.ContainsFunc(e.Uses, a.isOfEarlierCluster) {
@@ -94,7 +95,7 @@ func (a assigner) findConflict() *problem {
 		}
 		if !e.isOwner(own) {
 			return problemf(reasonConflict, "%s belongs to %s; see muster address list --conflicts, and %s",
-				ip, e.describeOwner(a.svc.cluster), askForAnother)
+				ip, e.describeOwner(auth.Only(a.svc.cluster)), askForAnother)
 		}
 		if e.contested() {
 			return problemf(reasonConflict, "%s belongs to this Service, but another one has it too; "+
@@ -119,7 +120,7 @@ func (a assigner) isOfEarlierCluster(use *stored.Use) bool {
 
 func (a assigner) rebuilt(ip netip.Addr) *problem {
 	return problemf(reasonRebuilt, "%s belongs to another cluster with the name %[2]s; if that cluster is gone, "+
-		"run muster address release --cluster %[2]s, and otherwise give each cluster its own name", ip, a.svc.cluster).worthWaiting()
+		"run muster address release --cluster %[2]s, and otherwise give each cluster its own name", ip, auth.Only(a.svc.cluster)).worthWaiting()
 }
 
 func commonPort(a, b []string) (string, bool) {

@@ -64,11 +64,11 @@ func (s Service) GetPool(ctx context.Context, caller auth.Caller, req *musterv1.
 
 // ListPools returns a page of pools.
 func (s Service) ListPools(ctx context.Context, caller auth.Caller, req *musterv1.ListAddressPoolsRequest) (*musterv1.ListAddressPoolsResponse, error) {
-	cluster, err := caller.Scope(req.Cluster)
+	narrowed, err := caller.Narrow(req.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	definitions, next, err := Table.List(ctx, s.Ledger, auth.Caller{Cluster: cluster}, req)
+	definitions, next, err := Table.List(ctx, s.Ledger, narrowed, req)
 	if err != nil {
 		return nil, err
 	}
@@ -133,9 +133,9 @@ func (s Service) pause(ctx context.Context, caller auth.Caller, name string, val
 		if err != nil {
 			return nil, err
 		}
-		if caller.Cluster != "" && !slices.Equal(definition.Clusters, []string{caller.Cluster}) {
-			return nil, refusal.New(refusal.Forbidden, "other clusters share the address pool %s, and the token %s is confined to %s; "+
-				"use a token that is not confined", name, caller.Name, caller.Cluster)
+		if slices.ContainsFunc(definition.Clusters, func(cluster string) bool { return !caller.Owns(cluster) }) {
+			return nil, refusal.New(refusal.Forbidden, "other clusters share the address pool %s, and %s is confined to %s; "+
+				"use a token that is not confined", name, caller.Describe(), caller.Clusters)
 		}
 		if state := stateOf(tx.Snapshot, name); state.Paused != paused {
 			setPaused(tx, name, state, paused)

@@ -142,7 +142,7 @@ func (r reserver) isOwn(e *entry) bool {
 
 func (r reserver) check(p *pool, ip netip.Addr) error {
 	taken := func(format string, args ...any) error { return refusal.OfField(refusal.Taken, "ip", format, args...) }
-	if occupant := describeOccupant(r.snapshot, ip, r.caller.Cluster); occupant != "" {
+	if occupant := describeOccupant(r.snapshot, ip, r.caller.Clusters); occupant != "" {
 		return taken("%s belongs to %s, so no Service gets it anyway", ip, occupant)
 	}
 	switch e := r.at(ip); {
@@ -154,7 +154,7 @@ func (r reserver) check(p *pool, ip netip.Addr) error {
 			ip, refusal.Quote(e.Reservation.Note))
 	case e == nil || r.isOwn(e):
 	case e.state() != released:
-		return taken("%s belongs to %s; choose another address, or release that one first", ip, e.describeOwner(r.caller.Cluster))
+		return taken("%s belongs to %s; choose another address, or release that one first", ip, e.describeOwner(r.caller.Clusters))
 	case !r.caller.Sees(e.Last.GetCluster()) && e.holdLeft(p, r.now) > 0:
 		return taken("%s was released by another cluster, and is on hold; choose another address", ip)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
 	"github.com/muster-ccm/muster/internal/api/wire"
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
@@ -38,7 +39,7 @@ func (a assigner) whyNotGive(p *pool, ip netip.Addr) *problem {
 	case e.mayGetBack(e.useBy(a.svc.user)) || e.isReservedFor(a.svc.user) && len(e.Uses) == 0:
 		return nil
 	case e.state() == reserved || !a.svc.sharesCluster(e.firstOwner()):
-		return problemf(reasonTaken, "%s belongs to %s; ask for another address", ip, e.describeOwner(a.svc.cluster))
+		return problemf(reasonTaken, "%s belongs to %s; ask for another address", ip, e.describeOwner(auth.Only(a.svc.cluster)))
 	default:
 		return a.whyNotShare(e, former)
 	}
@@ -47,7 +48,7 @@ func (a assigner) whyNotGive(p *pool, ip netip.Addr) *problem {
 // whyOccupied says what else than a Service has an address. If the address is being kept for this Service, the
 // Service waits: to give it the address would break the occupant, and to give it another one would move it.
 func (a assigner) whyOccupied(p *pool, ip netip.Addr, former *stored.FormerUse) *problem {
-	e, occupant := a.at(ip), describeOccupant(a.snapshot, ip, a.svc.cluster)
+	e, occupant := a.at(ip), describeOccupant(a.snapshot, ip, auth.Only(a.svc.cluster))
 	isOwn := former != nil || e.isReservedFor(a.svc.user) || e.useBy(a.svc.user) != nil
 	if occupant == "" && !isOwn && isDNSServer(a.snapshot, ip) {
 		return problemf(reasonTaken, "%s belongs to a subnet's DNS server; ask for another address, "+

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -66,7 +65,7 @@ func TestAPoolThatHasGrownWaitsForEveryReportingClustersClaims(t *testing.T) {
 			_, err := f.reserve(`'pool': 'lan'`)
 			f.refuses(err, "waits until each of its clusters")
 			f.awaits(admin, "edge")
-			f.awaits(auth.Caller{Role: token.Viewer, Cluster: "prod"})
+			f.awaits(auth.Caller{Grants: auth.Grants{{Role: auth.Viewer, Cluster: "prod"}}, Clusters: auth.Only("prod")})
 
 			f.claim("edge/a/second", "10.0.0.2") // over the limit, but in use
 			f.endClaims("edge")

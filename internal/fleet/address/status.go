@@ -35,7 +35,7 @@ func (p *pool) status(s *ledger.Snapshot, taken sets.Set[netip.Addr], now time.T
 		if !p.usable.Contains(e.ip) { // a Service had the end of a CIDR before muster came
 			u.Size++
 		}
-		if e.contested() || taken.Has(e.ip) && describeOccupant(s, e.ip, "") != "" {
+		if e.contested() || taken.Has(e.ip) && describeOccupant(s, e.ip, nil) != "" {
 			status.Conflicts++
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -40,9 +39,9 @@ func mayRead(caller auth.Caller, kind, cluster string) bool {
 	case inventory.Kind, install.Kind, pool.Table.Noun:
 		return caller.Sees(cluster)
 	case address.Kind, address.Table.Noun, roll.Kind: // an entry without a cluster may name those of several
-		return caller.Cluster == "" || caller.Cluster == cluster
+		return caller.Owns(cluster)
 	default:
-		return caller.Role == token.Admin
+		return caller.Grants.Have(auth.Admin, auth.Auditor)
 	}
 }
 

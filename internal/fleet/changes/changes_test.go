@@ -37,7 +37,7 @@ func listsChanges(f *fleettest.Fleet, caller auth.Caller, filter string, want ..
 
 func TestTheLogShowsEachReaderWhatItMayRead(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'a','id':'1','cluster':'prod','labels':{'keep':'x'}}`, `{'name':'b','id':'2','cluster':'edge'}`)
-	admin := auth.Caller{Name: "root", Role: "admin", ChangeID: "big", Reason: "ticket 7"}
+	admin := auth.Caller{Name: "root", Grants: auth.Grants{{Role: "admin"}}, ChangeID: "big", Reason: "ticket 7"}
 	f.OK(f.PatchAs(admin, "a", "{'zone':'z','labels':{'keep':'x','new':'y'}}"))
 	f.OK(f.PatchAs(admin, "b", "{'rack':'r'}"))
 	_, err := profile.Profiles{Ledger: f.Ledger}.Put(t.Context(), admin,
@@ -46,7 +46,7 @@ func TestTheLogShowsEachReaderWhatItMayRead(t *testing.T) {
 	f.OK(f.Retire("b"))
 	f.OK(f.Purge("2"))
 
-	prod := auth.Caller{Name: "ci", Role: "editor", Cluster: "prod"}
+	prod := auth.Caller{Name: "ci", Grants: auth.Grants{{Role: "editor", Cluster: "prod"}}, Clusters: auth.Only("prod")}
 	listsChanges(f, admin, "{'actor':'root'}", "created the boot profile p; updated 2 machines (labels, rack, zone)")
 	listsChanges(f, fleettest.Tester, "{'cluster':'edge'}", "purged b", "retired b", "updated b (rack)", "created b")
 	listsChanges(f, prod, "{'since':'1d'}", "updated a (labels, zone)", "created a")
@@ -69,7 +69,7 @@ func TestTheLogShowsEachReaderWhatItMayRead(t *testing.T) {
 	if hash := sha256.Sum256([]byte("a secret")); !strings.Contains(got.String(), fmt.Sprintf("sha256:%x", hash[:6])) {
 		t.Errorf("the file's hash is missing from %v", got)
 	}
-	_, err = f.Changes.Get(t.Context(), auth.Caller{Cluster: "lab"}, &musterv1.GetChangeRequest{Ref: "big"})
+	_, err = f.Changes.Get(t.Context(), auth.Caller{Clusters: auth.Only("lab")}, &musterv1.GetChangeRequest{Ref: "big"})
 	fleettest.Refused(t, err, refusal.NotFound, "no change")
 }
 
@@ -112,7 +112,7 @@ func TestTheLogIsFilteredByTimeMachineAndReason(t *testing.T) {
 	for _, ref := range []string{"two", "ab"} {
 		listsChanges(f, fleettest.Tester, "{'machine':'"+ref+"'}", "purged ab", "retired ab", "updated ab (rack)", "created ab")
 	}
-	listsChanges(f, auth.Caller{Cluster: "edge"}, "{'machine':'one'}")
+	listsChanges(f, auth.Caller{Clusters: auth.Only("edge")}, "{'machine':'one'}")
 	listsChanges(f, fleettest.Tester, "{'reason':'ops-7'}", "updated 2 machines (rack, zone)")
 	listsChanges(f, fleettest.Tester, "{'actor':'alice','until':'1h'}")
 	listsChanges(f, fleettest.Tester, "{'actor':'alice','until':'"+time.Now().UTC().Format(time.DateOnly)+"'}", "updated 2 machines (rack, zone)")

@@ -45,9 +45,9 @@ func newFilter(s *ledger.Snapshot, caller auth.Caller, req *musterv1.ListChanges
 			f.machineID = r.Id
 		}
 	}
-	cluster, err := caller.Scope(req.Cluster)
+	narrowed, err := caller.Narrow(req.Cluster)
 	if req.Cluster != "" {
-		f.cluster = cluster
+		f.cluster = narrowed.Clusters.Single()
 	}
 	return f, cmp.Or(bad.Err(refusal.Invalid), err)
 }

@@ -34,7 +34,7 @@ func TestLargeImportsOfOneTokenEraseNobodyElsesChanges(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'a','cluster':'prod'}`)
 	f.OK(f.PatchAs(auth.Caller{Name: "alice", ChangeID: "mine"}, "a", "{'zone':'z'}"))
 	for i := range 10 {
-		editor := auth.Caller{Name: "editor", Cluster: "lab", ChangeID: fmt.Sprint("import-", i)}
+		editor := auth.Caller{Name: "editor", Clusters: auth.Only("lab"), ChangeID: fmt.Sprint("import-", i)}
 		_, err := f.Import(editor, fleettest.Instances(300, func(int) string { return fmt.Sprintf("'rack':'r%d'", i) }))
 		fleettest.Must(t, err)
 	}

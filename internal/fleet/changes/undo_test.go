@@ -101,7 +101,7 @@ func TestUndoIsCheckedAsTheCallersOwnWrite(t *testing.T) {
 	for _, name := range []string{"moved", "shared", "theirs"} {
 		f.OK(f.PatchAs(fleettest.PartOf("x"), name, "{'zone':'z'}"))
 	}
-	undoes(f, auth.Caller{Name: "ci", Cluster: "new"}, "{'ref':'x'}",
+	undoes(f, auth.Caller{Name: "ci", Clusters: auth.Only("new")}, "{'ref':'x'}",
 		"moved: cluster: ", "shared: shared has no cluster")
 	f.Lists("{'zone':'z'}", "moved shared theirs")
 

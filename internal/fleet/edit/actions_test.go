@@ -34,7 +34,7 @@ func TestMoveGuardsAReadyNodeAndDropsTheOldProviderID(t *testing.T) {
 		_, err := f.Move(fleettest.Tester, text)
 		fleettest.Refused(t, err, want.kind, want.words)
 	}
-	_, err := f.Move(auth.Caller{Cluster: "old"}, "{'ref':'a','cluster':'new','force':true}")
+	_, err := f.Move(auth.Caller{Clusters: auth.Only("old")}, "{'ref':'a','cluster':'new','force':true}")
 	fleettest.Refused(t, err, refusal.Forbidden, "keeps records in")
 	f.OK(f.Move(fleettest.Tester, "{'ref':'a','cluster':'OLD'}"))
 	f.OK(f.Move(fleettest.Tester, "{'ref':'a','cluster':'new','force':true,'validateOnly':true}"))
@@ -91,7 +91,7 @@ func TestNoEditGetsRoundConfinement(t *testing.T) {
 		{Old: theirs, Next: f.Instance(`{'name':'theirs','cluster':'b','zone':'z'}`)},
 		inventory.Creation(f.Instance(`{'name':'new','cluster':'b'}`)),
 	} {
-		err := f.Write(auth.Caller{Name: "hook", Cluster: "prod"}, e)
+		err := f.Write(auth.Caller{Name: "hook", Clusters: auth.Only("prod")}, e)
 		fleettest.Refused(t, err, refusal.Forbidden, "use a token that is not confined")
 	}
 }

@@ -54,7 +54,7 @@ func (p *Plan) openSubnets() error {
 func (p *Plan) allocate(in *musterv1.Instance) error {
 	var wanted []*allocation
 	for _, a := range p.allocations {
-		if cluster := a.subnet.Cluster; cluster != "" && cluster != cmp.Or(in.Cluster, p.Caller.Cluster) {
+		if cluster := a.subnet.Cluster; cluster != "" && cluster != cmp.Or(in.Cluster, p.Caller.Clusters.Single()) {
 			return refusal.OfField(refusal.WrongState, "ipFrom", "the subnet %s is only for the cluster %s, which %s is not in; "+
 				"set its cluster, or take another subnet", a.subnet.Name, cluster, in.Name)
 		}
@@ -67,7 +67,7 @@ func (p *Plan) allocate(in *musterv1.Instance) error {
 		}
 	}
 	if len(wanted) > 0 && !p.options.Force { // after a restore, only the Nodes know which addresses were given since the backup
-		if why := p.Nodes.WhyMayHideNode(cmp.Or(in.Cluster, p.Caller.Cluster)); why != "" {
+		if why := p.Nodes.WhyMayHideNode(cmp.Or(in.Cluster, p.Caller.Clusters.Single())); why != "" {
 			return refusal.OfField(refusal.WrongState, "ipFrom", "%s could get an address that a Node has: %s, or use --force", in.Name, why)
 		}
 	}

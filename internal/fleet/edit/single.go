@@ -141,7 +141,7 @@ func putNew(p *Plan, req *musterv1.PutInstanceRequest, w Write) (e inventory.Edi
 	}
 	w.Values = in
 	e = w.Create()
-	e.Next.Cluster = cmp.Or(in.Cluster, p.Caller.Cluster)
+	e.Next.Cluster = cmp.Or(in.Cluster, p.Caller.Clusters.Single())
 	return e, cmp.Or(p.Records.CheckNotRevived(p.Caller, e.Next), p.allocate(e.Next))
 }
 

@@ -134,7 +134,7 @@ func (p *Plan) warnIfClusterIsNew(name string) {
 	maps.Insert(known, p.Records.PendingByCluster())
 	delete(known, "")
 	_, isReporting := nodes.Reporting(p.Snapshot, name, p.now)
-	if len(known) > 0 && known[name] == 0 && !isReporting && p.Caller.Cluster == "" {
+	if len(known) > 0 && known[name] == 0 && !isReporting && !p.Caller.IsConfined() {
 		p.Warn("the cluster %s is new; the clusters so far are %s", refusal.Quote(name), words.FirstN(slices.Sorted(maps.Keys(known))))
 	}
 }

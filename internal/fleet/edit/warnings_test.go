@@ -21,7 +21,7 @@ func TestAPreviewWarnsAboutWhatLooksLikeAMistake(t *testing.T) {
 		`'refs':['a'],'matchNode':{'name':'unseen','cluster':'prod'}`: "",
 	} {
 		caller := fleettest.Tester
-		caller.MayOperate = true
+		caller.Grants = fleettest.Tester.Grants
 		answer, err := f.Edits.Edit(t.Context(), caller, fleettest.Parse(t, new(musterv1.EditInstancesRequest), "{'validateOnly':true,"+request+"}"))
 		fleettest.Must(t, err)
 		got := strings.Join(answer.Warnings, "\n") + answer.Results[0].GetWarning()

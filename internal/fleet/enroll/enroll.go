@@ -53,7 +53,10 @@ func (s Service) enroll(ctx context.Context, caller auth.Caller, terms Terms,
 	if err != nil {
 		return nil, err
 	}
-	facts.Cluster, facts.Region, facts.Zone = caller.Cluster, terms.Region, terms.Zone
+	if facts.Cluster, err = caller.Scope(""); err != nil {
+		return nil, err
+	}
+	facts.Region, facts.Zone = terms.Region, terms.Zone
 	facts.Rack, facts.BootProfile = terms.Rack, terms.BootProfile
 
 	caller.Automatic = true
@@ -93,7 +96,7 @@ func (s Service) enroll(ctx context.Context, caller auth.Caller, terms Terms,
 			if e.ChangesRecord() {
 				notes = []string{fmt.Sprintf("the record of %[1]s is left as it is, since it has no cluster and the token %[2]s "+
 					"changes only the records of %[3]s; if the machine belongs there, run: muster set %[1]s --cluster %[3]s",
-					e.Old.Name, caller.Name, caller.Cluster)}
+					e.Old.Name, caller.Name, caller.Clusters)}
 			}
 			return nil
 		},

@@ -16,7 +16,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-var enroller = auth.Caller{Name: "hook", Cluster: "prod"}
+var enroller = auth.Caller{Name: "hook", Clusters: auth.Only("prod")}
 
 func tryToEnroll(f *fleettest.Fleet, terms enroll.Terms, facts string) (*musterv1.EnrollInstanceResponse, error) {
 	return enrolment(f).Enroll(f.T.Context(), enroller, terms, &musterv1.EnrollInstanceRequest{Instance: f.Instance("{" + facts + "}")})
@@ -158,7 +158,7 @@ func TestEachClusterHasItsOwnRoomForPendingMachines(t *testing.T) {
 	fleettest.Refused(t, err, refusal.WrongState, "1000 machines of the cluster prod await approval")
 
 	for i, cluster := range []string{"other", ""} {
-		_, err := enrolment(f).Enroll(t.Context(), auth.Caller{Cluster: cluster}, enroll.Terms{}, &musterv1.EnrollInstanceRequest{Instance: f.Instance("{" + board(2+i, 2+i) + "}")})
+		_, err := enrolment(f).Enroll(t.Context(), auth.Caller{Clusters: auth.Only(cluster)}, enroll.Terms{}, &musterv1.EnrollInstanceRequest{Instance: f.Instance("{" + board(2+i, 2+i) + "}")})
 		fleettest.Must(t, err)
 	}
 	_, err = tryToEnroll(f, enroll.Terms{AutoApprove: true}, board(4, 4)) // it needs no room

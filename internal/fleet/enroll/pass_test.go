@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/enroll"
 	"github.com/muster-ccm/muster/internal/fleet/install"
@@ -36,7 +37,7 @@ func newBootNetwork(t *testing.T, records ...string) bootNetwork {
 		_, err := profile.Profiles{Ledger: f.Ledger}.Put(t.Context(), fleettest.Tester, req)
 		fleettest.Must(t, err)
 	}
-	req := &musterv1.CreateTokenRequest{Token: &musterv1.Token{Role: token.Boot, Cluster: "prod"}}
+	req := &musterv1.CreateTokenRequest{Token: &musterv1.Token{Role: auth.Boot, Cluster: "prod"}}
 	boot, err := token.Tokens{Ledger: f.Ledger}.Create(t.Context(), fleettest.Tester, req)
 	fleettest.Must(t, err)
 	return bootNetwork{f, boot}

@@ -259,7 +259,7 @@ func (b *boot) whyInDoubt(r *inventory.Record, own *musterv1.BootProfile, p prog
 		return ""
 	}
 	// The reason is stored, so it names only what every reader of the record may know. No cluster's name has a space.
-	reports := nodes.NewView(b.snapshot, auth.Caller{Cluster: cmp.Or(r.Cluster, "no cluster")}, b.now)
+	reports := nodes.NewView(b.snapshot, auth.Caller{Clusters: auth.Only(cmp.Or(r.Cluster, "no cluster"))}, b.now)
 	var why string
 	if !p.IsReinstall || p.Deadline.IsZero() { // otherwise somebody has just weighed that
 		why = reports.WhyMayHideNode(r.Cluster)
@@ -295,7 +295,7 @@ func (b *boot) serve(r *inventory.Record, own *musterv1.BootProfile, p progress)
 	if next.ID == "" || next.State == Wanted && !next.JoinExpiry.IsZero() && next.JoinExpiry.Before(b.now.Add(timeout)) {
 		next.ID, next.JoinExpiry, next.Join = rand.Text(), time.Time{}, nil
 	}
-	seed := b.BaseURL + key.Sign(forMachine, r.Id, next.ID, b.Caller.Cluster) + "/self/"
+	seed := b.BaseURL + key.Sign(forMachine, r.Id, next.ID, b.Caller.Clusters.Single()) + "/self/"
 	secrets := render.Secrets{DoneURL: seed + DoneFile, Join: next.Join}
 
 	content, err := profile.FileOf(b.snapshot, own, r.Instance, b.File, secrets)

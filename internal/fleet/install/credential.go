@@ -24,7 +24,7 @@ func (b *boot) readCredential() error {
 	if len(fields) != 3 {
 		return b.readDiscoveryCredential()
 	}
-	b.actAs(auth.Caller{Cluster: fields[2]})
+	b.actAs(auth.Caller{Clusters: auth.Only(fields[2])})
 	b.entry, b.installationID = b.entryOf(fields[0]), fields[1]
 	if b.entry == nil || !b.Caller.Sees(b.entry.Cluster) {
 		return errUnknownCredential
@@ -42,7 +42,7 @@ func (s *Service) Done(ctx context.Context, credential string) (name string, _ e
 	if len(fields) != 3 {
 		return "", errUnknownCredential
 	}
-	id, installationID, bearer := fields[0], fields[1], auth.Caller{Cluster: fields[2]}
+	id, installationID, bearer := fields[0], fields[1], auth.Caller{Clusters: auth.Only(fields[2])}
 	e := NewView(snapshot, machines, s.now()).entryOf(id)
 	if e == nil || !bearer.Sees(e.Cluster) {
 		return "", errUnknownCredential

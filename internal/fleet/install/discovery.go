@@ -51,10 +51,10 @@ func (b *boot) whyNotToDiscover() string {
 	if b.pass != nil { // its discovery has begun
 		return ""
 	}
-	if why := cmp.Or(b.nodes.WhyUnknownMayBeNode(b.UUID), b.nodes.WhyMayHideNode(b.Caller.Cluster)); why != "" {
+	if why := cmp.Or(b.nodes.WhyUnknownMayBeNode(b.UUID), b.nodes.WhyMayHideNode(b.Caller.Clusters.Single())); why != "" {
 		return "this one may be a working Node: " + why
 	}
-	if reason := recentRefusal(b.snapshot, b.Caller.Cluster, b.Machine, b.now); reason != "" && b.File == render.IPXE {
+	if reason := recentRefusal(b.snapshot, b.Caller.Clusters.Single(), b.Machine, b.now); reason != "" && b.File == render.IPXE {
 		return fmt.Sprintf("its enrolment was refused less than %.0f minutes ago: %s", refusalLifetime.Minutes(), reason)
 	}
 	return ""

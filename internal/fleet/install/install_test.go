@@ -161,7 +161,7 @@ func TestAMachineThatHasHadANodeStaysInstalled(t *testing.T) {
 
 func TestAMachineThatMayHaveASystemStartsAsInstalled(t *testing.T) {
 	r := newRack(t, `{'name':'exported','providerId':'rke2://exported'}`)
-	operator := auth.Caller{Name: "operator", MayOperate: true}
+	operator := auth.Caller{Name: "operator", Grants: auth.Grants{{Role: auth.Operator}}}
 	r.OK(r.PatchAs(operator, "n1", "{'pool':'spares'}"))
 	r.OK(r.PatchAs(operator, "n1", "{}", "pool"))
 	_, err := r.Import(fleettest.Tester, "'rows':[{'instance':{'name':'node'},'keepName':true},{'instance':{'name':'row'}}]")

@@ -145,6 +145,6 @@ func TestBadJoinTokensAreRefused(t *testing.T) {
 		_, err := r.Installs.GiveJoinTokens(t.Context(), fleettest.Tester, req)
 		fleettest.Refused(t, err, refusal.Invalid, want)
 	}
-	_, err := r.Installs.GiveJoinTokens(t.Context(), auth.Caller{Name: "shim", Cluster: "edge"}, tokensFor("prod", nil))
+	_, err := r.Installs.GiveJoinTokens(t.Context(), auth.Caller{Name: "shim", Clusters: auth.Only("edge")}, tokensFor("prod", nil))
 	fleettest.Refused(t, err, refusal.Forbidden, "edge")
 }

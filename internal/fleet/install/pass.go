@@ -70,7 +70,7 @@ func readPass(s *ledger.Snapshot, purpose, credential string, now time.Time) (*P
 		}
 	}
 	p.Token = &musterv1.Token{
-		Name: boot.Name, Role: token.Enroll, Cluster: boot.Cluster,
+		Name: boot.Name, Role: auth.Enroll, Cluster: boot.Cluster,
 		Region: boot.Region, Zone: boot.Zone, Rack: boot.Rack, BootProfile: boot.BootProfile,
 	}
 

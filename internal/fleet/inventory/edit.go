@@ -64,7 +64,7 @@ func (e Edit) ChangesRecord() bool {
 // Confine refuses an edit that reaches beyond the caller's cluster or role, and puts a new record into that cluster.
 func (e Edit) Confine(caller auth.Caller) error {
 	if e.Old == nil {
-		e.Next.Cluster = cmp.Or(e.Next.Cluster, caller.Cluster)
+		e.Next.Cluster = cmp.Or(e.Next.Cluster, caller.Clusters.Single())
 	} else if err := caller.CheckOwns(e.Old.Name, e.Old.Cluster); err != nil {
 		return err
 	}

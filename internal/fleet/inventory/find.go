@@ -33,7 +33,12 @@ func SharedWith(cluster string) Selection {
 }
 
 // VisibleTo selects the records that a caller may read.
-func VisibleTo(caller auth.Caller) Selection { return SharedWith(caller.Cluster) }
+func VisibleTo(caller auth.Caller) Selection {
+	if len(caller.Clusters) > 1 {
+		return All.Where(func(r *Record) bool { return caller.Sees(r.Cluster) })
+	}
+	return SharedWith(caller.Clusters.Single())
+}
 
 // Where narrows a selection.
 func (s Selection) Where(keep func(*Record) bool) Selection {

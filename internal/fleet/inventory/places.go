@@ -5,6 +5,8 @@ import (
 	"iter"
 	"math"
 	"strings"
+
+	"github.com/muster-ccm/muster/internal/api/auth"
 )
 
 // comparePlaces orders entries by zone, rack and age.
@@ -37,11 +39,11 @@ func withoutNumber(rack string) string {
 	return rack
 }
 
-// placesFrom yields the live entries that a cluster shares, from a place on. The empty cluster shares them all.
-func (ix *Index) placesFrom(zone, rack string, seq uint32, cluster string) iter.Seq[*Entry] {
+// placesFrom yields the live entries that some clusters share, from a place on.
+func (ix *Index) placesFrom(zone, rack string, seq uint32, clusters auth.Clusters) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		for e := range from(ix.places, &Entry{Summary: &Summary{Zone: zone, Rack: rack}, seq: seq}) {
-			if SharedWith(cluster).scope.has(e.Cluster) && !yield(e) {
+			if clusters.Shares(e.Cluster) && !yield(e) {
 				return
 			}
 		}
@@ -55,28 +57,28 @@ func first(entries iter.Seq[*Entry]) *Entry {
 	return nil
 }
 
-// Zones returns, in order, the zones of the live records that a cluster shares. Those without a zone are in the empty one.
-func (ix *Index) Zones(cluster string) (zones []string) {
-	for e := first(ix.placesFrom("", "", 0, cluster)); e != nil; e = first(ix.placesFrom(e.Zone+"\x00", "", 0, cluster)) {
+// Zones returns, in order, the zones of the live records that some clusters share. Those without a zone are in the empty one.
+func (ix *Index) Zones(clusters auth.Clusters) (zones []string) {
+	for e := first(ix.placesFrom("", "", 0, clusters)); e != nil; e = first(ix.placesFrom(e.Zone+"\x00", "", 0, clusters)) {
 		zones = append(zones, e.Zone)
 	}
 	return zones
 }
 
 // Racks does the same for a zone's racks. It leaves out the empty one.
-func (ix *Index) Racks(zone, cluster string) (racks []string) {
-	after := func(rack string) *Entry { return first(ix.placesFrom(zone, rack, math.MaxUint32, cluster)) }
+func (ix *Index) Racks(zone string, clusters auth.Clusters) (racks []string) {
+	after := func(rack string) *Entry { return first(ix.placesFrom(zone, rack, math.MaxUint32, clusters)) }
 	for e := after(""); e != nil && e.Zone == zone; e = after(e.Rack) {
 		racks = append(racks, e.Rack)
 	}
 	return racks
 }
 
-// InRack yields the live entries of one rack that a cluster shares, oldest first.
-func (ix *Index) InRack(zone, rack, cluster string) iter.Seq[*Entry] {
+// InRack yields the live entries of one rack that some clusters share, oldest first.
+func (ix *Index) InRack(zone, rack string, clusters auth.Clusters) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
-		for e := range ix.placesFrom(zone, rack, 0, "") {
-			if e.Zone != zone || e.Rack != rack || SharedWith(cluster).scope.has(e.Cluster) && !yield(e) {
+		for e := range ix.placesFrom(zone, rack, 0, nil) {
+			if e.Zone != zone || e.Rack != rack || clusters.Shares(e.Cluster) && !yield(e) {
 				return
 			}
 		}

@@ -33,12 +33,19 @@ func (e Edit) changesPool() bool {
 	return e.Next.Pool != e.oldPool() || e.Next.Pool != "" && e.Next.Cluster != e.Old.Cluster
 }
 
+// PoolRoles may put a machine in a pool.
+var PoolRoles = []string{auth.Admin, auth.Operator, auth.Deployer}
+
 func (e Edit) checkMayChangePool(caller auth.Caller) error {
-	if !e.changesPool() || caller.MayOperate || caller.Seeding {
+	if !e.changesPool() || caller.Seeding {
+		return nil
+	}
+	mayLeave := e.oldPool() == "" || caller.Grants.HaveIn(e.Old.Cluster, PoolRoles...)
+	if mayLeave && caller.Grants.HaveIn(e.Next.Cluster, PoolRoles...) {
 		return nil
 	}
 	return refusal.OfField(refusal.Forbidden, "pool", "decides whether %s may be switched off, so changing it, or the cluster "+
-		"of a machine that has one, needs the role operator or admin; the token %s has the role %s", e.Next.Name, caller.Name, caller.Role)
+		"of a machine that has one, needs the role operator, deployer or admin; %s has the role %s", e.Next.Name, caller.Describe(), caller.Grants)
 }
 
 func (e Edit) leavesPool() bool {

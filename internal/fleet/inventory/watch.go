@@ -12,7 +12,7 @@ import (
 // Watch sends the current records, a marker, and then each commit's changes. It
 // ends with an error: ctx's, send's, or ledger.ErrDropped if send is too slow.
 func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *musterv1.WatchInstancesRequest, send func(*musterv1.WatchInstancesResponse) error) error {
-	cluster, err := caller.Scope(req.Cluster)
+	caller, err := caller.Narrow(req.Cluster)
 	if err != nil {
 		return err
 	}
@@ -24,9 +24,8 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 		}
 		return send(e)
 	}
-	watched := SharedWith(cluster)
 	ifWatched := func(r *Record) *Record {
-		if r != nil && watched.Has(r) {
+		if r != nil && caller.Sees(r.Cluster) {
 			return r
 		}
 		return nil
@@ -34,7 +33,7 @@ func (inv *Inventory) Watch(ctx context.Context, caller auth.Caller, req *muster
 
 	start := func(s *ledger.Snapshot) error {
 		for e := range IndexOf(s).Listing().All() {
-			if !watched.scope.has(e.Cluster) {
+			if !caller.Sees(e.Cluster) {
 				continue
 			}
 			if err := sendUnlessDropped(event(musterv1.WatchInstancesResponse_CURRENT, e.Record())); err != nil {

@@ -95,7 +95,7 @@ func TestARefusedImportChangesNothing(t *testing.T) {
 	}
 	_, err = f.Import(fleettest.Tester, `'instances':[{'name':'ok'},{'name':'a b'},{'name':'c',`+fleettest.IP(1)+`}]`)
 	fleettest.Refused(t, err, refusal.Invalid, "instances[2]: addresses[0]: 192.0.2.1 belongs to n0")
-	_, err = f.Import(auth.Caller{Name: "ci", Cluster: "prod"}, `'instances':[{'name':'n0','zone':'b'}]`)
+	_, err = f.Import(auth.Caller{Name: "ci", Clusters: auth.Only("prod")}, `'instances':[{'name':'n0','zone':'b'}]`)
 	fleettest.Refused(t, err, refusal.Invalid, "changes only the records of prod")
 	f.RunNodes("", f.All()...)
 	revision := f.Revision()

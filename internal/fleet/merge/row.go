@@ -65,7 +65,7 @@ func readRow(caller auth.Caller, req *musterv1.ImportInstancesRequest, given *mu
 	in := cmp.Or(given.Instance, new(musterv1.Instance))
 	r := &storedRow{ImportRow: given, state: in.State, etag: in.Etag, problems: given.Problems}
 	given.Instance = nil
-	in.Cluster = cmp.Or(in.Cluster, caller.Cluster)
+	in.Cluster = cmp.Or(in.Cluster, caller.Clusters.Single())
 	if req.NamePrefix != "" && in.Name != "" {
 		r.nodeName, in.Name = record.FoldName(in.Name), req.NamePrefix+strings.TrimSpace(in.Name)
 		if in.Cluster == "" {

@@ -44,7 +44,7 @@ func (s *Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Li
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if !hasText(n) {
+		if !caller.Owns(n.Cluster) || !hasText(n) {
 			continue
 		}
 		_, hasOutcome := slices.BinarySearch(outcomes, v.outcomeOf(n))
@@ -77,10 +77,11 @@ func keyOfNode(n *musterv1.Node) string { return keyOf(n.Cluster, n.Name) }
 
 // candidates yields the Nodes of the request's cluster and machine, starting at a key.
 func (v *View) candidates(req *musterv1.ListNodesRequest, from string) (iter.Seq[*musterv1.Node], error) {
-	cluster, err := v.caller.Scope(req.Cluster)
+	narrowed, err := v.caller.Narrow(req.Cluster)
 	if err != nil {
 		return nil, err
 	}
+	cluster := narrowed.Clusters.Single()
 	if req.Instance == "" && cluster == "" {
 		return withPrefix(v.reports.nodes, "", from), nil
 	}

@@ -112,7 +112,7 @@ func TestANodeThatMusterDoesNotServeStillCountsAsItsMachinesNode(t *testing.T) {
 
 func TestAClusterSpeaksOnlyForItself(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'ours','id':'1','cluster':'prod'}`, `{'name':'theirs','id':'2','cluster':'edge'}`, `{'name':'shared','id':'3'}`)
-	prod := auth.Caller{Name: "shim", Cluster: "prod"}
+	prod := auth.Caller{Name: "shim", Clusters: auth.Only("prod")}
 	f.Report(`{'cluster':'edge','nodes':[{'name':'shared','instanceId':'3','outcome':'MANAGED','ready':true}]}`)
 	for _, text := range []string{`{'cluster':'edge'}`, `{'nodes':[{'name':'n','cluster':'edge','outcome':'WAITING'}]}`} {
 		_, err := f.ReportAs(prod, text)

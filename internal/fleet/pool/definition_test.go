@@ -66,7 +66,7 @@ func TestMembersMustAgree(t *testing.T) {
 
 func TestOnlyAnOperatorPutsAMachineInAPoolOrTakesItOut(t *testing.T) {
 	f := newFixture(t, "", 1)
-	m, editor := f.machines["n1"], auth.Caller{Name: "sheet", Role: "editor"}
+	m, editor := f.machines["n1"], auth.Caller{Name: "sheet", Grants: auth.Grants{{Role: "editor"}}}
 	f.refuses(f.setAs(editor, m, "pool", ""), "needs the role operator")
 	f.must(f.setAs(editor, m, "rack", "'rack':'r1'"))
 }
@@ -74,9 +74,9 @@ func TestOnlyAnOperatorPutsAMachineInAPoolOrTakesItOut(t *testing.T) {
 func TestOnlyItsOwnClustersScalingTokenScalesAPool(t *testing.T) {
 	f := newFixture(t, "", 1)
 	req := &musterv1.ScaleMachinePoolRequest{Ref: "p", Delta: 1}
-	_, err := f.Scale(ctx, auth.Caller{Name: "old", Cluster: "prod"}, req)
+	_, err := f.Scale(ctx, auth.Caller{Name: "old", Clusters: auth.Only("prod")}, req)
 	f.refuses(err, "--scale")
-	_, err = f.Scale(ctx, auth.Caller{Name: "edge", Cluster: "edge", MayScale: true}, req)
+	_, err = f.Scale(ctx, auth.Caller{Name: "edge", Clusters: auth.Only("edge"), MayScale: true}, req)
 	f.refuses(err, "there is no machine pool")
 	f.expectSize(0)
 }

@@ -31,8 +31,8 @@ import (
 
 var (
 	ctx   = context.Background()
-	admin = auth.Caller{Name: "admin", MayOperate: true}
-	shim  = auth.Caller{Name: "shim", Cluster: "prod", MayScale: true}
+	admin = auth.Caller{Name: "admin", Grants: auth.Grants{{Role: auth.Operator}}}
+	shim  = auth.Caller{Name: "shim", Clusters: auth.Only("prod"), MayScale: true}
 )
 
 // A fixture is the pool "p" on a real file, with simulated BMCs and a clock that the test moves.

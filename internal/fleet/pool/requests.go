@@ -37,8 +37,7 @@ func (s Service) Get(ctx context.Context, caller auth.Caller, req *musterv1.GetM
 
 // List returns a page of pools.
 func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListMachinePoolsRequest) (*musterv1.ListMachinePoolsResponse, error) {
-	var err error
-	caller.Cluster, err = caller.Scope(req.Cluster)
+	caller, err := caller.Narrow(req.Cluster)
 	if err != nil {
 		return nil, err
 	}

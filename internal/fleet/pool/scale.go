@@ -16,8 +16,8 @@ func checkMayScale(caller auth.Caller) error {
 	if caller.MayScale {
 		return nil
 	}
-	return refusal.New(refusal.Forbidden, "the token %s may not scale machine pools; "+
-		"give the shim one from muster token create --role ccm --cluster NAME --scale", caller.Name)
+	return refusal.New(refusal.Forbidden, "%s may not scale machine pools; "+
+		"give the shim one from muster token create --role ccm --cluster NAME --scale", caller.Describe())
 }
 
 // Scale chooses spares to start, or takes back starts for which no command has been sent.

@@ -43,7 +43,7 @@ func TestACommandGoesOnlyToTheMachinesOwnBMC(t *testing.T) {
 		{"even that of a cluster which the caller does not see", "blank", []string{hidden}, true, "gives the UUID of"},
 		{"but a retired machine has no claim", "blank", []string{retired}, true, ""},
 	} {
-		guard := power.Guard{Records: inventory.IndexOf(f.Ledger.Latest()), Caller: auth.Caller{Cluster: "prod"}, AllowMissingUUID: c.allowMissing}
+		guard := power.Guard{Records: inventory.IndexOf(f.Ledger.Latest()), Caller: auth.Caller{Clusters: auth.Only("prod")}, AllowMissingUUID: c.allowMissing}
 		err := guard.CheckReading(f.OK(f.Get(c.machine)), bmc.Reading{UUIDs: c.reported})
 		if got := fmt.Sprint(err); (err == nil) != (c.want == "") || !strings.Contains(got, c.want) || strings.Contains(got, "secret") {
 			t.Errorf("%s: got %v, want %q", c.promise, err, c.want)

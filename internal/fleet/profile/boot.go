@@ -45,8 +45,8 @@ func (p Profiles) Render(ctx context.Context, caller auth.Caller, req *musterv1.
 	var content string
 	own, err := Of(s, r.Instance)
 	if own != nil && !Table.Sees(caller, own) {
-		return nil, refusal.New(refusal.Forbidden, "%s gets the profile %s, which has no cluster, and the token %s reads only those of %s",
-			r.Name, own.Name, caller.Name, caller.Cluster)
+		return nil, refusal.New(refusal.Forbidden, "%s gets the profile %s, which has no cluster, and %s reads only those of %s",
+			r.Name, own.Name, caller.Describe(), caller.Clusters)
 	}
 	if err == nil {
 		content, err = FileOf(s, own, r.Instance, file, render.Placeholders)

@@ -25,7 +25,7 @@ func checkHoldsNoToken(bad *refusal.Fields, old, next *profile) {
 // CheckMayRead returns why the holder of a boot token may not have a profile's files: a profile that was stored by an earlier
 // release may hold a token that works outside the reader's cluster. It takes nil for no profile.
 func CheckMayRead(s *ledger.Snapshot, p *profile, reader auth.Caller) error {
-	if p == nil || reader.Cluster == "" {
+	if p == nil || !reader.IsConfined() {
 		return nil
 	}
 	for _, hash := range tokensIn(p) {

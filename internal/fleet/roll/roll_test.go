@@ -226,7 +226,7 @@ func TestAStartThatIsRefusedWritesNothing(t *testing.T) {
 func TestAnotherClustersTokenCannotReachARoll(t *testing.T) {
 	s := newSite(t, "a")
 	c := s.start(run + prod)
-	other := auth.Caller{Name: "other", Cluster: "test"}
+	other := auth.Caller{Name: "other", Clusters: auth.Only("test")}
 	list, err := s.rolls.List(t.Context(), other, nil)
 	fleettest.Must(t, err)
 	expect(t, "its rolls", len(list.Rolls), 0)

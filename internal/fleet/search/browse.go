@@ -41,7 +41,7 @@ func (r *reading) choices() Choices {
 	clusters := maps.Collect(r.records.ActiveByCluster())
 	maps.Insert(clusters, r.records.PendingByCluster())
 	maps.DeleteFunc(clusters, func(name string, _ int) bool { return name == "" || !r.caller.Sees(name) })
-	return Choices{slices.Sorted(maps.Keys(clusters)), r.records.Zones(r.caller.Cluster)}
+	return Choices{slices.Sorted(maps.Keys(clusters)), r.records.Zones(r.caller.Clusters)}
 }
 
 // A Window is the part of a list to return.

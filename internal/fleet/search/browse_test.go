@@ -31,7 +31,7 @@ func TestBrowsingSortsAndCountsWhatTheCallerSees(t *testing.T) {
 		{"another cluster's machines do not count", "prod", "{}", search.Window{Size: 1}, "a of 2"},
 	} {
 		filter := fleettest.Parse(t, new(musterv1.ListInstancesRequest), c.filter)
-		listing, err := f.Search.Browse(t.Context(), auth.Caller{Cluster: c.cluster}, filter, c.window)
+		listing, err := f.Search.Browse(t.Context(), auth.Caller{Clusters: auth.Only(c.cluster)}, filter, c.window)
 		fleettest.Must(t, err)
 		var names []string
 		for _, m := range listing.Machines {

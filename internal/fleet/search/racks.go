@@ -74,7 +74,7 @@ func (s Service) Racks(ctx context.Context, caller auth.Caller, req *musterv1.Li
 	zone.Page = min(max(page.Number, 1), zone.Pages)
 	for i, racks := range pages {
 		for _, name := range racks {
-			records := slices.Collect(r.records.InRack(zone.Name, name, caller.Cluster))
+			records := slices.Collect(r.records.InRack(zone.Name, name, caller.Clusters))
 			for _, each := range records {
 				zone.Groups[r.groupOf(each, page.GroupBy)]++
 			}
@@ -91,7 +91,7 @@ func (s Service) Racks(ctx context.Context, caller auth.Caller, req *musterv1.Li
 
 // rackPages returns the names of a zone's racks, page by page. The first page also has the rack without a name.
 func (r *reading) rackPages(zone string) [][]string {
-	pages := slices.Collect(slices.Chunk(r.records.Racks(zone, r.caller.Cluster), racksPerPage))
+	pages := slices.Collect(slices.Chunk(r.records.Racks(zone, r.caller.Clusters), racksPerPage))
 	if len(pages) == 0 {
 		return [][]string{{""}}
 	}
@@ -150,7 +150,7 @@ func (r *reading) findInZones(zones []string) (found []*ZoneMatch) {
 		for i, racks := range r.rackPages(zone) {
 			before := match.Count
 			for _, rack := range racks {
-				for each := range r.records.InRack(zone, rack, r.caller.Cluster) {
+				for each := range r.records.InRack(zone, rack, r.caller.Clusters) {
 					if r.keeps(each) {
 						match.Count++
 					}

@@ -157,7 +157,7 @@ func (f *filter) add(name, value string, passes test) {
 
 // newFilter adds the cheapest conditions first.
 func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesRequest) (*filter, error) {
-	cluster, err := caller.Scope(req.Cluster)
+	narrowed, err := caller.Narrow(req.Cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +173,7 @@ func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesReque
 		}
 		f.add("state", fmt.Sprint(states), func(e *inventory.Entry) bool { return slices.Contains(states, e.State) })
 	}
-	f.add("cluster", req.Cluster, func(e *inventory.Entry) bool { return e.Cluster == cluster })
+	f.add("cluster", req.Cluster, func(e *inventory.Entry) bool { return e.Cluster == narrowed.Clusters.Single() })
 	if req.WithoutCluster {
 		f.add("withoutCluster", "true", func(e *inventory.Entry) bool { return e.Cluster == "" })
 	}

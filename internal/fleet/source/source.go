@@ -59,7 +59,7 @@ func isLater(a, b *musterv1.Source) bool {
 func NoteImport(ctx context.Context, l *ledger.Ledger, caller auth.Caller, source *musterv1.Source) error {
 	source.LastImportTime, source.Actor = timestamppb.Now(), caller.Name
 	source.Fields = source.Fields[:min(len(source.Fields), maxFields)]
-	put, err := imports.Put(keyOf(source.Name, caller.Cluster), source)
+	put, err := imports.Put(keyOf(source.Name, caller.Clusters.Single()), source)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func Describe(snapshot *ledger.Snapshot, caller auth.Caller, now time.Time) (all
 	}
 	for key, last := range imports.In(snapshot).Scan {
 		name, cluster, _ := strings.Cut(key, " ")
-		visible := caller.Cluster == "" || cluster == caller.Cluster || cluster == "" && machines[name] > 0
+		visible := caller.Owns(cluster) || cluster == "" && machines[name] > 0
 		if visible && isLater(last, byName[name]) {
 			byName[name] = proto.CloneOf(last)
 			byName[name].Machines = machines[name]

@@ -117,7 +117,7 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 	}
 	for _, p := range found.AddressPools {
 		conflicts := p.Status.Conflicts
-		if caller.Cluster != "" && conflicts > 0 {
+		if caller.IsConfined() && conflicts > 0 {
 			conflicts = address.CountConflicts(snapshot, caller, p.Name)
 		}
 		found.addAddressPool(p, conflicts)

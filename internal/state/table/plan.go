@@ -60,7 +60,7 @@ func (t *Table[R]) confine(caller auth.Caller, old, next R) error {
 				return err
 			}
 		}
-		setString(next, "cluster", cmp.Or(given, clusterOf(old), caller.Cluster))
+		setString(next, "cluster", cmp.Or(given, clusterOf(old), caller.Clusters.Single()))
 	}
 	switch {
 	case old == none:

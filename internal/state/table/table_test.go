@@ -41,7 +41,7 @@ var (
 			return nil
 		},
 	}
-	admin, prod = auth.Caller{}, auth.Caller{Name: "ci", Cluster: "prod"}
+	admin, prod = auth.Caller{}, auth.Caller{Name: "ci", Clusters: auth.Only("prod")}
 )
 
 func must(t *testing.T, err error) {

@@ -25,7 +25,7 @@ import (
 )
 
 // Tester makes every request that names no other caller.
-var Tester = auth.Caller{Name: "tester", MayOperate: true}
+var Tester = auth.Caller{Name: "tester", Grants: auth.Grants{{Role: auth.Operator}}}
 
 // PartOf returns the tester, making a part of one change.
 func PartOf(changeID string) auth.Caller { return auth.Caller{Name: Tester.Name, ChangeID: changeID} }

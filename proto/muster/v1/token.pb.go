@@ -23,14 +23,15 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A Token lets its bearer call the daemon in one role.
+// A Token lets its bearer call the daemon with its grants.
 type Token struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique, and shown in the history. Generated unless given.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// admin, operator, provisioner, editor, viewer, ccm, enroll or boot, in any letter case.
+	// admin, operator, provisioner, deployer, editor, viewer, auditor, backup, ccm, enroll or boot, in any letter case.
+	// With cluster, it is one grant. Both are empty for a token with several grants.
 	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
-	// Confines the token to one cluster. An admin token cannot be confined.
+	// Confines the token to one cluster. The roles admin, auditor and backup cannot be confined.
 	Cluster string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// When the token stops working. Unset means never.
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
@@ -61,7 +62,9 @@ type Token struct {
 	// For the roles enroll and boot: the rack of the machines that enroll with this token.
 	Rack string `protobuf:"bytes,17,opt,name=rack,proto3" json:"rack,omitempty"`
 	// For the roles enroll and boot: the boot profile of the machines that are new when they enroll.
-	BootProfile   string `protobuf:"bytes,18,opt,name=boot_profile,json=bootProfile,proto3" json:"boot_profile,omitempty"`
+	BootProfile string `protobuf:"bytes,18,opt,name=boot_profile,json=bootProfile,proto3" json:"boot_profile,omitempty"`
+	// Each is ROLE or ROLE:CLUSTER, such as operator:gpu. The roles ccm, enroll and boot go with no other grant.
+	Grants        []string `protobuf:"bytes,19,rep,name=grants,proto3" json:"grants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -220,6 +223,13 @@ func (x *Token) GetBootProfile() string {
 		return x.BootProfile
 	}
 	return ""
+}
+
+func (x *Token) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
 }
 
 type CreateTokenRequest struct {
@@ -458,7 +468,7 @@ var File_muster_v1_token_proto protoreflect.FileDescriptor
 
 const file_muster_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x05\n" +
+	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x05\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x18\n" +
@@ -481,7 +491,8 @@ const file_muster_v1_token_proto_rawDesc = "" +
 	"\x0egrace_end_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\fgraceEndTime\x12\x14\n" +
 	"\x05scale\x18\x10 \x01(\bR\x05scale\x12\x12\n" +
 	"\x04rack\x18\x11 \x01(\tR\x04rack\x12!\n" +
-	"\fboot_profile\x18\x12 \x01(\tR\vbootProfile\"a\n" +
+	"\fboot_profile\x18\x12 \x01(\tR\vbootProfile\x12\x16\n" +
+	"\x06grants\x18\x13 \x03(\tR\x06grants\"a\n" +
 	"\x12CreateTokenRequest\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.muster.v1.TokenR\x05token\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"#\n" +

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/rest"
@@ -126,7 +127,7 @@ func bulkInputs(pr *pageRequest, _ bool) []*input {
 		{Name: "labels", Label: "Labels", Hint: "KEY=VALUE sets one, and KEY- removes it."},
 		{Name: "taints", Label: "Taints", Hint: "KEY=VALUE:EFFECT sets one, and KEY- removes it."},
 	}
-	if pr.Caller.MayOperate {
+	if pr.Caller.Grants.Have(inventory.PoolRoles...) {
 		inputs = append(inputs, &input{Name: "pool", Label: "Machine pool"})
 	}
 	return inputs

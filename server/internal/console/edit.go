@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
@@ -98,7 +99,7 @@ func (pr *pageRequest) newRecordForm(old *musterv1.Instance) *recordForm {
 	for i, g := range f.Groups {
 		// Another cluster is a move, which also drops a providerID of the old one.
 		f.Groups[i].Inputs = slices.DeleteFunc(g.Inputs, func(in *input) bool {
-			return in.Name == "cluster" && old.Id != "" || in.Name == "pool" && !pr.Caller.MayOperate
+			return in.Name == "cluster" && old.Id != "" || in.Name == "pool" && !pr.Caller.Grants.Have(inventory.PoolRoles...)
 		})
 		f.Inputs = append(f.Inputs, f.Groups[i].Inputs...)
 	}
@@ -141,7 +142,7 @@ func (pr *pageRequest) editMachine() error {
 		if err != nil {
 			return err
 		}
-		if err := pr.Caller.CheckOwns(m.Name, m.Cluster); err != nil {
+		if err := pr.as("UpdateInstance").CheckOwns(m.Name, m.Cluster); err != nil {
 			return err
 		}
 		p.Title, old = "Edit "+m.Name, m.Instance

@@ -92,7 +92,7 @@ func (pr *pageRequest) OffersToPause(pool proto.Message) (isAllowed bool) {
 func (pr *pageRequest) MayUndo(change *musterv1.Change) bool {
 	const mostItemsAsked = 200
 	isOwn := func(c *musterv1.ChangeCount) bool {
-		return c.Kind == "machine" && len(c.Fields) > 0 && pr.Caller.Owns(c.Cluster)
+		return c.Kind == "machine" && len(c.Fields) > 0 && pr.as("UndoChange").Owns(c.Cluster)
 	}
 	if !pr.May("UndoChange") || change.Automatic || change.Partial || !slices.ContainsFunc(change.Counts, isOwn) {
 		return false

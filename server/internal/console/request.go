@@ -119,13 +119,18 @@ func (pr *pageRequest) getMachine(ref string) (search.Machine, error) {
 
 // May reports whether the user's role allows an RPC. It decides what is shown; the gate decides what is done.
 func (pr *pageRequest) May(method string) bool {
-	return slices.Contains(pr.methods[method].Rule.Roles, pr.Caller.Role)
+	return pr.Caller.Grants.Have(pr.methods[method].Rule.Roles...)
+}
+
+// as returns the user as the gate would confine them for an RPC.
+func (pr *pageRequest) as(method string) auth.Caller {
+	caller, _ := pr.Caller.As(pr.methods[method].Rule.Roles...)
+	return caller
 }
 
 func (pr *pageRequest) checkMay(method string) error {
 	if !pr.May(method) {
-		return refusal.New(refusal.Forbidden, "the token %s has the role %s, and this needs one of: %s",
-			pr.Caller.Name, pr.Caller.Role, strings.Join(pr.methods[method].Rule.Roles, ", "))
+		return pr.Caller.RoleError("this", pr.methods[method].Rule.Roles)
 	}
 	return nil
 }

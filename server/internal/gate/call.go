@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/install"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -33,6 +35,8 @@ type Call struct {
 	gate    *Gate
 	request Request
 	began   time.Time
+	// mayOnlyPreview is set if only the rule's PreviewRoles have let the call in.
+	mayOnlyPreview bool
 
 	mu    sync.Mutex // a stream's handler may still be running when its call is logged
 	attrs []any
@@ -71,7 +75,7 @@ func (c *Call) LogSubject(ctx context.Context, req, resp any, err error) {
 		c.Log("ref", token.Redact(fmt.Sprintf("%.253s", r.GetRef())))
 	}
 	if t, _ := resp.(*musterv1.Token); t != nil {
-		c.Log("token", t.Name, "role", t.Role, "cluster", t.Cluster)
+		c.Log("token", t.Name, "grants", token.GrantsOf(t).String())
 	}
 	if a, _ := resp.(*musterv1.Authority); a != nil {
 		c.Log("authority", a.Name)
@@ -105,9 +109,22 @@ func (c *Call) logLevel(st *status.Status) slog.Level {
 	}
 }
 
+// explainReach adds to a refusal that only some of the caller's grants count for this call. Without that, a machine that
+// the caller can list would seem not to exist.
+func (c *Call) explainReach(err error) error {
+	r, isRefusal := errors.AsType[*refusal.Error](err)
+	widest, _ := c.Caller.Grants.Reach(auth.Roles...)
+	if !isRefusal || r.Kind != refusal.NotFound || len(widest) == len(c.Caller.Clusters) {
+		return err
+	}
+	explained := *r
+	explained.Message += fmt.Sprintf(" (%s may do this only in the cluster %s)", c.Caller.Describe(), c.Caller.Clusters)
+	return &explained
+}
+
 // finish counts and logs a call, and returns its error as a status.
 func (c *Call) finish(ctx context.Context, err error) error {
-	st, req := Status(err), c.request
+	st, req := Status(c.explainReach(err)), c.request
 	c.gate.Metrics.requests.WithLabelValues(req.Protocol, req.Method, st.Code().String()).Inc()
 
 	level := c.logLevel(st)

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"slices"
 	"strings"
 	"sync"
 
@@ -20,8 +19,8 @@ import (
 func (c *Call) CheckWrite(req proto.Message) error {
 	rule := c.request.Rule
 	preview, canPreview := req.(interface{ GetValidateOnly() bool })
-	if slices.Contains(rule.PreviewRoles, c.Caller.Role) && (!canPreview || !preview.GetValidateOnly()) {
-		return c.roleError()
+	if c.mayOnlyPreview && (!canPreview || !preview.GetValidateOnly()) {
+		return c.Caller.RoleError(c.request.Method, rule.Roles)
 	}
 	if !rule.Audited || rule.Opaque {
 		return nil

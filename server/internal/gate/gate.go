@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/signed"
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/install"
@@ -98,7 +98,7 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	case len(rule.Roles) == 0:
 		return ctx, refusal.New(refusal.Forbidden, "%s has no access rule", c.request.Method)
 	case c.gate.Dev:
-		c.Caller = token.CallerOf(&musterv1.Token{Name: token.DevActor, Role: token.Admin})
+		c.Caller = token.CallerOf(&musterv1.Token{Name: token.DevActor, Role: auth.Admin})
 		return ctx, c.readChange(ctx)
 	}
 
@@ -128,11 +128,21 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 		return ctx, err
 	}
 	c.gate.Usage.Record(snapshot, c.Token.Name, c.Secret)
-	c.Caller = token.CallerOf(c.Token)
-	if !slices.Contains(rule.Roles, c.Token.Role) && !slices.Contains(rule.PreviewRoles, c.Token.Role) {
-		return ctx, c.roleError()
+	return ctx, c.admit(ctx, token.CallerOf(c.Token))
+}
+
+// admit confines a caller to the clusters in which its grants allow this call, or refuses it.
+func (c *Call) admit(ctx context.Context, caller auth.Caller) error {
+	rule := c.request.Rule
+	var isAllowed bool
+	c.Caller, isAllowed = caller.As(rule.Roles...)
+	if !isAllowed {
+		c.Caller, c.mayOnlyPreview = caller.As(rule.PreviewRoles...)
 	}
-	return ctx, c.readChange(ctx)
+	if !isAllowed && !c.mayOnlyPreview {
+		return caller.RoleError(c.request.Method, rule.Roles)
+	}
+	return c.readChange(ctx)
 }
 
 func (c *Call) authorizePass(ctx context.Context, snapshot *ledger.Snapshot, credential string) error {
@@ -145,11 +155,6 @@ func (c *Call) authorizePass(ctx context.Context, snapshot *ledger.Snapshot, cre
 		return refusal.New(refusal.Forbidden, "this credential only enrols one machine, and %s needs a token", c.request.Method)
 	}
 	return c.readChange(ctx)
-}
-
-func (c *Call) roleError() error {
-	return refusal.New(refusal.Forbidden, "the token %s has the role %s, and %s needs one of: %s",
-		c.Caller.Name, c.Caller.Role, c.request.Method, strings.Join(c.request.Rule.Roles, ", "))
 }
 
 // readChange gives the caller of an audited request its change's id and reason.

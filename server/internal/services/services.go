@@ -4,6 +4,7 @@ package services
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -11,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/changes"
@@ -37,32 +39,46 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
+// The roles that include another.
+var (
+	editors = []string{auth.Admin, auth.Operator, auth.Provisioner, auth.Deployer, auth.Editor}
+	viewers = slices.Concat(editors, []string{auth.Viewer, auth.Auditor})
+)
+
 // The access rules.
 var (
-	viewer      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Viewer}}
-	viewerOrCCM = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Viewer, token.CCM}}
-	anyToken    = gate.Rule{Roles: token.Roles, TakesPass: true}
-	ccm         = gate.Rule{Roles: []string{token.Admin, token.CCM}}
-	editor      = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor}, Audited: true}
-	enroller    = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner, token.Editor, token.Enroll}, TakesPass: true, Audited: true}
-	operator    = gate.Rule{Roles: []string{token.Admin, token.Operator}, Audited: true}
-	installer   = gate.Rule{Roles: []string{token.Admin, token.Operator, token.Provisioner}, Audited: true}
+	viewer      = gate.Rule{Roles: viewers}
+	viewerOrCCM = gate.Rule{Roles: slices.Concat(viewers, []string{auth.CCM})}
+	anyToken    = gate.Rule{Roles: auth.Roles, TakesPass: true}
+	ccm         = gate.Rule{Roles: []string{auth.Admin, auth.CCM}}
+	editor      = gate.Rule{Roles: editors, Audited: true}
+	enroller    = gate.Rule{Roles: slices.Concat(editors, []string{auth.Enroll}), TakesPass: true, Audited: true}
+	operator    = gate.Rule{Roles: []string{auth.Admin, auth.Operator}, Audited: true}
+	installer   = gate.Rule{Roles: []string{auth.Admin, auth.Operator, auth.Provisioner}, Audited: true}
 	rollRunner  = gate.Rule{Roles: operator.Roles} // it calls every second, and what it changes is in the change log
 	ccmAudited  = gate.Rule{Roles: ccm.Roles, Audited: true}
-	signIn      = gate.Rule{Roles: viewer.Roles, Audited: true}
-	adminRead   = gate.Rule{Roles: []string{token.Admin}}
-	admin       = gate.Rule{Roles: []string{token.Admin}, Audited: true}
+	signIn      = gate.Rule{Roles: viewers, Audited: true}
+	auditor     = gate.Rule{Roles: []string{auth.Admin, auth.Auditor}}
+	deployer    = gate.Rule{Roles: []string{auth.Admin, auth.Deployer}, Audited: true}
+	provisioner = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner}, Audited: true}
+	backupTaker = gate.Rule{Roles: []string{auth.Admin, auth.Backup}, Audited: true}
+	admin       = gate.Rule{Roles: []string{auth.Admin}, Audited: true}
 
-	editorOrPreview = gate.Rule{Roles: editor.Roles, PreviewRoles: []string{token.Viewer}, Audited: true}
+	editorOrPreview = gate.Rule{Roles: editors, PreviewRoles: viewers, Audited: true}
 
-	provisionerRead   = gate.Rule{Roles: []string{token.Admin, token.Provisioner}}
-	provisioner       = gate.Rule{Roles: provisionerRead.Roles, Audited: true}
-	provisionerOpaque = gate.Rule{Roles: provisionerRead.Roles, Audited: true, Opaque: true}
+	// These are for boot profiles and subnets. A profile's files may hold secrets, so an auditor gets only the list.
+	bootSettings       = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner, auth.Deployer}, Audited: true}
+	bootSettingsOpaque = gate.Rule{Roles: bootSettings.Roles, Audited: true, Opaque: true}
+	bootSettingsRead   = gate.Rule{Roles: slices.Concat(bootSettings.Roles, []string{auth.Auditor})}
+	profileRead        = gate.Rule{Roles: bootSettings.Roles}
+	bootFileRead       = gate.Rule{Roles: provisioner.Roles}
+
+	tokenRead = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner, auth.Auditor}}
 
 	// Console is the rule for opening the console. Each of its actions then passes the gate with the rule of its RPC.
 	Console = viewer
 	// BootData is the rule of the boot listener.
-	BootData = gate.Rule{Roles: []string{token.Admin, token.Boot}, Audited: true}
+	BootData = gate.Rule{Roles: []string{auth.Admin, auth.Boot}, Audited: true}
 )
 
 // A Daemon is what the handlers work with.
@@ -180,8 +196,8 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("GetMachinePool", "GET /v1/machinePools/{ref}", viewerOrCCM, pools.Get),
 		rpc.Unary("ListMachinePools", "GET /v1/machinePools", viewerOrCCM, pools.List),
 		rpc.Unary("ListPoolMembers", "GET /v1/machinePools/{ref}/members", viewerOrCCM, pools.ListMembers),
-		rpc.Unary("PutMachinePool", "PUT /v1/machinePools/{ref} body=pool", admin, pools.Put),
-		rpc.Unary("DeleteMachinePool", "DELETE /v1/machinePools/{ref}", admin, pools.Delete),
+		rpc.Unary("PutMachinePool", "PUT /v1/machinePools/{ref} body=pool", deployer, pools.Put),
+		rpc.Unary("DeleteMachinePool", "DELETE /v1/machinePools/{ref}", deployer, pools.Delete),
 		rpc.Unary("PauseMachinePool", "POST /v1/machinePools/{ref}:pause body=*", operator, pools.Pause),
 		rpc.Unary("ResumeMachinePool", "POST /v1/machinePools/{ref}:resume body=*", operator, pools.Resume),
 		rpc.Unary("ClearPoolMember", "POST /v1/instances/{ref}:clearFailure body=*", operator, pools.Clear),
@@ -192,8 +208,8 @@ func (d Daemon) Methods() []rpc.Method {
 
 		rpc.Unary("GetAddressPool", "GET /v1/addressPools/{ref}", viewerOrCCM, addresses.GetPool),
 		rpc.Unary("ListAddressPools", "GET /v1/addressPools", viewerOrCCM, addresses.ListPools),
-		rpc.Unary("PutAddressPool", "PUT /v1/addressPools/{ref} body=pool", admin, addresses.PutPool),
-		rpc.Unary("DeleteAddressPool", "DELETE /v1/addressPools/{ref}", admin, addresses.DeletePool),
+		rpc.Unary("PutAddressPool", "PUT /v1/addressPools/{ref} body=pool", deployer, addresses.PutPool),
+		rpc.Unary("DeleteAddressPool", "DELETE /v1/addressPools/{ref}", deployer, addresses.DeletePool),
 		rpc.Unary("PauseAddressPool", "POST /v1/addressPools/{ref}:pause body=*", operator, addresses.Pause),
 		rpc.Unary("ResumeAddressPool", "POST /v1/addressPools/{ref}:resume body=*", operator, addresses.Resume),
 		rpc.Unary("ListAddresses", "GET /v1/addresses", viewer, addresses.List),
@@ -205,31 +221,31 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("PreviewAddresses", "POST /v1/addresses:preview body=*", viewerOrCCM, addresses.Preview),
 		rpc.ServerStream("WatchAddresses", "GET /v1/addresses:watch", ccm, addresses.Watch),
 
-		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", provisionerRead, profiles.Get),
-		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", provisionerRead, profiles.List),
-		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", provisionerOpaque, profiles.Put),
-		rpc.Unary("UpdateBootProfile", "PATCH /v1/bootProfiles/{ref} body=profile", provisionerOpaque, profiles.Update),
-		rpc.Unary("DeleteBootProfile", "DELETE /v1/bootProfiles/{ref}", provisioner, profiles.Delete),
-		rpc.Unary("RenderBootFile", "GET /v1/instances/{ref}/bootFile", provisionerRead, profiles.Render),
+		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", profileRead, profiles.Get),
+		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", bootSettingsRead, profiles.List),
+		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", bootSettingsOpaque, profiles.Put),
+		rpc.Unary("UpdateBootProfile", "PATCH /v1/bootProfiles/{ref} body=profile", bootSettingsOpaque, profiles.Update),
+		rpc.Unary("DeleteBootProfile", "DELETE /v1/bootProfiles/{ref}", bootSettings, profiles.Delete),
+		rpc.Unary("RenderBootFile", "GET /v1/instances/{ref}/bootFile", bootFileRead, profiles.Render),
 
-		rpc.Unary("GetSubnet", "GET /v1/subnets/{ref}", provisionerRead, subnets.Get),
-		rpc.Unary("ListSubnets", "GET /v1/subnets", provisionerRead, subnets.List),
-		rpc.Unary("PutSubnet", "PUT /v1/subnets/{ref} body=subnet", provisioner, subnets.Put),
-		rpc.Unary("DeleteSubnet", "DELETE /v1/subnets/{ref}", provisioner, subnets.Delete),
+		rpc.Unary("GetSubnet", "GET /v1/subnets/{ref}", bootSettingsRead, subnets.Get),
+		rpc.Unary("ListSubnets", "GET /v1/subnets", bootSettingsRead, subnets.List),
+		rpc.Unary("PutSubnet", "PUT /v1/subnets/{ref} body=subnet", bootSettings, subnets.Put),
+		rpc.Unary("DeleteSubnet", "DELETE /v1/subnets/{ref}", bootSettings, subnets.Delete),
 
-		rpc.Unary("GetToken", "GET /v1/tokens/{ref}", provisionerRead, tokens.Get),
-		rpc.Unary("ListTokens", "GET /v1/tokens", provisionerRead, tokens.List),
+		rpc.Unary("GetToken", "GET /v1/tokens/{ref}", tokenRead, tokens.Get),
+		rpc.Unary("ListTokens", "GET /v1/tokens", tokenRead, tokens.List),
 		rpc.Unary("CreateToken", "POST /v1/tokens body=token", provisioner, d.createToken),
 		rpc.Unary("RevokeToken", "DELETE /v1/tokens/{ref}", provisioner, tokens.Revoke),
 		rpc.Unary("RotateToken", "POST /v1/tokens/{ref}:rotate body=*", admin, d.rotateToken),
 
 		rpc.Unary("CreateSignInLink", "POST /v1/console:signIn body=*", signIn, d.createSignInLink),
 
-		rpc.Unary("ListAuthorities", "GET /v1/authorities", adminRead, d.listAuthorities),
+		rpc.Unary("ListAuthorities", "GET /v1/authorities", auditor, d.listAuthorities),
 		rpc.Unary("AddAuthority", "POST /v1/authorities:add body=*", admin, changingCA(d, authorities.Add)),
 		rpc.Unary("PromoteAuthority", "POST /v1/authorities:promote body=*", admin, changingCA(d, authorities.Promote)),
 		rpc.Unary("DropAuthority", "POST /v1/authorities:drop body=*", admin, changingCA(d, authorities.Drop)),
 
-		rpc.ServerStream("StreamBackup", "", admin, backups.stream),
+		rpc.ServerStream("StreamBackup", "", backupTaker, backups.stream),
 	}
 }
