@@ -168,6 +168,12 @@ func (u undo) planRecord(s *subject, old *inventory.Record) error {
 		return err
 	}
 	s.result.Left = left
+	// Pods may have come back since, and whoever asked for the drain, such as a roll, is no longer there to end it.
+	if reverted.Maintenance.GetDrain() != nil && old.Maintenance.GetDrain() == nil {
+		reverted.Maintenance = reverted.Maintenance.CloneVT()
+		reverted.Maintenance.Drain = nil
+		s.result.Left = append(left, "maintenance.drain: an undo never evicts pods; use muster maintenance start --drain "+old.Name)
+	}
 
 	next, err := record.NormalizeOver(reverted, reverted)
 	if err != nil {

@@ -37,6 +37,15 @@ func undoes(f *fleettest.Fleet, caller auth.Caller, request string, wantLeft ...
 	}
 }
 
+func TestUndoPutsBackAMaintenanceWithoutItsDrain(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'a','maintenance':{'reason':'roll','drain':{'deleteEmptydirData':true}}}`)
+	f.OK(f.PatchAs(fleettest.PartOf("ended"), "a", "{}", "maintenance"))
+	undoes(f, fleettest.Tester, "{'ref':'ended'}", "a: maintenance.drain: an undo never evicts")
+	if got := f.OK(f.Get("a")).Maintenance; got.GetReason() != "roll" || got.Drain != nil {
+		t.Errorf("the maintenance is %v", got)
+	}
+}
+
 func TestUndoPutsBackOnlyWhatNobodyHasChangedSince(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'a','id':'1','zone':'z1','rack':'r1','labels':{'same':'1','gone':'1','mine':'1'},'hardware':{'serial':'s1'},
 		'taints':[{'key':'old','effect':'NoSchedule'}]}`)
