@@ -103,17 +103,31 @@ func (p *Plan) CheckApproval(enrolledAs string, next *musterv1.Instance) error {
 
 // checkIsNewMachine keeps a repaired machine from being installed as a new one, over its own disk.
 func (p *Plan) checkIsNewMachine(enrolledAs string, next *musterv1.Instance) error {
-	former, shared := p.installs().FormerRecordOf(next)
+	former, evidence := p.formerRecordOf(next)
 	switch {
 	case former == nil || p.options.Force:
 		return nil
 	case !p.Caller.Sees(former.Cluster):
-		return refusal.New(refusal.WrongState, "it has %s of a machine of another cluster, and an installer would erase that; "+
-			"if it is another machine, use --force", shared)
+		return refusal.New(refusal.WrongState, "%s of a machine of another cluster, and an installer would erase that; "+
+			"if it is another machine, use --force", evidence)
 	default:
-		return refusal.New(refusal.WrongState, "it has %[1]s of %[2]s, and an installer would erase that machine; "+
-			"if it is %[2]s, run muster approve %[3]s --replaces %[2]s, and otherwise use --force", shared, former.Name, enrolledAs)
+		return refusal.New(refusal.WrongState, "%[1]s of %[2]s, and an installer would erase that machine; "+
+			"if it is %[2]s, run muster approve %[3]s --replaces %[2]s, and otherwise use --force", evidence, former.Name, enrolledAs)
 	}
+}
+
+func (p *Plan) formerRecordOf(next *musterv1.Instance) (_ *inventory.Record, evidence string) {
+	if former, shared := p.installs().FormerRecordOf(next); former != nil {
+		return former, "it has " + shared
+	}
+	if profile.Exists(p.Snapshot, next.BootProfile) {
+		for _, outage := range p.outages() {
+			if outage.MayBe(next) {
+				return outage.Record, "it may be a new board, since it has appeared during the outage"
+			}
+		}
+	}
+	return nil, ""
 }
 
 func (p *Plan) installs() *install.View { return install.NewView(p.Snapshot, p.Caller, p.now) }

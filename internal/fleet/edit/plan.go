@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -13,6 +14,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
+	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -49,6 +51,7 @@ type Plan struct {
 	otherValues []uint64
 	allocations []*allocation
 	numbering   numbering
+	outages     func() []install.Outage
 }
 
 // A Step is what becomes of one record.
@@ -122,6 +125,7 @@ func (p *Plan) viewOf(snapshot *ledger.Snapshot) *nodes.View {
 func (s Service) plan(ctx context.Context, snapshot *ledger.Snapshot, caller auth.Caller, req Request) (*Plan, error) {
 	p := &Plan{options: req.Options, Caller: caller, Snapshot: snapshot, Records: inventory.IndexOf(snapshot), now: s.Now()}
 	p.Nodes = p.viewOf(snapshot)
+	p.outages = sync.OnceValue(func() []install.Outage { return p.installs().UnidentifiableOutages() })
 	if err := p.openSubnets(); err != nil {
 		return nil, err
 	}

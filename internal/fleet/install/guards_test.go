@@ -68,6 +68,27 @@ func TestARepairedMachineIsNotApprovedAsANewOne(t *testing.T) {
 	}
 }
 
+func TestAMachineThatAppearsWhileOneWithUnknownDisksIsDownMayBeItsNewBoard(t *testing.T) {
+	r := newRack(t)
+	r.OK(r.Patch("n1", "{'rack':'r1'}"))
+	for i, name := range []string{"earlier", "board", "elsewhere"} {
+		r.enrol(name, hardware(i+2, "", "", "'id':'"+name+"'"), false)
+		if name == "earlier" {
+			r.reportNode("'notReadyTime':'" + time.Now().UTC().Format(time.RFC3339Nano) + "'")
+		}
+	}
+	r.OK(r.Patch("elsewhere", "{'rack':'r2'}"))
+	_, err := r.approve("'ref':'board'")
+	fleettest.Refused(t, err, refusal.WrongState, "approve board --replaces n1")
+	if got := r.enrol("automatic", hardware(9, "", "", ""), true); got.State != record.Pending {
+		t.Errorf("an automatic approval gives %v", got.State)
+	}
+	r.OK(r.approve("'ref':'earlier'"))
+	r.OK(r.approve("'ref':'elsewhere'"))
+	r.reportNode("'ready':true")
+	r.OK(r.approve("'ref':'board'"))
+}
+
 func TestADiskThatSeveralMachinesInUseHaveIdentifiesNone(t *testing.T) {
 	r := newRack(t)
 	enrol := func(i int) musterv1.Instance_State {

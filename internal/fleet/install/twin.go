@@ -2,6 +2,7 @@ package install
 
 import (
 	"slices"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -26,6 +27,31 @@ func (v *View) FormerRecordOf(in *musterv1.Instance) (_ *inventory.Record, share
 		}
 	}
 	return nil, ""
+}
+
+// An Outage is a machine whose Node is not Ready, and whose disks are not known. Nothing would identify it with a new board.
+type Outage struct {
+	*inventory.Record
+	since time.Time
+}
+
+// UnidentifiableOutages returns them all.
+func (v *View) UnidentifiableOutages() (all []Outage) {
+	for n := range v.nodes.NotReady() {
+		r := v.nodes.MachineOf(n)
+		if r != nil && r.Active() && n.NotReadyTime != nil && len(record.DiskValues(r.Hardware)) == 0 {
+			all = append(all, Outage{r, n.NotReadyTime.AsTime()})
+		}
+	}
+	return all
+}
+
+// MayBe reports whether a new machine could be this one with another board: it has appeared during the outage, and not
+// in another place.
+func (o Outage) MayBe(in *musterv1.Instance) bool {
+	agree := func(a, b string) bool { return a == "" || b == "" || a == b }
+	return o.Id != in.Id && (in.CreateTime == nil || in.CreateTime.AsTime().After(o.since)) &&
+		agree(o.Cluster, in.Cluster) && agree(o.Zone, in.Zone) && agree(o.Rack, in.Rack)
 }
 
 // onlyOneInUse returns nil if several machines in use have the identifier. Virtual disks often have the same serial.

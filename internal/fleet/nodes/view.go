@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -45,6 +46,17 @@ func NewView(s *ledger.Snapshot, caller auth.Caller, now time.Time) *View {
 		return v.reports.clusters.Len() > 0 && !slices.Contains(slices.Collect(maps.Values(v.Silence())), true)
 	})
 	return v
+}
+
+// NotReady yields the Nodes of every cluster that were not Ready when last reported.
+func (v *View) NotReady() iter.Seq[*musterv1.Node] {
+	return func(yield func(*musterv1.Node) bool) {
+		for n := range withPrefix(v.reports.nodes, "", "") {
+			if !n.Ready && !yield(n) {
+				return
+			}
+		}
+	}
 }
 
 // Silence says whether each cluster is silent, whoever the caller is. One that has machines and has never reported is.
