@@ -10,6 +10,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -32,6 +33,23 @@ func NoteDeparture(tx *changelog.Tx, in *musterv1.Instance, cause string, until 
 			tx.Write(putJSON(departures, keyOfNode(n)+" "+cause, departure{in.Id, n.GetBootId(), tx.Caller.Name, until}))
 		}
 	}
+}
+
+// appendDeleted adds a departure for each control-plane Node that some ops delete. Its machine is probably about to go
+// down, and without the Node nothing else would show that the control plane lacks it.
+func appendDeleted(ops, planned []store.Op, s *ledger.Snapshot, now time.Time) []store.Op {
+	for _, op := range planned {
+		n, _ := reportsOf(s).nodes.Get(op.Key)
+		if len(op.Value) > 0 || !n.GetControlPlane() || n.InstanceId == "" {
+			continue
+		}
+		// A large report is planned again after each of its commits, and must then have less to write.
+		key := keyOf(n.Cluster, "") + " " + n.Name
+		if next := (departure{InstanceID: n.InstanceId, Until: now.Add(time.Hour)}); !departures.Get(s, key).Until.Equal(next.Until) {
+			ops = append(ops, putJSON(departures, key, next))
+		}
+	}
+	return ops
 }
 
 // CancelDeparture is for a cause that is known to have had no effect.
@@ -84,7 +102,7 @@ func (v *View) whyPeerIsOut(cluster string, own []*musterv1.Node) string {
 	return ""
 }
 
-// whyPeerIsMissing finds a machine that was told to go down, and whose Node has then been deleted, as for a reinstall.
+// whyPeerIsMissing finds a machine whose Node has been deleted, as for a reinstall.
 func (v *View) whyPeerIsMissing(cluster string) string {
 	for key, d := range departures.In(v.snapshot).Scan {
 		if !strings.HasPrefix(key, keyOf(cluster, "")) || !v.now.Before(d.Until) {
@@ -92,8 +110,8 @@ func (v *View) whyPeerIsMissing(cluster string) string {
 		}
 		r := v.records.First(record.ByID.Of(record.Fold(d.InstanceID)), inventory.UsableBy(cluster))
 		if r != nil && r.Active() && !slices.ContainsFunc(v.NodesOf(r.Instance), (*musterv1.Node).GetControlPlane) {
-			return fmt.Sprintf("%s, which %s has asked to switch off or reinstall; wait until it has joined the control plane "+
-				"again, or retire its record if it is gone for good", r.Name, d.Actor)
+			return r.Name + ", whose Node has been deleted; wait until it has joined the control plane again, " +
+				"or retire its record if it is gone for good"
 		}
 	}
 	return ""

@@ -9,7 +9,7 @@
 //	nodes            cluster + " " + name               → musterv1.Node
 //	drain-checks     cluster + " " + name               → a drainCheck, as JSON
 //	fences           cluster + " " + name               → a fence, as JSON
-//	node-departures  cluster + " " + name + " " + cause → a departure, as JSON
+//	node-departures  cluster + " " + name + " " + cause → a departure, as JSON; a deleted Node has no name, and is its cause
 //
 // The separator is a space, so that keys sort by cluster first.
 package nodes

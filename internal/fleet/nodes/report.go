@@ -48,8 +48,8 @@ func (s *Service) Report(ctx context.Context, caller auth.Caller, req *musterv1.
 	now := s.now().Truncate(time.Microsecond)
 	return writeAll(ctx, s, func(snapshot *ledger.Snapshot) (*musterv1.ReportNodesResponse, []store.Op, error) {
 		resp, ops, err := r.plan(reportsOf(snapshot), now)
-		ops = append(appendEverReported(nil, snapshot, r.cluster), ops...)
-		return resp, appendEnded(ops, snapshot, now), err
+		first := appendDeleted(appendEverReported(nil, snapshot, r.cluster), ops, snapshot, now)
+		return resp, appendEnded(append(first, ops...), snapshot, now), err
 	})
 }
 

@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -33,7 +34,7 @@ func appendEnded(ops []store.Op, s *ledger.Snapshot, now time.Time) []store.Op {
 		}
 	}
 	for key, d := range departures.In(s).Scan {
-		if now.After(d.Until) {
+		if now.After(d.Until) && !slices.ContainsFunc(ops, func(op store.Op) bool { return op.Key == key }) {
 			ops = append(ops, store.Op{Bucket: departures.Bucket, Key: key})
 		}
 	}

@@ -85,7 +85,7 @@ func (sw *switching) checkMachine(s *ledger.Snapshot) (*inventory.Record, error)
 	if err == nil && sw.bmc != nil {
 		err = guard.CheckReading(r.Instance, sw.bmc.Reading)
 	}
-	if why := sw.whyRunsDaemon(nodes.NewView(s, sw.caller, time.Now()), r.Instance); why != "" && sw.restarts() {
+	if why := sw.whyRunsDaemon(nodes.NewView(s, sw.caller, time.Now()), r.Instance); why != "" && sw.sparesDaemon() {
 		err = errors.New(why)
 	}
 	if err != nil {
@@ -93,6 +93,10 @@ func (sw *switching) checkMachine(s *ledger.Snapshot) (*inventory.Record, error)
 	}
 	return r, nil
 }
+
+// sparesDaemon reports whether the command is refused for the daemon's own machine. No force lifts that for a restart,
+// which would end half way.
+func (sw *switching) sparesDaemon() bool { return sw.restarts() || sw.first != bmc.On && !sw.req.Force }
 
 func (sw *switching) needsIdleMachine() bool {
 	return !sw.req.Force && (sw.first != bmc.On || sw.req.NetworkBoot)

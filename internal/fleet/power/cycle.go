@@ -139,12 +139,11 @@ func (sw *switching) isReplaced(s *ledger.Snapshot) bool {
 	return commands.Get(s, sw.record.Id).GetId() != sw.claimed.Id
 }
 
-// whyRunsDaemon is for a restart. No force lifts it, because nobody would switch the machine on again.
 func (s *Service) whyRunsDaemon(reports *nodes.View, in *musterv1.Instance) string {
 	for _, n := range reports.NodesOf(in) {
 		if s.BootID != "" && n.GetBootId() == s.BootID {
 			return "this daemon runs on it, and so could not switch it on again; " +
-				"ask a replica on another machine, or restart it from its operating system"
+				"ask a replica on another machine, or stop or restart it from its operating system"
 		}
 	}
 	return ""

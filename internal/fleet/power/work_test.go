@@ -113,6 +113,18 @@ func TestControlPlaneNodesGoDownOneAtATime(t *testing.T) {
 	fleettest.Must(t, b.try("other", off))
 }
 
+func TestAControlPlaneNodeThatWasDeletedCountsAsOutUntilItIsBack(t *testing.T) {
+	const node = drained + ",'controlPlane':true,'bootId':'first'"
+	b := newNodeBench(t, node)
+	b.addControlPlane()
+	b.AnswerChecks(t, "prod", nil)
+	b.Report("{'cluster':'prod','mayDrain':true,'deleted':['other']}")
+	fleettest.Refused(t, b.try("m", off), refusal.WrongState, "other, whose Node has been deleted")
+	b.got()
+	b.reportNode("other", node)
+	fleettest.Must(t, b.try("m", off))
+}
+
 func TestACommandThatArrivesAfterTheCheckStopsTheClaim(t *testing.T) {
 	b := newNodeBench(t, drained+",'controlPlane':true,'bootId':'first'")
 	b.addControlPlane()
@@ -188,14 +200,18 @@ func TestStartSendsNothingIfItsHookRefuses(t *testing.T) {
 	b.got()
 }
 
-func TestADaemonNeverRestartsItsOwnMachine(t *testing.T) {
+func TestADaemonSparesItsOwnMachine(t *testing.T) {
 	b := newNodeBench(t, "'bootId':'here'")
 	b.Power.BootID = "here"
 	for _, action := range []musterv1.SetPowerRequest_Action{cycle, reboot} {
 		fleettest.Refused(t, b.set(&request{Action: action}), refusal.WrongState, "this daemon runs on it")
 	}
+	for _, action := range []musterv1.SetPowerRequest_Action{shutdown, off} {
+		fleettest.Refused(t, b.try("m", action), refusal.WrongState, "this daemon runs on it")
+	}
 	b.got()
 	fleettest.Must(t, b.setOn(b.replica(), &request{Action: reboot}))
+	fleettest.Must(t, b.set(&request{Action: off}))
 }
 
 func TestTheOnlyControlPlaneNodeIsRebootedButErasedOnlyWithForce(t *testing.T) {
