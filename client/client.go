@@ -53,6 +53,7 @@ type Client struct {
 	musterv1.InstallServiceClient
 	musterv1.DrainServiceClient
 	musterv1.RollServiceClient
+	musterv1.ApplyServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -113,7 +114,7 @@ func NewWithOptions(config Config, extra ...grpc.DialOption) (*Client, error) {
 		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn),
 		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), musterv1.NewConsoleServiceClient(conn),
 		musterv1.NewEditServiceClient(conn), musterv1.NewStatusServiceClient(conn), musterv1.NewInstallServiceClient(conn),
-		musterv1.NewDrainServiceClient(conn), musterv1.NewRollServiceClient(conn), conn,
+		musterv1.NewDrainServiceClient(conn), musterv1.NewRollServiceClient(conn), musterv1.NewApplyServiceClient(conn), conn,
 	}, nil
 }
 
@@ -180,18 +181,30 @@ func (c *Client) Instances(ctx context.Context, req *musterv1.ListInstancesReque
 
 // Import sends an import of any size as a stream of messages that the daemon accepts.
 func (c *Client) Import(ctx context.Context, req *musterv1.ImportInstancesRequest) (*musterv1.ImportInstancesResponse, error) {
-	parts, err := wire.SplitImport(req)
+	return sendInParts(ctx, c.ImportInstances, req)
+}
+
+// ApplyAll does the same for an apply.
+func (c *Client) ApplyAll(ctx context.Context, req *musterv1.ApplyRequest) (*musterv1.ApplyResponse, error) {
+	return sendInParts(ctx, c.Apply, req)
+}
+
+func sendInParts[Req, Resp any, M interface {
+	*Req
+	proto.Message
+}](ctx context.Context, open func(context.Context, ...grpc.CallOption) (grpc.ClientStreamingClient[Req, Resp], error), req M) (*Resp, error) {
+	parts, err := wire.Split(req)
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	stream, err := c.ImportInstances(ctx, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	stream, err := open(ctx, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return nil, err
 	}
 	for _, part := range parts {
 		err := stream.Send(part)
 		if errors.Is(err, io.EOF) {
-			break // the daemon has refused the import, and CloseAndRecv returns why
+			break // the daemon has refused the request, and CloseAndRecv returns why
 		} else if err != nil {
 			return nil, err
 		}

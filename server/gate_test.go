@@ -56,7 +56,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"CreateSignInLink": readers, "ReportNodes": "admin ccm", "ForgetCluster": "admin",
 		"SetPower": "admin operator", "PauseMachinePool": "admin operator", "ResumeMachinePool": "admin operator", "ClearPoolMember": "admin operator",
 		"GetMachinePool": readers + " ccm", "ListMachinePools": readers + " ccm", "ListPoolMembers": readers + " ccm",
-		"PutMachinePool": deployers, "DeleteMachinePool": deployers,
+		"Apply": deployers, "PutMachinePool": deployers, "DeleteMachinePool": deployers,
 		"ScaleMachinePool": "admin", "ReleasePoolMembers": "admin", "AdvancePoolMember": "admin", // and a ccm token that was made with scale
 		"GetAddressPool": readers + " ccm", "ListAddressPools": readers + " ccm", "PreviewAddresses": readers + " ccm", "ListAddresses": readers,
 		"PutAddressPool": deployers, "DeleteAddressPool": deployers, "PauseAddressPool": "admin operator", "ResumeAddressPool": "admin operator",

@@ -18,6 +18,14 @@ func Marshal(m proto.Message) ([]byte, error) {
 	return proto.Marshal(m)
 }
 
+// Size returns the length of what Marshal returns.
+func Size(m proto.Message) int {
+	if fast, ok := m.(interface{ SizeVT() int }); ok {
+		return fast.SizeVT()
+	}
+	return proto.Size(m)
+}
+
 // ServerCodec is gRPC's own codec, but encodes answers faster.
 var ServerCodec encoding.CodecV2 = serverCodec{encoding.GetCodecV2(protocodec.Name)}
 

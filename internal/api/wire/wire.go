@@ -6,10 +6,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // APILevel rises with each release whose clients need its daemon.
@@ -33,44 +32,45 @@ const (
 // MaxRecordBytes is the limit on one record of an import, which must fit in one message.
 const MaxRecordBytes = 1 << 20
 
-// ImportOptions returns a copy of an import request with only its options, and none of its records.
-func ImportOptions(req *musterv1.ImportInstancesRequest) *musterv1.ImportInstancesRequest {
-	options := new(musterv1.ImportInstancesRequest)
-	req.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+// Options returns a copy of the request of an import or an apply with only its options, and none of its records.
+func Options[M proto.Message](req M) M {
+	options := req.ProtoReflect().New()
+	for field, value := range req.ProtoReflect().Range {
 		if field.Message() == nil {
-			options.ProtoReflect().Set(field, value)
+			options.Set(field, value)
 		}
-		return true
-	})
-	return options
+	}
+	return options.Interface().(M)
 }
 
-// SplitImport splits an import request into the messages of a stream. The first has the options, and the others have
+// Split splits such a request into the messages of a stream. The first has the options, and the others have
 // the records. It returns an error if a record is larger than MaxRecordBytes.
-func SplitImport(req *musterv1.ImportInstancesRequest) ([]*musterv1.ImportInstancesRequest, error) {
+func Split[M proto.Message](req M) ([]M, error) {
 	const partBytes, framingBytes = 256 << 10, 4
 	var bad refusal.Fields
-	parts := []*musterv1.ImportInstancesRequest{ImportOptions(req)}
-	size := partBytes
-	partFor := func(m interface{ SizeVT() int }, location, list string, i int) *musterv1.ImportInstancesRequest {
-		recordBytes := m.SizeVT() + framingBytes
-		if recordBytes > MaxRecordBytes {
-			bad.Add(cmp.Or(location, fmt.Sprintf("%s[%d]", list, i)),
-				"is over the limit of %d MiB for one record; shorten it", MaxRecordBytes>>20)
+	parts, size := []M{Options(req)}, partBytes
+	whole := req.ProtoReflect()
+	for n := range whole.Descriptor().Fields().Len() {
+		field := whole.Descriptor().Fields().Get(n)
+		if field.Message() == nil {
+			continue
 		}
-		if size+recordBytes > partBytes {
-			parts, size = append(parts, new(musterv1.ImportInstancesRequest)), 0
+		for i, list := 0, whole.Get(field).List(); i < list.Len(); i++ {
+			record := list.Get(i).Message().Interface()
+			recordBytes := Size(record) + framingBytes
+			if recordBytes > MaxRecordBytes {
+				location := fmt.Sprintf("%s[%d]", field.JSONName(), i)
+				if r, ok := record.(interface{ GetLocation() string }); ok {
+					location = cmp.Or(r.GetLocation(), location)
+				}
+				bad.Add(location, "is over the limit of %d MiB for one record; shorten it", MaxRecordBytes>>20)
+			}
+			if size+recordBytes > partBytes {
+				parts, size = append(parts, whole.New().Interface().(M)), 0
+			}
+			size += recordBytes
+			parts[len(parts)-1].ProtoReflect().Mutable(field).List().Append(list.Get(i))
 		}
-		size += recordBytes
-		return parts[len(parts)-1]
-	}
-	for i, in := range req.Instances {
-		part := partFor(in, "", "instances", i)
-		part.Instances = append(part.Instances, in)
-	}
-	for i, row := range req.Rows {
-		part := partFor(row, row.GetLocation(), "rows", i)
-		part.Rows = append(part.Rows, row)
 	}
 	return parts, bad.Err(refusal.Invalid)
 }

@@ -25,27 +25,33 @@ func (s Service) PutPool(ctx context.Context, caller auth.Caller, req *musterv1.
 	}
 	var isPaused bool
 	definition, err := changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.AddressPool, error) {
-		definition, err := Table.PlanPut(tx, given)
-		if err != nil {
-			return nil, err
-		}
-		old, state := catalogOf(tx.Snapshot).byName[definition.Name], stateOf(tx.Snapshot, definition.Name)
-		if old == nil && req.StartPaused {
-			setPaused(tx, definition.Name, state, true)
-		}
-		if newPool(definition).hasGrownFrom(old) {
-			row := roundsOf(tx.Snapshot).next()
-			state.Round = row.Latest
-			tx.Put(roundsBucket, roundsKey, row)
-			tx.Put(poolStates.Bucket, definition.Name, state)
-		}
-		isPaused = state.Paused
-		return definition, nil
+		definition, paused, err := PlanPut(tx, given, req.StartPaused)
+		isPaused = paused
+		return definition, err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return s.describePool(caller, definition, isPaused), nil
+}
+
+// PlanPut is Table.PlanPut, and has the clusters claim their addresses again if the pool grows.
+func PlanPut(tx *changelog.Tx, given *musterv1.AddressPool, startPaused bool) (_ *musterv1.AddressPool, isPaused bool, _ error) {
+	definition, err := Table.PlanPut(tx, given)
+	if err != nil {
+		return nil, false, err
+	}
+	old, state := catalogOf(tx.Snapshot).byName[definition.Name], stateOf(tx.Snapshot, definition.Name)
+	if old == nil && startPaused {
+		setPaused(tx, definition.Name, state, true)
+	}
+	if newPool(definition).hasGrownFrom(old) {
+		row := roundsOf(tx.Snapshot).next()
+		state.Round = row.Latest
+		tx.Put(roundsBucket, roundsKey, row)
+		tx.Put(poolStates.Bucket, definition.Name, state)
+	}
+	return definition, state.Paused, nil
 }
 
 // stateOf returns a copy of a pool's state.

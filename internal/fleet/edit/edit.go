@@ -87,7 +87,13 @@ func (s Service) Run(ctx context.Context, caller auth.Caller, req Request) (*Pla
 	if p.Impact.Machines > 0 {
 		p.ChangeID = caller.ChangeID
 	}
-	return p, s.complete(ctx, p, rest)
+	if err := s.commitEach(ctx, p, p.Before); err != nil {
+		return p, err
+	}
+	if err := s.complete(ctx, p, rest); err != nil {
+		return p, err
+	}
+	return p, s.commitEach(ctx, p, p.After)
 }
 
 // begin plans a change, and makes its first commit. It returns the edits that did not fit into that.
@@ -101,6 +107,9 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 			snapshot = s.Ledger.Latest()
 		}
 		p, err := s.plan(ctx, snapshot, caller, req)
+		if err == nil && p.hasCompanions() && !req.ValidateOnly { // any write may bear on those
+			break
+		}
 		if err != nil || len(p.batch) == 0 || req.ValidateOnly {
 			return p, nil, err
 		}
@@ -137,7 +146,7 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 			b.rest, err = b.plan.seal()
 		}
 		if err == nil {
-			b.rest, _, err = b.plan.write(tx, b.rest, false, s.Ledger.Limits())
+			b.rest, err = b.plan.writeFirst(tx, b.rest, s.Ledger.Limits())
 		}
 		if err == nil && b.plan.Refusal == nil && req.InCommit != nil {
 			req.InCommit(tx)

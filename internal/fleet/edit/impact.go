@@ -161,7 +161,8 @@ func describeDisturbance(d *musterv1.Impact_Disturbance, source string) string {
 	return text
 }
 
-// digest covers each record that changes, as it is and as it will be, what the guard thinks of it, and each refusal.
+// digest covers each record that changes, as it is and as it will be, what the guard thinks of it, each refusal,
+// and the companions.
 func (p *Plan) digest() (string, error) {
 	hash := sha256.New()
 	for _, step := range p.Steps {
@@ -181,6 +182,9 @@ func (p *Plan) digest() (string, error) {
 		}
 		fmt.Fprintf(hash, "%d %t %t %q %t %d %s", step.Action, step.Refusal != nil, step.harm != nil, step.disturbance,
 			step.isRunning, len(encoded), encoded)
+	}
+	for _, c := range slices.Concat(p.Before, p.After) {
+		fmt.Fprintf(hash, "%q", c.Effect)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil)[:12]), nil
 }

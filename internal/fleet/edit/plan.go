@@ -19,6 +19,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 // A Plan is what a request does to one state of the inventory.
@@ -31,6 +32,8 @@ type Plan struct {
 	Nodes    *nodes.View
 
 	Steps []*Step
+	// Before and After are the writes of other resources that go with the steps.
+	Before, After []Companion
 
 	// Refusal says why the change may not be made at all, or is nil.
 	Refusal  error
@@ -97,6 +100,15 @@ func (p *Plan) values() inventory.Values {
 	hashes := cores.Map(p.Steps, func(step *Step) []uint64 { return inventory.AppendValues(make([]uint64, 0, 12), step.Next) })
 	return inventory.NewValues(slices.Concat(append(hashes, p.otherValues)...))
 }
+
+// Assume has the steps judged as if some ops, which change no record, had been made.
+func (p *Plan) Assume(ops ...store.Op) (err error) {
+	p.Snapshot, err = p.Snapshot.With(ops...)
+	return err
+}
+
+// TrySteps returns ops that show the results of the judged steps in a snapshot.
+func (p *Plan) TrySteps() ([]store.Op, error) { return p.Records.Try(p.edits()) }
 
 // Warn adds a warning.
 func (p *Plan) Warn(format string, args ...any) {

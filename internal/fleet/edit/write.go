@@ -106,6 +106,9 @@ func (w Write) remember(before *musterv1.SourceFields, given map[string]string) 
 	return after
 }
 
+// RetiredBySource is among a record's given parts from when an apply retires it until its state changes again.
+const RetiredBySource = "state"
+
 // noteOverrides takes the parts that somebody else changes away from the record's source, which then never clears them.
 func (s *Step) noteOverrides() {
 	before := s.Old.Given
@@ -117,6 +120,7 @@ func (s *Step) noteOverrides() {
 		return
 	}
 	old, next := fields.Parts(s.Old.Instance), fields.Parts(s.Next)
+	old[RetiredBySource], next[RetiredBySource] = s.Old.State.String(), s.Next.State.String()
 	s.Given = &musterv1.SourceFields{DisturbTime: before.DisturbTime}
 	for _, part := range sets.List(sets.New(slices.Concat(before.Given, before.Overridden, s.FromSource)...)) {
 		oldValue, had := old[part]

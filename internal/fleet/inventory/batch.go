@@ -64,6 +64,18 @@ func (ix *Index) Conflicts(ctx context.Context, edits []*Edit) (map[*Edit][]Conf
 	return rejected, nil
 }
 
+// Try returns ops that show the results of some edits in a snapshot. They lack the stamps, and must not be stored.
+func (ix *Index) Try(edits []*Edit) (ops []store.Op, _ error) {
+	for i, e := range edits {
+		op, err := e.record(ix.nextSeq() + uint64(i)).encode()
+		if err != nil {
+			return nil, err
+		}
+		ops = append(ops, op)
+	}
+	return ops, nil
+}
+
 // A Batch is many edits in groups, ordered so that every rule holds after each
 // group. A store that cannot take them in one commit can take them in several.
 type Batch [][]*Edit

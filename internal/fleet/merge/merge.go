@@ -141,7 +141,7 @@ func (im *Import) PartlyApplied() bool { return im.partlyApplied }
 
 // Apply runs an import that is in one message. It takes over the request.
 func Apply(ctx context.Context, edits edit.Service, caller auth.Caller, req *musterv1.ImportInstancesRequest) (*musterv1.ImportInstancesResponse, error) {
-	im, err := NewImport(caller, wire.ImportOptions(req))
+	im, err := NewImport(caller, wire.Options(req))
 	if err != nil {
 		return nil, err
 	}

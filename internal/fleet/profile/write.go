@@ -12,7 +12,9 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/state/table"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -47,17 +49,37 @@ func (p Profiles) write(ctx context.Context, caller auth.Caller, req writeReques
 		if err != nil && !mayCreate {
 			return nil, err
 		}
-		next, err := Table.PlanPut(tx, overlay(old, given, fields))
-		if err != nil || req.GetForce() {
-			return next, err
-		}
-		return next, checkArmsNoNode(tx, old, next)
+		return PlanPut(tx, overlay(old, given, fields), req.GetForce())
 	})
 	if err != nil || stored.Cluster == "" {
 		return stored, err
 	}
 	isElsewhere := func(r *inventory.Record) bool { return r.Cluster != stored.Cluster }
 	return withWarning(p.Ledger.Latest(), caller, stored, isElsewhere), nil
+}
+
+// PlanPut is Table.PlanPut, and without force it gives no Node's machine an installer.
+func PlanPut(tx *changelog.Tx, whole *profile, force bool) (*profile, error) {
+	old, _ := Table.Find(tx.Snapshot, tx.Caller, whole.Name) // it may be new
+	next, err := Table.PlanPut(tx, whole)
+	if err != nil || force {
+		return next, err
+	}
+	return next, checkArmsNoNode(tx, old, next)
+}
+
+// CheckUnused refuses to take a profile from machines that could not boot without it.
+func CheckUnused(s *ledger.Snapshot, p *profile) error {
+	var names []string
+	for e := range inventory.IndexOf(s).Listing().All() {
+		if e.Live() && e.BootProfile == p.Name && (p.Cluster == "" || p.Cluster == e.Cluster) || isGivenAtEveryBoot(p, e) {
+			names = append(names, e.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return refusal.New(refusal.WrongState, "these machines boot with it: %s; give them another profile first, or use --force", words.FirstN(names))
 }
 
 // givenFields returns the fields that a request writes: those of its mask, or else those that its profile has.

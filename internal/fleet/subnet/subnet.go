@@ -79,15 +79,16 @@ func (s Subnets) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 
 // Put creates or replaces a subnet.
 func (s Subnets) Put(ctx context.Context, caller auth.Caller, req *musterv1.PutSubnetRequest) (*musterv1.Subnet, error) {
-	return s.checkedTable().Put(ctx, s.Ledger, caller, req, req.Subnet)
+	return s.CheckedTable().Put(ctx, s.Ledger, caller, req, req.Subnet)
 }
 
 // Delete erases a subnet.
 func (s Subnets) Delete(ctx context.Context, caller auth.Caller, req *musterv1.DeleteSubnetRequest) (*musterv1.Subnet, error) {
-	return s.checkedTable().Delete(ctx, s.Ledger, caller, req)
+	return s.CheckedTable().Delete(ctx, s.Ledger, caller, req)
 }
 
-func (s Subnets) checkedTable() *table.Table[*musterv1.Subnet] {
+// CheckedTable returns Table with the checks of a write.
+func (s Subnets) CheckedTable() *table.Table[*musterv1.Subnet] {
 	t := Table
 	t.CheckPut = func(snapshot *ledger.Snapshot, old, next *musterv1.Subnet) error {
 		next.Usage = nil

@@ -16,7 +16,7 @@ import (
 )
 
 // A Tx collects what one write commits: its ops, and the items that say what they do.
-// Its Snapshot does not show those ops.
+// Its Snapshot does not show those ops, until Advance is called.
 type Tx struct {
 	*ledger.Snapshot
 	Caller auth.Caller
@@ -25,6 +25,15 @@ type Tx struct {
 
 	header *musterv1.Change
 	writer Writer
+	// shown is how many of the ops the Snapshot shows.
+	shown int
+}
+
+// Advance has the Snapshot show the ops so far, for a write whose parts build on each other.
+func (tx *Tx) Advance() (err error) {
+	tx.Snapshot, err = tx.With(tx.writer.ops[tx.shown:]...)
+	tx.shown = len(tx.writer.ops)
+	return err
 }
 
 // Write adds ops to the commit.

@@ -61,6 +61,15 @@ func (s *Snapshot) setHead(parent *Snapshot, head store.Head) {
 // Table returns a bucket's table, which must not be changed.
 func (s *Snapshot) Table(bucket store.Bucket) Table { return s.tables[bucket] }
 
+// With returns what the snapshot would be after some ops, for a plan to look at. Nothing is stored.
+func (s *Snapshot) With(ops ...store.Op) (*Snapshot, error) {
+	if len(ops) == 0 {
+		return s, nil
+	}
+	d := s.draft()
+	return d.Snapshot, d.apply(ops)
+}
+
 // A draft is a snapshot that is still being built. It forks a table the first time that it changes the table.
 type draft struct {
 	*Snapshot

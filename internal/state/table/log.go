@@ -32,6 +32,11 @@ func (t *Table[R]) changeItem(old, next R) *musterv1.ChangeItem {
 // notSettings are the fields that the daemon fills in.
 var notSettings = []protoreflect.Name{"name", "etag", "status", "paused", "warning", "usage"}
 
+// IsSetting reports whether a resource's field is one that a write gives.
+func IsSetting(field protoreflect.FieldDescriptor) bool {
+	return !slices.Contains(notSettings, field.Name())
+}
+
 // Changes returns the settings that differ between two versions of a resource, either of which may be nil. summary is
 // that of its Table. A value that it leaves out is shown as a hash.
 func Changes[R proto.Message](old, next R, summary func(R) R) (changes []*musterv1.FieldChange) {
@@ -53,7 +58,7 @@ func Changes[R proto.Message](old, next R, summary func(R) R) (changes []*muster
 	fields := next.ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
 		field := fields.Get(i)
-		if slices.Contains(notSettings, field.Name()) {
+		if !IsSetting(field) {
 			continue
 		}
 		if before, after := shown(old, field), shown(next, field); before != after {

@@ -10,6 +10,8 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/store"
 )
 
 // PlanPut creates or replaces a resource in a transaction, and returns it as it will be stored. One transaction may
@@ -39,6 +41,39 @@ func (t *Table[R]) PlanPut(tx *changelog.Tx, given R) (R, error) {
 	setString(next, "etag", etagOf(value))
 	tx.Log(t.changeItem(old, next))
 	return next, nil
+}
+
+// Normalize returns a resource as PlanPut would store it, as far as it is valid. It refuses only what is beyond the caller.
+func (t *Table[R]) Normalize(s *ledger.Snapshot, caller auth.Caller, given R) (R, error) {
+	old, _ := t.rows(s).Get(given.GetName())
+	next := proto.CloneOf(given)
+	err := cmp.Or(checkWord("name", given.GetName()), t.confine(caller, old, next), t.checkEtag(given.GetName(), old, given.GetEtag()))
+	setString(next, "etag", old.GetEtag())
+	if err == nil && t.CheckPut != nil && !proto.Equal(old, next) {
+		_ = t.CheckPut(s, old, next) // other writes of the same change may yet make it valid
+	}
+	return next, err
+}
+
+// PlanDelete deletes a resource in a transaction, and returns it. If there is an etag, the resource must still have it.
+func (t *Table[R]) PlanDelete(tx *changelog.Tx, name, etag string) (R, error) {
+	var none R
+	old, err := t.Find(tx.Snapshot, tx.Caller, name)
+	if err == nil {
+		err = cmp.Or(tx.Caller.CheckOwns(name, clusterOf(old)), t.checkEtag(name, old, etag))
+	}
+	if err == nil && t.CheckDelete != nil {
+		err = t.CheckDelete(tx.Snapshot, old)
+	}
+	if err != nil {
+		return none, err
+	}
+	if t.States != "" {
+		tx.Write(store.Op{Bucket: t.States, Key: name})
+	}
+	tx.Write(store.Op{Bucket: t.Bucket, Key: name}, store.Op{Bucket: Origins.Bucket, Key: OriginKey(t.Bucket, name)})
+	tx.Log(t.changeItem(old, none))
+	return old, nil
 }
 
 func checkWord(field, value string) error {

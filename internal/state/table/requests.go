@@ -11,7 +11,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
-	"github.com/muster-ccm/muster/store"
 )
 
 // A WriteRequest is what the requests to put and to delete a resource have in common.
@@ -95,23 +94,6 @@ func (t *Table[R]) ReadPut(req WriteRequest, body R) (R, error) {
 // Delete answers a request to delete a resource.
 func (t *Table[R]) Delete(ctx context.Context, l *ledger.Ledger, caller auth.Caller, req WriteRequest) (R, error) {
 	return changelog.Apply(ctx, l, caller, req.GetValidateOnly(), func(tx *changelog.Tx) (R, error) {
-		var none R
-		name := req.GetRef()
-		old, err := t.Find(tx.Snapshot, caller, name)
-		if err == nil {
-			err = cmp.Or(caller.CheckOwns(name, clusterOf(old)), t.checkEtag(name, old, req.GetEtag()))
-		}
-		if err == nil && t.CheckDelete != nil {
-			err = t.CheckDelete(tx.Snapshot, old)
-		}
-		if err != nil {
-			return none, err
-		}
-		if t.States != "" {
-			tx.Write(store.Op{Bucket: t.States, Key: name})
-		}
-		tx.Write(store.Op{Bucket: t.Bucket, Key: name})
-		tx.Log(t.changeItem(old, none))
-		return old, nil
+		return t.PlanDelete(tx, req.GetRef(), req.GetEtag())
 	})
 }

@@ -103,7 +103,9 @@ type Manifest struct {
 	//	*Manifest_AddressPool
 	//	*Manifest_Subnet
 	//	*Manifest_BootProfile
-	Resource      isManifest_Resource `protobuf_oneof:"resource"`
+	Resource isManifest_Resource `protobuf_oneof:"resource"`
+	// The fields that it gives as empty, false or 0, such as zone or minSize. They are cleared, whoever has set them.
+	Clear         []string `protobuf:"bytes,7,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -193,6 +195,13 @@ func (x *Manifest) GetBootProfile() *BootProfile {
 		if x, ok := x.Resource.(*Manifest_BootProfile); ok {
 			return x.BootProfile
 		}
+	}
+	return nil
+}
+
+func (x *Manifest) GetClear() []string {
+	if x != nil {
+		return x.Clear
 	}
 	return nil
 }
@@ -673,14 +682,15 @@ var File_muster_v1_apply_proto protoreflect.FileDescriptor
 
 const file_muster_v1_apply_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/apply.proto\x12\tmuster.v1\x1a\x17muster/v1/address.proto\x1a\x18muster/v1/instance.proto\x1a\x14muster/v1/pool.proto\x1a\x17muster/v1/profile.proto\x1a\x16muster/v1/subnet.proto\"\xc7\x02\n" +
+	"\x15muster/v1/apply.proto\x12\tmuster.v1\x1a\x17muster/v1/address.proto\x1a\x18muster/v1/instance.proto\x1a\x14muster/v1/pool.proto\x1a\x17muster/v1/profile.proto\x1a\x16muster/v1/subnet.proto\"\xdd\x02\n" +
 	"\bManifest\x12\x1a\n" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12/\n" +
 	"\amachine\x18\x02 \x01(\v2\x13.muster.v1.InstanceH\x00R\amachine\x12;\n" +
 	"\fmachine_pool\x18\x03 \x01(\v2\x16.muster.v1.MachinePoolH\x00R\vmachinePool\x12;\n" +
 	"\faddress_pool\x18\x04 \x01(\v2\x16.muster.v1.AddressPoolH\x00R\vaddressPool\x12+\n" +
 	"\x06subnet\x18\x05 \x01(\v2\x11.muster.v1.SubnetH\x00R\x06subnet\x12;\n" +
-	"\fboot_profile\x18\x06 \x01(\v2\x16.muster.v1.BootProfileH\x00R\vbootProfileB\n" +
+	"\fboot_profile\x18\x06 \x01(\v2\x16.muster.v1.BootProfileH\x00R\vbootProfile\x12\x14\n" +
+	"\x05clear\x18\a \x03(\tR\x05clearB\n" +
 	"\n" +
 	"\bresource\"6\n" +
 	"\fResourceName\x12\x12\n" +

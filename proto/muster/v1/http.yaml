@@ -37,6 +37,9 @@ http:
     - selector: muster.v1.InventoryService.ImportInstances
       post: /v1/instances:import
       body: "*"
+    - selector: muster.v1.ApplyService.Apply
+      post: /v1/resources:apply
+      body: "*"
     - selector: muster.v1.ChangeService.MoveInstance
       post: /v1/instances/{ref}:move
       body: "*"

@@ -1,4 +1,4 @@
-// Package imports receives an import in parts, within limits, and lets only one large import run at a time.
+// Package imports receives an import or an apply in parts, within limits, and lets only one large import run at a time.
 package imports
 
 import (
@@ -40,10 +40,11 @@ var ErrTooLarge = refusal.New(refusal.Invalid, "an import is limited to %d recor
 var errTooSlow = status.Errorf(codes.DeadlineExceeded,
 	"the import was not sent within %s; nothing was written, so send it again", sendTimeout)
 
-// A Handler serves ImportInstances.
+// A Handler serves ImportInstances and Apply.
 type Handler struct {
 	Edits edit.Service
-	Queue *Queue
+	// Previews is the queue of Apply's previews. A viewer may ask for those, so they must hold up no write.
+	Queue, Previews *Queue
 }
 
 type receiver = func() (*musterv1.ImportInstancesRequest, error)
@@ -82,45 +83,69 @@ func receiveImport(ctx context.Context, caller auth.Caller, receive receiver, ti
 	if err != nil {
 		return nil, err
 	}
-	im, err := merge.NewImport(caller, wire.ImportOptions(part))
+	im, err := merge.NewImport(caller, wire.Options(part))
 	if err != nil {
 		return nil, err
 	}
+	memory := newBudget(im.Options.Source != "")
+	im.CheckMemory = memory.checkPlan
+	recordsOf := func(part *musterv1.ImportInstancesRequest) (records []*musterv1.Instance) {
+		for _, row := range part.Rows {
+			records = append(records, row.Instance)
+		}
+		return append(records, part.Instances...)
+	}
+	isRefused := false
+	err = receiveParts(ctx, part, receive, ticket, memory, recordsOf, func(part *musterv1.ImportInstancesRequest) error {
+		err := gate.CallOf(ctx).CheckWrite(part)
+		if isRefused = err != nil; !isRefused {
+			im.Add(part)
+		}
+		return err
+	})
+	if isRefused {
+		return nil, err // its options are not logged, since they may hold the secret
+	}
+	return im, err
+}
 
-	memory := newBudget()
+// receiveParts gives each message of a stream to add, beginning with the one that has been received. recordsOf returns
+// an entry for each of a message's records, which is nil unless it is a machine.
+func receiveParts[M proto.Message](ctx context.Context, part M, receive func() (M, error), ticket *Ticket, memory *budget,
+	recordsOf func(M) []*musterv1.Instance, add func(M) error,
+) error {
 	for rows, size := 0, 0; ; {
-		rows += len(part.Instances) + len(part.Rows)
-		size += part.SizeVT()
+		records, bytes := recordsOf(part), wire.Size(part)
+		rows, size = rows+len(records), size+bytes
 		if rows > MaxRows || size > MaxBytes {
-			return im, ErrTooLarge
+			return ErrTooLarge
 		}
 		if !ticket.running && (rows > LargeRows || size > LargeBytes) {
 			if err := ticket.Wait(ctx); err != nil {
-				return im, err
+				return err
 			}
 			defer time.AfterFunc(sendTimeout, func() { gate.CallOf(ctx).End(errTooSlow) }).Stop()
 			memory.begin()
-			im.CheckMemory = memory.checkPlan
 		}
-		memory.add(part, im.Options.Source != "")
-		if err := memory.checkRows(); ticket.running && err != nil {
-			return im, err
+		memory.add(records, bytes)
+		if err := memory.checkRows(); err != nil {
+			return err
 		}
-		if err := gate.CallOf(ctx).CheckWrite(part); err != nil {
-			return nil, err // its options are not logged, since they may hold the secret
+		err := add(part)
+		if err != nil {
+			return err
 		}
-		im.Add(part)
 
 		part, err = receive()
 		switch {
 		case errors.Is(err, io.EOF):
-			return im, nil
+			return nil
 		case err != nil:
-			return im, err
+			return err
 		case ctx.Err() != nil:
-			return im, ctx.Err()
-		case proto.Size(wire.ImportOptions(part)) > 0:
-			return im, refusal.New(refusal.Invalid, "an import's options belong in its first message")
+			return ctx.Err()
+		case proto.Size(wire.Options(part)) > 0:
+			return refusal.New(refusal.Invalid, "an import's options belong in its first message")
 		}
 	}
 }

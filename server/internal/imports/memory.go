@@ -17,12 +17,17 @@ type budget struct {
 	limit int64
 	// inUse is the live heap before the import, and forRows is what its rows will take if they are all new.
 	inUse, forRows int64
+	// hasBegun is false for a small import, which is never refused.
+	hasSource, hasBegun bool
 }
 
-func newBudget() *budget { return &budget{limit: debug.SetMemoryLimit(-1)} }
+func newBudget(hasSource bool) *budget {
+	return &budget{limit: debug.SetMemoryLimit(-1), hasSource: hasSource}
+}
 
 // begin is called when it is the import's turn.
 func (b *budget) begin() {
+	b.hasBegun = true
 	if b.limit < math.MaxInt64 {
 		runtime.GC() // or the figure may be from the peak of the last import
 		b.inUse = liveHeap()
@@ -36,24 +41,18 @@ func liveHeap() int64 {
 }
 
 // add counts a part of the import. With a source, each record also remembers the names of its fields and keys.
-func (b *budget) add(part *musterv1.ImportInstancesRequest, hasSource bool) {
+func (b *budget) add(records []*musterv1.Instance, bytes int) {
 	perRow, perItem := 1600, 65
-	if hasSource {
+	if b.hasSource {
 		perRow, perItem = 2100, 100
 	}
-	count := func(in *musterv1.Instance) {
+	for _, in := range records {
 		items := len(in.GetLabels()) + len(in.GetVariables()) + len(in.GetTaints()) + len(in.GetAddresses()) +
 			len(in.GetAliases()) + len(in.GetHardware().GetMacs())
 		b.forRows += int64(perRow + items*perItem)
 	}
-	for _, in := range part.Instances {
-		count(in)
-	}
-	for _, row := range part.Rows {
-		count(row.Instance)
-	}
 	const copiesOfBytes = 4
-	b.forRows += int64(copiesOfBytes * part.SizeVT())
+	b.forRows += int64(copiesOfBytes * bytes)
 }
 
 // checkRows refuses an import while it arrives.
@@ -64,7 +63,7 @@ func (b *budget) checkRows() error { return b.check(b.inUse+b.forRows, 0.8) }
 func (b *budget) checkPlan() error { return b.check(liveHeap(), 0.68) }
 
 func (b *budget) check(bytes int64, shareOfLimit float64) error {
-	if float64(bytes) <= shareOfLimit*float64(b.limit) {
+	if !b.hasBegun || float64(bytes) <= shareOfLimit*float64(b.limit) {
 		return nil
 	}
 	return refusal.New(refusal.Invalid, "this import needs more than the %d MiB of memory that the daemon may use; "+

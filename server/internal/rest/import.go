@@ -9,26 +9,27 @@ import (
 	"net/http"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-ccm/muster/internal/api/apijson"
 	"github.com/muster-ccm/muster/internal/api/wire"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/imports"
 )
 
 var importLimits = apijson.Limits{Elements: imports.MaxRows, TooMany: imports.ErrTooLarge, ElementBytes: wire.MaxRecordBytes}
 
-// serveImport hands a body to the import's RPC in parts, as a gRPC client would send
+// serveImport hands a body to the RPC of an import or an apply in parts, as a gRPC client would send
 // it. Decoding the body in one piece would take many times its size.
 func (h *handler) serveImport(ctx context.Context, e *exchange) {
-	var report *musterv1.ImportInstancesResponse
+	var report proto.Message
 	keepReport := func(m any) error {
-		report = m.(*musterv1.ImportInstancesResponse)
+		report = m.(proto.Message)
 		return nil
 	}
 
 	err := h.gate.Stream(ctx, e.gateRequest(), keepReport, func(ctx context.Context, send gate.Send) error {
-		ticket := h.uploads.Ticket()
+		ticket := h.uploads[e.Route.Path].Ticket()
 		defer ticket.Leave()
 		body, err := e.readImport(ctx, ticket, h.timeout)
 		if err != nil {
@@ -75,7 +76,7 @@ func (e *exchange) readImport(ctx context.Context, ticket *imports.Ticket, timeo
 func (e *exchange) importParts(body []byte) func(any) error {
 	var parts *apijson.Parts
 	return func(into any) (err error) {
-		req := into.(*musterv1.ImportInstancesRequest)
+		req := into.(proto.Message)
 		switch {
 		case parts != nil:
 			return parts.Next(req)
@@ -92,15 +93,17 @@ func (e *exchange) importParts(body []byte) func(any) error {
 }
 
 // writeReport encodes one result at a time. It uses the report up, to make room for the next import.
-func writeReport(to io.Writer, report *musterv1.ImportInstancesResponse) error {
+func writeReport(to io.Writer, report proto.Message) error {
 	w := bufio.NewWriterSize(to, 64<<10) // it keeps its first error for Flush
 	fmt.Fprint(w, `{"results":[`)
-	for i, result := range report.Results {
+	field := report.ProtoReflect().Descriptor().Fields().ByName("results")
+	for i, results := 0, report.ProtoReflect().Get(field).List(); i < results.Len(); i++ {
+		result := results.Get(i).Message().Interface()
 		data, err := jsonOptions.Marshal(result)
 		if err != nil {
 			return err
 		}
-		report.Results[i] = nil
+		proto.Reset(result)
 		if i > 0 {
 			fmt.Fprint(w, ",")
 		}
@@ -108,7 +111,7 @@ func writeReport(to io.Writer, report *musterv1.ImportInstancesResponse) error {
 			return err
 		}
 	}
-	report.Results = nil
+	report.ProtoReflect().Clear(field)
 	rest, err := jsonOptions.Marshal(report)
 	if err != nil {
 		return err

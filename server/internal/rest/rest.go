@@ -25,12 +25,12 @@ import (
 type handler struct {
 	gate    *gate.Gate
 	timeout time.Duration
-	uploads *imports.Queue // holds the bodies of imports, before the RPC's own queue holds their records
+	uploads map[string]*imports.Queue // by route; it holds the bodies of imports, before the RPC's own queue holds their records
 }
 
 // New serves the methods' routes, and the public pages by their paths. A request that is not a stream ends after the timeout.
 func New(g *gate.Gate, methods []rpc.Method, public map[string]http.Handler, timeout time.Duration) (http.Handler, error) {
-	h := &handler{gate: g, timeout: timeout, uploads: imports.NewQueue()}
+	h := &handler{gate: g, timeout: timeout, uploads: map[string]*imports.Queue{}}
 	// The gateway's router knows routes such as {ref}:purge. An http.ServeMux would also
 	// redirect /v1/instances/n1/../n2, and a script that follows would change n2.
 	router := runtime.NewServeMux(
@@ -47,6 +47,9 @@ func New(g *gate.Gate, methods []rpc.Method, public map[string]http.Handler, tim
 	for _, m := range methods {
 		if m.Route.Path == "" {
 			continue
+		}
+		if m.Descriptor.IsStreamingClient() {
+			h.uploads[m.Route.Path] = imports.NewQueue()
 		}
 		err := router.HandlePath(m.Route.Verb, m.Route.Path, func(w http.ResponseWriter, r *http.Request, pathValues map[string]string) {
 			ctx, err := runtime.AnnotateIncomingContext(r.Context(), router, r, "") // for the header Grpc-Timeout

@@ -64,7 +64,8 @@ var (
 	backupTaker = gate.Rule{Roles: []string{auth.Admin, auth.Backup}, Audited: true}
 	admin       = gate.Rule{Roles: []string{auth.Admin}, Audited: true}
 
-	editorOrPreview = gate.Rule{Roles: editors, PreviewRoles: viewers, Audited: true}
+	editorOrPreview   = gate.Rule{Roles: editors, PreviewRoles: viewers, Audited: true}
+	deployerOrPreview = gate.Rule{Roles: deployer.Roles, PreviewRoles: viewers, Audited: true}
 
 	// These are for boot profiles and subnets. A profile's files may hold secrets, so an auditor gets only the list.
 	bootSettings       = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner, auth.Deployer}, Audited: true}
@@ -137,7 +138,7 @@ func (d Daemon) Methods() []rpc.Method {
 	power := d.Power
 	rolls := roll.Service{Ledger: l, Now: time.Now, Edits: edits, Power: power}
 	enrolment := enroll.Service{Edits: edits}
-	importer := imports.Handler{Edits: edits, Queue: imports.NewQueue()}
+	importer := imports.Handler{Edits: edits, Queue: imports.NewQueue(), Previews: imports.NewQueue()}
 	profiles := profile.Profiles{Ledger: l}
 	subnets := subnet.Subnets{Ledger: l, AreNeededBy: profile.NeedsSubnets, Usage: address.SubnetUsage}
 	authorities := pki.Authorities{Ledger: l}
@@ -158,6 +159,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("PurgeInstance", "POST /v1/instances/{ref}:purge body=*", editor, edits.Purge),
 		rpc.Unary("EditInstances", "POST /v1/instances:edit body=*", editorOrPreview, edits.Edit),
 		rpc.ClientStream("ImportInstances", "POST /v1/instances:import body=*", editor, importer.Import),
+		rpc.ClientStream("Apply", "POST /v1/resources:apply body=*", deployerOrPreview, importer.Apply),
 
 		rpc.Unary("MoveInstance", "POST /v1/instances/{ref}:move body=*", editor, withStatus(pools, edits.Move)),
 		rpc.Unary("ConfirmInstance", "POST /v1/instances/{ref}:confirm body=*", editor, withStatus(pools, edits.Confirm)),

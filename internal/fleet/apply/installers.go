@@ -1,0 +1,51 @@
+package apply
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster-ccm/muster/internal/fleet/install"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/text/words"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// warnAboutInstallers names the registered machines that wait to be installed, and get an installer only by this change.
+// Package edit warns about the new ones.
+func (p *plan) warnAboutInstallers() {
+	hasInstaller := func(s *ledger.Snapshot, in *musterv1.Instance) bool {
+		own, _ := profile.Of(s, in)
+		return own.GetIpxe() != "" && !own.GetEveryBoot()
+	}
+	next := map[string]*musterv1.Instance{}
+	for _, step := range p.Steps {
+		if step.IsChange() && step.Old != nil {
+			next[step.Old.Id] = step.Next
+		}
+	}
+	if len(next)+len(p.Before) == 0 {
+		return
+	}
+	installs := install.NewView(p.stored, p.Caller, time.Now())
+	var names []string
+	for e := range p.Records.Unsorted() {
+		in := next[e.ID]
+		if e.InstallEra == 0 || !p.Caller.Sees(e.Cluster) || in == nil && len(p.Before) == 0 {
+			continue
+		}
+		old := e.Record().Instance
+		if in == nil {
+			in = old
+		}
+		state, _ := installs.StateOf(e)
+		if state == install.Wanted && in.State == old.State && in.Pool == "" && hasInstaller(p.Snapshot, in) && !hasInstaller(p.stored, old) {
+			names = append(names, in.Name)
+		}
+	}
+	if len(names) > 0 {
+		slices.Sort(names)
+		p.Warn("these get an installer, so their next network boot erases them: %s; "+
+			"to keep a machine's disk, run muster reinstall NAME --cancel", words.FirstN(names))
+	}
+}
