@@ -153,6 +153,19 @@ linters:
             - github.com/muster-ccm/muster/internal/cloudconfig
             - github.com/muster-ccm/muster/internal/version
             - github.com/muster-ccm/muster/shim/internal/
+        # The provider reaches the inventory only through the client.
+        terraform:
+          list-mode: lax
+          files: ["${base-path}/internal/terraform/**", "!$test"]
+          deny: [{pkg: github.com/muster-ccm/muster/, desc: see docs/architecture.md}]
+          allow:
+            - github.com/muster-ccm/muster/proto/
+            - github.com/muster-ccm/muster/internal/api/
+            - github.com/muster-ccm/muster/internal/text/
+            - github.com/muster-ccm/muster/client
+            - github.com/muster-ccm/muster/internal/version
+            - github.com/muster-ccm/muster/internal/cli/settings
+            - github.com/muster-ccm/muster/internal/terraform/
         # The CLI calls a daemon, and never runs one.
         cli:
           list-mode: lax

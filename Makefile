@@ -20,6 +20,7 @@ BUF       := github.com/bufbuild/buf/cmd/buf@v1.75.0
 LINTER    := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 HELM      := 4.2.0
 NFPM      := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+OPENTOFU  := 1.11.5
 APIDIFF   := golang.org/x/exp/cmd/apidiff@v0.0.0-20261113113407-e3970619a1a4
 AXE       := 4.14.1
 PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
@@ -32,20 +33,27 @@ WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 BUILD_STATIC = CGO_ENABLED=0 GOOS=linux go build -trimpath \
                -ldflags '-s -w -X github.com/muster-ccm/muster/internal/version.release=$(VERSION)'
 
-.PHONY: help build binaries dist image images console screenshot demo lab test bench lint generate check-generated freeze clean
+.PHONY: help build binaries provider dist image images console screenshot demo lab test bench lint generate check-generated freeze clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build muster and muster-ccm into bin/
-	go build -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/muster ./cmd/muster-ccm
 
 binaries: ## Build static programs for Linux into dist/; ARCHS="amd64 arm64"
 	for arch in $(ARCHS); do \
-	  GOARCH=$$arch $(BUILD_STATIC) -o "$(DIST)/linux-$$arch/" ./cmd/... || exit; \
+	  GOARCH=$$arch $(BUILD_STATIC) -o "$(DIST)/linux-$$arch/" ./cmd/muster ./cmd/muster-ccm || exit; \
 	done
 
-dist: binaries ## Pack a release into dist/: archives, .deb, .rpm, chart, manifest and checksums
+provider: ## Pack the provider for Terraform and OpenTofu into dist/; ARCHS="amd64 arm64"
+	rm -f "$(DIST)"/terraform-provider-muster_*.tar.gz
+	for arch in $(ARCHS); do \
+	  GOARCH=$$arch $(BUILD_STATIC) -o "$(DIST)/provider-$$arch/" ./cmd/terraform-provider-muster || exit; \
+	  scripts/pack-provider "$(DIST)/provider-$$arch/terraform-provider-muster" "$(DIST)" $(VERSION) linux_$$arch || exit; \
+	done
+
+dist: binaries provider ## Pack a release into dist/: archives, .deb, .rpm, chart, manifest, provider and checksums
 	@scripts/fetch-go-tools "$(TOOLS)" $(NFPM)
 	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	$(WITH_TOOLS) scripts/dist "$(DIST)" $(VERSION) $(ARCHS)
@@ -88,6 +96,7 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	@scripts/fetch-metallb "$(TOOLS)" $(METALLB)
 	@scripts/fetch-axe "$(TOOLS)" $(AXE)
+	@scripts/fetch-opentofu "$(TOOLS)" $(OPENTOFU)
 	scripts/run-tests $(TEST_FLAGS)
 
 bench: ## Measure muster beside its peers; ONLY='calls|import' runs some of the suites in docs/performance.md
@@ -107,7 +116,7 @@ lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint
 	$(WITH_TOOLS) buf format --diff --exit-code
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
 
-generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest, the kOps add-on and the reference of commands
+generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest, the kOps add-on and the generated reference pages
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)
 	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	$(WITH_TOOLS) buf generate --template buf.gen.internal.yaml

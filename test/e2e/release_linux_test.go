@@ -63,6 +63,7 @@ func TestTheReleaseIsWhole(t *testing.T) {
 		(cd %[1]q && sha256sum --check SHA256SUMS && rpm --query --list --package *.rpm && grep image: muster.yaml)
 		tar -xzf %[1]q/muster_*.tar.gz && ./muster --version && ./muster-ccm --version`, released(t, "")))
 	for _, want := range []string{
+		"terraform-provider-muster_9.8.7_linux_" + runtime.GOARCH + ".tar.gz: OK",
 		".tar.gz: OK", ".deb: OK", ".rpm: OK", "muster-9.8.7.tgz: OK", "muster.yaml: OK", "kops-addon.yaml: OK",
 		"/usr/bin/muster\n", "/usr/lib/systemd/system/muster.service", "localhost/muster:9.8.7", "muster version 9.8.7", "muster-ccm 9.8.7",
 	} {
