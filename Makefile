@@ -33,7 +33,7 @@ WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 BUILD_STATIC = CGO_ENABLED=0 GOOS=linux go build -trimpath \
                -ldflags '-s -w -X github.com/muster-ccm/muster/internal/version.release=$(VERSION)'
 
-.PHONY: help build binaries provider dist image images console screenshot demo lab test bench lint generate check-generated freeze clean
+.PHONY: help build binaries provider dist image images screenshot demo lab test bench lint generate check-generated freeze clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -66,10 +66,6 @@ images: ## Build what machines boot and install into dist/images; URL=http://WEB
 	@deploy/images/write-profiles "$(IMAGES)" "$(URL)" $(SSH_KEY)
 	@deploy/images/build "$(IMAGES)" $(KUBERNETES) $(PACKAGES)
 	GOARCH=amd64 $(BUILD_STATIC) -o "$(IMAGES)/muster" ./cmd/muster
-
-console: ## Show the console with a made-up fleet; it needs no Kubernetes
-	@scripts/with-progress "Building the daemon" go build -o .cache/sample ./test/sample
-	@.cache/sample
 
 screenshot: ## Renew the README's picture; .cache/screenshots gets every page
 	@scripts/fetch-axe "$(TOOLS)" $(AXE)

@@ -82,6 +82,12 @@ The first start makes a CA and an admin token, and writes ca.crt, admin.token an
 client.yaml into the data directory, where the other commands find them.`,
 		Args: settings.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flag("sample").Value.String() == "true" {
+				if cmd.Flags().NFlag() > 1 {
+					return errors.New("--sample chooses its own ports and a temporary directory; leave the other flags out")
+				}
+				return serveSample(cmd.Context(), cmd.OutOrStdout())
+			}
 			var options serveSettings
 			flags.AddFlag(cmd.Flag("data-dir"))
 			if err := settings.Read(&options, flags, settings.Given(cmd, "config")); err != nil {
@@ -98,6 +104,7 @@ client.yaml into the data directory, where the other commands find them.`,
 		},
 	}
 	cmd.Flags().AddFlagSet(flags)
+	cmd.Flags().Bool("sample", false, "show the console with 400 made-up machines, on loopback, and keep nothing")
 	return cmd
 }
 

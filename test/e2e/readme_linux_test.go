@@ -36,7 +36,7 @@ func TestTheREADMEsCommands(t *testing.T) {
 	runAsNewUser(t, "exec 3< <(exec setsid "+console+`
 		)
 		curl --fail --silent "$(grep -m1 -o 'http://.*' <&3)machines"
-		kill -- -$!
+		kill -INT -- -$!
 		cat <&3`, "403 machines")
 	runAsNewUser(t, demo, "r12-n07 <none> <none> <none> uninitialized", "r31-n02 muster://asset-20417 198.51.100.2 fra-b <none>")
 

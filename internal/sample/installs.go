@@ -1,4 +1,4 @@
-package samplefleet
+package sample
 
 import (
 	"context"

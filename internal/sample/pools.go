@@ -1,10 +1,9 @@
-package samplefleet
+package sample
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -18,13 +17,13 @@ func (f *Fleet) makePool(ctx context.Context) error {
 	if _, err := f.client.PutMachinePool(ctx, &musterv1.PutMachinePoolRequest{Ref: name, Pool: pool}); err != nil {
 		return err
 	}
-	for _, machine := range slices.Sorted(maps.Keys(f.Simulated)) {
+	for _, machine := range f.members {
 		in, err := f.client.UpdateInstance(ctx, &musterv1.UpdateInstanceRequest{Ref: machine, Instance: &musterv1.Instance{Pool: name}})
 		if err != nil {
 			return err
 		}
 		seen := &musterv1.Observation{Id: in.Id, Etag: in.Etag, JustRead: true}
-		if f.Simulated[machine].IsOn() {
+		if !slices.Contains(withoutNode, machine) {
 			seen.Node = &musterv1.ObservedNode{Name: machine, Uid: machine, Ready: true, Managed: true, ProviderId: in.ProviderId}
 			seen.Node.SystemUuid = in.Hardware.SystemUuid
 		}
