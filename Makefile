@@ -93,6 +93,7 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-metallb "$(TOOLS)" $(METALLB)
 	@scripts/fetch-axe "$(TOOLS)" $(AXE)
 	@scripts/fetch-opentofu "$(TOOLS)" $(OPENTOFU)
+	@scripts/fetch-client-generator "$(TOOLS)"
 	scripts/run-tests $(TEST_FLAGS)
 
 bench: ## Measure muster beside its peers; ONLY='calls|import' runs some of the suites in docs/performance.md
@@ -117,8 +118,9 @@ generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest, the k
 	@scripts/fetch-helm "$(TOOLS)" $(HELM)
 	$(WITH_TOOLS) buf generate --template buf.gen.internal.yaml
 	$(WITH_TOOLS) buf generate
-	go run ./server/internal/services/routes >.cache/http.yaml
-	mv .cache/http.yaml proto/muster/v1/http.yaml
+	go run ./server/internal/services/routes http >.cache/http.yaml
+	go run ./server/internal/services/routes openapi >.cache/openapi.yaml
+	mv .cache/http.yaml .cache/openapi.yaml proto/muster/v1/
 	$(WITH_TOOLS) buf generate # again, since the routes need the Go code, and OpenAPI needs the routes
 	$(WITH_TOOLS) scripts/render-manifest deploy/chart >deploy/muster.yaml
 	scripts/render-kops-addon deploy/muster.yaml >deploy/distributions/kops/addon.yaml
@@ -127,7 +129,8 @@ generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest, the k
 check-generated: ## Fail if generated files or go.mod are stale
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)
 	@scripts/fetch-helm "$(TOOLS)" $(HELM)
-	go run ./server/internal/services/routes | diff proto/muster/v1/http.yaml -
+	go run ./server/internal/services/routes http | diff proto/muster/v1/http.yaml -
+	go run ./server/internal/services/routes openapi | diff proto/muster/v1/openapi.yaml -
 	rm -rf .cache/generated
 	$(WITH_TOOLS) buf generate --output .cache/generated
 	diff -r -x '*.proto' -x '*.yaml' -x '*.binpb' -x openapi.go proto .cache/generated/proto

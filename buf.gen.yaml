@@ -15,6 +15,7 @@ plugins:
     opt:
       - grpc_api_configuration=proto/muster/v1/http.yaml
       - openapi_configuration=proto/muster/v1/openapi.yaml
+      - allow_patch_feature=false # or a PATCH would not show updateMask
       - allow_merge=true
       - merge_file_name=muster/v1/muster
   # Records are decoded, copied, compared and sent for every request, so they get code that needs no reflection.

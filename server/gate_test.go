@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"strings"
 	"testing"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/state/backup"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/gate"
+	"github.com/muster-ccm/muster/server/internal/services"
 )
 
 // with makes a token, and returns the daemon as its bearer sees it.
@@ -41,7 +41,7 @@ func (d *daemon) call(method string) codes.Code {
 	return status.Code(stream.RecvMsg(new(emptypb.Empty)))
 }
 
-// The RPCs come from the running server and the routes from its OpenAPI, so one
+// The RPCs come from the running server and the routes from the list that it serves, so one
 // that is added fails here until someone has said who may call it.
 func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 	const anyone, readers, writers = "anyone", "admin operator provisioner deployer editor viewer auditor", "admin operator provisioner deployer editor"
@@ -126,22 +126,16 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		}
 	}
 
-	var api struct {
-		Paths map[string]map[string]struct{ OperationID string }
-	}
-	must(t, json.Unmarshal([]byte(musterv1.OpenAPI()), &api))
-	if len(api.Paths) == 0 {
-		t.Fatal("the OpenAPI has no routes")
-	}
-	for route, operations := range api.Paths {
-		for verb, operation := range operations {
-			request := strings.ToUpper(verb) + " " + strings.ReplaceAll(route, "{ref}", "x")
-			walk(request, path.Base(strings.ReplaceAll(operation.OperationID, "_", "/")), func(caller *daemon) codes.Code {
-				resp := caller.send(request)
-				defer resp.Body.Close()
-				return map[int]codes.Code{401: codes.Unauthenticated, 403: codes.PermissionDenied}[resp.StatusCode]
-			})
+	for _, m := range (services.Daemon{}).Methods() {
+		if m.Route.Path == "" {
+			continue
 		}
+		request := m.Route.Verb + " " + strings.ReplaceAll(m.Route.Path, "{ref}", "x")
+		walk(request, string(m.Descriptor.Name()), func(caller *daemon) codes.Code {
+			resp := caller.send(request)
+			defer resp.Body.Close()
+			return map[int]codes.Code{401: codes.Unauthenticated, 403: codes.PermissionDenied}[resp.StatusCode]
+		})
 	}
 	for _, route := range []string{"/healthz", "/readyz", "/metrics", "/openapi.json"} {
 		callers["no token"].expect("GET "+route, 200, "")

@@ -91,15 +91,9 @@ func namesInSource(t *testing.T) (names []string) {
 	return names
 }
 
-func routeNames(t *testing.T) (names []string) {
-	var api struct{ Paths map[string]map[string]any }
-	must(t, json.Unmarshal([]byte(musterv1.OpenAPI()), &api))
-	for route, operations := range api.Paths {
-		for verb := range operations {
-			names = append(names, strings.ToUpper(verb)+" "+route)
-		}
-	}
-	return names
+// routeNames reads the daemon's list, because the OpenAPI description lacks the shim's routes.
+func routeNames(t *testing.T) []string {
+	return regexp.MustCompile(`[A-Z]+ /v1/[^ "]+`).FindAllString(readFile(t, repository+"/server/internal/services/services.go"), -1)
 }
 
 func chartNames(t *testing.T) []string {

@@ -37,7 +37,9 @@ const (
 //
 // AddressService manages the addresses that Services of type LoadBalancer get, and the pools that they come from.
 type AddressServiceClient interface {
-	// Creates or replaces a pool. It never moves an address, and refuses to leave out one that is in use.
+	// Creates or replaces a pool. A setting that is left out returns to its default.
+	//
+	// It keeps the pool's pause and its Services' addresses, and refuses to leave out an address that is in use.
 	PutAddressPool(ctx context.Context, in *PutAddressPoolRequest, opts ...grpc.CallOption) (*AddressPool, error)
 	// Returns one pool.
 	GetAddressPool(ctx context.Context, in *GetAddressPoolRequest, opts ...grpc.CallOption) (*AddressPool, error)
@@ -173,7 +175,9 @@ func (c *addressServiceClient) ReleaseClusterAddresses(ctx context.Context, in *
 //
 // AddressService manages the addresses that Services of type LoadBalancer get, and the pools that they come from.
 type AddressServiceServer interface {
-	// Creates or replaces a pool. It never moves an address, and refuses to leave out one that is in use.
+	// Creates or replaces a pool. A setting that is left out returns to its default.
+	//
+	// It keeps the pool's pause and its Services' addresses, and refuses to leave out an address that is in use.
 	PutAddressPool(context.Context, *PutAddressPoolRequest) (*AddressPool, error)
 	// Returns one pool.
 	GetAddressPool(context.Context, *GetAddressPoolRequest) (*AddressPool, error)

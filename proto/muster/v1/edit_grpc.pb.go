@@ -30,6 +30,8 @@ const (
 type EditServiceClient interface {
 	// Does one action to the machines that are named, or that match a filter. A machine that is refused is left as it is,
 	// and the others are changed. If only refused machines are left to change, the call fails, unless it is a preview.
+	//
+	// The action set keeps and clears as UpdateInstance does.
 	EditInstances(ctx context.Context, in *EditInstancesRequest, opts ...grpc.CallOption) (*EditInstancesResponse, error)
 }
 
@@ -59,6 +61,8 @@ func (c *editServiceClient) EditInstances(ctx context.Context, in *EditInstances
 type EditServiceServer interface {
 	// Does one action to the machines that are named, or that match a filter. A machine that is refused is left as it is,
 	// and the others are changed. If only refused machines are left to change, the call fails, unless it is a preview.
+	//
+	// The action set keeps and clears as UpdateInstance does.
 	EditInstances(context.Context, *EditInstancesRequest) (*EditInstancesResponse, error)
 	mustEmbedUnimplementedEditServiceServer()
 }

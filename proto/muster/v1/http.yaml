@@ -62,9 +62,6 @@ http:
       body: "*"
     - selector: muster.v1.FleetService.ListNodes
       get: /v1/nodes
-    - selector: muster.v1.FleetService.ReportNodes
-      post: /v1/nodes:report
-      body: "*"
     - selector: muster.v1.FleetService.ListSources
       get: /v1/sources
     - selector: muster.v1.DiscoveryService.ListPrometheusTargets
@@ -125,15 +122,6 @@ http:
     - selector: muster.v1.MachinePoolService.ClearPoolMember
       post: /v1/instances/{ref}:clearFailure
       body: "*"
-    - selector: muster.v1.ScalingService.ScaleMachinePool
-      post: /v1/machinePools/{ref}:scale
-      body: "*"
-    - selector: muster.v1.ScalingService.ReleasePoolMembers
-      post: /v1/machinePools/{ref}:release
-      body: "*"
-    - selector: muster.v1.ScalingService.AdvancePoolMember
-      post: /v1/machinePools/{ref}:advance
-      body: "*"
     - selector: muster.v1.AddressService.GetAddressPool
       get: /v1/addressPools/{ref}
     - selector: muster.v1.AddressService.ListAddressPools
@@ -159,14 +147,9 @@ http:
     - selector: muster.v1.AddressService.ReleaseClusterAddresses
       post: /v1/addresses:release
       body: "*"
-    - selector: muster.v1.AllocationService.AssignAddresses
-      post: /v1/addresses:assign
-      body: "*"
     - selector: muster.v1.AllocationService.PreviewAddresses
       post: /v1/addresses:preview
       body: "*"
-    - selector: muster.v1.AllocationService.WatchAddresses
-      get: /v1/addresses:watch
     - selector: muster.v1.BootProfileService.GetBootProfile
       get: /v1/bootProfiles/{ref}
     - selector: muster.v1.BootProfileService.ListBootProfiles

@@ -52,10 +52,17 @@ type InventoryServiceClient interface {
 	GetInstance(ctx context.Context, in *GetInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Returns records in order of name.
 	ListInstances(ctx context.Context, in *ListInstancesRequest, opts ...grpc.CallOption) (*ListInstancesResponse, error)
-	// Creates a record, or sets the fields that are given and keeps the others. With source, it also clears what that source
-	// gave before and no longer gives. This call never renames a record, and refuses a retired one.
+	// Creates a record, or sets the fields that are given and keeps the others.
+	//
+	// It merges as UpdateInstance does, but an empty value or a null counts as left out, and clears nothing. With source, it
+	// also clears what that source gave before and no longer gives. It never renames a record, and refuses a retired one.
 	PutInstance(ctx context.Context, in *PutInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
-	// Sets the fields that are given, and keeps the others. Over REST, null clears.
+	// Sets the fields that are given, and keeps the others.
+	//
+	// It sets labels and variables by key, taints by key and effect, addresses by type and IP family, and hardware, bmc,
+	// network and maintenance field by field. Any other list is replaced whole. Over REST, a field that is null, "", 0 or
+	// [] is cleared, so leave out what you do not mean to change. With updateMask, exactly the fields that it names are
+	// replaced.
 	UpdateInstance(ctx context.Context, in *UpdateInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Marks a machine as gone. The record stays readable and frees its addresses.
 	RetireInstance(ctx context.Context, in *RetireInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
@@ -71,7 +78,9 @@ type InventoryServiceClient interface {
 	EnrollInstance(ctx context.Context, in *EnrollInstanceRequest, opts ...grpc.CallOption) (*EnrollInstanceResponse, error)
 	// Puts a pending machine into service, or gives its hardware to another record.
 	ApproveInstance(ctx context.Context, in *ApproveInstanceRequest, opts ...grpc.CallOption) (*Instance, error)
-	// Merges many records. The daemon checks them together before it writes any.
+	// Merges many records, and keeps the fields that they leave out, unless the import is declarative.
+	//
+	// The daemon checks the records together before it writes any.
 	ImportInstances(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportInstancesRequest, ImportInstancesResponse], error)
 	// Returns a record's changes, newest first.
 	ListInstanceHistory(ctx context.Context, in *ListInstanceHistoryRequest, opts ...grpc.CallOption) (*ListInstanceHistoryResponse, error)
@@ -276,10 +285,17 @@ type InventoryServiceServer interface {
 	GetInstance(context.Context, *GetInstanceRequest) (*Instance, error)
 	// Returns records in order of name.
 	ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error)
-	// Creates a record, or sets the fields that are given and keeps the others. With source, it also clears what that source
-	// gave before and no longer gives. This call never renames a record, and refuses a retired one.
+	// Creates a record, or sets the fields that are given and keeps the others.
+	//
+	// It merges as UpdateInstance does, but an empty value or a null counts as left out, and clears nothing. With source, it
+	// also clears what that source gave before and no longer gives. It never renames a record, and refuses a retired one.
 	PutInstance(context.Context, *PutInstanceRequest) (*Instance, error)
-	// Sets the fields that are given, and keeps the others. Over REST, null clears.
+	// Sets the fields that are given, and keeps the others.
+	//
+	// It sets labels and variables by key, taints by key and effect, addresses by type and IP family, and hardware, bmc,
+	// network and maintenance field by field. Any other list is replaced whole. Over REST, a field that is null, "", 0 or
+	// [] is cleared, so leave out what you do not mean to change. With updateMask, exactly the fields that it names are
+	// replaced.
 	UpdateInstance(context.Context, *UpdateInstanceRequest) (*Instance, error)
 	// Marks a machine as gone. The record stays readable and frees its addresses.
 	RetireInstance(context.Context, *RetireInstanceRequest) (*Instance, error)
@@ -295,7 +311,9 @@ type InventoryServiceServer interface {
 	EnrollInstance(context.Context, *EnrollInstanceRequest) (*EnrollInstanceResponse, error)
 	// Puts a pending machine into service, or gives its hardware to another record.
 	ApproveInstance(context.Context, *ApproveInstanceRequest) (*Instance, error)
-	// Merges many records. The daemon checks them together before it writes any.
+	// Merges many records, and keeps the fields that they leave out, unless the import is declarative.
+	//
+	// The daemon checks the records together before it writes any.
 	ImportInstances(grpc.ClientStreamingServer[ImportInstancesRequest, ImportInstancesResponse]) error
 	// Returns a record's changes, newest first.
 	ListInstanceHistory(context.Context, *ListInstanceHistoryRequest) (*ListInstanceHistoryResponse, error)

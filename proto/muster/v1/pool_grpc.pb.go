@@ -35,7 +35,9 @@ const (
 //
 // MachinePoolService manages the groups of machines that a cluster's autoscaler may switch on and off.
 type MachinePoolServiceClient interface {
-	// Creates or replaces a pool. It switches nothing.
+	// Creates or replaces a pool. A setting that is left out returns to its default.
+	//
+	// It keeps the pool's pause and its members, and switches nothing.
 	PutMachinePool(ctx context.Context, in *PutMachinePoolRequest, opts ...grpc.CallOption) (*MachinePool, error)
 	// Returns one pool.
 	GetMachinePool(ctx context.Context, in *GetMachinePoolRequest, opts ...grpc.CallOption) (*MachinePool, error)
@@ -147,7 +149,9 @@ func (c *machinePoolServiceClient) ClearPoolMember(ctx context.Context, in *Clea
 //
 // MachinePoolService manages the groups of machines that a cluster's autoscaler may switch on and off.
 type MachinePoolServiceServer interface {
-	// Creates or replaces a pool. It switches nothing.
+	// Creates or replaces a pool. A setting that is left out returns to its default.
+	//
+	// It keeps the pool's pause and its members, and switches nothing.
 	PutMachinePool(context.Context, *PutMachinePoolRequest) (*MachinePool, error)
 	// Returns one pool.
 	GetMachinePool(context.Context, *GetMachinePoolRequest) (*MachinePool, error)

@@ -31,7 +31,7 @@ const (
 //
 // SubnetService manages the subnets, from which a machine's addresses get their prefix length, gateway and DNS.
 type SubnetServiceClient interface {
-	// Creates or replaces a subnet.
+	// Creates or replaces a subnet. A setting that is left out is cleared, and the machines keep their addresses.
 	PutSubnet(ctx context.Context, in *PutSubnetRequest, opts ...grpc.CallOption) (*Subnet, error)
 	// Returns one subnet.
 	GetSubnet(ctx context.Context, in *GetSubnetRequest, opts ...grpc.CallOption) (*Subnet, error)
@@ -95,7 +95,7 @@ func (c *subnetServiceClient) DeleteSubnet(ctx context.Context, in *DeleteSubnet
 //
 // SubnetService manages the subnets, from which a machine's addresses get their prefix length, gateway and DNS.
 type SubnetServiceServer interface {
-	// Creates or replaces a subnet.
+	// Creates or replaces a subnet. A setting that is left out is cleared, and the machines keep their addresses.
 	PutSubnet(context.Context, *PutSubnetRequest) (*Subnet, error)
 	// Returns one subnet.
 	GetSubnet(context.Context, *GetSubnetRequest) (*Subnet, error)

@@ -82,6 +82,9 @@ var (
 	BootData = gate.Rule{Roles: []string{auth.Admin, auth.Boot}, Audited: true}
 )
 
+// IsForShim reports whether only a shim has a use for an RPC. The OpenAPI document leaves those out.
+func IsForShim(m rpc.Method) bool { return slices.Equal(m.Rule.Roles, ccm.Roles) }
+
 // A Daemon is what the handlers work with.
 type Daemon struct {
 	Store    store.Store
