@@ -125,6 +125,7 @@ generate: ## Regenerate the API's Go code and OpenAPI, the plain manifest, the k
 	$(WITH_TOOLS) scripts/render-manifest deploy/chart >deploy/muster.yaml
 	scripts/render-kops-addon deploy/muster.yaml >deploy/distributions/kops/addon.yaml
 	go test ./cmd/... -run TheReference -update-reference
+	go test ./internal/manifest -run TheSchemaIsCurrent -update-schema
 
 check-generated: ## Fail if generated files or go.mod are stale
 	@scripts/fetch-go-tools "$(TOOLS)" $(BUF) $(PLUGINS)

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli"
+	"github.com/muster-ccm/muster/internal/cli/apply"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/daemon"
 )
@@ -20,10 +22,14 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so that a second signal ends the program at once
 
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		session.PrintError(os.Stderr, err)
-		os.Exit(1)
+	cmd, err := rootCommand().ExecuteContextC(ctx)
+	if err == nil {
+		return
 	}
+	if !errors.Is(err, apply.ErrDiffers) {
+		session.PrintError(os.Stderr, err)
+	}
+	os.Exit(apply.ExitStatus(cmd, err))
 }
 
 func rootCommand() *cobra.Command {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/address"
 	"github.com/muster-ccm/muster/internal/cli/addresspool"
+	"github.com/muster-ccm/muster/internal/cli/apply"
 	"github.com/muster-ccm/muster/internal/cli/backup"
 	"github.com/muster-ccm/muster/internal/cli/ca"
 	"github.com/muster-ccm/muster/internal/cli/change"
@@ -63,7 +64,7 @@ func Root() *cobra.Command {
 		machine.EnrollCommand(), machine.ApproveCommand(), power.Command(), power.FenceCommand(), reinstall.Command(), wait.Command(),
 		roll.Command(), cluster.StatusCommand(), cluster.ForgetCommand(), node.Command(), explain.Command(),
 		change.HistoryCommand(), change.UndoCommand(),
-		source.ImportCommand(), source.SyncCommand(), source.ListCommand(), export.Command(),
+		source.ImportCommand(), source.SyncCommand(), source.ListCommand(), export.Command(), apply.Command(), apply.DiffCommand(),
 		profile.Command(), subnet.Command(), pool.Command(), addresspool.Command(), address.Command(),
 		token.Command(), ca.Command(), backup.Command(), console.Command(),
 	)

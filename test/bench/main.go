@@ -37,6 +37,7 @@ var suites = []struct {
 	{"calls", (*bench).calls},
 	{"import", (*bench).largeImport},
 	{"edit", (*bench).edit},
+	{"diff", (*bench).diff},
 	{"scale", (*bench).scale},
 	{"million", (*bench).million},
 	{"etcd", (*bench).onEtcd},

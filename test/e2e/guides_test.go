@@ -42,6 +42,7 @@ func TestTheGuidesShowWhatTheCommandsPrint(t *testing.T) {
 		"guides/find-machines":    func(*reader) {},
 		"guides/rack-maintenance": func(*reader) {},
 		"guides/move-a-machine":   func(*reader) {},
+		"guides/manage-from-git":  func(*reader) {},
 		"guides/undo-a-mistake":   func(*reader) {},
 		"guides/import-machines":  func(r *reader) { r.writeFile("servers.csv", r.page.Blocks("csv")[0]) },
 		"guides/decommission": func(r *reader) {

@@ -21,13 +21,14 @@ func Command() *cobra.Command {
 		Short: "Write records in a form that import takes back",
 		Long: `It has no history or tokens: for those, use backup. With -o ansible it writes a
 dynamic inventory of the active machines instead, with -o dnsmasq or -o kea
-their DHCPv4 reservations, and with -o hosts or -o zone their DNS records.`,
+their DHCPv4 reservations, and with -o hosts or -o zone their DNS records. With
+-o manifests it writes what apply takes, with the pools, subnets and profiles.`,
 		Example: "  muster export --cluster prod -o csv > prod.csv",
 	}
 	f := selection.Filters{}
 	f.AddFlags(cmd.Flags())
 	output.AddFlag(cmd.Flags(), output.YAML, output.JSON, output.JSONLines, output.CSV,
-		formatAnsible, formatDnsmasq, formatKea, formatHosts, formatZone)
+		formatManifests, formatAnsible, formatDnsmasq, formatKea, formatHosts, formatZone)
 	cidr := cmd.Flags().String("cidr", "", "for dnsmasq, kea, hosts and zone: write only the addresses in this `CIDR`")
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
@@ -38,6 +39,8 @@ their DHCPv4 reservations, and with -o hosts or -o zone their DNS records.`,
 			return printDNS(s.Printer, selection.List(ctx, s, f), *cidr)
 		case *cidr != "":
 			return errors.New("--cidr needs -o dnsmasq, kea, hosts or zone")
+		case s.Format == formatManifests:
+			return printManifests(ctx, s, f)
 		case s.Format == formatAnsible:
 			return printAnsible(s.Printer, selection.List(ctx, s, f))
 		}

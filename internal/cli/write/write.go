@@ -113,10 +113,12 @@ func wantsConfirmation(answer Answer, err error) bool {
 	})
 }
 
-// refusal returns why an import is refused as a whole. The other writes fail with an error instead.
+// refusal returns why an import or an apply is refused as a whole. The other writes fail with an error instead.
 func refusal(answer Answer) string {
-	report, _ := answer.(*musterv1.ImportInstancesResponse)
-	return report.GetRefusal()
+	if report, ok := answer.(interface{ GetRefusal() string }); ok {
+		return report.GetRefusal()
+	}
+	return ""
 }
 
 // summarize always shows the impact of a dry run, and otherwise that of a change of many machines.

@@ -325,3 +325,16 @@ func TestAViewerPreviewsAllThatADeployerCouldDoButSeesNoFile(t *testing.T) {
 		t.Fatal(f.last)
 	}
 }
+
+func TestANewBoardStaysAlthoughTheManifestHasTheOldOne(t *testing.T) {
+	f := open(t)
+	const n1 = "machine 'name':'n1','hardware':{'serial':'OLD1'}"
+	const uuid = "4c4c4544-0037-3010-8058-b4c04f564421"
+	f.gives("CREATED n1", "", n1)
+	must(t, f.send("", "machine 'name':'n1','hardware':{'serial':'OWN3','systemUuid':'"+uuid+"'}"))
+	f.gives("UPDATED n1 hardware.systemUuid:"+uuid+"> hardware.serial:OWN3>OLD1", "", n1)
+	f.Seed("{'name':'ubuntu','state':'PENDING','hardware':{'serial':'NEW2','systemUuid':'" + uuid + "'}}")
+	f.OK(f.Edits.Approve(t.Context(), tester, &musterv1.ApproveInstanceRequest{Ref: "ubuntu", Replaces: "n1"}))
+	f.gives("", "", n1)
+	f.says("its board has been replaced")
+}

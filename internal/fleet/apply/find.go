@@ -111,8 +111,8 @@ func (p *plan) findByEvidence(m *machine, file *match.File) {
 }
 
 // checkSameMachine refuses to bring a record back, or to take it from another cluster, for its name alone.
-func (m *machine) checkSameMachine() error {
-	given, had := m.values.Hardware, m.old.Hardware
+func (m *machine) checkSameMachine(given *musterv1.Hardware) error {
+	had := m.old.Hardware
 	serial, oldSerial := smbios.SerialKey(given.GetSerial()), smbios.SerialKey(had.GetSerial())
 	differs := smbios.DifferentUUIDs(given.GetSystemUuid(), had.GetSystemUuid()) || serial != "" && oldSerial != "" && serial != oldSerial
 	moves := m.values.Cluster != "" && m.old.Cluster != "" && m.values.Cluster != m.old.Cluster

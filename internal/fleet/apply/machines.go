@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/merge"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/text/smbios"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -106,11 +107,16 @@ func (p *plan) update(m *machine) (e inventory.Edit, _ error) {
 	if len(unknown) > 0 {
 		return e, refusal.OfField(refusal.Invalid, "clear", "%s is not a field of a machine", refusal.Quote(unknown[0]))
 	}
-	if err := cmp.Or(old.CheckEtags(m.manifest.GetMachine().Etag), m.checkSameMachine()); err != nil {
-		return e, err
-	}
 	w := edit.Write{Values: spelledAs(old.Instance, m.values), Clear: cleared, Reorder: true, FromSource: true, Declarative: true}
 	w.Keeps = func(part string) bool { return !fields.IsClearable(part) }
+	if !slices.Contains(old.Given.GetGiven(), "hardware.systemUuid") { // a source may take back a board that it gave itself
+		if warning := merge.KeepNewBoard(p.Snapshot, &w, old); warning != nil {
+			m.Warnings = append(m.Warnings, *warning)
+		}
+	}
+	if err := cmp.Or(old.CheckEtags(m.manifest.GetMachine().Etag), m.checkSameMachine(w.Values.Hardware)); err != nil {
+		return e, err
+	}
 	if cluster := w.Values.Cluster; cluster != "" && cluster != old.Cluster {
 		w.Values.ProviderId = cmp.Or(w.Values.ProviderId, p.Nodes.ProviderIDAfterMove(old.Instance, cluster))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/match"
 	"github.com/muster-ccm/muster/internal/fleet/record"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -235,14 +236,21 @@ func (syncing) update(p *plan, res *result, w edit.Write, old *inventory.Record)
 	if w.Values.Network != nil && old.Network.GetBondMode() != "" && !slices.Contains(old.Given.GetGiven(), "network.bondMode") {
 		w.Values.Network.BondMode = ""
 	}
-	if describesFormerBoard(w.Values.Hardware, old.Hardware, inventory.FormerBoards.Get(p.Snapshot, old.Id)) {
-		keepHardware(&w)
-		if len(w.Values.Network.GetUplinks()) > 0 { // those are the old board's too
-			w.Values.Network.Uplinks = slices.Clone(old.Network.GetUplinks())
-		}
-		res.Warning = new("its board has been replaced, and the source still has the old serial or MACs; the record keeps the new ones")
-	}
+	res.Warning = KeepNewBoard(p.Snapshot, &w, old)
 	return w.Update(old)
+}
+
+// KeepNewBoard keeps a source's write from giving a record its former board again. It then returns a warning.
+func KeepNewBoard(s *ledger.Snapshot, w *edit.Write, old *inventory.Record) *string {
+	former := inventory.FormerBoards.Get(s, old.Id)
+	if former == nil || !describesFormerBoard(w.Values.Hardware, old.Hardware, former) {
+		return nil
+	}
+	keepHardware(w)
+	if len(w.Values.Network.GetUplinks()) > 0 { // those are the old board's too
+		w.Values.Network.Uplinks = slices.Clone(old.Network.GetUplinks())
+	}
+	return new("its board has been replaced, and the source still has the old serial or MACs; the record keeps the new ones")
 }
 
 // withHost gives a BMC's URL another host, and keeps how to speak to it.
