@@ -23,6 +23,7 @@ NFPM      := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 OPENTOFU  := 1.11.5
 APIDIFF   := golang.org/x/exp/cmd/apidiff@v0.0.0-20261113113407-e3970619a1a4
 AXE       := 4.14.1
+OIDC      := 9.16.1
 PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
              github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.1-0.20250313105119-ba97887b0a25 \
              google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
@@ -94,11 +95,13 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-axe "$(TOOLS)" $(AXE)
 	@scripts/fetch-opentofu "$(TOOLS)" $(OPENTOFU)
 	@scripts/fetch-client-generator "$(TOOLS)"
+	@scripts/fetch-oidc-provider "$(TOOLS)" $(OIDC)
 	scripts/run-tests $(TEST_FLAGS)
 
 bench: ## Measure muster beside its peers; ONLY='calls|import' runs some of the suites in docs/performance.md
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/fetch-metallb "$(TOOLS)" $(METALLB)
+	@scripts/fetch-oidc-provider "$(TOOLS)" $(OIDC)
 	go run ./test/bench -only '$(ONLY)'
 
 lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint

@@ -54,6 +54,7 @@ type Client struct {
 	musterv1.DrainServiceClient
 	musterv1.RollServiceClient
 	musterv1.ApplyServiceClient
+	musterv1.SessionServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -114,7 +115,8 @@ func NewWithOptions(config Config, extra ...grpc.DialOption) (*Client, error) {
 		musterv1.NewAddressServiceClient(conn), musterv1.NewAllocationServiceClient(conn), musterv1.NewDiscoveryServiceClient(conn),
 		musterv1.NewSubnetServiceClient(conn), musterv1.NewBootDataServiceClient(conn), musterv1.NewConsoleServiceClient(conn),
 		musterv1.NewEditServiceClient(conn), musterv1.NewStatusServiceClient(conn), musterv1.NewInstallServiceClient(conn),
-		musterv1.NewDrainServiceClient(conn), musterv1.NewRollServiceClient(conn), musterv1.NewApplyServiceClient(conn), conn,
+		musterv1.NewDrainServiceClient(conn), musterv1.NewRollServiceClient(conn), musterv1.NewApplyServiceClient(conn),
+		musterv1.NewSessionServiceClient(conn), conn,
 	}, nil
 }
 

@@ -70,6 +70,8 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"PutSubnet": bootSettings, "GetSubnet": bootSettings + " auditor", "ListSubnets": bootSettings + " auditor", "DeleteSubnet": bootSettings, "RenderBootFile": provisioners,
 		"CreateToken": provisioners, "GetToken": provisioners + " auditor", "ListTokens": provisioners + " auditor", "RevokeToken": provisioners, "StreamBackup": "admin backup",
 		"RotateToken": "admin", "ListAuthorities": "admin auditor", "AddAuthority": "admin", "PromoteAuthority": "admin", "DropAuthority": "admin",
+		"GetCaller": strings.Join(auth.Roles, " "), "Logout": strings.Join(auth.Roles, " "), "GetLoginPage": anyone, "Login": anyone,
+		"ListSessions": "admin auditor", "RevokeSessions": "admin",
 		"Check": anyone, "List": anyone, "Watch": anyone, "ServerReflectionInfo": anyone,
 	}
 	d := startSecure(t)

@@ -6,6 +6,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -17,6 +18,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/muster-ccm/muster/client"
+	"github.com/muster-ccm/muster/internal/access/oidc"
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/bmc"
@@ -60,6 +62,8 @@ type Config struct {
 	TLSSANs []string
 	// BMCCredentials is a YAML file, read again when it changes. Empty means that no BMC is asked.
 	BMCCredentials string
+	// OIDC is a YAML file of OpenID providers, read again when it changes. Empty means that only tokens count.
+	OIDC string
 	// HistoryRetention is how long a change stays in the log. Zero means 400 days.
 	HistoryRetention time.Duration
 	// SeedTokens, each with its name and secret, are created or replaced whenever
@@ -126,6 +130,13 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 		}
 	}()
 
+	if cfg.Dev && cfg.OIDC != "" {
+		return nil, errors.New("--oidc: --dev lets everyone in without signing in; remove one of them")
+	}
+	issuers, err := oidc.Open(cfg.OIDC, s.log)
+	if err != nil {
+		return nil, fmt.Errorf("--oidc: %w", err)
+	}
 	if err := s.migrate(ctx, cfg); err != nil {
 		return nil, fmt.Errorf("migrate the store: %w", err)
 	}
@@ -137,7 +148,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	registry := newRegistry(s.ledger)
 	s.gate = &gate.Gate{
 		Ledger: s.ledger, Log: s.log, Metrics: gate.NewMetrics(registry), Usage: token.NewUsage(s.ledger),
-		Dev: cfg.Dev, Stopping: s.stopping, StallTimeout: t.stall,
+		OIDC: issuers, Dev: cfg.Dev, Stopping: s.stopping, StallTimeout: t.stall,
 	}
 	s.prober, err = bmc.NewProber(cfg.BMCCredentials, s.log, registry)
 	if err != nil {
@@ -174,6 +185,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 		Installs:            install.NewService(s.ledger, time.Now),
 		BootID:              s.power.BootID,
 		Usage:               s.gate.Usage,
+		OIDC:                issuers,
 		Address:             func() string { return s.advertised(cfg.TLSSANs) },
 		SuppliedCertificate: s.suppliedCertificate,
 		AfterRotation:       cfg.afterRotation,
@@ -230,6 +242,10 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	go (&changelog.Trimmer{Ledger: s.ledger, Retention: retention, Outlives: inventory.InHistory}).Run(s.stopping)
 	go s.gate.Usage.KeepStored(s.stopping)
 	go daemon.Pools().KeepHostMarked(s.stopping)
+	if issuers != nil {
+		go issuers.KeepKeys(s.stopping)
+		go daemon.Sessions().KeepChecking(s.stopping)
+	}
 	if cfg.CAChanged != nil && !cfg.Dev {
 		ca.changed, ca.saved = cfg.CAChanged, local.CA
 		go ca.keepChecking(s.stopping)

@@ -11,6 +11,10 @@ imagePullSecrets: []
 # All of its keys appear in /etc/muster. Not used with daemon.enabled.
 cloudConfigSecret: muster-cloud-config
 
+# If set, the shim gets a token of its ServiceAccount for this audience. Its cloud-config then needs no secret,
+# only tokenFile: /var/run/secrets/muster/token
+serviceAccountTokenAudience: ""
+
 # The cloud-config's settings, such as drain, joinTokens or loadBalancers. Give them
 # here and not in the Secret, since the shim's rights follow from them.
 config: {}
@@ -80,6 +84,8 @@ daemon:
   seedInventory: ""
   # A Secret with the key credentials.yaml, and any files that it names.
   bmcCredentialsSecret: ""
+  # A Secret with the key oidc.yaml, and any files that it names.
+  oidcSecret: ""
   # Names and IPs for its certificate, besides localhost.
   tlsSANs: []
   # A Secret with tls.crt, tls.key, tokens.yaml and cloud-config.yaml, instead of the

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/console"
 	"github.com/muster-ccm/muster/internal/cli/explain"
 	"github.com/muster-ccm/muster/internal/cli/export"
+	"github.com/muster-ccm/muster/internal/cli/login"
 	"github.com/muster-ccm/muster/internal/cli/machine"
 	"github.com/muster-ccm/muster/internal/cli/node"
 	"github.com/muster-ccm/muster/internal/cli/pool"
@@ -67,6 +68,7 @@ func Root() *cobra.Command {
 		source.ImportCommand(), source.SyncCommand(), source.ListCommand(), export.Command(), apply.Command(), apply.DiffCommand(),
 		profile.Command(), subnet.Command(), pool.Command(), addresspool.Command(), address.Command(),
 		token.Command(), ca.Command(), backup.Command(), console.Command(),
+		login.Command(), login.LogoutCommand(), login.WhoAmICommand(), login.SessionCommand(),
 	)
 	return root
 }

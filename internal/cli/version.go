@@ -57,10 +57,10 @@ func AddDaemonVersion(root *cobra.Command) {
 
 var errNoAnswer = errors.New("it did not answer within a second")
 
-// daemonVersion returns nothing if no setting and no data directory names a daemon.
+// daemonVersion returns nothing if no setting, data directory or login names a daemon.
 func daemonVersion(ctx context.Context, cmd *cobra.Command, flags *pflag.FlagSet) (string, error) {
 	file, err := session.SettingsFile(cmd)
-	if err != nil || file+settings.Given(cmd, "servers") == "" {
+	if err != nil || file+settings.Given(cmd, "servers") == "" && !session.HasLogin() {
 		return "", err
 	}
 	s, err := session.Connect(cmd, flags)

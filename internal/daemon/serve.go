@@ -39,6 +39,7 @@ type serveSettings struct {
 	GRPCListen       string
 	HTTPListen       string
 	BMCCredentials   string
+	OIDC             string
 	SeedTokens       string
 	SeedInventory    string
 	HistoryRetention string
@@ -60,6 +61,7 @@ func serveFlags() *pflag.FlagSet {
 	flags.String("boot-tls-cert", "", "PEM `file` with a certificate for boot data (default: plain HTTP)")
 	flags.String("boot-tls-key", "", "PEM `file` with its key")
 	flags.String("bmc-credentials", "", "YAML `file` of the credentials with which to ask BMCs, reloaded when it changes")
+	flags.String("oidc", "", "YAML `file` of the OpenID providers of people and pipelines, reloaded when it changes")
 	flags.String("seed-tokens", "", "YAML `file` of first tokens, each with a name, role and secret")
 	flags.String("seed-inventory", "", "`file` of first machines, in any format that import reads")
 	flags.String("history-retention", "400d", "the `duration` for which a change stays in the log")
@@ -135,6 +137,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 	daemon, err := server.Start(ctx, server.Config{
 		Store: st, GRPCListen: options.GRPCListen, HTTPListen: options.HTTPListen, Dev: options.Dev, Log: log,
 		TLSCert: options.TLSCert, TLSKey: options.TLSKey, TLSSANs: options.TLSSAN, DisableConsole: !options.Console,
+		OIDC:       options.OIDC,
 		BootListen: options.BootListen, BootTLSCert: options.BootTLSCert, BootTLSKey: options.BootTLSKey,
 		BMCCredentials: options.BMCCredentials, SeedTokens: tokens, LastAdminToken: dir.adminToken(), HistoryRetention: retention,
 		SeedInventory: func(ctx context.Context) ([]*musterv1.ImportRow, error) {

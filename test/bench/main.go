@@ -35,6 +35,7 @@ var suites = []struct {
 	{"boot", (*bench).boot},
 	{"storm", (*bench).storm},
 	{"calls", (*bench).calls},
+	{"sign-in", (*bench).signIn},
 	{"import", (*bench).largeImport},
 	{"edit", (*bench).edit},
 	{"diff", (*bench).diff},

@@ -89,6 +89,7 @@ A command line, sorted. It takes:
   "seed-tokens" (list "/etc/muster/daemon/tokens.yaml" "set daemon.existingSecret")
   "seed-inventory" (list (and .seedInventory "/etc/muster/seed/inventory") "set daemon.seedInventory")
   "bmc-credentials" (list (and .bmcCredentialsSecret "/etc/muster/bmc/credentials.yaml") "set daemon.bmcCredentialsSecret")
+  "oidc" (list (and .oidcSecret "/etc/muster/oidc/oidc.yaml") "set daemon.oidcSecret")
   "etcd" (list .etcd.endpoints "set daemon.etcd.endpoints")
   "etcd-prefix" (list .etcd.prefix "set daemon.etcd.prefix")
   "etcd-ca" (list (and $etcdTLS (print $etcdTLS "ca.crt")) "set daemon.etcd.tlsSecret")

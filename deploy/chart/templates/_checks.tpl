@@ -3,7 +3,7 @@
 {{- with .Values.daemon }}
   {{- if and .enabled (eq (empty .nodeName) (empty .etcd.endpoints)) }}
     {{- fail "daemon: give either nodeName, the Node whose disk keeps the inventory, or etcd.endpoints" }}
-  {{- else if and (not .enabled) (or .nodeName .etcd.endpoints .seedInventory .existingSecret .tlsSANs .extraArgs) }}
+  {{- else if and (not .enabled) (or .nodeName .etcd.endpoints .seedInventory .existingSecret .oidcSecret .tlsSANs .extraArgs) }}
     {{- fail "daemon: has settings, but is off; set daemon.enabled=true, or remove them" }}
   {{- else if and (not .etcd.endpoints) (or .etcd.prefix .etcd.tlsSecret .etcd.username .etcd.passwordSecret) }}
     {{- fail "daemon.etcd: has settings, but no endpoints; give them, or remove the settings" }}

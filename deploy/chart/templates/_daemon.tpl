@@ -33,6 +33,9 @@ Node has an address and no Service works.
     {{- if .Values.daemon.bmcCredentialsSecret }}
     - {name: bmc, mountPath: /etc/muster/bmc, readOnly: true}
     {{- end }}
+    {{- if .Values.daemon.oidcSecret }}
+    - {name: oidc, mountPath: /etc/muster/oidc, readOnly: true}
+    {{- end }}
     {{- if .Values.daemon.etcd.tlsSecret }}
     - {name: etcd, mountPath: /etc/muster/etcd, readOnly: true}
     {{- end }}
@@ -80,6 +83,9 @@ Node has an address and no Service works.
 {{- end }}
 {{- with .Values.daemon.bmcCredentialsSecret }}
 - {name: bmc, secret: {secretName: {{ quote . }}}}
+{{- end }}
+{{- with .Values.daemon.oidcSecret }}
+- {name: oidc, secret: {secretName: {{ quote . }}}}
 {{- end }}
 {{- with .Values.daemon.etcd.tlsSecret }}
 - {name: etcd, secret: {secretName: {{ quote . }}}}

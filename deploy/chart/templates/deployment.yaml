@@ -92,6 +92,9 @@ spec:
           volumeMounts:
             - {name: cloud-config, mountPath: /etc/muster, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if .Values.serviceAccountTokenAudience }}
+            - {name: muster-token, mountPath: /var/run/secrets/muster, readOnly: true}
+            {{- end }}
             {{- if $autoscaler }}
             - {name: autoscaler, mountPath: /run/muster}
             {{- end }}
@@ -111,6 +114,11 @@ spec:
             secretName: {{ quote .Values.cloudConfigSecret }}
             {{- end }}
         - {name: tmp, emptyDir: {}}
+        {{- with .Values.serviceAccountTokenAudience }}
+        - name: muster-token
+          projected:
+            sources: [{serviceAccountToken: {path: token, audience: {{ quote . }}, expirationSeconds: 3600}}]
+        {{- end }}
         {{- if $autoscaler }}
         {{- include "muster.autoscalerVolumes" . | trim | nindent 8 }}
         {{- end }}

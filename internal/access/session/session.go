@@ -1,8 +1,11 @@
-// Package session keeps who is signed in to the console, and the links that sign people in.
+// Package session keeps who is signed in: the sessions of people whom an OpenID provider vouches for, the console's
+// cookies, and the links and codes that lead to them.
 //
-// A session has no rights of its own. It stands for one secret of one token, and so ends with that secret. In the store:
+// A cookie has no rights of its own. It stands for one secret, of a token or of a person's session, and so ends with
+// that secret. In the store, with each key as a SHA-256 in hex:
 //
-//	sessions  SHA-256 of the cookie or the link's code, in hex → an entry, in JSON
+//	sessions  a cookie, or a link's code              → an entry, in JSON
+//	people    a session's secret, or muster login's code → a person, in JSON
 package session
 
 import (
@@ -11,19 +14,26 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/access/oidc"
 	"github.com/muster-ccm/muster/internal/access/token"
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/store"
 )
 
-// Bucket is left out of backups, so that a restore signs nobody in again.
-const Bucket store.Bucket = "sessions"
+// These are left out of backups, so that a restore signs nobody in again.
+const (
+	Bucket       store.Bucket = "sessions"
+	PeopleBucket store.Bucket = "people"
+)
 
-// How long a session and a link last.
+// How long a session and a link last at most.
 const (
 	Life     = 12 * time.Hour
 	LinkLife = 2 * time.Minute
@@ -41,8 +51,8 @@ var entries = ledger.Map[entry]{Bucket: Bucket, Decode: func(value []byte) (e en
 	return e, err
 }}
 
-// Schema must be passed to ledger.Open.
-var Schema = entries.Schema()
+// Schemas must be passed to ledger.Open.
+var Schemas = []ledger.Schema{entries.Schema(), people.Schema()}
 
 type entry struct {
 	Secret token.Hash `json:"secret"`
@@ -84,6 +94,8 @@ func Check(s *ledger.Snapshot, id string, now time.Time) (token.Hash, error) {
 type Sessions struct {
 	Ledger *ledger.Ledger
 	Now    func() time.Time
+	OIDC   *oidc.File
+	Log    *slog.Logger
 }
 
 // Start returns the id of a new session.
@@ -111,7 +123,7 @@ func (s Sessions) Redeem(ctx context.Context, code string) (string, error) {
 		if !link.IsLink || !now.Before(link.End) {
 			return nil, refusal.New(refusal.Unauthenticated, "this link has been used or has expired; run muster console for a new one")
 		}
-		if _, err := token.Check(snapshot, link.Secret); err != nil {
+		if _, err := token.Check(snapshot, link.Secret); err != nil && !IsPerson(snapshot, link.Secret) {
 			return nil, err
 		}
 		ops, err := put(snapshot, id, entry{Secret: link.Secret, End: now.Add(Life)}, now)
@@ -119,12 +131,18 @@ func (s Sessions) Redeem(ctx context.Context, code string) (string, error) {
 	})
 }
 
-// End signs a session out on every replica.
-func (s Sessions) End(ctx context.Context, id string) error {
-	return s.Ledger.Write(store.WithReserve(ctx), func(snapshot *ledger.Snapshot) ([]store.Op, error) {
-		if _, found := entries.In(snapshot).Get(keyOf(id)); !found {
-			return nil, nil
+// End signs a cookie out on every replica. A person's session ends with it, unless that is the CLI's.
+func (s Sessions) End(ctx context.Context, id, address string) error {
+	return s.write(store.WithReserve(ctx), auth.Caller{}, func(tx *changelog.Tx) error {
+		e, found := entries.In(tx.Snapshot).Get(keyOf(id))
+		if !found {
+			return nil
 		}
-		return []store.Op{{Bucket: Bucket, Key: keyOf(id)}}, nil
+		tx.Write(store.Op{Bucket: Bucket, Key: keyOf(id)})
+		if p := personOf(tx.Snapshot, e.Secret); p != nil && p.Client == consoleClient {
+			tx.Caller = changelog.WithID(p.actor(address))
+			p.remove(tx, "ended")
+		}
+		return nil
 	})
 }

@@ -23,7 +23,7 @@ func TestLinksAndSessionsEndAndAreBounded(t *testing.T) {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	must(err)
 	defer st.Close()
-	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), append(token.Schemas, Schema)...)
+	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), append(token.Schemas, Schemas...)...)
 	must(err)
 	defer l.Close()
 	s := Sessions{Ledger: l, Now: func() time.Time { return now }}

@@ -44,16 +44,18 @@ func HashOf(secret string) Hash { return sha256.Sum256([]byte(secret)) }
 func newSecret() string { return "muster_" + rand.Text() }
 
 // secretPattern matches a secret. It also matches one that an error message has truncated, or that has been
-// normalised as a name (lower case, with a dash). And it matches a credential of package signed.
-var secretPattern = regexp.MustCompile(`(?i:muster[_-][a-z2-7]{26})|muster_[A-Z2-7]{8,25}|muster\.[\w-]{36,}\.[\w-]*`)
+// normalised as a name (lower case, with a dash). And it matches a credential of package signed, and a JWT.
+var secretPattern = regexp.MustCompile(`(?i:muster[_-][a-z2-7]{26})|muster_[A-Z2-7]{8,25}|muster\.[\w-]{36,}\.[\w-]*|eyJ[\w-]{12,}\.[\w.-]*`)
 
 var exactSecret = regexp.MustCompile(`muster_[A-Z2-7]{26}`)
 
 var exactCredential = regexp.MustCompile(`muster\.[\w-]{36,}\.[\w-]{43}`)
 
-// HasSecret reports whether text contains a whole secret, or a whole credential of a booting machine.
+var exactJWT = regexp.MustCompile(`eyJ[\w-]{12,}\.eyJ[\w-]+\.[\w-]{43}`)
+
+// HasSecret reports whether text contains a whole secret, JWT or credential of a booting machine.
 func HasSecret(text string) bool {
-	return exactSecret.MatchString(text) || exactCredential.MatchString(text)
+	return exactSecret.MatchString(text) || exactCredential.MatchString(text) || exactJWT.MatchString(text)
 }
 
 // Redact hides the secrets in a message. An error message may quote a secret that a user pasted into the wrong field.

@@ -26,6 +26,7 @@ const (
 	Forbidden                       // the caller's token does not permit the request
 	TooFrequent                     // the caller must wait a second, and send it again
 	Unfinished                      // a machine was sent a command, and the result has not been seen
+	Unavailable                     // something that the daemon depends on has failed, and the caller may try again
 )
 
 // UnfinishedReason is the reason in the ErrorInfo of a status of the kind Unfinished.

@@ -20,11 +20,11 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "console",
 		Short: "Print a link that signs you in to the web console",
-		Long: `The link works once, within two minutes. The session has the role and the cluster
-of your token, and lasts twelve hours.`,
+		Long: `The link works once, within two minutes. The browser gets your name and
+your grants, for twelve hours at most.`,
 		Example: "  muster console\n  muster console --url https://muster.example.com",
 	}
-	base := cmd.Flags().String("url", "", "the `address` at which your browser reaches the daemon (default: the first server's host, and its HTTP port)")
+	base := cmd.Flags().String("url", "", "the `address` at which your browser reaches the daemon (default: its publicURL, or the first server's host)")
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
 		if given, err := url.Parse(*base); *base != "" && (err != nil || given.Host == "") {
@@ -39,6 +39,6 @@ of your token, and lasts twelve hours.`,
 		}
 		host := session.HostOf(s.Config.Servers[0])
 		own := link.Scheme + "://" + net.JoinHostPort(host, fmt.Sprint(link.Port))
-		return s.PrintLines(strings.TrimSuffix(cmp.Or(*base, own), "/") + link.Path)
+		return s.PrintLines(strings.TrimSuffix(cmp.Or(*base, link.PublicUrl, own), "/") + link.Path)
 	})
 }

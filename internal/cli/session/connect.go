@@ -25,7 +25,19 @@ import (
 type clientSettings struct {
 	client.Config `mapstructure:",squash"`
 	Ask           bool
+
+	credential Credential
 }
+
+// A Credential says where a command's token comes from.
+type Credential int
+
+// Each counts only if there is none of those after it.
+const (
+	FromDataDir  Credential = iota // the local daemon's admin token, or none at all
+	FromLogin                      // the session of muster login
+	FromSettings                   // a flag, a variable or --config
+)
 
 // AddConnectionFlags returns the flags of all of clientSettings.
 func AddConnectionFlags(cmd *cobra.Command) *pflag.FlagSet {
@@ -65,7 +77,8 @@ func Connect(cmd *cobra.Command, flags *pflag.FlagSet) (*Session, error) {
 		return nil, err
 	}
 	return &Session{
-		Client: c, Config: config.Config, Ask: config.Ask, DaemonAddress: strings.Join(config.Servers, ", ") + source,
+		Client: c, Config: config.Config, Credential: config.credential, Ask: config.Ask,
+		DaemonAddress: strings.Join(config.Servers, ", ") + source,
 	}, nil
 }
 
@@ -74,7 +87,12 @@ func Connect(cmd *cobra.Command, flags *pflag.FlagSet) (*Session, error) {
 func SettingsFile(cmd *cobra.Command) (string, error) {
 	file := settings.Given(cmd, "config")
 	if file == "" && settings.Given(cmd, "servers") == "" {
-		return settings.FindClientFile(settings.Given(cmd, "data-dir"))
+		dir := settings.Given(cmd, "data-dir")
+		file, err := settings.FindClientFile(dir)
+		if dir == "" && errors.Is(err, fs.ErrPermission) && HasLogin() { // a person on the daemon's machine
+			return "", nil
+		}
+		return file, err
 	}
 	return file, nil
 }
@@ -106,6 +124,15 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 	keepOne("token", &config.Token, &config.TokenFile)
 	if precedence(cmd, "ca-hash") > max(precedence(cmd, "ca"), precedence(cmd, "ca-file")) {
 		config.CA, config.CAFile = "", ""
+	}
+
+	isTokenInConfig := settings.Given(cmd, "config") != "" && config.Token+config.TokenFile != ""
+	if isTokenInConfig || precedence(cmd, "token")+precedence(cmd, "token-file") > 0 {
+		config.credential = FromSettings
+	} else if !config.Plaintext {
+		if err := config.useLogin(); err != nil {
+			return config, "", err
+		}
 	}
 
 	if file != "" {

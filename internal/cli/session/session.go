@@ -21,7 +21,8 @@ import (
 type Session struct {
 	*client.Client
 	output.Printer
-	Config client.Config
+	Config     client.Config
+	Credential Credential
 	// DaemonAddress names the servers, and the file that gave them, for error messages.
 	DaemonAddress string
 	// Ask is the setting of that name.

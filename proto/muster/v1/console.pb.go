@@ -65,7 +65,9 @@ type SignInLink struct {
 	// The daemon's HTTP port.
 	Port int32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
 	// The rest of the link. It is a secret until it has been used.
-	Path          string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	Path string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// The publicURL of the daemon's --oidc file, if it has one. It replaces the scheme, the host and the port.
+	PublicUrl     string `protobuf:"bytes,4,opt,name=public_url,json=publicUrl,proto3" json:"public_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -121,17 +123,26 @@ func (x *SignInLink) GetPath() string {
 	return ""
 }
 
+func (x *SignInLink) GetPublicUrl() string {
+	if x != nil {
+		return x.PublicUrl
+	}
+	return ""
+}
+
 var File_muster_v1_console_proto protoreflect.FileDescriptor
 
 const file_muster_v1_console_proto_rawDesc = "" +
 	"\n" +
 	"\x17muster/v1/console.proto\x12\tmuster.v1\"\x19\n" +
-	"\x17CreateSignInLinkRequest\"L\n" +
+	"\x17CreateSignInLinkRequest\"k\n" +
 	"\n" +
 	"SignInLink\x12\x16\n" +
 	"\x06scheme\x18\x01 \x01(\tR\x06scheme\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x12\n" +
-	"\x04path\x18\x03 \x01(\tR\x04path2_\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x1d\n" +
+	"\n" +
+	"public_url\x18\x04 \x01(\tR\tpublicUrl2_\n" +
 	"\x0eConsoleService\x12M\n" +
 	"\x10CreateSignInLink\x12\".muster.v1.CreateSignInLinkRequest\x1a\x15.muster.v1.SignInLinkB7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
 

@@ -28,7 +28,7 @@ const (
 //
 // ConsoleService signs people in to the web console.
 type ConsoleServiceClient interface {
-	// Returns a link that starts one session with the caller's token, within two minutes.
+	// Returns a link that starts one session with the caller's token or session, within two minutes.
 	CreateSignInLink(ctx context.Context, in *CreateSignInLinkRequest, opts ...grpc.CallOption) (*SignInLink, error)
 }
 
@@ -56,7 +56,7 @@ func (c *consoleServiceClient) CreateSignInLink(ctx context.Context, in *CreateS
 //
 // ConsoleService signs people in to the web console.
 type ConsoleServiceServer interface {
-	// Returns a link that starts one session with the caller's token, within two minutes.
+	// Returns a link that starts one session with the caller's token or session, within two minutes.
 	CreateSignInLink(context.Context, *CreateSignInLinkRequest) (*SignInLink, error)
 	mustEmbedUnimplementedConsoleServiceServer()
 }

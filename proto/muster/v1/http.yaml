@@ -188,6 +188,13 @@ http:
     - selector: muster.v1.ConsoleService.CreateSignInLink
       post: /v1/console:signIn
       body: "*"
+    - selector: muster.v1.SessionService.GetCaller
+      get: /v1/caller
+    - selector: muster.v1.SessionService.ListSessions
+      get: /v1/sessions
+    - selector: muster.v1.SessionService.RevokeSessions
+      post: /v1/sessions:revoke
+      body: "*"
     - selector: muster.v1.CredentialService.ListAuthorities
       get: /v1/authorities
     - selector: muster.v1.CredentialService.AddAuthority

@@ -78,13 +78,15 @@ func New(cfg Config, api http.Handler) http.Handler {
 	})
 }
 
-// routes has every page. A GET never changes anything.
+// routes has every page. A GET never changes anything, except that one ends a sign-in at a provider.
 func (c *console) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /ui/static/{file}", http.StripPrefix("/ui", http.FileServerFS(files)))
 	mux.Handle("GET /ui/sign-in", c.public((*pageRequest).showSignIn))
 	mux.Handle("POST /ui/sign-in", c.public((*pageRequest).signIn))
 	mux.Handle("POST /ui/sign-out", c.public((*pageRequest).signOut))
+	mux.Handle("GET /ui/sso/{issuer}", c.public(ssoStep("BeginSignIn", beginSSO)))
+	mux.Handle("GET /ui/sso/{issuer}/callback", c.public(ssoStep("SignIn", finishSSO)))
 	mux.Handle("GET /ui/events", c.public((*pageRequest).sendEvents))
 	for pattern, serve := range map[string]func(*pageRequest) error{
 		"GET /ui/{$}":                         (*pageRequest).showOverview,

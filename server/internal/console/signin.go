@@ -4,8 +4,10 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/access/session"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
@@ -21,10 +23,13 @@ func (pr *pageRequest) showSignIn() error {
 }
 
 func (pr *pageRequest) renderSignIn(code int, problem string) error {
+	query := pr.r.URL.Query()
 	return pr.render(page{Name: "signin", Title: "Sign in", Code: code, Data: struct {
-		Next  string
-		Token *input
-	}{pr.r.URL.Query().Get("next"), &input{Name: "token", Label: "Token", Kind: "password", Error: problem}}})
+		Next     string
+		Links    []ssoLink
+		IsForCLI bool
+		Token    *input
+	}{query.Get("next"), pr.ssoLinks(), query.Has("challenge"), &input{Name: "token", Label: "Token", Kind: "password", Error: problem}}})
 }
 
 // signIn takes a link's code, or else a token.
@@ -39,39 +44,49 @@ func (pr *pageRequest) signIn() error {
 	req.Rule = gate.Rule{Public: code != "", Roles: pr.Rule.Roles, Audited: true}
 	var id string
 	err := pr.pass(req, func(ctx context.Context) (err error) {
-		if code != "" {
+		call := gate.CallOf(ctx)
+		switch {
+		case code != "":
 			id, err = pr.Sessions.Redeem(ctx, code)
-		} else {
-			id, err = pr.Sessions.Start(ctx, gate.CallOf(ctx).Secret)
+		case call.Token == nil:
+			err = refusal.New(refusal.Unauthenticated, "that is not a token's secret; paste one, or run muster console")
+		default:
+			id, err = pr.Sessions.Start(ctx, call.Secret)
 		}
 		if err != nil {
 			return err
 		}
-		return pr.Sessions.End(ctx, pr.session) // its cookie is replaced, so Sign out could no longer end it
+		return pr.Sessions.End(ctx, pr.session, call.Caller.Address) // its cookie is replaced, so Sign out could no longer end it
 	})
 	if err != nil {
 		return pr.renderSignIn(gate.HTTPCode(gate.Status(err)), messageOf(err))
 	}
+	return pr.enter(id, pr.r.URL.Query().Get("next"))
+}
 
-	pr.setCookie(id, int(session.Life.Seconds()))
-	if next := pr.r.URL.Query().Get("next"); isOwnPage(next) {
+// enter gives the browser its new session, and leads to the page that it had asked for.
+func (pr *pageRequest) enter(id, next string) error {
+	pr.setCookie(cookieName, id, session.Life)
+	if isOwnPage(next) {
 		return pr.redirect(next)
 	}
 	return pr.redirect("/ui/")
 }
 
 func (pr *pageRequest) signOut() error {
-	err := pr.pass(pr.request("SignOut", pr.Rule), func(ctx context.Context) error { return pr.Sessions.End(ctx, pr.session) })
+	err := pr.pass(pr.request("SignOut", pr.Rule), func(ctx context.Context) error {
+		return pr.Sessions.End(ctx, pr.session, gate.CallOf(ctx).Caller.Address)
+	})
 	if err != nil && !isSignedOut(err) {
 		return err
 	}
-	pr.setCookie("", -1)
+	pr.setCookie(cookieName, "", -time.Second)
 	return pr.redirect("/ui/sign-in")
 }
 
 // setCookie uses Lax, so that a link from a chat or an alert opens its page.
-func (pr *pageRequest) setCookie(value string, seconds int) {
+func (pr *pageRequest) setCookie(name, value string, life time.Duration) {
 	http.SetCookie(pr.w, &http.Cookie{
-		Name: cookieName, Value: value, Path: "/", MaxAge: seconds, Secure: true, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Name: name, Value: value, Path: "/", MaxAge: int(life.Seconds()), Secure: true, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	})
 }

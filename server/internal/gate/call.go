@@ -25,7 +25,7 @@ type Call struct {
 	Caller auth.Caller
 	// Token is nil if none was needed.
 	Token *musterv1.Token
-	// Secret is the hash of the token's secret that the call was made with.
+	// Secret is the hash of the secret that the call was made with: a token's, or a person's session's.
 	Secret token.Hash
 	// Pass is set if a machine calls with one. Token and Secret then come from its boot token.
 	Pass *install.Pass
@@ -35,6 +35,8 @@ type Call struct {
 	gate    *Gate
 	request Request
 	began   time.Time
+	// jwt is set if a pipeline calls.
+	jwt string
 	// mayOnlyPreview is set if only the rule's PreviewRoles have let the call in.
 	mayOnlyPreview bool
 

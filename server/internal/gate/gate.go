@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster-ccm/muster/internal/access/oidc"
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/signed"
 	"github.com/muster-ccm/muster/internal/access/token"
@@ -69,6 +70,8 @@ type Gate struct {
 	Metrics Metrics
 	// Usage is told of each token that is used.
 	Usage *token.Usage
+	// OIDC says who else may call.
+	OIDC *oidc.File
 	// Dev lets everyone in without a token.
 	Dev bool
 	// Stopping ends when the daemon begins to stop.
@@ -107,7 +110,7 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	hasSecret := secret != "" && !strings.Contains(secret, " ") && strings.EqualFold(scheme, "Bearer")
 	if !hasSecret && c.request.Session == "" {
 		return ctx, refusal.New(refusal.Unauthenticated,
-			`a token is required; send one header "Authorization: Bearer SECRET", or give the client a token or tokenFile`)
+			`a token is required; send one header "Authorization: Bearer SECRET", give the client a token or tokenFile, or run muster login`)
 	}
 	// This reads the head of the store, so a token that any replica has revoked is refused.
 	ctx, snapshot, err := c.gate.Ledger.Begin(ctx)
@@ -117,11 +120,18 @@ func (c *Call) authorize(ctx context.Context) (context.Context, error) {
 	if signed.IsCredential(secret) && c.request.Session == "" {
 		return ctx, c.authorizePass(ctx, snapshot, secret)
 	}
+	if oidc.IsJWT(secret) {
+		c.jwt = secret
+		return ctx, c.authorizeIdentity(ctx, snapshot)
+	}
 	c.Secret = token.HashOf(secret)
 	if c.request.Session != "" {
 		if c.Secret, err = session.Check(snapshot, c.request.Session, c.began); err != nil {
 			return ctx, err
 		}
+	}
+	if session.IsSecret(secret) || c.request.Session != "" && session.IsPerson(snapshot, c.Secret) {
+		return ctx, c.authorizeIdentity(ctx, snapshot)
 	}
 	c.Token, err = token.Check(snapshot, c.Secret)
 	if err != nil {

@@ -29,6 +29,7 @@ var refusalCodes = map[refusal.Kind]codes.Code{
 	refusal.Forbidden:       codes.PermissionDenied,
 	refusal.TooFrequent:     codes.ResourceExhausted,
 	refusal.Unfinished:      codes.DeadlineExceeded,
+	refusal.Unavailable:     codes.Unavailable,
 }
 
 // Status is the one place where errors become status codes.

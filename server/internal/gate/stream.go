@@ -43,6 +43,8 @@ func (g *Gate) Stream(ctx context.Context, req Request, send Send, handle func(c
 		release := g.Usage.Hold(c.Secret)
 		defer release()
 		go c.endWithToken(ctx)
+	} else if c.Caller.Issuer != "" {
+		go c.endWithIdentity(ctx)
 	}
 
 	err = g.Recovering(func() error { return handle(ctx, c.guard(ctx, send)) })
@@ -52,10 +54,12 @@ func (g *Gate) Stream(ctx context.Context, req Request, send Send, handle func(c
 	return c.finish(ctx, err)
 }
 
-// recheckToken says whether the call's token is still valid.
-func (c *Call) recheckToken(s *ledger.Snapshot) (err error) {
+// recheck says whether the call's credential is still valid.
+func (c *Call) recheck(ctx context.Context, s *ledger.Snapshot) (err error) {
 	if c.Token != nil {
 		_, err = token.Check(s, c.Secret)
+	} else if c.Caller.Issuer != "" {
+		err = c.recheckIdentity(ctx, s)
 	}
 	if err == nil && c.request.Session != "" {
 		_, err = session.Check(s, c.request.Session, time.Now())
@@ -73,7 +77,7 @@ func (c *Call) endWithToken(ctx context.Context) {
 	defer expiry.Stop()
 	// Any commit may be a rotation, which moves the time at which the secret ends.
 	check := func(s *ledger.Snapshot) error {
-		if err := c.recheckToken(s); err != nil {
+		if err := c.recheck(ctx, s); err != nil {
 			return err
 		}
 		if end, ends := token.EndOf(s, c.Secret); ends {
@@ -87,7 +91,7 @@ func (c *Call) endWithToken(ctx context.Context) {
 // guard ends a stream when its client stops reading, and sends nothing once its token is no longer valid.
 func (c *Call) guard(ctx context.Context, send Send) Send {
 	return func(message any) error {
-		if err := c.recheckToken(c.gate.Ledger.Latest()); err != nil {
+		if err := c.recheck(ctx, c.gate.Ledger.Latest()); err != nil {
 			c.End(err)
 		}
 		if ctx.Err() != nil {

@@ -5,10 +5,8 @@ import (
 
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
 // These handlers join tokens and CAs with what only this daemon knows: its address and its files.
@@ -38,19 +36,6 @@ func (d Daemon) rotateToken(ctx context.Context, caller auth.Caller, req *muster
 	}
 	rotated.Server = d.Address()
 	return rotated.Token, nil
-}
-
-// createSignInLink puts the code in the link's fragment, which no log or link preview gets to see.
-func (d Daemon) createSignInLink(ctx context.Context, _ auth.Caller, _ *musterv1.CreateSignInLinkRequest) (*musterv1.SignInLink, error) {
-	call, port := gate.CallOf(ctx), int32(d.ConsolePort)
-	switch {
-	case port == 0:
-		return nil, refusal.New(refusal.WrongState, "the console is turned off; start the daemon without --console=false")
-	case call.Token == nil: // --dev
-		return &musterv1.SignInLink{Scheme: "http", Port: port, Path: "/ui/"}, nil
-	}
-	code, err := d.Sessions().NewLink(ctx, call.Secret)
-	return &musterv1.SignInLink{Scheme: "https", Port: port, Path: "/ui/sign-in#" + code}, err
 }
 
 func (d Daemon) listAuthorities(ctx context.Context, _ auth.Caller, _ *musterv1.ListAuthoritiesRequest) (*musterv1.ListAuthoritiesResponse, error) {

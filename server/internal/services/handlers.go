@@ -100,7 +100,7 @@ func (h backupHandler) stream(ctx context.Context, _ auth.Caller, req *musterv1.
 	}
 	defer h.busy.Release(1)
 	began := time.Now()
-	leftOut := append([]store.Bucket{session.Bucket, power.Bucket, roll.Bucket, roll.PlanBucket}, nodes.NotBackedUp...)
+	leftOut := append([]store.Bucket{session.Bucket, session.PeopleBucket, power.Bucket, roll.Bucket, roll.PlanBucket}, nodes.NotBackedUp...)
 	file, err := backup.Take(ctx, h.Store, leftOut...)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, err)

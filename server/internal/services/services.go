@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/muster-ccm/muster/internal/access/oidc"
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
@@ -76,6 +77,10 @@ var (
 
 	tokenRead = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner, auth.Auditor}}
 
+	anyCaller = gate.Rule{Roles: auth.Roles}
+	signOut   = gate.Rule{Roles: auth.Roles, Audited: true}
+	stranger  = gate.Rule{Public: true, Audited: true}
+
 	// Console is the rule for opening the console. Each of its actions then passes the gate with the rule of its RPC.
 	Console = viewer
 	// BootData is the rule of the boot listener.
@@ -96,6 +101,7 @@ type Daemon struct {
 	// Address returns the gRPC address that other machines use.
 	Address func() string
 	Usage   *token.Usage
+	OIDC    *oidc.File
 	// SuppliedCertificate returns the certificates of --tls-cert in PEM, or "".
 	SuppliedCertificate func() string
 	// AfterRotation and AfterCAChange are called before the caller gets its answer.
@@ -117,8 +123,10 @@ func (d Daemon) Status() status.Service {
 	return status.Service{Ledger: d.Ledger, Now: time.Now, Pools: d.Pools(), Prober: d.Prober}
 }
 
-// Sessions returns the console's sessions.
-func (d Daemon) Sessions() session.Sessions { return session.Sessions{Ledger: d.Ledger, Now: time.Now} }
+// Sessions returns who is signed in.
+func (d Daemon) Sessions() session.Sessions {
+	return session.Sessions{Ledger: d.Ledger, Now: time.Now, OIDC: d.OIDC, Log: d.Log}
+}
 
 func (d Daemon) tokens() token.Tokens { return token.Tokens{Ledger: d.Ledger, Usage: d.Usage} }
 
@@ -245,6 +253,12 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("RotateToken", "POST /v1/tokens/{ref}:rotate body=*", admin, d.rotateToken),
 
 		rpc.Unary("CreateSignInLink", "POST /v1/console:signIn body=*", signIn, d.createSignInLink),
+		rpc.Unary("GetCaller", "GET /v1/caller", anyCaller, getCaller),
+		rpc.Unary("ListSessions", "GET /v1/sessions", auditor, d.Sessions().List),
+		rpc.Unary("RevokeSessions", "POST /v1/sessions:revoke body=*", admin, d.Sessions().Revoke),
+		rpc.Unary("GetLoginPage", "", stranger, d.getLoginPage),
+		rpc.Unary("Login", "", stranger, d.login),
+		rpc.Unary("Logout", "", signOut, d.logout),
 
 		rpc.Unary("ListAuthorities", "GET /v1/authorities", auditor, d.listAuthorities),
 		rpc.Unary("AddAuthority", "POST /v1/authorities:add body=*", admin, changingCA(d, authorities.Add)),

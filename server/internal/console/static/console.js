@@ -189,7 +189,7 @@ main.addEventListener("click", (event) => {
 /** A link's code is in the fragment, which a browser sends to no server. It is used up only by this POST. */
 function signInWithLink() {
   const form = document.getElementById("sign-in");
-  if (!(form instanceof HTMLFormElement) || !location.hash) return;
+  if (!(form instanceof HTMLFormElement) || !form.code || !location.hash) return;
   form.code.value = location.hash.slice(1);
   history.replaceState(null, "", location.pathname + location.search);
   form.submit();

@@ -1,0 +1,90 @@
+package login
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ccm/muster/internal/cli/output"
+	"github.com/muster-ccm/muster/internal/cli/session"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+// WhoAmICommand returns muster whoami.
+func WhoAmICommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "whoami", Short: "Show who you are to the daemon, and your grants"}
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+		caller, err := s.GetCaller(ctx, new(musterv1.GetCallerRequest))
+		if err != nil {
+			return err
+		}
+		if s.ForPrograms() {
+			return s.PrintMessage(caller)
+		}
+		credential, ends := "token", "never"
+		if caller.Issuer != "" {
+			credential = caller.Credential
+		}
+		if caller.ExpireTime != nil {
+			ends = output.TimeText(caller.ExpireTime)
+		}
+		return s.PrintLines(slices.Concat(
+			output.Labelled("Name", caller.Name), output.Labelled("Grants", strings.Join(caller.Grants, ", ")),
+			output.Labelled("Credential", credential), output.Labelled("Expires", ends),
+			output.Labelled("Server", strings.Join(s.Config.Servers, ", ")),
+		)...)
+	})
+}
+
+// SessionCommand returns muster session.
+func SessionCommand() *cobra.Command {
+	return session.Group("session", "List and revoke the sessions of people who have signed in", listCommand(), revokeCommand())
+}
+
+func listCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List who is signed in"}
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
+		list, err := s.ListSessions(ctx, new(musterv1.ListSessionsRequest))
+		if err != nil {
+			return err
+		}
+		rows := [][]string{{"ID", "PERSON", "GRANTS", "CLIENT", "ADDRESS", "AGE"}}
+		for _, in := range list.Sessions {
+			rows = append(rows, []string{
+				in.Id, in.Person, strings.Join(in.Grants, ","), in.Client, in.Address, output.Age(in.CreateTime.AsTime()),
+			})
+		}
+		return s.PrintList(list, rows, "Nobody is signed in.")
+	})
+}
+
+func revokeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "revoke ID|PERSON",
+		Short:   "End one session, or all of a person's, at once and on every replica",
+		Long:    "The person can sign in again for as long as the provider and a rule admit them.",
+		Example: "  muster session revoke corp:alice@example.com",
+	}
+	dryRun := session.AddDryRunFlag(cmd.Flags())
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		list, err := s.RevokeSessions(ctx, &musterv1.RevokeSessionsRequest{Ref: args[0], ValidateOnly: *dryRun})
+		if err != nil {
+			return err
+		}
+		if s.ForPrograms() {
+			return s.PrintMessage(list)
+		}
+		outcome := "revoked"
+		if *dryRun {
+			outcome += " (dry run)"
+		}
+		var lines []string
+		for _, in := range list.Sessions {
+			lines = append(lines, fmt.Sprintf("session %s of %s %s", in.Id, in.Person, outcome))
+		}
+		return s.PrintLines(lines...)
+	})
+}
