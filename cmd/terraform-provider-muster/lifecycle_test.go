@@ -182,6 +182,7 @@ func TestTheExampleRunsWithTheProviderFromItsArchive(t *testing.T) {
 	w.contains(output, `"r12-n02" = "`+w.machine("r12-n02").ProviderId, `one = "ACTIVE 00:00:5e:00:53:01"`)
 	w.lacks(output, "Warning")
 	w.planIsEmpty()
+	w.contains(w.run("destroy"), "5 destroyed")
 }
 
 func TestTheBlockOverridesTheVariablesAndTheyOverrideTheFile(t *testing.T) {

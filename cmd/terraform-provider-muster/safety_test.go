@@ -160,3 +160,21 @@ func TestUnknownSettingsLeadToNoOtherDaemon(t *testing.T) {
 	_, err := other.REST(t.Context(), "GET", "/v1/instances/n0", "")
 	must(t, err)
 }
+
+func TestAPlanWarnsOfAnInstallerThatTwoResourcesGiveTogether(t *testing.T) {
+	w := newWorkspace(t)
+	const config = `
+resource "muster_boot_profile" "it" {
+  name      = "worker"
+  user_data = "#cloud-config"
+  ipxe      = %s
+}
+resource "muster_machine" "it" {
+  name         = "n1"
+  boot_profile = %s ? muster_boot_profile.it.name : null
+}`
+	w.configure(fmt.Sprintf(config, "null", "false"))
+	w.run("apply")
+	w.configure(fmt.Sprintf(config, `"#!ipxe\nexit"`, "true"))
+	w.contains(w.run("plan"), "their next network boot erases them: n1")
+}

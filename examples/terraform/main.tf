@@ -51,6 +51,8 @@ resource "muster_machine" "r12" {
   boot_profile = muster_boot_profile.worker.name
   addresses    = [{ address = each.value.ip }]
   hardware     = { macs = [each.value.mac] }
+
+  depends_on = [muster_subnet.r12]
 }
 
 resource "muster_address_pool" "public" {

@@ -25,6 +25,8 @@ type run struct {
 	// planned has the changes, not yet written, on which the verdict about another may depend: those that disturb a
 	// machine, and those of the other kinds.
 	planned map[string]change
+	// said has the warnings that have been shown.
+	said sync.Map
 }
 
 var errNotConfigured = errors.New("the provider's settings are not known yet; first apply what they depend on, with -target")
@@ -79,13 +81,6 @@ func (a answer) overBudget() error {
 		d.Machines, d.ClusterMachines, d.Cluster, strings.Join(d.Causes, " or "), d.Earlier)
 }
 
-func (a answer) warnings() []string {
-	if len(a.Results) == 0 {
-		return a.Warnings
-	}
-	return slices.Concat(a.Results[0].Warnings, a.Warnings)
-}
-
 // writing returns the context of the run's writes.
 func (r *run) writing(ctx context.Context) context.Context {
 	return changeid.Outgoing(ctx, r.changeID, r.reason)
@@ -112,43 +107,61 @@ func (r *run) preview(ctx context.Context, force bool, changes ...change) (answe
 // plan previews a change as a part of the run. So a machine can name a profile that the run creates, and a run that
 // disturbs too many machines is refused before it has changed any.
 func (r *run) plan(ctx context.Context, c change) (answer, error) {
-	a, err := r.preview(ctx, false, c)
+	r.mu.Lock()
+	withResources := r.among(c, false)
+	r.mu.Unlock()
+	own, err := r.preview(ctx, false, withResources...)
 	if err != nil {
-		return a, err
+		return own, err
 	}
-	mattersToOthers := c.kind != machineKind || len(a.Impact.GetDisturbances()) > 0
-	if !mattersToOthers && a.refusal() == nil && len(a.warnings()) == 0 {
-		return a, nil
+	mattersToOthers := c.kind != machineKind || len(own.Impact.GetDisturbances()) > 0
+	if !mattersToOthers && own.refusal() == nil {
+		return own, nil
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.planned, c.key())
-	together := []change{c}
-	for _, earlier := range r.planned {
-		together = append(together, earlier)
+	whole, err := r.preview(ctx, false, r.among(c, true)...)
+	if err != nil {
+		return whole, err
 	}
-	if len(together) > 1 {
-		if a, err = r.preview(ctx, false, together...); err != nil {
-			return a, err
-		}
-	}
-
-	objection := a.refusal()
+	objection := whole.refusal()
 	if !c.isIn(r.confirmed) {
-		objection = cmp.Or(objection, a.overBudget())
+		objection = cmp.Or(objection, whole.overBudget())
 	}
 	switch {
 	case objection != nil && c.isIn(r.forced):
-		if a, err = r.preview(ctx, true, together...); err != nil {
-			return a, err
+		if own, err = r.preview(ctx, true, withResources...); err != nil {
+			return own, err
 		}
-		a.Warnings = append(a.Warnings, "force overrides this refusal: "+objection.Error())
-		return a, a.refusal()
+		own.Warnings = append(own.Warnings, "force overrides this refusal: "+objection.Error())
+		return own, own.refusal()
 	case objection == nil && mattersToOthers && !c.isIn(r.confirmed) && !c.isIn(r.forced):
 		r.planned[c.key()] = c
 	}
-	return a, objection
+	if own.refusal() != nil {
+		return whole, objection
+	}
+	return own, objection
+}
+
+// among returns a change, followed by the other planned ones. The caller holds the lock.
+func (r *run) among(c change, withMachines bool) []change {
+	all := []change{c}
+	for key, other := range r.planned {
+		if key != c.key() && (withMachines || other.kind != machineKind) {
+			all = append(all, other)
+		}
+	}
+	return all
+}
+
+// unsaid returns those warnings about a whole change that the run has not shown yet.
+func (r *run) unsaid(a answer) []string {
+	return slices.DeleteFunc(a.Warnings, func(warning string) bool {
+		_, isSaid := r.said.LoadOrStore(warning, true)
+		return isSaid
+	})
 }
 
 // write makes a change. check is optional: the change is then made only if check accepts its preview, and as previewed.
