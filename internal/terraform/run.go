@@ -108,9 +108,9 @@ func (r *run) preview(ctx context.Context, force bool, changes ...change) (answe
 // disturbs too many machines is refused before it has changed any.
 func (r *run) plan(ctx context.Context, c change) (answer, error) {
 	r.mu.Lock()
-	withResources := r.among(c, false)
+	changes := r.among(c, false)
 	r.mu.Unlock()
-	own, err := r.preview(ctx, false, withResources...)
+	own, err := r.preview(ctx, false, changes...)
 	if err != nil {
 		return own, err
 	}
@@ -121,7 +121,8 @@ func (r *run) plan(ctx context.Context, c change) (answer, error) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	whole, err := r.preview(ctx, false, r.among(c, true)...)
+	changes = r.among(c, true)
+	whole, err := r.preview(ctx, false, changes...)
 	if err != nil {
 		return whole, err
 	}
@@ -131,7 +132,7 @@ func (r *run) plan(ctx context.Context, c change) (answer, error) {
 	}
 	switch {
 	case objection != nil && c.isIn(r.forced):
-		if own, err = r.preview(ctx, true, withResources...); err != nil {
+		if own, err = r.preview(ctx, true, changes...); err != nil {
 			return own, err
 		}
 		own.Warnings = append(own.Warnings, "force overrides this refusal: "+objection.Error())
