@@ -80,6 +80,13 @@ type Checker interface {
 	Check() error
 }
 
+// A BackupKeeper is a Store that outlives the disks of its daemons, and so keeps the backup from before a migration.
+type BackupKeeper interface {
+	// KeepBackup stores a file in place of the last one, where neither Scan nor Since sees it. It returns ErrConflict if
+	// base is not the current head.
+	KeepBackup(ctx context.Context, base Head, file []byte) error
+}
+
 // A Head identifies the state of a store after one commit. A store with no commits has the zero Head.
 type Head struct {
 	// Revision counts commits.

@@ -15,7 +15,7 @@ import (
 
 // AddCommands adds this package's commands to the muster command.
 func AddCommands(root *cobra.Command) {
-	root.AddCommand(serveCommand(), restoreCommand(), prepareCommand(), versionCommand())
+	root.AddCommand(serveCommand(), restoreCommand(), migrationBackupCommand(), prepareCommand(), versionCommand())
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "token" {
 			cmd.AddCommand(resetAdminCommand())

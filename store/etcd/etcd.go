@@ -5,6 +5,7 @@
 //	data/_head       format, revision, nonce and the parent's nonce, as big-endian 64-bit numbers
 //	data/BUCKET/KEY  the entries
 //	turn/LEASE       the queue of daemons that hold or wait for the write lock
+//	kept/HASH/PART   the backup from before the last migration, compressed with gzip and cut into parts
 //
 // A commit is one etcd transaction that compares the head and replaces it. The daemons therefore need no consensus of
 // their own. A commit's parent is the head that it replaced. Format 1 does not store the parent.
@@ -56,6 +57,7 @@ type Config struct {
 type Store struct {
 	client    *clientv3.Client
 	data      string        // the prefix of the head and the entries
+	kept      string        // the prefix of the kept backup
 	format    atomic.Uint64 // the highest format that the head has had since Open
 	heads     headReader
 	log       commitLog
@@ -92,7 +94,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		return nil, fmt.Errorf("%s: %w", where, err)
 	}
 
-	s := &Store{client: client, data: prefix + "data/"}
+	s := &Store{client: client, data: prefix + "data/", kept: prefix + "kept/"}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.heads.wake, s.log.moved = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.writeLock = writeLock{client: client, prefix: prefix + "turn", localLock: make(chan struct{}, 1)}

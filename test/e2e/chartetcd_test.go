@@ -117,7 +117,6 @@ func TestTheChartNeedsNoEtcdLogin(t *testing.T) {
 }
 
 // The daemon saves a backup there before it migrates a store, and its root file system is read-only.
-// docs/guides/upgrade.md gives the path of this volume on the Node, which includes its name.
 func TestTheChartsDaemonOnEtcdCanWriteItsDataDirectory(t *testing.T) {
 	pod := bare(t).renderPod("daemon: {enabled: true, etcd: {endpoints: [http://a:1]}}")
 	daemon := pod.Containers[0]

@@ -170,6 +170,18 @@ func (w *world) backupBeforeMigration() string {
 	return files[0]
 }
 
+// takeMigrationBackup moves the backup from etcd into a file.
+func (w *world) takeMigrationBackup(etcdArgs []string) string {
+	w.Helper()
+	flags := strings.Join(etcdArgs, " ")
+	w.shell("muster migration-backup save before.backup " + flags)
+	w.shell("muster migration-backup delete " + flags)
+	if _, err := w.tryShell("muster migration-backup save before.backup " + flags); !strings.Contains(fmt.Sprint(err), "has no backup") {
+		w.Errorf("after deleting the backup: %v", err)
+	}
+	return filepath.Join(w.rig.Dir, "before.backup")
+}
+
 func TestAReleasedStoreOpensWholeAndThereIsAWayBack(t *testing.T) {
 	release := lastRelease(t)
 	for _, kind := range []string{"bbolt", "etcd"} {
@@ -199,9 +211,13 @@ func TestAReleasedStoreOpensWholeAndThereIsAWayBack(t *testing.T) {
 			if err := w.daemon.Start(t.Context()); !strings.Contains(fmt.Sprint(err), "format") {
 				t.Errorf("the released daemon, on the migrated store: %v", err)
 			}
-			back := &world{TB: t, rig: w.rig, daemon: w.rig.NewDaemon(append(storeArgs("/back"), old.seedArgs...)...)}
+			if kind == "etcd" { // a pod's files end with it
+				must(t, os.Remove(backup))
+				backup = w.takeMigrationBackup(storeArgs("/muster"))
+			}
+			back := &world{TB: t, rig: w.rig, daemon: w.rig.NewDaemon(append(storeArgs("/muster/back"), old.seedArgs...)...)}
 			back.daemon.Program = release.Muster
-			back.run(append([]string{"restore", backup}, storeArgs("/back")...)...)
+			back.run(append([]string{"restore", backup}, storeArgs("/muster/back")...)...)
 			copyFile(t, w.daemon.TokenFile(), back.daemon.TokenFile())
 			must(t, back.daemon.Start(t.Context()))
 			back.hasAllOf(old)
@@ -272,7 +288,10 @@ func TestAReleasedDaemonWritesNothingOnAMigratedEtcd(t *testing.T) {
 	w.daemon = w.rig.NewDaemon("--etcd", etcd[0].URL)
 	copyFile(t, released.TokenFile(), w.daemon.TokenFile())
 	must(t, w.daemon.Start(t.Context()))
-	backup := w.read(w.backupBeforeMigration())
+	backup := w.read(w.takeMigrationBackup([]string{"--etcd", etcd[0].URL}))
+	if backup != w.read(w.backupBeforeMigration()) {
+		t.Error("the backup in etcd differs from the file")
+	}
 	for _, name := range <-acknowledged {
 		w.rest("GET", "/v1/instances/"+name, "")
 		if !strings.Contains(backup, name) {

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/backup"
+	"github.com/muster-ccm/muster/internal/text/atomicfile"
 	"github.com/muster-ccm/muster/internal/text/bounded"
 	"github.com/muster-ccm/muster/internal/text/words"
 	"github.com/muster-ccm/muster/store"
@@ -47,6 +48,15 @@ func Contents(b *backup.Backup) string {
 		total += count
 	}
 	return words.Count(total, "record")
+}
+
+// Write saves a backup at a path that CheckReplaceable has allowed. The path "-" means stdout.
+func Write(path string, stdout io.Writer, file []byte) error {
+	if path != "-" {
+		return atomicfile.Write(path, file, 0o600)
+	}
+	_, err := stdout.Write(file)
+	return err
 }
 
 // CheckReplaceable refuses a path that holds something other than a backup, such as a database or a device.

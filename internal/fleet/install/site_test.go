@@ -159,7 +159,7 @@ func (s *site) migrate(name sample) {
 		head, err = st.Commit(ctx, head, batch)
 		fleettest.Must(s.t, err)
 	}
-	from, err := tables.Migrations.Store(ctx, st, func(uint64, []store.Op) error { return nil })
+	from, err := tables.Migrations.Store(ctx, st, func(uint64, store.Head, []store.Op) error { return nil })
 	if err != nil || from == store.Format {
 		s.t.Fatalf("%s was migrated from format %d (%v)", name, from, err)
 	}

@@ -70,8 +70,9 @@ const Bucket store.Bucket = "migrating"
 
 const progressKey = "format"
 
-// A Saver keeps a copy of a store's entries before they are migrated.
-type Saver func(format uint64, entries []store.Op) error
+// A Saver keeps a copy of the entries that a store has at a head, before they are migrated. After store.ErrConflict
+// it is called again, with newer ones.
+type Saver func(format uint64, head store.Head, entries []store.Op) error
 
 // Store migrates a store, or completes a migration that was interrupted. It returns the format that it started from.
 // That is store.Format if there was nothing to do.
@@ -112,7 +113,7 @@ func (l List) attempt(ctx context.Context, st store.Store, save Saver) (from uin
 		return from, err
 	}
 	if !begun {
-		if err := save(from, entries); err != nil {
+		if err := save(from, head, entries); err != nil {
 			return 0, err
 		}
 	}

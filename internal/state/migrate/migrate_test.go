@@ -148,7 +148,7 @@ func interruptOnce(t *testing.T, open opener, steps int) bool {
 	addEntries(t, st, 0, 2)
 	before := entriesOf(t, st)
 	saves := 0
-	save := func(format uint64, entries []store.Op) error {
+	save := func(format uint64, _ store.Head, entries []store.Op) error {
 		saves++
 		if format != 1 || !cmp.Equal(before, entries) {
 			t.Errorf("step %d: the backup has format %d, and entries %s", steps, format, cmp.Diff(before, entries))
@@ -186,7 +186,7 @@ func TestAStoreIsLeftAsItIsIfTheBackupCannotBeSaved(t *testing.T) {
 	must(t, err)
 	defer st.Close()
 	before, full := entriesOf(t, st), errors.New("the disk is full")
-	_, err = renaming.Store(t.Context(), st, func(uint64, []store.Op) error { return full })
+	_, err = renaming.Store(t.Context(), st, func(uint64, store.Head, []store.Op) error { return full })
 	format, _ := st.Format(t.Context())
 	if !errors.Is(err, full) || format != 1 || !cmp.Equal(before, entriesOf(t, st)) {
 		t.Errorf("got %v, and format %d", err, format)
@@ -198,7 +198,7 @@ func TestAWriteDuringTheBackupIsInTheNextOne(t *testing.T) {
 	must(t, err)
 	defer st.Close()
 	var sizes []int
-	_, err = renaming.Store(t.Context(), st, func(_ uint64, entries []store.Op) error {
+	_, err = renaming.Store(t.Context(), st, func(_ uint64, _ store.Head, entries []store.Op) error {
 		sizes = append(sizes, len(entries))
 		if len(sizes) == 1 {
 			addEntries(t, st, 0, 1)
@@ -221,7 +221,7 @@ func TestOfSeveralDaemonsThatStartAtOnceOneMigrates(t *testing.T) {
 		defer st.Close()
 		wg.Go(func() {
 			var err error
-			from[i], err = renaming.Store(t.Context(), st, func(uint64, []store.Op) error { return nil })
+			from[i], err = renaming.Store(t.Context(), st, func(uint64, store.Head, []store.Op) error { return nil })
 			if err != nil {
 				t.Error(err)
 			}
