@@ -43,7 +43,7 @@ func TestAReportShowsInRecordsAndMetricsButNotInBackups(t *testing.T) {
 	record := d.expect("GET /v1/instances/n1", 200, node)
 	d.expect("PUT /v1/instances/n1 "+record, 200, node)
 	d.expect("GET /v1/nodes?cluster=prod&outcome=managed", 200, `"instanceName":"n1"`)
-	metrics := d.expect("GET /metrics", 200, `muster_machines{maintenance="false",node="none"} 1`)
+	metrics := d.as("").expect("GET /metrics", 200, `muster_machines{maintenance="false",node="none"} 1`)
 	if strings.Contains(metrics, "prod") || strings.Contains(metrics, "node-one") {
 		t.Error("the metrics name a cluster or a Node")
 	}

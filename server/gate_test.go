@@ -66,7 +66,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"AssignAddresses": "admin", "WatchAddresses": "admin", // and a ccm token that is confined to a cluster
 		"StartRoll": "admin operator", "AdvanceRoll": "admin operator", "DeleteRoll": "admin operator", "GetRoll": readers, "ListRolls": readers,
 		"EnrollInstance": writers + " enroll",
-		"PutBootProfile": bootSettings, "UpdateBootProfile": bootSettings, "GetBootProfile": bootSettings, "ListBootProfiles": bootSettings + " auditor", "DeleteBootProfile": bootSettings, "BootData": "admin boot",
+		"PutBootProfile": bootSettings, "UpdateBootProfile": bootSettings, "GetBootProfile": bootSettings, "ListBootProfiles": bootSettings + " auditor", "DeleteBootProfile": bootSettings, "BootData": "admin boot", "Metrics": readers,
 		"PutSubnet": bootSettings, "GetSubnet": bootSettings + " auditor", "ListSubnets": bootSettings + " auditor", "DeleteSubnet": bootSettings, "RenderBootFile": provisioners,
 		"CreateToken": provisioners, "GetToken": provisioners + " auditor", "ListTokens": provisioners + " auditor", "RevokeToken": provisioners, "StreamBackup": "admin backup",
 		"RotateToken": "admin", "ListAuthorities": "admin auditor", "AddAuthority": "admin", "PromoteAuthority": "admin", "DropAuthority": "admin",
@@ -115,6 +115,11 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 	walk("the boot listener", "BootData", func(caller *daemon) codes.Code {
 		code, _ := caller.boot("self/meta-data")
 		return map[int]codes.Code{401: codes.Unauthenticated, 403: codes.PermissionDenied}[code]
+	})
+	walk("/metrics", "Metrics", func(caller *daemon) codes.Code {
+		resp := caller.send("GET /metrics", "Authorization: Bearer "+caller.secret) // without the header, it is public
+		defer resp.Body.Close()
+		return map[int]codes.Code{401: codes.Unauthenticated, 403: codes.PermissionDenied}[resp.StatusCode]
 	})
 	// An RPC that is in a .proto file, but not in the list of services, would not be served.
 	for file := range func(yield func(protoreflect.FileDescriptor) bool) {

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
@@ -26,6 +25,7 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/power"
 	"github.com/muster-ccm/muster/internal/fleet/seed"
+	"github.com/muster-ccm/muster/internal/fleet/status"
 	"github.com/muster-ccm/muster/internal/fleet/tables"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -85,7 +85,7 @@ type Config struct {
 	// token. replaces reports whether another secret is an earlier one of the same token.
 	AdminRotated func(secret string, replaces func(string) bool)
 	// BeforeMigration saves a backup of a store of an earlier format, and says where. The store
-	// is migrated only if that succeeds. Nil means that it is migrated without a backup.
+	// is migrated only if that succeeds. With nil, only a store.BackupKeeper gets a backup.
 	BeforeMigration func(format uint64, backup []byte) (path string, err error)
 	// Log receives the daemon's log. Nil means slog's default.
 	Log *slog.Logger
@@ -194,12 +194,13 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	if !cfg.DisableConsole {
 		daemon.ConsolePort = s.httpAddr.(*net.TCPAddr).Port
 	}
-	registry.MustRegister(daemon.Status().Collector())
+	fleetMetrics := &status.Metrics{Service: daemon.Status()}
+	registry.MustRegister(fleetMetrics.Totals())
 	methods := daemon.Methods()
 	handler, err := rest.New(s.gate, methods, map[string]http.Handler{
 		"/healthz":      http.HandlerFunc(serveAlive),
 		"/readyz":       http.HandlerFunc(s.serveReady),
-		"/metrics":      promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		"/metrics":      rest.Metrics(s.gate, services.Metrics, t.request, registry, fleetMetrics.ByName),
 		"/openapi.json": http.HandlerFunc(rest.ServeOpenAPI),
 	}, t.request)
 	if err != nil {

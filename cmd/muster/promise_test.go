@@ -46,7 +46,7 @@ func TestEveryPromisedNameIsStillThere(t *testing.T) {
 
 func TestOnlyWhatTheManualShowsIsPromised(t *testing.T) {
 	shown := []string{"muster set --zone", "GET /v1/instances/{ref}", "chart image.digest", "muster_machines", "Event RecordOutdated"}
-	others := []string{"muster set --no-such-flag", "muster prepare-data-dir", "muster_machine", "GET /v1/nothing"}
+	others := []string{"muster set --no-such-flag", "muster prepare-data-dir", "muster_instance", "GET /v1/nothing"}
 	if got := shownInManual(t, slices.Concat(shown, others)); !slices.Equal(got, shown) {
 		t.Errorf("got %q, want %q", got, shown)
 	}

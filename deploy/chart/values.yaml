@@ -133,9 +133,31 @@ syncNetBox:
   resources:
     requests: {cpu: 10m, memory: 100Mi}
 
+# Takes backups with a CronJob, if claim is set.
+backup:
+  # A PersistentVolumeClaim of yours, so that the backups outlive the release. Keep it off the daemon's disk.
+  claim: ""
+  # Not needed for the chart's own daemon, unless its existingSecret lacks backup.yaml. A Secret with
+  # the output of this command as client.yaml:
+  #   muster token create backups --role backup -o cloud-config
+  secret: ""
+  schedule: "17 * * * *"
+  # The 24 newest backups are kept, and one for each of this many days.
+  keepDays: 30
+  resources:
+    requests: {cpu: 10m, memory: 100Mi}
+
+# A ConfigMap with the dashboard, for Grafana's sidecar. The default label is grafana_dashboard: "1".
+dashboard:
+  enabled: false
+  labels: {}
+
 # Both need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false
+  # Scrapes the chart's daemon with a viewer's token, which adds the series by cluster and pool.
+  # A daemon.existingSecret then needs ca.crt and metrics.token.
+  withToken: false
   labels: {}
   interval: 30s
 alerts:

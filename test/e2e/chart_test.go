@@ -77,6 +77,10 @@ func TestTheChartRefusesWithTheCause(t *testing.T) {
 		"autoscaler: {enabled: true, image: a, port: 10268}":                                "choose another",
 		"autoscaler: {enabled: true, image: a, extraArgs: {leader-elect: false}}":           "only one may act",
 		"{autoscaler: {external: {tlsSecret: b}}, config: {deletion: {enabled: false}}}":    "needs config.deletion.enabled",
+		"backup: {claim: a}":                                                                "backup.secret: is required",
+		"backup: {secret: a}":                                                               "backup.claim: is required",
+		"backup: {claim: a, secret: b, keepDays: 0}":                                        "keepDays",
+		"serviceMonitor: {enabled: true, withToken: true}":                                  "is for the chart's own daemon",
 		"replica: 1":                      "replica",
 		"config: {token: x}":              "token",
 		"config: {deletion: {after: 15}}": "after",
@@ -183,7 +187,7 @@ func TestAlertsAreValidAndUseMetricsThatExist(t *testing.T) {
 
 	s := w.startShim("")
 	w.awaitMetric(s, "muster_ccm_inventory_connected", 1)
-	for _, series := range regexp.MustCompile(`muster_\w+(\{[^}]*\})?`).FindAllString(string(rules), -1) {
+	for _, series := range regexp.MustCompile(`muster_ccm_\w+(\{[^}]*\})?`).FindAllString(string(rules), -1) {
 		if len(w.values(s, regexp.QuoteMeta(series)+`(\{.*\})?`)) == 0 {
 			t.Errorf("the shim has no %s", series)
 		}

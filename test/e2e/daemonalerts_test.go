@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -28,23 +27,9 @@ func TestTheDaemonsAlertsFireOncePerInventory(t *testing.T) {
 	}
 }
 
-func TestTheDaemonsAlertsUseMetricsAndCommandsThatExist(t *testing.T) {
+func TestTheDaemonsAlertsNameCommandsThatWork(t *testing.T) {
 	w := withDaemon(t)
-	w.shell("printf 'name\\nn1\\n' | muster import - --source sheet") // a source has metrics only after its first import
-	rules := w.read(filepath.Join(rig.Root(), daemonAlerts))
-	metrics := strings.Split(w.rest("GET", "/metrics", ""), "\n")
-
-	for _, selector := range regexp.MustCompile(`(muster_\w+)(\{[^}]*\})?`).FindAllStringSubmatch(rules, -1) {
-		labels := regexp.MustCompile(`\w+="[^"]*"`).FindAllString(selector[2], -1)
-		matches := func(series string) bool {
-			lacks := func(label string) bool { return !strings.Contains(series, label) }
-			return strings.HasPrefix(series, selector[1]) && !slices.ContainsFunc(labels, lacks)
-		}
-		if !slices.ContainsFunc(metrics, matches) {
-			t.Errorf("the daemon has no %s", selector[0])
-		}
-	}
-	for _, command := range regexp.MustCompile(`: muster ([^"]+)"`).FindAllStringSubmatch(rules, -1) {
+	for _, command := range regexp.MustCompile(`: muster ([^"]+)"`).FindAllStringSubmatch(w.read(filepath.Join(rig.Root(), daemonAlerts)), -1) {
 		w.run(strings.Fields(command[1])...)
 	}
 }

@@ -41,13 +41,27 @@ since the pod's checksum must be of the same random values.
     {{- $_ := set $shim "scale" true }}
   {{- end }}
   {{- $tokens := list (dict "name" "chart-admin" "role" "admin" "secret" $admin) $shim }}
-  {{- $_ := set .Values "rendered" (dict
+  {{- $optional := dict }}
+  {{- if .Values.serviceMonitor.withToken }}
+    {{- $secret := get $old "metrics.token" | default (include "muster.newToken" .) }}
+    {{- $tokens = append $tokens (dict "name" "chart-metrics" "role" "viewer" "secret" $secret) }}
+    {{- $_ := set $optional "metrics.token" $secret }}
+  {{- end }}
+  {{- $backup := .Values.backup | default dict }}
+  {{- if and $backup.claim (not $backup.secret) }}
+    {{- $secret := get $old "backup.token" | default (include "muster.newToken" .) }}
+    {{- $tokens = append $tokens (dict "name" "chart-backup" "role" "backup" "secret" $secret) }}
+    {{- $service := printf "muster.%s.svc:%d" .Release.Namespace (int .Values.daemon.grpcPort) }}
+    {{- $_ := set $optional "backup.token" $secret }}
+    {{- $_ := set $optional "backup.yaml" (toYaml (merge (dict "token" $secret "servers" (list $service)) $connection)) }}
+  {{- end }}
+  {{- $_ := set .Values "rendered" (merge $optional (dict
     "ca.crt" $ca.Cert "ca.key" $ca.Key "tls.crt" $cert.Cert "tls.key" $cert.Key "names" (join "," $names)
     "admin.token" $admin "ccm.token" $ccm
     "tokens.yaml" (toYaml (dict "tokens" $tokens))
     "cloud-config.yaml" (toYaml (merge (dict "token" $ccm) $connection))
     "admin.yaml" (toYaml (merge (dict "token" $admin) $connection))
-  ) }}
+  )) }}
 {{- end }}
 {{- toYaml .Values.rendered }}
 {{- end }}

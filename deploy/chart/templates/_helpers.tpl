@@ -22,6 +22,11 @@ app.kubernetes.io/part-of: muster
 {{ .Values.daemon.existingSecret | default "muster-daemon" }}
 {{- end }}
 
+{{/* Not empty if the chart runs a daemon that other pods can reach. */}}
+{{- define "muster.daemonIsReachable" -}}
+{{- if and .Values.daemon.enabled (not .Values.daemon.listenAddress) }}yes{{ end }}
+{{- end }}
+
 {{/* Not empty if the daemon keeps the inventory on one Node's disk. */}}
 {{- define "muster.pinned" -}}
 {{- .Values.daemon.nodeName }}

@@ -15,10 +15,19 @@ spec:
       interval: {{ .Values.serviceMonitor.interval }}
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
       tlsConfig: {insecureSkipVerify: true}
-    {{- if and .Values.daemon.enabled (not .Values.daemon.listenAddress) }}
+    {{- if include "muster.daemonIsReachable" . }}
     - port: rest
       scheme: https
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- if .Values.serviceMonitor.withToken }}
+      {{- $secret := include "muster.daemonSecret" . | quote }}
+      authorization: {credentials: {name: {{ $secret }}, key: metrics.token}}
+      tlsConfig: {serverName: localhost, ca: {secret: {name: {{ $secret }}, key: ca.crt}}}
+      honorLabels: true # the label cluster is the machines', even if the target has one too
+      {{- else }}
       tlsConfig: {insecureSkipVerify: true}
+      {{- end }}
+    {{- else if .Values.serviceMonitor.withToken }}
+      {{- fail "serviceMonitor.withToken: is for the chart's own daemon; set daemon.enabled without daemon.listenAddress, or remove it" }}
     {{- end }}
 {{- end }}

@@ -53,7 +53,7 @@ func (p *pool) status(s *ledger.Snapshot, taken sets.Set[netip.Addr], now time.T
 	return status
 }
 
-// /metrics needs no token, so these name no pool. The shim's metrics do.
+// These need no token, so they name no pool.
 var (
 	addressesDesc = prometheus.NewDesc("muster_addresses", "Addresses of all address pools, by state.", []string{"state"}, nil)
 	conflictsDesc = prometheus.NewDesc("muster_address_conflicts", "Addresses that two clusters have, or a Service and a machine.", nil, nil)

@@ -157,7 +157,7 @@ func (g *group) describeMember(m *member) *musterv1.PoolMember {
 	return out
 }
 
-// /metrics needs no token, so these name no pool.
+// These need no token, so they name no pool.
 var (
 	membersDesc = prometheus.NewDesc("muster_pool_members", "Members of machine pools, by state.", []string{"state"}, nil)
 	offTimeDesc = prometheus.NewDesc("muster_pool_off_seconds", "How long today's members have been spares, added up.", nil, nil)

@@ -96,7 +96,9 @@ func (d *daemon) send(requests ...string) (answer []byte) {
 		address := "https://" + d.server.HTTPAddr().String() + path
 		req, err := http.NewRequest(method, address, strings.NewReader(strings.ReplaceAll(body, "'", `"`)))
 		d.must(err)
-		req.Header.Set("Authorization", "Bearer "+d.token)
+		if d.token != "" {
+			req.Header.Set("Authorization", "Bearer "+d.token)
+		}
 		resp, err := d.web.Do(req)
 		d.must(err)
 		answer, err = io.ReadAll(resp.Body)
@@ -114,6 +116,13 @@ func (d *daemon) with(fields string) *daemon {
 	d.must(json.Unmarshal(d.send("POST /v1/tokens {"+fields+"}"), &created))
 	other := *d
 	other.token = created.Secret
+	return &other
+}
+
+// anonymous returns the daemon as someone without a token sees it.
+func (d *daemon) anonymous() *daemon {
+	other := *d
+	other.token = ""
 	return &other
 }
 

@@ -14,7 +14,7 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// /metrics needs no token, so these name no machine, cluster or pool.
+// These need no token, so they name no machine, cluster or pool.
 var (
 	attentionDesc = prometheus.NewDesc("muster_attention",
 		"What needs attention: the counts of GET /v1/status, added up by kind.", []string{"kind"}, nil)
@@ -27,21 +27,29 @@ var (
 	nodesWithoutMachineDesc = prometheus.NewDesc("muster_nodes_without_machine", "Reported Nodes that match no record.", nil, nil)
 )
 
-// Collector returns the metrics of the list, and of the machines and clusters. It may repeat its last counts: a survey
-// visits every record, and anyone may ask for it, so it gets at most a hundredth of one core's time.
-func (s Service) Collector() prometheus.Collector {
-	var mu sync.Mutex
-	var last *survey
-	var surveyAgainAt time.Time
-	return prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
-		mu.Lock()
-		defer mu.Unlock()
-		if began := time.Now(); !began.Before(surveyAgainAt) {
-			last = s.survey(s.Ledger.Latest(), auth.Caller{})
-			surveyAgainAt = began.Add(100 * time.Since(began))
-		}
-		last.collect(metrics)
-	})
+// Metrics are those of the list, and of the machines and clusters. They may repeat their last counts: a survey visits
+// every record, and anyone may ask for it. So all callers share one, which gets at most a hundredth of one core's time.
+type Metrics struct {
+	Service Service
+
+	mu            sync.Mutex
+	last          *survey
+	surveyAgainAt time.Time
+}
+
+func (m *Metrics) survey() *survey {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if began := time.Now(); !began.Before(m.surveyAgainAt) {
+		m.last = m.Service.survey(m.Service.Ledger.Latest(), auth.Caller{})
+		m.surveyAgainAt = began.Add(100 * time.Since(began))
+	}
+	return m.last
+}
+
+// Totals returns the metrics that need no token.
+func (m *Metrics) Totals() prometheus.Collector {
+	return prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { m.survey().collect(metrics) })
 }
 
 func (s *survey) collect(metrics chan<- prometheus.Metric) {

@@ -74,6 +74,9 @@ type survey struct {
 	// silence says of each cluster that should report whether it is silent.
 	silence map[string]bool
 	byKind  map[*kind][]*musterv1.Attention
+	// poolOf names the machine pool or address pool that an item is about.
+	poolOf       map[*musterv1.Attention]string
+	machinePools []*musterv1.MachinePool
 }
 
 func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
@@ -82,6 +85,7 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 	found := &survey{
 		ListClustersResponse: s.count(snapshot, caller), silence: reports.Silence(),
 		machines: map[machine]int32{}, byKind: map[*kind][]*musterv1.Attention{},
+		poolOf: map[*musterv1.Attention]string{}, machinePools: pools.All(),
 	}
 	failing, hasFailingBMC, hasBlockedDrain := s.Prober.Failing(), namesByCluster{}, namesByCluster{}
 	for e := range inventory.IndexOf(snapshot).Unsorted() {
@@ -109,7 +113,7 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 			found.addCluster(c)
 		}
 	}
-	for _, p := range pools.All() {
+	for _, p := range found.machinePools {
 		found.addMachinePool(p)
 	}
 	for _, r := range roll.AllStopped(snapshot, caller, s.Now()) {
@@ -141,6 +145,11 @@ func (s *survey) add(k *kind, item *musterv1.Attention) {
 		item.Kind, item.Severity, item.List = k.name, k.severity, k.list
 		s.byKind[k] = append(s.byKind[k], item)
 	}
+}
+
+func (s *survey) addForPool(k *kind, pool string, item *musterv1.Attention) {
+	s.poolOf[item] = pool
+	s.add(k, item)
 }
 
 // addCount adds the item for one cluster's machines or Nodes.
@@ -205,11 +214,11 @@ func (s *survey) addMachinePool(p *musterv1.MachinePool) {
 	case p.Paused:
 		item.Message = "the machine pool " + p.Name + " is paused"
 		item.Detail = "it switches no machine on or off; run muster pool resume " + p.Name
-		s.add(machinePoolPaused, item)
+		s.addForPool(machinePoolPaused, p.Name, item)
 	case p.Status.Halted:
 		item.Message = "the machine pool " + p.Name + " has halted"
 		item.Detail = "several starts in a row have failed; find the cause, and then run muster pool resume " + p.Name
-		s.add(machinePoolHalted, item)
+		s.addForPool(machinePoolHalted, p.Name, item)
 	}
 }
 
@@ -222,13 +231,13 @@ func (s *survey) addRoll(r roll.Stopped) {
 }
 
 func (s *survey) addAddressPool(p *musterv1.AddressPool, conflicts int32) {
-	s.add(addressConflicts, &musterv1.Attention{
+	s.addForPool(addressConflicts, p.Name, &musterv1.Attention{
 		Count: conflicts, Message: words.Count(conflicts, "address conflict") + " in the pool " + p.Name,
 		Filter: "pool=" + url.QueryEscape(p.Name) + "&conflicts=true",
 	})
 	for _, u := range p.Status.Usage {
 		if u.Free <= u.Size/10 {
-			s.add(addressPoolNearlyFull, &musterv1.Attention{
+			s.addForPool(addressPoolNearlyFull, p.Name, &musterv1.Attention{
 				Count: 1, Message: "the address pool " + p.Name + " is nearly full",
 				Detail: fmt.Sprintf("it has %.0f of %.0f IPv%d addresses free", u.Free, u.Size, u.Family),
 			})
@@ -236,12 +245,12 @@ func (s *survey) addAddressPool(p *musterv1.AddressPool, conflicts int32) {
 		}
 	}
 	if p.Paused {
-		s.add(addressPoolPaused, &musterv1.Attention{
+		s.addForPool(addressPoolPaused, p.Name, &musterv1.Attention{
 			Count: 1, Message: "the address pool " + p.Name + " is paused",
 			Detail: "it hands out no address; run muster address-pool resume " + p.Name,
 		})
 	} else if late := p.Status.AwaitedClusters; len(late) > 0 {
-		s.add(addressPoolPaused, &musterv1.Attention{
+		s.addForPool(addressPoolPaused, p.Name, &musterv1.Attention{
 			Count: 1, Message: "the address pool " + p.Name + " waits for the addresses in use in " + words.FirstN(late),
 			Detail: "it hands out no address; turn on loadBalancers there, and read the log of muster-ccm. If the cluster is to have " +
 				"no Services, take it out of the pool, or for a pool of all clusters run muster address release --force --cluster " + late[0],

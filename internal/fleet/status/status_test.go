@@ -188,7 +188,7 @@ func TestTheMetricsHaveTheListsCountsAndNoNames(t *testing.T) {
 	for _, item := range d.attention() {
 		want[item.Kind] += item.Count
 	}
-	metrics, got := string(d.send("GET /metrics")), map[string]int32{}
+	metrics, got := string(d.anonymous().send("GET /metrics")), map[string]int32{}
 	for _, series := range regexp.MustCompile(`muster_attention{kind="(\w+)"} (\d+)`).FindAllStringSubmatch(metrics, -1) {
 		var count int32
 		_, err := fmt.Sscan(series[2], &count)
@@ -209,22 +209,28 @@ func TestTheMetricsHaveTheListsCountsAndNoNames(t *testing.T) {
 	}
 }
 
-// expectAlerts gives promtool the daemon's metrics for 90 minutes.
-func (d *daemon) expectAlerts(names ...string) {
+// expectAlerts gives promtool the daemon's metrics for 90 minutes. An alert is NAME, NAME/CLUSTER or NAME/CLUSTER/POOL.
+func (d *daemon) expectAlerts(alerts ...string) {
 	d.Helper()
 	type object = map[string]any
 	var series, firing []object
-	for _, line := range regexp.MustCompile(`(?m)^(muster_(?:attention|machines|source_overdue)\S+) (\S+)$`).FindAllSubmatch(d.send("GET /metrics"), -1) {
+	for _, line := range regexp.MustCompile(`(?m)^(muster_(?:cluster_)?(?:attention|machines|source_overdue)\S+) (\S+)$`).FindAllSubmatch(d.send("GET /metrics"), -1) {
 		series = append(series, object{"series": string(line[1]), "values": string(line[2]) + "x90"})
 	}
-	for _, name := range names {
-		firing = append(firing, object{"labels": fmt.Sprintf("{alertname=%q}", name), "value": 1})
+	for _, alert := range alerts {
+		labels := ""
+		for i, value := range strings.Split(alert, "/") {
+			if value != "" {
+				labels += fmt.Sprintf("%s=%q,", []string{"alertname", "cluster", "pool"}[i], value)
+			}
+		}
+		firing = append(firing, object{"labels": "{" + labels + "}", "value": 1})
 	}
-	rules, err := filepath.Abs("../../../deploy/prometheus/daemon-alerts.yaml")
+	rules, err := filepath.Abs("../../../deploy/chart/daemon-alerts.yaml")
 	d.must(err)
 	test, err := json.Marshal(object{"rule_files": []string{rules}, "tests": []object{{
 		"interval": "1m", "input_series": series,
-		"promql_expr_test": []object{{"expr": `count by (alertname) (ALERTS{alertstate="firing"})`, "eval_time": "90m", "exp_samples": firing}},
+		"promql_expr_test": []object{{"expr": `count by (alertname, cluster, pool) (ALERTS{alertstate="firing"})`, "eval_time": "90m", "exp_samples": firing}},
 	}}})
 	d.must(err)
 	path := filepath.Join(d.TempDir(), "test.yaml")
@@ -239,9 +245,20 @@ func TestTheAlertsFireForWhatIsOnTheList(t *testing.T) {
 		t.Skip("promtool is missing; it comes with Prometheus")
 	}
 	healthyFleet(t).expectAlerts()
-	troubledFleet(t).expectAlerts("MusterMachinesWithoutNode", "MusterShimSilent", "MusterMachinesPending", "MusterPoolMembersFailed",
+	d := troubledFleet(t)
+	d.anonymous().expectAlerts("MusterMachinesWithoutNode", "MusterShimSilent", "MusterMachinesPending", "MusterPoolMembersFailed",
 		"MusterPoolsPaused", "MusterAddressPoolNearlyFull", "MusterAddressConflicts", "MusterSourceRowsLeftOut", "MusterSourceOverdue",
 		"MusterInstallationsFailing", "MusterNodesNotReady", "MusterDrainsBlocked", "MusterBMCsFailing")
+
+	shared := []string{"MusterAddressPoolNearlyFull//lan", "MusterAddressConflicts//lan", "MusterSourceRowsLeftOut", "MusterSourceOverdue"}
+	d.with(`'role':'viewer'`).expectAlerts(append(shared, "MusterMachinesWithoutNode/prod", "MusterShimSilent/edge",
+		"MusterMachinesPending/prod", "MusterPoolMembersFailed/prod", "MusterPoolsPaused/prod/cpu", "MusterPoolsPaused/prod/gpu",
+		"MusterPoolsPaused/edge/far", "MusterInstallationsFailing/prod", "MusterNodesNotReady/prod", "MusterNodesNotReady",
+		"MusterDrainsBlocked/prod", "MusterBMCsFailing/prod")...)
+	// The other clusters' alerts still fire, without their names.
+	d.with(`'role':'viewer','cluster':'edge'`).expectAlerts(append(shared, "MusterMachinesWithoutNode", "MusterShimSilent/edge",
+		"MusterMachinesPending", "MusterPoolMembersFailed", "MusterPoolsPaused", "MusterPoolsPaused/edge/far",
+		"MusterInstallationsFailing", "MusterNodesNotReady", "MusterDrainsBlocked", "MusterBMCsFailing")...)
 }
 
 // sourceKey is that of a source whose token is not confined to a cluster.

@@ -83,6 +83,8 @@ var (
 
 	// Console is the rule for opening the console. Each of its actions then passes the gate with the rule of its RPC.
 	Console = viewer
+	// Metrics is the rule for the series that name clusters and pools.
+	Metrics = viewer
 	// BootData is the rule of the boot listener.
 	BootData = gate.Rule{Roles: []string{auth.Admin, auth.Boot}, Audited: true}
 )

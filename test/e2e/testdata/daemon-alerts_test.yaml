@@ -1,5 +1,5 @@
 # For promtool test rules. Each test has the inventory "bad", with two replicas, and "good", which must not fire.
-rule_files: [../../../deploy/prometheus/daemon-alerts.yaml]
+rule_files: [../../../deploy/chart/daemon-alerts.yaml]
 evaluation_interval: 5m
 tests:
   - interval: 5m

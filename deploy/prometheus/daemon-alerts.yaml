@@ -1,0 +1,1 @@
+../chart/daemon-alerts.yaml
