@@ -44,6 +44,9 @@ func TestAUserWithRightsOnThePrefixOnly(t *testing.T) {
 		defer stores[i].Close()
 	}
 	checkFollowsAgain(t, stores[0], stores[1])
+	must(t, stores[0].KeepBackup(ctx, commit(t, stores[0], "before"), []byte("a backup")))
+	expectKept(t, stores[1], []byte("a backup"))
+	must(t, stores[1].DeleteKeptBackup(ctx))
 
 	// A restart makes etcd forget who has logged in.
 	member.Kill()

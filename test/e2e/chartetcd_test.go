@@ -128,3 +128,21 @@ func TestTheChartsDaemonOnEtcdCanWriteItsDataDirectory(t *testing.T) {
 		t.Errorf("the data directory is %+v, want a writable emptyDir named data", mount)
 	}
 }
+
+func TestTheWayBackGivesTheEarlierChartANewPrefix(t *testing.T) {
+	w := bare(t)
+	var err error
+	w.cluster, err = w.rig.StartCluster(t.Context(), currentRelease)
+	must(t, err)
+	earlier := filepath.Join(lastRelease(t).Source, "deploy", "chart")
+	w.shell("helm install muster " + earlier + ` -n kube-system --set 'image.tag=earlier,daemon.enabled=true,daemon.etcd.endpoints={https://a.example:2379}'
+		helm upgrade muster deploy/chart -n kube-system --reuse-values --set image.tag=later,backup.claim=kept`)
+
+	steps := w.commandsIn("docs/guides/upgrade.md", "On etcd")
+	w.shell(steps[0])
+	w.shell(strings.ReplaceAll(steps[2], "EARLIER_CHART", earlier))
+	daemon := w.installedPod().Spec.Containers[0]
+	if !strings.HasSuffix(daemon.Image, ":earlier") || !slices.Contains(daemon.Args, "--etcd-prefix=/muster/restored/") {
+		t.Errorf("the daemon is %s %q", daemon.Image, daemon.Args)
+	}
+}
