@@ -49,6 +49,9 @@ func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Co
 	if err != nil {
 		return nil, local, fmt.Errorf("make the admin token: %w", err)
 	}
+	if count := token.CountSuspended(s.ledger.Latest()); count > 0 {
+		s.log.Warn("the store was restored from a backup, and tokens are suspended until muster token resume", "tokens", count)
+	}
 	for _, seeded := range cfg.SeedTokens {
 		if s.isAdmin(seeded.Secret) && !s.isAdmin(cfg.LastAdminToken) {
 			local.Token = seeded.Secret

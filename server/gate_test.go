@@ -69,6 +69,7 @@ func TestEveryRPCAndRouteAgainstEveryRole(t *testing.T) {
 		"PutBootProfile": bootSettings, "UpdateBootProfile": bootSettings, "GetBootProfile": bootSettings, "ListBootProfiles": bootSettings + " auditor", "DeleteBootProfile": bootSettings, "BootData": "admin boot", "Metrics": readers,
 		"PutSubnet": bootSettings, "GetSubnet": bootSettings + " auditor", "ListSubnets": bootSettings + " auditor", "DeleteSubnet": bootSettings, "RenderBootFile": provisioners,
 		"CreateToken": provisioners, "GetToken": provisioners + " auditor", "ListTokens": provisioners + " auditor", "RevokeToken": provisioners, "StreamBackup": "admin backup",
+		"RevokeMadeTokens": "admin", "ResumeTokens": "admin", "ListAccess": "admin auditor",
 		"RotateToken": "admin", "ListAuthorities": "admin auditor", "AddAuthority": "admin", "PromoteAuthority": "admin", "DropAuthority": "admin",
 		"GetCaller": strings.Join(auth.Roles, " "), "Logout": strings.Join(auth.Roles, " "), "GetLoginPage": anyone, "Login": anyone,
 		"ListSessions": "admin auditor", "RevokeSessions": "admin",

@@ -7,7 +7,7 @@ import (
 
 func TestEachCallReachesOnlyTheClustersOfTheGrantsThatAllowIt(t *testing.T) {
 	d := startSecure(t)
-	for _, cluster := range []string{"gpu", "edge", "lab", "hidden"} {
+	for _, cluster := range []string{"gpu", "edge", "lab", "foreign"} {
 		d.expect(`POST /v1/instances {'name':'`+cluster+`-1','cluster':'`+cluster+`','zone':'`+cluster+`'}`, 200, "")
 		d.expect(`PUT /v1/machinePools/`+cluster+` {'cluster':'`+cluster+`'}`, 200, "")
 		d.expect(`POST /v1/nodes:report {'cluster':'`+cluster+`','nodes':[{'name':'`+cluster+`-1','outcome':'WAITING'}]}`, 200, "")
@@ -46,7 +46,7 @@ func TestEachCallReachesOnlyTheClustersOfTheGrantsThatAllowIt(t *testing.T) {
 		{`POST /v1/tokens {'grants':['boot:gpu']}`, 403, ""},
 		{`POST /v1/tokens {'grants':['viewer:edge','editor:edge']}`, 403, ""},
 	} {
-		if reply := team.expect(c.request, c.code, c.text); strings.Contains(reply, "hidden") {
+		if reply := team.expect(c.request, c.code, c.text); strings.Contains(reply, "foreign") {
 			t.Errorf("%s tells of another cluster: %s", c.request, reply)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/imports"
 )
 
@@ -43,7 +44,7 @@ func (t timeouts) httpServer(handler http.Handler, log *slog.Logger) *http.Serve
 	return &http.Server{
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			handler.ServeHTTP(deadlineWriter{w, t.stall}, r)
+			handler.ServeHTTP(deadlineWriter{w, t.stall}, gate.WithOrigin(r))
 		}),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,

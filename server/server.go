@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"google.golang.org/grpc"
@@ -60,6 +61,8 @@ type Config struct {
 	TLSCert, TLSKey string
 	// TLSSANs are more names and IPs for the certificates from that CA.
 	TLSSANs []string
+	// TrustedProxies may give a client's address in X-Forwarded-For, for the log and the audit trail.
+	TrustedProxies []netip.Prefix
 	// BMCCredentials is a YAML file, read again when it changes. Empty means that no BMC is asked.
 	BMCCredentials string
 	// OIDC is a YAML file of OpenID providers, read again when it changes. Empty means that only tokens count.
@@ -148,7 +151,7 @@ func start(ctx context.Context, cfg Config, t timeouts) (_ *Server, err error) {
 	registry := newRegistry(s.ledger)
 	s.gate = &gate.Gate{
 		Ledger: s.ledger, Log: s.log, Metrics: gate.NewMetrics(registry), Usage: token.NewUsage(s.ledger),
-		OIDC: issuers, Dev: cfg.Dev, Stopping: s.stopping, StallTimeout: t.stall,
+		OIDC: issuers, Dev: cfg.Dev, Stopping: s.stopping, StallTimeout: t.stall, TrustedProxies: cfg.TrustedProxies,
 	}
 	s.prober, err = bmc.NewProber(cfg.BMCCredentials, s.log, registry)
 	if err != nil {

@@ -64,7 +64,7 @@ func Root() *cobra.Command {
 		machine.RetireCommand(), machine.ReinstateCommand(), machine.PurgeCommand(),
 		machine.EnrollCommand(), machine.ApproveCommand(), power.Command(), power.FenceCommand(), reinstall.Command(), wait.Command(),
 		roll.Command(), cluster.StatusCommand(), cluster.ForgetCommand(), node.Command(), explain.Command(),
-		change.HistoryCommand(), change.UndoCommand(),
+		change.HistoryCommand(), change.UndoCommand(), change.AccessCommand(),
 		source.ImportCommand(), source.SyncCommand(), source.ListCommand(), export.Command(), apply.Command(), apply.DiffCommand(),
 		profile.Command(), subnet.Command(), pool.Command(), addresspool.Command(), address.Command(),
 		token.Command(), ca.Command(), backup.Command(), console.Command(),

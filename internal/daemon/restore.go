@@ -63,6 +63,10 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 		if err != nil {
 			return err
 		}
+		suspensions, err := token.SuspendAll(b.Snapshot)
+		if err != nil {
+			return err
+		}
 		logged, err := changelog.OpsOf(b.Snapshot, auth.Caller{Name: token.RestoreActor},
 			&musterv1.ChangeItem{Kind: "backup", Action: "restored", Name: strings.ToValidUTF8(filepath.Base(args[0]), "?")})
 		if err != nil {
@@ -73,7 +77,7 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 			return err
 		}
 		defer st.Close()
-		err = b.Restore(cmd.Context(), st, slices.Concat(machinePauses, addressPauses, logged, install.EndAll(b.Snapshot))...)
+		err = b.Restore(cmd.Context(), st, slices.Concat(machinePauses, addressPauses, suspensions, logged, install.EndAll(b.Snapshot))...)
 		switch {
 		case errors.Is(err, backup.ErrNotEmpty) && len(storage.Etcd) > 0:
 			return fmt.Errorf("%w, and was left as it is; give another --etcd-prefix", err)
@@ -84,6 +88,10 @@ Run it before a daemon first starts on that store, with the daemon's --data-dir,
 			return fmt.Errorf("%w; run the restore again", err)
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Restored %s, with the history, tokens and CA.\n", backupfile.Contents(b))
+		if len(suspensions) > 0 {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Every token but the daemon's own admin token and the shims' is suspended, "+
+				"because it may have been revoked after the backup. Check them with muster token list, and then run muster token resume.")
+		}
 		if len(machinePauses) > 0 {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Every machine pool is paused, because the backup may lack a recent change, "+
 				"such as a maintenance. Check each one with muster pool get, and then run muster pool resume.")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,6 +37,7 @@ type serveSettings struct {
 	TLSCert          string
 	TLSKey           string
 	TLSSAN           []string
+	TrustedProxies   []string
 	GRPCListen       string
 	HTTPListen       string
 	BMCCredentials   string
@@ -57,6 +59,7 @@ func serveFlags() *pflag.FlagSet {
 		"PEM `file` with a certificate to serve, reloaded when it changes (default: the daemon makes its own)")
 	flags.String("tls-key", "", "PEM `file` with its key")
 	flags.StringSlice("tls-san", nil, "more `names` or IPs for the daemon's own certificate")
+	flags.StringSlice("trusted-proxies", nil, "`CIDRs` of the proxies whose X-Forwarded-For gives a client's address (default: none)")
 	flags.String("boot-listen", "", "`address` for boot data, such as :7442 (default: none)")
 	flags.String("boot-tls-cert", "", "PEM `file` with a certificate for boot data (default: plain HTTP)")
 	flags.String("boot-tls-key", "", "PEM `file` with its key")
@@ -119,6 +122,14 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 	if err != nil || retention < time.Hour { // whoever writes 13m means months
 		return fmt.Errorf("--history-retention: %q is not valid; use 1h or more, such as 90d", options.HistoryRetention)
 	}
+	var proxies []netip.Prefix
+	for _, text := range options.TrustedProxies {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			return fmt.Errorf("--trusted-proxies: %q is not valid; use a CIDR, such as 192.0.2.0/24 or 192.0.2.7/32", text)
+		}
+		proxies = append(proxies, prefix)
+	}
 	loaded := limitMemory(log)
 	dir, st, err := options.Storage.open(ctx)
 	if err != nil {
@@ -137,7 +148,7 @@ func serve(ctx context.Context, options serveSettings, log *slog.Logger) error {
 	daemon, err := server.Start(ctx, server.Config{
 		Store: st, GRPCListen: options.GRPCListen, HTTPListen: options.HTTPListen, Dev: options.Dev, Log: log,
 		TLSCert: options.TLSCert, TLSKey: options.TLSKey, TLSSANs: options.TLSSAN, DisableConsole: !options.Console,
-		OIDC:       options.OIDC,
+		OIDC: options.OIDC, TrustedProxies: proxies,
 		BootListen: options.BootListen, BootTLSCert: options.BootTLSCert, BootTLSKey: options.BootTLSKey,
 		BMCCredentials: options.BMCCredentials, SeedTokens: tokens, LastAdminToken: dir.adminToken(), HistoryRetention: retention,
 		SeedInventory: func(ctx context.Context) ([]*musterv1.ImportRow, error) {

@@ -114,6 +114,7 @@ func (w *world) restored(backup, adminToken string, args ...string) *world {
 	next.run(append([]string{"restore", backup}, args...)...)
 	copyFile(w, adminToken, next.daemon.TokenFile())
 	must(w, next.daemon.Start(w.Context()))
+	next.run("token", "resume", "--all")
 	return next
 }
 

@@ -47,7 +47,8 @@ func sees(caller auth.Caller, t *musterv1.Token) bool {
 	return caller.Grants.Have(auth.Auditor) || manages(caller, t)
 }
 
-// limitTo keeps a token that a provisioner makes within that provisioner's own cluster and lifetime.
+// limitTo keeps a token that a provisioner makes within that provisioner's own cluster, and within its token's lifetime.
+// A session or a JWT ends too soon for that.
 func limitTo(caller auth.Caller, t *musterv1.Token) (err error) {
 	if caller.Grants.Have(auth.Admin) {
 		return nil
@@ -59,7 +60,7 @@ func limitTo(caller auth.Caller, t *musterv1.Token) (err error) {
 	switch {
 	case !manages(caller, t):
 		return refusal.OfField(refusal.Forbidden, "role", "a provisioner makes only boot and enroll tokens; use an admin token")
-	case caller.ExpireTime.IsZero():
+	case caller.ExpireTime.IsZero() || caller.Issuer != "":
 	case t.ExpireTime == nil:
 		t.ExpireTime = timestamppb.New(caller.ExpireTime)
 	case t.ExpireTime.AsTime().After(caller.ExpireTime):

@@ -104,9 +104,18 @@ func (t *rotations) Apply(name string, value []byte) error {
 	return nil
 }
 
-// Check returns the token whose secret has this hash. It fails if the snapshot has no such token, or the secret has
-// stopped working.
+// Check returns the token whose secret has this hash. It fails unless that secret works now.
 func Check(s *ledger.Snapshot, hash Hash) (*musterv1.Token, error) {
+	token, err := CheckSecret(s, hash)
+	if token.GetSuspended() {
+		return nil, refusal.New(refusal.Unauthenticated, "the token %[1]s is suspended, because the daemon was restored from a backup; "+
+			"ask an administrator to run: muster token resume %[1]s", token.Name)
+	}
+	return token, err
+}
+
+// CheckSecret is like Check, but it accepts a suspended token.
+func CheckSecret(s *ledger.Snapshot, hash Hash) (*musterv1.Token, error) {
 	token, old := find(s, hash)
 	switch {
 	case token == nil:

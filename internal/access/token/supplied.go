@@ -64,7 +64,7 @@ func (s Supplied) Put(tx *changelog.Tx) error {
 
 	old, next := tableOf(tx.Snapshot).findByName(s.Name), proto.CloneOf(s.Token)
 	next.CreateTime, next.ExpireTime = old.CreateTime, old.ExpireTime
-	next.RotateTime, next.GraceEndTime = old.RotateTime, old.GraceEndTime
+	next.RotateTime, next.GraceEndTime, next.Suspended = old.RotateTime, old.GraceEndTime, old.Suspended
 	if !proto.Equal(old, next) {
 		logChange(tx, "updated", old, next)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -30,6 +31,7 @@ var Schemas = []ledger.Schema{
 	{Bucket: bucket, New: func() ledger.Table { return new(table) }},
 	{Bucket: rotationBucket, New: func() ledger.Table { return new(rotations) }},
 	lastUses.Schema(),
+	revokedSecrets.Schema(),
 }
 
 // A Hash identifies a secret. The secret itself is never stored.
@@ -95,23 +97,32 @@ func (t *table) findByName(name string) *musterv1.Token {
 	return token
 }
 
-// hasAdmin reports whether there is an unexpired admin token, not counting the token named except.
-func (t *table) hasAdmin(except string) bool {
+// hasAdmin reports whether an admin token works, other than those with these names.
+func (t *table) hasAdmin(except ...string) bool {
 	for _, token := range t.byHash.Scan {
-		if IsAdmin(token) && token.Name != except && !expired(token) {
+		if isWorkingAdmin(token) && !slices.Contains(except, token.Name) {
 			return true
 		}
 	}
 	return false
 }
 
+func isWorkingAdmin(token *musterv1.Token) bool {
+	return IsAdmin(token) && !expired(token) && !token.Suspended
+}
+
 func expired(token *musterv1.Token) bool {
 	return token.ExpireTime != nil && !time.Now().Before(token.ExpireTime.AsTime())
 }
 
-func put(tx *changelog.Tx, token *musterv1.Token, hash Hash) error {
+func encode(token *musterv1.Token, hash Hash) (store.Op, error) {
 	value, err := proto.MarshalOptions{}.MarshalAppend(hash[:], token)
-	tx.Write(store.Op{Bucket: bucket, Key: token.Name, Value: value})
+	return store.Op{Bucket: bucket, Key: token.Name, Value: value}, err
+}
+
+func put(tx *changelog.Tx, token *musterv1.Token, hash Hash) error {
+	op, err := encode(token, hash)
+	tx.Write(op)
 	return err
 }
 
@@ -122,40 +133,51 @@ func putNew(tx *changelog.Tx, token *musterv1.Token, hash Hash) error {
 		logChange(tx, "created", nil, token)
 	} else {
 		logChange(tx, "replaced", old, token)
+		forget(tx, token.Name)
 	}
-	deleteOldSecretsAndLastUse(tx, token.Name)
 	return put(tx, token, hash)
 }
 
-func deleteOldSecretsAndLastUse(tx *changelog.Tx, name string) {
-	if _, ok := rotationsOf(tx.Snapshot).byName.Get(name); ok {
-		tx.Write(store.Op{Bucket: rotationBucket, Key: name})
-	}
-	if _, ok := lastUses.In(tx.Snapshot).Get(name); ok {
-		tx.Write(store.Op{Bucket: lastUses.Bucket, Key: name})
-	}
+// update changes a token, and leaves its secrets as they are.
+func update(tx *changelog.Tx, action string, old, next *musterv1.Token) error {
+	hash, _ := tableOf(tx.Snapshot).byName.Get(old.Name)
+	logChange(tx, action, old, next)
+	return put(tx, next, hash)
 }
 
 // loggedFields are those that the change log shows. The secret must never be among them.
 var loggedFields = []string{
 	"role", "cluster", "grants", "region", "zone", "rack", "bootProfile", "instance", "autoApprove", "scale",
-	"expireTime", "graceEndTime",
+	"expireTime", "graceEndTime", "maker",
 }
 
 // logChange adds an item to the change log. old is nil for a new token, and next for a revoked one.
 func logChange(tx *changelog.Tx, action string, old, next *musterv1.Token) {
 	token := cmp.Or(next, old)
-	item := &musterv1.ChangeItem{Kind: "token", Action: action, Name: token.Name, Cluster: token.Cluster}
+	item := &musterv1.ChangeItem{Kind: Kind, Action: action, Name: token.Name, Cluster: token.Cluster}
 	if old.GetCluster() != token.Cluster {
 		item.FormerCluster = old.GetCluster()
 	}
 	for _, field := range loggedFields {
 		before, after := fieldText(old, field), fieldText(next, field)
-		if before != after {
+		isActor := field == "maker" && old == nil
+		if before != after && !isActor {
 			item.Changes = append(item.Changes, &musterv1.FieldChange{Field: field, OldValue: before, NewValue: after})
 		}
 	}
 	tx.Log(item)
+}
+
+// Logged returns each token's fields as the change log writes them, by the token's name. It adds createTime.
+func Logged(s *ledger.Snapshot) map[string]map[string]string {
+	all := map[string]map[string]string{}
+	for _, token := range tableOf(s).byHash.Scan {
+		all[token.Name] = map[string]string{"createTime": fieldText(token, "createTime")}
+		for _, field := range loggedFields {
+			all[token.Name][field] = fieldText(token, field)
+		}
+	}
+	return all
 }
 
 // fieldText returns "" for a field that is not set.

@@ -19,6 +19,8 @@ import (
 )
 
 const (
+	// Kind is what the change log calls a token.
+	Kind = "token"
 	// DevActor is the actor that the history shows for a change made without a token. No token may have this name.
 	DevActor = "dev"
 	// SeedActor is the actor for a change made by a daemon's seed. No token may have this name.
@@ -52,10 +54,13 @@ func (t Tokens) Create(ctx context.Context, caller auth.Caller, req *musterv1.Cr
 	if err != nil {
 		return nil, err
 	}
+	token.Maker = makerOf(caller)
 	secret := newSecret()
 	_, err = changelog.Apply(ctx, t.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Token, error) {
 		all := tableOf(tx.Snapshot)
 		switch {
+		case token.Maker != "" && caller.Issuer == "" && all.findByName(token.Maker) == nil:
+			return nil, refusal.New(refusal.Unauthenticated, "%s has just been revoked, and so makes no token", caller.Describe())
 		case all.findByName(token.Name) != nil:
 			return nil, refusal.OfField(refusal.Taken, "name",
 				"there is a token %s already; choose another name, or revoke it first", token.Name)
@@ -109,31 +114,13 @@ func (t Tokens) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListTo
 	return &musterv1.ListTokensResponse{Tokens: t.Usage.withLastUse(all...)}, nil
 }
 
-// Revoke deletes a token, with all of its secrets. It refuses to delete the last unexpired admin token.
-func (t Tokens) Revoke(ctx context.Context, caller auth.Caller, req *musterv1.RevokeTokenRequest) (*musterv1.Token, error) {
-	return changelog.Apply(store.WithReserve(ctx), t.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.Token, error) {
-		all := tableOf(tx.Snapshot)
-		token, err := all.lookup(caller, req.Ref, manages)
-		if err != nil {
-			return nil, err
-		}
-		if IsAdmin(token) && !expired(token) && !all.hasAdmin(token.Name) {
-			return nil, refusal.New(refusal.WrongState, "%s is the last admin token; create another first", token.Name)
-		}
-		tx.Write(store.Op{Bucket: bucket, Key: token.Name})
-		deleteOldSecretsAndLastUse(tx, token.Name)
-		logChange(tx, "revoked", token, nil)
-		return token, nil
-	})
-}
-
 // adminTokenName is the name of the token that a daemon creates when it first starts.
 const adminTokenName = "admin"
 
-// EnsureAdmin creates the token named admin if there is no unexpired admin token. It returns the new secret, or "" if
+// EnsureAdmin creates the token named admin if no admin token works. It returns the new secret, or "" if
 // it created nothing.
 func (t Tokens) EnsureAdmin(ctx context.Context, caller auth.Caller) (string, error) {
-	if tableOf(t.Ledger.Latest()).hasAdmin("") {
+	if tableOf(t.Ledger.Latest()).hasAdmin() {
 		return "", nil // return before taking the write lock, which a full etcd would refuse
 	}
 	return t.putAdmin(ctx, caller, false)
@@ -146,7 +133,7 @@ func (t Tokens) ResetAdmin(ctx context.Context, caller auth.Caller) (string, err
 
 func (t Tokens) putAdmin(ctx context.Context, caller auth.Caller, replace bool) (string, error) {
 	return changelog.Apply(ctx, t.Ledger, caller, false, func(tx *changelog.Tx) (string, error) {
-		if !replace && tableOf(tx.Snapshot).hasAdmin("") {
+		if !replace && tableOf(tx.Snapshot).hasAdmin() {
 			return "", nil
 		}
 		secret := newSecret()

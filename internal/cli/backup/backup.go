@@ -59,6 +59,11 @@ func save(ctx context.Context, s *session.Session, path string) error {
 	if err := backupfile.CheckReplaceable(path); err != nil {
 		return err
 	}
+	if path == "-" {
+		if err := s.MakePrivate(); err != nil {
+			return err
+		}
+	}
 	file, err := downloadBackup(ctx, s)
 	if err != nil {
 		return err

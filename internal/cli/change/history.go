@@ -36,9 +36,11 @@ is one change, and muster undo takes its id.`,
 	flags, query := cmd.Flags(), changeQuery{req: new(musterv1.ListChangesRequest)}
 	flags.StringVar(&query.req.Since, "since", "", "only changes since this `time`, such as 24h, 7d or 2026-03-01")
 	flags.StringVar(&query.req.Until, "until", "", "only changes before this `time`; a date includes that day")
-	flags.StringVar(&query.req.Actor, "actor", "", "only the changes of the token with this `name`")
+	flags.StringVar(&query.req.Actor, "actor", "", "only the changes of the token, person or pipeline with this `name`")
 	flags.StringVar(&query.req.Cluster, "cluster", "", "only what was changed in this `cluster`")
 	flags.StringVar(&query.req.Machine, "machine", "", "only what was done to the machine with this `name` or id, power commands and installations included")
+	flags.StringVar(&query.req.Kind, "kind", "", "only what was done to this `kind` of resource, such as token or subnet")
+	flags.StringVar(&query.req.Name, "name", "", "only what was done to the resources with this `name`")
 	flags.StringVar(&query.req.Reason, "reason", "", "only changes whose reason contains this `text`")
 	flags.BoolVar(&query.automatic, "automatic", false, "also list power states, enrolments and allocations")
 	flags.UintVar(&query.limit, "limit", 20, "list at most this `number` of changes; 0 is all, and the default with --since or -o csv")
@@ -46,11 +48,9 @@ is one change, and muster undo takes its id.`,
 	output.AddFlag(flags, output.Table, output.Wide, output.JSON, output.YAML, output.CSV)
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		filters := []string{"since", "until", "actor", "cluster", "machine", "reason", "automatic", "limit"}
-		for _, name := range append(filters, "change") {
-			if flags.Changed(name) && strings.TrimSpace(cmd.Flag(name).Value.String()) == "" {
-				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-			}
+		filters := []string{"since", "until", "actor", "cluster", "machine", "kind", "name", "reason", "automatic", "limit"}
+		if err := checkNotEmpty(cmd, append(filters, "change")...); err != nil {
+			return err
 		}
 		filtered := slices.ContainsFunc(filters, flags.Changed)
 		switch {
@@ -68,6 +68,15 @@ is one change, and muster undo takes its id.`,
 		}
 		return printChanges(ctx, s, query)
 	})
+}
+
+func checkNotEmpty(cmd *cobra.Command, flags ...string) error {
+	for _, name := range flags {
+		if flag := cmd.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
 }
 
 func printMachineHistory(ctx context.Context, s *session.Session, ref string) error {
@@ -118,16 +127,27 @@ func printChanges(ctx context.Context, s *session.Session, query changeQuery) er
 		return err
 	}
 	rows := [][]string{{"CHANGE", "TIME", "ACTOR", "SUMMARY", "REASON"}}
+	isWide := s.Format == output.Wide || s.Format == output.CSV
+	if isWide {
+		rows[0] = append(rows[0], "ADDRESS", "CREDENTIAL")
+	}
 	for _, c := range changes {
-		rows = append(rows, []string{c.Id, output.TimeText(c.Time), c.Actor, c.Summary, c.Reason})
+		row := []string{c.Id, output.TimeText(c.Time), c.Actor, c.Summary, c.Reason}
+		if isWide {
+			row = append(row, strings.Join(c.Addresses, ", "), strings.Join(c.Credentials, ", "))
+		}
+		rows = append(rows, row)
 	}
 	return printList(s, &musterv1.ListChangesResponse{Changes: changes}, rows, "No changes found.")
 }
 
 // listChanges notes what it leaves out.
 func listChanges(ctx context.Context, s *session.Session, query changeQuery) (changes []*musterv1.Change, _ error) {
-	automatic := 0
+	automatic, hidden := 0, []string(nil)
 	defer func() {
+		if len(hidden) > 0 && query.req.Machine == "" {
+			s.NoteAtEnd("Left out: the kinds that need the role auditor (" + strings.Join(hidden, ", ") + ").")
+		}
 		if automatic > 0 {
 			s.NoteAtEnd(fmt.Sprintf("Left out: %s, such as power states; add --automatic.", words.Count(automatic, "automatic change")))
 		}
@@ -138,6 +158,7 @@ func listChanges(ctx context.Context, s *session.Session, query changeQuery) (ch
 			return nil, err
 		}
 		changes, automatic = append(changes, page.Changes...), automatic+int(page.AutomaticCount)
+		hidden = page.HiddenKinds
 		isFull := query.limit > 0 && uint(len(changes)) >= query.limit
 		if isFull && (page.NextPageToken != "" || uint(len(changes)) > query.limit) {
 			s.NoteAtEnd("There are earlier changes; use --since or --limit to see them.")
@@ -163,6 +184,7 @@ func printChange(ctx context.Context, s *session.Session, id string) error {
 	if c := all.Change; !s.ForPrograms() && s.Format != output.CSV {
 		err := s.PrintLines(slices.Concat(
 			output.Labelled("Change", c.Id), output.Labelled("Time", output.TimeText(c.Time)), output.Labelled("Actor", c.Actor),
+			output.Labelled("Address", c.Addresses...), output.Labelled("Credential", c.Credentials...),
 			output.Labelled("Reason", cmp.Or(c.Reason, "<none>")), output.Labelled("Summary", c.Summary), []string{""},
 		)...)
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 var listCommands = map[string]string{
 	"instances": "muster list", "nodes": "muster nodes", "clusters": "muster status -o wide", "sources": "muster sources",
 	"machinePools": "muster pool list", "addressPools": "muster address-pool list", "addresses": "muster address list",
-	"rolls": "muster roll list",
+	"rolls": "muster roll list", "tokens": "muster token list",
 }
 
 // attentionSection shows each item if there is room, and otherwise one for each kind.

@@ -30,6 +30,9 @@ your grants, for twelve hours at most.`,
 		if given, err := url.Parse(*base); *base != "" && (err != nil || given.Host == "") {
 			return fmt.Errorf("--url: %q is not valid; write it like https://muster.example.com:7441", *base)
 		}
+		if err := s.MakePrivate(); err != nil {
+			return err
+		}
 		link, err := s.CreateSignInLink(ctx, new(musterv1.CreateSignInLinkRequest))
 		if err != nil {
 			return err

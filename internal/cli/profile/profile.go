@@ -43,14 +43,28 @@ var profiles = resource.Kind[*profile, *musterv1.ListBootProfilesResponse]{
 	Items:  (*musterv1.ListBootProfilesResponse).GetBootProfiles,
 
 	Get: func(ctx context.Context, s *session.Session, name string) (*profile, error) {
+		if err := keepFilesPrivate(s); err != nil {
+			return nil, err
+		}
 		return s.GetBootProfile(ctx, &musterv1.GetBootProfileRequest{Ref: name})
 	},
 	List: func(ctx context.Context, s *session.Session) (*musterv1.ListBootProfilesResponse, error) {
 		return session.AllPages(ctx, s.ListBootProfiles, new(musterv1.ListBootProfilesRequest))
 	},
 	Delete: func(ctx context.Context, s *session.Session, name string, dryRun bool) (*profile, error) {
+		if err := keepFilesPrivate(s); err != nil {
+			return nil, err
+		}
 		return s.DeleteBootProfile(ctx, &musterv1.DeleteBootProfileRequest{Ref: name, ValidateOnly: dryRun})
 	},
+}
+
+// keepFilesPrivate is for get, set and delete. In JSON and YAML they print the files, which may hold secrets.
+func keepFilesPrivate(s *session.Session) error {
+	if !s.ForPrograms() {
+		return nil
+	}
+	return s.MakePrivate()
 }
 
 // Command returns muster profile.
@@ -109,6 +123,9 @@ func renderCommand() *cobra.Command {
 		Example: "  muster profile render r12-n07\n  muster profile render r12-n07 network-config",
 	}
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+		if err := s.MakePrivate(); err != nil {
+			return err
+		}
 		in, err := selection.Identify(ctx, s, args[0])
 		if err != nil {
 			return err

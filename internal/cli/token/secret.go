@@ -50,6 +50,9 @@ func (o *secretOutput) prepare(ctx context.Context, s *session.Session) (err err
 	if o.trustTLSCert && s.Format != formatCloudConfig {
 		return errors.New("--trust-tls-cert changes only a cloud-config; add -o cloud-config")
 	}
+	if err := s.MakePrivate(); err != nil {
+		return err
+	}
 	o.connection, err = shareableConfig(s.Config, o.advertise)
 	if err != nil {
 		return err

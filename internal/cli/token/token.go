@@ -4,14 +4,16 @@ package token
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/output"
-	"github.com/muster-ccm/muster/internal/cli/resource"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -19,7 +21,7 @@ import (
 // Command returns muster token.
 func Command() *cobra.Command {
 	return session.Group("token", "Create, list, rotate and revoke tokens",
-		createCommand(), listCommand(), rotateCommand(), revokeCommand())
+		createCommand(), listCommand(), rotateCommand(), revokeCommand(), resumeCommand())
 }
 
 func listCommand() *cobra.Command {
@@ -32,14 +34,25 @@ func listCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE", "LAST-USED", "OLD-SECRET-ENDS"}}
-		for _, t := range list.Tokens {
-			rows = append(rows, []string{
-				t.Name, cmp.Or(t.Role, strings.Join(t.Grants, ",")), t.Cluster, expiryText(t), output.Age(t.CreateTime.AsTime()), lastUseText(t), graceEndText(t),
-			})
-		}
-		return s.PrintList(list, rows, "")
+		return s.PrintList(list, rowsOf(list.Tokens), "")
 	})
+}
+
+func rowsOf(tokens []*musterv1.Token) [][]string {
+	rows := [][]string{{"NAME", "ROLE", "CLUSTER", "EXPIRES", "AGE", "LAST-USED", "OLD-SECRET-ENDS", "MAKER"}}
+	for _, t := range tokens {
+		rows = append(rows, []string{
+			t.Name, cmp.Or(t.Role, strings.Join(t.Grants, ",")), t.Cluster, expiryText(t),
+			output.Age(t.CreateTime.AsTime()), lastUseText(t), graceEndText(t), t.Maker,
+		})
+	}
+	if slices.ContainsFunc(tokens, (*musterv1.Token).GetSuspended) {
+		rows[0] = append(rows[0], "SUSPENDED")
+		for i, t := range tokens {
+			rows[i+1] = append(rows[i+1], strconv.FormatBool(t.Suspended))
+		}
+	}
+	return rows
 }
 
 func expiryText(t *musterv1.Token) string {
@@ -78,9 +91,36 @@ func graceEndText(t *musterv1.Token) string {
 	return output.TimeText(t.GraceEndTime)
 }
 
-func revokeCommand() *cobra.Command {
-	return resource.Action("revoke NAME", "Revoke a token at once, on every replica", "token", "revoked",
-		func(ctx context.Context, s *session.Session, name string, dryRun bool) (*musterv1.Token, error) {
-			return s.RevokeToken(ctx, &musterv1.RevokeTokenRequest{Ref: name, ValidateOnly: dryRun})
-		})
+func resumeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "resume [NAME...]",
+		Short: "Let tokens work again that a restore has suspended",
+		Long:  "First revoke those that were revoked after the backup was taken.",
+	}
+	all := cmd.Flags().Bool("all", false, "resume every suspended token")
+	dryRun := session.AddDryRunFlag(cmd.Flags())
+	return session.Command(cmd, func(ctx context.Context, s *session.Session, names []string) error {
+		if *all == (len(names) > 0) {
+			return errors.New("give either the names of the tokens to resume, or --all")
+		}
+		answer, err := s.ResumeTokens(ctx, &musterv1.ResumeTokensRequest{Names: names, All: *all, ValidateOnly: *dryRun})
+		switch {
+		case err != nil:
+			return err
+		case s.ForPrograms():
+			return s.PrintMessage(answer)
+		case len(answer.ResumedTokens) == 0:
+			s.Note("None of them is suspended.")
+		}
+		return printOutcomes(s, answer.ResumedTokens, "resumed", *dryRun)
+	})
+}
+
+func printOutcomes(s *session.Session, names []string, outcome string, dryRun bool) error {
+	for _, name := range names {
+		if err := s.PrintOutcome("token", &musterv1.Token{Name: name}, outcome, dryRun); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -19,7 +20,9 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/pool"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/roll"
+	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -33,6 +36,11 @@ type Service struct {
 	Edits  edit.Service
 }
 
+// bootRoles may read boot profiles and subnets.
+var bootRoles = []string{auth.Admin, auth.Auditor, auth.Provisioner, auth.Deployer}
+
+func isAuditor(caller auth.Caller) bool { return caller.Grants.Have(auth.Admin, auth.Auditor) }
+
 // mayRead reports whether a caller may read the resources of a kind in a cluster, and so their changes.
 func mayRead(caller auth.Caller, kind, cluster string) bool {
 	switch kind {
@@ -40,8 +48,30 @@ func mayRead(caller auth.Caller, kind, cluster string) bool {
 		return caller.Sees(cluster)
 	case address.Kind, address.Table.Noun, roll.Kind: // an entry without a cluster may name those of several
 		return caller.Owns(cluster)
+	case profile.Table.Noun, subnet.Table.Noun:
+		return caller.Grants.HaveIn(cluster, bootRoles...)
 	default:
-		return caller.Grants.Have(auth.Admin, auth.Auditor)
+		return isAuditor(caller)
+	}
+}
+
+// auditedKinds are those that only admins and auditors read.
+var auditedKinds = []string{token.Kind, sessionKind, "authority", "cluster", backupKind}
+
+// kinds has every kind of item.
+var kinds = slices.Concat([]string{
+	inventory.Kind, install.Kind, pool.Table.Noun, address.Kind, address.Table.Noun, roll.Kind, profile.Table.Noun, subnet.Table.Noun,
+}, auditedKinds)
+
+// hiddenKinds depends only on the caller's roles, so it tells nothing of what the log has.
+func hiddenKinds(caller auth.Caller) []string {
+	switch {
+	case isAuditor(caller):
+		return nil
+	case caller.Grants.Have(bootRoles...):
+		return auditedKinds
+	default:
+		return slices.Concat([]string{profile.Table.Noun, subnet.Table.Noun}, auditedKinds)
 	}
 }
 
@@ -125,6 +155,9 @@ func (s Service) describe(ctx context.Context, logged *changelog.Change, known *
 func (d *description) add(p *changelog.Part, f *filter) error {
 	d.Time, d.Reason = cmp.Or(d.Time, p.Header.Time), cmp.Or(d.Reason, p.Header.Reason)
 	d.Automatic = d.Automatic && p.Header.Automatic
+	if isAuditor(f.caller) {
+		d.Addresses, d.Credentials = addNew(d.Addresses, p.Header.Addresses), addNew(d.Credentials, p.Header.Credentials)
+	}
 	shown, err := f.countShown(p)
 	for _, count := range shown {
 		d.counts.Add(count)
@@ -136,6 +169,16 @@ func (d *description) add(p *changelog.Part, f *filter) error {
 }
 
 const maxCounts = 100
+
+// addNew adds the texts that a list lacks, while it has room.
+func addNew(list, texts []string) []string {
+	for _, text := range texts {
+		if len(list) < maxCounts && !slices.Contains(list, text) {
+			list = append(list, text)
+		}
+	}
+	return list
+}
 
 func (d *description) summarize() {
 	d.Counts = d.counts[:min(len(d.counts), maxCounts)]

@@ -24,21 +24,21 @@ type filter struct {
 	actor, reason    string
 	withoutAutomatic bool
 
-	cluster string
+	cluster, kind, name string
 	// machineID is that of the record that the request means, if it still exists. Otherwise it is the request's text.
 	machineID, machineName string
 }
 
 func newFilter(s *ledger.Snapshot, caller auth.Caller, req *musterv1.ListChangesRequest, now time.Time) (*filter, error) {
-	const day = 24 * time.Hour
 	var bad refusal.Fields
 	f := &filter{
 		caller: caller, actor: req.Actor, reason: strings.ToLower(strings.TrimSpace(req.Reason)),
-		since: parseTime(&bad, "since", req.Since, now, 0), until: parseTime(&bad, "until", req.Until, now, day),
+		kind: strings.ToLower(strings.TrimSpace(req.Kind)), name: strings.TrimSpace(req.Name),
 		machineID: strings.TrimSpace(req.Machine), machineName: record.FoldName(req.Machine), withoutAutomatic: req.WithoutAutomatic,
 	}
-	if len(bad) == 0 && strings.TrimSpace(req.Until) != "" && !f.until.After(f.since) {
-		bad.Add("until", "%s is not later than since, which is %s; swap them", refusal.Quote(req.Until), refusal.Quote(req.Since))
+	f.since, f.until = parseSpan(&bad, req.Since, req.Until, now)
+	if f.kind != "" && !slices.Contains(kinds, f.kind) {
+		bad.Add("kind", "%s is not a kind; %s", refusal.Quote(req.Kind), refusal.Suggest(f.kind, kinds))
 	}
 	if f.machineID != "" {
 		if r, err := inventory.IndexOf(s).Lookup(caller, req.Machine); err == nil {
@@ -50,6 +50,16 @@ func newFilter(s *ledger.Snapshot, caller auth.Caller, req *musterv1.ListChanges
 		f.cluster = narrowed.Clusters.Single()
 	}
 	return f, cmp.Or(bad.Err(refusal.Invalid), err)
+}
+
+// parseSpan returns the zero time for an end that is not given.
+func parseSpan(bad *refusal.Fields, sinceText, untilText string, now time.Time) (since, until time.Time) {
+	const day = 24 * time.Hour
+	since, until = parseTime(bad, "since", sinceText, now, 0), parseTime(bad, "until", untilText, now, day)
+	if len(*bad) == 0 && strings.TrimSpace(untilText) != "" && !until.After(since) {
+		bad.Add("until", "%s is not later than since, which is %s; swap them", refusal.Quote(untilText), refusal.Quote(sinceText))
+	}
+	return since, until
 }
 
 // parseTime takes a date to mean so long after its midnight in UTC.
@@ -80,24 +90,25 @@ func (f *filter) leavesOut(write *musterv1.Change) bool { return f.withoutAutoma
 
 // countShown counts the items of a part that the filter shows.
 func (f *filter) countShown(p *changelog.Part) (changelog.Counts, error) {
-	counts, err := f.countOfMachine(p)
+	counts, err := f.countNamed(p)
 	return slices.DeleteFunc(slices.Clone(counts), func(c *musterv1.ChangeCount) bool {
 		inCluster := f.cluster == "" || c.Cluster == f.cluster || c.FormerCluster == f.cluster
-		return !inCluster || !mayRead(f.caller, c.Kind, c.Cluster)
+		return !inCluster || f.kind != "" && c.Kind != f.kind || !mayRead(f.caller, c.Kind, c.Cluster)
 	}), err
 }
 
-func (f *filter) countOfMachine(p *changelog.Part) (counts changelog.Counts, _ error) {
-	if f.machineID == "" {
+// countNamed counts the items of the filter's machine and name.
+func (f *filter) countNamed(p *changelog.Part) (counts changelog.Counts, _ error) {
+	if f.machineID == "" && f.name == "" {
 		return p.Counts()
 	}
-	if !p.Mentions(f.machineID) && !p.Mentions(f.machineName) {
+	if !p.Mentions(f.name) || !p.Mentions(f.machineID) && !p.Mentions(f.machineName) {
 		return nil, nil
 	}
 	items, err := p.Items()
 	for _, item := range items {
-		isOfMachine := item.Kind == inventory.Kind || item.Kind == install.Kind
-		if isOfMachine && (item.Id == f.machineID || item.Name == f.machineName) {
+		isOfMachine := (item.Kind == inventory.Kind || item.Kind == install.Kind) && (item.Id == f.machineID || item.Name == f.machineName)
+		if (f.machineID == "" || isOfMachine) && (f.name == "" || item.Name == f.name) {
 			counts.AddItem(item.ChangeItem)
 		}
 	}

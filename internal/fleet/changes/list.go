@@ -27,7 +27,7 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 		return nil, err
 	}
 	query := fmt.Sprintf("changes %q %t",
-		[]string{req.Since, req.Until, req.Actor, req.Cluster, req.Machine, req.Reason}, req.WithoutAutomatic)
+		[]string{req.Since, req.Until, req.Actor, req.Cluster, req.Machine, req.Reason, req.Kind, req.Name}, req.WithoutAutomatic)
 	size, start, err := page.Read(req, query, page.DefaultSize)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	}
 
 	l := listing{Service: s, filter: f, begun: map[changeKey]*description{}}
-	resp, bytes, lastLeftOut := new(musterv1.ListChangesResponse), 0, ""
+	resp, bytes, lastLeftOut := &musterv1.ListChangesResponse{HiddenKinds: hiddenKinds(caller)}, 0, ""
 	for parts, err := range changelog.NewestFirst(ctx, s.Ledger, snapshot, start.Seq, f.since) {
 		if err == nil {
 			parts, err = l.selectParts(ctx, parts)

@@ -29,7 +29,7 @@ func CheckMayRead(s *ledger.Snapshot, p *profile, reader auth.Caller) error {
 		return nil
 	}
 	for _, hash := range tokensIn(p) {
-		held, err := token.Check(s, hash)
+		held, err := token.CheckSecret(s, hash)
 		if err == nil && !reader.Owns(held.Cluster) {
 			return fmt.Errorf("the boot profile %s holds one of muster's tokens, which works outside the boot token's cluster; "+
 				"revoke that token and remove it: %s", p.Name, cureForToken)

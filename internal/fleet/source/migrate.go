@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -33,8 +34,8 @@ func RememberFields(entries []store.Op) ([]store.Op, error) {
 		}
 	}
 	return inventory.AddSourceFields(entries, func(in *musterv1.Instance, history []*musterv1.HistoryEntry) []string {
-		source := last[keyOf(in.Source, "")]
-		if confined := last[keyOf(in.Source, in.Cluster)]; isLater(confined, source) {
+		source := last[keyOf(in.Source, nil)]
+		if confined := last[keyOf(in.Source, auth.Only(in.Cluster))]; isLater(confined, source) {
 			source = confined
 		}
 		written, _ := fields.Select(source.GetFields())

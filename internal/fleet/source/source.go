@@ -2,7 +2,7 @@
 //
 // In the store:
 //
-//	sources  name + " " + the cluster of the importing token → musterv1.Source
+//	sources  name + " " + the clusters of the importing caller, with commas between them → musterv1.Source
 package source
 
 import (
@@ -39,7 +39,9 @@ const (
 // Schema must be passed to ledger.Open.
 var Schema = imports.Schema()
 
-func keyOf(name, cluster string) string { return name + " " + cluster }
+func keyOf(name string, clusters auth.Clusters) string {
+	return name + " " + strings.Join(clusters, ",")
+}
 
 func oldestKey(s *ledger.Snapshot) (key string) {
 	var oldest *musterv1.Source
@@ -59,7 +61,7 @@ func isLater(a, b *musterv1.Source) bool {
 func NoteImport(ctx context.Context, l *ledger.Ledger, caller auth.Caller, source *musterv1.Source) error {
 	source.LastImportTime, source.Actor = timestamppb.Now(), caller.Name
 	source.Fields = source.Fields[:min(len(source.Fields), maxFields)]
-	put, err := imports.Put(keyOf(source.Name, caller.Clusters.Single()), source)
+	put, err := imports.Put(keyOf(source.Name, caller.Clusters), source)
 	if err != nil {
 		return err
 	}
@@ -97,8 +99,8 @@ func Describe(snapshot *ledger.Snapshot, caller auth.Caller, now time.Time) (all
 		byName[name] = &musterv1.Source{Name: name, Machines: count}
 	}
 	for key, last := range imports.In(snapshot).Scan {
-		name, cluster, _ := strings.Cut(key, " ")
-		visible := caller.Owns(cluster) || cluster == "" && machines[name] > 0
+		name, clusters, _ := strings.Cut(key, " ")
+		visible := slices.ContainsFunc(strings.Split(clusters, ","), caller.Owns) || clusters == "" && machines[name] > 0
 		if visible && isLater(last, byName[name]) {
 			byName[name] = proto.CloneOf(last)
 			byName[name].Machines = machines[name]

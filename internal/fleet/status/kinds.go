@@ -49,6 +49,7 @@ var (
 	addressPoolPaused     = &kind{name: "addressPoolPaused", severity: waiting, list: "addressPools"}
 	drainsBlocked         = &kind{name: "drainsBlocked", severity: waiting, list: "clusters", what: "whose drain is blocked"}
 	bmcsFailing           = &kind{name: "bmcsFailing", severity: waiting, list: "clusters", what: "whose BMC keeps failing"}
+	tokensSuspended       = &kind{name: "tokensSuspended", severity: waiting, list: "tokens"}
 	sourceOverdue         = &kind{name: "sourceOverdue", severity: waiting, list: "sources"}
 	sourceRowsLeftOut     = &kind{name: "sourceRowsLeftOut", severity: waiting, list: "sources"}
 )
@@ -95,6 +96,7 @@ var kinds = []*kind{
 	{name: "machinesPending", severity: waiting, list: "instances",
 		what: "waiting for approval", filter: "state=pending",
 		hasMachine: func(m machine) bool { return !m.active }},
+	tokensSuspended,
 	drainsBlocked,
 	bmcsFailing,
 	machinePoolPaused,

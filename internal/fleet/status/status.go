@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/address"
@@ -128,6 +129,12 @@ func (s Service) survey(snapshot *ledger.Snapshot, caller auth.Caller) *survey {
 	}
 	for _, source := range found.Sources {
 		found.addSource(source, s.Now())
+	}
+	if count := token.CountSuspended(snapshot); !caller.IsConfined() {
+		found.add(tokensSuspended, &musterv1.Attention{
+			Count: count, Message: words.Count(count, "token") + " suspended by a restore",
+			Detail: "an admin must revoke those that were revoked after the backup, and run muster token resume for the others",
+		})
 	}
 	return found
 }

@@ -184,7 +184,7 @@ func TestARecordSaysWhetherItHasANode(t *testing.T) {
 
 func TestTheMetricsHaveTheListsCountsAndNoNames(t *testing.T) {
 	d := troubledFleet(t)
-	want := map[string]int32{"rollFailed": 0, "rollPaused": 0} // package roll tests those items
+	want := map[string]int32{"rollFailed": 0, "rollPaused": 0, "tokensSuspended": 0} // tested with rolls and restores
 	for _, item := range d.attention() {
 		want[item.Kind] += item.Count
 	}

@@ -55,5 +55,6 @@ var Migrations = migrate.List{
 		seed.DropDigests,
 		source.RememberFields,
 		inventory.MergeHistoryAndChanges,
+		token.FindMakers,
 	}},
 }

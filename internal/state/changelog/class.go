@@ -15,12 +15,13 @@ const (
 	powerCommands
 	restores
 	installations
+	sessions
 )
 
 // A Limit is how many bytes a class may take: for each token, and for all of them together.
 type Limit struct{ Each, All int64 }
 
-// Together the limits are 480 MiB, which is under a quarter of etcd's default quota. The class history has none, because a
+// Together the limits are 512 MiB, which is a quarter of etcd's default quota. The class history has none, because a
 // record's history has a limit of its own.
 func (c class) limit() Limit {
 	switch c {
@@ -40,6 +41,7 @@ var classOfKind = map[string]class{
 	"machine":      powerCommands, // what is done to a machine, and not to its record
 	"backup":       restores,
 	"installation": installations,
+	"session":      sessions,
 }
 
 func classOf(item Item, change *musterv1.Change) class {

@@ -51,7 +51,8 @@ func appendItem(to []byte, item Item) ([]byte, error) {
 // A Part is some items of one write that have the same class. It is stored as its class, latest, Header and items.
 type Part struct {
 	Number uint64
-	// Header has the change's id, actor and reason, and the write's time. It has counts if there are several items.
+	// Header has the change's id, actor and reason, and the write's time, address and credential. It has counts if there are
+	// several items.
 	Header *musterv1.Change
 
 	class  class
@@ -80,6 +81,11 @@ func decodePart(op store.Op) (*Part, error) {
 	err := proto.Unmarshal(r.bytes(), p.Header)
 	p.items = bytes.Clone(r.rest)
 	return p, cmp.Or(r.err, err)
+}
+
+// IsAboutAccess reports whether the part's items are of credentials, sessions or restores.
+func (p *Part) IsAboutAccess() bool {
+	return p.class == credentials || p.class == sessions || p.class == restores
 }
 
 // Mentions reports quickly whether an item may have a text. If it is false, none has.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -86,6 +87,29 @@ func NewestFirst(ctx context.Context, l *ledger.Ledger, s *ledger.Snapshot, from
 			}
 		}
 	}
+}
+
+// AccessLost returns the time up to which items about access have left the log. It is zero if none has.
+func AccessLost(s *ledger.Snapshot) time.Time { return stateOf(s).checkpoint.AccessLost }
+
+// VisitItems is for a migration. It visits the log's items among a store's entries, oldest first.
+func VisitItems(entries []store.Op, visit func(actor string, item Item)) error {
+	ops := slices.DeleteFunc(slices.Clone(entries), func(op store.Op) bool { return op.Bucket != partsBucket })
+	slices.SortFunc(ops, func(a, b store.Op) int { return strings.Compare(a.Key, b.Key) })
+	for _, op := range ops {
+		p, err := decodePart(op)
+		if err != nil {
+			return err
+		}
+		items, err := p.Items()
+		if err != nil {
+			return err
+		}
+		for _, item := range items {
+			visit(p.Header.Actor, item)
+		}
+	}
+	return nil
 }
 
 func (p *Part) isHistory() bool { return p.class == history }

@@ -129,6 +129,9 @@ func (r *round) keepHistory(p *Part) error {
 // replace deletes a part, or makes it one of the class history with these items.
 func (r *round) replace(p *Part, items []byte) (err error) {
 	r.book(p, -p.weight)
+	if at := p.Header.Time.AsTime(); p.IsAboutAccess() && at.After(r.AccessLost) {
+		r.AccessLost = at
+	}
 	if !p.isHistory() {
 		r.ops = append(r.ops, store.Op{Bucket: idsBucket, Key: p.idKey()})
 		r.removed[p.Header.Id] = append(r.removed[p.Header.Id], p.Number)

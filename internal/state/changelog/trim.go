@@ -34,6 +34,8 @@ type checkpoint struct {
 	Large largeChange `json:",omitzero"`
 	// Histories is how many bytes the class history had after it was last swept.
 	Histories int64
+	// AccessLost is the latest time of a part about access that has left the log.
+	AccessLost time.Time `json:",omitzero"`
 }
 
 // A mark says that the log ended at a part when the checkpoint's Clock showed a time, or earlier.

@@ -64,6 +64,12 @@ func (tx *Tx) log(item Item) Position {
 			Id: c.ChangeID, Time: timestamppb.New(tx.Time.Truncate(time.Microsecond)),
 			Actor: c.Name, Reason: c.Reason, Automatic: c.Automatic,
 		}
+		if c.Address != "" {
+			tx.header.Addresses = []string{c.Address}
+		}
+		if c.Credential != "" {
+			tx.header.Credentials = []string{c.Credential}
+		}
 	}
 	return tx.writer.Add(tx.header, item)
 }

@@ -39,7 +39,11 @@ type Change struct {
 	// Its items, counted by kind, action and cluster. Only the first 100 counts are given.
 	Counts []*ChangeCount `protobuf:"bytes,8,rep,name=counts,proto3" json:"counts,omitempty"`
 	// Some of its items have left the log, so it cannot be undone.
-	Partial       bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
+	Partial bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
+	// For admins and auditors: the IPs from which its writes came. At most 100 are given.
+	Addresses []string `protobuf:"bytes,10,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// For admins and auditors: what its writes were made with, such as "token 3f2a9c01". At most 100 are given.
+	Credentials   []string `protobuf:"bytes,11,rep,name=credentials,proto3" json:"credentials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +139,20 @@ func (x *Change) GetPartial() bool {
 		return x.Partial
 	}
 	return false
+}
+
+func (x *Change) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+func (x *Change) GetCredentials() []string {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
 }
 
 // A ChangeCount counts the items of a change that are alike.
@@ -358,7 +376,7 @@ type ListChangesRequest struct {
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Only changes since a time, such as 2026-03-01T12:00:00Z or 2026-03-01, or within a duration, such as 24h or 7d.
 	Since string `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
-	// Only the changes of this token.
+	// Only the changes of this token, person or pipeline.
 	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	// Only what changes did in this cluster.
 	Cluster string `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -370,8 +388,12 @@ type ListChangesRequest struct {
 	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Leave out the automatic changes.
 	WithoutAutomatic bool `protobuf:"varint,9,opt,name=without_automatic,json=withoutAutomatic,proto3" json:"without_automatic,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Only what changes did to this kind of resource, such as token or boot profile.
+	Kind string `protobuf:"bytes,10,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Only what changes did to the resources with this name.
+	Name          string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListChangesRequest) Reset() {
@@ -467,6 +489,20 @@ func (x *ListChangesRequest) GetWithoutAutomatic() bool {
 	return false
 }
 
+func (x *ListChangesRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ListChangesRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type ListChangesResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Changes []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
@@ -474,8 +510,10 @@ type ListChangesResponse struct {
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// With withoutAutomatic: how many this page has left out.
 	AutomaticCount int32 `protobuf:"varint,3,opt,name=automatic_count,json=automaticCount,proto3" json:"automatic_count,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The kinds of resources whose changes the caller's roles may not read.
+	HiddenKinds   []string `protobuf:"bytes,4,rep,name=hidden_kinds,json=hiddenKinds,proto3" json:"hidden_kinds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListChangesResponse) Reset() {
@@ -529,6 +567,256 @@ func (x *ListChangesResponse) GetAutomaticCount() int32 {
 	return 0
 }
 
+func (x *ListChangesResponse) GetHiddenKinds() []string {
+	if x != nil {
+		return x.HiddenKinds
+	}
+	return nil
+}
+
+// An Access is the life of a token or of a person's session, for as long as its grants stayed the same.
+type Access struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token's name, or the person's.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// token or session.
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Each is ROLE or ROLE:CLUSTER.
+	Grants []string `protobuf:"bytes,3,rep,name=grants,proto3" json:"grants,omitempty"`
+	// Unset if it began before the log does.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// When it ended or will expire. Unset means never.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Who made the token or signed in, or else who changed its grants. Empty if that is not known.
+	StartedBy string `protobuf:"bytes,6,opt,name=started_by,json=startedBy,proto3" json:"started_by,omitempty"`
+	// Who ended it, or changed its grants. Empty if nobody has.
+	EndedBy string `protobuf:"bytes,7,opt,name=ended_by,json=endedBy,proto3" json:"ended_by,omitempty"`
+	// The IP from which it was started.
+	Address       string `protobuf:"bytes,8,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Access) Reset() {
+	*x = Access{}
+	mi := &file_muster_v1_change_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Access) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Access) ProtoMessage() {}
+
+func (x *Access) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_change_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Access.ProtoReflect.Descriptor instead.
+func (*Access) Descriptor() ([]byte, []int) {
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Access) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Access) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Access) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *Access) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Access) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Access) GetStartedBy() string {
+	if x != nil {
+		return x.StartedBy
+	}
+	return ""
+}
+
+func (x *Access) GetEndedBy() string {
+	if x != nil {
+		return x.EndedBy
+	}
+	return ""
+}
+
+func (x *Access) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+type ListAccessRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most this many: 500 by default, and never more than 5,000.
+	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The previous page's nextPageToken, sent with the same span.
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The start of the span, written as in ListChanges. Without since and until, the span is this moment.
+	Since string `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	// Its end. A date includes that whole day.
+	Until         string `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAccessRequest) Reset() {
+	*x = ListAccessRequest{}
+	mi := &file_muster_v1_change_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAccessRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAccessRequest) ProtoMessage() {}
+
+func (x *ListAccessRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_change_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAccessRequest.ProtoReflect.Descriptor instead.
+func (*ListAccessRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ListAccessRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListAccessRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListAccessRequest) GetSince() string {
+	if x != nil {
+		return x.Since
+	}
+	return ""
+}
+
+func (x *ListAccessRequest) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+type ListAccessResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Access []*Access              `protobuf:"bytes,1,rep,name=access,proto3" json:"access,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Says for which parts of the span the log may lack something.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAccessResponse) Reset() {
+	*x = ListAccessResponse{}
+	mi := &file_muster_v1_change_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAccessResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAccessResponse) ProtoMessage() {}
+
+func (x *ListAccessResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_change_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAccessResponse.ProtoReflect.Descriptor instead.
+func (*ListAccessResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListAccessResponse) GetAccess() []*Access {
+	if x != nil {
+		return x.Access
+	}
+	return nil
+}
+
+func (x *ListAccessResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListAccessResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 type GetChangeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The change's id.
@@ -543,7 +831,7 @@ type GetChangeRequest struct {
 
 func (x *GetChangeRequest) Reset() {
 	*x = GetChangeRequest{}
-	mi := &file_muster_v1_change_proto_msgTypes[5]
+	mi := &file_muster_v1_change_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +843,7 @@ func (x *GetChangeRequest) String() string {
 func (*GetChangeRequest) ProtoMessage() {}
 
 func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_change_proto_msgTypes[5]
+	mi := &file_muster_v1_change_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +856,7 @@ func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeRequest.ProtoReflect.Descriptor instead.
 func (*GetChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_change_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetChangeRequest) GetRef() string {
@@ -605,7 +893,7 @@ type GetChangeResponse struct {
 
 func (x *GetChangeResponse) Reset() {
 	*x = GetChangeResponse{}
-	mi := &file_muster_v1_change_proto_msgTypes[6]
+	mi := &file_muster_v1_change_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +905,7 @@ func (x *GetChangeResponse) String() string {
 func (*GetChangeResponse) ProtoMessage() {}
 
 func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_change_proto_msgTypes[6]
+	mi := &file_muster_v1_change_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +918,7 @@ func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeResponse.ProtoReflect.Descriptor instead.
 func (*GetChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_change_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetChangeResponse) GetChange() *Change {
@@ -670,7 +958,7 @@ type UndoChangeRequest struct {
 
 func (x *UndoChangeRequest) Reset() {
 	*x = UndoChangeRequest{}
-	mi := &file_muster_v1_change_proto_msgTypes[7]
+	mi := &file_muster_v1_change_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +970,7 @@ func (x *UndoChangeRequest) String() string {
 func (*UndoChangeRequest) ProtoMessage() {}
 
 func (x *UndoChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_change_proto_msgTypes[7]
+	mi := &file_muster_v1_change_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +983,7 @@ func (x *UndoChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoChangeRequest.ProtoReflect.Descriptor instead.
 func (*UndoChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_change_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UndoChangeRequest) GetRef() string {
@@ -744,7 +1032,7 @@ type UndoChangeResponse struct {
 
 func (x *UndoChangeResponse) Reset() {
 	*x = UndoChangeResponse{}
-	mi := &file_muster_v1_change_proto_msgTypes[8]
+	mi := &file_muster_v1_change_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -756,7 +1044,7 @@ func (x *UndoChangeResponse) String() string {
 func (*UndoChangeResponse) ProtoMessage() {}
 
 func (x *UndoChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_change_proto_msgTypes[8]
+	mi := &file_muster_v1_change_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -769,7 +1057,7 @@ func (x *UndoChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoChangeResponse.ProtoReflect.Descriptor instead.
 func (*UndoChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_change_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UndoChangeResponse) GetResults() []*UndoResult {
@@ -826,7 +1114,7 @@ type UndoResult struct {
 
 func (x *UndoResult) Reset() {
 	*x = UndoResult{}
-	mi := &file_muster_v1_change_proto_msgTypes[9]
+	mi := &file_muster_v1_change_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +1126,7 @@ func (x *UndoResult) String() string {
 func (*UndoResult) ProtoMessage() {}
 
 func (x *UndoResult) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_change_proto_msgTypes[9]
+	mi := &file_muster_v1_change_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +1139,7 @@ func (x *UndoResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoResult.ProtoReflect.Descriptor instead.
 func (*UndoResult) Descriptor() ([]byte, []int) {
-	return file_muster_v1_change_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UndoResult) GetKind() string {
@@ -921,7 +1209,7 @@ type MoveInstanceRequest struct {
 
 func (x *MoveInstanceRequest) Reset() {
 	*x = MoveInstanceRequest{}
-	mi := &file_muster_v1_change_proto_msgTypes[10]
+	mi := &file_muster_v1_change_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -933,7 +1221,7 @@ func (x *MoveInstanceRequest) String() string {
 func (*MoveInstanceRequest) ProtoMessage() {}
 
 func (x *MoveInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_change_proto_msgTypes[10]
+	mi := &file_muster_v1_change_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,7 +1234,7 @@ func (x *MoveInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveInstanceRequest.ProtoReflect.Descriptor instead.
 func (*MoveInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_change_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *MoveInstanceRequest) GetRef() string {
@@ -998,7 +1286,7 @@ type ConfirmInstanceRequest struct {
 
 func (x *ConfirmInstanceRequest) Reset() {
 	*x = ConfirmInstanceRequest{}
-	mi := &file_muster_v1_change_proto_msgTypes[11]
+	mi := &file_muster_v1_change_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1298,7 @@ func (x *ConfirmInstanceRequest) String() string {
 func (*ConfirmInstanceRequest) ProtoMessage() {}
 
 func (x *ConfirmInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_change_proto_msgTypes[11]
+	mi := &file_muster_v1_change_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1311,7 @@ func (x *ConfirmInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmInstanceRequest.ProtoReflect.Descriptor instead.
 func (*ConfirmInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_change_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_change_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ConfirmInstanceRequest) GetRef() string {
@@ -1051,7 +1339,7 @@ var File_muster_v1_change_proto protoreflect.FileDescriptor
 
 const file_muster_v1_change_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/change.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\x8e\x02\n" +
+	"\x16muster/v1/change.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/instance.proto\"\xce\x02\n" +
 	"\x06Change\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -1061,7 +1349,10 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\x05count\x18\x06 \x01(\x05R\x05count\x12\x1c\n" +
 	"\tautomatic\x18\a \x01(\bR\tautomatic\x12.\n" +
 	"\x06counts\x18\b \x03(\v2\x16.muster.v1.ChangeCountR\x06counts\x12\x18\n" +
-	"\apartial\x18\t \x01(\bR\apartial\"\xc7\x01\n" +
+	"\apartial\x18\t \x01(\bR\apartial\x12\x1c\n" +
+	"\taddresses\x18\n" +
+	" \x03(\tR\taddresses\x12 \n" +
+	"\vcredentials\x18\v \x03(\tR\vcredentials\"\xc7\x01\n" +
 	"\vChangeCount\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x18\n" +
@@ -1081,7 +1372,7 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\achanges\x18\x06 \x03(\v2\x16.muster.v1.FieldChangeR\achanges\x12+\n" +
 	"\x06before\x18\a \x01(\v2\x13.muster.v1.InstanceR\x06before\x12)\n" +
 	"\x05after\x18\b \x01(\v2\x13.muster.v1.InstanceR\x05after\x12%\n" +
-	"\x0eformer_cluster\x18\t \x01(\tR\rformerCluster\"\x8b\x02\n" +
+	"\x0eformer_cluster\x18\t \x01(\tR\rformerCluster\"\xb3\x02\n" +
 	"\x12ListChangesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1092,11 +1383,36 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\x05until\x18\x06 \x01(\tR\x05until\x12\x18\n" +
 	"\amachine\x18\a \x01(\tR\amachine\x12\x16\n" +
 	"\x06reason\x18\b \x01(\tR\x06reason\x12+\n" +
-	"\x11without_automatic\x18\t \x01(\bR\x10withoutAutomatic\"\x93\x01\n" +
+	"\x11without_automatic\x18\t \x01(\bR\x10withoutAutomatic\x12\x12\n" +
+	"\x04kind\x18\n" +
+	" \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\v \x01(\tR\x04name\"\xb6\x01\n" +
 	"\x13ListChangesResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.muster.v1.ChangeR\achanges\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12'\n" +
-	"\x0fautomatic_count\x18\x03 \x01(\x05R\x0eautomaticCount\"`\n" +
+	"\x0fautomatic_count\x18\x03 \x01(\x05R\x0eautomaticCount\x12!\n" +
+	"\fhidden_kinds\x18\x04 \x03(\tR\vhiddenKinds\"\x8e\x02\n" +
+	"\x06Access\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06grants\x18\x03 \x03(\tR\x06grants\x129\n" +
+	"\n" +
+	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1d\n" +
+	"\n" +
+	"started_by\x18\x06 \x01(\tR\tstartedBy\x12\x19\n" +
+	"\bended_by\x18\a \x01(\tR\aendedBy\x12\x18\n" +
+	"\aaddress\x18\b \x01(\tR\aaddress\"{\n" +
+	"\x11ListAccessRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05since\x18\x03 \x01(\tR\x05since\x12\x14\n" +
+	"\x05until\x18\x04 \x01(\tR\x05until\"\x83\x01\n" +
+	"\x12ListAccessResponse\x12)\n" +
+	"\x06access\x18\x01 \x03(\v2\x11.muster.v1.AccessR\x06access\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"`\n" +
 	"\x10GetChangeRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -1135,10 +1451,12 @@ const file_muster_v1_change_proto_rawDesc = "" +
 	"\x16ConfirmInstanceRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly2\x80\x03\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly2\xcb\x03\n" +
 	"\rChangeService\x12L\n" +
 	"\vListChanges\x12\x1d.muster.v1.ListChangesRequest\x1a\x1e.muster.v1.ListChangesResponse\x12F\n" +
 	"\tGetChange\x12\x1b.muster.v1.GetChangeRequest\x1a\x1c.muster.v1.GetChangeResponse\x12I\n" +
+	"\n" +
+	"ListAccess\x12\x1c.muster.v1.ListAccessRequest\x1a\x1d.muster.v1.ListAccessResponse\x12I\n" +
 	"\n" +
 	"UndoChange\x12\x1c.muster.v1.UndoChangeRequest\x1a\x1d.muster.v1.UndoChangeResponse\x12C\n" +
 	"\fMoveInstance\x12\x1e.muster.v1.MoveInstanceRequest\x1a\x13.muster.v1.Instance\x12I\n" +
@@ -1156,52 +1474,60 @@ func file_muster_v1_change_proto_rawDescGZIP() []byte {
 	return file_muster_v1_change_proto_rawDescData
 }
 
-var file_muster_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_muster_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_muster_v1_change_proto_goTypes = []any{
 	(*Change)(nil),                 // 0: muster.v1.Change
 	(*ChangeCount)(nil),            // 1: muster.v1.ChangeCount
 	(*ChangeItem)(nil),             // 2: muster.v1.ChangeItem
 	(*ListChangesRequest)(nil),     // 3: muster.v1.ListChangesRequest
 	(*ListChangesResponse)(nil),    // 4: muster.v1.ListChangesResponse
-	(*GetChangeRequest)(nil),       // 5: muster.v1.GetChangeRequest
-	(*GetChangeResponse)(nil),      // 6: muster.v1.GetChangeResponse
-	(*UndoChangeRequest)(nil),      // 7: muster.v1.UndoChangeRequest
-	(*UndoChangeResponse)(nil),     // 8: muster.v1.UndoChangeResponse
-	(*UndoResult)(nil),             // 9: muster.v1.UndoResult
-	(*MoveInstanceRequest)(nil),    // 10: muster.v1.MoveInstanceRequest
-	(*ConfirmInstanceRequest)(nil), // 11: muster.v1.ConfirmInstanceRequest
-	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
-	(*FieldChange)(nil),            // 13: muster.v1.FieldChange
-	(*Instance)(nil),               // 14: muster.v1.Instance
-	(*Impact)(nil),                 // 15: muster.v1.Impact
+	(*Access)(nil),                 // 5: muster.v1.Access
+	(*ListAccessRequest)(nil),      // 6: muster.v1.ListAccessRequest
+	(*ListAccessResponse)(nil),     // 7: muster.v1.ListAccessResponse
+	(*GetChangeRequest)(nil),       // 8: muster.v1.GetChangeRequest
+	(*GetChangeResponse)(nil),      // 9: muster.v1.GetChangeResponse
+	(*UndoChangeRequest)(nil),      // 10: muster.v1.UndoChangeRequest
+	(*UndoChangeResponse)(nil),     // 11: muster.v1.UndoChangeResponse
+	(*UndoResult)(nil),             // 12: muster.v1.UndoResult
+	(*MoveInstanceRequest)(nil),    // 13: muster.v1.MoveInstanceRequest
+	(*ConfirmInstanceRequest)(nil), // 14: muster.v1.ConfirmInstanceRequest
+	(*timestamppb.Timestamp)(nil),  // 15: google.protobuf.Timestamp
+	(*FieldChange)(nil),            // 16: muster.v1.FieldChange
+	(*Instance)(nil),               // 17: muster.v1.Instance
+	(*Impact)(nil),                 // 18: muster.v1.Impact
 }
 var file_muster_v1_change_proto_depIdxs = []int32{
-	12, // 0: muster.v1.Change.time:type_name -> google.protobuf.Timestamp
+	15, // 0: muster.v1.Change.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: muster.v1.Change.counts:type_name -> muster.v1.ChangeCount
-	13, // 2: muster.v1.ChangeItem.changes:type_name -> muster.v1.FieldChange
-	14, // 3: muster.v1.ChangeItem.before:type_name -> muster.v1.Instance
-	14, // 4: muster.v1.ChangeItem.after:type_name -> muster.v1.Instance
+	16, // 2: muster.v1.ChangeItem.changes:type_name -> muster.v1.FieldChange
+	17, // 3: muster.v1.ChangeItem.before:type_name -> muster.v1.Instance
+	17, // 4: muster.v1.ChangeItem.after:type_name -> muster.v1.Instance
 	0,  // 5: muster.v1.ListChangesResponse.changes:type_name -> muster.v1.Change
-	0,  // 6: muster.v1.GetChangeResponse.change:type_name -> muster.v1.Change
-	2,  // 7: muster.v1.GetChangeResponse.items:type_name -> muster.v1.ChangeItem
-	9,  // 8: muster.v1.UndoChangeResponse.results:type_name -> muster.v1.UndoResult
-	15, // 9: muster.v1.UndoChangeResponse.impact:type_name -> muster.v1.Impact
-	13, // 10: muster.v1.UndoResult.changes:type_name -> muster.v1.FieldChange
-	3,  // 11: muster.v1.ChangeService.ListChanges:input_type -> muster.v1.ListChangesRequest
-	5,  // 12: muster.v1.ChangeService.GetChange:input_type -> muster.v1.GetChangeRequest
-	7,  // 13: muster.v1.ChangeService.UndoChange:input_type -> muster.v1.UndoChangeRequest
-	10, // 14: muster.v1.ChangeService.MoveInstance:input_type -> muster.v1.MoveInstanceRequest
-	11, // 15: muster.v1.ChangeService.ConfirmInstance:input_type -> muster.v1.ConfirmInstanceRequest
-	4,  // 16: muster.v1.ChangeService.ListChanges:output_type -> muster.v1.ListChangesResponse
-	6,  // 17: muster.v1.ChangeService.GetChange:output_type -> muster.v1.GetChangeResponse
-	8,  // 18: muster.v1.ChangeService.UndoChange:output_type -> muster.v1.UndoChangeResponse
-	14, // 19: muster.v1.ChangeService.MoveInstance:output_type -> muster.v1.Instance
-	14, // 20: muster.v1.ChangeService.ConfirmInstance:output_type -> muster.v1.Instance
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	15, // 6: muster.v1.Access.start_time:type_name -> google.protobuf.Timestamp
+	15, // 7: muster.v1.Access.end_time:type_name -> google.protobuf.Timestamp
+	5,  // 8: muster.v1.ListAccessResponse.access:type_name -> muster.v1.Access
+	0,  // 9: muster.v1.GetChangeResponse.change:type_name -> muster.v1.Change
+	2,  // 10: muster.v1.GetChangeResponse.items:type_name -> muster.v1.ChangeItem
+	12, // 11: muster.v1.UndoChangeResponse.results:type_name -> muster.v1.UndoResult
+	18, // 12: muster.v1.UndoChangeResponse.impact:type_name -> muster.v1.Impact
+	16, // 13: muster.v1.UndoResult.changes:type_name -> muster.v1.FieldChange
+	3,  // 14: muster.v1.ChangeService.ListChanges:input_type -> muster.v1.ListChangesRequest
+	8,  // 15: muster.v1.ChangeService.GetChange:input_type -> muster.v1.GetChangeRequest
+	6,  // 16: muster.v1.ChangeService.ListAccess:input_type -> muster.v1.ListAccessRequest
+	10, // 17: muster.v1.ChangeService.UndoChange:input_type -> muster.v1.UndoChangeRequest
+	13, // 18: muster.v1.ChangeService.MoveInstance:input_type -> muster.v1.MoveInstanceRequest
+	14, // 19: muster.v1.ChangeService.ConfirmInstance:input_type -> muster.v1.ConfirmInstanceRequest
+	4,  // 20: muster.v1.ChangeService.ListChanges:output_type -> muster.v1.ListChangesResponse
+	9,  // 21: muster.v1.ChangeService.GetChange:output_type -> muster.v1.GetChangeResponse
+	7,  // 22: muster.v1.ChangeService.ListAccess:output_type -> muster.v1.ListAccessResponse
+	11, // 23: muster.v1.ChangeService.UndoChange:output_type -> muster.v1.UndoChangeResponse
+	17, // 24: muster.v1.ChangeService.MoveInstance:output_type -> muster.v1.Instance
+	17, // 25: muster.v1.ChangeService.ConfirmInstance:output_type -> muster.v1.Instance
+	20, // [20:26] is the sub-list for method output_type
+	14, // [14:20] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_change_proto_init() }
@@ -1216,7 +1542,7 @@ func file_muster_v1_change_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_change_proto_rawDesc), len(file_muster_v1_change_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

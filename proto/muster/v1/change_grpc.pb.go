@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ChangeService_ListChanges_FullMethodName     = "/muster.v1.ChangeService/ListChanges"
 	ChangeService_GetChange_FullMethodName       = "/muster.v1.ChangeService/GetChange"
+	ChangeService_ListAccess_FullMethodName      = "/muster.v1.ChangeService/ListAccess"
 	ChangeService_UndoChange_FullMethodName      = "/muster.v1.ChangeService/UndoChange"
 	ChangeService_MoveInstance_FullMethodName    = "/muster.v1.ChangeService/MoveInstance"
 	ChangeService_ConfirmInstance_FullMethodName = "/muster.v1.ChangeService/ConfirmInstance"
@@ -39,6 +40,8 @@ type ChangeServiceClient interface {
 	ListChanges(ctx context.Context, in *ListChangesRequest, opts ...grpc.CallOption) (*ListChangesResponse, error)
 	// Returns one change, and a page of what it did.
 	GetChange(ctx context.Context, in *GetChangeRequest, opts ...grpc.CallOption) (*GetChangeResponse, error)
+	// Returns the tokens and the sessions that gave access in a span of time, oldest first.
+	ListAccess(ctx context.Context, in *ListAccessRequest, opts ...grpc.CallOption) (*ListAccessResponse, error)
 	// Puts back each field that still has the value that a change gave it, and reinstates what the change retired.
 	// It never retires, purges or switches power. It is a change itself.
 	UndoChange(ctx context.Context, in *UndoChangeRequest, opts ...grpc.CallOption) (*UndoChangeResponse, error)
@@ -70,6 +73,16 @@ func (c *changeServiceClient) GetChange(ctx context.Context, in *GetChangeReques
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetChangeResponse)
 	err := c.cc.Invoke(ctx, ChangeService_GetChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *changeServiceClient) ListAccess(ctx context.Context, in *ListAccessRequest, opts ...grpc.CallOption) (*ListAccessResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAccessResponse)
+	err := c.cc.Invoke(ctx, ChangeService_ListAccess_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +132,8 @@ type ChangeServiceServer interface {
 	ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error)
 	// Returns one change, and a page of what it did.
 	GetChange(context.Context, *GetChangeRequest) (*GetChangeResponse, error)
+	// Returns the tokens and the sessions that gave access in a span of time, oldest first.
+	ListAccess(context.Context, *ListAccessRequest) (*ListAccessResponse, error)
 	// Puts back each field that still has the value that a change gave it, and reinstates what the change retired.
 	// It never retires, purges or switches power. It is a change itself.
 	UndoChange(context.Context, *UndoChangeRequest) (*UndoChangeResponse, error)
@@ -141,6 +156,9 @@ func (UnimplementedChangeServiceServer) ListChanges(context.Context, *ListChange
 }
 func (UnimplementedChangeServiceServer) GetChange(context.Context, *GetChangeRequest) (*GetChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetChange not implemented")
+}
+func (UnimplementedChangeServiceServer) ListAccess(context.Context, *ListAccessRequest) (*ListAccessResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAccess not implemented")
 }
 func (UnimplementedChangeServiceServer) UndoChange(context.Context, *UndoChangeRequest) (*UndoChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UndoChange not implemented")
@@ -204,6 +222,24 @@ func _ChangeService_GetChange_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ChangeServiceServer).GetChange(ctx, req.(*GetChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ChangeService_ListAccess_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAccessRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ChangeServiceServer).ListAccess(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ChangeService_ListAccess_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ChangeServiceServer).ListAccess(ctx, req.(*ListAccessRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -276,6 +312,10 @@ var ChangeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetChange",
 			Handler:    _ChangeService_GetChange_Handler,
+		},
+		{
+			MethodName: "ListAccess",
+			Handler:    _ChangeService_ListAccess_Handler,
 		},
 		{
 			MethodName: "UndoChange",

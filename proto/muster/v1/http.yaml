@@ -50,6 +50,8 @@ http:
       get: /v1/changes
     - selector: muster.v1.ChangeService.GetChange
       get: /v1/changes/{ref}
+    - selector: muster.v1.ChangeService.ListAccess
+      get: /v1/access
     - selector: muster.v1.ChangeService.UndoChange
       post: /v1/changes/{ref}:undo
       body: "*"
@@ -182,6 +184,12 @@ http:
       body: "token"
     - selector: muster.v1.TokenService.RevokeToken
       delete: /v1/tokens/{ref}
+    - selector: muster.v1.TokenService.RevokeMadeTokens
+      post: /v1/tokens:revoke
+      body: "*"
+    - selector: muster.v1.TokenService.ResumeTokens
+      post: /v1/tokens:resume
+      body: "*"
     - selector: muster.v1.CredentialService.RotateToken
       post: /v1/tokens/{ref}:rotate
       body: "*"

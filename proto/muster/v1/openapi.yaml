@@ -276,6 +276,18 @@ openapiOptions:
           headers:
             - {name: Muster-Change-Id, type: STRING, description: "Writes with the same id are one change in the log. The answer has this header too."}
             - {name: Muster-Reason, type: STRING, description: "Why, for the change log: one line of at most 256 bytes, which may be percent-encoded."}
+    - method: muster.v1.TokenService.RevokeMadeTokens
+      option:
+        parameters:
+          headers:
+            - {name: Muster-Change-Id, type: STRING, description: "Writes with the same id are one change in the log. The answer has this header too."}
+            - {name: Muster-Reason, type: STRING, description: "Why, for the change log: one line of at most 256 bytes, which may be percent-encoded."}
+    - method: muster.v1.TokenService.ResumeTokens
+      option:
+        parameters:
+          headers:
+            - {name: Muster-Change-Id, type: STRING, description: "Writes with the same id are one change in the log. The answer has this header too."}
+            - {name: Muster-Reason, type: STRING, description: "Why, for the change log: one line of at most 256 bytes, which may be percent-encoded."}
     - method: muster.v1.CredentialService.RotateToken
       option:
         parameters:

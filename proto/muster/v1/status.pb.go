@@ -197,7 +197,7 @@ type Attention struct {
 	// The query that makes list show them, such as cluster=prod&state=active&node=notReady. It is empty for an item
 	// about a whole cluster, pool or source, whose name is then in the message.
 	Filter string `protobuf:"bytes,5,opt,name=filter,proto3" json:"filter,omitempty"`
-	// The route under /v1 that lists them: instances, nodes, clusters, machinePools, addressPools, addresses, sources or rolls.
+	// The route under /v1 that lists them: instances, nodes, clusters, machinePools, addressPools, addresses, sources, rolls or tokens.
 	List     string             `protobuf:"bytes,6,opt,name=list,proto3" json:"list,omitempty"`
 	Severity Attention_Severity `protobuf:"varint,7,opt,name=severity,proto3,enum=muster.v1.Attention_Severity" json:"severity,omitempty"`
 	// The cause, and what to do, if the message does not say it.

@@ -64,7 +64,13 @@ type Token struct {
 	// For the roles enroll and boot: the boot profile of the machines that are new when they enroll.
 	BootProfile string `protobuf:"bytes,18,opt,name=boot_profile,json=bootProfile,proto3" json:"boot_profile,omitempty"`
 	// Each is ROLE or ROLE:CLUSTER, such as operator:gpu. The roles ccm, enroll and boot go with no other grant.
-	Grants        []string `protobuf:"bytes,19,rep,name=grants,proto3" json:"grants,omitempty"`
+	Grants []string `protobuf:"bytes,19,rep,name=grants,proto3" json:"grants,omitempty"`
+	// Output only: the token, person or pipeline that made it, or that has adopted it. It is revoked with its maker.
+	Maker string `protobuf:"bytes,20,opt,name=maker,proto3" json:"maker,omitempty"`
+	// Output only: it came from a backup, and is refused until an admin resumes it.
+	Suspended bool `protobuf:"varint,21,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	// Output only, and only on revocation: the names of the other tokens that end with it.
+	EndedTokens   []string `protobuf:"bytes,22,rep,name=ended_tokens,json=endedTokens,proto3" json:"ended_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,6 +234,27 @@ func (x *Token) GetBootProfile() string {
 func (x *Token) GetGrants() []string {
 	if x != nil {
 		return x.Grants
+	}
+	return nil
+}
+
+func (x *Token) GetMaker() string {
+	if x != nil {
+		return x.Maker
+	}
+	return ""
+}
+
+func (x *Token) GetSuspended() bool {
+	if x != nil {
+		return x.Suspended
+	}
+	return false
+}
+
+func (x *Token) GetEndedTokens() []string {
+	if x != nil {
+		return x.EndedTokens
 	}
 	return nil
 }
@@ -415,7 +442,11 @@ type RevokeTokenRequest struct {
 	// The token's name.
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// Check the request and return its result, but write nothing.
-	ValidateOnly  bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Of the tokens that would end with it, keep those with these names, and what they made. The caller becomes their maker.
+	Adopt []string `protobuf:"bytes,3,rep,name=adopt,proto3" json:"adopt,omitempty"`
+	// Confirms that other tokens end too. Without it such a revocation is refused, and validateOnly lists them.
+	Cascade       bool `protobuf:"varint,4,opt,name=cascade,proto3" json:"cascade,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -464,11 +495,249 @@ func (x *RevokeTokenRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *RevokeTokenRequest) GetAdopt() []string {
+	if x != nil {
+		return x.Adopt
+	}
+	return nil
+}
+
+func (x *RevokeTokenRequest) GetCascade() bool {
+	if x != nil {
+		return x.Cascade
+	}
+	return false
+}
+
+type RevokeMadeTokensRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in a token's maker.
+	Maker string `protobuf:"bytes,1,opt,name=maker,proto3" json:"maker,omitempty"`
+	// Check the request and return its result, but write nothing.
+	ValidateOnly bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// As in RevokeToken.
+	Adopt []string `protobuf:"bytes,3,rep,name=adopt,proto3" json:"adopt,omitempty"`
+	// As in RevokeToken.
+	Cascade       bool `protobuf:"varint,4,opt,name=cascade,proto3" json:"cascade,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeMadeTokensRequest) Reset() {
+	*x = RevokeMadeTokensRequest{}
+	mi := &file_muster_v1_token_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeMadeTokensRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeMadeTokensRequest) ProtoMessage() {}
+
+func (x *RevokeMadeTokensRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_token_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeMadeTokensRequest.ProtoReflect.Descriptor instead.
+func (*RevokeMadeTokensRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_token_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RevokeMadeTokensRequest) GetMaker() string {
+	if x != nil {
+		return x.Maker
+	}
+	return ""
+}
+
+func (x *RevokeMadeTokensRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *RevokeMadeTokensRequest) GetAdopt() []string {
+	if x != nil {
+		return x.Adopt
+	}
+	return nil
+}
+
+func (x *RevokeMadeTokensRequest) GetCascade() bool {
+	if x != nil {
+		return x.Cascade
+	}
+	return false
+}
+
+type RevokeMadeTokensResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The names of the tokens that end.
+	EndedTokens   []string `protobuf:"bytes,1,rep,name=ended_tokens,json=endedTokens,proto3" json:"ended_tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeMadeTokensResponse) Reset() {
+	*x = RevokeMadeTokensResponse{}
+	mi := &file_muster_v1_token_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeMadeTokensResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeMadeTokensResponse) ProtoMessage() {}
+
+func (x *RevokeMadeTokensResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_token_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeMadeTokensResponse.ProtoReflect.Descriptor instead.
+func (*RevokeMadeTokensResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_token_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RevokeMadeTokensResponse) GetEndedTokens() []string {
+	if x != nil {
+		return x.EndedTokens
+	}
+	return nil
+}
+
+type ResumeTokensRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Names []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	// In place of names: every suspended token.
+	All bool `protobuf:"varint,2,opt,name=all,proto3" json:"all,omitempty"`
+	// Check the request and return its result, but write nothing.
+	ValidateOnly  bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeTokensRequest) Reset() {
+	*x = ResumeTokensRequest{}
+	mi := &file_muster_v1_token_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeTokensRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeTokensRequest) ProtoMessage() {}
+
+func (x *ResumeTokensRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_token_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeTokensRequest.ProtoReflect.Descriptor instead.
+func (*ResumeTokensRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_token_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ResumeTokensRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *ResumeTokensRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+func (x *ResumeTokensRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+type ResumeTokensResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The names of those that were suspended.
+	ResumedTokens []string `protobuf:"bytes,1,rep,name=resumed_tokens,json=resumedTokens,proto3" json:"resumed_tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeTokensResponse) Reset() {
+	*x = ResumeTokensResponse{}
+	mi := &file_muster_v1_token_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeTokensResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeTokensResponse) ProtoMessage() {}
+
+func (x *ResumeTokensResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_token_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeTokensResponse.ProtoReflect.Descriptor instead.
+func (*ResumeTokensResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_token_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ResumeTokensResponse) GetResumedTokens() []string {
+	if x != nil {
+		return x.ResumedTokens
+	}
+	return nil
+}
+
 var File_muster_v1_token_proto protoreflect.FileDescriptor
 
 const file_muster_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x05\n" +
+	"\x15muster/v1/token.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\x06\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x18\n" +
@@ -492,7 +761,10 @@ const file_muster_v1_token_proto_rawDesc = "" +
 	"\x05scale\x18\x10 \x01(\bR\x05scale\x12\x12\n" +
 	"\x04rack\x18\x11 \x01(\tR\x04rack\x12!\n" +
 	"\fboot_profile\x18\x12 \x01(\tR\vbootProfile\x12\x16\n" +
-	"\x06grants\x18\x13 \x03(\tR\x06grants\"a\n" +
+	"\x06grants\x18\x13 \x03(\tR\x06grants\x12\x14\n" +
+	"\x05maker\x18\x14 \x01(\tR\x05maker\x12\x1c\n" +
+	"\tsuspended\x18\x15 \x01(\bR\tsuspended\x12!\n" +
+	"\fended_tokens\x18\x16 \x03(\tR\vendedTokens\"a\n" +
 	"\x12CreateTokenRequest\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.muster.v1.TokenR\x05token\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"#\n" +
@@ -500,16 +772,33 @@ const file_muster_v1_token_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\"\x13\n" +
 	"\x11ListTokensRequest\">\n" +
 	"\x12ListTokensResponse\x12(\n" +
-	"\x06tokens\x18\x01 \x03(\v2\x10.muster.v1.TokenR\x06tokens\"K\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x10.muster.v1.TokenR\x06tokens\"{\n" +
 	"\x12RevokeTokenRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12#\n" +
-	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly2\x93\x02\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x14\n" +
+	"\x05adopt\x18\x03 \x03(\tR\x05adopt\x12\x18\n" +
+	"\acascade\x18\x04 \x01(\bR\acascade\"\x84\x01\n" +
+	"\x17RevokeMadeTokensRequest\x12\x14\n" +
+	"\x05maker\x18\x01 \x01(\tR\x05maker\x12#\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x14\n" +
+	"\x05adopt\x18\x03 \x03(\tR\x05adopt\x12\x18\n" +
+	"\acascade\x18\x04 \x01(\bR\acascade\"=\n" +
+	"\x18RevokeMadeTokensResponse\x12!\n" +
+	"\fended_tokens\x18\x01 \x03(\tR\vendedTokens\"b\n" +
+	"\x13ResumeTokensRequest\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\x12\x10\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\x12#\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"=\n" +
+	"\x14ResumeTokensResponse\x12%\n" +
+	"\x0eresumed_tokens\x18\x01 \x03(\tR\rresumedTokens2\xc1\x03\n" +
 	"\fTokenService\x12>\n" +
 	"\vCreateToken\x12\x1d.muster.v1.CreateTokenRequest\x1a\x10.muster.v1.Token\x128\n" +
 	"\bGetToken\x12\x1a.muster.v1.GetTokenRequest\x1a\x10.muster.v1.Token\x12I\n" +
 	"\n" +
 	"ListTokens\x12\x1c.muster.v1.ListTokensRequest\x1a\x1d.muster.v1.ListTokensResponse\x12>\n" +
-	"\vRevokeToken\x12\x1d.muster.v1.RevokeTokenRequest\x1a\x10.muster.v1.TokenB7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\vRevokeToken\x12\x1d.muster.v1.RevokeTokenRequest\x1a\x10.muster.v1.Token\x12[\n" +
+	"\x10RevokeMadeTokens\x12\".muster.v1.RevokeMadeTokensRequest\x1a#.muster.v1.RevokeMadeTokensResponse\x12O\n" +
+	"\fResumeTokens\x12\x1e.muster.v1.ResumeTokensRequest\x1a\x1f.muster.v1.ResumeTokensResponseB7Z5github.com/muster-ccm/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_token_proto_rawDescOnce sync.Once
@@ -523,36 +812,44 @@ func file_muster_v1_token_proto_rawDescGZIP() []byte {
 	return file_muster_v1_token_proto_rawDescData
 }
 
-var file_muster_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_muster_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_muster_v1_token_proto_goTypes = []any{
-	(*Token)(nil),                 // 0: muster.v1.Token
-	(*CreateTokenRequest)(nil),    // 1: muster.v1.CreateTokenRequest
-	(*GetTokenRequest)(nil),       // 2: muster.v1.GetTokenRequest
-	(*ListTokensRequest)(nil),     // 3: muster.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),    // 4: muster.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),    // 5: muster.v1.RevokeTokenRequest
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
+	(*Token)(nil),                    // 0: muster.v1.Token
+	(*CreateTokenRequest)(nil),       // 1: muster.v1.CreateTokenRequest
+	(*GetTokenRequest)(nil),          // 2: muster.v1.GetTokenRequest
+	(*ListTokensRequest)(nil),        // 3: muster.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),       // 4: muster.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),       // 5: muster.v1.RevokeTokenRequest
+	(*RevokeMadeTokensRequest)(nil),  // 6: muster.v1.RevokeMadeTokensRequest
+	(*RevokeMadeTokensResponse)(nil), // 7: muster.v1.RevokeMadeTokensResponse
+	(*ResumeTokensRequest)(nil),      // 8: muster.v1.ResumeTokensRequest
+	(*ResumeTokensResponse)(nil),     // 9: muster.v1.ResumeTokensResponse
+	(*timestamppb.Timestamp)(nil),    // 10: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 11: google.protobuf.Duration
 }
 var file_muster_v1_token_proto_depIdxs = []int32{
-	6,  // 0: muster.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
-	7,  // 1: muster.v1.Token.ttl:type_name -> google.protobuf.Duration
-	6,  // 2: muster.v1.Token.create_time:type_name -> google.protobuf.Timestamp
-	6,  // 3: muster.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
-	6,  // 4: muster.v1.Token.rotate_time:type_name -> google.protobuf.Timestamp
-	6,  // 5: muster.v1.Token.grace_end_time:type_name -> google.protobuf.Timestamp
+	10, // 0: muster.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
+	11, // 1: muster.v1.Token.ttl:type_name -> google.protobuf.Duration
+	10, // 2: muster.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	10, // 3: muster.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
+	10, // 4: muster.v1.Token.rotate_time:type_name -> google.protobuf.Timestamp
+	10, // 5: muster.v1.Token.grace_end_time:type_name -> google.protobuf.Timestamp
 	0,  // 6: muster.v1.CreateTokenRequest.token:type_name -> muster.v1.Token
 	0,  // 7: muster.v1.ListTokensResponse.tokens:type_name -> muster.v1.Token
 	1,  // 8: muster.v1.TokenService.CreateToken:input_type -> muster.v1.CreateTokenRequest
 	2,  // 9: muster.v1.TokenService.GetToken:input_type -> muster.v1.GetTokenRequest
 	3,  // 10: muster.v1.TokenService.ListTokens:input_type -> muster.v1.ListTokensRequest
 	5,  // 11: muster.v1.TokenService.RevokeToken:input_type -> muster.v1.RevokeTokenRequest
-	0,  // 12: muster.v1.TokenService.CreateToken:output_type -> muster.v1.Token
-	0,  // 13: muster.v1.TokenService.GetToken:output_type -> muster.v1.Token
-	4,  // 14: muster.v1.TokenService.ListTokens:output_type -> muster.v1.ListTokensResponse
-	0,  // 15: muster.v1.TokenService.RevokeToken:output_type -> muster.v1.Token
-	12, // [12:16] is the sub-list for method output_type
-	8,  // [8:12] is the sub-list for method input_type
+	6,  // 12: muster.v1.TokenService.RevokeMadeTokens:input_type -> muster.v1.RevokeMadeTokensRequest
+	8,  // 13: muster.v1.TokenService.ResumeTokens:input_type -> muster.v1.ResumeTokensRequest
+	0,  // 14: muster.v1.TokenService.CreateToken:output_type -> muster.v1.Token
+	0,  // 15: muster.v1.TokenService.GetToken:output_type -> muster.v1.Token
+	4,  // 16: muster.v1.TokenService.ListTokens:output_type -> muster.v1.ListTokensResponse
+	0,  // 17: muster.v1.TokenService.RevokeToken:output_type -> muster.v1.Token
+	7,  // 18: muster.v1.TokenService.RevokeMadeTokens:output_type -> muster.v1.RevokeMadeTokensResponse
+	9,  // 19: muster.v1.TokenService.ResumeTokens:output_type -> muster.v1.ResumeTokensResponse
+	14, // [14:20] is the sub-list for method output_type
+	8,  // [8:14] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -569,7 +866,7 @@ func file_muster_v1_token_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_token_proto_rawDesc), len(file_muster_v1_token_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,10 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	TokenService_CreateToken_FullMethodName = "/muster.v1.TokenService/CreateToken"
-	TokenService_GetToken_FullMethodName    = "/muster.v1.TokenService/GetToken"
-	TokenService_ListTokens_FullMethodName  = "/muster.v1.TokenService/ListTokens"
-	TokenService_RevokeToken_FullMethodName = "/muster.v1.TokenService/RevokeToken"
+	TokenService_CreateToken_FullMethodName      = "/muster.v1.TokenService/CreateToken"
+	TokenService_GetToken_FullMethodName         = "/muster.v1.TokenService/GetToken"
+	TokenService_ListTokens_FullMethodName       = "/muster.v1.TokenService/ListTokens"
+	TokenService_RevokeToken_FullMethodName      = "/muster.v1.TokenService/RevokeToken"
+	TokenService_RevokeMadeTokens_FullMethodName = "/muster.v1.TokenService/RevokeMadeTokens"
+	TokenService_ResumeTokens_FullMethodName     = "/muster.v1.TokenService/ResumeTokens"
 )
 
 // TokenServiceClient is the client API for TokenService service.
@@ -37,8 +39,13 @@ type TokenServiceClient interface {
 	GetToken(ctx context.Context, in *GetTokenRequest, opts ...grpc.CallOption) (*Token, error)
 	// Returns all tokens in order of name, without their secrets.
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
-	// Deletes a token. Its calls fail and its watches end immediately, on every replica.
+	// Deletes a token, and those that it made, at every depth. Their calls fail and their watches end immediately, on
+	// every replica.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*Token, error)
+	// Deletes the tokens that a person, a pipeline or a token made, at every depth.
+	RevokeMadeTokens(ctx context.Context, in *RevokeMadeTokensRequest, opts ...grpc.CallOption) (*RevokeMadeTokensResponse, error)
+	// Lets tokens work again that a restore has suspended.
+	ResumeTokens(ctx context.Context, in *ResumeTokensRequest, opts ...grpc.CallOption) (*ResumeTokensResponse, error)
 }
 
 type tokenServiceClient struct {
@@ -89,6 +96,26 @@ func (c *tokenServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 	return out, nil
 }
 
+func (c *tokenServiceClient) RevokeMadeTokens(ctx context.Context, in *RevokeMadeTokensRequest, opts ...grpc.CallOption) (*RevokeMadeTokensResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeMadeTokensResponse)
+	err := c.cc.Invoke(ctx, TokenService_RevokeMadeTokens_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tokenServiceClient) ResumeTokens(ctx context.Context, in *ResumeTokensRequest, opts ...grpc.CallOption) (*ResumeTokensResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResumeTokensResponse)
+	err := c.cc.Invoke(ctx, TokenService_ResumeTokens_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // TokenServiceServer is the server API for TokenService service.
 // All implementations must embed UnimplementedTokenServiceServer
 // for forward compatibility.
@@ -101,8 +128,13 @@ type TokenServiceServer interface {
 	GetToken(context.Context, *GetTokenRequest) (*Token, error)
 	// Returns all tokens in order of name, without their secrets.
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
-	// Deletes a token. Its calls fail and its watches end immediately, on every replica.
+	// Deletes a token, and those that it made, at every depth. Their calls fail and their watches end immediately, on
+	// every replica.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*Token, error)
+	// Deletes the tokens that a person, a pipeline or a token made, at every depth.
+	RevokeMadeTokens(context.Context, *RevokeMadeTokensRequest) (*RevokeMadeTokensResponse, error)
+	// Lets tokens work again that a restore has suspended.
+	ResumeTokens(context.Context, *ResumeTokensRequest) (*ResumeTokensResponse, error)
 	mustEmbedUnimplementedTokenServiceServer()
 }
 
@@ -124,6 +156,12 @@ func (UnimplementedTokenServiceServer) ListTokens(context.Context, *ListTokensRe
 }
 func (UnimplementedTokenServiceServer) RevokeToken(context.Context, *RevokeTokenRequest) (*Token, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedTokenServiceServer) RevokeMadeTokens(context.Context, *RevokeMadeTokensRequest) (*RevokeMadeTokensResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeMadeTokens not implemented")
+}
+func (UnimplementedTokenServiceServer) ResumeTokens(context.Context, *ResumeTokensRequest) (*ResumeTokensResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeTokens not implemented")
 }
 func (UnimplementedTokenServiceServer) mustEmbedUnimplementedTokenServiceServer() {}
 func (UnimplementedTokenServiceServer) testEmbeddedByValue()                      {}
@@ -218,6 +256,42 @@ func _TokenService_RevokeToken_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TokenService_RevokeMadeTokens_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeMadeTokensRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TokenServiceServer).RevokeMadeTokens(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TokenService_RevokeMadeTokens_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TokenServiceServer).RevokeMadeTokens(ctx, req.(*RevokeMadeTokensRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TokenService_ResumeTokens_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeTokensRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TokenServiceServer).ResumeTokens(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TokenService_ResumeTokens_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TokenServiceServer).ResumeTokens(ctx, req.(*ResumeTokensRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // TokenService_ServiceDesc is the grpc.ServiceDesc for TokenService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -240,6 +314,14 @@ var TokenService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeToken",
 			Handler:    _TokenService_RevokeToken_Handler,
+		},
+		{
+			MethodName: "RevokeMadeTokens",
+			Handler:    _TokenService_RevokeMadeTokens_Handler,
+		},
+		{
+			MethodName: "ResumeTokens",
+			Handler:    _TokenService_ResumeTokens_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

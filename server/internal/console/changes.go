@@ -10,13 +10,14 @@ import (
 func (pr *pageRequest) showChanges() error {
 	const alwaysShown = 3
 	within := options("", "Any time", "1h", "An hour", "24h", "A day", "7d", "A week", "30d", "A month", "365d", "A year")
-	f := pr.newForm(&input{Name: "actor", Label: "Token"}, &input{Name: "cluster", Label: "Cluster"},
+	f := pr.newForm(&input{Name: "actor", Label: "Who"}, &input{Name: "cluster", Label: "Cluster"},
 		&input{Name: "since", Label: "Within", Kind: "select", Options: within},
 		&input{Name: "machine", Label: "Machine"}, &input{Name: "reason", Label: "Reason"},
+		&input{Name: "kind", Label: "Kind", Hint: "token, subnet…"}, &input{Name: "name", Label: "Name"},
 		&input{Name: "until", Label: "Until (UTC)", Kind: "date"})
 	req := &musterv1.ListChangesRequest{
 		PageSize: machinesPerPage, Actor: pr.Value("actor"), Cluster: pr.Value("cluster"), Since: pr.Value("since"),
-		Machine: pr.Value("machine"), Reason: pr.Value("reason"), Until: pr.Value("until"),
+		Machine: pr.Value("machine"), Reason: pr.Value("reason"), Until: pr.Value("until"), Kind: pr.Value("kind"), Name: pr.Value("name"),
 	}
 	list, err := currentPage[*musterv1.ListChangesResponse](pr, req, &req.PageToken)
 	if isRefusal(err) {
@@ -38,6 +39,25 @@ func (pr *pageRequest) showChange() error {
 		return err
 	}
 	return pr.render(page{Name: "change", Title: sentence(change.Change.Summary), Section: "changes", Data: change})
+}
+
+// showAccess is not live, because each look reads the whole log.
+func (pr *pageRequest) showAccess() error {
+	if err := pr.checkMay("ListAccess"); err != nil {
+		return err
+	}
+	f := pr.newForm(&input{Name: "since", Label: "From (UTC)", Kind: "date"}, &input{Name: "until", Label: "Until (UTC)", Kind: "date"})
+	req := &musterv1.ListAccessRequest{PageSize: rowsPerPage, Since: pr.Value("since"), Until: pr.Value("until")}
+	list, err := currentPage[*musterv1.ListAccessResponse](pr, req, &req.PageToken)
+	if isRefusal(err) {
+		list, f.Problem = new(musterv1.ListAccessResponse), messageOf(err)
+	} else if err != nil {
+		return err
+	}
+	return pr.render(page{Name: "access", Title: "Access", Section: "changes", Data: struct {
+		*musterv1.ListAccessResponse
+		Filters filters
+	}{list, filters{form: f, Main: f.Inputs}}})
 }
 
 func (pr *pageRequest) undo() error {

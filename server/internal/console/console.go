@@ -110,6 +110,7 @@ func (c *console) routes() http.Handler {
 		"GET /ui/changes/{ref}":               (*pageRequest).showChange,
 		"GET /ui/changes/{ref}/undo":          (*pageRequest).undo,
 		"POST /ui/changes/{ref}/undo":         func(pr *pageRequest) error { return pr.once((*pageRequest).undo) },
+		"GET /ui/access":                      (*pageRequest).showAccess,
 		"GET /ui/import":                      (*pageRequest).importFile,
 		"POST /ui/import":                     (*pageRequest).importFile,
 		"GET /ui/":                            func(*pageRequest) error { return errNoSuchPage },

@@ -21,7 +21,7 @@ func ask[Resp proto.Message](pr *pageRequest, req proto.Message) (resp Resp, isA
 	}
 	m := pr.methods[name]
 	rule := m.Rule
-	rule.Audited = false
+	rule.Audited, rule.Unasked = false, true
 	err := pr.pass(pr.request(name, rule), func(ctx context.Context) error {
 		answer, err := m.Unary(ctx, req)
 		resp, _ = answer.(Resp)

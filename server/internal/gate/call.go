@@ -79,6 +79,9 @@ func (c *Call) LogSubject(ctx context.Context, req, resp any, err error) {
 	if t, _ := resp.(*musterv1.Token); t != nil {
 		c.Log("token", t.Name, "grants", token.GrantsOf(t).String())
 	}
+	if r, ok := resp.(interface{ GetEndedTokens() []string }); ok && len(r.GetEndedTokens()) > 0 {
+		c.Log("endedTokens", len(r.GetEndedTokens()))
+	}
 	if a, _ := resp.(*musterv1.Authority); a != nil {
 		c.Log("authority", a.Name)
 	}
@@ -104,7 +107,9 @@ func (c *Call) logLevel(st *status.Status) slog.Level {
 		return slog.LevelError
 	case st.Code() == codes.Unavailable && c.gate.Stopping.Err() == nil:
 		return slog.LevelWarn
-	case c.request.Rule.Audited:
+	case c.request.Rule.Unasked:
+		return slog.LevelDebug
+	case c.request.Rule.Audited || st.Code() == codes.Unauthenticated || st.Code() == codes.PermissionDenied:
 		return slog.LevelInfo
 	default:
 		return slog.LevelDebug
@@ -130,12 +135,23 @@ func (c *Call) finish(ctx context.Context, err error) error {
 	c.gate.Metrics.requests.WithLabelValues(req.Protocol, req.Method, st.Code().String()).Inc()
 
 	level := c.logLevel(st)
+	if err != nil && len(c.Caller.Grants) == 0 && level > slog.LevelDebug {
+		unlogged, isAllowed := c.gate.flood.allow(c.Caller.Name)
+		if !isAllowed {
+			level = slog.LevelDebug
+		} else if unlogged > 0 {
+			c.Log("unlogged", unlogged)
+		}
+	}
 	if !c.gate.Log.Enabled(ctx, level) {
 		return st.Err()
 	}
 	attrs := []any{
 		"method", req.Method, "protocol", req.Protocol, "caller", c.Caller.Name,
-		"code", st.Code().String(), "took", time.Since(c.began),
+		"code", st.Code().String(), "took", time.Since(c.began), "address", c.Caller.Address,
+	}
+	if c.Caller.Credential != "" {
+		attrs = append(attrs, "credential", c.Caller.Credential)
 	}
 	c.mu.Lock()
 	attrs = slices.Concat(attrs, req.LogAttrs, c.attrs)

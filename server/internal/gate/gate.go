@@ -43,6 +43,8 @@ type Rule struct {
 	Audited bool
 	// Opaque requests are not checked by CheckWrite, because their content may rightly hold a token.
 	Opaque bool
+	// Unasked requests are the console's own questions about what to offer. Their refusal is not logged.
+	Unasked bool
 }
 
 // A Request is what the gate must know to let a call in.
@@ -78,12 +80,17 @@ type Gate struct {
 	Stopping context.Context
 	// StallTimeout is how long a client may leave a stream unread.
 	StallTimeout time.Duration
+	// TrustedProxies are believed when they say whom they forward for.
+	TrustedProxies []netip.Prefix
+
+	flood floodLimit
 }
 
 // Unary lets in a call that has one answer, and has it handled. Its error is a gRPC status.
 func (g *Gate) Unary(ctx context.Context, req Request, handle func(context.Context) error) error {
 	c := &Call{gate: g, request: req, began: time.Now()}
 	ctx, err := c.authorize(ctx)
+	c.identify(ctx)
 	if err == nil {
 		err = g.Recovering(func() error { return handle(context.WithValue(ctx, callKey{}, c)) })
 	}

@@ -29,6 +29,7 @@ func (g *Gate) Stream(ctx context.Context, req Request, send Send, handle func(c
 	c := &Call{gate: g, request: req, began: time.Now()}
 	// The context that authorize returns would keep a snapshot in memory for as long as the stream lasts.
 	_, err := c.authorize(ctx)
+	c.identify(ctx)
 	if err != nil {
 		return c.finish(ctx, err)
 	}

@@ -68,12 +68,11 @@ var (
 	editorOrPreview   = gate.Rule{Roles: editors, PreviewRoles: viewers, Audited: true}
 	deployerOrPreview = gate.Rule{Roles: deployer.Roles, PreviewRoles: viewers, Audited: true}
 
-	// These are for boot profiles and subnets. A profile's files may hold secrets, so an auditor gets only the list.
+	// These are for boot profiles and subnets. A profile's files may hold secrets, so each read of them is logged, and an
+	// auditor gets only the list.
 	bootSettings       = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner, auth.Deployer}, Audited: true}
 	bootSettingsOpaque = gate.Rule{Roles: bootSettings.Roles, Audited: true, Opaque: true}
 	bootSettingsRead   = gate.Rule{Roles: slices.Concat(bootSettings.Roles, []string{auth.Auditor})}
-	profileRead        = gate.Rule{Roles: bootSettings.Roles}
-	bootFileRead       = gate.Rule{Roles: provisioner.Roles}
 
 	tokenRead = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner, auth.Auditor}}
 
@@ -178,6 +177,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("ConfirmInstance", "POST /v1/instances/{ref}:confirm body=*", editor, withStatus(pools, edits.Confirm)),
 		rpc.Unary("ListChanges", "GET /v1/changes", viewer, changeLog.List),
 		rpc.Unary("GetChange", "GET /v1/changes/{ref}", viewer, changeLog.Get),
+		rpc.Unary("ListAccess", "GET /v1/access", auditor, changeLog.ListAccess),
 		rpc.Unary("UndoChange", "POST /v1/changes/{ref}:undo body=*", editor, changeLog.Undo),
 
 		rpc.Unary("GetStatus", "GET /v1/status", viewer, d.Status().Get),
@@ -236,12 +236,12 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("PreviewAddresses", "POST /v1/addresses:preview body=*", viewerOrCCM, addresses.Preview),
 		rpc.ServerStream("WatchAddresses", "GET /v1/addresses:watch", ccm, addresses.Watch),
 
-		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", profileRead, profiles.Get),
+		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", bootSettings, profiles.Get),
 		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", bootSettingsRead, profiles.List),
 		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", bootSettingsOpaque, profiles.Put),
 		rpc.Unary("UpdateBootProfile", "PATCH /v1/bootProfiles/{ref} body=profile", bootSettingsOpaque, profiles.Update),
 		rpc.Unary("DeleteBootProfile", "DELETE /v1/bootProfiles/{ref}", bootSettings, profiles.Delete),
-		rpc.Unary("RenderBootFile", "GET /v1/instances/{ref}/bootFile", bootFileRead, profiles.Render),
+		rpc.Unary("RenderBootFile", "GET /v1/instances/{ref}/bootFile", provisioner, profiles.Render),
 
 		rpc.Unary("GetSubnet", "GET /v1/subnets/{ref}", bootSettingsRead, subnets.Get),
 		rpc.Unary("ListSubnets", "GET /v1/subnets", bootSettingsRead, subnets.List),
@@ -252,6 +252,8 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("ListTokens", "GET /v1/tokens", tokenRead, tokens.List),
 		rpc.Unary("CreateToken", "POST /v1/tokens body=token", provisioner, d.createToken),
 		rpc.Unary("RevokeToken", "DELETE /v1/tokens/{ref}", provisioner, tokens.Revoke),
+		rpc.Unary("RevokeMadeTokens", "POST /v1/tokens:revoke body=*", admin, tokens.RevokeMade),
+		rpc.Unary("ResumeTokens", "POST /v1/tokens:resume body=*", admin, tokens.Resume),
 		rpc.Unary("RotateToken", "POST /v1/tokens/{ref}:rotate body=*", admin, d.rotateToken),
 
 		rpc.Unary("CreateSignInLink", "POST /v1/console:signIn body=*", signIn, d.createSignInLink),
