@@ -39,7 +39,7 @@ func TestAPersonSignsInThroughAProviderUntilTheirSessionIsRevoked(t *testing.T) 
 	b.see("fra-b", "Done")
 	b.expectMuster(`corp:alice@example.com.*fra-b`, "history", "g1")
 
-	b.expectMuster(`corp:alice@example.com +operator:gpu,viewer +console`, "session", "list")
+	b.expectMuster(`corp:alice@example.com +operator:gpu,viewer +console +127.0.0.1`, "session", "list")
 	b.muster("session", "revoke", "corp:alice@example.com")
 	b.see("Your session has ended")
 	b.open("/ui/machines")

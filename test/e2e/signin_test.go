@@ -194,6 +194,7 @@ func TestSingleSignOn(t *testing.T) {
 
 	step("revoking ends a person's sessions and streams on every replica", func(c *company) {
 		first, second, colleague := c.login("carol"), c.login("carol"), c.login("dave")
+		c.expectText(first.Address, "127.0.0.1")
 		ended := c.watchUntilEnd(c.dial(c.other, first.Secret))
 		c.run("session", "revoke", first.Id)
 		c.expectRefusal(ended(), codes.Unauthenticated, "revoked")
@@ -205,9 +206,13 @@ func TestSingleSignOn(t *testing.T) {
 		_, err = whoIs(c.Context(), c.dial(c.other, colleague.Secret))
 		must(c, err)
 
-		admin, err := c.daemon.Client()
+		seen, err := c.dial(c.other, colleague.Secret).ListChanges(c.Context(), new(musterv1.ListChangesRequest))
 		must(c, err)
-		defer admin.Close()
+		if strings.Contains(seen.String(), "carol") {
+			c.Errorf("a viewer sees who has signed in: %v", seen)
+		}
+
+		admin := c.connect(c.daemon)
 		var logged []string
 		changes, err := admin.ListChanges(c.Context(), new(musterv1.ListChangesRequest))
 		must(c, err)
@@ -221,6 +226,7 @@ func TestSingleSignOn(t *testing.T) {
 			}
 		}
 		c.expectText(strings.Join(logged, "; "), "admin revoked; corp:carol@example.com created")
+		c.expectText(c.run("access", "--since", "1h"), "corp:carol@example.com", "operator:gpu")
 	})
 
 	step("a session follows its person's groups, through a change of keys", func(c *company) {
