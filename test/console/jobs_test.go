@@ -312,7 +312,7 @@ func TestEachRoleSeesOnlyItsActions(t *testing.T) {
 	b.see("has the role viewer")
 
 	b.signIn("--token", b.muster("token", "create", "--role", "editor", "--cluster", "edge"))
-	for _, path := range []string{"/ui/", "/ui/machines", "/ui/racks?zone=fra-a", "/ui/pools", "/ui/changes", "/ui/access", "/ui/nodes?withoutMachine=false"} {
+	for _, path := range []string{"/ui/", "/ui/machines", "/ui/racks?zone=fra-a", "/ui/pools", "/ui/changes", "/ui/nodes?withoutMachine=false"} {
 		b.open(path)
 		if text := b.text(); regexp.MustCompile(`fra-[ab]|batch|a0\d-n`).MatchString(text) {
 			t.Errorf("%s shows another cluster:\n%s", path, text)

@@ -91,6 +91,7 @@ func TestEveryPageIsAccessibleAndFitsAPhone(t *testing.T) {
 		}
 	}
 	lists := []string{"overview", "", "machines", "machines", "racks", "racks?zone=fra-a", "nodes", "nodes", "pools", "pools", "addresses", "addresses", "changes", "changes",
+		"access", "access?since=2020-03-01",
 		"rolls", "rolls"}
 	visit("empty-", lists...)
 	b.fillWithRoll()

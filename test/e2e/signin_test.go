@@ -205,6 +205,14 @@ func TestSingleSignOn(t *testing.T) {
 		c.expectRefusal(err, codes.Unauthenticated, "run muster login")
 		_, err = whoIs(c.Context(), c.dial(c.other, colleague.Secret))
 		must(c, err)
+		c.await(func() error {
+			named := strings.Contains(c.other.Log(), `address=127.0.0.1 credential="session `+second.Id+`" error=`)
+			return unless(named, "the log does not name the revoked session")
+		})
+		if now := c.run("access"); strings.Contains(now, "carol") || !strings.Contains(now, "corp:dave@example.com") {
+			c.Errorf("these have access:\n%s", now)
+		}
+		c.expectText(c.run("access", "--since", "1h", "-o", "csv"), ",corp:carol@example.com,127.0.0.1,admin\n")
 
 		seen, err := c.dial(c.other, colleague.Secret).ListChanges(c.Context(), new(musterv1.ListChangesRequest))
 		must(c, err)

@@ -66,6 +66,9 @@ func (p *person) end() time.Time {
 
 func (p *person) caller() auth.Caller { return p.Caller("session "+p.id(), p.Start.Add(Life)) }
 
+// Credential names the session that had a secret, as its caller did.
+func Credential(secret token.Hash) string { return "session " + hex.EncodeToString(secret[:6]) }
+
 // actor returns the person for the change log, as they make a request from an address.
 func (p *person) actor(address string) auth.Caller {
 	caller := p.caller()
@@ -174,6 +177,11 @@ func (s Sessions) Revoke(ctx context.Context, caller auth.Caller, req *musterv1.
 		list := new(musterv1.SessionList)
 		for _, p := range sorted(tx.Snapshot) {
 			if p.id() == req.Ref || strings.EqualFold(p.Name, req.Ref) {
+				var secret token.Hash
+				if err := secret.UnmarshalText([]byte(p.Key)); err != nil {
+					return nil, err
+				}
+				token.RememberRevoked(tx, secret, p.Name)
 				p.remove(tx, "revoked")
 				list.Sessions = append(list.Sessions, p.message())
 			}

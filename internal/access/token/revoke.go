@@ -37,7 +37,7 @@ func (t Tokens) Revoke(ctx context.Context, caller auth.Caller, req *musterv1.Re
 func (t Tokens) RevokeMade(ctx context.Context, caller auth.Caller, req *musterv1.RevokeMadeTokensRequest,
 ) (*musterv1.RevokeMadeTokensResponse, error) {
 	r, err := t.revoke(ctx, caller, req, func(all *table) (*revocation, error) {
-		if len(all.byMaker()[req.Maker]) == 0 {
+		if len(all.byMaker()[strings.ToLower(req.Maker)]) == 0 {
 			return nil, refusal.OfField(refusal.NotFound, "maker",
 				"no token was made by %s; list the tokens to see their makers", refusal.Quote(req.Maker))
 		}
@@ -84,12 +84,14 @@ func (t Tokens) revoke(ctx context.Context, caller auth.Caller, req revokeReques
 	return inCommits(store.WithReserve(ctx), t.Ledger, caller, req.GetValidateOnly(), plan)
 }
 
-// byMaker returns the tokens of each maker, in order of name.
+// byMaker returns the tokens of each maker, in order of name. A provider may change the case of a person's name, so the
+// keys are in lower case.
 func (t *table) byMaker() map[string][]*musterv1.Token {
 	made := map[string][]*musterv1.Token{}
 	for name := range t.byName.Scan {
 		if token := t.findByName(name); token.Maker != "" {
-			made[token.Maker] = append(made[token.Maker], token)
+			maker := strings.ToLower(token.Maker)
+			made[maker] = append(made[maker], token)
 		}
 	}
 	return made
@@ -99,7 +101,7 @@ func (t *table) byMaker() map[string][]*musterv1.Token {
 func (r *revocation) follow(all *table, adopt []string) {
 	made := all.byMaker()
 	for makers := []string{r.maker}; len(makers) > 0; makers = makers[1:] {
-		for _, token := range made[makers[0]] {
+		for _, token := range made[strings.ToLower(makers[0])] {
 			switch {
 			case token.Name == r.maker:
 			case slices.ContainsFunc(adopt, func(name string) bool { return strings.EqualFold(name, token.Name) }):

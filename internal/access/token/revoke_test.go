@@ -137,7 +137,7 @@ func TestAPersonsTokensOutlastTheirSessionUntilTheyAreRevoked(t *testing.T) {
 		f.works(secret)
 		_, err := f.RevokeMade(f.Context(), caller, &musterv1.RevokeMadeTokensRequest{Cascade: true})
 		f.fails(err, "no token was made by")
-		_, err = f.RevokeMade(f.Context(), caller, &musterv1.RevokeMadeTokensRequest{Maker: bob.Name, Cascade: true})
+		_, err = f.RevokeMade(f.Context(), caller, &musterv1.RevokeMadeTokensRequest{Maker: "corp:Bob", Cascade: true})
 		f.must(err)
 		f.has("")
 	})

@@ -10,9 +10,9 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// In the store, so that the log can name a revoked token that is still being used:
+// In the store, so that the log can name a revoked token or session that is still being used:
 //
-//	revoked  the first two bytes of a secret's hash, in hex → the hash + the token's name
+//	revoked  the first two bytes of a secret's hash, in hex → the hash + the token's or person's name
 //
 // A later secret may take the place of an earlier one. That bounds the bucket without any trimming.
 var revokedSecrets = ledger.Map[string]{Bucket: "revoked", Decode: func(value []byte) (string, error) { return string(value), nil }}
@@ -33,15 +33,17 @@ func NameOf(s *ledger.Snapshot, hash Hash) string {
 	return ""
 }
 
+// RememberRevoked lets NameOf find whose a secret was. That of a person's session may be given too.
+func RememberRevoked(tx *changelog.Tx, hash Hash, name string) {
+	tx.Write(store.Op{Bucket: revokedSecrets.Bucket, Key: hash.revokedKey(), Value: []byte(hash.key() + name)})
+}
+
 // forget deletes a token's old secrets and its last use. It keeps only whose the secrets were.
 func forget(tx *changelog.Tx, name string) {
-	remember := func(hash Hash) {
-		tx.Write(store.Op{Bucket: revokedSecrets.Bucket, Key: hash.revokedKey(), Value: []byte(hash.key() + name)})
-	}
 	secrets, _ := rotationOf(tx.Snapshot, name)
-	remember(secrets.Current)
+	RememberRevoked(tx, secrets.Current, name)
 	for _, old := range secrets.Old {
-		remember(old.Hash)
+		RememberRevoked(tx, old.Hash, name)
 	}
 	if _, ok := rotationsOf(tx.Snapshot).byName.Get(name); ok {
 		tx.Write(store.Op{Bucket: rotationBucket, Key: name})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -74,6 +75,7 @@ func revokeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		noteTokensOf(ctx, s, list.Sessions[0].Person)
 		if s.ForPrograms() {
 			return s.PrintMessage(list)
 		}
@@ -87,4 +89,21 @@ func revokeCommand() *cobra.Command {
 		}
 		return s.PrintLines(lines...)
 	})
+}
+
+// noteTokensOf names the tokens with which a person may still have access.
+func noteTokensOf(ctx context.Context, s *session.Session, person string) {
+	list, err := s.ListTokens(ctx, new(musterv1.ListTokensRequest))
+	if err != nil {
+		s.WarnAtEnd("the tokens that they made could not be listed: " + s.DescribeError(err).Error())
+	}
+	var names []string
+	for _, t := range list.GetTokens() {
+		if strings.EqualFold(t.Maker, person) {
+			names = append(names, t.Name)
+		}
+	}
+	if len(names) > 0 {
+		s.NoteAtEnd("They made tokens that still work (" + words.FirstN(names) + "); to end those, run: muster token revoke --made-by " + person)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
+	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
 )
 
@@ -66,7 +67,11 @@ func (c *Call) identify(ctx context.Context) {
 	if c.Caller.Name == "" {
 		c.Caller.Name = token.NameOf(c.gate.Ledger.Latest(), c.Secret)
 	}
-	if c.Caller.Name != "" && c.Caller.Credential == "" { // an unknown secret may be somebody's password
+	switch {
+	case c.Caller.Credential != "" || c.Caller.Name == "": // an unknown secret may be somebody's password
+	case strings.Contains(c.Caller.Name, ":"): // only a person's name has one
+		c.Caller.Credential = session.Credential(c.Secret)
+	default:
 		c.Caller.Credential = c.Secret.Credential()
 	}
 }
