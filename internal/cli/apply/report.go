@@ -74,7 +74,7 @@ func (r *report) refusal() error {
 	case r.answer.Refusal == "":
 		return nil
 	case len(r.invalid) > 0:
-		return errors.New(strings.Join(r.invalid, "\n") + "\nnothing was changed")
+		return errors.New("nothing was changed, because the daemon refuses this:\n" + strings.Join(r.invalid, "\n"))
 	default:
 		return errors.New("nothing was changed: " + r.answer.Refusal)
 	}

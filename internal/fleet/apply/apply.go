@@ -17,7 +17,6 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
@@ -159,8 +158,8 @@ func (r *Request) Run(ctx context.Context, edits edit.Service) (*musterv1.ApplyR
 	} else if !o.ValidateOnly && slices.ContainsFunc(p.writes, (*write).isLogged) {
 		report.ChangeId = r.caller.ChangeID
 	}
-	cores.ForEach(p.results, p.describeMachine)
 	for _, res := range p.results {
+		p.describeMachine(res)
 		report.Results = append(report.Results, res.ApplyResult)
 	}
 	return report, nil

@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,8 +16,10 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/pool"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+	"github.com/muster-ccm/muster/store"
 )
 
 var must, tester = fleettest.Must, fleettest.Tester
@@ -337,4 +340,20 @@ func TestANewBoardStaysAlthoughTheManifestHasTheOldOne(t *testing.T) {
 	f.OK(f.Edits.Approve(t.Context(), tester, &musterv1.ApproveInstanceRequest{Ref: "ubuntu", Replaces: "n1"}))
 	f.gives("", "", n1)
 	f.says("its board has been replaced")
+}
+
+func TestAPreviewEndsWhileTheWriterIsBusy(t *testing.T) {
+	f := open(t)
+	entered, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	go func() {
+		done <- f.Ledger.Write(t.Context(), func(*ledger.Snapshot) ([]store.Op, error) {
+			close(entered)
+			<-release
+			return nil, nil
+		})
+	}()
+	<-entered
+	err := f.send("'validateOnly':true,", n1InAll, gpus, lan, web, public)
+	close(release)
+	must(t, errors.Join(err, <-done))
 }

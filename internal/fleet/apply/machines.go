@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -21,23 +20,25 @@ import (
 
 const machineKind = "Machine"
 
+// addMachines stays on one core, so that a large preview leaves the others to the writes.
 func (p *plan) addMachines(ctx context.Context, results []*result) error {
-	all := cores.Map(results, p.readMachine)
+	all := make([]*machine, len(results))
+	for i, res := range results {
+		all[i] = p.readMachine(res)
+	}
 	p.findRecords(all)
-	const machinesAtOnce = 4096
+	const machinesAtOnce = 1024
 	for some := range slices.Chunk(all, machinesAtOnce) {
-		if p.CheckMemory != nil {
-			if err := p.CheckMemory(); err != nil {
-				return err
-			}
+		err := ctx.Err()
+		if err == nil && p.CheckMemory != nil {
+			err = p.CheckMemory()
 		}
-		edits, err := cores.MapErr(some, func(m *machine) (*inventory.Edit, error) { return p.decide(m), ctx.Err() })
 		if err != nil {
 			return err
 		}
-		for i, m := range some {
-			if edits[i] != nil {
-				m.step = p.AddStep(*edits[i])
+		for _, m := range some {
+			if e := p.decide(m); e != nil {
+				m.step = p.AddStep(*e)
 				m.step.Location = m.Location
 			} else if !p.options.ValidateOnly {
 				p.DependOn(m.values)
@@ -62,7 +63,7 @@ func (p *plan) readMachine(res *result) *machine {
 	return &machine{res, values, given.State}
 }
 
-// decide gives a manifest its action. It returns nil if nothing is to be written. It changes nothing of the plan.
+// decide gives a manifest its action. It returns nil if nothing is to be written.
 func (p *plan) decide(m *machine) *inventory.Edit {
 	var e inventory.Edit
 	var err error

@@ -65,6 +65,9 @@ func (ix *Index) Fork() ledger.Table {
 	return &fork
 }
 
+// Detach implements ledger.SharingTable.
+func (ix *Index) Detach() { ix.secondary = newSecondaryIndex(ix.secondary, 0) }
+
 // scratch returns an index in which to try about so many edits. It can find their conflicts, and nothing else.
 func (ix *Index) scratch(edits int) *Index {
 	return &Index{entries: ix.entries, secondary: newSecondaryIndex(ix.secondary, 4*edits), tried: make(map[uint64]*Record, edits)}

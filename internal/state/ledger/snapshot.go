@@ -27,6 +27,12 @@ type BulkTable interface {
 	ApplyAll(ops []store.Op) error
 }
 
+// A SharingTable is a Table whose forks all add to something that they share.
+type SharingTable interface {
+	// Detach has a fork keep what it adds to itself, so that a trial leaves nothing behind.
+	Detach()
+}
+
 // minBulk is how many ops are worth an ApplyAll, and maxBulk is the most that one gets.
 const minBulk, maxBulk = 256, 4096
 
@@ -67,6 +73,7 @@ func (s *Snapshot) With(ops ...store.Op) (*Snapshot, error) {
 		return s, nil
 	}
 	d := s.draft()
+	d.isTrial = true
 	return d.Snapshot, d.apply(ops)
 }
 
@@ -74,6 +81,8 @@ func (s *Snapshot) With(ops ...store.Op) (*Snapshot, error) {
 type draft struct {
 	*Snapshot
 	shared map[store.Bucket]Table // the tables that have not been forked yet
+	// isTrial is set for one that will never be published.
+	isTrial bool
 }
 
 // forking is held during a Fork, because copying a B-tree writes to the original. The writer may plan on a snapshot
@@ -81,7 +90,7 @@ type draft struct {
 var forking sync.Mutex
 
 func (s *Snapshot) draft() draft {
-	return draft{&Snapshot{Head: s.Head, tables: maps.Clone(s.tables)}, maps.Clone(s.tables)}
+	return draft{Snapshot: &Snapshot{Head: s.Head, tables: maps.Clone(s.tables)}, shared: maps.Clone(s.tables)}
 }
 
 func (d draft) apply(ops []store.Op) error {
@@ -92,6 +101,9 @@ func (d draft) apply(ops []store.Op) error {
 			d.tables[op.Bucket] = table.Fork()
 			forking.Unlock()
 			delete(d.shared, op.Bucket)
+			if fork, ok := d.tables[op.Bucket].(SharingTable); ok && d.isTrial {
+				fork.Detach()
+			}
 		}
 		var err error
 		if len(ops) >= minBulk && d.isBulk(op.Bucket) {
