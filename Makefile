@@ -29,12 +29,13 @@ PLUGINS   := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
              google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
              github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-openapiv2@v2.34.0
 METALLB   := v0.16.2
-TOOLS     := $(CURDIR)/.cache/tools
+CACHE     := $(CURDIR)/.cache
+TOOLS     := $(CACHE)/tools
 WITH_TOOLS := PATH="$(TOOLS):$$PATH"
 BUILD_STATIC = CGO_ENABLED=0 GOOS=linux go build -trimpath \
                -ldflags '-s -w -X github.com/muster-ccm/muster/internal/version.release=$(VERSION)'
 
-.PHONY: help build binaries provider dist image images screenshot demo lab test bench lint generate check-generated freeze clean
+.PHONY: help build binaries provider dist image images screenshot demo lab test test-programs bench lint generate check-generated freeze clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -86,7 +87,13 @@ lab: ## Install a rack of virtual machines, up to Ready Nodes; CHECK=1 tests the
 	@$(MAKE) -s images IMAGES=.cache/lab-images URL=http://192.0.2.1:8080 KUBERNETES=.cache/kubernetes/1.34/bin
 	@.cache/bin/lab up -machines $(MACHINES) $(if $(filter-out 0,$(CHECK)),-check) $(if $(filter-out 0,$(KEEP)),-keep)
 
-test: ## Run every test, end-to-end ones included
+test: export PATH := $(PATH):/usr/sbin:/sbin:$(CACHE)/ignition/usr/bin:$(CACHE)/kea-dhcp4-server/usr/sbin:$(CACHE)/prometheus/usr/bin
+test: export CLOUD_INIT_PATH ?= $(wildcard $(CACHE)/cloud-init/usr/lib/python3/dist-packages)
+test: ## Run every test, and say which were skipped because a program is missing
+	go run ./test/run $(TEST_FLAGS)
+
+test-programs: ## Install every program that the tests need; on Debian, with sudo
+	@if command -v apt-get >/dev/null; then scripts/install-debian-programs; else echo "CONTRIBUTING.md lists the system's packages"; fi
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/fetch-kubernetes 1.24.3
 	@scripts/fetch-go-tools "$(TOOLS)" $(NFPM) $(APIDIFF)
@@ -96,7 +103,6 @@ test: ## Run every test, end-to-end ones included
 	@scripts/fetch-opentofu "$(TOOLS)" $(OPENTOFU)
 	@scripts/fetch-client-generator "$(TOOLS)"
 	@scripts/fetch-oidc-provider "$(TOOLS)" $(OIDC)
-	scripts/run-tests $(TEST_FLAGS)
 
 bench: ## Measure muster beside its peers; ONLY='calls|import' runs some of the suites in docs/performance.md
 	@scripts/fetch-kubernetes 1.34.3

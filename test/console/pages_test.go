@@ -64,7 +64,7 @@ func (b *browser) checkAccessibility(title string) {
 	b.Helper()
 	axe, err := os.ReadFile(filepath.Join(rig.Root(), ".cache/tools/axe.js"))
 	if err != nil {
-		must(b, fmt.Errorf("axe-core %w; make test fetches it with npm", rig.ErrMissing))
+		must(b, fmt.Errorf("axe-core %w; make test-programs fetches it with npm", rig.ErrMissing))
 	}
 	isLoaded, err := evaluate[bool](b, `() => "axe" in window`)
 	must(b, err)

@@ -62,7 +62,7 @@ func (r *Rig) StartProvider(ctx context.Context, publicURL string) (*Provider, e
 	library := filepath.Join(Root(), ".cache/tools/oidc-provider/node_modules/oidc-provider/lib/index.js")
 	node, errNode := exec.LookPath("node")
 	if _, err := os.Stat(library); err != nil || errNode != nil {
-		return nil, fmt.Errorf("node or oidc-provider %w; make test fetches the provider with npm", ErrMissing)
+		return nil, fmt.Errorf("node or oidc-provider %w; make test-programs fetches the provider with npm", ErrMissing)
 	}
 	ca, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	if err != nil {

@@ -84,7 +84,7 @@ func KubernetesProgram(release, name string) (string, error) {
 	dir := cmp.Or(os.Getenv(ProgramsVariable), filepath.Join(Root(), ".cache", "kubernetes", release, "bin"))
 	path, err := exec.LookPath(filepath.Join(dir, name))
 	if err != nil {
-		return "", fmt.Errorf("%s %s %w; make test fetches it where it can", name, release, ErrMissing)
+		return "", fmt.Errorf("%s %s %w; make test-programs fetches it where it can", name, release, ErrMissing)
 	}
 	return path, nil
 }
@@ -94,7 +94,7 @@ func Tool(name string) (string, error) {
 	dir := cmp.Or(os.Getenv(ProgramsVariable), filepath.Join(Root(), ".cache", "tools"))
 	path, err := exec.LookPath(filepath.Join(dir, name))
 	if err != nil {
-		return "", fmt.Errorf("%s %w; make test builds it", name, ErrMissing)
+		return "", fmt.Errorf("%s %w; make test-programs builds it", name, ErrMissing)
 	}
 	return path, nil
 }
@@ -125,8 +125,8 @@ func Build(pkg string) (string, error) {
 }
 
 var (
-	// Two test processes that run at once are told their part, 0 or 1, and so begin far apart.
-	portOffset = map[string]int32{"": rand.Int32N(12000), "0": 0, "1": 6000}[os.Getenv("RIG_PART")]
+	// Test processes that run at once are told their part, and so begin far apart.
+	portOffset = map[string]int32{"": rand.Int32N(12000), "0": 0, "1": 4000, "2": 8000}[os.Getenv("RIG_PART")]
 	portsTried atomic.Int32
 )
 

@@ -1,0 +1,79 @@
+// Command run runs every test, and passes its arguments to go test. It ends with what was skipped and what has failed,
+// and writes each test's time to .cache/test-times.tsv. Run it with make test.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// endToEndParts is how many processes share the end-to-end tests. Those spend much of their time waiting for programs,
+// and the tests of one process take turns on its API servers.
+const endToEndParts = 3
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(flags []string) error {
+	packages, err := goWords("list", "./...")
+	if err != nil {
+		return err
+	}
+	endToEnd := packages[slices.IndexFunc(packages, func(name string) bool { return strings.HasSuffix(name, "/test/e2e") })]
+	others := slices.DeleteFunc(packages, func(name string) bool { return name == endToEnd })
+	names, err := goWords(slices.Concat([]string{"test", "-list", "^Test"}, flags, []string{endToEnd})...)
+	if err != nil {
+		return err
+	}
+	parts := make([][]string, endToEndParts)
+	for i, name := range names {
+		if strings.HasPrefix(name, "Test") {
+			parts[i%endToEndParts] = append(parts[i%endToEndParts], name)
+		}
+	}
+
+	results := newReport(os.Stdout)
+	var processes errgroup.Group
+	for i, part := range parts {
+		args := slices.Concat([]string{"-run", "^(" + strings.Join(part, "|") + ")$"}, flags, []string{endToEnd})
+		processes.Go(func() error { return goTest(results, args, fmt.Sprint("RIG_PART=", i)) })
+	}
+	err = errors.Join(processes.Wait(), goTest(results, slices.Concat(flags, others)))
+	results.summarize()
+	return errors.Join(err, os.MkdirAll(".cache", 0o755), os.WriteFile(".cache/test-times.tsv", results.times(), 0o644))
+}
+
+// goWords runs go, and returns the words that it prints.
+func goWords(args ...string) ([]string, error) {
+	cmd := exec.Command("go", args...)
+	cmd.Stderr = os.Stderr
+	output, err := cmd.Output()
+	return strings.Fields(string(output)), err
+}
+
+func goTest(results *report, args []string, env ...string) error {
+	cmd := exec.Command("go", slices.Concat([]string{"test", "-json", "-count=1", "-timeout=50m"}, args)...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
+	output, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	if err := results.follow(json.NewDecoder(output)); err != nil {
+		return errors.Join(err, cmd.Process.Kill())
+	}
+	return cmd.Wait()
+}
