@@ -42,7 +42,7 @@ func (w *world) cloudInit(args ...string) string {
 		return cmd.CombinedOutput()
 	}
 	if output, err := python("-c", "import cloudinit.util"); err != nil {
-		must(w, fmt.Errorf("cloud-init %w; set CLOUD_INIT_PATH as .ci/run does: %s", rig.ErrMissing, output))
+		must(w, fmt.Errorf("cloud-init %w; make test-programs fetches it, or set CLOUD_INIT_PATH: %s", rig.ErrMissing, output))
 	}
 	output, err := python(args...)
 	if err != nil {
