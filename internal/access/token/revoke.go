@@ -16,8 +16,9 @@ import (
 	"github.com/muster-ccm/muster/store"
 )
 
-// A token's maker is a name. That is enough because no token outlives its maker's token: it ends with it, or is adopted.
-// So a name that is used again inherits nothing. An expiry, a rotation and a replacement end no other token.
+// A token's maker is whoever was last given its secret, or has adopted it. A name is enough for that, because no token
+// outlives its maker's token: it ends with it, or is adopted. So a name that is used again inherits nothing. An expiry, a
+// rotation and a replacement end no other token.
 
 // Revoke deletes a token with all of its secrets, and the tokens that it made.
 func (t Tokens) Revoke(ctx context.Context, caller auth.Caller, req *musterv1.RevokeTokenRequest) (*musterv1.Token, error) {
@@ -158,10 +159,9 @@ func (r *revocation) steps(tx *changelog.Tx) (steps []step) {
 	for _, old := range r.adopted {
 		steps = append(steps, func() error {
 			next := proto.CloneOf(old)
-			next.Maker = makerOf(tx.Caller)
-			// A token cannot have a maker that ends now, nor one that it has made itself.
-			if slices.Contains(namesOf(gone), next.Maker) || tableOf(tx.Snapshot).descends(next.Maker, old.Name) {
-				next.Maker = ""
+			next.Maker = tableOf(tx.Snapshot).nextMaker(tx.Caller, old, r.root.GetMaker())
+			if slices.Contains(namesOf(gone), next.Maker) { // the caller ends now, but whoever made it stays responsible
+				next.Maker = r.root.GetMaker()
 			}
 			return update(tx, "adopted", old, next)
 		})
@@ -177,12 +177,17 @@ func (r *revocation) steps(tx *changelog.Tx) (steps []step) {
 	return steps
 }
 
-// descends reports whether a name is the ancestor's, or that of a token which it made at any depth.
-func (t *table) descends(name, ancestor string) bool {
-	for depth := 0; name != "" && name != ancestor && depth < maxTokens; depth++ {
+// nextMaker returns the caller that takes a token over. It returns the fallback if the caller is that token, or comes from
+// it at any depth, because no revocation would reach a circle of makers.
+func (t *table) nextMaker(caller auth.Caller, token *musterv1.Token, fallback string) string {
+	name := makerOf(caller)
+	for depth := 0; name != "" && name != token.Name && depth < maxTokens; depth++ {
 		name = t.findByName(name).GetMaker()
 	}
-	return name == ancestor
+	if name == token.Name {
+		return fallback
+	}
+	return makerOf(caller)
 }
 
 // makerOf is empty for a caller that nobody can revoke, such as that of a daemon without tokens.

@@ -77,7 +77,7 @@ func TestRevokingATokenEndsThoseThatItMadeUnlessTheyAreAdopted(t *testing.T) {
 		"all adopted": {"corp:ann", &request{Ref: "leaver", Adopt: []string{"shim", "rack"}}, "", "admin< boot<rack rack<corp:ann shim<corp:ann"},
 		"a deep one":  {"admin", &request{Ref: "leaver", Cascade: true, Adopt: []string{"boot"}}, "", "admin< boot<admin"},
 		"a typo":      {"admin", &request{Ref: "leaver", Cascade: true, Adopt: []string{"shin"}}, "not a token that would end", before},
-		"by itself":   {"leaver", &request{Ref: "leaver", Cascade: true, Adopt: []string{"shim"}}, "", "admin< shim<"},
+		"by itself":   {"leaver", &request{Ref: "leaver", Cascade: true, Adopt: []string{"shim"}}, "", "admin< shim<admin"},
 		"every admin": {"leaver", &request{Ref: "admin", Cascade: true}, "the last admin token; adopt leaver", before},
 		"a successor": {"leaver", &request{Ref: "admin", Adopt: []string{"leaver"}}, "", "boot<rack leaver< rack<leaver shim<leaver"},
 	} {
@@ -113,6 +113,24 @@ func TestOnlyARevocationEndsWhatATokenMade(t *testing.T) {
 		time.Sleep(day)
 		f.works(made...)
 		f.has("a<admin admin< b<ci ci<")
+	})
+}
+
+func TestALeaverKeepsNoSecretFromARotation(t *testing.T) {
+	withFixture(t, func(f fixture) {
+		rotate := func(by, name string) string {
+			rotated, err := f.Rotate(f.Context(), admin(by), &musterv1.RotateTokenRequest{Ref: name})
+			f.must(err)
+			return rotated.Secret
+		}
+		f.issue(caller, "admin=admin")
+		f.issue(admin("admin"), "sync=editor")
+		f.issue(admin("corp:bob"), "a=admin", "b=admin")
+		kept := []string{rotate("corp:bob", "sync"), rotate("a", "a"), rotate("a", "b"), rotate("b", "a")}
+		f.has("a<corp:bob admin< b<a sync<corp:bob")
+		_, err := f.RevokeMade(f.Context(), caller, &musterv1.RevokeMadeTokensRequest{Maker: "corp:bob", Cascade: true})
+		f.must(err)
+		f.refused("not known", kept...)
 	})
 }
 

@@ -31,7 +31,7 @@ type Rotated struct {
 // Replaces reports whether a secret is an earlier one of this token.
 func (r Rotated) Replaces(secret string) bool { return r.before.knows(HashOf(secret)) }
 
-// Rotate gives a token a new secret. The one that it had works until the grace period ends.
+// Rotate gives a token a new secret, and so a new maker. The secret that it had works until the grace period ends.
 //
 // A rotation during a grace period keeps the earlier secrets too, because clients may have any of them: the answer to
 // the last rotation may have been lost. No secret ever works for longer than it would have without the rotation, or
@@ -76,6 +76,7 @@ func planRotation(tx *changelog.Tx, req *musterv1.RotateTokenRequest, now time.T
 	}
 	token.RotateTime = timestamppb.New(now.Truncate(time.Second))
 	token.GraceEndTime = timestamppb.New(graceEnd)
+	token.Maker = tableOf(tx.Snapshot).nextMaker(tx.Caller, old, old.Maker)
 
 	secret := newSecret()
 	before, _ := rotationOf(tx.Snapshot, old.Name)

@@ -63,7 +63,7 @@ func (s Supplied) Put(tx *changelog.Tx) error {
 	}
 
 	old, next := tableOf(tx.Snapshot).findByName(s.Name), proto.CloneOf(s.Token)
-	next.CreateTime, next.ExpireTime = old.CreateTime, old.ExpireTime
+	next.CreateTime, next.ExpireTime, next.Maker = old.CreateTime, old.ExpireTime, old.Maker
 	next.RotateTime, next.GraceEndTime, next.Suspended = old.RotateTime, old.GraceEndTime, old.Suspended
 	if !proto.Equal(old, next) {
 		logChange(tx, "updated", old, next)

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
@@ -72,6 +74,9 @@ func revokeCommand() *cobra.Command {
 	dryRun := session.AddDryRunFlag(cmd.Flags())
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
 		list, err := s.RevokeSessions(ctx, &musterv1.RevokeSessionsRequest{Ref: args[0], ValidateOnly: *dryRun})
+		if status.Code(err) == codes.NotFound { // a leaver's sessions may have ended by themselves
+			noteTokensOf(ctx, s, args[0])
+		}
 		if err != nil {
 			return err
 		}
