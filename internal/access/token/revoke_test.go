@@ -210,9 +210,10 @@ func TestARestoreNeverLocksEveryAdminOut(t *testing.T) {
 
 func TestARestoreSparesTheChartsAdmin(t *testing.T) {
 	withFixture(t, func(f fixture) {
-		secret := f.issue(caller, "chart-admin=admin")
+		secret, namesake := f.issue(caller, "chart-admin=admin"), f.issue(caller, "admin=boot")
 		f.restore()
 		f.works(secret)
+		f.refused("suspended", namesake)
 	})
 }
 

@@ -23,7 +23,7 @@ func SuspendAll(s *ledger.Snapshot) (ops []store.Op, _ error) {
 	all := tableOf(s)
 	for name, hash := range all.byName.Scan {
 		token := proto.CloneOf(all.findByName(name))
-		if token.Role == auth.CCM || name == adminTokenName || name == chartAdminName {
+		if token.Role == auth.CCM || IsAdmin(token) && (name == adminTokenName || name == chartAdminName) {
 			continue
 		}
 		token.Suspended = true
