@@ -250,6 +250,12 @@ func TestSingleSignOn(t *testing.T) {
 		ended = c.watchUntilEnd(erin)
 		must(c, c.provider.SetGroups(c.Context(), "erin", "alumni"))
 		c.expectRefusal(ended(), codes.Unauthenticated, "the session has ended")
+		_, err = erin.GetVersion(c.Context(), new(musterv1.GetVersionRequest))
+		c.expectRefusal(err, codes.Unauthenticated, "the session has ended")
+		c.await(func() error {
+			named := strings.Contains(c.other.Log(), "method=GetVersion protocol=grpc caller=corp:erin@example.com code=Unauthenticated")
+			return unless(named, "the log does not name the leaver")
+		})
 	})
 
 	step("a pipeline's first call after a change of keys works", func(c *company) {

@@ -133,6 +133,8 @@ func (r *reader) checkIssuer(path string, s issuerSettings) {
 		r.bad.Add(path, "needs either clientID, for people, or audience, for pipelines; for both, list the issuer twice")
 	case s.ClientID != "" && s.Keys != "":
 		r.bad.Add(path+".keys", "is only for pipelines, since signing in needs the provider itself; remove it")
+	case s.ClientID != "" && s.ClientSecret == "": // with one, a refresh token from the store is of no use by itself
+		r.bad.Add(path+".clientSecret", "is required; register the daemon as a confidential client, and give its secret")
 	case s.ClientID == "" && (s.ClientSecret != "" || len(s.Scopes) > 0):
 		r.bad.Add(path, "has clientSecret or scopes, which go only with clientID; remove them")
 	}

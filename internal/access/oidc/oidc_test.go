@@ -59,6 +59,8 @@ type provider struct {
 	t       *testing.T
 	key     atomic.Pointer[ecdsa.PrivateKey]
 	idToken atomic.Value
+	// refusal is the error of its token endpoint, if it is set.
+	refusal atomic.Value
 	// fetches counts the requests for its keys, which wait while stall is locked.
 	fetches atomic.Int32
 	stall   sync.RWMutex
@@ -86,6 +88,10 @@ func newProvider(t *testing.T) (*provider, *Config) {
 			answer = object{"access_token": "a", "refresh_token": "next", "id_token": p.idToken.Load()}
 		}
 		w.Header().Set("Content-Type", "application/json")
+		if code := p.refusal.Load(); code != nil && r.URL.Path == "/token" {
+			w.WriteHeader(http.StatusBadRequest)
+			answer = object{"error": code}
+		}
 		_ = json.NewEncoder(w).Encode(answer)
 	}))
 	t.Cleanup(p.Close)
@@ -101,7 +107,7 @@ issuers:
       - {subject: "repo:acme/*", claims: {run.id: 12345678901234567890, protected: true}, grants: ["editor:gpu"]}
       - {subject: "repo:acme/shim", grants: ["ccm:a"]}
       - {email: robot@example.com, grants: [backup]}
-  - {name: corp, url: "%[1]s", ca: %[2]q, clientID: console, rules: [{group: ops, grants: [admin]}]}
+  - {name: corp, url: "%[1]s", ca: %[2]q, clientID: console, clientSecret: s, rules: [{group: ops, grants: [admin]}]}
 `, p.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.Certificate().Raw})))
 	must(t, err)
 	return p, config
@@ -277,6 +283,18 @@ func TestABadIDTokenNeitherConfirmsNorEndsASession(t *testing.T) {
 	}
 }
 
+func TestOnlyARefusalOfThePersonEndsASession(t *testing.T) {
+	p, config := newProvider(t)
+	for code, want := range map[string]refusal.Kind{
+		"invalid_grant": refusal.Unauthenticated, "invalid_request": refusal.Unauthenticated, "access_denied": refusal.Unauthenticated,
+		"invalid_client": refusal.Unavailable, "server_error": refusal.Unavailable,
+	} {
+		p.refusal.Store(code)
+		_, err := config.Find("corp").Recheck(t.Context(), SignIn{RefreshToken: "old"})
+		expectError(t, code, err, want, "the issuer corp")
+	}
+}
+
 func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	const issuer = "{name: a, url: 'https://example.com', audience: muster"
 	rule := func(text string) string { return "issuers: [" + issuer + ", rules: [{" + text + "}]}]" }
@@ -289,6 +307,8 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		subject("*"):                                              "could admit strangers",
 		subject("repo:*"):                                         "could admit strangers",
 		subject("repo:acme*"):                                     "could admit strangers",
+		subject("system:serviceaccount:*"):                        "could admit strangers",
+		subject("system:serviceaccount:ci*"):                      "could admit strangers",
 		subject("project_path:*/fleet:*"):                         "could admit strangers",
 		subject("https://example.com/*"):                          "could admit strangers",
 		rule("subject: s, group: , grants: [admin]"):              "has no value",
@@ -301,6 +321,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		"issuers: [{name: a, url: 'http://a', audience: a}]":      "give the https URL",
 		"issuers: [{name: a, url: 'https://a'}]":                  "needs either clientID",
 		"issuers: [{name: a, url: 'https://a', clientID: a}]":     "publicURL",
+		"issuers: [{name: a, url: 'https://a', clientID: b}]":     "clientSecret: is required",
 		"issuers: [" + issuer + "}, " + issuer + "}]":             "is given twice",
 		"issuers: [" + issuer + ", keys: '{}'}]":                  "has no public key",
 		"issuers: [" + issuer + ", ca: x}]":                       "holds no PEM",

@@ -43,7 +43,8 @@ func readRule(bad *refusal.Fields, path string, node *yaml.Node, issuer issuerSe
 	if s.Subject+s.Email+s.Group == "" {
 		bad.Add(path, "could admit anyone whom the issuer knows; give it a subject, an email or a group")
 	}
-	if strings.Contains(s.Subject, "*") && !ownedPrefix.MatchString(s.Subject) {
+	// A ServiceAccount's kind has two words, and its owner is a namespace.
+	if strings.Contains(s.Subject, "*") && !ownedPrefix.MatchString(strings.TrimPrefix(s.Subject, "system:")) {
 		bad.Add(path+".subject", "%s could admit strangers; put one * at the end, after a whole owner, as in repo:acme/*",
 			refusal.Quote(s.Subject))
 	}

@@ -38,7 +38,7 @@ func (i *Issuer) oauth(p *published) *oauth2.Config {
 	// Left to itself, the library would send each refused code twice, and report the wrong error.
 	endpoint := p.provider.Endpoint()
 	endpoint.AuthStyle = oauth2.AuthStyleInParams
-	if i.ClientSecret != "" && (len(p.AuthMethods) == 0 || slices.Contains(p.AuthMethods, "client_secret_basic")) {
+	if len(p.AuthMethods) == 0 || slices.Contains(p.AuthMethods, "client_secret_basic") {
 		endpoint.AuthStyle = oauth2.AuthStyleInHeader
 	}
 	return &oauth2.Config{
@@ -74,7 +74,7 @@ func (i *Issuer) Finish(ctx context.Context, a Attempt, answer url.Values) (Sign
 	}
 	ctx = gooidc.ClientContext(ctx, i.client)
 	tokens, err := i.oauth(p).Exchange(ctx, answer.Get("code"), oauth2.VerifierOption(a.Verifier))
-	if isInvalidGrant(err) {
+	if isRefused(err) {
 		return SignIn{}, refuse("the issuer %s refuses this code, which has been used or has expired; sign in again", i.Name)
 	} else if err != nil {
 		return SignIn{}, i.failed(err)
@@ -85,6 +85,10 @@ func (i *Issuer) Finish(ctx context.Context, a Attempt, answer url.Values) (Sign
 	}
 	if c.one("nonce") != a.Nonce {
 		return SignIn{}, refuse("the issuer %s gave no ID token for this very sign-in; sign in again", i.Name)
+	}
+	if tokens.RefreshToken == "" {
+		i.log.Warn("an OpenID provider gives no refresh token, so sessions last an hour and are never checked again; "+
+			"allow the client refresh tokens", "issuer", i.Name)
 	}
 	id, err := i.identify(c)
 	return SignIn{id, tokens.RefreshToken}, err
@@ -99,7 +103,7 @@ func (i *Issuer) Recheck(ctx context.Context, last SignIn) (SignIn, error) {
 	}
 	ctx = gooidc.ClientContext(ctx, i.client)
 	tokens, err := i.oauth(p).TokenSource(ctx, &oauth2.Token{RefreshToken: last.RefreshToken}).Token()
-	if isInvalidGrant(err) {
+	if isRefused(err) {
 		return last, refuse("the issuer %s no longer confirms the sign-in", i.Name)
 	} else if err != nil {
 		return last, i.failed(err)
@@ -119,9 +123,11 @@ func (i *Issuer) Recheck(ctx context.Context, last SignIn) (SignIn, error) {
 	return SignIn{id, tokens.RefreshToken}, nil
 }
 
-func isInvalidGrant(err error) bool {
-	refused, isRefused := errors.AsType[*oauth2.RetrieveError](err)
-	return isRefused && refused.ErrorCode == "invalid_grant"
+// isRefused tells a provider's no to a code or a refresh token from a fault of the provider, or of the daemon's client.
+// Not every provider says invalid_grant.
+func isRefused(err error) bool {
+	answer, _ := errors.AsType[*oauth2.RetrieveError](err)
+	return answer != nil && slices.Contains([]string{"invalid_grant", "invalid_request", "access_denied"}, answer.ErrorCode)
 }
 
 // personClaims joins the claims of the ID token and of UserInfo, because providers differ in where they put groups.

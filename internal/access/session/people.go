@@ -64,7 +64,15 @@ func (p *person) end() time.Time {
 	return p.Start.Add(min(Life, p.Confirmed.Sub(p.Start)+unconfirmedLife))
 }
 
-func (p *person) caller() auth.Caller { return p.Caller("session "+p.id(), p.Start.Add(Life)) }
+// latestEnd is when the session ends if the provider confirms it each time that it can be asked.
+func (p *person) latestEnd() time.Time {
+	if p.RefreshToken == "" {
+		return p.end()
+	}
+	return p.Start.Add(Life)
+}
+
+func (p *person) caller() auth.Caller { return p.Caller("session "+p.id(), p.latestEnd()) }
 
 // Credential names the session that had a secret, as its caller did.
 func Credential(secret token.Hash) string { return "session " + hex.EncodeToString(secret[:6]) }
@@ -101,13 +109,22 @@ func (p *person) add(tx *changelog.Tx) error {
 		&musterv1.FieldChange{Field: "grants", NewValue: p.Grants.String()},
 		&musterv1.FieldChange{Field: "client", NewValue: p.Client},
 		&musterv1.FieldChange{Field: "address", NewValue: p.Address},
-		&musterv1.FieldChange{Field: "expireTime", NewValue: p.Start.Add(Life).UTC().Format(time.RFC3339)})
+		&musterv1.FieldChange{Field: "expireTime", NewValue: p.latestEnd().UTC().Format(time.RFC3339)})
 	return p.put(tx)
 }
 
 func (p *person) remove(tx *changelog.Tx, action string) {
 	tx.Write(store.Op{Bucket: PeopleBucket, Key: p.Key})
 	p.log(tx, action, &musterv1.FieldChange{Field: "grants", OldValue: p.Grants.String()})
+}
+
+// withdraw removes a session against its person's will. The log still names them if they go on using it.
+func (p *person) withdraw(tx *changelog.Tx, action string) error {
+	var secret token.Hash
+	err := secret.UnmarshalText([]byte(p.Key))
+	token.RememberRevoked(tx, secret, p.Name)
+	p.remove(tx, action)
+	return err
 }
 
 func (p *person) log(tx *changelog.Tx, action string, changes ...*musterv1.FieldChange) {
@@ -177,12 +194,9 @@ func (s Sessions) Revoke(ctx context.Context, caller auth.Caller, req *musterv1.
 		list := new(musterv1.SessionList)
 		for _, p := range sorted(tx.Snapshot) {
 			if p.id() == req.Ref || strings.EqualFold(p.Name, req.Ref) {
-				var secret token.Hash
-				if err := secret.UnmarshalText([]byte(p.Key)); err != nil {
+				if err := p.withdraw(tx, "revoked"); err != nil {
 					return nil, err
 				}
-				token.RememberRevoked(tx, secret, p.Name)
-				p.remove(tx, "revoked")
 				list.Sessions = append(list.Sessions, p.message())
 			}
 		}

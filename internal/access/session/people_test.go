@@ -50,8 +50,11 @@ func TestPeoplesSessionsAndCodesEndAndAreBounded(t *testing.T) {
 	if _, _, err := s.Login(ctx, late, ""); err == nil {
 		t.Error("an old code works")
 	}
-	first, _, err := s.Login(ctx, newCode(), "")
+	first, caller, err := s.Login(ctx, newCode(), "")
 	must(err)
+	if !caller.ExpireTime.Equal(now.Add(unconfirmedLife)) {
+		t.Errorf("a session without a refresh token is said to last until %v", caller.ExpireTime)
+	}
 	if !works(first.Secret, unconfirmedLife-time.Second) || works(first.Secret, unconfirmedLife) {
 		t.Error("a session that no provider confirms does not last an hour")
 	}

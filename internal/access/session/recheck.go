@@ -97,10 +97,7 @@ func (s Sessions) recheck(ctx context.Context, config *oidc.Config, due *person)
 	defer cancel()
 	answer, failure := config.Find(due.Issuer).Recheck(asking, due.SignIn)
 	if refused, _ := errors.AsType[*refusal.Error](failure); refused != nil && refused.Kind == refusal.Unauthenticated {
-		return s.update(ctx, due.Key, refused.Message, func(tx *changelog.Tx, p person) error {
-			p.remove(tx, "ended")
-			return nil
-		})
+		return s.update(ctx, due.Key, refused.Message, func(tx *changelog.Tx, p person) error { return p.withdraw(tx, "ended") })
 	}
 	return s.update(ctx, due.Key, "", func(tx *changelog.Tx, p person) error {
 		if !slices.Equal(p.Grants, answer.Grants) {
