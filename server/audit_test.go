@@ -114,3 +114,15 @@ func TestAnImportForTwoClustersLeavesAThirdsSourceAlone(t *testing.T) {
 	team.expect("GET /v1/sources", 200, "'actor':'team'")
 	d.with(`'role':'viewer','cluster':'c'`).expect("GET /v1/sources", 200, "'actor':'admin'")
 }
+
+func TestStreamsTellAProxyNotToBufferThem(t *testing.T) {
+	t.Parallel()
+	d := startDev(t, openStore(t))
+	for _, path := range []string{"/v1/instances:watch", "/ui/events"} {
+		resp := d.send("GET " + path)
+		must(t, resp.Body.Close())
+		if resp.StatusCode != 200 || resp.Header.Get("X-Accel-Buffering") != "no" {
+			t.Errorf("%s: got %d %v", path, resp.StatusCode, resp.Header)
+		}
+	}
+}

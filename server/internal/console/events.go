@@ -25,6 +25,7 @@ func (pr *pageRequest) sendEvents() error {
 	writeEvent := func(any) error {
 		started = true
 		pr.w.Header().Set("Content-Type", "text/event-stream")
+		pr.w.Header().Set("X-Accel-Buffering", "no") // nginx would hold the events back
 		_, err := io.WriteString(pr.w, "data: changed\n\n")
 		if err != nil || http.NewResponseController(pr.w).Flush() != nil {
 			return context.Canceled // the browser has gone

@@ -78,6 +78,7 @@ func (h *handler) serveWatch(ctx context.Context, e *exchange) {
 	}
 
 	e.w.Header().Set("Content-Type", "application/json")
+	e.w.Header().Set("X-Accel-Buffering", "no") // nginx would hold the lines back
 	err := h.gate.Stream(ctx, e.gateRequest(), writeResult, func(ctx context.Context, send gate.Send) error {
 		return e.Stream(ctx, receive, send)
 	})
