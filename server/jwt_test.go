@@ -27,7 +27,7 @@ func startWithIssuer(t *testing.T) (*daemon, func(subject string, life time.Dura
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: private}, nil)
 	must(t, err)
 	const issuers = `issuers: [{name: ci, url: "https://ci.example", audience: muster, keys: %q,
-  rules: [{subject: "repo:acme/*", grants: [editor]}]}]`
+  rules: [{subject: "repo:acme/*", grants: [editor]}, {subject: root, grants: [admin]}]}]`
 	file := filepath.Join(t.TempDir(), "oidc.yaml")
 	must(t, os.WriteFile(file, fmt.Appendf(nil, issuers, keys), 0o600))
 
@@ -67,6 +67,7 @@ func TestAPipelineIsNamedAsTextAndItsJWTIsNeverRepeated(t *testing.T) {
 
 	pipeline.expect("POST /v1/console:signIn {}", 409, "does not open the console")
 	d.browser().expect("POST /ui/sign-in token="+pipeline.secret, 401, "paste one")
+	d.as(sign("root", time.Hour)).expectBoot("n1/meta-data", 403, "needs a token")
 
 	said := d.expect("GET /v1/instances/"+pipeline.secret, 404, "[secret]") + d.logs.String()
 	if strings.Contains(said, strings.Split(pipeline.secret, ".")[1][:20]) || !strings.Contains(said, "caller=ci:repo:acme/<script>") {

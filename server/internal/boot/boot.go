@@ -105,6 +105,8 @@ func (x *exchange) baseURL() string {
 func (h Handler) answer(ctx context.Context, x *exchange) error {
 	call := gate.CallOf(ctx)
 	switch {
+	case call.Caller.Issuer != "": // the credentials in an answer end with a token's secret
+		return refusal.New(refusal.Forbidden, "boot data needs a token; make one with muster token create --role boot")
 	case !plainHost.MatchString(x.Host):
 		return refusal.New(refusal.Invalid, "the header Host must be a name or an address, with an optional port")
 	case x.file == entryFile:
