@@ -23,7 +23,7 @@ func TestAChangesIDAndReasonTravelAsHeaders(t *testing.T) {
 	d.expect(`PATCH /v1/instances/n1 {'zone':'c'}`, 400, "Muster-Change-Id", "Muster-Change-Id: a b")
 	d.expect(`PATCH /v1/instances/n1 {'zone':'c'}`, 400, "secret", "Muster-Reason: "+d.secret)
 	d.expect(`PATCH /v1/instances/n1 {'zone':'c'}`, 400, "limit of 256", "Muster-Reason: "+strings.Repeat("x", 257))
-	d.with(`'role':'editor'`).expect(`PATCH /v1/instances/n1 {'zone':'c'}`, 409, "another token", "Muster-Change-Id: job-7")
+	d.with(`'role':'editor'`).expect(`PATCH /v1/instances/n1 {'zone':'c'}`, 409, "another caller", "Muster-Change-Id: job-7")
 
 	resp := d.send("POST /v1/changes/job-7:undo")
 	resp.Body.Close()

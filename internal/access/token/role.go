@@ -59,7 +59,7 @@ func limitTo(caller auth.Caller, t *musterv1.Token) (err error) {
 	t.Grants = GrantsOf(t).Texts()
 	switch {
 	case !manages(caller, t):
-		return refusal.OfField(refusal.Forbidden, "role", "a provisioner makes only boot and enroll tokens; use an admin token")
+		return refusal.OfField(refusal.Forbidden, "role", "a provisioner makes only boot and enroll tokens; ask an admin")
 	case caller.ExpireTime.IsZero() || caller.Issuer != "":
 	case t.ExpireTime == nil:
 		t.ExpireTime = timestamppb.New(caller.ExpireTime)

@@ -102,7 +102,7 @@ func (c Caller) Narrow(requested string) (Caller, error) {
 	cluster := strings.ToLower(strings.TrimSpace(requested))
 	if !c.Sees(cluster) {
 		return c, refusal.OfField(refusal.Forbidden, "cluster",
-			"%s is confined to the cluster %s; name that one, or use another token", c.Describe(), c.Clusters)
+			"%s is confined to the cluster %s; name that one, or ask for another grant", c.Describe(), c.Clusters)
 	}
 	if cluster != "" {
 		c.Clusters = Only(cluster)
@@ -127,7 +127,7 @@ func (c Caller) Scope(requested string) (string, error) {
 func (c Caller) CheckOwns(name, cluster string) error {
 	if !c.Owns(cluster) {
 		return refusal.New(refusal.Forbidden,
-			"%s has no cluster, and %s changes only the records of %s; use a token that is not confined",
+			"%s has no cluster, and %s changes only the records of %s; ask for a grant that is not confined",
 			name, c.Describe(), c.Clusters)
 	}
 	return nil
@@ -138,7 +138,7 @@ func (c Caller) CheckOwns(name, cluster string) error {
 func (c Caller) CheckDestination(cluster string) error {
 	if !c.Owns(cluster) {
 		return refusal.OfField(refusal.Forbidden, "cluster",
-			"%s keeps records in the cluster %s; use a token that is not confined", c.Describe(), c.Clusters)
+			"%s keeps records in the cluster %s; ask for a grant that is not confined", c.Describe(), c.Clusters)
 	}
 	return nil
 }

@@ -141,7 +141,7 @@ func (s Service) pause(ctx context.Context, caller auth.Caller, name string, val
 		}
 		if slices.ContainsFunc(definition.Clusters, func(cluster string) bool { return !caller.Owns(cluster) }) {
 			return nil, refusal.New(refusal.Forbidden, "other clusters share the address pool %s, and %s is confined to %s; "+
-				"use a token that is not confined", name, caller.Describe(), caller.Clusters)
+				"ask for a grant that is not confined", name, caller.Describe(), caller.Clusters)
 		}
 		if state := stateOf(tx.Snapshot, name); state.Paused != paused {
 			setPaused(tx, name, state, paused)

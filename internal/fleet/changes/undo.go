@@ -151,7 +151,7 @@ func (u undo) planSubject(s *subject) {
 	case did(inventory.Purged):
 		s.leaveWhole("the change purged it; the change's item has the whole record, with which to register it again")
 	case old == nil || !proto.Equal(old.CreateTime, last.Before.GetCreateTime()):
-		s.leaveWhole("it has been purged since, or is now in a cluster that this token does not see")
+		s.leaveWhole("it has been purged since, or is now in a cluster that you do not see")
 	case s.items[0].Before.GetState() == musterv1.Instance_PENDING && old.Active():
 		s.leaveWhole("it has been approved, and an undo never takes a machine out of service; use muster retire " + old.Name)
 	default:

@@ -92,7 +92,7 @@ func TestNoEditGetsRoundConfinement(t *testing.T) {
 		inventory.Creation(f.Instance(`{'name':'new','cluster':'b'}`)),
 	} {
 		err := f.Write(auth.Caller{Name: "hook", Clusters: auth.Only("prod")}, e)
-		fleettest.Refused(t, err, refusal.Forbidden, "use a token that is not confined")
+		fleettest.Refused(t, err, refusal.Forbidden, "ask for a grant that is not confined")
 	}
 }
 

@@ -246,7 +246,7 @@ func (f *File) ByExternalID(facts *musterv1.Instance) (row Row, found bool) {
 	}
 	row.Live = []*inventory.Record{r}
 	if !f.caller.Sees(r.Cluster) {
-		row.Doubt = fmt.Sprintf("it is %s; to move it, use a token that is not confined", r.DescribeTo(f.caller))
+		row.Doubt = fmt.Sprintf("it is %s; to move it, ask for a grant that is not confined", r.DescribeTo(f.caller))
 	} else if sign := f.signOfAnotherMachine(facts, r); sign != "" {
 		row.Doubt = fmt.Sprintf("its id is that of %s, but %s; check the source's URL. "+
 			"If its ids have changed, clear those of the records with muster set --external-id ''", r.Name, sign)

@@ -229,7 +229,7 @@ func TestAnIDBelongsToOneTokenForADay(t *testing.T) {
 		want      string
 	}{
 		{"alice", "alice-0", time.Hour, "<nil>"}, {"bob", "alice-", 0, "<nil>"},
-		{"bob", "alice-0", 0, "another token"}, {"alice", "alice-0", 2 * day, "more than a day ago"},
+		{"bob", "alice-0", 0, "another caller"}, {"alice", "alice-0", 2 * day, "more than a day ago"},
 	} {
 		err := CheckID(t.Context(), f.Ledger, auth.Caller{Name: c.actor, ChangeID: c.id}, time.Now().Add(c.later))
 		if !strings.Contains(fmt.Sprint(err), c.want) {

@@ -228,7 +228,7 @@ func CheckID(ctx context.Context, l *ledger.Ledger, caller auth.Caller, now time
 	case err != nil || len(first) == 0 || first[0].isHistory():
 		return err
 	case first[0].Header.Actor != caller.Name:
-		return refusal.OfField(refusal.Taken, changeid.Header, "%s belongs to another token; use a new id", caller.ChangeID)
+		return refusal.OfField(refusal.Taken, changeid.Header, "%s belongs to another caller; use a new id", caller.ChangeID)
 	case now.Sub(first[0].Header.Time.AsTime()) > openFor:
 		return refusal.OfField(refusal.Taken, changeid.Header, "%s began more than a day ago; use a new id", caller.ChangeID)
 	}
