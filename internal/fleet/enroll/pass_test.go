@@ -27,6 +27,8 @@ type bootNetwork struct {
 	token *musterv1.Token
 }
 
+var admin = auth.Caller{Name: "admin", Grants: auth.Grants{{Role: auth.Admin}}}
+
 func newBootNetwork(t *testing.T, records ...string) bootNetwork {
 	f := fleettest.Open(t, records...)
 	for _, text := range []string{
@@ -38,7 +40,7 @@ func newBootNetwork(t *testing.T, records ...string) bootNetwork {
 		fleettest.Must(t, err)
 	}
 	req := &musterv1.CreateTokenRequest{Token: &musterv1.Token{Role: auth.Boot, Cluster: "prod"}}
-	boot, err := token.Tokens{Ledger: f.Ledger}.Create(t.Context(), fleettest.Tester, req)
+	boot, err := token.Tokens{Ledger: f.Ledger}.Create(t.Context(), admin, req)
 	fleettest.Must(t, err)
 	return bootNetwork{f, boot}
 }
@@ -193,7 +195,7 @@ func TestAPassEndsWithTheSecretOfItsBootToken(t *testing.T) {
 	n := newBootNetwork(t)
 	answer := n.boot(firstMAC)
 	req := fleettest.Parse(t, new(musterv1.RotateTokenRequest), `{'ref':'`+n.token.Name+`','grace':'0s'}`)
-	_, err := token.Tokens{Ledger: n.Ledger}.Rotate(t.Context(), fleettest.Tester, req)
+	_, err := token.Tokens{Ledger: n.Ledger}.Rotate(t.Context(), admin, req)
 	fleettest.Must(t, err)
 	_, err = n.enroll(answer.Content, board(1, 1))
 	fleettest.Refused(t, err, refusal.Unauthenticated, "ended with its boot token")
