@@ -169,9 +169,9 @@ func (u undo) planRecord(s *subject, old *inventory.Record) error {
 	}
 	s.result.Left = left
 	// Pods may have come back since, and whoever asked for the drain, such as a roll, is no longer there to end it.
-	if reverted.Maintenance.GetDrain() != nil && old.Maintenance.GetDrain() == nil {
+	if edit.WidensDrain(old.Instance, reverted) {
 		reverted.Maintenance = reverted.Maintenance.CloneVT()
-		reverted.Maintenance.Drain = nil
+		reverted.Maintenance.Drain = old.Maintenance.GetDrain().CloneVT()
 		s.result.Left = append(left, "maintenance.drain: an undo never evicts pods; use muster maintenance start --drain "+old.Name)
 	}
 

@@ -46,6 +46,15 @@ func TestUndoPutsBackAMaintenanceWithoutItsDrain(t *testing.T) {
 	}
 }
 
+func TestUndoGivesADrainNoPermissionBack(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'a','maintenance':{'reason':'fan','drain':{'deleteEmptydirData':true}}}`)
+	f.OK(f.PatchAs(fleettest.PartOf("narrowed"), "a", "{'maintenance':{'reason':'fan','drain':{}}}"))
+	undoes(f, fleettest.Tester, "{'ref':'narrowed'}", "a: maintenance.drain: an undo never evicts")
+	if got := f.OK(f.Get("a")).Maintenance.GetDrain(); got == nil || got.DeleteEmptydirData {
+		t.Errorf("the drain is %v", got)
+	}
+}
+
 func TestUndoPutsBackOnlyWhatNobodyHasChangedSince(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'a','id':'1','zone':'z1','rack':'r1','labels':{'same':'1','gone':'1','mine':'1'},'hardware':{'serial':'s1'},
 		'taints':[{'key':'old','effect':'NoSchedule'}]}`)

@@ -132,7 +132,7 @@ func disturbanceOf(old, next *musterv1.Instance) string {
 		return "a change of address"
 	case old.Zone != "" && old.Zone != next.Zone, old.Region != "" && old.Region != next.Region:
 		return "a change of zone or region"
-	case widensDrain(old, next):
+	case WidensDrain(old, next):
 		return "draining"
 	case old.Maintenance == nil && next.Maintenance != nil:
 		return "cordoning"

@@ -52,15 +52,15 @@ func unionOf(a, b *musterv1.Drain) *musterv1.Drain {
 	}
 }
 
-// widensDrain reports whether a change starts a drain, or lets one delete more.
-func widensDrain(old, next *musterv1.Instance) bool {
+// WidensDrain reports whether a change starts a drain, or lets one delete more.
+func WidensDrain(old, next *musterv1.Instance) bool {
 	before := old.GetMaintenance().GetDrain()
 	return !proto.Equal(before, unionOf(before, next.GetMaintenance().GetDrain()))
 }
 
 // checkDrain refuses a drain that nobody would carry out. No force lifts this.
 func (p *Plan) checkDrain(s *Step) error {
-	if s.Old == nil || !widensDrain(s.Old.Instance, s.Next) {
+	if s.Old == nil || !WidensDrain(s.Old.Instance, s.Next) {
 		return nil
 	}
 	if why := p.Nodes.WhyCannotDrain(s.Old.Instance); why != "" {
