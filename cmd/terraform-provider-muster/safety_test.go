@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -147,6 +149,52 @@ func TestIDsOutliveADaemonThatIsDownOrEmpty(t *testing.T) {
 	if machine := w.machine("n0"); machine.ProviderId != providerID || machine.Zone != "a" {
 		t.Errorf("the record of %s is now %v", providerID, machine)
 	}
+	if state := w.machine("n0").Install.GetState(); state != musterv1.Install_INSTALLED {
+		t.Errorf("a machine that may be running is %s", state)
+	}
+	w.planIsEmpty()
+}
+
+func TestTheTokensThatATokenMadeEndOnlyByForce(t *testing.T) {
+	w := newWorkspace(t)
+	const config = "resource \"muster_token\" \"it\" {\nname = \"ci\"\nrole = %q\n}\n" +
+		`output "secret" { value = nonsensitive(muster_token.it.secret) }`
+	w.configure(fmt.Sprintf(config, "admin"))
+	w.run("apply")
+	w.writeFile("ci.token", w.run("output", "-raw", "secret"))
+	w.muster("token create shim --role ccm --token-file " + filepath.Join(w.rig.Dir, "ci.token"))
+
+	w.configure(fmt.Sprintf(config, "viewer"))
+	w.refused("plan", "the tokens that it made: shim", "the provider's force")
+	w.configure()
+	w.refused("plan", "the tokens that it made: shim")
+
+	w.settings = `force = ["CI"]`
+	w.configure()
+	w.contains(w.run("apply"), "the tokens that it made: shim", "1 destroyed")
+	w.lacks(w.rest("GET", "tokens", ""), `"shim"`)
+}
+
+func TestAPlanWarnsOfATokenThatARestoreHasSuspended(t *testing.T) {
+	w := newWorkspace(t)
+	w.configure("resource \"muster_token\" \"it\" {\nname = \"ci\"\nrole = \"viewer\"\n}")
+	w.run("apply")
+	file, restored := filepath.Join(w.rig.Dir, "backup"), w.rig.NewDaemon()
+	w.muster("backup " + file)
+	w.muster("restore " + file + " --data-dir " + restored.DataDir)
+	secret, err := os.ReadFile(w.daemon.TokenFile())
+	must(t, err)
+	must(t, os.WriteFile(restored.TokenFile(), secret, 0o600))
+	must(t, restored.Start(t.Context()))
+	w.daemon = restored
+	w.contains(w.run("plan", "-detailed-exitcode"), "muster token resume ci")
+}
+
+func TestAnEmptyIDOrTokenNameIsRefusedBeforeAnythingIsMade(t *testing.T) {
+	w := newWorkspace(t)
+	w.configure("resource \"muster_machine\" \"it\" {\nname = \"n1\"\nid = \"\"\n}",
+		"resource \"muster_token\" \"it\" {\nname = \"\"\nrole = \"viewer\"\n}")
+	w.refused("apply", "id: is empty", "name: is empty")
 }
 
 func TestUnknownSettingsLeadToNoOtherDaemon(t *testing.T) {

@@ -23,6 +23,8 @@ func (d declaredResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	switch {
 	case req.Plan.Raw.IsNull():
 		err = d.planRemoval(ctx, before, resp)
+	case mapping.FromTerraform(req.Config.Raw)["id"] == "":
+		err = errBlank("id")
 	case before == nil:
 		err = d.planCreation(ctx, req, resp)
 	case !d.isMachine() && mapping.FromTerraform(req.Plan.Raw)["name"] != before["name"]:

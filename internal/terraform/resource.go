@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	"github.com/muster-ccm/muster/internal/terraform/mapping"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -76,7 +77,12 @@ func (d declaredResource) changeOf(before, after mapping.Values) (change, error)
 			c.manifest.Clear = append(c.manifest.Clear, a.FieldName())
 		}
 	}
-	return c, d.attributes.ToMessage(after, c.manifest.ProtoReflect().Mutable(d.field()).Message().Interface())
+	err := d.attributes.ToMessage(after, c.manifest.ProtoReflect().Mutable(d.field()).Message().Interface())
+	// A machine whose record is lost may be running. With a providerID it counts as installed, and so gets no installer.
+	if machine := c.manifest.GetMachine(); before["state"] == missing {
+		machine.ProviderId = cmp.Or(machine.ProviderId, nodekeys.ProviderID(c.ref))
+	}
+	return c, err
 }
 
 // find returns the resource that the values are about, or nil if muster has none.
@@ -104,6 +110,11 @@ func (d declaredResource) exists(ctx context.Context, values mapping.Values) (bo
 func errExists(what, ref string) error {
 	return fmt.Errorf("%s exists already, and is not created again; if its address in the configuration has changed, "+
 		"add a moved block, and otherwise import it, with the id %q", what, ref)
+}
+
+// errBlank is for an attribute that muster would fill in. Terraform lets no provider replace a given value, even an empty one.
+func errBlank(attribute string) error {
+	return fmt.Errorf("%s: is empty; to have muster choose one, leave it out or give null", attribute)
 }
 
 // checkIsNew accepts the creation of a resource, and the return of a retired machine.

@@ -3,10 +3,12 @@ package terraform
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -69,13 +71,20 @@ func (t *tokenResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	canAsk := t.run.client != nil && req.Config.Raw.IsFullyKnown()
 	var err error
 	switch {
-	case req.Plan.Raw.IsNull() || req.Plan.Raw.Equal(req.State.Raw):
+	case req.Plan.Raw.Equal(req.State.Raw):
+	case req.Plan.Raw.IsNull():
+		err = t.checkRevocation(ctx, before, &resp.Diagnostics)
+	case config["name"] == "":
+		err = errBlank("name")
 	case before == nil && canAsk:
 		err = t.checkCreation(ctx, config)
 	case before != nil:
 		isSame := false
 		if canAsk {
 			isSame, err = t.meansTheSame(ctx, before, config)
+		}
+		if canAsk && !isSame && err == nil {
+			err = t.checkRevocation(ctx, before, &resp.Diagnostics)
 		}
 		t.planChange(ctx, isSame, req.State, resp)
 	}
@@ -94,6 +103,38 @@ func (t *tokenResource) checkCreation(ctx context.Context, config mapping.Values
 	default:
 		return err
 	}
+}
+
+// checkRevocation lets the tokens that a token has made end with it only if the user forces that. One may be a shim's.
+func (t *tokenResource) checkRevocation(ctx context.Context, state mapping.Values, diagnostics *diag.Diagnostics) error {
+	if t.run.client == nil {
+		return nil
+	}
+	preview, err := t.revoke(ctx, state, true)
+	if len(preview.GetEndedTokens()) == 0 {
+		return err
+	}
+	ends := "revoking it also ends the tokens that it made: " + strings.Join(preview.EndedTokens, ", ")
+	if !t.isForced(preview.Name) {
+		return fmt.Errorf("%[1]s: %[2]s; to keep some, first run muster token revoke %[1]s --adopt NAME, "+
+			"and to end them all, add its name to the provider's force", preview.Name, ends)
+	}
+	warn(diagnostics, preview.Name, ends)
+	return nil
+}
+
+func (t *tokenResource) isForced(name string) bool {
+	return change{names: []string{name}}.isIn(t.run.forced)
+}
+
+// revoke returns nil if the token is revoked already.
+func (t *tokenResource) revoke(ctx context.Context, state mapping.Values, validateOnly bool) (*musterv1.Token, error) {
+	live, err := t.find(ctx, state)
+	if live == nil {
+		return nil, err
+	}
+	req := &musterv1.RevokeTokenRequest{Ref: live.Name, ValidateOnly: validateOnly, Cascade: t.isForced(live.Name)}
+	return t.run.client.RevokeToken(t.run.writing(ctx), req)
 }
 
 // meansTheSame asks the daemon whether the configuration would make the token that exists.
@@ -159,15 +200,18 @@ func (t *tokenResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	case report(&resp.Diagnostics, "Cannot read it", err):
 	case live == nil:
 		resp.State.RemoveResource(ctx)
+	case live.Suspended:
+		warn(&resp.Diagnostics, "suspended tokens", "a restore has suspended "+live.Name+"; run muster token resume "+live.Name)
 	case live.RotateTime != nil && state["secret"] != nil:
 		warn(&resp.Diagnostics, live.Name, "it has been rotated, so the secret in the state is an old one; -replace makes a new token")
 	}
 }
 
 func (t *tokenResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	live, err := t.find(ctx, mapping.FromTerraform(req.State.Raw))
-	if live != nil {
-		_, err = t.run.client.RevokeToken(t.run.writing(ctx), &musterv1.RevokeTokenRequest{Ref: live.Name})
+	state := mapping.FromTerraform(req.State.Raw)
+	err := t.checkRevocation(ctx, state, &resp.Diagnostics) // no plan shows the provider a -replace
+	if err == nil {
+		_, err = t.revoke(ctx, state, false)
 	}
 	report(&resp.Diagnostics, "Cannot destroy it", err)
 }
