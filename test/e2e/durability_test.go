@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -152,26 +151,21 @@ func TestBackupAndRestoreBetweenStores(t *testing.T) {
 	}
 }
 
-// The timer's service makes a backup that restores, and removes only old ones.
+// The timer's service makes a backup that restores, and thins out the earlier ones however old they are.
 func TestBackupUnit(t *testing.T) {
 	w := withDaemon(t)
-	program, err := rig.Build("cmd/muster")
-	must(t, err)
 	unit, err := os.ReadFile(filepath.Join(rig.Root(), "deploy", "systemd", "muster-backup.service"))
 	must(t, err)
 	dir := t.TempDir()
-	must(t, exec.Command("touch", "-t", "200101010000", filepath.Join(dir, "muster-old.backup")).Run())
+	for day := range 28 {
+		must(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("muster-200102%02dT000000Z.backup", day+1)), nil, 0o600))
+	}
 
-	for _, line := range regexp.MustCompile(`(?m)^ExecStart(?:Post)?=/bin/sh -c '(.*)'$`).FindAllStringSubmatch(string(unit), -1) {
-		cmd := exec.Command("/bin/sh", "-c", strings.NewReplacer("$$", "$", "%%", "%").Replace(line[1]))
-		cmd.Env = []string{"PATH=" + filepath.Dir(program) + ":" + os.Getenv("PATH"), "STATE_DIRECTORY=" + dir, "MUSTER_DATA_DIR=" + w.daemon.DataDir}
-		if output, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v: %s", line[1], err, output)
-		}
+	args := regexp.MustCompile(`(?m)^ExecStart=/usr/bin/muster (.*)$`).FindStringSubmatch(string(unit))[1]
+	w.run(strings.Fields(strings.ReplaceAll(args, "${STATE_DIRECTORY}", dir))...)
+	files, _ := filepath.Glob(filepath.Join(dir, "*"))
+	if len(files) != 24 {
+		t.Fatalf("the directory holds %v", files)
 	}
-	if files, _ := filepath.Glob(filepath.Join(dir, "*")); len(files) != 1 {
-		t.Errorf("the directory holds %v", files)
-	} else {
-		w.run("restore", "--dry-run", files[0])
-	}
+	w.run("restore", "--dry-run", files[23])
 }

@@ -35,24 +35,31 @@ verified before it is written, and replaces only an earlier backup.`,
 		if !cmd.Flags().Changed("keep-days") {
 			return save(ctx, s, args[0])
 		}
-		dir, name := args[0], time.Now().UTC().Format(nameLayout)
-		earlier, err := os.ReadDir(dir)
-		if err != nil {
-			return fmt.Errorf("--keep-days needs a directory: %w", err)
-		}
-		if err := save(ctx, s, filepath.Join(dir, name)); err != nil {
-			return err
-		}
-		for _, old := range surplus(earlier, name, *keepDays) {
-			if err := os.Remove(filepath.Join(dir, old)); err != nil {
-				return err
-			}
-			fmt.Fprintf(s.Notes, "Removed %s.\n", old)
-		}
-		return nil
+		return saveAndThin(ctx, s, args[0], *keepDays)
 	})
 	cmd.Flag("output").Hidden = true
 	return cmd
+}
+
+func saveAndThin(ctx context.Context, s *session.Session, dir string, keepDays uint) error {
+	if _, err := os.ReadDir(dir); err != nil {
+		return fmt.Errorf("--keep-days needs a directory: %w", err)
+	}
+	name := time.Now().UTC().Format(nameLayout)
+	if err := save(ctx, s, filepath.Join(dir, name)); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, old := range surplus(files, name, keepDays) {
+		if err := os.Remove(filepath.Join(dir, old)); err != nil {
+			return err
+		}
+		fmt.Fprintf(s.Notes, "Removed %s.\n", old)
+	}
+	return nil
 }
 
 func save(ctx context.Context, s *session.Session, path string) error {

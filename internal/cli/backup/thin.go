@@ -12,24 +12,23 @@ const (
 	keepNewest = 24
 )
 
-// surplus returns the backups that a directory no longer needs, now that it has a new one. files is its earlier content,
-// in order of name.
+// surplus returns the backups that a directory no longer needs, now that it has the added one. files is in order of name.
 //
 // It counts backups and the days that have one, and never looks at their age. So neither a long outage nor a wrong
-// clock empties the directory.
+// clock empties the directory. Those with a later time than the added one are left alone, and take nobody's place.
 func surplus(files []fs.DirEntry, added string, keepDays uint) (names []string) {
-	addedAt, _ := time.Parse(nameLayout, added) // the caller has made the name
-	count, days := 1, map[string]bool{addedAt.Format(time.DateOnly): true}
+	count, days, nextSize := 0, map[string]bool{}, int64(0)
 	for _, file := range slices.Backward(files) {
-		at, err := time.Parse(nameLayout, file.Name())
-		if err != nil || file.Name() == added || !file.Type().IsRegular() {
+		at, nameErr := time.Parse(nameLayout, file.Name())
+		info, err := file.Info()
+		if nameErr != nil || err != nil || file.Name() > added || !info.Mode().IsRegular() {
 			continue
 		}
 		day := at.Format(time.DateOnly)
 		isLastOfKeptDay := !days[day] && uint(len(days)) < keepDays
-		days[day] = true
-		count++
-		if count > keepNewest && !isLastOfKeptDay {
+		isLastBeforeLoss := nextSize < info.Size()/2 // a daemon that has lost its data goes on giving sound backups
+		count, days[day], nextSize = count+1, true, info.Size()
+		if count > keepNewest && !isLastOfKeptDay && !isLastBeforeLoss {
 			names = append(names, file.Name())
 		}
 	}

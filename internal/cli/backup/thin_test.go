@@ -16,12 +16,12 @@ func nameAt(hour int) string { return start.Add(time.Duration(hour) * time.Hour)
 
 // backUp does to a directory what muster backup --keep-days 5 does at that hour.
 func backUp(t *testing.T, dir fstest.MapFS, hour int) {
-	earlier, err := fs.ReadDir(dir, ".")
+	dir[nameAt(hour)] = &fstest.MapFile{Data: make([]byte, 100)}
+	files, err := fs.ReadDir(dir, ".")
 	if err != nil {
 		t.Fatal(err)
 	}
-	dir[nameAt(hour)] = new(fstest.MapFile)
-	for _, name := range surplus(earlier, nameAt(hour), 5) {
+	for _, name := range surplus(files, nameAt(hour), 5) {
 		delete(dir, name)
 	}
 }
@@ -62,8 +62,33 @@ func TestOtherFilesStay(t *testing.T) {
 	for _, name := range others {
 		dir[name] = new(fstest.MapFile)
 	}
-	earlier, _ := fs.ReadDir(dir, ".")
-	if got := surplus(earlier, nameAt(241), 5); !slices.Equal(got, []string{nameAt(240 - 23)}) {
-		t.Errorf("%q are removed", got)
+	backUp(t, dir, 241)
+	if gone := slices.DeleteFunc(others, func(name string) bool { return dir[name] != nil }); len(gone) > 0 {
+		t.Errorf("%q are removed", gone)
+	}
+}
+
+func TestBackupsFromAClockThatWasAheadTakeNobodysPlace(t *testing.T) {
+	dir := fstest.MapFS{}
+	for day := range 30 {
+		backUp(t, dir, 10_000+24*day)
+	}
+	for hour := range 241 {
+		backUp(t, dir, hour)
+	}
+	for name := range afterTenDays(t) {
+		if dir[name] == nil {
+			t.Errorf("%s is removed", name)
+		}
+	}
+}
+
+func TestTheLastBackupBeforeALossOfDataStays(t *testing.T) {
+	dir := fstest.MapFS{nameAt(9): {Data: make([]byte, 1000)}, nameAt(10): {Data: make([]byte, 1000)}}
+	for hour := 11; hour <= 240; hour++ {
+		backUp(t, dir, hour)
+	}
+	if dir[nameAt(10)] == nil || len(dir) != len(afterTenDays(t))+1 {
+		t.Errorf("%d are left, and the last large one is %v", len(dir), dir[nameAt(10)])
 	}
 }
