@@ -109,9 +109,12 @@ func (w *world) answersAs(answers map[string]any) {
 	w.Helper()
 	for route, want := range answers {
 		got := w.getJSON(route)
-		if route == allChanges { // a restore adds itself to the log
+		if route == allChanges { // a restore adds itself to the log, and so does resuming its tokens
 			list := got.(map[string]any)
-			list["changes"] = slices.DeleteFunc(list["changes"].([]any), func(c any) bool { return c.(map[string]any)["actor"] == "muster restore" })
+			list["changes"] = slices.DeleteFunc(list["changes"].([]any), func(c any) bool {
+				change := c.(map[string]any)
+				return change["actor"] == "muster restore" || strings.HasPrefix(change["summary"].(string), "resumed the token")
+			})
 		}
 		if !includes(got, want) {
 			w.Errorf("%s:\n got %v\nwant %v", route, got, want)
@@ -258,7 +261,7 @@ func TestAReleasedBackupOpensWhole(t *testing.T) {
 		restored.daemon.Args = append(args, old.seedArgs...)
 		must(t, restored.daemon.Start(t.Context()))
 		restored.hasAllOf(old)
-		if last := restored.run("history", "--limit", "1"); !strings.Contains(last, "restored the backup backup") {
+		if last := restored.run("history", "--limit", "2"); !strings.Contains(last, "restored the backup backup") {
 			t.Errorf("the log ends with:\n%s", last)
 		}
 	}
