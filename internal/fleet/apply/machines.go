@@ -108,7 +108,8 @@ func (p *plan) update(m *machine) (e inventory.Edit, _ error) {
 	if len(unknown) > 0 {
 		return e, refusal.OfField(refusal.Invalid, "clear", "%s is not a field of a machine", refusal.Quote(unknown[0]))
 	}
-	w := edit.Write{Values: spelledAs(old.Instance, m.values), Clear: cleared, Reorder: true, FromSource: true, Declarative: true}
+	spellAs(old.Instance, m.values)
+	w := edit.Write{Values: m.values, Clear: cleared, Reorder: true, FromSource: true, Declarative: true}
 	w.Keeps = func(part string) bool { return !fields.IsClearable(part) }
 	if !slices.Contains(old.Given.GetGiven(), "hardware.systemUuid") { // a source may take back a board that it gave itself
 		if warning := merge.KeepNewBoard(p.Snapshot, &w, old); warning != nil {
@@ -135,14 +136,13 @@ func (p *plan) update(m *machine) (e inventory.Edit, _ error) {
 	return e, cmp.Or(err, p.Records.CheckRename(p.Caller, old, e.Next))
 }
 
-// spelledAs returns a copy of values that has old's spelling wherever the two mean the same.
-func spelledAs(old, values *musterv1.Instance) *musterv1.Instance {
+// spellAs gives values old's spelling wherever the two mean the same.
+func spellAs(old, values *musterv1.Instance) {
 	keepOrder := func(given *[]string, had []string) {
 		if !slices.Equal(*given, had) && sets.New(*given...).Equal(sets.New(had...)) {
 			*given = slices.Clone(had)
 		}
 	}
-	values = values.CloneVT()
 	keepOrder(&values.Aliases, old.Aliases)
 	if h := values.Hardware; h != nil {
 		keepOrder(&h.Macs, old.Hardware.GetMacs())
@@ -151,7 +151,6 @@ func spelledAs(old, values *musterv1.Instance) *musterv1.Instance {
 			h.SystemUuid = had // the other byte order
 		}
 	}
-	return values
 }
 
 // setState has an edit retire, reinstate or approve its machine, if the manifest means that.
@@ -173,11 +172,7 @@ func (p *plan) setState(m *machine, e *inventory.Edit) error {
 		noteRetirement(e.Given)
 	case m.state == record.Retired || old.Active():
 	case p.hasRetired(old):
-		// Nobody knows what has been put on its disk meanwhile.
-		e.Action, e.Next.State, e.Next.RetireTime, e.IsInstalled = musterv1.HistoryEntry_REINSTATE, record.Active, nil, true
-		if old.InstallEra != 0 {
-			m.Warnings = append(m.Warnings, "it now counts as installed; to erase it and install it, run muster reinstall "+m.Name)
-		}
+		e.Action, e.Next.State, e.Next.RetireTime = musterv1.HistoryEntry_REINSTATE, record.Active, nil
 	default:
 		return refusal.OfField(refusal.WrongState, "state", "%s has been retired, and not by the source %s; remove its manifest "+
 			"or add state: RETIRED, or else run muster reinstate %s", old.Name, p.options.Source, old.Id)

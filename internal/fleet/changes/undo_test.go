@@ -224,7 +224,7 @@ func TestAnyUpdatesAndRetirementsAndTheirUndoLeaveTheRecordsAsTheyWere(t *testin
 		}
 		undone++
 		undoes(f, fleettest.Tester, "{'ref':'x'}")
-		stamps := protocmp.IgnoreFields(new(musterv1.Instance), "etag", "update_time")
+		stamps := protocmp.IgnoreFields(new(musterv1.Instance), "etag", "update_time", "install") // a reinstatement ends that
 		if diff := cmp.Diff(before, f.All(), protocmp.Transform(), stamps); diff != "" {
 			t.Fatalf("records (-before +after the undo):\n%s", diff)
 		}

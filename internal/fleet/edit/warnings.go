@@ -53,6 +53,10 @@ var warnings = []struct {
 			status, n := p.Nodes.StatusOf(s.Old.Instance)
 			return status == nodes.Unknown || n != nil && n.Outcome != musterv1.InstanceNode_MANAGED
 		}},
+	{"these now count as installed, because they were retired: %s; to erase one and install it, run muster reinstall NAME",
+		func(p *Plan, s *Step) bool {
+			return s.Reinstates() && profile.Exists(p.Snapshot, s.Next.BootProfile) && p.installs().WasUnfinished(s.Old)
+		}},
 	{"this changes the drain of somebody else's maintenance for these: %s", (*Plan).changesOthersDrain},
 	{"the Nodes of these are uncordoned, and take pods again: %s", (*Plan).uncordons},
 }

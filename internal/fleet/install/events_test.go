@@ -145,6 +145,8 @@ func (h *history) afterChange(caller auth.Caller, err error) {
 			m.request = new(request)
 		case before == "PENDING" && m.state == "ACTIVE":
 			m.approve()
+		case before == "RETIRED":
+			m.isOpen = false
 		}
 	}
 }

@@ -216,6 +216,29 @@ func TestANewBoardEndsTheRequest(t *testing.T) {
 	}
 }
 
+func TestAReinstatementEndsEveryRequest(t *testing.T) {
+	for _, history := range []string{"new", "new, reinstall", "installed, reinstall"} {
+		t.Run(history, func(t *testing.T) {
+			r := newRack(t)
+			if strings.Contains(history, "installed") { // only then does the request have a deadline
+				r.cancel()
+			}
+			if strings.Contains(history, "reinstall") {
+				fleettest.Must(t, r.reinstall(true))
+			}
+			r.is("n1", install.Wanted, "")
+			r.OK(r.Retire("n1"))
+			got, err := r.Edits.Reinstate(t.Context(), fleettest.Tester, &musterv1.ReinstateInstanceRequest{Ref: "n1"})
+			if err != nil || !strings.Contains(fmt.Sprint(got.Warnings), "count as installed") {
+				t.Errorf("got %v, %v", got, err)
+			}
+			r.gets("n1", "ipxe", install.Ended, "is installed")
+			fleettest.Must(t, r.reinstall(true))
+			r.gets("n1", "ipxe", install.Served, "")
+		})
+	}
+}
+
 func TestAWriteThatArmsAnInstallerSaysSo(t *testing.T) {
 	r := newRack(t, `{'name':'new','state':'PENDING'}`)
 	r.putProfile("plain", "'userData':'no script'")

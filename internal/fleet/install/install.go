@@ -1,8 +1,8 @@
 // Package install decides what a booting machine gets, so that it is installed once, and only when somebody has asked for it.
 //
 // Somebody asks by creating or approving a record, or with a reinstall. The request ends for good when the machine has a
-// Node, says that it is done, or runs out of time. No loop does that: the state follows from the store, the Nodes' reports
-// and the clock, in View.progressOf.
+// Node, says that it is done, runs out of time, or comes back from retirement. No loop does that: the state follows from
+// the store, the Nodes' reports and the clock, in View.progressOf.
 //
 // A backup cannot know which of its open installations have finished since. So each request belongs to an era, and a
 // restore begins a new one. A record of the first formats has no era, and counts as installed.
@@ -141,7 +141,7 @@ func EndAll(backup *ledger.Snapshot) []store.Op {
 // a system on its disk. That includes a seed, which runs again when a database has been lost.
 func EraAfter(s *ledger.Snapshot, caller auth.Caller, e inventory.Edit, hasNode bool) uint32 {
 	switch {
-	case e.Next == nil || e.Next.Pool != "" || hasNode || e.IsInstalled || e.Action == musterv1.HistoryEntry_REPLACE_BOARD:
+	case e.Next == nil || e.Next.Pool != "" || hasNode || e.IsInstalled || e.EndsInstallation():
 		return 0
 	case e.Old == nil && (caller.Seeding || !e.IsNew):
 		return 0

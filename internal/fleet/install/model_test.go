@@ -15,7 +15,7 @@ type node struct {
 
 // A request is what has happened to a machine since somebody last asked for its installation.
 type request struct {
-	// isOpen is false if nobody has asked, or if a restore or a purge has made the daemon forget that.
+	// isOpen is false if nobody has asked, or if a restore, a purge or a reinstatement has made the daemon forget that.
 	isOpen, isByName bool
 	// oldLife is that of the Node which a reinstall is to replace.
 	oldLife                int

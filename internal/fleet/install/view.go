@@ -93,6 +93,11 @@ func (v *View) StateOf(e *inventory.Entry) (_ musterv1.Install_State, problem st
 	return p.State, v.problemOf(e, p)
 }
 
+// WasUnfinished reports whether a retired machine's installation was open, or had failed.
+func (v *View) WasUnfinished(r *inventory.Record) bool {
+	return v.progressOf(v.records.EntryOf(r)).State != Installed
+}
+
 // usualJoinWait is how long a machine may wait for its join token before that is a problem.
 const usualJoinWait = 30 * time.Second
 

@@ -9,7 +9,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cores"
 	"github.com/muster-ccm/muster/internal/state/changelog"
-	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
 
@@ -150,7 +149,7 @@ func cost(group []*Edit, limits store.Limits) (ops, bytes int) {
 		if e.changesBoard() || e.Next == nil {
 			ops++
 		}
-		if e.Action == musterv1.HistoryEntry_REPLACE_BOARD { // its installation is deleted
+		if e.EndsInstallation() {
 			ops++
 		}
 	}

@@ -61,6 +61,17 @@ func (e Edit) ChangesRecord() bool {
 	return e.Old == nil || e.Next == nil || e.Action == musterv1.HistoryEntry_CONFIRM || !e.Old.EqualVT(e.Next)
 }
 
+// Reinstates reports whether the edit brings a retired record back.
+func (e Edit) Reinstates() bool {
+	return e.Old != nil && e.Old.Retired() && e.Next.GetState() == record.Active
+}
+
+// EndsInstallation reports whether a request to install the machine no longer stands. It was about the old board, or is
+// from before the machine's retirement, and nobody knows what has been put on its disk since.
+func (e Edit) EndsInstallation() bool {
+	return e.Action == musterv1.HistoryEntry_REPLACE_BOARD || e.Reinstates()
+}
+
 // Confine refuses an edit that reaches beyond the caller's cluster or role, and puts a new record into that cluster.
 func (e Edit) Confine(caller auth.Caller) error {
 	if e.Old == nil {

@@ -87,7 +87,7 @@ func (s *Sealed) write(tx *changelog.Tx, e Edit, newSeq uint64) {
 	if e.Next != nil {
 		stored.Value = slices.Concat(appendHeader(nil, r.history, r.InstallEra), s.body)
 	}
-	if e.Action == musterv1.HistoryEntry_REPLACE_BOARD { // a request to install was about the old board
+	if e.EndsInstallation() {
 		tx.Write(store.Op{Bucket: Installations, Key: e.Old.Id})
 	}
 	if e.leavesPool() {
