@@ -3,6 +3,7 @@ package edit
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -20,26 +21,24 @@ type Companion struct {
 
 func (p *Plan) hasCompanions() bool { return p.Refusal == nil && len(p.Before)+len(p.After) > 0 }
 
-// writeFirst fills the commit in which the plan was made. A store that limits its commits gets a plan with companions
-// only in later ones.
+// writeFirst fills a change's first commit. A store that limits its commits gets a plan with companions only in later ones.
 func (p *Plan) writeFirst(tx *changelog.Tx, batch inventory.SealedBatch, limits store.Limits) (inventory.SealedBatch, error) {
-	switch {
-	case !p.hasCompanions():
-		rest, _, err := p.write(tx, batch, false, limits)
-		return rest, err
-	case limits != store.Limits{}:
+	if p.Refusal != nil || p.hasCompanions() && limits != (store.Limits{}) {
 		return batch, nil
 	}
 	tx.Time = p.sealTime
 	if err := writeAll(tx, p.Before); err != nil {
 		return nil, err
 	}
-	if _, _, err := p.write(tx, batch, false, limits); err != nil {
+	rest, overtaken, err := p.write(tx, batch, false, limits)
+	switch {
+	case err != nil:
 		return nil, err
+	case len(overtaken) > 0:
+		return nil, errOutdated
+	default:
+		return rest, writeAll(tx, p.After)
 	}
-	err := writeAll(tx, p.After)
-	p.Before, p.After = nil, nil
-	return nil, err
 }
 
 func writeAll(tx *changelog.Tx, companions []Companion) error {
@@ -47,8 +46,8 @@ func writeAll(tx *changelog.Tx, companions []Companion) error {
 		if err := tx.Advance(); err != nil {
 			return err
 		}
-		if err := c.Write(tx); err != nil {
-			return err
+		if err := c.Write(tx); err != nil { // it has passed in the plan
+			return fmt.Errorf("%w: %w", errOutdated, err)
 		}
 	}
 	return nil

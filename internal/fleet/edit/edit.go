@@ -87,6 +87,9 @@ func (s Service) Run(ctx context.Context, caller auth.Caller, req Request) (*Pla
 	if p.Impact.Machines > 0 {
 		p.ChangeID = caller.ChangeID
 	}
+	if s.Ledger.Limits() == (store.Limits{}) { // the first commit has it all
+		return p, nil
+	}
 	if err := s.commitEach(ctx, p, p.Before); err != nil {
 		return p, err
 	}
@@ -107,10 +110,7 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 			snapshot = s.Ledger.Latest()
 		}
 		p, err := s.plan(ctx, snapshot, caller, req)
-		if err == nil && p.hasCompanions() && !req.ValidateOnly { // any write may bear on those
-			break
-		}
-		if err != nil || len(p.batch) == 0 || req.ValidateOnly {
+		if err != nil || len(p.batch) == 0 && !p.hasCompanions() || req.ValidateOnly {
 			return p, nil, err
 		}
 		values := p.values()
@@ -125,11 +125,7 @@ func (s Service) begin(ctx context.Context, caller auth.Caller, req Request) (*P
 			if slices.ContainsFunc(inventory.IndexOf(tx.Snapshot).ChangedSince(p.Records), matters) {
 				return nil, errOutdated
 			}
-			rest, overtaken, err := p.write(tx, batch, false, s.Ledger.Limits())
-			if len(overtaken) > 0 {
-				return nil, errOutdated
-			}
-			return rest, err
+			return p.writeFirst(tx, batch, s.Ledger.Limits())
 		})
 		if !errors.Is(err, errOutdated) {
 			return p, rest, err
