@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -30,6 +31,8 @@ type fleet struct {
 	caller auth.Caller
 	// last is the answer to the latest request.
 	last *musterv1.ApplyResponse
+	// whilePlanning is optional.
+	whilePlanning func() error
 }
 
 func open(t *testing.T, records ...string) *fleet {
@@ -53,6 +56,7 @@ func (f *fleet) send(options string, manifests ...string) (err error) {
 	request, err := apply.New(f.caller, wire.Options(req))
 	must(f.t, err)
 	request.Add(req)
+	request.CheckMemory = f.whilePlanning
 	f.last, err = request.Run(f.t.Context(), f.Edits)
 	return err
 }
@@ -327,6 +331,13 @@ func TestAViewerPreviewsAllThatADeployerCouldDoButSeesNoFile(t *testing.T) {
 	if strings.Contains(f.last.String(), "secret") || !slices.ContainsFunc(f.last.Results, hasResource) {
 		t.Fatal(f.last)
 	}
+
+	f.PutProfile("web", "'userData':'{{ secret }}'")
+	must(t, f.send("'validateOnly':true,'alwaysReport':true,", web+",'template':true,'vendorData':'{{ own }}'"))
+	f.says("the stored file is not a valid template")
+	if text := f.last.String(); strings.Contains(text, "secret") || !strings.Contains(text, "own") {
+		t.Fatal(text)
+	}
 }
 
 func TestANewBoardStaysAlthoughTheManifestHasTheOldOne(t *testing.T) {
@@ -356,4 +367,69 @@ func TestAPreviewEndsWhileTheWriterIsBusy(t *testing.T) {
 	err := f.send("'validateOnly':true,", n1InAll, gpus, lan, web, public)
 	close(release)
 	must(t, errors.Join(err, <-done))
+}
+
+func TestFilesThatLackManyRunningMachinesPruneNothingUnconfirmed(t *testing.T) {
+	for other, want := range map[string]string{"machine 'name':'off','cluster':'prod'": "PRUNED off", public: "PRUNED public"} {
+		t.Run(want, func(t *testing.T) {
+			f := open(t)
+			must(t, f.send("", anchor, other))
+			var running []*musterv1.Instance
+			for i := range 6 {
+				must(t, f.send("", fmt.Sprintf("machine 'name':'n%d','cluster':'prod'", i)))
+				running = append(running, f.OK(f.Get(fmt.Sprint("n", i))))
+			}
+			f.RunNodes("prod", running...)
+			must(t, f.send(prune, anchor, other))
+			fleettest.Refused(t, f.send(prune, anchor), refusal.WrongState, "pruning that the guard refuses")
+			f.gives("KEPT n0; KEPT n1; KEPT n2; KEPT n3; KEPT n4; KEPT n5; "+want, prune, anchor)
+		})
+	}
+}
+
+func TestTheDefaultProfileIsKeptWhileItInstallsAMachine(t *testing.T) {
+	f := open(t)
+	const installer = "bootProfile 'name':'default','ipxe':'#!ipxe','userData':'x'"
+	must(t, f.send("", anchor, installer))
+	f.gives("PRUNED default", prune, anchor)
+	must(t, f.send("", installer))
+	_, err := f.Installs.Boot(t.Context(), install.Request{Caller: tester, Machine: "anchor", File: "ipxe"})
+	must(t, err)
+	f.gives("KEPT default", prune, anchor)
+}
+
+// sendOvertaken makes another write while a request is first being planned. That would never end inside the writer.
+func (f *fleet) sendOvertaken(other func(), options string, manifests ...string) error {
+	var once sync.Once
+	f.whilePlanning = func() error {
+		f.whilePlanning = nil
+		once.Do(other)
+		return nil
+	}
+	return f.send(options, manifests...)
+}
+
+func TestOtherWritesGoOnWhileAnApplyIsPlanned(t *testing.T) {
+	f := open(t)
+	must(t, f.send("", anchor, gpus, lan))
+
+	// A second plan would be the one inside the writer.
+	plans := 0
+	f.whilePlanning = func() error {
+		plans++
+		return nil
+	}
+	must(t, f.send("", anchor, web))
+	if plans != 1 {
+		t.Fatalf("it was planned %d times", plans)
+	}
+
+	must(t, f.sendOvertaken(func() { f.PutProfile("web", "'vendorData':'by hand'") }, "", anchor, web+",'userData':'x'"))
+	f.gives("", "", web+",'userData':'x','vendorData':'by hand'")
+
+	must(t, f.sendOvertaken(func() { f.OK(f.Create("{'name':'member','cluster':'prod','pool':'gpus'}")) }, prune, anchor, web, lan))
+	f.says("has members")
+
+	must(t, f.sendOvertaken(func() { must(t, f.send("'source':'other',", lan)) }, prune, anchor, web, gpus))
+	f.gives("", "'source':'other',", lan)
 }

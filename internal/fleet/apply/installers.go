@@ -1,10 +1,14 @@
 package apply
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/install"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/words"
@@ -48,4 +52,24 @@ func (p *plan) warnAboutInstallers() {
 		p.Warn("these get an installer, so their next network boot erases them: %s; "+
 			"to keep a machine's disk, run muster reinstall NAME --cancel", words.FirstN(names))
 	}
+}
+
+// checkUnused refuses to take a profile from machines that could not boot without it. Those that name none need the default
+// one only for a while, and reverting a default that was added by mistake must not wait for them.
+func checkUnused(s *ledger.Snapshot, p *musterv1.BootProfile) error {
+	installs := install.NewView(s, auth.Caller{}, time.Now())
+	var names []string
+	for e := range inventory.IndexOf(s).Listing().All() {
+		if !e.Live() || cmp.Or(e.BootProfile, profile.Default) != p.Name || p.Cluster != "" && p.Cluster != e.Cluster {
+			continue
+		}
+		state, _ := installs.StateOf(e)
+		if e.BootProfile != "" || e.Active() && p.GetEveryBoot() || state == install.Installing {
+			names = append(names, e.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return refusal.New(refusal.WrongState, "these machines boot with it: %s; give them another profile first, or use --force", words.FirstN(names))
 }

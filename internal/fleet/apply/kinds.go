@@ -57,7 +57,7 @@ var profiles = func() *kind {
 	k := kindOf(&profile.Table, profile.PlanPut)
 	remove := k.remove
 	k.remove = func(tx *changelog.Tx, old resource, force bool) error {
-		if err := profile.CheckUnused(tx.Snapshot, old.(*musterv1.BootProfile)); err != nil && !force {
+		if err := checkUnused(tx.Snapshot, old.(*musterv1.BootProfile)); err != nil && !force {
 			return err
 		}
 		return remove(tx, old, force)

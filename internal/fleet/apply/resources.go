@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/edit"
+	"github.com/muster-ccm/muster/internal/fleet/profile"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -148,7 +149,7 @@ func (p *plan) pruneResource(k *kind, old resource) {
 		w.refuse(kept, err)
 		return
 	}
-	p.writes = append(p.writes, w)
+	p.writes, p.PrunesResources = append(p.writes, w), true
 }
 
 // addOtherResources prunes or lists the resources that no manifest is about.
@@ -208,7 +209,7 @@ func (p *plan) tryWrites(ctx context.Context) error {
 		case w.next == nil && r != nil && r.Kind == refusal.WrongState:
 			w.refuse(kept, err)
 		default:
-			w.refuse(invalid, err)
+			w.refuse(invalid, profile.WithoutStoredText(err, w.manifest.GetBootProfile()))
 		}
 	}
 	return nil
@@ -228,18 +229,19 @@ func (p *plan) makeAmong(tx *changelog.Tx, w *write, later []*write) (err error)
 }
 
 func (p *plan) makeOne(tx *changelog.Tx, w *write) error {
+	current, key := w.kind.find(tx.Snapshot, p.Caller, w.Name), table.OriginKey(w.kind.bucket, w.Name)
+	if current.GetEtag() != w.old.GetEtag() || exists(current) && table.Origins.Get(tx.Snapshot, key).Source != w.Source {
+		return refusal.New(refusal.Stale, "the %s %s has just been changed", w.kind.noun, w.Name)
+	}
 	if w.next == nil {
 		return w.kind.remove(tx, w.old, p.options.Force)
-	}
-	if current := w.kind.find(tx.Snapshot, p.Caller, w.Name); current.GetEtag() != w.old.GetEtag() {
-		return refusal.New(refusal.Stale, "the %s %s has just been changed", w.kind.noun, w.Name)
 	}
 	if w.next != w.old {
 		if err := w.kind.put(tx, w.next, p.options.Force); err != nil {
 			return err
 		}
 	}
-	tx.Write(w.origin.Op(table.OriginKey(w.kind.bucket, w.Name)))
+	tx.Write(w.origin.Op(key))
 	if exists(w.old) && w.Source != w.origin.Source {
 		tx.Log(&musterv1.ChangeItem{
 			Kind: w.kind.noun, Action: "adopted", Name: w.Name, Cluster: clusterOf(w.next),

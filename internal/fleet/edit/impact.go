@@ -66,17 +66,36 @@ const fewMachines = 5
 // sourceWindow is how long a source's disturbances count. Otherwise a sync could take five machines every five minutes.
 const sourceWindow = 24 * time.Hour
 
+func (s *Step) isKept() bool { return s.Prunes && s.IsHeldBack() }
+
+// prunesInDoubt reports whether something is pruned, although the source also lacks many machines that are in use. It is
+// then probably the wrong file or directory, and what it prunes is only switched off or not Ready.
+func (p *Plan) prunesInDoubt() bool {
+	kept, prunes := 0, p.PrunesResources
+	for _, step := range p.Steps {
+		if step.isKept() {
+			kept++
+		}
+		prunes = prunes || step.Prunes && step.IsChange()
+	}
+	return prunes && kept > fewMachines
+}
+
 // countDisturbances counts the steps against the budget of each cluster.
 func (p *Plan) countDisturbances() {
 	byCluster, disturbed := map[string]*musterv1.Impact_Disturbance{}, map[*inventory.Record]bool{}
+	countsKept := p.prunesInDoubt()
 	for _, step := range p.Steps {
-		if !step.IsChange() || step.disturbance == "" {
+		cause := step.disturbance
+		if countsKept && step.isKept() {
+			cause = "pruning that the guard refuses"
+		} else if !step.IsChange() || cause == "" {
 			continue
 		}
 		d := cmp.Or(byCluster[step.cluster], &musterv1.Impact_Disturbance{Cluster: step.cluster})
 		d.Machines++
-		if !slices.Contains(d.Causes, step.disturbance) {
-			d.Causes = append(d.Causes, step.disturbance)
+		if !slices.Contains(d.Causes, cause) {
+			d.Causes = append(d.Causes, cause)
 		}
 		byCluster[step.cluster], disturbed[step.Old] = d, true
 	}

@@ -34,6 +34,8 @@ type Plan struct {
 	Steps []*Step
 	// Before and After are the writes of other resources that go with the steps.
 	Before, After []Companion
+	// PrunesResources is set if one of those deletes what the source lacks.
+	PrunesResources bool
 
 	// Refusal says why the change may not be made at all, or is nil.
 	Refusal  error

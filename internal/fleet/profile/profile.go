@@ -3,6 +3,7 @@ package profile
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -85,6 +86,23 @@ func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
 		}
 	}
 	return bad.Err(refusal.Invalid)
+}
+
+// WithoutStoredText returns the error of a write that a viewer may have previewed. A template's error quotes its file, so
+// the error keeps only what is about the files that the write has given.
+func WithoutStoredText(err error, given *musterv1.BootProfile) error {
+	r, isRefusal := errors.AsType[*refusal.Error](err)
+	if !isRefusal || given == nil || len(r.Fields) == 0 {
+		return err
+	}
+	var bad refusal.Fields
+	for _, field := range r.Fields {
+		if slices.ContainsFunc(Files, func(f File) bool { return f.field == field.Path && f.Get(given) == "" }) {
+			field.Problem = "the stored file is not a valid template; give the file too, to see why"
+		}
+		bad.Add(field.Path, "%s", field.Problem)
+	}
+	return bad.Err(r.Kind)
 }
 
 // Profiles answers requests about the profiles in a ledger.

@@ -12,9 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/state/changelog"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/state/table"
-	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -66,20 +64,6 @@ func PlanPut(tx *changelog.Tx, whole *profile, force bool) (*profile, error) {
 		return next, err
 	}
 	return next, checkArmsNoNode(tx, old, next)
-}
-
-// CheckUnused refuses to take a profile from machines that could not boot without it.
-func CheckUnused(s *ledger.Snapshot, p *profile) error {
-	var names []string
-	for e := range inventory.IndexOf(s).Listing().All() {
-		if e.Live() && e.BootProfile == p.Name && (p.Cluster == "" || p.Cluster == e.Cluster) || isGivenAtEveryBoot(p, e) {
-			names = append(names, e.Name)
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return refusal.New(refusal.WrongState, "these machines boot with it: %s; give them another profile first, or use --force", words.FirstN(names))
 }
 
 // givenFields returns the fields that a request writes: those of its mask, or else those that its profile has.
