@@ -62,7 +62,10 @@ func describe(ctx context.Context, s *session.Session, in *musterv1.Instance) (*
 	if err != nil {
 		return nil, err
 	}
-	clusters, err := s.ListClusters(ctx, new(musterv1.ListClustersRequest))
+	clusters := new(musterv1.ListClustersResponse)
+	if in.GetNodeStatus() == "unknown" { // only then may its cluster be silent, and the list counts the whole fleet
+		clusters, err = s.ListClusters(ctx, new(musterv1.ListClustersRequest))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 
 	"go4.org/netipx"
 
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -64,7 +64,7 @@ func outsidePools(s *ledger.Snapshot, from *musterv1.Subnet) *netipx.IPSet {
 	return outside
 }
 
-// SubnetUsage counts what each subnet's Supply has, by the subnet's name. It reads every record once.
+// SubnetUsage counts what each subnet's Supply has, by the subnet's name.
 func SubnetUsage(s *ledger.Snapshot, subnets []*musterv1.Subnet) map[string]*musterv1.SubnetUsage {
 	var builder netipx.IPSetBuilder
 	for _, one := range subnets {
@@ -74,7 +74,7 @@ func SubnetUsage(s *ledger.Snapshot, subnets []*musterv1.Subnet) map[string]*mus
 	if len(all.Ranges()) == 0 {
 		return nil
 	}
-	occupied := occupiedWithin(s, all, func(*inventory.Entry) bool { return true })
+	occupied := occupiedWithin(s, all, record.Pending, record.Active, record.Retired)
 	occupied.Insert(slices.Collect(maps.Keys(subnet.HostsOf(s).Ends))...)
 	for e := range within(indexOf(s).byIP, all.Ranges()) {
 		occupied.Insert(e.ip)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"math/big"
 	"net/netip"
 	"slices"
 	"strings"
@@ -54,7 +55,7 @@ func isOfPendingRecord(s *ledger.Snapshot, ip netip.Addr) bool {
 
 func isPending(r *inventory.Record) bool { return r.State == record.Pending }
 
-// spokenFor returns the addresses in some pools that isSpokenFor is true of. It reads every record once, however many pools there are.
+// spokenFor returns the addresses in some pools that isSpokenFor is true of.
 func spokenFor(s *ledger.Snapshot, some []*pool) sets.Set[netip.Addr] {
 	if len(some) == 0 {
 		return nil
@@ -64,11 +65,32 @@ func spokenFor(s *ledger.Snapshot, some []*pool) sets.Set[netip.Addr] {
 		builder.AddSet(p.all)
 	}
 	inPools, _ := builder.IPSet()
-	return occupiedWithin(s, inPools, func(e *inventory.Entry) bool { return e.State != record.Pending })
+	return occupiedWithin(s, inPools, record.Active, record.Retired)
 }
 
-// occupiedWithin returns the addresses of a set that a Node, a gateway, a DNS server or one of some records has.
-func occupiedWithin(s *ledger.Snapshot, set *netipx.IPSet, counts func(*inventory.Entry) bool) sets.Set[netip.Addr] {
+// occupiedWithin returns the addresses of a set that a Node, a gateway, a DNS server or a record in some states has.
+// It looks up each address or reads each record, whichever are fewer.
+func occupiedWithin(s *ledger.Snapshot, set *netipx.IPSet, states ...musterv1.Instance_State) sets.Set[netip.Addr] {
+	if records := big.NewInt(int64(inventory.IndexOf(s).Len())); sizeOf(set.Ranges()...).Cmp(records) < 0 {
+		return lookUpOccupied(s, set, states)
+	}
+	return scanOccupied(s, set, states)
+}
+
+func lookUpOccupied(s *ledger.Snapshot, set *netipx.IPSet, states []musterv1.Instance_State) sets.Set[netip.Addr] {
+	found, hosts := sets.New[netip.Addr](), subnet.HostsOf(s)
+	counts := func(r *inventory.Record) bool { return slices.Contains(states, r.State) }
+	for _, r := range set.Ranges() {
+		for ip := r.From(); r.Contains(ip); ip = ip.Next() {
+			if hosts.Gateways[ip] || hosts.DNSServers[ip] || nodes.At(s, ip) != nil || recordAt(s, ip, counts) != nil {
+				found.Insert(ip)
+			}
+		}
+	}
+	return found
+}
+
+func scanOccupied(s *ledger.Snapshot, set *netipx.IPSet, states []musterv1.Instance_State) sets.Set[netip.Addr] {
 	found := sets.New[netip.Addr]()
 	add := func(ips iter.Seq[netip.Addr]) {
 		for ip := range ips {
@@ -78,8 +100,8 @@ func occupiedWithin(s *ledger.Snapshot, set *netipx.IPSet, counts func(*inventor
 		}
 	}
 	for e := range inventory.IndexOf(s).Unsorted() {
-		if counts(e) {
-			add(slices.Values(record.IPs(e.Record().Instance)))
+		if slices.Contains(states, e.State) {
+			add(slices.Values(record.IPs(e.Part("addresses", "bmc"))))
 		}
 	}
 	add(nodes.IPs(s))

@@ -135,13 +135,9 @@ func (s Service) Resume(ctx context.Context, caller auth.Caller, req *musterv1.R
 
 func (s Service) pause(ctx context.Context, caller auth.Caller, name string, validateOnly, paused bool) (*musterv1.AddressPool, error) {
 	definition, err := changelog.Apply(ctx, s.Ledger, caller, validateOnly, func(tx *changelog.Tx) (*musterv1.AddressPool, error) {
-		definition, err := Table.Find(tx.Snapshot, caller, name)
+		definition, err := FindToPause(tx.Snapshot, caller, name)
 		if err != nil {
 			return nil, err
-		}
-		if slices.ContainsFunc(definition.Clusters, func(cluster string) bool { return !caller.Owns(cluster) }) {
-			return nil, refusal.New(refusal.Forbidden, "other clusters share the address pool %s, and %s is confined to %s; "+
-				"ask for a grant that is not confined", name, caller.Describe(), caller.Clusters)
 		}
 		if state := stateOf(tx.Snapshot, name); state.Paused != paused {
 			setPaused(tx, name, state, paused)
@@ -153,6 +149,16 @@ func (s Service) pause(ctx context.Context, caller auth.Caller, name string, val
 		return nil, err
 	}
 	return s.describePool(caller, definition, paused), nil
+}
+
+// FindToPause returns a pool's definition, if the caller may pause and resume it.
+func FindToPause(s *ledger.Snapshot, caller auth.Caller, name string) (*musterv1.AddressPool, error) {
+	definition, err := Table.Find(s, caller, name)
+	if err == nil && slices.ContainsFunc(definition.Clusters, func(cluster string) bool { return !caller.Owns(cluster) }) {
+		return nil, refusal.New(refusal.Forbidden, "other clusters share the address pool %s, and %s is confined to %s; "+
+			"ask for a grant that is not confined", name, caller.Describe(), caller.Clusters)
+	}
+	return definition, err
 }
 
 // setPaused changes a state and logs that. The caller stores the state.

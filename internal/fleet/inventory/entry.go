@@ -2,10 +2,14 @@ package inventory
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
 	"weak"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -66,6 +70,23 @@ func (e *Entry) Record() *Record {
 		e.decoded = weak.Make(r)
 	}
 	return r
+}
+
+// Part decodes only some fields, by their names in instance.proto. It is for a loop over all machines.
+func (e *Entry) Part(names ...protoreflect.Name) *musterv1.Instance {
+	part, wanted := new(musterv1.Instance), make([]protowire.Number, 0, 4)
+	for _, name := range names {
+		wanted = append(wanted, part.ProtoReflect().Descriptor().Fields().ByName(name).Number())
+	}
+	_, _, body, _ := cutHeader(e.value) // Apply has decoded it before
+	for len(body) > 0 {
+		field, _, size := protowire.ConsumeField(body)
+		if slices.Contains(wanted, field) {
+			_ = part.UnmarshalVTUnsafe(body[:size])
+		}
+		body = body[size:]
+	}
+	return part
 }
 
 // MayHaveText is false if no text of EachText has a part, which is given in lower case. It decodes nothing.

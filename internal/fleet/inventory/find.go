@@ -74,6 +74,18 @@ func (ix *Index) First(id record.Identifier, among Selection) *Record {
 	return nil
 }
 
+// EntryWithID returns the entry of the record with an id, if a cluster's Nodes may be that machine. It decodes nothing.
+func (ix *Index) EntryWithID(id, cluster string) *Entry {
+	id = record.Fold(id)
+	hash, among := hashOf(record.ByID.Of(id)), UsableBy(cluster).scope
+	for seq := ix.secondary.after(hash, among, 0); seq != 0; seq = ix.secondary.after(hash, among, seq) {
+		if e := ix.entries.get(seq); e != nil && record.Fold(e.ID) == id && among.has(e.Cluster) {
+			return e
+		}
+	}
+	return nil
+}
+
 // Few returns the start of a sequence: enough to see that it has several items
 // and to name some of them, however many machines share a value.
 func Few[T any](all iter.Seq[T]) (few []T) {

@@ -106,6 +106,9 @@ func (ix *Index) at(seq uint64) *Record {
 
 func (ix *Index) nextSeq() uint64 { return ix.entries.last + 1 }
 
+// Len returns how many records there are.
+func (ix *Index) Len() int { return ix.listing.Len() }
+
 // Unsorted yields every entry, in the order that is quickest. Decode only those whose other fields you need.
 func (ix *Index) Unsorted() iter.Seq[*Entry] { return ix.entries.all }
 

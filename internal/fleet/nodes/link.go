@@ -101,7 +101,7 @@ func (v *View) nodesThatMayUse(id, cluster string, whole func() *musterv1.Instan
 		suffix += keyOf(cluster, "")
 	}
 	found := slices.Collect(withPrefix(v.reports.links, reportedLink(id)+suffix, ""))
-	if v.reports.withoutID == 0 {
+	if !v.mayMatchByFacts(id) {
 		return found
 	}
 	for _, link := range factLinksOfRecord(whole()) {
@@ -115,6 +115,28 @@ func (v *View) nodesThatMayUse(id, cluster string, whole func() *musterv1.Instan
 	return found
 }
 
+// mayMatchByFacts is false if no Node without an id is this machine. To know that takes a look at every Node, which pays
+// only once the view has been asked about many machines.
+func (v *View) mayMatchByFacts(id string) bool {
+	const nodesPerMatch = 256 // skipping so many Nodes costs about as much as matching one
+	if v.reports.withoutID == 0 {
+		return false
+	}
+	isWorthIt := int(v.asked.Add(1)) > v.reports.withoutID+v.reports.nodes.Len()/nodesPerMatch
+	return !isWorthIt || v.matchedByFacts()[id]
+}
+
+// matchAllByFacts returns the ids of the machines of the Nodes whose reports name none.
+func (v *View) matchAllByFacts() map[string]bool {
+	ids := map[string]bool{}
+	for _, n := range v.reports.nodes.Scan {
+		if n.InstanceId == "" {
+			ids[v.machineOf(n).GetId()] = true
+		}
+	}
+	return ids
+}
+
 func (v *View) machineOf(n *musterv1.Node) *musterv1.Instance {
 	if r := v.MachineOf(n); r != nil {
 		return r.Instance
@@ -123,12 +145,11 @@ func (v *View) machineOf(n *musterv1.Node) *musterv1.Instance {
 }
 
 // MachineOf returns a Node's record, or nil.
-func (v *View) MachineOf(n *musterv1.Node) *inventory.Record {
-	byID := func(id string) *inventory.Record {
-		return v.records.First(record.ByID.Of(record.Fold(id)), inventory.UsableBy(n.Cluster))
-	}
+func (v *View) MachineOf(n *musterv1.Node) *inventory.Record { return v.entryOf(n).Record() }
+
+func (v *View) entryOf(n *musterv1.Node) *inventory.Entry {
 	if n.InstanceId != "" {
-		return byID(n.InstanceId)
+		return v.records.EntryWithID(n.InstanceId, n.Cluster)
 	}
 	// A providerID that no record has says nothing about the machine, so the other facts are tried next.
 	for _, providerID := range slices.Compact([]string{n.ProviderId, ""}) {
@@ -136,7 +157,7 @@ func (v *View) MachineOf(n *musterv1.Node) *inventory.Record {
 			Cluster: n.Cluster, Name: n.Name, ProviderId: providerID, SystemUuid: n.SystemUuid, NodeIps: n.NodeIps,
 		})
 		if err == nil && verdict.Instance != nil {
-			return byID(verdict.Instance.Id)
+			return v.records.EntryWithID(verdict.Instance.Id, n.Cluster)
 		}
 	}
 	return nil

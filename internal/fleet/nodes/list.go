@@ -101,8 +101,11 @@ func (v *View) candidates(req *musterv1.ListNodesRequest, from string) (iter.Seq
 
 // show returns a Node as the API gives it.
 func (v *View) show(n *musterv1.Node) *musterv1.Node {
-	out, machine := proto.CloneOf(n), v.machineOf(n)
-	out.InstanceId, out.InstanceName, out.Hash = machine.GetId(), machine.GetName(), 0
+	out := proto.CloneOf(n)
+	out.InstanceId, out.InstanceName, out.Hash = "", "", 0
+	if machine := v.entryOf(n); machine != nil {
+		out.InstanceId, out.InstanceName = machine.ID, machine.Name
+	}
 	out.Drain = v.shownDrain(n)
 	if v.silent(n.Cluster) {
 		out.Outcome, out.Ready, out.Reason, out.Message = musterv1.InstanceNode_UNKNOWN, false, "", ""

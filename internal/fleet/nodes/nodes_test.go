@@ -218,3 +218,17 @@ func TestReportsAreBoundedInSizeAndRate(t *testing.T) {
 	fleettest.Refused(t, err, refusal.TooFrequent, "20 reports a second")
 	f.Report("{'cluster':'quiet'}")
 }
+
+// After a few machines, a view matches all Nodes without an id at once.
+func TestAViewFindsTheSameNodesHoweverOftenItIsAsked(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'named','cluster':'prod'}`, `{'name':'spare','cluster':'prod'}`)
+	f.Report(`{'cluster':'prod','nodes':[{'name':'named','outcome':'FROZEN'}, {'name':'stray','outcome':'WAITING'}]}`)
+	view := nodes.NewView(f.Ledger.Latest(), fleettest.Tester, f.Now())
+	for round := range 5 {
+		for name, want := range map[string]int{"named": 1, "spare": 0} {
+			if got := view.NodesOf(f.OK(f.Get(name))); len(got) != want {
+				t.Errorf("in round %d, %s has the Nodes %v", round, name, got)
+			}
+		}
+	}
+}

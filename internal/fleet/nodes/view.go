@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
@@ -37,6 +38,9 @@ type View struct {
 	now      time.Time
 	// allReporting reports whether some cluster has reported, and none is silent.
 	allReporting func() bool
+	// These are for mayMatchByFacts.
+	asked          atomic.Int64
+	matchedByFacts func() map[string]bool
 }
 
 // NewView returns a view.
@@ -45,6 +49,7 @@ func NewView(s *ledger.Snapshot, caller auth.Caller, now time.Time) *View {
 	v.allReporting = sync.OnceValue(func() bool {
 		return v.reports.clusters.Len() > 0 && !slices.Contains(slices.Collect(maps.Values(v.Silence())), true)
 	})
+	v.matchedByFacts = sync.OnceValue(v.matchAllByFacts)
 	return v
 }
 
@@ -148,5 +153,5 @@ func (v *View) outcomeOf(n *musterv1.Node) musterv1.InstanceNode_Outcome {
 
 // lacksMachine reports whether a Node should have a record, and has none.
 func (v *View) lacksMachine(n *musterv1.Node) bool {
-	return n.Outcome != musterv1.InstanceNode_EXCLUDED && !v.silent(n.Cluster) && v.machineOf(n) == nil
+	return n.Outcome != musterv1.InstanceNode_EXCLUDED && !v.silent(n.Cluster) && v.entryOf(n) == nil
 }

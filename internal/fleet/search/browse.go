@@ -127,12 +127,14 @@ func (r *reading) sortKey(column string) func(*inventory.Entry) string {
 		"cluster": func(e *inventory.Entry) string { return e.Cluster },
 		"type":    func(e *inventory.Entry) string { return e.InstanceType },
 		"power":   func(e *inventory.Entry) string { return e.Power.String() },
-		"place":   func(e *inventory.Entry) string { return fmt.Sprintf("%s %s %03d", e.Zone, e.Rack, e.Record().RackUnit) },
+		"place": func(e *inventory.Entry) string {
+			return fmt.Sprintf("%s %s %03d", e.Zone, e.Rack, e.Part("rack_unit").RackUnit)
+		},
 		"updated": func(e *inventory.Entry) string {
-			return fmt.Sprintf("%020d", math.MaxInt64-e.Record().UpdateTime.AsTime().UnixNano())
+			return fmt.Sprintf("%020d", math.MaxInt64-e.Part("update_time").UpdateTime.AsTime().UnixNano())
 		},
 		"address": func(e *inventory.Entry) string {
-			ip, _ := netip.ParseAddr(cmp.Or(fields.Addresses(e.Record().Instance, record.InternalIP)...))
+			ip, _ := netip.ParseAddr(cmp.Or(fields.Addresses(e.Part("addresses"), record.InternalIP)...))
 			return fmt.Sprintf("%03d%s", ip.BitLen(), ip.AsSlice())
 		},
 		"node": func(e *inventory.Entry) string {

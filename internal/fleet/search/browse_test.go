@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/search"
@@ -15,6 +16,8 @@ func TestBrowsingSortsAndCountsWhatTheCallerSees(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'a','cluster':'prod','zone':'z','rackUnit':10,`+fleettest.IP(10)+`}`,
 		`{'name':'b','cluster':'edge','zone':'z','rackUnit':9,`+fleettest.IP(100)+`}`,
 		`{'name':'c','state':'PENDING','zone':'y',`+fleettest.IP(9)+`}`, `{'name':'gone','state':'RETIRED'}`)
+	f.Later = time.Minute
+	f.OK(f.Patch("b", "{'notes':'changed last'}"))
 	for _, c := range []struct {
 		promise, cluster, filter string
 		window                   search.Window
@@ -24,6 +27,7 @@ func TestBrowsingSortsAndCountsWhatTheCallerSees(t *testing.T) {
 		{"a minus reverses the order", "", "{}", search.Window{Sort: "-name", Size: 9}, "c b a of 3"},
 		{"addresses sort as numbers", "", "{}", search.Window{Sort: "address", Size: 9}, "c a b of 3"},
 		{"and so do rack units", "", "{}", search.Window{Sort: "place", Size: 9}, "c b a of 3"},
+		{"the latest change comes first", "", "{}", search.Window{Sort: "updated", Size: 1}, "b of 3"},
 		{"the total is more than the window", "", "{}", search.Window{Offset: 1, Size: 1}, "b of 3"},
 		{"a window after the end is the last page", "", "{}", search.Window{Offset: 8, Size: 2}, "c of 3"},
 		{"under a filter too", "", "{'zone':'z'}", search.Window{Size: 1}, "a of 2"},

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/changeid"
+	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -81,8 +82,9 @@ func (pr *pageRequest) OffersToPause(pool proto.Message) (isAllowed bool) {
 	switch pool := pool.(type) {
 	case *musterv1.MachinePool:
 		_, isAllowed = ask[proto.Message](pr, &musterv1.PauseMachinePoolRequest{Ref: pool.Name, ValidateOnly: true})
-	case *musterv1.AddressPool:
-		_, isAllowed = ask[proto.Message](pr, &musterv1.PauseAddressPoolRequest{Ref: pool.Name, ValidateOnly: true})
+	case *musterv1.AddressPool: // a preview would count the pool's addresses, for which it may read every record
+		_, err := address.FindToPause(pr.Search.Ledger.Latest(), pr.as("PauseAddressPool"), pool.Name)
+		isAllowed = pr.May("PauseAddressPool") && err == nil
 	}
 	return isAllowed
 }
