@@ -108,7 +108,8 @@ bench: ## Measure muster beside its peers; ONLY='calls|import' runs some of the 
 	@scripts/fetch-kubernetes 1.34.3
 	@scripts/fetch-metallb "$(TOOLS)" $(METALLB)
 	@scripts/fetch-oidc-provider "$(TOOLS)" $(OIDC)
-	go run ./test/bench -only '$(ONLY)'
+	@scripts/fetch-opentofu "$(TOOLS)" $(OPENTOFU)
+	go run ./test/bench -only '$(ONLY)' -corners '$(CORNERS)'
 
 lint: ## Run gofmt, go vet, golangci-lint, buf lint, buf breaking and helm lint
 	@scripts/fetch-go-tools "$(TOOLS)" $(LINTER) $(BUF)

@@ -56,6 +56,7 @@ type inventory struct {
 	*bench
 	*rig.Daemon
 	musterv1.InventoryServiceClient
+	conn   *grpc.ClientConn
 	fleet  musterv1.FleetServiceClient
 	health healthpb.HealthClient
 	token  string
@@ -88,7 +89,7 @@ func (inv *inventory) connect() {
 		grpc.WithPerRPCCredentials(bearerToken(inv.token)),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.ForceCodecV2(wire.ClientCodec)))) // as in muster's own client
 	inv.InventoryServiceClient, inv.health = musterv1.NewInventoryServiceClient(conn), healthpb.NewHealthClient(conn)
-	inv.fleet = musterv1.NewFleetServiceClient(conn)
+	inv.conn, inv.fleet = conn, musterv1.NewFleetServiceClient(conn)
 }
 
 func (inv *inventory) muster(stdin string, args ...string) string {

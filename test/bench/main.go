@@ -47,6 +47,7 @@ var suites = []struct {
 	{"sync", (*bench).sync},
 	{"report-cost", (*bench).reportCost},
 	{"report-delay", (*bench).reportDelay},
+	{"sweep", (*bench).sweep},
 }
 
 func main() {
