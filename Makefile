@@ -5,6 +5,8 @@ KEEP ?=
 CHECK ?=
 MACHINES ?= 2
 ONLY ?=
+# CORNERS is a pattern that selects lines of test/bench/sweep.txt, for the suite sweep.
+CORNERS ?=
 VERSION ?= $(shell sed -n 's/^version: //p' deploy/chart/Chart.yaml)
 ARCHS ?= amd64 arm64
 ARCH ?= $(shell go env GOARCH)

@@ -135,7 +135,7 @@ func (s *site) measure(c *corner) (cost, error) {
 			return best, err
 		}
 		if want := s.expand(c.mustShow); !strings.Contains(answer, want) {
-			return best, fmt.Errorf("the answer lacks %q: %s", want, answer)
+			return best, fmt.Errorf("the answer lacks %q: %q", want, answer)
 		}
 		best = cost{min(best.clock, took.clock), min(best.cpu, took.cpu)}
 		spent += took.cpu

@@ -46,7 +46,6 @@ func (b *bench) newSite(store string, size int) *site {
 	s.addResources()
 	imported := s.addMachines()
 	s.addPast()
-	s.endClaims(s.clusterOf(3))
 	subject := s.machine(5*rackSize + 7)
 	edit := &musterv1.EditInstancesRequest{Refs: []string{s.machine(9).Name}}
 	edit.Action = &musterv1.EditInstancesRequest_Set{Set: &musterv1.Instance{Notes: "to be undone"}}
@@ -54,7 +53,8 @@ func (b *bench) newSite(store string, size int) *site {
 		"name": subject.Name, "ip": subject.Addresses[0].Address, "mac": macOf(subject), "rack": subject.Rack,
 		"zone": subject.Zone, "cluster": subject.Cluster, "big": s.clusterName(0), "spare": s.machine(6*rackSize - 1).Name,
 		"import": imported, "change": must(s.admin.EditInstances(b.ctx, edit)).ChangeId,
-		"lancluster": s.clusterOf(3), "dir": must(os.MkdirTemp(b.Dir, "files")),
+		"lancluster": s.clusterOf(3), "pools": s.endClaims(s.clusterOf(3)),
+		"dir": must(os.MkdirTemp(b.Dir, "files")),
 	}
 	s.writeFile("rack.csv", s.muster("", "export", "--rack", subject.Rack, "-o", "csv"))
 	s.writeFile("rack.yaml", s.muster("", "export", "--rack", subject.Rack, "-o", "manifests"))
@@ -190,10 +190,12 @@ func (s *site) addPast() {
 }
 
 // endClaims tells the daemon that a cluster has no other addresses, so that its pools hand out new ones.
-func (s *site) endClaims(cluster string) {
+// It returns the version of the pools.
+func (s *site) endClaims(cluster string) string {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	news := must(must(s.admin.WatchAddresses(ctx, &musterv1.WatchAddressesRequest{Cluster: cluster})).Recv())
 	req := &musterv1.AssignAddressesRequest{Cluster: cluster, ClusterUid: cluster, ClaimedVersion: news.PoolsVersion}
 	must(s.admin.AssignAddresses(ctx, req))
+	return news.PoolsVersion
 }
