@@ -65,6 +65,9 @@ func bootValues(n int) []any {
 }
 
 // boot compares the boot server with poseidon/matchbox. Both find a machine by its MAC, and fill in one template.
+//
+// With a group for each machine, matchbox reads every group's file for each request. With the values in the URL, it
+// looks up nothing.
 func (b *bench) boot() {
 	const work = "Serve user-data to 64 booting machines"
 	ours := b.musterBootServer()

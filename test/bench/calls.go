@@ -18,6 +18,10 @@ const (
 )
 
 // calls compares the daemon's reads and writes with those of etcd and kube-apiserver.
+//
+// Each gRPC side has one connection, with its own Go client's codec, and each HTTP side has 64 of HTTP/1.1. ResolveNode
+// asks by name and UUID, as the shim does for a new Node. The empty RPC is gRPC's health check, whose token is not
+// checked.
 func (b *bench) calls() {
 	inv := b.newInventory()
 	inv.fill(largeFleet)

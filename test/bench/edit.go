@@ -21,6 +21,10 @@ const (
 var fiveTimesAsFast = atMost(0.2)
 
 // edit compares the writes of this tree with those of the last release.
+//
+// Each CLI talks to the daemon of its own release, which has 5,000 machines with Ready Nodes. A round gives one label a
+// new value, and a list then checks the result. muster set is timed from its start to its exit. Over REST, one edit
+// stands beside 5,000 PATCH requests in a row.
 func (b *bench) edit() {
 	b.compareEdits()
 	b.compareImports()

@@ -53,6 +53,9 @@ func (b *bench) initialiseIdly(count int, args ...string) measurement {
 }
 
 // shim measures a shim that runs every controller, in a cluster with many Nodes, pods and Services.
+//
+// Each Node has ten pods. At the end 1,000 Nodes are cordoned and 100 of those are drained, and the suite waits until
+// the daemon has been told what is left on each.
 func (b *bench) shim() {
 	inv := b.newInventory()
 	inv.fill(manyNodes)

@@ -27,6 +27,9 @@ func (r *report) compareWithRelease(work string, p pair, t target) {
 
 // largeImport compares an import of 100,000 rows with the last release's. The stores of the last round then serve to
 // compare start-up, and the search for a MAC.
+//
+// Each round gets a new daemon, while another user changes a record every 5 ms. Start-up runs until /readyz answers,
+// which is also when memory is read.
 func (b *bench) largeImport() {
 	table := machineTable(0, largeFleet)
 	var both [2]*inventory
