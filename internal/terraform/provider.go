@@ -93,8 +93,8 @@ func (p musterProvider) Resources(context.Context) []func() resource.Resource {
 
 func (p musterProvider) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
-		func() datasource.DataSource { return oneMachine{p.run} },
-		func() datasource.DataSource { return manyMachines{p.run} },
+		func() datasource.DataSource { return oneMachine(p) },
+		func() datasource.DataSource { return manyMachines(p) },
 	}
 }
 

@@ -167,7 +167,7 @@ type narrow struct{ store.Store }
 func (narrow) Limits() store.Limits { return store.Limits{Ops: 127, Bytes: 1 << 20} }
 
 func (f fixture) restore() {
-	f.must(f.Ledger.Write(f.Context(), func(s *ledger.Snapshot) ([]store.Op, error) { return SuspendAll(s) }))
+	f.must(f.Ledger.Write(f.Context(), SuspendAll))
 }
 
 func TestManyTokensAreResumedAndRevokedInSmallCommits(t *testing.T) {

@@ -29,6 +29,12 @@ func printManifests(ctx context.Context, s *session.Session, f selection.Filters
 			return fmt.Errorf("%w; to export only machines, add --state active", s.DescribeError(err))
 		}
 	}
+	isProfile := func(m proto.Message) bool { _, ok := m.(*musterv1.BootProfile); return ok }
+	if slices.ContainsFunc(all, isProfile) { // its files may hold secrets
+		if err := s.MakePrivate(); err != nil {
+			return err
+		}
+	}
 	var pending []string
 	sources := map[string]bool{}
 	for in, err := range selection.List(ctx, s, f) {

@@ -108,8 +108,8 @@ func (f *fleet) says(words string) {
 	}
 }
 
-func (f *fleet) installOf(name string) musterv1.Install_State {
-	return install.NewView(f.Ledger.Latest(), tester, f.Now()).Of(f.OK(f.Get(name))).GetState()
+func (f *fleet) installOfN1() musterv1.Install_State {
+	return install.NewView(f.Ledger.Latest(), tester, f.Now()).Of(f.OK(f.Get("n1"))).GetState()
 }
 
 const (
@@ -266,8 +266,8 @@ func TestOnlyTheSourceThatRetiredAMachineBringsItBack(t *testing.T) {
 	f.gives("UPDATED n1 state:RETIRED>ACTIVE", "", n1)
 	f.gives("PRUNED n1", prune, web)
 	f.gives("UPDATED n1 state:RETIRED>ACTIVE", "", n1)
-	if f.OK(f.Get("n1")).Id != id || f.installOf("n1") != install.Installed {
-		t.Fatalf("it came back as %v, %v", f.OK(f.Get("n1")), f.installOf("n1"))
+	if f.OK(f.Get("n1")).Id != id || f.installOfN1() != install.Installed {
+		t.Fatalf("it came back as %v, %v", f.OK(f.Get("n1")), f.installOfN1())
 	}
 
 	f.gives("PRUNED n1", "'remove':[{'kind':'Machine','name':'"+id+"'}],")
@@ -303,8 +303,8 @@ func TestAPendingMachineIsApprovedOnlyByItsState(t *testing.T) {
 	f.gives("INVALID n1", "", n1+",'state':'ACTIVE'")
 	f.gives("UPDATED n1 state:PENDING>ACTIVE; CREATED netboot", "", n1+",'state':'ACTIVE'", netboot)
 	f.says("erases and installs 1 machine")
-	if f.installOf("n1") != install.Wanted {
-		t.Fatal(f.installOf("n1"))
+	if f.installOfN1() != install.Wanted {
+		t.Fatal(f.installOfN1())
 	}
 }
 

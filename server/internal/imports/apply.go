@@ -13,7 +13,7 @@ import (
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
-// Apply, like Import, writes nothing until the client has ended its stream.
+// Apply writes nothing until the client has ended its stream, like Import.
 func (h Handler) Apply(ctx context.Context, caller auth.Caller, receive func() (*musterv1.ApplyRequest, error)) (*musterv1.ApplyResponse, error) {
 	call := gate.CallOf(ctx)
 	first, err := receive()
