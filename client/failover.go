@@ -43,8 +43,8 @@ type methodName struct {
 	Method  string `json:"method"`
 }
 
-// readsByPost are as safe to repeat as a GET. They are POSTs because their question is in the body.
-var readsByPost = []string{"InventoryService_CheckPower", "InventoryService_ResolveNode"}
+// otherReads are as safe to repeat as a GET. They have their question in the body of a POST, or have no route.
+var otherReads = []string{"InventoryService_CheckPower", "InventoryService_ResolveNode", "SessionService_GetLoginPage"}
 
 // readMethods returns the methods that are safe to repeat, other than streams. It goes by their
 // REST routes, so a new GET needs no change here. The option idempotency_level would say it more
@@ -56,7 +56,7 @@ func readMethods() (names []methodName, _ error) {
 	if err := json.Unmarshal([]byte(musterv1.OpenAPI()), &api); err != nil {
 		return nil, fmt.Errorf("read the API's description: %w", err)
 	}
-	operations := slices.Clone(readsByPost)
+	operations := slices.Clone(otherReads)
 	for _, route := range api.Paths {
 		operations = append(operations, route.Get.OperationID)
 	}

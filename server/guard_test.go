@@ -68,7 +68,10 @@ func TestPruningRetiresNoMachineThatRunsOrIsInMaintenance(t *testing.T) {
 	d.runCluster("edge")
 
 	prune := importRequest + " {'source':'s','prune':true,'instances':[" + core + ",{'name':'new'}]"
-	report := d.expect(prune+"}", 200, "'refused':51")
+	d.expect(prune+"}", 409, "50 of the 50 machines of the cluster edge") // a file that lacks so many may well be the wrong one
+	d.expectCount("state=retired", 0)
+	digest := member(t, d.expect(prune+",'validateOnly':true}", 200, ""), "digest")
+	report := d.expect(prune+",'confirm':'"+digest+"'}", 200, "'refused':51")
 	for _, words := range []string{"its Node e7 in the cluster", "because it is in maintenance"} {
 		if !strings.Contains(report, words) {
 			t.Errorf("the report lacks %q", words)
