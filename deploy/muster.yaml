@@ -181,7 +181,7 @@ spec:
         - {key: node.kubernetes.io/out-of-service, operator: Equal, value: muster, effect: NoExecute, tolerationSeconds: 300}
       containers:
         - name: muster-ccm
-          image: "localhost/muster:0.2.0"
+          image: "localhost/muster:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [muster-ccm]
           args:

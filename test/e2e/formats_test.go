@@ -122,8 +122,9 @@ func (w *world) withSampleOnEtcd(dir string, member *rig.EtcdMember) *world {
 		must(w, err)
 	}
 	must(w, errors.Join(st.Close(), next.daemon.Start(ctx)))
-	if migrated := fmt.Sprintf("from=%d to=%d", format, store.Format); !strings.Contains(next.daemon.Log(), migrated) {
-		w.Errorf("the log lacks %q:\n%s", migrated, next.daemon.Log())
+	migration := fmt.Sprintf("from=%d to=%d", format, store.Format)
+	if strings.Contains(next.daemon.Log(), migration) != (format < store.Format) {
+		w.Errorf("only an earlier format should be migrated (%s), but the log is:\n%s", migration, next.daemon.Log())
 	}
 	return next
 }

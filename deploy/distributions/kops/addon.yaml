@@ -9,4 +9,4 @@ spec:
       selector:
         app.kubernetes.io/part-of: muster
       manifest: muster.yaml
-      manifestHash: "b2f64dc004a3f81ccfd35aacf1e5f947c1a9e81f881c413120631c6661d438ff"
+      manifestHash: "7bec29360821b5e5abb98675c4524685456e4e5d23265409eb6d3a9168224a82"
