@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
@@ -65,39 +64,14 @@ func connectionSettings(given mapping.Values) (config client.Config, err error) 
 	if err != nil {
 		return config, err
 	}
-	keepOneForm(flags, "ca", "ca-file", "ca-hash")
-	keepOneForm(flags, "token", "token-file")
 
 	file := cmp.Or(mapping.Text(given, "config"), os.Getenv(settings.EnvName("config")))
 	dataDir := os.Getenv(settings.EnvName("data-dir"))
-	if file == "" && dataDir != "" && precedence(flags, "servers") == 0 { // its admin token must not go to another daemon
+	// The local daemon's admin token must not go to another daemon.
+	if file == "" && dataDir != "" && settings.Precedence(flags, "servers") == 0 {
 		file = filepath.Join(dataDir, settings.ClientFile)
 	}
 	err = settings.Read(&config, flags, file, "ask", "cluster")
+	settings.KeepOneForm(&config, flags)
 	return config, err
-}
-
-// keepOneForm blanks the forms of a setting that another form overrides, as MUSTER_TOKEN does a file's tokenFile.
-func keepOneForm(flags *pflag.FlagSet, forms ...string) {
-	var levels []int
-	for _, form := range forms {
-		levels = append(levels, precedence(flags, form))
-	}
-	for i, form := range forms {
-		if levels[i] < slices.Max(levels) {
-			_ = flags.Set(form, "") // any string is valid
-		}
-	}
-}
-
-// precedence is 2 for a setting in the provider's block, 1 for a variable, and otherwise 0.
-func precedence(flags *pflag.FlagSet, name string) int {
-	switch {
-	case flags.Changed(name):
-		return 2
-	case os.Getenv(settings.EnvName(name)) != "":
-		return 1
-	default:
-		return 0
-	}
 }

@@ -110,24 +110,10 @@ func connectionSettings(cmd *cobra.Command, flags *pflag.FlagSet) (config client
 	if err := settings.Read(&config, flags, file, cloudconfig.Keys()...); err != nil {
 		return config, "", err
 	}
-
-	// --ca and --ca-file are two forms of one setting, as are --token and --token-file. The higher precedence wins.
-	keepOne := func(flag string, value, file *string) {
-		switch cmp.Compare(precedence(cmd, flag), precedence(cmd, flag+"-file")) {
-		case +1:
-			*file = ""
-		case -1:
-			*value = ""
-		}
-	}
-	keepOne("ca", &config.CA, &config.CAFile)
-	keepOne("token", &config.Token, &config.TokenFile)
-	if precedence(cmd, "ca-hash") > max(precedence(cmd, "ca"), precedence(cmd, "ca-file")) {
-		config.CA, config.CAFile = "", ""
-	}
+	settings.KeepOneForm(&config.Config, flags)
 
 	isTokenInConfig := settings.Given(cmd, "config") != "" && config.Token+config.TokenFile != ""
-	if isTokenInConfig || precedence(cmd, "token")+precedence(cmd, "token-file") > 0 {
+	if isTokenInConfig || settings.Precedence(flags, "token")+settings.Precedence(flags, "token-file") > 0 {
 		config.credential = FromSettings
 	} else if !config.Plaintext {
 		if err := config.useLogin(); err != nil {
@@ -154,18 +140,6 @@ func checkSize(path string) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
-}
-
-// precedence is 2 for a setting that a flag gives, 1 for a variable, and otherwise 0.
-func precedence(cmd *cobra.Command, flag string) int {
-	switch {
-	case cmd.Flag(flag).Changed:
-		return 2
-	case os.Getenv(settings.EnvName(flag)) != "":
-		return 1
-	default:
-		return 0
-	}
 }
 
 // AskSetting makes a command ask before it changes any machine.
