@@ -105,6 +105,16 @@ func newReader(options Options) (*reader, error) {
 	return r, bad.Err(refusal.Invalid)
 }
 
+// SplitAssignment takes a value of --map or --set apart, as Read does. field is the field's own name, however it was
+// spelled, or "" if there is no such field.
+func SplitAssignment(typed string) (field, text string) {
+	name, text, _ := strings.Cut(typed, "=")
+	if f, _ := fieldNamed(name); f != nil {
+		field = f.Column
+	}
+	return field, strings.TrimSpace(text)
+}
+
 // writes reports whether --only lets a field be written. "labels" includes each labels.KEY.
 func (r *reader) writes(f *fields.Field) bool {
 	return len(r.only) == 0 || slices.ContainsFunc(r.only, func(allowed *fields.Field) bool {

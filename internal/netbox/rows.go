@@ -53,12 +53,20 @@ func (r Rules) Check() error {
 			return fmt.Errorf("--retire-status: %s would retire machines in service; use one such as decommissioning", refusal.Quote(status))
 		}
 	}
-	for _, assignment := range slices.Concat(r.Map, r.Set) {
-		if field, _, _ := strings.Cut(assignment, "="); slices.Contains([]string{"id", "externalid", "source", "state"}, strings.ToLower(field)) {
+	for _, field := range []string{"id", "externalId", "source", "state"} {
+		if r.assigns(field) {
 			return fmt.Errorf("a sync sets %s by itself; leave it out of --map and --set", field)
 		}
 	}
 	return r.Options.Check()
+}
+
+// assigns reports whether --map or --set names a field.
+func (r Rules) assigns(field string) bool {
+	return slices.ContainsFunc(slices.Concat(r.Map, r.Set), func(assignment string) bool {
+		named, _ := importer.SplitAssignment(assignment)
+		return named == field
+	})
 }
 
 // CheckStatuses returns an error if NetBox knows one of RetireStatuses for none of these kinds.
@@ -66,7 +74,8 @@ func (r Rules) CheckStatuses(ctx context.Context, c *Client, kinds []Kind) error
 	for _, status := range r.RetireStatuses {
 		var err error
 		for _, kind := range kinds {
-			if _, err = c.count(ctx, kind.path, url.Values{"status": {status}}); !hasStatus(err, http.StatusBadRequest) {
+			_, err = c.count(ctx, kind.path, url.Values{"status": {status}})
+			if !hasStatus(err, http.StatusBadRequest) {
 				break
 			}
 		}
@@ -119,11 +128,7 @@ func (r Rules) unknownFields(listing *Listing) (fields []string) {
 			_, given := m.Columns[column]
 			return given
 		})
-		isAssigned := slices.ContainsFunc(slices.Concat(r.Map, r.Set), func(assignment string) bool {
-			name, _, _ := strings.Cut(assignment, "=")
-			return strings.EqualFold(name, field)
-		})
-		if !isKnown && !isAssigned {
+		if !isKnown && !r.assigns(field) {
 			fields = append(fields, field)
 		}
 	}
@@ -135,7 +140,7 @@ func (r Rules) withTagColumns() (options importer.Options, columns []string) {
 	options = r.Options
 	options.Map = slices.Clone(r.Map)
 	for i, assignment := range options.Map {
-		field, column, _ := strings.Cut(assignment, "=")
+		field, column := importer.SplitAssignment(assignment)
 		if field == "labels" && column == "tags" {
 			options.Map[i], columns = "labels="+tagLabels, append(columns, tagLabels)
 		} else if strings.HasPrefix(column, "tag_") {
@@ -168,7 +173,9 @@ func addTagColumns(cells map[string]string, columns []string) {
 // RowsOfMissing returns a row for each of the source's externalIds that the listing lacks. Such a machine may only have
 // left the filters, so NetBox is asked for each one. If it gives no answer for some, their rows change nothing, and the
 // error comes with all the rows.
-func (r Rules) RowsOfMissing(ctx context.Context, c *Client, listing *Listing, known []string) (rows []*musterv1.ImportRow, notes []string, _ error) {
+func (r Rules) RowsOfMissing(ctx context.Context, c *Client, listing *Listing, known []string) (
+	rows []*musterv1.ImportRow, notes []string, _ error,
+) {
 	listed := map[string]bool{}
 	for _, m := range listing.Machines {
 		listed[m.ExternalID] = true
