@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -26,11 +27,9 @@ func AccessCommand() *cobra.Command {
 	flags.StringVar(&req.Since, "since", "", "the `time` at which the span begins, such as 7d or 2026-03-01")
 	flags.StringVar(&req.Until, "until", "", "the `time` at which it ends; a date includes that day")
 	output.AddFlag(flags, output.Table, output.JSON, output.YAML, output.CSV)
+	settings.RefuseEmpty(flags, emptyAdvice, "since", "until")
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
-		if err := checkNotEmpty(cmd, "since", "until"); err != nil {
-			return err
-		}
 		all := new(musterv1.ListAccessResponse)
 		for page, err := range client.Pages(ctx, s.ListAccess, req) {
 			if err != nil {

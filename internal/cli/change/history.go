@@ -16,10 +16,13 @@ import (
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/importer"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
+
+const emptyAdvice = "give it a value, or leave it out"
 
 // HistoryCommand returns muster history.
 func HistoryCommand() *cobra.Command {
@@ -46,12 +49,10 @@ is one change, and muster undo takes its id.`,
 	flags.UintVar(&query.limit, "limit", 20, "list at most this `number` of changes; 0 is all, and the default with --since or -o csv")
 	changeID := flags.String("change", "", "show what the change with this `id` did to each record")
 	output.AddFlag(flags, output.Table, output.Wide, output.JSON, output.YAML, output.CSV)
+	filters := []string{"since", "until", "actor", "cluster", "machine", "kind", "name", "reason", "automatic", "limit"}
+	settings.RefuseEmpty(flags, emptyAdvice, append(filters, "change")...)
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		filters := []string{"since", "until", "actor", "cluster", "machine", "kind", "name", "reason", "automatic", "limit"}
-		if err := checkNotEmpty(cmd, append(filters, "change")...); err != nil {
-			return err
-		}
 		filtered := slices.ContainsFunc(filters, flags.Changed)
 		switch {
 		case len(refs) > 0 && (filtered || *changeID != ""):
@@ -68,15 +69,6 @@ is one change, and muster undo takes its id.`,
 		}
 		return printChanges(ctx, s, query)
 	})
-}
-
-func checkNotEmpty(cmd *cobra.Command, flags ...string) error {
-	for _, name := range flags {
-		if flag := cmd.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
-			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-		}
-	}
-	return nil
 }
 
 func printMachineHistory(ctx context.Context, s *session.Session, ref string) error {

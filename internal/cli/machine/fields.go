@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -26,43 +27,34 @@ func AddCommand() *cobra.Command {
 	}
 	addFieldFlags(cmd.Flags())
 	id := cmd.Flags().String("id", "", "a permanent id, such as an asset tag (default: generated)")
-	cmd.Flags().StringSlice("ip-from", nil, "give the machine a free address of this `subnet`")
+	ipFrom := addIPFromFlag(cmd.Flags(), "give the machine a free address of this `subnet`")
 	force := cmd.Flags().Bool("force", false, "give the machine its address even if that may be in use")
 	dryRun := session.AddDryRunFlag(cmd.Flags())
+	settings.RefuseEmpty(cmd.Flags(), "give an address, or leave the flag out", "ip")
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
-		ips, _ := cmd.Flags().GetStringSlice("ip")
-		if cmd.Flags().Changed("ip") && len(ips) == 0 {
-			return errors.New("--ip is empty; give an address, or leave the flag out")
-		}
 		in := &musterv1.Instance{Name: args[0], Id: *id}
 		if _, err := readFieldFlags(cmd.Flags(), in); err != nil {
 			return err
 		}
-		ipFrom, err := readIPFrom(cmd.Flags())
-		if err != nil {
-			return err
-		}
-		in, err = s.CreateInstance(ctx, &musterv1.CreateInstanceRequest{Instance: in, IpFrom: ipFrom, Force: *force, ValidateOnly: *dryRun})
+		req := &musterv1.CreateInstanceRequest{Instance: in, IpFrom: *ipFrom, Force: *force, ValidateOnly: *dryRun}
+		in, err := s.CreateInstance(ctx, req)
 		if err != nil {
 			return err
 		}
 		s.NoteWarning(in)
 		s.WarnAtEnd(in.Warnings...)
-		if len(ipFrom) > 0 {
+		if len(*ipFrom) > 0 {
 			s.NoteAtEnd("  " + in.Name + ": " + strings.Join(fields.Addresses(in, "InternalIP"), ", "))
 		}
 		return s.PrintOutcome("instance", in, "created", *dryRun)
 	})
 }
 
-// readIPFrom refuses an empty flag, as from a variable that is not set. The machine would silently get no address.
-func readIPFrom(flags *pflag.FlagSet) ([]string, error) {
-	subnets, err := flags.GetStringSlice("ip-from")
-	if flags.Changed("ip-from") && len(subnets) == 0 {
-		return nil, errors.New("--ip-from is empty; name a subnet, or leave the flag out")
-	}
-	return subnets, err
+func addIPFromFlag(flags *pflag.FlagSet, usage string) *[]string {
+	subnets := flags.StringSlice("ip-from", nil, usage)
+	settings.RefuseEmpty(flags, "name a subnet, or leave the flag out", "ip-from")
+	return subnets
 }
 
 // SetCommand returns muster set.

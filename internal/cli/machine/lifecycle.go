@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cli/source"
 	"github.com/muster-ccm/muster/internal/importer"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -29,7 +30,8 @@ and gives it a name, addresses and any other field. A file with errors changes n
   muster approve -f rack12.csv --set rack=r12`,
 	}
 	name := cmd.Flags().String("name", "", "a new name for the machine, or a pattern such as r12-n{seq:02} for several")
-	cmd.Flags().StringSlice("ip-from", nil, "replace each machine's DHCP lease by a free address of this `subnet`")
+	settings.RefuseEmpty(cmd.Flags(), "give a name, or leave the flag out", "name")
+	ipFrom := addIPFromFlag(cmd.Flags(), "replace each machine's DHCP lease by a free address of this `subnet`")
 	replaces := cmd.Flags().String("replaces", "", "give its hardware to this existing `record` instead, such as after a repair")
 	file := cmd.Flags().StringP("file", "f", "", "a spreadsheet `file` with a row for each machine, or - for standard input")
 	columns := importer.Options{ForApproval: true}
@@ -40,18 +42,13 @@ and gives it a name, addresses and any other field. A file with errors changes n
 	e.filters.AddFlags(cmd.Flags())
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, refs []string) error {
-		ipFrom, err := readIPFrom(cmd.Flags())
 		switch given := cmd.Flags().Changed; {
-		case err != nil:
-			return err
 		case given("file") && (len(refs) > 0 || len(e.filters) > 0 || *name+*replaces != "" || given("ip-from")):
 			return errors.New("--file names the machines, so it goes with no names or filters, nor with --name, --ip-from or --replaces")
 		case given("file"):
 			return source.ApproveFile(ctx, s, *file, cmd.InOrStdin(), columns, e.Options)
 		case len(columns.Map)+len(columns.Set) > 0 || given("format") || given("encoding"):
 			return errors.New("--map, --set, --format and --encoding need --file")
-		case given("name") && *name == "":
-			return errors.New("--name is empty; give a name, or leave the flag out")
 		case given("replaces") && (len(refs) != 1 || *replaces == ""):
 			return errors.New("--replaces takes a value, and goes with one machine")
 		}
@@ -59,8 +56,8 @@ and gives it a name, addresses and any other field. A file with errors changes n
 		if *replaces != "" {
 			outcome = "has the hardware of " + refs[0]
 		}
-		e.showsChanges = len(ipFrom) > 0 || strings.Contains(*name, "{") // the daemon has chosen the values
-		approve := &musterv1.EditInstancesRequest_Approve{Name: *name, Replaces: *replaces, IpFrom: ipFrom}
+		e.showsChanges = len(*ipFrom) > 0 || strings.Contains(*name, "{") // the daemon has chosen the values
+		approve := &musterv1.EditInstancesRequest_Approve{Name: *name, Replaces: *replaces, IpFrom: *ipFrom}
 		action := &musterv1.EditInstancesRequest_Approve_{Approve: approve}
 		return e.run(ctx, s, refs, &musterv1.EditInstancesRequest{Action: action}, outcome)
 	})

@@ -3,7 +3,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -41,11 +41,9 @@ func Command() *cobra.Command {
 	})
 	flags.BoolVar(&req.WithoutMachine, "without-machine", false, "only Nodes that match no record")
 	output.AddFlag(flags, output.Table, output.Wide, output.Name, output.JSON, output.YAML)
+	settings.RefuseEmpty(flags, "name one, or leave it out for all", "cluster")
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, _ []string) error {
-		if flags.Changed("cluster") && strings.TrimSpace(req.Cluster) == "" {
-			return errors.New("--cluster is empty; name one, or leave it out for all")
-		}
 		list, err := session.AllPages(ctx, s.ListNodes, req)
 		if err != nil {
 			return err

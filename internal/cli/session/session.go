@@ -64,6 +64,9 @@ func UncheckedCommand(cmd *cobra.Command, run Run) *cobra.Command {
 	}
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := settings.CheckNotEmpty(cmd.Flags()); err != nil {
+			return err
+		}
 		s, err := Connect(cmd, flags)
 		if err != nil {
 			return err

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -113,28 +112,4 @@ func resolvePath(dir, path string) string {
 		return path
 	}
 	return filepath.Join(dir, path)
-}
-
-// Arguments accepts between least and most arguments; a negative most is no limit.
-func Arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || most >= 0 && len(args) > most {
-			return fmt.Errorf("wrong number of arguments; usage: %s", cmd.UseLine())
-		}
-		return nil
-	}
-}
-
-// ReadInput reads the file that an argument names, or standard input for "-". name is for messages about it.
-func ReadInput(arg string, stdin io.Reader, limit bounded.Limit) (data []byte, name string, err error) {
-	if arg != "-" {
-		data, err = limit.ReadFile(arg)
-		return data, arg, err
-	}
-	name = "standard input"
-	data, err = limit.ReadAll(stdin)
-	if err != nil {
-		err = fmt.Errorf("%s: %w", name, err)
-	}
-	return data, name, err
 }

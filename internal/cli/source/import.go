@@ -42,6 +42,7 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 	AddFormatFlags(flags, &options)
 	flags.BoolVar(&options.Replace, "replace", false, "clear what a row lacks: of the fields that the file has, or with --source of those that it gave before")
 	flags.StringSliceVar(&options.Only, "only", nil, "write only these `fields`")
+	settings.RefuseEmpty(flags, "name the fields, or leave it out for all", "only")
 	flags.StringVar(&req.NamePrefix, "name-prefix", "", "put `text` before each name, and keep the name as an alias")
 	flags.StringVar(&req.Source, "source", "", "mark the records as managed by the import of this `name`")
 	flags.BoolVar(&req.Prune, "prune", false, "retire the source's records that the file lacks")
@@ -52,9 +53,6 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 	output.AddFlag(flags, output.Table, output.JSON, output.YAML)
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
-		if flags.Changed("only") && len(options.Only) == 0 {
-			return errors.New("--only is empty; name the fields, or leave it out for all")
-		}
 		file, err := readMachines(ctx, s, args[0], cmd.InOrStdin(), options)
 		if err != nil {
 			return err

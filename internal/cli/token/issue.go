@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/cli/output"
 	"github.com/muster-ccm/muster/internal/cli/session"
+	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/text/duration"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -40,14 +41,10 @@ secret. It suits both muster-ccm's --cloud-config and muster's --config.`,
 	addDurationFlag(flags, &in.Ttl, "ttl", "the `duration` for which the token works, such as 12h or 90d (default: for ever)")
 	secret := addSecretOutputFlags(flags)
 	session.AddReasonFlag(flags) // it writes, though it has no --dry-run
+	settings.RefuseEmpty(flags, "name one, or leave it out for a token without that limit", "cluster", "instance")
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
 		in.Name = strings.Join(args, "")
-		for _, limit := range []string{"cluster", "instance"} {
-			if flags.Changed(limit) && cmd.Flag(limit).Value.String() == "" {
-				return fmt.Errorf("--%s is empty; name one, or leave it out for a token without that limit", limit)
-			}
-		}
 		if err := secret.prepare(ctx, s); err != nil {
 			return err
 		}
