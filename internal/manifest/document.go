@@ -20,8 +20,6 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-var profileFileLimit = bounded.Limit{Bytes: 1 << 20, Advice: "have the machine fetch the large parts from a web server"}
-
 // A reader fills one manifest from its nodes. The field decides what a scalar means, and YAML's guess never does.
 type reader struct {
 	in   *file
@@ -159,17 +157,25 @@ func (r reader) readIncluded(node *yaml.Node, key string) string {
 		path = filepath.Join(filepath.Dir(r.in.path), path)
 	}
 	r.in.included = append(r.in.included, absolute(path))
-	switch data, err := profileFileLimit.ReadFile(path); {
-	case err != nil:
+	text, err := ReadProfileFile(path)
+	if err != nil {
 		r.refuse(node, key, "%v", err)
-	case len(data) == 0:
+	} else if text == "" {
 		r.refuse(node, key, "%s is empty; fill it, or remove the key", path)
-	case !utf8.Valid(data):
-		r.refuse(node, key, "%s is not UTF-8 text; give it uncompressed, in that encoding", path)
-	default:
-		return string(data)
 	}
-	return ""
+	return text
+}
+
+// profileFileLimit is the size of the largest request that the daemon takes.
+var profileFileLimit = bounded.Limit{Bytes: 1 << 20, Advice: "have the machine fetch the large parts from a web server"}
+
+// ReadProfileFile reads one of a boot profile's files, such as its user-data.
+func ReadProfileFile(path string) (string, error) {
+	data, err := profileFileLimit.ReadFile(path)
+	if err == nil && !utf8.Valid(data) {
+		err = fmt.Errorf("%s is not UTF-8 text; give it uncompressed, in that encoding", path)
+	}
+	return string(data), err
 }
 
 func (r reader) readField(node *yaml.Node, path string, m protoreflect.Message, field protoreflect.FieldDescriptor) {

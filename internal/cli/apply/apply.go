@@ -17,8 +17,6 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-const forceUsage = "also make the changes that would harm running machines, such as pruning them"
-
 // An input is the manifests that a command is given, and the request that it makes of them.
 type input struct {
 	cmd       *cobra.Command
@@ -83,7 +81,7 @@ have added stays. If any manifest is invalid, nothing is changed.`,
 		Example: "  muster apply -f inventory/ --prune --reason 'add the rack r14'",
 	}
 	in, o := addInputFlags(cmd), write.AddFlags(cmd)
-	o.AddForceFlag(forceUsage)
+	o.AddForceFlag(write.PruneForceUsage)
 	output.AddFlag(cmd.Flags(), output.Table, output.JSON, output.YAML)
 
 	return in.command(func(ctx context.Context, s *session.Session, args []string) error {

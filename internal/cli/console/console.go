@@ -37,11 +37,8 @@ your grants, for twelve hours at most.`,
 		if err != nil {
 			return err
 		}
-		if s.ForPrograms() {
-			return s.PrintMessage(link)
-		}
 		host := session.HostOf(s.Config.Servers[0])
 		own := link.Scheme + "://" + net.JoinHostPort(host, fmt.Sprint(link.Port))
-		return s.PrintLines(strings.TrimSuffix(cmp.Or(*base, link.PublicUrl, own), "/") + link.Path)
+		return s.PrintResult(link, strings.TrimSuffix(cmp.Or(*base, link.PublicUrl, own), "/")+link.Path)
 	})
 }

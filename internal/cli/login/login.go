@@ -65,10 +65,7 @@ func Command() *cobra.Command {
 			s.NoteAtEnd("note: without --server, commands still go to this machine's own daemon, because of " + local)
 		}
 		started.Secret = ""
-		if s.ForPrograms() {
-			return s.PrintMessage(started)
-		}
-		return s.PrintLines(fmt.Sprintf("Signed in as %s, with %s.", started.Person, strings.Join(started.Grants, ", ")))
+		return s.PrintResult(started, fmt.Sprintf("Signed in as %s, with %s.", started.Person, strings.Join(started.Grants, ", ")))
 	})
 }
 

@@ -24,9 +24,6 @@ func WhoAmICommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if s.ForPrograms() {
-			return s.PrintMessage(caller)
-		}
 		credential, ends := "token", "never"
 		if caller.Issuer != "" {
 			credential = caller.Credential
@@ -34,7 +31,7 @@ func WhoAmICommand() *cobra.Command {
 		if caller.ExpireTime != nil {
 			ends = output.TimeText(caller.ExpireTime)
 		}
-		return s.PrintLines(slices.Concat(
+		return s.PrintResult(caller, slices.Concat(
 			output.Labelled("Name", caller.Name), output.Labelled("Grants", strings.Join(caller.Grants, ", ")),
 			output.Labelled("Credential", credential), output.Labelled("Expires", ends),
 			output.Labelled("Server", strings.Join(s.Config.Servers, ", ")),
@@ -81,9 +78,6 @@ func revokeCommand() *cobra.Command {
 			return err
 		}
 		noteTokensOf(ctx, s, list.Sessions[0].Person)
-		if s.ForPrograms() {
-			return s.PrintMessage(list)
-		}
 		outcome := "revoked"
 		if *dryRun {
 			outcome += " (dry run)"
@@ -92,7 +86,7 @@ func revokeCommand() *cobra.Command {
 		for _, in := range list.Sessions {
 			lines = append(lines, fmt.Sprintf("session %s of %s %s", in.Id, in.Person, outcome))
 		}
-		return s.PrintLines(lines...)
+		return s.PrintResult(list, lines...)
 	})
 }
 

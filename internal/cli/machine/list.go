@@ -3,7 +3,6 @@ package machine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,16 +34,10 @@ providerIDs and notes, in any letter case and spelling.`,
 	output.AddFlag(cmd.Flags(), output.Table, output.Wide, output.Name, output.JSON, output.YAML)
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {
-		for _, text := range args {
-			if strings.TrimSpace(text) == "" {
-				return errors.New("the text to search for is empty; leave it out to list every machine")
+		if len(args) > 0 {
+			if err := f.SetText(args[0]); err != nil {
+				return err
 			}
-			for _, flag := range []string{"maintenance", "parked", "installing", "install-problem"} {
-				if cmd.Flags().Changed(flag) && (text == "true" || text == "false") {
-					return fmt.Errorf("write --%s=%s, with the equals sign", flag, text)
-				}
-			}
-			f["text"] = text
 		}
 		err := printListing(s, selection.List(ctx, s, f))
 		if err == nil && len(args) > 0 && (s.Format == output.Table || s.Format == output.Wide) {

@@ -4,21 +4,19 @@ package output
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/text/terminal"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A Printer writes a command's output.
@@ -107,6 +105,14 @@ func (p Printer) PrintList(list proto.Message, rows [][]string, ifEmpty string) 
 	}
 }
 
+// PrintResult prints a message for a program, or else lines for people.
+func (p Printer) PrintResult(m proto.Message, lines ...string) error {
+	if p.ForPrograms() {
+		return p.PrintMessage(m)
+	}
+	return p.PrintLines(lines...)
+}
+
 // PrintValue prints a Go value for a program.
 func (p Printer) PrintValue(value any) error {
 	data, err := json.Marshal(value)
@@ -150,6 +156,17 @@ func (p Printer) PrintOutcome(kind string, m NamedMessage, outcome string, dryRu
 	return err
 }
 
+// PrintOutcomes is PrintOutcome for machines. oneName is as for PrintMessages. Without machines, it prints nothing.
+func (p Printer) PrintOutcomes(machines []*musterv1.Instance, oneName bool, outcome string, dryRun bool) (err error) {
+	if p.ForPrograms() && len(machines) > 0 {
+		return p.PrintRecords(machines, oneName)
+	}
+	for _, in := range machines {
+		err = cmp.Or(err, p.PrintOutcome("instance", in, outcome, dryRun))
+	}
+	return err
+}
+
 // A WarnedMessage may have a warning from the daemon.
 type WarnedMessage interface {
 	GetName() string
@@ -187,49 +204,4 @@ func (p Printer) Progress(what string) (done func()) {
 		}
 	})
 	return func() { close(stop); running.Wait() }
-}
-
-// A Format is the value of -o.
-type Format string
-
-// The formats that several commands have.
-const (
-	Table     Format = "table"
-	Wide      Format = "wide"
-	Name      Format = "name"
-	JSON      Format = "json"
-	YAML      Format = "yaml"
-	CSV       Format = "csv"
-	JSONLines Format = "jsonl"
-)
-
-type outputFlag struct {
-	value   Format
-	choices []Format
-}
-
-// AddFlag adds -o. The first choice is the default.
-func AddFlag(flags *pflag.FlagSet, choices ...Format) {
-	f := &outputFlag{choices[0], choices}
-	flags.VarP(f, "output", "o", f.choicesText())
-}
-
-func (f *outputFlag) String() string { return string(f.value) }
-
-func (f *outputFlag) Type() string { return "format" }
-
-func (f *outputFlag) Set(value string) error {
-	f.value = Format(value)
-	if !slices.Contains(f.choices, f.value) {
-		return errors.New("use " + f.choicesText())
-	}
-	return nil
-}
-
-func (f *outputFlag) choicesText() (text string) {
-	last := len(f.choices) - 1
-	for _, choice := range f.choices[:last] {
-		text += string(choice) + ", "
-	}
-	return strings.TrimSuffix(text, ", ") + " or " + string(f.choices[last])
 }

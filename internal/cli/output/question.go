@@ -20,6 +20,14 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
+// AskOrFail is Ask. If nobody would see the question, it fails with the given message.
+func AskOrFail(ctx context.Context, cmd *cobra.Command, message string) error {
+	if !CanAsk(cmd) {
+		return errors.New(message)
+	}
+	return Ask(ctx, cmd)
+}
+
 // Ask asks whether to go on. It fails unless the answer is yes.
 func Ask(ctx context.Context, cmd *cobra.Command) error {
 	keyboard := cmd.InOrStdin()

@@ -49,11 +49,7 @@ the Node is Ready again.`,
 		if *withdraw {
 			outcome = "is not fenced"
 		}
-		if s.ForPrograms() {
-			err = s.PrintRecords([]*musterv1.Instance{in}, true)
-		} else {
-			err = s.PrintOutcome("instance", in, outcome, o.DryRun)
-		}
+		err = s.PrintOutcomes([]*musterv1.Instance{in}, true, outcome, o.DryRun)
 		if err != nil || o.DryRun || *withdraw || *timeout == 0 {
 			return err
 		}

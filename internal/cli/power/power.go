@@ -138,11 +138,6 @@ func (r request) report(ctx context.Context, state string) error {
 			break
 		}
 	}
-	if r.ForPrograms() && len(reported) > 0 {
-		return errors.Join(append(problems, r.PrintRecords(reported, r.oneName))...)
-	}
-	for _, in := range reported {
-		problems = append(problems, r.PrintOutcome("instance", in, "reported "+strings.ToLower(state), r.DryRun))
-	}
-	return errors.Join(problems...)
+	err := r.PrintOutcomes(reported, r.oneName, "reported "+strings.ToLower(state), r.DryRun)
+	return errors.Join(append(problems, err)...)
 }

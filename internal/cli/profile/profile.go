@@ -3,11 +3,9 @@ package profile
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -17,7 +15,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/selection"
 	"github.com/muster-ccm/muster/internal/cli/session"
 	bootprofile "github.com/muster-ccm/muster/internal/fleet/profile"
-	"github.com/muster-ccm/muster/internal/text/bounded"
+	"github.com/muster-ccm/muster/internal/manifest"
 	"github.com/muster-ccm/muster/internal/text/duration"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -89,12 +87,10 @@ func Command() *cobra.Command {
 	return cmd
 }
 
-// profileLimit is the size of the largest request that the daemon takes.
-var profileLimit = bounded.Limit{Bytes: 1 << 20, Advice: "have the machine fetch the large parts from a web server"}
-
 func addSetFlags(f *resource.Flags[*profile]) {
 	for _, file := range bootprofile.Files {
-		resource.Parsed(f, f.String, file.Name, "the `file` to serve as "+file.Name+"; /dev/null removes it", readText, file.Set)
+		resource.Parsed(f, f.String, file.Name, "the `file` to serve as "+file.Name+"; /dev/null removes it",
+			manifest.ReadProfileFile, file.Set)
 	}
 	resource.Field(f, f.Bool, "template", "fill in the files for each machine, as Go templates",
 		func(p *profile, v bool) { p.Template = &v })
@@ -106,14 +102,6 @@ func addSetFlags(f *resource.Flags[*profile]) {
 		duration.Parse, func(p *profile, v time.Duration) { p.InstallTimeout = durationpb.New(v) })
 	resource.Parsed(f, f.String, "cluster", "give the profile only to this `cluster`'s machines",
 		resource.ParseCluster, func(p *profile, v string) { p.Cluster = v })
-}
-
-func readText(path string) (string, error) {
-	data, err := profileLimit.ReadFile(path)
-	if err == nil && !utf8.Valid(data) {
-		err = fmt.Errorf("%s is not UTF-8 text; give it uncompressed, in that encoding", path)
-	}
-	return string(data), err
 }
 
 func renderCommand() *cobra.Command {

@@ -61,13 +61,14 @@ type request struct {
 }
 
 func (r *request) run(ctx context.Context, targets []*musterv1.Instance) error {
+	const outcome = "will be installed at its next network boot"
 	allowed, err := r.sendEach(ctx, targets, true)
 	if err != nil || len(allowed) == 0 {
 		return err
 	}
 	if r.DryRun {
 		r.NoteAtEnd(r.previewLines("It would", allowed)...)
-		return r.print(allowed)
+		return r.PrintOutcomes(allowed, r.oneName, outcome, true)
 	}
 	r.Note(r.previewLines("This will", allowed)...)
 	if r.MayAsk() {
@@ -88,16 +89,13 @@ func (r *request) run(ctx context.Context, targets []*musterv1.Instance) error {
 		err = fmt.Errorf("%w; only the machines shown above were changed", r.DescribeError(err))
 	}
 	r.NoteAtEnd(howToBoot(wanted)...)
-	return errors.Join(err, r.print(wanted))
+	return errors.Join(err, r.PrintOutcomes(wanted, r.oneName, outcome, false))
 }
 
 // cancel asks nothing, because it erases nothing and may be in a race with a boot.
 func (r *request) cancel(ctx context.Context, targets []*musterv1.Instance) error {
 	cancelled, err := r.sendEach(ctx, targets, r.DryRun)
-	if len(cancelled) == 0 {
-		return err
-	}
-	return errors.Join(err, r.print(cancelled))
+	return errors.Join(err, r.PrintOutcomes(cancelled, r.oneName, "will get no installer", r.DryRun))
 }
 
 // sendEach returns the machines that the daemon has accepted. It stops at an error that is not about one record.
@@ -130,22 +128,6 @@ func (r *request) previewLines(opening string, allowed []*musterv1.Instance) []s
 	}
 	return append(output.ImpactLines(opening+" reinstall", impact),
 		"The next network boot erases the disk of "+words.FirstN(namesOf(allowed))+".")
-}
-
-func (r *request) print(machines []*musterv1.Instance) error {
-	if r.ForPrograms() {
-		return r.PrintRecords(machines, r.oneName)
-	}
-	outcome := "will be installed at its next network boot"
-	if r.isCancel {
-		outcome = "will get no installer"
-	}
-	for _, in := range machines {
-		if err := r.PrintOutcome("instance", in, outcome, r.DryRun); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // howToBoot names the machines and repeats no filter, which may match other machines by now.

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/cli/session"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -60,7 +57,7 @@ func (r *runner) follow(interrupt context.Context, roll *musterv1.Roll) error {
 				pause = firstPause
 			}
 			r.startCommands(roll)
-		case isPassing(err):
+		case session.IsTemporary(err):
 			r.noteDaemonIsAway(err)
 		default:
 			r.awaitCommands()
@@ -68,12 +65,6 @@ func (r *runner) follow(interrupt context.Context, roll *musterv1.Roll) error {
 		}
 	}
 	return r.finish(ctx, roll, goOn)
-}
-
-// isPassing reports whether an error is one of a daemon that is stopping, away or busy.
-func isPassing(err error) bool {
-	passing := []codes.Code{codes.Unavailable, codes.Canceled, codes.DeadlineExceeded, codes.ResourceExhausted}
-	return slices.Contains(passing, status.Code(err))
 }
 
 func (r *runner) noteDaemonIsAway(err error) {

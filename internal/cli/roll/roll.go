@@ -62,11 +62,13 @@ func startCommand(action musterv1.Roll_Action, cmd *cobra.Command) *cobra.Comman
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) (err error) {
 		r := &runner{Session: s, cmd: cmd}
-		if wanted.Refs, r.command, err = splitArguments(cmd, action, args); err != nil {
+		wanted.Refs, r.command, err = splitArguments(cmd, action, args)
+		if err != nil {
 			return err
 		}
 		for _, name := range []string{"name", "max-unavailable", "by", "timeout", "drain-timeout"} {
-			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == flag.DefValue { // the daemon would take it for "not given"
+			flag := flags.Lookup(name)
+			if flag.Changed && flag.Value.String() == flag.DefValue { // the daemon would take it for "not given"
 				return fmt.Errorf("--%s cannot be empty or zero", name)
 			}
 		}
@@ -105,18 +107,13 @@ func (r *runner) start(ctx context.Context, wanted *musterv1.Roll, dryRun, yes b
 		return err
 	case plan.State == musterv1.Roll_DONE:
 		return r.PrintOutcome("roll", plan, "was done already", dryRun)
-	case dryRun && r.ForPrograms():
-		return r.PrintMessage(plan)
 	case dryRun:
-		return r.PrintLines(planLines(plan, "would", len(plan.Machines))...)
+		return r.PrintResult(plan, planLines(plan, "would", len(plan.Machines))...)
 	}
 	r.Note(planLines(plan, "will", 20)...)
-	switch {
-	case yes:
-	case output.CanAsk(r.cmd):
-		err = output.Ask(ctx, r.cmd)
-	default:
-		err = errors.New("nothing was changed, because a roll needs a confirmation; check it with --dry-run, and then give --yes")
+	if !yes {
+		err = output.AskOrFail(ctx, r.cmd,
+			"nothing was changed, because a roll needs a confirmation; check it with --dry-run, and then give --yes")
 	}
 	if err != nil {
 		return err

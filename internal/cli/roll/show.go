@@ -41,15 +41,12 @@ func getCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if s.ForPrograms() {
-			return s.PrintMessage(roll)
-		}
 		lines := slices.Concat(output.Labelled("Action", verbOf(roll)), output.Labelled("State", output.EnumText(roll.State)),
 			output.Labelled("Run by", roll.Actor), output.Labelled("Progress", progressText(roll)))
 		if roll.Waiting != "" {
 			lines = append(lines, output.Labelled("Waiting", roll.Waiting)...)
 		}
-		return s.PrintLines(append(lines, machineTable(roll.Machines)...)...)
+		return s.PrintResult(roll, append(lines, machineTable(roll.Machines)...)...)
 	})
 }
 

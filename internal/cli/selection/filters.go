@@ -123,6 +123,20 @@ func (f Filters) setter(name string) func(string) error {
 	}
 }
 
+// SetText sets the text to search for.
+func (f Filters) SetText(text string) error {
+	if strings.TrimSpace(text) == "" {
+		return errors.New("the text to search for is empty; leave it out to list every machine")
+	}
+	for _, filter := range filterFlags {
+		if isSwitch(filter.name) && f[filter.name] != "" && (text == "true" || text == "false") {
+			return fmt.Errorf("write --%s=%s, with the equals sign", filter.name, text)
+		}
+	}
+	f["text"] = text
+	return nil
+}
+
 // PowerState returns zero for an unknown name.
 func PowerState(name string) musterv1.Power_State {
 	return musterv1.Power_State(musterv1.Power_State_value[strings.ToUpper(name)])

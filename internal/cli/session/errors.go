@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -65,6 +66,12 @@ func IsAboutOneRecord(err error) bool {
 	default:
 		return false
 	}
+}
+
+// IsTemporary reports whether an error is one of a daemon that is stopping, away or busy.
+func IsTemporary(err error) bool {
+	temporary := []codes.Code{codes.Unavailable, codes.Canceled, codes.DeadlineExceeded, codes.ResourceExhausted}
+	return slices.Contains(temporary, status.Code(err))
 }
 
 // An errorWithNotes is the error of a command that has closing notes. PrintError prints them after the error.

@@ -23,8 +23,6 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-const forceUsage = "also make the changes that would harm running machines, such as pruning them"
-
 // ImportCommand returns muster import.
 func ImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -49,7 +47,7 @@ blank cell changes nothing unless you give --replace. A file with errors changes
 	flags.BoolVar(&req.CreateOnly, "create-only", false, "register new machines, and change no record")
 	flags.BoolVar(&req.SkipInvalid, "skip-invalid", false, "import the valid rows even if others are invalid")
 	o := write.AddFlags(cmd)
-	o.AddForceFlag(forceUsage)
+	o.AddForceFlag(write.PruneForceUsage)
 	output.AddFlag(flags, output.Table, output.JSON, output.YAML)
 
 	return session.Command(cmd, func(ctx context.Context, s *session.Session, args []string) error {

@@ -55,7 +55,7 @@ cleared here when it is cleared in NetBox. It retires nothing unless asked to.`,
 	flags.StringVar(&sync.tokenFile, "netbox-token-file", "", "the `file` with NetBox's token (default: NETBOX_TOKEN)")
 	flags.StringVar(&sync.caFile, "netbox-ca-file", "", "the `file` with the authority that signs NetBox's certificate")
 	sync.Options = write.AddFlags(cmd)
-	sync.AddForceFlag(forceUsage)
+	sync.AddForceFlag(write.PruneForceUsage)
 	output.AddFlag(flags, output.Table, output.JSON, output.YAML)
 
 	return session.Group("sync", "Follow a source of truth", session.UncheckedCommand(cmd, func(ctx context.Context, s *session.Session, args []string) error {

@@ -109,14 +109,11 @@ func (r *revocation) confirm(ctx context.Context, cmd *cobra.Command, s *session
 			s.Note(fmt.Sprintf("warning: %[1]s %[2]s; to keep it, give --adopt %[1]s", t.Name, loss))
 		}
 	}
-	switch {
-	case r.yes || r.dryRun:
+	if r.yes || r.dryRun {
 		return nil
-	case !output.CanAsk(cmd):
-		return errors.New("nothing was revoked, because that needs a confirmation; give --adopt for the tokens to keep, and then --yes")
-	default:
-		return output.Ask(ctx, cmd)
 	}
+	return output.AskOrFail(ctx, cmd,
+		"nothing was revoked, because that needs a confirmation; give --adopt for the tokens to keep, and then --yes")
 }
 
 func (r *revocation) print(s *session.Session, answer revocationAnswer) error {

@@ -12,8 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/cli/output"
@@ -105,7 +103,7 @@ func (w *waiter) run(ctx context.Context) error {
 		if err := w.report(); err != nil || len(w.left) == 0 {
 			return err
 		}
-		if callErr != nil && ctx.Err() == nil && !isPassing(callErr) {
+		if callErr != nil && ctx.Err() == nil && !session.IsTemporary(callErr) {
 			return callErr
 		}
 		if callErr != nil && ctx.Err() == nil && !w.isDaemonAway {
@@ -118,12 +116,6 @@ func (w *waiter) run(ctx context.Context) error {
 			return w.giveUp(context.Cause(ctx))
 		}
 	}
-}
-
-// isPassing reports whether an error is one of a daemon that is stopping, away or busy.
-func isPassing(err error) bool {
-	passing := []codes.Code{codes.Unavailable, codes.Canceled, codes.DeadlineExceeded, codes.ResourceExhausted}
-	return slices.Contains(passing, status.Code(err))
 }
 
 func (w *waiter) lookAtAll(ctx context.Context) error {

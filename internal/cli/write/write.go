@@ -35,6 +35,9 @@ func AddFlags(cmd *cobra.Command) *Options {
 	return o
 }
 
+// PruneForceUsage is the help of --force for a command that may prune.
+const PruneForceUsage = "also make the changes that would harm running machines, such as pruning them"
+
 // AddForceFlag adds --force, for a command that the guard can refuse.
 func (o *Options) AddForceFlag(usage string) {
 	o.cmd.Flags().BoolVar(&o.Force, "force", false, usage)
@@ -51,9 +54,12 @@ type Answer interface {
 	GetChangeId() string
 }
 
-// Send makes a write, or only its preview if this is a dry run. call must put its arguments into the request.
+// A Call puts its arguments into a request, and sends that.
+type Call[A Answer] = func(validateOnly bool, confirm string) (A, error)
+
+// Send makes a write, or only its preview if this is a dry run.
 // The impact, the warnings and the way to undo the write are printed when the command ends.
-func Send[A Answer](ctx context.Context, s *session.Session, o *Options, call func(validateOnly bool, confirm string) (A, error)) (A, error) {
+func Send[A Answer](ctx context.Context, s *session.Session, o *Options, call Call[A]) (A, error) {
 	answer, err := sendAndConfirm(ctx, s, o, call)
 	if err == nil {
 		o.summarize(s, answer)
@@ -63,7 +69,7 @@ func Send[A Answer](ctx context.Context, s *session.Session, o *Options, call fu
 	return answer, err
 }
 
-func sendAndConfirm[A Answer](ctx context.Context, s *session.Session, o *Options, call func(bool, string) (A, error)) (A, error) {
+func sendAndConfirm[A Answer](ctx context.Context, s *session.Session, o *Options, call Call[A]) (A, error) {
 	if o.DryRun {
 		return call(true, "")
 	}
@@ -92,14 +98,10 @@ func (o *Options) Confirm(ctx context.Context, s *session.Session, verb string, 
 	s.WarnAtEnd(warnings...)
 	s.PrintClosingNotes()
 	const unconfirmed = "nothing was changed, because this disturbs many machines and needs a confirmation; "
-	switch {
-	case o.Unattended:
+	if o.Unattended {
 		return errors.New(unconfirmed + "run the command once by hand, without --every")
-	case !o.MayAsk():
-		return errors.New(unconfirmed + "check it with --dry-run, and then give --yes")
-	default:
-		return output.Ask(ctx, o.cmd)
 	}
+	return output.AskOrFail(ctx, o.cmd, unconfirmed+"check it with --dry-run, and then give --yes")
 }
 
 // wantsConfirmation reports whether a write has been refused, and lacks a confirmation.
