@@ -2,158 +2,116 @@ package importer
 
 import (
 	"fmt"
-	"maps"
-	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/cores"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/text/words"
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A file can often be read in two ways. The functions here say which way it was read, and name the flag that decides.
-// A field that --map names is in no doubt.
+// Some cells of a table are valid, but probably not what anybody meant. The daemon refuses their rows, unless the record
+// agrees already. An apostrophe before a cell says that it is meant.
 
-func (s *sheet) warn(format string, args ...any) {
-	s.notes = append(s.notes, "warning: "+fmt.Sprintf(format, args...))
+func (e entry) addDoubt(field, format string, args ...any) {
+	e.Doubts = append(e.Doubts, &musterv1.ImportRow_Doubt{Field: field, Problem: fmt.Sprintf(format, args...)})
 }
 
-// mapFlag returns --map with a value, which it quotes for a shell if that is needed.
-func mapFlag(value string) string {
-	if strings.Trim(value, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789=._/-") != "" {
-		value = "'" + strings.ReplaceAll(fmt.Sprintf("%.100s", value), "'", `'\''`) + "'"
+// datePattern has the forms in which spreadsheets show a date. A month comes first only with a capital, since mar-01 may
+// be in Marseille.
+const datePattern = `^(\d\d?[-/. ] ?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|` +
+	`mär|mrz|mai|okt|dez|ene|abr|ago|dic|janv|févr|mars|avr|juin|juil|août|sept|déc)\.?([-/ ]\d{2,4})?|` +
+	`(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[- ]\d\d?|` +
+	`\d\d?/\d\d?/\d{2,4}|\d\d?\.\d\d?\.(19|20)\d\d|(19|20)\d\d[-/]\d\d?[-/]\d\d?)([ T]\d\d?:\d\d.*)?$`
+
+// alterations are what spreadsheets and scripts make of a value.
+var alterations = []struct {
+	pattern *regexp.Regexp
+	cause   string
+	// anyField is false if a label or a variable may well have such a value.
+	anyField bool
+}{
+	{regexp.MustCompile(`^(nan|NaN|NaT|<NA>)$`), "a script's word for a blank", true},
+	{regexp.MustCompile(`^(None|undefined)$`), "a script's word for a blank", false},
+	{regexp.MustCompile(`^\d+[.,]0+$`), "a whole number to which a spreadsheet has added decimals", false},
+	{regexp.MustCompile(datePattern), "a date that a spreadsheet has made of a value such as 1-2", false},
+}
+
+// identifiers are the fields whose values are names, and never measures or dates.
+var identifiers = []string{"name", "aliases", "cluster", "region", "zone", "rack", "instanceType", "serial", "bootProfile", "pool"}
+
+// alterationOf says what has probably become of a cell, or returns "".
+func alterationOf(f *fields.Field, cell string) string {
+	if f.FreeText || cell == "" {
+		return ""
 	}
-	return "--map " + value
-}
-
-func (r *reader) isMapped(column string) bool {
-	return slices.ContainsFunc(r.mapped, func(m assignment) bool { return m.field.Column == column })
-}
-
-// columnOf returns the first column that is read into a field, or -1.
-func (s *sheet) columnOf(field string) int {
-	for _, i := range slices.Sorted(maps.Keys(s.fieldOf)) {
-		if s.fieldOf[i].Column == field {
-			return i
+	for _, a := range alterations {
+		if (a.anyField || slices.Contains(identifiers, f.Column)) && a.pattern.MatchString(cell) {
+			return a.cause
 		}
 	}
-	return -1
+	return ""
 }
 
-// noteDoubts is called once the entries have their records.
-func (r *reader) noteDoubts(s *sheet) {
-	taken := slices.DeleteFunc(slices.Clone(s.entries), func(e entry) bool { return e.Filtered || len(e.Problems) > 0 })
-	for _, column := range slices.Sorted(maps.Keys(s.fieldOf)) {
-		if s.typedByPeople && r.writes(s.fieldOf[column]) {
-			s.suspectAlteredValues(taken, column)
-		}
-	}
-	if !s.tabular || s.isMusterExport() {
-		return
-	}
-	if !r.isMapped("ip") && len(r.only) == 0 {
-		s.doubtMissingAddresses(taken)
-	}
-	if !s.typedByPeople {
-		return
-	}
-	name := s.columnOf("name")
-	if name >= 0 && !r.isMapped("name") {
-		s.doubtNameColumn(taken, name)
-	}
-	if name >= 0 && !s.isNetBoxExport() {
-		s.suspectTitles(taken, name)
-	}
-	r.doubtCluster(s, taken)
-}
-
-func isIP(cell string) bool {
-	host, _, _ := strings.Cut(strings.TrimSpace(cell), "/")
-	_, err := netip.ParseAddr(host)
-	return err == nil
-}
-
-// startsWithIP also takes a list.
-func startsWithIP(cell string) bool {
-	end := strings.IndexAny(cell, ",;| \n")
-	return isIP(cell) || end > 0 && isIP(cell[:end])
-}
-
-func (s *sheet) doubtMissingAddresses(taken []entry) {
-	if slices.ContainsFunc(taken, func(e entry) bool { return len(e.Instance.Addresses) > 0 }) {
-		return
-	}
-	withIPs := map[int]bool{}
-	for _, e := range taken {
-		for i, cell := range e.cells {
-			if !withIPs[i] && s.fieldOf[i] == nil && i < len(s.columns) && startsWithIP(cell) {
-				withIPs[i] = true
+func (s *sheet) doubtAlteredValues(taken []entry, column int) {
+	f := s.fieldOf[column]
+	for _, part := range s.partsOf(column) {
+		cores.ForEach(taken, func(e entry) {
+			cell := strings.TrimSpace(e.cell(part))
+			if cause := alterationOf(f, cell); cause != "" {
+				e.addDoubt(f.Column, "%s: %s looks like %s; enter the real value as text, or if this is it, write '%[2]s",
+					s.columns[part], cell, cause)
 			}
-		}
-	}
-	var headings []string
-	for _, i := range slices.Sorted(maps.Keys(withIPs)) {
-		headings = append(headings, refusal.Quote(s.columns[i]))
-	}
-	if len(headings) > 0 {
-		first := s.columns[slices.Min(slices.Collect(maps.Keys(withIPs)))]
-		s.warn("no machine gets an address, though there are IPs in %s; to read that column, add %s", words.FirstN(headings), mapFlag("ip="+first))
+		})
 	}
 }
 
-// doubtNameColumn notices another column that could be the name, and that says something else.
-func (s *sheet) doubtNameColumn(taken []entry, name int) {
-	short := func(cell string) string {
-		label, _, _ := strings.Cut(strings.ToLower(cleanCell(cell)), ".")
-		return label
-	}
-	for other, heading := range s.columns {
-		if f, _ := fieldNamed(heading); f == nil || f.Column != "name" || s.fieldOf[other] != nil {
-			continue
-		}
-		if isHostHeading(heading) && s.hasHypervisorsColumns() || isVMHeading(heading) && !s.holdsNames(other) {
-			continue
-		}
-		i := slices.IndexFunc(taken, func(e entry) bool { return short(e.cell(other)) != "" && short(e.cell(other)) != short(e.cell(name)) })
-		if i >= 0 {
-			s.warn("the names are from the column %s, but %s differs at %s: %s and not %s; to choose, add %s or %s",
-				refusal.Quote(s.columns[name]), refusal.Quote(heading), taken[i].Location,
-				refusal.Quote(taken[i].cell(other)), refusal.Quote(taken[i].cell(name)),
-				mapFlag("name="+s.columns[name]), mapFlag("name="+heading))
-			return
-		}
-	}
-}
+var digits = regexp.MustCompile(`\d+`)
 
-// doubtCluster notices a column of clusters that is left out, or that keeps --set cluster from applying.
-func (r *reader) doubtCluster(s *sheet, taken []entry) {
-	if heading := s.hypervisorsCluster; heading != "" && !r.isMapped("cluster") {
-		s.warn("the column %s is taken for the hypervisor's cluster, and left out; if it is that of Kubernetes, add %s",
-			refusal.Quote(heading), mapFlag("cluster="+heading))
+// doubtTitles looks for a section's title, such as "Workers": a row that says less than the others, and whose name
+// is not formed like theirs.
+func (s *sheet) doubtTitles(taken []entry, nameColumn int) {
+	isIdentified := func(e entry) bool { return len(e.Instance.Addresses) > 0 || proto.Size(e.Instance.Hardware) > 0 }
+	hasOnlyName := func(e entry) bool {
+		// A title that is merged across a workbook's columns gives each of them its text.
+		return !slices.ContainsFunc(e.cells, func(cell string) bool { return cleanCell(cell) != "" && cell != e.cell(nameColumn) })
 	}
-	column := s.columnOf("cluster")
-	for _, d := range r.defaults {
-		if d.field.Column != "cluster" || column < 0 || r.isMapped("cluster") {
-			continue
-		}
-		if i := slices.IndexFunc(taken, func(e entry) bool { return !strings.EqualFold(e.Instance.Cluster, d.text) }); i >= 0 {
-			s.warn("--set fills only blanks, so %s has the cluster %s from the column %s; to ignore that column, add --map cluster=",
-				taken[i].Location, refusal.Quote(taken[i].Instance.Cluster), refusal.Quote(s.columns[column]))
+	someAreIdentified := slices.ContainsFunc(taken, isIdentified)
+	var machines, others []entry
+	for _, e := range taken {
+		if hasOnlyName(e) || someAreIdentified && !isIdentified(e) {
+			others = append(others, e)
+		} else {
+			machines = append(machines, e)
 		}
 	}
-}
+	if len(others) == 0 || len(machines) == 0 {
+		return
+	}
 
-// describeNoMatch lists what the columns of --where do have, since the value is probably mistyped.
-func (s *sheet) describeNoMatch(filter rowFilter) string {
-	var parts []string
-	for _, column := range slices.Sorted(maps.Keys(filter)) {
-		values := map[string]bool{}
-		for _, e := range s.entries {
-			values[refusal.Quote(cleanCell(e.cell(column)))] = true
-		}
-		if !secretHeading.MatchString(s.columns[column]) {
-			parts = append(parts, fmt.Sprintf("; the column %s has %s", refusal.Quote(s.columns[column]), words.FirstN(slices.Sorted(maps.Keys(values)))))
+	formOf := func(e entry) string { return digits.ReplaceAllString(strings.ToLower(e.Instance.Name), "0") }
+	forms, allAreNumbered := map[string]bool{}, true
+	for _, e := range machines {
+		forms[formOf(e)] = true
+		allAreNumbered = allAreNumbered && digits.MatchString(e.Instance.Name)
+	}
+	var unsure []string
+	for _, e := range others {
+		switch name := strings.TrimSpace(e.cell(nameColumn)); {
+		case e.Instance.Name == "" || forms[formOf(e)] || strings.HasPrefix(name, "'"):
+		case hasOnlyName(e) || allAreNumbered && !digits.MatchString(name):
+			e.addDoubt("", "%s looks like the title of a section, since it has no address, serial or MAC; "+
+				"remove the row, or if it is a machine, put an apostrophe before its name", refusal.Quote(name))
+		default:
+			unsure = append(unsure, fmt.Sprintf("%s (%s)", refusal.Quote(name), e.Location))
 		}
 	}
-	return "--where takes no row" + strings.Join(parts, "")
+	if len(unsure) > 0 {
+		s.warn("no address, serial or MAC is given for %s; if that is the title of a section, remove it", words.FirstN(unsure))
+	}
 }

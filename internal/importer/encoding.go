@@ -38,23 +38,6 @@ var Encodings = []Encoding{
 	{"utf-16be", "Unicode (UTF-16BE)"},
 }
 
-// An EncodingError refuses a file that is not text in its encoding. It does not quote the line, which may have a password.
-type EncodingError struct {
-	Line int
-	// Encoding is the one that the file was read in.
-	Encoding string
-	// HasNUL means that the line's fault is a NUL, of which UTF-16 has many.
-	HasNUL bool
-}
-
-func (e *EncodingError) Error() string {
-	if e.HasNUL {
-		return fmt.Sprintf("line %d has a NUL character; remove it, or if the file is UTF-16, add --encoding utf-16le or utf-16be", e.Line)
-	}
-	return fmt.Sprintf("line %d is not valid %s text; save the file as UTF-8, or name its encoding, "+
-		"as in --encoding windows-1252", e.Line, e.Encoding)
-}
-
 // decode sets the input's text.
 func (in *input) decode(named encoding.Encoding, name string) error {
 	if bytes.HasPrefix(in.data, []byte("\xd0\xcf\x11\xe0")) {
@@ -69,8 +52,15 @@ func (in *input) decode(named encoding.Encoding, name string) error {
 	// U+FFFD marks what could not be read, unless the file itself has it, as an exported note may.
 	hasOwnMarks := bytes.Contains(in.data, []byte("\ufffd")) && utf8.Valid(in.data)
 	unreadable := strings.IndexFunc(in.text, func(r rune) bool { return r == 0 || r == utf8.RuneError && !hasOwnMarks })
-	if unreadable >= 0 {
-		return &EncodingError{Line: lineAt(in.text, unreadable), Encoding: strings.ToUpper(name), HasNUL: in.text[unreadable] == 0}
+	// The errors do not quote the line, which may have a password.
+	switch {
+	case unreadable < 0:
+		return nil
+	case in.text[unreadable] == 0:
+		return fmt.Errorf("line %d has a NUL character; remove it, or if the file is UTF-16, "+
+			"add --encoding utf-16le or utf-16be", lineAt(in.text, unreadable))
+	default:
+		return fmt.Errorf("line %d is not valid %s text; save the file as UTF-8, or name its encoding, "+
+			"as in --encoding windows-1252", lineAt(in.text, unreadable), strings.ToUpper(name))
 	}
-	return nil
 }

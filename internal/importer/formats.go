@@ -92,10 +92,12 @@ func (r *reader) recognise(in *input) (*format, error) {
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(in.text, "```") && !r.hasHeader(in.text) && !r.isAligned(in) {
+	isTable := func() bool { return r.hasHeader(in.text) || r.isAligned(in) }
+	if strings.HasPrefix(in.text, "```") && !isTable() {
 		return nil, errors.New("it starts with ```, as a Markdown code block does; remove that line and the closing one")
 	}
-	if line := treeLine.FindStringIndex(in.start()); !isTree && line != nil && !looksLikeINI(in) && !r.hasHeader(in.text) && !r.isAligned(in) {
+	line := treeLine.FindStringIndex(in.start())
+	if !isTree && line != nil && !looksLikeINI(in) && !isTable() {
 		return nil, fmt.Errorf("line %d is JSON or YAML, but line 1 is not; remove what comes before the data", lineAt(in.text, line[0]))
 	}
 	for i, f := range formats {

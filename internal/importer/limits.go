@@ -49,7 +49,7 @@ type sizeCounter struct {
 }
 
 func (t *sizeCounter) addDocument(document any) error {
-	machines, _ := machinesOf(document) // readTrees reports the error
+	machines, _ := machinesOf(document) // input.parse reports the error
 	t.machines += len(machines)
 	if t.machines > maxMachines {
 		return errTooManyMachines

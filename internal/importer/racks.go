@@ -59,11 +59,11 @@ func (r *reader) doubtSharedRacks(s *sheet) {
 		if joined == "" {
 			continue
 		}
-		cures := "add " + mapFlag("rack="+joined+alone) + " to keep them apart, or " +
+		fix := "add " + mapFlag("rack="+joined+alone) + " to keep them apart, or " +
 			mapFlag("rack="+alone) + " if they are one"
-		advice = max(advice, cures)
+		advice = max(advice, fix)
 		for _, e := range entries {
-			e.addDoubt("rack", "rack: several places of its zone have a rack %s; %s", refusal.Quote(key.name), cures)
+			e.addDoubt("rack", "rack: several places of its zone have a rack %s; %s", refusal.Quote(key.name), fix)
 			if !e.Filtered {
 				shared[refusal.Quote(key.name)] = true
 			}

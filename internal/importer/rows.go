@@ -59,7 +59,7 @@ func (r *reader) makeRows(s *sheet) (*File, error) {
 	if r.Replace {
 		file.Replace = r.replacedFields(s)
 	}
-	r.noteDoubts(s)
+	r.addDoubtsAndWarnings(s)
 	file.Report = slices.Concat(file.Report, r.describeColumns(s), s.notes)
 	if len(r.where) > 0 && !slices.ContainsFunc(s.entries, func(e entry) bool { return !e.Filtered }) {
 		file.NoMatch = s.describeNoMatch(filter)
