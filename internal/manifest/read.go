@@ -78,8 +78,9 @@ func Read(paths []string, stdin io.Reader) (all []*Document, _ error) {
 	seen := map[string]bool{}
 	files = slices.DeleteFunc(files, func(f *file) bool {
 		path := absolute(f.path)
-		defer func() { seen[path] = true }()
-		return seen[path]
+		isRepeated := seen[path]
+		seen[path] = true
+		return isRepeated
 	})
 	iter.ForEach(files, func(f **file) { (*f).read(stdin) })
 

@@ -37,10 +37,12 @@ func ParseFilters(typed []string) (url.Values, error) {
 func (c *Client) tryFilters(ctx context.Context, kind Kind, filters url.Values) (total int, why string, err error) {
 	const attempts = 3
 	for range attempts {
-		if total, err = c.count(ctx, kind.path, nil); err != nil || total == 0 || len(filters) == 0 {
+		total, err = c.count(ctx, kind.path, nil)
+		if err != nil || total == 0 || len(filters) == 0 {
 			return total, "", err
 		}
-		if why, err = c.whyNotFilterable(ctx, kind, filters, total); err != nil {
+		why, err = c.whyNotFilterable(ctx, kind, filters, total)
+		if err != nil {
 			return 0, "", err
 		}
 		if after, err := c.count(ctx, kind.path, nil); err != nil || after == total {

@@ -48,7 +48,7 @@ func (d declaredResource) planRemoval(ctx context.Context, before mapping.Values
 	name := mapping.Text(before, "name")
 	switch {
 	case err == nil:
-		warn(&resp.Diagnostics, name, d.run.unsaid(a)...)
+		warn(&resp.Diagnostics, name, d.run.newWarnings(a)...)
 	case !d.isMachine() && a.ApplyResponse != nil:
 		// Terraform plans removals in any order, so the run may yet take a pool's members out of it.
 		warn(&resp.Diagnostics, name, "it cannot be destroyed unless the run first mends this: "+err.Error())
@@ -135,7 +135,7 @@ func (d declaredResource) previewPlan(
 	if err != nil {
 		return err
 	}
-	warnings := slices.Concat(a.Results[0].Warnings, d.run.unsaid(a))
+	warnings := slices.Concat(a.Results[0].Warnings, d.run.newWarnings(a))
 	if kept := keptValues("", before, after, d.attributes.FromMessage(d.resourceIn(a.Results[0]))); len(kept) > 0 {
 		warnings = append(warnings, "the plan shows these as removed, but muster keeps them, because this configuration "+
 			"did not give them their values: "+strings.Join(kept, ", "))

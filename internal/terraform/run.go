@@ -25,8 +25,8 @@ type run struct {
 	// planned has the changes, not yet written, on which the verdict about another may depend: those that disturb a
 	// machine, and those of the other kinds.
 	planned map[string]change
-	// said has the warnings that have been shown.
-	said sync.Map
+	// shown has the warnings that have been shown.
+	shown sync.Map
 }
 
 var errNotConfigured = errors.New("the provider's settings are not known yet; first apply what they depend on, with -target")
@@ -81,8 +81,8 @@ func (a answer) overBudget() error {
 		d.Machines, d.ClusterMachines, d.Cluster, strings.Join(d.Causes, " or "), d.Earlier)
 }
 
-// writing returns the context of the run's writes.
-func (r *run) writing(ctx context.Context) context.Context {
+// changeContext returns the context of the run's writes.
+func (r *run) changeContext(ctx context.Context) context.Context {
 	return changeid.Outgoing(ctx, r.changeID, r.reason)
 }
 
@@ -96,7 +96,7 @@ func (r *run) send(ctx context.Context, req *musterv1.ApplyRequest, changes ...c
 			req.Remove = append(req.Remove, &musterv1.ResourceName{Kind: c.kind, Name: c.ref})
 		}
 	}
-	resp, err := r.client.ApplyAll(r.writing(ctx), req)
+	resp, err := r.client.ApplyAll(r.changeContext(ctx), req)
 	return answer{resp}, err
 }
 
@@ -108,7 +108,7 @@ func (r *run) preview(ctx context.Context, force bool, changes ...change) (answe
 // disturbs too many machines is refused before it has changed any.
 func (r *run) plan(ctx context.Context, c change) (answer, error) {
 	r.mu.Lock()
-	changes := r.among(c, false)
+	changes := r.withPlanned(c, false)
 	r.mu.Unlock()
 	own, err := r.preview(ctx, false, changes...)
 	if err != nil {
@@ -121,7 +121,7 @@ func (r *run) plan(ctx context.Context, c change) (answer, error) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	changes = r.among(c, true)
+	changes = r.withPlanned(c, true)
 	whole, err := r.preview(ctx, false, changes...)
 	if err != nil {
 		return whole, err
@@ -132,7 +132,8 @@ func (r *run) plan(ctx context.Context, c change) (answer, error) {
 	}
 	switch {
 	case objection != nil && c.isIn(r.forced):
-		if own, err = r.preview(ctx, true, changes...); err != nil {
+		own, err = r.preview(ctx, true, changes...)
+		if err != nil {
 			return own, err
 		}
 		own.Warnings = append(own.Warnings, "force overrides this refusal: "+objection.Error())
@@ -146,8 +147,8 @@ func (r *run) plan(ctx context.Context, c change) (answer, error) {
 	return own, objection
 }
 
-// among returns a change, followed by the other planned ones. The caller holds the lock.
-func (r *run) among(c change, withMachines bool) []change {
+// withPlanned returns a change, followed by the other planned ones. The caller holds the lock.
+func (r *run) withPlanned(c change, withMachines bool) []change {
 	all := []change{c}
 	for key, other := range r.planned {
 		if key != c.key() && (withMachines || other.kind != machineKind) {
@@ -157,11 +158,11 @@ func (r *run) among(c change, withMachines bool) []change {
 	return all
 }
 
-// unsaid returns those warnings about a whole change that the run has not shown yet.
-func (r *run) unsaid(a answer) []string {
+// newWarnings returns those warnings about a whole change that the run has not shown yet.
+func (r *run) newWarnings(a answer) []string {
 	return slices.DeleteFunc(a.Warnings, func(warning string) bool {
-		_, isSaid := r.said.LoadOrStore(warning, true)
-		return isSaid
+		_, wasShown := r.shown.LoadOrStore(warning, true)
+		return wasShown
 	})
 }
 

@@ -51,7 +51,7 @@ func (t *tokenResource) create(ctx context.Context, values mapping.Values, valid
 	if err := t.attributes.ToMessage(values, req.Token); err != nil {
 		return nil, err
 	}
-	return t.run.client.CreateToken(t.run.writing(ctx), req)
+	return t.run.client.CreateToken(t.run.changeContext(ctx), req)
 }
 
 // find returns the state's token, or nil if that is revoked. A newer token of the same name is somebody else's.
@@ -134,7 +134,7 @@ func (t *tokenResource) revoke(ctx context.Context, state mapping.Values, valida
 		return nil, err
 	}
 	req := &musterv1.RevokeTokenRequest{Ref: live.Name, ValidateOnly: validateOnly, Cascade: t.isForced(live.Name)}
-	return t.run.client.RevokeToken(t.run.writing(ctx), req)
+	return t.run.client.RevokeToken(t.run.changeContext(ctx), req)
 }
 
 // meansTheSame asks the daemon whether the configuration would make the token that exists.

@@ -41,7 +41,10 @@ func listCommand() *cobra.Command {
 		}
 		rows := [][]string{{"IP", "POOL", "STATE", "CLUSTER", "SERVICES", "SINCE", "NOTE"}}
 		for _, a := range list.Addresses {
-			rows = append(rows, []string{a.Ip, a.Pool, output.EnumText(a.State), a.Cluster, words.FirstN(a.Services), output.Age(a.SinceTime.AsTime()), addressNote(a)})
+			rows = append(rows, []string{
+				a.Ip, a.Pool, output.EnumText(a.State), a.Cluster, words.FirstN(a.Services),
+				output.Age(a.SinceTime.AsTime()), addressNote(a),
+			})
 		}
 		return s.PrintList(list, rows, "No addresses found.")
 	})

@@ -105,7 +105,8 @@ func printMarkdown(p output.Printer, title string, lines []string) error {
 		for strings.Contains(line, fence) {
 			fence += fence
 		}
-		if size += len(line) + 1; size+2*len(fence) > maxBytes {
+		size += len(line) + 1
+		if size+2*len(fence) > maxBytes {
 			block = append(block, fmt.Sprintf("… and %s; run muster diff to see all", words.Count(len(lines)-i, "more line")))
 			break
 		}

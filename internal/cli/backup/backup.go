@@ -35,13 +35,13 @@ verified before it is written, and replaces only an earlier backup.`,
 		if !cmd.Flags().Changed("keep-days") {
 			return save(ctx, s, args[0])
 		}
-		return saveAndThin(ctx, s, args[0], *keepDays)
+		return saveAndRemoveOld(ctx, s, args[0], *keepDays)
 	})
 	cmd.Flag("output").Hidden = true
 	return cmd
 }
 
-func saveAndThin(ctx context.Context, s *session.Session, dir string, keepDays uint) error {
+func saveAndRemoveOld(ctx context.Context, s *session.Session, dir string, keepDays uint) error {
 	if _, err := os.ReadDir(dir); err != nil {
 		return fmt.Errorf("--keep-days needs a directory: %w", err)
 	}
@@ -53,7 +53,7 @@ func saveAndThin(ctx context.Context, s *session.Session, dir string, keepDays u
 	if err != nil {
 		return err
 	}
-	for _, old := range surplus(files, name, keepDays) {
+	for _, old := range backupsToRemove(files, name, keepDays) {
 		if err := os.Remove(filepath.Join(dir, old)); err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ func printReservations(p output.Printer, records output.Listing, cidr string) er
 			hosts = append(hosts, host)
 		}
 	}
-	hosts = withoutDoubtfulHosts(p, hosts)
+	hosts = withoutSharedAddresses(p, hosts)
 	if p.Format == formatKea {
 		return printKea(p, hosts)
 	}
@@ -62,9 +62,9 @@ func dhcpHostOf(in *musterv1.Instance, within netip.Prefix) dhcpHost {
 	return host
 }
 
-// withoutDoubtfulHosts leaves out each MAC and IP that several machines have. A server would refuse
+// withoutSharedAddresses leaves out each MAC and IP that several machines have. A server would refuse
 // the whole file for those, or give one machine the address of another.
-func withoutDoubtfulHosts(p output.Printer, hosts []dhcpHost) []dhcpHost {
+func withoutSharedAddresses(p output.Printer, hosts []dhcpHost) []dhcpHost {
 	counts := map[string]int{}
 	for _, host := range hosts {
 		for _, value := range append([]string{host.ip}, host.macs...) {

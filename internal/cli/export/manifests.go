@@ -25,7 +25,8 @@ const formatManifests output.Format = "manifests"
 func printManifests(ctx context.Context, s *session.Session, f selection.Filters) (err error) {
 	var all []proto.Message
 	if len(f) == 0 || len(f) == 1 && f["cluster"] != "" {
-		if all, err = otherResources(ctx, s, record.Fold(f["cluster"])); err != nil {
+		all, err = otherResources(ctx, s, record.Fold(f["cluster"]))
+		if err != nil {
 			return fmt.Errorf("%w; to export only machines, add --state active", s.DescribeError(err))
 		}
 	}
@@ -53,8 +54,10 @@ func printManifests(ctx context.Context, s *session.Session, f selection.Filters
 	if len(pending) > 0 {
 		s.WarnAtEnd("left out, because they are pending: " + words.FirstN(pending))
 	}
-	if delete(sources, ""); len(sources) > 0 {
-		s.NoteAtEnd("note: an apply with another --source takes machines over from these sources: " + words.FirstN(slices.Sorted(maps.Keys(sources))))
+	delete(sources, "")
+	if len(sources) > 0 {
+		s.NoteAtEnd("note: an apply with another --source takes machines over from these sources: " +
+			words.FirstN(slices.Sorted(maps.Keys(sources))))
 	}
 	text, err := manifest.Export(all)
 	if err == nil {

@@ -25,8 +25,8 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// patience is how long muster login waits for the person.
-const patience = 15 * time.Minute
+// loginTimeout is how long muster login waits for the person.
+const loginTimeout = 15 * time.Minute
 
 // Command returns muster login.
 func Command() *cobra.Command {
@@ -112,7 +112,7 @@ func signIn(ctx context.Context, s *session.Session, page string, stdin io.Reade
 	select {
 	case o := <-done:
 		return o.started, o.err
-	case <-time.After(patience):
+	case <-time.After(loginTimeout):
 		return nil, errors.New("nobody has signed in; run muster login again")
 	case <-ctx.Done():
 		return nil, ctx.Err()

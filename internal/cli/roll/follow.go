@@ -34,11 +34,11 @@ type runner struct {
 func (r *runner) follow(interrupt context.Context, roll *musterv1.Roll) error {
 	ctx := context.WithoutCancel(interrupt)
 	req := &musterv1.AdvanceRollRequest{Ref: roll.Name, Runner: roll.Runner}
-	goOn := "To go on, run: " + r.commandLine(roll)
+	resumeAdvice := "To go on, run: " + r.commandLine(roll)
 	r.shown = map[string]string{}
 	stop := context.AfterFunc(interrupt, func() {
 		r.Note("Interrupted. No further machine is taken, and those that are past their drain finish first. "+
-			"Another Ctrl-C leaves them in maintenance.", goOn)
+			"Another Ctrl-C leaves them in maintenance.", resumeAdvice)
 	})
 	defer stop()
 
@@ -64,7 +64,7 @@ func (r *runner) follow(interrupt context.Context, roll *musterv1.Roll) error {
 			return err
 		}
 	}
-	return r.finish(ctx, roll, goOn)
+	return r.finish(ctx, roll, resumeAdvice)
 }
 
 func (r *runner) noteDaemonIsAway(err error) {
@@ -93,7 +93,7 @@ func (r *runner) show(roll *musterv1.Roll) (hasNews bool) {
 	return hasNews
 }
 
-func (r *runner) finish(ctx context.Context, roll *musterv1.Roll, goOn string) error {
+func (r *runner) finish(ctx context.Context, roll *musterv1.Roll, resumeAdvice string) error {
 	if whole, err := r.GetRoll(ctx, &musterv1.GetRollRequest{Ref: roll.Name}); err == nil { // it only adds to the report
 		roll.Machines = whole.Machines
 	}
@@ -105,7 +105,7 @@ func (r *runner) finish(ctx context.Context, roll *musterv1.Roll, goOn string) e
 		r.NoteAtEnd("A machine that has failed stays in maintenance, and is tried again when the roll goes on. " +
 			"To have it skipped, run muster maintenance start NAME --reason TEXT, and raise --max-unavailable.")
 	}
-	r.NoteAtEnd(goOn)
+	r.NoteAtEnd(resumeAdvice)
 	stopped := fmt.Errorf("the roll %s has stopped: %s", roll.Name, roll.Waiting)
 	if r.ForPrograms() {
 		return errors.Join(stopped, r.PrintMessage(roll))

@@ -108,7 +108,7 @@ func machineTable(machines []*musterv1.Roll_Machine) []string {
 	return output.TableLines(rows)
 }
 
-var deeds = map[musterv1.Roll_Action]string{
+var actionTexts = map[musterv1.Roll_Action]string{
 	musterv1.Roll_REBOOT: "drain and reboot", musterv1.Roll_REINSTALL: "drain, ERASE and reinstall",
 	musterv1.Roll_RUN: "drain and run the command for",
 }
@@ -119,7 +119,7 @@ func planLines(roll *musterv1.Roll, will string, maxRows int) []string {
 		return m.State == musterv1.Roll_Machine_DONE || m.State == musterv1.Roll_Machine_SKIPPED
 	})
 	lines := []string{fmt.Sprintf("The roll %s %s %s %s, with at most %s of a cluster out at a time:",
-		roll.Name, will, deeds[roll.Action], words.Count(len(left), "machine"), words.Count(roll.MaxUnavailable, "Node"))}
+		roll.Name, will, actionTexts[roll.Action], words.Count(len(left), "machine"), words.Count(roll.MaxUnavailable, "Node"))}
 	lines = append(lines, machineTable(left[:min(len(left), maxRows)])...)
 	if len(left) > maxRows {
 		lines = append(lines, fmt.Sprintf("  and %d more, which --dry-run lists", len(left)-maxRows))

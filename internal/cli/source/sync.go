@@ -58,7 +58,7 @@ cleared here when it is cleared in NetBox. It retires nothing unless asked to.`,
 	sync.AddForceFlag(write.PruneForceUsage)
 	output.AddFlag(flags, output.Table, output.JSON, output.YAML)
 
-	return session.Group("sync", "Follow a source of truth", session.UncheckedCommand(cmd, func(ctx context.Context, s *session.Session, args []string) error {
+	session.UncheckedCommand(cmd, func(ctx context.Context, s *session.Session, args []string) error {
 		sync.url = args[0]
 		if err := sync.check(*filters, *kinds, flags.Changed("every")); err != nil {
 			return err
@@ -67,7 +67,8 @@ cleared here when it is cleared in NetBox. It retires nothing unless asked to.`,
 			return sync.runOnce(ctx, s, s.Note)
 		}
 		return sync.runForEver(ctx, s)
-	}))
+	})
+	return session.Group("sync", "Follow a source of truth", cmd)
 }
 
 // check refuses what no later attempt could mend.
@@ -85,7 +86,8 @@ func (n *netboxSync) check(filters, kinds []string, repeats bool) (err error) {
 	for i, status := range n.rules.RetireStatuses {
 		n.rules.RetireStatuses[i] = strings.ToLower(strings.TrimSpace(status))
 	}
-	n.kinds = slices.DeleteFunc(slices.Clone(netbox.Kinds), func(k netbox.Kind) bool { return len(kinds) > 0 && !slices.Contains(kinds, k.Name) })
+	isLeftOut := func(k netbox.Kind) bool { return len(kinds) > 0 && !slices.Contains(kinds, k.Name) }
+	n.kinds = slices.DeleteFunc(slices.Clone(netbox.Kinds), isLeftOut)
 	if len(kinds) > len(n.kinds) {
 		return errors.New("--kind: use device or vm")
 	}

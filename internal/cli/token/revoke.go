@@ -94,8 +94,8 @@ func (r *revocation) preview(ctx context.Context, s *session.Session) ([]*muster
 	return nil, err
 }
 
-// losses says what stops with a token that machines use.
-var losses = map[string]string{
+// lossByRole says what stops with a token that machines use.
+var lossByRole = map[string]string{
 	auth.CCM:    "is a shim's, and its cluster would get no new Node",
 	auth.Boot:   "is a boot token, and machines that start with it would not be discovered or installed",
 	auth.Enroll: "is for enrolment, and machines that have it could not enrol",
@@ -105,7 +105,7 @@ func (r *revocation) confirm(ctx context.Context, cmd *cobra.Command, s *session
 	s.Note(fmt.Sprintf("This ends %s that %s made, directly or through others:", words.Count(len(ending), "token"), r.name+r.maker))
 	s.Note(output.TableLines(rowsOf(ending))...)
 	for _, t := range ending {
-		if loss := losses[t.Role]; loss != "" {
+		if loss := lossByRole[t.Role]; loss != "" {
 			s.Note(fmt.Sprintf("warning: %[1]s %[2]s; to keep it, give --adopt %[1]s", t.Name, loss))
 		}
 	}

@@ -12,11 +12,11 @@ const (
 	keepNewest = 24
 )
 
-// surplus returns the backups that a directory no longer needs, now that it has the added one. files is in order of name.
+// backupsToRemove returns the backups that a directory no longer needs, now that it has the added one. files is in order of name.
 //
 // It counts backups and the days that have one, and never looks at their age. So neither a long outage nor a wrong
 // clock empties the directory. Those with a later time than the added one are left alone, and take nobody's place.
-func surplus(files []fs.DirEntry, added string, keepDays uint) (names []string) {
+func backupsToRemove(files []fs.DirEntry, added string, keepDays uint) (names []string) {
 	count, days, nextSize := 0, map[string]bool{}, int64(0)
 	for _, file := range slices.Backward(files) {
 		at, nameErr := time.Parse(nameLayout, file.Name())

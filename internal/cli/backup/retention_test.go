@@ -21,7 +21,7 @@ func backUp(t *testing.T, dir fstest.MapFS, hour int) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range surplus(files, nameAt(hour), 5) {
+	for _, name := range backupsToRemove(files, nameAt(hour), 5) {
 		delete(dir, name)
 	}
 }
