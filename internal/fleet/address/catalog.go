@@ -68,11 +68,17 @@ func fileUnder(lists map[string][]*pool, keys []string, p *pool) {
 
 // of returns the pool that has an address, or nil.
 func (c *catalog) of(ip netip.Addr) *pool {
-	i := sort.Search(len(c.ranges), func(i int) bool { return !c.ranges[i].To().Less(ip) })
-	if i == len(c.ranges) || !c.ranges[i].Contains(ip) {
-		return nil
+	if found := c.overlapping(netipx.IPRangeFrom(ip, ip)); len(found) > 0 {
+		return found[0].pool
 	}
-	return c.ranges[i].pool
+	return nil
+}
+
+// overlapping returns the pools' ranges that have an address in common with a range.
+func (c *catalog) overlapping(r netipx.IPRange) []poolRange {
+	first := sort.Search(len(c.ranges), func(i int) bool { return !c.ranges[i].To().Less(r.From()) })
+	end := sort.Search(len(c.ranges), func(i int) bool { return r.To().Less(c.ranges[i].From()) })
+	return c.ranges[first:end]
 }
 
 // automatic yields the pools for a Service that asks for none: first those that name its namespace.

@@ -142,8 +142,7 @@ func (ed *editor) writeTo(tx *changelog.Tx) error {
 			ed.forget(oldest.ip)
 		}
 	}
-	slices.SortFunc(ed.changed, netip.Addr.Compare)
-	for _, ip := range slices.Compact(ed.changed) {
+	for _, ip := range newSortedIPs(ed.changed) {
 		op := store.Op{Bucket: addressBucket, Key: ip.String()}
 		if e := ed.at(ip); e != nil {
 			var err error

@@ -40,12 +40,16 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 	all, now, matches := catalogOf(snapshot), s.Now(), newSearch(req.Q)
 	start, _ := netip.ParseAddr(cursor.Name) // the invalid address comes before all others
 	resp, bytes := new(musterv1.ListAddressesResponse), 0
-	for e := range from(indexOf(snapshot).byIP, start) {
+	entries := from(indexOf(snapshot).byIP, start)
+	if req.Pool != "" {
+		entries = within(indexOf(snapshot).byIP, rangesFrom(all.byName[req.Pool].all, start))
+	}
+	for e := range entries {
 		p := all.of(e.ip)
 		switch {
 		case p == nil || e.expired(now) || !isVisible(caller, p, e):
 			continue
-		case req.Pool != "" && p.Name != req.Pool || req.Cluster != "" && !e.concerns(narrowed.Clusters.Single()):
+		case req.Cluster != "" && !e.concerns(narrowed.Clusters.Single()):
 			continue
 		}
 		a := describe(snapshot, caller, p, e)

@@ -1,10 +1,8 @@
 package address
 
 import (
-	"maps"
 	"math/big"
 	"net/netip"
-	"slices"
 
 	"go4.org/netipx"
 
@@ -55,8 +53,8 @@ func outsidePools(s *ledger.Snapshot, from *musterv1.Subnet) *netipx.IPSet {
 	all := subnet.Allocatable(from)
 	var builder netipx.IPSetBuilder
 	builder.AddSet(all)
-	for _, r := range catalogOf(s).ranges {
-		if all.OverlapsRange(r.IPRange) {
+	for _, allocatable := range all.Ranges() {
+		for _, r := range catalogOf(s).overlapping(allocatable) {
 			builder.RemoveRange(r.IPRange)
 		}
 	}
@@ -75,11 +73,11 @@ func SubnetUsage(s *ledger.Snapshot, subnets []*musterv1.Subnet) map[string]*mus
 		return nil
 	}
 	occupied := occupiedWithin(s, all, record.Pending, record.Active, record.Retired)
-	occupied.Insert(slices.Collect(maps.Keys(subnet.HostsOf(s).Ends))...)
+	occupied = append(occupied, keysWithin(subnet.HostsOf(s).Ends, all)...)
 	for e := range within(indexOf(s).byIP, all.Ranges()) {
-		occupied.Insert(e.ip)
+		occupied = append(occupied, e.ip)
 	}
-	sorted := slices.SortedFunc(maps.Keys(occupied), netip.Addr.Compare)
+	sorted := newSortedIPs(occupied)
 
 	usage := map[string]*musterv1.SubnetUsage{}
 	for _, one := range subnets {
@@ -90,16 +88,11 @@ func SubnetUsage(s *ledger.Snapshot, subnets []*musterv1.Subnet) map[string]*mus
 	return usage
 }
 
-func usageOf(s *ledger.Snapshot, one *musterv1.Subnet, occupied []netip.Addr) *musterv1.SubnetUsage {
+func usageOf(s *ledger.Snapshot, one *musterv1.Subnet, occupied sortedIPs) *musterv1.SubnetUsage {
 	outside := outsidePools(s, one).Ranges()
 	size, free := sizeOf(subnet.Allocatable(one).Ranges()...), sizeOf(outside...)
 	for _, r := range outside {
-		first, _ := slices.BinarySearchFunc(occupied, r.From(), netip.Addr.Compare)
-		end, hasLast := slices.BinarySearchFunc(occupied, r.To(), netip.Addr.Compare)
-		if hasLast {
-			end++
-		}
-		free.Sub(free, big.NewInt(int64(end-first)))
+		free.Sub(free, big.NewInt(int64(len(occupied.within(r)))))
 	}
 	usage := new(musterv1.SubnetUsage)
 	usage.Size, _ = size.Float64()

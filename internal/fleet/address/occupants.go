@@ -2,15 +2,11 @@ package address
 
 import (
 	"fmt"
-	"iter"
-	"maps"
-	"math/big"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"go4.org/netipx"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -56,57 +52,76 @@ func isOfPendingRecord(s *ledger.Snapshot, ip netip.Addr) bool {
 func isPending(r *inventory.Record) bool { return r.State == record.Pending }
 
 // spokenFor returns the addresses in some pools that isSpokenFor is true of.
-func spokenFor(s *ledger.Snapshot, some []*pool) sets.Set[netip.Addr] {
-	if len(some) == 0 {
-		return nil
-	}
+func spokenFor(s *ledger.Snapshot, some []*pool) sortedIPs {
 	var builder netipx.IPSetBuilder
 	for _, p := range some {
 		builder.AddSet(p.all)
 	}
 	inPools, _ := builder.IPSet()
-	return occupiedWithin(s, inPools, record.Active, record.Retired)
+	return newSortedIPs(occupiedWithin(s, inPools, record.Active, record.Retired))
 }
 
 // occupiedWithin returns the addresses of a set that a Node, a gateway, a DNS server or a record in some states has.
-// It looks up each address or reads each record, whichever are fewer.
-func occupiedWithin(s *ledger.Snapshot, set *netipx.IPSet, states ...musterv1.Instance_State) sets.Set[netip.Addr] {
-	if records := big.NewInt(int64(inventory.IndexOf(s).Len())); sizeOf(set.Ranges()...).Cmp(records) < 0 {
-		return lookUpOccupied(s, set, states)
+// It may repeat one.
+func occupiedWithin(s *ledger.Snapshot, set *netipx.IPSet, states ...musterv1.Instance_State) []netip.Addr {
+	hosts := subnet.HostsOf(s)
+	found := slices.Concat(recordedWithin(s, set, states), keysWithin(hosts.Gateways, set), keysWithin(hosts.DNSServers, set))
+	for _, r := range set.Ranges() {
+		found = slices.AppendSeq(found, nodes.IPsWithin(s, r))
 	}
-	return scanOccupied(s, set, states)
+	return found
 }
 
-func lookUpOccupied(s *ledger.Snapshot, set *netipx.IPSet, states []musterv1.Instance_State) sets.Set[netip.Addr] {
-	found, hosts := sets.New[netip.Addr](), subnet.HostsOf(s)
-	counts := func(r *inventory.Record) bool { return slices.Contains(states, r.State) }
+func keysWithin(ips map[netip.Addr]bool, set *netipx.IPSet) (found []netip.Addr) {
+	for ip := range ips {
+		if set.Contains(ip) {
+			found = append(found, ip)
+		}
+	}
+	return found
+}
+
+// recordedWithin returns the addresses of a set that a record in some states has. The inventory has only IPv6 in order.
+// So this looks up each IPv4 address, or reads each record if those are fewer.
+func recordedWithin(s *ledger.Snapshot, set *netipx.IPSet, states []musterv1.Instance_State) (found []netip.Addr) {
+	records := inventory.IndexOf(s)
+	var ipv4 []netipx.IPRange
 	for _, r := range set.Ranges() {
+		if r.From().Is4() {
+			ipv4 = append(ipv4, r)
+			continue
+		}
+		for ip, e := range records.IPv6Within(r) {
+			if slices.Contains(states, e.State) {
+				found = append(found, ip)
+			}
+		}
+	}
+	if sizeOf(ipv4...).Int64() >= int64(records.Len()) {
+		return append(found, scanRecords(records, set, states)...)
+	}
+	counts := func(r *inventory.Record) bool { return slices.Contains(states, r.State) }
+	for _, r := range ipv4 {
 		for ip := r.From(); r.Contains(ip); ip = ip.Next() {
-			if hosts.Gateways[ip] || hosts.DNSServers[ip] || nodes.At(s, ip) != nil || recordAt(s, ip, counts) != nil {
-				found.Insert(ip)
+			if recordAt(s, ip, counts) != nil {
+				found = append(found, ip)
 			}
 		}
 	}
 	return found
 }
 
-func scanOccupied(s *ledger.Snapshot, set *netipx.IPSet, states []musterv1.Instance_State) sets.Set[netip.Addr] {
-	found := sets.New[netip.Addr]()
-	add := func(ips iter.Seq[netip.Addr]) {
-		for ip := range ips {
+func scanRecords(records *inventory.Index, set *netipx.IPSet, states []musterv1.Instance_State) (found []netip.Addr) {
+	for e := range records.Unsorted() {
+		if !slices.Contains(states, e.State) {
+			continue
+		}
+		for _, ip := range record.IPs(e.Part("addresses", "bmc")) {
 			if set.Contains(ip) {
-				found.Insert(ip)
+				found = append(found, ip)
 			}
 		}
 	}
-	for e := range inventory.IndexOf(s).Unsorted() {
-		if slices.Contains(states, e.State) {
-			add(slices.Values(record.IPs(e.Part("addresses", "bmc"))))
-		}
-	}
-	add(nodes.IPs(s))
-	add(maps.Keys(subnet.HostsOf(s).Gateways))
-	add(maps.Keys(subnet.HostsOf(s).DNSServers))
 	return found
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"net/netip"
+	"slices"
 
 	"go4.org/netipx"
 
@@ -75,4 +76,36 @@ func randomIn(ranges []netipx.IPRange) netip.Addr {
 	first := ranges[0].From()
 	ip, _ := netip.AddrFromSlice(offset.Add(offset, toInt(first)).FillBytes(first.AsSlice()))
 	return ip
+}
+
+// rangesFrom returns a set's ranges without the addresses that come before start.
+func rangesFrom(set *netipx.IPSet, start netip.Addr) []netipx.IPRange {
+	ranges := slices.DeleteFunc(set.Ranges(), func(r netipx.IPRange) bool { return r.To().Less(start) })
+	if len(ranges) > 0 && ranges[0].Contains(start) {
+		ranges[0] = netipx.IPRangeFrom(start, ranges[0].To())
+	}
+	return ranges
+}
+
+// sortedIPs has each of its addresses once, in numeric order.
+type sortedIPs []netip.Addr
+
+// newSortedIPs reuses the slice.
+func newSortedIPs(ips []netip.Addr) sortedIPs {
+	slices.SortFunc(ips, netip.Addr.Compare)
+	return slices.Compact(ips)
+}
+
+func (ips sortedIPs) has(ip netip.Addr) bool {
+	_, found := slices.BinarySearchFunc(ips, ip, netip.Addr.Compare)
+	return found
+}
+
+func (ips sortedIPs) within(r netipx.IPRange) sortedIPs {
+	first, _ := slices.BinarySearchFunc(ips, r.From(), netip.Addr.Compare)
+	end, hasLast := slices.BinarySearchFunc(ips, r.To(), netip.Addr.Compare)
+	if hasLast {
+		end++
+	}
+	return ips[first:end]
 }

@@ -1,18 +1,16 @@
 package address
 
 import (
-	"net/netip"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-func (p *pool) status(s *ledger.Snapshot, taken sets.Set[netip.Addr], now time.Time) *musterv1.AddressPoolStatus {
+func (p *pool) status(s *ledger.Snapshot, taken sortedIPs, now time.Time) *musterv1.AddressPoolStatus {
 	ix := indexOf(s)
 	usage := map[musterv1.IPFamily]*musterv1.AddressUsage{}
 	for _, family := range families {
@@ -26,7 +24,7 @@ func (p *pool) status(s *ledger.Snapshot, taken sets.Set[netip.Addr], now time.T
 			u.Allocated++
 		case state == reserved:
 			u.Reserved++
-		case p.usable.Contains(e.ip) && !taken.Has(e.ip) && e.holdLeft(p, now) > 0:
+		case p.usable.Contains(e.ip) && !taken.has(e.ip) && e.holdLeft(p, now) > 0:
 			u.Held++
 			continue
 		default:
@@ -35,13 +33,15 @@ func (p *pool) status(s *ledger.Snapshot, taken sets.Set[netip.Addr], now time.T
 		if !p.usable.Contains(e.ip) { // a Service had the end of a CIDR before muster came
 			u.Size++
 		}
-		if e.contested() || taken.Has(e.ip) && describeOccupant(s, e.ip, nil) != "" {
+		if e.contested() || taken.has(e.ip) && describeOccupant(s, e.ip, nil) != "" {
 			status.Conflicts++
 		}
 	}
-	for ip := range taken {
-		if e := ix.at(ip); p.usable.Contains(ip) && (e == nil || e.state() == released) {
-			usage[familyOf(ip)].Machines++
+	for _, r := range p.usable.Ranges() {
+		for _, ip := range taken.within(r) {
+			if e := ix.at(ip); e == nil || e.state() == released {
+				usage[familyOf(ip)].Machines++
+			}
 		}
 	}
 	for _, family := range families {

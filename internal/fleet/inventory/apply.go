@@ -3,6 +3,7 @@ package inventory
 import (
 	"bytes"
 	"fmt"
+	"net/netip"
 
 	"github.com/sourcegraph/conc"
 
@@ -22,6 +23,7 @@ type update struct {
 	old, next *Entry   // either may be nil
 	hashes    []uint32 // of next's identifiers
 	hasNotes  bool
+	ipv6      []netip.Addr // of next
 }
 
 // Apply implements ledger.Table.
@@ -78,6 +80,7 @@ func (ix *Index) decode(key string, value []byte) (u update, err error) {
 	}
 	u.next, u.hashes, u.hasNotes = newEntry(value, r, ix.summaries.of(r)), hashesOf(r), r.Notes != ""
 	u.next.identifiers = uint32(len(u.hashes))
+	u.ipv6 = ipv6Of(r.Instance)
 	return u, nil
 }
 
@@ -100,6 +103,7 @@ func (ix *Index) setEntry(u *update) {
 
 // setOrder updates the trees and the counts.
 func (ix *Index) setOrder(u update) {
+	ix.setIPv6(u)
 	if u.old != nil {
 		ix.listing.Delete(u.old)
 		ix.places.Delete(u.old)

@@ -19,6 +19,7 @@ type Index struct {
 	listing     *btree.BTreeG[*Entry] // by name
 	places      *btree.BTreeG[*Entry] // the live ones, by zone and rack
 	shapes      *btree.BTreeG[shapeSlot]
+	ipv6        *btree.BTreeG[ipv6Slot]
 	counts      [record.Retired + 1]int
 	pending     *btree.Map[string, int] // how many records are pending, by cluster
 	active      *btree.Map[string, int] // the same for active ones
@@ -49,6 +50,7 @@ func newIndex() *Index {
 		listing:   newTree(compareNames),
 		places:    newTree(comparePlaces),
 		shapes:    newTree(compareShapeSlots),
+		ipv6:      newTree(compareIPv6Slots),
 		pending:   new(btree.Map[string, int]),
 		active:    new(btree.Map[string, int]),
 		secondary: newSecondaryIndex(nil, 0),
@@ -61,7 +63,7 @@ func (ix *Index) Fork() ledger.Table {
 	fork := *ix
 	fork.entries, fork.withNotes = ix.entries.fork(), ix.withNotes.fork()
 	fork.listing, fork.places, fork.shapes = ix.listing.Copy(), ix.places.Copy(), ix.shapes.Copy()
-	fork.pending, fork.active = ix.pending.Copy(), ix.active.Copy()
+	fork.pending, fork.active, fork.ipv6 = ix.pending.Copy(), ix.active.Copy(), ix.ipv6.Copy()
 	return &fork
 }
 

@@ -44,7 +44,7 @@ func appendCommonLinks(links []string, providerID, systemUUID string, ips []stri
 
 func linksOfNode(n *musterv1.Node) (links []string) {
 	for _, ip := range ipsOf(n) {
-		links = append(links, usesIP+ip.String())
+		links = append(links, usesLink(ip))
 	}
 	if n.InstanceId != "" {
 		return appendCommonLinks(append(links, reportedLink(n.InstanceId)), "", n.SystemUuid, nil)

@@ -25,17 +25,6 @@ var Table = table.Table[*musterv1.Subnet]{
 	Sees: func(caller auth.Caller, s *musterv1.Subnet) bool { return caller.Owns(s.Cluster) },
 }
 
-// Of returns the subnet that an address of a cluster's machine lies in, or nil.
-func Of(s *ledger.Snapshot, cluster string, ip netip.Addr) (found *musterv1.Subnet) {
-	for _, subnet := range Table.All(s) {
-		isBetter := subnet.Cluster == cluster || subnet.Cluster == "" && found == nil
-		if isBetter && Prefix(subnet).Contains(ip) {
-			found = subnet
-		}
-	}
-	return found
-}
-
 // Prefix returns the CIDR of a stored subnet.
 func Prefix(s *musterv1.Subnet) netip.Prefix {
 	prefix, _ := netip.ParsePrefix(s.Cidr) // checkPut has accepted it
@@ -115,18 +104,18 @@ func (s Subnets) checkStrandsNobody(snapshot *ledger.Snapshot, old, next *muster
 		}
 	}
 	for e := range inventory.IndexOf(snapshot).Listing().All() {
-		r := e.Record()
-		if !r.Live() || !s.AreNeededBy(snapshot, r.Instance) {
+		if !e.Live() || old.Cluster != "" && old.Cluster != e.Cluster {
 			continue
 		}
-		for _, text := range fields.Addresses(r.Instance, record.InternalIP) {
+		for _, text := range fields.Addresses(e.Part("addresses"), record.InternalIP) {
 			ip, _ := netip.ParseAddr(text) // the record has been checked
 			covers := func(s *musterv1.Subnet) bool {
-				return s != nil && (s.Cluster == "" || s.Cluster == r.Cluster) && Prefix(s).Contains(ip)
+				return s != nil && (s.Cluster == "" || s.Cluster == e.Cluster) && Prefix(s).Contains(ip)
 			}
-			if covers(old) && !covers(next) && !slices.ContainsFunc(remaining, covers) {
+			losesSubnet := covers(old) && !covers(next) && !slices.ContainsFunc(remaining, covers)
+			if losesSubnet && s.AreNeededBy(snapshot, e.Record().Instance) {
 				return refusal.New(refusal.WrongState, "the boot data of %s needs a subnet for %s, and only %s has that; "+
-					"give its machines other addresses first", r.Name, ip, old.Name)
+					"give its machines other addresses first", e.Name, ip, old.Name)
 			}
 		}
 	}

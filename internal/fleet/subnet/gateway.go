@@ -1,45 +1,14 @@
 package subnet
 
 import (
-	"net/netip"
 	"slices"
-
-	"github.com/tidwall/btree"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
-	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
-
-// Hosts are the addresses that the subnets name. The maps are shared, and must not be changed.
-type Hosts struct {
-	Gateways, DNSServers map[netip.Addr]bool
-	// Ends has the addresses of each network itself, and of its broadcast.
-	Ends map[netip.Addr]bool
-}
-
-// HostsOf returns those of every cluster's subnets.
-func HostsOf(s *ledger.Snapshot) Hosts {
-	return ledger.Derive(s, table.NewRows[*musterv1.Subnet](Table.Bucket).Map, func(all *btree.Map[string, *musterv1.Subnet]) Hosts {
-		hosts := Hosts{map[netip.Addr]bool{}, map[netip.Addr]bool{}, map[netip.Addr]bool{}}
-		for _, subnet := range all.Scan {
-			for _, ip := range endsOf(Prefix(subnet)) {
-				hosts.Ends[ip] = true
-			}
-			if ip, isIP := record.ParseIP(subnet.Gateway); isIP {
-				hosts.Gateways[ip] = true
-			}
-			for _, text := range subnet.Dns {
-				ip, _ := record.ParseIP(text) // checkPut has accepted it
-				hosts.DNSServers[ip] = true
-			}
-		}
-		return hosts
-	})
-}
 
 // CheckTakesNoGateway refuses a write that gives an active machine, or its BMC, the gateway of its subnet. Either record may be nil.
 func CheckTakesNoGateway(s *ledger.Snapshot, old *inventory.Record, next *musterv1.Instance) error {
