@@ -160,7 +160,11 @@ func (s *Service) WhyCannotRestart(snapshot *ledger.Snapshot, caller auth.Caller
 
 // switchOnAgain repeats its command for as long as the machine stays off, whatever the BMC has answered.
 func (sw *switching) switchOnAgain(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, onLimit)
+	withLimit := context.WithTimeout
+	if sw.withOnLimit != nil {
+		withLimit = sw.withOnLimit
+	}
+	ctx, cancel := withLimit(ctx, onLimit)
 	defer cancel()
 	var failure error
 	var acceptedAt time.Time

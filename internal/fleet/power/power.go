@@ -39,6 +39,8 @@ type Service struct {
 	BootID string
 
 	cycles sync.WaitGroup
+	// withOnLimit is optional. A test sets it in place of context.WithTimeout, so that it need not wait for onLimit.
+	withOnLimit func(context.Context, time.Duration) (context.Context, context.CancelFunc)
 }
 
 // Report records that a machine is on or off. Only a change is stored.

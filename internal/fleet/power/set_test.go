@@ -130,10 +130,32 @@ func TestACycleEndsWithTheMachineOnWhateverHappensMeanwhile(t *testing.T) {
 func TestACycleThatLeavesTheMachineOffHasFailed(t *testing.T) {
 	b := newBench(t)
 	b.duringOff(func() { b.bmc.Set("POST "+bmcsim.ResetPath, bmcsim.Status+`500 {"error": {"message": "No supply."}}`) })
-	if err := b.set(&request{Action: cycle, Timeout: durationpb.New(5 * time.Second)}); err == nil {
-		t.Error("the cycle has succeeded")
+	passLimit := make(chan context.CancelFunc, 1)
+	b.Power.SetWithOnLimit(func(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+		if limit != time.Minute {
+			t.Errorf("it tries for %v, want a minute", limit)
+		}
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		passLimit <- cancel
+		return ctx, cancel
+	})
+	fleettest.Refused(t, b.set(&request{Action: cycle, Timeout: durationpb.New(0)}), refusal.Unfinished, "goes on")
+	var pass context.CancelFunc
+	select {
+	case pass = <-passLimit:
+	case <-time.After(time.Minute):
+		t.Fatal("it has not begun to switch the machine on")
 	}
-	b.commandIs(musterv1.PowerCommand_RUNNING, "") // it goes on trying, since a BMC may fail for a while
+
+	// It goes on trying, since a BMC may fail for a while. Each try is a reading and a command.
+	threeTries := b.bmc.Requests.Load() + 3*2
+	for deadline := time.Now().Add(time.Minute); b.bmc.Requests.Load() < threeTries; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("it has not tried three times")
+		}
+	}
+	b.commandIs(musterv1.PowerCommand_RUNNING, "")
+	pass()
 	b.Power.AwaitCycles(t.Context())
 	b.commandIs(musterv1.PowerCommand_FAILED, "m is off, and could not be switched on")
 	b.commandIs(musterv1.PowerCommand_FAILED, "No supply.")
