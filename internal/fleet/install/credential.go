@@ -43,7 +43,7 @@ func (s *Service) Done(ctx context.Context, credential string) (name string, _ e
 		return "", errUnknownCredential
 	}
 	id, installationID, bearer := fields[0], fields[1], auth.Caller{Clusters: auth.Only(fields[2])}
-	e := NewView(snapshot, machines, s.now()).entryOf(id)
+	e := NewView(snapshot, bootingMachine, s.now()).entryOf(id)
 	if e == nil || !bearer.Sees(e.Cluster) {
 		return "", errUnknownCredential
 	}

@@ -31,10 +31,7 @@ type refusedEnrolment struct {
 	Reason  string    `json:"reason"`
 }
 
-var refusedEnrolments = ledger.Map[*refusedEnrolment]{Bucket: "refused-enrolments", Decode: func(value []byte) (*refusedEnrolment, error) {
-	r := new(refusedEnrolment)
-	return r, json.Unmarshal(value, r)
-}}
+var refusedEnrolments = ledger.Map[*refusedEnrolment]{Bucket: "refused-enrolments", Decode: decodeJSON[refusedEnrolment]}
 
 func slotOf(machine string) string {
 	return fmt.Sprint(crc32.ChecksumIEEE([]byte(machine)) % refusalSlots)

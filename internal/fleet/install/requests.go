@@ -16,8 +16,8 @@ const (
 	maxRequests = 8
 	// repeatAfter keeps a machine in a boot loop from causing a write with each request.
 	repeatAfter = 10 * time.Minute
-	// notePatience is how long a machine waits for a write that is only for people to see.
-	notePatience = time.Second
+	// noteTimeout is how long a machine waits for a write that is only for people to see.
+	noteTimeout = time.Second
 )
 
 // A seenRequest is kept for somebody who wonders what a machine is doing.
@@ -56,11 +56,11 @@ func (s *Service) noteRequest(ctx context.Context, b *boot, answer Answer) {
 	if _, isNews := storedOf(b.snapshot, b.entry.ID).withRequest(b.File, answer, b.now); !isNews {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, notePatience)
+	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
 	_ = s.writeForMachine(ctx, func(tx *changelog.Tx) error {
 		i, isNews := storedOf(tx.Snapshot, b.entry.ID).withRequest(b.File, answer, b.now)
-		if isNews && NewView(tx.Snapshot, machines, b.now).entryOf(b.entry.ID) != nil {
+		if isNews && NewView(tx.Snapshot, bootingMachine, b.now).entryOf(b.entry.ID) != nil {
 			put(tx, b.entry.ID, i)
 		}
 		return nil

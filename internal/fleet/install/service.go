@@ -24,8 +24,8 @@ const (
 	maxStoredBytes = 8 << 10
 )
 
-// machines is the actor of what machines and their Nodes do. No token's name has a space.
-var machines = auth.Caller{Name: "booting machine", Automatic: true}
+// bootingMachine is the actor of what machines and their Nodes do. No token's name has a space.
+var bootingMachine = auth.Caller{Name: "booting machine", Automatic: true}
 
 // A Service installs the machines of a ledger.
 type Service struct {
@@ -45,7 +45,7 @@ func (s *Service) writeForMachine(ctx context.Context, plan func(*changelog.Tx) 
 		return err
 	}
 	defer s.bootWrites.Release(1)
-	_, err := changelog.Apply(ctx, s.ledger, machines, false, func(tx *changelog.Tx) (any, error) { return nil, plan(tx) })
+	_, err := changelog.Apply(ctx, s.ledger, bootingMachine, false, func(tx *changelog.Tx) (any, error) { return nil, plan(tx) })
 	return err
 }
 
@@ -58,7 +58,7 @@ func (s *Service) fitsOneCommit(count int) bool {
 // its Node is gone. They must be in the commit of those changes: an old Node is judged by what it was before.
 func (s *Service) FollowNodes(snapshot *ledger.Snapshot, changes []nodes.Change) (ops []store.Op, _ error) {
 	var finished []*musterv1.ChangeItem
-	for e, next := range NewView(snapshot, machines, s.now()).following(changes) {
+	for e, next := range NewView(snapshot, bootingMachine, s.now()).progressAfter(changes) {
 		i := storedOf(snapshot, e.ID)
 		if next.State == Installed && next.Problem == "" && i.State == Installing && !i.IsEveryBoot {
 			finished = append(finished, itemOf(e.Record(), "finished"))
@@ -66,12 +66,12 @@ func (s *Service) FollowNodes(snapshot *ledger.Snapshot, changes []nodes.Change)
 		i.progress = next
 		ops = append(ops, opOf(e.ID, i))
 	}
-	logged, err := changelog.OpsOf(snapshot, machines, finished...)
+	logged, err := changelog.OpsOf(snapshot, bootingMachine, finished...)
 	return append(ops, logged...), err
 }
 
-// following returns the new progress of each machine for which the changes are news.
-func (v *View) following(changes []nodes.Change) map[*inventory.Entry]progress {
+// progressAfter returns the new progress of each machine for which the changes are news.
+func (v *View) progressAfter(changes []nodes.Change) map[*inventory.Entry]progress {
 	news := map[*inventory.Entry]progress{}
 	for _, c := range changes {
 		e := v.machineOf(c.Node)
