@@ -26,26 +26,26 @@ const (
 
 var errNotDue = errors.New("the step is no longer due")
 
-// act does what a machine in hand needs from its shim or its BMC. It waits for those only while patience lasts.
+// act does what a taken machine needs from its shim or its BMC. It waits for those only while patience lasts.
 func (a *advance) act(ctx, patience context.Context, i int) error {
 	d, err := a.open(a.Ledger.Latest())
 	if err != nil {
 		return err
 	}
-	h, r := d.Hands[i], d.recordOf(i)
+	j, r := d.Jobs[i], d.recordOf(i)
 	isDue := d.needsAction(i) && d.whyNotDrained(r, nodes.LastReport) == ""
 	switch {
-	case patience.Err() != nil || d.now.Before(h.NextTry):
+	case patience.Err() != nil || d.now.Before(j.NextTry):
 		return ctx.Err()
 	case isDue && d.plan.Action == musterv1.Roll_RUN:
 		err = a.allowRun(patience, i, r)
 	case isDue:
 		err = a.restart(patience, i, r, d.plan.Action == musterv1.Roll_REINSTALL)
-	case h.Phase == acting && h.Failure == "" && d.plan.Action != musterv1.Roll_RUN && d.owns(r):
+	case j.Phase == acting && j.Failure == "" && d.plan.Action != musterv1.Roll_RUN && d.owns(r):
 		err = a.switchOnIfLeftOff(patience, d, r)
 	}
 	if refused, isRefusal := errors.AsType[*refusal.Error](err); isRefusal {
-		return a.change(ctx, func(d *draft) { d.noteRefusal(i, h.Phase, refused.Message) })
+		return a.change(ctx, func(d *draft) { d.noteRefusal(i, j.Phase, refused.Message) })
 	}
 	if errors.Is(err, errNotDue) || patience.Err() != nil {
 		return ctx.Err()
@@ -55,8 +55,8 @@ func (a *advance) act(ctx, patience context.Context, i int) error {
 
 // needsAction reports whether the action is to begin once the machine is drained.
 func (d *draft) needsAction(i int) bool {
-	h, r := d.Hands[i], d.recordOf(i)
-	return h.Phase == draining && h.Failure == "" && !d.IsPaused && d.owns(r) && d.whyNotBack(h, r) != ""
+	j, r := d.Jobs[i], d.recordOf(i)
+	return j.Phase == draining && j.Failure == "" && !d.IsPaused && d.owns(r) && d.whyNotBack(j, r) != ""
 }
 
 // begin marks the action in the commit that allows it. command is nil for RUN.
@@ -68,13 +68,13 @@ func (a *advance) begin(tx *changelog.Tx, i int, command *musterv1.PowerCommand)
 	if !d.needsAction(i) {
 		return errNotDue
 	}
-	h, r := d.Hands[i], d.recordOf(i)
+	j, r := d.Jobs[i], d.recordOf(i)
 	if why := d.whyNotDrained(r, nodes.FreshCheck); why != "" {
 		return refusal.New(refusal.WrongState, "%s", why)
 	}
 	_, n := d.nodes.StatusOf(r.Instance)
-	h.HasActed, h.BootID, h.Command = true, n.GetBootId(), command.GetId()
-	d.Hands[i] = h
+	j.HasActed, j.BootID, j.Command = true, n.GetBootId(), command.GetId()
+	d.Jobs[i] = j
 	d.enter(i, acting)
 	if command == nil {
 		tx.Log(r.Mention("asked to run a command on"))
@@ -121,17 +121,17 @@ func (a *advance) switchOnIfLeftOff(ctx context.Context, d *draft, r *inventory.
 // noteRefusal has the step tried again after a pause. One that the drain explains is left to the drain's timeout, and one
 // that was to switch the machine on is left to the roll's.
 func (d *draft) noteRefusal(i int, refusedIn phase, why string) {
-	h, r := d.Hands[i], d.recordOf(i)
-	if h.Phase != refusedIn || h.Failure != "" || r == nil {
+	j, r := d.Jobs[i], d.recordOf(i)
+	if j.Phase != refusedIn || j.Failure != "" || r == nil {
 		return
 	}
-	h.Problem, h.Tries = shorten(why), h.Tries+1
-	h.NextTry = d.now.Add(min(d.Timeout/10, longestPause))
-	if whyNot := d.whyNotDrained(r, nodes.FreshCheck); h.Phase == draining && whyNot != "" {
-		h.Problem, h.Tries, h.NextTry = shorten(whyNot), 0, time.Time{}
+	j.Problem, j.Tries = shorten(why), j.Tries+1
+	j.NextTry = d.now.Add(min(d.Timeout/10, longestPause))
+	if whyNot := d.whyNotDrained(r, nodes.FreshCheck); j.Phase == draining && whyNot != "" {
+		j.Problem, j.Tries, j.NextTry = shorten(whyNot), 0, time.Time{}
 	}
-	d.Hands[i] = h
-	if h.Phase == draining && h.Tries >= maxTries {
+	d.Jobs[i] = j
+	if j.Phase == draining && j.Tries >= maxTries {
 		d.fail(i, why)
 	}
 }

@@ -37,7 +37,7 @@ func (s Service) Advance(ctx context.Context, caller auth.Caller, req *musterv1.
 	}
 	a.caller.Reason = cmp.Or(before.Reason, before.maintenanceReason())
 	if before.state(before.now) != musterv1.Roll_DONE {
-		if err := a.run(ctx, before.held()); err != nil {
+		if err := a.run(ctx, before.takenMachines()); err != nil {
 			return nil, err
 		}
 	}
@@ -45,7 +45,7 @@ func (s Service) Advance(ctx context.Context, caller auth.Caller, req *musterv1.
 	if err != nil {
 		return nil, err
 	}
-	answer := d.describe(func(i int) bool { return d.Marks[i] == inHand || d.Notes[i] != "" || d.Marks[i] != before.Marks[i] })
+	answer := d.describe(func(i int) bool { return d.States[i] == taken || d.Notes[i] != "" || d.States[i] != before.States[i] })
 	for _, m := range answer.Machines {
 		if r := d.byID(m.Id); m.State == musterv1.Roll_Machine_ACTING && d.plan.Action == musterv1.Roll_RUN && d.owns(r) {
 			m.RunNow = d.nodes.WithNode(r.Instance)
@@ -54,14 +54,14 @@ func (s Service) Advance(ctx context.Context, caller auth.Caller, req *musterv1.
 	return answer, nil
 }
 
-func (a *advance) run(ctx context.Context, held []int) error {
+func (a *advance) run(ctx context.Context, takenMachines []int) error {
 	patience, cancel := context.WithTimeout(ctx, advanceLimit)
 	defer cancel()
 	if err := a.change(ctx, a.readRequest); err != nil {
 		return err
 	}
 	var machines errgroup.Group
-	for _, i := range held {
+	for _, i := range takenMachines {
 		machines.Go(func() error {
 			if err := a.change(ctx, func(d *draft) { d.step(i) }); err != nil {
 				return err

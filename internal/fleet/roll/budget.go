@@ -3,6 +3,7 @@ package roll
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -20,9 +21,9 @@ type budget struct {
 	limitedBy string
 	// out describes each Node that is out, by its machine's id, or else by its name after a space.
 	out map[string]string
-	// inHand counts the machines that rolls are working on. controlPlaneInHand names one of them.
-	inHand             int
-	controlPlaneInHand string
+	// taken counts the machines that rolls are working on. controlPlaneTaken names one of them.
+	taken             int
+	controlPlaneTaken string
 	// controlPlaneOut names a control-plane Node that is out.
 	controlPlaneOut string
 }
@@ -52,7 +53,9 @@ func (d *draft) budgets() map[string]*budget {
 			}
 		}
 	}
-	d.eachRoll(func(plan *musterv1.Roll, p *progress) { d.addRoll(all, plan, p) })
+	for plan, p := range d.allRolls() {
+		d.addRoll(all, plan, p)
+	}
 	return all
 }
 
@@ -71,23 +74,23 @@ func (d *draft) addRoll(all map[string]*budget, plan *musterv1.Roll, p *progress
 			b.lowerLimit(p.MaxUnavailable, plan.Name)
 		}
 	}
-	for i, h := range p.Hands {
+	for i, j := range p.Jobs {
 		m := plan.Machines[i]
 		b, r := all[m.Cluster], d.byID(m.Id)
-		if b == nil || h.Failure != "" && (r == nil || !r.Active() || r.Maintenance == nil) {
+		if b == nil || j.Failure != "" && (r == nil || !r.Active() || r.Maintenance == nil) {
 			continue
 		}
 		b.out[m.Id] = fmt.Sprintf("%s (roll %s)", m.Name, plan.Name)
-		if h.IsControlPlane {
+		if j.IsControlPlane {
 			b.controlPlaneOut = m.Name
 		}
-		if h.Failure != "" {
+		if j.Failure != "" {
 			continue
 		}
-		b.inHand++
+		b.taken++
 		b.lowerLimit(p.MaxUnavailable, plan.Name)
-		if h.IsControlPlane {
-			b.controlPlaneInHand = m.Name
+		if j.IsControlPlane {
+			b.controlPlaneTaken = m.Name
 		}
 	}
 }
@@ -98,12 +101,16 @@ func (b *budget) lowerLimit(limit int, roll string) {
 	}
 }
 
-// eachRoll visits this roll as the draft has it, and the others as they are stored.
-func (d *draft) eachRoll(visit func(*musterv1.Roll, *progress)) {
-	visit(d.plan, d.progress)
-	for name, p := range progresses.In(d.snapshot).Scan {
-		if name != d.plan.Name {
-			visit(plans.Get(d.snapshot, name), p)
+// allRolls yields this roll as the draft has it, and the others as they are stored.
+func (d *draft) allRolls() iter.Seq2[*musterv1.Roll, *progress] {
+	return func(yield func(*musterv1.Roll, *progress) bool) {
+		if !yield(d.plan, d.progress) {
+			return
+		}
+		for name, p := range progresses.In(d.snapshot).Scan {
+			if name != d.plan.Name && !yield(plans.Get(d.snapshot, name), p) {
+				return
+			}
 		}
 	}
 }
@@ -111,21 +118,21 @@ func (d *draft) eachRoll(visit func(*musterv1.Roll, *progress)) {
 // holders names the roll that is working on a machine, by the machine's id.
 func (d *draft) holders() map[string]string {
 	holders := map[string]string{}
-	d.eachRoll(func(plan *musterv1.Roll, p *progress) {
-		for i, h := range p.Hands {
-			if h.Failure == "" {
+	for plan, p := range d.allRolls() {
+		for i, j := range p.Jobs {
+			if j.Failure == "" {
 				holders[plan.Machines[i].Id] = plan.Name
 			}
 		}
-	})
+	}
 	return holders
 }
 
-func (b *budget) isFull() bool { return len(b.out) >= b.limit || b.controlPlaneInHand != "" }
+func (b *budget) isFull() bool { return len(b.out) >= b.limit || b.controlPlaneTaken != "" }
 
 func (b *budget) whyFull() string {
-	if b.controlPlaneInHand != "" {
-		return fmt.Sprintf("the control-plane machine %s goes alone", b.controlPlaneInHand)
+	if b.controlPlaneTaken != "" {
+		return fmt.Sprintf("the control-plane machine %s goes alone", b.controlPlaneTaken)
 	}
 	limit := fmt.Sprintf("--max-unavailable is %d", b.limit)
 	if b.limitedBy != "" {
@@ -144,7 +151,7 @@ func (d *draft) whyNotAlone(r *inventory.Record, b *budget) string {
 	switch {
 	case !d.isControlPlane(r):
 		return ""
-	case b.inHand > 0:
+	case b.taken > 0:
 		return "it is of the control plane, and goes alone"
 	case b.controlPlaneOut != "":
 		return fmt.Sprintf("it is of the control plane, and so is %s, which is out", b.controlPlaneOut)

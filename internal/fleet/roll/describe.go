@@ -54,7 +54,7 @@ func (s Service) Delete(ctx context.Context, caller auth.Caller, req *musterv1.D
 		remove(tx, req.Ref)
 		d.log("deleted")
 		tx.Log(d.items[0])
-		return d.describe(func(i int) bool { return d.Marks[i] == inHand && d.owns(d.recordOf(i)) }), nil
+		return d.describe(func(i int) bool { return d.States[i] == taken && d.owns(d.recordOf(i)) }), nil
 	})
 }
 
@@ -94,7 +94,7 @@ func whyStopped(plan *musterv1.Roll, p *progress, now time.Time) string {
 	case p.state(now) == musterv1.Roll_DONE:
 		return ""
 	case len(failed) > 0:
-		return fmt.Sprintf("%s has failed: %s", plan.Machines[failed[0]].Name, p.Hands[failed[0]].Failure)
+		return fmt.Sprintf("%s has failed: %s", plan.Machines[failed[0]].Name, p.Jobs[failed[0]].Failure)
 	case p.Stuck != "":
 		return p.Stuck
 	case p.IsPaused:
@@ -119,7 +119,7 @@ func summarize(plan *musterv1.Roll, p *progress, now time.Time) *musterv1.Roll {
 	out.State, out.Actor, out.CreateTime, out.Waiting = p.state(now), p.Actor, plan.CreateTime, whyStopped(plan, p, now)
 	var counts [musterv1.Roll_Machine_SKIPPED + 1]int32
 	var alone, together time.Duration // how many turns are left
-	for i, m := range p.Marks {
+	for i, m := range p.States {
 		counts[p.stateOf(i)]++
 		if isLeft(m) && plan.Machines[i].Group == controlPlane {
 			alone++
@@ -142,20 +142,20 @@ func summarize(plan *musterv1.Roll, p *progress, now time.Time) *musterv1.Roll {
 }
 
 func (p *progress) stateOf(i int) musterv1.Roll_Machine_State {
-	switch m := p.Marks[i]; {
+	switch m := p.States[i]; {
 	case m == done:
 		return musterv1.Roll_Machine_DONE
 	case !isLeft(m):
 		return musterv1.Roll_Machine_SKIPPED
-	case m != inHand:
+	case m != taken:
 		return musterv1.Roll_Machine_WAITING
 	}
-	switch h := p.Hands[i]; {
-	case h.Failure != "":
+	switch j := p.Jobs[i]; {
+	case j.Failure != "":
 		return musterv1.Roll_Machine_FAILED
-	case h.Phase == draining:
+	case j.Phase == draining:
 		return musterv1.Roll_Machine_DRAINING
-	case h.Phase == acting:
+	case j.Phase == acting:
 		return musterv1.Roll_Machine_ACTING
 	default:
 		return musterv1.Roll_Machine_RETURNING
@@ -177,8 +177,8 @@ func (d *draft) describe(shows func(i int) bool) *musterv1.Roll {
 		shown := &musterv1.Roll_Machine{
 			Id: m.Id, Name: m.Name, Cluster: m.Cluster, Group: m.Group, State: d.stateOf(i), Reason: d.reasonOf(i),
 		}
-		if h, isHeld := d.Hands[i]; isHeld {
-			shown.SinceTime = timestamppb.New(h.Since)
+		if j, isTaken := d.Jobs[i]; isTaken {
+			shown.SinceTime = timestamppb.New(j.Since)
 		}
 		out.Machines = append(out.Machines, shown)
 	}
@@ -186,24 +186,24 @@ func (d *draft) describe(shows func(i int) bool) *musterv1.Roll {
 }
 
 func (d *draft) reasonOf(i int) string {
-	switch d.Marks[i] {
-	case inHand:
+	switch d.States[i] {
+	case taken:
 	case blocked:
 		return "it was put back, and is tried later: " + cmp.Or(d.Notes[i], "its drain took too long")
 	case needsPermission:
 		return "it was put back: " + cmp.Or(d.Notes[i], "a pod or its data would be lost")
 	default:
-		return whySkipped[d.Marks[i]]
+		return whySkipped[d.States[i]]
 	}
-	switch h, r := d.Hands[i], d.recordOf(i); {
-	case h.Failure != "" || r == nil:
-		return h.Failure
-	case h.Phase == draining:
-		return cmp.Or(d.whyNotDrained(r, nodes.LastReport), h.Problem)
-	case h.Phase == acting:
-		return d.whyActing(h, r)
-	case h.Phase == returning:
-		return d.whyNotBack(h, r)
+	switch j, r := d.Jobs[i], d.recordOf(i); {
+	case j.Failure != "" || r == nil:
+		return j.Failure
+	case j.Phase == draining:
+		return cmp.Or(d.whyNotDrained(r, nodes.LastReport), j.Problem)
+	case j.Phase == acting:
+		return d.whyActing(j, r)
+	case j.Phase == returning:
+		return d.whyNotBack(j, r)
 	default:
 		return "its Node is to be uncordoned"
 	}

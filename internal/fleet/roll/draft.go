@@ -62,7 +62,7 @@ func (d *draft) save(tx *changelog.Tx) {
 	if !d.isChanged() {
 		return
 	}
-	if !slices.ContainsFunc(d.Marks, isLeft) {
+	if !slices.ContainsFunc(d.States, isLeft) {
 		d.log("finished")
 	}
 	d.put(tx, d.plan.Name)
@@ -102,30 +102,30 @@ func (d *draft) setMaintenance(r *inventory.Record, m *musterv1.Maintenance) {
 	d.edit = &e
 }
 
-// enter moves a machine in hand to a phase, and gives it the whole time for that.
+// enter moves a taken machine to a phase, and gives it the whole time for that.
 func (d *draft) enter(i int, next phase) {
-	h := d.Hands[i]
-	h.Phase, h.Since = next, d.now
-	h.Problem, h.Tries, h.NextTry = "", 0, time.Time{}
-	d.Hands[i] = h
+	j := d.Jobs[i]
+	j.Phase, j.Since = next, d.now
+	j.Problem, j.Tries, j.NextTry = "", 0, time.Time{}
+	d.Jobs[i] = j
 }
 
-// drop takes a machine out of the roll's hands.
-func (d *draft) drop(i int, m mark) {
+// drop ends a machine's job, if it has one, and gives it a state.
+func (d *draft) drop(i int, m storedState) {
 	if m == done {
-		d.Spent += d.now.Sub(d.Hands[i].Taken)
+		d.Spent += d.now.Sub(d.Jobs[i].Taken)
 	}
-	delete(d.Hands, i)
+	delete(d.Jobs, i)
 	delete(d.Notes, i)
-	d.Marks[i] = m
+	d.States[i] = m
 }
 
 func (d *draft) fail(i int, why string) {
-	h := d.Hands[i]
-	h.Failure, h.Problem, h.Since = shorten(why), "", d.now
-	d.Hands[i] = h
+	j := d.Jobs[i]
+	j.Failure, j.Problem, j.Since = shorten(why), "", d.now
+	d.Jobs[i] = j
 	d.log("failed", &musterv1.FieldChange{Field: "machine", NewValue: d.plan.Machines[i].Name},
-		&musterv1.FieldChange{Field: "problem", NewValue: h.Failure})
+		&musterv1.FieldChange{Field: "problem", NewValue: j.Failure})
 }
 
 // shorten makes a text from a client, a shim or a BMC fit to be stored.

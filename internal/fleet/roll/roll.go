@@ -38,7 +38,7 @@ const (
 	// A client's calls are noted once in seenInterval. A roll without one for abandonedAfter has no client.
 	seenInterval, abandonedAfter = time.Minute, 3 * time.Minute
 	// These three keep a roll's progress within one commit on etcd.
-	maxInHand, maxNotes, maxText = 250, 20, 1200
+	maxJobs, maxNotes, maxText = 250, 20, 1200
 )
 
 var (
@@ -60,26 +60,26 @@ type Service struct {
 	Power  *power.Service
 }
 
-// A mark is all that is stored of a machine that is not in hand.
-type mark = byte
+// A storedState is all that is stored of a machine that has no job.
+type storedState = byte
 
 const (
-	waiting mark = 'w'
-	inHand  mark = 'h'
-	done    mark = 'd'
+	waiting storedState = 'w'
+	taken   storedState = 'j'
+	done    storedState = 'd'
 	// These two have been put back.
-	blocked         mark = 'b'
-	needsPermission mark = 'p'
+	blocked         storedState = 'b'
+	needsPermission storedState = 'p'
 	// The others are skipped.
-	inMaintenance mark = 'm'
-	cordoned      mark = 'c'
-	parked        mark = 's'
-	withoutNode   mark = 'n'
-	unmanaged     mark = 'u'
-	gone          mark = 'g'
+	inMaintenance storedState = 'm'
+	cordoned      storedState = 'c'
+	parked        storedState = 's'
+	withoutNode   storedState = 'n'
+	unmanaged     storedState = 'u'
+	gone          storedState = 'g'
 )
 
-var whySkipped = map[mark]string{
+var whySkipped = map[storedState]string{
 	inMaintenance: "it was in somebody else's maintenance",
 	cordoned:      "somebody else had cordoned its Node",
 	parked:        "it was a parked spare of a pool",
@@ -88,9 +88,11 @@ var whySkipped = map[mark]string{
 	gone:          "it was not active, or had left its cluster",
 }
 
-func isLeft(m mark) bool { return m == waiting || m == inHand || m == blocked || m == needsPermission }
+func isLeft(m storedState) bool {
+	return m == waiting || m == taken || m == blocked || m == needsPermission
+}
 
-// A phase is how far a machine in hand has come.
+// A phase is how far a taken machine has come.
 type phase string
 
 const (
@@ -101,8 +103,8 @@ const (
 	releasing phase = "releasing"
 )
 
-// A hand is a machine that a roll has taken.
-type hand struct {
+// A job is the work on one machine that the roll has taken.
+type job struct {
 	Phase phase `json:"phase"`
 	// Since is when the time for the phase began.
 	Since          time.Time `json:"since"`
@@ -147,20 +149,20 @@ type progress struct {
 	Reason   string    `json:"reason,omitempty"`
 	IsPaused bool      `json:"isPaused,omitempty"`
 	// Stuck says why waiting cannot help the machines that are left.
-	Stuck string       `json:"stuck,omitempty"`
-	Marks []mark       `json:"marks"`
-	Hands map[int]hand `json:"hands"`
+	Stuck  string        `json:"stuck,omitempty"`
+	States []storedState `json:"marks"`
+	Jobs   map[int]job   `json:"hands"`
 	// Notes says of a few machines why they were put back. LastPutBack is the latest such machine.
 	Notes       map[int]string `json:"notes"`
 	LastPutBack int            `json:"lastPutBack,omitempty"`
 	PutBackTime time.Time      `json:"putBackTime,omitzero"`
-	// Spent is how long the machines that are done have been in hand, all together.
+	// Spent is how long the machines that are done have taken, all together.
 	Spent time.Duration `json:"spent,omitempty"`
 }
 
 func (p *progress) clone() *progress {
 	c := *p
-	c.Marks, c.Hands, c.Notes = slices.Clone(p.Marks), maps.Clone(p.Hands), maps.Clone(p.Notes)
+	c.States, c.Jobs, c.Notes = slices.Clone(p.States), maps.Clone(p.Jobs), maps.Clone(p.Notes)
 	return &c
 }
 
@@ -180,19 +182,19 @@ func (p *progress) isVisibleTo(caller auth.Caller) bool {
 
 // failed returns the machines that have failed, in order.
 func (p *progress) failed() []int {
-	return slices.DeleteFunc(p.held(), func(i int) bool { return p.Hands[i].Failure == "" })
+	return slices.DeleteFunc(p.takenMachines(), func(i int) bool { return p.Jobs[i].Failure == "" })
 }
 
-// held returns the machines in hand, in order, including those that have failed.
-func (p *progress) held() []int { return slices.Sorted(maps.Keys(p.Hands)) }
+// takenMachines returns the taken machines, in order, including those that have failed.
+func (p *progress) takenMachines() []int { return slices.Sorted(maps.Keys(p.Jobs)) }
 
 func (p *progress) isAbandoned(now time.Time) bool { return now.Sub(p.Seen).Abs() > abandonedAfter }
 
 func (p *progress) state(now time.Time) musterv1.Roll_State {
 	failed := len(p.failed())
-	isBusy := len(p.Hands) > failed
+	isBusy := len(p.Jobs) > failed
 	switch {
-	case !slices.ContainsFunc(p.Marks, isLeft):
+	case !slices.ContainsFunc(p.States, isLeft):
 		return musterv1.Roll_DONE
 	case isBusy && !p.isAbandoned(now):
 		return musterv1.Roll_RUNNING
@@ -207,10 +209,10 @@ func (p *progress) state(now time.Time) musterv1.Roll_State {
 
 // restartClocks gives each machine its whole time again. Time in which nobody advanced the roll must not count against it.
 func (p *progress) restartClocks(now time.Time) {
-	for i, h := range p.Hands {
-		if h.Failure == "" {
-			h.Since = now
-			p.Hands[i] = h
+	for i, j := range p.Jobs {
+		if j.Failure == "" {
+			j.Since = now
+			p.Jobs[i] = j
 		}
 	}
 }

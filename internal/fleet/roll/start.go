@@ -76,8 +76,8 @@ func checkSettings(given *musterv1.Roll) error {
 	if given.Filter != nil && len(given.Refs) > 0 {
 		bad.Add("refs", "cannot be given together with a filter; leave one out")
 	}
-	if given.MaxUnavailable < 0 || given.MaxUnavailable > maxInHand {
-		bad.Add("maxUnavailable", "%d is not valid; use 1 to %d", given.MaxUnavailable, maxInHand)
+	if given.MaxUnavailable < 0 || given.MaxUnavailable > maxJobs {
+		bad.Add("maxUnavailable", "%d is not valid; use 1 to %d", given.MaxUnavailable, maxJobs)
 	}
 	if !slices.Contains([]string{"", "rack", "zone"}, given.By) {
 		bad.Add("by", "%s is not valid; use rack or zone", refusal.Quote(given.By))
@@ -138,7 +138,7 @@ func (s Service) create(tx *changelog.Tx, planned *draft, given *musterv1.Roll) 
 	tx.Put(PlanBucket, d.plan.Name, d.plan)
 	d.handTo(tx.Caller)
 	settings := table.Changes(nil, settingsOf(d.plan, d.limits), nil)
-	d.log("started", append(settings, &musterv1.FieldChange{Field: "machines", NewValue: fmt.Sprint(len(d.Marks))})...)
+	d.log("started", append(settings, &musterv1.FieldChange{Field: "machines", NewValue: fmt.Sprint(len(d.States))})...)
 	d.save(tx)
 	return d, nil
 }
@@ -150,7 +150,7 @@ func (d *draft) checkIsAsPreviewed(previewed []*musterv1.Roll_Machine) error {
 		agreed[m.Id] = m.State != musterv1.Roll_Machine_SKIPPED
 	}
 	for i, m := range d.plan.Machines {
-		if len(previewed) > 0 && isLeft(d.Marks[i]) && !agreed[m.Id] {
+		if len(previewed) > 0 && isLeft(d.States[i]) && !agreed[m.Id] {
 			return refusal.OfField(refusal.Stale, "machines", "the roll would now also take %s, unlike its preview; start it again", m.Name)
 		}
 	}
@@ -179,16 +179,16 @@ func (s Service) takeOver(tx *changelog.Tx, given *musterv1.Roll) (*draft, error
 	d.limits = d.with(given)
 	d.handTo(tx.Caller)
 	d.log("resumed", table.Changes(settingsOf(d.plan, d.stored.limits), settingsOf(d.plan, d.limits), nil)...)
-	for i, m := range d.Marks {
+	for i, m := range d.States {
 		if m == blocked || m == needsPermission {
 			d.drop(i, waiting)
 		}
 	}
-	for _, i := range d.held() {
-		switch h := d.Hands[i]; {
-		case h.Failure != "":
+	for _, i := range d.takenMachines() {
+		switch j := d.Jobs[i]; {
+		case j.Failure != "":
 			d.tryAgain(i)
-		case h.Phase == acting && d.plan.Action == musterv1.Roll_RUN:
+		case j.Phase == acting && d.plan.Action == musterv1.Roll_RUN:
 			d.fail(i, "the client that ran its command has gone, so the result is unknown; "+checkBeforeRunningAgain)
 		}
 	}

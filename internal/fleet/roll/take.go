@@ -15,32 +15,32 @@ import (
 
 const (
 	// longestRest is how long the work may settle after a drain was put back, before such a machine is tried again.
-	longestRest    = time.Minute
-	nobody         = -1
-	permissionCure = "move those pods, or allow their loss with --delete-unmanaged-pods or --delete-emptydir-data"
+	longestRest      = time.Minute
+	noMachine        = -1
+	permissionAdvice = "move those pods, or allow their loss with --delete-unmanaged-pods or --delete-emptydir-data"
 )
 
 // A turn is what a roll can do about the first of its groups that has machines left.
 type turn struct {
-	// next is the machine to take, or nobody.
+	// next is the machine to take, or noMachine.
 	next int
 	// waiting says why the first machine that may yet be taken is not. stuck says why one never will be.
 	waiting, stuck string
 	isBusy         bool
 	// skips counts only once the group has nothing else left, so that a short maintenance loses no machine.
-	skips map[int]mark
+	skips map[int]storedState
 }
 
 // take starts the maintenance of the next machine, if there is one. Otherwise it may skip machines, or stop the roll.
 func (d *draft) take() {
-	if d.IsPaused || d.Stuck != "" || len(d.failed()) > 0 || len(d.Hands) >= maxInHand {
+	if d.IsPaused || d.Stuck != "" || len(d.failed()) > 0 || len(d.Jobs) >= maxJobs {
 		return
 	}
 	switch t := d.findTurn(); {
-	case t.next != nobody:
+	case t.next != noMachine:
 		r := d.recordOf(t.next)
-		d.drop(t.next, inHand)
-		d.Hands[t.next] = hand{Phase: draining, Since: d.now, Taken: d.now, IsControlPlane: d.isControlPlane(r)}
+		d.drop(t.next, taken)
+		d.Jobs[t.next] = job{Phase: draining, Since: d.now, Taken: d.now, IsControlPlane: d.isControlPlane(r)}
 		d.setMaintenance(r, &musterv1.Maintenance{Reason: d.maintenanceReason(), Drain: d.drain()})
 	case t.isBusy || t.waiting != "":
 	case t.stuck != "":
@@ -55,21 +55,21 @@ func (d *draft) take() {
 
 // findTurn looks at no record of a cluster whose budget is full, except for those that are out themselves.
 func (d *draft) findTurn() turn {
-	t := turn{next: nobody, skips: map[int]mark{}}
-	first := slices.IndexFunc(d.Marks, isLeft)
+	t := turn{next: noMachine, skips: map[int]storedState{}}
+	first := slices.IndexFunc(d.States, isLeft)
 	if first < 0 {
 		return t
 	}
 	budgets, holders := d.budgets(), d.holders()
 	var putBack []int
 	var needing []string
-	for i := first; i < len(d.Marks) && d.plan.Machines[i].Group == d.plan.Machines[first].Group; i++ {
+	for i := first; i < len(d.States) && d.plan.Machines[i].Group == d.plan.Machines[first].Group; i++ {
 		m := d.plan.Machines[i]
 		switch b := budgets[m.Cluster]; {
-		case !isLeft(d.Marks[i]):
-		case d.Marks[i] == inHand:
+		case !isLeft(d.States[i]):
+		case d.States[i] == taken:
 			t.isBusy = true
-		case d.Marks[i] == needsPermission:
+		case d.States[i] == needsPermission:
 			needing = append(needing, m.Name)
 		case holders[m.Id] != "":
 			t.waiting = cmp.Or(t.waiting, fmt.Sprintf("%s is in the hands of the roll %s", m.Name, holders[m.Id]))
@@ -78,14 +78,14 @@ func (d *draft) findTurn() turn {
 				t.waiting = b.whyFull()
 			}
 		case !d.mayTake(i, b, &t):
-		case d.Marks[i] == blocked:
+		case d.States[i] == blocked:
 			putBack = append(putBack, i)
 		default:
 			return turn{next: i}
 		}
 	}
 	if len(needing) > 0 {
-		t.stuck = fmt.Sprintf("%s cannot be drained without a loss; %s", words.FirstN(needing), permissionCure)
+		t.stuck = fmt.Sprintf("%s cannot be drained without a loss; %s", words.FirstN(needing), permissionAdvice)
 	}
 	if len(putBack) > 0 { // they take turns
 		after, _ := slices.BinarySearch(putBack, d.LastPutBack+1)
@@ -101,7 +101,7 @@ func (d *draft) findTurn() turn {
 // mayTake tells the turn why, if the answer is no.
 func (d *draft) mayTake(i int, b *budget, t *turn) bool {
 	r := d.recordOf(i)
-	if m := d.skipMark(r); m != 0 {
+	if m := d.skippedAs(r); m != 0 {
 		t.skips[i] = m
 		return false
 	}
@@ -126,8 +126,8 @@ func (d *draft) mayTake(i int, b *budget, t *turn) bool {
 	return why == ""
 }
 
-// skipMark is zero unless a machine that no roll holds is to be skipped. r may be nil.
-func (d *draft) skipMark(r *inventory.Record) mark {
+// skippedAs is zero unless a machine that no roll holds is to be skipped. r may be nil.
+func (d *draft) skippedAs(r *inventory.Record) storedState {
 	if r == nil {
 		return gone
 	}
