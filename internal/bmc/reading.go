@@ -130,23 +130,32 @@ func closeLink(ctx context.Context, l link) {
 // describeError turns an error into the text of Reading.Problem. It leaves out details that differ between attempts,
 // such as the local port.
 func describeError(err error, c *credential) string {
+	untrusted, isUntrusted := errors.AsType[*untrustedError](err)
 	network, fromNetwork := errors.AsType[net.Error](err)
-	if untrusted, ok := errors.AsType[*untrustedError](err); ok {
+	op, isOp := errors.AsType[*net.OpError](err)
+	switch {
+	case isUntrusted:
 		return untrusted.Error()
-	} else if errors.Is(err, errNotAllowed) {
+	case errors.Is(err, errNotAllowed):
 		return errNotAllowed.Error()
-	} else if _, ok := errors.AsType[*net.DNSError](err); ok {
+	case hasType[*net.DNSError](err):
 		return "its name cannot be resolved"
-	} else if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
+	case hasType[tls.RecordHeaderError](err) || errors.Is(err, http.ErrSchemeMismatch):
 		return "it does not speak TLS on that port; correct bmc.url"
-	} else if fromNetwork && network.Timeout() {
+	case fromNetwork && network.Timeout():
 		return errSilent.Error()
-	} else if fromNetwork && strings.Contains(err.Error(), "tls: ") {
+	case fromNetwork && strings.Contains(err.Error(), "tls: "):
 		return c.describeHandshake(err)
-	} else if op, ok := errors.AsType[*net.OpError](err); ok {
+	case isOp:
 		return fmt.Sprint("it cannot be reached: ", op.Err)
-	} else if _, ok := errors.AsType[*url.Error](err); ok {
+	case hasType[*url.Error](err):
 		return "it ends the connection, or does not speak HTTP"
+	default:
+		return err.Error()
 	}
-	return err.Error()
+}
+
+func hasType[E error](err error) bool {
+	_, found := errors.AsType[E](err)
+	return found
 }

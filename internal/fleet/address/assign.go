@@ -25,7 +25,7 @@ func (s Service) Assign(ctx context.Context, caller auth.Caller, req *musterv1.A
 		return nil, refusal.OfField(refusal.Invalid, "clusterUid", "is required; give the UID of the namespace kube-system")
 	}
 	if req.Service == nil && req.ClaimedVersion != "" {
-		_, err := s.greet(ctx, cluster, req.ClaimedVersion)
+		_, err := s.noteClaimant(ctx, cluster, req.ClaimedVersion)
 		return new(musterv1.Assignment), err
 	}
 	f, err := readFacts("service", cluster, req.ClusterUid, req.Service)
@@ -43,7 +43,7 @@ func (s Service) Assign(ctx context.Context, caller auth.Caller, req *musterv1.A
 	}
 
 	// Most calls change nothing, and those do not wait for the writer.
-	snapshot, err := s.greet(ctx, cluster, req.ClaimedVersion)
+	snapshot, err := s.noteClaimant(ctx, cluster, req.ClaimedVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -96,13 +96,13 @@ func (a assigner) isForeign() bool {
 
 // decide fills in the answer for a Service that muster serves, and returns the addresses that stay its own.
 func (a assigner) decide(answer *musterv1.Assignment, unrecorded *problem) []netip.Addr {
-	wanted, trouble := a.choose()
+	wanted, why := a.choose()
 	answer.Outcome = musterv1.Assignment_WAITING
 	isServed := len(wanted) > 0
 	if isServed {
 		answer.Outcome = musterv1.Assignment_ASSIGNED
 		answer.Pool = a.poolName(wanted)
-		answer.LacksFamily = trouble != nil
+		answer.LacksFamily = why != nil
 	}
 	for _, ip := range wanted {
 		if !slices.Contains(a.svc.current, ip) {
@@ -113,12 +113,12 @@ func (a assigner) decide(answer *musterv1.Assignment, unrecorded *problem) []net
 	if isServed && !sameSet(wanted, a.svc.current) {
 		answer.Addresses = texts(wanted)
 	} else if conflict := cmp.Or(unrecorded, a.findConflict()); conflict != nil && (isServed || !a.asksToMove()) {
-		answer.Outcome, trouble = musterv1.Assignment_CONFLICT, conflict
+		answer.Outcome, why = musterv1.Assignment_CONFLICT, conflict
 	}
-	if trouble != nil {
-		answer.Reason, answer.Message = trouble.reason, trouble.message
-		if trouble.retryAfter > 0 {
-			answer.RetryAfter = durationpb.New(trouble.retryAfter)
+	if why != nil {
+		answer.Reason, answer.Message = why.reason, why.message
+		if why.retryAfter > 0 {
+			answer.RetryAfter = durationpb.New(why.retryAfter)
 		}
 	}
 	if answer.Outcome == musterv1.Assignment_ASSIGNED && answer.LacksFamily {

@@ -35,7 +35,7 @@ func (ed *editor) findFree(p *pool, family musterv1.IPFamily) (_ netip.Addr, hol
 func (ed *editor) findUnused(ranges []netipx.IPRange) netip.Addr {
 	var ip, lastResort netip.Addr
 	isGood := func(ip netip.Addr) bool {
-		if ed.at(ip) != nil || isSpokenFor(ed.snapshot, ip) {
+		if ed.at(ip) != nil || isOccupied(ed.snapshot, ip) {
 			return false
 		}
 		lastResort = ip
@@ -68,14 +68,14 @@ func (ed *editor) releasedFirst(p *pool, family musterv1.IPFamily) (first *entry
 	const few = 256
 	if ranges := p.usableRanges[family]; countWithin(ed.releasedByIP, ranges) <= few {
 		for e := range within(ed.releasedByIP, ranges) {
-			if (first == nil || releasedEarlier(e, first) < 0) && !isSpokenFor(ed.snapshot, e.ip) {
+			if (first == nil || releasedEarlier(e, first) < 0) && !isOccupied(ed.snapshot, e.ip) {
 				first = e
 			}
 		}
 		return first
 	}
 	for e := range ed.byReleaseTime.Scan {
-		if familyOf(e.ip) == family && p.usable.Contains(e.ip) && !isSpokenFor(ed.snapshot, e.ip) {
+		if familyOf(e.ip) == family && p.usable.Contains(e.ip) && !isOccupied(ed.snapshot, e.ip) {
 			return e
 		}
 	}

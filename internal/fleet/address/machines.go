@@ -18,7 +18,7 @@ import (
 // IsFreeForMachine reports whether nothing that muster knows of has an address, or may be given it.
 func IsFreeForMachine(s *ledger.Snapshot, ip netip.Addr) bool {
 	isForServices := catalogOf(s).of(ip) != nil || indexOf(s).at(ip) != nil
-	return !isForServices && !subnet.HostsOf(s).Ends[ip] && !isSpokenFor(s, ip) && !isOfPendingRecord(s, ip)
+	return !isForServices && !subnet.HostsOf(s).Ends[ip] && !isOccupied(s, ip) && !isOfPendingRecord(s, ip)
 }
 
 // A Supply hands out the free addresses of a subnet's allocate ranges, lowest first. It looks at each address once.

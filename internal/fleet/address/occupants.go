@@ -39,9 +39,9 @@ func describeOccupant(s *ledger.Snapshot, ip netip.Addr, reader auth.Clusters) s
 // isDNSServer is no conflict, because the server may be a Service. But only that Service may have the address.
 func isDNSServer(s *ledger.Snapshot, ip netip.Addr) bool { return subnet.HostsOf(s).DNSServers[ip] }
 
-// isSpokenFor reports whether an address is not to be chosen as a free one. A retired machine may still be
+// isOccupied reports whether an address is not to be chosen as a free one. A retired machine may still be
 // running, and its retirement may be undone, so its addresses go only to a Service that asks for them.
-func isSpokenFor(s *ledger.Snapshot, ip netip.Addr) bool {
+func isOccupied(s *ledger.Snapshot, ip netip.Addr) bool {
 	return describeOccupant(s, ip, nil) != "" || isDNSServer(s, ip) || recordAt(s, ip, (*inventory.Record).Retired) != nil
 }
 
@@ -51,8 +51,8 @@ func isOfPendingRecord(s *ledger.Snapshot, ip netip.Addr) bool {
 
 func isPending(r *inventory.Record) bool { return r.State == record.Pending }
 
-// spokenFor returns the addresses in some pools that isSpokenFor is true of.
-func spokenFor(s *ledger.Snapshot, some []*pool) sortedIPs {
+// occupiedInPools returns the addresses in some pools that isOccupied is true of.
+func occupiedInPools(s *ledger.Snapshot, some []*pool) sortedIPs {
 	var builder netipx.IPSetBuilder
 	for _, p := range some {
 		builder.AddSet(p.all)

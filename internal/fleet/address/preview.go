@@ -10,7 +10,6 @@ import (
 	"github.com/muster-ccm/muster/internal/api/servicekeys"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/fleet/record"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -29,7 +28,7 @@ func (s Service) Preview(ctx context.Context, caller auth.Caller, req *musterv1.
 	}
 	ed := newEditor(snapshot, s.Now())
 	ed.isPreview = true
-	uid := ed.likelyUID(snapshot, cluster)
+	uid := ed.likelyUID(cluster)
 
 	var assigners []assigner
 	for i, given := range req.Services {
@@ -83,8 +82,8 @@ func (a assigner) whyNotKeptIfMadeAgain() string {
 }
 
 // likelyUID stands in for the cluster's UID, which a list of Services does not have.
-func (ed *editor) likelyUID(s *ledger.Snapshot, cluster string) string {
-	if uid, _ := nodes.Reporting(s, cluster, ed.now); uid != "" {
+func (ed *editor) likelyUID(cluster string) string {
+	if uid, _ := nodes.Reporting(ed.snapshot, cluster, ed.now); uid != "" {
 		return uid
 	}
 	for _, e := range ed.ofCluster(cluster) {

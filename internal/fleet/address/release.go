@@ -38,7 +38,7 @@ func (s Service) Release(ctx context.Context, caller auth.Caller, req *musterv1.
 			return nil, refusal.New(refusal.WrongState, "%s does not belong to the cluster %s; see muster address list %[1]s", ip, cluster)
 		}
 		owner, _ := e.owner()
-		if err := ed.release(tx.Snapshot, e, cluster, owner, req.Force); err != nil {
+		if err := ed.release(e, cluster, owner, req.Force); err != nil {
 			return nil, err
 		}
 		return describe(tx.Snapshot, caller, p, cmp.Or(ed.at(ip), e)), ed.writeTo(tx)
@@ -47,7 +47,7 @@ func (s Service) Release(ctx context.Context, caller auth.Caller, req *musterv1.
 
 // release takes away all that one cluster has of an address. If no cluster is named, it takes away what the owner has.
 // An address that is in use loses only its reservation.
-func (ed *editor) release(s *ledger.Snapshot, e *entry, named, owner string, force bool) error {
+func (ed *editor) release(e *entry, named, owner string, force bool) error {
 	if e.state() == released {
 		if force {
 			ed.forget(e.ip)
@@ -63,7 +63,7 @@ func (ed *editor) release(s *ledger.Snapshot, e *entry, named, owner string, for
 		return use.Cluster == named
 	}
 	losesReservation := ownsIt && e.Reservation != nil
-	inUse := slices.IndexFunc(e.Uses, func(use *stored.Use) bool { return goes(use) && isReporting(s, use, ed.now) })
+	inUse := slices.IndexFunc(e.Uses, func(use *stored.Use) bool { return goes(use) && isReporting(ed.snapshot, use, ed.now) })
 	switch {
 	case inUse < 0 || force:
 		ed.removeUses(e, goes)

@@ -111,7 +111,7 @@ func (s Service) describePool(caller auth.Caller, definition *musterv1.AddressPo
 
 // describePools returns the pools with their fields that are output only.
 func describePools(s *ledger.Snapshot, caller auth.Caller, some []*pool, now time.Time) (described []*musterv1.AddressPool) {
-	taken := spokenFor(s, some)
+	taken := occupiedInPools(s, some)
 	isHidden := func(cluster string) bool { return !caller.Owns(cluster) && cluster != allClusters }
 	for _, each := range some {
 		p := proto.CloneOf(each.AddressPool)

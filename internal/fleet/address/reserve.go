@@ -12,7 +12,6 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/address/stored"
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/changelog"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/text/iprange"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -33,7 +32,7 @@ func (s Service) Reserve(ctx context.Context, caller auth.Caller, req *musterv1.
 	}
 	return changelog.Apply(ctx, s.Ledger, caller, req.ValidateOnly, func(tx *changelog.Tx) (*musterv1.PoolAddress, error) {
 		r := reserver{newEditor(tx.Snapshot, s.Now()), caller, wanted}
-		p, err := r.findPool(tx.Snapshot, req.Pool, given)
+		p, err := r.findPool(req.Pool, given)
 		ip := given
 		if err == nil && !given.IsValid() {
 			ip, err = r.choose(p, req.Family)
@@ -85,10 +84,10 @@ type reserver struct {
 	wanted *stored.Reservation
 }
 
-func (r reserver) findPool(s *ledger.Snapshot, name string, ip netip.Addr) (*pool, error) {
+func (r reserver) findPool(name string, ip netip.Addr) (*pool, error) {
 	p := r.pools.of(ip)
 	if name != "" {
-		if _, err := Table.Find(s, r.caller, name); err != nil {
+		if _, err := Table.Find(r.snapshot, r.caller, name); err != nil {
 			return nil, err
 		}
 		p = r.pools.byName[name]

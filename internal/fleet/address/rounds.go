@@ -85,8 +85,8 @@ func (s Service) start(ctx context.Context) (*ledger.Snapshot, error) {
 	})
 }
 
-// greet notes that a cluster's shim serves Services and, if the version is the current one, that it has claimed everything.
-func (s Service) greet(ctx context.Context, cluster, claimedVersion string) (*ledger.Snapshot, error) {
+// noteClaimant notes that a cluster's shim serves Services and, if the version is the current one, that it has claimed everything.
+func (s Service) noteClaimant(ctx context.Context, cluster, claimedVersion string) (*ledger.Snapshot, error) {
 	snapshot, err := s.start(ctx)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ func (s Service) Watch(ctx context.Context, caller auth.Caller, req *musterv1.Wa
 	if err != nil {
 		return err
 	}
-	if _, err := s.greet(ctx, cluster, ""); err != nil {
+	if _, err := s.noteClaimant(ctx, cluster, ""); err != nil {
 		return err
 	}
 	w := watcher{cluster: cluster}

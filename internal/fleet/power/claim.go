@@ -85,7 +85,8 @@ func (sw *switching) checkMachine(s *ledger.Snapshot) (*inventory.Record, error)
 	if err == nil && sw.bmc != nil {
 		err = guard.CheckReading(r.Instance, sw.bmc.Reading)
 	}
-	if why := sw.whyRunsDaemon(nodes.NewView(s, sw.caller, time.Now()), r.Instance); why != "" && sw.sparesDaemon() {
+	why := sw.whyRunsDaemon(nodes.NewView(s, sw.caller, time.Now()), r.Instance)
+	if why != "" && sw.isRefusedForDaemonsMachine() {
 		err = errors.New(why)
 	}
 	if err != nil {
@@ -94,9 +95,20 @@ func (sw *switching) checkMachine(s *ledger.Snapshot) (*inventory.Record, error)
 	return r, nil
 }
 
-// sparesDaemon reports whether the command is refused for the daemon's own machine. No force lifts that for a restart,
-// which would end half way.
-func (sw *switching) sparesDaemon() bool { return sw.restarts() || sw.first != bmc.On && !sw.req.Force }
+func (s *Service) whyRunsDaemon(reports *nodes.View, in *musterv1.Instance) string {
+	for _, n := range reports.NodesOf(in) {
+		if s.BootID != "" && n.GetBootId() == s.BootID {
+			return "this daemon runs on it, and so could not switch it on again; " +
+				"ask a replica on another machine, or stop or restart it from its operating system"
+		}
+	}
+	return ""
+}
+
+// isRefusedForDaemonsMachine is true of a restart even with force, because that would end half way.
+func (sw *switching) isRefusedForDaemonsMachine() bool {
+	return sw.restarts() || sw.first != bmc.On && !sw.req.Force
+}
 
 func (sw *switching) needsIdleMachine() bool {
 	return !sw.req.Force && (sw.first != bmc.On || sw.req.NetworkBoot)

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/state/ledger"
+	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -32,10 +32,7 @@ const (
 	storeLimit = 15 * time.Second
 )
 
-var commands = ledger.Map[*musterv1.PowerCommand]{Bucket: Bucket, Decode: func(value []byte) (*musterv1.PowerCommand, error) {
-	c := new(musterv1.PowerCommand)
-	return c, proto.Unmarshal(value, c)
-}}
+var commands = table.NewRows[*musterv1.PowerCommand](Bucket)
 
 // Schema must be passed to ledger.Open.
 var Schema = commands.Schema()

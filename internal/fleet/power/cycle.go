@@ -8,11 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/bmc"
-	"github.com/muster-ccm/muster/internal/fleet/inventory"
-	"github.com/muster-ccm/muster/internal/fleet/nodes"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -137,25 +134,6 @@ func (sw *switching) awaitOff(ctx context.Context) error {
 
 func (sw *switching) isReplaced(s *ledger.Snapshot) bool {
 	return commands.Get(s, sw.record.Id).GetId() != sw.claimed.Id
-}
-
-func (s *Service) whyRunsDaemon(reports *nodes.View, in *musterv1.Instance) string {
-	for _, n := range reports.NodesOf(in) {
-		if s.BootID != "" && n.GetBootId() == s.BootID {
-			return "this daemon runs on it, and so could not switch it on again; " +
-				"ask a replica on another machine, or stop or restart it from its operating system"
-		}
-	}
-	return ""
-}
-
-// WhyCannotRestart makes the checks of a reboot that need neither its BMC's answer nor a maintenance.
-func (s *Service) WhyCannotRestart(snapshot *ledger.Snapshot, caller auth.Caller, in *musterv1.Instance) string {
-	guard := Guard{Records: inventory.IndexOf(snapshot), Prober: s.Prober, Caller: caller}
-	if err := guard.CheckRecord(in); err != nil {
-		return err.Error()
-	}
-	return s.whyRunsDaemon(nodes.NewView(snapshot, caller, time.Now()), in)
 }
 
 // switchOnAgain repeats its command for as long as the machine stays off, whatever the BMC has answered.

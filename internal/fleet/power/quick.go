@@ -1,8 +1,12 @@
 package power
 
 import (
+	"time"
+
 	"github.com/muster-ccm/muster/internal/api/auth"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -23,4 +27,13 @@ func (s *Service) QuickCheckFence(caller auth.Caller, ref string) error {
 		return err
 	}
 	return checkMayBeDead(r.Name, r.Power)
+}
+
+// WhyCannotRestart makes the checks of a reboot that need neither its BMC's answer nor a maintenance.
+func (s *Service) WhyCannotRestart(snapshot *ledger.Snapshot, caller auth.Caller, in *musterv1.Instance) string {
+	guard := Guard{Records: inventory.IndexOf(snapshot), Prober: s.Prober, Caller: caller}
+	if err := guard.CheckRecord(in); err != nil {
+		return err.Error()
+	}
+	return s.whyRunsDaemon(nodes.NewView(snapshot, caller, time.Now()), in)
 }

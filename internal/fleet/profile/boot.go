@@ -17,7 +17,6 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/fleet/render"
 	"github.com/muster-ccm/muster/internal/state/ledger"
-	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -81,7 +80,7 @@ func Of(s *ledger.Snapshot, in *musterv1.Instance) (*musterv1.BootProfile, error
 
 // Exists reports whether a record with this bootProfile has a profile. A list asks for each row, so it words no error.
 func Exists(s *ledger.Snapshot, bootProfile string) bool {
-	return table.NewRows[*musterv1.BootProfile](Table.Bucket).Get(s, cmp.Or(bootProfile, Default)) != nil
+	return rows.Get(s, cmp.Or(bootProfile, Default)) != nil
 }
 
 // InstallTimeout is how long an installation with a profile may take.

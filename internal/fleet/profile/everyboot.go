@@ -16,8 +16,8 @@ import (
 
 // A profile with everyBoot passes every guard of a reinstall. So a Node's machine gets one only with force.
 
-// checkArmsNoNode refuses a write of a profile that gives it to Nodes' machines at every boot. old may be nil.
-func checkArmsNoNode(tx *changelog.Tx, old, next *profile) error {
+// checkErasesNoNode refuses a write of a profile that gives it to Nodes' machines at every boot. old may be nil.
+func checkErasesNoNode(tx *changelog.Tx, old, next *profile) error {
 	if !next.GetEveryBoot() {
 		return nil
 	}

@@ -59,6 +59,9 @@ var Table = table.Table[*musterv1.BootProfile]{
 	CheckPut: checkPut,
 }
 
+// rows reads the profiles without a caller.
+var rows = table.NewRows[*profile](Table.Bucket)
+
 func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
 	var bad refusal.Fields
 	checkHoldsNoToken(&bad, old, next)
@@ -74,10 +77,14 @@ func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
 	if timeout := next.InstallTimeout.AsDuration(); timeout < 0 || timeout > maxInstallTimeout {
 		bad.Add("installTimeout", "%v is not between 0 and %v; a join token lasts as long", timeout, maxInstallTimeout)
 	}
+	if next.GetTemplate() {
+		checkTemplates(&bad, next)
+	}
+	return bad.Err(refusal.Invalid)
+}
+
+func checkTemplates(bad *refusal.Fields, next *profile) {
 	for _, f := range Files {
-		if !next.GetTemplate() {
-			break
-		}
 		if err := render.Check(f.Name, f.Get(next)); err != nil {
 			bad.Add(f.field, "it is not a valid template: %v", err)
 		}
@@ -85,7 +92,6 @@ func checkPut(_ *ledger.Snapshot, old, next *musterv1.BootProfile) error {
 			bad.Add("everyBoot", "does not go with .Disk, which %s uses: the disk would be erased at every boot; remove one of them", f.Name)
 		}
 	}
-	return bad.Err(refusal.Invalid)
 }
 
 // WithoutStoredText returns the error of a write that a viewer may have previewed. A template's error quotes its file, so

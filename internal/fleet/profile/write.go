@@ -63,7 +63,7 @@ func PlanPut(tx *changelog.Tx, whole *profile, force bool) (*profile, error) {
 	if err != nil || force {
 		return next, err
 	}
-	return next, checkArmsNoNode(tx, old, next)
+	return next, checkErasesNoNode(tx, old, next)
 }
 
 // givenFields returns the fields that a request writes: those of its mask, or else those that its profile has.
