@@ -130,7 +130,6 @@ func (p *plan) update(m *machine) (e inventory.Edit, _ error) {
 	if err != nil {
 		return e, err
 	}
-	e.InstallEra = old.InstallEra
 	e.Given.Given = slices.DeleteFunc(e.Given.Given, func(part string) bool { return part == edit.RetiredBySource })
 	err = p.setState(m, &e)
 	return e, cmp.Or(err, p.Records.CheckRename(p.Caller, old, e.Next))

@@ -76,7 +76,7 @@ func (w Write) Update(old *inventory.Record) (inventory.Edit, error) {
 		merged.Bmc = w.Values.Bmc
 	}
 
-	e := inventory.Edit{Action: musterv1.HistoryEntry_UPDATE, Old: old}
+	e := inventory.Edit{Action: musterv1.HistoryEntry_UPDATE, Old: old, InstallEra: old.InstallEra}
 	if w.FromSource {
 		e.Given = w.remember(before, given)
 	}
