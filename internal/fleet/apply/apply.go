@@ -145,7 +145,7 @@ func (r *Request) Run(ctx context.Context, edits edit.Service) (*musterv1.ApplyR
 	if done == nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(done.Steps, func(s *edit.Step) bool { return errors.Is(s.Refusal, edit.ErrOvertaken) }) {
+	if done.WasOvertaken() {
 		return nil, edit.ErrOvertaken
 	}
 	_, isRefusal := errors.AsType[*refusal.Error](done.Refusal)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/edit"
 	"github.com/muster-ccm/muster/internal/fleet/install"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
@@ -18,10 +19,6 @@ import (
 // warnAboutInstallers names the registered machines that wait to be installed, and get an installer only by this change.
 // Package edit warns about the new ones.
 func (p *plan) warnAboutInstallers() {
-	hasInstaller := func(s *ledger.Snapshot, in *musterv1.Instance) bool {
-		own, _ := profile.Of(s, in)
-		return own.GetIpxe() != "" && !own.GetEveryBoot()
-	}
 	next := map[string]*musterv1.Instance{}
 	for _, step := range p.Steps {
 		if step.IsChange() && step.Old != nil {
@@ -39,11 +36,10 @@ func (p *plan) warnAboutInstallers() {
 			continue
 		}
 		old := e.Record().Instance
-		if in == nil {
-			in = old
-		}
+		in = cmp.Or(in, old)
 		state, _ := installs.StateOf(e)
-		if state == install.Wanted && in.State == old.State && in.Pool == "" && hasInstaller(p.Snapshot, in) && !hasInstaller(p.stored, old) {
+		staysWanted := state == install.Wanted && in.State == old.State && in.Pool == ""
+		if staysWanted && edit.HasInstaller(p.Snapshot, in) && !edit.HasInstaller(p.stored, old) {
 			names = append(names, in.Name)
 		}
 	}

@@ -119,12 +119,9 @@ func (p *plan) update(m *machine) (e inventory.Edit, _ error) {
 	if err := cmp.Or(old.CheckEtags(m.manifest.GetMachine().Etag), m.checkSameMachine(w.Values.Hardware)); err != nil {
 		return e, err
 	}
-	if cluster := w.Values.Cluster; cluster != "" && cluster != old.Cluster {
-		w.Values.ProviderId = cmp.Or(w.Values.ProviderId, p.Nodes.ProviderIDAfterMove(old.Instance, cluster))
-	}
-	if old.State == record.Pending && len(fields.Addresses(w.Values, record.InternalIP)) > 0 { // those that it enrolled with are leases
-		leases, _ := fields.Select([]string{"ip"})
-		w.Clear = append(w.Clear, leases...)
+	p.FollowMove(w, old)
+	if old.State == record.Pending {
+		w.ClearLeases()
 	}
 	e, err := w.Update(old)
 	if err != nil {

@@ -93,8 +93,7 @@ func (p *plan) planPut(w *write, given resource) (err error) {
 	if proto.Equal(w.old, w.next) {
 		w.next = w.old
 	} else {
-		w.op, err = table.Rows[resource]{}.Put(w.Name, w.next)
-		w.op.Bucket = k.bucket
+		w.op, err = table.NewRows[resource](k.bucket).Put(w.Name, w.next)
 	}
 	p.showResource(w, w.next)
 	if w.next != w.old || before.Source == "" || !maps.Equal(before.Given, w.origin.Given) {
@@ -241,7 +240,7 @@ func (p *plan) makeOne(tx *changelog.Tx, w *write) error {
 			return err
 		}
 	}
-	tx.Write(w.origin.Op(key))
+	tx.Write(table.Origins.Put(key, w.origin))
 	if exists(w.old) && w.Source != w.origin.Source {
 		tx.Log(&musterv1.ChangeItem{
 			Kind: w.kind.noun, Action: "adopted", Name: w.Name, Cluster: clusterOf(w.next),

@@ -71,6 +71,11 @@ const plansOutsideWriter = 2
 // ErrOvertaken refuses a step that another write has overtaken, after the first of several commits.
 var ErrOvertaken = refusal.New(refusal.Stale, "another change got in the way; run this one again to complete it")
 
+// WasOvertaken reports whether a step has been refused with ErrOvertaken.
+func (p *Plan) WasOvertaken() bool {
+	return slices.ContainsFunc(p.Steps, func(s *Step) bool { return errors.Is(s.Refusal, ErrOvertaken) })
+}
+
 var errOutdated = errors.New("the plan is outdated")
 
 // Run makes a change. If the change is refused as a whole, or fails after the first of several commits, Run returns the

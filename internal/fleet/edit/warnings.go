@@ -101,6 +101,12 @@ func (p *Plan) addWarnings() {
 	p.warnAboutInstallers()
 }
 
+// HasInstaller reports whether a machine's boot profile installs it at a network boot.
+func HasInstaller(s *ledger.Snapshot, in *musterv1.Instance) bool {
+	own, _ := profile.Of(s, in)
+	return own.GetIpxe() != "" && !own.GetEveryBoot()
+}
+
 // warnAboutInstallers names the machines for whose installation the change asks, if a network boot is all that it takes.
 func (p *Plan) warnAboutInstallers() {
 	var names []string
@@ -109,7 +115,7 @@ func (p *Plan) warnAboutInstallers() {
 		if !becomesActive || s.InstallEra == 0 || !profile.Exists(p.Snapshot, s.Next.BootProfile) {
 			continue
 		}
-		if own, _ := profile.Of(p.Snapshot, s.Next); own.GetIpxe() != "" && !own.GetEveryBoot() {
+		if HasInstaller(p.Snapshot, s.Next) {
 			names = append(names, s.Next.Name)
 		}
 	}

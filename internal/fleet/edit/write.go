@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -83,6 +84,23 @@ func (w Write) Update(old *inventory.Record) (inventory.Edit, error) {
 	var err error
 	e.Next, err = record.NormalizeOver(old.Instance, merged)
 	return e, err
+}
+
+// ClearLeases is for the write of a pending record. The addresses with which a machine enrols are DHCP leases. So if
+// the write gives an InternalIP, none of them stays, even of the other IP family.
+func (w *Write) ClearLeases() {
+	if len(fields.Addresses(w.Values, record.InternalIP)) > 0 {
+		leases, _ := fields.Select([]string{"ip"})
+		w.Clear = slices.Concat(w.Clear, leases)
+	}
+}
+
+// FollowMove is for a source's write. If it gives the machine another cluster and no providerID, the machine gets the
+// providerID that muster move would give it.
+func (p *Plan) FollowMove(w Write, old *inventory.Record) {
+	if cluster := w.Values.Cluster; cluster != "" && cluster != old.Cluster {
+		w.Values.ProviderId = cmp.Or(w.Values.ProviderId, p.Nodes.ProviderIDAfterMove(old.Instance, cluster))
+	}
 }
 
 func (w Write) keeps(part string) bool { return w.Keeps != nil && w.Keeps(part) }

@@ -110,7 +110,8 @@ func diffVariables(a, b *record) (before, after string) {
 	return diffLists(labelsOnlyIn(a.Variables, b.Variables), labelsOnlyIn(b.Variables, a.Variables))
 }
 
-func taintItems(in *record) (all []string) {
+// TaintTexts returns each of a record's taints as KEY[=VALUE]:EFFECT.
+func TaintTexts(in *record) (all []string) {
 	for _, t := range in.Taints {
 		all = append(all, strings.TrimSuffix(t.Key+"="+t.Value, "=")+":"+t.Effect)
 	}

@@ -53,7 +53,7 @@ var All = resolve([]*Field{
 		Flag: "mac", Usage: "MAC `addresses`"},
 	{Path: "labels", Column: "labels", list: labelItems, set: addLabel, setKey: addLabel, diff: diffLabels,
 		Flag: "label", Usage: "`KEY=VALUE` sets a label, KEY- removes it"},
-	{Path: "taints", Column: "taints", list: taintItems, set: addTaint, setKey: addTaintFlag,
+	{Path: "taints", Column: "taints", list: TaintTexts, set: addTaint, setKey: addTaintFlag,
 		Flag: "taint", Usage: "`KEY[=VALUE]:EFFECT` sets a taint, KEY[:EFFECT]- removes it"},
 	{Path: "providerId", Column: "providerId", text: (*record).GetProviderId,
 		Flag: "provider-id", Usage: "the providerID that the Node already has (default muster://ID)"},

@@ -64,11 +64,7 @@ func (h history) positions() (positions []changelog.Position) {
 // with adds an item. A full history loses its oldest, or its oldest power state if those are more than half of it.
 // So a BMC whose state keeps flipping does not push out what people did.
 func (h history) with(at changelog.Position, action musterv1.HistoryEntry_Action) history {
-	item := newHistoryItem(at, action)
-	if h == "" {
-		return historyOf([]historyItem{item})
-	}
-	items := append(h.items(), item)
+	items := append(h.items(), newHistoryItem(at, action))
 	if len(items) > HistoryKept {
 		oldest, others := 0, slices.DeleteFunc(slices.Clone(items), historyItem.isPower)
 		if len(others) <= HistoryKept/2 {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
+	"github.com/muster-ccm/muster/internal/fleet/fields"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -15,10 +16,7 @@ type Shape struct{ zone, instanceType, taints string }
 
 // ShapeOf returns a record's shape.
 func ShapeOf(in *musterv1.Instance) Shape {
-	var taints []string
-	for _, t := range in.Taints {
-		taints = append(taints, strings.TrimSuffix(t.Key+"="+t.Value, "=")+":"+t.Effect)
-	}
+	taints := fields.TaintTexts(in)
 	slices.Sort(taints)
 	return Shape{in.Zone, in.InstanceType, strings.Join(taints, ",")}
 }

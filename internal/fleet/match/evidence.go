@@ -59,6 +59,10 @@ func (t *traits) set(kind record.Kind) {
 
 func (c *candidate) shared() bool { return c.sharedBy != nil }
 
+func (c *candidate) agreesBeyondName() bool {
+	return c.agrees.address || c.agrees.serial || c.agrees.mac || c.agrees.uuid
+}
+
 // candidates is a lazy list, since thousands of records may have one value.
 type candidates = iter.Seq[*candidate]
 

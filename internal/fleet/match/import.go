@@ -230,7 +230,7 @@ func withoutDomain(name string) string {
 // mayBeNamesake reports whether a row has nothing but its name in common with a record, and something speaks against it.
 // A source's names may be unique only within a site.
 func (f *File) mayBeNamesake(facts *musterv1.Instance, c *candidate) bool {
-	if c.agrees.address || c.agrees.serial || c.agrees.mac || c.agrees.uuid {
+	if c.agreesBeyondName() {
 		return false
 	}
 	return c.conflicts.address && c.conflicts.serial || f.shortNames[withoutDomain(facts.Name)] > 1
@@ -266,7 +266,7 @@ func (f *File) signOfAnotherMachine(facts *musterv1.Instance, r *inventory.Recor
 		return ""
 	}
 	// The row renames the record, so something else must show that it is the same machine.
-	isSame := own.agrees.serial || own.agrees.uuid || own.agrees.mac || own.agrees.address
+	isSame := own.agreesBeyondName()
 	for _, c := range slices.Concat(inventory.Few(s.named(live, facts.Name)), inventory.Few(s.withShortName(live))) {
 		switch {
 		case c.Record == r:

@@ -6,7 +6,6 @@ package merge
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -166,7 +165,7 @@ func (im *Import) Run(ctx context.Context, edits edit.Service) (*musterv1.Import
 	if done == nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(done.Steps, func(s *edit.Step) bool { return errors.Is(s.Refusal, edit.ErrOvertaken) }) {
+	if done.WasOvertaken() {
 		err = refusal.New(refusal.Stale, "another change got in the way of the import, part of which has been made; run it again to complete it")
 	}
 	report, created := p.report(edits.Ledger.Latest())

@@ -139,11 +139,7 @@ func (approving) advice() string { return "correct or remove the invalid rows" }
 // update accepts a row about an active machine only if it changes nothing, as when a file is given twice.
 func (approving) update(p *plan, _ *result, w edit.Write, old *inventory.Record) (inventory.Edit, error) {
 	keepHardware(&w) // the row has only enough of it to find the machine
-	// The addresses with which a machine enrols are leases, so none stays beside the row's, even of the other family.
-	if len(fields.Addresses(w.Values, record.InternalIP)) > 0 {
-		leases, _ := fields.Select([]string{"ip"})
-		w.Clear = slices.Concat(w.Clear, leases)
-	}
+	w.ClearLeases()
 	e, err := w.Update(old)
 	if err != nil {
 		return e, err
@@ -226,9 +222,7 @@ func (syncing) retire(p *matching) {
 }
 
 func (syncing) update(p *plan, res *result, w edit.Write, old *inventory.Record) (inventory.Edit, error) {
-	if cluster := w.Values.Cluster; cluster != "" && cluster != old.Cluster {
-		w.Values.ProviderId = cmp.Or(w.Values.ProviderId, p.Nodes.ProviderIDAfterMove(old.Instance, cluster))
-	}
+	p.FollowMove(w, old)
 	if res.row.bareBMC && old.Bmc.GetUrl() != "" {
 		w.Values.Bmc.Url = withHost(old.Bmc.Url, hostOf(w.Values.Bmc.Url))
 	}

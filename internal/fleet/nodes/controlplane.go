@@ -24,13 +24,13 @@ type departure struct {
 	Until      time.Time `json:"until"`
 }
 
-var departures = jsonMap[departure]("node-departures")
+var departures = ledger.NewJSONMap[departure]("node-departures")
 
 // NoteDeparture belongs in the commit that claims an off command, or asks for a reinstall. cause tells those apart.
 func NoteDeparture(tx *changelog.Tx, in *musterv1.Instance, cause string, until time.Time) {
 	for _, n := range NewView(tx.Snapshot, tx.Caller, tx.Time).NodesOf(in) {
 		if n.GetControlPlane() {
-			tx.Write(putJSON(departures, keyOfNode(n)+" "+cause, departure{in.Id, n.GetBootId(), tx.Caller.Name, until}))
+			tx.Write(departures.Put(keyOfNode(n)+" "+cause, departure{in.Id, n.GetBootId(), tx.Caller.Name, until}))
 		}
 	}
 }
@@ -46,7 +46,7 @@ func appendDeleted(ops, planned []store.Op, s *ledger.Snapshot, now time.Time) [
 		// A large report is planned again after each of its commits, and must then have less to write.
 		key := keyOf(n.Cluster, "") + " " + n.Name
 		if next := (departure{InstanceID: n.InstanceId, Until: now.Add(time.Hour)}); !departures.Get(s, key).Until.Equal(next.Until) {
-			ops = append(ops, putJSON(departures, key, next))
+			ops = append(ops, departures.Put(key, next))
 		}
 	}
 	return ops

@@ -29,7 +29,7 @@ type drainCheck struct {
 	Etag string `json:"etag"`
 }
 
-var drainChecks = jsonMap[drainCheck]("drain-checks")
+var drainChecks = ledger.NewJSONMap[drainCheck]("drain-checks")
 
 func (c drainCheck) isFresh(now time.Time) bool { return now.Sub(c.Time).Abs() <= checkLife }
 
@@ -69,7 +69,7 @@ func AwaitDrained(ctx context.Context, l *ledger.Ledger, now func() time.Time, i
 func (v *View) newChecks(in *musterv1.Instance) (ops []store.Op) {
 	for _, n := range v.NodesOf(in) {
 		if in.Maintenance != nil && n.Ready && v.mayDrain(n.Cluster) {
-			ops = append(ops, putJSON(drainChecks, keyOfNode(n), drainCheck{rand.Text(), v.now, in.Etag}))
+			ops = append(ops, drainChecks.Put(keyOfNode(n), drainCheck{rand.Text(), v.now, in.Etag}))
 		}
 	}
 	return ops

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/store"
 )
@@ -22,7 +23,7 @@ type fence struct {
 	Time   time.Time `json:"time"`
 }
 
-var fences = jsonMap[fence]("fences")
+var fences = ledger.NewJSONMap[fence]("fences")
 
 func (f fence) holdsFor(n *musterv1.Node) bool {
 	return n.GetNotReadyTime() != nil && !n.Ready && n.NotReadyTime.AsTime().Equal(f.Outage)
@@ -79,7 +80,7 @@ func (v *View) NodeToFence(in *musterv1.Instance) (*musterv1.Node, error) {
 
 // Fence stores the fence of a Node that is from NodeToFence.
 func Fence(tx *changelog.Tx, n *musterv1.Node, reason string) {
-	tx.Write(putJSON(fences, keyOfNode(n), fence{n.NotReadyTime.AsTime(), reason, tx.Caller.Name, tx.Time}))
+	tx.Write(fences.Put(keyOfNode(n), fence{n.NotReadyTime.AsTime(), reason, tx.Caller.Name, tx.Time}))
 }
 
 // Unfence deletes a Node's fence.

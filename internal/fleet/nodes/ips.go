@@ -64,11 +64,7 @@ func IPsWithin(s *ledger.Snapshot, r netipx.IPRange) iter.Seq[netip.Addr] {
 }
 
 // All yields every cluster's Nodes, as they were last reported.
-func All(s *ledger.Snapshot) iter.Seq[*musterv1.Node] {
-	return func(yield func(*musterv1.Node) bool) {
-		reportsOf(s).nodes.Scan(func(_ string, n *musterv1.Node) bool { return yield(n) })
-	}
-}
+func All(s *ledger.Snapshot) iter.Seq[*musterv1.Node] { return withPrefix(reportsOf(s).nodes, "", "") }
 
 // IPsUnder returns the IPs of the Node that is stored under a key of the bucket.
 func IPsUnder(s *ledger.Snapshot, key string) []netip.Addr {

@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -13,18 +12,6 @@ import (
 
 // NotBackedUp has the buckets whose content would be stale after a restore.
 var NotBackedUp = []store.Bucket{Bucket, drainChecks.Bucket, departures.Bucket, fences.Bucket}
-
-func jsonMap[V any](bucket store.Bucket) ledger.Map[V] {
-	return ledger.Map[V]{Bucket: bucket, Decode: func(value []byte) (v V, _ error) {
-		err := json.Unmarshal(value, &v)
-		return v, err
-	}}
-}
-
-func putJSON[V any](m ledger.Map[V], key string, v V) store.Op {
-	value, _ := json.Marshal(v) // these have only strings, and times that are known to be valid
-	return store.Op{Bucket: m.Bucket, Key: key, Value: value}
-}
 
 // appendEnded adds the ops that delete those that have ended. Nothing depends on that having happened.
 func appendEnded(ops []store.Op, s *ledger.Snapshot, now time.Time) []store.Op {

@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -97,8 +96,7 @@ func Inventory(ctx context.Context, l *ledger.Ledger, read func(context.Context)
 	if read == nil {
 		return nil
 	}
-	countsByState := slices.Collect(maps.Values(inventory.Count(l.Latest())))
-	hasRecords := slices.Max(countsByState) > 0
+	hasRecords := inventory.IndexOf(l.Latest()).Len() > 0
 	rows, err := read(ctx)
 	if err != nil && hasRecords {
 		log.Warn("the seed cannot be read, so the daemon serves what it has", "error", err)

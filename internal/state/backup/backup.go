@@ -66,7 +66,8 @@ func Encode(format uint64, entries []store.Op) []byte {
 	for _, entry := range entries {
 		file = appendEntry(file, entry)
 	}
-	return finish(file)
+	sum := sha256.Sum256(file)
+	return append(file, sum[:]...)
 }
 
 func start(format uint64) []byte { return binary.AppendUvarint([]byte(Magic), format) }
@@ -76,11 +77,6 @@ func appendEntry(file []byte, entry store.Op) []byte {
 		file = append(binary.AppendUvarint(file, uint64(len(part))), part...)
 	}
 	return file
-}
-
-func finish(file []byte) []byte {
-	sum := sha256.Sum256(file)
-	return append(file, sum[:]...)
 }
 
 // A Backup is a file that has been verified.

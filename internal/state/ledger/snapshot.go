@@ -3,6 +3,7 @@ package ledger
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"sync"
@@ -243,4 +244,21 @@ func (t tree[V]) Apply(key string, value []byte) error {
 		t.values.Set(key, decoded)
 	}
 	return err
+}
+
+// A JSONMap is a Map whose values are stored as JSON. They must be of a type that always encodes.
+type JSONMap[V any] struct{ Map[V] }
+
+// NewJSONMap describes a bucket.
+func NewJSONMap[V any](bucket store.Bucket) JSONMap[V] {
+	return JSONMap[V]{Map[V]{Bucket: bucket, Decode: func(value []byte) (v V, _ error) {
+		err := json.Unmarshal(value, &v)
+		return v, err
+	}}}
+}
+
+// Put returns the op that stores a value.
+func (m JSONMap[V]) Put(key string, v V) store.Op {
+	value, _ := json.Marshal(v)
+	return store.Op{Bucket: m.Bucket, Key: key, Value: value}
 }

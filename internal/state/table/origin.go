@@ -1,8 +1,6 @@
 package table
 
 import (
-	"encoding/json"
-
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -20,10 +18,7 @@ type Origin struct {
 // Origins has them for all tables. They are kept apart from the resources, so that they move no etag. In the store:
 //
 //	origins  the table's bucket + " " + name → an Origin, as JSON
-var Origins = ledger.Map[Origin]{Bucket: "origins", Decode: func(value []byte) (o Origin, err error) {
-	err = json.Unmarshal(value, &o)
-	return o, err
-}}
+var Origins = ledger.NewJSONMap[Origin]("origins")
 
 // A Part is one setting that a resource has, or one key of it if it is a map.
 type Part struct {
@@ -50,9 +45,3 @@ func Parts(resource proto.Message) (parts []Part) {
 
 // OriginKey returns a resource's key in Origins.
 func OriginKey(bucket store.Bucket, name string) string { return string(bucket) + " " + name }
-
-// Op returns the op that stores the origin.
-func (o Origin) Op(key string) store.Op {
-	value, _ := json.Marshal(o) // it has only strings
-	return store.Op{Bucket: Origins.Bucket, Key: key, Value: value}
-}
