@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -44,7 +45,7 @@ func TestOnlyTheNodesThatAChangeMayAffectAreAskedAbout(t *testing.T) {
 			w.run("set", "busy", "--zone", fmt.Sprint("z", i))
 			w.awaitLabel("busy", zoneLabel, fmt.Sprint("z", i))
 		}
-		w.awaitPasses(s)
+		w.awaitSynced(s)
 		if asked := w.questions() - before; asked >= strangers {
 			w.Errorf("the daemon was asked %d times", asked)
 		}
@@ -69,7 +70,7 @@ func TestOnlyTheNodesThatAChangeMayAffectAreAskedAbout(t *testing.T) {
 			for _, command := range c.before {
 				w.run(strings.Fields(command)...)
 			}
-			w.awaitPasses(s) // so that the sweep for those commands is over
+			w.awaitSynced(s) // so that the sweep for those commands is over
 			w.join(c.node, running("198.51.100.2"), systemUUID(c.uuid))
 			w.awaitMetric(s, `muster_ccm_nodes{outcome="Unmanaged"}`, strangers+1)
 			w.run(strings.Fields(c.change)...)
@@ -81,16 +82,22 @@ func TestOnlyTheNodesThatAChangeMayAffectAreAskedAbout(t *testing.T) {
 
 func TestANodeWhoseMachineIsInUseIsNotPolledForEver(t *testing.T) {
 	w := withCluster(t, currentRelease)
-	s := w.startShim("")
+	w.startShim("")
 	w.run("add", "holder", "--id", "held", "--ip", "192.0.2.1")
 	w.awaitInitialised(w.join("holder").Name)
 	w.waits(w.join("clone", providerID("muster://held")), "InstanceInUse", "Node holder")
 
+	// Without a back-off, the shim would ask twice a second, and such a gap would never come.
+	const gap = 1500 * time.Millisecond
 	before := w.questions()
-	for range 20 { // these passes would hold 20 polls without a back-off
-		w.awaitPasses(s)
-	}
-	if asked := w.questions() - before; asked > 12 {
+	last, lastAt := before, time.Now()
+	w.await(func() error {
+		if count := w.questions(); count != last {
+			last, lastAt = count, time.Now()
+		}
+		return unless(time.Since(lastAt) > gap, "the shim has asked %d times, and does not slow down", last-before)
+	})
+	if asked := last - before; asked > 12 {
 		t.Errorf("the daemon was asked %d times", asked)
 	}
 	must(t, w.cluster.CoreV1().Nodes().Delete(t.Context(), "holder", metav1.DeleteOptions{}))

@@ -64,12 +64,15 @@ func TestServingCertificates(t *testing.T) {
 
 	off := w.startShim("", "--leader-elect=false")
 	w.awaitInitialised(w.join("n1").Name)
-	if w.awaitPasses(off); w.decision("early") != "Pending" {
-		t.Error("a certificate was approved without approveServingCerts")
+	// A shim makes all of its queues before it syncs a Node. One that lacks this queue can never approve anything.
+	const queue = "muster_serving_certs"
+	if w.queued(off, queue) >= 0 || w.decision("early") != "Pending" {
+		t.Error("certificates are looked at without approveServingCerts")
 	}
 	off.Kill()
-	w.startShim("approveServingCerts: true\n", "--leader-elect=false")
+	on := w.startShim("approveServingCerts: true\n", "--leader-elect=false")
 	approved("early")
+	w.awaitIdle(on, queue) // this fails if the queue has another name
 
 	w.requestCert("extra", "n1", "n1", net.IP{192, 0, 2, 1}, net.IP{203, 0, 113, 1})
 	pending("extra", "lacks 203.0.113.1")

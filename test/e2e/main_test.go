@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,12 +59,18 @@ func newRig(t testing.TB) *rig.Rig {
 			if log := p.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "\npanic: ") {
 				t.Errorf("%s:\n%s", p.Name, log)
 			} else if t.Failed() {
-				t.Logf("%s:\n%s", p.Name, p.Tail(30))
+				t.Logf("%s:\n%s", p.Name, lastLines(log))
 			}
 		}
 		must(t, r.Close())
 	})
 	return r
+}
+
+// lastLines returns the end of a log, without the line that upstream's refreshes repeat.
+func lastLines(log string) string {
+	lines := slices.DeleteFunc(strings.Split(log, "\n"), func(line string) bool { return strings.Contains(line, refreshLine) })
+	return strings.Join(lines[max(0, len(lines)-31):], "\n")
 }
 
 func withDaemon(t testing.TB) *world {

@@ -40,7 +40,7 @@ func TestOutage(t *testing.T) {
 		}
 	}
 
-	s := w.startShim("deletion: {after: 0s, maxNodes: 1000, controlPlane: true}\n", "--node-status-update-frequency=200ms")
+	s := w.startShim("deletion: {after: 0s, maxNodes: 1000, controlPlane: true}\n", refreshOften, logRefreshes)
 	empty := w.copyOfData() // it knows the shim's token, but no machine
 
 	// In the old copy, half of the machines are retired, and none has its label.
@@ -64,9 +64,11 @@ func TestOutage(t *testing.T) {
 		w.edit(name, notReady)
 		nodes = append(nodes, w.node(name))
 	})
-	unharmed := func() {
+	unharmed := func(awaitSynced func(*shim)) {
 		t.Helper()
+		awaitSynced(s)
 		w.awaitPasses(s)
+		w.awaitRefresh(s)
 		for _, node := range nodes {
 			w.untouched(node)
 		}
@@ -75,16 +77,16 @@ func TestOutage(t *testing.T) {
 	w.daemon.Kill()
 	w.awaitMetric(s, "muster_ccm_inventory_connected", 0)
 	w.awaitEvent(w.join("latecomer").Name, "InventoryUnavailable")
-	unharmed()
+	unharmed(w.awaitSyncedWithoutDaemon)
 
 	// A daemon on an empty directory has another CA, so the shim does not even ask it.
 	w.restartOn(t.TempDir())
-	unharmed()
+	unharmed(w.awaitSyncedWithoutDaemon)
 	w.awaitMetric(s, "muster_ccm_inventory_connected", 0)
 
 	w.restartOn(empty)
 	each(func(_ int, name string) { w.awaitEvent(name, "RecordMissing") })
-	unharmed()
+	unharmed(w.awaitSynced)
 
 	w.restartOn(old)
 	each(func(_ int, name string) { w.awaitEvent(name, "RecordOutdated", "kubectl annotate node "+name) })
@@ -92,11 +94,11 @@ func TestOutage(t *testing.T) {
 	w.rest("PATCH", "/v1/instances/n0", `{"rack": "edited"}`)
 	w.awaitEvent("n0", "RecordOutdated", "was retired at")
 	w.awaitMetric(s, `muster_ccm_nodes{outcome="Frozen"}`, count)
-	unharmed()
+	unharmed(w.awaitSynced)
 
 	w.restartOn(current)
 	w.awaitMetric(s, `muster_ccm_nodes{outcome="Managed"}`, count)
-	unharmed()
+	unharmed(w.awaitSynced)
 	w.rest("PATCH", "/v1/instances/n7", `{"zone": "afterwards"}`)
 	w.awaitLabel("n7", zoneLabel, "afterwards")
 	w.register(`{"name": "latecomer", "addresses": [{"address": "192.0.2.200"}]}`)

@@ -140,7 +140,7 @@ func (s *simulation) callOffDrain() {
 	}
 	if _, released := h.released.Load(s.node(h.Name).UID); !released {
 		s.edit(h.Name, drained)
-		time.Sleep(300 * time.Millisecond)
+		time.Sleep(300 * time.Millisecond) // the length of the drain, and not a wait for a result
 		s.edit(h.Name, undrained)
 	}
 }

@@ -90,12 +90,3 @@ func (w *world) awaitMetric(s *shim, series string, want float64) {
 		return unless(got == want, "%s is %v, want %v", series, got, want)
 	})
 }
-
-// awaitPasses lets upstream's lifecycle controller look at every Node several
-// times, after which a Node that it has not deleted is one that it was told to keep.
-func (w *world) awaitPasses(s *shim) {
-	w.Helper()
-	const passes = "cloud_node_lifecycle_controller_monitor_nodes_duration_seconds_count"
-	goal := max(w.metric(s, passes), 0) + 5
-	w.await(func() error { return unless(w.metric(s, passes) >= goal, "the lifecycle controller is not running") })
-}

@@ -67,7 +67,7 @@ func testReplacedNodes(w *world) {
 		var node *v1.Node
 		w.during(held, func() { node = w.replace("dual", foreign...) })
 		w.awaitUpstream(s, "dual")
-		w.awaitPasses(s)
+		w.awaitSynced(s)
 		w.untouched(node)
 	})
 

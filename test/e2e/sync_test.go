@@ -14,7 +14,7 @@ import (
 func TestLiveSync(t *testing.T) {
 	w := withCluster(t, currentRelease)
 	// Upstream's own refresh runs often, to show that it does not fight ours.
-	s := w.startShim("", "--node-status-update-frequency=100ms")
+	s := w.startShim("", refreshOften, logRefreshes)
 	w.register(`{"name": "n1", "zone": "a", "rack": "r1", "labels": {"gpu": "a100", "old": "x", "theirs": "same"},
 		"taints": [{"key": "old", "effect": "NoSchedule"}],
 		"addresses": [{"address": "192.0.2.1"}, {"address": "2001:db8::1"}, {"type": "ExternalIP", "address": "203.0.113.1"}]}`)
@@ -59,21 +59,26 @@ func TestLiveSync(t *testing.T) {
 	w.subtest("at rest nothing is written, and an Event is not repeated", func(w *world) {
 		w.join("stranger")
 		event := w.awaitEvent("stranger", "InstanceNotFound")
-		w.awaitPasses(s)
+		w.awaitSynced(s)
 		writes := func() (sum float64) {
 			for _, method := range []string{"PATCH", "POST"} {
 				sum += w.sum(s, `rest_client_requests_total\{.*method="`+method+`"\}`)
 			}
 			return sum
 		}
+		before := writes()
 		w.edit("n1", ready) // a heartbeat
-		before, node := writes(), w.node("n1")
+		node := w.node("n1")
 		w.register(`{"name": "unrelated"}`)
 		w.rest("POST", "/v1/instances/renamed:reportPower", `{"state": "ON"}`)
-		w.awaitPasses(s)
+		w.awaitSynced(s)
+		w.awaitRefresh(s)
 		w.untouched(node)
-		if again := w.events("stranger"); writes() != before || before == 0 || len(again) != 1 || again[0].ResourceVersion != event.ResourceVersion {
-			w.Errorf("writes went from %v to %v; Events: %v", before, writes(), again)
+		if after := writes(); after != before+sentinelEvents {
+			w.Errorf("writes went from %v to %v, of which the sentinel explains %d", before, after, sentinelEvents)
+		}
+		if again := w.events("stranger"); len(again) != 1 || again[0].ResourceVersion != event.ResourceVersion {
+			w.Errorf("the Events are %v", again)
 		}
 	})
 
@@ -158,7 +163,7 @@ func TestExistingCluster(t *testing.T) {
 	}
 
 	const config = "nodeSelector: site!=cloud\ndeletion: {after: 0s}\n"
-	s := w.startShim(config, "--node-status-update-frequency=100ms", "--leader-elect=false")
+	s := w.startShim(config, refreshOften, logRefreshes, "--leader-elect=false")
 	served := func(name string) {
 		t.Helper()
 		node := w.awaitLabel(name, zoneLabel, "a")
@@ -172,7 +177,9 @@ func TestExistingCluster(t *testing.T) {
 	for outcome, count := range map[string]float64{"Managed": 3, "Foreign": 2, "Unmanaged": 2, "Excluded": 2, "Waiting": 0} {
 		w.awaitMetric(s, `muster_ccm_nodes{outcome="`+outcome+`"}`, count)
 	}
-	w.awaitPasses(s)
+	w.awaitSynced(s)
+	w.awaitPasses(s) // it must leave the others alone, though some are not Ready and one has the shutdown taint
+	w.awaitRefresh(s)
 	w.untouched(existing["bare"])
 
 	// Under another provider's ID a Node gets the full service, deletion included.
@@ -186,6 +193,7 @@ func TestExistingCluster(t *testing.T) {
 
 	s = w.startShim(config+"adoptNodes: true\n", "--leader-elect=false")
 	served("bare")
+	w.awaitSynced(s)
 	w.awaitPasses(s)
 	if id := w.node("bare").Spec.ProviderID; !strings.HasPrefix(id, "muster://i-") {
 		t.Errorf("the adopted Node has the providerID %q", id)
@@ -219,7 +227,7 @@ func TestOnlyTheLeaderWrites(t *testing.T) {
 	leader.Kill()
 	w.rest("PATCH", "/v1/instances/n1", `{"zone": "b"}`)
 	w.awaitLabel("n1", zoneLabel, "b")
-	w.awaitPasses(standby)
+	w.awaitSynced(standby)
 	if events := w.events("stranger"); len(events) != 1 {
 		t.Errorf("the new leader repeated an Event: %v", events)
 	}
@@ -233,7 +241,7 @@ func TestAnOlderNodeCannotForgeItsWayToAServedMachine(t *testing.T) {
 	w.awaitInitialised(w.join("victim").Name)
 	w.run("set", "victim", "--zone", "a")
 	w.awaitLabel("victim", zoneLabel, "a")
-	w.awaitPasses(s)
+	w.awaitSynced(s)
 
 	w.shell(`kubectl patch node forger -p '{"spec": {"providerID": "muster://a1"},
 		"metadata": {"annotations": {"` + note + `": "{\"id\": \"a1\", \"updateTime\": \"2020-01-01T00:00:00Z\"}"}}}'`)
