@@ -8,7 +8,8 @@ import (
 )
 
 func TestAnApplyFitsEtcdsLimitsAndItsSourceSurvivesARestore(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 1, "--unsafe-no-fsync")
 	must(t, err)
 	w.startReplicas([]string{"--etcd", etcd[0].URL})

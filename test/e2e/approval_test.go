@@ -12,8 +12,9 @@ import (
 
 // No rule of uniqueness keeps the addresses of different clusters apart. The clusters a and b also compete for names, and c does not.
 func TestApprovalsOnTwoReplicasShareNoNameAndNoAddress(t *testing.T) {
+	t.Parallel()
 	const perCluster, singly = 120, 5 // the rest is more than one of etcd's transactions holds
-	w := &world{TB: t, rig: newRig(t)}
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 1, "--unsafe-no-fsync")
 	must(t, err)
 	replicas := w.startReplicas([]string{"--etcd", etcd[0].URL}, []string{"--etcd", etcd[0].URL})

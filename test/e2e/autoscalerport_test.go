@@ -48,6 +48,7 @@ func TestTheAutoscalersPortNeedsItsCertificate(t *testing.T) {
 }
 
 func TestTheChartServesTheAutoscalerOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	for values, want := range map[string][]string{
 		"{}":               nil,

@@ -52,6 +52,7 @@ func (w *world) cloudInit(args ...string) string {
 }
 
 func TestCloudInitConvertsABondWithAVLAN(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.addBondedMachine()
 	w.storeExample("default", "k3s", "--template", "--generate-network-config")
@@ -76,6 +77,7 @@ func TestCloudInitConvertsABondWithAVLAN(t *testing.T) {
 }
 
 func TestCloudInitKeepsItsInstanceWhileTheDaemonIsDown(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	boot := w.withBootListener(rig.FreeAddress()) + "/boot/" + strings.TrimSpace(w.run("token", "create", "--role", "boot"))
 	w.addBondedMachine()
@@ -99,6 +101,7 @@ func TestCloudInitKeepsItsInstanceWhileTheDaemonIsDown(t *testing.T) {
 }
 
 func TestTheExampleProfilesAreValid(t *testing.T) {
+	t.Parallel()
 	need(t, "ignition-validate")
 	w := withDaemon(t)
 	w.addBondedMachine()
@@ -123,6 +126,7 @@ func TestTheExampleProfilesAreValid(t *testing.T) {
 }
 
 func TestCloudInitAndKubeadmAcceptTheExampleProfiles(t *testing.T) {
+	t.Parallel()
 	kubeadm, err := rig.KubernetesProgram(currentRelease, "kubeadm")
 	must(t, err)
 	w := withDaemon(t)
@@ -149,6 +153,7 @@ open("join.yaml", "w").write(installed["write_files"][-1]["content"])`)
 }
 
 func TestDHCPServersAcceptTheReservations(t *testing.T) {
+	t.Parallel()
 	need(t, "dnsmasq", "kea-dhcp4")
 	w := withDaemon(t)
 	w.addBondedMachine()

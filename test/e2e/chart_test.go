@@ -34,6 +34,7 @@ func (w *world) renderPod(values string) v1.PodSpec {
 }
 
 func TestExtraArgsAreMergedAndSorted(t *testing.T) {
+	t.Parallel()
 	got := bare(t).renderPod(`
 apiServer: {fallbacks: []}
 extraArgs:
@@ -56,6 +57,7 @@ extraArgs:
 }
 
 func TestTheChartRefusesWithTheCause(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	for values, want := range map[string]string{
 		"extraArgs: {secure-port: 1}":                                                       "extraArgs.secure-port: the chart owns this flag; set port",
@@ -98,6 +100,7 @@ func TestTheChartRefusesWithTheCause(t *testing.T) {
 }
 
 func TestAValueSetToNullIsLeftOut(t *testing.T) {
+	t.Parallel()
 	text, err := bare(t).render("image: {digest: null, tag: null}")
 	if must(t, err); strings.Contains(text, "<nil>") || !strings.Contains(text, `"localhost/muster:`) {
 		t.Error(text)
@@ -117,6 +120,7 @@ func TestAnUpgradeKeepsItsEtcd(t *testing.T) {
 }
 
 func TestEveryRenderedFlagIsOneThatTheProgramKnows(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	pod := w.renderPod(`
 config: {adoptNodes: true}
@@ -132,6 +136,7 @@ daemon: {enabled: true, seedInventory: "name: x", bmcCredentialsSecret: a, tlsSA
 }
 
 func TestRightsFollowTheFeatures(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	for values, want := range map[string][3]bool{
 		"{}":                                       {true, false, false},
@@ -149,6 +154,7 @@ func TestRightsFollowTheFeatures(t *testing.T) {
 }
 
 func TestOnlyDrainsBringRightsToPods(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	for values, want := range map[string]bool{"{}": false, "config: {drain: {enabled: true}}": true} {
 		text, err := w.render(values, "-s templates/rbac.yaml")
@@ -160,6 +166,7 @@ func TestOnlyDrainsBringRightsToPods(t *testing.T) {
 }
 
 func TestOnlyJoinTokensBringRightsToSecrets(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	for values, want := range map[string]bool{"{}": false, "config: {joinTokens: {enabled: true}}": true} {
 		text, err := w.render(values, "")

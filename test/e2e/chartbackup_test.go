@@ -63,6 +63,7 @@ func TestTheChartsJobThinsOutBackupsOnlyAfterAGoodOne(t *testing.T) {
 }
 
 func TestTheChartScrapesWithAViewersTokenOnlyOverVerifiedTLS(t *testing.T) {
+	t.Parallel()
 	const values = "{daemon: {enabled: true, nodeName: a}, serviceMonitor: {enabled: true, withToken: true}}"
 	w := bare(t)
 	var secret v1.Secret

@@ -95,6 +95,7 @@ func TestTheChartsDaemonLogsInToEtcd(t *testing.T) {
 }
 
 func TestTheChartRefusesAnIncompleteEtcdLogin(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	for daemon, want := range map[string]string{
 		"etcd: {endpoints: [http://a:1], username: a}":                        "give both or neither",
@@ -110,6 +111,7 @@ func TestTheChartRefusesAnIncompleteEtcdLogin(t *testing.T) {
 
 // helm upgrade --reuse-values gives the chart no defaults for the values that are new to a release.
 func TestTheChartNeedsNoEtcdLogin(t *testing.T) {
+	t.Parallel()
 	pod := bare(t).renderPod("daemon: {enabled: true, etcd: {endpoints: [http://a:1], username: null, passwordSecret: null}}")
 	if args := strings.Join(pod.Containers[0].Args, " "); strings.Contains(args, "--etcd-") {
 		t.Errorf("the daemon's arguments are %s", args)
@@ -118,6 +120,7 @@ func TestTheChartNeedsNoEtcdLogin(t *testing.T) {
 
 // The daemon saves a backup there before it migrates a store, and its root file system is read-only.
 func TestTheChartsDaemonOnEtcdCanWriteItsDataDirectory(t *testing.T) {
+	t.Parallel()
 	pod := bare(t).renderPod("daemon: {enabled: true, etcd: {endpoints: [http://a:1]}}")
 	daemon := pod.Containers[0]
 	i := slices.IndexFunc(daemon.VolumeMounts, func(m v1.VolumeMount) bool { return slices.Contains(daemon.Args, "--data-dir="+m.MountPath) })

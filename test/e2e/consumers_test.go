@@ -31,6 +31,7 @@ func withConsumersMachines(t *testing.T) *world {
 }
 
 func TestAnsibleReadsTheInventoryAndEvaluatesNothingInIt(t *testing.T) {
+	t.Parallel()
 	w := withConsumersMachines(t)
 	w.needs("ansible-playbook", "ansible-core")
 	const ansible = "export LC_ALL=C.UTF-8 ANSIBLE_INVENTORY_UNPARSED_FAILED=1; "

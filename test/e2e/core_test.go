@@ -78,6 +78,7 @@ func testRegisteredMachine(t *testing.T, release string) {
 
 // A daemon that cannot have its database says why, and leaves the file alone.
 func TestDaemonRefusesADatabaseItCannotUse(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.register(`{"name": "n1"}`)
 	path := filepath.Join(w.daemon.DataDir, "muster.db")

@@ -14,6 +14,7 @@ import (
 const daemonAlerts = "deploy/prometheus/daemon-alerts.yaml"
 
 func TestTheDaemonsAlertsFireOncePerInventory(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("promtool"); err != nil {
 		must(t, fmt.Errorf("promtool %w; it comes with Prometheus", rig.ErrMissing))
 	}
@@ -28,6 +29,7 @@ func TestTheDaemonsAlertsFireOncePerInventory(t *testing.T) {
 }
 
 func TestTheDaemonsAlertsNameCommandsThatWork(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	for _, command := range regexp.MustCompile(`: muster ([^"]+)"`).FindAllStringSubmatch(w.read(filepath.Join(rig.Root(), daemonAlerts)), -1) {
 		w.run(strings.Fields(command[1])...)

@@ -13,6 +13,7 @@ import (
 
 // The daemon acknowledges no write that a restart would lose, and its records can still be rescued.
 func TestADatabaseThatGoesAwayUnderTheDaemon(t *testing.T) {
+	t.Parallel()
 	for name, remove := range map[string]func(t *testing.T, database string){
 		"deleted": func(t *testing.T, database string) { must(t, os.RemoveAll(filepath.Dir(database))) },
 		"replaced": func(t *testing.T, database string) {
@@ -45,6 +46,7 @@ func TestADatabaseThatGoesAwayUnderTheDaemon(t *testing.T) {
 }
 
 func TestRunningOutOfFileDescriptorsIsLogged(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	const limit = 40
 	must(t, unix.Prlimit(w.daemon.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}, nil))

@@ -23,6 +23,7 @@ func readYAML(t *testing.T, path string, into any) {
 // These files are merged with settings that we do not know. RKE2 exits if it finds cloud-provider-name
 // beside node-external-ip, and a kubelet-arg without the + would replace the machine's own.
 func TestTheFilesForK3sAndRKE2SetNothingThatCouldClash(t *testing.T) {
+	t.Parallel()
 	kubeletArgs := []any{"cloud-provider=external"}
 	for _, distribution := range []string{"k3s", "rke2"} {
 		for file, want := range map[string]map[string]any{
@@ -54,6 +55,7 @@ func checkKopsAddon(t *testing.T, channelFile, manifestFile string) {
 
 // kOps applies an add-on again only when its hash changes.
 func TestTheKopsAddonHasTheHashOfItsManifest(t *testing.T) {
+	t.Parallel()
 	deploy := filepath.Join(rig.Root(), "deploy")
 	checkKopsAddon(t, filepath.Join(deploy, "distributions", "kops", "addon.yaml"), filepath.Join(deploy, "muster.yaml"))
 

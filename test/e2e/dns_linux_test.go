@@ -12,6 +12,7 @@ import (
 )
 
 func TestDnsmasqAnswersFromTheHostsFile(t *testing.T) {
+	t.Parallel()
 	need(t, "dnsmasq")
 	w := withDaemon(t)
 	w.run("add", "n1", "--ip", "192.0.2.1,2001:db8::1")

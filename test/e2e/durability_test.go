@@ -38,6 +38,7 @@ func (w *world) connectAs(secret string, daemons ...*rig.Daemon) *client.Client 
 
 // Every acknowledged write is there after kill -9, and the file is sound.
 func TestKillDuringWrites(t *testing.T) {
+	t.Parallel()
 	const rounds, writers = 20, 16
 	w := withDaemon(t)
 	var acknowledged sync.Map // name → the last zone that was acknowledged; later ones sort after it
@@ -127,6 +128,7 @@ func copyFile(t testing.TB, from, to string) {
 
 // A backup moves everything from bbolt to etcd and back, and the same clients go on working.
 func TestBackupAndRestoreBetweenStores(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	for i := range 150 { // more than one of etcd's transactions holds
 		w.register(`{"name": "n%d", "labels": {"i": "%[1]d"}, "addresses": [{"address": "192.0.2.%[1]d"}]}`, i+1)
@@ -153,6 +155,7 @@ func TestBackupAndRestoreBetweenStores(t *testing.T) {
 
 // The timer's service makes a backup that restores, and thins out the earlier ones however old they are.
 func TestBackupUnit(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	unit, err := os.ReadFile(filepath.Join(rig.Root(), "deploy", "systemd", "muster-backup.service"))
 	must(t, err)

@@ -15,7 +15,7 @@ func TestFullDisk(t *testing.T) {
 	if !inNamespaces(t, "cmd/muster") {
 		return
 	}
-	w, disk := &world{TB: t, rig: newRig(t)}, "/var/lib"
+	w, disk := bare(t), "/var/lib"
 	setUp(t, "mount -t tmpfs -o size=2m none "+disk)
 	w.daemon = w.rig.NewDaemon()
 	w.daemon.DataDir = filepath.Join(disk, "muster")

@@ -10,6 +10,7 @@ import (
 )
 
 func TestAGeneratedClientRegistersAndEditsAMachine(t *testing.T) {
+	t.Parallel()
 	generator, err := rig.Tool("client-generator/node_modules/.bin/openapi")
 	must(t, err)
 	w := withDaemon(t)

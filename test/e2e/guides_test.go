@@ -86,7 +86,8 @@ func TestTheGuidesShowWhatTheCommandsPrint(t *testing.T) {
 
 // TestTheFirstStepsStartADaemon starts the daemon as this tutorial does. Here it needs other ports.
 func TestTheFirstStepsShowWhatTheCommandsPrint(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	w.daemon = w.rig.NewDaemon()
 	muster, err := rig.Build("cmd/muster")
 	must(t, err)

@@ -8,6 +8,7 @@ import (
 )
 
 func TestCloudInitAndKubeadmAcceptTheImagesProfile(t *testing.T) {
+	t.Parallel()
 	kubeadm, err := rig.KubernetesProgram(currentRelease, "kubeadm")
 	must(t, err)
 	w := withDaemon(t)
@@ -34,7 +35,8 @@ open("join.yaml", "w").write(config["write_files"][-1]["content"])`)
 }
 
 func TestTheImagesProfilesNeedAnAddressAndAPublicKey(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	w.writeFile("private", "-----BEGIN OPENSSH PRIVATE KEY-----\n")
 	for args, want := range map[string]string{
 		`""`:                       "make images URL=",

@@ -165,6 +165,7 @@ func TestPendingRecord(t *testing.T) {
 
 // The shim names a misspelt key and every bad value, and does not start.
 func TestBadCloudConfig(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	for config, words := range map[string][]string{
 		"deletion: {enabeld: false}\n":        {"deletion.enabeld", `did you mean "enabled"`},

@@ -82,7 +82,7 @@ func (w *world) restoreEtcd(etcd []*rig.EtcdMember, snapshot string) {
 func TestHighAvailabilityThroughRestoresOfEtcd(t *testing.T) {
 	t.Logf("-restore-seed=%d", *restoreSeed)
 	random := rand.New(rand.NewPCG(*restoreSeed, 0))
-	w := &world{TB: t, rig: newRig(t)}
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 3)
 	must(t, err)
 	replicas := w.startRelayedReplicas(etcd, 3)

@@ -213,6 +213,7 @@ func TestHighAvailability(t *testing.T) {
 
 // The model can fail: it rejects a name that is given twice, and a stale read.
 func TestTheModelRejectsWhatItShould(t *testing.T) {
+	t.Parallel()
 	created := porcupine.Operation{Input: call{"create", "n", "a"}, Output: answer{codes.OK, "a"}, Call: 1, Return: 2}
 	for _, then := range []porcupine.Operation{
 		{Input: call{"create", "n", "b"}, Output: answer{codes.OK, "b"}, Call: 3, Return: 4},

@@ -17,15 +17,20 @@ import (
 
 const currentRelease, oldestRelease = "1.34", "1.24"
 
-// An API server is slow to start, so tests take turns on one for each release.
+// An API server is slow to start, so tests take turns on one for each release. Such a test must not call t.Parallel.
 var (
 	clusterRig *rig.Rig
 	clusters   = map[string]*rig.Cluster{}
 )
 
 func TestMain(m *testing.M) {
-	var err error
-	if clusterRig, err = rig.New(); err != nil {
+	// Programs such as ip and dnsmasq are not on an ordinary user's PATH.
+	err := os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin")
+	if err != nil {
+		panic(err)
+	}
+	clusterRig, err = rig.New()
+	if err != nil {
 		panic(err)
 	}
 	defer clusterRig.Close()

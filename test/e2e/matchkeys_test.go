@@ -62,6 +62,7 @@ func (w *world) changeAtRandom(daemon *client.Client, random *rand.Rand) {
 // The shim asks again only about the Nodes that share a key with a changed record. This fails
 // if the daemon learns to match by something for which internal/nodeplan has no key.
 func TestNoChangeOfAVerdictEscapesTheMatchKeys(t *testing.T) {
+	t.Parallel()
 	w, ctx, random := withDaemon(t), t.Context(), rand.New(rand.NewPCG(1, 2))
 	daemon, err := client.New(client.Config{Servers: []string{w.daemon.GRPCAddr}, CAFile: w.daemon.CAFile(), TokenFile: w.daemon.TokenFile()})
 	must(t, err)

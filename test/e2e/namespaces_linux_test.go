@@ -15,7 +15,6 @@ import (
 )
 
 func need(t *testing.T, programs ...string) {
-	t.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin")
 	for _, name := range programs {
 		if _, err := exec.LookPath(name); err != nil {
 			must(t, fmt.Errorf("%s %w; install your distribution's package", name, rig.ErrMissing))

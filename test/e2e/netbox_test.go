@@ -180,6 +180,7 @@ func TestRecordsAndNodesFollowNetBox(t *testing.T) {
 }
 
 func TestNoFailureOfNetBoxRetiresOrClearsAnything(t *testing.T) {
+	t.Parallel()
 	for _, version := range []string{"3.7", "4.6"} {
 		t.Run(version, func(t *testing.T) { checkFailures(withDaemon(t).startNetBox(version)) })
 	}
@@ -275,6 +276,7 @@ func checkFailures(n *source) {
 }
 
 func TestASyncThatRepeatsGoesOnThroughOutages(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	n := w.startNetBox("4.6")
 	program, err := rig.Build("cmd/muster")
@@ -302,6 +304,7 @@ func TestASyncThatRepeatsGoesOnThroughOutages(t *testing.T) {
 
 // NetBox's own client must find the simulator's paging, filters and objects as it expects them.
 func TestPynetboxReadsTheSimulator(t *testing.T) {
+	t.Parallel()
 	if exec.Command("/usr/bin/python3", "-c", "import pynetbox").Run() != nil {
 		must(t, fmt.Errorf("pynetbox %w; install python3-pynetbox", rig.ErrMissing))
 	}
@@ -327,6 +330,7 @@ print(nb.version, len(list(nb.dcim.devices.all())), len(list(nb.dcim.devices.fil
 }
 
 func TestTheChartsSyncRunsWithItsArguments(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	n := w.startNetBox("4.6")
 	n.add(1)
@@ -353,6 +357,7 @@ func TestTheChartsSyncRunsWithItsArguments(t *testing.T) {
 }
 
 func TestPendingMachinesDoNotCountTowardsTheGuard(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	n := w.startNetBox("4.6")
 	for id := 1; id <= 8; id++ {
@@ -364,6 +369,7 @@ func TestPendingMachinesDoNotCountTowardsTheGuard(t *testing.T) {
 }
 
 func TestASyncGivesNoRecordToAnotherMachine(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	n := w.startNetBox("4.6")
 	n.command = append(n.command, "--retire-status", "decommissioning")
@@ -406,6 +412,7 @@ func TestASyncGivesNoRecordToAnotherMachine(t *testing.T) {
 }
 
 func TestReplaceClearsOnlyWhatAFileSpeaksOf(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	n := &source{world: w}
 	w.run("add", "edge-n1", "--cluster", "edge", "--alias", "n1", "--ip", "192.0.2.1,2001:db8::1", "--serial", "A", "--bmc", "ipmi://198.51.100.1")

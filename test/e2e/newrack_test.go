@@ -169,6 +169,7 @@ func TestTheTutorialBringsUpARack(t *testing.T) {
 }
 
 func TestApprovingAFileIsAllOrNothing(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.run("add", "running", "--ip", "192.0.2.1", "--serial", "RUN")
 	for i, serial := range []string{"S1", "S2", "TWIN", "TWIN"} {

@@ -82,6 +82,7 @@ func TestTheShimsPodAfterAPowerCut(t *testing.T) {
 
 // Kubernetes goes by the first toleration that matches a taint.
 func TestAnExtraTolerationOfOutOfServiceComesFirst(t *testing.T) {
+	t.Parallel()
 	pod := bare(t).renderPod("extraTolerations: [{key: node.kubernetes.io/out-of-service, operator: Exists}]")
 	first := slices.IndexFunc(pod.Tolerations, func(t v1.Toleration) bool { return t.Key == v1.TaintNodeOutOfService })
 	if first < 0 || pod.Tolerations[first].TolerationSeconds != nil {

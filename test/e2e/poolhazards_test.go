@@ -82,6 +82,7 @@ func TestAnOldBackupOrAnEmptyStoreSwitchesNothing(t *testing.T) {
 }
 
 func TestOfSeveralReplicasOnlyOneSendsACommand(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 1)
 	must(t, err)

@@ -38,6 +38,7 @@ func (w *world) setBMC(name, url string) {
 }
 
 func TestPowerFromTheCLI(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.giveBMCCredentials()
 	// muster power answers from a reading of the last two seconds, if there is one.
@@ -90,6 +91,7 @@ func TestPowerFromTheCLI(t *testing.T) {
 }
 
 func TestPowerOfAGPUServerThatTakesOnlySessions(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.giveBMCCredentials()
 	const systems = "/redfish/v1/Systems"
@@ -120,6 +122,7 @@ func TestPowerOfAGPUServerThatTakesOnlySessions(t *testing.T) {
 }
 
 func TestPowerOfAVirtualBMCImportedInMetal3sSpellings(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.giveBMCCredentials()
 	w.writeFile("hosts.csv", fmt.Sprintf("name,bmc\nvm1,ipmi:%s\nvm2,libvirt://%s/?pool=lab\n",
@@ -270,6 +273,7 @@ func TestOutOfServiceGuards(t *testing.T) {
 }
 
 func TestAStoredReadingIsNotTrustedPastTheNodesUUID(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.giveBMCCredentials()
 	bmc := bmcsim.NewRedfish(t, nil)

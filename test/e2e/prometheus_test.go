@@ -151,6 +151,7 @@ func (w *world) daemonAlerts() map[string]string {
 }
 
 func TestEachQueryOfTheDashboardAndTheAlertsReturnsData(t *testing.T) {
+	t.Parallel()
 	p := withPrometheus(t)
 
 	panels := p.dashboardQueries()

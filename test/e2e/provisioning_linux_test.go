@@ -94,6 +94,7 @@ print([meta[key] for key in ("instance-id", "local-hostname", "availability-zone
 `
 
 func TestRealCloudInit(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	boot := w.withBootListener(rig.FreeAddress())
 	userData, err := w.rig.WriteFile("user-data", []byte("#cloud-config\nruncmd: [date]\n"))

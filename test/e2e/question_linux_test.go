@@ -12,6 +12,7 @@ import (
 )
 
 func TestTheQuestionReachesTheTerminalWhenStandardInputIsAPipe(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	program, err := rig.Build("cmd/muster")
 	must(t, err)

@@ -42,7 +42,7 @@ func (w *world) startReplicas(args ...[]string) (all []*rig.Daemon) {
 }
 
 func TestReplicasBehaveAsOne(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 3)
 	must(t, err)
 	// Each knows one member only, so that it alone can lose etcd.
@@ -110,9 +110,9 @@ func TestReplicasBehaveAsOne(t *testing.T) {
 	})
 }
 
-// A member that loses power closes no connection. The daemon must not wait for gRPC to notice.
 func TestAConsoleSessionWorksOnEveryReplica(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 1)
 	must(t, err)
 	replicas := w.startReplicas([]string{"--etcd", etcd[0].URL}, []string{"--etcd", etcd[0].URL})
@@ -129,8 +129,9 @@ func TestAConsoleSessionWorksOnEveryReplica(t *testing.T) {
 	expect("GET", replicas[1].URL()+"/ui/", "<h1>Sign in</h1>")
 }
 
+// A member that loses power closes no connection. The daemon must not wait for gRPC to notice.
 func TestASilentEtcdMember(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 3)
 	must(t, err)
 	w.startReplicas([]string{"--etcd", etcd[0].URL + "," + etcd[1].URL + "," + etcd[2].URL})
@@ -147,7 +148,8 @@ func TestASilentEtcdMember(t *testing.T) {
 
 // Daemons that outlive their etcd's data serve again once a backup is restored under them.
 func TestRestoreUnderARunningDaemon(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 1)
 	must(t, err)
 	w.startReplicas([]string{"--etcd", etcd[0].URL})
@@ -170,7 +172,8 @@ func TestRestoreUnderARunningDaemon(t *testing.T) {
 }
 
 func TestEtcdWithClientCertificates(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	crt, key := w.selfSigned()
 	etcd, err := w.rig.StartEtcd(t.Context(), 1, "--cert-file", crt, "--key-file", key, "--trusted-ca-file", crt, "--client-cert-auth")
 	must(t, err)
@@ -205,7 +208,8 @@ func (w *world) selfSigned() (certFile, keyFile string) {
 }
 
 func TestALargeImportFitsEtcdsLimits(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 1)
 	must(t, err)
 	w.startReplicas([]string{"--etcd", etcd[0].URL})
@@ -221,7 +225,8 @@ func TestALargeImportFitsEtcdsLimits(t *testing.T) {
 }
 
 func TestEtcdWithAPassword(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	etcd, err := w.rig.StartEtcd(t.Context(), 1, "--bcrypt-cost", "4")
 	must(t, err)
 	for _, step := range [][2]string{

@@ -121,6 +121,7 @@ func (s *shim) awaitLog(w *world, words string) {
 }
 
 func TestCommandsWarnAboutNodesThatTheyCannotSeeOrWouldStrand(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.run("add", "n1", "--cluster", "prod", "--provider-id", "muster://n1-id")
 	w.says("nodes --outcome frozen", "these clusters are silent: prod")

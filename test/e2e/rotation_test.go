@@ -82,7 +82,7 @@ func TestAShimWorksThroughARotationOfItsTokenAndOfTheCA(t *testing.T) {
 
 func TestAReleasedCAIsRotatedWithoutLosingReleasedClients(t *testing.T) {
 	release := lastRelease(t)
-	w := &world{TB: t, rig: newRig(t)}
+	w := bare(t)
 	w.daemon = w.rig.NewDaemon()
 	w.daemon.Program = release.Muster
 	must(t, w.daemon.Start(t.Context()))
@@ -113,7 +113,8 @@ func TestAReleasedCAIsRotatedWithoutLosingReleasedClients(t *testing.T) {
 }
 
 func TestACloudConfigCanTrustTheUsersCertificate(t *testing.T) {
-	w := &world{TB: t, rig: newRig(t)}
+	t.Parallel()
+	w := bare(t)
 	certFile, keyFile := w.selfSigned()
 	w.daemon = w.rig.NewDaemon("--tls-cert", certFile, "--tls-key", keyFile)
 	must(t, w.daemon.Launch())

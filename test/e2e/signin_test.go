@@ -107,6 +107,7 @@ func whoIs(ctx context.Context, c *client.Client) (string, error) {
 }
 
 func TestSingleSignOn(t *testing.T) {
+	t.Parallel()
 	shared := newCompany(t)
 	step := func(promise string, test func(c *company)) {
 		shared.subtest(promise, func(w *world) { test(&company{w, shared.other, shared.provider}) })
@@ -358,6 +359,7 @@ func TestAShimNeedsOnlyItsOwnClustersServiceAccountToken(t *testing.T) {
 }
 
 func TestTheChartMountsTheServiceAccountTokenAndTheIssuers(t *testing.T) {
+	t.Parallel()
 	w := bare(t)
 	pod := w.renderPod("serviceAccountTokenAudience: muster")
 	w.expectText(pod.String(), "Audience:muster,", "Name:muster-token,ReadOnly:true,MountPath:/var/run/secrets/muster,")

@@ -93,6 +93,7 @@ func TestSwitchingPowerFromTheCLI(t *testing.T) {
 }
 
 func TestAMachineThatMayHaveWorkIsNotSwitchedOff(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.allowControl()
 	h := w.newHost("n1", "redfish")
@@ -120,6 +121,7 @@ func TestAMachineThatMayHaveWorkIsNotSwitchedOff(t *testing.T) {
 }
 
 func TestForceExcusesOnlyAMissingUUID(t *testing.T) {
+	t.Parallel()
 	w := withDaemon(t)
 	w.allowControl()
 	h, other := w.newHost("n1", "redfish"), w.newHost("other", "redfish", "--cluster", "edge")
