@@ -2,31 +2,12 @@ package drain
 
 import (
 	"context"
-	"time"
-
-	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/klog/v2"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-const watchRetry = 250 * time.Millisecond
-
-// followChecks queues the Nodes that the daemon is about to act on, until ctx ends.
-func (c *Controller) followChecks(ctx context.Context) {
-	logLimit := rate.Sometimes{Interval: time.Minute}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		err := c.watchChecks(ctx)
-		if ctx.Err() == nil {
-			logLimit.Do(func() {
-				klog.ErrorS(err, "Cannot follow the daemon's checks, so it cannot confirm that a Node is drained")
-			})
-		}
-	}, watchRetry)
-}
-
-func (c *Controller) watchChecks(ctx context.Context) error {
+// watchChecks queues the Nodes that the daemon is about to act on.
+func (c *Controller) watchChecks(ctx context.Context, _ func()) error {
 	stream, err := c.Daemon.WatchDrainChecks(ctx, &musterv1.WatchDrainChecksRequest{Cluster: c.Planner.Cluster})
 	if err != nil {
 		return err

@@ -64,7 +64,7 @@ func (c *Controller) Run(ctx context.Context) {
 	if cache.WaitForCacheSync(ctx.Done(), c.NodeInformer.HasSynced) {
 		c.queue.Work(ctx, workers, c.sync)
 		c.checkQueue.Work(ctx, workers, c.answerCheck)
-		c.followChecks(ctx)
+		controller.KeepWatching(ctx, "Cannot follow the daemon's checks, so it cannot confirm that a Node is drained", c.watchChecks)
 	}
 }
 

@@ -17,13 +17,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/klog/v2"
 
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/nodeplan"
@@ -37,7 +34,6 @@ const (
 	// gatherTime lets one sync handle many changes, since each sync writes the whole ConfigMap.
 	gatherTime  = 250 * time.Millisecond
 	syncTimeout = 5 * time.Minute
-	watchRetry  = 250 * time.Millisecond
 	// maxGiven is the most tokens that the daemon takes in one call.
 	maxGiven = 500
 )
@@ -67,16 +63,10 @@ func New(env *controller.Env, settings cloudconfig.JoinTokens) *Controller {
 // Run follows the daemon until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	c.queue.Work(ctx, 1, c.syncAndReport)
-	logLimit := rate.Sometimes{Interval: time.Minute}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		err := c.watch(ctx)
-		if ctx.Err() == nil {
-			logLimit.Do(func() { klog.ErrorS(err, "Cannot follow the installations; their join tokens stay until they expire") })
-		}
-	}, watchRetry)
+	controller.KeepWatching(ctx, "Cannot follow the installations; their join tokens stay until they expire", c.watch)
 }
 
-func (c *Controller) watch(ctx context.Context) error {
+func (c *Controller) watch(ctx context.Context, _ func()) error {
 	stream, err := c.Daemon.WatchJoinTokens(ctx, &musterv1.WatchJoinTokensRequest{Cluster: c.Planner.Cluster})
 	if err != nil {
 		return err

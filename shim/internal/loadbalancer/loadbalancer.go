@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
@@ -79,7 +78,7 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 	c.queue.Work(ctx, workers, c.sync)
 	go wait.UntilWithContext(ctx, c.measurePools, controller.RecheckInterval)
-	c.followDaemon(ctx)
+	controller.KeepWatching(ctx, "Cannot follow the addresses; Services keep theirs, and new ones wait", c.followDaemon)
 }
 
 // readClusterUID tries until it succeeds, or until ctx ends.
@@ -139,8 +138,6 @@ func (c *Controller) measurePools(ctx context.Context) {
 	}
 }
 
-const watchRetry = 250 * time.Millisecond
-
 // A link is the state of the connection to the daemon. While the shim is comparing, both fields are empty.
 type link struct {
 	// claimedVersion is the version of the pools for which the daemon has been sent every address in use.
@@ -149,18 +146,17 @@ type link struct {
 	err error
 }
 
-func (c *Controller) followDaemon(ctx context.Context) {
-	logLimit := &rate.Sometimes{Interval: time.Minute}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		err := c.watch(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		logLimit.Do(func() { klog.ErrorS(err, "Cannot follow the addresses; Services keep theirs, and new ones wait") })
-		if previous := c.link.Swap(&link{err: err}); status.Code(previous.err) != status.Code(err) {
-			c.queueAll()
-		}
-	}, watchRetry)
+// followDaemon watches until that fails. If the cause is new, the Services that wait for an address are told.
+func (c *Controller) followDaemon(ctx context.Context, _ func()) error {
+	err := c.watch(ctx)
+	if ctx.Err() != nil {
+		return err
+	}
+	previous := c.link.Swap(&link{err: err})
+	if status.Code(previous.err) != status.Code(err) {
+		c.queueAll()
+	}
+	return err
 }
 
 // watch returns only with an error. It goes on reading during a comparison, whose own claims the daemon reports back.

@@ -72,7 +72,7 @@ func (c *Controller) Run(ctx context.Context) {
 	if cache.WaitForCacheSync(ctx.Done(), c.NodeInformer.HasSynced) {
 		c.queue.Work(ctx, c.workers, c.sync)
 		go wait.UntilWithContext(ctx, c.sweep, sweepInterval)
-		c.followInventory(ctx)
+		controller.KeepWatching(ctx, "Cannot follow the inventory; no Node is changed or deleted meanwhile", c.followInventory)
 	}
 }
 

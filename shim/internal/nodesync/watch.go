@@ -4,9 +4,7 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
@@ -14,30 +12,14 @@ import (
 	"github.com/muster-ccm/muster/shim/internal/metrics"
 )
 
-const watchRetry = 250 * time.Millisecond
-
 // Thousands of machines may share a key, such as a placeholder UUID. During an import of them,
 // their Nodes are synced once per sweepInterval, and not once per record.
 const sweepInterval = 200 * time.Millisecond
 
 // followInventory queues the Nodes that each change of a record may concern. It
 // keeps only match keys from the watch: each sync asks the daemon again.
-func (c *Controller) followInventory(ctx context.Context) {
-	logLimit := &rate.Sometimes{Interval: time.Minute}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		err := c.watch(ctx, func() {
-			klog.InfoS("Following the inventory", "cluster", c.Planner.Cluster)
-			metrics.InventoryConnected.Set(1)
-			logLimit = &rate.Sometimes{Interval: time.Minute} // the next failure is logged at once
-		})
-		metrics.InventoryConnected.Set(0)
-		if ctx.Err() == nil {
-			logLimit.Do(func() { klog.ErrorS(err, "Cannot follow the inventory; no Node is changed or deleted meanwhile") })
-		}
-	}, watchRetry)
-}
-
-func (c *Controller) watch(ctx context.Context, synced func()) error {
+func (c *Controller) followInventory(ctx context.Context, logNextFailure func()) error {
+	defer metrics.InventoryConnected.Set(0)
 	stream, err := c.Daemon.WatchInstances(ctx, &musterv1.WatchInstancesRequest{Cluster: c.Planner.Cluster})
 	if err != nil {
 		return err
@@ -53,7 +35,9 @@ func (c *Controller) watch(ctx context.Context, synced func()) error {
 		}
 		switch {
 		case event.Type == musterv1.WatchInstancesResponse_SYNCED:
-			synced()
+			klog.InfoS("Following the inventory", "cluster", c.Planner.Cluster)
+			logNextFailure()
+			metrics.InventoryConnected.Set(1)
 			c.queueAll()
 		case event.Type == musterv1.WatchInstancesResponse_CURRENT:
 			tracker.Observe(event)
