@@ -27,10 +27,8 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	cloudprovider "k8s.io/cloud-provider"
-	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/names"
@@ -87,7 +85,8 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 	daemon, connectionErr := connect(config.Connection)
 	planner, settingsErr := nodeplan.NewPlanner(config.Settings)
 	servicesErr := config.LoadBalancers.Check(config.Settings.Cluster)
-	if err := errors.Join(connectionErr, settingsErr, autoscaler.Check(config), servicesErr, config.JoinTokens.Check()); err != nil {
+	err = errors.Join(connectionErr, settingsErr, autoscaler.Check(config), servicesErr, config.JoinTokens.Check())
+	if err != nil {
 		return nil, err
 	}
 	return &Cloud{
@@ -208,45 +207,3 @@ func (c *Cloud) Routes() (cloudprovider.Routes, bool) { return nil, false }
 
 // Clusters is used by no controller.
 func (c *Cloud) Clusters() (cloudprovider.Clusters, bool) { return nil, false }
-
-// instances answers upstream's node and node lifecycle controllers, and writes nothing to the cluster.
-// Each answer that makes upstream write leaves a permit with the write guard.
-type instances struct{ *Cloud }
-
-// InstanceMetadata lets upstream initialise a Node, once that write is all that the Node lacks.
-func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	if !nodeplan.Uninitialized(node) {
-		// Upstream writes nothing if the answer has no addresses. It would crash on nil.
-		return new(cloudprovider.InstanceMetadata), nil
-	}
-	metadata, err := i.nodes.ApproveInitialisation(ctx, node)
-	if metadata == nil {
-		return nil, err // on nil, upstream skips an uninitialized Node until it is handed over again
-	}
-	// The Node has its addresses, but upstream would work out a patch of a dual-stack Node's all the
-	// same. So it is told them only if the kubelet has a --node-ip, which upstream checks against them.
-	if !metav1.HasAnnotation(node.ObjectMeta, cloudproviderapi.AnnotationAlphaProvidedIPAddr) {
-		metadata.NodeAddresses = nil
-	}
-	i.guard.Allow(upstream.Initialise, node)
-	return metadata, nil
-}
-
-// InstanceShutdown is asked about Nodes that are not Ready. It gives the failover controller's latest reading.
-func (i instances) InstanceShutdown(_ context.Context, node *v1.Node) (bool, error) {
-	if !i.failover.IsOff(node) {
-		return false, nil
-	}
-	i.guard.Allow(upstream.SetShutdownTaint, node)
-	return true, nil
-}
-
-// InstanceExists is asked about Nodes that are not Ready. Upstream deletes the Node on the first false.
-func (i instances) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	approved, err := i.nodes.ApproveDeletion(ctx, node)
-	if approved == nil {
-		return true, err
-	}
-	i.guard.Allow(upstream.Delete, approved)
-	return false, nil
-}

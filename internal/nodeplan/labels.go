@@ -45,18 +45,6 @@ func LabelsOf(in *musterv1.Instance) map[string]string {
 	return all
 }
 
-// UpstreamCanMake reports whether upstream's node controller can make this change as it removes the cloud taint.
-func (c Change) UpstreamCanMake() bool {
-	setsTopology := c.What == "label" && c.New != nil && hasKey(topology(nil), c.Key)
-	return c.What == "providerID" || setsTopology || c.AddsOrdinaryLabel()
-}
-
-// AddsOrdinaryLabel reports whether this change adds a label that upstream takes from a provider. Upstream drops one
-// that the Node has with another value, and those in Kubernetes' own domains.
-func (c Change) AddsOrdinaryLabel() bool {
-	return c.What == "label" && c.Old == nil && (c.Key == nodekeys.RackLabel || nodekeys.ReservedDomain(c.Key) == "")
-}
-
 // setLabels gives a Node its record's labels, and returns the keys that muster now owns. It does not own a label that
 // the Node already had with the same value. A topology label is changed only if syncsTopology allows it.
 func setLabels(
@@ -87,20 +75,21 @@ func setLabels(
 	return distinct(nowOwned)
 }
 
-func taintOf(t *musterv1.Taint) v1.Taint {
+// TaintOf returns a record's taint as a Node has it.
+func TaintOf(t *musterv1.Taint) v1.Taint {
 	return v1.Taint{Key: t.Key, Value: t.Value, Effect: v1.TaintEffect(t.Effect)}
 }
 
 func taintKey(t v1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
 func recordHasTaint(in *musterv1.Instance, key string) bool {
-	return slices.ContainsFunc(in.Taints, func(t *musterv1.Taint) bool { return taintKey(taintOf(t)) == key })
+	return slices.ContainsFunc(in.Taints, func(t *musterv1.Taint) bool { return taintKey(TaintOf(t)) == key })
 }
 
 // setTaints is setLabels for taints.
 func setTaints(node *v1.Node, in *musterv1.Instance, owned []string) (nowOwned []string) {
 	for _, t := range in.Taints {
-		want := taintOf(t)
+		want := TaintOf(t)
 		key := taintKey(want)
 		i := slices.IndexFunc(node.Spec.Taints, func(have v1.Taint) bool { return taintKey(have) == key })
 		switch {

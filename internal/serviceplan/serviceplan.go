@@ -58,26 +58,29 @@ var (
 	announcersPoolKeys = []string{"metallb.io/address-pool", "metallb.universe.tf/address-pool"}
 )
 
-// Gone returns the facts of a Service that does not exist. Its key is NAMESPACE/NAME.
+// Key returns NAMESPACE/NAME, by which the daemon and the shim's cache know a Service.
+func Key(service *v1.Service) string { return service.Namespace + "/" + service.Name }
+
+// Gone returns the facts of a Service that does not exist.
 func Gone(key string) *musterv1.ServiceFacts { return &musterv1.ServiceFacts{Service: key, Gone: true} }
 
 // Claim returns only the facts that have the daemon record a Service's addresses. Nothing in its spec can spoil them.
 func Claim(service *v1.Service) *musterv1.ServiceFacts {
-	return &musterv1.ServiceFacts{Service: service.Namespace + "/" + service.Name, Unmanaged: true, Current: firstFew(Addresses(service))}
+	return &musterv1.ServiceFacts{Service: Key(service), Unmanaged: true, Current: limitAddresses(Addresses(service))}
 }
 
 // Facts returns what the daemon needs to know about a Service. They are small and valid, whatever its users have written.
 func (s Settings) Facts(service *v1.Service) *musterv1.ServiceFacts {
-	key, spec := service.Namespace+"/"+service.Name, &service.Spec
+	key, spec := Key(service), &service.Spec
 	if spec.Type != v1.ServiceTypeLoadBalancer {
 		return Gone(key)
 	}
 	f := &musterv1.ServiceFacts{
 		Service:          key,
 		Unmanaged:        service.DeletionTimestamp != nil || !slices.Contains(s.Classes, ptr.Deref(spec.LoadBalancerClass, "")),
-		Current:          firstFew(Addresses(service)),
+		Current:          limitAddresses(Addresses(service)),
 		CurrentPool:      shorten(currentPool(service)),
-		Requested:        firstFew(requested(service)),
+		Requested:        limitAddresses(requested(service)),
 		Pool:             shorten(service.Annotations[servicekeys.Pool]),
 		Families:         families(spec),
 		PrefersDualStack: ptr.Deref(spec.IPFamilyPolicy, "") == v1.IPFamilyPolicyPreferDualStack,
@@ -106,17 +109,17 @@ func shorten(text string) string {
 	return strings.ToValidUTF8(text, "?")
 }
 
-// firstFew returns the different texts, up to one more than the daemon reads.
-func firstFew(texts []string) (few []string) {
+// limitAddresses returns the different texts, up to one more than the daemon reads.
+func limitAddresses(texts []string) (kept []string) {
 	for _, text := range texts {
-		if text = shorten(text); !slices.Contains(few, text) {
-			few = append(few, text)
+		if text = shorten(text); !slices.Contains(kept, text) {
+			kept = append(kept, text)
 		}
-		if len(few) > wire.MaxServiceAddresses {
+		if len(kept) > wire.MaxServiceAddresses {
 			break
 		}
 	}
-	return few
+	return kept
 }
 
 // Addresses returns the IPs and host names in a Service's status.
@@ -189,7 +192,9 @@ func Status(service *v1.Service, answer *musterv1.Assignment) v1.ServiceStatus {
 		}
 	}
 
-	condition := metav1.Condition{Type: servicekeys.Condition, Status: metav1.ConditionTrue, Reason: string(nodeplan.ReasonAddressAssigned)}
+	condition := metav1.Condition{
+		Type: servicekeys.Condition, Status: metav1.ConditionTrue, Reason: string(nodeplan.ReasonAddressAssigned),
+	}
 	if answer.Outcome != musterv1.Assignment_ASSIGNED {
 		condition.Status, condition.Reason = metav1.ConditionFalse, answer.Reason
 	}

@@ -30,13 +30,14 @@ func (c *Controller) advance(ctx context.Context, id string) error {
 	}
 	ctx, done := c.untilDrainEnds(ctx, id)
 	defer done()
-	node, seen, err := c.look(ctx, m)
+	node, seen, err := c.observeMember(ctx, m)
 	if err != nil {
 		return err
 	}
 	answer, err := c.Daemon.AdvancePoolMember(ctx, &musterv1.AdvancePoolMemberRequest{Ref: m.pool.Name, Observation: seen})
 	if err != nil {
-		if code := status.Code(err); code != codes.NotFound && code != codes.Canceled { // it has left the pool, or its drain has ended
+		// These two codes mean that it has left the pool, or that its drain has ended.
+		if code := status.Code(err); code != codes.NotFound && code != codes.Canceled {
 			c.logSometimes(err)
 		}
 		return err
@@ -52,8 +53,9 @@ func (c *Controller) advance(ctx context.Context, id string) error {
 	return nil
 }
 
-// look finds a member's Node, or nil. For a stopping member it does not trust the cache, because a command may follow.
-func (c *Controller) look(ctx context.Context, m *member) (node *v1.Node, _ *musterv1.Observation, err error) {
+// observeMember finds a member's Node, or nil, and describes it. For a stopping member it does not trust the cache,
+// because a command may follow.
+func (c *Controller) observeMember(ctx context.Context, m *member) (node *v1.Node, _ *musterv1.Observation, err error) {
 	name, cached := m.NodeName, c.nodesOf(m)
 	if known := slices.IndexFunc(cached, func(n *v1.Node) bool { return n.Name == name }); len(cached) > 0 {
 		node = cached[max(known, 0)]

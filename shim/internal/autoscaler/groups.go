@@ -56,7 +56,8 @@ func (g group) describe() *externalgrpc.Group {
 	p, kept := g.pool, int32(len(g.pool.kept))
 	debug := fmt.Sprintf("the machine pool %[1]s; see muster pool get %[1]s", p.Name)
 	if g.isKept {
-		return &externalgrpc.Group{Id: p.Name + keptSuffix, MinSize: kept, MaxSize: kept, Debug: "the Nodes that must stay in " + debug}
+		debug = "the Nodes that must stay in " + debug
+		return &externalgrpc.Group{Id: p.Name + keptSuffix, MinSize: kept, MaxSize: kept, Debug: debug}
 	}
 	maxSize := max(p.Status.GetMaxSize()-kept, int32(len(p.scaled)))
 	return &externalgrpc.Group{Id: p.Name, MinSize: min(max(p.MinSize-kept, 0), maxSize), MaxSize: maxSize, Debug: debug}

@@ -35,7 +35,8 @@ type server struct {
 func (s *server) Refresh(ctx context.Context, _ *externalgrpc.Empty) (*externalgrpc.Empty, error) {
 	l, err := s.catalog.reload(ctx)
 	if err == nil && !l.mayScale { // the autoscaler would drain Nodes that it cannot have switched off
-		err = status.Error(codes.PermissionDenied, "the shim's token may not scale; make one with muster token create --role ccm --scale")
+		err = status.Error(codes.PermissionDenied,
+			"the shim's token may not scale; make one with muster token create --role ccm --scale")
 	}
 	return new(externalgrpc.Empty), err
 }
@@ -156,13 +157,13 @@ func (s *server) scale(ctx context.Context, req *externalgrpc.SizeChange) (*exte
 	if g.isKept {
 		return nil, status.Errorf(codes.FailedPrecondition, "the group %s has a fixed size; resize %s instead", req.Id, g.pool.Name)
 	}
-	defer s.showWrite(ctx)
+	defer s.reloadAfterWrite(ctx)
 	_, err = s.daemon.ScaleMachinePool(ctx, &musterv1.ScaleMachinePoolRequest{Ref: req.Id, Delta: req.Delta})
 	return new(externalgrpc.Empty), err
 }
 
-// showWrite makes the next answer show a write, even one that has failed but may have happened.
-func (s *server) showWrite(ctx context.Context) {
+// reloadAfterWrite makes the next answer show a write, even one that has failed but may have happened.
+func (s *server) reloadAfterWrite(ctx context.Context) {
 	_, _ = s.catalog.reload(ctx) // if this fails, the next call loads again
 }
 
@@ -183,7 +184,7 @@ func (p *pool) template() (*externalgrpc.Template, error) {
 	maps.Copy(node.Labels, p.Status.NodeLabels)
 	maps.Copy(node.Labels, nodeplan.LabelsOf(record))
 	for _, t := range record.Taints {
-		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: t.Key, Value: t.Value, Effect: v1.TaintEffect(t.Effect)})
+		node.Spec.Taints = append(node.Spec.Taints, nodeplan.TaintOf(t))
 	}
 	resources := v1.ResourceList{}
 	for name, text := range p.Status.Allocatable {
@@ -218,7 +219,7 @@ func (s *server) NodeGroupDeleteNodes(ctx context.Context, req *externalgrpc.Del
 	if err != nil {
 		return nil, err
 	}
-	defer s.showWrite(ctx)
+	defer s.reloadAfterWrite(ctx)
 	for nodes := range slices.Chunk(req.Nodes, maxReleased) {
 		release := &musterv1.ReleasePoolMembersRequest{Ref: g.pool.Name}
 		for _, node := range nodes {
@@ -233,7 +234,9 @@ func (s *server) NodeGroupDeleteNodes(ctx context.Context, req *externalgrpc.Del
 	return new(externalgrpc.Empty), nil
 }
 
-func (s *server) addToRelease(ctx context.Context, release *musterv1.ReleasePoolMembersRequest, m *member, named *externalgrpc.Node) error {
+func (s *server) addToRelease(
+	ctx context.Context, release *musterv1.ReleasePoolMembersRequest, m *member, named *externalgrpc.Node,
+) error {
 	_, isStandIn := named.Annotations[standInAnnotation]
 	isStandIn = isStandIn || named.Name == named.ProviderId
 	if m == nil || m.pool.Name != release.Ref {
@@ -251,7 +254,7 @@ func (s *server) addToRelease(ctx context.Context, release *musterv1.ReleasePool
 	if err != nil || node == nil { // without a Node, this repeats a release that has finished
 		return err
 	}
-	seen, err := observe(ctx, s.planAlone, m, node)
+	seen, err := observe(ctx, s.planWithoutCache, m, node)
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,9 @@ func (e *Env) EnsureEvents(ctx context.Context, about metav1.Object, posted *Pos
 // client-go's recorder is not used, because it drops Events when they matter most: when a thousand Nodes are refused
 // at once, or when one Node has had 25.
 func (e *Env) PostEvent(ctx context.Context, about metav1.Object, notice nodeplan.Notice) error {
-	subject := v1.ObjectReference{APIVersion: "v1", Kind: "Node", Namespace: about.GetNamespace(), Name: about.GetName(), UID: about.GetUID()}
+	subject := v1.ObjectReference{
+		APIVersion: "v1", Kind: "Node", Namespace: about.GetNamespace(), Name: about.GetName(), UID: about.GetUID(),
+	}
 	switch about.(type) {
 	case *v1.Service:
 		subject.Kind = "Service"

@@ -41,7 +41,7 @@ func (c *Controller) answerCheck(ctx context.Context, name string) error {
 	if cordon == nil {
 		return nil
 	}
-	found := newLook(cordon)
+	found := newInspection(cordon)
 	found.err = c.readPods(ctx, found, node, "")
 	if !c.cordons.publish(cordon, found, id) {
 		c.checkQueue.Add(name)

@@ -16,7 +16,8 @@ import (
 )
 
 // A cordon is one period in which a Node is cordoned, within one boot of its machine. All that the controller knows
-// of a Node is kept here, and ends with it. A look that is still under way then publishes to a cordon that nobody reads.
+// of a Node is kept here, and ends with it. An inspection that is still under way then publishes to a cordon that
+// nobody reads.
 type cordon struct {
 	name    string
 	uid     types.UID
@@ -26,16 +27,16 @@ type cordon struct {
 	order    atomic.Pointer[musterv1.Maintenance] // nil unless the record asks for a drain
 	refusals atomic.Pointer[map[types.UID]string] // why the latest eviction of each pod failed
 	status   atomic.Pointer[musterv1.DrainStatus]
-	// doubts counts the looks that have not found the Node drained.
-	doubts atomic.Int64
+	// notDrainedCount counts the inspections that have not found the Node drained.
+	notDrainedCount atomic.Int64
 
 	// Only the Node's sync uses these.
-	wait        time.Duration
-	nextLook    time.Time
-	lastVersion string                // of the Node, at the last look
-	lastStatus  *musterv1.DrainStatus // after the last look; a check may have replaced it
-	announced   nodeplan.Reason
-	events      controller.PostedEvents
+	wait           time.Duration
+	nextInspection time.Time
+	lastVersion    string                // of the Node, at the last inspection
+	lastStatus     *musterv1.DrainStatus // after the last inspection; a check may have replaced it
+	announced      nodeplan.Reason
+	events         controller.PostedEvents
 }
 
 func (c *cordon) refusalOf(pod *v1.Pod) string {
@@ -121,20 +122,21 @@ func (s *cordons) statusOf(node *v1.Node) *musterv1.DrainStatus {
 	return nil
 }
 
-// publish makes a look the cordon's status. Without a check, the status keeps the id of the last one.
+// publish makes an inspection the cordon's status. Without a check, the status keeps the id of the last one.
 //
-// Of two looks that overlap, the one that has not found the Node drained counts. For the other, publish returns false.
-func (s *cordons) publish(c *cordon, found *look, check string) bool {
+// Of two inspections that overlap, the one that has not found the Node drained counts. For the other, publish
+// returns false.
+func (s *cordons) publish(c *cordon, found *inspection, check string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := found.status(c.refusalOf)
-	if status.Drained && found.doubts != c.doubts.Load() {
+	if status.Drained && found.notDrainedCount != c.notDrainedCount.Load() {
 		return false
 	}
 	status.Check = cmp.Or(check, c.status.Load().GetCheck())
 	c.status.Store(status)
 	if !status.Drained {
-		c.doubts.Add(1)
+		c.notDrainedCount.Add(1)
 	}
 	s.changed(c.name)
 	return true

@@ -26,7 +26,7 @@ import (
 const (
 	workers     = 16
 	syncTimeout = time.Minute
-	// The wait between two looks at a Node doubles from firstWait, while they find the same. It stops at the time that
+	// The wait between two inspections of a Node doubles from firstWait, while they find the same. It stops at the time that
 	// gives all cordoned Nodes together one request per requestInterval, within the two limits.
 	firstWait                     = 500 * time.Millisecond
 	requestInterval               = 200 * time.Millisecond
@@ -71,7 +71,7 @@ func (c *Controller) Run(ctx context.Context) {
 // Queue has a Node looked at, if its record now asks for something else.
 func (c *Controller) Queue(name string) { c.queue.Add(name) }
 
-// Status returns what the latest look at a cached Node found, or nil if there was none since its cordon and its boot.
+// Status returns what the latest inspection of a cached Node found, or nil if there was none since its cordon and its boot.
 // A Node that has a status is cordoned, even if the cache does not show that yet.
 func (c *Controller) Status(node *v1.Node) *musterv1.DrainStatus { return c.cordons.statusOf(node) }
 
@@ -95,15 +95,15 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	if orderErr == nil && !proto.Equal(order, cordon.order.Load()) {
 		cordon.order.Store(order)
 		cordon.refusals.Store(nil)
-		cordon.wait, cordon.nextLook = 0, time.Time{}
+		cordon.wait, cordon.nextInspection = 0, time.Time{}
 	}
 
 	var err error
 	hasChanged := node.ResourceVersion != cordon.lastVersion || !sameFindings(c.Status(node), cordon.lastStatus)
-	if hasChanged || !time.Now().Before(cordon.nextLook) {
+	if hasChanged || !time.Now().Before(cordon.nextInspection) {
 		err = c.advance(ctx, node, cordon)
 	}
-	c.queue.AddAfter(name, time.Until(cordon.nextLook))
+	c.queue.AddAfter(name, time.Until(cordon.nextInspection))
 	return errors.Join(orderErr, err)
 }
 
@@ -119,9 +119,9 @@ func (c *Controller) orderFor(ctx context.Context, node *v1.Node) (*musterv1.Mai
 	return plan.Instance.Maintenance, nil
 }
 
-// advance looks at a Node, evicts what it may, and decides when to look again.
+// advance inspects a Node, evicts what it may, and decides when to inspect it again.
 func (c *Controller) advance(ctx context.Context, node *v1.Node, cordon *cordon) error {
-	found := c.lookCheaply(ctx, node, cordon)
+	found := c.inspect(ctx, node, cordon)
 	c.cordons.publish(cordon, found, "")
 
 	var evictErr error
@@ -138,7 +138,7 @@ func (c *Controller) advance(ctx context.Context, node *v1.Node, cordon *cordon)
 	ceiling := time.Duration(c.cordons.count()*found.requests) * requestInterval
 	ceiling = min(max(ceiling, lowestCeiling), highestCeiling)
 	cordon.wait = min(max(2*cordon.wait, firstWait), ceiling)
-	cordon.nextLook, cordon.lastVersion, cordon.lastStatus = time.Now().Add(cordon.wait), node.ResourceVersion, after
+	cordon.nextInspection, cordon.lastVersion, cordon.lastStatus = time.Now().Add(cordon.wait), node.ResourceVersion, after
 	return errors.Join(found.err, evictErr, c.announce(ctx, node, cordon, after))
 }
 

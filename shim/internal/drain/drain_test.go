@@ -96,7 +96,7 @@ func (w *world) editNode(edit func(*v1.Node)) {
 	w.c.nodeChanged(w.node)
 }
 
-// sync waits until a look is due. Some cases are about syncs that fail, so it ignores the error.
+// sync waits until an inspection is due. Some cases are about syncs that fail, so it ignores the error.
 func (w *world) sync() *musterv1.DrainStatus {
 	time.Sleep(lowestCeiling)
 	_ = w.c.sync(w.t.Context(), "n")
@@ -175,9 +175,9 @@ func TestAnyDoubtMeansNotDrained(t *testing.T) {
 			}
 		}
 	})
-	inWorld(t, "a slow look ends after a check that found a pod", func(t *testing.T, w *world) {
+	inWorld(t, "a slow inspection ends after a check that found a pod", func(t *testing.T, w *world) {
 		cordon := w.c.cordons.of(w.node)
-		slow := w.c.lookCheaply(t.Context(), w.node, cordon)
+		slow := w.c.inspect(t.Context(), w.node, cordon)
 		w.setPods(newPod("a", ""))
 		w.check()
 		w.c.cordons.publish(cordon, slow, "")

@@ -46,7 +46,7 @@ func (c *Controller) evictAll(ctx context.Context, cordon *cordon, order *muster
 			klog.InfoS("Evicted pod", "node", node.Name, "pod", klog.KObj(pod))
 			pod.DeletionTimestamp = new(metav1.Now())
 			delete(refusals, pod.UID)
-		case apierrors.IsNotFound(err), apierrors.IsConflict(err): // the next look shows what has become of the pod
+		case apierrors.IsNotFound(err), apierrors.IsConflict(err): // the next inspection shows what has become of the pod
 			delete(refusals, pod.UID)
 		default:
 			refusals[pod.UID] = describeRefusal(err)
@@ -71,5 +71,5 @@ func describeRefusal(err error) string {
 	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
 		return cause.Message
 	}
-	return explain(err)
+	return explainError(err)
 }

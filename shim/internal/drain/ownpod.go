@@ -24,7 +24,8 @@ func (c *Controller) hasNowhereToGo(pod *v1.Pod) bool {
 		node := object.(*v1.Node)
 		ready, _ := nodeplan.Readiness(node)
 		matches, _ := affinity.Match(node) // an affinity that cannot be read matches nothing
-		_, isRepelled := scheduling.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations, repels, false)
+		_, isRepelled := scheduling.FindMatchingUntoleratedTaint(
+			klog.Background(), node.Spec.Taints, pod.Spec.Tolerations, repels, false)
 		return ready && !node.Spec.Unschedulable && matches && !isRepelled
 	})
 }

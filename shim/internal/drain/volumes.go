@@ -22,8 +22,8 @@ func attachedVolumes(node *v1.Node) (names []string) {
 	return slices.Compact(names)
 }
 
-// findVolumes gives a look the Node's volumes, apart from those of the pods that stay.
-func (c *Controller) findVolumes(ctx context.Context, found *look, node *v1.Node, staying []v1.Pod) error {
+// findVolumes gives an inspection the Node's volumes, apart from those of the pods that stay.
+func (c *Controller) findVolumes(ctx context.Context, found *inspection, node *v1.Node, staying []v1.Pod) error {
 	found.volumes = attachedVolumes(node)
 	for _, pod := range staying {
 		for _, volume := range pod.Spec.Volumes {
@@ -41,7 +41,7 @@ func (c *Controller) findVolumes(ctx context.Context, found *look, node *v1.Node
 }
 
 // attachedName returns the name that a pod's volume has in a Node's status, or "".
-func (c *Controller) attachedName(ctx context.Context, found *look, pod *v1.Pod, volume v1.Volume) (string, error) {
+func (c *Controller) attachedName(ctx context.Context, found *inspection, pod *v1.Pod, volume v1.Volume) (string, error) {
 	var claimName string
 	switch {
 	case volume.PersistentVolumeClaim != nil:

@@ -10,15 +10,11 @@ package loadbalancer
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -44,7 +40,7 @@ type Controller struct {
 	syncing keymutex.KeyMutex
 	// clusterUID is set before the workers start.
 	clusterUID string
-	link       atomic.Pointer[link]
+	connection atomic.Pointer[connection]
 
 	mu     sync.Mutex
 	states map[string]*state
@@ -57,7 +53,7 @@ func New(env *controller.Env, settings serviceplan.Settings) *Controller {
 		queue: controller.NewQueue("muster-load-balancers"), syncing: keymutex.NewHashed(64 * workers),
 		states: map[string]*state{},
 	}
-	c.link.Store(new(link))
+	c.connection.Store(new(connection))
 	utilruntime.Must(c.informer.SetTransform(trimService))
 	controller.OnObjectChange(c.informer, c.queueIfRelevant, func(_, _ *v1.Service) bool { return true })
 	return c
@@ -94,11 +90,9 @@ func (c *Controller) readClusterUID(ctx context.Context) bool {
 	}) == nil
 }
 
-func keyOf(service *v1.Service) string { return service.Namespace + "/" + service.Name }
-
 func (c *Controller) queueIfRelevant(service *v1.Service) {
 	if service.Spec.Type == v1.ServiceTypeLoadBalancer || serviceplan.HasCondition(service) {
-		c.queue.Add(keyOf(service))
+		c.queue.Add(serviceplan.Key(service))
 	}
 }
 
@@ -135,128 +129,5 @@ func (c *Controller) measurePools(ctx context.Context) {
 			metrics.AddressPoolSize.WithLabelValues(pool.Name, family).Set(u.Size)
 			metrics.AddressPoolUsed.WithLabelValues(pool.Name, family).Set(float64(u.Allocated + u.Reserved + u.Held + u.Machines))
 		}
-	}
-}
-
-// A link is the state of the connection to the daemon. While the shim is comparing, both fields are empty.
-type link struct {
-	// claimedVersion is the version of the pools for which the daemon has been sent every address in use.
-	claimedVersion string
-	// err is why the daemon cannot be followed.
-	err error
-}
-
-// followDaemon watches until that fails. If the cause is new, the Services that wait for an address are told.
-func (c *Controller) followDaemon(ctx context.Context, _ func()) error {
-	err := c.watch(ctx)
-	if ctx.Err() != nil {
-		return err
-	}
-	previous := c.link.Swap(&link{err: err})
-	if status.Code(previous.err) != status.Code(err) {
-		c.queueAll()
-	}
-	return err
-}
-
-// watch returns only with an error. It goes on reading during a comparison, whose own claims the daemon reports back.
-func (c *Controller) watch(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	versions := make(chan *musterv1.WatchAddressesResponse, 1)
-	group.Go(func() error { return c.receive(ctx, versions) })
-	group.Go(func() error {
-		for {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case version := <-versions:
-				if err := c.compare(ctx, version); err != nil {
-					return err
-				}
-			}
-		}
-	})
-	return group.Wait()
-}
-
-// receive keeps the latest message that has a poolsVersion in a channel of one.
-func (c *Controller) receive(ctx context.Context, versions chan *musterv1.WatchAddressesResponse) error {
-	anySize := grpc.MaxCallRecvMsgSize(math.MaxInt32) // a message may name every Service
-	stream, err := c.Daemon.WatchAddresses(ctx, &musterv1.WatchAddressesRequest{Cluster: c.Planner.Cluster}, anySize)
-	if err != nil {
-		return err
-	}
-	for {
-		news, err := stream.Recv()
-		if err != nil {
-			return err
-		}
-		if news.PoolsVersion != "" {
-			select {
-			case <-versions:
-			default:
-			}
-			versions <- news
-			continue
-		}
-		c.queue.AddAll(news.Services)
-		if news.RetryWaiting {
-			c.queueWaiting()
-		}
-	}
-}
-
-// compare claims every address in use, and only then tells the daemon so and lets the workers ask for new ones. In that order,
-// a daemon that has forgotten an address cannot hand it out again. The workers release the addresses of Services that are gone.
-func (c *Controller) compare(ctx context.Context, version *musterv1.WatchAddressesResponse) error {
-	c.link.Store(&link{})
-	var claims errgroup.Group // a claim that fails does not stop the others
-	claims.SetLimit(workers)
-	for _, service := range c.loadBalancers() {
-		claims.Go(func() error { return c.claim(ctx, keyOf(service)) })
-	}
-	if err := claims.Wait(); err != nil {
-		return err
-	}
-	if err := c.send(ctx, nil, version.PoolsVersion); err != nil {
-		return err
-	}
-
-	klog.InfoS("The daemon knows every address in use")
-	c.link.Store(&link{claimedVersion: version.PoolsVersion})
-	c.queue.AddAll(slices.DeleteFunc(version.Services, func(key string) bool { return !c.factsOf(key, c.cached(key)).Gone }))
-	c.queueAll()
-	c.measurePools(ctx)
-	return nil
-}
-
-// claim has the daemon record the addresses in a Service's status, if it has any.
-func (c *Controller) claim(ctx context.Context, key string) error {
-	defer c.lock(key)()
-	service := c.cached(key)
-	if service == nil || len(serviceplan.Addresses(service)) == 0 {
-		return nil
-	}
-	return c.send(ctx, serviceplan.Claim(service), "")
-}
-
-func (c *Controller) send(ctx context.Context, facts *musterv1.ServiceFacts, claimedVersion string) error {
-	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
-	defer cancel()
-	_, err := c.Daemon.AssignAddresses(ctx, &musterv1.AssignAddressesRequest{
-		Cluster: c.Planner.Cluster, ClusterUid: c.clusterUID, ClaimedVersion: claimedVersion, Service: facts,
-	})
-	return err
-}
-
-// queueAll also queues the Services that were deleted while nothing could be synced.
-func (c *Controller) queueAll() {
-	for _, service := range c.loadBalancers() {
-		c.queue.Add(keyOf(service))
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for key := range c.states {
-		c.queue.Add(key)
 	}
 }

@@ -26,14 +26,14 @@ import (
 // sync brings one Service's status, and the daemon's knowledge of it, up to date.
 func (c *Controller) sync(ctx context.Context, key string) error {
 	defer c.lock(key)()
-	service, link := c.cached(key), c.link.Load()
+	service, connection := c.cached(key), c.connection.Load()
 	if service != nil && c.stateOf(service).patchedVersion == service.ResourceVersion {
 		return nil // the informer is about to bring the patched version
 	}
-	if link.claimedVersion == "" {
-		return c.syncWithoutDaemon(ctx, key, service, link.err)
+	if connection.claimedVersion == "" {
+		return c.syncWithoutDaemon(ctx, key, service, connection.err)
 	}
-	service, answer, err := c.ask(ctx, key, service, link.claimedVersion)
+	service, answer, err := c.ask(ctx, key, service, connection.claimedVersion)
 	facts := c.factsOf(key, service)
 	switch {
 	case err != nil:
@@ -60,7 +60,9 @@ func (c *Controller) factsOf(key string, service *v1.Service) *musterv1.ServiceF
 
 // ask sends a Service to the daemon. The daemon releases an address only on facts that have just been read from
 // the API server, so ask may read the Service again. It returns the version that the answer is about, which may be nil.
-func (c *Controller) ask(ctx context.Context, key string, service *v1.Service, claimedVersion string) (*v1.Service, *musterv1.Assignment, error) {
+func (c *Controller) ask(
+	ctx context.Context, key string, service *v1.Service, claimedVersion string,
+) (*v1.Service, *musterv1.Assignment, error) {
 	req := &musterv1.AssignAddressesRequest{
 		Cluster: c.Planner.Cluster, ClusterUid: c.clusterUID, ClaimedVersion: claimedVersion, Service: c.factsOf(key, service),
 	}
@@ -132,22 +134,24 @@ func (c *Controller) apply(ctx context.Context, service *v1.Service, answer *mus
 	case s.flaps.BackingOff(repair, now):
 		notices = append(notices, nodeplan.Noticef(nodeplan.ReasonStatusContested,
 			"something keeps undoing what muster writes to this Service's status, so that is repaired only every %v; "+
-				"turn off the other allocator, which may be MetalLB's controller, ServiceLB or Cilium's LB-IPAM", controller.FlapBackoff))
+				"turn off the other allocator, which may be MetalLB's controller, ServiceLB or Cilium's LB-IPAM",
+			controller.FlapBackoff))
 	default:
 		if err := c.patch(ctx, service, next); err != nil {
 			return err
 		}
 		s.flaps.RecordWrite(repair, now)
 		if len(answer.Addresses) > 0 {
-			notices = append(notices, nodeplan.Noticef(nodeplan.ReasonAddressAssigned, "%s", serviceplan.Origin(answer.Addresses, answer.Pool)))
+			origin := serviceplan.Origin(answer.Addresses, answer.Pool)
+			notices = append(notices, nodeplan.Notice{Reason: nodeplan.ReasonAddressAssigned, Message: origin})
 		}
 	}
 
 	if answer.RetryAfter != nil {
-		c.queue.AddAfter(keyOf(service), answer.RetryAfter.AsDuration())
+		c.queue.AddAfter(serviceplan.Key(service), answer.RetryAfter.AsDuration())
 	}
 	if slices.ContainsFunc(notices, func(n nodeplan.Notice) bool { return !n.Reason.Routine() }) {
-		c.queue.AddAfter(keyOf(service), controller.RecheckInterval)
+		c.queue.AddAfter(serviceplan.Key(service), controller.RecheckInterval)
 	}
 	err := c.EnsureEvents(ctx, service, &s.events, notices...)
 	if apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
@@ -168,7 +172,8 @@ func (c *Controller) patch(ctx context.Context, service *v1.Service, next v1.Ser
 		return err
 	}
 	options := metav1.PatchOptions{FieldManager: controller.Component}
-	patched, err := c.Kube.CoreV1().Services(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, data, options, "status")
+	services := c.Kube.CoreV1().Services(service.Namespace)
+	patched, err := services.Patch(ctx, service.Name, types.MergePatchType, data, options, "status")
 	if err != nil {
 		return err
 	}
@@ -201,7 +206,7 @@ func (c *Controller) lock(key string) (unlock func()) {
 func (c *Controller) stateOf(service *v1.Service) *state {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	key := keyOf(service)
+	key := serviceplan.Key(service)
 	if old := c.states[key]; old == nil || old.uid != service.UID {
 		c.forgetLocked(key)
 		c.states[key] = &state{uid: service.UID, created: service.CreationTimestamp.Time}

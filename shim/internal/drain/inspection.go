@@ -21,33 +21,33 @@ const maxNamed = 5
 
 var errCordonEnded = errors.New("the Node has been uncordoned, restarted or replaced")
 
-// A look is one reading of what is left on a Node.
-type look struct {
-	order    *musterv1.Maintenance
-	doubts   int64     // the cordon's, when the look began
-	pods     []*v1.Pod // those that have to go
-	stranded *v1.Pod   // the shim's own, if it is to be evicted and no other Node would take it
-	volumes  []string  // those that have to be detached, once the pods are gone
-	requests int       // what the look has cost the API server
-	err      error
+// An inspection is one reading of what is left on a Node.
+type inspection struct {
+	order           *musterv1.Maintenance
+	notDrainedCount int64     // the cordon's, when the inspection began
+	pods            []*v1.Pod // those that have to go
+	stranded        *v1.Pod   // the shim's own, if it is to be evicted and no other Node would take it
+	volumes         []string  // those that have to be detached, once the pods are gone
+	requests        int       // what the inspection has cost the API server
+	err             error
 }
 
-func newLook(cordon *cordon) *look {
-	return &look{order: cordon.order.Load(), doubts: cordon.doubts.Load()}
+func newInspection(cordon *cordon) *inspection {
+	return &inspection{order: cordon.order.Load(), notDrainedCount: cordon.notDrainedCount.Load()}
 }
 
-func (l *look) drained() bool { return l.err == nil && len(l.pods)+len(l.volumes) == 0 }
+func (l *inspection) drained() bool { return l.err == nil && len(l.pods)+len(l.volumes) == 0 }
 
-// lookCheaply reads from caches, unless they would make the Node count as drained, or do not show its cordon.
-func (c *Controller) lookCheaply(ctx context.Context, node *v1.Node, cordon *cordon) *look {
+// inspect reads from caches, unless they would make the Node count as drained, or do not show its cordon.
+func (c *Controller) inspect(ctx context.Context, node *v1.Node, cordon *cordon) *inspection {
 	if node.Spec.Unschedulable {
-		found := newLook(cordon)
+		found := newInspection(cordon)
 		found.err = c.readPods(ctx, found, node, "0")
 		if !found.drained() || cordon.status.Load().GetDrained() {
 			return found
 		}
 	}
-	found := newLook(cordon)
+	found := newInspection(cordon)
 	found.requests++
 	node, found.err = c.readNode(ctx, node.Name)
 	if found.err == nil && !cordon.covers(node) {
@@ -69,8 +69,8 @@ func (c *Controller) readNode(ctx context.Context, name string) (*v1.Node, error
 	return node, nil
 }
 
-// readPods fills in a look. The resourceVersion "0" allows an old answer, and "" does not.
-func (c *Controller) readPods(ctx context.Context, found *look, node *v1.Node, resourceVersion string) error {
+// readPods fills in an inspection. The resourceVersion "0" allows an old answer, and "" does not.
+func (c *Controller) readPods(ctx context.Context, found *inspection, node *v1.Node, resourceVersion string) error {
 	found.requests++
 	list, err := c.Kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String(), ResourceVersion: resourceVersion,
@@ -95,7 +95,7 @@ func (c *Controller) readPods(ctx context.Context, found *look, node *v1.Node, r
 }
 
 // evictableNow returns the pods to evict. The shim's own come last, because the drain stops until another takes over.
-func (l *look) evictableNow() []*v1.Pod {
+func (l *inspection) evictableNow() []*v1.Pod {
 	needsPermission := func(pod *v1.Pod) bool { return missingPermission(pod, l.order) != "" }
 	if l.order == nil || slices.ContainsFunc(l.pods, needsPermission) {
 		return nil
@@ -106,11 +106,11 @@ func (l *look) evictableNow() []*v1.Pod {
 	})
 }
 
-// status sums up a look, with the reasons for which evictions were last refused.
-func (l *look) status(refusalOf func(*v1.Pod) string) *musterv1.DrainStatus {
+// status sums up an inspection, with the reasons for which evictions were last refused.
+func (l *inspection) status(refusalOf func(*v1.Pod) string) *musterv1.DrainStatus {
 	status := &musterv1.DrainStatus{Drained: l.drained(), Pods: int32(len(l.pods))}
 	if l.err != nil {
-		status.Message, status.Blocked = summarize([]string{explain(l.err)}), apierrors.IsForbidden(l.err)
+		status.Message, status.Blocked = summarize([]string{explainError(l.err)}), apierrors.IsForbidden(l.err)
 		return status
 	}
 	var forbidden, refused, others []string
@@ -145,8 +145,8 @@ func (l *look) status(refusalOf func(*v1.Pod) string) *musterv1.DrainStatus {
 	return status
 }
 
-// explain adds the cure to an error that comes from the shim's rights.
-func explain(err error) string {
+// explainError adds the way out to an error that comes from the shim's rights.
+func explainError(err error) string {
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "in API group") {
 		return err.Error() + "; the chart grants the rights with config.drain.enabled"
 	}

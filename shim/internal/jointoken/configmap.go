@@ -15,7 +15,7 @@ import (
 )
 
 // The ConfigMap in kube-system that lists the shim's tokens, and its key.
-const memoryName, memoryKey = "muster-join-tokens", "tokens.json"
+const configMapName, configMapKey = "muster-join-tokens", "tokens.json"
 
 // load reads the tokens of earlier leaders, once.
 func (c *Controller) load(ctx context.Context) error {
@@ -24,7 +24,7 @@ func (c *Controller) load(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 	defer cancel()
-	memory, err := c.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, memoryName, metav1.GetOptions{})
+	configMap, err := c.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, configMapName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		c.tokens = map[string]*token{}
 		return nil
@@ -32,10 +32,10 @@ func (c *Controller) load(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the list of join tokens; the chart grants the rights with config.joinTokens.enabled: %w", err)
 	}
-	c.saved, c.tokens = memory.Data[memoryKey], map[string]*token{}
+	c.saved, c.tokens = configMap.Data[configMapKey], map[string]*token{}
 	var stored map[string]token
 	if err := json.Unmarshal([]byte(cmp.Or(c.saved, "{}")), &stored); err != nil {
-		klog.ErrorS(err, "The list of join tokens is damaged; earlier tokens stay until they expire", "configMap", memoryName)
+		klog.ErrorS(err, "The list of join tokens is damaged; earlier tokens stay until they expire", "configMap", configMapName)
 		return nil
 	}
 	for id, t := range stored {
@@ -53,12 +53,12 @@ func (c *Controller) save(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 	defer cancel()
-	memory := applyv1.ConfigMap(memoryName, metav1.NamespaceSystem).
+	configMap := applyv1.ConfigMap(configMapName, metav1.NamespaceSystem).
 		WithLabels(map[string]string{ownLabel: controller.Component}).
-		WithData(map[string]string{memoryKey: string(text)})
+		WithData(map[string]string{configMapKey: string(text)})
 	options := metav1.ApplyOptions{FieldManager: controller.Component, Force: true}
 	c.saved = "" // a write that fails may have happened all the same
-	if _, err := c.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, memory, options); err != nil {
+	if _, err := c.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, configMap, options); err != nil {
 		return fmt.Errorf("cannot write the list of join tokens: %w", err)
 	}
 	c.saved = string(text)
