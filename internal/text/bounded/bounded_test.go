@@ -35,9 +35,11 @@ func TestInputIsReadWholeUpToTheLimit(t *testing.T) {
 }
 
 func TestAFailedReadIsNotTheEnd(t *testing.T) {
-	_, err := Settings.ReadAll(io.MultiReader(strings.NewReader("a"), iotest.ErrReader(os.ErrClosed)))
-	if !errors.Is(err, os.ErrClosed) {
-		t.Error(err)
+	for _, failure := range []error{os.ErrClosed, io.ErrUnexpectedEOF} {
+		_, err := Settings.ReadAll(io.MultiReader(strings.NewReader("a"), iotest.ErrReader(failure)))
+		if !errors.Is(err, failure) {
+			t.Errorf("got %v, want %v", err, failure)
+		}
 	}
 }
 

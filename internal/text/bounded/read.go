@@ -3,7 +3,6 @@ package bounded
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -61,16 +60,17 @@ func (l Limit) ReadRest(start []byte, r io.Reader) ([]byte, error) {
 	r = io.MultiReader(bytes.NewReader(start), r)
 	var pieces [][]byte
 	for total, room := int64(0), size+pieceBytes; ; room = pieceBytes {
-		piece := make([]byte, room)
-		n, err := io.ReadFull(r, piece)
-		pieces = append(pieces, piece[:n])
-		total += int64(n)
+		// io.ReadFull would not do. It ends with the same error as an HTTP answer that was cut off.
+		piece := bytes.NewBuffer(make([]byte, 0, room))
+		n, err := piece.ReadFrom(io.LimitReader(r, room-bytes.MinRead)) // with less room to spare, the buffer would grow
+		pieces = append(pieces, piece.Bytes())
+		total += n
 		switch {
 		case total > l.Bytes:
 			return nil, l.Check(total)
-		case err == nil:
-		case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
+		case err != nil:
 			return nil, err
+		case n == room-bytes.MinRead: // there may be more
 		case len(pieces) == 1:
 			return pieces[0], nil
 		default:
