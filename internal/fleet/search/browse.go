@@ -1,21 +1,14 @@
 package search
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"iter"
 	"maps"
-	"math"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/fleet/fields"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
-	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -59,7 +52,8 @@ type Listing struct {
 	Offset, Total int
 }
 
-// Browse looks at every record, unless the list is in order of name, and filtered by no more than cluster and state.
+// Browse looks at every record to sort and count the list. Only a list of one rack, or one in order of name that is
+// filtered by no more than cluster and state, needs less.
 func (s Service) Browse(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest, w Window) (*Listing, error) {
 	r, err := s.read(ctx, caller, req)
 	if err != nil {
@@ -75,21 +69,17 @@ func (s Service) Browse(ctx context.Context, caller auth.Caller, req *musterv1.L
 }
 
 func (r *reading) window(req *musterv1.ListInstancesRequest, w Window) *Listing {
-	total, isCounted := r.storedCount(req)
-	listing, seen := &Listing{Offset: w.Offset}, 0
-	for each := range r.sorted(w.Sort) {
-		if isCounted && (seen == total || len(listing.Machines) == w.Size) {
-			break
-		}
-		if !r.keeps(each) {
-			continue
-		}
-		if seen >= w.Offset && len(listing.Machines) < w.Size {
-			listing.Machines = append(listing.Machines, r.machine(each))
-		}
-		seen++
+	column, isDescending := strings.CutPrefix(w.Sort, "-")
+	var first []*inventory.Entry
+	listing := &Listing{Offset: w.Offset}
+	if keyOf := r.sortKeyOf(column); keyOf != nil {
+		first, listing.Total = r.firstByKey(w.Offset+w.Size, keyOf, isDescending)
+	} else {
+		first, listing.Total = r.firstByName(w.Offset+w.Size, req, isDescending)
 	}
-	listing.Total = max(total, seen)
+	for _, each := range first[min(w.Offset, len(first)):] {
+		listing.Machines = append(listing.Machines, r.machine(each))
+	}
 	return listing
 }
 
@@ -100,78 +90,4 @@ func (s Service) SilentClusters(ctx context.Context, caller auth.Caller) ([]*mus
 		return nil, err
 	}
 	return nodes.NewView(snapshot, caller, s.Now()).SilentClusters(), nil
-}
-
-// storedCount returns how many records match, if the inventory keeps that number.
-func (r *reading) storedCount(req *musterv1.ListInstancesRequest) (total int, isCounted bool) {
-	isOther := func(filter string) bool { return filter != "cluster" && filter != "state" }
-	if slices.ContainsFunc(r.names, isOther) || slices.Contains(req.State, record.Retired) {
-		return 0, false
-	}
-	counts := map[musterv1.Instance_State]iter.Seq2[string, int]{
-		record.Active: r.records.ActiveByCluster(), record.Pending: r.records.PendingByCluster(),
-	}
-	for state, byCluster := range counts {
-		for cluster, n := range byCluster {
-			if r.keeps(&inventory.Entry{Summary: &inventory.Summary{State: state, Cluster: cluster}}) {
-				total += n
-			}
-		}
-	}
-	return total, true
-}
-
-// sortKey returns nil for the order of name.
-func (r *reading) sortKey(column string) func(*inventory.Entry) string {
-	return map[string]func(*inventory.Entry) string{
-		"cluster": func(e *inventory.Entry) string { return e.Cluster },
-		"type":    func(e *inventory.Entry) string { return e.InstanceType },
-		"power":   func(e *inventory.Entry) string { return e.Power.String() },
-		"place": func(e *inventory.Entry) string {
-			return fmt.Sprintf("%s %s %03d", e.Zone, e.Rack, e.Part("rack_unit").RackUnit)
-		},
-		"updated": func(e *inventory.Entry) string {
-			return fmt.Sprintf("%020d", math.MaxInt64-e.Part("update_time").UpdateTime.AsTime().UnixNano())
-		},
-		"address": func(e *inventory.Entry) string {
-			ip, _ := netip.ParseAddr(cmp.Or(fields.Addresses(e.Part("addresses"), record.InternalIP)...))
-			return fmt.Sprintf("%03d%s", ip.BitLen(), ip.AsSlice())
-		},
-		"node": func(e *inventory.Entry) string {
-			status, _ := r.nodes.StatusOfEntry(e)
-			return fmt.Sprint(e.State, status)
-		},
-		"poolProblem": func(e *inventory.Entry) string { // false sorts before true
-			status := r.pools.WithStatus(e.Record().Instance).PoolStatus
-			return fmt.Sprint(status.GetState() != musterv1.PoolStatus_FAILED, status.GetProblem() == "")
-		},
-	}[column]
-}
-
-// sorted may yield records that do not match.
-func (r *reading) sorted(order string) iter.Seq[*inventory.Entry] {
-	column, isDescending := strings.CutPrefix(order, "-")
-	keyOf := r.sortKey(column)
-	switch {
-	case keyOf == nil && isDescending:
-		return r.candidates.Backward()
-	case keyOf == nil:
-		return r.candidates.All()
-	}
-	groups := map[string][]*inventory.Entry{}
-	for each := range r.candidates.All() {
-		if r.keeps(each) {
-			key := keyOf(each)
-			groups[key] = append(groups[key], each)
-		}
-	}
-	keys := slices.Sorted(maps.Keys(groups))
-	if isDescending {
-		slices.Reverse(keys)
-	}
-	var all []*inventory.Entry
-	for _, key := range keys {
-		all = append(all, groups[key]...)
-	}
-	return slices.Values(all)
 }

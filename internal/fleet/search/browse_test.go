@@ -46,3 +46,27 @@ func TestBrowsingSortsAndCountsWhatTheCallerSees(t *testing.T) {
 		}
 	}
 }
+
+func TestSortedPagesHaveEachMachineOnceAndEqualOnesByName(t *testing.T) {
+	var records []string
+	for i, model := range strings.Split("zxyxzzyxxyz", "") {
+		records = append(records, fmt.Sprintf(`{'name':'%c','instanceType':'%s'}`, 'a'+i, model))
+	}
+	f := fleettest.Open(t, records...)
+	for order, want := range map[string]string{"type": "bdhicgjaefk", "-type": "aefkcgjbdhi", "-name": "kjihgfedcba"} {
+		for size := 1; size <= len(records); size++ {
+			got := ""
+			for offset := 0; offset < len(records); offset += size {
+				window := search.Window{Sort: order, Offset: offset, Size: size}
+				listing, err := f.Search.Browse(t.Context(), fleettest.Tester, new(musterv1.ListInstancesRequest), window)
+				fleettest.Must(t, err)
+				for _, m := range listing.Machines {
+					got += m.Name
+				}
+			}
+			if got != want {
+				t.Errorf("by %s in pages of %d: got %s, want %s", order, size, got, want)
+			}
+		}
+	}
+}

@@ -89,3 +89,13 @@ func TestAListingStopsWithItsCaller(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestARackIsFoundInEveryZone(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'c','zone':'y','rack':'r1'}`, `{'name':'b','rack':'r1','state':'PENDING'}`,
+		`{'name':'a','zone':'z','rack':'r1'}`, `{'name':'gone','zone':'z','rack':'r1','state':'RETIRED'}`,
+		`{'name':'other','zone':'z','rack':'r10'}`, `{'name':'loose','zone':'z'}`)
+	f.Lists("{'rack':'r1'}", "a b c")
+	f.Lists("{'rack':'r1','zone':'z'}", "a")
+	f.Lists("{'rack':'r1','state':['ACTIVE','RETIRED']}", "a c gone")
+	f.Lists("{'rack':'-'}", "loose")
+}

@@ -74,11 +74,14 @@ func (s Service) Racks(ctx context.Context, caller auth.Caller, req *musterv1.Li
 	zone.Page = min(max(page.Number, 1), zone.Pages)
 	for i, racks := range pages {
 		for _, name := range racks {
-			records := slices.Collect(r.records.InRack(zone.Name, name, caller.Clusters))
-			for _, each := range records {
+			var records []*inventory.Entry
+			for each := range r.records.InRack(zone.Name, name, caller.Clusters) {
 				zone.Groups[r.groupOf(each, page.GroupBy)]++
+				if i+1 == zone.Page {
+					records = append(records, each)
+				}
 			}
-			if i+1 == zone.Page && len(records) > 0 {
+			if len(records) > 0 {
 				zone.Racks = append(zone.Racks, r.rack(name, records, page.GroupBy))
 			}
 		}

@@ -205,6 +205,9 @@ func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesReque
 	f.add("labelSelector", req.LabelSelector, func(e *inventory.Entry) bool { return selector.Matches(labels.Set(e.Labels())) })
 	text := parseText(req.Q, &bad)
 	f.candidates = text.candidates(of.records, inventory.VisibleTo(caller).Where(func(r *inventory.Record) bool { return isListed(r.State) }))
+	if valueOf(req.Rack) != "" && req.Q == "" && !isListed(record.Retired) {
+		f.candidates = liveInRack(of.records, req.Rack)
+	}
 	f.add("q", req.Q, text.matches)
 	wanted := parseStatus(req.Node, &bad)
 	f.add("node", req.Node, func(e *inventory.Entry) bool {
@@ -238,6 +241,15 @@ func newFilter(of *reading, caller auth.Caller, req *musterv1.ListInstancesReque
 		return counted == countedIn
 	})
 	return f, bad.Err(refusal.Invalid)
+}
+
+// liveInRack returns the live records of the racks that have a name, in any zone.
+func liveInRack(ix *inventory.Index, rack string) inventory.Listing {
+	var found []*inventory.Entry
+	for _, zone := range ix.Zones(nil) {
+		found = slices.AppendSeq(found, ix.InRack(zone, rack, nil))
+	}
+	return inventory.ListingOf(found)
 }
 
 func parseSelector(text string, bad *refusal.Fields) labels.Selector {
