@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/muster-ccm/muster/client"
@@ -19,7 +17,6 @@ import (
 	"github.com/muster-ccm/muster/internal/access/token"
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/state/changelog"
-	"github.com/muster-ccm/muster/internal/state/ledger"
 )
 
 // secure prepares TLS, and makes the store's CA and admin token if it has none.
@@ -101,7 +98,7 @@ func (s *Server) isAdmin(secret string) bool {
 
 // addressFrom returns the gRPC listener's address, with ip if it listens on all.
 func (s *Server) addressFrom(ip net.IP) string {
-	address := *s.grpcAddr.(*net.TCPAddr)
+	address := *s.GRPCAddr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = ip
 	}
@@ -112,7 +109,7 @@ func (s *Server) addressFrom(ip net.IP) string {
 // It does not use the host's name, because a new cluster may have no DNS.
 func (s *Server) advertised(sans []string) string {
 	if len(sans) > 0 && !strings.HasPrefix(sans[0], "*") {
-		return net.JoinHostPort(sans[0], strconv.Itoa(s.grpcAddr.(*net.TCPAddr).Port))
+		return net.JoinHostPort(sans[0], strconv.Itoa(s.GRPCAddr().(*net.TCPAddr).Port))
 	}
 	best := net.IPv4(127, 0, 0, 1)
 	addresses, _ := net.InterfaceAddrs() // without them, loopback is the guess
@@ -134,62 +131,11 @@ func (s *Server) advertised(sans []string) string {
 // The machine has just reached bootHost, so that comes first. But it may be a proxy for boot data alone. Under muster.internal
 // the daemon always shows a certificate from its own CA, so neither address needs to be in one.
 func (s *Server) enrollConfig(bootHost, advertised, credential string) (string, error) {
-	port := strconv.Itoa(s.grpcAddr.(*net.TCPAddr).Port)
+	port := strconv.Itoa(s.GRPCAddr().(*net.TCPAddr).Port)
 	config := client.Config{Servers: slices.Compact([]string{net.JoinHostPort(bootHost, port), advertised}), Plaintext: s.gate.Dev}
 	if !s.gate.Dev {
 		config.CA, config.ServerName, config.Token = pki.Bundle(s.ledger.Latest()), client.OwnName, credential
 	}
 	text, err := json.Marshal(config)
 	return string(text), err
-}
-
-// The rest of this file tells the caller of Start about rotations, so that it can update the files of the CLI on this
-// machine.
-
-func (c Config) afterRotation(rotated token.Rotated) {
-	if c.AdminRotated != nil && token.IsAdmin(rotated.Token) {
-		c.AdminRotated(rotated.Secret, rotated.Replaces)
-	}
-}
-
-// A caFollower calls Config.CAChanged when the store's CAs change.
-type caFollower struct {
-	ledger  *ledger.Ledger
-	log     *slog.Logger
-	changed func(ca string) error // nil if nobody follows the CA
-
-	mu sync.Mutex
-	// saved is what changed last accepted. failed is what it last refused, so that a failure is logged only once.
-	saved, failed string
-}
-
-// keepChecking notices the rotations that other replicas make, and tries again after a failure.
-func (f *caFollower) keepChecking(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-			f.check()
-		}
-	}
-}
-
-func (f *caFollower) check() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	// A store that has been emptied has no CA. The daemon then goes on using the last one.
-	ca := pki.Bundle(f.ledger.Latest())
-	if f.changed == nil || ca == "" || ca == f.saved {
-		return
-	}
-	err := f.changed(ca)
-	switch {
-	case err == nil:
-		f.saved = ca
-		f.log.Info("the CA has changed")
-	case f.failed != ca:
-		f.failed = ca
-		f.log.Warn("the CA has changed, but it could not be saved for the CLI on this machine", "error", err)
-	}
 }

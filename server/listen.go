@@ -17,6 +17,19 @@ import (
 	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
+func (s *Server) openListeners(ctx context.Context, cfg Config) (err error) {
+	s.grpcListener, err = s.listen(ctx, cmp.Or(cfg.GRPCListen, ":7440"))
+	if err != nil {
+		return fmt.Errorf("--grpc-listen: %w", err)
+	}
+	s.httpListener, err = s.listen(ctx, cmp.Or(cfg.HTTPListen, ":7441"))
+	if err != nil {
+		return fmt.Errorf("--http-listen: %w", err)
+	}
+	s.bootListener, err = s.listenForBoot(ctx, cfg)
+	return err
+}
+
 // listen opens a TCP listener. In dev mode a missing host means loopback, and
 // any other host is refused.
 func (s *Server) listen(ctx context.Context, address string) (net.Listener, error) {
@@ -36,6 +49,7 @@ func (s *Server) listen(ctx context.Context, address string) (net.Listener, erro
 	if err != nil {
 		return nil, err
 	}
+	s.undoStart = append(s.undoStart, func() { listener.Close() })
 	return &loggingListener{Listener: listener, log: s.log, sometimes: rate.Sometimes{Interval: time.Minute}}, nil
 }
 
@@ -57,7 +71,7 @@ func (s *Server) listenForBoot(ctx context.Context, cfg Config) (net.Listener, e
 	}
 	files, err := pki.NewFiles(cfg.BootTLSCert, cfg.BootTLSKey, s.log)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("--boot-tls-cert, --boot-tls-key: %w", err), listener.Close())
+		return nil, fmt.Errorf("--boot-tls-cert, --boot-tls-key: %w", err)
 	}
 	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return files.Certificate(), nil }
 	return tls.NewListener(listener, &tls.Config{GetCertificate: certificate}), nil

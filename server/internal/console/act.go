@@ -59,9 +59,9 @@ func (pr *pageRequest) act() error {
 	case err != nil:
 		return err
 	case isDone && a.switchesPower(): // that page says what has come of the command
-		return pr.redirect("/ui/machines/" + url.PathEscape(written.Results[0].Id))
+		return pr.redirect(machineLink(written.Results[0].Id))
 	case isDone && len(written.Results) == 1 && req.GetPurge() == nil:
-		return pr.showResult("/ui/machines/"+url.PathEscape(written.Results[0].Id), nil)
+		return pr.showResult(machineLink(written.Results[0].Id), nil)
 	case isDone:
 		return pr.showResult("", rowsOfEdit(written))
 	case pr.returnToForm():
@@ -125,7 +125,7 @@ func (pr *pageRequest) describeSelection(p *actionPage, req *musterv1.EditInstan
 		return "a machine", err
 	}
 	if pr.Value("filters") == "" {
-		p.Preview.Cancel = "/ui/machines/" + url.PathEscape(m.Id)
+		p.Preview.Cancel = machineLink(m.Id)
 	}
 	return m.Name, nil
 }
@@ -172,7 +172,7 @@ func (pr *pageRequest) previewAction(p *actionPage, req *musterv1.EditInstancesR
 	if p.switchesPower() {
 		p.Preview.Button = powerButtons[pr.Value("action")] + " " + subject
 	}
-	if p.run == nil {
+	if p.isEdit() {
 		req.Force = true
 		p.Preview.Force = pr.offerForce(pr.forceWouldHelp(answer, rows, req))
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/search"
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 	"github.com/muster-ccm/muster/server/internal/rest"
@@ -25,16 +26,18 @@ type action struct {
 	field string
 	// read is optional. It puts inputs that are named otherwise into the request.
 	read func(*editRequest, *form)
-	// An action that is no edit has no field. It has the name of its method, and a function that calls that for one machine.
-	rpc string
-	run func(*pageRequest, *editRequest) (*musterv1.EditInstancesResponse, error)
+	// An action that is no edit has no field. It has the name of its RPC, and a function that plans it for one machine.
+	rpc  string
+	plan func(*pageRequest, search.Machine) singleAction
 }
+
+func (a *action) isEdit() bool { return a.field != "" }
 
 func (a *action) switchesPower() bool { return a.rpc == "SetPower" }
 
 // fill puts the action, with what was typed, into a request.
 func (a *action) fill(req *editRequest, f *form) error {
-	if a.run != nil {
+	if !a.isEdit() {
 		return nil
 	}
 	message := req.ProtoReflect().Mutable(req.ProtoReflect().Descriptor().Fields().ByJSONName(a.field)).Message()
@@ -54,15 +57,15 @@ func (a *action) fill(req *editRequest, f *form) error {
 }
 
 func (a *action) method() string {
-	if a.run != nil {
+	if !a.isEdit() {
 		return a.rpc
 	}
 	return "UpdateInstance" // a viewer may call EditInstances, but only for a preview
 }
 
 func (a *action) send(pr *pageRequest, req *editRequest) (*musterv1.EditInstancesResponse, error) {
-	if a.run != nil {
-		return a.run(pr, req)
+	if !a.isEdit() {
+		return pr.sendSingle(a, req)
 	}
 	if req.GetPurge() != nil {
 		if err := pr.keepToPending(req); err != nil {
@@ -111,12 +114,12 @@ var actions = map[string]*action{
 	"reinstate": {Verb: "Reinstate", field: "reinstate", Note: "The machine is in service again."},
 	"match": {Verb: "Match a Node to", inputs: matchInputs, field: "matchNode",
 		Note: "The machine's record gets the Node's name as an alias, and its providerID if it has one."},
-	"power": {Verb: "Switch the power of", Dangerous: true, inputs: powerInputs, rpc: "SetPower", run: (*pageRequest).switchPower,
+	"power": {Verb: "Switch the power of", Dangerous: true, inputs: powerInputs, rpc: "SetPower", plan: (*pageRequest).planPower,
 		Note: "The preview asks the BMC, and sends it no command."},
-	"fence": {Verb: "Fence", Dangerous: true, inputs: fenceInputs, rpc: "FenceInstance", run: (*pageRequest).fence,
+	"fence": {Verb: "Fence", Dangerous: true, inputs: fenceInputs, rpc: "FenceInstance", plan: (*pageRequest).planFence,
 		Note: "You give your word that the machine is dead. Kubernetes then releases its pods and volumes. " +
 			"If it still runs, two machines may write to one volume."},
-	"reinstall": {Verb: "Reinstall", Dangerous: true, rpc: "ReinstallInstance", run: (*pageRequest).reinstall,
+	"reinstall": {Verb: "Reinstall", Dangerous: true, rpc: "ReinstallInstance", plan: (*pageRequest).planReinstall,
 		Note: "The machine's next network boot erases its disk, and no undo takes that back. This does not restart it."},
 }
 

@@ -1,8 +1,6 @@
 package console
 
 import (
-	"net/url"
-
 	"github.com/muster-ccm/muster/internal/text/words"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -62,7 +60,7 @@ func (pr *pageRequest) showAccess() error {
 
 func (pr *pageRequest) undo() error {
 	ref := pr.r.PathValue("ref")
-	p := &preview{Reason: pr.reasonInput(), Cancel: "/ui/changes/" + url.PathEscape(ref)}
+	p := &preview{Reason: pr.reasonInput(), Cancel: changeLink(ref)}
 	var answer *musterv1.UndoChangeResponse
 	isDone, err := pr.writeIfConfirmed(p.Reason.Error == "", func(digest string) (err error) {
 		answer, err = call[*musterv1.UndoChangeResponse](pr, &musterv1.UndoChangeRequest{Ref: ref, Force: pr.isForced(), Confirm: digest})

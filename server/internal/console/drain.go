@@ -30,34 +30,3 @@ func (pr *pageRequest) OffersDrain(m search.Machine) bool {
 	wouldHelp := m.Maintenance.GetDrain() == nil || m.Node.GetDrain().GetNeedsPermission()
 	return m.Node != nil && wouldHelp && pr.Offers("drain", m)
 }
-
-// OffersFence reports whether the daemon would allow a fence that the machine does not have yet.
-func (pr *pageRequest) OffersFence(m search.Machine) bool {
-	return m.Node.GetFence() == nil && pr.May("FenceInstance") && pr.Power.QuickCheckFence(pr.Caller, m.Id) == nil
-}
-
-func fenceInputs(pr *pageRequest, _ bool) []*input {
-	reason := pr.reasonInput()
-	reason.Hint = "How do you know that the machine is dead?"
-	if reason.Value == "" && pr.Value("filledIn") != "" {
-		reason.Error = "a fence needs a reason"
-	}
-	return []*input{reason}
-}
-
-// fence has the BMC asked only on confirmation, because that of a dead machine takes long not to answer.
-func (pr *pageRequest) fence(edit *editRequest) (*musterv1.EditInstancesResponse, error) {
-	m, err := pr.onlyMachine(edit)
-	if err != nil {
-		return nil, err
-	}
-	return singleAction{
-		machine: m, refusal: pr.Power.QuickCheckFence(pr.Caller, m.Id),
-		change: &musterv1.FieldChange{Field: "fence", OldValue: m.Node.GetFence().GetReason(), NewValue: pr.reason},
-		basis:  m.Node.GetObserveTime().AsTime().String(), // the person's word is about this outage
-		do: func() error {
-			_, err := call[*musterv1.Instance](pr, &musterv1.FenceInstanceRequest{Ref: m.Id, Etag: m.Etag, Reason: pr.reason})
-			return err
-		},
-	}.answer(edit)
-}

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -153,7 +152,7 @@ func (pr *pageRequest) editMachine() error {
 	isUnchanged := old.Id != "" && len(paths) == 0
 	switch {
 	case pr.isPost() && isUnchanged:
-		return pr.redirect("/ui/machines/" + url.PathEscape(old.Id))
+		return pr.redirect(machineLink(old.Id))
 	case pr.isPost() && !f.HasErrors():
 		saved, err := call[*musterv1.Instance](pr, f.request(in, paths, saveOptions{force: pr.isForced()}))
 		switch {
@@ -189,7 +188,7 @@ func (f *recordForm) request(in *musterv1.Instance, paths []string, o saveOption
 }
 
 func (pr *pageRequest) showSaved(old, saved *musterv1.Instance) error {
-	address := "/ui/machines/" + url.PathEscape(saved.Id)
+	address := machineLink(saved.Id)
 	if saved.Etag == old.Etag {
 		return pr.redirect(address)
 	}

@@ -1,11 +1,8 @@
 package console
 
 import (
-	"context"
-
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-ccm/muster/internal/api/auth"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -35,11 +32,4 @@ func (pr *pageRequest) FoundElsewhere() (found []option, _ error) {
 		}
 	}
 	return found, nil
-}
-
-// SilentClusters is for a page that would otherwise look all clear.
-func (pr *pageRequest) SilentClusters() ([]*musterv1.Cluster, error) {
-	return read(pr, func(ctx context.Context, caller auth.Caller) ([]*musterv1.Cluster, error) {
-		return pr.Search.SilentClusters(ctx, caller)
-	})
 }

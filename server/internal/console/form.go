@@ -2,7 +2,6 @@ package console
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -32,6 +31,11 @@ func options(valuesAndLabels ...string) (all []option) {
 		all = append(all, option{pair[0], pair[1]})
 	}
 	return all
+}
+
+// selectInput takes each option's value before its label.
+func selectInput(name, label string, valuesAndLabels ...string) *input {
+	return &input{Name: name, Label: label, Kind: "select", Options: options(valuesAndLabels...)}
 }
 
 // A form has its inputs, and the errors that belong to none of them.
@@ -94,28 +98,6 @@ func (f *form) show(err error, about *musterv1.Instance) (rest string) {
 		}
 	}
 	return strings.TrimSpace(rest)
-}
-
-// listPage serves a list. If the daemon refuses its filters, the page keeps them, and says why below them.
-func listPage(section, title string, serve func(*pageRequest) error) func(*pageRequest) error {
-	return func(pr *pageRequest) error {
-		err := serve(pr)
-		if !isRefusal(err) {
-			return err
-		}
-		inputs := []*input{{Name: "q", Label: "Search", Kind: "search"}}
-		for _, name := range slices.Sorted(maps.Keys(pr.r.URL.Query())) {
-			if name != "q" && name != "page" {
-				inputs = append(inputs, &input{Name: name, Label: sentence(name)})
-			}
-		}
-		f := pr.newForm(inputs...)
-		f.Problem = messageOf(err)
-		return pr.render(page{
-			Name: "refused-filters", Title: title, Section: section, Live: true,
-			Code: gate.HTTPCode(gate.Status(err)), Data: filters{form: f, Main: f.Inputs},
-		})
-	}
 }
 
 // inputFor returns the name of the input for a path of the API, such as macs for hardware.macs[1].

@@ -25,27 +25,14 @@ func installBadge(i *musterv1.Install) statusBadge {
 	return cmp.Or(installMarks[fields.MarkOfInstall(i)], unmarked)
 }
 
-func installInput() *input {
-	return &input{Name: "install", Label: "Installation", Kind: "select",
-		Options: options("", "Any", "wanted", "Wanted", "installing", "Installing", "installed", "Installed", "failed", "Failed")}
-}
-
-// OffersReinstall reports whether the daemon would allow that without force. No click erases a Node that may have work.
-func (pr *pageRequest) OffersReinstall(m search.Machine) bool {
-	return pr.May("ReinstallInstance") && pr.Installs.QuickCheckReinstall(pr.Caller, m.Id) == nil
-}
-
-func (pr *pageRequest) reinstall(edit *editRequest) (*musterv1.EditInstancesResponse, error) {
-	m, err := pr.onlyMachine(edit)
-	if err != nil {
-		return nil, err
-	}
+// planReinstall never uses force, so no click erases a Node that may have work.
+func (pr *pageRequest) planReinstall(m search.Machine) singleAction {
 	return singleAction{
-		machine: m, refusal: pr.Installs.QuickCheckReinstall(pr.Caller, m.Id),
-		change: &musterv1.FieldChange{Field: "install", OldValue: word(m.Install.GetState()), NewValue: "Wanted"},
+		refusal: pr.Installs.QuickCheckReinstall(pr.Caller, m.Id),
+		change:  &musterv1.FieldChange{Field: "install", OldValue: word(m.Install.GetState()), NewValue: "Wanted"},
 		do: func() error {
 			_, err := call[*musterv1.Instance](pr, &musterv1.ReinstallInstanceRequest{Ref: m.Id, Etag: m.Etag})
 			return err
 		},
-	}.answer(edit)
+	}
 }

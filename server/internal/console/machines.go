@@ -3,9 +3,6 @@ package console
 import (
 	"cmp"
 	"context"
-	"net/url"
-	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -13,73 +10,27 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/server/internal/rest"
 )
-
-// readFilters reads a page's parameters as its route of the API does. An empty input of a form is no filter.
-func readFilters(query url.Values, req proto.Message) error {
-	given := url.Values{}
-	for name, values := range query {
-		isPagesOwn := slices.Contains([]string{"sort", "page", "colour", "change"}, name)
-		for _, value := range values {
-			if !isPagesOwn && cleanText(value) != "" {
-				given.Add(name, strings.ReplaceAll(cleanText(value), "\t", " ")) // cells of a spreadsheet are pasted with tabs
-			}
-		}
-	}
-	return rest.ApplyQuery(given, req.ProtoReflect())
-}
-
-// filters are the inputs above a list. Main has those that are always shown, and More the others.
-type filters struct {
-	*form
-	Main, More []*input
-}
-
-// UsesMore reports whether one of the others has a value.
-func (f filters) UsesMore() bool {
-	return slices.ContainsFunc(f.More, func(in *input) bool { return in.Value != "" })
-}
-
-// choice offers the value in the address too, so that the form never hides a filter that applies.
-func (pr *pageRequest) choice(name, label string, values []string) *input {
-	in := &input{Name: name, Label: label, Kind: "select", Options: options("", "Any")}
-	for _, value := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(values, []string{pr.Value(name)})))) {
-		if value != "" {
-			in.Options = append(in.Options, option{value, value})
-		}
-	}
-	return in
-}
-
-func searchInput() *input {
-	return &input{Name: "q", Label: "Search", Kind: "search", Hint: "Name, IP, MAC, serial or notes"}
-}
-
-func nodeInput() *input {
-	return &input{Name: "node", Label: "Node", Kind: "select",
-		Options: options("", "Any", "ready", "Ready", "notReady", "Not ready", "none", "No Node", "unknown", "Unknown")}
-}
 
 func (pr *pageRequest) machineFilters(choices search.Choices) filters {
 	const alwaysShown = 5
 	f := pr.newForm(
-		searchInput(), pr.choice("cluster", "Cluster", choices.Clusters), pr.choice("zone", "Zone", choices.Zones),
-		&input{Name: "state", Label: "State", Kind: "select",
-			Options: options("", "Not retired", "active", "Active", "pending", "Pending", "retired", "Retired")},
+		searchInput(machineSearchHint), pr.choice("cluster", "Cluster", choices.Clusters), pr.choice("zone", "Zone", choices.Zones),
+		selectInput("state", "State",
+			"", "Not retired", "active", "Active", "pending", "Pending", "retired", "Retired"),
 		nodeInput(),
 		&input{Name: "region", Label: "Region"}, &input{Name: "rack", Label: "Rack"},
 		&input{Name: "instanceType", Label: "Type"}, &input{Name: "pool", Label: "Pool"},
 		&input{Name: "source", Label: "Source"}, &input{Name: "labelSelector", Label: "Labels", Hint: "gpu=a100"},
-		&input{Name: "power", Label: "Power", Kind: "select", Options: options("", "Any", "on", "On", "off", "Off", "unknown", "Unknown")},
-		&input{Name: "maintenance", Label: "Maintenance", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
-		&input{Name: "withoutCluster", Label: "Without a cluster", Kind: "select", Options: options("", "Any", "true", "Yes")},
+		selectInput("power", "Power", "", "Any", "on", "On", "off", "Off", "unknown", "Unknown"),
+		yesNoInput("maintenance", "Maintenance"),
+		selectInput("withoutCluster", "Without a cluster", "", "Any", "true", "Yes"),
 		&input{Name: "countedIn", Label: "Counted in the cluster", Hint: "Where its Node is"},
 		pr.choice("poolState", "State in its pool", []string{"spare", "starting", "serving", "stopping", "failed"}),
-		&input{Name: "parked", Label: "Parked by its pool", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
+		yesNoInput("parked", "Parked by its pool"),
 		installInput(),
-		&input{Name: "installProblem", Label: "Installation has a problem", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
-		&input{Name: "installing", Label: "Being installed", Kind: "select", Options: options("", "Any", "true", "Yes", "false", "No")},
+		yesNoInput("installProblem", "Installation has a problem"),
+		yesNoInput("installing", "Being installed"),
 	)
 	return filters{f, f.Inputs[:alwaysShown], f.Inputs[alwaysShown:]}
 }

@@ -2,6 +2,11 @@ package console
 
 import musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 
+// SilentClusters is for a page that would otherwise look all clear.
+func (pr *pageRequest) SilentClusters() ([]*musterv1.Cluster, error) {
+	return read(pr, pr.Search.SilentClusters)
+}
+
 // A nodeTab has the values of two filters.
 type nodeTab struct {
 	Label, WithoutMachine, Outcome string
@@ -32,7 +37,7 @@ func (pr *pageRequest) showNodes() error {
 	for _, tab := range tabs {
 		tab.IsCurrent = tab.WithoutMachine == pr.Value("withoutMachine") && tab.Outcome == pr.Value("outcome")
 	}
-	f := pr.newForm(&input{Name: "q", Label: "Search", Kind: "search", Hint: "Name, IP or system UUID"})
+	f := pr.newForm(searchInput("Name, IP or system UUID"))
 	return pr.render(page{Name: "nodes", Title: "Nodes", Live: true, Data: struct {
 		*musterv1.ListNodesResponse
 		Tabs    []*nodeTab

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"net/url"
 	"strings"
 )
 
@@ -27,7 +26,7 @@ type notice struct {
 
 // done is the notice of a change that was made.
 func (pr *pageRequest) done() *notice {
-	return &notice{Tone: "good", Text: "Done.", Links: options("/ui/changes/"+url.PathEscape(pr.changeID), "See the change")}
+	return &notice{Tone: "good", Text: "Done.", Links: options(changeLink(pr.changeID), "See the change")}
 }
 
 // failure is the notice of an error. It is short enough for an address.

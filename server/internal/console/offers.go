@@ -1,7 +1,6 @@
 package console
 
 import (
-	"context"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -20,14 +19,9 @@ func ask[Resp proto.Message](pr *pageRequest, req proto.Message) (resp Resp, isA
 	if !pr.May(name) {
 		return resp, false
 	}
-	m := pr.methods[name]
-	rule := m.Rule
+	rule := pr.methods[name].Rule
 	rule.Audited, rule.Unasked = false, true
-	err := pr.pass(pr.request(name, rule), func(ctx context.Context) error {
-		answer, err := m.Unary(ctx, req)
-		resp, _ = answer.(Resp)
-		return err
-	})
+	resp, err := callWithRule[Resp](pr, req, rule)
 	return resp, err == nil
 }
 
@@ -53,8 +47,11 @@ func (pr *pageRequest) allowedMachines(action string, machines []search.Machine)
 	return allowed
 }
 
-// Offers reports whether the daemon would allow an action for a machine.
+// Offers reports whether the daemon would allow an action for a machine. For power, whose plan asks the BMC, use OffersReboot.
 func (pr *pageRequest) Offers(action string, m search.Machine) bool {
+	if a := actions[action]; !a.isEdit() {
+		return pr.May(a.rpc) && a.plan(pr, m).refusal == nil
+	}
 	return pr.allowedMachines(action, []search.Machine{m})[m.Id]
 }
 

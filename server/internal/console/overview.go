@@ -14,7 +14,7 @@ func (pr *pageRequest) showOverview() error {
 	if err != nil {
 		return err
 	}
-	addresses, err := pr.addressTallies()
+	addresses, err := pr.addressTallies("")
 	if err != nil {
 		return err
 	}

@@ -32,21 +32,17 @@ func powerInputs(*pageRequest, bool) []*input {
 	}
 }
 
-func (pr *pageRequest) switchPower(edit *editRequest) (*musterv1.EditInstancesResponse, error) {
-	m, err := pr.onlyMachine(edit)
-	if err != nil {
-		return nil, err
-	}
+func (pr *pageRequest) planPower(m search.Machine) singleAction {
 	req := &musterv1.SetPowerRequest{
 		Ref: m.Id, Action: musterv1.SetPowerRequest_Action(musterv1.SetPowerRequest_Action_value[pr.Value("action")]),
-		NetworkBoot: pr.Value("networkBoot") != "", Force: edit.Force, Etag: m.Etag, ValidateOnly: true,
+		NetworkBoot: pr.Value("networkBoot") != "", Force: pr.isForced(), Etag: m.Etag, ValidateOnly: true,
 	}
 	planned, err := call[*musterv1.SetPowerResponse](pr, req)
-	a := singleAction{machine: m, refusal: err, do: func() error { return pr.sendCommand(req) }}
+	a := singleAction{refusal: err, do: func() error { return pr.sendCommand(req) }}
 	if err == nil && !planned.Unchanged {
 		a.change = &musterv1.FieldChange{Field: "power", OldValue: powerBadge(planned.Power).Label, NewValue: describeCommand(req)}
 	}
-	return a.answer(edit)
+	return a
 }
 
 // sendCommand takes a command that is still under way for a success.

@@ -3,7 +3,6 @@ package console
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -110,7 +109,7 @@ func (pr *pageRequest) showResult(address string, rows []*previewRow) error {
 	default:
 		n.Text += " Go back to the preview to list what is left."
 	}
-	return pr.redirect(pr.withNotice(cmp.Or(address, "/ui/changes/"+url.PathEscape(pr.changeID)), n))
+	return pr.redirect(pr.withNotice(cmp.Or(address, changeLink(pr.changeID)), n))
 }
 
 func (pr *pageRequest) isForced() bool { return pr.Value("force") != "" }
@@ -177,9 +176,9 @@ func (pr *pageRequest) once(serve func(*pageRequest) error) error {
 	made, err := call[*musterv1.GetChangeResponse](pr, &musterv1.GetChangeRequest{Ref: id, PageSize: 1})
 	switch {
 	case err == nil:
-		address := "/ui/changes/" + url.PathEscape(id)
+		address := changeLink(id)
 		if pr.r.PathValue("action") == "power" && len(made.Items) > 0 { // the log has the command, and not its result
-			address = "/ui/machines/" + url.PathEscape(made.Items[0].Id)
+			address = machineLink(made.Items[0].Id)
 		}
 		repeated := &notice{Tone: "info", Text: "You had already confirmed this, so it was not done again."}
 		return pr.redirect(pr.withNotice(address, repeated))

@@ -164,8 +164,8 @@ func (pr *pageRequest) showRacks() error {
 	for _, name := range zone.Zones {
 		zones.Options = append(zones.Options, option{orNone(name), cmp.Or(name, "No zone")})
 	}
-	colour := &input{Name: "colour", Label: "Colour by", Kind: "select", Options: options("", "Node", "power", "Power", "cluster", "Cluster", "pool", "Pool")}
-	f := pr.newForm(searchInput(), zones, colour, pr.choice("cluster", "Cluster", zone.Clusters), nodeInput(), installInput())
+	colour := selectInput("colour", "Colour by", "", "Node", "power", "Power", "cluster", "Cluster", "pool", "Pool")
+	f := pr.newForm(searchInput(machineSearchHint), zones, colour, pr.choice("cluster", "Cluster", zone.Clusters), nodeInput(), installInput())
 	zones.Value = orNone(zone.Name)
 	shown.Filters = filters{form: f, Main: f.Inputs}
 	return pr.render(page{Name: "racks", Title: "Racks", Live: true, Data: shown})

@@ -47,10 +47,6 @@ func isOwnPage(address string) bool {
 	return strings.HasPrefix(path, "/ui/") && !strings.Contains(path, "..")
 }
 
-func addressOf(path string, query url.Values) string {
-	return (&url.URL{Path: path, RawQuery: query.Encode()}).String()
-}
-
 // formAddress returns the address that shows the request's form as it was sent, and confirms nothing.
 func (pr *pageRequest) formAddress() string {
 	values := url.Values{}

@@ -65,7 +65,7 @@ func (pr *pageRequest) render(p page) error {
 
 var functions = template.FuncMap{
 	"list": func(items ...any) []any { return items }, "join": strings.Join, "add": func(a, b int) int { return a + b },
-	"number": number, "count": count, "word": word, "done": done, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
+	"number": number, "count": count, "word": word, "historyAction": historyAction, "sentence": sentence, "ago": ago, "clock": clock, "hours": hours,
 	"addresses": fields.Addresses, "machineBadges": machineBadges, "reportBadges": reportBadges, "powerBadge": powerBadge, "poolBadge": poolBadge,
 	"clusterBar": clusterBar, "poolBar": poolBar, "takenShare": takenShare, "attentionBadge": attentionBadge, "attentionLink": attentionLink,
 	"listLink": listLink, "orNone": orNone, "reword": reword, "commandLabel": commandLabel,
@@ -96,8 +96,8 @@ func count(n any, noun string) string { return words.Count(reflect.ValueOf(n).In
 // word writes an enum's value, such as ACTIVE, as Active.
 func word(value fmt.Stringer) string { return sentence(strings.ToLower(value.String())) }
 
-// done says what an entry of a machine's history did.
-func done(action musterv1.HistoryEntry_Action) string {
+// historyAction says what an entry of a machine's history did.
+func historyAction(action musterv1.HistoryEntry_Action) string {
 	if action == musterv1.HistoryEntry_POWER {
 		return "Power reported"
 	}

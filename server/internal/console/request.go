@@ -2,8 +2,6 @@ package console
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -92,11 +90,14 @@ func methodOf(req proto.Message) string {
 }
 
 // call makes the RPC that a request is for.
-func call[Resp proto.Message](pr *pageRequest, req proto.Message) (resp Resp, err error) {
+func call[Resp proto.Message](pr *pageRequest, req proto.Message) (Resp, error) {
+	return callWithRule[Resp](pr, req, pr.methods[methodOf(req)].Rule)
+}
+
+func callWithRule[Resp proto.Message](pr *pageRequest, req proto.Message, rule gate.Rule) (resp Resp, err error) {
 	name := methodOf(req)
-	m := pr.methods[name]
-	err = pr.pass(pr.request(name, m.Rule), func(ctx context.Context) error {
-		answer, err := m.Unary(ctx, req)
+	err = pr.pass(pr.request(name, rule), func(ctx context.Context) error {
+		answer, err := pr.methods[name].Unary(ctx, req)
 		resp, _ = answer.(Resp)
 		return err
 	})
@@ -142,17 +143,6 @@ func (pr *pageRequest) Value(name string) string { return cleanText(pr.r.Form.Ge
 
 func cleanText(text string) string {
 	return strings.TrimSpace(strings.ToValidUTF8(strings.ReplaceAll(text, "\r\n", "\n"), "\ufffd"))
-}
-
-// Link returns this page's address with some parameters changed, on its first page unless they name another.
-func (pr *pageRequest) Link(namesAndValues ...any) string {
-	query := pr.r.URL.Query()
-	query.Del("page")
-	for pair := range slices.Chunk(namesAndValues, 2) {
-		query.Set(fmt.Sprint(pair[0]), fmt.Sprint(pair[1]))
-	}
-	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	return (&url.URL{Path: pr.r.URL.Path, RawQuery: query.Encode()}).String()
 }
 
 func (pr *pageRequest) fail(err error) {

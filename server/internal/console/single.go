@@ -5,21 +5,11 @@ import (
 	"fmt"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
-	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// onlyMachine returns the machine of an action that is no edit.
-func (pr *pageRequest) onlyMachine(req *editRequest) (search.Machine, error) {
-	if len(req.Refs) != 1 {
-		return search.Machine{}, refusal.New(refusal.Invalid, "this is for one machine at a time")
-	}
-	return pr.getMachine(req.Refs[0])
-}
-
 // A singleAction is an action on one machine that is no edit, with the daemon's answer to its preview.
 type singleAction struct {
-	machine search.Machine
 	refusal error
 	// change is nil if there is nothing to do.
 	change *musterv1.FieldChange
@@ -28,9 +18,16 @@ type singleAction struct {
 	do    func() error
 }
 
-// answer answers as an edit would. These RPCs have no digest, so this one is made of what the preview shows.
-func (a singleAction) answer(edit *editRequest) (*musterv1.EditInstancesResponse, error) {
-	m := a.machine
+// sendSingle answers as an edit would. These RPCs have no digest, so this one is made of what the preview shows.
+func (pr *pageRequest) sendSingle(of *action, edit *editRequest) (*musterv1.EditInstancesResponse, error) {
+	if len(edit.Refs) != 1 {
+		return nil, refusal.New(refusal.Invalid, "this is for one machine at a time")
+	}
+	m, err := pr.getMachine(edit.Refs[0])
+	if err != nil {
+		return nil, err
+	}
+	a := of.plan(pr, m)
 	result := &musterv1.EditResult{Id: m.Id, Name: m.Name, Outcome: musterv1.EditResult_UNCHANGED}
 	answer := &musterv1.EditInstancesResponse{Results: []*musterv1.EditResult{result}, Impact: new(musterv1.Impact)}
 	switch {

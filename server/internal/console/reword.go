@@ -2,6 +2,7 @@ package console
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -57,8 +58,8 @@ type rewording struct {
 }
 
 func compileRewordings(patternsAndWords ...string) (all []rewording) {
-	for _, pair := range options(patternsAndWords...) {
-		all = append(all, rewording{regexp.MustCompile(pair.Value), pair.Label})
+	for pair := range slices.Chunk(patternsAndWords, 2) {
+		all = append(all, rewording{regexp.MustCompile(pair[0]), pair[1]})
 	}
 	return all
 }
