@@ -187,6 +187,6 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - {linters: [forbidigo], path: ^internal/fleet/edit/edit\.go$}
+      - {linters: [forbidigo], path: ^internal/fleet/edit/commit\.go$}
 formatters:
   enable: [gofmt]

@@ -3,6 +3,7 @@ package server
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"regexp"
 	"strings"
@@ -121,7 +122,7 @@ func TestStreamsTellAProxyNotToBufferThem(t *testing.T) {
 	for _, path := range []string{"/v1/instances:watch", "/ui/events"} {
 		resp := d.send("GET " + path)
 		must(t, resp.Body.Close())
-		if resp.StatusCode != 200 || resp.Header.Get("X-Accel-Buffering") != "no" {
+		if resp.StatusCode != http.StatusOK || resp.Header.Get("X-Accel-Buffering") != "no" {
 			t.Errorf("%s: got %d %v", path, resp.StatusCode, resp.Header)
 		}
 	}

@@ -69,7 +69,7 @@ func (b *bench) sweep() {
 			}
 			check(b.ctx.Err())
 			if err != nil {
-				failures = errors.Join(failures, fmt.Errorf("%v: %.600v", c, err))
+				failures = errors.Join(failures, fmt.Errorf("%v: %.600s", c, err.Error()))
 				progress("  %v: %.600v", c, err)
 				continue
 			}

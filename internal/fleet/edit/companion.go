@@ -24,7 +24,7 @@ func (p *Plan) hasCompanions() bool { return p.Refusal == nil && len(p.Before)+l
 // writeFirst fills a change's first commit. A store that limits its commits gets a plan with companions only in later ones.
 func (p *Plan) writeFirst(tx *changelog.Tx, batch inventory.SealedBatch, limits store.Limits) (inventory.SealedBatch, error) {
 	if p.Refusal != nil || p.hasCompanions() && limits != (store.Limits{}) {
-		return batch, nil
+		return batch, nil //nolint:nilerr // a refusal is a part of the answer
 	}
 	tx.Time = p.sealTime
 	if err := writeAll(tx, p.Before); err != nil {
