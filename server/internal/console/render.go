@@ -104,12 +104,13 @@ func historyAction(action musterv1.HistoryEntry_Action) string {
 	return sentence(strings.TrimSuffix(inventory.ActionWord(action), " of"))
 }
 
-// sentence gives a text its capital.
+// sentence gives a text its capital. A first word with a digit is a name, such as r12-n07, and keeps its spelling.
 func sentence(text string) string {
-	first, size := utf8.DecodeRuneInString(text)
-	if size == 0 {
-		return ""
+	firstWord, _, _ := strings.Cut(text, " ")
+	if text == "" || strings.ContainsFunc(firstWord, unicode.IsDigit) {
+		return text
 	}
+	first, size := utf8.DecodeRuneInString(text)
 	return string(unicode.ToUpper(first)) + text[size:]
 }
 
