@@ -1,3 +1,6 @@
+// go install PACKAGE@VERSION ignores the godebug lines of go.mod, so they are repeated here.
+//go:debug x509negativeserial=1
+
 // Command muster is the inventory daemon, and its command-line client.
 package main
 
