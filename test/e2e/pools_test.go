@@ -47,7 +47,8 @@ func TestAPoolGoesFromZeroToThreeAndBackTwice(t *testing.T) {
 		t.Errorf("the list is:\n%s", list)
 	}
 	if metrics := w.rest("GET", "/metrics", ""); !strings.Contains(metrics, `muster_pool_members{state="spare"} 3`) ||
-		strings.Contains(metrics, "muster_pool_off_seconds 0\n") || strings.Contains(metrics, "gpu") {
+		strings.Contains(metrics, "muster_pool_off_seconds 0\n") ||
+		!strings.Contains(metrics, `muster_machine_pool_members{cluster="prod",pool="gpu",state="spare"} 3`) {
 		t.Errorf("the metrics are:\n%s", metrics)
 	}
 }
