@@ -28,6 +28,7 @@ import (
 	"github.com/muster-ccm/muster/internal/cli/profile"
 	"github.com/muster-ccm/muster/internal/cli/reinstall"
 	"github.com/muster-ccm/muster/internal/cli/roll"
+	"github.com/muster-ccm/muster/internal/cli/session"
 	"github.com/muster-ccm/muster/internal/cli/settings"
 	"github.com/muster-ccm/muster/internal/cli/source"
 	"github.com/muster-ccm/muster/internal/cli/subnet"
@@ -49,6 +50,7 @@ func Root() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().AddFlagSet(settings.FileFlags())
+	session.AllowLeadingFlags(root)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})

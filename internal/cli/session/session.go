@@ -110,8 +110,16 @@ func Group(name, short string, commands ...*cobra.Command) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	AllowLeadingFlags(group)
 	group.AddCommand(commands...)
 	return group
+}
+
+// AllowLeadingFlags lets the connection's flags stand before the names of a command's subcommands. While cobra looks for
+// the subcommand, it takes the word after an unknown flag for that flag's value, so it must know the one that has none.
+func AllowLeadingFlags(parent *cobra.Command) {
+	parent.Flags().Bool("plaintext", false, "")
+	parent.Flags().Lookup("plaintext").Hidden = true
 }
 
 // StartChange returns a context whose writes are a new change.
