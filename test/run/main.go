@@ -32,6 +32,7 @@ func run(flags []string) error {
 	}
 	endToEnd := packages[slices.IndexFunc(packages, func(name string) bool { return strings.HasSuffix(name, "/test/e2e") })]
 	others := slices.DeleteFunc(packages, func(name string) bool { return name == endToEnd })
+	slices.Reverse(others) // go test starts them in order, and the slowest, in test/ and store/, should not run alone at the end
 	names, err := goWords(slices.Concat([]string{"test", "-list", "^Test"}, flags, []string{endToEnd})...)
 	if err != nil {
 		return err
