@@ -18,6 +18,10 @@ func (b *bench) diff() {
 	file := filepath.Join(b.Dir, "machines.yaml")
 	check(os.WriteFile(file, []byte(inv.muster("", "export", "-o", "manifests")), 0o600))
 	inv.muster("", "apply", "-f", file)
+	// A stop stores when the tokens were last used. That commit would otherwise come during the rounds.
+	check(inv.Stop())
+	check(inv.Start(b.ctx))
+	inv.connect()
 
 	export := func() { inv.muster("", "export") }
 	diff := func() {

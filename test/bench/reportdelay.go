@@ -84,7 +84,8 @@ func (b *bench) reportDelay() {
 		time.Sleep(longOutage)
 		check(inv.Start(b.ctx))
 		began := time.Now()
-		inv.connect() // the old connection would wait before it tried again
+		inv.muster("", "token", "resume", "--all") // a restore suspends the benchmark's token, but not the shims'
+		inv.connect()                              // the old connection would wait before it tried again
 		inv.awaitTally(want)
 		note(work, began)
 	}
