@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -50,7 +51,8 @@ func run(flags []string) error {
 		args := slices.Concat([]string{"-run", "^(" + strings.Join(part, "|") + ")$"}, flags, []string{endToEnd})
 		processes.Go(func() error { return goTest(results, args, fmt.Sprint("RIG_PART=", i)) })
 	}
-	err = errors.Join(processes.Wait(), goTest(results, slices.Concat(flags, others)))
+	oneMoreThanCores := []string{fmt.Sprint("-p=", runtime.NumCPU()+1)} // some packages mostly wait
+	err = errors.Join(processes.Wait(), goTest(results, slices.Concat(oneMoreThanCores, flags, others)))
 	results.summarize()
 	return errors.Join(err, os.MkdirAll(".cache", 0o755), os.WriteFile(".cache/test-times.tsv", results.times(), 0o644))
 }
