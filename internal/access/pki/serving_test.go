@@ -27,7 +27,7 @@ func openLedger(t *testing.T) *ledger.Ledger {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	must(t, err)
 	t.Cleanup(func() { st.Close() })
-	l, err := ledger.Open(t.Context(), st, slog.Default(), Schema, changelog.Schema)
+	l, err := ledger.Open(t.Context(), st, slog.Default(), append(changelog.Schemas, Schema)...)
 	must(t, err)
 	t.Cleanup(l.Close)
 	return l

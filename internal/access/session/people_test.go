@@ -27,7 +27,7 @@ func TestPeoplesSessionsAndCodesEndAndAreBounded(t *testing.T) {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	must(err)
 	defer st.Close()
-	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), append(Schemas, changelog.Schema)...)
+	l, err := ledger.Open(ctx, st, slog.New(slog.DiscardHandler), append(Schemas, changelog.Schemas...)...)
 	must(err)
 	defer l.Close()
 	s := Sessions{Ledger: l, Now: func() time.Time { return now }}

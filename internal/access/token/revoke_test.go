@@ -175,7 +175,7 @@ func TestManyTokensAreResumedAndRevokedInSmallCommits(t *testing.T) {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	f.must(err)
 	defer st.Close()
-	l, err := ledger.Open(t.Context(), narrow{st}, slog.Default(), append([]ledger.Schema{changelog.Schema}, Schemas...)...)
+	l, err := ledger.Open(t.Context(), narrow{st}, slog.Default(), append(changelog.Schemas, Schemas...)...)
 	f.must(err)
 	defer l.Close()
 	f.Tokens = Tokens{l, NewUsage(l)}

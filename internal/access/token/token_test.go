@@ -35,7 +35,7 @@ func withFixture(t *testing.T, test func(fixture)) {
 		st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 		f.must(err)
 		defer st.Close()
-		l, err := ledger.Open(t.Context(), st, slog.Default(), append([]ledger.Schema{changelog.Schema}, Schemas...)...)
+		l, err := ledger.Open(t.Context(), st, slog.Default(), append(changelog.Schemas, Schemas...)...)
 		f.must(err)
 		defer l.Close()
 		f.Tokens = Tokens{l, NewUsage(l)}

@@ -18,6 +18,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -84,18 +85,22 @@ type rewind struct {
 }
 
 // A restore has lost what happened between its backup's last change and itself.
-type restore struct{ from, until time.Time }
+type restore struct {
+	part        uint64
+	from, until time.Time
+}
 
 func (s Service) rewind(ctx context.Context) (*rewind, error) {
 	snapshot, err := s.Ledger.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := &rewind{open: map[string]*life{}, sessionEnds: map[string]string{}, logStart: s.Now()}
+	r := &rewind{open: map[string]*life{}, sessionEnds: map[string]string{}}
 	for name, fields := range token.Logged(snapshot) {
 		r.begin(&musterv1.ChangeItem{Kind: token.Kind, Name: name}, fields)
 	}
-	for parts, err := range changelog.NewestFirst(ctx, s.Ledger, snapshot, math.MaxUint64, time.Time{}) {
+	aboutAccess := changelog.Query{Kinds: []string{token.Kind, sessionKind, backupKind}}
+	for parts, err := range changelog.NewestFirst(ctx, s.Ledger, snapshot, math.MaxUint64, aboutAccess) {
 		for i := 0; i < len(parts) && err == nil; i++ {
 			err = r.readPart(parts[i])
 		}
@@ -103,6 +108,17 @@ func (s Service) rewind(ctx context.Context) (*rewind, error) {
 			return nil, err
 		}
 	}
+	for i := range r.restores {
+		r.restores[i].from, err = s.timeBefore(ctx, snapshot, r.restores[i].part)
+		if err != nil {
+			return nil, err
+		}
+	}
+	r.logStart, err = changelog.Start(ctx, s.Ledger, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	r.logStart = cmp.Or(r.logStart, s.Now())
 	if lost := changelog.AccessLost(s.Ledger.Latest()); lost.After(r.logStart) {
 		r.logStart = lost
 	}
@@ -114,24 +130,27 @@ func (s Service) rewind(ctx context.Context) (*rewind, error) {
 	return r, nil
 }
 
+// timeBefore returns the time of the last write before a part, or the zero time if the log has none.
+func (s Service) timeBefore(ctx context.Context, snapshot *ledger.Snapshot, part uint64) (time.Time, error) {
+	for parts, err := range changelog.NewestFirst(ctx, s.Ledger, snapshot, part-1, changelog.Query{}) {
+		if err != nil {
+			return time.Time{}, err
+		}
+		if len(parts) > 0 {
+			return parts[0].Header.Time.AsTime(), nil
+		}
+	}
+	return time.Time{}, nil
+}
+
 func (r *rewind) readPart(p *changelog.Part) error {
-	at := p.Header.Time.AsTime()
-	if last := len(r.restores) - 1; last >= 0 && r.restores[last].from.IsZero() {
-		r.restores[last].from = at
-	}
-	if !p.Header.Automatic { // earlier releases kept the automatic ones for longer
-		r.logStart = at
-	}
-	if !p.IsAboutAccess() {
-		return nil
-	}
 	items, err := p.Items()
 	for _, item := range slices.Backward(items) {
 		switch item.Kind {
 		case token.Kind, sessionKind:
 			r.readItem(p.Header, item.ChangeItem)
 		case backupKind:
-			r.restores = append(r.restores, restore{until: at})
+			r.restores = append(r.restores, restore{part: p.Number, until: p.Header.Time.AsTime()})
 		}
 	}
 	return err

@@ -55,6 +55,15 @@ func mayRead(caller auth.Caller, kind, cluster string) bool {
 	}
 }
 
+// readableClusters has every cluster for which mayRead can be true. It is nil if that may be any.
+func readableClusters(caller auth.Caller) []string {
+	reachesFurther := func(g auth.Grant) bool { return !caller.Owns(g.Cluster) }
+	if len(caller.Clusters) == 0 || isAuditor(caller) || slices.ContainsFunc(caller.Grants, reachesFurther) {
+		return nil
+	}
+	return append([]string{""}, caller.Clusters...)
+}
+
 // auditedKinds are those that only admins and auditors read.
 var auditedKinds = []string{token.Kind, sessionKind, "authority", "cluster", backupKind}
 
@@ -153,12 +162,15 @@ func (s Service) describe(ctx context.Context, logged *changelog.Change, known *
 }
 
 func (d *description) add(p *changelog.Part, f *filter) error {
+	shown, err := f.countShown(p)
+	if len(shown) == 0 && d.Time != nil { // the first part always counts, because it says when the change began
+		return err
+	}
 	d.Time, d.Reason = cmp.Or(d.Time, p.Header.Time), cmp.Or(d.Reason, p.Header.Reason)
 	d.Automatic = d.Automatic && p.Header.Automatic
 	if isAuditor(f.caller) {
 		d.Addresses, d.Credentials = addNew(d.Addresses, p.Header.Addresses), addNew(d.Credentials, p.Header.Credentials)
 	}
-	shown, err := f.countShown(p)
 	for _, count := range shown {
 		d.counts.Add(count)
 	}

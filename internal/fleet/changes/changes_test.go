@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/profile"
+	"github.com/muster-ccm/muster/internal/state/changelog"
 	"github.com/muster-ccm/muster/internal/testing/fleettest"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -131,4 +132,20 @@ func TestTokensThatBeginWithOneIDAtOnceKeepTheirOwnChanges(t *testing.T) {
 	_, err := f.Changes.Undo(t.Context(), auth.Caller{Name: "bob"}, &musterv1.UndoChangeRequest{Ref: "job"})
 	fleettest.Must(t, err)
 	listsChanges(f, fleettest.Tester, "{}", "updated a (rack)", "updated a (rack)", "updated a (zone)", "created a")
+}
+
+func TestAFilterGivesTheSameChangesOnceTheLogIsIndexed(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'a','id':'one','cluster':'prod'}`, `{'name':'shared'}`)
+	_, err := f.Import(fleettest.PartOf("all"), fleettest.Instances(300, func(i int) string { return fmt.Sprintf("'cluster':'c%d'", i/200) }))
+	fleettest.Must(t, err)
+	f.OK(f.Patch("a", "{'name':'renamed','cluster':'edge'}"))
+	confined := auth.Caller{Grants: auth.Grants{{Role: "viewer", Cluster: "c1"}}, Clusters: auth.Only("c1")}
+	for range 2 {
+		listsChanges(f, fleettest.Tester, "{'machine':'renamed'}", "updated renamed (cluster, name)", "created a")
+		listsChanges(f, fleettest.Tester, "{'kind':'machine','name':'a'}", "created a")
+		listsChanges(f, fleettest.Tester, "{'cluster':'prod'}", "updated renamed (cluster, name)", "created a")
+		listsChanges(f, fleettest.Tester, "{'cluster':'c1'}", "created 100 machines")
+		listsChanges(f, confined, "{}", "created 100 machines", "created shared")
+		trim(f, changelog.Limit{}, 0)
+	}
 }

@@ -79,6 +79,25 @@ func parseTime(bad *refusal.Fields, field, text string, now time.Time, afterMidn
 	return t
 }
 
+// query lets the log skip most of the parts that the filter would not show.
+func (f *filter) query() changelog.Query {
+	q := changelog.Query{Since: f.since, Until: f.until, Actor: f.actor}
+	if f.kind != "" {
+		q.Kinds = []string{f.kind}
+	}
+	if f.cluster != "" {
+		q.Clusters = []string{f.cluster}
+	} else {
+		q.Clusters = readableClusters(f.caller)
+	}
+	if f.name != "" {
+		q.Subjects = []string{f.name}
+	} else if f.machineID != "" {
+		q.Subjects = []string{f.machineID, f.machineName}
+	}
+	return q
+}
+
 func (f *filter) selects(write *musterv1.Change) bool {
 	at := write.Time.AsTime()
 	return !at.Before(f.since) && (f.until.IsZero() || at.Before(f.until)) &&

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/page"
 	"github.com/muster-ccm/muster/internal/state/changelog"
+	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -36,9 +37,9 @@ func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.Lis
 		start.Seq = math.MaxUint64
 	}
 
-	l := listing{Service: s, filter: f, begun: map[changeKey]*description{}}
+	l := listing{Service: s, filter: f, snapshot: snapshot, begun: map[changeKey]*description{}}
 	resp, bytes, lastLeftOut := &musterv1.ListChangesResponse{HiddenKinds: hiddenKinds(caller)}, 0, ""
-	for parts, err := range changelog.NewestFirst(ctx, s.Ledger, snapshot, start.Seq, f.since) {
+	for parts, err := range changelog.NewestFirst(ctx, s.Ledger, snapshot, start.Seq, f.query()) {
 		if err == nil {
 			parts, err = l.selectParts(ctx, parts)
 		}
@@ -78,6 +79,7 @@ func keyOf(p *changelog.Part) changeKey { return changeKey{p.Header.Id, p.Header
 type listing struct {
 	Service
 	*filter
+	snapshot *ledger.Snapshot
 	// found says where the changes of the selected parts are.
 	found map[string][]*changelog.Change
 	// begun has the changes of which it has met a part, and not yet the first.
@@ -118,7 +120,7 @@ func (l *listing) changeAt(ctx context.Context, p *changelog.Part) (_ *musterv1.
 		if i < 0 { // it has just left the log
 			return nil, nil
 		}
-		d, err = l.describe(ctx, l.found[key.id][i], p, l.filter)
+		d, err = l.describe(ctx, l.found[key.id][i].Narrow(l.snapshot, l.query()), p, l.filter)
 		if errors.Is(err, changelog.ErrLeaving) {
 			d = new(description)
 		} else if err != nil {

@@ -39,7 +39,7 @@ func withFull(t *testing.T) (Profiles, *profile) {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	must(t, err)
 	t.Cleanup(func() { st.Close() })
-	l, err := ledger.Open(t.Context(), st, slog.New(slog.DiscardHandler), Table.Schema(), inventory.Schema, changelog.Schema)
+	l, err := ledger.Open(t.Context(), st, slog.New(slog.DiscardHandler), append(changelog.Schemas, Table.Schema(), inventory.Schema)...)
 	must(t, err)
 	t.Cleanup(l.Close)
 	profiles := Profiles{Ledger: l}

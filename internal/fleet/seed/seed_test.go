@@ -29,8 +29,8 @@ import (
 )
 
 // schemas stands in for tables.All, which imports this package.
-var schemas = slices.Concat(address.Schemas, token.Schemas, nodes.Schemas, install.Schemas, []ledger.Schema{
-	Schema, inventory.Schema, inventory.FormerBoards.Schema(), changelog.Schema, profile.Table.Schema(), subnet.Table.Schema(),
+var schemas = slices.Concat(address.Schemas, token.Schemas, nodes.Schemas, install.Schemas, changelog.Schemas, []ledger.Schema{
+	Schema, inventory.Schema, inventory.FormerBoards.Schema(), profile.Table.Schema(), subnet.Table.Schema(),
 })
 
 func must(t *testing.T, err error) {

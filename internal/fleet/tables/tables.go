@@ -33,8 +33,8 @@ var All = slices.Concat([]ledger.Schema{
 	unfinished(backup.Restoring, "a restore into this store has not finished; run muster restore again"),
 	unfinished(migrate.Bucket, "the migration of this store has not finished; start a daemon to complete it"),
 	inventory.Schema, inventory.FormerBoards.Schema(), pki.Schema, profile.Table.Schema(), subnet.Table.Schema(), seed.Schema,
-	changelog.Schema, signed.Schema, source.Schema, backup.Schema, power.Schema, table.Origins.Schema(),
-}, token.Schemas, session.Schemas, nodes.Schemas, install.Schemas, pool.Schemas, address.Schemas, roll.Schemas)
+	signed.Schema, source.Schema, backup.Schema, power.Schema, table.Origins.Schema(),
+}, changelog.Schemas, token.Schemas, session.Schemas, nodes.Schemas, install.Schemas, pool.Schemas, address.Schemas, roll.Schemas)
 
 // unfinished is the schema of a bucket in which any entry means that the store must not be served.
 func unfinished(bucket store.Bucket, message string) ledger.Schema {

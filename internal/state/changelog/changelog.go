@@ -3,11 +3,14 @@
 // A write is made through a Tx, which stores its items in the same commit. So the log cannot miss a write, nor show one
 // that did not happen. The writes that one token makes with the same change id are one change.
 //
-// A write only appends, and only the log's end is in memory. A Trimmer counts and deletes later, in the background.
+// A write only appends. A Trimmer counts, indexes and deletes later, in the background. Only the log's end and the index
+// are in memory.
+//
 // In the store, with numbers in keys as big-endian 64-bit integers:
 //
 //	log        number               → a Part: some items of one write
 //	log-ids    id + NUL + number    → a byte that is 1 if another part of the change has left the log, and the actor
+//	log-index  number               → the block that begins with this part: its earliest (64 bits), and its entries (32 each)
 //	log-usage  class (byte) + actor → an account, as JSON
 //	log-state  "end"                → the fields of an end, as uvarints
 //	log-state  "trim"               → a checkpoint, as JSON
@@ -25,14 +28,15 @@ import (
 const (
 	partsBucket store.Bucket = "log"
 	idsBucket   store.Bucket = "log-ids"
+	indexBucket store.Bucket = "log-index"
 	usageBucket store.Bucket = "log-usage"
 	stateBucket store.Bucket = "log-state"
 
 	endKey, checkpointKey = "end", "trim"
 )
 
-// Schema must be passed to ledger.Open.
-var Schema = ledger.Schema{Bucket: stateBucket, New: func() ledger.Table { return new(state) }}
+// Schemas must be passed to ledger.Open.
+var Schemas = []ledger.Schema{{Bucket: stateBucket, New: func() ledger.Table { return new(state) }}, index.Schema()}
 
 var errDamaged = errors.New("an entry of the change log is damaged")
 
@@ -49,7 +53,7 @@ func (e end) op() store.Op {
 	return store.Op{Bucket: stateBucket, Key: endKey, Value: value}
 }
 
-// A state is all that a snapshot has of the log.
+// A state is the content of stateBucket.
 type state struct {
 	end
 	checkpoint checkpoint

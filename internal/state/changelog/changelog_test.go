@@ -75,7 +75,7 @@ func open(t *testing.T, limit Limit) *fixture {
 }
 
 func (f *fixture) start(limit Limit) {
-	l, err := ledger.Open(f.Context(), f.store, slog.New(slog.DiscardHandler), Schema)
+	l, err := ledger.Open(f.Context(), f.store, slog.New(slog.DiscardHandler), Schemas...)
 	must(f.T, err)
 	f.Trimmer = &Trimmer{Ledger: l, Retention: DefaultRetention, Limit: limit, Outlives: func(_ *ledger.Snapshot, item Item) *musterv1.ChangeItem {
 		if item.Name != "pinned" {
@@ -118,11 +118,12 @@ func by(actor string) func(int) *musterv1.Change {
 	}
 }
 
-// stored counts each owner's parts. It checks that the accounts and the index of ids agree with them.
+// stored counts each owner's parts. It checks that the accounts and both indexes agree with them.
 func (f *fixture) stored() (parts map[owner]int, bytes int64) {
 	f.Helper()
 	all, err := readParts(f.Context(), f.Ledger, store.Range{Bucket: partsBucket})
 	must(f.T, err)
+	f.checkIndex(all)
 	parts, weights, ids := map[owner]int{}, map[owner]int64{}, map[string]bool{}
 	for _, p := range all {
 		parts[p.owner()]++
@@ -268,7 +269,7 @@ func TestAReaderMeetsEveryPartSinceATimeThoughTheClockHasGoneBack(t *testing.T) 
 	f.write(1, subnet, by("alice"))
 	f.write(600, subnet, longAgo)
 	next := uint64(2601)
-	for parts, err := range NewestFirst(t.Context(), f.Ledger, f.Ledger.Latest(), math.MaxUint64, time.Now().Add(-day)) {
+	for parts, err := range NewestFirst(t.Context(), f.Ledger, f.Ledger.Latest(), math.MaxUint64, Query{Since: time.Now().Add(-day)}) {
 		must(t, err)
 		for _, p := range parts {
 			if p.Number != next {

@@ -83,8 +83,8 @@ func decodePart(op store.Op) (*Part, error) {
 	return p, cmp.Or(r.err, err)
 }
 
-// IsAboutAccess reports whether the part's items are of credentials, sessions or restores.
-func (p *Part) IsAboutAccess() bool {
+// isAboutAccess reports whether the part's items are of credentials, sessions or restores.
+func (p *Part) isAboutAccess() bool {
 	return p.class == credentials || p.class == sessions || p.class == restores
 }
 

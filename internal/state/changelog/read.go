@@ -3,6 +3,7 @@ package changelog
 import (
 	"context"
 	"iter"
+	"math/bits"
 	"slices"
 	"strings"
 	"time"
@@ -39,51 +40,73 @@ func readNumbered(ctx context.Context, l *ledger.Ledger, numbers []uint64) ([]*P
 	return readParts(ctx, l, ranges...)
 }
 
-// walk yields the parts from first to last, some at a time. Each read is for a span of numbers, because etcd takes
-// time for every key of a range, and reads all of it to reverse it. The span grows where the log has gaps.
-func walk(ctx context.Context, l *ledger.Ledger, first, last uint64, backward bool) iter.Seq2[[]*Part, error] {
+// NewestFirst yields the parts of a snapshot that a query needs, some at a time. It begins at the number from, and stops
+// when all the earlier parts were written before the query's Since.
+func NewestFirst(ctx context.Context, l *ledger.Ledger, s *ledger.Snapshot, from uint64, q Query) iter.Seq2[[]*Part, error] {
 	return func(yield func([]*Part, error) bool) {
-		span := uint64(partsPerRead / 8) // most readers want only the first few
-		for low, high := first, last+1; low < high; {
-			span = min(span, high-low)
-			from, to := low, low+span
-			if backward {
-				from, to = high-span, high
-			}
-			r := store.Range{Bucket: partsBucket, From: numberKey(from), To: numberKey(to), Limit: partsPerRead + 1}
-			parts, err := readParts(ctx, l, r)
-			switch {
-			case err != nil:
-				yield(nil, err)
-				return
-			case len(parts) > partsPerRead:
-				span /= 2
+		var numbers []uint64
+		read := func() (more bool) {
+			slices.Reverse(numbers)
+			parts, err := readNumbered(ctx, l, numbers)
+			numbers = nil
+			isLast := len(parts) > 0 && int64(parts[0].latest) < q.Since.Unix()
+			slices.Reverse(parts)
+			return yield(slices.DeleteFunc(parts, (*Part).isHistory), err) && err == nil && !isLast
+		}
+		size := partsPerRead / 8 // most readers want only the first few
+		for number := range q.search().candidates(s, from) {
+			numbers = append(numbers, number)
+			if len(numbers) < size {
 				continue
-			case len(parts) <= partsPerRead/2:
-				span *= 2
 			}
-			if backward {
-				slices.Reverse(parts)
-				high = from
-			} else {
-				low = to
-			}
-			if !yield(parts, nil) {
+			if !read() {
 				return
 			}
+			size = min(2*size, partsPerRead)
+		}
+		if len(numbers) > 0 {
+			read()
 		}
 	}
 }
 
-// NewestFirst yields the parts of a snapshot whose number is at most from, some at a time. It stops when all the earlier
-// ones were written before a time.
-func NewestFirst(ctx context.Context, l *ledger.Ledger, s *ledger.Snapshot, from uint64, since time.Time,
-) iter.Seq2[[]*Part, error] {
+// Start returns the time of the oldest part that is not automatic, or the zero time. Earlier releases kept the automatic
+// ones for longer than the others, so those do not show how far back the log is complete.
+func Start(ctx context.Context, l *ledger.Ledger, s *ledger.Snapshot) (time.Time, error) {
+	first := stateOf(s).checkpoint.Counted + 1
+	for key, b := range index.In(s).Scan {
+		if found := b.partsWith([]term{termOf(notAutomatic, "")}); found != 0 {
+			first = numberOf(key) + uint64(bits.TrailingZeros64(uint64(found)))
+			break
+		}
+	}
+	for parts, err := range walk(ctx, l, first, stateOf(s).last) {
+		if err != nil {
+			return time.Time{}, err
+		}
+		for _, p := range parts {
+			if !p.isHistory() && !p.Header.Automatic {
+				return p.Header.Time.AsTime(), nil
+			}
+		}
+	}
+	return time.Time{}, nil
+}
+
+// walk yields the parts from first to last, some at a time. Each read is for a span of numbers, because etcd takes
+// time for every key of a range. The span grows where the log has gaps.
+func walk(ctx context.Context, l *ledger.Ledger, first, last uint64) iter.Seq2[[]*Part, error] {
 	return func(yield func([]*Part, error) bool) {
-		for parts, err := range walk(ctx, l, 1, min(from, stateOf(s).last), true) {
-			isLast := len(parts) > 0 && int64(parts[len(parts)-1].latest) < since.Unix()
-			if !yield(slices.DeleteFunc(parts, (*Part).isHistory), err) || isLast {
+		for span := uint64(partsPerRead / 8); first <= last; {
+			end := min(first+span, last+1)
+			parts, err := readParts(ctx, l, store.Range{Bucket: partsBucket, From: numberKey(first), To: numberKey(end), Limit: partsPerRead})
+			if !yield(parts, err) || err != nil {
 				return
+			}
+			if len(parts) == partsPerRead {
+				first, span = parts[len(parts)-1].Number+1, partsPerRead
+			} else {
+				first, span = end, 2*span
 			}
 		}
 	}

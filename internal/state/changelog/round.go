@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/muster-ccm/muster/internal/state/ledger"
@@ -52,10 +53,12 @@ type round struct {
 	bytes   int
 	changed map[owner]bool
 	removed map[string][]uint64 // the numbers of the parts that leave the log, by change id
+	blocks  map[string]*block
 }
 
 func (r *round) readAccounts(ctx context.Context) error {
-	r.accounts, r.changed, r.removed = map[owner]*account{}, map[owner]bool{}, map[string][]uint64{}
+	r.accounts, r.changed = map[owner]*account{}, map[owner]bool{}
+	r.removed, r.blocks = map[string][]uint64{}, map[string]*block{}
 	return r.Ledger.Scan(ctx, []store.Range{{Bucket: usageBucket}}, func(op store.Op) error {
 		a := new(account)
 		r.accounts[owner{class(op.Key[0]), op.Key[1:]}] = a
@@ -74,6 +77,23 @@ func (r *round) book(p *Part, bytes int64) {
 	r.accounts[o], r.changed[o] = a, true
 }
 
+// blockOf returns a part's block of the index, for the next commit to store.
+func (r *round) blockOf(p *Part) *block {
+	key := blockKey(p.Number)
+	if r.blocks[key] == nil {
+		stored := cmp.Or(index.Get(r.Ledger.Latest(), key), &block{earliest: math.MaxInt64})
+		r.blocks[key] = &block{stored.earliest, slices.Clone(stored.entries)}
+	}
+	return r.blocks[key]
+}
+
+func (r *round) addToIndex(p *Part) error {
+	if p.isHistory() {
+		return nil
+	}
+	return r.blockOf(p).add(p)
+}
+
 // sweep visits the parts from first to last, until visit returns false.
 func (r *round) sweep(ctx context.Context, first, last uint64, visit func(*Part) (more bool, _ error)) error {
 	if len(r.ops) > 0 { // the sweep must read what an earlier one has done
@@ -81,7 +101,7 @@ func (r *round) sweep(ctx context.Context, first, last uint64, visit func(*Part)
 			return err
 		}
 	}
-	for parts, err := range walk(ctx, r.Ledger, first, last, false) {
+	for parts, err := range walk(ctx, r.Ledger, first, last) {
 		if err != nil {
 			return err
 		}
@@ -129,12 +149,13 @@ func (r *round) keepHistory(p *Part) error {
 // replace deletes a part, or makes it one of the class history with these items.
 func (r *round) replace(p *Part, items []byte) (err error) {
 	r.book(p, -p.weight)
-	if at := p.Header.Time.AsTime(); p.IsAboutAccess() && at.After(r.AccessLost) {
+	if at := p.Header.Time.AsTime(); p.isAboutAccess() && at.After(r.AccessLost) {
 		r.AccessLost = at
 	}
 	if !p.isHistory() {
 		r.ops = append(r.ops, store.Op{Bucket: idsBucket, Key: p.idKey()})
 		r.removed[p.Header.Id] = append(r.removed[p.Header.Id], p.Number)
+		r.blockOf(p).remove(p)
 	}
 	op := store.Op{Bucket: partsBucket, Key: numberKey(p.Number)}
 	if len(items) > 0 {
@@ -148,9 +169,12 @@ func (r *round) replace(p *Part, items []byte) (err error) {
 
 // commitIfFull commits unless there is room for one more part. Other writes wait for a commit, so it is never large.
 func (r *round) commitIfFull(ctx context.Context) error {
-	const maxOps, opsOfOneMore = 1000, 6
-	ops := len(r.ops) + len(r.changed) + len(r.removed) + opsOfOneMore
-	if ops < maxOps && r.bytes < 4*bytesPerPart && r.Ledger.Limits().Allow(ops, 0) {
+	const maxOps, opsOfOneMore = 1000, 7
+	ops, bytes := len(r.ops)+len(r.changed)+len(r.removed)+len(r.blocks)+opsOfOneMore, r.bytes
+	for _, b := range r.blocks {
+		bytes += 4 * len(b.entries)
+	}
+	if ops < maxOps && bytes < 4*bytesPerPart && r.Ledger.Limits().Allow(ops, 0) {
 		return nil
 	}
 	return r.commit(ctx)
@@ -170,6 +194,9 @@ func (r *round) commit(ctx context.Context) error {
 			op.Value, _ = json.Marshal(r.accounts[o]) // numbers always encode
 		}
 		ops = append(ops, op)
+	}
+	for key, b := range r.blocks {
+		ops = append(ops, b.op(key))
 	}
 	base := r.Version
 	r.Version++
@@ -191,6 +218,7 @@ func (r *round) commit(ctx context.Context) error {
 	r.ops, r.bytes = nil, 0
 	clear(r.changed)
 	clear(r.removed)
+	clear(r.blocks)
 	return nil
 }
 

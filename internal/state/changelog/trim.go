@@ -14,9 +14,10 @@ import (
 // DefaultRetention is a year and a month, so that a yearly audit finds the whole year.
 const DefaultRetention = 400 * 24 * time.Hour
 
-// The log is counted once it has grown by countEveryBytes, or else countEvery after the last count.
+// The log is counted once it has grown by countEveryBytes, or else countEvery after the last count. Every search reads
+// the parts that are not counted yet.
 const (
-	countEveryBytes = 4 << 20
+	countEveryBytes = 64 << 10
 	countEvery      = time.Hour
 )
 
@@ -118,9 +119,9 @@ func (t *Trimmer) Trim(ctx context.Context, elapsed time.Duration) error {
 	return r.commit(ctx)
 }
 
-// count adds the new parts to their accounts.
+// count adds the new parts to their accounts, and to the index.
 func (r *round) count(ctx context.Context, e end, markEvery time.Duration) error {
-	for parts, err := range walk(ctx, r.Ledger, r.Counted+1, e.last, false) {
+	for parts, err := range walk(ctx, r.Ledger, r.Counted+1, e.last) {
 		if err != nil {
 			return err
 		}
@@ -128,6 +129,9 @@ func (r *round) count(ctx context.Context, e end, markEvery time.Duration) error
 			r.book(p, p.weight)
 			r.noteChange(p)
 			r.Counted = p.Number
+			if err := r.addToIndex(p); err != nil {
+				return err
+			}
 			if err := r.commitIfFull(ctx); err != nil {
 				return err
 			}

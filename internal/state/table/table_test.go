@@ -62,7 +62,7 @@ func open(t *testing.T, stored ...*thing) *ledger.Ledger {
 	st, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
 	must(t, err)
 	t.Cleanup(func() { st.Close() })
-	l, err := ledger.Open(t.Context(), st, slog.New(slog.DiscardHandler), things.Schema(), racks.Schema(), changelog.Schema)
+	l, err := ledger.Open(t.Context(), st, slog.New(slog.DiscardHandler), append(changelog.Schemas, things.Schema(), racks.Schema())...)
 	must(t, err)
 	t.Cleanup(l.Close)
 	for _, one := range stored {
