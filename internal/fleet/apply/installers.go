@@ -20,23 +20,24 @@ import (
 // Package edit warns about the new ones.
 func (p *plan) warnAboutInstallers() {
 	next := map[string]*musterv1.Instance{}
+	var changed []*inventory.Entry
 	for _, step := range p.Steps {
 		if step.IsChange() && step.Old != nil {
-			next[step.Old.Id] = step.Next
+			next[step.Old.Id], changed = step.Next, append(changed, p.Records.EntryOf(step.Old))
 		}
 	}
-	if len(next)+len(p.Before) == 0 {
-		return
+	affected := slices.Values(changed)
+	if len(p.Before) > 0 { // a changed profile may reach any machine
+		affected = p.Records.Unsorted()
 	}
 	installs := install.NewView(p.stored, p.Caller, time.Now())
 	var names []string
-	for e := range p.Records.Unsorted() {
-		in := next[e.ID]
-		if e.InstallEra == 0 || !p.Caller.Sees(e.Cluster) || in == nil && len(p.Before) == 0 {
+	for e := range affected {
+		if e.InstallEra == 0 || !p.Caller.Sees(e.Cluster) {
 			continue
 		}
 		old := e.Record().Instance
-		in = cmp.Or(in, old)
+		in := cmp.Or(next[e.ID], old)
 		state, _ := installs.StateOf(e)
 		staysWanted := state == install.Wanted && in.State == old.State && in.Pool == ""
 		if staysWanted && edit.HasInstaller(p.Snapshot, in) && !edit.HasInstaller(p.stored, old) {

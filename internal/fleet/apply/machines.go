@@ -186,6 +186,9 @@ func noteRetirement(given *musterv1.SourceFields) {
 
 // addOtherMachines prunes or lists the machines that no manifest is about.
 func (p *plan) addOtherMachines() {
+	if !p.prunes() && !p.options.ListUndeclared {
+		return
+	}
 	for e := range p.Records.Listing().All() {
 		switch {
 		case !e.Live() || !p.Caller.Sees(e.Cluster) || p.named[subject{name: e.ID}] != nil:

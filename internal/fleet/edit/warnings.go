@@ -140,8 +140,7 @@ func (p *Plan) warnAbout(format string, applies func(*Step) bool) {
 
 // warnIfClusterIsNew catches a mistyped name. It does not refuse one, because every cluster is new once.
 func (p *Plan) warnIfClusterIsNew(name string) {
-	known := maps.Collect(p.Records.ActiveByCluster())
-	maps.Insert(known, p.Records.PendingByCluster())
+	known := p.Records.CountByCluster(record.Active, record.Pending)
 	delete(known, "")
 	_, isReporting := nodes.Reporting(p.Snapshot, name, p.now)
 	if len(known) > 0 && known[name] == 0 && !isReporting && !p.Caller.IsConfined() {

@@ -133,7 +133,7 @@ func decide(p *edit.Plan, known *inventory.Record, facts *musterv1.Instance, ter
 	switch {
 	case known == nil:
 		e, notes = newMachine(p, facts, terms)
-		if e.Next.State == record.Pending && ix.PendingIn(facts.Cluster) >= MaxPending {
+		if e.Next.State == record.Pending && ix.CountByCluster(record.Pending)[facts.Cluster] >= MaxPending {
 			err = errTooManyPending(facts.Cluster)
 		}
 	case !caller.Sees(known.Cluster):

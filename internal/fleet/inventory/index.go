@@ -14,16 +14,15 @@ import (
 
 // An Index is all the records, as of one snapshot. Its parts are copy-on-write, so a fork costs little until it is changed.
 type Index struct {
-	entries     slots
-	withNotes   slots
-	listing     *btree.BTreeG[*Entry] // by name
-	places      *btree.BTreeG[*Entry] // the live ones, by zone and rack
-	shapes      *btree.BTreeG[shapeSlot]
-	ipv6        *btree.BTreeG[ipv6Slot]
-	counts      [record.Retired + 1]int
-	pending     *btree.Map[string, int] // how many records are pending, by cluster
-	active      *btree.Map[string, int] // the same for active ones
-	identifiers int                     // how many the records have
+	entries       slots
+	withNotes     slots
+	inMaintenance slots
+	listing       *btree.BTreeG[*Entry] // by name
+	places        *btree.BTreeG[*Entry] // the live ones, by zone and rack
+	shapes        *btree.BTreeG[shapeSlot]
+	ipv6          *btree.BTreeG[ipv6Slot]
+	groups        *btree.BTreeG[Group]
+	identifiers   int // how many the records have
 
 	// Forks share these.
 	secondary *secondaryIndex
@@ -51,8 +50,7 @@ func newIndex() *Index {
 		places:    newTree(comparePlaces),
 		shapes:    newTree(compareShapeSlots),
 		ipv6:      newTree(compareIPv6Slots),
-		pending:   new(btree.Map[string, int]),
-		active:    new(btree.Map[string, int]),
+		groups:    newTree(compareGroups),
 		secondary: newSecondaryIndex(nil, 0),
 		summaries: newSummaries(),
 	}
@@ -61,9 +59,9 @@ func newIndex() *Index {
 // Fork implements ledger.Table.
 func (ix *Index) Fork() ledger.Table {
 	fork := *ix
-	fork.entries, fork.withNotes = ix.entries.fork(), ix.withNotes.fork()
+	fork.entries, fork.withNotes, fork.inMaintenance = ix.entries.fork(), ix.withNotes.fork(), ix.inMaintenance.fork()
 	fork.listing, fork.places, fork.shapes = ix.listing.Copy(), ix.places.Copy(), ix.shapes.Copy()
-	fork.pending, fork.active, fork.ipv6 = ix.pending.Copy(), ix.active.Copy(), ix.ipv6.Copy()
+	fork.groups, fork.ipv6 = ix.groups.Copy(), ix.ipv6.Copy()
 	return &fork
 }
 
@@ -86,18 +84,6 @@ func (ix *Index) replace(old, next *Record) {
 	}
 }
 
-// ActiveByCluster yields each cluster that has active records, with their number.
-func (ix *Index) ActiveByCluster() iter.Seq2[string, int] { return ix.active.Scan }
-
-// PendingByCluster does the same for pending records.
-func (ix *Index) PendingByCluster() iter.Seq2[string, int] { return ix.pending.Scan }
-
-// PendingIn returns how many of a cluster's records wait for approval.
-func (ix *Index) PendingIn(cluster string) int {
-	n, _ := ix.pending.Get(cluster)
-	return n
-}
-
 // at returns the record with a seq, or nil.
 func (ix *Index) at(seq uint64) *Record {
 	if r, isTried := ix.tried[seq]; isTried {
@@ -116,6 +102,9 @@ func (ix *Index) Unsorted() iter.Seq[*Entry] { return ix.entries.all }
 
 // WithNotes does the same for the records that have notes.
 func (ix *Index) WithNotes() iter.Seq[*Entry] { return ix.withNotes.all }
+
+// InMaintenance does the same for the machines in maintenance.
+func (ix *Index) InMaintenance() iter.Seq[*Entry] { return ix.inMaintenance.all }
 
 // ChangedSince returns both versions of each record that has been added, changed or purged
 // since an earlier index. A new power state does not count, because it moves no etag.

@@ -10,7 +10,6 @@ import (
 	"context"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
-	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -55,14 +54,4 @@ func (inv *Inventory) Get(ctx context.Context, caller auth.Caller, req *musterv1
 		return nil, err
 	}
 	return r.Instance, nil
-}
-
-// Count returns the number of records in each state.
-func Count(s *ledger.Snapshot) map[musterv1.Instance_State]int {
-	counts := IndexOf(s).counts
-	return map[musterv1.Instance_State]int{
-		record.Pending: counts[record.Pending],
-		record.Active:  counts[record.Active],
-		record.Retired: counts[record.Retired],
-	}
 }

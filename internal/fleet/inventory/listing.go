@@ -35,7 +35,9 @@ func (l Listing) All() iter.Seq[*Entry] { return l.tree.Scan }
 func (l Listing) Backward() iter.Seq[*Entry] { return l.tree.Reverse }
 
 // Page returns one page of the records that keep accepts. Its tokens are valid for the same query.
-func (l Listing) Page(ctx context.Context, req page.Request, query string, keep func(*Entry) bool) (*musterv1.ListInstancesResponse, error) {
+// knownTotal is how many keep accepts, or nil if they must be counted.
+func (l Listing) Page(ctx context.Context, req page.Request, query string, keep func(*Entry) bool, knownTotal *int,
+) (*musterv1.ListInstancesResponse, error) {
 	size, start, err := page.Read(req, query, page.DefaultSize)
 	if err != nil {
 		return nil, err
@@ -45,6 +47,9 @@ func (l Listing) Page(ctx context.Context, req page.Request, query string, keep 
 	counting := req.GetPageToken() == ""
 	resp := new(musterv1.ListInstancesResponse)
 	total, bytes := start.Total, 0
+	if counting && knownTotal != nil {
+		counting, total = false, uint32(*knownTotal)
+	}
 	var next *Entry
 	seen := 0
 	for e := range from(l.tree, &Entry{Name: start.Name, seq: uint32(start.Seq)}) {
@@ -74,6 +79,6 @@ func (l Listing) Page(ctx context.Context, req page.Request, query string, keep 
 	return resp, nil
 }
 
-func from(tree *btree.BTreeG[*Entry], start *Entry) iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) { tree.Ascend(start, yield) }
+func from[T any](tree *btree.BTreeG[T], start T) iter.Seq[T] {
+	return func(yield func(T) bool) { tree.Ascend(start, yield) }
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"testing"
 
@@ -32,6 +33,10 @@ func anyOperation(t *rapid.T, f *fleettest.Fleet) func() (*musterv1.Instance, er
 		func() (*musterv1.Instance, error) { return f.Reinstate(ref) },
 		func() (*musterv1.Instance, error) { return f.Purge(ref) },
 		func() (*musterv1.Instance, error) { return f.ReportPower(ref, musterv1.Power_OFF) },
+		func() (*musterv1.Instance, error) {
+			return f.Patch(ref, "{'zone':'z','maintenance':{'reason':'disk'}}")
+		},
+		func() (*musterv1.Instance, error) { return f.Patch(ref, "{}", "maintenance") },
 	}
 	return operations[rapid.IntRange(0, len(operations)-1).Draw(t, "operation")]
 }
@@ -83,10 +88,32 @@ func TestRandomOperationsKeepEveryRule(t *testing.T) {
 			},
 			"": func(*rapid.T) {
 				f.CheckUniqueness()
+				checkCounts(t, inventory.IndexOf(f.Ledger.Latest()))
 			},
 		})
 		reopen(t)
 	})
+}
+
+// checkCounts compares the index's counts, and its list of machines in maintenance, with the records.
+func checkCounts(t *rapid.T, ix *inventory.Index) {
+	missing, inMaintenance := map[inventory.Group]int{}, []*inventory.Entry(nil)
+	for e := range ix.Unsorted() {
+		missing[inventory.Group{State: e.State, Cluster: e.Cluster, Zone: e.Zone, Source: e.Source}]++
+		if e.InMaintenance {
+			inMaintenance = append(inMaintenance, e)
+		}
+	}
+	for g := range ix.Groups() {
+		key := inventory.Group{State: g.State, Cluster: g.Cluster, Zone: g.Zone, Source: g.Source}
+		if g.Count == 0 || missing[key] != g.Count {
+			t.Fatalf("the group %v has %d records", g, missing[key])
+		}
+		delete(missing, key)
+	}
+	if len(missing) > 0 || !slices.Equal(slices.Collect(ix.InMaintenance()), inMaintenance) {
+		t.Fatalf("the index lacks the groups %v, or has the wrong machines in maintenance", missing)
+	}
 }
 
 // dump returns all that the index can find.

@@ -46,6 +46,15 @@ func (s *slots) set(seq uint64, e *Entry) {
 	}
 }
 
+// setIf is for slots that have only some of the entries. It deletes the seq unless its entry belongs.
+func (s *slots) setIf(belongs bool, seq uint64, e *Entry) {
+	if belongs {
+		s.set(seq, e)
+	} else if s.get(seq) != nil {
+		s.set(seq, nil)
+	}
+}
+
 // all yields the entries, oldest first.
 func (s *slots) all(yield func(*Entry) bool) {
 	for _, c := range s.chunks {

@@ -94,11 +94,8 @@ func hashesOf(r *Record) []uint32 {
 func (ix *Index) setEntry(u *update) {
 	u.old = ix.entries.get(u.seq)
 	ix.entries.set(u.seq, u.next)
-	if u.hasNotes {
-		ix.withNotes.set(u.seq, u.next)
-	} else if ix.withNotes.get(u.seq) != nil {
-		ix.withNotes.set(u.seq, nil)
-	}
+	ix.withNotes.setIf(u.hasNotes, u.seq, u.next)
+	ix.inMaintenance.setIf(u.next != nil && u.next.InMaintenance, u.seq, u.next)
 }
 
 // setOrder updates the trees and the counts.
@@ -117,23 +114,6 @@ func (ix *Index) setOrder(u update) {
 		ix.places.Set(u.next)
 	}
 	ix.count(u.next, +1)
-}
-
-func (ix *Index) count(e *Entry, change int) {
-	ix.counts[e.State] += change
-	if !e.Live() {
-		return
-	}
-	byCluster := ix.pending
-	if e.Active() {
-		byCluster = ix.active
-		ix.countMember(e, change)
-	}
-	if n, _ := byCluster.Get(e.Cluster); n+change > 0 {
-		byCluster.Set(e.Cluster, n+change)
-	} else {
-		byCluster.Delete(e.Cluster)
-	}
 }
 
 func (ix *Index) setIdentifiers(u update) {

@@ -107,7 +107,7 @@ func (v *View) countNodes(c *musterv1.Cluster) {
 	if c.Silent {
 		return
 	}
-	for n := range withPrefix(v.reports.nodes, keyOf(c.Name, ""), "") {
+	for n := range OfCluster(v.snapshot, c.Name) {
 		if v.lacksMachine(n) {
 			c.NodesWithoutMachine++
 		}
@@ -183,7 +183,7 @@ func (s *Service) ForgetCluster(ctx context.Context, caller auth.Caller, req *mu
 	}
 	if !req.ValidateOnly {
 		_, err := writeAll(ctx, s, func(snapshot *ledger.Snapshot) (_ *musterv1.Cluster, ops []store.Op, err error) {
-			for n := range withPrefix(reportsOf(snapshot).nodes, keyOf(name, ""), "") {
+			for n := range OfCluster(snapshot, name) {
 				ops = append(ops, store.Op{Bucket: Bucket, Key: keyOfNode(n)})
 			}
 			_, err = check(snapshot)

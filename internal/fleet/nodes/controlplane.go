@@ -85,7 +85,7 @@ func (v *View) IsWholeControlPlane(in *musterv1.Instance) bool {
 
 // peers returns a cluster's control-plane Nodes, except for a machine's own.
 func (v *View) peers(cluster string, own []*musterv1.Node) (found []*musterv1.Node) {
-	for n := range withPrefix(v.reports.nodes, keyOf(cluster, ""), "") {
+	for n := range OfCluster(v.snapshot, cluster) {
 		if n.GetControlPlane() && !slices.Contains(own, n) {
 			found = append(found, n)
 		}

@@ -66,6 +66,11 @@ func IPsWithin(s *ledger.Snapshot, r netipx.IPRange) iter.Seq[netip.Addr] {
 // All yields every cluster's Nodes, as they were last reported.
 func All(s *ledger.Snapshot) iter.Seq[*musterv1.Node] { return withPrefix(reportsOf(s).nodes, "", "") }
 
+// OfCluster does the same for one cluster.
+func OfCluster(s *ledger.Snapshot, cluster string) iter.Seq[*musterv1.Node] {
+	return withPrefix(reportsOf(s).nodes, keyOf(cluster, ""), "")
+}
+
 // IPsUnder returns the IPs of the Node that is stored under a key of the bucket.
 func IPsUnder(s *ledger.Snapshot, key string) []netip.Addr {
 	n, _ := reportsOf(s).nodes.Get(key)

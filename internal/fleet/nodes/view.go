@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -70,7 +71,7 @@ func (v *View) Silence() map[string]bool {
 	for name := range v.reports.clusters.Scan {
 		silence[name] = v.silent(name)
 	}
-	for name := range v.records.ActiveByCluster() {
+	for name := range v.records.CountByCluster(record.Active) {
 		if name != "" {
 			silence[name] = v.silent(name)
 		}

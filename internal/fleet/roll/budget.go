@@ -32,21 +32,17 @@ type budget struct {
 func (d *draft) budgets() map[string]*budget {
 	all := map[string]*budget{}
 	for _, cluster := range d.Clusters {
-		all[cluster] = &budget{cluster: cluster, limit: d.MaxUnavailable, out: map[string]string{}}
-	}
-	for n := range nodes.All(d.snapshot) {
-		switch b := all[n.Cluster]; {
-		case b == nil:
-		case !n.Ready:
-			b.addNode(n, "not Ready")
-		case n.Cordoned:
-			b.addNode(n, "cordoned")
+		b := &budget{cluster: cluster, limit: d.MaxUnavailable, out: map[string]string{}}
+		for n := range nodes.OfCluster(d.snapshot, cluster) {
+			if !n.Ready {
+				b.addNode(n, "not Ready")
+			} else if n.Cordoned {
+				b.addNode(n, "cordoned")
+			}
 		}
+		all[cluster] = b
 	}
-	for e := range d.records.Unsorted() {
-		if !e.InMaintenance {
-			continue
-		}
+	for e := range d.records.InMaintenance() {
 		for _, n := range d.nodes.NodesOfEntry(e) {
 			if b := all[n.Cluster]; b != nil {
 				b.addNode(n, "in maintenance")

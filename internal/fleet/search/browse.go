@@ -9,6 +9,7 @@ import (
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/nodes"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
@@ -31,8 +32,7 @@ func (r *reading) machine(e *inventory.Entry) Machine {
 type Choices struct{ Clusters, Zones []string }
 
 func (r *reading) choices() Choices {
-	clusters := maps.Collect(r.records.ActiveByCluster())
-	maps.Insert(clusters, r.records.PendingByCluster())
+	clusters := r.records.CountByCluster(record.Active, record.Pending)
 	maps.DeleteFunc(clusters, func(name string, _ int) bool { return name == "" || !r.caller.Sees(name) })
 	return Choices{slices.Sorted(maps.Keys(clusters)), r.records.Zones(r.caller.Clusters)}
 }
@@ -53,29 +53,29 @@ type Listing struct {
 }
 
 // Browse looks at every record to sort and count the list. Only a list of one rack, or one in order of name that is
-// filtered by no more than cluster and state, needs less.
+// filtered by no more than cluster, state, zone and source, needs less.
 func (s Service) Browse(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest, w Window) (*Listing, error) {
 	r, err := s.read(ctx, caller, req)
 	if err != nil {
 		return nil, err
 	}
-	listing := r.window(req, w)
+	listing := r.window(w)
 	if len(listing.Machines) == 0 && listing.Total > 0 {
 		w.Offset = (listing.Total - 1) / w.Size * w.Size
-		listing = r.window(req, w)
+		listing = r.window(w)
 	}
 	listing.Choices = r.choices()
 	return listing, nil
 }
 
-func (r *reading) window(req *musterv1.ListInstancesRequest, w Window) *Listing {
+func (r *reading) window(w Window) *Listing {
 	column, isDescending := strings.CutPrefix(w.Sort, "-")
 	var first []*inventory.Entry
 	listing := &Listing{Offset: w.Offset}
 	if keyOf := r.sortKeyOf(column); keyOf != nil {
 		first, listing.Total = r.firstByKey(w.Offset+w.Size, keyOf, isDescending)
 	} else {
-		first, listing.Total = r.firstByName(w.Offset+w.Size, req, isDescending)
+		first, listing.Total = r.firstByName(w.Offset+w.Size, isDescending)
 	}
 	for _, each := range first[min(w.Offset, len(first)):] {
 		listing.Machines = append(listing.Machines, r.machine(each))

@@ -19,12 +19,15 @@ func TestListFilters(t *testing.T) {
 	f := fleettest.Open(t, `{'name':'d','state':'RETIRED','zone':'z'}`, `{'name':'c','state':'PENDING'}`,
 		`{'name':'b','cluster':'prod','rack':'r','labels':{'gpu':'a100'}}`, `{'name':'a','zone':'z'}`)
 	for filter, want := range map[string]string{
-		`{}`:                             "a b c",
-		`{'cluster':'Prod'}`:             "b",
-		`{'zone':'z'}`:                   "a",
-		`{'rack':'r','zone':'z'}`:        "",
-		`{'state':['RETIRED','ACTIVE']}`: "a b d",
-		`{'labelSelector':'gpu!=a100'}`:  "a c",
+		`{}`:                                 "a b c",
+		`{'cluster':'Prod'}`:                 "b",
+		`{'zone':'z'}`:                       "a",
+		`{'zone':'-','withoutCluster':true}`: "c",
+		`{'zone':'z','state':['RETIRED']}`:   "d",
+		`{'source':'git'}`:                   "",
+		`{'rack':'r','zone':'z'}`:            "",
+		`{'state':['RETIRED','ACTIVE']}`:     "a b d",
+		`{'labelSelector':'gpu!=a100'}`:      "a c",
 	} {
 		page, err := f.Search.List(t.Context(), fleettest.Tester, fleettest.Parse(t, new(musterv1.ListInstancesRequest), filter))
 		if fleettest.Must(t, err); fleettest.Names(page) != want || int(page.TotalSize) != len(page.Instances) {

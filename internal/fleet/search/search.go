@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -76,13 +77,27 @@ func (r *reading) withStatus(in *musterv1.Instance) *musterv1.Instance {
 	return out
 }
 
+// knownTotal returns how many records match, if the inventory's counts can tell. Otherwise it returns nil.
+func (r *reading) knownTotal() *int {
+	if !sets.New("state", "cluster", "withoutCluster", "zone", "source").HasAll(r.names...) {
+		return nil
+	}
+	total := 0
+	for g := range r.records.Groups() {
+		if r.keeps(&inventory.Entry{Summary: &inventory.Summary{State: g.State, Cluster: g.Cluster, Zone: g.Zone, Source: g.Source}}) {
+			total += g.Count
+		}
+	}
+	return &total
+}
+
 // List returns one page of records, in order of name, each with its Node and its state in its pool.
 func (s Service) List(ctx context.Context, caller auth.Caller, req *musterv1.ListInstancesRequest) (*musterv1.ListInstancesResponse, error) {
 	r, err := s.read(ctx, caller, req)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := r.candidates.Page(ctx, req, r.query, r.keeps)
+	resp, err := r.candidates.Page(ctx, req, r.query, r.keeps, r.knownTotal())
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package search
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -15,15 +14,15 @@ import (
 )
 
 // firstByName returns the first n records that match, and counts them all.
-func (r *reading) firstByName(n int, req *musterv1.ListInstancesRequest, isDescending bool) (first []*inventory.Entry, total int) {
+func (r *reading) firstByName(n int, isDescending bool) (first []*inventory.Entry, total int) {
 	candidates := r.candidates.All()
 	if isDescending {
 		candidates = r.candidates.Backward()
 	}
-	stored, isStored := r.storedCount(req)
+	known := r.knownTotal()
 	for each := range candidates {
-		if isStored && len(first) == min(n, stored) {
-			return first, stored
+		if known != nil && len(first) == min(n, *known) {
+			return first, *known
 		}
 		if !r.keeps(each) {
 			continue
@@ -34,25 +33,6 @@ func (r *reading) firstByName(n int, req *musterv1.ListInstancesRequest, isDesce
 		}
 	}
 	return first, total
-}
-
-// storedCount returns how many records match, if the inventory keeps that number.
-func (r *reading) storedCount(req *musterv1.ListInstancesRequest) (total int, isCounted bool) {
-	isOther := func(filter string) bool { return filter != "cluster" && filter != "state" }
-	if slices.ContainsFunc(r.names, isOther) || slices.Contains(req.State, record.Retired) {
-		return 0, false
-	}
-	counts := map[musterv1.Instance_State]iter.Seq2[string, int]{
-		record.Active: r.records.ActiveByCluster(), record.Pending: r.records.PendingByCluster(),
-	}
-	for state, byCluster := range counts {
-		for cluster, n := range byCluster {
-			if r.keeps(&inventory.Entry{Summary: &inventory.Summary{State: state, Cluster: cluster}}) {
-				total += n
-			}
-		}
-	}
-	return total, true
 }
 
 // firstByKey is firstByName for another column. Records with equal keys stay in order of name.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
+	"github.com/muster-ccm/muster/internal/fleet/record"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/internal/state/table"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
@@ -89,9 +90,9 @@ func (s Service) List(ctx context.Context, caller auth.Caller, _ *musterv1.ListS
 // Describe returns what List does.
 func Describe(snapshot *ledger.Snapshot, caller auth.Caller, now time.Time) (all []*musterv1.Source) {
 	machines := map[string]int32{}
-	for e := range inventory.IndexOf(snapshot).Unsorted() {
-		if e.Source != "" && e.Live() && caller.Sees(e.Cluster) {
-			machines[e.Source]++
+	for g := range inventory.IndexOf(snapshot).Groups() {
+		if g.Source != "" && g.State != record.Retired && caller.Sees(g.Cluster) {
+			machines[g.Source] += int32(g.Count)
 		}
 	}
 	byName := map[string]*musterv1.Source{}
