@@ -115,24 +115,18 @@ func (v *View) nodesThatMayUse(id, cluster string, whole func() *musterv1.Instan
 	return found
 }
 
-// mayMatchByFacts is false if no Node without an id is this machine. To know that takes a look at every Node, which pays
-// only once the view has been asked about many machines.
+// mayMatchByFacts is false if no Node without an id is this machine. To know that, it matches them all, which pays only
+// once the view has been asked about as many machines.
 func (v *View) mayMatchByFacts(id string) bool {
-	const nodesPerMatch = 256 // skipping so many Nodes costs about as much as matching one
-	if v.reports.withoutID == 0 {
-		return false
-	}
-	isWorthIt := int(v.asked.Add(1)) > v.reports.withoutID+v.reports.nodes.Len()/nodesPerMatch
-	return !isWorthIt || v.matchedByFacts()[id]
+	count := v.reports.withoutID.Len()
+	return count > 0 && (int(v.asked.Add(1)) <= count || v.matchedByFacts()[id])
 }
 
 // matchAllByFacts returns the ids of the machines of the Nodes whose reports name none.
 func (v *View) matchAllByFacts() map[string]bool {
 	ids := map[string]bool{}
-	for _, n := range v.reports.nodes.Scan {
-		if n.InstanceId == "" {
-			ids[v.machineOf(n).GetId()] = true
-		}
+	for _, n := range v.reports.withoutID.Scan {
+		ids[v.machineOf(n).GetId()] = true
 	}
 	return ids
 }

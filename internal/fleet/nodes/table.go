@@ -17,9 +17,10 @@ import (
 func newReports() ledger.Table {
 	const degree = 12 // small nodes, because each commit copies every node that it touches
 	return &reports{
-		clusters: btree.NewMap[string, cluster](degree),
-		nodes:    btree.NewMap[string, *musterv1.Node](degree),
-		links:    btree.NewMap[string, *musterv1.Node](degree),
+		clusters:  btree.NewMap[string, cluster](degree),
+		nodes:     btree.NewMap[string, *musterv1.Node](degree),
+		withoutID: btree.NewMap[string, *musterv1.Node](degree),
+		links:     btree.NewMap[string, *musterv1.Node](degree),
 	}
 }
 
@@ -42,8 +43,8 @@ type reports struct {
 	nodes    *btree.Map[string, *musterv1.Node]
 	// links finds the Nodes that may belong to a record. Its keys are a link, a space, and the Node's key.
 	links *btree.Map[string, *musterv1.Node]
-	// withoutID counts the Nodes whose reports name no record.
-	withoutID int
+	// withoutID has the Nodes whose reports name no record.
+	withoutID *btree.Map[string, *musterv1.Node]
 }
 
 func reportsOf(s *ledger.Snapshot) *reports { return s.Table(Bucket).(*reports) }
@@ -52,7 +53,7 @@ func keyOf(cluster, name string) string { return cluster + " " + name }
 
 // Fork implements ledger.Table.
 func (r *reports) Fork() ledger.Table {
-	return &reports{clusters: r.clusters.Copy(), nodes: r.nodes.Copy(), links: r.links.Copy(), withoutID: r.withoutID}
+	return &reports{clusters: r.clusters.Copy(), nodes: r.nodes.Copy(), links: r.links.Copy(), withoutID: r.withoutID.Copy()}
 }
 
 // Apply implements ledger.Table.
@@ -79,7 +80,8 @@ func (r *reports) Apply(key string, value []byte) (err error) {
 
 func (r *reports) applyNode(c *cluster, key string, value []byte) error {
 	if old, found := r.nodes.Delete(key); found {
-		r.count(c, old, -1)
+		c.count(old, -1)
+		r.withoutID.Delete(key)
 		for _, link := range linksOfNode(old) {
 			r.links.Delete(link + " " + key)
 		}
@@ -92,7 +94,10 @@ func (r *reports) applyNode(c *cluster, key string, value []byte) error {
 		return err
 	}
 	r.nodes.Set(key, n)
-	r.count(c, n, +1)
+	c.count(n, +1)
+	if n.InstanceId == "" {
+		r.withoutID.Set(key, n)
+	}
 	for _, link := range linksOfNode(n) {
 		r.links.Set(link+" "+key, n)
 	}
@@ -104,13 +109,6 @@ func decodeNode(key string, value []byte) (*musterv1.Node, error) {
 	err := proto.Unmarshal(value, n)
 	n.Cluster, n.Name, _ = strings.Cut(key, " ")
 	return n, err
-}
-
-func (r *reports) count(c *cluster, n *musterv1.Node, change int) {
-	c.count(n, change)
-	if n.InstanceId == "" {
-		r.withoutID += change
-	}
 }
 
 // withPrefix yields the Nodes whose keys have a prefix, starting at a key.

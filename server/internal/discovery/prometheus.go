@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/api/refusal"
@@ -84,8 +84,13 @@ func target(host string, port int32) string {
 	return net.JoinHostPort(host, fmt.Sprint(port))
 }
 
-// One label name with any other character would make Prometheus refuse the whole list.
-var notInLabelName = regexp.MustCompile(`[^a-zA-Z0-9_]`)
+// inLabelName replaces a character that would make Prometheus refuse the whole list.
+func inLabelName(r rune) rune {
+	if r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+		return r
+	}
+	return '_'
+}
 
 func labelsOf(in *musterv1.Instance) map[string]string {
 	labels := map[string]string{}
@@ -115,7 +120,7 @@ func labelsOf(in *musterv1.Instance) map[string]string {
 		add("pool_state", strings.ToLower(state.String()))
 	}
 	for _, key := range slices.Sorted(maps.Keys(in.Labels)) { // of two keys with one name, the last always wins
-		name := notInLabelName.ReplaceAllString(key, "_")
+		name := strings.Map(inLabelName, key)
 		add("label_"+name, in.Labels[key])
 		add("labelpresent_"+name, "true")
 	}
