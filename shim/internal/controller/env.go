@@ -40,7 +40,7 @@ type Env struct {
 	// Informers is started by the controller manager, after every controller's New has returned.
 	Informers informers.SharedInformerFactory
 	// NodeInformer has every Node of the cluster, with only the fields that trimNode keeps.
-	NodeInformer cache.SharedIndexInformer
+	NodeInformer cache.TypedSharedIndexInformer[*v1.Node]
 	// Claimants returns the cached Nodes whose nodeplan.ClaimKeys include a key.
 	Claimants func(key string) []*v1.Node
 }
@@ -49,7 +49,7 @@ type Env struct {
 func NewEnv(
 	daemon *client.Client, planner *nodeplan.Planner, kube kubernetes.Interface, factory informers.SharedInformerFactory,
 ) *Env {
-	nodes := factory.Core().V1().Nodes().Informer()
+	nodes := factory.Core().V1().Nodes().TypedInformer()
 	utilruntime.Must(nodes.SetTransform(trimNode))
 	return &Env{
 		Daemon: daemon, Planner: planner, Kube: kube,
@@ -57,15 +57,8 @@ func NewEnv(
 	}
 }
 
-// Cached returns an object from an informer's cache, or nil.
-func Cached[T any](informer cache.SharedInformer, key string) *T {
-	object, _, _ := informer.GetStore().GetByKey(key) // a store in memory has no errors
-	found, _ := object.(*T)
-	return found
-}
-
 // CachedNode returns nil if the cache has no Node of that name.
-func (e *Env) CachedNode(name string) *v1.Node { return Cached[v1.Node](e.NodeInformer, name) }
+func (e *Env) CachedNode(name string) *v1.Node { return Cached(e.NodeInformer, name) }
 
 // trimNode saves memory by dropping what no controller reads. Writing such a Node back loses nothing: an update
 // without managedFields leaves them as they are, and the status is only ever patched.

@@ -34,7 +34,7 @@ const workers = 8
 type Controller struct {
 	*controller.Env
 	settings serviceplan.Settings
-	informer cache.SharedIndexInformer
+	informer cache.TypedSharedIndexInformer[*v1.Service]
 	queue    controller.Queue
 	// syncing keeps the workers and the comparison with the daemon from handling one Service at once.
 	syncing keymutex.KeyMutex
@@ -49,13 +49,13 @@ type Controller struct {
 // New must be called before the informers start.
 func New(env *controller.Env, settings serviceplan.Settings) *Controller {
 	c := &Controller{
-		Env: env, settings: settings, informer: env.Informers.Core().V1().Services().Informer(),
+		Env: env, settings: settings, informer: env.Informers.Core().V1().Services().TypedInformer(),
 		queue: controller.NewQueue("muster-load-balancers"), syncing: keymutex.NewHashed(64 * workers),
 		states: map[string]*state{},
 	}
 	c.connection.Store(new(connection))
 	utilruntime.Must(c.informer.SetTransform(trimService))
-	controller.OnObjectChange(c.informer, c.queueIfRelevant, func(_, _ *v1.Service) bool { return true })
+	controller.OnObjectChange(c.informer, c.queueIfRelevant, nil)
 	return c
 }
 
@@ -97,9 +97,7 @@ func (c *Controller) queueIfRelevant(service *v1.Service) {
 }
 
 // cached returns a Service from the cache, or nil.
-func (c *Controller) cached(key string) *v1.Service {
-	return controller.Cached[v1.Service](c.informer, key)
-}
+func (c *Controller) cached(key string) *v1.Service { return controller.Cached(c.informer, key) }
 
 // loadBalancers returns every Service of type LoadBalancer in the cache, oldest first.
 func (c *Controller) loadBalancers() (all []*v1.Service) {

@@ -69,7 +69,7 @@ func New(env *controller.Env, lastSync func(*v1.Node) controller.SyncResult) *Co
 		nodes: newNodeList(), unsent: sets.New[string](),
 		limiter: rate.NewLimiter(requestsPerSecond, requestBurst),
 	}
-	controller.OnChange[*v1.Node](env.NodeInformer, c.Queue, nil)
+	controller.OnChange(env.NodeInformer, c.Queue, nil)
 	return c
 }
 

@@ -24,7 +24,7 @@ type signingRequest = certificatesv1.CertificateSigningRequest
 type Controller struct {
 	*controller.Env
 	plan      controller.PlanFunc
-	informer  cache.SharedIndexInformer
+	informer  cache.TypedSharedIndexInformer[*signingRequest]
 	pendingOf func(username string) []*signingRequest
 	queue     controller.Queue
 	events    map[string]pendingEvents // by request name; there is only one worker, so it needs no lock
@@ -35,7 +35,7 @@ type pendingEvents struct{ onRequest, onNode controller.PostedEvents }
 // New returns a controller that watches CertificateSigningRequests.
 func New(env *controller.Env, plan controller.PlanFunc) *Controller {
 	c := &Controller{
-		Env: env, plan: plan, informer: env.Informers.Certificates().V1().CertificateSigningRequests().Informer(),
+		Env: env, plan: plan, informer: env.Informers.Certificates().V1().CertificateSigningRequests().TypedInformer(),
 		queue: controller.NewQueue("muster_serving_certs"), events: map[string]pendingEvents{},
 	}
 	c.pendingOf = controller.AddIndex(c.informer, "requester", func(csr *signingRequest) []string {
@@ -44,7 +44,7 @@ func New(env *controller.Env, plan controller.PlanFunc) *Controller {
 		}
 		return []string{csr.Spec.Username}
 	})
-	controller.OnChange[*signingRequest](c.informer, c.queue.Add, nil)
+	controller.OnChange(c.informer, c.queue.Add, nil)
 	return c
 }
 
@@ -67,7 +67,7 @@ func isPending(csr *signingRequest) bool {
 }
 
 func (c *Controller) sync(ctx context.Context, name string) error {
-	csr := controller.Cached[signingRequest](c.informer, name)
+	csr := controller.Cached(c.informer, name)
 	if csr == nil || !isPending(csr) {
 		delete(c.events, name)
 		return nil
