@@ -1,10 +1,11 @@
 package nodesync
 
 import (
-	"slices"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster-ccm/muster/internal/nodeplan"
 	"github.com/muster-ccm/muster/shim/internal/controller"
@@ -19,9 +20,10 @@ type claims struct {
 	*controller.Env
 
 	mu           sync.Mutex
-	reservations map[string]reservation // by Node name
-	reservedBy   map[string][]string    // Node names, by claim key
+	reservations cache.ThreadSafeStore // by Node name
 }
+
+const claimKeyIndex = "claimKey"
 
 type reservation struct {
 	planned *v1.Node
@@ -29,7 +31,8 @@ type reservation struct {
 }
 
 func newClaims(env *controller.Env) *claims {
-	return &claims{Env: env, reservations: map[string]reservation{}, reservedBy: map[string][]string{}}
+	byKey := func(r any) ([]string, error) { return r.(reservation).keys, nil }
+	return &claims{Env: env, reservations: cache.NewThreadSafeStore(cache.Indexers{claimKeyIndex: byKey}, cache.Indices{})}
 }
 
 // isCurrent reports whether the cache still has this version of a Node.
@@ -41,8 +44,9 @@ func (c *claims) isCurrent(node *v1.Node) bool {
 // claimantsLocked reads the reservations before the cache. In the other order,
 // it would miss a write that reaches the cache between the two reads.
 func (c *claims) claimantsLocked(key string) (nodes []*v1.Node) {
-	for _, name := range c.reservedBy[key] {
-		if node := c.reservations[name].planned; c.isCurrent(node) {
+	reserved, _ := c.reservations.ByIndex(claimKeyIndex, key) // it fails only for an unknown index
+	for _, r := range reserved {
+		if node := r.(reservation).planned; c.isCurrent(node) {
 			nodes = append(nodes, node)
 		}
 	}
@@ -53,16 +57,8 @@ func (c *claims) claimantsLocked(key string) (nodes []*v1.Node) {
 func (c *claims) releaseIfStale(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r, reserved := c.reservations[name]
-	if !reserved || c.isCurrent(r.planned) {
-		return
-	}
-	delete(c.reservations, name)
-	for _, key := range r.keys {
-		c.reservedBy[key] = slices.DeleteFunc(c.reservedBy[key], func(other string) bool { return other == name })
-		if len(c.reservedBy[key]) == 0 {
-			delete(c.reservedBy, key)
-		}
+	if r, found := c.reservations.Get(name); found && !c.isCurrent(r.(reservation).planned) {
+		c.reservations.Delete(name)
 	}
 }
 
@@ -78,14 +74,10 @@ func (c *claims) planAndReserve(facts nodeplan.Facts) nodeplan.Plan {
 	if plan.Node == nil || !c.isCurrent(facts.Node) {
 		return plan
 	}
-	name := facts.Node.Name
-	keys := c.reservations[name].keys // earlier keys stay reserved, since that write may have succeeded
-	for _, key := range nodeplan.ClaimKeys(plan.Node) {
-		if !slices.Contains(keys, key) {
-			keys = append(keys, key)
-			c.reservedBy[key] = append(c.reservedBy[key], name)
-		}
+	keys := sets.New(nodeplan.ClaimKeys(plan.Node)...)
+	if earlier, found := c.reservations.Get(facts.Node.Name); found {
+		keys.Insert(earlier.(reservation).keys...) // they stay reserved, since that write may have succeeded
 	}
-	c.reservations[name] = reservation{plan.Node, keys}
+	c.reservations.Update(facts.Node.Name, reservation{plan.Node, keys.UnsortedList()})
 	return plan
 }

@@ -102,7 +102,8 @@ func TestAStaleReservationIsNotKept(t *testing.T) {
 	env.Cache(atVersion(node, "2"))
 	c.releaseIfStale("n")
 	c.planAndReserve(matching(node, newRecord("m"))) // a plan for the old version reserves nothing
-	if len(c.reservations)+len(c.reservedBy) > 0 {
-		t.Errorf("these are left: %v %v", c.reservations, c.reservedBy)
+	names, keys := c.reservations.ListKeys(), c.reservations.ListIndexFuncValues(claimKeyIndex)
+	if len(names)+len(keys) > 0 {
+		t.Errorf("these are left: %v %v", names, keys)
 	}
 }

@@ -1,11 +1,10 @@
 package nodesync
 
 import (
-	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/muster-ccm/muster/shim/internal/controller"
@@ -17,52 +16,41 @@ const firstConflictRecheck = 500 * time.Millisecond
 // conflicts knows which Nodes wait because another Node holds their machine. They are looked at
 // again as soon as that Node changes or goes. They are also polled, less and less often, because
 // a reservation whose write failed ends without any such change.
+//
+// It is safe for concurrent use, as long as only a Node's own sync calls wait and forget for it.
 type conflicts struct {
 	backoff workqueue.TypedRateLimiter[string]
-
-	mu       sync.Mutex
-	holderOf map[string]string           // by the name of the waiting Node
-	waiters  map[string]sets.Set[string] // by the name of the holder
+	holders cache.ThreadSafeStore // the name of the holder, by the name of the waiting Node
 }
 
+const holderIndex = "holder"
+
 func newConflicts() *conflicts {
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstConflictRecheck, controller.RecheckInterval)
-	return &conflicts{backoff: backoff, holderOf: map[string]string{}, waiters: map[string]sets.Set[string]{}}
+	byHolder := func(holder any) ([]string, error) { return []string{holder.(string)}, nil }
+	return &conflicts{
+		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstConflictRecheck, controller.RecheckInterval),
+		holders: cache.NewThreadSafeStore(cache.Indexers{holderIndex: byHolder}, cache.Indices{}),
+	}
 }
 
 // wait records that a Node waits for another, and returns how soon to look at it again in any case.
 func (c *conflicts) wait(name, holder string) time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.holderOf[name] != holder {
-		c.forgetLocked(name)
-		c.holderOf[name] = holder
-		c.waiters[holder] = c.waiters[holder].Union(sets.New(name))
+	if last, _ := c.holders.Get(name); last != holder {
+		c.holders.Update(name, holder)
+		c.backoff.Forget(name)
 	}
 	return c.backoff.When(name)
 }
 
 // waitingFor returns the names of the Nodes that wait for this one.
 func (c *conflicts) waitingFor(holder string) []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return sets.List(c.waiters[holder])
+	names, _ := c.holders.IndexKeys(holderIndex, holder) // it fails only for an unknown index
+	return names
 }
 
 // forget is for a Node that no longer waits.
 func (c *conflicts) forget(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.forgetLocked(name)
-}
-
-func (c *conflicts) forgetLocked(name string) {
-	holder := c.holderOf[name]
-	delete(c.holderOf, name)
-	delete(c.waiters[holder], name)
-	if len(c.waiters[holder]) == 0 {
-		delete(c.waiters, holder)
-	}
+	c.holders.Delete(name)
 	c.backoff.Forget(name)
 }
 
