@@ -37,7 +37,6 @@ import (
 	"github.com/muster-ccm/muster/client"
 	"github.com/muster-ccm/muster/internal/cloudconfig"
 	"github.com/muster-ccm/muster/internal/nodeplan"
-	"github.com/muster-ccm/muster/internal/serviceplan"
 	"github.com/muster-ccm/muster/shim/internal/autoscaler"
 	"github.com/muster-ccm/muster/shim/internal/controller"
 	"github.com/muster-ccm/muster/shim/internal/drain"
@@ -56,12 +55,9 @@ const ProviderName = "muster"
 
 // Cloud implements cloudprovider.Interface.
 type Cloud struct {
-	daemon   *client.Client
-	planner  *nodeplan.Planner
-	scaling  cloudconfig.Autoscaler
-	joining  cloudconfig.JoinTokens
-	draining cloudconfig.Drain
-	services *serviceplan.Settings // a pointer, so that a Cloud can be compared
+	daemon  *client.Client
+	planner *nodeplan.Planner
+	config  cloudconfig.Config
 
 	// Attach sets these.
 	manager    *config.CompletedConfig
@@ -89,10 +85,7 @@ func New(cloudConfig, extra []byte) (*Cloud, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cloud{
-		daemon: daemon, planner: planner, scaling: config.Autoscaler, joining: config.JoinTokens,
-		draining: config.Drain, services: &config.LoadBalancers,
-	}, nil
+	return &Cloud{daemon: daemon, planner: planner, config: config}, nil
 }
 
 // Attach is the app.InitCloudFunc that joins the cloud to a controller manager. It lets the manager's controllers
@@ -114,11 +107,11 @@ func (c *Cloud) Attach(manager *config.CompletedConfig) cloudprovider.Interface 
 
 // startAutoscaler runs on every replica. Attach can return no error, so this exits as upstream's start-up does.
 func (c *Cloud) startAutoscaler() {
-	if c.scaling.Listen == "" {
+	if c.config.Autoscaler.Listen == "" {
 		return
 	}
 	var err error
-	c.autoscaler, err = autoscaler.Start(c.scaling, c.daemon, c.planner, c.manager.Client)
+	c.autoscaler, err = autoscaler.Start(c.config.Autoscaler, c.daemon, c.planner, c.manager.Client)
 	if err != nil {
 		klog.ErrorS(err, "Cannot serve cluster-autoscaler; check autoscaler.listen in the cloud-config")
 		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
@@ -157,7 +150,7 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 		c.nodes.AfterSync = append(c.nodes.AfterSync, certs.QueueRequestsOf)
 		all = append(all, certs.Run)
 	}
-	if c.draining.Enabled {
+	if c.config.Drain.Enabled {
 		drainer := drain.New(env, c.nodes.Plan, reporter.Queue)
 		reporter.DrainStatus = drainer.Status
 		c.nodes.AfterSync = append(c.nodes.AfterSync, drainer.Queue)
@@ -166,11 +159,11 @@ func (c *Cloud) newControllers(env *controller.Env) []func(context.Context) {
 	if c.autoscaler != nil {
 		all = append(all, c.autoscaler.NewController(env, c.nodes.Plan).Run)
 	}
-	if c.services.Enabled {
-		all = append(all, loadbalancer.New(env, *c.services).Run)
+	if c.config.LoadBalancers.Enabled {
+		all = append(all, loadbalancer.New(env, c.config.LoadBalancers).Run)
 	}
-	if c.joining.Enabled {
-		all = append(all, jointoken.New(env, c.joining).Run)
+	if c.config.JoinTokens.Enabled {
+		all = append(all, jointoken.New(env, c.config.JoinTokens).Run)
 	}
 	return all
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-ccm/muster/internal/api/nodekeys"
 )
@@ -49,21 +50,23 @@ func (c Change) Reason() Reason {
 }
 
 func changes(from, to *v1.Node) (all []Change) {
-	compare := func(what string, read func(*v1.Node) map[string]string) {
-		before, after := read(from), read(to)
-		keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
-		for _, key := range distinct(keys) {
-			a, b := valueIn(before, key), valueIn(after, key)
-			if a == nil || b == nil || *a != *b {
-				all = append(all, Change{what, key, a, b})
-			}
+	compare := func(what, key string, before, after *string) {
+		if !ptr.Equal(before, after) {
+			all = append(all, Change{what, key, before, after})
 		}
 	}
-	compare("providerID", func(n *v1.Node) map[string]string { return unlessEmpty(n.Spec.ProviderID) })
-	compare("addresses", func(n *v1.Node) map[string]string { return unlessEmpty(addressesText(n.Status.Addresses)) })
-	compare("label", func(n *v1.Node) map[string]string { return n.Labels })
-	compare("taint", taintValues)
-	compare("unschedulable", func(n *v1.Node) map[string]string { return unlessEmpty(fmt.Sprint(n.Spec.Unschedulable)) })
+	compareText := func(what, before, after string) { compare(what, "", nilIfEmpty(before), nilIfEmpty(after)) }
+	compareMap := func(what string, before, after map[string]string) {
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+		for _, key := range distinct(keys) {
+			compare(what, key, valueIn(before, key), valueIn(after, key))
+		}
+	}
+	compareText("providerID", from.Spec.ProviderID, to.Spec.ProviderID)
+	compareText("addresses", addressesText(from.Status.Addresses), addressesText(to.Status.Addresses))
+	compareMap("label", from.Labels, to.Labels)
+	compareMap("taint", taintValues(from), taintValues(to))
+	compareText("unschedulable", fmt.Sprint(from.Spec.Unschedulable), fmt.Sprint(to.Spec.Unschedulable))
 	return all
 }
 
@@ -74,11 +77,11 @@ func valueIn(m map[string]string, key string) *string {
 	return nil
 }
 
-func unlessEmpty(value string) map[string]string {
+func nilIfEmpty(value string) *string {
 	if value == "" {
 		return nil
 	}
-	return map[string]string{"": value}
+	return &value
 }
 
 func taintValues(node *v1.Node) map[string]string {

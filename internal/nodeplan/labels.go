@@ -22,9 +22,10 @@ func topology(in *musterv1.Instance) map[string]string {
 
 // hasTopology reports whether a Node has a topology label, under either of its keys.
 func hasTopology(node *v1.Node, key string) bool {
-	pairs := topology(&musterv1.Instance{Region: "region", Zone: "zone", InstanceType: "type"})
-	for other, field := range pairs {
-		if hasKey(node.Labels, other) && field == pairs[key] {
+	// Both keys of a pair get the same value, which here is the name of the record's field.
+	fieldOf := topology(&musterv1.Instance{Region: "region", Zone: "zone", InstanceType: "type"})
+	for other, field := range fieldOf {
+		if field == fieldOf[key] && hasKey(node.Labels, other) {
 			return true
 		}
 	}

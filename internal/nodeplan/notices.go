@@ -1,8 +1,6 @@
 package nodeplan
 
-import (
-	"fmt"
-)
+import "fmt"
 
 // A Notice becomes an Event. Its message says why, and what to do.
 type Notice struct {

@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -164,7 +163,7 @@ func localSelector(service *v1.Service) string {
 	if service.Spec.ExternalTrafficPolicy != v1.ServiceExternalTrafficPolicyLocal {
 		return ""
 	}
-	selector := maps.Clone(service.Spec.Selector)
+	selector := service.Spec.Selector
 	if len(selector) == 0 { // its endpoints are its own
 		selector = map[string]string{"": service.Name}
 	}

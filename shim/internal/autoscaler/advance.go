@@ -57,8 +57,9 @@ func (c *Controller) advance(ctx context.Context, id string) error {
 // because a command may follow.
 func (c *Controller) observeMember(ctx context.Context, m *member) (node *v1.Node, _ *musterv1.Observation, err error) {
 	name, cached := m.NodeName, c.nodesOf(m)
-	if known := slices.IndexFunc(cached, func(n *v1.Node) bool { return n.Name == name }); len(cached) > 0 {
-		node = cached[max(known, 0)]
+	if len(cached) > 0 {
+		known := slices.IndexFunc(cached, func(n *v1.Node) bool { return n.Name == name })
+		node = cached[max(known, 0)] // the Node that the daemon knows, or else the oldest
 		name = node.Name
 	}
 	justRead := m.Status.GetState() == musterv1.PoolStatus_STOPPING

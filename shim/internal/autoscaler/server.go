@@ -82,14 +82,14 @@ func (s *server) NodeGroupForNode(ctx context.Context, req *externalgrpc.NodeQue
 	if err != nil {
 		return nil, err
 	}
-	if m := l.memberOf(withProviderID(req.Node)); m != nil && m.Counted {
+	if m := l.memberWithProviderID(req.Node.GetProviderId()); m != nil && m.Counted {
 		return &externalgrpc.GroupOfNode{Group: m.group().describe()}, nil
 	}
 	return &externalgrpc.GroupOfNode{Group: new(externalgrpc.Group)}, nil
 }
 
-func withProviderID(node *externalgrpc.Node) *v1.Node {
-	return &v1.Node{Spec: v1.NodeSpec{ProviderID: node.GetProviderId()}}
+func (l *listing) memberWithProviderID(providerID string) *member {
+	return l.memberOf(&v1.Node{Spec: v1.NodeSpec{ProviderID: providerID}})
 }
 
 func (s *server) group(ctx context.Context, id string) (group, error) {
@@ -223,7 +223,7 @@ func (s *server) NodeGroupDeleteNodes(ctx context.Context, req *externalgrpc.Del
 	for nodes := range slices.Chunk(req.Nodes, maxReleased) {
 		release := &musterv1.ReleasePoolMembersRequest{Ref: g.pool.Name}
 		for _, node := range nodes {
-			if err := s.addToRelease(ctx, release, l.memberOf(withProviderID(node)), node); err != nil {
+			if err := s.addToRelease(ctx, release, l.memberWithProviderID(node.GetProviderId()), node); err != nil {
 				return nil, err
 			}
 		}

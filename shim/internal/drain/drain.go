@@ -109,7 +109,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 
 // orderFor asks the daemon, and returns the maintenance that asks for a Node to be drained now, or nil.
 func (c *Controller) orderFor(ctx context.Context, node *v1.Node) (*musterv1.Maintenance, error) {
-	if node == nil || !node.Spec.Unschedulable {
+	if !node.Spec.Unschedulable {
 		return nil, nil
 	}
 	plan, err := c.plan(ctx, node)
