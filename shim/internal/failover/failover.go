@@ -130,6 +130,9 @@ func (c *Controller) check(ctx context.Context, node *v1.Node, o *outage) error 
 	plan, err := c.plan(ctx, node)
 	if err != nil || plan.Instance == nil {
 		o.off.Store(false)
+		if err == nil { // the Node has no record now, and its own notice says why
+			c.setFenceHeld(node, o, nil)
+		}
 		return err
 	}
 	sent := time.Now()
@@ -160,9 +163,7 @@ func (c *Controller) check(ctx context.Context, node *v1.Node, o *outage) error 
 	if held != nil {
 		notices = append(notices, *held)
 	}
-	if before := o.fenceHeld.Swap(held); before != held {
-		c.OnFenceHeld(node.Name)
-	}
+	c.setFenceHeld(node, o, held)
 	o.hadShutdownTaint = slices.ContainsFunc(node.Spec.Taints, isShutdown)
 	return errors.Join(err, c.EnsureEvents(ctx, node, &o.events, notices...))
 }

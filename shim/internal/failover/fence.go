@@ -18,6 +18,13 @@ func (c *Controller) FenceHeld(node *v1.Node) *nodeplan.Notice {
 	return nil
 }
 
+func (c *Controller) setFenceHeld(node *v1.Node, o *outage, held *nodeplan.Notice) {
+	before := o.fenceHeld.Swap(held)
+	if before != held {
+		c.OnFenceHeld(node.Name)
+	}
+}
+
 // fence takes a fenced machine's Node out of service once its kubelet is silent. If more than the wait for that is in
 // the way, it returns what.
 func (c *Controller) fence(

@@ -39,3 +39,23 @@ func TestAFenceNeedsOnlyASilentKubelet(t *testing.T) {
 		})
 	}
 }
+
+// The report shows FenceHeld before any other notice, so an old one would hide why the Node is frozen.
+func TestAFenceIsNoLongerShownAsHeldOnceTheNodeIsFrozen(t *testing.T) {
+	inWorld(t, "and the report is told", func(t *testing.T, w *world) {
+		w.fencedOutage = nodeplan.NotReadyTime(w.node)
+		w.answerLeaseWith(nil)
+		w.checks(t.Context(), 3)
+		if w.controller.FenceHeld(w.node) == nil {
+			t.Fatal("a live Lease does not hold the fence")
+		}
+
+		told := 0
+		w.controller.OnFenceHeld = func(string) { told++ }
+		w.plan = nodeplan.Plan{Outcome: nodeplan.Frozen}
+		w.checks(t.Context(), 3)
+		if held := w.controller.FenceHeld(w.node); held != nil || told != 1 {
+			t.Errorf("it is held by %v, and the report was told %d times", held, told)
+		}
+	})
+}
