@@ -37,7 +37,7 @@ func (c *Controller) answerCheck(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	cordon := c.cordons.of(node)
+	cordon := c.cordons.getOrStart(node)
 	if cordon == nil {
 		return nil
 	}

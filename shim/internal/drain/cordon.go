@@ -24,9 +24,9 @@ type cordon struct {
 	bootID  string
 	version string // of the Node, when it was first seen cordoned
 
-	order    atomic.Pointer[musterv1.Maintenance] // nil unless the record asks for a drain
-	refusals atomic.Pointer[map[types.UID]string] // why the latest eviction of each pod failed
-	status   atomic.Pointer[musterv1.DrainStatus]
+	maintenance atomic.Pointer[musterv1.Maintenance] // nil unless the record asks for a drain
+	refusals    atomic.Pointer[map[types.UID]string] // why the latest eviction of each pod failed
+	status      atomic.Pointer[musterv1.DrainStatus]
 	// notDrainedCount counts the inspections that have not found the Node drained.
 	notDrainedCount atomic.Int64
 
@@ -35,7 +35,7 @@ type cordon struct {
 	nextInspection time.Time
 	lastVersion    string                // of the Node, at the last inspection
 	lastStatus     *musterv1.DrainStatus // after the last inspection; a check may have replaced it
-	announced      nodeplan.Reason
+	postedStage    nodeplan.Reason
 	events         controller.PostedEvents
 }
 
@@ -46,17 +46,17 @@ func (c *cordon) refusalOf(pod *v1.Pod) string {
 	return ""
 }
 
-// covers reports whether a version of a Node leaves the cordon standing. One from before the cordon does, since the
-// cache may be behind a check.
-func (c *cordon) covers(node *v1.Node) bool {
+// appliesTo reports whether the cordon still holds, given this version of a Node. A version from before the cordon does
+// not end it, because a check reads from the API server, and the cache may be behind that.
+func (c *cordon) appliesTo(node *v1.Node) bool {
 	if c == nil || node == nil || node.UID != c.uid || node.Status.NodeInfo.BootID != c.bootID {
 		return false
 	}
 	if node.Spec.Unschedulable {
 		return true
 	}
-	order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, c.version)
-	return err == nil && order < 0
+	comparison, err := resourceversion.CompareResourceVersion(node.ResourceVersion, c.version)
+	return err == nil && comparison < 0
 }
 
 // cordons holds each Node's present cordon. It is safe for concurrent use.
@@ -72,27 +72,27 @@ func newCordons(cached func(string) *v1.Node, changed func(string)) *cordons {
 	return &cordons{cached: cached, changed: changed, byName: map[string]*cordon{}}
 }
 
-// of returns a Node's cordon, which it begins if need be, or nil.
-func (s *cordons) of(node *v1.Node) *cordon {
+// getOrStart returns a Node's cordon, and starts one if there is none yet. It returns nil if the Node is not cordoned.
+func (s *cordons) getOrStart(node *v1.Node) *cordon {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.byName[node.Name]; known.covers(node) {
+	if known := s.byName[node.Name]; known.appliesTo(node) {
 		return known
 	}
-	begun := &cordon{name: node.Name, uid: node.UID, bootID: node.Status.NodeInfo.BootID, version: node.ResourceVersion}
+	started := &cordon{name: node.Name, uid: node.UID, bootID: node.Status.NodeInfo.BootID, version: node.ResourceVersion}
 	// The cache is read under the lock, so that observe is still to be called for any later version.
-	if !node.Spec.Unschedulable || !begun.covers(s.cached(node.Name)) {
+	if !node.Spec.Unschedulable || !started.appliesTo(s.cached(node.Name)) {
 		return nil
 	}
-	s.byName[node.Name] = begun
-	return begun
+	s.byName[node.Name] = started
+	return started
 }
 
-// observe ends a Node's cordon, unless this version leaves it standing.
+// observe ends a Node's cordon, unless the cordon applies to this version.
 func (s *cordons) observe(node *v1.Node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.byName[node.Name]; known != nil && !known.covers(node) {
+	if known := s.byName[node.Name]; known != nil && !known.appliesTo(node) {
 		delete(s.byName, node.Name)
 		s.changed(node.Name)
 	}
@@ -116,7 +116,7 @@ func (s *cordons) count() int {
 func (s *cordons) statusOf(node *v1.Node) *musterv1.DrainStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.byName[node.Name]; known.covers(node) {
+	if known := s.byName[node.Name]; known.appliesTo(node) {
 		return known.status.Load()
 	}
 	return nil
@@ -124,8 +124,7 @@ func (s *cordons) statusOf(node *v1.Node) *musterv1.DrainStatus {
 
 // publish makes an inspection the cordon's status. Without a check, the status keeps the id of the last one.
 //
-// Of two inspections that overlap, the one that has not found the Node drained counts. For the other, publish
-// returns false.
+// If two inspections overlap and only one finds the Node drained, that one is not published, and publish returns false.
 func (s *cordons) publish(c *cordon, found *inspection, check string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

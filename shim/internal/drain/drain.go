@@ -26,11 +26,11 @@ import (
 const (
 	workers     = 16
 	syncTimeout = time.Minute
-	// The wait between two inspections of a Node doubles from firstWait, while they find the same. It stops at the time that
-	// gives all cordoned Nodes together one request per requestInterval, within the two limits.
+	// The wait between two inspections of a Node starts at firstWait, and doubles while they find the same. Its maximum is
+	// chosen so that all cordoned Nodes together make one request per requestInterval, but is kept within the two limits.
 	firstWait                     = 500 * time.Millisecond
 	requestInterval               = 200 * time.Millisecond
-	lowestCeiling, highestCeiling = 5 * time.Second, 10 * time.Minute
+	lowestMaxWait, highestMaxWait = 5 * time.Second, 10 * time.Minute
 )
 
 // A Controller drains Nodes, and knows how far each cordoned Node is drained.
@@ -68,7 +68,7 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-// Queue has a Node looked at, if its record now asks for something else.
+// Queue queues a Node whose record may have changed.
 func (c *Controller) Queue(name string) { c.queue.Add(name) }
 
 // Status returns what the latest inspection of a cached Node found, or nil if there was none since its cordon and its boot.
@@ -87,13 +87,13 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		c.cordons.forget(name)
 		return nil
 	}
-	cordon := c.cordons.of(node)
+	cordon := c.cordons.getOrStart(node)
 	if cordon == nil {
 		return nil
 	}
-	order, orderErr := c.orderFor(ctx, node)
-	if orderErr == nil && !proto.Equal(order, cordon.order.Load()) {
-		cordon.order.Store(order)
+	maintenance, daemonErr := c.requestedDrain(ctx, node)
+	if daemonErr == nil && !proto.Equal(maintenance, cordon.maintenance.Load()) {
+		cordon.maintenance.Store(maintenance)
 		cordon.refusals.Store(nil)
 		cordon.wait, cordon.nextInspection = 0, time.Time{}
 	}
@@ -101,14 +101,14 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	var err error
 	hasChanged := node.ResourceVersion != cordon.lastVersion || !sameFindings(c.Status(node), cordon.lastStatus)
 	if hasChanged || !time.Now().Before(cordon.nextInspection) {
-		err = c.advance(ctx, node, cordon)
+		err = c.inspectAndEvict(ctx, node, cordon)
 	}
 	c.queue.AddAfter(name, time.Until(cordon.nextInspection))
-	return errors.Join(orderErr, err)
+	return errors.Join(daemonErr, err)
 }
 
-// orderFor asks the daemon, and returns the maintenance that asks for a Node to be drained now, or nil.
-func (c *Controller) orderFor(ctx context.Context, node *v1.Node) (*musterv1.Maintenance, error) {
+// requestedDrain asks the daemon, and returns the maintenance that asks for a Node to be drained now, or nil.
+func (c *Controller) requestedDrain(ctx context.Context, node *v1.Node) (*musterv1.Maintenance, error) {
 	if !node.Spec.Unschedulable {
 		return nil, nil
 	}
@@ -119,14 +119,14 @@ func (c *Controller) orderFor(ctx context.Context, node *v1.Node) (*musterv1.Mai
 	return plan.Instance.Maintenance, nil
 }
 
-// advance inspects a Node, evicts what it may, and decides when to inspect it again.
-func (c *Controller) advance(ctx context.Context, node *v1.Node, cordon *cordon) error {
+// inspectAndEvict inspects a Node, evicts what it may, and decides when to inspect it again.
+func (c *Controller) inspectAndEvict(ctx context.Context, node *v1.Node, cordon *cordon) error {
 	found := c.inspect(ctx, node, cordon)
 	c.cordons.publish(cordon, found, "")
 
 	var evictErr error
 	if pods := found.evictableNow(); len(pods) > 0 {
-		evictErr = c.evictAll(ctx, cordon, found.order, pods)
+		evictErr = c.evictAll(ctx, cordon, found.maintenance, pods)
 		found.requests += len(pods)
 		c.cordons.publish(cordon, found, "")
 	}
@@ -135,32 +135,32 @@ func (c *Controller) advance(ctx context.Context, node *v1.Node, cordon *cordon)
 	if !sameFindings(after, cordon.lastStatus) {
 		cordon.wait = 0
 	}
-	ceiling := time.Duration(c.cordons.count()*found.requests) * requestInterval
-	ceiling = min(max(ceiling, lowestCeiling), highestCeiling)
-	cordon.wait = min(max(2*cordon.wait, firstWait), ceiling)
+	maxWait := time.Duration(c.cordons.count()*found.requests) * requestInterval
+	maxWait = min(max(maxWait, lowestMaxWait), highestMaxWait)
+	cordon.wait = min(max(2*cordon.wait, firstWait), maxWait)
 	cordon.nextInspection, cordon.lastVersion, cordon.lastStatus = time.Now().Add(cordon.wait), node.ResourceVersion, after
-	return errors.Join(found.err, evictErr, c.announce(ctx, node, cordon, after))
+	return errors.Join(found.err, evictErr, c.postEvents(ctx, node, cordon, after))
 }
 
 func sameFindings(a, b *musterv1.DrainStatus) bool {
 	return a.GetPods() == b.GetPods() && a.GetMessage() == b.GetMessage()
 }
 
-// announce writes the Events of a drain that a record asks for.
-func (c *Controller) announce(ctx context.Context, node *v1.Node, cordon *cordon, status *musterv1.DrainStatus) error {
-	if cordon.order.Load() == nil || status == nil {
-		cordon.announced, cordon.events = "", controller.PostedEvents{}
+// postEvents writes the Events of a drain that a record asks for.
+func (c *Controller) postEvents(ctx context.Context, node *v1.Node, cordon *cordon, status *musterv1.DrainStatus) error {
+	if cordon.maintenance.Load() == nil || status == nil {
+		cordon.postedStage, cordon.events = "", controller.PostedEvents{}
 		return nil
 	}
 	stage := nodeplan.Noticef(nodeplan.ReasonDraining, "the machine's maintenance asks for the Node's pods to be evicted")
 	if status.Drained {
 		stage = nodeplan.Noticef(nodeplan.ReasonDrained, "no pod is left to evict, and no volume to detach")
 	}
-	if stage.Reason != cordon.announced {
+	if stage.Reason != cordon.postedStage {
 		if err := c.PostEvent(ctx, node, stage); err != nil {
 			return err
 		}
-		cordon.announced = stage.Reason
+		cordon.postedStage = stage.Reason
 	}
 	var notices []nodeplan.Notice
 	if status.Blocked {

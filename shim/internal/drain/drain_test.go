@@ -44,8 +44,8 @@ func inWorld(t *testing.T, name string, test func(*testing.T, *world)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			w := &world{t: t, node: cordonedNode("n"), onEvict: func() error { return nil }}
-			order := &musterv1.Maintenance{Drain: new(musterv1.Drain), StartTime: timestamppb.Now()}
-			w.plan = nodeplan.Plan{Outcome: nodeplan.Managed, Instance: &musterv1.Instance{Maintenance: order}}
+			maintenance := &musterv1.Maintenance{Drain: new(musterv1.Drain), StartTime: timestamppb.Now()}
+			w.plan = nodeplan.Plan{Outcome: nodeplan.Managed, Instance: &musterv1.Instance{Maintenance: maintenance}}
 			w.Env = controllertest.NewEnv(t, w.node)
 			w.API.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
 				list := &v1.PodList{Items: w.pods}
@@ -98,7 +98,7 @@ func (w *world) editNode(edit func(*v1.Node)) {
 
 // sync waits until an inspection is due. Some cases are about syncs that fail, so it ignores the error.
 func (w *world) sync() *musterv1.DrainStatus {
-	time.Sleep(lowestCeiling)
+	time.Sleep(lowestMaxWait)
 	_ = w.c.sync(w.t.Context(), "n")
 	return w.c.Status(w.CachedNode("n"))
 }
@@ -176,7 +176,7 @@ func TestAnyDoubtMeansNotDrained(t *testing.T) {
 		}
 	})
 	inWorld(t, "a slow inspection ends after a check that found a pod", func(t *testing.T, w *world) {
-		cordon := w.c.cordons.of(w.node)
+		cordon := w.c.cordons.getOrStart(w.node)
 		slow := w.c.inspect(t.Context(), w.node, cordon)
 		w.setPods(newPod("a", ""))
 		w.check()

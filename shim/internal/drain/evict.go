@@ -19,8 +19,8 @@ import (
 // evictTimeout bounds one round of a Node's evictions. It is longer than an admission webhook may take.
 const evictTimeout = 35 * time.Second
 
-// evictAll tries once to evict each pod. It marks those that it has evicted as ending, and notes why others were refused.
-func (c *Controller) evictAll(ctx context.Context, cordon *cordon, order *musterv1.Maintenance, pods []*v1.Pod) error {
+// evictAll tries once to evict each pod. It marks those that it has evicted as terminating, and notes why others were refused.
+func (c *Controller) evictAll(ctx context.Context, cordon *cordon, maintenance *musterv1.Maintenance, pods []*v1.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, evictTimeout)
 	defer cancel()
 	refusals := map[types.UID]string{}
@@ -33,11 +33,11 @@ func (c *Controller) evictAll(ctx context.Context, cordon *cordon, order *muster
 	rand.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
 	for _, pod := range pods {
 		node := c.CachedNode(cordon.name)
-		if ctx.Err() != nil || !cordon.covers(node) {
+		if ctx.Err() != nil || !cordon.appliesTo(node) {
 			return nil
 		}
-		latest, err := c.orderFor(ctx, node)
-		if !proto.Equal(latest, order) {
+		latest, err := c.requestedDrain(ctx, node)
+		if !proto.Equal(latest, maintenance) {
 			return err
 		}
 		err = c.evict(ctx, pod)
@@ -55,8 +55,8 @@ func (c *Controller) evictAll(ctx context.Context, cordon *cordon, order *muster
 	return nil
 }
 
-// postEviction evicts this very pod, and not a later one of its name. It does without client-go's retries, which would
-// wait ten seconds each for a budget that is being processed.
+// postEviction evicts the pod with this UID, and not a later one of the same name. It turns off client-go's retries,
+// which would each wait ten seconds while a PodDisruptionBudget is being processed.
 func (c *Controller) postEviction(ctx context.Context, pod *v1.Pod) error {
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -66,7 +66,7 @@ func (c *Controller) postEviction(ctx context.Context, pod *v1.Pod) error {
 		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
 }
 
-// describeRefusal prefers the error's cause, because only that names the budget.
+// describeRefusal prefers the error's cause, because only that names the PodDisruptionBudget.
 func describeRefusal(err error) string {
 	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
 		return cause.Message

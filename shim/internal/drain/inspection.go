@@ -23,22 +23,23 @@ var errCordonEnded = errors.New("the Node has been uncordoned, restarted or repl
 
 // An inspection is one reading of what is left on a Node.
 type inspection struct {
-	order           *musterv1.Maintenance
+	maintenance     *musterv1.Maintenance
 	notDrainedCount int64     // the cordon's, when the inspection began
-	pods            []*v1.Pod // those that have to go
-	stranded        *v1.Pod   // the shim's own, if it is to be evicted and no other Node would take it
+	pods            []*v1.Pod // those that the drain must remove
+	unplaceableShim *v1.Pod   // the shim's own, if it is to be evicted and no other Node would take it
 	volumes         []string  // those that have to be detached, once the pods are gone
-	requests        int       // what the inspection has cost the API server
+	requests        int       // how many it has made to the API server
 	err             error
 }
 
 func newInspection(cordon *cordon) *inspection {
-	return &inspection{order: cordon.order.Load(), notDrainedCount: cordon.notDrainedCount.Load()}
+	return &inspection{maintenance: cordon.maintenance.Load(), notDrainedCount: cordon.notDrainedCount.Load()}
 }
 
-func (l *inspection) drained() bool { return l.err == nil && len(l.pods)+len(l.volumes) == 0 }
+func (i *inspection) drained() bool { return i.err == nil && len(i.pods)+len(i.volumes) == 0 }
 
-// inspect reads from caches, unless they would make the Node count as drained, or do not show its cordon.
+// inspect reads from caches first. It makes consistent reads if the cached Node is not cordoned yet, or if the caches
+// would change the Node's status to drained.
 func (c *Controller) inspect(ctx context.Context, node *v1.Node, cordon *cordon) *inspection {
 	if node.Spec.Unschedulable {
 		found := newInspection(cordon)
@@ -50,7 +51,7 @@ func (c *Controller) inspect(ctx context.Context, node *v1.Node, cordon *cordon)
 	found := newInspection(cordon)
 	found.requests++
 	node, found.err = c.readNode(ctx, node.Name)
-	if found.err == nil && !cordon.covers(node) {
+	if found.err == nil && !cordon.appliesTo(node) {
 		found.err = errCordonEnded
 	}
 	if found.err == nil {
@@ -80,12 +81,12 @@ func (c *Controller) readPods(ctx context.Context, found *inspection, node *v1.N
 	}
 	for i := range list.Items {
 		pod := &list.Items[i]
-		if stays(pod) {
+		if staysOnNode(pod) {
 			continue
 		}
 		found.pods = append(found.pods, pod)
-		if found.order != nil && isShim(pod) && !hasFinished(pod) && !isEnding(pod) && c.hasNowhereToGo(pod) {
-			found.stranded = pod
+		if found.maintenance != nil && isShim(pod) && !hasFinished(pod) && !isTerminating(pod) && c.fitsNoNode(pod) {
+			found.unplaceableShim = pod
 		}
 	}
 	if len(found.pods) > 0 {
@@ -95,37 +96,37 @@ func (c *Controller) readPods(ctx context.Context, found *inspection, node *v1.N
 }
 
 // evictableNow returns the pods to evict. The shim's own come last, because the drain stops until another takes over.
-func (l *inspection) evictableNow() []*v1.Pod {
-	needsPermission := func(pod *v1.Pod) bool { return missingPermission(pod, l.order) != "" }
-	if l.order == nil || slices.ContainsFunc(l.pods, needsPermission) {
+func (i *inspection) evictableNow() []*v1.Pod {
+	needsPermission := func(pod *v1.Pod) bool { return missingPermission(pod, i.maintenance) != "" }
+	if i.maintenance == nil || slices.ContainsFunc(i.pods, needsPermission) {
 		return nil
 	}
-	othersLeft := slices.ContainsFunc(l.pods, func(pod *v1.Pod) bool { return !isShim(pod) })
-	return slices.DeleteFunc(slices.Clone(l.pods), func(pod *v1.Pod) bool {
-		return isEnding(pod) || ignoresCordon(pod, l.order) || isShim(pod) && (othersLeft || l.stranded != nil)
+	othersLeft := slices.ContainsFunc(i.pods, func(pod *v1.Pod) bool { return !isShim(pod) })
+	return slices.DeleteFunc(slices.Clone(i.pods), func(pod *v1.Pod) bool {
+		return isTerminating(pod) || ignoresCordon(pod, i.maintenance) || isShim(pod) && (othersLeft || i.unplaceableShim != nil)
 	})
 }
 
 // status sums up an inspection, with the reasons for which evictions were last refused.
-func (l *inspection) status(refusalOf func(*v1.Pod) string) *musterv1.DrainStatus {
-	status := &musterv1.DrainStatus{Drained: l.drained(), Pods: int32(len(l.pods))}
-	if l.err != nil {
-		status.Message, status.Blocked = summarize([]string{explainError(l.err)}), apierrors.IsForbidden(l.err)
+func (i *inspection) status(refusalOf func(*v1.Pod) string) *musterv1.DrainStatus {
+	status := &musterv1.DrainStatus{Drained: i.drained(), Pods: int32(len(i.pods))}
+	if i.err != nil {
+		status.Message, status.Blocked = summarize([]string{explainError(i.err)}), apierrors.IsForbidden(i.err)
 		return status
 	}
-	var forbidden, refused, others []string
-	for _, pod := range l.pods {
+	var needPermission, refused, others []string
+	for _, pod := range i.pods {
 		name := pod.Namespace + "/" + pod.Name
-		switch missing := missingPermission(pod, l.order); {
-		case isEnding(pod) && len(pod.Finalizers) > 0:
+		switch missing := missingPermission(pod, i.maintenance); {
+		case isTerminating(pod) && len(pod.Finalizers) > 0:
 			others = append(others, name+" is ending, and has the finalizer "+pod.Finalizers[0])
-		case isEnding(pod):
+		case isTerminating(pod):
 			others = append(others, name+" is ending")
 		case missing != "":
-			forbidden = append(forbidden, name+" "+missing)
-		case pod == l.stranded:
+			needPermission = append(needPermission, name+" "+missing)
+		case pod == i.unplaceableShim:
 			refused = append(refused, name+" is muster's own, and no other Node would take it")
-		case ignoresCordon(pod, l.order):
+		case ignoresCordon(pod, i.maintenance):
 			refused = append(refused, name+" tolerates the cordon and came during the maintenance, so evicting it would not help")
 		case refusalOf(pod) != "":
 			refused = append(refused, name+" cannot be evicted: "+refusalOf(pod))
@@ -133,11 +134,11 @@ func (l *inspection) status(refusalOf func(*v1.Pod) string) *musterv1.DrainStatu
 			others = append(others, name+" is still there")
 		}
 	}
-	for _, volume := range l.volumes {
+	for _, volume := range i.volumes {
 		others = append(others, "the volume "+volume+" is still attached")
 	}
-	status.NeedsPermission, status.Blocked = len(forbidden) > 0, len(forbidden)+len(refused) > 0
-	for _, lines := range [][]string{others, refused, forbidden} { // the most serious kind is the one that is named
+	status.NeedsPermission, status.Blocked = len(needPermission) > 0, len(needPermission)+len(refused) > 0
+	for _, lines := range [][]string{others, refused, needPermission} { // the most serious kind is the one that is named
 		if len(lines) > 0 {
 			status.Message = summarize(lines)
 		}
@@ -145,7 +146,7 @@ func (l *inspection) status(refusalOf func(*v1.Pod) string) *musterv1.DrainStatu
 	return status
 }
 
-// explainError adds the way out to an error that comes from the shim's rights.
+// explainError adds advice to an error that comes from the shim's RBAC rights.
 func explainError(err error) string {
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "in API group") {
 		return err.Error() + "; the chart grants the rights with config.drain.enabled"

@@ -15,17 +15,17 @@ import (
 // isShim reports whether a pod is a replica of the shim, by the label that the chart and the manifest give it.
 func isShim(pod *v1.Pod) bool { return pod.Labels["app.kubernetes.io/name"] == controller.Component }
 
-// hasNowhereToGo reports whether no Node would take a pod. Evicting the shim then would leave nobody to end the drain,
+// fitsNoNode reports whether no Node would take a pod. Evicting the shim then would leave nobody to end the drain,
 // or to uncordon the Node.
-func (c *Controller) hasNowhereToGo(pod *v1.Pod) bool {
+func (c *Controller) fitsNoNode(pod *v1.Pod) bool {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
-	repels := func(taint *v1.Taint) bool { return taint.Effect != v1.TaintEffectPreferNoSchedule }
+	blocksScheduling := func(taint *v1.Taint) bool { return taint.Effect != v1.TaintEffectPreferNoSchedule }
 	return !slices.ContainsFunc(c.NodeInformer.GetStore().List(), func(object any) bool {
 		node := object.(*v1.Node)
 		ready, _ := nodeplan.Readiness(node)
 		matches, _ := affinity.Match(node) // an affinity that cannot be read matches nothing
-		_, isRepelled := scheduling.FindMatchingUntoleratedTaint(
-			klog.Background(), node.Spec.Taints, pod.Spec.Tolerations, repels, false)
-		return ready && !node.Spec.Unschedulable && matches && !isRepelled
+		_, hasUntoleratedTaint := scheduling.FindMatchingUntoleratedTaint(
+			klog.Background(), node.Spec.Taints, pod.Spec.Tolerations, blocksScheduling, false)
+		return ready && !node.Spec.Unschedulable && matches && !hasUntoleratedTaint
 	})
 }
