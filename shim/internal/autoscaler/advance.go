@@ -19,12 +19,12 @@ import (
 	"github.com/muster-ccm/muster/shim/internal/controller"
 )
 
-// resyncInterval catches what no change announces, such as another record that freezes a member's Node.
+// resyncInterval catches changes that queue no member, such as another record that freezes a member's Node.
 const resyncInterval = 5 * time.Minute
 
-// advance shows the daemon a member's Node, and does what the daemon answers.
+// advance describes a member's Node to the daemon, and does what the daemon answers.
 func (c *Controller) advance(ctx context.Context, id string) error {
-	m := c.listing.Load().byID[id]
+	m := c.snapshot.Load().byID[id]
 	if m == nil {
 		return nil
 	}
@@ -94,8 +94,8 @@ func (c *Controller) deleteNode(ctx context.Context, m *member, node *v1.Node) e
 		m.Name, m.pool.Name))
 }
 
-// drainTaint is what the autoscaler puts on a Node before it drains it.
-const drainTaint = "ToBeDeletedByClusterAutoscaler"
+// toBeDeletedTaint is what the autoscaler puts on a Node before it drains it.
+const toBeDeletedTaint = "ToBeDeletedByClusterAutoscaler"
 
 // readNode reads a member's Node from the API server. It returns nil if no Node of that name claims the member's record.
 func readNode(ctx context.Context, kube kubernetes.Interface, m *member, name string) (*v1.Node, error) {
@@ -132,7 +132,7 @@ func observe(ctx context.Context, planOf controller.PlanFunc, m *member, node *v
 		ControlPlane: nodeplan.IsControlPlane(node), BootId: bootID, RunsShim: bootID != "" && bootID == ownBootID(),
 		Os: node.Labels[v1.LabelOSStable], Arch: node.Labels[v1.LabelArchStable], Allocatable: map[string]string{},
 	}
-	if taint := findTaint(node, drainTaint); taint != nil {
+	if taint := findTaint(node, toBeDeletedTaint); taint != nil {
 		seen.Node.AutoscalerTaint = &taint.Value
 	}
 	for name, quantity := range node.Status.Allocatable {

@@ -3,9 +3,9 @@
 // The daemon has the pools, their rules and the BMCs. This package has two halves that tell it what happens in the cluster:
 //
 //   - Every replica runs the server, because the autoscaler elects a leader of its own. It answers the
-//     autoscaler's externalgrpc API, passes its wishes on, and writes nothing to the cluster.
-//   - The leader runs the Controller. It shows the daemon each member's Node, which is the only
-//     occasion on which the daemon sends a command, and deletes the Node of a machine that is off.
+//     autoscaler's externalgrpc API, passes its requests to the daemon, and writes nothing to the cluster.
+//   - The leader runs the Controller. It describes each member's Node to the daemon, which sends a power command
+//     only during such a call. It also deletes the Node of a machine that is off.
 package autoscaler
 
 import (
@@ -25,9 +25,9 @@ import (
 
 // An Autoscaler is what the server and the Controller share.
 type Autoscaler struct {
-	daemon  *client.Client
-	planner *nodeplan.Planner
-	catalog *catalog
+	daemon    *client.Client
+	planner   *nodeplan.Planner
+	poolCache *poolCache
 }
 
 // Check reports every problem with the cloud-config's key autoscaler.
@@ -58,7 +58,7 @@ func Start(
 	if err != nil {
 		return nil, err
 	}
-	a := &Autoscaler{daemon: daemon, planner: planner, catalog: &catalog{daemon: daemon, cluster: planner.Cluster}}
+	a := &Autoscaler{daemon: daemon, planner: planner, poolCache: &poolCache{daemon: daemon, cluster: planner.Cluster}}
 	grpcServer := endpoint.newServer()
 	externalgrpc.RegisterCloudProviderServer(grpcServer, &server{Autoscaler: a, kube: kube})
 	klog.InfoS("Serving cluster-autoscaler", "address", config.Listen)

@@ -30,23 +30,23 @@ const (
 // A Controller advances the members of the cluster's pools, and shows their states on their Nodes.
 type Controller struct {
 	*controller.Env
-	catalog *catalog
-	plan    controller.PlanFunc
+	poolCache *poolCache
+	plan      controller.PlanFunc
 	// members has the ids of records to advance, and nodes the names of Nodes to annotate.
 	members, nodes controller.Queue
 
-	// calls has the context.CancelFunc of each member that is being advanced, by its id.
-	calls sync.Map
+	// cancelFuncs has the context.CancelFunc of each member that is being advanced, by its id.
+	cancelFuncs sync.Map
 	// events has the *controller.PostedEvents of each failed member's Node, by the Node's name.
 	events   sync.Map
-	listing  atomic.Pointer[listing] // the last one, or nil before the first
+	snapshot atomic.Pointer[snapshot] // the last one, or nil before the first
 	logLimit rate.Sometimes
 }
 
 // NewController registers its event handlers.
 func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc) *Controller {
 	c := &Controller{
-		Env: env, catalog: a.catalog, plan: plan, logLimit: rate.Sometimes{Interval: time.Minute},
+		Env: env, poolCache: a.poolCache, plan: plan, logLimit: rate.Sometimes{Interval: time.Minute},
 		members: controller.NewQueue("muster_pool_members"), nodes: controller.NewQueue("muster_pool_nodes"),
 	}
 	c.members.Timeout = advanceTimeout
@@ -61,12 +61,12 @@ func (a *Autoscaler) NewController(env *controller.Env, plan controller.PlanFunc
 
 // nodeChanged is called with a Node as it was, and as it is.
 func (c *Controller) nodeChanged(node *v1.Node) {
-	l := c.listing.Load()
-	if l == nil {
-		return // the first listing queues everything
+	snap := c.snapshot.Load()
+	if snap == nil {
+		return // the first snapshot queues everything
 	}
 	c.nodes.Add(node.Name)
-	if m := l.memberOf(node); m != nil {
+	if m := snap.memberOf(node); m != nil {
 		c.members.Add(m.Id)
 	}
 }
@@ -76,15 +76,15 @@ func (c *Controller) Run(ctx context.Context) {
 	if !cache.WaitForCacheSync(ctx.Done(), c.NodeInformer.HasSynced) {
 		return
 	}
-	c.catalog.watch(c.queueChanges)
+	c.poolCache.setOnLoad(c.queueChanges)
 	c.members.Work(ctx, workers, c.advance)
 	c.nodes.Work(ctx, workers, c.syncNode)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 		defer cancel()
-		l, err := c.catalog.reload(ctx)
+		snap, err := c.poolCache.reload(ctx)
 		if err == nil {
-			err = l.skipped
+			err = snap.skipped
 		}
 		c.logSometimes(err)
 	}, pollInterval)
@@ -97,16 +97,16 @@ func (c *Controller) logSometimes(err error) {
 	}
 }
 
-// queueChanges queues what differs from the last listing.
-func (c *Controller) queueChanges(next *listing) {
-	last := c.listing.Swap(next)
+// queueChanges queues what differs from the last snapshot.
+func (c *Controller) queueChanges(next *snapshot) {
+	last := c.snapshot.Swap(next)
 	if last == nil || last.skipped != nil && next.skipped == nil {
 		c.nodes.AddAll(c.NodeInformer.GetStore().ListKeys())
 	}
-	last = cmp.Or(last, new(listing))
-	for _, l := range []*listing{last, next} {
-		for id, m := range l.byID {
-			if isSame(last.byID[id], next.byID[id]) {
+	last = cmp.Or(last, new(snapshot))
+	for _, snap := range []*snapshot{last, next} {
+		for id, m := range snap.byID {
+			if sameMember(last.byID[id], next.byID[id]) {
 				continue
 			}
 			c.members.Add(id)
@@ -117,7 +117,7 @@ func (c *Controller) queueChanges(next *listing) {
 	}
 }
 
-func isSame(a, b *member) bool {
+func sameMember(a, b *member) bool {
 	return a != nil && b != nil && a.Etag == b.Etag && proto.Equal(a.Status, b.Status) && a.NodeName == b.NodeName &&
 		a.ScaleDownDisabled == b.ScaleDownDisabled && a.pool.Etag == b.pool.Etag && a.pool.Paused == b.pool.Paused
 }

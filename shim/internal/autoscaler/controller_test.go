@@ -83,15 +83,15 @@ func nodeOf(id string) *v1.Node {
 func startAdvancing(t *testing.T, env controllertest.Env) (*Controller, *faultyDaemon) {
 	daemon := new(faultyDaemon)
 	env.Daemon.MachinePoolServiceClient, env.Daemon.ScalingServiceClient = daemon, daemon
-	a := &Autoscaler{catalog: &catalog{daemon: env.Daemon}}
+	a := &Autoscaler{poolCache: &poolCache{daemon: env.Daemon}}
 	c := a.NewController(env.Env, func(_ context.Context, node *v1.Node) (nodeplan.Plan, error) {
 		if node.Name == "bad-node" {
 			return nodeplan.Plan{}, status.Error(codes.InvalidArgument, "it cannot be resolved")
 		}
 		return nodeplan.Plan{}, nil
 	})
-	c.catalog.watch(c.queueChanges)
-	if _, err := c.catalog.reload(t.Context()); err != nil {
+	c.poolCache.setOnLoad(c.queueChanges)
+	if _, err := c.poolCache.reload(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	c.members.Work(t.Context(), workers, c.advance)
@@ -105,7 +105,7 @@ func TestABadPoolMemberOrNodeDoesNotStopTheOthers(t *testing.T) {
 	c, daemon := startAdvancing(t, env)
 	daemon.awaitAdvanced(t, "fine")
 
-	if got := fmt.Sprint(c.listing.Load().skipped); !strings.Contains(got, "the pool huge") || strings.Contains(got, "deleted") {
+	if got := fmt.Sprint(c.snapshot.Load().skipped); !strings.Contains(got, "the pool huge") || strings.Contains(got, "deleted") {
 		t.Errorf("the problem to log is %q", got)
 	}
 	if err := c.syncNode(t.Context(), stopping.Name); err != nil || env.Patches() != nil {

@@ -15,7 +15,7 @@ import (
 //
 // Refusing to release such a Node would not do, because the autoscaler would drain it again at each scan. Nor would its
 // annotation scale-down-disabled: a person who sets that while the shim has it set changes nothing on the Node, so the
-// shim would later remove their pin. And a Node that loses its group during a drain can crash the autoscaler.
+// shim would later remove their annotation. And a Node that loses its group during a drain can crash the autoscaler.
 
 // keptSuffix follows the pool's name in the second group's id. No pool's name has a colon.
 const keptSuffix = ":kept"
@@ -34,9 +34,9 @@ func (m *member) isKept() bool {
 func (m *member) group() group { return group{m.pool, m.isKept()} }
 
 // group also finds a kept group that is empty, since the autoscaler may have listed it a moment ago.
-func (l *listing) group(id string) (group, error) {
+func (snap *snapshot) group(id string) (group, error) {
 	name, isKept := strings.CutSuffix(id, keptSuffix)
-	for _, p := range l.pools {
+	for _, p := range snap.pools {
 		if p.Name == name {
 			return group{p, isKept}, nil
 		}

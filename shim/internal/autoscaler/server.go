@@ -21,8 +21,8 @@ import (
 // It is not one of NVIDIA's own labels, because a Node that offers only MIG devices has those too.
 const gpuLabel = "muster/accelerator"
 
-// otherFailure is the autoscaler's class for a failure that is not a lack of resources.
-const otherFailure = 99
+// otherErrorClass is the autoscaler's class for a failure that is not a lack of resources.
+const otherErrorClass = 99
 
 // A server answers the autoscaler.
 type server struct {
@@ -31,10 +31,10 @@ type server struct {
 	kube kubernetes.Interface
 }
 
-// Refresh begins each of the autoscaler's loops. An error here stops the loop cleanly, as no other one does.
+// Refresh begins each of the autoscaler's loops. An error here stops the loop cleanly, which an error from another call does not.
 func (s *server) Refresh(ctx context.Context, _ *externalgrpc.Empty) (*externalgrpc.Empty, error) {
-	l, err := s.catalog.reload(ctx)
-	if err == nil && !l.mayScale { // the autoscaler would drain Nodes that it cannot have switched off
+	snap, err := s.poolCache.reload(ctx)
+	if err == nil && !snap.mayScale { // the autoscaler would drain Nodes that it cannot have switched off
 		err = status.Error(codes.PermissionDenied,
 			"the shim's token may not scale; make one with muster token create --role ccm --scale")
 	}
@@ -58,12 +58,12 @@ func (s *server) GetAvailableGPUTypes(context.Context, *externalgrpc.Empty) (*ex
 }
 
 func (s *server) NodeGroups(ctx context.Context, _ *externalgrpc.Empty) (*externalgrpc.Groups, error) {
-	l, err := s.catalog.current(ctx)
+	snap, err := s.poolCache.current(ctx)
 	if err != nil {
 		return nil, err
 	}
 	groups := new(externalgrpc.Groups)
-	for _, p := range l.pools {
+	for _, p := range snap.pools {
 		// Before 1.29, one group without a template stops the autoscaler for all of them.
 		if len(p.scaled) > 0 || p.hasTemplate() {
 			groups.Groups = append(groups.Groups, group{pool: p}.describe())
@@ -78,26 +78,26 @@ func (s *server) NodeGroups(ctx context.Context, _ *externalgrpc.Empty) (*extern
 // NodeGroupForNode gives no group for a machine that has been released. When the autoscaler restarts, it untaints every
 // Node that has a group, and pods would land on a machine that is shutting down.
 func (s *server) NodeGroupForNode(ctx context.Context, req *externalgrpc.NodeQuery) (*externalgrpc.GroupOfNode, error) {
-	l, err := s.catalog.current(ctx)
+	snap, err := s.poolCache.current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if m := l.memberWithProviderID(req.Node.GetProviderId()); m != nil && m.Counted {
+	if m := snap.memberWithProviderID(req.Node.GetProviderId()); m != nil && m.Counted {
 		return &externalgrpc.GroupOfNode{Group: m.group().describe()}, nil
 	}
 	return &externalgrpc.GroupOfNode{Group: new(externalgrpc.Group)}, nil
 }
 
-func (l *listing) memberWithProviderID(providerID string) *member {
-	return l.memberOf(&v1.Node{Spec: v1.NodeSpec{ProviderID: providerID}})
+func (snap *snapshot) memberWithProviderID(providerID string) *member {
+	return snap.memberOf(&v1.Node{Spec: v1.NodeSpec{ProviderID: providerID}})
 }
 
 func (s *server) group(ctx context.Context, id string) (group, error) {
-	l, err := s.catalog.current(ctx)
+	snap, err := s.poolCache.current(ctx)
 	if err != nil {
 		return group{}, err
 	}
-	return l.group(id)
+	return snap.group(id)
 }
 
 func (s *server) NodeGroupTargetSize(ctx context.Context, req *externalgrpc.GroupQuery) (*externalgrpc.TargetSize, error) {
@@ -120,7 +120,7 @@ func (s *server) NodeGroupNodes(ctx context.Context, req *externalgrpc.GroupQuer
 		case musterv1.PoolStatus_SERVING:
 			state.State = externalgrpc.Status_RUNNING
 		case musterv1.PoolStatus_FAILED:
-			state.Failure = &externalgrpc.Failure{Code: "StartFailed", Message: m.Name + ": " + m.Status.Problem, Class: otherFailure}
+			state.Failure = &externalgrpc.Failure{Code: "StartFailed", Message: m.Name + ": " + m.Status.Problem, Class: otherErrorClass}
 		}
 		list.Instances = append(list.Instances, &externalgrpc.Instance{Id: m.ProviderId, Status: state})
 	}
@@ -164,7 +164,7 @@ func (s *server) scale(ctx context.Context, req *externalgrpc.SizeChange) (*exte
 
 // reloadAfterWrite makes the next answer show a write, even one that has failed but may have happened.
 func (s *server) reloadAfterWrite(ctx context.Context) {
-	_, _ = s.catalog.reload(ctx) // if this fails, the next call loads again
+	_, _ = s.poolCache.reload(ctx) // if this fails, the next call loads again
 }
 
 func (p *pool) hasTemplate() bool {
@@ -203,27 +203,27 @@ func (p *pool) template() (*externalgrpc.Template, error) {
 }
 
 const (
-	// standInAnnotation marks a Node that the autoscaler has made up, for a machine that it has waited for in vain.
-	standInAnnotation = "k8s.io/cluster-autoscaler/fake-node-reason"
-	// maxReleased is how many members the daemon releases in one call.
-	maxReleased = 100
+	// fakeNodeAnnotation marks a Node that the autoscaler has made up, for a machine whose Node has not appeared in time.
+	fakeNodeAnnotation = "k8s.io/cluster-autoscaler/fake-node-reason"
+	// maxPerRelease is how many members the daemon releases in one call.
+	maxPerRelease = 100
 )
 
 // NodeGroupDeleteNodes releases machines. The request has no UIDs or taints, so each Node is read from the API server.
 func (s *server) NodeGroupDeleteNodes(ctx context.Context, req *externalgrpc.Deletion) (*externalgrpc.Empty, error) {
-	l, err := s.catalog.reload(ctx) // the daemon wants the records' current etags
+	snap, err := s.poolCache.reload(ctx) // the daemon wants the records' current etags
 	if err != nil {
 		return nil, err
 	}
-	g, err := l.group(req.Id)
+	g, err := snap.group(req.Id)
 	if err != nil {
 		return nil, err
 	}
 	defer s.reloadAfterWrite(ctx)
-	for nodes := range slices.Chunk(req.Nodes, maxReleased) {
+	for nodes := range slices.Chunk(req.Nodes, maxPerRelease) {
 		release := &musterv1.ReleasePoolMembersRequest{Ref: g.pool.Name}
 		for _, node := range nodes {
-			if err := s.addToRelease(ctx, release, l.memberWithProviderID(node.GetProviderId()), node); err != nil {
+			if err := s.addToRelease(ctx, release, snap.memberWithProviderID(node.GetProviderId()), node); err != nil {
 				return nil, err
 			}
 		}
@@ -235,22 +235,22 @@ func (s *server) NodeGroupDeleteNodes(ctx context.Context, req *externalgrpc.Del
 }
 
 func (s *server) addToRelease(
-	ctx context.Context, release *musterv1.ReleasePoolMembersRequest, m *member, named *externalgrpc.Node,
+	ctx context.Context, release *musterv1.ReleasePoolMembersRequest, m *member, requested *externalgrpc.Node,
 ) error {
-	_, isStandIn := named.Annotations[standInAnnotation]
-	isStandIn = isStandIn || named.Name == named.ProviderId
+	_, isFakeNode := requested.Annotations[fakeNodeAnnotation]
+	isFakeNode = isFakeNode || requested.Name == requested.ProviderId
 	if m == nil || m.pool.Name != release.Ref {
-		if isStandIn {
+		if isFakeNode {
 			return nil // it is from a list of up to two minutes ago
 		}
-		return status.Errorf(codes.FailedPrecondition, "the Node %q is not a member of the pool %s", named.Name, release.Ref)
+		return status.Errorf(codes.FailedPrecondition, "the Node %q is not a member of the pool %s", requested.Name, release.Ref)
 	}
-	// The machine behind a stand-in has not been drained, whatever Node it may have by now.
-	if isStandIn {
+	// The machine behind a fake Node has not been drained, whatever Node it may have by now.
+	if isFakeNode {
 		release.Abandoned = append(release.Abandoned, m.Id)
 		return nil
 	}
-	node, err := readNode(ctx, s.kube, m, named.Name)
+	node, err := readNode(ctx, s.kube, m, requested.Name)
 	if err != nil || node == nil { // without a Node, this repeats a release that has finished
 		return err
 	}

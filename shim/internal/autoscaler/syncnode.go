@@ -21,10 +21,10 @@ func (c *Controller) syncNode(ctx context.Context, name string) error {
 		c.events.Delete(name)
 		return nil
 	}
-	l := c.listing.Load()
-	m := l.memberOf(node)
-	if m == nil && l.skipped != nil { // it may be in a pool that is left out, and need its taint
-		return nil //nolint:nilerr // that is the listing's error, and not this Node's
+	snap := c.snapshot.Load()
+	m := snap.memberOf(node)
+	if m == nil && snap.skipped != nil { // it may be in a pool that is left out, and need its taint
+		return nil //nolint:nilerr // that is the snapshot's error, and not this Node's
 	}
 	node, err := c.syncStoppingTaint(ctx, node, m)
 	if err != nil {
@@ -77,7 +77,7 @@ func (c *Controller) syncStoppingTaint(ctx context.Context, node *v1.Node, m *me
 	hasTaint := findTaint(node, nodekeys.StoppingTaint) != nil
 	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t v1.Taint) bool { return t.Key == nodekeys.StoppingTaint })
 	switch {
-	case isStopping && !hasTaint && findTaint(node, drainTaint) != nil:
+	case isStopping && !hasTaint && findTaint(node, toBeDeletedTaint) != nil:
 		taints = append(taints, v1.Taint{Key: nodekeys.StoppingTaint, Effect: v1.TaintEffectNoSchedule})
 	case isStopping || !hasTaint:
 		return node, nil
@@ -89,20 +89,20 @@ func (c *Controller) syncStoppingTaint(ctx context.Context, node *v1.Node, m *me
 // The daemon sends no command in a call that has been cancelled.
 func (c *Controller) untilDrainEnds(ctx context.Context, id string) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	c.calls.Store(id, cancel)
+	c.cancelFuncs.Store(id, cancel)
 	return ctx, func() {
-		c.calls.Delete(id)
+		c.cancelFuncs.Delete(id)
 		cancel()
 	}
 }
 
 func (c *Controller) cancelIfDrainEnded(before, after *v1.Node) {
-	was, is, l := findTaint(before, drainTaint), findTaint(after, drainTaint), c.listing.Load()
-	if was == nil || l == nil || is != nil && is.Value == was.Value && before.UID == after.UID {
+	was, is, snap := findTaint(before, toBeDeletedTaint), findTaint(after, toBeDeletedTaint), c.snapshot.Load()
+	if was == nil || snap == nil || is != nil && is.Value == was.Value && before.UID == after.UID {
 		return
 	}
-	if m := l.memberOf(before); m != nil {
-		if cancel, found := c.calls.Load(m.Id); found {
+	if m := snap.memberOf(before); m != nil {
+		if cancel, found := c.cancelFuncs.Load(m.Id); found {
 			cancel.(context.CancelFunc)()
 		}
 	}

@@ -20,25 +20,25 @@ import (
 // maxAge covers one loop of the autoscaler, which begins with Refresh and then asks several times about every Node.
 const maxAge = 30 * time.Second
 
-// A catalog keeps the last listing of the cluster's pools. It is safe for concurrent use.
-type catalog struct {
+// A poolCache keeps the last snapshot of the cluster's pools. It is safe for concurrent use.
+type poolCache struct {
 	daemon  *client.Client
 	cluster string
 
-	// loading makes the loads take turns, so that an older listing never replaces a newer one.
+	// loading allows one load at a time, so that an older snapshot never replaces a newer one.
 	loading sync.Mutex
-	last    atomic.Pointer[listing] // nil if the last load has failed
-	// onLoad is called with each new listing, in order. It is guarded by loading.
-	onLoad func(*listing)
+	last    atomic.Pointer[snapshot] // nil if the last load has failed
+	// onLoad is called with each new snapshot, in order. It is guarded by loading.
+	onLoad func(*snapshot)
 }
 
-// A listing is the cluster's pools and their members. It never changes.
-type listing struct {
-	began   time.Time
-	pools   []*pool
-	byID    map[string]*member
-	byClaim map[string]*member
-	// mayScale is about the shim's token.
+// A snapshot is the cluster's pools and their members. It never changes.
+type snapshot struct {
+	loadedAt time.Time
+	pools    []*pool
+	byID     map[string]*member
+	byClaim  map[string]*member
+	// mayScale says whether the shim's token may scale pools.
 	mayScale bool
 	// skipped says why some pools are left out, or is nil.
 	skipped error
@@ -46,7 +46,7 @@ type listing struct {
 
 type pool struct {
 	*musterv1.MachinePool
-	// These have the members that are a part of its size, by their node group.
+	// scaled and kept are the members of its two node groups. Together they make up its size.
 	scaled, kept []*member
 }
 
@@ -61,24 +61,24 @@ func (m *member) claimKeys() []string {
 }
 
 // memberOf returns the member whose record a Node claims, or nil.
-func (l *listing) memberOf(node *v1.Node) *member {
+func (snap *snapshot) memberOf(node *v1.Node) *member {
 	for _, key := range nodeplan.ClaimKeys(node) {
-		if m := l.byClaim[key]; m != nil {
+		if m := snap.byClaim[key]; m != nil {
 			return m
 		}
 	}
 	return nil
 }
 
-// current returns a recent listing. It never falls back on an old one, in which a released machine may still have a pool.
-func (c *catalog) current(ctx context.Context) (*listing, error) {
-	if last := c.last.Load(); last != nil && time.Since(last.began) < maxAge {
+// current returns a recent snapshot. It never falls back on an old one, in which a released machine may still have a pool.
+func (c *poolCache) current(ctx context.Context) (*snapshot, error) {
+	if last := c.last.Load(); last != nil && time.Since(last.loadedAt) < maxAge {
 		return last, nil
 	}
 	return c.reload(ctx)
 }
 
-func (c *catalog) reload(ctx context.Context) (*listing, error) {
+func (c *poolCache) reload(ctx context.Context) (*snapshot, error) {
 	c.loading.Lock()
 	defer c.loading.Unlock()
 	next, err := c.fetch(ctx)
@@ -89,37 +89,37 @@ func (c *catalog) reload(ctx context.Context) (*listing, error) {
 	return next, err
 }
 
-func (c *catalog) watch(onLoad func(*listing)) {
+func (c *poolCache) setOnLoad(onLoad func(*snapshot)) {
 	c.loading.Lock()
 	defer c.loading.Unlock()
 	c.onLoad = onLoad
 }
 
-func (c *catalog) fetch(ctx context.Context) (*listing, error) {
-	l := &listing{began: time.Now(), byID: map[string]*member{}, byClaim: map[string]*member{}}
+func (c *poolCache) fetch(ctx context.Context) (*snapshot, error) {
+	snap := &snapshot{loadedAt: time.Now(), byID: map[string]*member{}, byClaim: map[string]*member{}}
 	req := &musterv1.ListMachinePoolsRequest{Cluster: c.cluster}
 	for page, err := range client.Pages(ctx, c.daemon.ListMachinePools, req) {
 		if err != nil {
 			return nil, err
 		}
-		l.mayScale = page.MayScale
+		snap.mayScale = page.MayScale
 		for _, p := range page.MachinePools {
 			members, err := c.fetchMembers(ctx, p.Name)
 			switch status.Code(err) {
 			case codes.OK:
-				l.add(&pool{MachinePool: p}, members)
+				snap.add(&pool{MachinePool: p}, members)
 			case codes.NotFound: // it has just been deleted
-			case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Unauthenticated: // no pool would fare better
+			case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Unauthenticated: // every other pool would fail too
 				return nil, err
 			default:
-				l.skipped = errors.Join(l.skipped, fmt.Errorf("list the members of the pool %s: %w", p.Name, err))
+				snap.skipped = errors.Join(snap.skipped, fmt.Errorf("list the members of the pool %s: %w", p.Name, err))
 			}
 		}
 	}
-	return l, nil
+	return snap, nil
 }
 
-func (c *catalog) fetchMembers(ctx context.Context, pool string) (members []*musterv1.PoolMember, _ error) {
+func (c *poolCache) fetchMembers(ctx context.Context, pool string) (members []*musterv1.PoolMember, _ error) {
 	req := &musterv1.ListPoolMembersRequest{Ref: pool, PageSize: 2000}
 	for page, err := range client.Pages(ctx, c.daemon.ListPoolMembers, req) {
 		if err != nil {
@@ -130,16 +130,16 @@ func (c *catalog) fetchMembers(ctx context.Context, pool string) (members []*mus
 	return members, nil
 }
 
-func (l *listing) add(p *pool, members []*musterv1.PoolMember) {
-	l.pools = append(l.pools, p)
+func (snap *snapshot) add(p *pool, members []*musterv1.PoolMember) {
+	snap.pools = append(snap.pools, p)
 	for _, listed := range members {
 		if listed.Etag == "" {
 			continue // its record names the pool, but it is not a member
 		}
 		m := &member{listed, p}
-		l.byID[m.Id] = m
+		snap.byID[m.Id] = m
 		for _, key := range m.claimKeys() {
-			l.byClaim[key] = m
+			snap.byClaim[key] = m
 		}
 		if m.isKept() {
 			p.kept = append(p.kept, m)
