@@ -10,7 +10,7 @@
 //   - The kubelet has stopped renewing its Lease.
 //   - The Node has not changed since the check began.
 //
-// A fence is a person's word that the machine is dead. It needs no setting and no BMC, but the last two rules hold.
+// With a fence, a person declares that the machine is dead. That needs no setting and no BMC, but the last two rules hold.
 package failover
 
 import (
@@ -153,11 +153,11 @@ func (c *Controller) check(ctx context.Context, node *v1.Node, o *outage) error 
 	case answer.Fence != nil && !nodeplan.HasTaint(node, outOfService.Key):
 		held, err = c.fence(ctx, node, plan.Instance, answer.Fence, o)
 	case mayFailOver && !o.firstOff.IsZero():
-		var doubt string
-		doubt, err = c.failOver(ctx, node, plan, o, confirmed)
-		if doubt != "" {
+		var whyHeld string
+		whyHeld, err = c.failOver(ctx, node, plan, o, confirmed)
+		if whyHeld != "" {
 			notices = append(notices, nodeplan.Noticef(nodeplan.ReasonOutOfServiceHeld,
-				"the BMC of %s says off, but %s", plan.Instance.Name, doubt))
+				"the BMC of %s says off, but %s", plan.Instance.Name, whyHeld))
 		}
 	}
 	if held != nil {
@@ -172,7 +172,7 @@ func (c *Controller) check(ctx context.Context, node *v1.Node, o *outage) error 
 // It is called from the first reading of off, so that the kubelet's Lease is watched from then on.
 func (c *Controller) failOver(
 	ctx context.Context, node *v1.Node, plan nodeplan.Plan, o *outage, confirmed bool,
-) (doubt string, err error) {
+) (whyHeld string, err error) {
 	kubelet, err := c.checkKubelet(ctx, node, &o.heartbeat)
 	switch {
 	case !confirmed:

@@ -25,8 +25,8 @@ func (c *Controller) setFenceHeld(node *v1.Node, o *outage, held *nodeplan.Notic
 	}
 }
 
-// fence takes a fenced machine's Node out of service once its kubelet is silent. If more than the wait for that is in
-// the way, it returns what.
+// fence takes a fenced machine's Node out of service once its kubelet is silent. It returns a notice if the kubelet
+// is alive, or if its Lease cannot be read.
 func (c *Controller) fence(
 	ctx context.Context, node *v1.Node, in *musterv1.Instance, fence *musterv1.Fence, o *outage,
 ) (held *nodeplan.Notice, _ error) {

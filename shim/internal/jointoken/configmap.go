@@ -17,8 +17,8 @@ import (
 // The ConfigMap in kube-system that lists the shim's tokens, and its key.
 const configMapName, configMapKey = "muster-join-tokens", "tokens.json"
 
-// load reads the tokens of earlier leaders, once.
-func (c *Controller) load(ctx context.Context) error {
+// loadTokens reads the tokens of earlier leaders, once.
+func (c *Controller) loadTokens(ctx context.Context) error {
 	if c.tokens != nil {
 		return nil
 	}
@@ -44,9 +44,9 @@ func (c *Controller) load(ctx context.Context) error {
 	return nil
 }
 
-// save writes the ConfigMap if the tokens have changed. It applies, because only then can the right to create be
-// limited to one name.
-func (c *Controller) save(ctx context.Context) error {
+// saveTokens writes the ConfigMap if the tokens have changed. It uses server-side apply, because RBAC can limit
+// that to one name, and cannot limit a create.
+func (c *Controller) saveTokens(ctx context.Context) error {
 	text, _ := json.Marshal(c.tokens) // it has no value that can fail
 	if string(text) == c.saved {
 		return nil
@@ -54,7 +54,7 @@ func (c *Controller) save(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 	defer cancel()
 	configMap := applyv1.ConfigMap(configMapName, metav1.NamespaceSystem).
-		WithLabels(map[string]string{ownLabel: controller.Component}).
+		WithLabels(map[string]string{managedByLabel: controller.Component}).
 		WithData(map[string]string{configMapKey: string(text)})
 	options := metav1.ApplyOptions{FieldManager: controller.Component, Force: true}
 	c.saved = "" // a write that fails may have happened all the same

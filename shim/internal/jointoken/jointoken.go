@@ -31,11 +31,11 @@ import (
 const (
 	// queueKey is the only name in the queue: one sync handles all tokens.
 	queueKey = "join-tokens"
-	// gatherTime lets one sync handle many changes, since each sync writes the whole ConfigMap.
-	gatherTime  = 250 * time.Millisecond
+	// batchDelay lets one sync handle many changes, since each sync writes the whole ConfigMap.
+	batchDelay  = 250 * time.Millisecond
 	syncTimeout = 5 * time.Minute
-	// maxGiven is the most tokens that the daemon takes in one call.
-	maxGiven = 500
+	// maxTokensPerCall is the most tokens that the daemon takes in one call.
+	maxTokensPerCall = 500
 )
 
 type installation = musterv1.WatchJoinTokensResponse_Installation
@@ -77,7 +77,7 @@ func (c *Controller) watch(ctx context.Context, _ func()) error {
 			return err
 		}
 		c.list.Store(list)
-		c.queue.AddAfter(queueKey, gatherTime)
+		c.queue.AddAfter(queueKey, batchDelay)
 	}
 }
 
@@ -96,47 +96,47 @@ func (c *Controller) syncAndReport(ctx context.Context, _ string) error {
 
 // sync does all that it can, and returns the first problem.
 func (c *Controller) sync(ctx context.Context, list []*installation) error {
-	if err := c.load(ctx); err != nil {
+	if err := c.loadTokens(ctx); err != nil {
 		return err
 	}
-	open := map[string]*installation{}
+	active := map[string]*installation{}
 	for _, in := range list {
 		if in.ExpireTime.AsTime().After(time.Now()) {
-			open[in.Id] = in
+			active[in.Id] = in
 		}
 	}
-	deleteErr := c.deleteUnneeded(ctx, open)
+	deleteErr := c.deleteUnneeded(ctx, active)
 	cluster, err := c.readCluster(ctx)
 	if err != nil {
-		return cmp.Or(err, c.save(ctx))
+		return cmp.Or(err, c.saveTokens(ctx))
 	}
-	createErr := c.createMissing(ctx, open)
-	if err := c.save(ctx); err != nil {
+	createErr := c.createMissing(ctx, active)
+	if err := c.saveTokens(ctx); err != nil {
 		return err
 	}
-	return cmp.Or(createErr, deleteErr, c.give(ctx, cluster, open))
+	return cmp.Or(createErr, deleteErr, c.giveTokens(ctx, cluster, active))
 }
 
-// give sends the daemon the tokens that it may not have yet.
-func (c *Controller) give(ctx context.Context, cluster clusterInfo, open map[string]*installation) error {
+// giveTokens sends the daemon the tokens that it may not have yet.
+func (c *Controller) giveTokens(ctx context.Context, cluster clusterInfo, active map[string]*installation) error {
 	var tokens []*musterv1.GiveJoinTokensRequest_Token
-	for id, in := range open {
+	for id, in := range active {
 		if t := c.tokens[id]; t != nil && t.secret != "" && (!t.isGiven || !in.HasToken) {
 			tokens = append(tokens, &musterv1.GiveJoinTokensRequest_Token{
 				InstallationId: id, InstanceId: in.InstanceId, Token: t.ID + "." + t.secret,
 			})
 		}
 	}
-	for some := range slices.Chunk(tokens, maxGiven) {
+	for chunk := range slices.Chunk(tokens, maxTokensPerCall) {
 		call, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 		_, err := c.Daemon.GiveJoinTokens(call, &musterv1.GiveJoinTokensRequest{
-			Cluster: c.Planner.Cluster, Endpoint: cluster.endpoint, CaCertHash: cluster.caHash, Tokens: some,
+			Cluster: c.Planner.Cluster, Endpoint: cluster.endpoint, CaCertHash: cluster.caHash, Tokens: chunk,
 		})
 		cancel()
 		if err != nil {
 			return fmt.Errorf("cannot give the daemon its join tokens: %w", err)
 		}
-		for _, given := range some {
+		for _, given := range chunk {
 			c.tokens[given.InstallationId].isGiven = true
 		}
 	}

@@ -21,9 +21,9 @@ import (
 
 const (
 	secretPrefix = "bootstrap-token-"
-	// ownLabel is also in the chart's admission policy, which keeps the shim from any Secret without it.
-	ownLabel = "app.kubernetes.io/managed-by"
-	workers  = 16
+	// managedByLabel is also in the chart's admission policy, which keeps the shim from any Secret without it.
+	managedByLabel = "app.kubernetes.io/managed-by"
+	workers        = 16
 )
 
 // A token is the shim's memory of one bootstrap token. Its exported fields are kept in the ConfigMap.
@@ -46,10 +46,10 @@ func (t *token) isUsable(in *installation) bool {
 func randomText(length int) string { return strings.ToLower(rand.Text()[:length]) }
 
 // deleteUnneeded deletes the tokens of installations that have ended, and those that were left half made.
-func (c *Controller) deleteUnneeded(ctx context.Context, open map[string]*installation) error {
+func (c *Controller) deleteUnneeded(ctx context.Context, active map[string]*installation) error {
 	var unneeded []string
 	for id, t := range c.tokens {
-		if open[id] == nil || !t.isUsable(open[id]) {
+		if active[id] == nil || !t.isUsable(active[id]) {
 			unneeded = append(unneeded, id)
 		}
 	}
@@ -79,28 +79,28 @@ func (c *Controller) deleteSecret(ctx context.Context, t *token) error {
 }
 
 // createMissing makes a token for each installation that has none. The daemon may hold one that has been deleted,
-// as when a machine is retired and reinstated, so its word does not count here.
-func (c *Controller) createMissing(ctx context.Context, open map[string]*installation) error {
+// as when a machine is retired and reinstated, so HasToken is ignored here.
+func (c *Controller) createMissing(ctx context.Context, active map[string]*installation) error {
 	var missing []string
-	for id := range open {
+	for id := range active {
 		if c.tokens[id] == nil {
 			c.tokens[id] = &token{ID: randomText(6), isAbsent: true}
 			missing = append(missing, id)
 		}
 	}
 	defer maps.DeleteFunc(c.tokens, func(_ string, t *token) bool { return t.isAbsent })
-	if err := c.save(ctx); err != nil {
+	if err := c.saveTokens(ctx); err != nil {
 		return err
 	}
 	return cmp.Or(inParallel(ctx, missing, func(ctx context.Context, id string) error {
-		return c.createSecret(ctx, c.tokens[id], open[id])
+		return c.createSecret(ctx, c.tokens[id], active[id])
 	})...)
 }
 
 func (c *Controller) createSecret(ctx context.Context, t *token, in *installation) error {
 	secret := randomText(16)
 	created, err := c.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, &v1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: secretPrefix + t.ID, Labels: map[string]string{ownLabel: controller.Component}},
+		ObjectMeta: metav1.ObjectMeta{Name: secretPrefix + t.ID, Labels: map[string]string{managedByLabel: controller.Component}},
 		Type:       v1.SecretTypeBootstrapToken,
 		Data: map[string][]byte{
 			"description":                    []byte("For muster's installation of " + in.InstanceName),

@@ -36,8 +36,8 @@ type Controller struct {
 	settings serviceplan.Settings
 	informer cache.TypedSharedIndexInformer[*v1.Service]
 	queue    controller.Queue
-	// syncing keeps the workers and the comparison with the daemon from handling one Service at once.
-	syncing keymutex.KeyMutex
+	// serviceLocks keeps the workers and resync from handling one Service at once.
+	serviceLocks keymutex.KeyMutex
 	// clusterUID is set before the workers start.
 	clusterUID string
 	connection atomic.Pointer[connection]
@@ -50,7 +50,7 @@ type Controller struct {
 func New(env *controller.Env, settings serviceplan.Settings) *Controller {
 	c := &Controller{
 		Env: env, settings: settings, informer: env.Informers.Core().V1().Services().TypedInformer(),
-		queue: controller.NewQueue("muster-load-balancers"), syncing: keymutex.NewHashed(64 * workers),
+		queue: controller.NewQueue("muster-load-balancers"), serviceLocks: keymutex.NewHashed(64 * workers),
 		states: map[string]*state{},
 	}
 	c.connection.Store(new(connection))
@@ -73,7 +73,7 @@ func (c *Controller) Run(ctx context.Context) {
 		return
 	}
 	c.queue.Work(ctx, workers, c.sync)
-	go wait.UntilWithContext(ctx, c.measurePools, controller.RecheckInterval)
+	go wait.UntilWithContext(ctx, c.updatePoolMetrics, controller.RecheckInterval)
 	controller.KeepWatching(ctx, "Cannot follow the addresses; Services keep theirs, and new ones wait", c.followDaemon)
 }
 
@@ -110,12 +110,13 @@ func (c *Controller) loadBalancers() (all []*v1.Service) {
 	return all
 }
 
-// measurePools keeps the metrics of the pools that are open to the cluster. The daemon's own metrics name no pool.
-func (c *Controller) measurePools(ctx context.Context) {
+// updatePoolMetrics keeps the metrics of the pools that are open to the cluster. The daemon's own metrics name no pool.
+func (c *Controller) updatePoolMetrics(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 	defer cancel()
-	const all = 5000
-	list, err := c.Daemon.ListAddressPools(ctx, &musterv1.ListAddressPoolsRequest{Cluster: c.Planner.Cluster, PageSize: all})
+	const pageSize = 5000 // enough for all pools
+	req := &musterv1.ListAddressPoolsRequest{Cluster: c.Planner.Cluster, PageSize: pageSize}
+	list, err := c.Daemon.ListAddressPools(ctx, req)
 	if err != nil {
 		return // the watch logs trouble with the daemon
 	}

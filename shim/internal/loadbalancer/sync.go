@@ -33,14 +33,14 @@ func (c *Controller) sync(ctx context.Context, key string) error {
 	if connection.claimedVersion == "" {
 		return c.syncWithoutDaemon(ctx, key, service, connection.err)
 	}
-	service, answer, err := c.ask(ctx, key, service, connection.claimedVersion)
+	service, answer, err := c.assignAddresses(ctx, key, service, connection.claimedVersion)
 	facts := c.factsOf(key, service)
 	switch {
 	case err != nil:
 		return errors.Join(err, c.syncWithoutDaemon(ctx, key, service, err))
 	case facts.Gone:
-		return c.leave(ctx, key, service)
-	case answer.Outcome == musterv1.Assignment_OUTCOME_UNSPECIFIED: // a pool has changed, so a comparison is due
+		return c.stopServing(ctx, key, service)
+	case answer.Outcome == musterv1.Assignment_OUTCOME_UNSPECIFIED: // a pool has changed, so a resync follows
 		return nil
 	case facts.Unmanaged:
 		c.setOutcome(c.stateOf(service), answer)
@@ -58,9 +58,10 @@ func (c *Controller) factsOf(key string, service *v1.Service) *musterv1.ServiceF
 	return c.settings.Facts(service)
 }
 
-// ask sends a Service to the daemon. The daemon releases an address only on facts that have just been read from
-// the API server, so ask may read the Service again. It returns the version that the answer is about, which may be nil.
-func (c *Controller) ask(
+// assignAddresses sends a Service to the daemon. The daemon releases an address only on facts that have just been
+// read from the API server, so this may read the Service again. It returns the version of the Service that the answer
+// is about, which may be nil.
+func (c *Controller) assignAddresses(
 	ctx context.Context, key string, service *v1.Service, claimedVersion string,
 ) (*v1.Service, *musterv1.Assignment, error) {
 	req := &musterv1.AssignAddressesRequest{
@@ -108,8 +109,8 @@ func describeFailure(failure *status.Status) string {
 	}
 }
 
-// leave forgets a Service that has been deleted, or that has another type now.
-func (c *Controller) leave(ctx context.Context, key string, service *v1.Service) error {
+// stopServing forgets a Service that has been deleted, or that has another type now.
+func (c *Controller) stopServing(ctx context.Context, key string, service *v1.Service) error {
 	if service != nil {
 		if err := c.patch(ctx, service, serviceplan.WithoutCondition(service)); err != nil {
 			return err
@@ -182,70 +183,4 @@ func (c *Controller) patch(ctx context.Context, service *v1.Service, next v1.Ser
 		c.stateOf(service).patchedVersion = service.ResourceVersion
 	}
 	return nil
-}
-
-// A state is what the controller remembers of one Service. Only the sync that holds the Service's lock uses it.
-type state struct {
-	uid     types.UID
-	created time.Time
-	// outcome and lacksFamily are guarded by the controller's mu.
-	outcome     musterv1.Assignment_Outcome
-	lacksFamily bool
-	// patchedVersion is the resourceVersion that the last patch replaced. The cache has it for a moment longer.
-	patchedVersion string
-	flaps          controller.FlapDetector
-	events         controller.PostedEvents
-}
-
-func (c *Controller) lock(key string) (unlock func()) {
-	c.syncing.LockKey(key)
-	return func() { _ = c.syncing.UnlockKey(key) } // it returns no error
-}
-
-// stateOf starts afresh for a Service that has been made again under its name.
-func (c *Controller) stateOf(service *v1.Service) *state {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	key := serviceplan.Key(service)
-	if old := c.states[key]; old == nil || old.uid != service.UID {
-		c.forgetLocked(key)
-		c.states[key] = &state{uid: service.UID, created: service.CreationTimestamp.Time}
-	}
-	return c.states[key]
-}
-
-func (c *Controller) forget(key string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.forgetLocked(key)
-}
-
-func (c *Controller) forgetLocked(key string) {
-	if old := c.states[key]; old != nil {
-		metrics.CountService(old.outcome, -1)
-		delete(c.states, key)
-	}
-}
-
-func (c *Controller) setOutcome(s *state, answer *musterv1.Assignment) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	metrics.CountService(s.outcome, -1)
-	metrics.CountService(answer.Outcome, +1)
-	s.outcome, s.lacksFamily = answer.Outcome, answer.LacksFamily
-}
-
-// queueWaiting queues the oldest Service first. It includes any that are being synced for the first time, because
-// their answers may be older than the news.
-func (c *Controller) queueWaiting() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var keys []string
-	for key, s := range c.states {
-		if s.lacksFamily || s.outcome == musterv1.Assignment_WAITING || s.outcome == musterv1.Assignment_OUTCOME_UNSPECIFIED {
-			keys = append(keys, key)
-		}
-	}
-	slices.SortFunc(keys, func(a, b string) int { return c.states[a].created.Compare(c.states[b].created) })
-	c.queue.AddAll(keys)
 }

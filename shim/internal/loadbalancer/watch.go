@@ -15,7 +15,7 @@ import (
 	"github.com/muster-ccm/muster/shim/internal/controller"
 )
 
-// A connection is the state of the watch on the daemon. While the shim is comparing, both fields are empty.
+// A connection is the state of the watch on the daemon. During a resync, both fields are empty.
 type connection struct {
 	// claimedVersion is the version of the pools for which the daemon has been sent every address in use.
 	claimedVersion string
@@ -36,7 +36,7 @@ func (c *Controller) followDaemon(ctx context.Context, _ func()) error {
 	return err
 }
 
-// watch returns only with an error. It goes on reading during a comparison, whose own claims the daemon reports back.
+// watch returns only with an error. It goes on reading during a resync, because the daemon reports each claim back.
 func (c *Controller) watch(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	versions := make(chan *musterv1.WatchAddressesResponse, 1)
@@ -47,7 +47,7 @@ func (c *Controller) watch(ctx context.Context) error {
 			case <-ctx.Done():
 				return ctx.Err()
 			case version := <-versions:
-				if err := c.compare(ctx, version); err != nil {
+				if err := c.resync(ctx, version); err != nil {
 					return err
 				}
 			}
@@ -56,7 +56,8 @@ func (c *Controller) watch(ctx context.Context) error {
 	return group.Wait()
 }
 
-// receive keeps the latest message that has a poolsVersion in a channel of one.
+// receive puts each message that has a poolsVersion into versions, in place of any that is still unread.
+// Other messages queue Services.
 func (c *Controller) receive(ctx context.Context, versions chan *musterv1.WatchAddressesResponse) error {
 	anySize := grpc.MaxCallRecvMsgSize(math.MaxInt32) // a message may name every Service
 	stream, err := c.Daemon.WatchAddresses(ctx, &musterv1.WatchAddressesRequest{Cluster: c.Planner.Cluster}, anySize)
@@ -83,9 +84,9 @@ func (c *Controller) receive(ctx context.Context, versions chan *musterv1.WatchA
 	}
 }
 
-// compare claims every address in use, and only then tells the daemon so and lets the workers ask for new ones. In that order,
+// resync claims every address in use, and only then tells the daemon so and lets the workers ask for new ones. In that order,
 // a daemon that has forgotten an address cannot hand it out again. The workers release the addresses of Services that are gone.
-func (c *Controller) compare(ctx context.Context, version *musterv1.WatchAddressesResponse) error {
+func (c *Controller) resync(ctx context.Context, version *musterv1.WatchAddressesResponse) error {
 	c.connection.Store(&connection{})
 	var claims errgroup.Group // a claim that fails does not stop the others
 	claims.SetLimit(workers)
@@ -95,7 +96,7 @@ func (c *Controller) compare(ctx context.Context, version *musterv1.WatchAddress
 	if err := claims.Wait(); err != nil {
 		return err
 	}
-	if err := c.send(ctx, nil, version.PoolsVersion); err != nil {
+	if err := c.sendClaim(ctx, nil, version.PoolsVersion); err != nil {
 		return err
 	}
 
@@ -103,7 +104,7 @@ func (c *Controller) compare(ctx context.Context, version *musterv1.WatchAddress
 	c.connection.Store(&connection{claimedVersion: version.PoolsVersion})
 	c.queue.AddAll(slices.DeleteFunc(version.Services, func(key string) bool { return !c.factsOf(key, c.cached(key)).Gone }))
 	c.queueAll()
-	c.measurePools(ctx)
+	c.updatePoolMetrics(ctx)
 	return nil
 }
 
@@ -114,10 +115,11 @@ func (c *Controller) claim(ctx context.Context, key string) error {
 	if service == nil || len(serviceplan.Addresses(service)) == 0 {
 		return nil
 	}
-	return c.send(ctx, serviceplan.Claim(service), "")
+	return c.sendClaim(ctx, serviceplan.Claim(service), "")
 }
 
-func (c *Controller) send(ctx context.Context, facts *musterv1.ServiceFacts, claimedVersion string) error {
+// sendClaim claims one Service's addresses. With a claimedVersion and no facts, it says that all have been claimed.
+func (c *Controller) sendClaim(ctx context.Context, facts *musterv1.ServiceFacts, claimedVersion string) error {
 	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 	defer cancel()
 	_, err := c.Daemon.AssignAddresses(ctx, &musterv1.AssignAddressesRequest{

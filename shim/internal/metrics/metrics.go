@@ -1,4 +1,4 @@
-// Package metrics declares the metrics of all the shim's controllers. People alert on them, so their names stay.
+// Package metrics declares the metrics of all the shim's controllers. People alert on them, so their names must not change.
 package metrics
 
 import (

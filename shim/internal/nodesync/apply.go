@@ -72,14 +72,14 @@ func claimWrite(annotation *string, addresses controller.Patch) write {
 func (c *Controller) withdrawClaim(ctx context.Context, node, unclaimed *v1.Node, state *state) error {
 	written, err := c.PatchNodeStatus(ctx, node, claimWrite(nil, addressesPatch(node, unclaimed)).patch)
 	if err == nil {
-		state.noteWrite(node, written)
+		state.recordWrite(node, written)
 	}
 	return err
 }
 
-// noteWrite remembers the version that a write has replaced. If a webhook undid the write, the
+// recordWrite remembers the version that a write has replaced. If a webhook undid the write, the
 // version is the same, and the cache will show no update.
-func (s *state) noteWrite(before, after *v1.Node) {
+func (s *state) recordWrite(before, after *v1.Node) {
 	if after.ResourceVersion != before.ResourceVersion {
 		s.replacedVersions = append(s.replacedVersions, before.ResourceVersion)
 		metrics.NodeWrites.Inc()
@@ -118,8 +118,8 @@ func specPatch(node *v1.Node, plan nodeplan.Plan) controller.Patch {
 		return nil
 	}
 	annotations := controller.Patch{nodekeys.SyncAnnotation: plan.Node.Annotations[nodekeys.SyncAnnotation]}
-	if mark, wanted := plan.Node.Annotations[nodekeys.CordonAnnotation]; wanted {
-		annotations[nodekeys.CordonAnnotation] = mark
+	if value, wanted := plan.Node.Annotations[nodekeys.CordonAnnotation]; wanted {
+		annotations[nodekeys.CordonAnnotation] = value
 	} else if metav1.HasAnnotation(node.ObjectMeta, nodekeys.CordonAnnotation) {
 		annotations[nodekeys.CordonAnnotation] = nil
 	}
@@ -142,7 +142,7 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, plan nodeplan.Pla
 		if err != nil {
 			return err
 		}
-		state.noteWrite(current, written)
+		state.recordWrite(current, written)
 		current = written
 	}
 

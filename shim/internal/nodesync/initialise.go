@@ -16,8 +16,8 @@ import (
 // upstreamCanFinish reports whether upstream's one write, which removes the cloud taint, can
 // make every change of a plan but the addresses and the sync annotation.
 func upstreamCanFinish(node *v1.Node, plan nodeplan.Plan) bool {
-	needsTheShim := func(c nodeplan.Change) bool { return c.What != "addresses" && !c.UpstreamCanMake() }
-	return nodeplan.Uninitialized(node) && !slices.ContainsFunc(plan.Changes, needsTheShim) &&
+	upstreamCannotMake := func(c nodeplan.Change) bool { return c.What != "addresses" && !c.UpstreamCanMake() }
+	return nodeplan.Uninitialized(node) && !slices.ContainsFunc(plan.Changes, upstreamCannotMake) &&
 		node.Annotations[nodekeys.CordonAnnotation] == plan.Node.Annotations[nodekeys.CordonAnnotation]
 }
 

@@ -42,7 +42,7 @@ type Controller struct {
 	conflicts *conflicts
 	budget    *deletionBudget
 	refusals  sync.Map // of upstream's writes, by Node name
-	// changedKeys has the match keys of the records that have changed since the last sweep.
+	// changedKeys has the match keys of the records that have changed, until their Nodes are queued.
 	changedKeys  *controller.Batch
 	nodesWithKey func(key string) []*v1.Node
 }
@@ -69,7 +69,7 @@ func (c *Controller) LastSync(node *v1.Node) controller.SyncResult {
 func (c *Controller) Run(ctx context.Context) {
 	if cache.WaitForCacheSync(ctx.Done(), c.NodeInformer.HasSynced) {
 		c.queue.Work(ctx, c.workers, c.sync)
-		go wait.UntilWithContext(ctx, c.sweep, sweepInterval)
+		go wait.UntilWithContext(ctx, c.queueNodesWithChangedKeys, changedKeysInterval)
 		controller.KeepWatching(ctx, "Cannot follow the inventory; no Node is changed or deleted meanwhile", c.followInventory)
 	}
 }
@@ -109,7 +109,7 @@ func (c *Controller) gatherFacts(ctx context.Context, node *v1.Node) (nodeplan.F
 	var err error
 	if c.Planner.DependsOnInventory(node) {
 		verdict, err = c.Daemon.ResolveNode(ctx, c.Planner.ResolveRequest(node))
-		// A claim that the API server has refused to complete does not outlast the match that it came from.
+		// If the API server has refused upstream's write, the provisional claim counts only while the Node still matches.
 		if req := c.Planner.ClaimRequest(node, verdict); req != nil && err == nil && c.upstreamRefusal(node) == nil {
 			verdict, err = c.Daemon.ResolveNode(ctx, req)
 		}

@@ -13,8 +13,8 @@ import (
 )
 
 // Thousands of machines may share a key, such as a placeholder UUID. During an import of them,
-// their Nodes are synced once per sweepInterval, and not once per record.
-const sweepInterval = 200 * time.Millisecond
+// their Nodes are synced once per changedKeysInterval, and not once per record.
+const changedKeysInterval = 200 * time.Millisecond
 
 // followInventory queues the Nodes that each change of a record may concern. It
 // keeps only match keys from the watch: each sync asks the daemon again.
@@ -55,7 +55,7 @@ func (c *Controller) recordChanged(event *musterv1.WatchInstancesResponse, track
 	}
 	c.queueClaimants(keys)
 	if c.CachedNode(event.Instance.Name) != nil {
-		c.queue.Add(event.Instance.Name) // a Node with the record's name does not wait for the sweep
+		c.queue.Add(event.Instance.Name) // a Node with the record's name is queued at once
 	}
 	c.changedKeys.Add(keys...)
 }
@@ -67,8 +67,8 @@ func (c *Controller) matchKeys(node *v1.Node) []string {
 	return nodeplan.MatchKeys(c.Planner.ResolveRequest(node))
 }
 
-// sweep waits until records have changed, and queues once each Node that has one of their match keys.
-func (c *Controller) sweep(ctx context.Context) {
+// queueNodesWithChangedKeys waits until records have changed. It then queues each Node that shares a match key with them.
+func (c *Controller) queueNodesWithChangedKeys(ctx context.Context) {
 	select {
 	case <-ctx.Done():
 		return

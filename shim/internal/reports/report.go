@@ -35,9 +35,9 @@ func (c *Controller) report(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("count the Nodes: %w", err)
 	}
-	c.refresh()
-	digest, behind := c.nodes.digest, count != len(c.nodes.byName)
-	if behind {
+	c.updateNodeList()
+	digest, cacheBehind := c.nodes.digest, count != len(c.nodes.byName)
+	if cacheBehind {
 		digest = ^digest // the changes are still worth having, but the daemon must not take its list for complete
 	}
 	stored, err := c.send(ctx, c.nodes.requestsFor(sets.List(c.unsent)), digest)
@@ -45,7 +45,7 @@ func (c *Controller) report(ctx context.Context) error {
 		return err
 	}
 	clear(c.unsent)
-	if behind {
+	if cacheBehind {
 		return errCacheBehind
 	}
 	if stored == digest {
@@ -107,7 +107,7 @@ func (c *Controller) countNodes(ctx context.Context) (count int, _ error) {
 
 // readClusterUID goes on without the UID if the shim lacks the right to read it, and then asks again once a minute.
 func (c *Controller) readClusterUID(ctx context.Context) error {
-	if c.clusterUID != "" || time.Since(c.uidAskedAt) < aliveInterval {
+	if c.clusterUID != "" || time.Since(c.uidAskedAt) < heartbeatInterval {
 		return nil
 	}
 	uid, err := c.ClusterUID(ctx)

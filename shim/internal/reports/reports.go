@@ -6,7 +6,7 @@
 // A matching digest tells the daemon that a machine which is not listed has no Node, and people act on that. So the
 // true digest is sent only just after the API server has confirmed how many Nodes there are.
 //
-// The other controllers only leave a Node's name here, so they never wait for a report.
+// The other controllers only queue a Node's name here, so they never wait for a report.
 package reports
 
 import (
@@ -30,12 +30,12 @@ import (
 const (
 	// batchDelay lets the changes of many Nodes share a report.
 	batchDelay = 200 * time.Millisecond
-	// aliveInterval is the longest time between two reports.
-	aliveInterval = time.Minute
+	// heartbeatInterval is the longest time between two reports.
+	heartbeatInterval = time.Minute
 	// startupWait bounds how long the first report waits for every Node's first sync.
 	startupWait = 10 * time.Second
-	// The wait after a failure doubles from firstRetry up to lastRetry.
-	firstRetry, lastRetry = 250 * time.Millisecond, 30 * time.Second
+	// The wait after a failure doubles from firstRetry up to maxRetry.
+	firstRetry, maxRetry = 250 * time.Millisecond, 30 * time.Second
 	// refusedRetry is the wait after a daemon has said that it takes no reports from this shim.
 	refusedRetry = 10 * time.Minute
 	// The daemon allows twice this rate.
@@ -85,14 +85,14 @@ func (c *Controller) Run(ctx context.Context) {
 		return
 	}
 	c.queued.Add(c.NodeInformer.GetStore().ListKeys()...)
-	c.refresh()
+	c.updateNodeList()
 	clear(c.unsent) // the daemon may have these Nodes already, so the first report has only their digest
 	c.lastSuccess = time.Now()
 
 	due := time.NewTimer(0)
 	defer due.Stop()
 	wake, retry := c.queued.Wake, firstRetry
-	for c.awaitTurn(ctx, due.C, wake) {
+	for c.awaitNextReport(ctx, due.C, wake) {
 		err := c.report(ctx)
 		if ctx.Err() != nil {
 			return
@@ -100,10 +100,10 @@ func (c *Controller) Run(ctx context.Context) {
 		c.logProblem(err)
 
 		next := retry
-		wake, retry = nil, min(2*retry, lastRetry) // after a failure, a change does not shorten the wait
+		wake, retry = nil, min(2*retry, maxRetry) // after a failure, a change does not shorten the wait
 		switch {
 		case err == nil:
-			wake, next, retry = c.queued.Wake, aliveInterval, firstRetry
+			wake, next, retry = c.queued.Wake, heartbeatInterval, firstRetry
 			c.lastSuccess = time.Now()
 		case errors.Is(err, errCacheBehind):
 			wake = c.queued.Wake // a Node that has joined must be known all the same
@@ -111,15 +111,15 @@ func (c *Controller) Run(ctx context.Context) {
 			next = refusedRetry
 			clear(c.unsent)
 		case errors.Is(err, errIgnored):
-			next = aliveInterval
+			next = heartbeatInterval
 			clear(c.unsent)
 		}
 		due.Reset(next)
 	}
 }
 
-// awaitTurn waits until there is a reason to report. It returns false if ctx has ended.
-func (c *Controller) awaitTurn(ctx context.Context, due <-chan time.Time, wake <-chan struct{}) bool {
+// awaitNextReport waits until there is a reason to report. It returns false if ctx has ended.
+func (c *Controller) awaitNextReport(ctx context.Context, due <-chan time.Time, wake <-chan struct{}) bool {
 	for {
 		select {
 		case <-ctx.Done():
@@ -130,7 +130,7 @@ func (c *Controller) awaitTurn(ctx context.Context, due <-chan time.Time, wake <
 			return true
 		case <-wake:
 			time.Sleep(batchDelay)
-			c.refresh()
+			c.updateNodeList()
 			if c.unsent.Len() > 0 {
 				return true
 			}
@@ -157,12 +157,12 @@ func (c *Controller) awaitFirstSyncs(ctx context.Context) bool {
 		}
 		return true, nil
 	}
-	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, startupWait, true, allSynced) // a late Node is guessed at
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, startupWait, true, allSynced) // guessOutcome covers the rest
 	return ctx.Err() == nil
 }
 
-// refresh brings the queued Nodes up to date in the list, and notes which have changed.
-func (c *Controller) refresh() {
+// updateNodeList brings the queued Nodes up to date in the list, and notes which have changed.
+func (c *Controller) updateNodeList() {
 	for name := range c.queued.Take() {
 		var report *musterv1.Node
 		if node := c.CachedNode(name); node != nil {
@@ -188,7 +188,7 @@ func (c *Controller) logProblem(err error) {
 		}
 		c.lastProblem = ""
 		return
-	case errors.Is(err, errCacheBehind) && time.Since(c.lastSuccess) < 2*aliveInterval, status.Code(err) == codes.Unavailable:
+	case errors.Is(err, errCacheBehind) && time.Since(c.lastSuccess) < 2*heartbeatInterval, status.Code(err) == codes.Unavailable:
 		// The first is routine while Nodes join. The second is logged by the inventory watch.
 		klog.V(2).InfoS("Will report again", "err", err)
 		return

@@ -254,7 +254,7 @@ func TestTheDigestNeverMatchesWhileTheListIsInDoubt(t *testing.T) {
 		f.join("seen")
 		f.expect("while the daemon is down too", time.Second, "requests=1 stored=2")
 		f.locked(func() { f.refusal = nil })
-		f.expect("changes are sent even then", lastRetry, "sent=1 complete=0 stored=3")
+		f.expect("changes are sent even then", maxRetry, "sent=1 complete=0 stored=3")
 		f.events.Add(newNode("unseen"))
 		f.expect("once the cache has caught up", time.Second, "complete=1 stored=4")
 
