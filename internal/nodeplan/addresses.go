@@ -161,7 +161,7 @@ func recordedIPs(in *musterv1.Instance) []v1.NodeAddress {
 	return slices.DeleteFunc(recordedAddresses(in), func(a v1.NodeAddress) bool { return !isIP(a) })
 }
 
-// byFamily sorts the addresses of the first of ipFamilies before all others.
+// byFamily sorts the addresses of the first family in ipFamilies before all others.
 func (p *Planner) byFamily(a, b v1.NodeAddress) int {
 	first := p.IPFamilies[:1]
 	return cmp.Compare(slices.Index(first, family(b)), slices.Index(first, family(a)))

@@ -42,16 +42,16 @@ func (d *PendingDeletion) Due(now time.Time) bool {
 func (p *Planner) planRetired(f Facts) Plan {
 	node, in := f.Node, f.Verdict.Instance
 	plan := Plan{Outcome: Retired, Instance: in}
-	tell := func(reason Reason, rest string) {
+	addNotice := func(reason Reason, rest string) {
 		parts := append([]string{in.Name + " is retired" + rest}, f.Verdict.Warnings...)
 		plan.Notices = append(plan.Notices, Notice{reason, strings.Join(parts, "; ")})
 	}
 	ready, notReadySince := Readiness(node)
 	switch {
 	case Uninitialized(node):
-		tell(ReasonInstanceRetired, ", so the Node is not initialised; reinstate it if the machine is to serve again")
+		addNotice(ReasonInstanceRetired, ", so the Node is not initialised; reinstate it if the machine is to serve again")
 	case ready:
-		tell(ReasonInstanceRetired, ", but the Node is Ready, so it is kept; "+
+		addNotice(ReasonInstanceRetired, ", but the Node is Ready, so it is kept; "+
 			"drain it and turn the machine off, or run: muster reinstate "+in.Id)
 	}
 	if ready {
@@ -68,14 +68,14 @@ func (p *Planner) planRetired(f Facts) Plan {
 	switch {
 	case !p.Deletion.Enabled:
 		plan.Deletion.Held = HoldDisabled
-		tell(ReasonDeletionHeld, ", but deletion.enabled is false; delete the Node yourself")
+		addNotice(ReasonDeletionHeld, ", but deletion.enabled is false; delete the Node yourself")
 	case created.After(retiredAt):
 		plan.Deletion.Held = HoldNewerNode
-		tell(ReasonDeletionHeld, ", but the Node was created after that, and may be another machine; "+
+		addNotice(ReasonDeletionHeld, ", but the Node was created after that, and may be another machine; "+
 			"register it, or delete the Node yourself")
 	case IsControlPlane(node) && !p.Deletion.ControlPlane:
 		plan.Deletion.Held = HoldControlPlane
-		tell(ReasonDeletionHeld, ", but this is a control-plane or etcd Node; "+
+		addNotice(ReasonDeletionHeld, ", but this is a control-plane or etcd Node; "+
 			"delete it yourself, or set deletion.controlPlane")
 	default:
 		// retiredAt and notReadySince come from other machines' clocks, and a machine that has just booted may say
@@ -85,7 +85,7 @@ func (p *Planner) planRetired(f Facts) Plan {
 			seenAt = f.Now
 		}
 		plan.Deletion.At = latest(retiredAt, notReadySince, seenAt).Add(p.Deletion.After)
-		tell(ReasonDeletionScheduled, " and the Node is not Ready, so it will be deleted from "+
+		addNotice(ReasonDeletionScheduled, " and the Node is not Ready, so it will be deleted from "+
 			formatTime(plan.Deletion.At)+"; to keep it, run: muster reinstate "+in.Id)
 	}
 	return plan

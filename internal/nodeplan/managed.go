@@ -14,10 +14,10 @@ import (
 )
 
 // planMatched is the plan for a Node that matches an active record.
-func (p *Planner) planMatched(f Facts, last syncAnnotation, lineage lineage) Plan {
+func (p *Planner) planMatched(f Facts, last syncAnnotation, relation relation) Plan {
 	node, in := f.Node, f.Verdict.Instance
 	// A reseeded record may have a new id. It is refused at the end if it would change anything.
-	if lineage != reseeded && movedByProviderIDAlone(node, last, f.Verdict) {
+	if relation != reseeded && movedByProviderIDAlone(node, last, f.Verdict) {
 		return refuse(Frozen, ReasonInstanceAmbiguous,
 			"it has followed the record %s, but its providerID now names %s, and its name, UUID and InternalIP do not; "+
 				"correct that record's providerId, or if it is this machine, give it the alias %s, "+
@@ -33,7 +33,7 @@ func (p *Planner) planMatched(f Facts, last syncAnnotation, lineage lineage) Pla
 			"%s, but has none of its IPs; if it is that machine, give the record the alias %s", f.Verdict.Reason, node.Name)
 	}
 	removable := last
-	if lineage == recreated {
+	if relation == recreated {
 		removable = last.limitedTo(in)
 	}
 
@@ -61,21 +61,21 @@ func (p *Planner) planMatched(f Facts, last syncAnnotation, lineage lineage) Pla
 	}
 	joining := Uninitialized(node) || provisionalID(node) != ""
 	next.Labels = setLabels(plan.Node, in, removable.Labels, func(key string) bool {
-		return p.SyncTopology || joining || lineage == firstRecord && !hasTopology(node, key)
+		return p.SyncTopology || joining || relation == firstRecord && !hasTopology(node, key)
 	})
 	if !p.Selects(plan.Node) { // outside the selector, no later correction of the record would reach the Node
 		return refuse(Waiting, ReasonLeavesNodeSelector,
 			"the labels of %s would take the Node out of nodeSelector (%s); change one of them", in.Name, p.NodeSelector)
 	}
 	next.Taints = setTaints(plan.Node, in, removable.Taints)
-	setCordon(plan.Node, in, lineage)
+	setCordon(plan.Node, in, relation)
 	next.write(plan.Node)
 	plan.Changes = changes(node, plan.Node)
 
-	if lineage == recreated {
-		plan.Notices = append(plan.Notices, leftBehind(node, plan, last, next)...)
+	if relation == recreated {
+		plan.Notices = append(plan.Notices, leftoverNotices(node, plan, last, next)...)
 	}
-	if lineage == reseeded && len(plan.Changes) > 0 {
+	if relation == reseeded && len(plan.Changes) > 0 {
 		return refuse(Frozen, ReasonRecordOutdated,
 			"the record of %s was seeded anew, as after losing a disk, and differs (%s); restore a backup, "+
 				"or correct all of that in one change of the record; %s",
@@ -110,12 +110,12 @@ func adoptedOnWeakEvidence(node *v1.Node, verdict *musterv1.ResolveNodeResponse)
 		!slices.ContainsFunc(recorded, func(a v1.NodeAddress) bool { return slices.Contains(node.Status.Addresses, a) })
 }
 
-// CordonedByShim reports whether a Node has the shim's mark. The mark is an annotation of its own, so that people and
-// their programs can tell muster's cordon from another.
+// CordonedByShim reports whether a Node has the shim's cordon annotation. It is separate from the sync annotation, so
+// that people and their programs can tell muster's cordon from another.
 func CordonedByShim(node *v1.Node) bool { return hasKey(node.Annotations, nodekeys.CordonAnnotation) }
 
 // setCordon cordons a Node while its machine is in maintenance. Afterwards it lifts the cordon, if the shim made it.
-func setCordon(node *v1.Node, in *musterv1.Instance, lineage lineage) {
+func setCordon(node *v1.Node, in *musterv1.Instance, relation relation) {
 	switch {
 	case in.Maintenance != nil && !node.Spec.Unschedulable:
 		node.Spec.Unschedulable = true
@@ -123,7 +123,7 @@ func setCordon(node *v1.Node, in *musterv1.Instance, lineage lineage) {
 	case in.Maintenance == nil && CordonedByShim(node):
 		delete(node.Annotations, nodekeys.CordonAnnotation)
 		// A record that is new to the Node does not show that anybody has ended the maintenance, so the cordon stays.
-		if lineage != firstRecord && lineage != recreated && lineage != rematched {
+		if relation != firstRecord && relation != recreated && relation != rematched {
 			node.Spec.Unschedulable = false
 		}
 	}

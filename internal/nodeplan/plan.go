@@ -136,13 +136,13 @@ func (p *Planner) decide(f Facts) Plan {
 		return planWithoutRecord(node, verdict)
 	}
 
-	lineage, why := lineageOf(node, verdict.Instance, last)
+	relation, why := relationOf(node, verdict.Instance, last)
 	switch {
-	case lineage == rolledBack:
+	case relation == rolledBack:
 		return refuse(Frozen, ReasonRecordOutdated, "%s, as after restoring a backup; restore a later backup; %s",
 			why, howToAcceptRecord(node, verdict.Instance))
 	case matched:
-		return p.planMatched(f, last, lineage)
+		return p.planMatched(f, last, relation)
 	case verdict.Outcome == musterv1.ResolveNodeResponse_RETIRED:
 		return p.planRetired(f)
 	default:

@@ -63,7 +63,7 @@ func Key(service *v1.Service) string { return service.Namespace + "/" + service.
 // Gone returns the facts of a Service that does not exist.
 func Gone(key string) *musterv1.ServiceFacts { return &musterv1.ServiceFacts{Service: key, Gone: true} }
 
-// Claim returns only the facts that have the daemon record a Service's addresses. Nothing in its spec can spoil them.
+// Claim returns only the facts that have the daemon record a Service's addresses. They ignore its spec, which may be invalid.
 func Claim(service *v1.Service) *musterv1.ServiceFacts {
 	return &musterv1.ServiceFacts{Service: Key(service), Unmanaged: true, Current: limitAddresses(Addresses(service))}
 }
@@ -98,7 +98,7 @@ func (s Settings) Facts(service *v1.Service) *musterv1.ServiceFacts {
 	return f
 }
 
-// shorten returns valid UTF-8. A text that it cuts or mends is neither an address nor a pool's name, before or after.
+// shorten returns valid UTF-8. It changes only a text that is no address and no pool's name, and never makes one.
 func shorten(text string) string {
 	const limit = 256
 	text = strings.TrimSpace(text)

@@ -28,11 +28,11 @@ func howToAcceptRecord(node *v1.Node, in *musterv1.Instance) string {
 		"or to do that and leave on the Node what muster has set, %s", in.Name, howToRemoveAnnotation(node))
 }
 
-// A lineage is how a record relates to the one that a Node last followed.
-type lineage int
+// A relation is how a record compares with the one that a Node last followed.
+type relation int
 
 const (
-	firstRecord lineage = iota // the Node has followed no record yet
+	firstRecord relation = iota // the Node has followed no record yet
 	sameRecord
 	newerRecord
 	// rolledBack cannot be a later state of what the Node followed, as after restoring a backup. The Node is frozen.
@@ -48,8 +48,8 @@ const (
 	rematched
 )
 
-// lineageOf is the only place that compares a record's times with the Node's. For rolledBack it also says why.
-func lineageOf(node *v1.Node, in *musterv1.Instance, last syncAnnotation) (_ lineage, why string) {
+// relationOf is the only place that compares a record's times with the Node's. For rolledBack it also says why.
+func relationOf(node *v1.Node, in *musterv1.Instance, last syncAnnotation) (_ relation, why string) {
 	created, updated, retired := in.CreateTime.AsTime(), in.UpdateTime.AsTime(), in.RetireTime.AsTime()
 	isRetired, isSeed := in.State == musterv1.Instance_RETIRED, updated.Equal(nodekeys.SeedTime)
 	isReseeded := isSeed && last.UpdateTime.Equal(nodekeys.SeedTime) && !created.Equal(last.CreateTime)
@@ -94,8 +94,8 @@ func (a syncAnnotation) limitedTo(in *musterv1.Instance) syncAnnotation {
 	return a
 }
 
-// leftBehind lists what muster had set on a Node, and no longer owns because a recreated record lacks it.
-func leftBehind(node *v1.Node, plan Plan, last, next syncAnnotation) []Notice {
+// leftoverNotices lists what muster had set on a Node, and no longer owns because a recreated record lacks it.
+func leftoverNotices(node *v1.Node, plan Plan, last, next syncAnnotation) []Notice {
 	dropped := func(key string, before, after []string) bool {
 		return slices.Contains(before, key) && !slices.Contains(after, key)
 	}

@@ -28,7 +28,7 @@ func TestHowARecordRelatesToTheOneThatANodeFollowed(t *testing.T) {
 		name   string
 		last   syncAnnotation
 		record *musterv1.Instance
-		want   lineage
+		want   relation
 	}{
 		{"a Node without an annotation", syncAnnotation{}, active("i", hour(0), hour(2)), firstRecord},
 		{"an unchanged record", edited, active("i", hour(0), hour(2)), sameRecord},
@@ -44,7 +44,7 @@ func TestHowARecordRelatesToTheOneThatANodeFollowed(t *testing.T) {
 		{"a record made after the seed", seeded, active("other", hour(1), hour(1)), recreated},
 		{"another run of the seed", seeded, active("other", hour(1), nodekeys.SeedTime), reseeded},
 	} {
-		got, why := lineageOf(new(v1.Node), c.record, c.last)
+		got, why := relationOf(new(v1.Node), c.record, c.last)
 		if got != c.want || (why != "") != (got == rolledBack) {
 			t.Errorf("%s: got %d (%q), want %d", c.name, got, why, c.want)
 		}
