@@ -63,7 +63,8 @@ func Key(service *v1.Service) string { return service.Namespace + "/" + service.
 // Gone returns the facts of a Service that does not exist.
 func Gone(key string) *musterv1.ServiceFacts { return &musterv1.ServiceFacts{Service: key, Gone: true} }
 
-// Claim returns only the facts that have the daemon record a Service's addresses. They ignore its spec, which may be invalid.
+// Claim returns only the facts that have the daemon record a Service's addresses.
+// They ignore its spec, which may be invalid.
 func Claim(service *v1.Service) *musterv1.ServiceFacts {
 	return &musterv1.ServiceFacts{Service: Key(service), Unmanaged: true, Current: limitAddresses(Addresses(service))}
 }

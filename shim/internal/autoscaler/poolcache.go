@@ -109,8 +109,8 @@ func (c *poolCache) fetch(ctx context.Context) (*snapshot, error) {
 			case codes.OK:
 				snap.add(&pool{MachinePool: p}, members)
 			case codes.NotFound: // it has just been deleted
-			case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Unauthenticated: // every other pool would fail too
-				return nil, err
+			case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Unauthenticated:
+				return nil, err // every other pool would fail too
 			default:
 				snap.skipped = errors.Join(snap.skipped, fmt.Errorf("list the members of the pool %s: %w", p.Name, err))
 			}

@@ -31,7 +31,7 @@ type server struct {
 	kube kubernetes.Interface
 }
 
-// Refresh begins each of the autoscaler's loops. An error here stops the loop cleanly, which an error from another call does not.
+// Refresh begins each of the autoscaler's loops. Only an error from this call stops the loop cleanly.
 func (s *server) Refresh(ctx context.Context, _ *externalgrpc.Empty) (*externalgrpc.Empty, error) {
 	snap, err := s.poolCache.reload(ctx)
 	if err == nil && !snap.mayScale { // the autoscaler would drain Nodes that it cannot have switched off
@@ -120,7 +120,9 @@ func (s *server) NodeGroupNodes(ctx context.Context, req *externalgrpc.GroupQuer
 		case musterv1.PoolStatus_SERVING:
 			state.State = externalgrpc.Status_RUNNING
 		case musterv1.PoolStatus_FAILED:
-			state.Failure = &externalgrpc.Failure{Code: "StartFailed", Message: m.Name + ": " + m.Status.Problem, Class: otherErrorClass}
+			state.Failure = &externalgrpc.Failure{
+				Code: "StartFailed", Message: m.Name + ": " + m.Status.Problem, Class: otherErrorClass,
+			}
 		}
 		list.Instances = append(list.Instances, &externalgrpc.Instance{Id: m.ProviderId, Status: state})
 	}
@@ -223,7 +225,8 @@ func (s *server) NodeGroupDeleteNodes(ctx context.Context, req *externalgrpc.Del
 	for nodes := range slices.Chunk(req.Nodes, maxPerRelease) {
 		release := &musterv1.ReleasePoolMembersRequest{Ref: g.pool.Name}
 		for _, node := range nodes {
-			if err := s.addToRelease(ctx, release, snap.memberWithProviderID(node.GetProviderId()), node); err != nil {
+			m := snap.memberWithProviderID(node.GetProviderId())
+			if err := s.addToRelease(ctx, release, m, node); err != nil {
 				return nil, err
 			}
 		}

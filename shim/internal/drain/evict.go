@@ -19,7 +19,7 @@ import (
 // evictTimeout bounds one round of a Node's evictions. It is longer than an admission webhook may take.
 const evictTimeout = 35 * time.Second
 
-// evictAll tries once to evict each pod. It marks those that it has evicted as terminating, and notes why others were refused.
+// evictAll tries once to evict each pod. It marks the evicted ones as terminating, and notes why others were refused.
 func (c *Controller) evictAll(ctx context.Context, cordon *cordon, maintenance *musterv1.Maintenance, pods []*v1.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, evictTimeout)
 	defer cancel()

@@ -102,8 +102,9 @@ func (i *inspection) evictableNow() []*v1.Pod {
 		return nil
 	}
 	othersLeft := slices.ContainsFunc(i.pods, func(pod *v1.Pod) bool { return !isShim(pod) })
+	shimMustWait := othersLeft || i.unplaceableShim != nil
 	return slices.DeleteFunc(slices.Clone(i.pods), func(pod *v1.Pod) bool {
-		return isTerminating(pod) || ignoresCordon(pod, i.maintenance) || isShim(pod) && (othersLeft || i.unplaceableShim != nil)
+		return isTerminating(pod) || ignoresCordon(pod, i.maintenance) || isShim(pod) && shimMustWait
 	})
 }
 

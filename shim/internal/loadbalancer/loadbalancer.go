@@ -110,11 +110,11 @@ func (c *Controller) loadBalancers() (all []*v1.Service) {
 	return all
 }
 
-// updatePoolMetrics keeps the metrics of the pools that are open to the cluster. The daemon's own metrics name no pool.
+// updatePoolMetrics covers the pools that are open to the cluster. The daemon's own metrics name no pool.
 func (c *Controller) updatePoolMetrics(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 	defer cancel()
-	const pageSize = 5000 // enough for all pools
+	const pageSize = 5000
 	req := &musterv1.ListAddressPoolsRequest{Cluster: c.Planner.Cluster, PageSize: pageSize}
 	list, err := c.Daemon.ListAddressPools(ctx, req)
 	if err != nil {

@@ -84,8 +84,9 @@ func (c *Controller) receive(ctx context.Context, versions chan *musterv1.WatchA
 	}
 }
 
-// resync claims every address in use, and only then tells the daemon so and lets the workers ask for new ones. In that order,
-// a daemon that has forgotten an address cannot hand it out again. The workers release the addresses of Services that are gone.
+// resync claims every address in use, and only then tells the daemon so and lets the workers ask for new ones.
+// In that order, a daemon that has forgotten an address cannot hand it out again. The workers release the addresses
+// of Services that are gone.
 func (c *Controller) resync(ctx context.Context, version *musterv1.WatchAddressesResponse) error {
 	c.connection.Store(&connection{})
 	var claims errgroup.Group // a claim that fails does not stop the others
