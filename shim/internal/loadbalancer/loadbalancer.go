@@ -34,10 +34,10 @@ const workers = 8
 type Controller struct {
 	*controller.Env
 	settings serviceplan.Settings
-	informer cache.SharedIndexInformer
+	informer cache.TypedSharedIndexInformer[*v1.Service]
 	queue    controller.Queue
-	// syncing keeps the workers and the comparison with the daemon from handling one Service at once.
-	syncing keymutex.KeyMutex
+	// serviceLocks keeps the workers and resync from handling one Service at once.
+	serviceLocks keymutex.KeyMutex
 	// clusterUID is set before the workers start.
 	clusterUID string
 	connection atomic.Pointer[connection]
@@ -49,13 +49,13 @@ type Controller struct {
 // New must be called before the informers start.
 func New(env *controller.Env, settings serviceplan.Settings) *Controller {
 	c := &Controller{
-		Env: env, settings: settings, informer: env.Informers.Core().V1().Services().Informer(),
-		queue: controller.NewQueue("muster-load-balancers"), syncing: keymutex.NewHashed(64 * workers),
+		Env: env, settings: settings, informer: env.Informers.Core().V1().Services().TypedInformer(),
+		queue: controller.NewQueue("muster-load-balancers"), serviceLocks: keymutex.NewHashed(64 * workers),
 		states: map[string]*state{},
 	}
 	c.connection.Store(new(connection))
 	utilruntime.Must(c.informer.SetTransform(trimService))
-	controller.OnObjectChange(c.informer, c.queueIfRelevant, func(_, _ *v1.Service) bool { return true })
+	controller.OnObjectChange(c.informer, c.queueIfRelevant, nil)
 	return c
 }
 
@@ -73,7 +73,7 @@ func (c *Controller) Run(ctx context.Context) {
 		return
 	}
 	c.queue.Work(ctx, workers, c.sync)
-	go wait.UntilWithContext(ctx, c.measurePools, controller.RecheckInterval)
+	go wait.UntilWithContext(ctx, c.updatePoolMetrics, controller.RecheckInterval)
 	controller.KeepWatching(ctx, "Cannot follow the addresses; Services keep theirs, and new ones wait", c.followDaemon)
 }
 
@@ -97,9 +97,7 @@ func (c *Controller) queueIfRelevant(service *v1.Service) {
 }
 
 // cached returns a Service from the cache, or nil.
-func (c *Controller) cached(key string) *v1.Service {
-	return controller.Cached[v1.Service](c.informer, key)
-}
+func (c *Controller) cached(key string) *v1.Service { return controller.Cached(c.informer, key) }
 
 // loadBalancers returns every Service of type LoadBalancer in the cache, oldest first.
 func (c *Controller) loadBalancers() (all []*v1.Service) {
@@ -112,12 +110,13 @@ func (c *Controller) loadBalancers() (all []*v1.Service) {
 	return all
 }
 
-// measurePools keeps the metrics of the pools that are open to the cluster. The daemon's own metrics name no pool.
-func (c *Controller) measurePools(ctx context.Context) {
+// updatePoolMetrics covers the pools that are open to the cluster. The daemon's own metrics name no pool.
+func (c *Controller) updatePoolMetrics(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, controller.CallTimeout)
 	defer cancel()
-	const all = 5000
-	list, err := c.Daemon.ListAddressPools(ctx, &musterv1.ListAddressPoolsRequest{Cluster: c.Planner.Cluster, PageSize: all})
+	const pageSize = 5000
+	req := &musterv1.ListAddressPoolsRequest{Cluster: c.Planner.Cluster, PageSize: pageSize}
+	list, err := c.Daemon.ListAddressPools(ctx, req)
 	if err != nil {
 		return // the watch logs trouble with the daemon
 	}
