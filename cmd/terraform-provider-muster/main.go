@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"log"
+	"os"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 
@@ -11,6 +12,10 @@ import (
 )
 
 func main() {
+	// By default the framework writes its whole trace, for Terraform to parse and drop. That is a tenth of a plan's time.
+	if os.Getenv("TF_LOG")+os.Getenv("TF_LOG_PROVIDER")+os.Getenv("TF_LOG_SDK") == "" {
+		_ = os.Setenv("TF_LOG_SDK", "off") // it fails only for an invalid name
+	}
 	err := providerserver.Serve(context.Background(), terraform.NewProvider, providerserver.ServeOpts{Address: terraform.Address})
 	if err != nil {
 		log.Fatal(err)
