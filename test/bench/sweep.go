@@ -22,6 +22,8 @@ const (
 	sweepBudget = 400 * time.Millisecond
 	// everyday is the longest that one step of a corner should take in the small fleet.
 	everyday = 200 * time.Millisecond
+	// longestScan is the most CPU time that a scan should take in the large fleet.
+	longestScan = 100 * time.Millisecond
 )
 
 var cornerPattern = flag.String("corners", "",
@@ -31,7 +33,7 @@ var cornerPattern = flag.String("corners", "",
 var cornerTable string
 
 // jobGrowth says how many times as much work each kind of job is in the large fleet.
-var jobGrowth = map[string]float64{"one": 1, "page": 1, "fleet": sweepLarge / sweepSmall}
+var jobGrowth = map[string]float64{"one": 1, "page": 1, "scan": sweepLarge / sweepSmall, "fleet": sweepLarge / sweepSmall}
 
 // A corner is one line of sweep.txt on one store.
 type corner struct {
@@ -90,7 +92,7 @@ func cornersOn(store string, pattern *regexp.Regexp) (corners []*corner) {
 			continue
 		}
 		if jobGrowth[job] == 0 {
-			check(fmt.Errorf("sweep.txt: %q is no job; write one, page or fleet", job))
+			check(fmt.Errorf("sweep.txt: %q is no job; write one, page, scan or fleet", job))
 		}
 		c := &corner{store: store, job: job}
 		c.steps, c.mustShow, _ = strings.Cut(strings.TrimSpace(rest), " => ")
@@ -109,6 +111,11 @@ func (b *bench) rank(corners []*corner) {
 			fmt.Sprintf("CPU at 40,000 (%s): %.90v", c.job, c), inMilliseconds(c.large.cpu).String(),
 			"at 400", inMilliseconds(c.small.cpu).String(), excess.String() + " its job's growth", atMost(2).verdict(excess),
 		})
+	}
+	for _, c := range corners {
+		if c.job == "scan" {
+			b.addWithTarget(fmt.Sprintf("Scan at 40,000: %.90v", c), inMilliseconds(c.large.cpu), atMost(inMilliseconds(longestScan).value))
+		}
 	}
 	slices.SortFunc(corners, func(x, y *corner) int { return cmp.Compare(y.small.clock, x.small.clock) })
 	for _, c := range corners {
