@@ -19,9 +19,9 @@ import (
 	"github.com/muster-ccm/muster/internal/state/changelog"
 )
 
-// secure prepares TLS, and makes the store's CA and admin token if it has none.
+// setUpTLS prepares TLS, and makes the store's CA and admin token if it has none.
 // It also returns how a client on this machine reaches the daemon.
-func (s *Server) secure(ctx context.Context, cfg Config) (*tls.Config, client.Config, error) {
+func (s *Server) setUpTLS(ctx context.Context, cfg Config) (*tls.Config, client.Config, error) {
 	local := client.Config{Servers: []string{s.addressFrom(net.IPv4(127, 0, 0, 1))}, Plaintext: cfg.Dev}
 	if cfg.Dev {
 		if cfg.TLSCert+cfg.TLSKey != "" || len(cfg.TLSSANs) > 0 {
@@ -67,7 +67,7 @@ func (s *Server) newTLSConfig(cfg Config) (*tls.Config, error) {
 		return nil, errors.New("--tls-cert and --tls-key go together; give both or neither")
 	}
 	if cfg.TLSCert != "" {
-		s.supplied, err = pki.NewFiles(cfg.TLSCert, cfg.TLSKey, s.log)
+		s.suppliedFiles, err = pki.NewFiles(cfg.TLSCert, cfg.TLSKey, s.log)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-cert, --tls-key: %w", err)
 		}
@@ -76,8 +76,8 @@ func (s *Server) newTLSConfig(cfg Config) (*tls.Config, error) {
 		MinVersion: tls.VersionTLS12,
 		// A client that asks for muster.internal always gets a certificate from the daemon's own CA.
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if s.supplied != nil && hello.ServerName != client.OwnName {
-				return s.supplied.Certificate(), nil
+			if s.suppliedFiles != nil && hello.ServerName != client.OwnName {
+				return s.suppliedFiles.Certificate(), nil
 			}
 			return issuer.Certificate(hello.Conn.LocalAddr().(*net.TCPAddr).IP, time.Now())
 		},
@@ -85,10 +85,10 @@ func (s *Server) newTLSConfig(cfg Config) (*tls.Config, error) {
 }
 
 func (s *Server) suppliedCertificate() string {
-	if s.supplied == nil {
+	if s.suppliedFiles == nil {
 		return ""
 	}
-	return s.supplied.PEM()
+	return s.suppliedFiles.PEM()
 }
 
 func (s *Server) isAdmin(secret string) bool {
@@ -105,9 +105,9 @@ func (s *Server) addressFrom(ip net.IP) string {
 	return address.String()
 }
 
-// advertised guesses at the gRPC address that other machines use: the first --tls-san, or else an IP of this host.
+// advertisedAddress guesses at the gRPC address that other machines use: the first --tls-san, or else an IP of this host.
 // It does not use the host's name, because a new cluster may have no DNS.
-func (s *Server) advertised(sans []string) string {
+func (s *Server) advertisedAddress(sans []string) string {
 	if len(sans) > 0 && !strings.HasPrefix(sans[0], "*") {
 		return net.JoinHostPort(sans[0], strconv.Itoa(s.GRPCAddr().(*net.TCPAddr).Port))
 	}

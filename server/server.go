@@ -87,7 +87,7 @@ type Server struct {
 	power    *power.Service
 	gate     *gate.Gate
 
-	supplied *pki.Files // nil without TLSCert
+	suppliedFiles *pki.Files // nil without TLSCert
 
 	grpc                       *grpc.Server
 	http, boot                 *http.Server

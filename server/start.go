@@ -69,7 +69,7 @@ func (s *Server) start(ctx context.Context, cfg Config) error {
 	if err := s.applySeeds(ctx, cfg); err != nil {
 		return err
 	}
-	tlsConfig, local, err := s.secure(ctx, cfg)
+	tlsConfig, local, err := s.setUpTLS(ctx, cfg)
 	if err == nil && cfg.Announce != nil {
 		err = cfg.Announce(local)
 	}
@@ -126,7 +126,7 @@ func (s *Server) newDaemon(cfg Config, ca *caFollower) services.Daemon {
 		BootID:              s.power.BootID,
 		Usage:               s.gate.Usage,
 		OIDC:                s.gate.OIDC,
-		Address:             func() string { return s.advertised(cfg.TLSSANs) },
+		Address:             func() string { return s.advertisedAddress(cfg.TLSSANs) },
 		SuppliedCertificate: s.suppliedCertificate,
 		AfterRotation:       cfg.afterRotation,
 		AfterCAChange:       ca.check,

@@ -30,9 +30,9 @@ func TestARollIsFollowedAndMachinesAreDrainedRebootedAndFenced(t *testing.T) {
 	}
 
 	b.open("/ui/machines/b03-n08")
-	b.see("has it in hand", "Drain blocked", "1 pod left: queue/broker-2")
+	b.see("is working on it", "Drain blocked", "1 pod left: queue/broker-2")
 	b.press("firmware")
-	b.see("1 failed", "1 in hand", "min left", "by admin", "<bios-2.4.bin>")
+	b.see("1 failed", "1 in progress", "min left", "by admin", "<bios-2.4.bin>")
 	b.await(`() => /^b03-n10\s+b03-n08/.test([...document.querySelectorAll("td.name")].map((e) => e.innerText).join(" "))`)
 	_, err := b.daemon.REST(t.Context(), "POST", "/v1/rolls/firmware:advance", fmt.Sprintf(`{"runner":%q,"pause":true}`, runner))
 	must(t, err)

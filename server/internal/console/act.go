@@ -22,8 +22,8 @@ type actionPage struct {
 	IDs []string
 }
 
-// act shows an action's preview, and makes the change once that is confirmed.
-func (pr *pageRequest) act() error {
+// serveAction shows an action's preview, and makes the change once that is confirmed.
+func (pr *pageRequest) serveAction() error {
 	a := actions[pr.r.PathValue("action")]
 	if a == nil {
 		return errNoSuchPage
@@ -74,7 +74,7 @@ func (pr *pageRequest) act() error {
 		err = pr.previewAction(p, req)
 	}
 	if isRefusal(err) {
-		p.Form.Problem = p.Form.show(err, nil)
+		p.Form.Problem = p.Form.placeError(err, nil)
 	} else if err != nil {
 		return err
 	}

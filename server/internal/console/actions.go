@@ -2,7 +2,6 @@ package console
 
 import (
 	"net/url"
-	"strings"
 
 	"github.com/muster-ccm/muster/internal/api/refusal"
 	"github.com/muster-ccm/muster/internal/fleet/inventory"
@@ -49,7 +48,7 @@ func (a *action) fill(req *editRequest, f *form) error {
 	for _, typed := range f.Inputs {
 		values.Set(typed.Name, typed.Value)
 		if typed.Name == "ipFrom" {
-			values[typed.Name] = strings.Fields(strings.ReplaceAll(typed.Value, ",", " "))
+			values[typed.Name] = typed.items()
 		}
 	}
 	values.Del("id") // it selects the machine
@@ -68,15 +67,15 @@ func (a *action) send(pr *pageRequest, req *editRequest) (*musterv1.EditInstance
 		return pr.sendSingle(a, req)
 	}
 	if req.GetPurge() != nil {
-		if err := pr.keepToPending(req); err != nil {
+		if err := pr.limitToPending(req); err != nil {
 			return nil, err
 		}
 	}
 	return call[*musterv1.EditInstancesResponse](pr, req)
 }
 
-// keepToPending makes a purge a rejection. The daemon would erase a retired record too, which the button does not say.
-func (pr *pageRequest) keepToPending(req *editRequest) error {
+// limitToPending makes a purge a rejection. The daemon would erase a retired record too, which the button does not say.
+func (pr *pageRequest) limitToPending(req *editRequest) error {
 	if req.Filter != nil {
 		req.Filter.State = []musterv1.Instance_State{musterv1.Instance_PENDING}
 	}
@@ -146,7 +145,7 @@ func setFields(req *editRequest, f *form) {
 			req.Clear = append(req.Clear, field.Path)
 			continue
 		case field.IsList():
-			values = strings.Fields(strings.ReplaceAll(typed.Value, ",", " "))
+			values = typed.items()
 		}
 		cleared, err := field.ReadFlag(req.GetSet(), values...)
 		if err != nil {
@@ -162,7 +161,7 @@ func approvalInputs(pr *pageRequest, isOneMachine bool) []*input {
 		name.Hint = "Optional. A pattern such as r12-n{seq:02} gives the lowest free numbers, by rack unit or else by order of enrolment."
 	}
 	var choices []string
-	answer, _ := ask[*musterv1.ListSubnetsResponse](pr, new(musterv1.ListSubnetsRequest))
+	answer, _ := probe[*musterv1.ListSubnetsResponse](pr, new(musterv1.ListSubnetsRequest))
 	for _, s := range answer.GetSubnets() {
 		if s.Usage != nil {
 			choices = append(choices, s.Name+" ("+words.AddressCount(s.Usage.Free)+" free)")

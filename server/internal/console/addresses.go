@@ -45,7 +45,7 @@ func (pr *pageRequest) showAddresses() (err error) {
 		return err
 	}
 	f := pr.newForm(searchInput("Address, Service or note"),
-		pr.choice("pool", "Pool", names), pr.choice("state", "State", []string{"allocated", "reserved", "released"}),
+		pr.choiceInput("pool", "Pool", names), pr.choiceInput("state", "State", []string{"allocated", "reserved", "released"}),
 		selectInput("conflicts", "Show", "", "All", "true", "Conflicts"))
 	shown.Filters = filters{form: f, Main: f.Inputs}
 	return pr.render(page{Name: "addresses", Title: "Addresses", Live: true, Data: shown})

@@ -49,7 +49,7 @@ func machineBadges(m search.Machine) (all []statusBadge) {
 		all = append(all, busy("Maintenance"))
 	}
 	if mark := fields.MarkOfInstall(m.Install); mark != "" {
-		all = append(all, installMarks[mark])
+		all = append(all, installBadges[mark])
 	}
 	return all
 }

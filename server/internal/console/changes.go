@@ -39,7 +39,7 @@ func (pr *pageRequest) showChange() error {
 	return pr.render(page{Name: "change", Title: sentence(change.Change.Summary), Section: "changes", Data: change})
 }
 
-// showAccess is not live, because each look reads the whole log.
+// showAccess is not live, because each look reads all that the log has about access.
 func (pr *pageRequest) showAccess() error {
 	if err := pr.checkMay("ListAccess"); err != nil {
 		return err

@@ -48,15 +48,15 @@ type Config struct {
 type console struct {
 	Config
 	methods map[string]rpc.Method
-	// reading is held while an uploaded file is being imported, so that there is one in memory at a time.
-	reading *semaphore.Weighted
+	// importing is held while an uploaded file is being imported, so that there is one in memory at a time.
+	importing *semaphore.Weighted
 	// confirming has the id of each change that is being made, with a channel that closes when it is done.
 	confirming sync.Map
 }
 
 // New serves the console under /ui/, and passes every other request on.
 func New(cfg Config, api http.Handler) http.Handler {
-	c := &console{Config: cfg, methods: map[string]rpc.Method{}, reading: semaphore.NewWeighted(1)}
+	c := &console{Config: cfg, methods: map[string]rpc.Method{}, importing: semaphore.NewWeighted(1)}
 	for _, m := range cfg.Methods {
 		c.methods[string(m.Descriptor.Name())] = m
 	}
@@ -96,8 +96,8 @@ func (c *console) routes() http.Handler {
 		"POST /ui/machines/{ref}/edit":        (*pageRequest).editMachine,
 		"GET /ui/add":                         (*pageRequest).editMachine,
 		"POST /ui/add":                        (*pageRequest).editMachine,
-		"GET /ui/actions/{action}":            (*pageRequest).act,
-		"POST /ui/actions/{action}":           func(pr *pageRequest) error { return pr.once((*pageRequest).act) },
+		"GET /ui/actions/{action}":            (*pageRequest).serveAction,
+		"POST /ui/actions/{action}":           func(pr *pageRequest) error { return pr.confirmOnce((*pageRequest).serveAction) },
 		"GET /ui/racks":                       listPage("racks", "Racks", (*pageRequest).showRacks),
 		"GET /ui/nodes":                       listPage("nodes", "Nodes", (*pageRequest).showNodes),
 		"GET /ui/pools":                       (*pageRequest).showPools,
@@ -109,7 +109,7 @@ func (c *console) routes() http.Handler {
 		"GET /ui/changes":                     (*pageRequest).showChanges,
 		"GET /ui/changes/{ref}":               (*pageRequest).showChange,
 		"GET /ui/changes/{ref}/undo":          (*pageRequest).undo,
-		"POST /ui/changes/{ref}/undo":         func(pr *pageRequest) error { return pr.once((*pageRequest).undo) },
+		"POST /ui/changes/{ref}/undo":         func(pr *pageRequest) error { return pr.confirmOnce((*pageRequest).undo) },
 		"GET /ui/access":                      (*pageRequest).showAccess,
 		"GET /ui/import":                      (*pageRequest).importFile,
 		"POST /ui/import":                     (*pageRequest).importFile,

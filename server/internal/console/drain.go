@@ -6,10 +6,10 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// drainMarks has a badge for each answer of fields.MarkOfDrain.
-var drainMarks = map[string]statusBadge{"Draining": busy("Draining"), "DrainBlocked": waiting("Drain blocked"), "Drained": good("Drained")}
+// drainBadges has a badge for each answer of fields.MarkOfDrain.
+var drainBadges = map[string]statusBadge{"Draining": busy("Draining"), "DrainBlocked": waiting("Drain blocked"), "Drained": good("Drained")}
 
-func drainBadge(m search.Machine) statusBadge { return drainMarks[fields.MarkOfDrain(m.Instance)] }
+func drainBadge(m search.Machine) statusBadge { return drainBadges[fields.MarkOfDrain(m.Instance)] }
 
 func drainInputs(pr *pageRequest, isOneMachine bool) []*input {
 	return append(maintenanceInputs(pr, isOneMachine),

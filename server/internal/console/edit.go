@@ -141,7 +141,7 @@ func (pr *pageRequest) editMachine() error {
 		if err != nil {
 			return err
 		}
-		if err := pr.as("UpdateInstance").CheckOwns(m.Name, m.Cluster); err != nil {
+		if err := pr.callerFor("UpdateInstance").CheckOwns(m.Name, m.Cluster); err != nil {
 			return err
 		}
 		p.Title, old = "Edit "+m.Name, m.Instance
@@ -161,7 +161,7 @@ func (pr *pageRequest) editMachine() error {
 		case isSignedOut(err):
 			return err
 		case !isRefusal(err): // the form finds a refusal again by itself
-			pr.notice = failure(err)
+			pr.notice = failureNotice(err)
 		}
 	}
 	if pr.returnToForm() {
@@ -192,7 +192,7 @@ func (pr *pageRequest) showSaved(old, saved *musterv1.Instance) error {
 	if saved.Etag == old.Etag {
 		return pr.redirect(address)
 	}
-	n := pr.done()
+	n := pr.doneNotice()
 	n.Warnings = saved.Warnings
 	return pr.redirect(pr.withNotice(address, n))
 }
@@ -205,16 +205,16 @@ func (pr *pageRequest) checkRecordForm(f *recordForm, in *musterv1.Instance, pat
 		pr.notice = &notice{Tone: "info", Text: "What you typed is not saved yet."}
 	case err == nil:
 	case gate.Status(err).Code() == codes.Aborted:
-		pr.showOvertaking(f)
+		pr.showConflict(f)
 	default:
-		f.Problem = f.show(err, in)
-		_, wouldHelp := ask[*musterv1.Instance](pr, f.request(in, paths, saveOptions{force: true, validateOnly: true}))
+		f.Problem = f.placeError(err, in)
+		_, wouldHelp := probe[*musterv1.Instance](pr, f.request(in, paths, saveOptions{force: true, validateOnly: true}))
 		f.Force = pr.offerForce(wouldHelp)
 	}
 }
 
-// showOvertaking says what somebody else has changed since the form was opened. The next save is made on top of that.
-func (pr *pageRequest) showOvertaking(f *recordForm) {
+// showConflict says what somebody else has changed since the form was opened. The next save is made on top of that.
+func (pr *pageRequest) showConflict(f *recordForm) {
 	f.Problem = "Somebody has changed this machine since you opened the form, so nothing was saved. What you typed is still here."
 	if f.Old.State == musterv1.Instance_RETIRED {
 		f.Problem += "\nThe machine is now retired."

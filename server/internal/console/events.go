@@ -32,7 +32,7 @@ func (pr *pageRequest) sendEvents() error {
 		}
 		return nil
 	}
-	err := pr.Gate.Stream(pr.r.Context(), pr.request("ConsoleEvents", pr.Rule), writeEvent, pr.announceCommits)
+	err := pr.Gate.Stream(pr.r.Context(), pr.gateRequest("ConsoleEvents", pr.Rule), writeEvent, pr.announceCommits)
 	if !started {
 		http.Error(pr.w, messageOf(err), gate.HTTPCode(gate.Status(err)))
 	}

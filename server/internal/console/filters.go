@@ -37,8 +37,8 @@ func (f filters) UsesMore() bool {
 	return slices.ContainsFunc(f.More, func(in *input) bool { return in.Value != "" })
 }
 
-// choice offers the value in the address too, so that the form never hides a filter that applies.
-func (pr *pageRequest) choice(name, label string, values []string) *input {
+// choiceInput offers the value in the address too, so that the form never hides a filter that applies.
+func (pr *pageRequest) choiceInput(name, label string, values []string) *input {
 	in := selectInput(name, label, "", "Any")
 	for _, value := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(values, []string{pr.Value(name)})))) {
 		if value != "" {
@@ -78,7 +78,7 @@ func listPage(section, title string, serve func(*pageRequest) error) func(*pageR
 		inputs := []*input{searchInput("")}
 		for _, name := range slices.Sorted(maps.Keys(pr.r.URL.Query())) {
 			if name != "q" && name != "page" {
-				inputs = append(inputs, &input{Name: name, Label: sentence(name)})
+				inputs = append(inputs, &input{Name: name, Label: name})
 			}
 		}
 		f := pr.newForm(inputs...)

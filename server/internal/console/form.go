@@ -23,6 +23,9 @@ type input struct {
 	required bool
 }
 
+// items splits the value at spaces and commas.
+func (in *input) items() []string { return strings.Fields(strings.ReplaceAll(in.Value, ",", " ")) }
+
 type option struct{ Value, Label string }
 
 // options takes each value before its label.
@@ -78,8 +81,8 @@ func (pr *pageRequest) reasonInput() *input {
 	return in
 }
 
-// show puts each part of an error beside its input, and returns the rest. about is the record that was sent, or nil.
-func (f *form) show(err error, about *musterv1.Instance) (rest string) {
+// placeError puts each part of an error beside its input, and returns the rest. about is the record that was sent, or nil.
+func (f *form) placeError(err error, about *musterv1.Instance) (rest string) {
 	var violations []*errdetails.BadRequest_FieldViolation
 	for _, detail := range gate.Status(err).Details() {
 		if bad, ok := detail.(*errdetails.BadRequest); ok {

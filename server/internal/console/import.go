@@ -71,14 +71,14 @@ func (pr *pageRequest) importFile() error {
 		u.Input("file").Error = errFileTooLarge.Error()
 		return pr.renderUpload(u)
 	}
-	return pr.once((*pageRequest).previewOrImport)
+	return pr.confirmOnce((*pageRequest).previewOrImport)
 }
 
 func (pr *pageRequest) previewOrImport() error {
-	if err := pr.reading.Acquire(pr.r.Context(), 1); err != nil {
+	if err := pr.importing.Acquire(pr.r.Context(), 1); err != nil {
 		return err
 	}
-	defer pr.reading.Release(1)
+	defer pr.importing.Release(1)
 	u := pr.newUpload()
 	file, err := pr.readUpload(u)
 	if err != nil {
@@ -180,7 +180,7 @@ func (pr *pageRequest) callImport(req *musterv1.ImportInstancesRequest) (report 
 		return nil
 	}
 	ctx, m := context.WithoutCancel(pr.r.Context()), pr.methods["ImportInstances"]
-	err = pr.Gate.Stream(ctx, pr.request("ImportInstances", m.Rule), keepReport, func(ctx context.Context, send gate.Send) error {
+	err = pr.Gate.Stream(ctx, pr.gateRequest("ImportInstances", m.Rule), keepReport, func(ctx context.Context, send gate.Send) error {
 		return m.Stream(ctx, receive, send)
 	})
 	return report, err

@@ -8,8 +8,8 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// installMarks have symbols of their own, because a rack's tile shows nothing else of them.
-var installMarks = map[fields.InstallMark]statusBadge{
+// installBadges have symbols of their own, because a rack's tile shows nothing else of them.
+var installBadges = map[fields.InstallMark]statusBadge{
 	fields.InstallWanted: {"Install wanted", "info", "▷"},
 	fields.Installing:    {"Installing", "info", "►"},
 	fields.InstallStuck:  {"Install stuck", "warn", "!"},
@@ -22,7 +22,7 @@ func installBadge(i *musterv1.Install) statusBadge {
 	if i.GetState() == musterv1.Install_INSTALLED {
 		unmarked = good("Installed")
 	}
-	return cmp.Or(installMarks[fields.MarkOfInstall(i)], unmarked)
+	return cmp.Or(installBadges[fields.MarkOfInstall(i)], unmarked)
 }
 
 // planReinstall never uses force, so no click erases a Node that may have work.

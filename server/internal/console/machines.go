@@ -15,7 +15,7 @@ import (
 func (pr *pageRequest) machineFilters(choices search.Choices) filters {
 	const alwaysShown = 5
 	f := pr.newForm(
-		searchInput(machineSearchHint), pr.choice("cluster", "Cluster", choices.Clusters), pr.choice("zone", "Zone", choices.Zones),
+		searchInput(machineSearchHint), pr.choiceInput("cluster", "Cluster", choices.Clusters), pr.choiceInput("zone", "Zone", choices.Zones),
 		selectInput("state", "State",
 			"", "Not retired", "active", "Active", "pending", "Pending", "retired", "Retired"),
 		nodeInput(),
@@ -26,7 +26,7 @@ func (pr *pageRequest) machineFilters(choices search.Choices) filters {
 		yesNoInput("maintenance", "Maintenance"),
 		selectInput("withoutCluster", "Without a cluster", "", "Any", "true", "Yes"),
 		&input{Name: "countedIn", Label: "Counted in the cluster", Hint: "Where its Node is"},
-		pr.choice("poolState", "State in its pool", []string{"spare", "starting", "serving", "stopping", "failed"}),
+		pr.choiceInput("poolState", "State in its pool", []string{"spare", "starting", "serving", "stopping", "failed"}),
 		yesNoInput("parked", "Parked by its pool"),
 		installInput(),
 		yesNoInput("installProblem", "Installation has a problem"),
@@ -52,7 +52,7 @@ func (pr *pageRequest) showMachines() error {
 	order := cmp.Or(pr.Value("sort"), "name")
 	window := search.Window{Sort: order, Offset: (pr.pageNumber() - 1) * machinesPerPage, Size: machinesPerPage}
 	req := new(musterv1.ListInstancesRequest)
-	listing, err := read(pr, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
+	listing, err := readRecords(pr, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
 		if err := readFilters(pr.r.Form, req); err != nil {
 			return nil, err
 		}

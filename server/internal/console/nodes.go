@@ -4,7 +4,7 @@ import musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 
 // SilentClusters is for a page that would otherwise look all clear.
 func (pr *pageRequest) SilentClusters() ([]*musterv1.Cluster, error) {
-	return read(pr, pr.Search.SilentClusters)
+	return readRecords(pr, pr.Search.SilentClusters)
 }
 
 // A nodeTab has the values of two filters.

@@ -24,13 +24,13 @@ type notice struct {
 	About string `json:",omitempty"`
 }
 
-// done is the notice of a change that was made.
-func (pr *pageRequest) done() *notice {
+// doneNotice is the notice of a change that was made.
+func (pr *pageRequest) doneNotice() *notice {
 	return &notice{Tone: "good", Text: "Done.", Links: options(changeLink(pr.changeID), "See the change")}
 }
 
-// failure is the notice of an error. It is short enough for an address.
-func failure(err error) *notice {
+// failureNotice is the notice of an error. It is short enough for an address.
+func failureNotice(err error) *notice {
 	outcome := "It failed"
 	if isRefusal(err) {
 		outcome = "It was refused"

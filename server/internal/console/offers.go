@@ -7,20 +7,21 @@ import (
 
 	"github.com/muster-ccm/muster/internal/api/changeid"
 	"github.com/muster-ccm/muster/internal/fleet/address"
+	"github.com/muster-ccm/muster/internal/fleet/inventory"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
 // A page offers what the daemon would allow. It finds that out by previews, with force where the next page offers Force.
 
-// ask makes a request that has validateOnly. Nobody has asked for that change, so it stays out of the audit log.
-func ask[Resp proto.Message](pr *pageRequest, req proto.Message) (resp Resp, isAllowed bool) {
+// probe makes a request that has validateOnly. Nobody has asked for that change, so it stays out of the audit log.
+func probe[Resp proto.Message](pr *pageRequest, req proto.Message) (resp Resp, isAllowed bool) {
 	name := methodOf(req)
 	if !pr.May(name) {
 		return resp, false
 	}
 	rule := pr.methods[name].Rule
-	rule.Audited, rule.Unasked = false, true
+	rule.Audited, rule.IsProbe = false, true
 	resp, err := callWithRule[Resp](pr, req, rule)
 	return resp, err == nil
 }
@@ -37,7 +38,7 @@ func (pr *pageRequest) allowedMachines(action string, machines []search.Machine)
 	if move := req.GetMove(); move != nil {
 		move.Cluster = changeid.New() // a name that no cluster has
 	}
-	answer, _ := ask[*musterv1.EditInstancesResponse](pr, req)
+	answer, _ := probe[*musterv1.EditInstancesResponse](pr, req)
 	allowed := map[string]bool{}
 	for _, result := range answer.GetResults() {
 		if result.Outcome != musterv1.EditResult_REFUSED {
@@ -78,9 +79,9 @@ func (pr *pageRequest) OffersForAny(action string, machines []search.Machine, se
 func (pr *pageRequest) OffersToPause(pool proto.Message) (isAllowed bool) {
 	switch pool := pool.(type) {
 	case *musterv1.MachinePool:
-		_, isAllowed = ask[proto.Message](pr, &musterv1.PauseMachinePoolRequest{Ref: pool.Name, ValidateOnly: true})
+		_, isAllowed = probe[proto.Message](pr, &musterv1.PauseMachinePoolRequest{Ref: pool.Name, ValidateOnly: true})
 	case *musterv1.AddressPool: // a preview would count the pool's addresses, for which it may read every record
-		_, err := address.FindToPause(pr.Search.Ledger.Latest(), pr.as("PauseAddressPool"), pool.Name)
+		_, err := address.FindToPause(pr.Search.Ledger.Latest(), pr.callerFor("PauseAddressPool"), pool.Name)
 		isAllowed = pr.May("PauseAddressPool") && err == nil
 	}
 	return isAllowed
@@ -91,7 +92,7 @@ func (pr *pageRequest) OffersToPause(pool proto.Message) (isAllowed bool) {
 func (pr *pageRequest) MayUndo(change *musterv1.Change) bool {
 	const mostItemsAsked = 200
 	isOwn := func(c *musterv1.ChangeCount) bool {
-		return c.Kind == "machine" && len(c.Fields) > 0 && pr.as("UndoChange").Owns(c.Cluster)
+		return c.Kind == inventory.Kind && len(c.Fields) > 0 && pr.callerFor("UndoChange").Owns(c.Cluster)
 	}
 	if !pr.May("UndoChange") || change.Automatic || change.Partial || !slices.ContainsFunc(change.Counts, isOwn) {
 		return false
@@ -99,6 +100,6 @@ func (pr *pageRequest) MayUndo(change *musterv1.Change) bool {
 	if change.Count > mostItemsAsked && pr.r.PathValue("ref") != change.Id {
 		return true
 	}
-	planned, _ := ask[*musterv1.UndoChangeResponse](pr, &musterv1.UndoChangeRequest{Ref: change.Id, Force: true, ValidateOnly: true})
+	planned, _ := probe[*musterv1.UndoChangeResponse](pr, &musterv1.UndoChangeRequest{Ref: change.Id, Force: true, ValidateOnly: true})
 	return planned.GetImpact().GetMachines() > 0
 }

@@ -2,15 +2,12 @@ package console
 
 import (
 	"context"
-	"strings"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/fleet/search"
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
-	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
 // machinePools returns them all, those with a failure first.
@@ -60,7 +57,7 @@ func (pr *pageRequest) showPools() error {
 		window.Offset, window.Size = (pr.pageNumber()-1)*rowsPerPage, rowsPerPage
 	}
 	for _, p := range pools {
-		listing, err := read(pr, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
+		listing, err := readRecords(pr, func(ctx context.Context, caller auth.Caller) (*search.Listing, error) {
 			return pr.Search.Browse(ctx, caller, &musterv1.ListInstancesRequest{Pool: p.Name}, window)
 		})
 		if err != nil {
@@ -80,30 +77,4 @@ func (pr *pageRequest) changePool() error {
 		"pause": &musterv1.PauseMachinePoolRequest{Ref: ref}, "resume": &musterv1.ResumeMachinePoolRequest{Ref: ref},
 		"clear": &musterv1.ClearPoolMemberRequest{Ref: pr.Value("machine")},
 	})
-}
-
-// callAndReturn makes the request that the path's verb names, and goes back to the list. A refusal stands beside its pool.
-func (pr *pageRequest) callAndReturn(list string, requests map[string]proto.Message) error {
-	req := requests[pr.r.PathValue("verb")]
-	if req == nil {
-		return errNoSuchPage
-	}
-	if err := pr.checkMay(methodOf(req)); err != nil {
-		return err
-	}
-	if from := pr.FormPath(); strings.HasPrefix(from, list) { // it has the filters and the page
-		list = from
-	}
-	_, err := call[proto.Message](pr, req)
-	if err == nil {
-		return pr.redirect(list)
-	}
-	if isSignedOut(err) {
-		return err
-	}
-	n := failure(err)
-	if gate.Status(err).Code() != codes.NotFound {
-		n.About = pr.r.PathValue("ref")
-	}
-	return pr.redirect(pr.withNotice(list, n))
 }

@@ -47,7 +47,7 @@ func (pr *pageRequest) planPower(m search.Machine) singleAction {
 
 // sendCommand takes a command that is still under way for a success.
 func (pr *pageRequest) sendCommand(req *musterv1.SetPowerRequest) error {
-	req.ValidateOnly, req.Timeout = false, durationpb.New(powerPatience)
+	req.ValidateOnly, req.Timeout = false, durationpb.New(powerWait)
 	_, err := call[*musterv1.SetPowerResponse](pr, req)
 	isUnderWay := slices.ContainsFunc(gate.Status(err).Details(), func(detail any) bool {
 		_, isCommand := detail.(*musterv1.PowerCommand)
@@ -59,8 +59,8 @@ func (pr *pageRequest) sendCommand(req *musterv1.SetPowerRequest) error {
 	return err
 }
 
-// powerPatience is how long a confirmation waits for its result. After that, the machine's page follows the command.
-const powerPatience = 3 * time.Second
+// powerWait is how long a confirmation waits for its result. After that, the machine's page follows the command.
+const powerWait = 3 * time.Second
 
 // latestCommand returns a machine's power command of the last hour, or nil. While that waits for its result, it has the
 // BMC read, and renews the record.

@@ -17,22 +17,22 @@ import (
 // usualHeight is that of a rack whose machines need no more.
 const usualHeight = 42
 
-// A drawing is one rack, from the top down.
-type drawing struct {
+// A rackDrawing is one rack, from the top down.
+type rackDrawing struct {
 	search.Rack
 	Units []unit
 	// Loose has the machines whose unit is not known.
-	Loose []slot
+	Loose []tile
 }
 
 // A unit may have several machines, such as blades.
 type unit struct {
 	Number int
-	Slots  []slot
+	Slots  []tile
 }
 
-// A slot is a machine's tile. Badge colours it, and Marks has what must show whatever its colour.
-type slot struct {
+// A tile stands for one machine. Badge colours it, and Marks has what must show whatever its colour.
+type tile struct {
 	search.Machine
 	Badge statusBadge
 	Marks []statusBadge
@@ -60,7 +60,7 @@ func newLegend(zone *search.Zone, colourBy string) *legend {
 		case colourBy == "pool" && group == "":
 			badge, filters = absent("No pool"), []string{"pool", search.None}
 		case colourBy == "cluster" || colourBy == "pool":
-			badge = lettered(group, letters)
+			badge = letterBadge(group, letters)
 			letters++
 		case group == search.PendingGroup:
 			badge, filters = pendingBadge, []string{"state", "pending"}
@@ -74,13 +74,13 @@ func newLegend(zone *search.Zone, colourBy string) *legend {
 	return l
 }
 
-func lettered(name string, i int) statusBadge {
+func letterBadge(name string, i int) statusBadge {
 	const colours, letters = 6, 26
 	return statusBadge{name, fmt.Sprint("series", i%colours), strings.Repeat(string(rune('A'+i%letters)), 1+i/letters)}
 }
 
-func (l *legend) place(m search.Machine) slot {
-	s := slot{Machine: m, Badge: l.byGroup[m.Group]}
+func (l *legend) tileOf(m search.Machine) tile {
+	s := tile{Machine: m, Badge: l.byGroup[m.Group]}
 	for _, mark := range machineBadges(m) {
 		if mark == s.Badge || mark.Class == "good" || mark.Class == "plain" {
 			continue
@@ -93,14 +93,14 @@ func (l *legend) place(m search.Machine) slot {
 	return s
 }
 
-func (l *legend) draw(rack search.Rack) drawing {
-	d, height := drawing{Rack: rack}, usualHeight
-	byUnit := map[int][]slot{}
+func (l *legend) draw(rack search.Rack) rackDrawing {
+	d, height := rackDrawing{Rack: rack}, usualHeight
+	byUnit := map[int][]tile{}
 	for _, m := range slices.SortedFunc(slices.Values(rack.Machines), func(a, b search.Machine) int { return strings.Compare(a.Name, b.Name) }) {
 		if at := int(m.RackUnit); at > 0 && rack.Name != "" {
-			byUnit[at], height = append(byUnit[at], l.place(m)), max(height, at)
+			byUnit[at], height = append(byUnit[at], l.tileOf(m)), max(height, at)
 		} else {
-			d.Loose = append(d.Loose, l.place(m))
+			d.Loose = append(d.Loose, l.tileOf(m))
 		}
 	}
 	for number := height; number > 0 && len(byUnit) > 0; number-- {
@@ -109,18 +109,18 @@ func (l *legend) draw(rack search.Rack) drawing {
 	return d
 }
 
-// A finding says where some of the machines are that match the filters. Link lists them, and Racks draws them.
-type finding struct {
+// A zoneMatch says where some of the machines are that match the filters. Link lists them, and Racks draws them.
+type zoneMatch struct {
 	*search.ZoneMatch
 	Link  string
 	Racks []option
 }
 
-func (pr *pageRequest) findings(zone *search.Zone) (all []finding) {
+func (pr *pageRequest) zoneMatches(zone *search.Zone) (all []zoneMatch) {
 	for _, match := range zone.Matches {
 		name := orNone(match.Zone)
 		_, filters, _ := strings.Cut(pr.Link("zone", name, "colour", ""), "?")
-		f := finding{ZoneMatch: match, Link: "/ui/machines?" + filters}
+		f := zoneMatch{ZoneMatch: match, Link: "/ui/machines?" + filters}
 		for _, number := range match.Pages {
 			link := pr.Link("zone", name, "page", number)
 			switch {
@@ -139,9 +139,9 @@ func (pr *pageRequest) findings(zone *search.Zone) (all []finding) {
 type rackPage struct {
 	Zone     *search.Zone
 	Filters  filters
-	Findings []finding
+	Findings []zoneMatch
 	Legend   *legend
-	Racks    []drawing
+	Racks    []rackDrawing
 }
 
 func (pr *pageRequest) showRacks() error {
@@ -149,13 +149,13 @@ func (pr *pageRequest) showRacks() error {
 	if err := readFilters(pr.r.Form, req); err != nil {
 		return err
 	}
-	zone, err := read(pr, func(ctx context.Context, caller auth.Caller) (*search.Zone, error) {
+	zone, err := readRecords(pr, func(ctx context.Context, caller auth.Caller) (*search.Zone, error) {
 		return pr.Search.Racks(ctx, caller, req, search.RackPage{Number: pr.pageNumber(), GroupBy: pr.Value("colour")})
 	})
 	if err != nil {
 		return err
 	}
-	shown := rackPage{Zone: zone, Findings: pr.findings(zone), Legend: newLegend(zone, pr.Value("colour"))}
+	shown := rackPage{Zone: zone, Findings: pr.zoneMatches(zone), Legend: newLegend(zone, pr.Value("colour"))}
 	for _, rack := range zone.Racks {
 		shown.Racks = append(shown.Racks, shown.Legend.draw(rack))
 	}
@@ -165,7 +165,7 @@ func (pr *pageRequest) showRacks() error {
 		zones.Options = append(zones.Options, option{orNone(name), cmp.Or(name, "No zone")})
 	}
 	colour := selectInput("colour", "Colour by", "", "Node", "power", "Power", "cluster", "Cluster", "pool", "Pool")
-	f := pr.newForm(searchInput(machineSearchHint), zones, colour, pr.choice("cluster", "Cluster", zone.Clusters), nodeInput(), installInput())
+	f := pr.newForm(searchInput(machineSearchHint), zones, colour, pr.choiceInput("cluster", "Cluster", zone.Clusters), nodeInput(), installInput())
 	zones.Value = orNone(zone.Name)
 	shown.Filters = filters{form: f, Main: f.Inputs}
 	return pr.render(page{Name: "racks", Title: "Racks", Live: true, Data: shown})

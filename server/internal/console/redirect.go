@@ -4,6 +4,11 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-ccm/muster/server/internal/gate"
 )
 
 // A POST is answered with a redirect, so that Back and reload never send it again. If it has not made its change, it leads
@@ -96,4 +101,30 @@ func (pr *pageRequest) unsavedForm() url.Values {
 		return kept
 	}
 	return url.Values{"unsaved": {"yes"}}
+}
+
+// callAndReturn makes the request that the path's verb names, and goes back to the list. A refusal stands beside its pool.
+func (pr *pageRequest) callAndReturn(list string, requests map[string]proto.Message) error {
+	req := requests[pr.r.PathValue("verb")]
+	if req == nil {
+		return errNoSuchPage
+	}
+	if err := pr.checkMay(methodOf(req)); err != nil {
+		return err
+	}
+	if from := pr.FormPath(); strings.HasPrefix(from, list) { // it has the filters and the page
+		list = from
+	}
+	_, err := call[proto.Message](pr, req)
+	if err == nil {
+		return pr.redirect(list)
+	}
+	if isSignedOut(err) {
+		return err
+	}
+	n := failureNotice(err)
+	if gate.Status(err).Code() != codes.NotFound {
+		n.About = pr.r.PathValue("ref")
+	}
+	return pr.redirect(pr.withNotice(list, n))
 }

@@ -1,16 +1,19 @@
 package console
 
-import "testing"
+import (
+	"strings"
+	"testing"
 
-func TestASentenceKeepsTheSpellingOfAName(t *testing.T) {
-	for text, want := range map[string]string{
-		"":                                       "",
-		"updated r12-n07":                        "Updated r12-n07",
-		"b03-n08; muster describe NAME says why": "b03-n08; muster describe NAME says why",
-		"n1 waits for its join token":            "n1 waits for its join token",
-	} {
-		if got := sentence(text); got != want {
-			t.Errorf("sentence(%q) = %q, want %q", text, got, want)
+	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
+)
+
+func TestAMessageKeepsTheSpellingOfTheNameThatItBeginsWith(t *testing.T) {
+	for _, problem := range []string{"n1 waits for its join token", "alpha waits for its join token"} {
+		var html strings.Builder
+		install := &musterv1.Install{State: musterv1.Install_INSTALLING, Problem: problem}
+		err := templates()["machine"].ExecuteTemplate(&html, "installation", install)
+		if err != nil || !strings.Contains(html.String(), ">"+problem+"<") {
+			t.Errorf("%q is shown as %q (%v)", problem, html.String(), err)
 		}
 	}
 }

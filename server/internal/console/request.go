@@ -49,7 +49,7 @@ func (c *console) public(serve func(*pageRequest) error) http.Handler {
 // signedIn reads a request's body only once the gate has let it in.
 func (c *console) signedIn(serve func(*pageRequest) error) http.Handler {
 	return c.public(func(pr *pageRequest) error {
-		err := pr.pass(pr.request("Console", c.Rule), func(ctx context.Context) error {
+		err := pr.passGate(pr.gateRequest("Console", c.Rule), func(ctx context.Context) error {
 			pr.Caller = gate.CallOf(ctx).Caller
 			return nil
 		})
@@ -64,7 +64,7 @@ func (c *console) signedIn(serve func(*pageRequest) error) http.Handler {
 	})
 }
 
-func (pr *pageRequest) request(method string, rule gate.Rule) gate.Request {
+func (pr *pageRequest) gateRequest(method string, rule gate.Rule) gate.Request {
 	return gate.Request{
 		Protocol: "console", Method: method, Rule: rule, Session: pr.session,
 		Header: func(name string) []string {
@@ -74,8 +74,8 @@ func (pr *pageRequest) request(method string, rule gate.Rule) gate.Request {
 	}
 }
 
-// pass takes one call through the gate. A POST goes on if its browser leaves, so that a change is not left half made.
-func (pr *pageRequest) pass(req gate.Request, handle func(context.Context) error) error {
+// passGate takes one call through the gate. A POST goes on if its browser leaves, so that a change is not left half made.
+func (pr *pageRequest) passGate(req gate.Request, handle func(context.Context) error) error {
 	ctx := pr.r.Context()
 	if pr.isPost() {
 		ctx = context.WithoutCancel(ctx)
@@ -96,7 +96,7 @@ func call[Resp proto.Message](pr *pageRequest, req proto.Message) (Resp, error) 
 
 func callWithRule[Resp proto.Message](pr *pageRequest, req proto.Message, rule gate.Rule) (resp Resp, err error) {
 	name := methodOf(req)
-	err = pr.pass(pr.request(name, rule), func(ctx context.Context) error {
+	err = pr.passGate(pr.gateRequest(name, rule), func(ctx context.Context) error {
 		answer, err := pr.methods[name].Unary(ctx, req)
 		resp, _ = answer.(Resp)
 		return err
@@ -104,9 +104,9 @@ func callWithRule[Resp proto.Message](pr *pageRequest, req proto.Message, rule g
 	return resp, err
 }
 
-// read is for a list of records that the API has no RPC for. It passes the gate as ListInstances does.
-func read[T any](pr *pageRequest, get func(context.Context, auth.Caller) (T, error)) (result T, err error) {
-	err = pr.pass(pr.request("ListInstances", pr.methods["ListInstances"].Rule), func(ctx context.Context) (err error) {
+// readRecords is for a list of records that the API has no RPC for. It passes the gate as ListInstances does.
+func readRecords[T any](pr *pageRequest, get func(context.Context, auth.Caller) (T, error)) (result T, err error) {
+	err = pr.passGate(pr.gateRequest("ListInstances", pr.methods["ListInstances"].Rule), func(ctx context.Context) (err error) {
 		result, err = get(ctx, gate.CallOf(ctx).Caller)
 		return err
 	})
@@ -123,8 +123,8 @@ func (pr *pageRequest) May(method string) bool {
 	return pr.Caller.Grants.Have(pr.methods[method].Rule.Roles...)
 }
 
-// as returns the user as the gate would confine them for an RPC.
-func (pr *pageRequest) as(method string) auth.Caller {
+// callerFor returns the user as the gate would confine them for an RPC.
+func (pr *pageRequest) callerFor(method string) auth.Caller {
 	caller, _ := pr.Caller.As(pr.methods[method].Rule.Roles...)
 	return caller
 }

@@ -21,9 +21,9 @@ func rollBadge(state musterv1.Roll_State) statusBadge {
 
 // A stage is what a roll's page counts a machine as. stages is in the order of that page's rows.
 var (
-	stageFailed, stageInHand, stageWaiting = bad("failed"), busy("in hand"), absent("waiting")
-	stageDone, stageSkipped                = good("done"), waiting("skipped")
-	stages                                 = []statusBadge{stageFailed, stageInHand, stageWaiting, stageDone, stageSkipped}
+	stageFailed, stageInProgress, stageWaiting = bad("failed"), busy("in progress"), absent("waiting")
+	stageDone, stageSkipped                    = good("done"), waiting("skipped")
+	stages                                     = []statusBadge{stageFailed, stageInProgress, stageWaiting, stageDone, stageSkipped}
 )
 
 func stageOf(state musterv1.Roll_Machine_State) statusBadge {
@@ -37,7 +37,7 @@ func stageOf(state musterv1.Roll_Machine_State) statusBadge {
 	case musterv1.Roll_Machine_SKIPPED:
 		return stageSkipped
 	default:
-		return stageInHand
+		return stageInProgress
 	}
 }
 
@@ -61,7 +61,7 @@ func rollBar(r *musterv1.Roll) bar {
 	part := func(stage statusBadge) tally {
 		return tally{stage, counts[stage], listLink("rolls/"+url.PathEscape(r.Name), "stage", stage.Label)}
 	}
-	return barOf(total, part(stageDone), part(stageSkipped), part(stageFailed), part(stageInHand), part(stageWaiting))
+	return barOf(total, part(stageDone), part(stageSkipped), part(stageFailed), part(stageInProgress), part(stageWaiting))
 }
 
 // rollCommand is empty unless a roll has stopped.
@@ -74,7 +74,7 @@ func rollCommand(r *musterv1.Roll) string {
 
 // HasRolls reports whether the menu needs that entry.
 func (pr *pageRequest) HasRolls() bool {
-	list, _ := ask[*musterv1.ListRollsResponse](pr, new(musterv1.ListRollsRequest))
+	list, _ := probe[*musterv1.ListRollsResponse](pr, new(musterv1.ListRollsRequest))
 	return len(list.GetRolls()) > 0
 }
 
@@ -111,7 +111,7 @@ func (pr *pageRequest) showRoll() error {
 	}{r, pageOf(pr, machines, rowsPerPage)}})
 }
 
-// rollsHolding returns, by the roll's name, a machine's entry in each roll that has it in hand or has failed on it.
+// rollsHolding returns, by the roll's name, a machine's entry in each roll that is working or has failed on it.
 func (pr *pageRequest) rollsHolding(id string) (map[string]*musterv1.Roll_Machine, error) {
 	list, err := call[*musterv1.ListRollsResponse](pr, new(musterv1.ListRollsRequest))
 	if err != nil {
@@ -119,7 +119,7 @@ func (pr *pageRequest) rollsHolding(id string) (map[string]*musterv1.Roll_Machin
 	}
 	held := map[string]*musterv1.Roll_Machine{}
 	for _, listed := range list.Rolls {
-		if counts, _ := countStages(listed); counts[stageInHand]+counts[stageFailed] == 0 {
+		if counts, _ := countStages(listed); counts[stageInProgress]+counts[stageFailed] == 0 {
 			continue
 		}
 		r, err := call[*musterv1.Roll](pr, &musterv1.GetRollRequest{Ref: listed.Name})
@@ -127,7 +127,7 @@ func (pr *pageRequest) rollsHolding(id string) (map[string]*musterv1.Roll_Machin
 			return nil, err
 		}
 		for _, m := range r.GetMachines() {
-			if stage := stageOf(m.State); m.Id == id && (stage == stageInHand || stage == stageFailed) {
+			if stage := stageOf(m.State); m.Id == id && (stage == stageInProgress || stage == stageFailed) {
 				held[r.Name] = m
 			}
 		}

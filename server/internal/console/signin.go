@@ -43,7 +43,7 @@ func (pr *pageRequest) signIn() error {
 	req := gate.Request{Protocol: "console", Method: "SignIn", Authorization: []string{"Bearer " + secret}}
 	req.Rule = gate.Rule{Public: code != "", Roles: pr.Rule.Roles, Audited: true}
 	var id string
-	err := pr.pass(req, func(ctx context.Context) (err error) {
+	err := pr.passGate(req, func(ctx context.Context) (err error) {
 		call := gate.CallOf(ctx)
 		switch {
 		case code != "":
@@ -61,11 +61,11 @@ func (pr *pageRequest) signIn() error {
 	if err != nil {
 		return pr.renderSignIn(gate.HTTPCode(gate.Status(err)), messageOf(err))
 	}
-	return pr.enter(id, pr.r.URL.Query().Get("next"))
+	return pr.finishSignIn(id, pr.r.URL.Query().Get("next"))
 }
 
-// enter gives the browser its new session, and leads to the page that it had asked for.
-func (pr *pageRequest) enter(id, next string) error {
+// finishSignIn gives the browser its new session, and leads to the page that it had asked for.
+func (pr *pageRequest) finishSignIn(id, next string) error {
 	pr.setCookie(cookieName, id, session.Life)
 	if isOwnPage(next) {
 		return pr.redirect(next)
@@ -74,7 +74,7 @@ func (pr *pageRequest) enter(id, next string) error {
 }
 
 func (pr *pageRequest) signOut() error {
-	err := pr.pass(pr.request("SignOut", pr.Rule), func(ctx context.Context) error {
+	err := pr.passGate(pr.gateRequest("SignOut", pr.Rule), func(ctx context.Context) error {
 		return pr.Sessions.End(ctx, pr.session, gate.CallOf(ctx).Caller.Address)
 	})
 	if err != nil && !isSignedOut(err) {

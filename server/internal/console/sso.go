@@ -53,7 +53,7 @@ func ssoStep(method string, step func(context.Context, *pageRequest, *oidc.Issue
 		if issuer == nil {
 			return errNoSuchPage
 		}
-		err := pr.pass(pr.request(method, gate.Rule{Public: true, Audited: true}), func(ctx context.Context) error {
+		err := pr.passGate(pr.gateRequest(method, gate.Rule{Public: true, Audited: true}), func(ctx context.Context) error {
 			return step(ctx, pr, issuer)
 		})
 		if err != nil {
@@ -107,7 +107,7 @@ func finishSSO(ctx context.Context, pr *pageRequest, issuer *oidc.Issuer) error 
 	if err := pr.Sessions.End(ctx, pr.session, call.Caller.Address); err != nil {
 		return err
 	}
-	return pr.enter(id, kept.Get("next"))
+	return pr.finishSignIn(id, kept.Get("next"))
 }
 
 // showLoginCode never sends the code by itself. Otherwise a link from another user of the same machine would be enough

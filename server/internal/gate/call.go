@@ -90,8 +90,8 @@ func (c *Call) LogSubject(ctx context.Context, req, resp any, err error) {
 	}
 }
 
-// Recovering runs a handler, and turns its panic into an error.
-func (g *Gate) Recovering(handle func() error) (err error) {
+// CatchPanic runs a handler, and turns its panic into an error.
+func (g *Gate) CatchPanic(handle func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			g.Log.Error("a handler panicked", "cause", cause, "stack", string(debug.Stack()))
@@ -107,7 +107,7 @@ func (c *Call) logLevel(st *status.Status) slog.Level {
 		return slog.LevelError
 	case st.Code() == codes.Unavailable && c.gate.Stopping.Err() == nil:
 		return slog.LevelWarn
-	case c.request.Rule.Unasked:
+	case c.request.Rule.IsProbe:
 		return slog.LevelDebug
 	case c.request.Rule.Audited || st.Code() == codes.Unauthenticated || st.Code() == codes.PermissionDenied:
 		return slog.LevelInfo
@@ -116,9 +116,9 @@ func (c *Call) logLevel(st *status.Status) slog.Level {
 	}
 }
 
-// explainReach adds to a refusal that only some of the caller's grants count for this call. Without that, a machine that
+// explainConfinement adds to a refusal that only some of the caller's grants count for this call. Without that, a machine that
 // the caller can list would seem not to exist.
-func (c *Call) explainReach(err error) error {
+func (c *Call) explainConfinement(err error) error {
 	r, isRefusal := errors.AsType[*refusal.Error](err)
 	widest, _ := c.Caller.Grants.Reach(auth.Roles...)
 	if !isRefusal || r.Kind != refusal.NotFound || len(widest) == len(c.Caller.Clusters) {
@@ -131,7 +131,7 @@ func (c *Call) explainReach(err error) error {
 
 // finish counts and logs a call, and returns its error as a status.
 func (c *Call) finish(ctx context.Context, err error) error {
-	st, req := Status(c.explainReach(err)), c.request
+	st, req := Status(c.explainConfinement(err)), c.request
 	c.gate.Metrics.requests.WithLabelValues(req.Protocol, req.Method, st.Code().String()).Inc()
 
 	level := c.logLevel(st)

@@ -22,7 +22,7 @@ func (c *Call) CheckWrite(req proto.Message) error {
 	if c.mayOnlyPreview && (!canPreview || !preview.GetValidateOnly()) {
 		return c.Caller.RoleError(c.request.Method, rule.Roles)
 	}
-	if !rule.Audited || rule.Opaque {
+	if !rule.Audited || rule.MayHoldSecrets {
 		return nil
 	}
 	// Walking with paths is slow, and is needed only to name the field.

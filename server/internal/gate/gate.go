@@ -25,10 +25,10 @@ type Rule struct {
 	TakesPass bool
 	// Audited requests change something, or give out secrets. They are logged, and checked by CheckWrite.
 	Audited bool
-	// Opaque requests are not checked by CheckWrite, because their content may rightly hold a token.
-	Opaque bool
-	// Unasked requests are the console's own questions about what to offer. Their refusal is not logged.
-	Unasked bool
+	// MayHoldSecrets spares a request the checks of CheckWrite, because its content may rightly hold a token.
+	MayHoldSecrets bool
+	// IsProbe is for the console's own questions about what to offer. Their refusal is not logged.
+	IsProbe bool
 }
 
 // A Request is what the gate must know to let a call in.
@@ -76,7 +76,7 @@ func (g *Gate) Unary(ctx context.Context, req Request, handle func(context.Conte
 	ctx, err := c.authorize(ctx)
 	c.identify(ctx)
 	if err == nil {
-		err = g.Recovering(func() error { return handle(context.WithValue(ctx, callKey{}, c)) })
+		err = g.CatchPanic(func() error { return handle(context.WithValue(ctx, callKey{}, c)) })
 	}
 	g.Metrics.duration.WithLabelValues(req.Method).Observe(time.Since(c.began).Seconds())
 	return c.finish(ctx, err)

@@ -13,8 +13,8 @@ import (
 
 // This file has the callers for whom an OpenID provider vouches: people with a session, and pipelines with a JWT.
 
-// vouchedCaller returns the pipeline whose JWT the call has, or else the person whose session it has.
-func (c *Call) vouchedCaller(ctx context.Context, s *ledger.Snapshot, now time.Time) (auth.Caller, error) {
+// oidcCaller returns the pipeline whose JWT the call has, or else the person whose session it has.
+func (c *Call) oidcCaller(ctx context.Context, s *ledger.Snapshot, now time.Time) (auth.Caller, error) {
 	if c.jwt != "" {
 		return c.gate.OIDC.Config().CheckJWT(ctx, c.jwt, now)
 	}
@@ -22,7 +22,7 @@ func (c *Call) vouchedCaller(ctx context.Context, s *ledger.Snapshot, now time.T
 }
 
 func (c *Call) authorizeIdentity(ctx context.Context, s *ledger.Snapshot) error {
-	caller, err := c.vouchedCaller(ctx, s, c.began)
+	caller, err := c.oidcCaller(ctx, s, c.began)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (c *Call) authorizeIdentity(ctx context.Context, s *ledger.Snapshot) error 
 
 // recheckIdentity says whether a stream's person or pipeline still has the rights with which it began.
 func (c *Call) recheckIdentity(ctx context.Context, s *ledger.Snapshot) error {
-	caller, err := c.vouchedCaller(ctx, s, time.Now())
+	caller, err := c.oidcCaller(ctx, s, time.Now())
 	if err == nil && (!slices.Equal(caller.Grants, c.Caller.Grants) || caller.MayScale != c.Caller.MayScale) {
 		return refusal.New(refusal.Unavailable, "the grants of %s have changed; start the stream again", caller.Name)
 	}

@@ -48,7 +48,7 @@ func (g *Gate) Stream(ctx context.Context, req Request, send Send, handle func(c
 		go c.endWithIdentity(ctx)
 	}
 
-	err = g.Recovering(func() error { return handle(ctx, c.guard(ctx, send)) })
+	err = g.CatchPanic(func() error { return handle(ctx, c.checkedSend(ctx, send)) })
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -89,8 +89,8 @@ func (c *Call) endWithToken(ctx context.Context) {
 	c.End(c.gate.Ledger.Follow(ctx, check, func(step ledger.Step) error { return check(step.After) }))
 }
 
-// guard ends a stream when its client stops reading, and sends nothing once its token is no longer valid.
-func (c *Call) guard(ctx context.Context, send Send) Send {
+// checkedSend ends a stream when its client stops reading, and sends nothing once its token is no longer valid.
+func (c *Call) checkedSend(ctx context.Context, send Send) Send {
 	return func(message any) error {
 		if err := c.recheck(ctx, c.gate.Ledger.Latest()); err != nil {
 			c.End(err)

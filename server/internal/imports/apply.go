@@ -35,7 +35,7 @@ func (h Handler) Apply(ctx context.Context, caller auth.Caller, receive func() (
 		ticket = h.Previews.Ticket()
 	}
 	defer ticket.Leave()
-	memory := newBudget(true)
+	memory := newMemoryBudget(true)
 	request.CheckMemory = memory.checkPlan
 	err = receiveParts(ctx, first, receive, ticket, memory, machinesOf, func(part *musterv1.ApplyRequest) error {
 		part.ValidateOnly = options.ValidateOnly

@@ -87,7 +87,7 @@ func receiveImport(ctx context.Context, caller auth.Caller, receive receiver, ti
 	if err != nil {
 		return nil, err
 	}
-	memory := newBudget(im.Options.Source != "")
+	memory := newMemoryBudget(im.Options.Source != "")
 	im.CheckMemory = memory.checkPlan
 	recordsOf := func(part *musterv1.ImportInstancesRequest) (records []*musterv1.Instance) {
 		for _, row := range part.Rows {
@@ -111,7 +111,7 @@ func receiveImport(ctx context.Context, caller auth.Caller, receive receiver, ti
 
 // receiveParts gives each message of a stream to add, beginning with the one that has been received. recordsOf returns
 // an entry for each of a message's records, which is nil unless it is a machine.
-func receiveParts[M proto.Message](ctx context.Context, part M, receive func() (M, error), ticket *Ticket, memory *budget,
+func receiveParts[M proto.Message](ctx context.Context, part M, receive func() (M, error), ticket *Ticket, memory *memoryBudget,
 	recordsOf func(M) []*musterv1.Instance, add func(M) error,
 ) error {
 	for rows, size := 0, 0; ; {

@@ -10,9 +10,9 @@ import (
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
 
-// A budget keeps a large import from getting the daemon killed. Its figures were measured under a limit of 1 GiB, with
+// A memoryBudget keeps a large import from getting the daemon killed. Its figures were measured under a limit of 1 GiB, with
 // plain records, full ones, and ones with hundreds of labels.
-type budget struct {
+type memoryBudget struct {
 	// limit is Go's limit on memory, which follows the cgroup's. The heap's own overhead needs a fifth of it.
 	limit int64
 	// inUse is the live heap before the import, and forRows is what its rows will take if they are all new.
@@ -21,12 +21,12 @@ type budget struct {
 	hasSource, hasBegun bool
 }
 
-func newBudget(hasSource bool) *budget {
-	return &budget{limit: debug.SetMemoryLimit(-1), hasSource: hasSource}
+func newMemoryBudget(hasSource bool) *memoryBudget {
+	return &memoryBudget{limit: debug.SetMemoryLimit(-1), hasSource: hasSource}
 }
 
 // begin is called when it is the import's turn.
-func (b *budget) begin() {
+func (b *memoryBudget) begin() {
 	b.hasBegun = true
 	if b.limit < math.MaxInt64 {
 		runtime.GC() // or the figure may be from the peak of the last import
@@ -41,7 +41,7 @@ func liveHeap() int64 {
 }
 
 // add counts a part of the import. With a source, each record also remembers the names of its fields and keys.
-func (b *budget) add(records []*musterv1.Instance, bytes int) {
+func (b *memoryBudget) add(records []*musterv1.Instance, bytes int) {
 	perRow, perItem := 1600, 65
 	if b.hasSource {
 		perRow, perItem = 2100, 100
@@ -56,13 +56,13 @@ func (b *budget) add(records []*musterv1.Instance, bytes int) {
 }
 
 // checkRows refuses an import while it arrives.
-func (b *budget) checkRows() error { return b.check(b.inUse+b.forRows, 0.8) }
+func (b *memoryBudget) checkRows() error { return b.check(b.inUse+b.forRows, 0.8) }
 
 // checkPlan refuses it while it is planned, since only then is it known how many records its rows change. The rest of the
 // work takes a little more.
-func (b *budget) checkPlan() error { return b.check(liveHeap(), 0.68) }
+func (b *memoryBudget) checkPlan() error { return b.check(liveHeap(), 0.68) }
 
-func (b *budget) check(bytes int64, shareOfLimit float64) error {
+func (b *memoryBudget) check(bytes int64, shareOfLimit float64) error {
 	if !b.hasBegun || float64(bytes) <= shareOfLimit*float64(b.limit) {
 		return nil
 	}

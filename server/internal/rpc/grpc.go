@@ -119,7 +119,7 @@ func describe(methods []Method, rules map[string]gate.Rule) map[string]*grpc.Ser
 // on its client is freed only when the interceptor returns.
 func untilStreamEnds(ctx context.Context, g *gate.Gate, handle func() error) error {
 	done := make(chan error, 1)
-	go func() { done <- g.Recovering(handle) }()
+	go func() { done <- g.CatchPanic(handle) }()
 	select {
 	case err := <-done:
 		return err

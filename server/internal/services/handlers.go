@@ -22,8 +22,8 @@ import (
 
 type handler[Req, Resp any] = func(context.Context, auth.Caller, Req) (Resp, error)
 
-// reading makes a handler of a function of the current records.
-func reading[Req, Resp any](machines *inventory.Inventory, f func(*inventory.Index, auth.Caller, Req) (Resp, error)) handler[Req, Resp] {
+// withIndex makes a handler of a function of the current records.
+func withIndex[Req, Resp any](machines *inventory.Inventory, f func(*inventory.Index, auth.Caller, Req) (Resp, error)) handler[Req, Resp] {
 	return func(ctx context.Context, caller auth.Caller, req Req) (none Resp, _ error) {
 		ix, err := machines.Read(ctx)
 		if err != nil {

@@ -4,7 +4,6 @@ package services
 
 import (
 	"log/slog"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -13,7 +12,6 @@ import (
 	"github.com/muster-ccm/muster/internal/access/pki"
 	"github.com/muster-ccm/muster/internal/access/session"
 	"github.com/muster-ccm/muster/internal/access/token"
-	"github.com/muster-ccm/muster/internal/api/auth"
 	"github.com/muster-ccm/muster/internal/bmc"
 	"github.com/muster-ccm/muster/internal/fleet/address"
 	"github.com/muster-ccm/muster/internal/fleet/changes"
@@ -34,62 +32,10 @@ import (
 	"github.com/muster-ccm/muster/internal/fleet/subnet"
 	"github.com/muster-ccm/muster/internal/state/ledger"
 	"github.com/muster-ccm/muster/server/internal/discovery"
-	"github.com/muster-ccm/muster/server/internal/gate"
 	"github.com/muster-ccm/muster/server/internal/imports"
 	"github.com/muster-ccm/muster/server/internal/rpc"
 	"github.com/muster-ccm/muster/store"
 )
-
-// The roles that include another.
-var (
-	editors = []string{auth.Admin, auth.Operator, auth.Provisioner, auth.Deployer, auth.Editor}
-	viewers = slices.Concat(editors, []string{auth.Viewer, auth.Auditor})
-)
-
-// The access rules.
-var (
-	viewer      = gate.Rule{Roles: viewers}
-	viewerOrCCM = gate.Rule{Roles: slices.Concat(viewers, []string{auth.CCM})}
-	anyToken    = gate.Rule{Roles: auth.Roles, TakesPass: true}
-	ccm         = gate.Rule{Roles: []string{auth.Admin, auth.CCM}}
-	editor      = gate.Rule{Roles: editors, Audited: true}
-	enroller    = gate.Rule{Roles: slices.Concat(editors, []string{auth.Enroll}), TakesPass: true, Audited: true}
-	operator    = gate.Rule{Roles: []string{auth.Admin, auth.Operator}, Audited: true}
-	installer   = gate.Rule{Roles: []string{auth.Admin, auth.Operator, auth.Provisioner}, Audited: true}
-	rollRunner  = gate.Rule{Roles: operator.Roles} // it calls every second, and what it changes is in the change log
-	ccmAudited  = gate.Rule{Roles: ccm.Roles, Audited: true}
-	signIn      = gate.Rule{Roles: viewers, Audited: true}
-	auditor     = gate.Rule{Roles: []string{auth.Admin, auth.Auditor}}
-	deployer    = gate.Rule{Roles: []string{auth.Admin, auth.Deployer}, Audited: true}
-	provisioner = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner}, Audited: true}
-	backupTaker = gate.Rule{Roles: []string{auth.Admin, auth.Backup}, Audited: true}
-	admin       = gate.Rule{Roles: []string{auth.Admin}, Audited: true}
-
-	editorOrPreview   = gate.Rule{Roles: editors, PreviewRoles: viewers, Audited: true}
-	deployerOrPreview = gate.Rule{Roles: deployer.Roles, PreviewRoles: viewers, Audited: true}
-
-	// These are for boot profiles and subnets. A profile's files may hold secrets, so each read of them is logged, and an
-	// auditor gets only the list.
-	bootSettings       = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner, auth.Deployer}, Audited: true}
-	bootSettingsOpaque = gate.Rule{Roles: bootSettings.Roles, Audited: true, Opaque: true}
-	bootSettingsRead   = gate.Rule{Roles: slices.Concat(bootSettings.Roles, []string{auth.Auditor})}
-
-	tokenRead = gate.Rule{Roles: []string{auth.Admin, auth.Provisioner, auth.Auditor}}
-
-	anyCaller = gate.Rule{Roles: auth.Roles}
-	signOut   = gate.Rule{Roles: auth.Roles, Audited: true}
-	stranger  = gate.Rule{Public: true, Audited: true}
-
-	// Console is the rule for opening the console. Each of its actions then passes the gate with the rule of its RPC.
-	Console = viewer
-	// Metrics is the rule for the series that name clusters and pools.
-	Metrics = viewer
-	// BootData is the rule of the boot listener.
-	BootData = gate.Rule{Roles: []string{auth.Admin, auth.Boot}, Audited: true}
-)
-
-// IsForShim reports whether only a shim has a use for an RPC. The OpenAPI document leaves those out.
-func IsForShim(m rpc.Method) bool { return slices.Equal(m.Rule.Roles, ccm.Roles) }
 
 // A Daemon is what the handlers work with.
 type Daemon struct {
@@ -161,7 +107,7 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("ListInstances", "GET /v1/instances", viewer, finder.List),
 		rpc.Unary("ListInstanceHistory", "GET /v1/instances/{ref}/history", viewer, machines.History),
 		rpc.ServerStream("WatchInstances", "GET /v1/instances:watch", viewerOrCCM, machines.Watch),
-		rpc.Unary("ResolveNode", "POST /v1/nodes:resolve body=*", viewerOrCCM, reading(machines, match.Resolve)),
+		rpc.Unary("ResolveNode", "POST /v1/nodes:resolve body=*", viewerOrCCM, withIndex(machines, match.Resolve)),
 
 		rpc.Unary("CreateInstance", "POST /v1/instances body=instance", editor, withStatus(pools, edits.Create)),
 		rpc.Unary("PutInstance", "PUT /v1/instances/{ref} body=instance", editor, withStatus(pools, edits.Put)),
@@ -238,8 +184,8 @@ func (d Daemon) Methods() []rpc.Method {
 
 		rpc.Unary("GetBootProfile", "GET /v1/bootProfiles/{ref}", bootSettings, profiles.Get),
 		rpc.Unary("ListBootProfiles", "GET /v1/bootProfiles", bootSettingsRead, profiles.List),
-		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", bootSettingsOpaque, profiles.Put),
-		rpc.Unary("UpdateBootProfile", "PATCH /v1/bootProfiles/{ref} body=profile", bootSettingsOpaque, profiles.Update),
+		rpc.Unary("PutBootProfile", "PUT /v1/bootProfiles/{ref} body=profile", bootProfileWrite, profiles.Put),
+		rpc.Unary("UpdateBootProfile", "PATCH /v1/bootProfiles/{ref} body=profile", bootProfileWrite, profiles.Update),
 		rpc.Unary("DeleteBootProfile", "DELETE /v1/bootProfiles/{ref}", bootSettings, profiles.Delete),
 		rpc.Unary("RenderBootFile", "GET /v1/instances/{ref}/bootFile", provisioner, profiles.Render),
 
@@ -260,8 +206,8 @@ func (d Daemon) Methods() []rpc.Method {
 		rpc.Unary("GetCaller", "GET /v1/caller", anyCaller, getCaller),
 		rpc.Unary("ListSessions", "GET /v1/sessions", auditor, d.Sessions().List),
 		rpc.Unary("RevokeSessions", "POST /v1/sessions:revoke body=*", admin, d.Sessions().Revoke),
-		rpc.Unary("GetLoginPage", "", stranger, d.getLoginPage),
-		rpc.Unary("Login", "", stranger, d.login),
+		rpc.Unary("GetLoginPage", "", publicAudited, d.getLoginPage),
+		rpc.Unary("Login", "", publicAudited, d.login),
 		rpc.Unary("Logout", "", signOut, d.logout),
 
 		rpc.Unary("ListAuthorities", "GET /v1/authorities", auditor, d.listAuthorities),
