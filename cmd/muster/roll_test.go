@@ -97,7 +97,7 @@ func TestARollStopsAtAFailureAndGoesOnThroughADaemonsRestart(t *testing.T) {
 	checkMatches(t, printed, `^n1 done$`, `^error: the roll fw has stopped: n2 has failed: its command has failed: exit status 1; check the machine, `,
 		`^To go on, run: muster roll run --name fw -- sh \S+ '\$MUSTER_NAME'`)
 	checkMatches(t, d.muster("", "roll", "list"), `^fw +run +Failed +1/3 `)
-	checkMatches(t, d.muster("", "roll", "get", "fw"), `^Progress: +1 of 3 done, 0 in hand, 1 waiting, 1 failed; about`, `n2 .* Failed +its command`)
+	checkMatches(t, d.muster("", "roll", "get", "fw"), `^Progress: +1 of 3 done, 0 in progress, 1 waiting, 1 failed; about`, `n2 .* Failed +its command`)
 	checkMatches(t, d.muster("", "status"), `prod: the roll fw has failed +muster roll list`)
 
 	taken, err := backup.Read([]byte(d.muster("", "backup", "-")), tables.Migrations, tables.All)

@@ -28,8 +28,8 @@ const rollTimeout = 20 * time.Second
 
 // A rollSimulation has two daemons on etcd, a shim, and two rolls that share one cluster.
 //
-// The seed gives each machine one fault. The machine is held at the fault's point until its roll has it in hand and the
-// fault has struck. The other machines in hand are wherever they happen to be, which differs from run to run.
+// The seed gives each machine one fault. The machine is held at the fault's point until its roll is working on it and the
+// fault has struck. The other machines in progress are wherever they happen to be, which differs from run to run.
 type rollSimulation struct {
 	*rolledFleet
 	random  *rand.Rand
@@ -59,7 +59,7 @@ type simulatedRoll struct {
 	wasKilled bool
 }
 
-func (r *simulatedRoll) hasAdvanced() bool { return strings.Contains(r.cli.Log(), " in hand, ") }
+func (r *simulatedRoll) hasAdvanced() bool { return strings.Contains(r.cli.Log(), " in progress, ") }
 
 func TestTwoRollsKeepTheirPromisesWhateverIsKilled(t *testing.T) {
 	t.Parallel()
@@ -82,7 +82,7 @@ func TestTwoRollsKeepTheirPromisesWhateverIsKilled(t *testing.T) {
 	s.awaitRolling(s.step)
 
 	for m, fault := range s.faults {
-		t.Errorf("%s was never in hand for its fault: %s %s", m.name, fault.name, fault.point)
+		t.Errorf("%s was never in progress for its fault: %s %s", m.name, fault.name, fault.point)
 	}
 	// A Node that Ctrl-C has put back may stay cordoned for a moment, while the other roll takes the next.
 	s.checkPromises(func(a *absence) bool { return a.wentDown })
@@ -190,7 +190,7 @@ func (s *rollSimulation) readStates() error {
 	return nil
 }
 
-func (s *rollSimulation) isInHand(m *rolledMachine) bool {
+func (s *rollSimulation) isInProgress(m *rolledMachine) bool {
 	state := s.states[m.name]
 	return state == musterv1.Roll_Machine_DRAINING || state == musterv1.Roll_Machine_ACTING || state == musterv1.Roll_Machine_RETURNING
 }
@@ -199,15 +199,15 @@ func (s *rollSimulation) isDue(m *rolledMachine) bool {
 	var isHeld bool
 	s.locked(func() { isHeld = m.isHeld })
 	r := s.rollOf(m)
-	return isHeld && s.isInHand(m) && r.cli.Running() && r.hasAdvanced()
+	return isHeld && s.isInProgress(m) && r.cli.Running() && r.hasAdvanced()
 }
 
 // strike lets the machine go on while the programs that it has killed are still away, and then starts those again.
 func (s *rollSimulation) strike(m *rolledMachine) {
 	fault := s.faults[m]
 	delete(s.faults, m)
-	inHand := slices.DeleteFunc(slices.Clone(s.machines), func(m *rolledMachine) bool { return !s.isInHand(m) })
-	s.Logf("%s, %s: %s, with %d in hand", m.name, fault.point, fault.name, len(inHand))
+	inProgress := slices.DeleteFunc(slices.Clone(s.machines), func(m *rolledMachine) bool { return !s.isInProgress(m) })
+	s.Logf("%s, %s: %s, with %d in progress", m.name, fault.point, fault.name, len(inProgress))
 	fault.strike(m)
 	s.locked(m.release)
 	time.Sleep(time.Duration(s.random.IntN(600)) * time.Millisecond) // the length of the outage, and not a wait for a result

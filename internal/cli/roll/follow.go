@@ -30,7 +30,7 @@ type runner struct {
 	isDaemonAway bool
 }
 
-// follow advances the roll until it is done or has stopped. An interrupt only pauses it: the machines in hand still finish.
+// follow advances the roll until it is done or has stopped. An interrupt only pauses it: the machines in progress still finish.
 func (r *runner) follow(interrupt context.Context, roll *musterv1.Roll) error {
 	ctx := context.WithoutCancel(interrupt)
 	req := &musterv1.AdvanceRollRequest{Ref: roll.Name, Runner: roll.Runner}

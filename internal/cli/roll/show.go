@@ -73,18 +73,18 @@ func count(roll *musterv1.Roll, states ...musterv1.Roll_Machine_State) (sum int3
 	return sum
 }
 
-func inHand(roll *musterv1.Roll) int32 {
+func inProgress(roll *musterv1.Roll) int32 {
 	return count(roll, musterv1.Roll_Machine_DRAINING, musterv1.Roll_Machine_ACTING, musterv1.Roll_Machine_RETURNING)
 }
 
 // total leaves out the machines that are skipped.
 func total(roll *musterv1.Roll) int32 {
-	return inHand(roll) + count(roll, musterv1.Roll_Machine_WAITING, musterv1.Roll_Machine_DONE, musterv1.Roll_Machine_FAILED)
+	return inProgress(roll) + count(roll, musterv1.Roll_Machine_WAITING, musterv1.Roll_Machine_DONE, musterv1.Roll_Machine_FAILED)
 }
 
 func progressText(roll *musterv1.Roll) string {
-	text := fmt.Sprintf("%d of %d done, %d in hand, %d waiting", count(roll, musterv1.Roll_Machine_DONE), total(roll),
-		inHand(roll), count(roll, musterv1.Roll_Machine_WAITING))
+	text := fmt.Sprintf("%d of %d done, %d in progress, %d waiting", count(roll, musterv1.Roll_Machine_DONE), total(roll),
+		inProgress(roll), count(roll, musterv1.Roll_Machine_WAITING))
 	for _, state := range []musterv1.Roll_Machine_State{musterv1.Roll_Machine_FAILED, musterv1.Roll_Machine_SKIPPED} {
 		if n := count(roll, state); n > 0 {
 			text += fmt.Sprintf(", %d %s", n, strings.ToLower(state.String()))

@@ -127,7 +127,7 @@ func TestADrainThatNeedsAPermissionEndsTheRollWithTheCure(t *testing.T) {
 	s.start(run+",'drain':{'deleteEmptydirData':true}").endsAs(done, "a=DONE b=DONE cp=DONE", "")
 }
 
-func TestTheFirstFailureStopsTheRollAndThoseInHandFinish(t *testing.T) {
+func TestTheFirstFailureStopsTheRollAndThoseInProgressFinish(t *testing.T) {
 	s := newSite(t, "a", "b", "c")
 	s.machines["a"].failure = "exit status 3"
 	s.start(run+prod+",'maxUnavailable':2").endsAs(failed, "a=FAILED b=DONE c=WAITING", "a has failed: its command has failed: exit status 3")

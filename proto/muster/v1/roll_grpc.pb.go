@@ -35,7 +35,7 @@ const (
 type RollServiceClient interface {
 	// Checks every machine, and stores a new roll. If the roll exists, it is taken over, and its failed machines are tried again.
 	StartRoll(ctx context.Context, in *StartRollRequest, opts ...grpc.CallOption) (*Roll, error)
-	// Makes each step of a roll that is due. It returns the roll with the machines that are in hand, have failed or were
+	// Makes each step of a roll that is due. It returns the roll with the machines that are in progress, have failed or were
 	// lately put back, and with those that this call has finished.
 	AdvanceRoll(ctx context.Context, in *AdvanceRollRequest, opts ...grpc.CallOption) (*Roll, error)
 	// Returns one roll, with its machines.
@@ -113,7 +113,7 @@ func (c *rollServiceClient) DeleteRoll(ctx context.Context, in *DeleteRollReques
 type RollServiceServer interface {
 	// Checks every machine, and stores a new roll. If the roll exists, it is taken over, and its failed machines are tried again.
 	StartRoll(context.Context, *StartRollRequest) (*Roll, error)
-	// Makes each step of a roll that is due. It returns the roll with the machines that are in hand, have failed or were
+	// Makes each step of a roll that is due. It returns the roll with the machines that are in progress, have failed or were
 	// lately put back, and with those that this call has finished.
 	AdvanceRoll(context.Context, *AdvanceRollRequest) (*Roll, error)
 	// Returns one roll, with its machines.
