@@ -162,15 +162,12 @@ func (s Service) describe(ctx context.Context, logged *changelog.Change, known *
 }
 
 func (d *description) add(p *changelog.Part, f *filter) error {
-	shown, err := f.countShown(p)
-	if len(shown) == 0 && d.Time != nil { // the first part always counts, because it says when the change began
-		return err
-	}
 	d.Time, d.Reason = cmp.Or(d.Time, p.Header.Time), cmp.Or(d.Reason, p.Header.Reason)
 	d.Automatic = d.Automatic && p.Header.Automatic
 	if isAuditor(f.caller) {
 		d.Addresses, d.Credentials = addNew(d.Addresses, p.Header.Addresses), addNew(d.Credentials, p.Header.Credentials)
 	}
+	shown, err := f.countShown(p)
 	for _, count := range shown {
 		d.counts.Add(count)
 	}

@@ -149,3 +149,15 @@ func TestAFilterGivesTheSameChangesOnceTheLogIsIndexed(t *testing.T) {
 		trim(f, changelog.Limit{}, 0)
 	}
 }
+
+func TestAMachinesChangeHasTheReasonThatALaterWriteGave(t *testing.T) {
+	f := fleettest.Open(t, `{'name':'a'}`, `{'name':'b'}`)
+	f.OK(f.PatchAs(auth.Caller{Name: "alice", ChangeID: "job"}, "a", "{'zone':'z'}"))
+	f.OK(f.PatchAs(auth.Caller{Name: "alice", ChangeID: "job", Reason: "OPS-7"}, "b", "{'zone':'z'}"))
+	trim(f, changelog.Limit{}, 0)
+	list, err := f.Changes.List(t.Context(), fleettest.Tester, &musterv1.ListChangesRequest{Machine: "a"})
+	fleettest.Must(t, err)
+	if c := list.Changes[0]; c.Reason != "OPS-7" || c.Summary != "updated a (zone)" {
+		t.Errorf("the change is %v", c)
+	}
+}

@@ -150,8 +150,8 @@ type progress struct {
 	IsPaused bool      `json:"isPaused,omitempty"`
 	// Stuck says why waiting cannot help the machines that are left.
 	Stuck  string        `json:"stuck,omitempty"`
-	States []storedState `json:"states"`
-	Jobs   map[int]job   `json:"jobs"`
+	States []storedState `json:"marks"`
+	Jobs   map[int]job   `json:"hands"`
 	// Notes says of a few machines why they were put back. LastPutBack is the latest such machine.
 	Notes       map[int]string `json:"notes"`
 	LastPutBack int            `json:"lastPutBack,omitempty"`

@@ -14,7 +14,7 @@ import (
 )
 
 // The index says which parts a search must read. The Trimmer adds a part when it counts it, and removes it when it leaves the
-// log. So the index has exactly the parts up to checkpoint.Counted, and a search reads all the later ones.
+// log. So the index has exactly the parts up to checkpoint.Indexed, and a search reads all the later ones.
 var index = ledger.Map[*block]{Bucket: indexBucket, Decode: decodeBlock}
 
 // partsPerBlock is the number of bits in a partSet.
@@ -61,6 +61,7 @@ type term uint32
 // These are the kinds of terms, and the terms that have no value. They are stored.
 const (
 	anyPart      = "part"
+	newHeader    = "new header"
 	byActor      = "actor "
 	byKind       = "kind "
 	byCluster    = "cluster "
@@ -72,9 +73,13 @@ func termOf(by, value string) term {
 	return term(crc32.ChecksumIEEE([]byte(by+value)) / partsPerBlock * partsPerBlock)
 }
 
-func (b *block) add(p *Part) error {
+// add is also given the part before, or nil if that is not at hand.
+func (b *block) add(p, before *Part) error {
 	items, err := p.Items()
 	terms := []term{termOf(anyPart, ""), termOf(byActor, p.Header.Actor)}
+	if before == nil || before.request() != p.request() || before.Header.Actor != p.Header.Actor {
+		terms = append(terms, termOf(newHeader, ""))
+	}
 	if !p.Header.Automatic {
 		terms = append(terms, termOf(notAutomatic, ""))
 	}
@@ -147,7 +152,7 @@ func (q Query) search() search {
 
 // in returns the parts of a block that may match.
 func (s search) in(b *block) (found partSet) {
-	if b == nil || !s.until.IsZero() && b.earliest > s.until.Unix() {
+	if !s.until.IsZero() && b.earliest > s.until.Unix() {
 		return 0
 	}
 	found = math.MaxUint64
@@ -165,7 +170,7 @@ func (s search) candidates(snapshot *ledger.Snapshot, from uint64) iter.Seq[uint
 	return func(yield func(uint64) bool) {
 		log := stateOf(snapshot)
 		last := min(from, log.last)
-		for ; last > log.checkpoint.Counted; last-- {
+		for ; last > log.checkpoint.Indexed; last-- {
 			if !yield(last) {
 				return
 			}
@@ -183,13 +188,16 @@ func (s search) candidates(snapshot *ledger.Snapshot, from uint64) iter.Seq[uint
 	}
 }
 
-// Narrow returns the change with only its first part, and the others whose items a query may need.
+// Narrow returns the change without the parts that only repeat a header, and have no item that a query needs.
 func (c *Change) Narrow(snapshot *ledger.Snapshot, q Query) *Change {
-	s := Query{Kinds: q.Kinds, Clusters: q.Clusters, Subjects: q.Subjects}.search()
+	s, headers := Query{Kinds: q.Kinds, Clusters: q.Clusters, Subjects: q.Subjects}.search(), []term{termOf(newHeader, "")}
 	narrowed := *c
 	narrowed.Numbers = slices.DeleteFunc(slices.Clone(c.Numbers), func(number uint64) bool {
-		isIndexed := number <= stateOf(snapshot).checkpoint.Counted
-		return number != c.Numbers[0] && isIndexed && !s.in(index.Get(snapshot, blockKey(number))).has(number)
+		b := index.Get(snapshot, blockKey(number))
+		if number == c.Numbers[0] || number > stateOf(snapshot).checkpoint.Indexed || b == nil {
+			return false
+		}
+		return !(s.in(b) | b.partsWith(headers)).has(number)
 	})
 	return &narrowed
 }

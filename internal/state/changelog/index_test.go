@@ -1,8 +1,8 @@
 package changelog
 
 import (
-	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -23,12 +23,16 @@ func (f *fixture) checkIndex(all []*Part) {
 	f.Helper()
 	snapshot, want := f.Ledger.Latest(), map[string]*block{}
 	for _, p := range all {
-		if key := blockKey(p.Number); !p.isHistory() && p.Number <= stateOf(snapshot).checkpoint.Counted {
+		if key := blockKey(p.Number); !p.isHistory() && p.Number <= stateOf(snapshot).checkpoint.Indexed {
 			want[key] = cmp.Or(want[key], new(block))
-			must(f.T, want[key].add(p))
+			must(f.T, want[key].add(p, nil))
 		}
 	}
-	sameEntries := func(a, b *block) bool { return bytes.Equal(a.op("").Value[8:], b.op("").Value[8:]) }
+	entriesOf := func(b *block) []uint32 { // without newHeader, which depends on where each count began
+		isNewHeader := func(entry uint32) bool { return entry-uint32(termOf(newHeader, "")) < partsPerBlock }
+		return slices.Compact(slices.DeleteFunc(slices.Sorted(slices.Values(b.entries)), isNewHeader))
+	}
+	sameEntries := func(a, b *block) bool { return slices.Equal(entriesOf(a), entriesOf(b)) }
 	if got := maps.Collect(index.In(snapshot).Scan); !maps.EqualFunc(got, want, sameEntries) {
 		f.Fatalf("the index differs from the parts; it has %d blocks for %d", len(got), len(want))
 	}
@@ -132,9 +136,10 @@ func TestASearchReadsOnlyThePartsThatItNeeds(t *testing.T) {
 
 func TestTheIndexOfALargeImportFitsIntoSmallCommits(t *testing.T) {
 	f := open(t, Limit{})
+	header := by("alice")(0)
 	for commit := range 40 {
 		must(t, f.Ledger.Write(t.Context(), func(s *ledger.Snapshot) ([]store.Op, error) {
-			w, header := Writer{end: stateOf(s).end}, by("alice")(0)
+			w := Writer{end: stateOf(s).end}
 			for i := range 40 * itemsPerPart {
 				w.Add(header, Item{ChangeItem: &musterv1.ChangeItem{Name: fmt.Sprint(commit, "-", i), Id: fmt.Sprint(i, "/", commit)}})
 			}
@@ -147,5 +152,28 @@ func TestTheIndexOfALargeImportFitsIntoSmallCommits(t *testing.T) {
 	narrowed := found["alice-0"][0].Narrow(f.Ledger.Latest(), Query{Subjects: []string{"2-0"}})
 	if !slices.Equal(narrowed.Numbers, []uint64{1, 81}) {
 		t.Errorf("one machine's share of the change is in the parts %v", narrowed.Numbers)
+	}
+}
+
+func TestPartsThatAreCountedAndNotIndexedAreFoundAndThenIndexed(t *testing.T) {
+	f := open(t, Limit{})
+	f.write(300, subnet, by("alice"))
+	f.pass(time.Hour)
+	must(t, f.Ledger.Write(t.Context(), func(s *ledger.Snapshot) (ops []store.Op, _ error) {
+		for key := range index.In(s).Scan {
+			ops = append(ops, store.Op{Bucket: indexBucket, Key: key})
+		}
+		behind := stateOf(s).checkpoint
+		behind.Indexed = 0
+		value, err := json.Marshal(behind)
+		return append(ops, store.Op{Bucket: stateBucket, Key: checkpointKey, Value: value}), err
+	}))
+	for _, indexed := range []uint64{0, 300} {
+		found, now := f.find(math.MaxUint64, Query{Actor: "alice"}), stateOf(f.Ledger.Latest()).checkpoint.Indexed
+		if len(found) != 300 || now != indexed {
+			t.Fatalf("a search finds %d parts, of which %d are indexed", len(found), now)
+		}
+		f.has(owner{ordinary, "alice"}, 300)
+		f.pass(0)
 	}
 }

@@ -15,7 +15,7 @@ func (r *round) noteChange(p *Part) {
 		return
 	}
 	latest, large, limit := &r.accounts[p.owner()].Latest, &r.Large, r.limitOf(ordinary)
-	of := request{p.Header.Id, p.Header.Time.AsTime().UnixNano()}
+	of := p.request()
 	if latest.request != of {
 		*latest = run{request: of}
 	}

@@ -73,7 +73,7 @@ func NewestFirst(ctx context.Context, l *ledger.Ledger, s *ledger.Snapshot, from
 // Start returns the time of the oldest part that is not automatic, or the zero time. Earlier releases kept the automatic
 // ones for longer than the others, so those do not show how far back the log is complete.
 func Start(ctx context.Context, l *ledger.Ledger, s *ledger.Snapshot) (time.Time, error) {
-	first := stateOf(s).checkpoint.Counted + 1
+	first := stateOf(s).checkpoint.Indexed + 1
 	for key, b := range index.In(s).Scan {
 		if found := b.partsWith([]term{termOf(notAutomatic, "")}); found != 0 {
 			first = numberOf(key) + uint64(bits.TrailingZeros64(uint64(found)))

@@ -36,6 +36,8 @@ type request struct {
 	UnixNano int64
 }
 
+func (p *Part) request() request { return request{p.Header.Id, p.Header.Time.AsTime().UnixNano()} }
+
 // A run is the parts of one request that follow each other in an account.
 type run struct {
 	request
@@ -85,13 +87,6 @@ func (r *round) blockOf(p *Part) *block {
 		r.blocks[key] = &block{stored.earliest, slices.Clone(stored.entries)}
 	}
 	return r.blocks[key]
-}
-
-func (r *round) addToIndex(p *Part) error {
-	if p.isHistory() {
-		return nil
-	}
-	return r.blockOf(p).add(p)
 }
 
 // sweep visits the parts from first to last, until visit returns false.

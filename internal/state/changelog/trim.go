@@ -15,7 +15,7 @@ import (
 const DefaultRetention = 400 * 24 * time.Hour
 
 // The log is counted once it has grown by countEveryBytes, or else countEvery after the last count. Every search reads
-// the parts that are not counted yet.
+// the parts that are not indexed yet.
 const (
 	countEveryBytes = 64 << 10
 	countEvery      = time.Hour
@@ -27,6 +27,8 @@ type checkpoint struct {
 	Version uint64
 	// Counted is the last part that the accounts include, and Written is the log's end.written at the last count.
 	Counted, Written uint64
+	// Indexed is the last part that the index includes. If it is behind Counted, the next Trim catches up.
+	Indexed uint64
 	// Excess is how many bytes are known to be over the limits.
 	Excess int64
 	// Clock is for how long a daemon has run. Ages are measured by it, so that a wrong date erases nothing.
@@ -94,14 +96,14 @@ func (t *Trimmer) Trim(ctx context.Context, elapsed time.Duration) error {
 	for expired < len(r.Marks) && r.Clock-r.Marks[expired].Clock >= t.Retention {
 		expired++
 	}
-	if !mustCount && expired == 0 && r.Excess == 0 {
+	if !mustCount && r.Indexed == r.Counted && expired == 0 && r.Excess == 0 {
 		return nil
 	}
 
 	if err := r.readAccounts(ctx); err != nil {
 		return err
 	}
-	if s.last > r.Counted {
+	if s.last > r.Indexed {
 		if err := r.count(ctx, s.end, markEvery); err != nil {
 			return err
 		}
@@ -121,27 +123,27 @@ func (t *Trimmer) Trim(ctx context.Context, elapsed time.Duration) error {
 
 // count adds the new parts to their accounts, and to the index.
 func (r *round) count(ctx context.Context, e end, markEvery time.Duration) error {
-	for parts, err := range walk(ctx, r.Ledger, r.Counted+1, e.last) {
-		if err != nil {
-			return err
-		}
-		for _, p := range parts {
+	var before *Part
+	err := r.sweep(ctx, r.Indexed+1, e.last, func(p *Part) (more bool, err error) {
+		if p.Number > r.Counted {
 			r.book(p, p.weight)
 			r.noteChange(p)
 			r.Counted = p.Number
-			if err := r.addToIndex(p); err != nil {
-				return err
-			}
-			if err := r.commitIfFull(ctx); err != nil {
-				return err
-			}
 		}
+		if !p.isHistory() {
+			err = r.blockOf(p).add(p, before)
+		}
+		r.Indexed, before = p.Number, p
+		return true, err
+	})
+	if err != nil {
+		return err
 	}
 	if n := len(r.Marks); n == 0 || r.Marks[n-1].Clock < r.Clock {
 		r.Marks = append(r.Marks, mark{Clock: r.Clock + markEvery})
 	}
 	r.Marks[len(r.Marks)-1].Part = e.last
-	r.Counted, r.Written, r.Excess = e.last, e.written, 0
+	r.Counted, r.Indexed, r.Written, r.Excess = e.last, e.last, e.written, 0
 	for _, bytes := range r.excess() {
 		r.Excess += bytes
 	}
