@@ -32,7 +32,7 @@ func (b *bench) diff() {
 		}
 	}
 	var diffs, exports, manifests series
-	before := inv.revision()
+	before := inv.settledRevision()
 	for range rounds {
 		diffs.add(timed(diff))
 		exports.add(timed(export))

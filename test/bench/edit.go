@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	musterv1 "github.com/muster-ccm/muster/proto/muster/v1"
 )
@@ -70,7 +71,7 @@ func (b *bench) compareEdits() {
 
 // measureEdit adds one round to times and commits, and checks that the edit has reached that many machines.
 func (inv *inventory) measureEdit(label labeller, value string, machines int, times, commits *series) {
-	before := inv.revision()
+	before := inv.settledRevision()
 	times.add(timed(func() { label(inv, value) }))
 	commits.add(measurement{value: inv.revision() - before})
 	if got := inv.count(editedLabel + "=" + value); got != machines {
@@ -119,6 +120,17 @@ func (inv *inventory) reportReadyNodes() {
 
 // revision returns the number of commits in the store.
 func (inv *inventory) revision() float64 { return inv.metric("muster_store_revision") }
+
+// settledRevision first waits until the daemon has indexed its log, which it does within about a second of a large write.
+func (inv *inventory) settledRevision() float64 {
+	for {
+		before := inv.revision()
+		time.Sleep(1500 * time.Millisecond)
+		if inv.revision() == before {
+			return before
+		}
+	}
+}
 
 func (inv *inventory) metric(name string) float64 {
 	line := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -18,6 +17,9 @@ import (
 // endToEndParts is how many processes share the end-to-end tests. Those spend much of their time waiting for programs,
 // and the tests of one process take turns on its API servers.
 const endToEndParts = 3
+
+// These packages take the longest, and get processes of their own.
+const endToEnd, browsers = "./test/e2e", "./test/console"
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -31,9 +33,10 @@ func run(flags []string) error {
 	if err != nil {
 		return err
 	}
-	endToEnd := packages[slices.IndexFunc(packages, func(name string) bool { return strings.HasSuffix(name, "/test/e2e") })]
-	others := slices.DeleteFunc(packages, func(name string) bool { return name == endToEnd })
-	slices.Reverse(others) // go test starts them in order, and the slowest, in test/ and store/, should not run alone at the end
+	others := slices.DeleteFunc(packages, func(name string) bool {
+		return strings.HasSuffix(name, endToEnd[1:]) || strings.HasSuffix(name, browsers[1:])
+	})
+	slices.Reverse(others) // go test starts them in order, and the slowest, in store/ and server, should not run alone at the end
 	names, err := goWords(slices.Concat([]string{"test", "-list", "^Test"}, flags, []string{endToEnd})...)
 	if err != nil {
 		return err
@@ -46,13 +49,16 @@ func run(flags []string) error {
 	}
 
 	results := newReport(os.Stdout)
+	// As the parts end, the browsers' tests take the place of the first, and all other packages that of the second.
 	var processes errgroup.Group
+	processes.SetLimit(endToEndParts)
 	for i, part := range parts {
 		args := slices.Concat([]string{"-run", "^(" + strings.Join(part, "|") + ")$"}, flags, []string{endToEnd})
 		processes.Go(func() error { return goTest(results, args, fmt.Sprint("RIG_PART=", i)) })
 	}
-	oneMoreThanCores := []string{fmt.Sprint("-p=", runtime.NumCPU()+1)} // some packages mostly wait
-	err = errors.Join(processes.Wait(), goTest(results, slices.Concat(oneMoreThanCores, flags, others)))
+	processes.Go(func() error { return goTest(results, slices.Concat(flags, []string{browsers})) })
+	processes.Go(func() error { return goTest(results, slices.Concat(flags, others)) })
+	err = processes.Wait()
 	results.summarize()
 	return errors.Join(err, os.MkdirAll(".cache", 0o755), os.WriteFile(".cache/test-times.tsv", results.times(), 0o644))
 }
@@ -67,7 +73,8 @@ func goWords(args ...string) ([]string, error) {
 
 func goTest(results *report, args []string, env ...string) error {
 	cmd := exec.Command("go", slices.Concat([]string{"test", "-json", "-count=1", "-timeout=50m"}, args)...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
+	// By default the race detector sleeps for a second at the end of each program.
+	cmd.Env, cmd.Stderr = slices.Concat([]string{"GORACE=atexit_sleep_ms=0"}, os.Environ(), env), os.Stderr
 	output, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
