@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -36,7 +37,8 @@ func run(flags []string) error {
 	others := slices.DeleteFunc(packages, func(name string) bool {
 		return strings.HasSuffix(name, endToEnd[1:]) || strings.HasSuffix(name, browsers[1:])
 	})
-	slices.Reverse(others) // go test starts them in order, and the slowest, in store/ and server, should not run alone at the end
+	// go test starts them in order. The slowest are outside internal/, and should not run alone at the end.
+	slices.SortStableFunc(others, func(a, b string) int { return strings.Count(a, "/internal/") - strings.Count(b, "/internal/") })
 	names, err := goWords(slices.Concat([]string{"test", "-list", "^Test"}, flags, []string{endToEnd})...)
 	if err != nil {
 		return err
@@ -57,7 +59,8 @@ func run(flags []string) error {
 		processes.Go(func() error { return goTest(results, args, fmt.Sprint("RIG_PART=", i)) })
 	}
 	processes.Go(func() error { return goTest(results, slices.Concat(flags, []string{browsers})) })
-	processes.Go(func() error { return goTest(results, slices.Concat(flags, others)) })
+	oneMoreThanCores := []string{fmt.Sprint("-p=", runtime.NumCPU()+1)} // some packages mostly wait
+	processes.Go(func() error { return goTest(results, slices.Concat(oneMoreThanCores, flags, others)) })
 	err = processes.Wait()
 	results.summarize()
 	return errors.Join(err, os.MkdirAll(".cache", 0o755), os.WriteFile(".cache/test-times.tsv", results.times(), 0o644))
