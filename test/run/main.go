@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -59,8 +58,7 @@ func run(flags []string) error {
 		processes.Go(func() error { return goTest(results, args, fmt.Sprint("RIG_PART=", i)) })
 	}
 	processes.Go(func() error { return goTest(results, slices.Concat(flags, []string{browsers})) })
-	oneMoreThanCores := []string{fmt.Sprint("-p=", runtime.NumCPU()+1)} // some packages mostly wait
-	processes.Go(func() error { return goTest(results, slices.Concat(oneMoreThanCores, flags, others)) })
+	processes.Go(func() error { return goTest(results, slices.Concat(flags, others)) })
 	err = processes.Wait()
 	results.summarize()
 	return errors.Join(err, os.MkdirAll(".cache", 0o755), os.WriteFile(".cache/test-times.tsv", results.times(), 0o644))
